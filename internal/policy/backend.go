@@ -1,0 +1,32 @@
+package policy
+
+// Backend names that code outside the rank table needs.
+const (
+	Auto       = "auto"
+	None       = "none"
+	Native     = "native"
+	kubernetes = "kubernetes"
+)
+
+// backends ranks the backends by strength. Auto never picks below rank 2 on Linux.
+var backends = []struct {
+	name string
+	rank float64
+}{
+	{Auto, 2}, {None, 0},
+	{"landlock", 1}, {"seatbelt", 1},
+	{Native, 2}, {"bwrap", 2}, {"podman", 2}, {kubernetes, 2},
+	{"gvisor", 3},
+	{"microvm", 4},
+}
+
+func parseBackend(_ Base, _, text string) (any, error) {
+	var names []string
+	for _, backend := range backends {
+		if backend.name == text {
+			return backend.rank, nil
+		}
+		names = append(names, backend.name)
+	}
+	return nil, notOneOf(text, names)
+}

@@ -1,0 +1,115 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+)
+
+// sections are the tables that group keys.
+var sections = []string{"filesystem", "network", "env", "limits", "commands", "cooldown"}
+
+func (r reader) cordon(root *node) (*File, error) {
+	file := r.newFile()
+	for _, member := range root.children {
+		var err error
+		switch member.name {
+		case "agents", "mcp":
+			err = r.profiles(file, member)
+		default:
+			err = r.setting(&file.Layer, "", member)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return file, nil
+}
+
+// profiles checks every [agents.NAME] or [mcp.NAME], and keeps the chosen agent's.
+func (r reader) profiles(file *File, group *node) error {
+	if err := r.expect(group, group.name, tableKind); err != nil {
+		return err
+	}
+	for _, profile := range group.children {
+		if err := r.expect(profile, group.name+"."+profile.name, tableKind); err != nil {
+			return err
+		}
+		layer := &Layer{}
+		if group.name == "agents" && profile.name == r.agent {
+			layer = &file.Agent
+		}
+		for _, member := range profile.children {
+			var err error
+			if group.name == "mcp" && member.name == "tools" {
+				err = r.expect(member, "tools", listKind)
+			} else {
+				err = r.setting(layer, "", member)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r reader) setting(layer *Layer, prefix string, n *node) error {
+	name := prefix + n.name
+	key, known := keyNamed(name)
+	switch {
+	case slices.Contains(sections, name):
+		return r.members(name, n, func(member *node) error { return r.setting(layer, name+".", member) })
+	case !known || strings.Contains(n.name, "."):
+		return r.unknown(n, name, slices.Concat(keyNames(), sections, []string{"agents", "mcp"}))
+	case key == Credentials:
+		return r.members(name, n, func(member *node) error { return r.credential(layer, member) })
+	case key == Rules:
+		return r.members(name, n, func(member *node) error { return r.requestRules(layer, member) })
+	case specs[key].shape == table:
+		return r.members(name, n, func(member *node) error {
+			if member.kind == tableKind {
+				return r.errorf(member.line, "%s: put a name that holds a dot in quotes", name)
+			}
+			return r.value(layer, key, name, member.name, member)
+		})
+	case specs[key].class == allowlist && len(n.children) == 0:
+		layer.emptied = append(layer.emptied, key)
+	}
+	return r.values(layer, key, name, n)
+}
+
+func (r reader) members(name string, table *node, each func(*node) error) error {
+	if err := r.expect(table, name, tableKind); err != nil {
+		return err
+	}
+	for _, member := range table.children {
+		if err := each(member); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r reader) requestRules(layer *Layer, host *node) error {
+	if host.kind == listKind && len(host.children) == 0 {
+		return r.errorf(host.line, "%s: the list for %q is empty; to refuse a host, put it in network.deny", Rules, host.name)
+	}
+	return r.list(layer, Rules, Rules.String(), host.name, host)
+}
+
+// credential checks a [credentials.NAME] table. Only one with always = true
+// bears on a run that does not ask for it.
+func (r reader) credential(layer *Layer, table *node) error {
+	fields := []string{"env", "hosts", "base_url_env", "always"}
+	kinds := []kind{stringKind, listKind, stringKind, boolKind}
+	return r.members("credentials."+table.name, table, func(field *node) error {
+		i := slices.Index(fields, field.name)
+		if i < 0 {
+			return r.unknown(field, field.name, fields)
+		}
+		if err := r.expect(field, field.name, kinds[i]); err != nil || field.name != "always" || field.text != "true" {
+			return err
+		}
+		return layer.add(r.base, Entry{Key: Credentials, Name: table.name, Text: "always", Origin: r.origin(field.line)})
+	})
+}

@@ -1,0 +1,157 @@
+// Package policy parses settings and merges their layers into one immutable
+// value. It does no I/O and imports no other part of Cordon.
+package policy
+
+// Key identifies a setting.
+type Key uint8
+
+// The settings, in the order that they are shown.
+const (
+	Backend Key = iota
+	Mode
+	Fallback
+	Read
+	Write
+	DenyRead
+	DenyWrite
+	Unprotect
+	WorkspaceWritable
+	Home
+	TmpExec
+	Guard
+	Map
+	Offline
+	Allow
+	Deny
+	Private
+	Resolve
+	HostPorts
+	Publish
+	Sockets
+	CAFiles
+	Rules
+	EnvPass
+	EnvSet
+	Memory
+	CPUs
+	Pids
+	NoFile
+	TmpSize
+	Timeout
+	CommandsDeny
+	CommandsAllow
+	CommandsOutside
+	Credentials
+	Cooldown
+	numKeys
+)
+
+// shape is how a key's value is written.
+type shape uint8
+
+const (
+	single shape = iota
+	list
+	table // NAME = value
+)
+
+// class is a key's row in the merge table.
+type class uint8
+
+const (
+	toggle    class = iota // has values ordered by safety
+	denial                 // always adds
+	grant                  // adds, if trusted
+	allowlist              // trusted replaces; untrusted applies as well
+	maximum                // lower is stricter
+	minimum                // higher is stricter
+	ranked                 // the backend
+)
+
+type spec struct {
+	name   string
+	shape  shape
+	class  class
+	kinds  kind // what a file may write for one value
+	parse  func(base Base, name, text string) (any, error)
+	safety []string // a toggle's values, least safe first
+	preset string   // the default, if there is one
+	// unenforced marks keys that are parsed and merged, but that no backend acts on.
+	unenforced bool
+}
+
+var (
+	trueIsSafer  = []string{"false", "true"}
+	falseIsSafer = []string{"true", "false"}
+)
+
+var specs = [numKeys]spec{
+	Backend:  {name: "backend", class: ranked, kinds: stringKind, parse: parseBackend, preset: Auto},
+	Mode:     {name: "mode", kinds: stringKind, safety: []string{"disabled", "enabled"}, preset: "enabled"},
+	Fallback: {name: "fallback", kinds: boolKind, safety: falseIsSafer, preset: "false"},
+
+	Read:              {name: "filesystem.read", shape: list, class: grant, kinds: stringKind, parse: parsePath},
+	Write:             {name: "filesystem.write", shape: list, class: grant, kinds: stringKind, parse: parsePath},
+	DenyRead:          {name: "filesystem.deny_read", shape: list, class: denial, kinds: stringKind, parse: parsePath},
+	DenyWrite:         {name: "filesystem.deny_write", shape: list, class: denial, kinds: stringKind, parse: parsePath},
+	Unprotect:         {name: "filesystem.unprotect", shape: list, class: grant, kinds: stringKind, parse: parsePath},
+	WorkspaceWritable: {name: "filesystem.workspace_writable", kinds: boolKind, safety: falseIsSafer, preset: "true"},
+	Home:              {name: "filesystem.home", kinds: stringKind, safety: []string{"workspace", "private", "ephemeral"}, preset: "private"},
+	TmpExec:           {name: "filesystem.tmp_exec", kinds: boolKind, safety: falseIsSafer, preset: "true"},
+	Guard:             {name: "filesystem.guard", kinds: boolKind, safety: trueIsSafer, preset: "true"},
+	Map:               {name: "filesystem.map", shape: table, class: grant, kinds: stringKind, parse: parseMap},
+
+	Offline:   {name: "network.offline", kinds: boolKind, safety: trueIsSafer, preset: "false"},
+	Allow:     {name: "network.allow", shape: list, class: grant, kinds: stringKind, parse: parseAllow},
+	Deny:      {name: "network.deny", shape: list, class: denial, kinds: stringKind, parse: parseDeny},
+	Private:   {name: "network.private", shape: list, class: grant, kinds: stringKind, parse: parseRange},
+	Resolve:   {name: "network.resolve", shape: table, class: grant, kinds: stringKind, parse: parseResolve},
+	HostPorts: {name: "network.host_ports", shape: list, class: grant, kinds: numberKind | stringKind, parse: parsePortValue, unenforced: true},
+	Publish:   {name: "network.publish", shape: list, class: grant, kinds: numberKind | stringKind, parse: parsePortValue, unenforced: true},
+	Sockets:   {name: "network.sockets", shape: list, class: grant, kinds: stringKind, parse: parsePath, unenforced: true},
+	CAFiles:   {name: "network.ca_files", shape: list, class: grant, kinds: stringKind, parse: parsePath, unenforced: true},
+	Rules:     {name: "network.rules", shape: table, class: allowlist, kinds: stringKind, parse: parseWords, unenforced: true},
+
+	EnvPass: {name: "env.pass", shape: list, class: grant, kinds: stringKind, parse: parseEnvName},
+	EnvSet:  {name: "env.set", shape: table, class: grant, kinds: stringKind | numberKind | boolKind, parse: parseEnvValue},
+
+	Memory:  {name: "limits.memory", class: maximum, kinds: numberKind | stringKind, parse: parseSize},
+	CPUs:    {name: "limits.cpus", class: maximum, kinds: numberKind | stringKind, parse: parseCPUs},
+	Pids:    {name: "limits.pids", class: maximum, kinds: numberKind | stringKind, parse: parseCount},
+	NoFile:  {name: "limits.nofile", class: maximum, kinds: numberKind | stringKind, parse: parseCount},
+	TmpSize: {name: "limits.tmp_size", class: maximum, kinds: numberKind | stringKind, parse: parseSize},
+	Timeout: {name: "limits.timeout", class: maximum, kinds: numberKind | stringKind, parse: parseDuration},
+
+	CommandsDeny:    {name: "commands.deny", shape: list, class: denial, kinds: stringKind, parse: parseWords, unenforced: true},
+	CommandsAllow:   {name: "commands.allow", shape: list, class: allowlist, kinds: stringKind, parse: parseWords, unenforced: true},
+	CommandsOutside: {name: "commands.outside", shape: list, class: grant, kinds: stringKind, parse: parseWords, unenforced: true},
+
+	Credentials: {name: "credentials", shape: table, class: grant, kinds: stringKind, parse: parseWords, unenforced: true},
+	Cooldown:    {name: "cooldown.days", class: minimum, kinds: numberKind | stringKind, parse: parseDays, unenforced: true},
+}
+
+// String returns the key's dotted name, as in a config file.
+func (k Key) String() string { return specs[k].name }
+
+// Enforced reports whether this version acts on the key.
+func (k Key) Enforced() bool { return !specs[k].unenforced }
+
+// Grants reports whether the key can only widen access.
+func (k Key) Grants() bool { return specs[k].class == grant }
+
+func keyNamed(name string) (Key, bool) {
+	for key := range numKeys {
+		if specs[key].name == name {
+			return key, true
+		}
+	}
+	return 0, false
+}
+
+func keyNames() []string {
+	names := make([]string, numKeys)
+	for key := range numKeys {
+		names[key] = specs[key].name
+	}
+	return names
+}

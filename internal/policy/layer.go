@@ -1,0 +1,98 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Base is what relative paths and ~ are measured from.
+type Base struct {
+	Workspace string
+	Home      string
+	Dir       string // the current directory; only srt's format starts there
+}
+
+// Entry is one value of one key, with where it came from.
+type Entry struct {
+	Key    Key
+	Name   string // the member, where the key is a table
+	Text   string // the value as written
+	Origin string // "FILE:LINE", a flag, or "default"
+	// Also marks an allowlist entry that applies as well as the list before
+	// it: it numbers the list that the entry belongs to.
+	Also  int
+	value any
+}
+
+// Layer is the settings from one source.
+type Layer struct {
+	Source  string
+	entries []Entry
+	// emptied holds the allowlists that the source set to [].
+	emptied  []Key
+	warnings []string
+	// hint is added to the hint of each block.
+	hint string
+}
+
+// Set adds one value for the key with that dotted name. A table's value is
+// written NAME=VALUE.
+func (l *Layer) Set(base Base, keyName, text, origin string) error {
+	key, ok := keyNamed(keyName)
+	if !ok {
+		return fmt.Errorf("%s: %w", origin, unknownKey(keyName, keyNames()))
+	}
+	name := ""
+	if specs[key].shape == table {
+		if name, text, ok = strings.Cut(text, "="); !ok {
+			return fmt.Errorf("%s: %s: %q has no \"=\"; write NAME=VALUE", origin, key, name)
+		}
+	}
+	return l.add(base, Entry{Key: key, Name: name, Text: text, Origin: origin})
+}
+
+func (l *Layer) add(base Base, entry Entry) (err error) {
+	if entry.value, err = parseValue(base, entry); err != nil {
+		return fmt.Errorf("%s: %s: %w", entry.Origin, entry.Key, err)
+	}
+	l.entries = append(l.entries, entry)
+	return nil
+}
+
+// maxValue is the kernel's limit on one argument or variable.
+const maxValue = 128 << 10
+
+func parseValue(base Base, entry Entry) (any, error) {
+	spec := &specs[entry.Key]
+	switch {
+	case len(entry.Name)+len(entry.Text) >= maxValue:
+		return nil, errors.New("the value is over the limit of 128 KiB")
+	case strings.ContainsRune(entry.Name+entry.Text, 0):
+		return nil, errors.New("the value holds a NUL character; remove it")
+	case spec.class != toggle:
+		return spec.parse(base, entry.Name, entry.Text)
+	}
+	safety := slices.Index(spec.safety, entry.Text)
+	if safety < 0 {
+		return nil, notOneOf(entry.Text, spec.safety)
+	}
+	return float64(safety), nil
+}
+
+func (l *Layer) has(key Key) bool {
+	return slices.ContainsFunc(l.entries, func(e Entry) bool { return e.Key == key })
+}
+
+// measure is the number behind a toggle, a limit or a backend.
+func (e Entry) measure() float64 {
+	number, _ := e.value.(float64)
+	return number
+}
+
+// Path returns the pattern of an entry whose key lists paths.
+func (e Entry) Path() Path {
+	path, _ := e.value.(Path)
+	return path
+}

@@ -1,0 +1,132 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// Path is a path pattern. It covers what it names and all beneath that.
+type Path struct {
+	// Root is absolute and literal. It is apart from Glob because the
+	// workspace's own path may hold characters such as '['.
+	Root string
+	Glob string // relative to Root; "" for a literal path
+	// except lists places beneath that a denial leaves alone. Only srt's
+	// allowRead makes these, and only against its own file's denyRead.
+	except *[]Path
+}
+
+const (
+	globCharacters = `*?[{\`
+	maxPath        = 4096
+	// Matching time is exponential in these two.
+	maxAlternatives = 256
+	maxDoubleStars  = 4
+)
+
+func parsePath(base Base, _, text string) (any, error) {
+	if strings.TrimSpace(text) == "" {
+		return nil, errors.New(`the path is empty; write "." for the workspace`)
+	}
+	if len(text) > maxPath {
+		return nil, fmt.Errorf("the path is over the limit of %d bytes", maxPath)
+	}
+	root, rest, err := splitAnchor(base, text)
+	if err != nil {
+		return nil, err
+	}
+	rest = path.Clean("./" + rest)
+	for rest == "**" || strings.HasSuffix(rest, "/**") {
+		rest = path.Dir(rest)
+	}
+	for rest != "" {
+		segment, tail, _ := strings.Cut(rest, "/")
+		if strings.ContainsAny(segment, globCharacters) {
+			break
+		}
+		root, rest = path.Join(root, segment), tail
+	}
+	if !doublestar.ValidatePattern(rest) {
+		return nil, fmt.Errorf(`%q is not a valid glob; close each [ and {, or escape it with \`, text)
+	}
+	if alternatives(rest) > maxAlternatives || strings.Count(rest, "**") > maxDoubleStars {
+		return nil, fmt.Errorf("%q is over the limit of %d {} combinations or %d **; split it up", text, maxAlternatives, maxDoubleStars)
+	}
+	return Path{Root: root, Glob: rest}, nil
+}
+
+// splitAnchor returns the directory that text starts at, and the rest of text.
+func splitAnchor(base Base, text string) (root, rest string, err error) {
+	first, tail, _ := strings.Cut(text, "/")
+	switch {
+	case first == "":
+		return "/", tail, nil
+	case first == "~" || first == "$HOME" || first == "${HOME}":
+		if base.Home == "" {
+			return "", "", fmt.Errorf("%q starts at the home directory, and HOME is not set", text)
+		}
+		return base.Home, tail, nil
+	case first[0] == '~' || first[0] == '$':
+		// Taken literally, a denial such as $XDG_CONFIG_HOME/gh would deny nothing.
+		return "", "", fmt.Errorf("%q: only ~ and $HOME are expanded; write the path out, or ./%s for a name in the workspace", text, text)
+	}
+	return base.Workspace, text, nil
+}
+
+// alternatives bounds the number of patterns that glob's braces stand for.
+func alternatives(glob string) int {
+	total := 1
+	for _, group := range strings.Split(glob, "{")[1:] {
+		if total *= strings.Count(group, ",") + 1; total > maxAlternatives {
+			break
+		}
+	}
+	return total
+}
+
+// String returns the absolute pattern.
+func (p Path) String() string { return path.Join(p.Root, p.Glob) }
+
+// Exceptions returns the places that this denial leaves readable.
+func (p Path) Exceptions() []Path {
+	if p.except == nil {
+		return nil
+	}
+	return *p.except
+}
+
+// Covers reports whether the pattern names the clean, absolute path or one of
+// its parents.
+func (p Path) Covers(name string) bool {
+	if Within(name, p.String()) {
+		return true
+	}
+	if p.Glob == "" || name == p.Root || !Within(name, p.Root) {
+		return false
+	}
+	for rel := strings.TrimPrefix(name[len(p.Root):], "/"); rel != "."; rel = path.Dir(rel) {
+		if doublestar.MatchUnvalidated(p.Glob, rel) {
+			return true
+		}
+	}
+	return false
+}
+
+// Within reports whether name is dir or lies beneath it. Both are clean and absolute.
+func Within(name, dir string) bool {
+	return dir == "/" || (strings.HasPrefix(name, dir) && (len(name) == len(dir) || name[len(dir)] == '/'))
+}
+
+func parseMap(_ Base, name, text string) (any, error) {
+	for _, folder := range []string{name, text} {
+		if !filepath.IsLocal(folder) || path.Clean(folder) == "." {
+			return nil, fmt.Errorf("%q is not a folder inside the workspace; write it like .venv", folder)
+		}
+	}
+	return nil, nil
+}

@@ -1,0 +1,74 @@
+package policy
+
+import (
+	"iter"
+	"slices"
+	"time"
+)
+
+// All yields every entry, in key order.
+func (p *Policy) All() iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		for _, entries := range p.entries {
+			for _, entry := range entries {
+				if !yield(entry) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Entries returns a key's values.
+func (p *Policy) Entries(key Key) []Entry { return slices.Clone(p.entries[key]) }
+
+func (p *Policy) one(key Key) Entry {
+	if len(p.entries[key]) == 0 || specs[key].shape != single {
+		return Entry{}
+	}
+	return p.entries[key][0]
+}
+
+// Text returns a single-valued key as it was written, or "" if it is unset.
+func (p *Policy) Text(key Key) string { return p.one(key).Text }
+
+// Origin returns where a single-valued key was set.
+func (p *Policy) Origin(key Key) string { return p.one(key).Origin }
+
+// On reports whether a boolean key is true.
+func (p *Policy) On(key Key) bool { return p.Text(key) == "true" }
+
+// Walled reports whether the policy asks for a sandbox at all.
+func (p *Policy) Walled() bool { return p.Text(Mode) == "enabled" && p.Text(Backend) != None }
+
+// RaisedByWorkspace reports whether an untrusted layer chose the backend.
+func (p *Policy) RaisedByWorkspace() bool { return p.raised }
+
+// Warnings returns what the user should hear about how the layers were read.
+func (p *Policy) Warnings() []string { return slices.Clone(p.warnings) }
+
+// Hint returns advice that the config asked to have added to each block.
+func (p *Policy) Hint() string { return p.hint }
+
+// Inert reports whether the entry is the same as leaving its key out.
+func (e Entry) Inert() bool { return e.Key == Cooldown && e.measure() == 0 }
+
+// Limits holds the resource limits. Zero means no limit.
+type Limits struct {
+	Memory, TmpSize int64
+	Pids, NoFile    int64
+	CPUs            float64
+	Timeout         time.Duration
+}
+
+// Limits returns the resource limits.
+func (p *Policy) Limits() Limits {
+	return Limits{
+		Memory:  int64(p.one(Memory).measure()),
+		TmpSize: int64(p.one(TmpSize).measure()),
+		Pids:    int64(p.one(Pids).measure()),
+		NoFile:  int64(p.one(NoFile).measure()),
+		CPUs:    p.one(CPUs).measure(),
+		Timeout: time.Duration(p.one(Timeout).measure()),
+	}
+}

@@ -1,0 +1,43 @@
+// Package printable keeps text from a sandbox or a workspace from acting on a terminal.
+package printable
+
+import (
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// Line returns s with control characters, invisible characters and invalid
+// UTF-8 written as Go escapes, so that it prints as one inert line.
+func Line(s string) string {
+	var out strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		if strconv.IsPrint(r) && (r != utf8.RuneError || size > 1) {
+			out.WriteRune(r)
+		} else {
+			quoted := strconv.Quote(s[:size])
+			out.WriteString(quoted[1 : len(quoted)-1])
+		}
+		s = s[size:]
+	}
+	return out.String()
+}
+
+// Short is Line, cut to at most limit bytes of s.
+func Short(s string, limit int) string {
+	if len(s) <= limit {
+		return Line(s)
+	}
+	return Line(s[:limit]) + "..."
+}
+
+// ShellWord quotes s where a shell would otherwise read it as more than one
+// plain word. Hints get pasted into shells.
+func ShellWord(s string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:=@+,"
+	if s != "" && strings.Trim(s, plain) == "" {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
