@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -12,6 +13,11 @@ type File struct {
 	Layer
 	// Agent is the section for the agent that was asked for; it may be empty.
 	Agent Layer
+}
+
+// Flat returns the file's settings followed by the agent's, as one layer.
+func (f *File) Flat() *Layer {
+	return &Layer{Source: f.Source, entries: slices.Concat(f.entries, f.Agent.entries)}
 }
 
 // reader turns one document into a File.

@@ -139,6 +139,9 @@ func (k Key) Enforced() bool { return !specs[k].unenforced }
 // Grants reports whether the key can only widen access.
 func (k Key) Grants() bool { return specs[k].class == grant }
 
+// IsLimit reports whether the key is in the limits table.
+func (k Key) IsLimit() bool { return specs[k].class == maximum }
+
 func keyNamed(name string) (Key, bool) {
 	for key := range numKeys {
 		if specs[key].name == name {

@@ -11,8 +11,6 @@ type Policy struct {
 	entries  [numKeys][]Entry
 	warnings []string
 	hint     string
-	// raised is true while the backend is one that an untrusted layer chose.
-	raised bool
 }
 
 const defaultOrigin = "default"
@@ -57,12 +55,9 @@ func (p *Policy) Trusted(layer *Layer) *Policy {
 			continue
 		}
 		next.set(entry)
-		if entry.Key == Backend {
-			next.raised = false
-			// Asking for walls by name outranks an earlier mode = "disabled".
-			if entry.Text != None && !layer.has(Mode) {
-				next.force(Mode, "enabled", entry.Origin)
-			}
+		// Asking for walls by name outranks an earlier mode = "disabled".
+		if entry.Key == Backend && entry.Text != None && !layer.has(Mode) {
+			next.force(Mode, "enabled", entry.Origin)
 		}
 	}
 	return next
@@ -103,7 +98,6 @@ func (p *Policy) Untrusted(layer *Layer) (*Policy, error) {
 	if backend := next.one(Backend); backend != p.one(Backend) {
 		// Otherwise naming a backend that is absent would take the walls down.
 		next.force(Fallback, "false", backend.Origin)
-		next.raised = true
 	}
 	if len(ignored) > 0 {
 		next.warnings = append(next.warnings, fmt.Sprintf(

@@ -41,9 +41,6 @@ func (p *Policy) On(key Key) bool { return p.Text(key) == "true" }
 // Walled reports whether the policy asks for a sandbox at all.
 func (p *Policy) Walled() bool { return p.Text(Mode) == "enabled" && p.Text(Backend) != None }
 
-// RaisedByWorkspace reports whether an untrusted layer chose the backend.
-func (p *Policy) RaisedByWorkspace() bool { return p.raised }
-
 // Warnings returns what the user should hear about how the layers were read.
 func (p *Policy) Warnings() []string { return slices.Clone(p.warnings) }
 

@@ -1,0 +1,43 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// residentMiB sums the peak resident size of the supervisor and init while a
+// command runs. Pages of the binary that they share count twice.
+func residentMiB(cordon, dir string) (float64, error) {
+	cmd := exec.Command(cordon, "run", "--allow", "example.com", "--", "sh", "-c", "echo; read line; true")
+	cmd.Dir = dir
+	stdin, inErr := cmd.StdinPipe()
+	stdout, outErr := cmd.StdoutPipe()
+	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
+		return 0, err
+	}
+	_, err := io.ReadFull(stdout, make([]byte, 1))
+	pids := []string{strconv.Itoa(cmd.Process.Pid)}
+	lists, _ := filepath.Glob("/proc/" + pids[0] + "/task/*/children")
+	for _, list := range lists {
+		children, _ := os.ReadFile(list)
+		pids = append(pids, strings.Fields(string(children))...)
+	}
+	if len(pids) != 2 {
+		err = fmt.Errorf("expected a supervisor and an init, found %v", pids)
+	}
+	total := 0
+	for _, pid := range pids {
+		status, _ := os.ReadFile("/proc/" + pid + "/status")
+		_, peak, _ := strings.Cut(string(status), "VmHWM:")
+		var kibibytes int
+		_, scanErr := fmt.Sscan(peak, &kibibytes)
+		total, err = total+kibibytes, errors.Join(err, scanErr)
+	}
+	return float64(total) / 1024, errors.Join(err, stdin.Close(), cmd.Wait())
+}

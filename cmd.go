@@ -1,0 +1,240 @@
+package cordon
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/supervisor"
+)
+
+// Cmd is a command to run in a fresh sandbox. Like an exec.Cmd, it runs once.
+type Cmd struct {
+	// Policy is nil for the one that Load gives for Dir.
+	Policy *Policy
+	// Args is the program and its arguments. The program is looked up inside.
+	Args []string
+	// Dir is where the command starts. A relative one is measured from the
+	// policy's directory.
+	Dir string
+	// Env holds NAME=VALUE pairs to add to the clean environment. Loader
+	// variables such as LD_PRELOAD are refused here; a policy can set them.
+	Env []string
+
+	// Nil streams are the null device. A terminal is replaced by a private one.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+
+	// OnBlock is called for each distinct block as it happens, one call at a
+	// time, and never after Wait has returned. The command waits for it.
+	OnBlock func(Block)
+	// OnWarning is called during Start for each of the report's warnings.
+	OnWarning func(string)
+	// Foreground makes this program stand in for the command, as `cordon run`
+	// does: it passes on the signals that it gets, and stops when the command stops.
+	Foreground bool
+	// ReportFile is where to write the report as JSON. Links that the command
+	// may have made are not followed.
+	ReportFile string
+
+	// Report is set when Wait returns, or when Start fails.
+	Report *Report
+
+	ctx        context.Context
+	run        *supervisor.Run
+	streams    streams
+	warnings   []string
+	reportFile *hostfs.Output
+	stopCancel func() bool
+}
+
+// Command returns a Cmd under the default policy.
+func Command(name string, args ...string) *Cmd {
+	return CommandContext(context.Background(), name, args...)
+}
+
+// CommandContext is Command, with everything in the sandbox killed when ctx ends.
+func CommandContext(ctx context.Context, name string, args ...string) *Cmd {
+	return &Cmd{Args: append([]string{name}, args...), ctx: ctx}
+}
+
+// Command returns a Cmd under this policy.
+func (p *Policy) Command(name string, args ...string) *Cmd {
+	return p.CommandContext(context.Background(), name, args...)
+}
+
+// CommandContext is Command, with everything in the sandbox killed when ctx ends.
+func (p *Policy) CommandContext(ctx context.Context, name string, args ...string) *Cmd {
+	cmd := CommandContext(ctx, name, args...)
+	cmd.Policy = p
+	return cmd
+}
+
+// Run starts the command and waits for it.
+func (c *Cmd) Run() error {
+	if err := c.Start(); err != nil {
+		return err
+	}
+	return c.Wait()
+}
+
+// Output runs the command and returns its standard output.
+func (c *Cmd) Output() ([]byte, error) {
+	if c.Stdout != nil {
+		return nil, errors.New("cordon: Stdout is already set")
+	}
+	var output bytes.Buffer
+	c.Stdout = &output
+	err := c.Run()
+	return output.Bytes(), err
+}
+
+// CombinedOutput runs the command and returns its standard output and error together.
+func (c *Cmd) CombinedOutput() ([]byte, error) {
+	if c.Stdout != nil || c.Stderr != nil {
+		return nil, errors.New("cordon: Stdout or Stderr is already set")
+	}
+	var output bytes.Buffer
+	c.Stdout, c.Stderr = &output, &output
+	err := c.Run()
+	return output.Bytes(), err
+}
+
+// Start returns once the command is running. Wait must follow.
+func (c *Cmd) Start() error {
+	if c.run != nil || c.Report != nil {
+		return errors.New("cordon: the command was already started")
+	}
+	if c.ctx == nil {
+		c.ctx = context.Background()
+	}
+	if err := c.start(); err != nil {
+		c.streams.abandon()
+		return errors.Join(err, c.finish(supervisor.Result{ExitCode: ExitCode(err)}))
+	}
+	c.streams.started()
+	c.stopCancel = context.AfterFunc(c.ctx, func() { _ = c.run.Signal(syscall.SIGKILL) })
+	return nil
+}
+
+func (c *Cmd) start() (err error) {
+	if err := c.ctx.Err(); err != nil {
+		return err
+	}
+	request := supervisor.Request{Argv: c.Args, Foreground: c.Foreground, OnBlock: c.block, OnWarning: c.warn}
+	p := c.Policy
+	if p == nil {
+		if p, err = Load(Options{Dir: c.Dir}); err != nil {
+			return err
+		}
+	} else if c.Dir != "" {
+		request.Dir = p.config.Host.Abs(c.Dir)
+	}
+	request.Config = p.config
+	if c.ReportFile != "" {
+		if c.reportFile, err = p.openOutput(c.ReportFile); err != nil {
+			return configError(fmt.Errorf("cannot write the report: %w", err))
+		}
+	}
+	if len(c.Args) == 0 || slices.ContainsFunc(slices.Concat(c.Args, c.Env), func(s string) bool { return strings.ContainsRune(s, 0) }) {
+		return configError(errors.New("the command is empty, or holds a NUL character"))
+	}
+	if request.Env, err = parseEnv(c.Env); err != nil {
+		return configError(err)
+	}
+	if request.Streams, err = c.streams.open(c.Stdin, c.Stdout, c.Stderr); err != nil {
+		return startError(err)
+	}
+	if c.run, err = supervisor.Start(request); err != nil {
+		return startError(err)
+	}
+	return nil
+}
+
+func parseEnv(pairs []string) (map[string]string, error) {
+	env := map[string]string{}
+	for _, pair := range pairs {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok || name == "" {
+			return nil, fmt.Errorf("the variable %q is not NAME=VALUE", name)
+		}
+		if policy.IsLoaderVariable(name) {
+			return nil, fmt.Errorf("%s makes programs load other code, so only a policy may set it, with env.set", name)
+		}
+		env[name] = value
+	}
+	return env, nil
+}
+
+func (c *Cmd) block(block supervisor.Block) {
+	if c.OnBlock != nil {
+		c.OnBlock(Block(block))
+	}
+}
+
+func (c *Cmd) warn(warning string) {
+	warning = printable.Line(warning)
+	if c.warnings = append(c.warnings, warning); c.OnWarning != nil {
+		c.OnWarning(warning)
+	}
+}
+
+// Signal sends a signal to the command.
+func (c *Cmd) Signal(signal os.Signal) error {
+	number, ok := signal.(syscall.Signal)
+	if c.run == nil || !ok {
+		return errors.New("cordon: the command has not started, or that is not a signal")
+	}
+	if c.run.Signal(number) != nil {
+		return os.ErrProcessDone
+	}
+	return nil
+}
+
+// Wait returns when the command has ended, and with it all that it started.
+// The error is an *ExitError if the status is not 0, and also wraps the
+// context's error if that has ended.
+func (c *Cmd) Wait() error {
+	if c.run == nil || c.Report != nil {
+		return errors.New("cordon: Wait needs a command that was started and not yet waited for")
+	}
+	result := c.run.Wait()
+	cancelled := !c.stopCancel()
+	err := errors.Join(c.streams.finish(), c.finish(result))
+	switch {
+	case result.Err != nil:
+		return startError(result.Err)
+	case result.ExitCode == 0:
+		return err
+	case cancelled:
+		return fmt.Errorf("%w: %w", c.ctx.Err(), &ExitError{c.Report})
+	case err != nil:
+		return errors.Join(&ExitError{c.Report}, err)
+	}
+	return &ExitError{c.Report}
+}
+
+func (c *Cmd) finish(result supervisor.Result) error {
+	if c.Report = newReport(result, c.warnings); c.reportFile == nil {
+		return nil
+	}
+	defer c.reportFile.Close()
+	data, err := json.MarshalIndent(c.Report, "", "  ")
+	if err == nil {
+		err = c.reportFile.Replace(append(data, '\n'))
+	}
+	if err != nil {
+		return startError(fmt.Errorf("cannot write the report: %w", err))
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/cordon/cordon"
+)
+
+// settingFlags are the flags that stand for a config key.
+var settingFlags = []struct{ name, key, usage string }{
+	{"read", "filesystem.read", "make `PATH` readable; / makes all readable but the denied"},
+	{"write", "filesystem.write", "make `PATH` writable"},
+	{"deny-read", "filesystem.deny_read", "hide `PATH`"},
+	{"deny-write", "filesystem.deny_write", "keep `PATH` read-only"},
+	{"unprotect", "filesystem.unprotect", "lift the built-in protection of `PATH`"},
+	{"allow", "network.allow", "let the command reach `HOST`: a.com, *.a.com, a.com:22, a.com:* or *"},
+	{"deny", "network.deny", "refuse `HOST`, even if it is allowed"},
+	{"private", "network.private", "let allowed names lead to the non-public range `CIDR`"},
+	{"resolve", "network.resolve", "send an allowed name to an address: `NAME=IP:PORT`"},
+	{"env", "env.set", "pass the variable `NAME` in, or set it with NAME=VALUE"},
+	{"memory", "limits.memory", "limit memory to `SIZE`, such as 4g"},
+	{"cpus", "limits.cpus", "limit CPU time to `N` cores"},
+	{"pids", "limits.pids", "limit processes and threads to `N`"},
+	{"nofile", "limits.nofile", "limit each process to `N` open files"},
+	{"tmp-size", "limits.tmp_size", "limit /tmp to `SIZE`, such as 512m"},
+	{"timeout", "limits.timeout", "end the command after `TIME`, such as 10m"},
+	{"backend", "backend", "use the backend `NAME`: auto, native or none"},
+}
+
+// policyFlags are the flags of every verb that loads a policy.
+type policyFlags struct {
+	options  cordon.Options
+	settings []cordon.Setting
+}
+
+func (f *policyFlags) register(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	for _, flag := range settingFlags {
+		flags.Func(flag.name, flag.usage, func(value string) error {
+			key := flag.key
+			if key == "env.set" && !strings.Contains(value, "=") {
+				key = "env.pass"
+			}
+			return f.add(flag.name, key, value)
+		})
+	}
+	flags.BoolFunc("offline", "allow no network, whatever else is allowed", func(value string) error {
+		return f.add("offline", "network.offline", value)
+	})
+	once(flags, &f.options.Workspace, "workspace", "make `DIR` the workspace (default: the top of the git work tree)")
+	once(flags, &f.options.ConfigFile, "config", "also trust `FILE`, in Cordon's, srt's, OpenCode's or Spacebot's format")
+	once(flags, &f.options.Agent, "agent", "use the [agents.NAME] sections and the private home of `NAME`")
+}
+
+// once adds a flag whose second or empty value would silently drop what the user meant.
+func once(flags *pflag.FlagSet, into *string, name, usage string) {
+	flags.Func(name, usage, func(value string) error {
+		if *into != "" || value == "" {
+			return errOnce
+		}
+		*into = value
+		return nil
+	})
+}
+
+var errOnce = errors.New("give it once, with a value")
+
+func (f *policyFlags) add(flag, key, value string) error {
+	f.settings = append(f.settings, cordon.Setting{Key: key, Values: []string{value}, Origin: "--" + flag})
+	return nil
+}
+
+func (f *policyFlags) load() (*cordon.Policy, error) {
+	policy, err := cordon.Load(f.options)
+	if err != nil {
+		return nil, err
+	}
+	return policy.With(f.settings...)
+}

@@ -1,0 +1,48 @@
+// Command cordon runs commands in a sandbox.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/terminal"
+)
+
+const statusUsage = 2
+
+// exitStatus ends the program with nothing more to say.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+
+func main() {
+	root := &cobra.Command{
+		Use:           "cordon",
+		Short:         "Run commands so that they change only the workspace and reach only the hosts you name",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.AddCommand(runCommand(), policyCommand(), initCommand(), versionCommand())
+	err := root.Execute()
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		os.Exit(int(status))
+	} else if err != nil {
+		say("cordon: " + strings.Join(strings.Fields(err.Error()), " "))
+		os.Exit(statusUsage)
+	}
+}
+
+// say prints one line of Cordon's own.
+func say(line string) {
+	const stderr = 2
+	fmt.Fprint(os.Stderr, printable.Line(line)+terminal.LineEnd(stderr))
+}

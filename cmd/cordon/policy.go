@@ -1,0 +1,71 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cordon/cordon"
+	"github.com/cordon/cordon/internal/printable"
+)
+
+func policyCommand() *cobra.Command {
+	var flags policyFlags
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "policy",
+		Short: "Show the policy that run would enforce here, and where each line comes from",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			policy, err := flags.load()
+			if err != nil {
+				return err
+			}
+			description := policy.Describe()
+			for _, warning := range description.Warnings {
+				say("cordon: warning: " + warning)
+			}
+			if !asJSON {
+				return printDescription(cmd.OutOrStdout(), description)
+			}
+			encoder := json.NewEncoder(cmd.OutOrStdout())
+			encoder.SetIndent("", "  ")
+			return encoder.Encode(description)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	flags.register(cmd.Flags())
+	return cmd
+}
+
+func printDescription(out io.Writer, d *cordon.Description) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	row := func(indent string, cells ...string) {
+		for i := range cells {
+			cells[i] = printable.Line(cells[i])
+		}
+		fmt.Fprintln(table, indent+strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+	}
+	section := func(title string, lines []cordon.Line) {
+		if len(lines) > 0 {
+			row("\n", title)
+		}
+		for _, line := range lines {
+			row("  ", line.Key, line.Value, line.Origin)
+		}
+	}
+	row("", "workspace", d.Workspace)
+	row("", "backend", d.Backend)
+	section("Settings", d.Settings)
+	section("Paths", d.Paths)
+	section("Enforced by", d.Enforcement)
+	row("\nEnvironment\n  ", strings.Join(d.Environment, " "))
+	for _, problem := range d.Problems {
+		row("\n", "A command would not start: "+problem)
+	}
+	return table.Flush()
+}

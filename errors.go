@@ -1,0 +1,68 @@
+package cordon
+
+import (
+	"errors"
+	"strconv"
+
+	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/supervisor"
+)
+
+// Why a command did not run. Test for these with errors.Is.
+var (
+	// ErrConfig is a bad setting or config file: exit status 2.
+	ErrConfig = errors.New("bad config")
+	// ErrUnavailable means that the policy cannot be enforced here: exit status 125.
+	ErrUnavailable = errors.New("the sandbox could not be made")
+	// ErrRefused means that the command was not allowed to start: exit status 126.
+	ErrRefused = errors.New("the command was refused")
+	// ErrNotFound means that the sandbox has no such command: exit status 127.
+	ErrNotFound = errors.New("command not found")
+)
+
+const statusConfig = 2
+
+// ExitError is the error of a command that ran and did not exit with 0.
+type ExitError struct{ Report *Report }
+
+func (e *ExitError) Error() string { return "exit status " + strconv.Itoa(e.Report.ExitCode) }
+
+// ExitCode returns the status that `cordon run` would exit with for err.
+func ExitCode(err error) int {
+	if err == nil {
+		return 0
+	}
+	if exit, ok := errors.AsType[*ExitError](err); ok {
+		return exit.Report.ExitCode
+	}
+	if failed, ok := errors.AsType[*runError](err); ok {
+		return failed.status
+	}
+	return supervisor.Unavailable
+}
+
+// runError is one of the Err values, in its cause's words.
+type runError struct {
+	status int
+	cause  error
+}
+
+// Error escapes the cause, which may quote a workspace's file or path.
+func (e *runError) Error() string { return printable.Line(e.cause.Error()) }
+
+func (e *runError) Unwrap() []error {
+	kinds := map[int]error{
+		statusConfig: ErrConfig, supervisor.Unavailable: ErrUnavailable,
+		supervisor.Refused: ErrRefused, supervisor.NotFound: ErrNotFound,
+	}
+	return []error{kinds[e.status], e.cause}
+}
+
+func configError(cause error) error { return &runError{statusConfig, cause} }
+
+func startError(cause error) error {
+	if failure, ok := errors.AsType[*supervisor.Failure](cause); ok {
+		return &runError{failure.Status, cause}
+	}
+	return &runError{supervisor.Unavailable, cause}
+}

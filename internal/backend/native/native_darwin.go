@@ -1,0 +1,18 @@
+package native
+
+import (
+	"errors"
+
+	"github.com/cordon/cordon/internal/backend/initproc"
+)
+
+// Start always fails on macOS.
+func (Backend) Start() (*initproc.Process, error) {
+	return nil, errors.New("this version of Cordon has walls for Linux only; run it in a Linux VM")
+}
+
+// Diagnose has nothing to add.
+func (Backend) Diagnose(cause error) error { return cause }
+
+// Describe has nothing to say of a backend that cannot start.
+func (Backend) Describe() []string { return nil }

@@ -1,0 +1,65 @@
+package native
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/backend/initproc"
+	"github.com/cordon/cordon/internal/guest"
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/printable"
+)
+
+// Start starts init as PID 1. The user keeps their own ID inside.
+func (Backend) Start() (*initproc.Process, error) {
+	return initproc.Start(link.Walled, &syscall.SysProcAttr{
+		Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
+			unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP,
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}},
+		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SYS_PTRACE},
+	})
+}
+
+// Describe lists the mechanisms, and what an older Landlock leaves open.
+func (Backend) Describe() []string {
+	abi := guest.LandlockABI()
+	lines := []string{fmt.Sprintf("namespaces, Landlock ABI %d, seccomp allowlist", abi)}
+	if abi < 2 {
+		lines = append(lines, "this Landlock refuses to move a file to another folder (EXDEV); Linux 5.19 lifts that")
+	}
+	if abi < 9 {
+		lines = append(lines, "this Landlock cannot refuse a host's Unix socket that lies in a visible folder; ABI 9 can")
+	}
+	return lines
+}
+
+// Diagnose finds the setting that bars the walls.
+func (Backend) Diagnose(cause error) error {
+	sysctl := func(name string) string {
+		value, _ := os.ReadFile("/proc/sys/" + name)
+		return strings.TrimSpace(string(value))
+	}
+	switch {
+	case sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1" && os.Geteuid() != 0:
+		return fmt.Errorf("AppArmor bars user namespaces here, as on Ubuntu 24.04 (%w). Allow them for this program alone with: %s", cause, appArmorFix())
+	case sysctl("kernel/unprivileged_userns_clone") == "0" && os.Geteuid() != 0:
+		return fmt.Errorf("user namespaces are off (%w); switch them on with: sudo sysctl kernel.unprivileged_userns_clone=1", cause)
+	case errors.Is(cause, syscall.ENOSPC):
+		return fmt.Errorf("no more user namespaces may be made here (%w); raise the limit with: sudo sysctl user.max_user_namespaces=15000", cause)
+	case guest.LandlockABI() == 0:
+		return fmt.Errorf("this kernel has no Landlock (%w); use Linux 5.15 or later, with landlock in its lsm= boot list", cause)
+	}
+	return fmt.Errorf("cannot make user namespaces here (%w); in Docker, run with --security-opt seccomp=unconfined --security-opt apparmor=unconfined", cause)
+}
+
+func appArmorFix() string {
+	self, _ := os.Executable()
+	profile := fmt.Sprintf("abi <abi/4.0>, profile cordon %q flags=(unconfined) { userns, }", self)
+	return "echo " + printable.ShellWord(profile) + " | sudo tee /etc/apparmor.d/cordon && sudo apparmor_parser -r /etc/apparmor.d/cordon"
+}

@@ -1,0 +1,29 @@
+// Package none is the backend with no walls.
+package none
+
+import (
+	"syscall"
+
+	"github.com/cordon/cordon/internal/backend/initproc"
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/policy"
+)
+
+// Backend runs init as a plain child.
+type Backend struct{}
+
+// Name returns "none".
+func (Backend) Name() string { return policy.None }
+
+// Start starts init.
+func (Backend) Start() (*initproc.Process, error) {
+	return initproc.Start(link.Bare, &syscall.SysProcAttr{})
+}
+
+// Diagnose has nothing to add.
+func (Backend) Diagnose(cause error) error { return cause }
+
+// Describe says that there are no walls.
+func (Backend) Describe() []string {
+	return []string{"no walls: the environment is cleaned, and no file or network setting is in force"}
+}

@@ -1,0 +1,137 @@
+package config
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/policy"
+)
+
+// The names of the config files.
+const (
+	WorkspaceFile = "cordon.toml"
+	UserFile      = "config.toml"
+)
+
+// Config is a policy with the places that it was made for. It is immutable.
+type Config struct {
+	Host      Host
+	Workspace string
+	Agent     string
+	// Files are the trusted config files that were read.
+	Files  []string
+	Policy *policy.Policy
+
+	unbound *policy.Policy
+	ceiling []*policy.Layer
+}
+
+// Load stacks every layer but the flags. workspace, file and agent may be empty.
+func Load(host Host, workspace, file, agent string) (*Config, error) {
+	if len(agent) > 64 || strings.Trim(strings.ToLower(agent), "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
+		return nil, fmt.Errorf("--agent: %q is not a name; use up to 64 letters, digits, - and _", agent)
+	}
+	workspace, err := FindWorkspace(host, workspace)
+	if err != nil {
+		return nil, err
+	}
+	c := &Config{Host: host, Workspace: workspace, Agent: agent, unbound: policy.Defaults()}
+	if err := c.loadTrusted(file); err != nil {
+		return nil, err
+	}
+	if file == "" || hostfs.Resolve(host.Abs(file)).Path != hostfs.Resolve(path.Join(workspace, WorkspaceFile)).Path {
+		if err := c.loadWorkspace(); err != nil {
+			return nil, err
+		}
+	}
+	c.bind()
+	return c, nil
+}
+
+// Base returns what the paths in a layer are measured from.
+func (c *Config) Base() policy.Base {
+	return policy.Base{Workspace: c.Workspace, Home: c.Host.Home, Dir: c.Host.Dir}
+}
+
+// With returns c with one more trusted layer, still under the ceiling.
+func (c *Config) With(layer *policy.Layer) *Config {
+	next := *c
+	next.unbound = c.unbound.Trusted(layer)
+	next.bind()
+	return &next
+}
+
+func (c *Config) bind() {
+	c.Policy = c.unbound
+	for _, layer := range c.ceiling {
+		c.Policy = c.Policy.Bound(layer)
+	}
+}
+
+func (c *Config) loadTrusted(named string) error {
+	var files []*policy.File
+	for _, dir := range []string{c.Host.AdminDir, c.Host.ConfigDir()} {
+		if dir == "" {
+			continue
+		}
+		file, err := c.read(path.Join(dir, UserFile), policy.Parse)
+		if hostfs.IsAbsent(err) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		if files = append(files, file); dir == c.Host.AdminDir {
+			c.ceiling = []*policy.Layer{&file.Layer, &file.Agent}
+		}
+	}
+	if named != "" {
+		file, err := c.read(named, policy.ParseAny)
+		if err != nil {
+			return err
+		}
+		files = append(files, file)
+	}
+	for _, file := range files {
+		c.unbound = c.unbound.Trusted(&file.Layer)
+	}
+	for _, file := range files {
+		c.unbound = c.unbound.Trusted(&file.Agent)
+	}
+	return nil
+}
+
+func (c *Config) read(name string, parse func(string, []byte, policy.Base, string) (*policy.File, error)) (*policy.File, error) {
+	data, err := hostfs.ReadFile(c.Host.Abs(name), policy.MaxFileSize)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read config: %w", err)
+	}
+	c.Files = append(c.Files, c.Host.Abs(name))
+	return parse(name, data, c.Base(), c.Agent)
+}
+
+func (c *Config) loadWorkspace() error {
+	data, err := hostfs.ReadBeneath(c.Workspace, WorkspaceFile, policy.MaxFileSize)
+	if hostfs.IsAbsent(err) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("cannot read config: %w; it must be a plain file within the workspace", err)
+	}
+	file, err := policy.Parse(path.Join(c.Workspace, WorkspaceFile), data, c.Base(), c.Agent)
+	if err != nil {
+		return err
+	}
+	c.unbound, err = c.unbound.Untrusted(file.Flat())
+	return err
+}
+
+// IsWritable reports whether a sandboxed command may have changed a real path.
+func (c *Config) IsWritable(name string) bool {
+	return policy.Within(name, c.Workspace) || slices.ContainsFunc(c.Policy.Entries(policy.Write), func(entry policy.Entry) bool {
+		pattern := entry.Path()
+		pattern.Root = hostfs.Resolve(pattern.Root).Path
+		return pattern.Covers(name)
+	})
+}

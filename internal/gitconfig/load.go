@@ -1,0 +1,91 @@
+package gitconfig
+
+import (
+	"path"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/cordon/cordon/internal/hostfs"
+)
+
+const (
+	maxFileSize = 1 << 20
+	maxFiles    = 64 // a file may include itself
+)
+
+// Loader reads config files along with those that they include.
+type Loader struct {
+	Home string
+	// GitDir decides includeIf "gitdir:" conditions; other conditions do not hold.
+	GitDir string
+	// EveryInclude follows includes whatever their condition.
+	EveryInclude bool
+
+	Settings []Setting
+	Files    []string // each file that was tried, present or not
+}
+
+// Load adds a file's settings. A file that cannot be read has none.
+func (l *Loader) Load(file string) {
+	if len(l.Files) >= maxFiles {
+		return
+	}
+	l.Files = append(l.Files, file)
+	data, err := hostfs.ReadFile(file, maxFileSize)
+	if err != nil {
+		return
+	}
+	for _, setting := range Parse(data) {
+		condition, conditional := strings.CutPrefix(setting.Key, "includeif.")
+		condition, isPath := strings.CutSuffix(condition, ".path")
+		if setting.Key == "include.path" || (conditional && isPath && l.holds(condition, path.Dir(file))) {
+			l.Load(l.Path(setting.Value, path.Dir(file)))
+		} else {
+			l.Settings = append(l.Settings, setting)
+		}
+	}
+}
+
+// Values returns each value that key was given, in order.
+func (l *Loader) Values(key string) []string {
+	var values []string
+	for _, setting := range l.Settings {
+		if setting.Key == key {
+			values = append(values, setting.Value)
+		}
+	}
+	return values
+}
+
+// Path makes a path from a config file absolute.
+func (l *Loader) Path(value, dir string) string {
+	if rest, ok := strings.CutPrefix(value, "~/"); ok {
+		return l.Home + "/" + rest
+	}
+	if path.IsAbs(value) {
+		return value
+	}
+	return dir + "/" + value
+}
+
+func (l *Loader) holds(condition, dir string) bool {
+	kind, pattern, _ := strings.Cut(condition, ":")
+	if l.EveryInclude || l.GitDir == "" || (kind != "gitdir" && kind != "gitdir/i") {
+		return l.EveryInclude
+	}
+	if strings.HasPrefix(pattern, "~/") || strings.HasPrefix(pattern, "./") {
+		pattern = l.Path(strings.TrimPrefix(pattern, "./"), dir)
+	} else if !path.IsAbs(pattern) {
+		pattern = "/**/" + pattern
+	}
+	if strings.HasSuffix(pattern, "/") {
+		pattern += "**"
+	}
+	gitDir := l.GitDir
+	if kind == "gitdir/i" {
+		pattern, gitDir = strings.ToLower(pattern), strings.ToLower(gitDir)
+	}
+	matched, err := doublestar.Match(pattern, gitDir)
+	return matched && err == nil
+}

@@ -1,0 +1,175 @@
+// Package guest is init: the process that raises the walls from within, starts
+// the command, and ends everything when the command or the supervisor ends.
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/cordon/cordon/internal/link"
+)
+
+// The hook is here, not in main, so that any program or test that imports the
+// library can be its own init.
+func init() {
+	if len(os.Args) == 2 && os.Args[0] == link.InitName {
+		syscall.Exit(run(os.Args[1] == link.Walled))
+	}
+}
+
+type guest struct {
+	link     *link.Conn
+	walls    *walls // nil where there are none
+	terminal *terminal
+	pid      int
+	timedOut atomic.Bool
+}
+
+// failure is an error with one of link's Fail values.
+type failure struct {
+	reason int64
+	error
+}
+
+func run(walled bool) int {
+	keepDescriptorsPrivate()
+	g := &guest{link: link.NewConn(link.InitFD, link.MaxToInit)}
+	limits, err := g.start(walled)
+	if err != nil {
+		report := &link.Message{Kind: link.Failed, Number: link.FailSetup, Text: fmt.Sprintf("%.4096s", err)}
+		if f, ok := errors.AsType[failure](err); ok {
+			report.Number = f.reason
+		}
+		g.send(report)
+		return 1
+	}
+	g.send(&link.Message{Kind: link.Started})
+	go g.obey()
+	if limits.TimeoutNano > 0 {
+		time.AfterFunc(time.Duration(limits.TimeoutNano), g.timeOut)
+	}
+	finishWatch := g.watch(limits)
+	status := g.awaitCommand()
+	finishWatch()
+	g.endAll()
+	g.walls.returnInput()
+	g.send(g.exitMessage(status))
+	return 0
+}
+
+func (g *guest) start(walled bool) (limits link.Limits, err error) {
+	if walled {
+		if g.walls, err = raiseWalls(g); err != nil {
+			return limits, err
+		}
+	} else if err = adoptOrphans(); err != nil {
+		return limits, err
+	}
+	request, fds, err := g.expect(link.Exec)
+	if err != nil {
+		return limits, err
+	}
+	return request.Command.Limits, g.exec(&request.Command, fds)
+}
+
+func (g *guest) expect(kind link.Kind) (*link.Message, []int, error) {
+	message, fds, err := g.link.Receive()
+	if err == nil && message.Kind != kind {
+		err = fmt.Errorf("message %d is out of turn", message.Kind)
+	}
+	return message, fds, err
+}
+
+// send ignores errors: obey notices a broken link.
+func (g *guest) send(message *link.Message, fds ...int) { _ = g.link.Send(message, fds...) }
+
+func (g *guest) limited(name string) { g.send(&link.Message{Kind: link.Limited, Text: name}) }
+
+// obey serves the supervisor. The link closes however the supervisor dies,
+// which a parent-death signal would not guarantee: that follows a thread.
+func (g *guest) obey() {
+	for {
+		message, _, err := g.link.Receive()
+		if err != nil {
+			g.endAll()
+			syscall.Exit(1)
+		}
+		switch signal := syscall.Signal(message.Number); message.Kind {
+		case link.SignalProcess:
+			_ = syscall.Kill(g.pid, signal)
+		case link.SignalGroup:
+			g.signalGroup(signal)
+		case link.Resume:
+			g.terminal.place(g.pid, message.Number == 1)
+			g.signalGroup(syscall.SIGCONT)
+		default:
+		}
+	}
+}
+
+// signalGroup signals the group that the command was started as the leader of.
+func (g *guest) signalGroup(signal syscall.Signal) {
+	if syscall.Kill(-g.pid, signal) != nil {
+		_ = syscall.Kill(g.pid, signal)
+	}
+}
+
+// killGrace is how long a command has to clean up after its time is over.
+const killGrace = 2 * time.Second
+
+func (g *guest) timeOut() {
+	g.timedOut.Store(true)
+	g.limited(link.LimitTimeout)
+	g.signalGroup(syscall.SIGTERM)
+	g.signalGroup(syscall.SIGCONT)
+	time.Sleep(killGrace)
+	_ = syscall.Kill(g.pid, syscall.SIGKILL)
+}
+
+// awaitCommand reaps whatever ends, until the command does.
+func (g *guest) awaitCommand() syscall.WaitStatus {
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WUNTRACED|waitAll, nil)
+		switch {
+		case errors.Is(err, syscall.ECHILD):
+			return syscall.WaitStatus(syscall.SIGKILL) // obey reaped it, as the link closed
+		case pid != g.pid:
+		case status.Stopped():
+			g.send(&link.Message{Kind: link.Stopped, Number: int64(status.StopSignal())})
+		default:
+			return status
+		}
+	}
+}
+
+// endAll returns when no process that the command started is left.
+func (g *guest) endAll() {
+	for options := syscall.WNOHANG; ; options = 0 {
+		if options == 0 {
+			g.killAll()
+		}
+		if _, err := syscall.Wait4(-1, nil, options|waitAll, nil); errors.Is(err, syscall.ECHILD) {
+			break
+		}
+	}
+	if g.walls == nil {
+		g.killAll() // where orphans cannot be adopted, they are not init's children
+	}
+}
+
+func (g *guest) exitMessage(status syscall.WaitStatus) *link.Message {
+	const timedOut, signalled = 124, 128
+	message := &link.Message{Kind: link.Exited, Number: int64(status.ExitStatus())}
+	if g.timedOut.Load() {
+		message.Number = timedOut
+	} else if status.Signaled() {
+		message.Signal = int64(status.Signal())
+		message.Number = signalled + message.Signal
+	}
+	return message
+}

@@ -1,0 +1,58 @@
+package guest
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/link"
+)
+
+const waitAll = 0
+
+type walls struct{}
+
+func raiseWalls(*guest) (*walls, error) {
+	return nil, failure{link.FailHost, errors.New("init has no walls on macOS")}
+}
+
+func (*walls) enter([]int) error { return nil }
+
+func (*walls) returnInput() {}
+
+func keepDescriptorsPrivate() {
+	entries, _ := os.ReadDir("/dev/fd")
+	for _, entry := range entries {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd >= link.InitFD {
+			syscall.CloseOnExec(fd)
+		}
+	}
+}
+
+// adoptOrphans has no way to on macOS; it only outlives a hang-up, to clean up.
+func adoptOrphans() error {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	return nil
+}
+
+func (g *guest) fork(l *launch) (int, error) {
+	if files := uint64(l.limits.NoFile); files > 0 {
+		if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: files, Max: files}); err != nil {
+			return 0, err
+		}
+	}
+	return l.forkExec()
+}
+
+func (g *guest) watch(link.Limits) (finish func()) { return func() {} }
+
+func (g *guest) killAll() { g.signalGroup(syscall.SIGKILL) }
+
+func setForeground(terminal, group int) error {
+	signal.Ignore(syscall.SIGTTOU)
+	return unix.IoctlSetPointerInt(terminal, unix.TIOCSPGRP, group)
+}

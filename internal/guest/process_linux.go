@@ -1,0 +1,99 @@
+package guest
+
+import (
+	"math"
+	"os"
+	"os/signal"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/link"
+)
+
+const waitAll = syscall.WALL
+
+// keepDescriptorsPrivate keeps the link, and whatever the supervisor's own
+// parent left open, from the command.
+func keepDescriptorsPrivate() {
+	if unix.CloseRange(link.InitFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC) != nil {
+		for _, fd := range numberedEntries("/proc/self/fd") {
+			syscall.CloseOnExec(fd)
+		}
+	}
+}
+
+// adoptOrphans does for an init with no walls what being PID 1 does for the other.
+func adoptOrphans() error {
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
+	return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+}
+
+// fork starts the command from a thread of its own, which alone is confined
+// and ends with the goroutine.
+func (g *guest) fork(l *launch) (pid int, err error) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread()
+		if g.walls != nil {
+			if err = g.walls.confineThread(l); err != nil {
+				return
+			}
+		}
+		pid, err = l.forkLimited()
+	}()
+	<-done
+	return pid, err
+}
+
+func (g *guest) killAll() {
+	if g.walls != nil {
+		_ = syscall.Kill(-1, syscall.SIGKILL) // everything else in the PID namespace
+		return
+	}
+	_ = syscall.Kill(-g.pid, syscall.SIGKILL)
+	for _, thread := range numberedEntries("/proc/self/task") {
+		children, _ := os.ReadFile("/proc/self/task/" + strconv.Itoa(thread) + "/children")
+		for child := range strings.FieldsSeq(string(children)) {
+			if pid, err := strconv.Atoi(child); err == nil {
+				_ = syscall.Kill(pid, syscall.SIGKILL)
+			}
+		}
+	}
+}
+
+func setForeground(terminal, group int) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	// From the background this raises SIGTTOU, unless that is blocked.
+	var blocked, previous unix.Sigset_t
+	blocked.Val[0] = 1 << (syscall.SIGTTOU - 1)
+	if err := unix.PthreadSigmask(unix.SIG_BLOCK, &blocked, &previous); err != nil {
+		return err
+	}
+	defer func() { _ = unix.PthreadSigmask(unix.SIG_SETMASK, &previous, nil) }()
+	return unix.IoctlSetPointerInt(terminal, unix.TIOCSPGRP, group)
+}
+
+// numberedEntries returns the names in a /proc folder that are numbers.
+func numberedEntries(dir string) []int {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return nil
+	}
+	defer folder.Close()
+	names, _ := folder.Readdirnames(0)
+	var numbers []int
+	for _, name := range names {
+		if number, err := strconv.Atoi(name); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
+}

@@ -1,0 +1,59 @@
+package guest
+
+import (
+	"os"
+	"syscall"
+
+	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/link"
+)
+
+// terminal is the command's pty. Init leads its session, as a shell would:
+// the kernel ignores Ctrl-Z for a group with no parent in its session.
+type terminal struct {
+	slave *os.File
+	fd    int
+	// displaced is the group that had the foreground when init took it.
+	displaced int
+}
+
+func (g *guest) openTerminal(attr *syscall.SysProcAttr) error {
+	master, slave, err := pty.Open()
+	if err != nil {
+		return err
+	}
+	defer master.Close()
+	g.terminal = &terminal{slave: slave, fd: int(slave.Fd())}
+	if err := unix.IoctlSetInt(g.terminal.fd, unix.TIOCSCTTY, 0); err != nil {
+		return err
+	}
+	g.send(&link.Message{Kind: link.Terminal}, int(master.Fd()))
+	resume, _, err := g.expect(link.Resume)
+	if err != nil {
+		return err
+	}
+	attr.Foreground, attr.Ctty = resume.Number == 1, g.terminal.fd
+	return nil
+}
+
+// place moves the command to the foreground or the background, to match the
+// supervisor's place on the real terminal.
+func (t *terminal) place(command int, foreground bool) {
+	if t == nil {
+		return
+	}
+	own := syscall.Getpgrp()
+	current, err := unix.IoctlGetInt(t.fd, unix.TIOCGPGRP)
+	switch {
+	case err != nil:
+	case !foreground && current != own:
+		t.displaced = current
+		_ = setForeground(t.fd, own)
+	case foreground && current == own:
+		if t.displaced == 0 || setForeground(t.fd, t.displaced) != nil {
+			_ = setForeground(t.fd, command)
+		}
+	}
+}

@@ -1,0 +1,117 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/seccomp"
+)
+
+// walls is the sandbox, from its first mount until the command has started.
+type walls struct {
+	root     int // the new root
+	landlock *landlock
+	seal     []int    // tmpfs mounts to make read-only once they are filled
+	scratch  []string // writable tmpfs mounts
+	hasProc  bool
+	input    *inputFile
+}
+
+// raiseWalls does first what needs no plan, while the supervisor is still making that.
+func raiseWalls(g *guest) (*walls, error) {
+	if os.Getpid() != 1 {
+		return nil, errors.New("init must be the first process of its own namespace")
+	}
+	w := &walls{}
+	var err error
+	if err = shieldInit(); err == nil {
+		err = w.makeRoot()
+	}
+	if err == nil {
+		err = raiseLoopback()
+	}
+	if err == nil {
+		w.landlock, err = newLandlock()
+	}
+	if err != nil {
+		return nil, failure{link.FailHost, err}
+	}
+	request, _, err := g.expect(link.Build)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := listen(int(request.Walls.ProxyPort))
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the proxy's port: %w", err)
+	}
+	defer unix.Close(listener)
+	g.send(&link.Message{Kind: link.Listening}, listener)
+	for _, mount := range request.Walls.Mounts {
+		if err := w.mount(mount); err != nil {
+			return nil, fmt.Errorf("cannot set up %s: %w", mount.Path, err)
+		}
+	}
+	return w, nil
+}
+
+// enter leaves the host's file tree and gives up the means to return.
+func (w *walls) enter(streams []int) error {
+	w.guardInput(streams[0])
+	if err := w.pivot(); err != nil {
+		return fmt.Errorf("cannot enter the new root: %w", err)
+	}
+	if err := guardNull(streams); err != nil {
+		return err
+	}
+	for _, fd := range streams {
+		w.landlock.allowReopening(fd)
+	}
+	return nil
+}
+
+// confineThread restricts the calling thread, and so the command that it forks.
+func (w *walls) confineThread(l *launch) error {
+	if !w.hasProc && (l.limits.Memory > 0 || l.limits.Processes > 0) {
+		return errors.New("memory and pids limits need a cgroup or /proc, and this container allows neither; set them on the container instead")
+	}
+	if err := dropCapabilities(); err != nil {
+		return fmt.Errorf("cannot drop capabilities: %w", err)
+	}
+	if err := w.landlock.restrictThread(); err != nil {
+		return fmt.Errorf("cannot apply Landlock: %w", err)
+	}
+	filter := seccomp.Command(seccomp.Options{PinnedCores: l.limits.Cores > 0, WatchedMemory: l.limits.Memory > 0})
+	if err := filter.Install(false); err != nil {
+		return fmt.Errorf("cannot apply seccomp: %w", err)
+	}
+	return nil
+}
+
+func raiseLoopback() error {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	request, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	return os.NewSyscallError("raising the loopback", unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request))
+}
+
+func listen(port int) (int, error) {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return -1, err
+	}
+	if err := unix.Bind(fd, &unix.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}); err != nil {
+		return -1, err
+	}
+	return fd, unix.Listen(fd, unix.SOMAXCONN)
+}

@@ -1,0 +1,99 @@
+// Package hostfs is the only code on the host that opens paths which a
+// sandboxed command or a cloned repository may have shaped.
+package hostfs
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+)
+
+// Link is a symbolic link at a real path.
+type Link struct{ Path, Target string }
+
+// Place is where a path leads.
+type Place struct {
+	// Path holds no symbolic link. If the place does not exist, it is where
+	// creating it would put it.
+	Path   string
+	Exists bool
+	Mode   fs.FileMode
+	Links  []Link // those followed on the way, in order
+	// Barrier is the folder that could not be searched, if one was met. Its
+	// owner can lift that, so what lies behind it cannot be taken as absent.
+	Barrier string
+}
+
+// Resolver follows paths, and remembers each step for the next path.
+type Resolver struct{ steps map[string]step }
+
+type step struct {
+	mode   fs.FileMode
+	target string
+	err    error
+}
+
+const maxLinks = 40
+
+// Resolve follows an absolute path one name at a time.
+func (r *Resolver) Resolve(name string) Place {
+	place := Place{Path: "/", Exists: true, Mode: fs.ModeDir}
+	for rest := name; rest != ""; {
+		var part string
+		if part, rest, _ = strings.Cut(rest, "/"); part == "" || part == "." {
+			continue
+		}
+		next := path.Join(place.Path, part)
+		found := r.step(next)
+		switch {
+		case found.err != nil || len(place.Links) > maxLinks:
+			if errors.Is(found.err, syscall.EACCES) {
+				place.Barrier = place.Path
+			}
+			place.Path, place.Exists, place.Mode = path.Join(next, rest), false, 0
+			return place
+		case found.mode&fs.ModeSymlink != 0:
+			place.Links = append(place.Links, Link{next, found.target})
+			if rest = found.target + "/" + rest; path.IsAbs(found.target) {
+				place.Path = "/"
+			}
+		default:
+			place.Path, place.Mode = next, found.mode
+		}
+	}
+	return place
+}
+
+// Exists reports whether name leads to something.
+func (r *Resolver) Exists(name string) bool { return r.Resolve(name).Exists }
+
+func (r *Resolver) step(name string) step {
+	found, known := r.steps[name]
+	if known {
+		return found
+	}
+	var info fs.FileInfo
+	if info, found.err = os.Lstat(name); found.err == nil {
+		if found.mode = info.Mode(); found.mode&fs.ModeSymlink != 0 {
+			found.target, found.err = os.Readlink(name)
+		}
+	}
+	if r.steps == nil {
+		r.steps = make(map[string]step, 128)
+	}
+	r.steps[name] = found
+	return found
+}
+
+// Resolve follows one path.
+func Resolve(name string) Place { return new(Resolver).Resolve(name) }
+
+// Owner returns the user that owns name itself.
+func Owner(name string) (uid uint32, exists bool) {
+	var stat syscall.Stat_t
+	err := syscall.Lstat(name, &stat)
+	return stat.Uid, err == nil
+}

@@ -1,0 +1,134 @@
+package hostfs
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// openReal opens a folder by a path that must hold no link, and makes what is
+// missing of it if mode is not zero. It fails if a link was swapped in since
+// the path was resolved.
+func openReal(dir string, mode uint32) (int, error) {
+	fd, err := unix.Open("/", searchFlags, 0)
+	for name := range strings.SplitSeq(strings.Trim(dir, "/"), "/") {
+		if err != nil || name == "" {
+			break
+		}
+		parent := fd
+		fd, err = unix.Openat(parent, name, searchFlags, 0)
+		if errors.Is(err, unix.ENOENT) && mode != 0 {
+			if err = unix.Mkdirat(parent, name, mode); err == nil || errors.Is(err, unix.EEXIST) {
+				fd, err = unix.Openat(parent, name, searchFlags, 0)
+			}
+		}
+		_ = unix.Close(parent)
+	}
+	if err != nil {
+		return -1, describe(dir, err)
+	}
+	return fd, nil
+}
+
+// MakeDir makes a folder and its parents. The path must hold no link.
+func MakeDir(dir string, mode uint32) error {
+	fd, err := openReal(dir, mode)
+	if err != nil {
+		return err
+	}
+	return unix.Close(fd)
+}
+
+// Output is a file to be written later, at a place that is fixed now.
+type Output struct {
+	name   string
+	dir    int
+	stream *os.File // in place of dir, for a pipe or a device
+}
+
+// OpenOutput fixes where name is. It follows links and accepts streams such as
+// /dev/stderr, but not where hostile reports that a command may have put them.
+func OpenOutput(name string, hostile func(string) bool) (*Output, error) {
+	place := Resolve(name)
+	for _, link := range place.Links {
+		if hostile(link.Path) {
+			return nil, fmt.Errorf("%s: %s is a link that a sandboxed command can change; name the real path", name, link.Path)
+		}
+	}
+	isStream := place.Exists && !place.Mode.IsRegular()
+	if isStream && hostile(place.Path) {
+		return nil, fmt.Errorf("%s: not a regular file", name)
+	}
+	if isStream || strings.HasPrefix(name, "/dev/std") || strings.HasPrefix(name, "/dev/fd/") || strings.HasPrefix(name, "/proc/self/fd/") {
+		stream, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND|unix.O_NOCTTY, 0)
+		if err != nil {
+			return nil, describe(name, err)
+		}
+		return &Output{name: name, stream: stream}, nil
+	}
+	dir, err := openReal(path.Dir(place.Path), 0)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Faccessat(dir, ".", unix.W_OK, 0); err != nil {
+		_ = unix.Close(dir)
+		return nil, describe(path.Dir(place.Path), err)
+	}
+	return &Output{name: place.Path, dir: dir}, nil
+}
+
+// Close gives up the place.
+func (o *Output) Close() error {
+	if o.stream != nil {
+		return o.stream.Close()
+	}
+	return unix.Close(o.dir)
+}
+
+// Replace writes the file atomically, in place of whatever has its name now.
+func (o *Output) Replace(data []byte) error {
+	return o.publish(data, func(temp, name string) error { return unix.Renameat(o.dir, temp, o.dir, name) })
+}
+
+// Create writes the file atomically, and fails with fs.ErrExist if there is one.
+func (o *Output) Create(data []byte) error {
+	return o.publish(data, func(temp, name string) error {
+		err := unix.Linkat(o.dir, temp, o.dir, name, 0)
+		if !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.ENOTSUP) {
+			return err
+		}
+		// This file system has no hard links.
+		if _, exists := Owner(o.name); exists {
+			return fs.ErrExist
+		}
+		return unix.Renameat(o.dir, temp, o.dir, name)
+	})
+}
+
+func (o *Output) publish(data []byte, install func(temp, name string) error) error {
+	if o.stream != nil {
+		_, err := o.stream.Write(data)
+		return err
+	}
+	temp := fmt.Sprintf(".cordon-%x", rand.Uint64())
+	fd, err := unix.Openat(o.dir, temp, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o666)
+	if err != nil {
+		return describe(o.name, err)
+	}
+	defer func() { _ = unix.Unlinkat(o.dir, temp, 0) }()
+	file := os.NewFile(uintptr(fd), temp)
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = install(temp, path.Base(o.name))
+	}
+	if err != nil {
+		return describe(o.name, err)
+	}
+	return nil
+}

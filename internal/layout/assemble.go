@@ -1,0 +1,167 @@
+package layout
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/policy"
+)
+
+// maxMounts stays under the kernel's default of 100,000 for a namespace.
+const maxMounts = 50_000
+
+// assemble turns the grants and restrictions into mounts. It visits each path
+// that any of them names, parents first, and mounts there only if what shows
+// through from above is not already right.
+func (p *planner) assemble() error {
+	if g, shared := p.grants["/tmp"]; shared && g.writable && p.tmpSize() != "" {
+		return fmt.Errorf("%s cannot be enforced on the host's /tmp, which is shared (%s); drop one of the two", policy.TmpSize, g.origin)
+	}
+	placed := map[string]link.Mount{"/": {Op: link.Tmpfs}}
+	pins := p.pinsByTop()
+	var files, mounts []link.Mount
+	for _, name := range p.namedPaths() {
+		_, above, _ := nearest(placed, path.Dir(name))
+		mount, described, needed := p.mountAt(name, above)
+		if !needed {
+			continue
+		}
+		if mount.Path = name; above.Op == link.Tmpfs {
+			mount.Flags |= link.Create
+		}
+		if described.Path = name; described.Access != "" {
+			p.plan.Paths = append(p.plan.Paths, described)
+		}
+		if mount.Op == link.File {
+			files = append(files, mount)
+			continue
+		}
+		if placed[name] = mount; mount.Op == link.Bind && len(pins[name]) > 0 {
+			// The kernel refuses to rename a mount point even where it is covered.
+			// Covered, the pins add no mount boundary for rename(2) to trip on.
+			mounts = append(append(mounts, mount), pins[name]...)
+		}
+		mounts = append(mounts, mount)
+	}
+	if p.plan.Walls.Mounts = append(files, mounts...); len(mounts) > maxMounts {
+		return fmt.Errorf("the path rules match %d places, over the limit of %d; name their folders instead", len(mounts), maxMounts)
+	}
+	return nil
+}
+
+func (p *planner) namedPaths() []string {
+	names := slices.Collect(maps.Keys(p.grants))
+	names = slices.AppendSeq(names, maps.Keys(p.private))
+	names = slices.AppendSeq(names, maps.Keys(p.links))
+	names = slices.AppendSeq(names, maps.Keys(p.hidden))
+	names = slices.AppendSeq(names, maps.Keys(p.frozen))
+	names = append(names, p.reopened...)
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "/" })
+}
+
+// pinsByTop groups the pins by the writable grant that they lie in, deepest first.
+func (p *planner) pinsByTop() map[string][]link.Mount {
+	pins := map[string][]link.Mount{}
+	for _, name := range slices.Backward(parentsFirst(p.pins)) {
+		top := p.writableTop(name)
+		pins[top] = append(pins[top], link.Mount{Op: link.Pin, Path: name})
+	}
+	return pins
+}
+
+// mountAt decides what goes at name, given the mount that holds its parent.
+func (p *planner) mountAt(name string, above link.Mount) (mount link.Mount, described PathAccess, needed bool) {
+	hostShows := above.Op == link.Bind
+	_, granted, visible := nearest(p.grants, name)
+	by, hidden := covering(p.hidden, name)
+	if own, ok := p.private[name]; ok && !p.replacesOwn(name, hidden) {
+		return own, describeOwn(own), true
+	}
+	if target, isLink := p.links[name]; isLink {
+		return link.Mount{Op: link.Symlink, Source: target}, described, above.Op == link.Tmpfs && !p.holdsOthers(name)
+	}
+	if !visible {
+		return mount, described, false
+	}
+	mode, source := p.fs.Resolve(name).Mode, name
+	for _, restrictions := range []map[string]restriction{p.hidden, p.frozen} {
+		if r, ok := restrictions[name]; ok {
+			mode, source = r.mode, cmp.Or(r.source, name)
+		}
+	}
+	if g, ok := p.grants[name]; ok {
+		mode = g.mode
+	}
+	if hidden {
+		mount = link.Mount{Op: link.Tmpfs}
+		if !mode.IsDir() {
+			mount = link.Mount{Op: link.Copy, Flags: link.IsFile, Source: link.EmptyFile}
+		}
+		return mount, PathAccess{Access: accessHidden, Origin: by.origin}, hostShows
+	}
+	mount = link.Mount{Op: link.Bind, Flags: p.flagsFor(name, mode), Source: source}
+	described = PathAccess{Access: accessRead, Origin: granted.origin}
+	if frozen, isFrozen := covering(p.frozen, name); isFrozen && p.isWritable(name) {
+		described = PathAccess{Access: accessProtected, Origin: frozen.origin}
+	} else if p.isWritable(name) {
+		mount.Flags |= link.Writable
+		described.Access = accessWrite
+	}
+	const inherited = link.Writable | link.Device
+	return mount, described, !hostShows || mount.Flags&inherited != above.Flags&inherited
+}
+
+// replacesOwn reports whether the policy puts something else at one of the sandbox's own paths.
+func (p *planner) replacesOwn(name string, hidden bool) bool {
+	switch own := p.private[name]; {
+	case own.Op == link.Copy:
+		return hidden
+	case own.Op == link.Tmpfs:
+		_, granted := p.grants[name]
+		return granted && !hidden
+	}
+	return false
+}
+
+// holdsOthers reports whether a grant lies at or beneath one of the sandbox's own links.
+func (p *planner) holdsOthers(name string) bool {
+	for granted := range p.grants {
+		if policy.Within(granted, name) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *planner) flagsFor(name string, mode fs.FileMode) (flags link.Flags) {
+	if !mode.IsDir() {
+		flags |= link.IsFile
+	}
+	if _, named := p.grants[name]; named && policy.Within(name, "/dev") && !policy.Within(name, "/dev/shm") {
+		flags |= link.Device
+	}
+	if name == "/tmp" || name == "/dev/shm" {
+		flags |= p.tmpFlags()
+	}
+	return flags
+}
+
+func describeOwn(mount link.Mount) PathAccess {
+	switch {
+	case mount.Path == homeDir && mount.Op == link.Bind:
+		return PathAccess{Access: accessPrivate, Origin: "home, kept in " + mount.Source}
+	case mount.Op == link.Tmpfs:
+		return PathAccess{Access: accessPrivate, Origin: "dropped after the run"}
+	case mount.Op == link.Bind && mount.Flags&link.Writable != 0:
+		return PathAccess{Access: accessWrite, Origin: "mapped from " + mount.Source}
+	case mount.Op == link.Bind && mount.Flags&link.Device == 0:
+		return PathAccess{Access: accessRead, Origin: "mapped from " + mount.Source}
+	}
+	return PathAccess{}
+}

@@ -1,0 +1,130 @@
+// Package layout works out what a command sees: which of the host's paths,
+// with what access, and which variables. It only reads the host.
+package layout
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/config"
+	"github.com/cordon/cordon/internal/gitconfig"
+	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/policy"
+)
+
+// Plan is a policy applied to this host at this moment.
+type Plan struct {
+	Walls    link.Walls
+	Dir      string
+	Env      map[string]string
+	Paths    []PathAccess
+	Warnings []string
+	// Folders must be made on the host before the walls are built.
+	Folders []Folder
+}
+
+// Folder is a directory to make, by a path with no links in it.
+type Folder struct {
+	Path string
+	Mode uint32
+}
+
+// PathAccess tells a person what the command may do at a path, and why.
+type PathAccess struct{ Path, Access, Origin string }
+
+// The values of PathAccess.Access.
+const (
+	accessRead      = "read"
+	accessWrite     = "write"
+	accessPrivate   = "private"
+	accessProtected = "protected"
+	accessHidden    = "hidden"
+)
+
+// planner gathers the parts of a Plan. Its maps are keyed by real paths.
+type planner struct {
+	*config.Config
+	fs   hostfs.Resolver
+	plan Plan
+
+	grants  map[string]grant
+	private map[string]link.Mount // what exists only in the sandbox
+	hidden  map[string]restriction
+	frozen  map[string]restriction // read-only within a writable place
+	pins    map[string]bool
+	links   map[string]string
+	// reopened lists the exceptions of all restrictions.
+	reopened []string
+
+	gitDir  string // "" outside a repository
+	userGit gitconfig.Loader
+}
+
+// New plans a sandbox.
+func New(c *config.Config) (*Plan, error) {
+	p := newPlanner(c)
+	p.addPrivate()
+	p.grantWritable()
+	p.grantSystem()
+	p.grantToolchains()
+	p.grantListed(policy.Read, false)
+	p.addGitConfig()
+	for _, step := range []func() error{p.addHome, p.restrict, p.addMaps, p.assemble} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	p.setProxy()
+	p.setListed()
+	return &p.plan, nil
+}
+
+// Unconfined plans a run with no walls. Only the environment is cleaned.
+func Unconfined(c *config.Config) *Plan {
+	p := newPlanner(c)
+	p.pass("HOME", "TMPDIR")
+	p.pass(toolchainVariables()...)
+	p.setListed()
+	return &p.plan
+}
+
+func newPlanner(c *config.Config) *planner {
+	p := &planner{
+		Config:  c,
+		plan:    Plan{Dir: c.Host.Dir, Env: map[string]string{}},
+		grants:  map[string]grant{},
+		private: map[string]link.Mount{},
+		hidden:  map[string]restriction{},
+		frozen:  map[string]restriction{},
+		pins:    map[string]bool{},
+		links:   map[string]string{},
+	}
+	if !policy.Within(c.Host.Dir, c.Workspace) {
+		p.plan.Dir = c.Workspace
+	}
+	p.setBasics()
+	return p
+}
+
+func (p *planner) warn(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(p.plan.Warnings, warning) {
+		p.plan.Warnings = append(p.plan.Warnings, warning)
+	}
+}
+
+// nearest returns the value at name, or at its closest parent that has one.
+func nearest[T any](places map[string]T, name string) (at string, value T, found bool) {
+	for ; name != ""; name = name[:strings.LastIndexByte(name, '/')] {
+		if value, found = places[name]; found {
+			return name, value, true
+		}
+	}
+	value, found = places["/"]
+	return "/", value, found
+}
+
+// parentsFirst returns the paths in an order where a folder precedes its contents.
+func parentsFirst[T any](places map[string]T) []string { return slices.Sorted(maps.Keys(places)) }

@@ -1,0 +1,133 @@
+package layout
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/policy"
+)
+
+const (
+	// ownDir holds the files that exist only in a sandbox.
+	ownDir  = "/run/cordon"
+	homeDir = ownDir + "/home"
+	// homesDir is in the state directory. Its last name is the format's version.
+	homesDir = "homes/v1"
+)
+
+// InsideSandbox reports whether this process runs in a Cordon sandbox.
+func InsideSandbox() bool {
+	_, exists := hostfs.Owner(link.EmptyFile)
+	return exists
+}
+
+func (p *planner) addOwn(mount link.Mount) { p.private[mount.Path] = mount }
+
+func (p *planner) addPrivate() {
+	p.addOwn(link.Mount{Op: link.File, Path: link.EmptyFile})
+	proc := link.Mount{Op: link.Proc, Path: "/proc"}
+	// Much of /proc obeys user 0 with no capability, so root gets it read-only.
+	if os.Geteuid() != 0 {
+		proc.Flags = link.Writable
+	}
+	p.addOwn(proc)
+	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
+		p.addOwn(link.Mount{Op: link.Bind, Flags: link.Device | link.IsFile, Path: "/dev/" + name, Source: "/dev/" + name})
+	}
+	p.addOwn(link.Mount{Op: link.Devpts, Flags: link.Writable | link.Device, Path: "/dev/pts"})
+	for _, symlink := range []hostfs.Link{
+		{Path: "/dev/ptmx", Target: "pts/ptmx"}, {Path: "/dev/fd", Target: "/proc/self/fd"},
+		{Path: "/dev/stdin", Target: "fd/0"}, {Path: "/dev/stdout", Target: "fd/1"}, {Path: "/dev/stderr", Target: "fd/2"},
+		{Path: "/var/tmp", Target: "/tmp"},
+	} {
+		p.links[symlink.Path] = symlink.Target
+	}
+	for _, name := range []string{"/tmp", "/dev/shm"} {
+		p.addOwn(link.Mount{Op: link.Tmpfs, Flags: link.Writable | p.tmpFlags(), Path: name, Source: p.tmpSize()})
+	}
+	p.plan.Env["TMPDIR"] = "/tmp"
+}
+
+func (p *planner) tmpFlags() link.Flags {
+	if p.Policy.On(policy.TmpExec) {
+		return 0
+	}
+	return link.NoExec
+}
+
+func (p *planner) tmpSize() string {
+	if size := p.Policy.Limits().TmpSize; size > 0 {
+		return strconv.FormatInt(size, 10)
+	}
+	return ""
+}
+
+func (p *planner) addHome() error {
+	home := homeDir
+	switch p.Policy.Text(policy.Home) {
+	case "workspace":
+		home = p.Workspace
+	case "ephemeral":
+		p.addOwn(link.Mount{Op: link.Tmpfs, Flags: link.Writable, Path: home, Source: p.tmpSize()})
+	default:
+		if p.Host.StateDir() == "" {
+			return errors.New(`there is nowhere to keep a private home; set HOME or XDG_STATE_HOME, or set filesystem.home = "ephemeral"`)
+		}
+		place := p.fs.Resolve(path.Join(p.Host.StateDir(), homesDir, homeName(p.Workspace, p.Agent)))
+		if !place.Exists {
+			p.plan.Folders = append(p.plan.Folders, Folder{place.Path, 0o700})
+		}
+		p.addOwn(link.Mount{Op: link.Bind, Flags: link.Writable, Path: home, Source: place.Path})
+	}
+	p.plan.Env["HOME"] = home
+	p.addPasswd(home)
+	return nil
+}
+
+// homeName is where a workspace's home for one agent is kept. It is stored
+// state: changing it would orphan every home.
+func homeName(workspace, agent string) string {
+	sum := sha256.Sum256([]byte(workspace))
+	name := hex.EncodeToString(sum[:16]) + "/"
+	if agent == "" {
+		return name + "default"
+	}
+	return name + "agent-" + agent
+}
+
+// addPasswd gives the user's account the sandbox's home: Java and ssh look
+// there, not at HOME. It also covers accounts that come from a directory service.
+func (p *planner) addPasswd(home string) {
+	place := p.fs.Resolve("/etc/passwd")
+	data, err := hostfs.ReadFile(place.Path, 16<<20)
+	if err != nil || strings.ContainsAny(home, ":\n") {
+		return
+	}
+	uid := strconv.Itoa(os.Geteuid())
+	name := p.plan.Env["USER"]
+	if name == "" || strings.ContainsAny(name, ":\n") {
+		name = "user" + uid
+	}
+	own := []string{name, "x", uid, strconv.Itoa(os.Getegid()), "", home, "/bin/sh"}
+	var others []string
+	for line := range strings.Lines(string(data)) {
+		if fields := strings.Split(strings.TrimSpace(line), ":"); len(fields) == len(own) && fields[2] == uid {
+			own, fields[1], fields[5] = fields, "x", home
+		} else {
+			others = append(others, line)
+		}
+	}
+	p.plan.Env["USER"] = own[0]
+	p.addOwn(link.Mount{Op: link.File, Path: ownDir + "/passwd", Source: fmt.Sprintln(strings.Join(own, ":")) + strings.Join(others, "")})
+	if _, g, visible := nearest(p.grants, place.Path); visible && !g.writable {
+		p.addOwn(link.Mount{Op: link.Copy, Flags: link.IsFile, Path: place.Path, Source: ownDir + "/passwd"})
+	}
+}

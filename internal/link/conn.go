@@ -1,0 +1,122 @@
+package link
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"syscall"
+)
+
+// The most bytes that each end accepts in one message.
+const (
+	MaxToInit       = 64 << 20
+	MaxToSupervisor = 64 << 10
+)
+
+const (
+	headerSize = 4
+	maxFDs     = 8
+)
+
+// Conn is one end of a link. Any goroutine may send; one at a time may receive.
+type Conn struct {
+	file    *os.File
+	raw     syscall.RawConn
+	limit   uint32
+	sending sync.Mutex
+}
+
+// NewConn takes over a stream socket. limit bounds the messages that it receives.
+func NewConn(fd int, limit uint32) *Conn {
+	file := os.NewFile(uintptr(fd), "link")
+	raw, _ := file.SyscallConn() // fails only for a nil file
+	return &Conn{file: file, raw: raw, limit: limit}
+}
+
+// Close ends the link, also for a Receive that is waiting.
+func (c *Conn) Close() error {
+	_ = c.raw.Control(func(fd uintptr) { _ = syscall.Shutdown(int(fd), syscall.SHUT_RDWR) })
+	return c.file.Close()
+}
+
+// Send writes a message, with copies of some descriptors.
+func (c *Conn) Send(m *Message, fds ...int) error {
+	frame := m.appendTo(make([]byte, headerSize, 64))
+	binary.LittleEndian.PutUint32(frame, uint32(len(frame)-headerSize))
+	var rights []byte
+	if len(fds) > 0 {
+		rights = syscall.UnixRights(fds...)
+	}
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	var err error
+	closed := c.raw.Write(func(fd uintptr) bool {
+		for len(frame) > 0 {
+			var sent int
+			if sent, err = syscall.SendmsgN(int(fd), frame, rights, nil, sendFlags); err == nil {
+				frame, rights = frame[sent:], nil
+			} else if !errors.Is(err, syscall.EINTR) {
+				break
+			}
+		}
+		return !errors.Is(err, syscall.EAGAIN)
+	})
+	return errors.Join(closed, err)
+}
+
+// Receive reads a message. The caller owns the descriptors that came with it.
+func (c *Conn) Receive() (m *Message, fds []int, err error) {
+	var header [headerSize]byte
+	got, fds, err := c.receiveRights(header[:])
+	if err == nil {
+		_, err = io.ReadFull(c.file, header[got:])
+	}
+	if size := binary.LittleEndian.Uint32(header[:]); err == nil && size > c.limit {
+		err = fmt.Errorf("a message of %d bytes is over the link's limit of %d", size, c.limit)
+	} else if err == nil {
+		body := make([]byte, size)
+		if _, err = io.ReadFull(c.file, body); err == nil {
+			m, err = decode(body)
+		}
+	}
+	if err != nil {
+		CloseAll(fds)
+		return nil, nil, err
+	}
+	return m, fds, nil
+}
+
+func (c *Conn) receiveRights(buffer []byte) (got int, fds []int, err error) {
+	control := make([]byte, syscall.CmsgSpace(4*maxFDs))
+	var controlSize int
+	closed := c.raw.Read(func(fd uintptr) bool {
+		for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
+			got, controlSize, _, _, err = syscall.Recvmsg(int(fd), buffer, control, receiveFlags)
+		}
+		return !errors.Is(err, syscall.EAGAIN)
+	})
+	if err = errors.Join(closed, err); err != nil {
+		return 0, nil, err
+	}
+	messages, err := syscall.ParseSocketControlMessage(control[:controlSize])
+	for i := range messages {
+		rights, _ := syscall.ParseUnixRights(&messages[i])
+		fds = append(fds, rights...)
+	}
+	if receiveFlags == 0 {
+		for _, fd := range fds {
+			syscall.CloseOnExec(fd)
+		}
+	}
+	return got, fds, err
+}
+
+// CloseAll closes descriptors that were received and are not wanted.
+func CloseAll(fds []int) {
+	for _, fd := range fds {
+		_ = syscall.Close(fd)
+	}
+}

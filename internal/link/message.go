@@ -1,0 +1,142 @@
+// Package link is the protocol between the supervisor and init. Both ends are
+// the same binary, so it has no versions.
+package link
+
+// InitName is the argv[0] that makes the binary act as init.
+const InitName = "cordon-init"
+
+// Walled and Bare are init's one argument: whether it is in fresh namespaces.
+const (
+	Walled = "walled"
+	Bare   = "bare"
+)
+
+// EmptyFile is in every sandbox. It is what a hidden file shows.
+const EmptyFile = "/run/cordon/empty"
+
+// InitFD is the descriptor of the link in init.
+const InitFD = 3
+
+// Kind says what a message is.
+type Kind uint8
+
+// From the supervisor.
+const (
+	// Build carries Walls.
+	Build Kind = iota + 1
+	// Exec carries Command, with a descriptor for each stream that is not a
+	// terminal, then one cgroup.procs file for each cgroup to join.
+	Exec
+	// SignalProcess and SignalGroup carry a signal in Number.
+	SignalProcess
+	SignalGroup
+	// Resume continues the command: in the pty's foreground if Number is 1.
+	Resume
+)
+
+// From init.
+const (
+	// Listening carries the proxy's listening socket.
+	Listening Kind = iota + 32
+	// Terminal carries the pty's master. The command starts on the next Resume.
+	Terminal
+	Started
+	// Stopped carries the signal that stopped the command in Number.
+	Stopped
+	// Limited names the limit that was hit in Text.
+	Limited
+	// Exited carries the exit code in Number, and any signal in Signal.
+	// Nothing else in the sandbox is alive by then.
+	Exited
+	// Failed carries one of the Fail values in Number, and the cause in Text.
+	Failed
+)
+
+// Why a command did not start.
+const (
+	// FailHost: this host cannot make the backend's walls, whatever the policy.
+	FailHost = iota + 1
+	FailSetup
+	FailNotFound
+	FailNotExecutable
+)
+
+// Names of limits, as Limited carries them.
+const (
+	LimitMemory  = "memory"
+	LimitPids    = "pids"
+	LimitTmpSize = "tmp-size"
+	LimitTimeout = "timeout"
+)
+
+// Message is one unit on the link.
+type Message struct {
+	Kind    Kind
+	Number  int64
+	Signal  int64
+	Text    string
+	Walls   Walls
+	Command Command
+}
+
+// Walls is the file tree and the listener that init sets up.
+type Walls struct {
+	Mounts    []Mount
+	ProxyPort int64
+}
+
+// Op is what a Mount puts at its path.
+type Op uint8
+
+// The mount operations.
+const (
+	Bind    Op = iota // the host's Source, a path with no links in it
+	Tmpfs             // Source holds its size in bytes, or is empty
+	Symlink           // Source is the target
+	File              // Source is the content
+	Copy              // the sandbox's own Source, read-only
+	Pin               // keeps Path from being renamed or removed
+	Proc
+	Devpts
+)
+
+// Flags qualify a Mount.
+type Flags uint8
+
+// The mount flags.
+const (
+	Writable Flags = 1 << iota
+	NoExec
+	Device
+	IsFile
+	// Create means that Path lies on one of the sandbox's own file systems,
+	// where init makes it. Init never makes a path on the host's.
+	Create
+)
+
+// Mount is one step in building the file tree.
+type Mount struct {
+	Op     Op
+	Flags  Flags
+	Path   string
+	Source string
+}
+
+// Command is what init runs.
+type Command struct {
+	Argv, Env []string
+	Dir       string
+	// Terminals has bit n set where descriptor n is to be the pty.
+	Terminals int64
+	Limits    Limits
+}
+
+// Limits are those that init enforces. Zero means none.
+type Limits struct {
+	NoFile      int64
+	Processes   int64 // by RLIMIT_NPROC and the watchdog
+	Memory      int64 // by the watchdog
+	Cores       int64 // by CPU affinity
+	TmpSize     int64 // the mount enforces it; init only reports it
+	TimeoutNano int64
+}

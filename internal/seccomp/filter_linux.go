@@ -1,0 +1,158 @@
+// Package seccomp holds the system call allowlist, and compiles it to BPF.
+package seccomp
+
+import (
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Filter is a set of rules. A call that it does not name gets ENOSYS, which
+// programs take for an old kernel and work around.
+type Filter struct {
+	allowed  []uint32
+	refusals []refusal
+}
+
+// refusal answers an allowed call with errno when all its conditions hold.
+type refusal struct {
+	call  uint32
+	errno unix.Errno
+	when  []condition
+}
+
+// condition tests 32 bits of an argument. The kernel ignores the high half of
+// an int, so a test of all 64 could be dodged.
+type condition struct {
+	arg    uint32
+	high   bool
+	mask   uint32 // 0 for every bit
+	oneOf  []uint32
+	negate bool
+}
+
+func is(arg uint32, values ...uint32) condition { return condition{arg: arg, oneOf: values} }
+
+func isNot(arg uint32, values ...uint32) condition {
+	return condition{arg: arg, oneOf: values, negate: true}
+}
+
+func hasAny(arg, bits uint32) condition {
+	return condition{arg: arg, mask: bits, oneOf: []uint32{0}, negate: true}
+}
+
+// Install confines the calling thread and what it starts. With allThreads it
+// confines the whole process.
+func (f Filter) Install(allThreads bool) error {
+	code := f.compile()
+	program := unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
+	var flags uintptr
+	if allThreads {
+		flags = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
+	}
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+// Offsets in struct seccomp_data. Both architectures are little-endian.
+const (
+	offsetCall = 0
+	offsetArch = 4
+	offsetArgs = 16
+)
+
+type code = []unix.SockFilter
+
+func load(offset uint32) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
+}
+
+func answer(action uint32) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: action}
+}
+
+func jump(test uint16, value uint32, ifTrue, ifFalse int) unix.SockFilter {
+	if max(ifTrue, ifFalse) > 255 {
+		panic("seccomp: the rules have outgrown BPF's jump range")
+	}
+	return unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jt: uint8(ifTrue), Jf: uint8(ifFalse)}
+}
+
+// span is a run of call numbers, from first on, that get the same code.
+type span struct {
+	first uint32
+	body  code
+}
+
+func (f Filter) compile() code {
+	head := code{
+		load(offsetArch),
+		jump(unix.BPF_JEQ, auditArch, 1, 0),
+		answer(unix.SECCOMP_RET_KILL_PROCESS), // another ABI numbers its calls differently
+		load(offsetCall),
+	}
+	return append(head, search(f.spans())...)
+}
+
+func (f Filter) spans() []span {
+	allow, unknown := code{answer(unix.SECCOMP_RET_ALLOW)}, code{answer(unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS))}
+	bodies := make([]code, slices.Max(f.allowed)+2)
+	for _, call := range f.allowed {
+		bodies[call] = allow
+	}
+	for _, r := range slices.Backward(f.refusals) {
+		bodies[r.call] = append(r.compile(), bodies[r.call]...)
+	}
+	var spans []span
+	for call, body := range bodies {
+		if body == nil {
+			body = unknown
+		}
+		if call == 0 || !slices.Equal(body, spans[len(spans)-1].body) {
+			spans = append(spans, span{uint32(call), body})
+		}
+	}
+	return spans
+}
+
+// search is a binary search on the call number.
+func search(spans []span) code {
+	if len(spans) == 1 {
+		return spans[0].body
+	}
+	middle := len(spans) / 2
+	below := search(spans[:middle])
+	return slices.Concat(code{jump(unix.BPF_JGE, spans[middle].first, len(below), 0)}, below, search(spans[middle:]))
+}
+
+// compile returns code that answers, or else runs off its end.
+func (r refusal) compile() code {
+	rest := code{answer(unix.SECCOMP_RET_ERRNO | uint32(r.errno))}
+	for _, c := range slices.Backward(r.when) {
+		offset := offsetArgs + 8*c.arg
+		if c.high {
+			offset += 4
+		}
+		test := code{load(offset)}
+		if c.mask != 0 {
+			test = append(test, unix.SockFilter{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: c.mask})
+		}
+		for i, value := range c.oneOf {
+			ifEqual, ifNot := len(c.oneOf)-1-i, 0
+			if c.negate {
+				ifEqual += len(rest)
+			} else if ifEqual == 0 {
+				ifNot = len(rest)
+			}
+			test = append(test, jump(unix.BPF_JEQ, value, ifEqual, ifNot))
+		}
+		rest = append(test, rest...)
+	}
+	return rest
+}

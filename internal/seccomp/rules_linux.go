@@ -1,0 +1,56 @@
+package seccomp
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+const newNamespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
+	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
+
+// Values for personality(2).
+const (
+	personaLinux       = 0
+	personaNoRandomize = 0x0040000
+	personaQuery       = 0xffffffff
+)
+
+// Base returns the rules that hold for every process in a sandbox.
+func Base() Filter {
+	return Filter{slices.Concat(commonCalls, archCalls), []refusal{
+		// A new user namespace would bring back every capability.
+		{unix.SYS_CLONE, unix.EPERM, []condition{hasAny(0, newNamespaces)}},
+		{unix.SYS_UNSHARE, unix.EPERM, []condition{hasAny(0, newNamespaces|unix.CLONE_NEWTIME)}},
+		// These type into a terminal, or load kernel code for it.
+		{unix.SYS_IOCTL, unix.EPERM, []condition{is(1, unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD)}},
+		// Other families are kernel attack surface, and vsock ignores network namespaces.
+		{unix.SYS_SOCKET, unix.EAFNOSUPPORT, []condition{isNot(0, unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK)}},
+		{unix.SYS_SOCKET, unix.EPROTONOSUPPORT, []condition{is(0, unix.AF_NETLINK), isNot(2, unix.NETLINK_ROUTE, unix.NETLINK_SOCK_DIAG)}},
+		{unix.SYS_SOCKETPAIR, unix.EAFNOSUPPORT, []condition{isNot(0, unix.AF_UNIX)}},
+		// Debuggers switch off address randomisation; no other persona is needed.
+		{unix.SYS_PERSONALITY, unix.EPERM, []condition{isNot(0, personaLinux, personaNoRandomize, personaQuery)}},
+	}}
+}
+
+// Options name the limits that need the filter's help.
+type Options struct{ PinnedCores, WatchedMemory bool }
+
+// Command returns the rules for the command.
+func Command(options Options) Filter {
+	f := Base()
+	// The kernel lets a process set the limits of any other with its user ID,
+	// and so of init, through any of init's threads.
+	f.refusals = append(f.refusals,
+		refusal{unix.SYS_PRLIMIT64, unix.EPERM, []condition{isNot(0, 0), isNot(2, 0)}},
+		refusal{unix.SYS_PRLIMIT64, unix.EPERM, []condition{isNot(0, 0), {arg: 2, high: true, oneOf: []uint32{0}, negate: true}}})
+	if options.PinnedCores {
+		// Success with no effect: some runtimes abort if they cannot place a thread.
+		f.refusals = append(f.refusals, refusal{call: unix.SYS_SCHED_SETAFFINITY})
+	}
+	if options.WatchedMemory {
+		// The watchdog cannot see a memfd's pages. Programs fall back on /dev/shm, which it can.
+		f.refusals = append(f.refusals, refusal{call: unix.SYS_MEMFD_CREATE, errno: unix.ENOSYS})
+	}
+	return f
+}

@@ -1,0 +1,98 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+
+	"github.com/cordon/cordon/internal/backend"
+	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/layout"
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/printable"
+)
+
+// The exit statuses of a command that did not start.
+const (
+	Unavailable = 125
+	Refused     = 126
+	NotFound    = 127
+)
+
+// Failure says why a command did not run.
+type Failure struct {
+	Status int
+	Err    error
+}
+
+func (f *Failure) Error() string { return f.Err.Error() }
+
+func (f *Failure) Unwrap() error { return f.Err }
+
+func asFailure(err error) error {
+	if _, ok := errors.AsType[*Failure](err); ok {
+		return err
+	}
+	return &Failure{Unavailable, err}
+}
+
+// errHost marks a backend that cannot work on this host, whatever the policy.
+var errHost = errors.New("no sandbox can be made")
+
+func hostFailure(b backend.Backend, cause error) error {
+	switch {
+	case b.Name() == policy.None:
+		return cause
+	case layout.InsideSandbox():
+		return errors.New("this is already a Cordon sandbox, and sandboxes do not nest; run the command directly")
+	case errors.Is(cause, syscall.EAGAIN), errors.Is(cause, syscall.ENOMEM), errors.Is(cause, syscall.EMFILE), errors.Is(cause, syscall.ENFILE):
+		// Another sandbox can bring this about, so it must not lead to the fallback.
+		return fmt.Errorf("the host is out of processes, memory or descriptors (%w); try again", cause)
+	}
+	return fmt.Errorf("%w: %w", errHost, b.Diagnose(cause))
+}
+
+func isHangUp(err error) bool {
+	return errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET)
+}
+
+func (r *Run) startResult(message *link.Message) error {
+	if message.Kind == link.Started {
+		return nil
+	}
+	cause := errors.New(message.Text)
+	switch message.Number {
+	case link.FailHost:
+		return hostFailure(r.backend, cause)
+	case link.FailNotExecutable:
+		return &Failure{Refused, cause}
+	case link.FailNotFound:
+		if place := hostfs.Resolve(r.Config.Host.Abs(r.Argv[0])); strings.Contains(r.Argv[0], "/") && place.Exists && r.walled() {
+			cause = fmt.Errorf("%w in the sandbox; show it with --read %s", cause, printable.ShellWord(place.Path))
+		}
+		return &Failure{NotFound, cause}
+	}
+	return cause
+}
+
+// checkEnforceable refuses a policy that restricts in a way that nothing here
+// enforces. A grant that cannot be given is only a warning.
+func checkEnforceable(p *policy.Policy) (warnings []string, err error) {
+	warned := map[policy.Key]bool{}
+	for entry := range p.All() {
+		switch key := entry.Key; {
+		case warned[key] || entry.Inert():
+		case !key.Enforced() && !key.Grants():
+			return warnings, &Failure{Unavailable, fmt.Errorf("%s: this version of Cordon cannot enforce %s; remove it to run without", entry.Origin, key)}
+		case !key.Enforced():
+			warned[key] = true
+			warnings = append(warnings, fmt.Sprintf("%s: this version of Cordon does not grant %s; it has no effect", entry.Origin, key))
+		case !p.Walled() && entry.NeedsWalls() && key != policy.Backend && !key.IsLimit():
+			warned[key] = true
+			warnings = append(warnings, fmt.Sprintf("%s: %s is not in force, as the sandbox is disabled", entry.Origin, key))
+		}
+	}
+	return warnings, nil
+}

@@ -1,0 +1,80 @@
+package supervisor
+
+import (
+	"errors"
+
+	"github.com/cordon/cordon/internal/backend"
+	"github.com/cordon/cordon/internal/config"
+	"github.com/cordon/cordon/internal/layout"
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/policy"
+)
+
+// Inspection is what a run would get on this host.
+type Inspection struct {
+	Backend    string
+	Mechanisms []Mechanism
+	Plan       *layout.Plan // nil if none can be made
+	Warnings   []string
+	// Problems are why a run would not start.
+	Problems []error
+}
+
+// Inspect takes the steps of Start that have no effect on the host.
+func Inspect(c *config.Config) *Inspection {
+	in := &Inspection{Backend: c.Policy.Text(policy.Backend)}
+	note := func(err error) {
+		if err != nil {
+			in.Problems = append(in.Problems, err)
+		}
+	}
+	warnings, err := checkEnforceable(c.Policy)
+	in.Warnings = append(c.Policy.Warnings(), warnings...)
+	note(err)
+	chosen, err := backend.Choose(c.Policy)
+	mayFallBack := err != nil
+	if err == nil {
+		err = probe(chosen)
+		mayFallBack = errors.Is(err, errHost)
+	}
+	if mayFallBack && c.Policy.On(policy.Fallback) {
+		in.Warnings = append(in.Warnings, fallbackWarning(c.Policy, err))
+		chosen, err = backend.None(), nil
+	}
+	if note(err); chosen != nil {
+		in.Backend = chosen.Name()
+		for _, how := range chosen.Describe() {
+			in.Mechanisms = append(in.Mechanisms, Mechanism{"walls", how})
+		}
+	}
+	walled := in.Backend != policy.None
+	if walled {
+		in.Mechanisms = append(in.Mechanisms, Mechanism{"protected paths", "read-only mounts on those listed; no write guard, so one that does not exist yet can be created"})
+	}
+	in.Mechanisms = append(in.Mechanisms, limitMechanisms(c, walled)...)
+	_, err = planLimits(c, walled)
+	note(err)
+	if in.Plan, err = planFor(c, walled); err == nil {
+		in.Warnings = append(in.Warnings, in.Plan.Warnings...)
+	}
+	note(err)
+	return in
+}
+
+// probe starts an init, and ends it once it has shown that the host allows walls.
+func probe(b backend.Backend) error {
+	if b.Name() == policy.None {
+		return nil
+	}
+	init, err := b.Start()
+	if err != nil {
+		return hostFailure(b, err)
+	}
+	defer init.End()
+	_ = init.Link.Send(&link.Message{Kind: link.Build})
+	message, fds, err := init.Link.Receive()
+	if link.CloseAll(fds); err == nil && message.Kind == link.Failed {
+		return hostFailure(b, errors.New(message.Text))
+	}
+	return err
+}

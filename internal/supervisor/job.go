@@ -1,0 +1,142 @@
+package supervisor
+
+import (
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/sigaction"
+)
+
+// job makes the command behave as a job of the caller's shell, though it is in
+// a session of its own.
+type job struct {
+	signals chan os.Signal
+
+	mu sync.Mutex // guards the rest, and the terminal
+	// stopAsked is true from a SIGTSTP to this process until the command stops.
+	stopAsked bool
+	finished  bool
+}
+
+var relayed = []os.Signal{
+	syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT,
+	syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGTSTP,
+}
+
+func (r *Run) catchSignals() {
+	if !r.Foreground && r.terminal == nil {
+		return
+	}
+	caught := []os.Signal{syscall.SIGWINCH, syscall.SIGCONT}
+	for _, s := range relayed {
+		// One that is ignored, as under nohup, is ignored by the command too.
+		if r.Foreground && !signal.Ignored(s) {
+			caught = append(caught, s)
+		}
+	}
+	r.job.signals = make(chan os.Signal, 32)
+	signal.Notify(r.job.signals, caught...)
+}
+
+func (r *Run) releaseSignals() {
+	if r.job.signals != nil {
+		signal.Stop(r.job.signals)
+		close(r.job.signals)
+	}
+}
+
+func (r *Run) relaySignals() {
+	if r.job.signals == nil {
+		return
+	}
+	go func() {
+		for s := range r.job.signals {
+			if number, ok := s.(syscall.Signal); ok {
+				r.relay(number)
+			}
+		}
+	}()
+}
+
+func (r *Run) relay(s syscall.Signal) {
+	r.job.mu.Lock()
+	defer r.job.mu.Unlock()
+	if r.job.finished {
+		return
+	}
+	// A terminal sends its signals to the whole job; kill(1) names one process.
+	kind := link.SignalGroup
+	switch s {
+	case syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM:
+		kind = link.SignalProcess
+	case syscall.SIGTSTP:
+		r.job.stopAsked = true
+	case syscall.SIGCONT:
+		r.resume()
+		return
+	case syscall.SIGWINCH:
+		if r.terminal != nil {
+			if r.terminal.Resize(); r.terminal.Taken() {
+				return // the pty sends its own
+			}
+		}
+	default:
+	}
+	_ = r.init.Link.Send(&link.Message{Kind: kind, Number: int64(s)})
+}
+
+// resume continues the command, in the foreground of its pty if this process
+// has the real terminal.
+func (r *Run) resume() {
+	message := &link.Message{Kind: link.Resume}
+	if r.terminal != nil {
+		if r.terminal.Resize(); r.terminal.Take() {
+			message.Number = 1
+		}
+	}
+	_ = r.init.Link.Send(message)
+}
+
+// commandStopped stops this process too, so that the shell gets its prompt back.
+func (r *Run) commandStopped(s syscall.Signal) {
+	r.job.mu.Lock()
+	defer r.job.mu.Unlock()
+	asked := r.job.stopAsked
+	r.job.stopAsked = false
+	wantsTerminal := r.terminal != nil && (s == syscall.SIGTTIN || s == syscall.SIGTTOU)
+	// The rest of the caller's job stops only on the user's word, never the command's.
+	typed := r.terminal != nil && r.terminal.Typed(syscall.SIGTSTP)
+	switch {
+	case wantsTerminal:
+		if r.terminal.Wanted = true; r.terminal.Take() {
+			r.resume()
+			return
+		}
+	case asked || typed || (r.Foreground && r.terminal != nil):
+		s = syscall.SIGTSTP
+	default:
+		return
+	}
+	if r.terminal != nil {
+		r.terminal.Release()
+	}
+	sigaction.Raise(s, typed)
+	// With no shell to continue it, the kernel does not stop a process. A
+	// command that still cannot have the terminal would then spin.
+	if wantsTerminal && !r.terminal.Take() {
+		time.Sleep(100 * time.Millisecond)
+	}
+	r.resume()
+}
+
+// finishJob ends job control, and reports whether Ctrl-C on a raw terminal ended the command.
+func (r *Run) finishJob(ending syscall.Signal) (interrupted bool) {
+	r.job.mu.Lock()
+	defer r.job.mu.Unlock()
+	r.job.finished = true
+	return ending == syscall.SIGINT && r.terminal != nil && r.terminal.Typed(syscall.SIGINT)
+}

@@ -1,0 +1,93 @@
+package supervisor
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"runtime"
+
+	"github.com/cordon/cordon/internal/cgroup"
+	"github.com/cordon/cordon/internal/config"
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/policy"
+)
+
+// limitPlan says what enforces each limit.
+type limitPlan struct {
+	site   *cgroup.Site // nil unless a limit could use one
+	byInit link.Limits
+}
+
+func findSite(c *config.Config) *cgroup.Site {
+	return cgroup.Find(c.Host.PathVariable("XDG_RUNTIME_DIR", ""))
+}
+
+func planLimits(c *config.Config, walled bool) (limitPlan, error) {
+	limits := c.Policy.Limits()
+	plan := limitPlan{byInit: link.Limits{NoFile: limits.NoFile, TmpSize: limits.TmpSize, TimeoutNano: int64(limits.Timeout)}}
+	if limits.Memory > 0 || limits.CPUs > 0 || limits.Pids > 0 {
+		plan.site = findSite(c)
+		if !plan.site.Has(cgroup.Memory) {
+			plan.byInit.Memory = limits.Memory
+		}
+		if !plan.site.Has(cgroup.Pids) {
+			plan.byInit.Processes = limits.Pids
+		}
+		if !plan.site.Has(cgroup.CPU) {
+			plan.byInit.Cores = int64(math.Ceil(limits.CPUs))
+		}
+	}
+	unenforceable := func(key policy.Key, fix string) (limitPlan, error) {
+		return plan, fmt.Errorf("%s: %s = %s cannot be enforced %s", c.Policy.Origin(key), key, c.Policy.Text(key), fix)
+	}
+	const noWalls = "with no sandbox; switch the sandbox on, or drop the limit"
+	switch in := plan.byInit; {
+	case !walled && in.Memory > 0:
+		return unenforceable(policy.Memory, noWalls)
+	case !walled && in.Processes > 0:
+		return unenforceable(policy.Pids, noWalls)
+	case !walled && in.Cores > 0:
+		return unenforceable(policy.CPUs, noWalls)
+	case !walled && in.TmpSize > 0:
+		return unenforceable(policy.TmpSize, noWalls)
+	case in.Cores > 0 && float64(in.Cores) != limits.CPUs && limits.CPUs < float64(runtime.NumCPU()):
+		return unenforceable(policy.CPUs, "without a cgroup that has the cpu controller; use a whole number, or run in a systemd user session")
+	}
+	return plan, nil
+}
+
+// Mechanism says how one limit is enforced here, or would be.
+type Mechanism struct{ Key, How string }
+
+func limitMechanisms(c *config.Config, walled bool) []Mechanism {
+	site := findSite(c)
+	choose := func(controller, otherwise string) string {
+		if site.Has(controller) {
+			return site.Kind
+		} else if !walled {
+			return "not available"
+		}
+		return otherwise
+	}
+	pids := "rlimit (RLIMIT_NPROC)"
+	if os.Geteuid() == 0 {
+		pids = "watchdog in init"
+	}
+	return []Mechanism{
+		{policy.Memory.String(), choose(cgroup.Memory, "watchdog in init")},
+		{policy.CPUs.String(), choose(cgroup.CPU, "CPU affinity, in whole cores")},
+		{policy.Pids.String(), choose(cgroup.Pids, pids)},
+		{policy.NoFile.String(), "rlimit (RLIMIT_NOFILE)"},
+		{policy.TmpSize.String(), choose("", "the size of the tmpfs")},
+		{policy.Timeout.String(), "watchdog in init"},
+	}
+}
+
+// limitBlock describes a limit that was hit. name comes from inside.
+func limitBlock(p *policy.Policy, name string) (Block, bool) {
+	key, known := map[string]policy.Key{
+		link.LimitMemory: policy.Memory, link.LimitPids: policy.Pids,
+		link.LimitTmpSize: policy.TmpSize, link.LimitTimeout: policy.Timeout,
+	}[name]
+	return Block{"limit", name + " reached " + p.Text(key), "raise it with --" + name}, known
+}

@@ -1,0 +1,98 @@
+package supervisor
+
+import (
+	"errors"
+	"syscall"
+	"time"
+
+	"github.com/cordon/cordon/internal/cgroup"
+	"github.com/cordon/cordon/internal/link"
+)
+
+// Result is how a run ended.
+type Result struct {
+	ExitCode int
+	Backend  string
+	Blocks   []Block
+	// Interrupted means that Ctrl-C ended the command, and reached nothing else.
+	Interrupted bool
+	// Err is set if the sandbox itself was lost.
+	Err error
+}
+
+// Signal sends a signal to the command's first process.
+func (r *Run) Signal(signal syscall.Signal) error {
+	return r.init.Link.Send(&link.Message{Kind: link.SignalProcess, Number: int64(signal)})
+}
+
+// Wait returns once nothing that the command started is left.
+func (r *Run) Wait() Result {
+	<-r.done
+	return r.result
+}
+
+// supervise reads the link. All that comes over it now is untrusted.
+func (r *Run) supervise() {
+	defer close(r.done)
+	stopWatching := r.watchCgroup()
+	r.relaySignals()
+	r.result = Result{ExitCode: Unavailable, Backend: r.backend.Name()}
+	for exited := false; !exited; {
+		message, fds, err := r.init.Link.Receive()
+		if err != nil {
+			r.result.Err = &Failure{Unavailable, errors.New("the sandbox's init was killed, and the command with it")}
+			break
+		}
+		link.CloseAll(fds)
+		switch message.Kind {
+		case link.Stopped:
+			r.commandStopped(syscall.Signal(message.Number))
+		case link.Limited:
+			r.limited(message.Text)
+		case link.Exited:
+			exited, r.result.ExitCode = true, int(uint8(message.Number))
+			r.result.Interrupted = r.finishJob(syscall.Signal(message.Signal))
+		default:
+		}
+	}
+	r.finishJob(0)
+	stopWatching()
+	r.cleanUp()
+	r.result.Blocks = r.blocks.close()
+}
+
+func (r *Run) limited(name string) {
+	if block, known := limitBlock(r.Config.Policy, name); known {
+		r.blocks.add(block)
+	}
+}
+
+// watchCgroup reports the limits that the kernel enforces, until stop is called.
+func (r *Run) watchCgroup() (stop func()) {
+	if r.group == nil {
+		return func() {}
+	}
+	check := func() {
+		if r.group.Hit(cgroup.Memory) {
+			r.limited(link.LimitMemory)
+		}
+		if r.group.Hit(cgroup.Pids) {
+			r.limited(link.LimitPids)
+		}
+	}
+	ticker, stopped := time.NewTicker(250*time.Millisecond), make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-ticker.C:
+				check()
+			case <-stopped:
+				return
+			}
+		}
+	}()
+	return func() {
+		close(stopped)
+		check()
+	}
+}

@@ -1,0 +1,228 @@
+// Package supervisor runs one command from the host's side: it starts init,
+// serves the gateway, relays signals and the terminal, and collects the result.
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"slices"
+
+	"github.com/cordon/cordon/internal/backend"
+	"github.com/cordon/cordon/internal/backend/initproc"
+	"github.com/cordon/cordon/internal/cgroup"
+	"github.com/cordon/cordon/internal/config"
+	"github.com/cordon/cordon/internal/gateway"
+	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/layout"
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/terminal"
+)
+
+// Request is a command to run.
+type Request struct {
+	Config  *config.Config
+	Argv    []string
+	Env     map[string]string // added to the policy's
+	Dir     string            // "" for the config's
+	Streams [3]int
+	// Foreground makes this process stand in for the command: it relays the
+	// signals that it gets, and stops when the command stops.
+	Foreground bool
+	OnBlock    func(Block)
+	OnWarning  func(string)
+}
+
+// Run is a command that has been started.
+type Run struct {
+	Request
+	backend     backend.Backend
+	init        *initproc.Process
+	group       *cgroup.Group
+	terminal    *terminal.Terminal
+	stopGateway context.CancelFunc
+	blocks      blockLog
+	job         job
+
+	done   chan struct{}
+	result Result
+}
+
+// Start returns once the command is running. Its errors are *Failure.
+func Start(request Request) (*Run, error) {
+	p := request.Config.Policy
+	warnings, err := checkEnforceable(p)
+	for _, warning := range append(p.Warnings(), warnings...) {
+		request.OnWarning(warning)
+	}
+	if err != nil {
+		return nil, err
+	}
+	chosen, err := backend.Choose(p)
+	if err == nil {
+		var run *Run
+		if run, err = start(request, chosen); !errors.Is(err, errHost) {
+			return run, err
+		}
+	}
+	// Only the host's lack may lead here. Were it any failure, a workspace
+	// could cause one to be rid of the walls.
+	if !p.On(policy.Fallback) {
+		return nil, &Failure{Unavailable, err}
+	}
+	request.OnWarning(fallbackWarning(p, err))
+	return start(request, backend.None())
+}
+
+func fallbackWarning(p *policy.Policy, cause error) string {
+	return fmt.Sprintf("running unconfined, with NO sandbox, as fallback = true (%s) allows: %v", p.Origin(policy.Fallback), cause)
+}
+
+func planFor(c *config.Config, walled bool) (*layout.Plan, error) {
+	if !walled {
+		return layout.Unconfined(c), nil
+	}
+	return layout.New(c)
+}
+
+func start(request Request, chosen backend.Backend) (*Run, error) {
+	r := &Run{Request: request, backend: chosen, terminal: terminal.Find(request.Streams), done: make(chan struct{})}
+	r.blocks = blockLog{notify: request.OnBlock, extraHint: request.Config.Policy.Hint()}
+	if err := r.launch(); err != nil {
+		r.cleanUp()
+		return nil, asFailure(err)
+	}
+	go r.supervise()
+	return r, nil
+}
+
+func (r *Run) walled() bool { return r.backend.Name() != policy.None }
+
+func (r *Run) launch() error {
+	// Making namespaces and planning the mounts each take a while, and neither needs the other.
+	started := make(chan error, 1)
+	go func() {
+		var err error
+		r.init, err = r.backend.Start()
+		started <- err
+	}()
+	plan, planErr := r.plan()
+	if err := <-started; err != nil {
+		return hostFailure(r.backend, err)
+	}
+	if planErr != nil {
+		return planErr
+	}
+	if r.walled() {
+		// If init has failed already, its reason is waiting on the link.
+		_ = r.init.Link.Send(&link.Message{Kind: link.Build, Walls: plan.Walls})
+	}
+	if err := r.sendCommand(plan); err != nil {
+		return err
+	}
+	r.catchSignals()
+	return r.awaitStart()
+}
+
+func (r *Run) plan() (*layout.Plan, error) {
+	plan, err := planFor(r.Config, r.walled())
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range plan.Warnings {
+		r.OnWarning(warning)
+	}
+	for _, folder := range plan.Folders {
+		if err := hostfs.MakeDir(folder.Path, folder.Mode); err != nil {
+			return nil, fmt.Errorf("cannot make %w; private homes go where XDG_STATE_HOME says", err)
+		}
+	}
+	return plan, nil
+}
+
+func (r *Run) sendCommand(plan *layout.Plan) error {
+	limits, err := planLimits(r.Config, r.walled())
+	if err != nil {
+		return err
+	}
+	command := link.Command{Argv: r.Argv, Dir: plan.Dir, Limits: limits.byInit}
+	if r.Dir != "" {
+		command.Dir = r.Dir
+	}
+	maps.Copy(plan.Env, r.Env)
+	for _, name := range slices.Sorted(maps.Keys(plan.Env)) {
+		command.Env = append(command.Env, name+"="+plan.Env[name])
+	}
+	if r.terminal != nil {
+		command.Terminals = r.terminal.Streams
+	}
+	var fds []int
+	for i, fd := range r.Streams {
+		if command.Terminals&(1<<i) == 0 {
+			fds = append(fds, fd)
+		}
+	}
+	if limits.site != nil {
+		if r.group, err = limits.site.Create(r.init.Pid, r.Config.Policy.Limits()); err != nil {
+			return fmt.Errorf("cannot enforce the limits by %s: %w", limits.site.Kind, err)
+		}
+		fds = append(fds, r.group.Procs...)
+	}
+	if err := r.init.Link.Send(&link.Message{Kind: link.Exec, Command: command}, fds...); err != nil && !isHangUp(err) {
+		return err
+	}
+	return nil
+}
+
+func (r *Run) awaitStart() error {
+	for {
+		message, fds, err := r.init.Link.Receive()
+		if err != nil {
+			return fmt.Errorf("the sandbox's init ended before the command started (%w)", err)
+		}
+		switch {
+		case message.Kind == link.Listening && len(fds) == 1 && r.stopGateway == nil:
+			r.startGateway(fds[0])
+		case message.Kind == link.Terminal && len(fds) == 1 && r.terminal != nil:
+			if err := r.terminal.Attach(fds[0]); err != nil {
+				return err
+			}
+			r.resume()
+		default:
+			link.CloseAll(fds)
+			return r.startResult(message)
+		}
+	}
+}
+
+func (r *Run) startGateway(fd int) {
+	var ctx context.Context
+	ctx, r.stopGateway = context.WithCancel(context.Background())
+	go func() {
+		file := os.NewFile(uintptr(fd), "proxy")
+		listener, err := net.FileListener(file)
+		if _ = file.Close(); err == nil {
+			gateway.New(r.Config.Policy, func(what, hint string) { r.blocks.add(Block{"network", what, hint}) }).Serve(ctx, listener)
+		}
+	}()
+}
+
+func (r *Run) cleanUp() {
+	if r.stopGateway != nil {
+		r.stopGateway()
+	}
+	if r.init != nil {
+		r.init.End()
+	}
+	if r.group != nil {
+		r.group.Remove()
+	}
+	if r.terminal != nil {
+		r.terminal.Close()
+	}
+	r.releaseSignals()
+}

@@ -1,0 +1,81 @@
+package terminal
+
+import (
+	"bytes"
+	"errors"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// show copies the pty's output to the terminal until the pty closes.
+func (t *Terminal) show() {
+	defer close(t.drained)
+	if raw, err := t.master.SyscallConn(); err == nil {
+		_ = raw.Read(func(uintptr) (closed bool) {
+			for {
+				if err := t.pump(); err != nil {
+					return !errors.Is(err, unix.EAGAIN)
+				}
+			}
+		})
+	}
+}
+
+func (t *Terminal) finishShowing() {
+	_ = t.master.SetReadDeadline(time.Now())
+	<-t.drained
+	t.pump()
+}
+
+// pump shows what the pty holds now. It returns nil if there may be more.
+func (t *Terminal) pump() error {
+	const ptyCapacity = 128 << 10
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	var buffer [4096]byte
+	for shown := 0; shown < ptyCapacity; {
+		size, err := unix.Read(t.masterFD, buffer[:])
+		if errors.Is(err, unix.EINTR) {
+			continue
+		} else if err != nil {
+			return err
+		} else if size == 0 {
+			return unix.EIO
+		}
+		data := buffer[:size]
+		if !t.raw && addsReturns(t.out) {
+			data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+		}
+		writeAll(t.out, data)
+		shown += size
+	}
+	return nil
+}
+
+// writeAll drops data if the terminal is gone, so that the command is not left blocked.
+func writeAll(fd int, data []byte) {
+	for len(data) > 0 {
+		switch size, err := unix.Write(fd, data); {
+		case err == nil:
+			data = data[size:]
+		case errors.Is(err, unix.EAGAIN):
+			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, -1)
+		case !errors.Is(err, unix.EINTR):
+			return
+		}
+	}
+}
+
+func addsReturns(fd int) bool {
+	modes, err := unix.IoctlGetTermios(fd, getModes)
+	return err == nil && modes.Oflag&unix.OPOST != 0 && modes.Oflag&unix.ONLCR != 0
+}
+
+// LineEnd returns what ends a line on fd now: a raw terminal needs the return spelled out.
+func LineEnd(fd int) string {
+	if _, err := unix.IoctlGetTermios(fd, getModes); err == nil && !addsReturns(fd) {
+		return "\r\n"
+	}
+	return "\n"
+}

@@ -1,0 +1,168 @@
+// Package terminal joins the caller's terminal to the sandbox's private pty.
+// The command never holds the real one.
+package terminal
+
+import (
+	"errors"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+)
+
+// Terminal is the caller's terminal. One goroutine calls its methods.
+type Terminal struct {
+	// Streams has bit n set where descriptor n is a terminal.
+	Streams int64
+	// Wanted says whether to take the keyboard when it can be had. In a
+	// pipeline that waits until the command asks, since a pager may want it.
+	Wanted bool
+
+	in, out  int
+	opened   []int
+	master   *os.File
+	masterFD int
+	saved    *term.State // the modes to restore; nil unless taken
+	everRaw  bool
+	keyboard *keyboard
+
+	writing sync.Mutex
+	raw     bool // guarded by writing
+	drained chan struct{}
+}
+
+// Find returns the terminal among a command's streams, or nil.
+func Find(streams [3]int) *Terminal {
+	t := &Terminal{in: -1, out: -1}
+	for _, i := range []int{0, 2, 1} {
+		if term.IsTerminal(streams[i]) {
+			t.Streams |= 1 << i
+			if t.out = streams[i]; t.in < 0 {
+				t.in = streams[i]
+			}
+		}
+	}
+	if t.Streams == 0 {
+		return nil
+	}
+	var stat unix.Stat_t
+	_ = unix.Fstat(streams[1], &stat)
+	kind := stat.Mode & unix.S_IFMT
+	t.Wanted = t.Streams&1 != 0 && kind != unix.S_IFIFO && kind != unix.S_IFSOCK
+	return t
+}
+
+// Attach starts showing what is written to the pty. It takes over master.
+func (t *Terminal) Attach(master int) error {
+	if err := syscall.SetNonblock(master, true); err != nil {
+		_ = syscall.Close(master)
+		return err
+	}
+	t.master, t.masterFD = os.NewFile(uintptr(master), "pty"), master
+	t.in, t.out = t.usable(t.in, unix.O_WRONLY), t.usable(t.out, unix.O_RDONLY)
+	t.copyModes()
+	t.Resize()
+	t.drained = make(chan struct{})
+	go t.show()
+	return nil
+}
+
+// usable returns fd, or /dev/tty if fd was opened the wrong way.
+func (t *Terminal) usable(fd, wrongMode int) int {
+	if flags, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0); flags&unix.O_ACCMODE != wrongMode {
+		return fd
+	}
+	other, err := unix.Open("/dev/tty", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return fd
+	}
+	t.opened = append(t.opened, other)
+	return other
+}
+
+func (t *Terminal) copyModes() {
+	if modes, err := unix.IoctlGetTermios(t.in, getModes); err == nil {
+		_ = unix.IoctlSetTermios(t.masterFD, setModes, modes)
+	}
+}
+
+// Resize gives the pty the terminal's size.
+func (t *Terminal) Resize() {
+	if size, err := unix.IoctlGetWinsize(t.out, unix.TIOCGWINSZ); err == nil {
+		_ = unix.IoctlSetWinsize(t.masterFD, unix.TIOCSWINSZ, size)
+	}
+}
+
+func (t *Terminal) inForeground() bool {
+	group, err := unix.IoctlGetInt(t.in, unix.TIOCGPGRP)
+	// There is no job control on a terminal that is not the controlling one.
+	return errors.Is(err, unix.ENOTTY) || (err == nil && (group == syscall.Getpgrp() || group == 0))
+}
+
+// Taken reports whether keys go to the pty.
+func (t *Terminal) Taken() bool { return t.saved != nil }
+
+// Take passes keys to the pty unprocessed, if the terminal is wanted and this
+// process is in its foreground. It reports whether it does.
+func (t *Terminal) Take() bool {
+	if !t.Wanted || !t.inForeground() {
+		t.Release()
+		return false
+	}
+	if t.Taken() {
+		_, _ = term.MakeRaw(t.in) // a shell resets the modes while a job is stopped
+		return true
+	}
+	if !t.everRaw {
+		t.copyModes() // at a start in the background they were the shell's
+	}
+	keys, err := newKeyboard(t.in, t.master)
+	if err != nil {
+		return false
+	}
+	t.writing.Lock()
+	t.saved, err = term.MakeRaw(t.in)
+	t.raw = err == nil
+	t.writing.Unlock()
+	t.keyboard, t.everRaw = keys, true
+	go keys.relay()
+	if err != nil {
+		keys.stop()
+	}
+	return err == nil
+}
+
+// Release shows what is pending, and gives the terminal back as it was.
+func (t *Terminal) Release() {
+	if !t.Taken() {
+		return
+	}
+	t.keyboard.stop()
+	t.pump()
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	if t.inForeground() {
+		_ = term.Restore(t.in, t.saved)
+	}
+	t.saved, t.raw = nil, false
+}
+
+// Typed reports whether the last keys included the one that raises signal.
+func (t *Terminal) Typed(signal syscall.Signal) bool {
+	return t.keyboard != nil && t.keyboard.lastSignal.Load() == int32(signal)
+}
+
+// Close shows the rest of the output, once the sandbox has ended.
+func (t *Terminal) Close() {
+	if t.master == nil {
+		return
+	}
+	t.finishShowing()
+	t.Release()
+	_ = t.master.Close()
+	for _, fd := range t.opened {
+		_ = unix.Close(fd)
+	}
+}

@@ -1,0 +1,74 @@
+package cordon
+
+import (
+	"cmp"
+
+	"github.com/cordon/cordon/internal/config"
+	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/policy"
+)
+
+// Options say which policy to load. The zero value loads the one that
+// `cordon run` would use in the current directory.
+type Options struct {
+	// Dir stands in for the current directory.
+	Dir string
+	// Workspace is the writable folder. By default it is the top of the git
+	// work tree around Dir, else Dir.
+	Workspace string
+	// ConfigFile is one more trusted layer, as for --config.
+	ConfigFile string
+	// Agent picks the [agents.NAME] sections and a private home, as for --agent.
+	Agent string
+}
+
+// Policy is what commands may do in one workspace. It is immutable, and safe
+// for concurrent use.
+type Policy struct{ config *config.Config }
+
+// Load reads the config files and this process's environment.
+func Load(options Options) (*Policy, error) {
+	host, err := config.CurrentHost(options.Dir)
+	if err != nil {
+		return nil, configError(err)
+	}
+	loaded, err := config.Load(host, options.Workspace, options.ConfigFile, options.Agent)
+	if err != nil {
+		return nil, configError(err)
+	}
+	return &Policy{loaded}, nil
+}
+
+// Setting gives values to one config key.
+type Setting struct {
+	// Key is a dotted name from the config file, such as "network.allow".
+	Key string
+	// Values are written as for the key's flag: "4g", "true", "NAME=VALUE".
+	Values []string
+	// Origin names the source in errors, hints and descriptions.
+	Origin string
+}
+
+// Set returns a Setting.
+func Set(key string, values ...string) Setting { return Setting{Key: key, Values: values} }
+
+// With returns the policy with the settings as one more trusted layer. They
+// cannot lift a denial, or pass the administrator's ceiling.
+func (p *Policy) With(settings ...Setting) (*Policy, error) {
+	var layer policy.Layer
+	for _, setting := range settings {
+		for _, value := range setting.Values {
+			if err := layer.Set(p.config.Base(), setting.Key, value, cmp.Or(setting.Origin, "the host program")); err != nil {
+				return nil, configError(err)
+			}
+		}
+	}
+	return &Policy{p.config.With(&layer)}, nil
+}
+
+// Workspace returns the workspace's real path.
+func (p *Policy) Workspace() string { return p.config.Workspace }
+
+func (p *Policy) openOutput(name string) (*hostfs.Output, error) {
+	return hostfs.OpenOutput(p.config.Host.Abs(name), p.config.IsWritable)
+}
