@@ -11,45 +11,53 @@ import (
 
 // launch is a command that is ready to be forked.
 type launch struct {
-	program string
-	argv    []string
-	attr    syscall.ProcAttr
-	limits  link.Limits
-	cgroups []int // cgroup.procs files
+	program    string
+	argv, env  []string
+	streams    []int
+	foreground bool
+	limits     link.Limits
+	cgroups    []int // cgroup.procs files
 }
 
-func (g *guest) exec(command *link.Command, fds []int) error {
-	defer func() { link.CloseAll(fds) }()
-	l := &launch{argv: command.Argv, limits: command.Limits, cgroups: fds}
-	l.attr = syscall.ProcAttr{Env: command.Env, Sys: &syscall.SysProcAttr{Setpgid: true}}
-	streams := []int{-1, -1, -1}
-	for i := range streams {
+// execError is a failure of the exec itself, once all before it has worked.
+type execError struct{ syscall.Errno }
+
+func (g *guest) exec(command *link.Command, fds []int) (err error) {
+	defer link.CloseAll(fds)
+	l := &launch{argv: command.Argv, env: command.Env, streams: []int{-1, -1, -1}, limits: command.Limits, cgroups: fds}
+	for i := range l.streams {
 		if command.Terminals&(1<<i) == 0 {
-			streams[i], l.cgroups = l.cgroups[0], l.cgroups[1:]
+			l.streams[i], l.cgroups = l.cgroups[0], l.cgroups[1:]
 		}
 	}
 	if g.walls != nil {
-		if err := g.walls.enter(streams); err != nil {
+		if err := g.walls.enter(l.streams); err != nil {
 			return err
 		}
 	}
 	if command.Terminals != 0 {
-		if err := g.openTerminal(l.attr.Sys); err != nil {
+		if l.foreground, err = g.openTerminal(); err != nil {
 			return fmt.Errorf("cannot make a terminal: %w", err)
 		}
 	}
-	for _, fd := range streams {
+	for i, fd := range l.streams {
 		if fd < 0 {
-			fd = g.terminal.fd
+			l.streams[i] = g.terminal.fd
 		}
-		l.attr.Files = append(l.attr.Files, uintptr(fd))
 	}
 	if err := syscall.Chdir(command.Dir); err != nil {
 		return fmt.Errorf("cannot start in %s: %w", command.Dir, err)
 	}
-	var err error
-	if l.program, err = lookPath(command.Argv[0], command.Env); err == nil {
+	if l.program, err = lookPath(l.argv[0], l.env); err != nil {
+		return err
+	}
+	if g.pid, err = g.fork(l); errors.Is(err, execError{syscall.ENOEXEC}) {
+		// As execvp does, take a file with no #! line for a shell script.
+		l.program, l.argv = "/bin/sh", append([]string{"/bin/sh", "--", l.program}, l.argv[1:]...)
 		g.pid, err = g.fork(l)
+	}
+	if failed, ok := errors.AsType[execError](err); ok {
+		return explain(l.program, failed.Errno)
 	}
 	return err
 }
@@ -83,21 +91,12 @@ func lookPath(name string, env []string) (string, error) {
 	return "", failure{link.FailNotFound, fmt.Errorf("%s: command not found", name)}
 }
 
-func (l *launch) forkExec() (int, error) {
-	pid, err := syscall.ForkExec(l.program, l.argv, &l.attr)
-	if errors.Is(err, syscall.ENOEXEC) {
-		// As execvp does, take a file with no #! line for a shell script.
-		pid, err = syscall.ForkExec("/bin/sh", append([]string{"/bin/sh", "--", l.program}, l.argv[1:]...), &l.attr)
-	}
+func explain(program string, errno syscall.Errno) error {
 	switch {
-	case err == nil:
-		return pid, nil
-	case errors.Is(err, syscall.EPERM) && l.attr.Sys.Ptrace:
-		return 0, errors.New("limits are set by holding the command with ptrace, which is barred here; set kernel.yama.ptrace_scope to 2 or less, or drop the limits")
-	case !errors.Is(err, syscall.ENOENT):
-		return 0, failure{link.FailNotExecutable, fmt.Errorf("%s: %w", l.program, err)}
-	case syscall.Access(l.program, 0) == nil:
-		return 0, failure{link.FailNotFound, fmt.Errorf("%s: its interpreter was not found", l.program)}
+	case errno != syscall.ENOENT:
+		return failure{link.FailNotExecutable, fmt.Errorf("%s: %w", program, errno)}
+	case syscall.Access(program, 0) == nil:
+		return failure{link.FailNotFound, fmt.Errorf("%s: its interpreter was not found", program)}
 	}
-	return 0, failure{link.FailNotFound, fmt.Errorf("%s: command not found", l.program)}
+	return failure{link.FailNotFound, fmt.Errorf("%s: command not found", program)}
 }

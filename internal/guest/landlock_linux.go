@@ -104,14 +104,3 @@ func (l *landlock) allowReopening(fd int) {
 	}
 	_ = l.allow(fd, rights)
 }
-
-func (l *landlock) restrictThread() error {
-	defer unix.Close(l.fd)
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return err
-	}
-	if _, _, errno := unix.RawSyscall(unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(l.fd), 0, 0); errno != 0 {
-		return errno
-	}
-	return nil
-}

@@ -16,45 +16,37 @@ import (
 const (
 	preemptSignal    = syscall.SIGURG
 	allThreadsSignal = syscall.Signal(33)
-	lastSignal       = 64
 )
 
 // shieldInit puts init's memory and descriptors out of the command's reach, and
 // makes it deaf: the kernel drops a signal that PID 1 has no handler for, but
 // Go installs a handler for each.
 func shieldInit() error {
-	for signal := syscall.Signal(1); signal <= lastSignal; signal++ {
+	for _, signal := range sigaction.Handled() {
 		if signal != preemptSignal && signal != allThreadsSignal {
-			sigaction.RemoveHandler(signal)
+			sigaction.Reset(signal)
 		}
 	}
 	return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 }
 
-// dropCapabilities leaves init with CAP_SYS_PTRACE alone, and the calling
-// thread unable to pass any on. Having one that the command lacks also keeps
-// the command from changing init's priority.
+// dropCapabilities leaves init with CAP_SYS_PTRACE alone, which it cannot pass
+// on. The watchdog reads processes with it, and having one that the command
+// lacks keeps the command from changing init's priority.
 func dropCapabilities() error {
-	for capability := uintptr(0); ; capability++ {
-		if _, _, errno := unix.RawSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability, 0); errno == unix.EINVAL {
-			break
-		} else if errno != 0 {
-			return errno
-		}
-	}
 	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	kept := &[2]unix.CapUserData{{Effective: 1 << unix.CAP_SYS_PTRACE, Permitted: 1 << unix.CAP_SYS_PTRACE}}
 	_, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(kept)), 0)
 	runtime.KeepAlive(header)
 	runtime.KeepAlive(kept)
-	sigaction.RemoveHandler(allThreadsSignal)
+	sigaction.Reset(allThreadsSignal)
 	switch errno {
 	case 0:
 		return nil
 	case syscall.ENOTSUP:
 		// A host program linked with cgo cannot reach its other threads. The
 		// filter can, and bars them from the calls that capabilities open.
-		return errors.Join(unix.Capset(header, &kept[0]), seccomp.Base().Install(true))
+		return errors.Join(unix.Capset(header, &kept[0]), seccomp.Base().InstallEverywhere())
 	default:
 		return errno
 	}

@@ -45,7 +45,18 @@ func (g *guest) fork(l *launch) (int, error) {
 			return 0, err
 		}
 	}
-	return l.forkExec()
+	attr := &syscall.ProcAttr{Env: l.env, Sys: &syscall.SysProcAttr{Setpgid: true, Foreground: l.foreground}}
+	if l.foreground {
+		attr.Sys.Ctty = g.terminal.fd
+	}
+	for _, fd := range l.streams {
+		attr.Files = append(attr.Files, uintptr(fd))
+	}
+	pid, err := syscall.ForkExec(l.program, l.argv, attr)
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return 0, execError{errno}
+	}
+	return pid, err
 }
 
 func (g *guest) watch(link.Limits) (finish func()) { return func() {} }

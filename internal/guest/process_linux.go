@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/spawn"
 )
 
 const waitAll = syscall.WALL
@@ -34,21 +35,25 @@ func adoptOrphans() error {
 	return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 }
 
-// fork starts the command from a thread of its own, which alone is confined
-// and ends with the goroutine.
-func (g *guest) fork(l *launch) (pid int, err error) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		runtime.LockOSThread()
-		if g.walls != nil {
-			if err = g.walls.confineThread(l); err != nil {
-				return
-			}
+func (g *guest) fork(l *launch) (int, error) {
+	script := new(spawn.Script)
+	script.Call("starting a process group", unix.SYS_SETPGID)
+	if l.foreground {
+		script.TakeTerminal(g.terminal.fd)
+	}
+	script.Files(l.streams...)
+	if err := l.addLimits(script); err != nil {
+		return 0, err
+	}
+	if g.walls != nil {
+		if err := g.walls.confine(script, l.limits); err != nil {
+			return 0, err
 		}
-		pid, err = l.forkLimited()
-	}()
-	<-done
+	}
+	pid, err := script.Exec(0, l.program, l.argv, l.env)
+	if errno, ok := spawn.ExecErrno(err); ok {
+		return 0, execError{errno}
+	}
 	return pid, err
 }
 

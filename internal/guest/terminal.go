@@ -19,23 +19,23 @@ type terminal struct {
 	displaced int
 }
 
-func (g *guest) openTerminal(attr *syscall.SysProcAttr) error {
+// openTerminal returns once the supervisor has said where the command starts.
+func (g *guest) openTerminal() (foreground bool, err error) {
 	master, slave, err := pty.Open()
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer master.Close()
 	g.terminal = &terminal{slave: slave, fd: int(slave.Fd())}
 	if err := unix.IoctlSetInt(g.terminal.fd, unix.TIOCSCTTY, 0); err != nil {
-		return err
+		return false, err
 	}
 	g.send(&link.Message{Kind: link.Terminal}, int(master.Fd()))
 	resume, _, err := g.expect(link.Resume)
 	if err != nil {
-		return err
+		return false, err
 	}
-	attr.Foreground, attr.Ctty = resume.Number == 1, g.terminal.fd
-	return nil
+	return resume.Number == 1, nil
 }
 
 // place moves the command to the foreground or the background, to match the

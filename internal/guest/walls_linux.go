@@ -9,6 +9,7 @@ import (
 
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/seccomp"
+	"github.com/cordon/cordon/internal/spawn"
 )
 
 // walls is the sandbox, from its first mount until the command has started.
@@ -70,24 +71,19 @@ func (w *walls) enter(streams []int) error {
 	for _, fd := range streams {
 		w.landlock.allowReopening(fd)
 	}
-	return nil
+	return os.NewSyscallError("dropping capabilities", dropCapabilities())
 }
 
-// confineThread restricts the calling thread, and so the command that it forks.
-func (w *walls) confineThread(l *launch) error {
-	if !w.hasProc && (l.limits.Memory > 0 || l.limits.Processes > 0) {
+// confine has the child put itself under Landlock and seccomp. Init stays
+// outside the Landlock domain, which so also shields it.
+func (w *walls) confine(script *spawn.Script, limits link.Limits) error {
+	if !w.hasProc && (limits.Memory > 0 || limits.Processes > 0) {
 		return errors.New("memory and pids limits need a cgroup or /proc, and this container allows neither; set them on the container instead")
 	}
-	if err := dropCapabilities(); err != nil {
-		return fmt.Errorf("cannot drop capabilities: %w", err)
-	}
-	if err := w.landlock.restrictThread(); err != nil {
-		return fmt.Errorf("cannot apply Landlock: %w", err)
-	}
-	filter := seccomp.Command(seccomp.Options{PinnedCores: l.limits.Cores > 0, WatchedMemory: l.limits.Memory > 0})
-	if err := filter.Install(false); err != nil {
-		return fmt.Errorf("cannot apply seccomp: %w", err)
-	}
+	filter := seccomp.Command(seccomp.Options{PinnedCores: limits.Cores > 0, WatchedMemory: limits.Memory > 0})
+	script.Call("setting no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
+	script.Call("applying Landlock", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(w.landlock.fd))
+	script.Call("applying seccomp", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, spawn.Address(script, filter.Program()))
 	return nil
 }
 

@@ -42,19 +42,19 @@ func hasAny(arg, bits uint32) condition {
 	return condition{arg: arg, mask: bits, oneOf: []uint32{0}, negate: true}
 }
 
-// Install confines the calling thread and what it starts. With allThreads it
-// confines the whole process.
-func (f Filter) Install(allThreads bool) error {
+// Program returns the filter as seccomp(2) takes it.
+func (f Filter) Program() *unix.SockFprog {
 	code := f.compile()
-	program := unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
-	var flags uintptr
-	if allThreads {
-		flags = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
-	}
+	return &unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
+}
+
+// InstallEverywhere confines every thread of this process.
+func (f Filter) InstallEverywhere() error {
+	const flags = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return err
 	}
-	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program))); errno != 0 {
+	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(f.Program()))); errno != 0 {
 		return errno
 	}
 	return nil

@@ -16,19 +16,27 @@ const (
 	ignored   = 1
 )
 
-func swap(signal syscall.Signal, next action) (previous action) {
+func swap(signal syscall.Signal, next *action) (previous action) {
 	_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGACTION, uintptr(signal),
-		uintptr(unsafe.Pointer(&next)), uintptr(unsafe.Pointer(&previous)), unsafe.Sizeof(next.mask), 0, 0)
+		uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(&previous)), unsafe.Sizeof(previous.mask), 0, 0)
 	return previous
 }
 
-// RemoveHandler restores a signal's default action. One that the caller
-// ignores, as under nohup, stays ignored.
-func RemoveHandler(signal syscall.Signal) {
-	if previous := swap(signal, action{handler: byDefault}); previous.handler == ignored {
-		swap(signal, previous)
+// Handled returns the signals that have a handler. One that the caller
+// ignores, as under nohup, is not among them.
+func Handled() []syscall.Signal {
+	const last = 64
+	handled := make([]syscall.Signal, 0, last)
+	for signal := syscall.Signal(1); signal <= last; signal++ {
+		if swap(signal, nil).handler > ignored {
+			handled = append(handled, signal)
+		}
 	}
+	return handled
 }
+
+// Reset restores a signal's default action.
+func Reset(signal syscall.Signal) { swap(signal, &action{handler: byDefault}) }
 
 // Raise makes this process take a signal's default action, and returns if it
 // lives on: when it is continued, or at once if the kernel drops the signal.
@@ -36,11 +44,11 @@ func RemoveHandler(signal syscall.Signal) {
 func Raise(signal syscall.Signal, group bool) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	previous := swap(signal, action{handler: ignored})
-	defer swap(signal, previous)
+	previous := swap(signal, &action{handler: ignored})
+	defer swap(signal, &previous)
 	if group {
 		_ = syscall.Kill(0, signal)
 	}
-	swap(signal, action{handler: byDefault})
+	Reset(signal)
 	_ = syscall.Tgkill(syscall.Getpid(), syscall.Gettid(), signal)
 }

@@ -44,8 +44,11 @@ func (r *Run) catchSignals() {
 
 func (r *Run) releaseSignals() {
 	if r.job.signals != nil {
-		signal.Stop(r.job.signals)
-		close(r.job.signals)
+		// This takes a round trip to another thread for each signal.
+		go func() {
+			signal.Stop(r.job.signals)
+			close(r.job.signals)
+		}()
 	}
 }
 

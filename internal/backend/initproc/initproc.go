@@ -2,13 +2,12 @@
 package initproc
 
 import (
-	"errors"
 	"os"
-	"runtime"
 	"syscall"
 
 	_ "github.com/cordon/cordon/internal/guest" // what the new process runs
 	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/spawn"
 )
 
 // Process is a running init.
@@ -17,15 +16,8 @@ type Process struct {
 	Link *link.Conn
 }
 
-// Start runs init in a session of its own. mode is link.Walled or link.Bare.
-func Start(mode string, attr *syscall.SysProcAttr) (*Process, error) {
-	self := "/proc/self/exe" // still this binary if its path is replaced
-	if runtime.GOOS != "linux" {
-		var err error
-		if self, err = os.Executable(); err != nil {
-			return nil, err
-		}
-	}
+// start makes the link, and has exec start init with files as its descriptors.
+func start(exec func(env []string, files []int) (pid int, err error)) (*Process, error) {
 	null, err := syscall.Open(os.DevNull, syscall.O_RDWR|syscall.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
@@ -36,12 +28,13 @@ func Start(mode string, attr *syscall.SysProcAttr) (*Process, error) {
 		return nil, err
 	}
 	defer syscall.Close(ends[1])
-	attr.Setsid = true
-	pid, err := syscall.ForkExec(self, []string{link.InitName, mode}, &syscall.ProcAttr{
-		Env:   environment(),
-		Files: []uintptr{uintptr(null), uintptr(null), uintptr(null), link.InitFD: uintptr(ends[1])},
-		Sys:   attr,
-	})
+	// A second processor would only cost init threads.
+	env := []string{"GOMAXPROCS=1"}
+	// A host program may need this to load at all.
+	if libraries, ok := os.LookupEnv("LD_LIBRARY_PATH"); ok {
+		env = append(env, "LD_LIBRARY_PATH="+libraries)
+	}
+	pid, err := exec(env, []int{null, null, null, link.InitFD: ends[1]})
 	if err != nil {
 		_ = syscall.Close(ends[0])
 		return nil, err
@@ -49,21 +42,8 @@ func Start(mode string, attr *syscall.SysProcAttr) (*Process, error) {
 	return &Process{pid, link.NewConn(ends[0], link.MaxToSupervisor)}, nil
 }
 
-func environment() []string {
-	env := []string{"GOMAXPROCS=2"}
-	// A host program may need this to load at all.
-	if libraries, ok := os.LookupEnv("LD_LIBRARY_PATH"); ok {
-		env = append(env, "LD_LIBRARY_PATH="+libraries)
-	}
-	return env
-}
-
 // End closes the link, which ends init and all under it, and waits for that.
 func (p *Process) End() {
 	_ = p.Link.Close()
-	for {
-		if _, err := syscall.Wait4(p.Pid, nil, 0, nil); !errors.Is(err, syscall.EINTR) {
-			return
-		}
-	}
+	spawn.Reap(p.Pid)
 }

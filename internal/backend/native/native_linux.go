@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -11,19 +12,39 @@ import (
 
 	"github.com/cordon/cordon/internal/backend/initproc"
 	"github.com/cordon/cordon/internal/guest"
-	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/spawn"
 )
+
+const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
+	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
+
+// initCapabilities are what init needs, in its own namespaces, to build the walls.
+var initCapabilities = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_DAC_READ_SEARCH}
 
 // Start starts init as PID 1. The user keeps their own ID inside.
 func (Backend) Start() (*initproc.Process, error) {
-	return initproc.Start(link.Walled, &syscall.SysProcAttr{
-		Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
-			unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP,
-		UidMappings: []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}},
-		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SYS_PTRACE},
-	})
+	script := new(spawn.Script)
+	uid, gid := strconv.Itoa(os.Geteuid()), strconv.Itoa(os.Getegid())
+	script.WriteFile("/proc/self/setgroups", "deny")
+	script.WriteFile("/proc/self/uid_map", uid+" "+uid+" 1")
+	script.WriteFile("/proc/self/gid_map", gid+" "+gid+" 1")
+
+	sets := &[2]unix.CapUserData{{Effective: 1 << unix.CAP_SETPCAP}}
+	for _, capability := range initCapabilities {
+		sets[0].Inheritable |= 1 << capability
+	}
+	sets[0].Permitted = sets[0].Inheritable | sets[0].Effective
+	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	script.Call("setting capabilities", unix.SYS_CAPSET, spawn.Address(script, header), spawn.Address(script, sets))
+	for _, capability := range initCapabilities {
+		script.Call("setting capabilities", unix.SYS_PRCTL, unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_RAISE, capability)
+	}
+	// With an empty bounding set, not even root regains one by an exec.
+	for capability := uintptr(0); unix.Prctl(unix.PR_CAPBSET_READ, capability, 0, 0, 0) == nil; capability++ {
+		script.Call("emptying the bounding set", unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
+	}
+	return initproc.StartWalled(namespaces, script)
 }
 
 // Describe lists the mechanisms, and what an older Landlock leaves open.

@@ -2,10 +2,7 @@
 package none
 
 import (
-	"syscall"
-
 	"github.com/cordon/cordon/internal/backend/initproc"
-	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/policy"
 )
 
@@ -17,7 +14,7 @@ func (Backend) Name() string { return policy.None }
 
 // Start starts init.
 func (Backend) Start() (*initproc.Process, error) {
-	return initproc.Start(link.Bare, &syscall.SysProcAttr{})
+	return initproc.StartBare()
 }
 
 // Diagnose has nothing to add.

@@ -1,0 +1,23 @@
+package initproc
+
+import (
+	"os"
+	"syscall"
+
+	"github.com/cordon/cordon/internal/link"
+)
+
+// StartBare runs init as a plain child, in a session of its own.
+func StartBare() (*Process, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	return start(func(env []string, files []int) (int, error) {
+		attr := &syscall.ProcAttr{Env: env, Sys: &syscall.SysProcAttr{Setsid: true}}
+		for _, fd := range files {
+			attr.Files = append(attr.Files, uintptr(fd))
+		}
+		return syscall.ForkExec(self, []string{link.InitName, link.Bare}, attr)
+	})
+}

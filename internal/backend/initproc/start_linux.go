@@ -1,0 +1,26 @@
+package initproc
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/spawn"
+)
+
+// StartBare runs init as a plain child, in a session of its own.
+func StartBare() (*Process, error) { return startScript(link.Bare, 0, new(spawn.Script)) }
+
+// StartWalled runs init in new namespaces, once the script has run there.
+func StartWalled(namespaces uintptr, script *spawn.Script) (*Process, error) {
+	return startScript(link.Walled, namespaces, script)
+}
+
+func startScript(mode string, namespaces uintptr, script *spawn.Script) (*Process, error) {
+	return start(func(env []string, files []int) (int, error) {
+		script.Call("starting a session", unix.SYS_SETSID)
+		script.Files(files...)
+		script.RestoreFileLimit()
+		// This is still the running binary if its path has been replaced.
+		return script.Exec(namespaces, "/proc/self/exe", []string{link.InitName, mode}, env)
+	})
+}
