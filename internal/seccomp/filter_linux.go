@@ -91,44 +91,47 @@ type span struct {
 }
 
 func (f Filter) compile() code {
-	head := code{
+	head := append(make(code, 0, 256),
 		load(offsetArch),
 		jump(unix.BPF_JEQ, auditArch, 1, 0),
 		answer(unix.SECCOMP_RET_KILL_PROCESS), // another ABI numbers its calls differently
-		load(offsetCall),
-	}
-	return append(head, search(f.spans())...)
+		load(offsetCall))
+	return appendSearch(head, f.spans())
 }
 
 func (f Filter) spans() []span {
 	allow, unknown := code{answer(unix.SECCOMP_RET_ALLOW)}, code{answer(unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS))}
-	bodies := make([]code, slices.Max(f.allowed)+2)
+	allowed := make([]bool, slices.Max(f.allowed)+2)
 	for _, call := range f.allowed {
-		bodies[call] = allow
+		allowed[call] = true
 	}
-	for _, r := range slices.Backward(f.refusals) {
-		bodies[r.call] = append(r.compile(), bodies[r.call]...)
-	}
-	var spans []span
-	for call, body := range bodies {
-		if body == nil {
-			body = unknown
+	spans := make([]span, 0, 128)
+	for call := range uint32(len(allowed)) {
+		body := unknown
+		if allowed[call] {
+			body = allow
+		}
+		for i := len(f.refusals) - 1; i >= 0; i-- {
+			if f.refusals[i].call == call {
+				body = append(f.refusals[i].compile(), body...)
+			}
 		}
 		if call == 0 || !slices.Equal(body, spans[len(spans)-1].body) {
-			spans = append(spans, span{uint32(call), body})
+			spans = append(spans, span{call, body})
 		}
 	}
 	return spans
 }
 
-// search is a binary search on the call number.
-func search(spans []span) code {
+// appendSearch adds a binary search on the call number.
+func appendSearch(program code, spans []span) code {
 	if len(spans) == 1 {
-		return spans[0].body
+		return append(program, spans[0].body...)
 	}
-	middle := len(spans) / 2
-	below := search(spans[:middle])
-	return slices.Concat(code{jump(unix.BPF_JGE, spans[middle].first, len(below), 0)}, below, search(spans[middle:]))
+	middle, branch := len(spans)/2, len(program)
+	program = appendSearch(append(program, unix.SockFilter{}), spans[:middle])
+	program[branch] = jump(unix.BPF_JGE, spans[middle].first, len(program)-branch-1, 0)
+	return appendSearch(program, spans[middle:])
 }
 
 // compile returns code that answers, or else runs off its end.

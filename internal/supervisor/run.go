@@ -37,7 +37,7 @@ func (r *Run) supervise() {
 	stopWatching := r.watchCgroup()
 	r.relaySignals()
 	r.result = Result{ExitCode: Unavailable, Backend: r.backend.Name()}
-	for exited := false; !exited; {
+	for !r.exited {
 		message, fds, err := r.init.Link.Receive()
 		if err != nil {
 			r.result.Err = &Failure{Unavailable, errors.New("the sandbox's init was killed, and the command with it")}
@@ -50,7 +50,7 @@ func (r *Run) supervise() {
 		case link.Limited:
 			r.limited(message.Text)
 		case link.Exited:
-			exited, r.result.ExitCode = true, int(uint8(message.Number))
+			r.exited, r.result.ExitCode = true, int(uint8(message.Number))
 			r.result.Interrupted = r.finishJob(syscall.Signal(message.Signal))
 		default:
 		}

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/cordon/cordon/internal/backend"
 	"github.com/cordon/cordon/internal/backend/initproc"
@@ -48,6 +49,7 @@ type Run struct {
 	blocks      blockLog
 	job         job
 
+	exited bool // init has said that nothing else inside is alive
 	done   chan struct{}
 	result Result
 }
@@ -104,15 +106,16 @@ func (r *Run) walled() bool { return r.backend.Name() != policy.None }
 
 func (r *Run) launch() error {
 	// Making namespaces and planning the mounts each take a while, and neither needs the other.
-	started := make(chan error, 1)
-	go func() {
-		var err error
-		r.init, err = r.backend.Start()
-		started <- err
-	}()
-	plan, planErr := r.plan()
-	if err := <-started; err != nil {
+	var plan *layout.Plan
+	var planErr, err error
+	var planning sync.WaitGroup
+	planning.Go(func() { plan, planErr = planFor(r.Config, r.walled()) })
+	r.init, err = r.backend.Start()
+	if planning.Wait(); err != nil {
 		return hostFailure(r.backend, err)
+	}
+	if planErr == nil {
+		planErr = r.prepare(plan)
 	}
 	if planErr != nil {
 		return planErr
@@ -128,20 +131,16 @@ func (r *Run) launch() error {
 	return r.awaitStart()
 }
 
-func (r *Run) plan() (*layout.Plan, error) {
-	plan, err := planFor(r.Config, r.walled())
-	if err != nil {
-		return nil, err
-	}
+func (r *Run) prepare(plan *layout.Plan) error {
 	for _, warning := range plan.Warnings {
 		r.OnWarning(warning)
 	}
 	for _, folder := range plan.Folders {
 		if err := hostfs.MakeDir(folder.Path, folder.Mode); err != nil {
-			return nil, fmt.Errorf("cannot make %w; private homes go where XDG_STATE_HOME says", err)
+			return fmt.Errorf("cannot make %w; private homes go where XDG_STATE_HOME says", err)
 		}
 	}
-	return plan, nil
+	return nil
 }
 
 func (r *Run) sendCommand(plan *layout.Plan) error {
@@ -215,7 +214,9 @@ func (r *Run) cleanUp() {
 	if r.stopGateway != nil {
 		r.stopGateway()
 	}
-	if r.init != nil {
+	if r.exited {
+		r.init.Release()
+	} else if r.init != nil {
 		r.init.End()
 	}
 	if r.group != nil {

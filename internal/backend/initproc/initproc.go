@@ -47,3 +47,14 @@ func (p *Process) End() {
 	_ = p.Link.Close()
 	spawn.Reap(p.Pid)
 }
+
+// Release is End for an init that is already exiting. The kernel takes a tenth
+// of a short run to free its namespaces, so this does not wait for that, unless
+// init could stay a zombie when this process exits.
+func (p *Process) Release() {
+	if orphansAreReaped() {
+		go p.End()
+	} else {
+		p.End()
+	}
+}

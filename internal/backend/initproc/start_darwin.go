@@ -21,3 +21,5 @@ func StartBare() (*Process, error) {
 		return syscall.ForkExec(self, []string{link.InitName, link.Bare}, attr)
 	})
 }
+
+func orphansAreReaped() bool { return true }

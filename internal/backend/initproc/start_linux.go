@@ -24,3 +24,10 @@ func startScript(mode string, namespaces uintptr, script *spawn.Script) (*Proces
 		return script.Exec(namespaces, "/proc/self/exe", []string{link.InitName, mode}, env)
 	})
 }
+
+// orphansAreReaped is true outside containers, whose PID 1 often reaps nothing.
+func orphansAreReaped() bool {
+	const firstPIDNamespace = 0xEFFFFFFC
+	var stat unix.Stat_t
+	return unix.Stat("/proc/self/ns/pid", &stat) == nil && stat.Ino == firstPIDNamespace
+}
