@@ -67,16 +67,3 @@ func (w *walker) record(list *[]string, rel string) {
 	defer w.mu.Unlock()
 	*list = append(*list, path.Join(w.dir, rel))
 }
-
-// NotPublic returns the files and folders in dir that other users may not read.
-func NotPublic(dir string) []string {
-	matches, _ := Walk(dir, func(_ string, entry fs.DirEntry) (match, descend bool) {
-		if entry.Type()&fs.ModeSymlink != 0 {
-			return false, false
-		}
-		info, err := entry.Info()
-		match = err == nil && info.Mode()&0o004 == 0
-		return match, !match
-	})
-	return matches
-}

@@ -22,8 +22,8 @@ type manager struct {
 // Only the parts are shown, since some managers keep tokens beside them.
 var managers = []manager{
 	{"NVM_DIR", ".nvm", []string{"versions"}, nil},
-	{"PYENV_ROOT", ".pyenv", []string{"bin", "libexec", "plugins", "pyenv.d", "shims", "version", "versions"}, []string{"PYENV_VERSION"}},
-	{"RBENV_ROOT", ".rbenv", []string{"bin", "libexec", "plugins", "rbenv.d", "shims", "version", "versions"}, []string{"RBENV_VERSION"}},
+	{"PYENV_ROOT", ".pyenv", []string{"."}, []string{"PYENV_VERSION"}},
+	{"RBENV_ROOT", ".rbenv", []string{"."}, []string{"RBENV_VERSION"}},
 	{"MISE_DATA_DIR", ".local/share/mise", []string{"installs", "plugins", "shims"}, nil},
 	{"ASDF_DATA_DIR", ".asdf", []string{"bin", "installs", "lib", "plugins", "shims"}, nil},
 	{"VOLTA_HOME", ".volta", []string{"bin", "tools", "layout.v3", "layout.v4"}, nil},
