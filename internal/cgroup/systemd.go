@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path"
 	"strconv"
@@ -84,6 +85,8 @@ func (s *Site) startScope(ctx context.Context, unit string, pid int) error {
 		{"Description", dbus.MakeVariant("Cordon sandbox")},
 		{"PIDs", dbus.MakeVariant([]uint32{uint32(pid)})},
 		{"Delegate", dbus.MakeVariant(true)},
+		// systemd's default would cap the command below limits.pids, unreported.
+		{"TasksMax", dbus.MakeVariant(uint64(math.MaxUint64))},
 		{"CollectMode", dbus.MakeVariant("inactive-or-failed")},
 	}
 	call := conn.Object(service, object).CallWithContext(ctx, manager+".StartTransientUnit", 0, unit, "fail", properties, []auxiliary{})
