@@ -30,6 +30,7 @@ func (g *guest) exec(command *link.Command, fds []int) (err error) {
 			l.streams[i], l.cgroups = l.cgroups[0], l.cgroups[1:]
 		}
 	}
+	g.inCgroup = len(l.cgroups) > 0
 	if g.walls != nil {
 		if err := g.walls.enter(l.streams); err != nil {
 			return err

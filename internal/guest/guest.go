@@ -26,6 +26,7 @@ type guest struct {
 	walls    *walls // nil where there are none
 	terminal *terminal
 	pid      int
+	inCgroup bool
 	timedOut atomic.Bool
 }
 
@@ -58,6 +59,11 @@ func run(walled bool) int {
 	g.endAll()
 	g.walls.returnInput()
 	g.send(g.exitMessage(status))
+	if g.inCgroup {
+		// systemd removes the scope when init ends, and the supervisor has yet
+		// to read its counters. obey exits when the link closes.
+		select {}
+	}
 	return 0
 }
 

@@ -48,7 +48,7 @@ func (p *planner) assemble() error {
 		}
 		mounts = append(mounts, mount)
 	}
-	if p.plan.Walls.Mounts = append(files, mounts...); len(mounts) > maxMounts {
+	if p.plan.Walls.Mounts = slices.Concat(files, mounts); len(mounts) > maxMounts {
 		return fmt.Errorf("the path rules match %d places, over the limit of %d; name their folders instead", len(mounts), maxMounts)
 	}
 	return nil
@@ -83,8 +83,8 @@ func (p *planner) mountAt(name string, above link.Mount) (mount link.Mount, desc
 	if own, ok := p.private[name]; ok && !p.replacesOwn(name, hidden) {
 		return own, describeOwn(own), true
 	}
-	if target, isLink := p.links[name]; isLink {
-		return link.Mount{Op: link.Symlink, Source: target}, described, above.Op == link.Tmpfs && !p.holdsOthers(name)
+	if target, isLink := p.links[name]; isLink && !p.holdsOthers(name) {
+		return link.Mount{Op: link.Symlink, Source: target}, described, above.Op == link.Tmpfs
 	}
 	if !visible {
 		return mount, described, false
@@ -119,14 +119,11 @@ func (p *planner) mountAt(name string, above link.Mount) (mount link.Mount, desc
 
 // replacesOwn reports whether the policy puts something else at one of the sandbox's own paths.
 func (p *planner) replacesOwn(name string, hidden bool) bool {
-	switch own := p.private[name]; {
-	case own.Op == link.Copy:
+	if p.private[name].Op == link.Copy {
 		return hidden
-	case own.Op == link.Tmpfs:
-		_, granted := p.grants[name]
-		return granted && !hidden
 	}
-	return false
+	_, granted := p.grants[name]
+	return p.private[name].Op == link.Tmpfs && granted && !hidden
 }
 
 // holdsOthers reports whether a grant lies at or beneath one of the sandbox's own links.

@@ -50,7 +50,7 @@ func (p *planner) grantGoCache() {
 		cache = p.Host.PathVariable("", "go/pkg/mod")
 	}
 	proxies, reachable := p.goProxies(settings["GOPROXY"])
-	cached := path.IsAbs(cache) && p.fs.Exists(cache+"/cache/download") && p.grantPath(cache, false, cacheOrigin)
+	cached := path.IsAbs(cache) && p.fs.Exists(cache+"/cache/download") && p.grantPath(cache, cacheOrigin)
 	if cached {
 		p.deny(p.hidden, cache+"/cache/vcs", restriction{origin: "its clones may hold tokens"})
 	}
@@ -111,8 +111,8 @@ func (p *planner) grantCargoCache() {
 	if home == "" || !p.fs.Exists(home+"/registry") || p.findProgram("cargo") == "" {
 		return
 	}
-	shown := p.grantPath(home+"/registry", false, cacheOrigin)
-	p.grantPath(home+"/git", false, cacheOrigin)
+	shown := p.grantPath(home+"/registry", cacheOrigin)
+	p.grantPath(home+"/git", cacheOrigin)
 	if shown && !p.reaches("index.crates.io", "") {
 		p.plan.Env["CARGO_HOME"], p.plan.Env["CARGO_NET_OFFLINE"] = home, "true"
 	}

@@ -38,7 +38,7 @@ func (p *planner) expandPatterns(patterns []policy.Path, denial bool) [][]string
 		}
 	}
 	for _, root := range slices.Sorted(maps.Keys(byRoot)) {
-		real := p.fs.Resolve(root).Path
+		resolved := p.fs.Resolve(root).Path
 		var globs globSet
 		for _, i := range byRoot[root] {
 			globs.add(patterns[i].Glob, i)
@@ -47,12 +47,12 @@ func (p *planner) expandPatterns(patterns []policy.Path, denial bool) [][]string
 		if denial {
 			worthWalking = p.visibleOrAbove()
 		}
-		matches, unlisted := hostfs.Walk(real, func(rel string, entry fs.DirEntry) (match, descend bool) {
+		matches, unlisted := hostfs.Walk(resolved, func(rel string, entry fs.DirEntry) (match, descend bool) {
 			match = globs.first(rel) >= 0
-			return match, !match && entry.IsDir() && globs.mayHold(rel) && worthWalking(path.Join(real, rel))
+			return match, !match && entry.IsDir() && globs.mayHold(rel) && worthWalking(path.Join(resolved, rel))
 		})
 		for _, name := range matches {
-			rel := strings.TrimPrefix(name[len(real):], "/")
+			rel := strings.TrimPrefix(name[len(resolved):], "/")
 			i := globs.first(rel)
 			found[i] = append(found[i], path.Join(root, rel))
 		}

@@ -27,10 +27,10 @@ var systemLinks = []string{"/etc/resolv.conf", "/etc/hosts"}
 
 func (p *planner) grantSystem() {
 	for _, name := range slices.Concat(systemPaths, systemLinks) {
-		p.grantPath(name, false, "system")
+		p.grantPath(name, "system")
 	}
 	if tools := p.Host.ToolsDir(); tools != "" {
-		p.grantPath(tools, false, "tools directory")
+		p.grantPath(tools, "tools directory")
 	}
 }
 
@@ -79,12 +79,12 @@ func (p *planner) grantListed(key policy.Key, writable bool) {
 }
 
 // grantPath shows a path that Cordon chose, if it exists and is safe to follow.
-func (p *planner) grantPath(name string, writable bool, origin string) bool {
+func (p *planner) grantPath(name, origin string) bool {
 	place := p.fs.Resolve(name)
 	if name == "" || !place.Exists || !isGrantable(place) || p.plantedLink(place, nil) != "" {
 		return false
 	}
-	p.show(place, writable, origin)
+	p.show(place, false, origin)
 	return true
 }
 

@@ -77,11 +77,11 @@ func (p *planner) grantToolchains() {
 		p.grantBin(dir)
 	}
 	if p.findProgram("rustup") != "" {
-		p.grantManager(rustup)
+		p.grantManager(rustup, p.Host.PathVariable(rustup.variable, rustup.inHome))
 	}
 	// A workspace's .venv links to interpreters that uv keeps here.
 	if p.findProgram("uv") != "" {
-		p.grantPath(p.Host.XDG("DATA", "uv/python"), false, toolchainOrigin)
+		p.grantPath(p.Host.XDG("DATA", "uv/python"), toolchainOrigin)
 	}
 	p.grantGoCache()
 	p.grantCargoCache()
@@ -98,12 +98,14 @@ func (p *planner) grantBin(dir string) {
 		return
 	}
 	for _, m := range managers {
-		if root := p.Host.PathVariable(m.variable, m.inHome); root != "" && policy.Within(dir, root) {
-			p.grantManager(m)
+		if root := p.Host.PathVariable(m.variable, ""); root != "" && policy.Within(dir, root) {
+			p.grantManager(m, root)
+		} else if home, _, found := strings.Cut(dir, "/"+m.inHome+"/"); found {
+			p.grantManager(m, home+"/"+m.inHome)
 		}
 	}
 	wasVisible := p.isVisible(place.Path)
-	if p.grantPath(dir, false, toolchainOrigin) && !wasVisible && !p.grantInstallation(place.Path) {
+	if p.grantPath(dir, toolchainOrigin) && !wasVisible && !p.grantInstallation(place.Path) {
 		p.grantLinkedPrograms(place.Path)
 	}
 }
@@ -117,13 +119,12 @@ func (p *planner) isTooWide(dir string) bool {
 	return path.Dir(dir) == "/" || policy.Within(home, dir) || dir == home+"/.local"
 }
 
-func (p *planner) grantManager(m manager) {
-	root := p.Host.PathVariable(m.variable, m.inHome)
-	if _, done := p.plan.Env[m.variable]; done || root == "" {
+func (p *planner) grantManager(m manager, root string) {
+	if _, done := p.plan.Env[m.variable]; done || root == "" || p.isTooWide(root) {
 		return
 	}
 	for _, part := range m.parts {
-		if p.grantPath(path.Join(root, part), false, toolchainOrigin) {
+		if p.grantPath(path.Join(root, part), toolchainOrigin) {
 			p.plan.Env[m.variable] = root
 		}
 	}
@@ -141,13 +142,13 @@ func (p *planner) grantInstallation(bin string) bool {
 		return false
 	}
 	if installations[i].parts == nil {
-		p.grantPath(prefix, false, toolchainOrigin)
+		p.grantPath(prefix, toolchainOrigin)
 		for _, name := range credentialFiles {
 			p.deny(p.hidden, path.Join(prefix, name), restriction{origin: "a toolchain's credentials"})
 		}
 	}
 	for _, part := range installations[i].parts {
-		p.grantPath(path.Join(prefix, part), false, toolchainOrigin)
+		p.grantPath(path.Join(prefix, part), toolchainOrigin)
 	}
 	// A Python environment's interpreter is a link to another installation.
 	if installations[i].marker == "pyvenv.cfg" {
@@ -173,9 +174,9 @@ func (p *planner) grantProgram(name string) {
 		return
 	}
 	wasVisible := p.isVisible(place.Path)
-	p.grantPath(name, false, toolchainOrigin)
+	p.grantPath(name, toolchainOrigin)
 	if modules, _, isPackage := strings.Cut(place.Path, "/lib/node_modules/"); isPackage {
-		p.grantPath(modules+"/lib/node_modules", false, toolchainOrigin)
+		p.grantPath(modules+"/lib/node_modules", toolchainOrigin)
 	} else if !wasVisible {
 		p.grantInstallation(path.Dir(place.Path))
 	}

@@ -8,12 +8,15 @@ const (
 	kubernetes = "kubernetes"
 )
 
-// backends ranks the backends by strength. Auto never picks below rank 2 on Linux.
+// autoRank is the least that Auto picks on Linux.
+const autoRank = 2
+
+// backends ranks the backends by strength.
 var backends = []struct {
 	name string
 	rank float64
 }{
-	{Auto, 2}, {None, 0},
+	{Auto, autoRank}, {None, 0},
 	{"landlock", 1}, {"seatbelt", 1},
 	{Native, 2}, {"bwrap", 2}, {"podman", 2}, {kubernetes, 2},
 	{"gvisor", 3},

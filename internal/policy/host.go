@@ -103,7 +103,7 @@ func (h hostPattern) matches(t Target) bool {
 
 func parseAllow(_ Base, _, text string) (any, error) { return parseHostPattern(text, webPorts) }
 
-func parseDeny(base Base, _, text string) (any, error) {
+func parseDeny(_ Base, _, text string) (any, error) {
 	if addrs, err := parsePrefix(text); err == nil {
 		return hostPattern{addrs: addrs, port: anyPort}, nil
 	}

@@ -98,6 +98,10 @@ func (p *Policy) Untrusted(layer *Layer) (*Policy, error) {
 	if backend := next.one(Backend); backend != p.one(Backend) {
 		// Otherwise naming a backend that is absent would take the walls down.
 		next.force(Fallback, "false", backend.Origin)
+		// From "none", a weak backend would displace the one that a ceiling falls back on.
+		if backend.measure() < autoRank {
+			next.force(Backend, Auto, backend.Origin)
+		}
 	}
 	if len(ignored) > 0 {
 		next.warnings = append(next.warnings, fmt.Sprintf(
@@ -136,10 +140,10 @@ func (p *Policy) Bound(ceiling *Layer) *Policy {
 // NeedsWalls reports whether the entry is a restriction that means nothing
 // outside a sandbox.
 func (e Entry) NeedsWalls() bool {
-	switch spec := &specs[e.Key]; {
-	case e.Key == Backend:
+	switch spec := &specs[e.Key]; e.Key {
+	case Backend:
 		return e.Text != None
-	case e.Key == Offline, e.Key == TmpExec, e.Key == WorkspaceWritable:
+	case Offline, TmpExec, WorkspaceWritable:
 		return e.Text != spec.preset
 	default:
 		return spec.class == denial || spec.class == allowlist || spec.class == maximum

@@ -42,6 +42,8 @@ func planLimits(c *config.Config, walled bool) (limitPlan, error) {
 	}
 	const noWalls = "with no sandbox; switch the sandbox on, or drop the limit"
 	switch in := plan.byInit; {
+	case limits.Memory > 0 && limits.Memory < 1<<20:
+		return unenforceable(policy.Memory, "as no program starts in under 1m; a number with no unit is bytes")
 	case !walled && in.Memory > 0:
 		return unenforceable(policy.Memory, noWalls)
 	case !walled && in.Processes > 0:

@@ -124,10 +124,10 @@ func (r *Run) launch() error {
 		// If init has failed already, its reason is waiting on the link.
 		_ = r.init.Link.Send(&link.Message{Kind: link.Build, Walls: plan.Walls})
 	}
+	r.catchSignals()
 	if err := r.sendCommand(plan); err != nil {
 		return err
 	}
-	r.catchSignals()
 	return r.awaitStart()
 }
 

@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"time"
 
@@ -25,7 +26,7 @@ func (t *Terminal) show() {
 func (t *Terminal) finishShowing() {
 	_ = t.master.SetReadDeadline(time.Now())
 	<-t.drained
-	t.pump()
+	_ = t.pump()
 }
 
 // pump shows what the pty holds now. It returns nil if there may be more.
@@ -38,10 +39,8 @@ func (t *Terminal) pump() error {
 		size, err := unix.Read(t.masterFD, buffer[:])
 		if errors.Is(err, unix.EINTR) {
 			continue
-		} else if err != nil {
-			return err
-		} else if size == 0 {
-			return unix.EIO
+		} else if size <= 0 {
+			return cmp.Or[error](err, unix.EIO)
 		}
 		data := buffer[:size]
 		if !t.raw && addsReturns(t.out) {

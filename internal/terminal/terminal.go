@@ -140,7 +140,7 @@ func (t *Terminal) Release() {
 		return
 	}
 	t.keyboard.stop()
-	t.pump()
+	_ = t.pump()
 	t.writing.Lock()
 	defer t.writing.Unlock()
 	if t.inForeground() {
