@@ -1,0 +1,143 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/cordon/cordon/internal/testenv"
+)
+
+// binVariable names a folder that already holds cordon and probe.
+const binVariable = "CORDON_TEST_BIN"
+
+// TestMain puts the static binary, as released, on PATH. Beside it goes a copy
+// of this test binary, which under the name probe makes raw system calls.
+func TestMain(m *testing.M) {
+	if filepath.Base(os.Args[0]) == "probe" {
+		os.Exit(probe(os.Args[1], os.Args[2:]))
+	}
+	os.Exit(runTests(m))
+}
+
+func runTests(m *testing.M) int {
+	if os.Getenv(binVariable) == "" {
+		root, err := os.MkdirTemp("", "cordon-test")
+		if err == nil {
+			defer os.RemoveAll(root)
+			err = install(root)
+		}
+		if err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			return 1
+		}
+	}
+	return m.Run()
+}
+
+func install(root string) error {
+	bin := root + "/bin"
+	build := exec.Command("go", "build", "-o", bin+"/cordon", ".")
+	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	self, err := os.ReadFile("/proc/self/exe")
+	return errors.Join(err, build.Run(), os.WriteFile(bin+"/probe", self, 0o755), os.Chmod(root, 0o755),
+		os.CopyFS(root+"/testdata", os.DirFS("testdata")),
+		os.Setenv(binVariable, bin), os.Setenv("PATH", bin+":"+os.Getenv("PATH")))
+}
+
+// TestUnprivileged runs all these tests again as a plain user.
+func TestUnprivileged(t *testing.T) {
+	const user = 64999
+	if os.Geteuid() != 0 {
+		t.Skip("this is already a plain user")
+	}
+	bin := os.Getenv(binVariable)
+	cmd := &exec.Cmd{Path: bin + "/probe", Args: []string{"cordon.test"}, Dir: filepath.Dir(bin)}
+	cmd.Env = append(os.Environ(), "HOME=/nonexistent", "TMPDIR=/tmp")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: user, Gid: user}}
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+}
+
+// hostProblem is why no sandbox can be made on this machine, or "".
+var hostProblem = sync.OnceValue(func() string {
+	cmd := exec.Command("cordon", "policy", "--workspace", os.Getenv(binVariable))
+	cmd.Env = []string{"HOME=/nonexistent"}
+	output, _ := cmd.CombinedOutput()
+	_, problem, _ := strings.Cut(string(output), "no sandbox can be made")
+	return problem
+})
+
+func needSandbox(t testenv.Reporter) {
+	if problem := hostProblem(); problem != "" {
+		testenv.Lacks(t, "this test needs a sandbox"+problem)
+	}
+}
+
+// project is a workspace with a home beside it.
+type project struct {
+	*testing.T
+	root, dir string
+}
+
+func newProject(t *testing.T) project {
+	t.Helper()
+	needSandbox(t)
+	root := testenv.Tree(t, map[string]string{"home/": "", "ws/": ""})
+	return project{t, root, root + "/ws"}
+}
+
+func (p project) command(name string, args ...string) *exec.Cmd {
+	ctx, cancel := context.WithTimeout(p.Context(), 2*patience)
+	p.Cleanup(cancel)
+	cmd := exec.CommandContext(ctx, name, args...)
+	cmd.Dir = p.dir
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + p.root + "/home", "TERM=xterm"}
+	return cmd
+}
+
+// run runs cordon, and returns its output and exit status.
+func (p project) run(args ...string) (stdout, stderr string, status int) {
+	p.Helper()
+	var out, errs bytes.Buffer
+	cmd := p.command("cordon", args...)
+	cmd.Stdout, cmd.Stderr = &out, &errs
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		p.Fatal(err)
+	}
+	return out.String(), errs.String(), cmd.ProcessState.ExitCode()
+}
+
+func (p project) exists(name string) bool {
+	_, err := os.Lstat(filepath.Join(p.dir, name))
+	return err == nil
+}
+
+func (p project) check(err error) {
+	p.Helper()
+	if err != nil {
+		p.Fatal(err)
+	}
+}
+
+// patience is long enough that only a hang runs it out.
+const patience = time.Minute
+
+func (p project) await(what string, happened func() bool) {
+	p.Helper()
+	for deadline := time.Now().Add(patience); !happened(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			p.Fatal("gave up waiting for " + what)
+		}
+	}
+}

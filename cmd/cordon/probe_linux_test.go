@@ -1,0 +1,103 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// probe makes one attempt, and prints "ok" or the name of its error.
+func probe(name string, args []string) int {
+	err := probes[name](args)
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		fmt.Println(unix.ErrnoName(errno))
+		return 1
+	} else if err != nil {
+		fmt.Println(err)
+		return 1
+	}
+	fmt.Println("ok")
+	return 0
+}
+
+// reached makes a call with useless arguments. Any answer but ENOSYS came from the call itself.
+func reached(number uintptr) func([]string) error {
+	return func([]string) error {
+		if _, _, errno := unix.RawSyscall6(number, ^uintptr(0), 0, 0, 0, 0, 0); errno == unix.ENOSYS {
+			return errno
+		}
+		return nil
+	}
+}
+
+func inject(request uint64) func([]string) error {
+	return func([]string) error {
+		key := byte('x')
+		if _, _, errno := unix.RawSyscall(unix.SYS_IOCTL, 0, uintptr(request), uintptr(unsafe.Pointer(&key))); errno != 0 {
+			return errno
+		}
+		return nil
+	}
+}
+
+func number(text string) int {
+	value, _ := strconv.Atoi(text)
+	return value
+}
+
+var probes = map[string]func(args []string) error{
+	"mount":        reached(unix.SYS_MOUNT),
+	"fsopen":       reached(unix.SYS_FSOPEN),
+	"setns":        reached(unix.SYS_SETNS),
+	"bpf":          reached(unix.SYS_BPF),
+	"io_uring":     reached(unix.SYS_IO_URING_SETUP),
+	"keyctl":       reached(unix.SYS_KEYCTL),
+	"clone3":       reached(unix.SYS_CLONE3),
+	"pidfd_getfd":  reached(unix.SYS_PIDFD_GETFD),
+	"tiocsti":      inject(unix.TIOCSTI),
+	"tiocsti-high": inject(1<<32 | unix.TIOCSTI),
+	"userns": func([]string) error {
+		cmd := exec.Command("true")
+		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER}
+		return cmd.Run()
+	},
+	"netlink": func([]string) error {
+		_, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_KOBJECT_UEVENT)
+		return err
+	},
+	"dial": func(args []string) error {
+		_, err := net.DialTimeout(args[0], args[1], patience)
+		return err
+	},
+	"prlimit": func(args []string) error {
+		return unix.Prlimit(number(args[0]), unix.RLIMIT_CORE, &unix.Rlimit{}, nil)
+	},
+	"renice": func(args []string) error { return unix.Setpriority(unix.PRIO_PROCESS, number(args[0]), 19) },
+	"trace":  func(args []string) error { return unix.PtraceSeize(number(args[0])) },
+	// hog holds that many MiB for long enough to be seen.
+	"hog": func(args []string) error {
+		memory, err := unix.Mmap(-1, 0, number(args[0])<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+		for i := 0; i < len(memory); i += 4096 {
+			memory[i] = 1
+		}
+		time.Sleep(time.Second)
+		return err
+	},
+	// cores tries to spread to every core, and prints how many it then has.
+	"cores": func([]string) error {
+		runtime.LockOSThread()
+		var all, cores unix.CPUSet
+		all.Fill()
+		err := errors.Join(unix.SchedSetaffinity(0, &all), unix.SchedGetaffinity(0, &cores))
+		fmt.Println(cores.Count())
+		return err
+	},
+}
