@@ -1,0 +1,23 @@
+name: ci
+on:
+  push:
+    branches: [main]
+  pull_request:
+permissions:
+  contents: read
+jobs:
+  linux:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    # The guests in .ci/vm are built from Debian's packages, and the tests make namespaces.
+    container:
+      image: golang:1.26-bookworm
+      options: --privileged
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - name: Allow user namespaces
+        run: sysctl=/proc/sys/kernel/apparmor_restrict_unprivileged_userns; [ ! -e "$sysctl" ] || echo 0 >"$sysctl"
+      - run: git config --global --add safe.directory "$PWD"
+      - run: bash .ci/run
