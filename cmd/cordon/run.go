@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"os"
 	"syscall"
@@ -9,6 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon"
+	"github.com/cordon/cordon/internal/config"
+	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/sigaction"
 )
 
@@ -29,6 +32,7 @@ func runCommand() *cobra.Command {
 			}
 			policy, err := flags.load()
 			if err != nil {
+				reportBadConfig(report)
 				return err
 			}
 			return run(policy, argv, report)
@@ -39,6 +43,19 @@ func runCommand() *cobra.Command {
 	flags.register(cmd.Flags())
 	once(cmd.Flags(), &report, "report", "write the exit status and the blocks to `FILE`, as JSON")
 	return cmd
+}
+
+// reportBadConfig keeps an earlier run's report from passing for this one's.
+// With no policy to say which links are safe, it follows none.
+func reportBadConfig(name string) {
+	host, err := config.CurrentHost("")
+	if name == "" || err != nil {
+		return
+	}
+	if file, err := hostfs.OpenOutput(host.Abs(name), func(string) bool { return true }); err == nil {
+		data, _ := json.MarshalIndent(cordon.Report{ExitCode: statusUsage, Blocked: []cordon.Block{}, Changed: []string{}, Warnings: []string{}}, "", "  ")
+		_ = errors.Join(file.Replace(append(data, '\n')), file.Close())
+	}
 }
 
 // shell prefers bash, which is what agents write for.

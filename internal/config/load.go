@@ -42,9 +42,12 @@ func Load(host Host, workspace, file, agent string) (*Config, error) {
 	if err := c.loadTrusted(file); err != nil {
 		return nil, err
 	}
-	if file == "" || hostfs.Resolve(host.Abs(file)).Path != hostfs.Resolve(path.Join(workspace, WorkspaceFile)).Path {
-		if err := c.loadWorkspace(); err != nil {
-			return nil, err
+	// A command can make any folder a work tree, so the files of those around it bind too.
+	for _, dir := range append(enclosingWorkTrees(host, workspace), workspace) {
+		if file == "" || hostfs.Resolve(host.Abs(file)).Path != hostfs.Resolve(path.Join(dir, WorkspaceFile)).Path {
+			if err := c.loadUntrusted(dir); err != nil {
+				return nil, err
+			}
 		}
 	}
 	c.bind()
@@ -85,6 +88,12 @@ func (c *Config) loadTrusted(named string) error {
 		}
 		if files = append(files, file); dir == c.Host.AdminDir {
 			c.ceiling = []*policy.Layer{&file.Layer, &file.Agent}
+			// A later write grant would lift the switch, but not a denial.
+			if own := policy.Defaults().Trusted(file.Flat()); !own.On(policy.WorkspaceWritable) {
+				if err := file.Set(c.Base(), policy.DenyWrite.String(), ".", own.Origin(policy.WorkspaceWritable)); err != nil {
+					return err
+				}
+			}
 		}
 	}
 	if named != "" {
@@ -112,14 +121,16 @@ func (c *Config) read(name string, parse func(string, []byte, policy.Base, strin
 	return parse(name, data, c.Base(), c.Agent)
 }
 
-func (c *Config) loadWorkspace() error {
-	data, err := hostfs.ReadBeneath(c.Workspace, WorkspaceFile, policy.MaxFileSize)
+func (c *Config) loadUntrusted(dir string) error {
+	data, err := hostfs.ReadBeneath(dir, WorkspaceFile, policy.MaxFileSize)
 	if hostfs.IsAbsent(err) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("cannot read config: %w; it must be a plain file within the workspace", err)
 	}
-	file, err := policy.Parse(path.Join(c.Workspace, WorkspaceFile), data, c.Base(), c.Agent)
+	base := c.Base()
+	base.Workspace = dir
+	file, err := policy.Parse(path.Join(dir, WorkspaceFile), data, base, c.Agent)
 	if err != nil {
 		return err
 	}

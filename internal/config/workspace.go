@@ -20,10 +20,7 @@ func FindWorkspace(host Host, named string) (string, error) {
 		}
 		return place.Path, nil
 	}
-	home := "/"
-	if host.Home != "" {
-		home = hostfs.Resolve(host.Home).Path
-	}
+	home := realHome(host)
 	// A repository of dotfiles at home must not make all of home writable.
 	for dir := host.Dir; !policy.Within(home, dir); dir = path.Dir(dir) {
 		if isWorkTree(dir) {
@@ -34,6 +31,19 @@ func FindWorkspace(host Host, named string) (string, error) {
 		return "", fmt.Errorf("%s is too wide to be the workspace; change to a project's folder, or pass --workspace DIR", host.Dir)
 	}
 	return host.Dir, nil
+}
+
+func realHome(host Host) string { return hostfs.Resolve(host.Home).Path }
+
+// enclosingWorkTrees returns the work trees above the workspace, outermost first.
+func enclosingWorkTrees(host Host, workspace string) (trees []string) {
+	home := realHome(host)
+	for dir := path.Dir(workspace); !policy.Within(home, dir); dir = path.Dir(dir) {
+		if isWorkTree(dir) {
+			trees = slices.Insert(trees, 0, dir)
+		}
+	}
+	return trees
 }
 
 // isWorkTree ignores a .git that another user put in a shared folder such as /tmp.

@@ -43,6 +43,8 @@ func (g *Gateway) admit(host, port string) (policy.Target, error) {
 	hint := "allow it with --allow " + printable.ShellWord(target.Pattern())
 	if denial, denied := g.policy.Denies(target); denied {
 		hint = deniedBy(denial)
+	} else if g.policy.Allows(target) {
+		hint = "the run is offline; drop " + g.policy.Origin(policy.Offline)
 	} else if g.policy.On(policy.Offline) {
 		hint = "the run is offline; drop " + g.policy.Origin(policy.Offline) + " and " + hint
 	}

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -8,6 +9,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/link"
 )
@@ -103,11 +106,38 @@ func (w *watchdog) checkMemory() int64 {
 	if total > left {
 		total, largest = measure(pids, "smaps_rollup", "Pss_Anon:", "Pss_Shmem:", "SwapPss:")
 	}
+	if total > left {
+		total -= mappedFrom(pids, w.walls.scratch) // counted above, as files
+	}
 	if total > left && largest != 0 {
 		w.limited(link.LimitMemory)
 		_ = syscall.Kill(largest, syscall.SIGKILL)
 	}
 	return left - total
+}
+
+// mappedFrom returns the bytes of shared mappings of files on some file systems.
+func mappedFrom(pids []int, mounts []string) (total int64) {
+	devices := map[string]bool{}
+	for _, dir := range mounts {
+		var stat unix.Stat_t
+		if unix.Stat(dir, &stat) == nil {
+			devices[fmt.Sprintf("%02x:%02x", unix.Major(stat.Dev), unix.Minor(stat.Dev))] = true
+		}
+	}
+	for _, pid := range pids {
+		data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/smaps")
+		counts := false
+		for line := range strings.Lines(string(data)) {
+			if fields := strings.Fields(line); len(fields) > 4 && !strings.HasSuffix(fields[0], ":") {
+				counts = strings.HasSuffix(fields[1], "s") && devices[fields[3]]
+			} else if counts && len(fields) > 1 && fields[0] == "Pss:" {
+				size, _ := strconv.ParseInt(fields[1], 10, 64)
+				total += size << 10
+			}
+		}
+	}
+	return total
 }
 
 // measure sums some fields of a /proc file over processes.

@@ -112,7 +112,12 @@ func (p *planner) grantCargoCache() {
 		return
 	}
 	shown := p.grantPath(home+"/registry", cacheOrigin)
-	p.grantPath(home+"/git", cacheOrigin)
+	if p.grantPath(home+"/git", cacheOrigin) {
+		clones, _, _ := hostfs.List(home+"/git/db", 0)
+		for _, clone := range clones {
+			p.deny(p.hidden, path.Join(home, "git/db", clone.Name(), "FETCH_HEAD"), restriction{origin: "its URLs may hold tokens"})
+		}
+	}
 	if shown && !p.reaches("index.crates.io", "") {
 		p.plan.Env["CARGO_HOME"], p.plan.Env["CARGO_NET_OFFLINE"] = home, "true"
 	}

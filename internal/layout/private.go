@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -54,6 +55,23 @@ func (p *planner) addPrivate() {
 		p.addOwn(link.Mount{Op: link.Tmpfs, Flags: link.Writable | p.tmpFlags(), Path: name, Source: p.tmpSize()})
 	}
 	p.plan.Env["TMPDIR"] = "/tmp"
+}
+
+// restrictPrivate applies the denials that name the sandbox's own file systems.
+func (p *planner) restrictPrivate() error {
+	for _, entry := range slices.Concat(p.Policy.Entries(policy.DenyRead), p.Policy.Entries(policy.DenyWrite)) {
+		root := entry.Path().Root
+		at, own, found := nearest(p.private, root)
+		switch {
+		case !found:
+		case own.Op != link.Tmpfs:
+			return fmt.Errorf("%s: %s cannot be enforced on %s, which is the sandbox's own; remove %s", entry.Origin, entry.Key, at, entry.Text)
+		case at == root && entry.Path().Glob == "":
+			own.Flags &^= link.Writable
+			p.addOwn(own)
+		}
+	}
+	return nil
 }
 
 func (p *planner) tmpFlags() link.Flags {

@@ -23,6 +23,9 @@ type restriction struct {
 }
 
 func (p *planner) restrict() error {
+	if err := p.restrictPrivate(); err != nil {
+		return err
+	}
 	p.hideOwnFiles()
 	p.hideSystemSecrets()
 	p.denyListed(policy.DenyRead, p.hidden)

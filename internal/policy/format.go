@@ -17,7 +17,7 @@ type File struct {
 
 // Flat returns the file's settings followed by the agent's, as one layer.
 func (f *File) Flat() *Layer {
-	return &Layer{Source: f.Source, entries: slices.Concat(f.entries, f.Agent.entries)}
+	return &Layer{Source: f.Source, entries: slices.Concat(f.entries, f.Agent.entries), warnings: f.warnings}
 }
 
 // reader turns one document into a File.

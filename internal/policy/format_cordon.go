@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -37,6 +38,8 @@ func (r reader) profiles(file *File, group *node) error {
 		layer := &Layer{}
 		if group.name == "agents" && profile.name == r.agent {
 			layer = &file.Agent
+		} else if group.name == "agents" && r.agent != "" && group.get(r.agent) == nil && closest(r.agent, []string{profile.name}) != "" {
+			file.warnings = append(file.warnings, fmt.Sprintf("%s: [agents.%s] does not apply to --agent %s; is one misspelt?", r.origin(profile.line), profile.name, r.agent))
 		}
 		for _, member := range profile.children {
 			var err error

@@ -85,6 +85,7 @@ func (p *Policy) dropReplaced(layer *Layer) {
 // One warning lists the rest.
 func (p *Policy) Untrusted(layer *Layer) (*Policy, error) {
 	next := p.extend()
+	next.warnings = append(next.warnings, layer.warnings...)
 	var ignored []string
 	also := p.nextAllowlist()
 	for _, entry := range layer.entries {

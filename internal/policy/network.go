@@ -11,8 +11,13 @@ func (p *Policy) Denies(t Target) (Entry, bool) { return p.matchHost(Deny, t) }
 // Reaches reports whether the command may ask for t.
 func (p *Policy) Reaches(t Target) bool {
 	_, denied := p.Denies(t)
+	return p.Allows(t) && !denied && !p.On(Offline)
+}
+
+// Allows reports whether network.allow covers t.
+func (p *Policy) Allows(t Target) bool {
 	_, allowed := p.matchHost(Allow, t)
-	return allowed && !denied && !p.On(Offline)
+	return allowed
 }
 
 func (p *Policy) matchHost(key Key, t Target) (Entry, bool) {
