@@ -16,6 +16,7 @@ import (
 	"github.com/cordon/cordon/internal/policy"
 	"github.com/cordon/cordon/internal/printable"
 	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/internal/worktree"
 )
 
 // Cmd is a command to run in a fresh sandbox. Like an exec.Cmd, it runs once.
@@ -36,13 +37,20 @@ type Cmd struct {
 	Stdout, Stderr io.Writer
 
 	// OnBlock is called for each distinct block as it happens, one call at a
-	// time, and never after Wait has returned. The command waits for it.
+	// time, and never after Wait has returned. The command may wait for it.
 	OnBlock func(Block)
-	// OnWarning is called during Start for each of the report's warnings.
+	// OnWarning is called for each of the report's warnings, one call at a time.
 	OnWarning func(string)
 	// Foreground makes this program stand in for the command, as `cordon run`
 	// does: it passes on the signals that it gets, and stops when the command stops.
 	Foreground bool
+	// Undoable saves each file before its first change, for `cordon undo`.
+	Undoable bool
+	// Explain also reports the reads that fail because of the sandbox.
+	Explain bool
+	// Worktree runs the command in a fresh git worktree of HEAD. Wait commits
+	// the result to a new branch, and removes the worktree.
+	Worktree bool
 	// ReportFile is where to write the report as JSON. Links that the command
 	// may have made are not followed.
 	ReportFile string
@@ -52,6 +60,7 @@ type Cmd struct {
 
 	ctx        context.Context
 	run        *supervisor.Run
+	worktree   *worktree.Worktree
 	streams    streams
 	warnings   []string
 	reportFile *hostfs.Output
@@ -119,7 +128,9 @@ func (c *Cmd) Start() error {
 		c.ctx = context.Background()
 	}
 	if err := c.start(); err != nil {
-		c.streams.abandon()
+		if c.streams.abandon(); c.worktree != nil {
+			_, c.worktree = c.worktree.Discard(), nil
+		}
 		return errors.Join(err, c.finish(supervisor.Result{ExitCode: ExitCode(err)}))
 	}
 	c.streams.started()
@@ -131,7 +142,7 @@ func (c *Cmd) start() (err error) {
 	if err := c.ctx.Err(); err != nil {
 		return err
 	}
-	request := supervisor.Request{Argv: c.Args, Foreground: c.Foreground, OnBlock: c.block, OnWarning: c.warn}
+	request := supervisor.Request{Argv: c.Args, Foreground: c.Foreground, Undoable: c.Undoable, Explain: c.Explain, OnBlock: c.block, OnWarning: c.warn}
 	p := c.Policy
 	if p == nil {
 		if p, err = Load(Options{Dir: c.Dir}); err != nil {
@@ -155,9 +166,28 @@ func (c *Cmd) start() (err error) {
 	if request.Streams, err = c.streams.open(c.Stdin, c.Stdout, c.Stderr); err != nil {
 		return startError(err)
 	}
+	if err := c.enterWorktree(&request); err != nil {
+		return err
+	}
 	if c.run, err = supervisor.Start(request); err != nil {
 		return startError(err)
 	}
+	return nil
+}
+
+func (c *Cmd) enterWorktree(request *supervisor.Request) (err error) {
+	if !c.Worktree {
+		return nil
+	} else if c.Undoable {
+		return configError(errors.New("a run in a worktree cannot be undoable; to take it back, delete its branch"))
+	}
+	if c.worktree, err = worktree.Add(request.Config); err != nil {
+		return startError(err)
+	}
+	if from := request.Config.Workspace; policy.Within(request.Dir, from) {
+		request.Dir = c.worktree.Config.Workspace + request.Dir[len(from):]
+	}
+	request.Config = c.worktree.Config
 	return nil
 }
 
@@ -178,7 +208,7 @@ func parseEnv(pairs []string) (map[string]string, error) {
 
 func (c *Cmd) block(block supervisor.Block) {
 	if c.OnBlock != nil {
-		c.OnBlock(Block(block))
+		c.OnBlock(newBlock(block))
 	}
 }
 
@@ -224,8 +254,19 @@ func (c *Cmd) Wait() error {
 	return &ExitError{c.Report}
 }
 
-func (c *Cmd) finish(result supervisor.Result) error {
-	if c.Report = newReport(result, c.warnings); c.reportFile == nil {
+func (c *Cmd) finish(result supervisor.Result) (err error) {
+	if c.Report = newReport(result, c.warnings); c.worktree != nil {
+		if err = c.worktree.Save(); err != nil {
+			err = startError(err)
+		} else {
+			c.Report.Branch = c.worktree.Branch
+		}
+	}
+	return errors.Join(err, c.writeReport())
+}
+
+func (c *Cmd) writeReport() error {
+	if c.reportFile == nil {
 		return nil
 	}
 	defer c.reportFile.Close()

@@ -1,6 +1,7 @@
 package cordon
 
 import (
+	"github.com/cordon/cordon/internal/learn"
 	"github.com/cordon/cordon/internal/policy"
 	"github.com/cordon/cordon/internal/supervisor"
 )
@@ -15,15 +16,27 @@ type Report struct {
 	// Backend is empty if the command did not start.
 	Backend string  `json:"backend"`
 	Blocked []Block `json:"blocked"`
-	// Changed is for the files that the command changed. This version does
-	// not track them, and leaves it empty.
+	// Changed lists the files that the command made, changed or removed: from the
+	// workspace if they lie in it, and without git's own. It takes the write guard to know them.
 	Changed []string `json:"changed"`
-	// Warnings name the settings that had no effect, and a fallback to no sandbox.
+	// Warnings name the settings that had no effect, a fallback to no sandbox,
+	// and the protected files that git checked out.
 	Warnings []string `json:"warnings"`
+	// Run names the run for `cordon log`, `diff` and `undo`.
+	Run string `json:"run,omitempty"`
+	// Branch holds the result, if the command ran in a worktree.
+	Branch string `json:"branch,omitempty"`
 	// Interrupted is true if Ctrl-C ended the command while it had the
 	// terminal. The calling program got no signal for that.
 	Interrupted bool `json:"-"`
+
+	grants []learn.Grant
 }
+
+// Config returns the smallest config file that would allow what was blocked, or
+// "" if no grant would. A grant that could expose credentials or run code on the
+// host is commented out, under a warning.
+func (r *Report) Config() string { return learn.Config(r.grants) }
 
 // Block is one thing that the sandbox refused. Its text is safe to print.
 type Block struct {
@@ -38,18 +51,21 @@ func (b Block) String() string {
 	return "cordon: blocked: " + b.Category + ": " + b.What + " (" + b.Hint + ")"
 }
 
+func newBlock(block supervisor.Block) Block { return Block{block.Category, block.What, block.Hint} }
+
 func newReport(result supervisor.Result, warnings []string) *Report {
 	report := &Report{
 		ExitCode:    result.ExitCode,
 		Sandboxed:   result.Backend != "" && result.Backend != policy.None,
 		Backend:     result.Backend,
 		Blocked:     make([]Block, len(result.Blocks)),
-		Changed:     []string{},
+		Changed:     append([]string{}, result.Changed...),
+		Run:         result.Record,
 		Warnings:    append([]string{}, warnings...),
 		Interrupted: result.Interrupted,
 	}
 	for i, block := range result.Blocks {
-		report.Blocked[i] = Block(block)
+		report.Blocked[i], report.grants = newBlock(block), append(report.grants, block.Grant)
 	}
 	return report
 }

@@ -13,7 +13,10 @@ import (
 	"github.com/cordon/cordon/internal/terminal"
 )
 
-const statusUsage = 2
+const (
+	statusFailed = 1
+	statusUsage  = 2
+)
 
 // exitStatus ends the program with nothing more to say.
 type exitStatus int
@@ -31,7 +34,8 @@ func main() {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(runCommand(), policyCommand(), initCommand(), versionCommand())
+	root.AddCommand(runCommand(), policyCommand(), initCommand(), learnCommand(),
+		logCommand(), diffCommand(), undoCommand(), cleanCommand(), versionCommand())
 	err := root.Execute()
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		os.Exit(int(status))

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -32,9 +31,7 @@ func policyCommand() *cobra.Command {
 			if !asJSON {
 				return printDescription(cmd.OutOrStdout(), description)
 			}
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(description)
+			return printJSON(cmd.OutOrStdout(), description)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"syscall"
 
@@ -15,34 +16,62 @@ import (
 	"github.com/cordon/cordon/internal/sigaction"
 )
 
+// commandFlags are the flags of every verb that runs a command.
+type commandFlags struct {
+	policyFlags
+	script, report string
+}
+
+func (f *commandFlags) register(cmd *cobra.Command) {
+	cmd.DisableFlagsInUseLine = true
+	cmd.Flags().SetInterspersed(false)
+	cmd.Flags().StringVarP(&f.script, "command", "c", "", "run `STRING` with bash, or with sh where there is no bash")
+	f.policyFlags.register(cmd.Flags())
+	once(cmd.Flags(), &f.report, "report", "write the exit status, the blocks and the changed files to `FILE`, as JSON")
+}
+
+// command returns what the verb's arguments ask to run, on Cordon's own streams.
+func (f *commandFlags) command(verb *cobra.Command, argv []string) (*cordon.Cmd, error) {
+	if hasScript := verb.Flags().Changed("command"); hasScript == (len(argv) > 0) {
+		return nil, fmt.Errorf("give either -- COMMAND [ARG...] or -c STRING; see `%s --help`", verb.CommandPath())
+	} else if hasScript {
+		argv = []string{shell(), "-c", "--", f.script}
+	}
+	policy, err := f.load()
+	if err != nil {
+		reportBadConfig(f.report)
+		return nil, err
+	}
+	cmd := policy.Command(argv[0], argv[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Foreground, cmd.ReportFile = true, f.report
+	cmd.OnBlock = func(block cordon.Block) { say(block.String()) }
+	cmd.OnWarning = func(warning string) { say("cordon: warning: " + warning) }
+	return cmd, nil
+}
+
 func runCommand() *cobra.Command {
-	var flags policyFlags
-	var script, report string
-	cmd := &cobra.Command{
+	var flags commandFlags
+	var undoable, worktree, explain bool
+	verb := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARG...]\n  cordon run [flags] -c STRING",
 		Short: "Run one command in a fresh sandbox",
 		Example: "  cordon run -- go test ./...\n" +
 			"  cordon run --allow example.com -c 'curl -s https://example.com | wc -c'",
-		DisableFlagsInUseLine: true,
-		RunE: func(cmd *cobra.Command, argv []string) error {
-			if hasScript := cmd.Flags().Changed("command"); hasScript == (len(argv) > 0) {
-				return errors.New("give either -- COMMAND [ARG...] or -c STRING; see `cordon run --help`")
-			} else if hasScript {
-				argv = []string{shell(), "-c", "--", script}
-			}
-			policy, err := flags.load()
+		RunE: func(verb *cobra.Command, argv []string) error {
+			cmd, err := flags.command(verb, argv)
 			if err != nil {
-				reportBadConfig(report)
 				return err
 			}
-			return run(policy, argv, report)
+			cmd.Undoable, cmd.Worktree, cmd.Explain = undoable, worktree, explain
+			return run(cmd)
 		},
 	}
-	cmd.Flags().SetInterspersed(false)
-	cmd.Flags().StringVarP(&script, "command", "c", "", "run `STRING` with bash, or with sh where there is no bash")
-	flags.register(cmd.Flags())
-	once(cmd.Flags(), &report, "report", "write the exit status and the blocks to `FILE`, as JSON")
-	return cmd
+	flags.register(verb)
+	verb.Flags().BoolVar(&undoable, "undoable", false, "save each file before its first change, for 'cordon diff' and 'cordon undo'")
+	verb.Flags().BoolVar(&worktree, "worktree", false, "run in a fresh git worktree, and leave the result on a new branch")
+	verb.Flags().BoolVar(&explain, "explain", false, "also report the reads that fail because of the sandbox")
+	return verb
 }
 
 // reportBadConfig keeps an earlier run's report from passing for this one's.
@@ -66,14 +95,11 @@ func shell() string {
 	return "/bin/sh"
 }
 
-func run(policy *cordon.Policy, argv []string, report string) error {
-	cmd := policy.Command(argv[0], argv[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	cmd.Foreground, cmd.ReportFile = true, report
-	cmd.OnBlock = func(block cordon.Block) { say(block.String()) }
-	cmd.OnWarning = func(warning string) { say("cordon: warning: " + warning) }
+func run(cmd *cordon.Cmd) error {
 	err := cmd.Run()
-	sayFailures(err)
+	if sayFailures(err); cmd.Report.Branch != "" {
+		say("cordon: the result is on the branch " + cmd.Report.Branch)
+	}
 	if session, _ := unix.Getsid(0); cmd.Report.Interrupted && session != os.Getpid() {
 		// A shell leaves a loop or a script on Ctrl-C only if its child died of it.
 		sigaction.Raise(syscall.SIGINT, true)

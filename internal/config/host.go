@@ -75,7 +75,7 @@ func (h Host) XDG(kind, name string) string {
 // ConfigDir holds the user's config.
 func (h Host) ConfigDir() string { return h.XDG("CONFIG", "cordon") }
 
-// StateDir holds the private homes.
+// StateDir holds the private homes and the records of runs.
 func (h Host) StateDir() string { return h.XDG("STATE", "cordon") }
 
 // ToolsDir holds programs that every sandbox finds first.

@@ -20,7 +20,9 @@ const (
 type Config struct {
 	Host      Host
 	Workspace string
-	Agent     string
+	// Origin is the workspace whose home and records a run uses. It differs in a worktree made for the run.
+	Origin string
+	Agent  string
 	// Files are the trusted config files that were read.
 	Files  []string
 	Policy *policy.Policy
@@ -38,7 +40,7 @@ func Load(host Host, workspace, file, agent string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{Host: host, Workspace: workspace, Agent: agent, unbound: policy.Defaults()}
+	c := &Config{Host: host, Workspace: workspace, Origin: workspace, Agent: agent, unbound: policy.Defaults()}
 	if err := c.loadTrusted(file); err != nil {
 		return nil, err
 	}
@@ -63,6 +65,28 @@ func (c *Config) Base() policy.Base {
 func (c *Config) With(layer *policy.Layer) *Config {
 	next := *c
 	next.unbound = c.unbound.Trusted(layer)
+	next.bind()
+	return &next
+}
+
+// MovedTo returns c for a copy of its workspace.
+func (c *Config) MovedTo(workspace string) *Config {
+	next := *c
+	next.Workspace, next.Host.Dir = workspace, workspace
+	if policy.Within(c.Host.Dir, c.Workspace) {
+		if dir := hostfs.Resolve(workspace + c.Host.Dir[len(c.Workspace):]); dir.Mode.IsDir() && len(dir.Links) == 0 {
+			next.Host.Dir = dir.Path
+		}
+	}
+	next.unbound = c.unbound.Moved(c.Workspace, workspace)
+	next.bind()
+	return &next
+}
+
+// Unlimited returns c with no resource limit but the ceiling's.
+func (c *Config) Unlimited() *Config {
+	next := *c
+	next.unbound = c.unbound.Unlimited()
 	next.bind()
 	return &next
 }

@@ -9,10 +9,10 @@ import (
 	"github.com/cordon/cordon/internal/hostfs"
 )
 
-const (
-	maxFileSize = 1 << 20
-	maxFiles    = 64 // a file may include itself
-)
+// MaxFileSize bounds a config file.
+const MaxFileSize = 1 << 20
+
+const maxFiles = 64 // a file may include itself
 
 // Loader reads config files along with those that they include.
 type Loader struct {
@@ -32,7 +32,7 @@ func (l *Loader) Load(file string) {
 		return
 	}
 	l.Files = append(l.Files, file)
-	data, err := hostfs.ReadFile(file, maxFileSize)
+	data, err := hostfs.ReadFile(file, MaxFileSize)
 	if err != nil {
 		return
 	}

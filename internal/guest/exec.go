@@ -3,6 +3,7 @@ package guest
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -23,16 +24,25 @@ type launch struct {
 type execError struct{ syscall.Errno }
 
 func (g *guest) exec(command *link.Command, fds []int) (err error) {
-	defer link.CloseAll(fds)
+	defer func() { link.CloseAll(fds) }()
 	l := &launch{argv: command.Argv, env: command.Env, streams: []int{-1, -1, -1}, limits: command.Limits, cgroups: fds}
 	for i := range l.streams {
 		if command.Terminals&(1<<i) == 0 {
 			l.streams[i], l.cgroups = l.cgroups[0], l.cgroups[1:]
 		}
 	}
+	shelf := -1
+	if command.Guard.Run != "" {
+		// These two stay open. The record's lock tells other runs that this one lives.
+		shelf, fds = l.cgroups[0], slices.Concat(fds[:len(fds)-len(l.cgroups)], l.cgroups[2:])
+		l.cgroups = l.cgroups[2:]
+	}
 	g.inCgroup = len(l.cgroups) > 0
 	if g.walls != nil {
 		if err := g.walls.enter(l.streams); err != nil {
+			return err
+		}
+		if err := g.prepareGuard(command.Guard, shelf, l.streams); err != nil {
 			return err
 		}
 	}

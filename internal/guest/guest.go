@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -28,6 +29,10 @@ type guest struct {
 	pid      int
 	inCgroup bool
 	timedOut atomic.Bool
+
+	// ending is held by whichever ends the run: the command's exit, or the loss of the supervisor.
+	ending   sync.Mutex
+	reported bool
 }
 
 // failure is an error with one of link's Fail values.
@@ -49,6 +54,7 @@ func run(walled bool) int {
 		return 1
 	}
 	g.send(&link.Message{Kind: link.Started})
+	g.walls.startGuard()
 	go g.obey()
 	if limits.TimeoutNano > 0 {
 		time.AfterFunc(time.Duration(limits.TimeoutNano), g.timeOut)
@@ -56,9 +62,14 @@ func run(walled bool) int {
 	finishWatch := g.watch(limits)
 	status := g.awaitCommand()
 	finishWatch()
+	g.ending.Lock()
 	g.endAll()
 	g.walls.returnInput()
-	g.send(g.exitMessage(status))
+	g.walls.finishGuard()
+	if g.reported = g.link.Send(g.exitMessage(status)) == nil; !g.reported {
+		g.walls.abandonGuard()
+	}
+	g.ending.Unlock()
 	if g.inCgroup {
 		// systemd removes the scope when init ends, and the supervisor has yet
 		// to read its counters. obey exits when the link closes.
@@ -101,7 +112,10 @@ func (g *guest) obey() {
 	for {
 		message, _, err := g.link.Receive()
 		if err != nil {
-			g.endAll()
+			g.ending.Lock()
+			if g.endAll(); !g.reported {
+				g.walls.abandonGuard()
+			}
 			syscall.Exit(1)
 		}
 		switch signal := syscall.Signal(message.Number); message.Kind {

@@ -16,11 +16,6 @@ func (l *launch) addLimits(script *spawn.Script) error {
 	for _, procs := range l.cgroups {
 		script.Write("joining the cgroup", procs, "0")
 	}
-	if l.limits.NoFile > 0 {
-		lowerLimit(script, unix.RLIMIT_NOFILE, l.limits.NoFile)
-	} else {
-		script.RestoreFileLimit()
-	}
 	if l.limits.Processes > 0 {
 		// The kernel counts init's threads too.
 		startSpareThreads()
@@ -43,6 +38,14 @@ func (l *launch) addLimits(script *spawn.Script) error {
 	return nil
 }
 
+func (l *launch) addFileLimit(script *spawn.Script) {
+	if l.limits.NoFile > 0 {
+		lowerLimit(script, unix.RLIMIT_NOFILE, l.limits.NoFile)
+	} else {
+		script.RestoreFileLimit()
+	}
+}
+
 func lowerLimit(script *spawn.Script, resource int, value int64) {
 	limit := &unix.Rlimit{Max: unix.RLIM_INFINITY}
 	_ = unix.Getrlimit(resource, limit)
@@ -54,7 +57,7 @@ func lowerLimit(script *spawn.Script, resource int, value int64) {
 // startSpareThreads leaves the runtime with idle threads, so that it starts
 // none later out of the command's allowance.
 func startSpareThreads() {
-	const spare = 6
+	const spare = 8
 	var locked, released sync.WaitGroup
 	locked.Add(spare)
 	for range spare {

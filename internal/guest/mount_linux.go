@@ -50,7 +50,7 @@ func (w *walls) pivot() error {
 }
 
 func (w *walls) mount(m link.Mount) error {
-	if m.Op == link.Symlink || m.Op == link.File {
+	if m.Op == link.Symlink || m.Op == link.File || m.Op == link.Folder {
 		return w.create(m)
 	}
 	target, err := w.target(m)
@@ -76,6 +76,10 @@ func (w *walls) mount(m link.Mount) error {
 		if err := w.shieldProc(); err != nil {
 			return err
 		}
+	}
+	if m.Flags&link.Served != 0 {
+		w.served = append(w.served, m.Path)
+		return nil
 	}
 	return w.landlock.allow(tree, rightsFor(m.Flags))
 }

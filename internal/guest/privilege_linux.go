@@ -30,12 +30,16 @@ func shieldInit() error {
 	return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 }
 
+func keptCapabilities() (*unix.CapUserHeader, *[2]unix.CapUserData) {
+	return &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3},
+		&[2]unix.CapUserData{{Effective: 1 << unix.CAP_SYS_PTRACE, Permitted: 1 << unix.CAP_SYS_PTRACE}}
+}
+
 // dropCapabilities leaves init with CAP_SYS_PTRACE alone, which it cannot pass
-// on. The watchdog reads processes with it, and having one that the command
+// on. The guard and the watchdog read processes with it, and having one that the command
 // lacks keeps the command from changing init's priority.
 func dropCapabilities() error {
-	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	kept := &[2]unix.CapUserData{{Effective: 1 << unix.CAP_SYS_PTRACE, Permitted: 1 << unix.CAP_SYS_PTRACE}}
+	header, kept := keptCapabilities()
 	_, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(kept)), 0)
 	runtime.KeepAlive(header)
 	runtime.KeepAlive(kept)
@@ -46,7 +50,7 @@ func dropCapabilities() error {
 	case syscall.ENOTSUP:
 		// A host program linked with cgo cannot reach its other threads. The
 		// filter can, and bars them from the calls that capabilities open.
-		return errors.Join(unix.Capset(header, &kept[0]), seccomp.Base().InstallEverywhere())
+		return errors.Join(unix.Capset(header, &kept[0]), seccomp.Init().InstallEverywhere())
 	default:
 		return errno
 	}

@@ -24,6 +24,14 @@ func (*walls) enter([]int) error { return nil }
 
 func (*walls) returnInput() {}
 
+func (*guest) prepareGuard(link.Guard, int, []int) error { return nil }
+
+func (*walls) startGuard() {}
+
+func (*walls) finishGuard() {}
+
+func (*walls) abandonGuard() {}
+
 func keepDescriptorsPrivate() {
 	entries, _ := os.ReadDir("/dev/fd")
 	for _, entry := range entries {

@@ -41,7 +41,6 @@ func (g *guest) fork(l *launch) (int, error) {
 	if l.foreground {
 		script.TakeTerminal(g.terminal.fd)
 	}
-	script.Files(l.streams...)
 	if err := l.addLimits(script); err != nil {
 		return 0, err
 	}
@@ -50,7 +49,14 @@ func (g *guest) fork(l *launch) (int, error) {
 			return 0, err
 		}
 	}
-	pid, err := script.Exec(0, l.program, l.argv, l.env)
+	// Until here the child shares init's descriptors, and so init has the guard's listener.
+	script.Call("leaving init's descriptors", unix.SYS_UNSHARE, unix.CLONE_FILES)
+	script.Files(l.streams...)
+	l.addFileLimit(script)
+	pid, err := script.Exec(unix.CLONE_FILES, l.program, l.argv, l.env)
+	if err != nil && g.walls != nil {
+		err = g.walls.dropListener(err)
+	}
 	if errno, ok := spawn.ExecErrno(err); ok {
 		return 0, execError{errno}
 	}

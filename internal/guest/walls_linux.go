@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/seccomp"
 	"github.com/cordon/cordon/internal/spawn"
@@ -20,6 +21,9 @@ type walls struct {
 	scratch  []string // writable tmpfs mounts
 	hasProc  bool
 	input    *inputFile
+	served   []string     // mounts that only the guard writes to
+	guard    *guard.Guard // nil if there is none
+	listener *uintptr     // where the guard's descriptor will be
 }
 
 // raiseWalls does first what needs no plan, while the supervisor is still making that.
@@ -56,6 +60,9 @@ func raiseWalls(g *guest) (*walls, error) {
 			return nil, fmt.Errorf("cannot set up %s: %w", mount.Path, err)
 		}
 	}
+	if request.Number == link.Probe {
+		return nil, w.probeGuard()
+	}
 	return w, nil
 }
 
@@ -80,10 +87,14 @@ func (w *walls) confine(script *spawn.Script, limits link.Limits) error {
 	if !w.hasProc && (limits.Memory > 0 || limits.Processes > 0) {
 		return errors.New("memory and pids limits need a cgroup or /proc, and this container allows neither; set them on the container instead")
 	}
-	filter := seccomp.Command(seccomp.Options{PinnedCores: limits.Cores > 0, WatchedMemory: limits.Memory > 0})
+	options, flags := seccomp.Options{PinnedCores: limits.Cores > 0, WatchedMemory: limits.Memory > 0}, uintptr(0)
+	if w.guard != nil {
+		options.Guarded, flags = w.guard.Handed(), guard.FilterFlags()
+	}
 	script.Call("setting no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
 	script.Call("applying Landlock", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(w.landlock.fd))
-	script.Call("applying seccomp", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, spawn.Address(script, filter.Program()))
+	script.Call("applying seccomp", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, spawn.Address(script, seccomp.Command(options).Program()))
+	w.listener = script.Result()
 	return nil
 }
 

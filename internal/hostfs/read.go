@@ -34,7 +34,15 @@ func ReadBeneath(dir, name string, limit int64) ([]byte, error) {
 		func(_ string, flags int, mode fs.FileMode) (*os.File, error) { return root.OpenFile(name, flags, mode) })
 }
 
-func readRegular(name string, limit int64, stat func(string) (fs.FileInfo, error), open func(string, int, fs.FileMode) (*os.File, error)) ([]byte, error) {
+// OpenRegular opens a regular file for reading.
+func OpenRegular(name string) (*os.File, error) { return openRegular(name, os.Stat, os.OpenFile) }
+
+type (
+	statFunc func(string) (fs.FileInfo, error)
+	openFunc func(string, int, fs.FileMode) (*os.File, error)
+)
+
+func openRegular(name string, stat statFunc, open openFunc) (*os.File, error) {
 	// Opening a device can itself have effects, so look first.
 	info, err := stat(name)
 	if err != nil {
@@ -47,10 +55,19 @@ func readRegular(name string, limit int64, stat func(string) (fs.FileInfo, error
 	if err != nil {
 		return nil, describe(name, err)
 	}
-	defer file.Close()
 	if opened, err := file.Stat(); err != nil || !opened.Mode().IsRegular() {
+		_ = file.Close()
 		return nil, fmt.Errorf("%s: not a regular file", name)
 	}
+	return file, nil
+}
+
+func readRegular(name string, limit int64, stat statFunc, open openFunc) ([]byte, error) {
+	file, err := openRegular(name, stat, open)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, limit+1))
 	if err != nil {
 		return nil, describe(name, err)

@@ -37,7 +37,10 @@ func (p *planner) assemble() error {
 		if described.Path = name; described.Access != "" {
 			p.plan.Paths = append(p.plan.Paths, described)
 		}
-		if mount.Op == link.File {
+		if described.Access == accessHidden {
+			p.plan.Masks = append(p.plan.Masks, name)
+		}
+		if mount.Op == link.File || mount.Op == link.Folder {
 			files = append(files, mount)
 			continue
 		}
@@ -47,6 +50,9 @@ func (p *planner) assemble() error {
 			mounts = append(append(mounts, mount), pins[name]...)
 		}
 		mounts = append(mounts, mount)
+	}
+	if p.plan.Guarded {
+		p.serve(mounts)
 	}
 	if p.plan.Walls.Mounts = slices.Concat(files, mounts); len(mounts) > maxMounts {
 		return fmt.Errorf("the path rules match %d places, over the limit of %d; name their folders instead", len(mounts), maxMounts)

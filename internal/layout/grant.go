@@ -38,8 +38,8 @@ func (p *planner) grantSystem() {
 func (p *planner) grantWritable() {
 	writable := p.Policy.On(policy.WorkspaceWritable)
 	p.addGrant(p.Workspace, grant{writable, fs.ModeDir, "workspace"})
-	if shared := p.findRepository(); shared != "" {
-		p.addGrant(shared, grant{writable, fs.ModeDir, "the workspace's repository"})
+	if p.repository = p.findRepository(); p.repository != "" {
+		p.addGrant(p.repository, grant{writable, fs.ModeDir, "the workspace's repository"})
 	}
 	p.grantListed(policy.Write, true)
 }

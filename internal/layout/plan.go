@@ -24,6 +24,27 @@ type Plan struct {
 	Warnings []string
 	// Folders must be made on the host before the walls are built.
 	Folders []Folder
+
+	// Rules are for the guard if Guarded is set. If not, they are for the sweep,
+	// which leaves the protected paths in Kept.
+	Rules   []link.Rule
+	Guarded bool
+	Kept    []string
+	// Masks are the host's paths that a mount hides.
+	Masks []string
+
+	hidden, frozen map[string]restriction
+}
+
+// Restriction says how to allow a path that a mount hides or keeps read-only.
+// If a read grant would do, it returns the path to grant too.
+func (p *Plan) Restriction(name string) (howToAllow, grant string) {
+	for _, restrictions := range []map[string]restriction{p.hidden, p.frozen} {
+		if r, found := covering(restrictions, name); found {
+			return r.howToAllow(), r.grant
+		}
+	}
+	return "", ""
 }
 
 // Folder is a directory to make, by a path with no links in it.
@@ -59,20 +80,22 @@ type planner struct {
 	// reopened lists the exceptions of all restrictions.
 	reopened []string
 
-	gitDir  string // "" outside a repository
-	userGit gitconfig.Loader
+	gitDir     string // "" outside a repository
+	repository string // its common directory, if that lies outside the workspace
+	userGit    gitconfig.Loader
 }
 
-// New plans a sandbox.
-func New(c *config.Config) (*Plan, error) {
+// New plans a sandbox, with or without the write guard.
+func New(c *config.Config, guarded bool) (*Plan, error) {
 	p := newPlanner(c)
+	p.plan.Guarded, p.plan.hidden, p.plan.frozen = guarded, p.hidden, p.frozen
 	p.addPrivate()
 	p.grantWritable()
 	p.grantSystem()
 	p.grantToolchains()
 	p.grantListed(policy.Read, false)
-	p.addGitConfig()
-	for _, step := range []func() error{p.addHome, p.restrict, p.addMaps, p.assemble} {
+	p.loadUserGit()
+	for _, step := range []func() error{p.addHome, p.restrict, p.addGitConfig, p.addMaps, p.assemble} {
 		if err := step(); err != nil {
 			return nil, err
 		}

@@ -1,8 +1,6 @@
 package layout
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/journal"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/policy"
 )
@@ -20,8 +19,8 @@ const (
 	// ownDir holds the files that exist only in a sandbox.
 	ownDir  = "/run/cordon"
 	homeDir = ownDir + "/home"
-	// homesDir is in the state directory. Its last name is the format's version.
-	homesDir = "homes/v1"
+	// HomesDir is in the state directory. Its last name is the format's version.
+	HomesDir = "homes/v1"
 )
 
 // InsideSandbox reports whether this process runs in a Cordon sandbox.
@@ -34,6 +33,7 @@ func (p *planner) addOwn(mount link.Mount) { p.private[mount.Path] = mount }
 
 func (p *planner) addPrivate() {
 	p.addOwn(link.Mount{Op: link.File, Path: link.EmptyFile})
+	p.addOwn(link.Mount{Op: link.Folder, Path: link.EmptyFolder})
 	proc := link.Mount{Op: link.Proc, Path: "/proc"}
 	// Much of /proc obeys user 0 with no capability, so root gets it read-only.
 	if os.Geteuid() != 0 {
@@ -99,7 +99,7 @@ func (p *planner) addHome() error {
 		if p.Host.StateDir() == "" {
 			return errors.New(`there is nowhere to keep a private home; set HOME or XDG_STATE_HOME, or set filesystem.home = "ephemeral"`)
 		}
-		place := p.fs.Resolve(path.Join(p.Host.StateDir(), homesDir, homeName(p.Workspace, p.Agent)))
+		place := p.fs.Resolve(path.Join(p.Host.StateDir(), HomesDir, homeName(p.Origin, p.Agent)))
 		if !place.Exists {
 			p.plan.Folders = append(p.plan.Folders, Folder{place.Path, 0o700})
 		}
@@ -113,8 +113,7 @@ func (p *planner) addHome() error {
 // homeName is where a workspace's home for one agent is kept. It is stored
 // state: changing it would orphan every home.
 func homeName(workspace, agent string) string {
-	sum := sha256.Sum256([]byte(workspace))
-	name := hex.EncodeToString(sum[:16]) + "/"
+	name := journal.WorkspaceName(workspace) + "/"
 	if agent == "" {
 		return name + "default"
 	}

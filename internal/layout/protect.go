@@ -3,86 +3,134 @@ package layout
 import (
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/journal"
+	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/protect"
 )
 
-// protectDefaults makes the built-in protected paths read-only, where they can
-// be found with no walk: at the top of each writable folder, on the way down
-// to the starting directory, and in the repository and its submodules.
-func (p *planner) protectDefaults() {
-	folders := map[string]bool{p.Workspace: true}
-	for name, g := range p.grants {
-		if g.writable && g.mode.IsDir() {
-			folders[name] = true
+func (p *planner) addRule(kind link.RuleKind, name, glob, text string) {
+	p.plan.Rules = append(p.plan.Rules, link.Rule{Kind: kind, Path: name, Glob: glob, Text: text})
+}
+
+// addRules says what the guard, or else the mounts and the sweep, must protect.
+func (p *planner) addRules() {
+	p.addRule(link.Workspace, p.Workspace, "", "")
+	p.addRule(link.HostHome, p.Host.Home, "", "")
+	if p.repository != "" {
+		p.addRule(link.Repository, p.repository, "", "")
+	}
+	var roots []string
+	for _, name := range parentsFirst(p.grants) {
+		if p.writableTop(name) == name && p.flagsFor(name, p.grants[name].mode)&link.Device == 0 {
+			roots = append(roots, name)
+			p.addRule(link.Guarded, name, "", "")
 		}
 	}
-	for dir := p.plan.Dir; dir != p.Workspace; dir = path.Dir(dir) {
-		folders[dir] = true
+	for _, entry := range p.Policy.Entries(policy.Map) {
+		p.addRule(link.Mapped, path.Join(p.Workspace, entry.Name), "", path.Join(p.Workspace, entry.Text))
 	}
-	seen := map[string]bool{}
-	for _, dir := range parentsFirst(folders) {
-		p.protectWorkTree(dir, seen)
-	}
-	if p.gitDir != "" {
-		p.protectGitDir(p.gitDir, p.Workspace, seen)
-	}
-}
-
-func (p *planner) protectWorkTree(dir string, seen map[string]bool) {
-	if seen[dir] {
-		return
-	}
-	seen[dir] = true
-	for _, name := range candidates(dir) {
-		if reason := policy.ProtectionOf(name); reason != "" {
-			// People name Python environments .env too, and install into them.
-			if name != ".env" || !p.fs.Exists(path.Join(dir, name, "pyvenv.cfg")) {
-				p.protect(path.Join(dir, name), reason)
-			}
-		} else if name == ".git" {
-			p.protectRepository(dir, seen)
-		}
-	}
-}
-
-// candidates returns the names in dir, or the usual protected names where
-// listing it is slow or not allowed.
-func candidates(dir string) []string {
-	var names []string
-	if !hostfs.IsLarge(dir) {
-		if entries, complete, _ := hostfs.List(dir, 0); complete {
-			for _, entry := range entries {
-				names = append(names, entry.Name())
-			}
-			return names
-		}
-	}
-	for _, protection := range policy.Protections {
-		names = append(names, protection.Name)
-	}
-	return append(names, ".git")
-}
-
-func (p *planner) isUnprotected(name string) bool {
-	return slices.ContainsFunc(p.Policy.Entries(policy.Unprotect), func(entry policy.Entry) bool { return entry.Path().Covers(name) })
-}
-
-func (p *planner) protect(name, reason string) {
-	if p.isUnprotected(name) {
-		return
-	}
-	r := restriction{origin: reason}
 	for _, entry := range p.Policy.Entries(policy.Unprotect) {
-		if pattern := entry.Path(); policy.Within(pattern.Root, name) {
-			if r.reopened == nil {
-				r.reopened = map[string]bool{}
-			}
-			for place := range p.reopen([]policy.Path{pattern}) {
-				r.reopened[place] = true
+		// A link in the workspace must not carry this over to another path.
+		pattern := entry.Path()
+		place := p.fs.Resolve(pattern.Root)
+		if !slices.ContainsFunc(place.Links, func(l hostfs.Link) bool { return p.isHostile(l.Path) }) {
+			pattern.Root = place.Path
+		}
+		p.addRule(link.Lifted, pattern.Root, pattern.Glob, "")
+	}
+	p.addDenials()
+	p.addUserGitRules(roots)
+}
+
+// restrictName adds a rule for where a name leads, and for each link on the way.
+func (p *planner) restrictName(kind link.RuleKind, name, glob, text string) {
+	place := p.fs.Resolve(name)
+	for _, step := range place.Links {
+		if p.isWritable(step.Path) {
+			p.addRule(kind, step.Path, "", text)
+		}
+	}
+	p.addRule(kind, place.Path, glob, text)
+}
+
+func (p *planner) addDenials() {
+	for _, entry := range p.Policy.Entries(policy.DenyWrite) {
+		for _, pattern := range append(p.mappedTwins(entry.Path()), entry.Path()) {
+			p.restrictName(link.Denied, pattern.Root, pattern.Glob, deniedBy(entry)+", as --unprotect does not lift that")
+			if p.plan.Guarded {
+				p.plan.Paths = append(p.plan.Paths, PathAccess{pattern.String(), accessProtected, entry.Origin})
 			}
 		}
 	}
-	p.deny(p.frozen, name, r)
+	for _, restrictions := range []map[string]restriction{p.hidden, p.frozen} {
+		for name, r := range restrictions {
+			if p.isWritable(name) && r.reopened == nil && r.grant == "" {
+				p.addRule(link.Denied, name, "", r.howToAllow())
+			}
+		}
+	}
+	for name := range p.hidden {
+		if p.isVisible(name) {
+			p.addRule(link.Hidden, name, "", "")
+		}
+	}
+}
+
+func deniedBy(entry policy.Entry) string {
+	return "denied; remove " + printable.ShellWord(entry.Text) + " from " + entry.Origin
+}
+
+// addUserGitRules protects what the user's own git config names.
+func (p *planner) addUserGitRules(roots []string) {
+	const hooksReason = "git runs its hooks (core.hooksPath)"
+	for _, file := range p.userGit.Files {
+		p.restrictName(link.Protected, file, "", "git runs commands that it names")
+	}
+	for _, hooks := range p.userGit.Values("core.hookspath") {
+		if hooks == "" || path.Clean(hooks) == "." {
+			continue
+		}
+		p.restrictName(link.Protected, path.Clean(p.userGit.Path(hooks, p.Workspace)), "", hooksReason)
+		if !path.IsAbs(hooks) && !strings.HasPrefix(hooks, "~") {
+			for _, root := range roots { // it holds in every repository
+				p.addRule(link.Protected, root, "**"+policy.Spell(path.Join("/", hooks), "/"), hooksReason)
+			}
+		}
+	}
+}
+
+// freezeProtected stands in for the guard with read-only mounts on all that exists.
+func (p *planner) freezeProtected() {
+	p.denyListed(policy.DenyWrite, p.frozen)
+	existing := protect.New(p.plan.Rules, journal.NewMemory("")).Existing()
+	p.plan.Kept = parentsFirst(existing)
+	for _, name := range p.plan.Kept {
+		if existing[name] == "" {
+			p.pin(name)
+		} else {
+			p.deny(p.frozen, name, restriction{origin: existing[name]})
+		}
+	}
+}
+
+// serve takes Landlock's write rule from the guarded mounts. A rule covers all
+// beneath it, so it must also go from a private folder with a host's path in it.
+func (p *planner) serve(mounts []link.Mount) {
+	for i, m := range mounts {
+		switch {
+		case m.Flags&link.Writable == 0 || m.Flags&link.Device != 0 || m.Op == link.Proc:
+		case m.Op == link.Bind && m.Path != homeDir:
+			mounts[i].Flags |= link.Served
+		default:
+			p.addRule(link.Scratch, m.Path, "", "")
+			if p.holdsOthers(m.Path) {
+				mounts[i].Flags |= link.Served
+			}
+		}
+	}
 }

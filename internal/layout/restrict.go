@@ -17,9 +17,18 @@ import (
 type restriction struct {
 	mode   fs.FileMode
 	origin string
-	source string // the host's path, where a map makes that differ
+	// hint says how to lift it, and grant is the path to pass to --read if that does.
+	hint, grant string
+	source      string // the host's path, where a map makes that differ
 	// reopened holds the places beneath that it leaves alone.
 	reopened map[string]bool
+}
+
+func (r restriction) howToAllow() string {
+	if r.hint != "" {
+		return r.hint
+	}
+	return r.origin + "; no grant opens it"
 }
 
 func (p *planner) restrict() error {
@@ -29,8 +38,12 @@ func (p *planner) restrict() error {
 	p.hideOwnFiles()
 	p.hideSystemSecrets()
 	p.denyListed(policy.DenyRead, p.hidden)
-	p.denyListed(policy.DenyWrite, p.frozen)
-	p.protectDefaults()
+	if p.hideDotenv(p.Workspace, p.gitDir); p.Origin != p.Workspace {
+		p.hideDotenv(p.Origin, "")
+	}
+	if p.addRules(); !p.plan.Guarded {
+		p.freezeProtected()
+	}
 	if by, hidden := covering(p.hidden, p.plan.Dir); hidden {
 		return fmt.Errorf("%s is hidden (%s), so nothing can run there; narrow that denial, or work elsewhere", p.plan.Dir, by.origin)
 	}
@@ -41,7 +54,7 @@ func (p *planner) denyListed(key policy.Key, into map[string]restriction) {
 	entries := p.Policy.Entries(key)
 	reopened := map[*policy.Path]map[string]bool{}
 	for i, names := range p.expand(entries, true) {
-		r := restriction{origin: entries[i].Origin}
+		r := restriction{origin: entries[i].Origin, hint: deniedBy(entries[i])}
 		if exceptions := entries[i].Path().Exceptions(); len(exceptions) > 0 {
 			if reopened[&exceptions[0]] == nil {
 				reopened[&exceptions[0]] = p.reopen(exceptions)

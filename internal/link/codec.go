@@ -17,6 +17,7 @@ func (m *Message) code(c *codec) {
 	small(c, &m.Kind)
 	c.numbers(&m.Number, &m.Signal, &m.Walls.ProxyPort, &m.Command.Terminals)
 	c.text(&m.Text)
+	c.text(&m.Hint)
 	list(c, &m.Walls.Mounts, func(mount *Mount) {
 		small(c, &mount.Op)
 		small(c, &mount.Flags)
@@ -26,6 +27,15 @@ func (m *Message) code(c *codec) {
 	list(c, &m.Command.Argv, c.text)
 	list(c, &m.Command.Env, c.text)
 	c.text(&m.Command.Dir)
+	guard := &m.Command.Guard
+	list(c, &guard.Rules, func(rule *Rule) {
+		small(c, &rule.Kind)
+		c.text(&rule.Path)
+		c.text(&rule.Glob)
+		c.text(&rule.Text)
+	})
+	c.text(&guard.Run)
+	c.numbers(&guard.Undoable, &guard.Explain)
 	limits := &m.Command.Limits
 	c.numbers(&limits.NoFile, &limits.Processes, &limits.Memory, &limits.Cores, &limits.TmpSize, &limits.TimeoutNano)
 }

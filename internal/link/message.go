@@ -11,8 +11,11 @@ const (
 	Bare   = "bare"
 )
 
-// EmptyFile is in every sandbox. It is what a hidden file shows.
-const EmptyFile = "/run/cordon/empty"
+// These are in every sandbox. They are what a hidden path shows.
+const (
+	EmptyFile   = "/run/cordon/empty"
+	EmptyFolder = "/run/cordon/none"
+)
 
 // InitFD is the descriptor of the link in init.
 const InitFD = 3
@@ -22,10 +25,11 @@ type Kind uint8
 
 // From the supervisor.
 const (
-	// Build carries Walls.
+	// Build carries Walls. With Probe in Number, init only answers whether the guard can run.
 	Build Kind = iota + 1
 	// Exec carries Command, with a descriptor for each stream that is not a
-	// terminal, then one cgroup.procs file for each cgroup to join.
+	// terminal, then the workspace's folder of records and the run's record if
+	// Guard names a run, then one cgroup.procs file for each cgroup to join.
 	Exec
 	// SignalProcess and SignalGroup carry a signal in Number.
 	SignalProcess
@@ -45,6 +49,12 @@ const (
 	Stopped
 	// Limited names the limit that was hit in Text.
 	Limited
+	// Refused carries something that the guard saw fail; see RefusedWrite.
+	Refused
+	// Notice carries in Text something that the user should know.
+	Notice
+	// Changed carries changed paths in Text, each followed by a NUL.
+	Changed
 	// Exited carries the exit code in Number, and any signal in Signal.
 	// Nothing else in the sandbox is alive by then.
 	Exited
@@ -52,10 +62,15 @@ const (
 	Failed
 )
 
+// Probe marks a Build that no command will follow.
+const Probe = 1
+
 // Why a command did not start.
 const (
 	// FailHost: this host cannot make the backend's walls, whatever the policy.
 	FailHost = iota + 1
+	// FailGuard: it can make them, but cannot run the guard.
+	FailGuard
 	FailSetup
 	FailNotFound
 	FailNotExecutable
@@ -75,6 +90,7 @@ type Message struct {
 	Number  int64
 	Signal  int64
 	Text    string
+	Hint    string
 	Walls   Walls
 	Command Command
 }
@@ -94,6 +110,7 @@ const (
 	Tmpfs             // Source holds its size in bytes, or is empty
 	Symlink           // Source is the target
 	File              // Source is the content
+	Folder            // empty
 	Copy              // the sandbox's own Source, read-only
 	Pin               // keeps Path from being renamed or removed
 	Proc
@@ -112,6 +129,8 @@ const (
 	// Create means that Path lies on one of the sandbox's own file systems,
 	// where init makes it. Init never makes a path on the host's.
 	Create
+	// Served means that Landlock refuses writes here, and the guard performs them.
+	Served
 )
 
 // Mount is one step in building the file tree.
@@ -129,6 +148,7 @@ type Command struct {
 	// Terminals has bit n set where descriptor n is to be the pty.
 	Terminals int64
 	Limits    Limits
+	Guard     Guard
 }
 
 // Limits are those that init enforces. Zero means none.

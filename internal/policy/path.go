@@ -122,6 +122,26 @@ func Within(name, dir string) bool {
 	return dir == "/" || (strings.HasPrefix(name, dir) && (len(name) == len(dir) || name[len(dir)] == '/'))
 }
 
+// Spell returns the pattern that names exactly one clean, absolute path: from
+// the workspace, if it lies in that.
+func Spell(name, workspace string) string {
+	if name == workspace {
+		return "."
+	} else if Within(name, workspace) && workspace != "/" {
+		if name = name[len(workspace)+1:]; strings.ContainsAny(name[:1], "~$-") {
+			name = "./" + name
+		}
+	}
+	var spelled []byte
+	for _, c := range []byte(name) {
+		if strings.IndexByte(globCharacters+"]}", c) >= 0 {
+			spelled = append(spelled, '\\')
+		}
+		spelled = append(spelled, c)
+	}
+	return string(spelled)
+}
+
 func parseMap(_ Base, name, text string) (any, error) {
 	for _, folder := range []string{name, text} {
 		if !filepath.IsLocal(folder) || path.Clean(folder) == "." {

@@ -3,6 +3,7 @@ package policy
 import (
 	"iter"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -46,6 +47,43 @@ func (p *Policy) Warnings() []string { return slices.Clone(p.warnings) }
 
 // Hint returns advice that the config asked to have added to each block.
 func (p *Policy) Hint() string { return p.hint }
+
+// Moved returns p for a copy of a workspace. Denials hold in both, and a grant
+// goes along unless it was written as an absolute path.
+func (p *Policy) Moved(from, to string) *Policy {
+	next := p.extend()
+	for key := range numKeys {
+		next.entries[key] = slices.Clone(p.entries[key])
+		for i, entry := range p.entries[key] {
+			pattern, isPath := entry.value.(Path)
+			switch {
+			case isPath && Within(pattern.Root, from):
+				pattern.Root = to + pattern.Root[len(from):]
+			case isPath && Within(from, pattern.Root) && strings.HasPrefix(pattern.Glob, "**/") && !key.Grants():
+				pattern.Root = to
+			default:
+				continue
+			}
+			if entry.value = pattern; !key.Grants() {
+				next.entries[key] = append(next.entries[key], entry)
+			} else if !strings.ContainsAny(entry.Text[:1], "/~$") {
+				next.entries[key][i] = entry
+			}
+		}
+	}
+	return next
+}
+
+// Unlimited returns p with no resource limit.
+func (p *Policy) Unlimited() *Policy {
+	next := p.extend()
+	for key := range numKeys {
+		if key.IsLimit() {
+			next.entries[key] = nil
+		}
+	}
+	return next
+}
 
 // Inert reports whether the entry is the same as leaving its key out.
 func (e Entry) Inert() bool { return e.Key == Cooldown && e.measure() == 0 }

@@ -18,7 +18,7 @@ const (
 )
 
 // Protections lists the protected names of a work tree. Names that start
-// with ".env." are protected too; see ProtectionOf.
+// with ".env." are protected too; see IsDotenv.
 var Protections = []Protection{
 	{".gitmodules", "git fetches what it names"},
 	{".gitconfig", "git runs commands that it names"},
@@ -39,26 +39,27 @@ var Protections = []Protection{
 	{".env.production", envReason}, {".env.staging", envReason}, {".env.test", envReason},
 }
 
-// GitProtections lists the protected names of a git directory.
-var GitProtections = []Protection{
-	{"hooks", "git runs its hooks"},
-	{"config", "git runs commands that it names"},
-	{"config.worktree", "git runs commands that it names"},
-	{"commondir", "it tells git where its config and hooks are"},
-	{"gitdir", "it tells which work tree the repository belongs to"},
-}
-
 // envTemplates end the names of .env files that only document the real one.
 var envTemplates = []string{"example", "sample", "template", "dist", "defaults", "schema"}
+
+// IsDotenv reports whether a file of that name holds an environment.
+func IsDotenv(name string) bool {
+	const stem = ".env"
+	if len(name) < len(stem) || !strings.EqualFold(name[:len(stem)], stem) {
+		return false
+	}
+	return len(name) == len(stem) ||
+		(name[len(stem)] == '.' && !slices.Contains(envTemplates, strings.ToLower(name[strings.LastIndexByte(name, '.')+1:])))
+}
 
 // ProtectionOf returns why a name in a work tree is protected, or "". Case is
 // ignored, as some file systems ignore it.
 func ProtectionOf(name string) string {
-	const envPrefix = ".env."
-	if len(name) > len(envPrefix) && strings.EqualFold(name[:len(envPrefix)], envPrefix) {
-		if slices.Contains(envTemplates, strings.ToLower(name[strings.LastIndexByte(name, '.')+1:])) {
-			return ""
-		}
+	// This runs for each name in each write, and few start as a protected one does.
+	if name == "" || !strings.ContainsRune(".cCoO", rune(name[0])) {
+		return ""
+	}
+	if IsDotenv(name) {
 		return envReason
 	}
 	for _, protection := range Protections {

@@ -24,6 +24,22 @@ func Line(s string) string {
 	return out.String()
 }
 
+// Lines is Line for text of many lines. It keeps tabs and line ends.
+func Lines(s string) string {
+	var out strings.Builder
+	for line := range strings.Lines(s) {
+		text := strings.TrimSuffix(strings.TrimSuffix(line, "\r\n"), "\n")
+		for i, cell := range strings.Split(text, "\t") {
+			if i > 0 {
+				out.WriteByte('\t')
+			}
+			out.WriteString(Line(cell))
+		}
+		out.WriteString(line[len(text):])
+	}
+	return out.String()
+}
+
 // Short is Line, cut to at most limit bytes of s.
 func Short(s string, limit int) string {
 	if len(s) <= limit {

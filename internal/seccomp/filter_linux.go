@@ -15,11 +15,21 @@ type Filter struct {
 	refusals []refusal
 }
 
-// refusal answers an allowed call with errno when all its conditions hold.
+// refusal answers an allowed call with errno when all its conditions hold, or
+// leaves it to the guard if errno is toGuard.
 type refusal struct {
 	call  uint32
 	errno unix.Errno
 	when  []condition
+}
+
+const toGuard = ^unix.Errno(0)
+
+func (r refusal) action() uint32 {
+	if r.errno == toGuard {
+		return unix.SECCOMP_RET_USER_NOTIF
+	}
+	return unix.SECCOMP_RET_ERRNO | uint32(r.errno)
 }
 
 // condition tests 32 bits of an argument. The kernel ignores the high half of
@@ -102,8 +112,12 @@ func (f Filter) compile() code {
 func (f Filter) spans() []span {
 	allow, unknown := code{answer(unix.SECCOMP_RET_ALLOW)}, code{answer(unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS))}
 	allowed := make([]bool, slices.Max(f.allowed)+2)
+	ruled := make([]bool, len(allowed))
 	for _, call := range f.allowed {
 		allowed[call] = true
+	}
+	for _, r := range f.refusals {
+		ruled[r.call] = true
 	}
 	spans := make([]span, 0, 128)
 	for call := range uint32(len(allowed)) {
@@ -111,9 +125,11 @@ func (f Filter) spans() []span {
 		if allowed[call] {
 			body = allow
 		}
-		for i := len(f.refusals) - 1; i >= 0; i-- {
-			if f.refusals[i].call == call {
-				body = append(f.refusals[i].compile(), body...)
+		for i := len(f.refusals) - 1; i >= 0 && ruled[call]; i-- {
+			if r := f.refusals[i]; r.call == call && len(r.when) == 0 {
+				body = r.compile()
+			} else if r.call == call {
+				body = append(r.compile(), body...)
 			}
 		}
 		if call == 0 || !slices.Equal(body, spans[len(spans)-1].body) {
@@ -130,13 +146,18 @@ func appendSearch(program code, spans []span) code {
 	}
 	middle, branch := len(spans)/2, len(program)
 	program = appendSearch(append(program, unix.SockFilter{}), spans[:middle])
-	program[branch] = jump(unix.BPF_JGE, spans[middle].first, len(program)-branch-1, 0)
+	if skip := len(program) - branch - 1; skip <= 255 {
+		program[branch] = jump(unix.BPF_JGE, spans[middle].first, skip, 0)
+	} else {
+		program[branch] = unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JA, K: uint32(skip)}
+		program = slices.Insert(program, branch, jump(unix.BPF_JGE, spans[middle].first, 0, 1))
+	}
 	return appendSearch(program, spans[middle:])
 }
 
 // compile returns code that answers, or else runs off its end.
 func (r refusal) compile() code {
-	rest := code{answer(unix.SECCOMP_RET_ERRNO | uint32(r.errno))}
+	rest := code{answer(r.action())}
 	for _, c := range slices.Backward(r.when) {
 		offset := offsetArgs + 8*c.arg
 		if c.high {

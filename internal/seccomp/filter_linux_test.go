@@ -29,7 +29,7 @@ func (f Filter) interpret(arch, call uint32, args [6]uint64) uint32 {
 	}
 	for _, r := range f.refusals {
 		if r.call == call && !slices.ContainsFunc(r.when, fails) {
-			return unix.SECCOMP_RET_ERRNO | uint32(r.errno)
+			return r.action()
 		}
 	}
 	if slices.Contains(f.allowed, call) {
@@ -59,7 +59,15 @@ func compiled(t testing.TB, f Filter) func(arch, call uint32, args [6]uint64) ui
 	}
 }
 
-var strictest = Command(Options{PinnedCores: true, WatchedMemory: true})
+var strictest = Command(Options{PinnedCores: true, WatchedMemory: true, Guarded: manyHanded()})
+
+// manyHanded makes a program that needs long jumps.
+func manyHanded() (handed []Handed) {
+	for i, call := range commonCalls {
+		handed = append(handed, [...]Handed{{Call: call}, {Call: call, Arg: 2, Mask: 1, Negate: true}, {Call: call, Mask: ^uint32(7), Value: 8}}[i%3])
+	}
+	return handed
+}
 
 func TestEveryCallNumber(t *testing.T) {
 	const x32 = 0x40000000

@@ -33,8 +33,49 @@ func Base() Filter {
 	}}
 }
 
-// Options name the limits that need the filter's help.
-type Options struct{ PinnedCores, WatchedMemory bool }
+// Init returns the rules for an init whose threads cannot all drop their capabilities.
+func Init() Filter {
+	f := Base()
+	f.allowed = append(f.allowed, unix.SYS_PIDFD_GETFD)
+	return f
+}
+
+// Options name what needs the filter's help.
+type Options struct {
+	PinnedCores, WatchedMemory bool
+	Guarded                    []Handed
+}
+
+// Handed is a call that goes to the guard: always, or if Mask is set, when those
+// bits of an argument equal Value or, with Negate, do not.
+type Handed struct {
+	Call, Arg, Mask, Value uint32
+	Negate                 bool
+}
+
+// These make and delete subvolumes, by name and out of Landlock's sight.
+var subvolumeRequests = []uint32{
+	0x50009401, 0x5000940e, 0x5000940f, 0x50009417, 0x50009418, 0x5000943f, // btrfs
+	0x4020bc10, 0x4020bc11, // bcachefs
+}
+
+func guardRules(handed []Handed) []refusal {
+	rules := []refusal{
+		{unix.SYS_IOCTL, unix.EPERM, []condition{is(1, subvolumeRequests...)}},
+		// The guard would perform what the command's own rules forbid.
+		{call: unix.SYS_LANDLOCK_CREATE_RULESET, errno: unix.ENOSYS},
+		{call: unix.SYS_LANDLOCK_ADD_RULE, errno: unix.ENOSYS},
+		{call: unix.SYS_LANDLOCK_RESTRICT_SELF, errno: unix.ENOSYS},
+	}
+	for _, h := range handed {
+		rule := refusal{call: h.Call, errno: toGuard}
+		if h.Mask != 0 {
+			rule.when = []condition{{arg: h.Arg, mask: h.Mask, oneOf: []uint32{h.Value}, negate: h.Negate}}
+		}
+		rules = append(rules, rule)
+	}
+	return rules
+}
 
 // Command returns the rules for the command.
 func Command(options Options) Filter {
@@ -51,6 +92,9 @@ func Command(options Options) Filter {
 	if options.WatchedMemory {
 		// The watchdog cannot see a memfd's pages. Programs fall back on /dev/shm, which it can.
 		f.refusals = append(f.refusals, refusal{call: unix.SYS_MEMFD_CREATE, errno: unix.ENOSYS})
+	}
+	if options.Guarded != nil {
+		f.refusals = append(f.refusals, guardRules(options.Guarded)...)
 	}
 	return f
 }

@@ -47,6 +47,10 @@ func (e *Error) Unwrap() error { return e.Errno }
 
 const execStep = "exec"
 
+// OwnExec is the spare fourth argument of a script's exec. A filter must let
+// that one by, as the parent can answer nothing until it is done.
+const OwnExec = 0x5eed0e8e
+
 // ExecErrno returns the error of the exec itself, if that is what err is.
 func ExecErrno(err error) (syscall.Errno, bool) {
 	if failed, ok := errors.AsType[*Error](err); ok && failed.Step == execStep {
@@ -68,6 +72,12 @@ func (s *Script) add(name string, number uintptr, args ...uintptr) *call {
 // Call adds a call that must succeed. name says what it is for, in an error.
 func (s *Script) Call(name string, number uintptr, args ...uintptr) { s.add(name, number, args...) }
 
+// Result returns where the last call's answer will be. It stays 0 if the call is not reached.
+func (s *Script) Result() *uintptr { return s.calls[len(s.calls)-1].result }
+
+// Chain makes the answer of the call before the last the last one's first argument.
+func (s *Script) Chain() { s.calls[len(s.calls)-2].result = &s.calls[len(s.calls)-1].args[0] }
+
 // Try adds a call that may fail.
 func (s *Script) Try(number uintptr, args ...uintptr) { s.add("", number, args...).optional = 1 }
 
@@ -77,24 +87,25 @@ func Address[T any](s *Script, value *T) uintptr {
 	return uintptr(unsafe.Pointer(value))
 }
 
-func (s *Script) text(text string) uintptr { return Address(s, &append([]byte(text), 0)[0]) }
+// Text returns a string as an argument.
+func (s *Script) Text(text string) uintptr { return Address(s, &append([]byte(text), 0)[0]) }
 
 func (s *Script) texts(texts []string) uintptr {
 	addresses := make([]uintptr, len(texts)+1)
 	for i, text := range texts {
-		addresses[i] = s.text(text)
+		addresses[i] = s.Text(text)
 	}
 	return Address(s, &addresses[0])
 }
 
 // Write adds a write of text to a descriptor.
 func (s *Script) Write(name string, fd int, text string) {
-	s.add(name, unix.SYS_WRITE, uintptr(fd), s.text(text), uintptr(len(text)))
+	s.add(name, unix.SYS_WRITE, uintptr(fd), s.Text(text), uintptr(len(text)))
 }
 
 // WriteFile adds a write of text to a file that exists.
 func (s *Script) WriteFile(file, text string) {
-	opened := s.add("opening "+file, unix.SYS_OPENAT, 0, s.text(file), unix.O_WRONLY|unix.O_CLOEXEC)
+	opened := s.add("opening "+file, unix.SYS_OPENAT, 0, s.Text(file), unix.O_WRONLY|unix.O_CLOEXEC)
 	s.Write("writing "+file, 0, text)
 	opened.result = &opened.next.args[0]
 }
@@ -134,8 +145,21 @@ func (s *Script) Exec(flags uintptr, program string, argv, env []string) (pid in
 	}
 	mask := new(uint64)
 	s.add("unblocking signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, Address(s, mask), 0, 8)
-	s.add(execStep, unix.SYS_EXECVE, s.text(program), s.texts(argv), s.texts(env))
+	s.add(execStep, unix.SYS_EXECVE, s.Text(program), s.texts(argv), s.texts(env), OwnExec)
+	return s.start(flags, mask)
+}
 
+// Run runs the script in a child that then ends. Its signals stay blocked.
+func (s *Script) Run() error {
+	s.add("", unix.SYS_EXIT_GROUP)
+	pid, err := s.start(0, new(uint64))
+	if err == nil {
+		Reap(pid)
+	}
+	return err
+}
+
+func (s *Script) start(flags uintptr, mask *uint64) (pid int, err error) {
 	pid = vfork(flags|unix.CLONE_VM|unix.CLONE_VFORK|uintptr(unix.SIGCHLD), s.calls[0], mask)
 	runtime.KeepAlive(s)
 	if pid < 0 {

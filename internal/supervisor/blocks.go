@@ -2,13 +2,18 @@ package supervisor
 
 import (
 	"slices"
+	"strconv"
 	"sync"
 
+	"github.com/cordon/cordon/internal/learn"
 	"github.com/cordon/cordon/internal/printable"
 )
 
 // Block is one thing that the sandbox refused. Its text is safe to print.
-type Block struct{ Category, What, Hint string }
+type Block struct {
+	Category, What, Hint string
+	Grant                learn.Grant
+}
 
 // maxBlocks bounds what a command can make the supervisor keep and print.
 const maxBlocks = 1000
@@ -23,18 +28,26 @@ type blockLog struct {
 	closed bool
 }
 
-func (l *blockLog) add(block Block) {
+func (l *blockLog) add(block Block) { l.addWithin(maxBlocks, block) }
+
+// force adds a block that a flood of others must not hide.
+func (l *blockLog) force(block Block) { l.addWithin(2*maxBlocks, block) }
+
+func (l *blockLog) addWithin(most int, block Block) {
 	block.What, block.Hint = printable.Line(block.What), printable.Line(block.Hint)
 	if l.extraHint != "" {
 		block.Hint += ", " + l.extraHint
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.closed || len(l.blocks) > maxBlocks || slices.Contains(l.blocks, block) {
+	isSame := func(other Block) bool {
+		return other.Category == block.Category && other.What == block.What && (most == maxBlocks || other.Hint == block.Hint)
+	}
+	if l.closed || len(l.blocks) > most || slices.ContainsFunc(l.blocks, isSame) {
 		return
 	}
-	if len(l.blocks) == maxBlocks {
-		block = Block{"limit", "more than 1000 distinct blocks", "the rest are refused but not listed"}
+	if len(l.blocks) == most {
+		block = Block{Category: "limit", What: "more than " + strconv.Itoa(most) + " distinct blocks", Hint: "the rest are refused but not listed"}
 	}
 	l.blocks = append(l.blocks, block)
 	l.notify(block)

@@ -31,15 +31,18 @@ func (f *Failure) Error() string { return f.Err.Error() }
 
 func (f *Failure) Unwrap() error { return f.Err }
 
-func asFailure(err error) error {
-	if _, ok := errors.AsType[*Failure](err); ok {
-		return err
+func asFailure(err error) *Failure {
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return failure
 	}
 	return &Failure{Unavailable, err}
 }
 
 // errHost marks a backend that cannot work on this host, whatever the policy.
 var errHost = errors.New("no sandbox can be made")
+
+// errGuard marks a host that has walls but cannot run the guard.
+var errGuard = errors.New("the write guard cannot run here")
 
 func hostFailure(b backend.Backend, cause error) error {
 	switch {
@@ -66,6 +69,8 @@ func (r *Run) startResult(message *link.Message) error {
 	switch message.Number {
 	case link.FailHost:
 		return hostFailure(r.backend, cause)
+	case link.FailGuard:
+		return fmt.Errorf("%w: %w", errGuard, cause)
 	case link.FailNotExecutable:
 		return &Failure{Refused, cause}
 	case link.FailNotFound:

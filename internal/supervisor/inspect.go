@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/cordon/cordon/internal/backend"
 	"github.com/cordon/cordon/internal/config"
@@ -33,8 +34,11 @@ func Inspect(c *config.Config) *Inspection {
 	note(err)
 	chosen, err := backend.Choose(c.Policy)
 	mayFallBack := err != nil
+	var noGuard error
 	if err == nil {
-		err = probe(chosen)
+		if err = probe(chosen); errors.Is(err, errGuard) {
+			noGuard, err = err, nil
+		}
 		mayFallBack = errors.Is(err, errHost)
 	}
 	if mayFallBack && c.Policy.On(policy.Fallback) {
@@ -48,20 +52,25 @@ func Inspect(c *config.Config) *Inspection {
 		}
 	}
 	walled := in.Backend != policy.None
-	if walled {
-		in.Mechanisms = append(in.Mechanisms, Mechanism{"protected paths", "read-only mounts on those listed; no write guard, so one that does not exist yet can be created"})
+	if !c.Policy.On(policy.Guard) {
+		noGuard = fmt.Errorf("%s is false (%s)", policy.Guard, c.Policy.Origin(policy.Guard))
+	}
+	if walled && noGuard == nil {
+		in.Mechanisms = append(in.Mechanisms, Mechanism{"protected paths", "the write guard, at any depth"})
+	} else if walled {
+		in.Mechanisms = append(in.Mechanisms, Mechanism{"protected paths", "read-only mounts and a final sweep; " + noGuard.Error()})
 	}
 	in.Mechanisms = append(in.Mechanisms, limitMechanisms(c, walled)...)
 	_, err = planLimits(c, walled)
 	note(err)
-	if in.Plan, err = planFor(c, walled); err == nil {
+	if in.Plan, err = planFor(c, walled, noGuard == nil); err == nil {
 		in.Warnings = append(in.Warnings, in.Plan.Warnings...)
 	}
 	note(err)
 	return in
 }
 
-// probe starts an init, and ends it once it has shown that the host allows walls.
+// probe starts an init, and ends it once it has shown that the host allows walls, and the guard.
 func probe(b backend.Backend) error {
 	if b.Name() == policy.None {
 		return nil
@@ -71,10 +80,19 @@ func probe(b backend.Backend) error {
 		return hostFailure(b, err)
 	}
 	defer init.End()
-	_ = init.Link.Send(&link.Message{Kind: link.Build})
-	message, fds, err := init.Link.Receive()
-	if link.CloseAll(fds); err == nil && message.Kind == link.Failed {
-		return hostFailure(b, errors.New(message.Text))
+	_ = init.Link.Send(&link.Message{Kind: link.Build, Number: link.Probe, Walls: link.Walls{Mounts: []link.Mount{{Op: link.Proc, Flags: link.Create, Path: "/proc"}}}})
+	for {
+		message, fds, err := init.Link.Receive()
+		switch link.CloseAll(fds); {
+		case err != nil:
+			return err
+		case message.Kind != link.Failed:
+		case message.Number == link.FailHost:
+			return hostFailure(b, errors.New(message.Text))
+		case message.Number == link.FailGuard:
+			return fmt.Errorf("%w: %s", errGuard, message.Text)
+		default:
+			return nil
+		}
 	}
-	return err
 }

@@ -91,5 +91,5 @@ func limitBlock(p *policy.Policy, name string) (Block, bool) {
 		link.LimitMemory: policy.Memory, link.LimitPids: policy.Pids,
 		link.LimitTmpSize: policy.TmpSize, link.LimitTimeout: policy.Timeout,
 	}[name]
-	return Block{"limit", name + " reached " + p.Text(key), "raise it with --" + name}, known
+	return Block{Category: "limit", What: name + " reached " + p.Text(key), Hint: "raise it with --" + name}, known
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cordon/cordon/internal/cgroup"
 	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/remask"
 )
 
 // Result is how a run ended.
@@ -14,6 +15,10 @@ type Result struct {
 	ExitCode int
 	Backend  string
 	Blocks   []Block
+	// Changed paths start at the workspace, if they lie in it.
+	Changed []string
+	// Record names the run in the journal. It is "" if there is no record.
+	Record string
 	// Interrupted means that Ctrl-C ended the command, and reached nothing else.
 	Interrupted bool
 	// Err is set if the sandbox itself was lost.
@@ -36,6 +41,7 @@ func (r *Run) supervise() {
 	defer close(r.done)
 	stopWatching := r.watchCgroup()
 	r.relaySignals()
+	remask.Watch(r.ctx, r.init.Pid, r.plan.Masks, r.lostMask)
 	r.result = Result{ExitCode: Unavailable, Backend: r.backend.Name()}
 	for !r.exited {
 		message, fds, err := r.init.Link.Receive()
@@ -49,6 +55,12 @@ func (r *Run) supervise() {
 			r.commandStopped(syscall.Signal(message.Number))
 		case link.Limited:
 			r.limited(message.Text)
+		case link.Refused:
+			r.refused(message)
+		case link.Notice:
+			r.warn(message.Text)
+		case link.Changed:
+			r.noteChanged(message.Text)
 		case link.Exited:
 			r.exited, r.result.ExitCode = true, int(uint8(message.Number))
 			r.result.Interrupted = r.finishJob(syscall.Signal(message.Signal))
@@ -58,7 +70,17 @@ func (r *Run) supervise() {
 	r.finishJob(0)
 	stopWatching()
 	r.cleanUp()
+	r.finishFiles()
 	r.result.Blocks = r.blocks.close()
+	if r.endRecord(r.result); r.record != nil {
+		r.result.Record = r.record.ID
+	}
+}
+
+// lostMask ends the run: a secret that is in view must not stay so.
+func (r *Run) lostMask(name string, err error) {
+	r.blocks.force(Block{Category: "read", What: name, Hint: "the host replaced it and it cannot be hidden again, so the run ends: " + err.Error()})
+	_ = r.Signal(syscall.SIGKILL)
 }
 
 func (r *Run) limited(name string) {

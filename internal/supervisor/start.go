@@ -18,6 +18,7 @@ import (
 	"github.com/cordon/cordon/internal/config"
 	"github.com/cordon/cordon/internal/gateway"
 	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/journal"
 	"github.com/cordon/cordon/internal/layout"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/policy"
@@ -34,20 +35,31 @@ type Request struct {
 	// Foreground makes this process stand in for the command: it relays the
 	// signals that it gets, and stops when the command stops.
 	Foreground bool
-	OnBlock    func(Block)
-	OnWarning  func(string)
+	// Undoable and Explain need the guard. Unlisted leaves no record.
+	Undoable, Explain, Unlisted bool
+	OnBlock                     func(Block)
+	OnWarning                   func(string)
 }
 
 // Run is a command that has been started.
 type Run struct {
 	Request
-	backend     backend.Backend
-	init        *initproc.Process
-	group       *cgroup.Group
-	terminal    *terminal.Terminal
-	stopGateway context.CancelFunc
-	blocks      blockLog
-	job         job
+	backend    backend.Backend
+	init       *initproc.Process
+	group      *cgroup.Group
+	terminal   *terminal.Terminal
+	plan       *layout.Plan
+	ctx        context.Context // ends with the run
+	cancel     context.CancelFunc
+	hasGateway bool
+	blocks     blockLog
+	job        job
+
+	record       *journal.Live // nil if there is nowhere to keep one
+	recovered    []Block
+	changedBytes int
+	warning      sync.Mutex
+	warnings     []string
 
 	exited bool // init has said that nothing else inside is alive
 	done   chan struct{}
@@ -67,7 +79,11 @@ func Start(request Request) (*Run, error) {
 	chosen, err := backend.Choose(p)
 	if err == nil {
 		var run *Run
-		if run, err = start(request, chosen); !errors.Is(err, errHost) {
+		run, err = start(request, chosen, p.On(policy.Guard))
+		if errors.Is(err, errGuard) && request.needsGuard() == "" {
+			run, err = start(request, chosen, false)
+		}
+		if !errors.Is(err, errHost) {
 			return run, err
 		}
 	}
@@ -77,26 +93,48 @@ func Start(request Request) (*Run, error) {
 		return nil, &Failure{Unavailable, err}
 	}
 	request.OnWarning(fallbackWarning(p, err))
-	return start(request, backend.None())
+	return start(request, backend.None(), false)
+}
+
+// needsGuard names the flag that cannot do without the guard, or returns "".
+func (r Request) needsGuard() string {
+	switch {
+	case r.Undoable:
+		return "--undoable"
+	case r.Explain:
+		return "--explain"
+	}
+	return ""
 }
 
 func fallbackWarning(p *policy.Policy, cause error) string {
 	return fmt.Sprintf("running unconfined, with NO sandbox, as fallback = true (%s) allows: %v", p.Origin(policy.Fallback), cause)
 }
 
-func planFor(c *config.Config, walled bool) (*layout.Plan, error) {
+func planFor(c *config.Config, walled, guarded bool) (*layout.Plan, error) {
 	if !walled {
 		return layout.Unconfined(c), nil
 	}
-	return layout.New(c)
+	return layout.New(c, guarded)
 }
 
-func start(request Request, chosen backend.Backend) (*Run, error) {
+func start(request Request, chosen backend.Backend, guarded bool) (*Run, error) {
 	r := &Run{Request: request, backend: chosen, terminal: terminal.Find(request.Streams), done: make(chan struct{})}
+	if guarded = guarded && r.walled(); !guarded && r.needsGuard() != "" {
+		return nil, asFailure(fmt.Errorf("%s needs the write guard, which is off; `cordon policy` shows why", r.needsGuard()))
+	}
 	r.blocks = blockLog{notify: request.OnBlock, extraHint: request.Config.Policy.Hint()}
-	if err := r.launch(); err != nil {
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	if err := r.launch(guarded); err != nil {
+		failure := asFailure(err)
 		r.cleanUp()
-		return nil, asFailure(err)
+		if r.record != nil {
+			r.record.Settled()
+		}
+		// After these two, the run may be tried again another way.
+		r.Unlisted = r.Unlisted || errors.Is(err, errGuard) || errors.Is(err, errHost)
+		r.endRecord(Result{ExitCode: failure.Status, Blocks: r.blocks.close()})
+		return nil, failure
 	}
 	go r.supervise()
 	return r, nil
@@ -104,22 +142,29 @@ func start(request Request, chosen backend.Backend) (*Run, error) {
 
 func (r *Run) walled() bool { return r.backend.Name() != policy.None }
 
-func (r *Run) launch() error {
+func (r *Run) launch(guarded bool) error {
 	// Making namespaces and planning the mounts each take a while, and neither needs the other.
-	var plan *layout.Plan
-	var planErr, err error
+	var planErr, recordErr, err error
 	var planning sync.WaitGroup
-	planning.Go(func() { plan, planErr = planFor(r.Config, r.walled()) })
+	planning.Go(func() {
+		recordErr = r.beginRecord()
+		r.plan, planErr = planFor(r.Config, r.walled(), guarded)
+	})
 	r.init, err = r.backend.Start()
-	if planning.Wait(); err != nil {
+	planning.Wait()
+	for _, block := range r.recovered {
+		r.blocks.force(block)
+	}
+	if err != nil {
 		return hostFailure(r.backend, err)
 	}
 	if planErr == nil {
-		planErr = r.prepare(plan)
+		planErr = r.prepare(recordErr)
 	}
 	if planErr != nil {
 		return planErr
 	}
+	plan := r.plan
 	if r.walled() {
 		// If init has failed already, its reason is waiting on the link.
 		_ = r.init.Link.Send(&link.Message{Kind: link.Build, Walls: plan.Walls})
@@ -131,11 +176,19 @@ func (r *Run) launch() error {
 	return r.awaitStart()
 }
 
-func (r *Run) prepare(plan *layout.Plan) error {
-	for _, warning := range plan.Warnings {
-		r.OnWarning(warning)
+func (r *Run) prepare(recordErr error) error {
+	for _, warning := range r.plan.Warnings {
+		r.warn(warning)
 	}
-	for _, folder := range plan.Folders {
+	if recordErr == nil && r.walled() && !r.plan.Guarded {
+		recordErr = r.record.PlanSweep(r.plan.Rules, r.plan.Kept)
+	}
+	if recordErr != nil && r.Undoable {
+		return fmt.Errorf("--undoable needs the state directory: %w", recordErr)
+	} else if recordErr != nil && r.Config.Host.StateDir() != "" {
+		r.warn("this run is not recorded: " + recordErr.Error())
+	}
+	for _, folder := range r.plan.Folders {
 		if err := hostfs.MakeDir(folder.Path, folder.Mode); err != nil {
 			return fmt.Errorf("cannot make %w; private homes go where XDG_STATE_HOME says", err)
 		}
@@ -165,6 +218,12 @@ func (r *Run) sendCommand(plan *layout.Plan) error {
 			fds = append(fds, fd)
 		}
 	}
+	if plan.Guarded {
+		command.Guard = link.Guard{Rules: plan.Rules, Undoable: flag(r.Undoable), Explain: flag(r.Explain)}
+	}
+	if r.record != nil {
+		command.Guard.Run, fds = r.record.ID, append(fds, r.record.Descriptors()...)
+	}
 	if limits.site != nil {
 		if r.group, err = limits.site.Create(r.init.Pid, r.Config.Policy.Limits()); err != nil {
 			return fmt.Errorf("cannot enforce the limits by %s: %w", limits.site.Kind, err)
@@ -177,6 +236,13 @@ func (r *Run) sendCommand(plan *layout.Plan) error {
 	return nil
 }
 
+func flag(on bool) int64 {
+	if on {
+		return 1
+	}
+	return 0
+}
+
 func (r *Run) awaitStart() error {
 	for {
 		message, fds, err := r.init.Link.Receive()
@@ -184,7 +250,7 @@ func (r *Run) awaitStart() error {
 			return fmt.Errorf("the sandbox's init ended before the command started (%w)", err)
 		}
 		switch {
-		case message.Kind == link.Listening && len(fds) == 1 && r.stopGateway == nil:
+		case message.Kind == link.Listening && len(fds) == 1 && !r.hasGateway:
 			r.startGateway(fds[0])
 		case message.Kind == link.Terminal && len(fds) == 1 && r.terminal != nil:
 			if err := r.terminal.Attach(fds[0]); err != nil {
@@ -199,21 +265,18 @@ func (r *Run) awaitStart() error {
 }
 
 func (r *Run) startGateway(fd int) {
-	var ctx context.Context
-	ctx, r.stopGateway = context.WithCancel(context.Background())
+	r.hasGateway = true
 	go func() {
 		file := os.NewFile(uintptr(fd), "proxy")
 		listener, err := net.FileListener(file)
 		if _ = file.Close(); err == nil {
-			gateway.New(r.Config.Policy, func(what, hint string) { r.blocks.add(Block{"network", what, hint}) }).Serve(ctx, listener)
+			gateway.New(r.Config.Policy, func(what, hint string) { r.blocks.add(networkBlock(what, hint)) }).Serve(r.ctx, listener)
 		}
 	}()
 }
 
 func (r *Run) cleanUp() {
-	if r.stopGateway != nil {
-		r.stopGateway()
-	}
+	r.cancel()
 	if r.exited {
 		r.init.Release()
 	} else if r.init != nil {

@@ -1,0 +1,179 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cordon/cordon/internal/journal"
+	"github.com/cordon/cordon/internal/printable"
+)
+
+// loggedRun is what `cordon log --json` prints for a run.
+type loggedRun struct {
+	ID        string    `json:"id"`
+	Workspace string    `json:"workspace"`
+	Command   []string  `json:"command"`
+	Started   time.Time `json:"started"`
+	Ended     time.Time `json:"ended,omitzero"`
+	// Status is running, exited or killed. Only a run that exited has an exit code.
+	Status       string          `json:"status"`
+	ExitCode     *int            `json:"exit_code"`
+	Backend      string          `json:"backend"`
+	Blocked      []journal.Block `json:"blocked"`
+	Changed      []string        `json:"changed"`
+	ChangedCount int             `json:"changed_count"`
+	Warnings     []string        `json:"warnings"`
+	Undoable     bool            `json:"undoable"`
+	Undone       bool            `json:"undone"`
+}
+
+func describeRun(run journal.Run) (loggedRun, error) {
+	isLive := run.IsLive()
+	r, err := run.Record()
+	logged := loggedRun{
+		ID: r.ID, Workspace: r.Workspace, Command: r.Command, Started: r.Started, Ended: r.Ended, Status: "killed", Backend: r.Backend,
+		Blocked: append([]journal.Block{}, r.Blocked...), Changed: append([]string{}, r.Changed...), ChangedCount: r.ChangedCount,
+		Warnings: append([]string{}, r.Warnings...), Undoable: r.Undoable, Undone: r.Undoable && run.IsUndone(),
+	}
+	if !r.Ended.IsZero() {
+		logged.Status, logged.ExitCode = "exited", &r.ExitCode
+	} else if isLive {
+		logged.Status = "running"
+	}
+	return logged, err
+}
+
+func logCommand() *cobra.Command {
+	var h history
+	var asJSON, all bool
+	cmd := &cobra.Command{
+		Use:   "log [RUN]",
+		Short: "List this workspace's runs, or show one with its blocks and changed files",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			out := cmd.OutOrStdout()
+			if len(args) == 0 {
+				runs, err := h.runs(all)
+				if err != nil {
+					return err
+				}
+				return listRuns(out, runs, asJSON, all)
+			}
+			run, err := h.named(args[0])
+			if err != nil {
+				return err
+			}
+			logged, err := describeRun(run)
+			if err != nil {
+				return failed(err)
+			} else if asJSON {
+				return printJSON(out, logged)
+			}
+			return printRun(out, logged)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().BoolVar(&all, "all", false, "list the runs of every workspace")
+	return h.register(cmd)
+}
+
+func printJSON(out io.Writer, value any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+func listRuns(out io.Writer, runs []journal.Run, asJSON, withWorkspace bool) error {
+	list := []loggedRun{}
+	for _, run := range runs {
+		if logged, err := describeRun(run); err == nil {
+			list = append(list, logged)
+		}
+	}
+	if asJSON {
+		return printJSON(out, list)
+	} else if len(list) == 0 {
+		say("cordon: no runs are recorded here")
+		return nil
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "RUN\tSTATUS\tBLOCKED\tCHANGED\tCOMMAND")
+	for _, r := range list {
+		command := printable.Short(r.commandLine(), 100)
+		if withWorkspace {
+			command += "  (in " + printable.Line(r.Workspace) + ")"
+		}
+		var blocked []string
+		for _, block := range r.Blocked {
+			blocked = append(blocked, strings.TrimPrefix(block.What, r.Workspace+"/"))
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", printable.Line(r.ID), r.status(), summary(blocked, len(blocked)), summary(r.Changed, r.ChangedCount), command)
+	}
+	return table.Flush()
+}
+
+// summary names the first of a list, and counts the rest.
+func summary(names []string, count int) string {
+	if len(names) == 0 {
+		return "-"
+	} else if count > 1 {
+		return printable.Short(names[0], 24) + " +" + strconv.Itoa(count-1)
+	}
+	return printable.Short(names[0], 24)
+}
+
+func (r loggedRun) commandLine() string {
+	words := make([]string, len(r.Command))
+	for i, word := range r.Command {
+		words[i] = printable.ShellWord(word)
+	}
+	return strings.Join(words, " ")
+}
+
+func (r loggedRun) status() string {
+	status := r.Status
+	if r.ExitCode != nil {
+		status = "exit " + strconv.Itoa(*r.ExitCode)
+	}
+	if r.Undone {
+		return status + ", undone"
+	} else if r.Undoable {
+		return status + ", undoable"
+	}
+	return status
+}
+
+func printRun(out io.Writer, r loggedRun) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	row := func(label, text string) { fmt.Fprintln(table, label+"\t"+printable.Line(text)) }
+	row("run", r.ID)
+	row("command", r.commandLine())
+	row("workspace", r.Workspace)
+	row("started", r.Started.Local().Format(time.DateTime))
+	if !r.Ended.IsZero() {
+		row("took", r.Ended.Sub(r.Started).Round(time.Millisecond).String())
+		row("backend", cmp.Or(r.Backend, "none, as the command did not start"))
+	}
+	row("status", r.status())
+	for _, warning := range r.Warnings {
+		row("warning", warning)
+	}
+	for _, block := range r.Blocked {
+		row("blocked", block.Category+": "+block.What+" ("+block.Hint+")")
+	}
+	for _, name := range r.Changed {
+		row("changed", name)
+	}
+	if more := r.ChangedCount - len(r.Changed); more > 0 {
+		row("changed", fmt.Sprintf("and %d more", more))
+	}
+	return table.Flush()
+}

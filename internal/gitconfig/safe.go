@@ -1,0 +1,81 @@
+package gitconfig
+
+import (
+	"slices"
+	"strings"
+)
+
+// harmless lists the keys that cannot run a program, name a file that git acts
+// on, or say where data goes. * stands for any subsection. A section that ends
+// in a dot is harmless as a whole.
+const harmless = `
+	advice. color. column. index. status. user.name user.email user.useconfigonly
+	author.name author.email committer.name committer.email init.defaultbranch
+	core.repositoryformatversion core.filemode core.bare core.logallrefupdates core.ignorecase
+	core.precomposeunicode core.symlinks core.autocrlf core.eol core.safecrlf core.quotepath core.abbrev
+	core.compression core.whitespace core.longpaths core.sparsecheckout core.sparsecheckoutcone
+	core.untrackedcache core.preloadindex core.commentchar core.trustctime core.commitgraph core.multipackindex
+	extensions.objectformat extensions.refstorage extensions.worktreeconfig extensions.partialclone
+	extensions.relativeworktrees feature.manyfiles lfs.repositoryformatversion
+	branch.autosetupmerge branch.autosetuprebase branch.sort tag.sort
+	branch.*.merge branch.*.rebase branch.*.description branch.*.vscode-merge-base branch.*.gh-merge-base
+	remote.*.fetch remote.*.tagopt remote.*.prune remote.*.promisor remote.*.partialclonefilter
+	remote.*.gh-resolved remote.*.followremotehead submodule.active submodule.*.active submodule.*.branch
+	submodule.*.ignore submodule.*.shallow submodule.*.fetchrecursesubmodules
+	commit.gpgsign commit.verbose commit.cleanup tag.gpgsign pull.rebase pull.ff fetch.prune fetch.prunetags
+	push.default push.autosetupremote push.followtags merge.ff merge.conflictstyle merge.log merge.renamelimit
+	rebase.autostash rebase.autosquash rebase.updaterefs rerere.enabled rerere.autoupdate
+	diff.algorithm diff.renames diff.renamelimit diff.colormoved diff.noprefix diff.mnemonicprefix
+	log.date log.decorate log.follow gc.auto gc.autodetach maintenance.auto http.postbuffer protocol.version`
+
+// Split returns a key with * for its subsection, and that subsection.
+func (s Setting) Split() (pattern, subsection string) {
+	first, last := strings.IndexByte(s.Key, '.'), strings.LastIndexByte(s.Key, '.')
+	if first == last {
+		return s.Key, ""
+	}
+	return s.Key[:first] + ".*" + s.Key[last:], s.Key[first+1 : last]
+}
+
+// IsAddress reports whether the setting says where a remote or a submodule is.
+func (s Setting) IsAddress() bool {
+	pattern, _ := s.Split()
+	return pattern == "remote.*.url" || pattern == "remote.*.pushurl" || pattern == "submodule.*.url"
+}
+
+// IsHarmless reports whether host git can act on the setting with no risk. That
+// includes an address, so the caller must see to it that none is redirected.
+func (s Setting) IsHarmless() bool {
+	pattern, subsection := s.Split()
+	section, _, _ := strings.Cut(pattern, ".")
+	switch {
+	case section == "submodule" && slices.Contains(strings.FieldsFunc(subsection, isSeparator), ".."):
+		return false // the name is a path under .git/modules
+	case strings.HasPrefix(subsection, "-") || (section == "remote" && strings.Contains(subsection, ":")):
+		return false // git would take it for an option, or put it in place of a URL
+	case s.IsAddress() || pattern == "branch.*.remote":
+		return isPlainAddress(s.Value)
+	case pattern == "submodule.*.update":
+		return slices.Contains([]string{"checkout", "rebase", "merge", "none"}, s.Value)
+	case pattern == "submodule.*.path":
+		return !strings.HasPrefix(s.Value, "-") && !hasControl(s.Value) && !slices.Contains(strings.FieldsFunc(s.Value, isSeparator), "..")
+	}
+	return slices.ContainsFunc(strings.Fields(harmless), func(known string) bool { return known == pattern || known == section+"." })
+}
+
+func isSeparator(r rune) bool { return r == '/' || r == '\\' }
+
+func hasControl(text string) bool {
+	return strings.ContainsFunc(text, func(r rune) bool { return r < ' ' })
+}
+
+// isPlainAddress is false where git would start a helper of that name, or pass ssh an option.
+func isPlainAddress(address string) bool {
+	scheme, rest, isURL := strings.Cut(address, "://")
+	if !isURL {
+		scheme, rest = "file", address
+	}
+	beforeHelper, _, hasHelper := strings.Cut(address, "::")
+	return slices.Contains([]string{"https", "http", "ssh", "git", "file"}, scheme) && !hasControl(address) &&
+		(!hasHelper || strings.ContainsAny(beforeHelper, "/[")) && !strings.HasPrefix(rest, "-") && !strings.Contains(rest, "@-")
+}

@@ -1,0 +1,5 @@
+package guard
+
+func archCalls(bool) []call { return nil }
+
+func archLookups() []uint32 { return nil }

@@ -1,0 +1,164 @@
+package guard
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"path"
+
+	"golang.org/x/sys/unix"
+)
+
+// newEntry resolves a name that is to be made. It returns errProceed for one that the guard need not make.
+func (g *Guard) newEntry(dirfd int, address uint64) (*place, error) {
+	p, err := g.resolveAt(dirfd, address, asEntry)
+	return p, g.checkNewEntry(p, err)
+}
+
+func (g *Guard) checkNewEntry(p *place, err error) error {
+	switch {
+	case err != nil:
+		return g.unresolved(p, err, !within(p.path, g.scratch))
+	case !g.isServed(p) || p.Name == "":
+		return g.leave(p, !p.exists())
+	case p.exists() && !g.isUnlinked(p.path):
+		return unix.EEXIST
+	}
+	return nil
+}
+
+func (g *Guard) mkdir(dirfd int, address, mode uint64) error {
+	p, err := g.newEntry(dirfd, address)
+	if err == nil {
+		err = g.create(p, unix.S_IFDIR, func() error { return unix.Mkdirat(p.Dir, p.Name, uint32(mode)) })
+	}
+	if err == nil && g.isGuarded(p) {
+		g.rules.MadeFolder(p.path)
+	}
+	return err
+}
+
+func (g *Guard) mknod(dirfd int, address, mode, device uint64) error {
+	p, err := g.newEntry(dirfd, address)
+	if err != nil {
+		return err
+	}
+	kind := uint32(mode) & unix.S_IFMT
+	if kind == 0 {
+		kind = unix.S_IFREG
+	} else if kind == unix.S_IFDIR || kind == unix.S_IFLNK {
+		return errProceed // which fails
+	}
+	return g.create(p, kind, func() error { return unix.Mknodat(p.Dir, p.spelled(), uint32(mode), int(uint32(device))) })
+}
+
+func (g *Guard) symlink(targetAddress uint64, dirfd int, address uint64) error {
+	target, err := g.text(targetAddress)
+	if err != nil || target == "" {
+		return errProceed
+	}
+	p, err := g.newEntry(dirfd, address)
+	if err != nil {
+		return err
+	}
+	if verdict := g.judge(p, unix.S_IFLNK); g.isTrackedLink(p, verdict, target) {
+		return g.checkOutLink(p, target)
+	}
+	kind := uint32(unix.S_IFLNK)
+	if target == "testing" && len(p.Name) == len("tXXXXXX") && p.Name[0] == 't' {
+		kind = unix.S_IFREG // git init makes this one in its folder, to see whether links work
+	}
+	return g.create(p, kind, func() error { return unix.Symlinkat(target, p.Dir, p.spelled()) })
+}
+
+func (g *Guard) link(fromFD int, fromAddress uint64, toFD int, toAddress uint64, flags int) error {
+	from, err := g.resolveAt(fromFD, fromAddress, lookup{follow: flags&unix.AT_SYMLINK_FOLLOW != 0, emptyIsFD: flags&unix.AT_EMPTY_PATH != 0})
+	if err != nil || !from.exists() || flags&^(unix.AT_SYMLINK_FOLLOW|unix.AT_EMPTY_PATH) != 0 {
+		return errProceed
+	}
+	to, err := g.newEntry(toFD, toAddress)
+	if err != nil {
+		return err
+	}
+	if g.crossesMounts(from, to) {
+		return unix.EXDEV
+	}
+	// A write through the new name would change the old one's content.
+	_, name, err := g.object(from)
+	if err == nil && !from.isDir() {
+		if err = g.checkChange(from); err == nil {
+			from.info.Links += min(from.info.Links, 1)
+			err = g.save(from)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return g.create(to, from.info.Kind(), func() error { return unix.Linkat(cwd, name, to.Dir, to.spelled(), unix.AT_SYMLINK_FOLLOW) })
+}
+
+func (g *Guard) unlink(dirfd int, address uint64, flags int) error {
+	p, err := g.resolveAt(dirfd, address, asEntry)
+	switch {
+	case err != nil:
+		return g.unresolved(p, err, false)
+	case !g.isServed(p) || p.Name == "" || flags&^unix.AT_REMOVEDIR != 0:
+		return g.leave(p, p.exists())
+	}
+	act := func() error { return unix.Unlinkat(p.Dir, p.spelled(), flags) }
+	if !p.exists() {
+		return unix.ENOENT
+	} else if p.isDir() != (flags == unix.AT_REMOVEDIR) || !g.isGuarded(p) {
+		return act() // of the wrong kind, it fails
+	}
+	kind := kindAtRest(p.info.Kind())
+	verdict := g.judge(p, kind)
+	if err := g.checkRemove(p.path, kind, verdict); err != nil {
+		if err = g.excuseUnlink(p, verdict, err); errors.Is(err, errPutOff) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	if err = g.perform(p, act); err == nil {
+		g.removed(p)
+	}
+	return err
+}
+
+func (g *Guard) bind(a *arguments) error {
+	const pathAt = 2
+	address := make([]byte, min(uint32(a[2]), unix.SizeofSockaddrUnix))
+	if len(address) <= pathAt || uint32(a[2]) > unix.SizeofSockaddrUnix || g.read(a[1], address) != nil ||
+		binary.NativeEndian.Uint16(address) != unix.AF_UNIX || address[pathAt] == 0 {
+		return errProceed
+	}
+	text, _, _ := bytes.Cut(address[pathAt:], []byte{0})
+	p, err := g.resolve(cwd, string(text), asEntry)
+	if err = g.checkNewEntry(p, err); errors.Is(err, unix.EEXIST) {
+		return unix.EADDRINUSE
+	} else if err != nil {
+		return err
+	}
+	socket, err := g.file(a.fd(0))
+	if err != nil {
+		return err
+	}
+	// getsockname returns the path as it is given here. Only a plain one can be looked up again safely.
+	name, dir := "./"+p.spelled(), p.Dir
+	if p.plain && text[0] != '@' {
+		name = string(text)
+		if dir, err = g.keep(unix.Openat(g.caller().proc, "cwd", folderFlags, 0)); err != nil {
+			return err
+		}
+		if base, _ := g.byDescriptor(dir); !path.IsAbs(name) && path.Join(base.path, name) != p.path {
+			name, dir = "./"+p.Name, p.Dir // the caller has moved since
+		}
+	}
+	return g.create(p, unix.S_IFSOCK, func() error {
+		if err := unix.Fchdir(dir); err != nil && !path.IsAbs(name) {
+			return err
+		}
+		return unix.Bind(socket, &unix.SockaddrUnix{Name: name})
+	})
+}

@@ -1,0 +1,222 @@
+package guard
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/journal"
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/protect"
+	"github.com/cordon/cordon/internal/seccomp"
+)
+
+// Options are what init gives the guard.
+type Options struct {
+	link.Guard
+	// Shelf is the workspace's folder of records, or -1.
+	Shelf int
+	// Served lists the mounts that Landlock gives the command no write to.
+	Served  []string
+	Streams []int
+	// Truncates says that Landlock covers truncation, as from ABI 3.
+	Truncates bool
+	Send      func(*link.Message)
+}
+
+// Guard serves one command's calls.
+type Guard struct {
+	Options
+	listener listener
+	calls    []call
+	streams  []hostfs.Info
+	run      journal.Run
+	saver    *journal.Saver
+	waiting  atomic.Int32 // opens of FIFOs
+
+	mu       sync.Mutex // held while a call is served; guards the rest
+	ready    bool
+	handlers map[uint32]handler
+	rules    *protect.Rules
+	scratch  []string
+	mapped   []link.Rule
+	hidden   map[string]bool
+	ownFDs   int // /proc/self/fd
+	locked   bool
+	umask    int
+	callers  callers
+
+	now    notification
+	value  int   // what the call returns, if it succeeds
+	opened []int // to close once it is answered
+	outbox []*link.Message
+	buffer [unix.PathMax]byte
+
+	reported map[string]bool
+	changes  map[string]change
+	held     map[string]bool
+	git      gitState
+}
+
+// New prepares a guard. What can wait for the first call does.
+func New(options Options) (g *Guard, err error) {
+	g = &Guard{Options: options, calls: calls(options.Explain != 0), umask: -1}
+	for _, fd := range options.Streams {
+		var stat unix.Stat_t
+		if unix.Fstat(fd, &stat) == nil {
+			g.streams = append(g.streams, hostfs.InfoOf(&stat))
+		}
+	}
+	if options.Shelf >= 0 {
+		g.run = journal.Run{Shelf: "/proc/self/fd/" + strconv.Itoa(options.Shelf), ID: options.Run}
+	}
+	if options.Undoable != 0 {
+		if g.saver, err = journal.NewSaver(g.run); err != nil {
+			return nil, fmt.Errorf("cannot start the undo journal: %w", err)
+		}
+	}
+	return g, nil
+}
+
+// Handed returns the calls that the command's filter must hand over.
+func (g *Guard) Handed() []seccomp.Handed {
+	handed := make([]seccomp.Handed, len(g.calls))
+	for i, c := range g.calls {
+		handed[i] = c.Handed
+	}
+	return handed
+}
+
+func (g *Guard) prepare() {
+	g.ready = true
+	g.handlers, g.hidden, g.reported = map[uint32]handler{}, map[string]bool{}, map[string]bool{}
+	g.changes, g.held, g.callers = map[string]change{}, map[string]bool{}, newCallers()
+	for _, c := range g.calls {
+		g.handlers[c.Call] = c.serve
+	}
+	g.rules = protect.New(g.Rules, journal.NewMemory(g.run.Shelf))
+	for _, rule := range g.Rules {
+		switch rule.Kind {
+		case link.Scratch:
+			g.scratch = append(g.scratch, rule.Path)
+		case link.Mapped:
+			g.mapped = append(g.mapped, rule)
+		case link.Hidden:
+			g.hidden[rule.Path] = true
+		default:
+		}
+	}
+	g.ownFDs, _ = unix.Open("/proc/self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+}
+
+// Serve answers calls until no process is left to make one.
+func (g *Guard) Serve(fd int) {
+	g.listener = listener(fd)
+	g.listener.stayOnCore()
+	for {
+		if g.listener.receive(&g.now) == nil {
+			g.serve()
+		} else if g.listener.isUnused() {
+			return
+		}
+	}
+}
+
+// A handler returns nil for success, an errno, a *protect.Offence, or one of these.
+var (
+	errProceed = errors.New("left to the kernel")
+	errLater   = errors.New("answered later")
+)
+
+func (g *Guard) serve() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.ready {
+		g.prepare()
+	}
+	g.value = 0
+	g.callers.arrived(int(g.now.tid))
+	err := g.handlers[g.now.call](g, &g.now.args)
+	if offence, refused := errors.AsType[*protect.Offence](err); refused {
+		g.refuse(offence)
+		err = unix.EACCES
+	}
+	// A file that init still has open for writing could not be run.
+	g.release()
+	errno, isErrno := errors.AsType[unix.Errno](err)
+	switch {
+	case errors.Is(err, errLater):
+	case errors.Is(err, errProceed):
+		g.listener.answer(g.now.id, 0, 0, unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE)
+	case err != nil && !isErrno:
+		g.listener.answer(g.now.id, 0, unix.EIO, 0)
+	default:
+		g.listener.answer(g.now.id, g.value, errno, 0)
+	}
+}
+
+// release ends the work on a call. Messages go last, as a stopped supervisor must not hold up other runs.
+func (g *Guard) release() {
+	for _, fd := range g.opened {
+		_ = unix.Close(fd)
+	}
+	if g.opened = g.opened[:0]; g.locked {
+		g.locked, _ = false, unix.Flock(g.Shelf, unix.LOCK_UN)
+	}
+	for _, message := range g.outbox {
+		g.Send(message)
+	}
+	g.outbox = nil
+}
+
+// lock keeps the workspace's other runs still until the call is answered.
+func (g *Guard) lock() {
+	for !g.locked && g.Shelf >= 0 {
+		g.locked = !errors.Is(unix.Flock(g.Shelf, unix.LOCK_EX), unix.EINTR)
+	}
+}
+
+// keep has a descriptor closed when the call is answered.
+func (g *Guard) keep(fd int, err error) (int, error) {
+	if err == nil {
+		g.opened = append(g.opened, fd)
+	}
+	return fd, err
+}
+
+// useUmask sets init's own, since a default ACL overrides a umask but not a mode.
+func (g *Guard) useUmask(mask int) {
+	if g.umask != mask {
+		g.umask = mask
+		unix.Umask(mask)
+	}
+}
+
+const ownUmask = 0o077
+
+// Finish reports the changed files. No process of the command's may be left.
+func (g *Guard) Finish() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.ready {
+		g.finishUnlinks(0, "")
+		g.reportChanges()
+		g.release()
+	}
+}
+
+// Abandon does the supervisor's last work, once that has died.
+func (g *Guard) Abandon() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.Shelf >= 0 {
+		g.useUmask(ownUmask)
+		g.run.QuarantineUnreported()
+		_ = g.run.Seal()
+	}
+}

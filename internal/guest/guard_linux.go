@@ -1,0 +1,100 @@
+package guest
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/seccomp"
+)
+
+const truncateSince = 3
+
+var errListenerTaken = failure{link.FailGuard, errors.New("this host already has a seccomp listener on Cordon, and there can be only one")}
+
+// checkGuard returns what this host lacks for the guard.
+func (w *walls) checkGuard() error {
+	const noTracing = '3'
+	switch scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); {
+	case guard.FilterFlags() == 0:
+		return failure{link.FailGuard, errors.New("it needs Linux 5.19 or later")}
+	case !w.hasProc:
+		return failure{link.FailGuard, errors.New("it needs /proc, which this container refuses")}
+	case len(scope) > 0 && scope[0] == noTracing:
+		return failure{link.FailGuard, errors.New("it cannot read the command's calls with kernel.yama.ptrace_scope = 3")}
+	}
+	return nil
+}
+
+// probeGuard always returns an error, as nothing is to run. It is FailGuard if the guard cannot.
+func (w *walls) probeGuard() error {
+	if err := w.checkGuard(); err != nil {
+		return err
+	}
+	program := seccomp.Init().Program()
+	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, guard.FilterFlags(), uintptr(unsafe.Pointer(program))); errno == unix.EBUSY {
+		return errListenerTaken
+	}
+	return errors.New("the probe is over")
+}
+
+func (g *guest) prepareGuard(request link.Guard, shelf int, streams []int) (err error) {
+	w := g.walls
+	if len(request.Rules) == 0 {
+		return nil
+	}
+	if err := w.checkGuard(); err != nil {
+		return err
+	}
+	w.guard, err = guard.New(guard.Options{
+		Guard: request, Shelf: shelf, Served: w.served, Streams: streams,
+		Truncates: LandlockABI() >= truncateSince, Send: func(message *link.Message) { g.send(message) },
+	})
+	return err
+}
+
+// dropListener cleans up after a child that did not get to run.
+func (w *walls) dropListener(cause error) error {
+	if w.guard == nil {
+		return cause
+	}
+	if fd := int(*w.listener); fd > 0 {
+		_ = unix.Close(fd)
+	} else if syscall.Errno(-fd) == unix.EBUSY {
+		return errListenerTaken
+	}
+	return cause
+}
+
+func (w *walls) startGuard() {
+	if w == nil || w.guard == nil {
+		return
+	}
+	go func() {
+		// In a program linked with cgo, this thread may still have capabilities.
+		// The guard must be able to do no more than the command could.
+		runtime.LockOSThread()
+		if header, kept := keptCapabilities(); unix.Capset(header, &kept[0]) != nil {
+			syscall.Exit(1)
+		}
+		w.guard.Serve(int(*w.listener))
+	}()
+}
+
+func (w *walls) finishGuard() {
+	if w != nil && w.guard != nil {
+		w.guard.Finish()
+	}
+}
+
+func (w *walls) abandonGuard() {
+	if w != nil && w.guard != nil {
+		w.guard.Abandon()
+	}
+}

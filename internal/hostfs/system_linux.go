@@ -1,0 +1,41 @@
+package hostfs
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// O_PATH passes through folders that may be searched but not listed.
+const searchFlags = unix.O_PATH | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
+
+// chmodOpen changes the mode of what a descriptor is open on, with O_PATH too.
+func chmodOpen(fd int, mode uint32) error { return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), mode) }
+
+// pin opens any file without following it or needing permission on it.
+func pin(dir int, name string) (int, error) {
+	return unix.Openat(dir, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+}
+
+// clone makes to share from's blocks, where the file system can.
+func clone(to, from *os.File) bool { return unix.IoctlFileClone(int(to.Fd()), int(from.Fd())) == nil }
+
+// Identity tells a file from a later one with the same inode number. It is ""
+// if there is no such file.
+func Identity(name string) string {
+	var stat unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_INO|unix.STATX_BTIME, &stat) != nil {
+		return ""
+	}
+	return fmt.Sprintf("%d@%d.%d", stat.Ino, stat.Btime.Sec, stat.Btime.Nsec)
+}
+
+// MakeSpecial makes a FIFO or a socket's name, with exactly that mode.
+func (e Entry) MakeSpecial(mode uint32) error {
+	if err := unix.Mknodat(e.Dir, e.Name, mode, 0); err != nil {
+		return err
+	}
+	return e.Chmod(mode)
+}

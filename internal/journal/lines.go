@@ -1,0 +1,28 @@
+package journal
+
+import (
+	"os"
+	"strconv"
+	"strings"
+)
+
+// The journal's files grow by lines of a word and a quoted text. Each line goes
+// out in one write and starts with a line end, so one that a crash or a full
+// disk cut short neither parses nor harms the next.
+
+func appendLine(file *os.File, head, text string) error {
+	_, err := file.WriteString("\n" + head + " " + strconv.Quote(text))
+	return err
+}
+
+func eachLine(data []byte, visit func(head, text string)) {
+	for line := range strings.SplitSeq(string(data), "\n") {
+		if at := strings.Index(line, ` "`); at > 0 {
+			if text, err := strconv.Unquote(line[at+1:]); err == nil {
+				visit(line[:at], text)
+			}
+		}
+	}
+}
+
+func openLines(name string) (*os.File, error) { return open(name, os.O_RDWR|os.O_CREATE|os.O_APPEND) }

@@ -1,0 +1,251 @@
+// Package journal keeps what runs leave in the state directory: their records,
+// the old content of what they changed, and what was quarantined.
+// docs/architecture.md gives the layout and the formats.
+package journal
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/hostfs"
+)
+
+const (
+	// runsDir is in the state directory. Its last name is the format's version.
+	runsDir      = "runs/v1"
+	recordSuffix = ".json"
+	idTime       = "20060102-150405"
+)
+
+// What one record may hold.
+const (
+	maxArguments = 200
+	maxText      = 2048
+	maxListed    = 1000
+	maxListBytes = 64 << 10
+	maxRecord    = 4 << 20
+)
+
+// Record is one run. Its file has a line from the start, and one more from the
+// end, so that no crash can lose the first.
+type Record struct {
+	ID        string    `json:"id,omitempty"`
+	Workspace string    `json:"workspace,omitempty"`
+	Command   []string  `json:"command,omitempty"`
+	Started   time.Time `json:"started,omitzero"`
+	Undoable  bool      `json:"undoable,omitempty"`
+
+	Ended    time.Time `json:"ended,omitzero"`
+	ExitCode int       `json:"exit_code,omitempty"`
+	Backend  string    `json:"backend,omitempty"`
+	Blocked  []Block   `json:"blocked,omitempty"`
+	Changed  []string  `json:"changed,omitempty"`
+	// ChangedCount also counts those that there was no room for.
+	ChangedCount int      `json:"changed_count,omitempty"`
+	Warnings     []string `json:"warnings,omitempty"`
+}
+
+// Block is one thing that the sandbox refused.
+type Block struct {
+	Category string `json:"category"`
+	What     string `json:"what"`
+	Hint     string `json:"hint"`
+}
+
+// Run is where one run's files are.
+type Run struct {
+	// Shelf is the folder of its workspace's runs.
+	Shelf, ID string
+}
+
+func (r Run) dir() string        { return r.Shelf + "/" + r.ID }
+func (r Run) recordFile() string { return r.dir() + recordSuffix }
+
+// WorkspaceName names a workspace's folders in the state directory. It is
+// stored state: changing it would orphan them.
+func WorkspaceName(workspace string) string {
+	sum := sha256.Sum256([]byte(workspace))
+	return hex.EncodeToString(sum[:16])
+}
+
+// Shelf returns the folder of a workspace's runs.
+func Shelf(stateDir, workspace string) string {
+	return path.Join(stateDir, runsDir, WorkspaceName(workspace))
+}
+
+// Live is a run in progress. Its record is locked for as long as the
+// supervisor or init lives.
+type Live struct {
+	Run
+	shelf, record *os.File
+	redactor      *Redactor
+}
+
+// Begin records the start of a run.
+func Begin(shelf string, record Record, redactor *Redactor) (*Live, error) {
+	l := &Live{Run: Run{Shelf: shelf}, redactor: redactor}
+	err := os.ErrExist
+	for tries := 0; tries < 100 && errors.Is(err, os.ErrExist); tries++ {
+		now := time.Now().UTC()
+		l.ID, record.Started = fmt.Sprintf("%s-%06d", now.Format(idTime), now.Nanosecond()/1000), now
+		if l.record, err = open(l.recordFile(), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND); errors.Is(err, os.ErrNotExist) {
+			if err = os.MkdirAll(shelf, 0o700); err == nil {
+				err = os.ErrExist // try again
+			}
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	record.ID, record.Command = l.ID, redactor.Command(record.Command)
+	if len(record.Command) > maxArguments {
+		record.Command = append(record.Command[:maxArguments], "...")
+	}
+	record.Command = bounded(record.Command, func(text string) string { return text })
+	if l.shelf, err = open(shelf, os.O_RDONLY); err == nil {
+		err = errors.Join(unix.Flock(int(l.record.Fd()), unix.LOCK_EX), l.append(record))
+	}
+	if err != nil {
+		_ = os.Remove(l.recordFile())
+		l.close()
+		return nil, err
+	}
+	return l, nil
+}
+
+// open spares a file the runtime's poller, which costs start-up time.
+func open(name string, flags int) (*os.File, error) {
+	fd, err := unix.Open(name, flags|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return nil, &os.PathError{Op: "open", Path: name, Err: err}
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
+
+// Descriptors returns the shelf and the record, for init.
+func (l *Live) Descriptors() []int { return []int{int(l.shelf.Fd()), int(l.record.Fd())} }
+
+func (l *Live) append(record Record) error {
+	line, err := json.Marshal(record)
+	if err == nil {
+		_, err = l.record.Write(append(line, '\n'))
+	}
+	return err
+}
+
+// End records how the run ended.
+func (l *Live) End(record Record) error {
+	defer l.close()
+	record.Ended, record.ChangedCount = time.Now().UTC(), len(record.Changed)
+	record.Changed, record.Warnings = bounded(record.Changed, l.redactor.Text), bounded(record.Warnings, l.redactor.Text)
+	blocks, room := record.Blocked, maxListBytes
+	record.Blocked = nil
+	for _, block := range blocks {
+		block.What, block.Hint = cut(l.redactor.Text(block.What)), cut(l.redactor.Text(block.Hint))
+		if room -= len(block.What) + len(block.Hint); room >= 0 {
+			record.Blocked = append(record.Blocked, block)
+		}
+	}
+	return l.append(record)
+}
+
+// Drop removes the record of a run that is about to be tried again.
+func (l *Live) Drop() {
+	_ = l.remove()
+	l.close()
+}
+
+func (l *Live) close() {
+	_ = unix.Flock(int(l.record.Fd()), unix.LOCK_UN) // init's copy may stay open a little longer
+	_, _ = l.record.Close(), l.shelf.Close()
+}
+
+func cut(text string) string {
+	if len(text) > maxText {
+		return strings.ToValidUTF8(text[:maxText], "") + "..."
+	}
+	return text
+}
+
+func bounded(texts []string, redact func(string) string) (kept []string) {
+	room := maxListBytes
+	for _, text := range texts[:min(len(texts), maxListed)] {
+		text = cut(redact(text))
+		if room -= len(text); room < 0 {
+			break
+		}
+		kept = append(kept, text)
+	}
+	return kept
+}
+
+// Record reads a run's record. A line that a crash cut short counts as absent.
+func (r Run) Record() (Record, error) {
+	var record Record
+	data, err := hostfs.ReadFile(r.recordFile(), maxRecord)
+	for line := range bytes.Lines(data) {
+		_ = json.Unmarshal(line, &record)
+	}
+	if err == nil && record.ID == "" {
+		err = fmt.Errorf("%s: the record is empty or damaged", r.recordFile())
+	}
+	return record, err
+}
+
+// hold locks a run against other writers. It fails if the run is in progress.
+func (r Run) hold() (release func(), held bool) {
+	file, err := open(r.recordFile(), os.O_RDONLY)
+	if err != nil {
+		return func() {}, true
+	}
+	if unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
+		_ = file.Close()
+		return nil, false
+	}
+	return func() { _ = file.Close() }, true
+}
+
+// IsLive reports whether the run is in progress.
+func (r Run) IsLive() bool {
+	release, held := r.hold()
+	if held {
+		release()
+	}
+	return !held
+}
+
+// Shelves returns the folder of each workspace that has one.
+func Shelves(stateDir string) (shelves []string) {
+	entries, _ := os.ReadDir(path.Join(stateDir, runsDir))
+	for _, entry := range entries {
+		if entry.IsDir() {
+			shelves = append(shelves, path.Join(stateDir, runsDir, entry.Name()))
+		}
+	}
+	return shelves
+}
+
+// Runs returns the runs on some shelves, newest first.
+func Runs(shelves ...string) (runs []Run) {
+	for _, shelf := range shelves {
+		entries, _, _ := hostfs.List(shelf, 0)
+		for _, entry := range entries {
+			if id, isRecord := strings.CutSuffix(entry.Name(), recordSuffix); isRecord {
+				runs = append(runs, Run{shelf, id})
+			}
+		}
+	}
+	slices.SortFunc(runs, func(a, b Run) int { return strings.Compare(b.ID, a.ID) })
+	return runs
+}

@@ -1,0 +1,108 @@
+package journal
+
+import (
+	"slices"
+	"strings"
+)
+
+const redacted = "[redacted]"
+
+// Redactor takes secrets out of text that is to be stored. It knows some by
+// value, and others by their shape or by the word before them.
+type Redactor struct{ values []string }
+
+// shortestSecret keeps values such as 1 and true from blanking out every record.
+const shortestSecret = 6
+
+// NewRedactor takes the values that were handed to the command, and the host's NAME=VALUE pairs.
+func NewRedactor(handed, environ []string) *Redactor {
+	values := slices.Clone(handed)
+	for _, variable := range environ {
+		if name, value, _ := strings.Cut(variable, "="); namesSecret(name) && !strings.HasPrefix(value, "/") {
+			values = append(values, value)
+		}
+	}
+	values = slices.DeleteFunc(values, func(value string) bool { return len(value) < shortestSecret })
+	slices.SortFunc(values, func(a, b string) int { return len(b) - len(a) })
+	return &Redactor{values}
+}
+
+func namesSecret(name string) bool {
+	name = strings.ToLower(name)
+	return strings.HasSuffix(name, "key") || strings.HasSuffix(name, "pass") || strings.HasSuffix(name, "auth") ||
+		slices.ContainsFunc([]string{"token", "secret", "password", "passwd", "credential", "authorization", "cookie"},
+			func(word string) bool { return strings.Contains(name, word) })
+}
+
+var tokenPrefixes = []string{
+	"sk-", "sk_", "rk_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "npm_", "pypi-", "hf_",
+	"xoxb-", "xoxp-", "xoxa-", "AKIA", "ASIA", "AIza", "eyJ",
+}
+
+func isToken(word string) bool {
+	return len(word) >= 16 && slices.ContainsFunc(tokenPrefixes, func(prefix string) bool { return strings.HasPrefix(word, prefix) })
+}
+
+// announces reports whether a secret follows a word and the separator after it.
+func announces(word, separator string) bool {
+	switch {
+	case strings.EqualFold(word, "bearer") || word == "Basic" || word == "--user":
+		return true
+	case strings.HasPrefix(word, "-") && !strings.ContainsAny(separator, "/;|&"):
+		return namesSecret(word)
+	}
+	return strings.ContainsAny(separator, "=:") && namesSecret(word)
+}
+
+// Command redacts a command's words. One may announce the next.
+func (r *Redactor) Command(argv []string) []string {
+	return strings.Split(r.Text(strings.Join(argv, "\x00")), "\x00")
+}
+
+// Text redacts one text.
+func (r *Redactor) Text(text string) string {
+	const separators, valueEnds = " \t\n\x00=:'\"&;|,/?@()<>", " \t\n\x00'\"&;|"
+	for _, value := range r.values {
+		text = strings.ReplaceAll(text, value, redacted)
+	}
+	if before, _, found := strings.Cut(text, "PRIVATE KEY-----"); found {
+		text = before + redacted
+	}
+	var out strings.Builder
+	for text != "" {
+		word, rest := cutAny(text, separators)
+		text = strings.TrimLeft(rest, separators)
+		separator := rest[:len(rest)-len(text)]
+		if isToken(word) {
+			word = redacted
+		}
+		out.WriteString(word + separator)
+		next, _ := cutAny(text, valueEnds)
+		if authority, _ := cutAny(next, "/"); strings.HasSuffix(separator, "://") && strings.Contains(authority, "@") {
+			text = redacted + text[strings.LastIndexByte(authority, '@'):]
+		} else if word == "-u" && strings.Contains(next, ":") {
+			text = redacted + text[len(next):]
+		} else if next != "" && announces(word, separator) && !announces(next, " ") && !strings.EqualFold(next, "token") {
+			text = redacted + text[valueLength(text, separator, next):]
+		} else if strings.EqualFold(next, "token") && announces(word, separator) {
+			text = redacted + text[valueLength(text, "'", next):]
+		}
+	}
+	return out.String()
+}
+
+// valueLength covers all of a value that is in quotes, or is an argument of its own.
+func valueLength(text, separator, word string) int {
+	if last := separator[len(separator)-1:]; strings.ContainsAny(last, "'\"\x00") {
+		value, _ := cutAny(text, last+"\x00")
+		return len(value)
+	}
+	return len(word)
+}
+
+func cutAny(text, characters string) (before, from string) {
+	if at := strings.IndexAny(text, characters); at >= 0 {
+		return text[:at], text[at:]
+	}
+	return text, ""
+}

@@ -1,0 +1,67 @@
+package link
+
+import "slices"
+
+// Guard is what the write guard needs to know. With no rules there is no guard.
+type Guard struct {
+	Rules []Rule
+	// Run names the run's record. It is "" where there is nowhere to keep one.
+	Run string
+	// Undoable and Explain are 1 when they are on.
+	Undoable, Explain int64
+}
+
+// Rule says one thing about a real path.
+type Rule struct {
+	Kind RuleKind
+	Path string
+	// Glob continues Path.
+	Glob string
+	Text string
+}
+
+// RuleKind says what a Rule means.
+type RuleKind uint8
+
+// The kinds of rule.
+const (
+	Workspace  RuleKind = iota
+	Guarded             // a writable place of the host's
+	Repository          // the workspace's repository, where that lies outside it
+	Scratch             // a writable place of the sandbox's own
+	Denied              // Text says how to allow it
+	Protected           // Text says why
+	Lifted              // by filesystem.unprotect
+	Hidden
+	Mapped   // Text is the folder that is shown at Path
+	HostHome // what ~ means in a git config
+)
+
+// ruleKindNames are stored with a sweep that is still to do, so none may change.
+var ruleKindNames = []string{"workspace", "guarded", "repository", "scratch", "denied", "protected", "lifted", "hidden", "mapped", "home"}
+
+func (k RuleKind) String() string {
+	if int(k) >= len(ruleKindNames) {
+		return "unknown"
+	}
+	return ruleKindNames[k]
+}
+
+// RuleKindNamed undoes String.
+func RuleKindNamed(name string) RuleKind { return RuleKind(slices.Index(ruleKindNames, name)) }
+
+// What a Refused message is about, in its Number.
+const (
+	// RefusedWrite: Text is a protected path, and Hint says how to allow it.
+	RefusedWrite = iota
+	// DeniedWrite: the same, where no grant can allow it.
+	DeniedWrite
+	// ReadOnly: Text could not be made or removed, in a folder that is visible.
+	ReadOnly
+	// ReadOnlyFile: Text is visible, and could not be changed.
+	ReadOnlyFile
+	// MissingFolder: Text could not be written, as its folder is absent.
+	MissingFolder
+	// Unreadable: Text is absent or hidden. It is sent only under Explain.
+	Unreadable
+)

@@ -1,0 +1,113 @@
+package protect
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/gitconfig"
+	"github.com/cordon/cordon/internal/hostfs"
+)
+
+var errNotPlain = errors.New("git acts on it, and the new content is not plain git config")
+
+// checkConfig lets only harmless settings change. made says that a sandbox made the repository.
+func (r *Rules) checkConfig(name string, old, data []byte, made bool) error {
+	before := gitconfig.Parse(old)
+	after, exact := gitconfig.ParseExact(data)
+	if !exact {
+		return errNotPlain
+	}
+	gitDir := parent(name)
+	err := sameBut(before, after, func(s gitconfig.Setting) bool {
+		switch {
+		case s.Key == "core.worktree":
+			return (made || strings.Contains(gitDir, "/modules/")) && r.mayBeWorkTree(s.Value, gitDir)
+		case strings.HasSuffix(s.Key, ".promisor") || s.Key == "extensions.partialclone":
+			return made // git would fetch from that remote unasked
+		case s.IsAddress() && path.Base(name) != "config":
+			return false // it would add to the main file's
+		}
+		return s.IsHarmless()
+	})
+	if err != nil || made {
+		return err
+	}
+	return sameAddresses(before, after, func(remote string, addresses []string) bool {
+		return r.memory.Has(remoteFact + remoteName(gitDir, remote, addresses))
+	})
+}
+
+func checkModules(old, data []byte) error {
+	before := gitconfig.Parse(old)
+	after, exact := gitconfig.ParseExact(data)
+	if !exact {
+		return errNotPlain
+	}
+	if err := sameBut(before, after, func(s gitconfig.Setting) bool { return strings.HasPrefix(s.Key, "submodule.") && s.IsHarmless() }); err != nil {
+		return err
+	}
+	return sameAddresses(before, after, func(string, []string) bool { return false })
+}
+
+// sameBut compares two files, leaving out the settings that may change. Order counts: the last value wins.
+func sameBut(before, after []gitconfig.Setting, mayChange func(gitconfig.Setting) bool) error {
+	before, after = slices.DeleteFunc(slices.Clone(before), mayChange), slices.DeleteFunc(slices.Clone(after), mayChange)
+	for len(before) > 0 && len(after) > 0 && before[0] == after[0] {
+		before, after = before[1:], after[1:]
+	}
+	if len(before) > len(after) {
+		after = before
+	}
+	if len(after) > 0 {
+		return fmt.Errorf("a change to %.100s could make git on the host run code or send data elsewhere", after[0].Key)
+	}
+	return nil
+}
+
+// addresses groups the addresses by their remote or submodule.
+func addresses(settings []gitconfig.Setting) map[string][]string {
+	found := map[string][]string{}
+	for _, s := range settings {
+		if dot := strings.LastIndexByte(s.Key, '.'); s.IsAddress() {
+			found[s.Key[:dot]] = append(found[s.Key[:dot]], s.Key[dot+1:]+"="+s.Value)
+		}
+	}
+	return found
+}
+
+// sameAddresses refuses to redirect a remote. Removing one is the first half of that.
+func sameAddresses(before, after []gitconfig.Setting, isOwn func(remote string, addresses []string) bool) error {
+	now := addresses(after)
+	for remote, was := range addresses(before) {
+		if !slices.Equal(was, now[remote]) && (now[remote] != nil || !strings.HasPrefix(remote, "submodule.")) && !isOwn(remote, was) {
+			return fmt.Errorf("the change would redirect or remove %.100s", remote)
+		}
+	}
+	return nil
+}
+
+// remoteName holds a digest, since an address may hold a token.
+func remoteName(gitDir, remote string, addresses []string) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%s %q %q", hostfs.Identity(gitDir), remote, addresses)))
+}
+
+func (r *Rules) noteRemotes(name string, old, data []byte) {
+	was := addresses(gitconfig.Parse(old))
+	for remote, now := range addresses(gitconfig.Parse(data)) {
+		if !slices.Equal(was[remote], now) && !r.IsMade(parent(name)) {
+			_ = r.memory.Add(remoteFact + remoteName(parent(name), remote, now))
+		}
+	}
+}
+
+// mayBeWorkTree judges core.worktree, which says where git on the host writes its checkouts.
+func (r *Rules) mayBeWorkTree(value, gitDir string) bool {
+	top, err := r.plainTarget(value, gitDir)
+	return err == nil && r.Classify(top+"/file", unix.S_IFREG).Class == Free && gitDirAround(r.Root(top), top+"/file") == "" && r.watch(gitDir) == nil
+}

@@ -1,0 +1,304 @@
+package protect
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/gitconfig"
+	"github.com/cordon/cordon/internal/gitrepo"
+	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/policy"
+)
+
+// Names need no search. But a link or a git config can make any other path a
+// protected one, and those have to be found. That waits for the first write.
+
+// searchBudget bounds the entries that are listed in search of untracked links.
+const searchBudget = 10_000
+
+// Tree is a git work tree.
+type Tree struct {
+	Top, gitDir string
+	made        bool
+}
+
+// Approach learns what bears on a path that is about to change.
+func (r *Rules) Approach(name string) {
+	if !r.discovered {
+		r.discover()
+	}
+	root := r.Root(name)
+	for dir := parent(name); root != "" && len(dir) >= len(root); dir = parent(dir) {
+		if _, examined := r.trees[dir]; !examined {
+			r.Examine(dir)
+		} else if dir == parent(name) {
+			return
+		}
+	}
+}
+
+// MadeFolder notes a folder that is new, and so holds nothing.
+func (r *Rules) MadeFolder(dir string) {
+	if r.trees[dir] = nil; isDotGit(path.Base(dir)) {
+		r.Made(dir)
+	}
+}
+
+// Forget drops what is known of a folder that has moved.
+func (r *Rules) Forget(dir string) { delete(r.trees, dir) }
+
+func (r *Rules) discover() {
+	r.discovered = true
+	r.catchUp()
+	for _, root := range r.roots {
+		r.searchTop(root)
+	}
+	if r.Root(r.workspace) != "" {
+		r.searchTop(r.workspace)
+		r.search(r.workspace, searchBudget)
+	}
+}
+
+// catchUp looks at the paths that other runs found or made.
+func (r *Rules) catchUp() {
+	for _, fact := range r.memory.News() {
+		if name, isWatched := strings.CutPrefix(fact, watchFact); isWatched && exists(name) {
+			r.Inspect(name, hostfs.Lstat(name).Kind())
+		}
+	}
+}
+
+// searchTop is complete, however large or locked the folder.
+func (r *Rules) searchTop(dir string) {
+	if _, examined := r.trees[dir]; examined {
+		return
+	}
+	r.Examine(dir)
+	for _, protection := range policy.Protections {
+		name := dir + "/" + protection.Name
+		if kind := hostfs.Lstat(name).Kind(); kind == unix.S_IFDIR && dir == r.workspace {
+			r.search(name, searchBudget/10)
+		} else if kind == unix.S_IFDIR {
+			r.search(name, searchBudget/100)
+		} else if kind != 0 {
+			r.Inspect(name, kind)
+		}
+	}
+}
+
+// search inspects what lies in dir, nearest first.
+func (r *Rules) search(dir string, budget int) {
+	const folderCost = 20
+	for queue := []string{dir}; len(queue) > 0 && budget > 0; queue = queue[1:] {
+		entries, _, _ := hostfs.List(queue[0], budget)
+		budget -= len(entries) + folderCost
+		inProtected := r.Classify(queue[0]+"/file", unix.S_IFREG).Class != Free
+		for _, entry := range entries {
+			base, kind := entry.Name(), hostfs.KindOf(entry.Type())
+			if kind == unix.S_IFDIR && !isDotGit(base) && base != "node_modules" && base != "site-packages" {
+				queue = append(queue, queue[0]+"/"+base)
+			} else if inProtected || kind == unix.S_IFLNK || isDotGit(base) || policy.ProtectionOf(base) != "" {
+				r.Inspect(queue[0]+"/"+base, kind)
+			}
+		}
+	}
+}
+
+// Inspect protects what a protected file shares its content with.
+func (r *Rules) Inspect(name string, kind uint32) {
+	if isDotGit(path.Base(name)) {
+		if r.trees[parent(name)] == nil || kind != unix.S_IFDIR {
+			r.Examine(parent(name))
+		}
+		return
+	}
+	if kind == unix.S_IFDIR && IsGitDir(name) {
+		r.anchorWorkTree(name)
+	}
+	verdict := r.Classify(name, unix.S_IFREG)
+	switch {
+	case verdict.Class == Free || kind == unix.S_IFDIR:
+	case kind == unix.S_IFLNK:
+		// A denied folder may link to much that is not meant, as node_modules does.
+		if verdict.Class != Denied || r.Classify(parent(name), unix.S_IFDIR).Class != Denied {
+			_ = r.memory.Add(watchFact + name)
+			r.anchor(parent(name), name)
+			r.follow(name, "the protected "+strings.TrimPrefix(name, r.workspace+"/")+" links to it")
+		}
+	default:
+		if info := hostfs.Lstat(name); info.Links > 1 {
+			r.aliases[[2]uint64{info.Device, info.Inode}] = name
+		}
+	}
+}
+
+// follow protects where a name leads, and each link on the way.
+func (r *Rules) follow(name, reason string) {
+	if r.IsLifted(path.Clean(name)) {
+		return
+	}
+	place := hostfs.Resolve(name)
+	for _, step := range place.Links {
+		if step.Path != name || r.Classify(name, unix.S_IFREG).Class == Free {
+			r.list(step.Path, reason)
+		}
+	}
+	// A link to a folder around it would protect that whole work tree.
+	if policy.Within(parent(name), place.Path) || r.Root(place.Path) == "" || r.listed[place.Path] != "" {
+		return
+	}
+	if r.list(place.Path, reason); place.Mode.IsDir() {
+		r.search(place.Path, searchBudget/10)
+	} else if place.Exists {
+		r.Inspect(place.Path, unix.S_IFREG)
+	}
+}
+
+func (r *Rules) list(name, reason string) {
+	r.anchor(name, "")
+	r.listed[name] = reason
+}
+
+// Examine reads the repository that a folder is, or is the work tree of.
+func (r *Rules) Examine(dir string) {
+	r.trees[dir] = nil
+	if IsGitDir(dir) {
+		r.repo(dir)
+		r.examineGitDir(dir)
+	}
+	dotGit := dir + "/.git"
+	gitDir := dotGit
+	switch hostfs.Lstat(dotGit).Kind() {
+	case 0:
+		return
+	case unix.S_IFDIR:
+	default:
+		if data, err := hostfs.ReadFile(dotGit, gitconfig.MaxFileSize); err == nil {
+			gitDir = absolute(strings.TrimPrefix(trimLine(data), "gitdir: "), dir)
+		}
+		place := hostfs.Resolve(gitDir)
+		for _, step := range place.Links {
+			r.list(step.Path, pointerReason)
+		}
+		gitDir = place.Path
+		r.anchor(gitDir, dotGit)
+		_ = r.memory.Add(watchFact + dotGit)
+	}
+	r.trees[dir] = &Tree{dir, gitDir, r.IsMade(gitDir)}
+	r.examineGitDir(gitDir)
+	config := r.loadConfig(gitDir)
+	for _, file := range config.Files[2:] {
+		r.follow(file, configReason)
+	}
+	for _, hooks := range r.hookFolders(config, gitDir, dir) {
+		r.follow(hooks, hooksReason+" (core.hooksPath)")
+	}
+	if repo := r.repo(gitDir); repo != nil {
+		r.inspectTracked(repo, gitDir, dir)
+	}
+}
+
+func (r *Rules) examineGitDir(gitDir string) {
+	common := gitrepo.CommonDir(gitDir)
+	r.anchorWorkTree(gitDir)
+	r.search(common+"/hooks", searchBudget/10)
+	for _, name := range []string{common + "/hooks", common + "/config", gitDir + "/config.worktree"} {
+		if kind := hostfs.Lstat(name).Kind(); kind != 0 {
+			r.Inspect(name, kind)
+		}
+	}
+}
+
+func (r *Rules) inspectTracked(repo *gitrepo.Repo, gitDir, top string) {
+	var found []string
+	repo.Index(gitDir, func(entry gitrepo.IndexEntry) bool {
+		if entry.Mode == gitrepo.ModeLink {
+			found = append(found, path.Join(top, path.Clean("/"+string(entry.Path))))
+		}
+		return true
+	})
+	for _, name := range found {
+		if r.Classify(name, unix.S_IFREG).Class != Free {
+			r.Inspect(name, hostfs.Lstat(name).Kind())
+		}
+	}
+}
+
+// loadConfig puts the repository's own two files first in Files.
+func (r *Rules) loadConfig(gitDir string) *gitconfig.Loader {
+	own := []string{gitrepo.CommonDir(gitDir) + "/config", gitDir + "/config.worktree"}
+	config := &gitconfig.Loader{Home: r.home, EveryInclude: true}
+	for _, file := range own {
+		config.Load(file)
+	}
+	config.Files = append(own, slices.DeleteFunc(config.Files, func(file string) bool { return slices.Contains(own, file) })...)
+	return config
+}
+
+// hookFolders returns where core.hooksPath may lead. Some hooks run in the git directory.
+func (r *Rules) hookFolders(config *gitconfig.Loader, gitDir, top string) (folders []string) {
+	for _, hooks := range config.Values("core.hookspath") {
+		if hooks != "" {
+			folders = append(folders, path.Clean(config.Path(hooks, top)))
+		}
+		if hooks != "" && !strings.HasPrefix(hooks, "..") {
+			folders = append(folders, path.Clean(config.Path(hooks, gitDir)))
+		}
+	}
+	return folders
+}
+
+func (r *Rules) anchorWorkTree(gitDir string) {
+	for _, top := range r.loadConfig(gitDir).Values("core.worktree") {
+		r.anchor(absolute(top, gitDir), gitDir+"/config")
+		_ = r.memory.Add(watchFact + gitDir)
+	}
+}
+
+// repo returns a repository with its branches as they were before this run
+// could move them, or nil if the run made it.
+func (r *Rules) repo(gitDir string) *gitrepo.Repo {
+	common := gitrepo.CommonDir(gitDir)
+	identity := hostfs.Identity(common)
+	repo, known := r.repos[identity]
+	if !known && identity != "" {
+		repo = gitrepo.Open(common)
+		repo.Snapshot()
+		r.repos[identity] = repo
+	}
+	return repo
+}
+
+// TreeOf returns the innermost work tree around a path that was approached, or nil.
+func (r *Rules) TreeOf(name string) *Tree {
+	for dir := parent(name); dir != ""; dir = parent(dir) {
+		if tree := r.trees[dir]; tree != nil {
+			return tree
+		}
+	}
+	return nil
+}
+
+// IsNew reports whether this run made the work tree's repository.
+func (r *Rules) IsNew(tree *Tree) bool {
+	repo, known := r.repos[hostfs.Identity(gitrepo.CommonDir(tree.gitDir))]
+	return known && repo == nil
+}
+
+// IsDisposable reports whether a sandbox made a work tree other than the workspace.
+func (r *Rules) IsDisposable(tree *Tree) bool {
+	return tree.Top != r.workspace && (tree.made || r.IsMade(tree.gitDir))
+}
+
+// Tracked returns what the local branches held at a path when the run began.
+func (r *Rules) Tracked(name string) (*gitrepo.Repo, []gitrepo.Entry) {
+	if tree := r.TreeOf(name); tree != nil {
+		if repo := r.repo(tree.gitDir); repo != nil {
+			return repo, repo.Held(name[len(tree.Top)+1:])
+		}
+	}
+	return nil, nil
+}

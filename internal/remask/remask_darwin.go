@@ -1,0 +1,5 @@
+package remask
+
+import "context"
+
+func watch(context.Context, int, []string, func(string, error)) {}

@@ -1,0 +1,70 @@
+package remask
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/spawn"
+)
+
+func watch(ctx context.Context, pid int, masks []string, failed func(string, error)) {
+	proc := "/proc/" + strconv.Itoa(pid)
+	init, initErr := unix.PidfdOpen(pid, 0)
+	defer unix.Close(init)
+	root, rootErr := unix.Open(proc+"/root", unix.O_PATH|unix.O_CLOEXEC, 0)
+	defer unix.Close(root)
+	// The loss of a mount wakes a poll of this. inotify would add milliseconds to each exit.
+	mounts, _ := unix.Open(proc+"/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	defer unix.Close(mounts)
+	if initErr != nil || rootErr != nil {
+		return // init has ended
+	}
+	for ctx.Err() == nil {
+		// A file that is moved aside takes its mask along and wakes nothing, so look anyway.
+		pause, start := 50*time.Millisecond, time.Now()
+		for _, name := range masks {
+			absent, err := cover(init, root, name)
+			if absent {
+				pause = 5 * time.Millisecond
+			} else if err != nil && ctx.Err() == nil && unix.PidfdSendSignal(init, 0, nil, 0) == nil {
+				failed(name, err)
+			}
+		}
+		events := []unix.PollFd{{Fd: int32(mounts), Events: unix.POLLPRI}, {Fd: int32(init), Events: unix.POLLIN}}
+		if _, _ = unix.Poll(events, int(max(pause, 50*time.Since(start)).Milliseconds())); events[1].Revents != 0 {
+			return
+		}
+	}
+}
+
+// cover mounts a mask on a path that has none. Init can no longer mount, but
+// the user who owns its namespaces can enter them and do so.
+func cover(init, root int, name string) (absent bool, err error) {
+	target, err := unix.Openat2(root, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS})
+	if err != nil {
+		return true, nil //nolint:nilerr // what cannot be reached cannot be read
+	}
+	defer unix.Close(target)
+	var stat unix.Statx_t
+	if err := unix.Statx(target, "", unix.AT_EMPTY_PATH, unix.STATX_TYPE, &stat); err != nil || stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+		return false, err
+	}
+	mask := link.EmptyFile
+	if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+		mask = link.EmptyFolder
+	}
+	script := new(spawn.Script)
+	script.Call("entering the sandbox", unix.SYS_SETNS, uintptr(init), unix.CLONE_NEWUSER|unix.CLONE_NEWNS)
+	script.Call("copying the mask", unix.SYS_OPEN_TREE, 0, script.Text(mask), unix.OPEN_TREE_CLONE)
+	script.Call("mounting the mask", unix.SYS_MOVE_MOUNT, 0, script.Text(""), uintptr(target), script.Text(""), unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+	script.Chain()
+	if err = script.Run(); errors.Is(err, unix.ENOENT) {
+		return true, nil // it was replaced again
+	}
+	return false, err
+}

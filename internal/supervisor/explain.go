@@ -1,0 +1,98 @@
+package supervisor
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/learn"
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/printable"
+)
+
+// refused turns what the guard saw fail into a block, if the sandbox was the cause.
+func (r *Run) refused(message *link.Message) {
+	name := path.Join("/", message.Text)
+	switch message.Number {
+	case link.RefusedWrite:
+		r.blocks.add(r.protectedBlock(name, message.Hint))
+	case link.DeniedWrite:
+		r.blocks.add(Block{Category: "write", What: name, Hint: message.Hint})
+	case link.MissingFolder:
+		if hostfs.Resolve(path.Dir(name)).Mode.IsDir() {
+			r.blockWrite(name, false)
+		}
+	case link.ReadOnly, link.ReadOnlyFile:
+		r.blockWrite(name, message.Number == link.ReadOnlyFile)
+	case link.Unreadable:
+		if r.Explain {
+			r.blockRead(name)
+		}
+	}
+}
+
+func (r *Run) protectedBlock(name, hint string) Block {
+	reason, _, _ := strings.Cut(hint, ";")
+	return Block{"write", name, hint, learn.Grant{
+		Key: policy.Unprotect, Value: policy.Spell(name, r.Config.Workspace), Path: name,
+		Warning: "this lets the command run code on the host: " + reason,
+	}}
+}
+
+func (r *Run) blockWrite(name string, isFile bool) {
+	if hint, grant := r.plan.Restriction(name); hint != "" && grant == "" {
+		r.blocks.add(Block{Category: "write", What: name, Hint: hint})
+		return
+	}
+	// A grant must name something that exists.
+	place := hostfs.Resolve(name)
+	for !place.Mode.IsDir() && !(isFile && place.Exists) {
+		place = hostfs.Resolve(path.Dir(place.Path))
+	}
+	r.blocks.add(r.grantable("write", name, policy.Write, place.Path))
+}
+
+// routineProbes are what runtimes look at as they start, and do well without.
+var routineProbes = []string{"/sys/kernel", "/sys/fs", "/sys/devices/system", "/run/nscd", "/run/systemd"}
+
+func (r *Run) blockRead(name string) {
+	place := hostfs.Resolve(name)
+	if !place.Exists || unix.Access(place.Path, unix.R_OK) != nil ||
+		slices.ContainsFunc(routineProbes, func(dir string) bool { return policy.Within(place.Path, dir) }) {
+		return
+	}
+	switch hint, grant := r.plan.Restriction(place.Path); {
+	case grant != "":
+		r.blocks.add(r.grantable("read", name, policy.Read, grant))
+	case hint != "":
+		r.blocks.add(Block{Category: "read", What: name, Hint: hint})
+	default:
+		r.blocks.add(r.grantable("read", name, policy.Read, name))
+	}
+}
+
+func (r *Run) grantable(category, name string, key policy.Key, granted string) Block {
+	grant := learn.Grant{Key: key, Value: policy.Spell(granted, r.Config.Workspace), Path: granted}
+	hint := "allow it with --" + category + " " + printable.ShellWord(grant.Value)
+	home := hostfs.Resolve(r.Config.Host.Home).Path
+	if policy.MayHoldCredentials(granted, r.Config.Host.Home) || policy.MayHoldCredentials(hostfs.Resolve(granted).Path, home) {
+		grant.Warning = granted + " may hold credentials"
+		hint += ", but it may hold credentials"
+	}
+	return Block{category, name, hint, grant}
+}
+
+// networkBlock takes the grant from the gateway's hint, whose values are plain words.
+func networkBlock(what, hint string) Block {
+	block := Block{Category: "network", What: what, Hint: hint}
+	if _, value, found := strings.Cut(hint, " with --allow "); found {
+		block.Grant = learn.Grant{Key: policy.Allow, Value: strings.Trim(value, "'")}
+	} else if _, value, found := strings.Cut(hint, " with --private "); found {
+		block.Grant = learn.Grant{Key: policy.Private, Value: value, Warning: what + " leads to your own machine or network"}
+	}
+	return block
+}

@@ -1,0 +1,141 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/journal"
+	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/protect"
+)
+
+// beginRecord finishes what crashed runs left, and records this one's start.
+func (r *Run) beginRecord() (err error) {
+	c := r.Config
+	if c.Host.StateDir() == "" {
+		return errors.New("neither HOME nor XDG_STATE_HOME is set")
+	}
+	shelf := journal.Shelf(hostfs.Resolve(c.Host.StateDir()).Path, c.Origin)
+	journal.EachAbandoned(shelf, func(run journal.Run) {
+		pending, _ := run.Pending()
+		r.recovered = append(r.recovered, r.quarantine(run, pending, "it was left by run "+run.ID+", which was killed")...)
+	})
+	var handed []string
+	for _, entry := range c.Policy.Entries(policy.EnvPass) {
+		value, _ := c.Host.Getenv(entry.Text)
+		handed = append(handed, value)
+	}
+	for _, entry := range c.Policy.Entries(policy.EnvSet) {
+		handed = append(handed, entry.Text)
+	}
+	for _, value := range r.Env {
+		handed = append(handed, value)
+	}
+	start := journal.Record{Workspace: c.Origin, Command: r.Argv, Undoable: r.Undoable}
+	r.record, err = journal.Begin(shelf, start, journal.NewRedactor(handed, c.Host.Environ))
+	return err
+}
+
+// quarantine moves what a run must not leave in the workspace, and says so.
+func (r *Run) quarantine(run journal.Run, pending journal.Pending, heldReason string) (blocks []Block) {
+	var planted []protect.Offence
+	for _, name := range pending.Held {
+		planted = append(planted, protect.Offence{Path: name, Verdict: protect.Verdict{Reason: heldReason}})
+	}
+	if pending.Sweep {
+		planted = append(planted, protect.New(pending.Rules, journal.NewMemory("")).Planted(pending.Kept)...)
+	}
+	settled := true
+	for _, offence := range planted {
+		name := offence.Path
+		to, isMoved := pending.Moved[name]
+		var err error
+		if !isMoved {
+			to, err = run.Quarantine(name)
+		}
+		hint := offence.Reason + "; keep it with --unprotect " + printable.ShellWord(policy.Spell(name, r.Config.Workspace))
+		if offence.Class == protect.Denied {
+			hint = offence.Reason
+		}
+		if err != nil {
+			settled = false
+			blocks = append(blocks, Block{Category: "write", What: name, Hint: err.Error() + "; remove it before you open the folder"})
+		} else if to != "" {
+			blocks = append(blocks, r.protectedBlock(name, hint+"; it is now in quarantine at "+to))
+		}
+	}
+	if settled && run.Shelf != "" {
+		run.Settled()
+	}
+	return blocks
+}
+
+// finishFiles does what must follow the command's end, however that came.
+func (r *Run) finishFiles() {
+	var run journal.Run
+	var pending journal.Pending
+	found := r.walled() && !r.plan.Guarded
+	if r.record != nil {
+		run = r.record.Run
+	}
+	if found {
+		pending = journal.Pending{Sweep: true, Rules: r.plan.Rules, Kept: r.plan.Kept}
+	} else if r.record != nil {
+		pending, found = run.Pending()
+	}
+	if found {
+		for _, block := range r.quarantine(run, pending, "a new repository's protected files do not stay") {
+			r.blocks.force(block)
+		}
+	}
+	if r.Undoable {
+		if err := run.Seal(); err != nil {
+			r.warn(fmt.Sprintf("cannot note the run's result (%v); undo will go by the files' times", err))
+		}
+	}
+}
+
+// noteChanged takes paths from inside.
+func (r *Run) noteChanged(batch string) {
+	const maxBytes = 256 << 20
+	if r.changedBytes += len(batch); r.changedBytes > maxBytes {
+		return
+	}
+	for name := range strings.SplitSeq(strings.TrimSuffix(batch, "\x00"), "\x00") {
+		r.result.Changed = append(r.result.Changed, strings.TrimPrefix(name, r.Config.Workspace+"/"))
+	}
+}
+
+func (r *Run) warn(warning string) {
+	const most = 50
+	r.warning.Lock()
+	defer r.warning.Unlock()
+	if len(r.warnings) == most {
+		warning = "more warnings are left out"
+	}
+	if len(r.warnings) <= most && !slices.Contains(r.warnings, warning) {
+		r.warnings = append(r.warnings, warning)
+		r.OnWarning(warning)
+	}
+}
+
+func (r *Run) endRecord(result Result) {
+	if r.record == nil {
+		return
+	} else if r.Unlisted {
+		r.record.Drop()
+		return
+	}
+	end := journal.Record{ExitCode: result.ExitCode, Backend: result.Backend, Changed: result.Changed, Warnings: r.warnings}
+	for _, block := range result.Blocks {
+		end.Blocked = append(end.Blocked, journal.Block{Category: block.Category, What: block.What, Hint: block.Hint})
+	}
+	if err := r.record.End(end); err != nil {
+		r.warn("cannot record how the run ended: " + err.Error())
+	}
+	r.record.Tidy(r.Undoable)
+}
