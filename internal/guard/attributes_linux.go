@@ -33,22 +33,16 @@ func onPathOrFD(dirfd int, address, flags uint64) subject {
 	return s
 }
 
+// find takes a descriptor that is init's copy already.
 func (g *Guard) find(s subject) (p *place, err error) {
-	if s.flags&^(unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH) != 0 || (s.isFD && s.flags != 0) {
-		return nil, unix.EINVAL
-	}
 	if !s.isFD {
 		if p, err = g.resolveAt(s.fd, s.address, lookupFor(s.flags)); err == nil && !p.exists() {
 			err = unix.ENOENT
 		}
 		return p, err
 	}
-	fd, err := g.file(s.fd)
-	if err != nil {
-		return nil, err
-	}
 	g.lock()
-	p, err = g.byDescriptor(fd)
+	p, err = g.byDescriptor(s.fd)
 	g.unmap(p)
 	return p, err
 }
@@ -56,6 +50,17 @@ func (g *Guard) find(s subject) (p *place, err error) {
 // alter finds a file, judges it by check, and acts on it: by the caller's own
 // descriptor if the call named that, else by a name that leads to the file itself.
 func (g *Guard) alter(s subject, check func(*place) error, byFD func(fd int) error, byName func(fd int, name string) error) error {
+	if s.flags&^(unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH) != 0 || (s.isFD && s.flags != 0) {
+		return unix.EINVAL
+	}
+	if s.isFD {
+		var err error
+		if s.fd, err = g.file(s.fd); err != nil {
+			return err
+		} else if g.isNewest(s.fd) {
+			return byFD(s.fd)
+		}
+	}
 	p, err := g.find(s)
 	if err == nil {
 		err = check(p)

@@ -7,6 +7,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +21,7 @@ type caller struct {
 	tid, process int
 	proc, pidfd  int
 	umask        int // -1 if it must be read
+	checked      time.Time
 }
 
 // callers caches the threads that made the latest calls.
@@ -30,7 +32,11 @@ type callers struct {
 	masking map[int]int
 }
 
-const maxCallers = 64
+const (
+	maxCallers = 64
+	// reuseTakes is far less than it takes to run through all thread numbers.
+	reuseTakes = 50 * time.Millisecond
+)
 
 func newCallers() callers { return callers{byThread: map[int]*caller{}, masking: map[int]int{}} }
 
@@ -51,8 +57,11 @@ func (g *Guard) caller() *caller {
 	}
 	if c := cs.byThread[tid]; c != nil {
 		// The number may have passed to another thread.
-		if info, _ := (hostfs.Entry{Dir: c.proc, Name: "stat"}).Stat(); info.Mode != 0 {
+		if time.Since(c.checked) < reuseTakes {
 			cs.current = c
+			return c
+		} else if info, _ := (hostfs.Entry{Dir: c.proc, Name: "stat"}).Stat(); info.Mode != 0 {
+			cs.current, c.checked = c, time.Now()
 			return c
 		}
 		cs.drop(c)
@@ -64,7 +73,7 @@ func (g *Guard) caller() *caller {
 		cs.drop(c)
 	}
 	proc, _ := unix.Open("/proc/"+strconv.Itoa(tid), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	cs.current = &caller{tid: tid, proc: proc, pidfd: -1, umask: -1}
+	cs.current = &caller{tid: tid, proc: proc, pidfd: -1, umask: -1, checked: time.Now()}
 	cs.byThread[tid] = cs.current
 	return cs.current
 }

@@ -3,6 +3,7 @@ package guard
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -57,6 +58,8 @@ type Guard struct {
 	outbox []*link.Message
 	buffer [unix.PathMax]byte
 
+	newest   string
+	served   int
 	reported map[string]bool
 	changes  map[string]change
 	held     map[string]bool
@@ -129,8 +132,8 @@ func (g *Guard) Serve(fd int) {
 
 // A handler returns nil for success, an errno, a *protect.Offence, or one of these.
 var (
-	errProceed = errors.New("left to the kernel")
-	errLater   = errors.New("answered later")
+	errProceed  = errors.New("left to the kernel")
+	errAnswered = errors.New("answered elsewhere")
 )
 
 func (g *Guard) serve() {
@@ -138,6 +141,11 @@ func (g *Guard) serve() {
 	defer g.mu.Unlock()
 	if !g.ready {
 		g.prepare()
+	}
+	// With no processor idle, the runtime's monitor wakes every 20 µs to take this one.
+	const busy = 100
+	if g.served++; g.served == busy {
+		runtime.GOMAXPROCS(2)
 	}
 	g.value = 0
 	g.callers.arrived(int(g.now.tid))
@@ -150,7 +158,7 @@ func (g *Guard) serve() {
 	g.release()
 	errno, isErrno := errors.AsType[unix.Errno](err)
 	switch {
-	case errors.Is(err, errLater):
+	case errors.Is(err, errAnswered):
 	case errors.Is(err, errProceed):
 		g.listener.answer(g.now.id, 0, 0, unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE)
 	case err != nil && !isErrno:

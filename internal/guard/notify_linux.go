@@ -71,7 +71,11 @@ func (l listener) isWaiting(id uint64) bool {
 	return err == nil
 }
 
-const anyNumber = -1
+// In place of a descriptor's number. asAnswer also ends the call, with that number.
+const (
+	anyNumber = -1
+	asAnswer  = -2
+)
 
 // give puts a copy of fd in the caller's table, and returns its number there.
 func (l listener) give(id uint64, fd, number, openFlags int) (int, error) {
@@ -79,7 +83,9 @@ func (l listener) give(id uint64, fd, number, openFlags int) (int, error) {
 		id                          uint64
 		flags, from, number, toFlag uint32
 	}{id: id, from: uint32(fd), toFlag: uint32(openFlags & unix.O_CLOEXEC)}
-	if number != anyNumber {
+	if number == asAnswer {
+		request.flags = unix.SECCOMP_ADDFD_FLAG_SEND
+	} else if number != anyNumber {
 		request.flags, request.number = unix.SECCOMP_ADDFD_FLAG_SETFD, uint32(number)
 	}
 	return l.control(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&request))

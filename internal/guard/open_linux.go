@@ -33,7 +33,16 @@ func (g *Guard) open(dirfd int, address uint64, flags int, mode, limits uint64) 
 		return g.explain(dirfd, address, true)
 	}
 	const exclusive = unix.O_CREAT | unix.O_EXCL
-	p, err := g.resolveAt(dirfd, address, lookup{follow: flags&unix.O_NOFOLLOW == 0 && flags&exclusive != exclusive, limits: limits})
+	text, err := g.text(address)
+	if err != nil {
+		return err
+	}
+	if limits == 0 {
+		if done, err := g.createPlain(dirfd, text, flags&knownFlags, uint32(mode)&0o7777); done {
+			return err
+		}
+	}
+	p, err := g.resolve(dirfd, text, lookup{follow: flags&unix.O_NOFOLLOW == 0 && flags&exclusive != exclusive, limits: limits})
 	access := flags & unix.O_ACCMODE
 	writes := access != unix.O_RDONLY || flags&unix.O_TRUNC != 0
 	// An older Landlock lets a file be truncated if it is not opened for writing.
@@ -151,7 +160,7 @@ func (g *Guard) openFIFO(p *place, flags int) error {
 		g.waiting.Add(-1)
 		g.listener.answer(id, number, errno, 0)
 	}(g.now.id, int(g.now.tid))
-	return errLater
+	return errAnswered
 }
 
 func (g *Guard) awaitReader(id uint64, tid int, fifo *place, flags int) (int, error) {

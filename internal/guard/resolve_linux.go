@@ -62,6 +62,7 @@ func (g *Guard) resolveAt(dirfd int, address uint64, how lookup) (*place, error)
 
 // resolve follows a path as the caller would.
 func (g *Guard) resolve(dirfd int, text string, how lookup) (p *place, err error) {
+	g.newest = ""
 	g.lock()
 	if p = g.resolvePlain(dirfd, text, how); p == nil {
 		w := walk{Guard: g, lookup: how}
@@ -84,10 +85,11 @@ func (g *Guard) unmap(p *place) {
 
 const folderFlags = unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC
 
-// resolvePlain takes the usual case in few calls, and returns nil for all others.
-func (g *Guard) resolvePlain(dirfd int, text string, how lookup) *place {
-	if last := text[strings.LastIndexByte(text, '/')+1:]; last == "" || last == "." || how.limits != 0 || strings.Contains(text, "..") {
-		return nil
+// plainPath returns the absolute path that text means if no link is on the way,
+// or "" if that takes a walk to tell.
+func (g *Guard) plainPath(dirfd int, text string) string {
+	if last := text[strings.LastIndexByte(text, '/')+1:]; last == "" || last == "." || strings.Contains(text, "..") {
+		return ""
 	}
 	if text[0] != '/' {
 		name := "cwd"
@@ -96,11 +98,19 @@ func (g *Guard) resolvePlain(dirfd int, text string, how lookup) *place {
 		}
 		base, _ := g.readlink(g.caller().proc, name)
 		if !path.IsAbs(base) || strings.HasSuffix(base, " (deleted)") {
-			return nil
+			return ""
 		}
 		text = base + "/" + text
 	}
-	p := &place{path: path.Clean(text), plain: true}
+	return path.Clean(text)
+}
+
+// resolvePlain takes the usual case in few calls, and returns nil for all others.
+func (g *Guard) resolvePlain(dirfd int, text string, how lookup) *place {
+	p := &place{path: g.plainPath(dirfd, text), plain: true}
+	if p.path == "" || how.limits != 0 {
+		return nil
+	}
 	var dir string
 	var err error
 	dir, p.Name = path.Split(p.path)
@@ -118,6 +128,8 @@ func (g *Guard) readlink(dir int, name string) (string, error) {
 	return string(g.buffer[:max(size, 0)]), err
 }
 
+func (g *Guard) nameOf(fd int) (string, error) { return g.readlink(g.ownFDs, strconv.Itoa(fd)) }
+
 // byDescriptor describes an open file.
 func (g *Guard) byDescriptor(fd int) (*place, error) {
 	p := &place{Entry: hostfs.Entry{Dir: fd}}
@@ -125,7 +137,7 @@ func (g *Guard) byDescriptor(fd int) (*place, error) {
 	err := unix.Fstat(fd, &stat)
 	if err == nil {
 		p.info = hostfs.InfoOf(&stat)
-		p.path, err = g.readlink(g.ownFDs, strconv.Itoa(fd))
+		p.path, err = g.nameOf(fd)
 	}
 	return p, err
 }
@@ -228,7 +240,7 @@ func (w *walk) through(name string) (string, error) {
 	if w.followed++; w.followed > maxLinks || w.limits&unix.RESOLVE_NO_SYMLINKS != 0 {
 		return "", unix.ELOOP
 	}
-	dir, err := w.readlink(w.ownFDs, strconv.Itoa(w.at))
+	dir, err := w.nameOf(w.at)
 	var system unix.Statfs_t
 	if err = errors.Join(err, unix.Fstatfs(w.at, &system)); err != nil {
 		return "", err

@@ -25,7 +25,8 @@ type Tree struct {
 	made        bool
 }
 
-// Approach learns what bears on a path that is about to change.
+// Approach learns what bears on a path that is about to change. A folder that
+// has been examined lies only in others that have.
 func (r *Rules) Approach(name string) {
 	if !r.discovered {
 		r.discover()
@@ -38,6 +39,12 @@ func (r *Rules) Approach(name string) {
 			return
 		}
 	}
+}
+
+// Knows reports whether a guarded folder needs no Approach.
+func (r *Rules) Knows(dir string) bool {
+	_, examined := r.trees[dir]
+	return examined && r.Root(dir) != ""
 }
 
 // MadeFolder notes a folder that is new, and so holds nothing.
@@ -111,8 +118,9 @@ func (r *Rules) search(dir string, budget int) {
 func (r *Rules) Inspect(name string, kind uint32) {
 	if isDotGit(path.Base(name)) {
 		if r.trees[parent(name)] == nil || kind != unix.S_IFDIR {
-			r.Examine(parent(name))
+			r.Forget(parent(name))
 		}
+		r.Approach(name)
 		return
 	}
 	if kind == unix.S_IFDIR && IsGitDir(name) {
