@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cordon/cordon/internal/backend/native"
 	"github.com/cordon/cordon/internal/printable"
 	"github.com/cordon/cordon/internal/terminal"
 )
@@ -24,6 +25,16 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 func main() {
+	discard := func() {}
+	if len(os.Args) > 1 && os.Args[1] == "run" {
+		discard = native.StartAhead()
+	}
+	status := execute()
+	discard()
+	os.Exit(status)
+}
+
+func execute() int {
 	root := &cobra.Command{
 		Use:           "cordon",
 		Short:         "Run commands so that they change only the workspace and reach only the hosts you name",
@@ -38,11 +49,12 @@ func main() {
 		logCommand(), diffCommand(), undoCommand(), cleanCommand(), versionCommand())
 	err := root.Execute()
 	if status, ok := errors.AsType[exitStatus](err); ok {
-		os.Exit(int(status))
+		return int(status)
 	} else if err != nil {
 		say("cordon: " + strings.Join(strings.Fields(err.Error()), " "))
-		os.Exit(statusUsage)
+		return statusUsage
 	}
+	return 0
 }
 
 // say prints one line of Cordon's own.

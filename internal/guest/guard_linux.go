@@ -77,11 +77,12 @@ func (w *walls) startGuard() {
 		return
 	}
 	go func() {
-		// In a program linked with cgo, this thread may still have capabilities.
 		// The guard must be able to do no more than the command could.
-		runtime.LockOSThread()
-		if header, kept := keptCapabilities(); unix.Capset(header, &kept[0]) != nil {
-			syscall.Exit(1)
+		if !w.disarmed {
+			runtime.LockOSThread()
+			if header, kept := keptCapabilities(); unix.Capset(header, &kept[0]) != nil {
+				syscall.Exit(1)
+			}
 		}
 		w.guard.Serve(int(*w.listener))
 	}()

@@ -38,7 +38,7 @@ func keptCapabilities() (*unix.CapUserHeader, *[2]unix.CapUserData) {
 // dropCapabilities leaves init with CAP_SYS_PTRACE alone, which it cannot pass
 // on. The guard and the watchdog read processes with it, and having one that the command
 // lacks keeps the command from changing init's priority.
-func dropCapabilities() error {
+func (w *walls) dropCapabilities() error {
 	header, kept := keptCapabilities()
 	_, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(kept)), 0)
 	runtime.KeepAlive(header)
@@ -46,6 +46,7 @@ func dropCapabilities() error {
 	sigaction.Reset(allThreadsSignal)
 	switch errno {
 	case 0:
+		w.disarmed = true
 		return nil
 	case syscall.ENOTSUP:
 		// A host program linked with cgo cannot reach its other threads. The

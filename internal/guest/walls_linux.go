@@ -20,6 +20,7 @@ type walls struct {
 	seal     []int    // tmpfs mounts to make read-only once they are filled
 	scratch  []string // writable tmpfs mounts
 	hasProc  bool
+	disarmed bool // every thread has dropped its capabilities
 	input    *inputFile
 	served   []string     // mounts that only the guard writes to
 	guard    *guard.Guard // nil if there is none
@@ -78,7 +79,7 @@ func (w *walls) enter(streams []int) error {
 	for _, fd := range streams {
 		w.landlock.allowReopening(fd)
 	}
-	return os.NewSyscallError("dropping capabilities", dropCapabilities())
+	return os.NewSyscallError("dropping capabilities", w.dropCapabilities())
 }
 
 // confine has the child put itself under Landlock and seccomp. Init stays

@@ -6,8 +6,7 @@ import (
 	"github.com/cordon/cordon/internal/backend/initproc"
 )
 
-// Start always fails on macOS.
-func (Backend) Start() (*initproc.Process, error) {
+func start() (*initproc.Process, error) {
 	return nil, errors.New("this version of Cordon has walls for Linux only; run it in a Linux VM")
 }
 

@@ -22,8 +22,8 @@ const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | u
 // initCapabilities are what init needs, in its own namespaces, to build the walls.
 var initCapabilities = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_DAC_READ_SEARCH}
 
-// Start starts init as PID 1. The user keeps their own ID inside.
-func (Backend) Start() (*initproc.Process, error) {
+// start lets the user keep their own ID inside.
+func start() (*initproc.Process, error) {
 	script := new(spawn.Script)
 	uid, gid := strconv.Itoa(os.Geteuid()), strconv.Itoa(os.Getegid())
 	script.WriteFile("/proc/self/setgroups", "deny")
