@@ -69,18 +69,26 @@ func TestUnprivileged(t *testing.T) {
 	}
 }
 
-// hostProblem is why no sandbox can be made on this machine, or "".
-var hostProblem = sync.OnceValue(func() string {
+// hostPolicy is what `cordon policy` says of this machine.
+var hostPolicy = sync.OnceValue(func() string {
 	cmd := exec.Command("cordon", "policy", "--workspace", os.Getenv(binVariable))
 	cmd.Env = []string{"HOME=/nonexistent"}
 	output, _ := cmd.CombinedOutput()
-	_, problem, _ := strings.Cut(string(output), "no sandbox can be made")
-	return problem
+	return string(output)
 })
 
 func needSandbox(t testenv.Reporter) {
-	if problem := hostProblem(); problem != "" {
+	if _, problem, found := strings.Cut(hostPolicy(), "no sandbox can be made"); found {
 		testenv.Lacks(t, "this test needs a sandbox"+problem)
+	}
+}
+
+const noGuard = "the write guard cannot run here"
+
+func needGuard(t testenv.Reporter) {
+	if _, problem, found := strings.Cut(hostPolicy(), noGuard); found {
+		reason, _, _ := strings.Cut(problem, "\n")
+		testenv.Lacks(t, noGuard+reason)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"os/exec"
 	"runtime"
 	"strconv"
@@ -48,6 +49,21 @@ func inject(request uint64) func([]string) error {
 	}
 }
 
+// listening runs a program under a seccomp filter with a listener, as some container managers do.
+func listening(argv []string) error {
+	runtime.LockOSThread()
+	allow := unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}}
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, uintptr(unsafe.Pointer(&allow))); errno != 0 {
+		return errno
+	}
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	return cmd.Run()
+}
+
 func number(text string) int {
 	value, _ := strconv.Atoi(text)
 	return value
@@ -62,6 +78,10 @@ var probes = map[string]func(args []string) error{
 	"keyctl":       reached(unix.SYS_KEYCTL),
 	"clone3":       reached(unix.SYS_CLONE3),
 	"pidfd_getfd":  reached(unix.SYS_PIDFD_GETFD),
+	"landlock":     reached(unix.SYS_LANDLOCK_CREATE_RULESET),
+	"replay":       replay,
+	"race":         race,
+	"listening":    listening,
 	"tiocsti":      inject(unix.TIOCSTI),
 	"tiocsti-high": inject(1<<32 | unix.TIOCSTI),
 	"userns": func([]string) error {

@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -40,6 +41,8 @@ func TestScripts(t *testing.T) {
 			switch name {
 			case "root":
 				return os.Geteuid() == 0, nil
+			case "guard":
+				return !strings.Contains(hostPolicy(), noGuard), nil
 			case "landlock-sockets":
 				return guest.LandlockABI() >= 9, nil
 			}
@@ -51,10 +54,16 @@ func TestScripts(t *testing.T) {
 	})
 }
 
-// need PROGRAM... skips the script, or fails it in CI, if one is missing.
+// need PROGRAM... skips the script, or fails it in CI, if one is missing. "guard" is the write guard.
 func need(ts *testscript.TestScript, _ bool, programs []string) {
 	if t, ok := ts.Value(testKey{}).(testscript.T); ok {
-		testenv.Need(t, programs...)
+		for _, program := range programs {
+			if program == "guard" {
+				needGuard(t)
+			} else {
+				testenv.Need(t, program)
+			}
+		}
 	}
 }
 

@@ -148,6 +148,9 @@ func (g *Guard) openFIFO(p *place, flags int) error {
 	case g.waiting.Load() >= maxWaiting:
 		return unix.ENFILE
 	}
+	if g.value, err = g.giveFIFO(g.now.id, p, flags); !errors.Is(err, unix.ENXIO) || flags&unix.O_NONBLOCK != 0 {
+		return err
+	}
 	fifo := new(place)
 	if fifo.Dir, err = unix.FcntlInt(uintptr(object), unix.F_DUPFD_CLOEXEC, 0); err != nil {
 		return err
@@ -163,16 +166,20 @@ func (g *Guard) openFIFO(p *place, flags int) error {
 	return errAnswered
 }
 
+func (g *Guard) giveFIFO(id uint64, fifo *place, flags int) (int, error) {
+	fd, err := g.openPlace(fifo, flags&^unix.O_CREAT|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(fd)
+	_ = unix.SetNonblock(fd, flags&unix.O_NONBLOCK != 0)
+	return g.listener.give(id, fd, anyNumber, flags)
+}
+
 func (g *Guard) awaitReader(id uint64, tid int, fifo *place, flags int) (int, error) {
 	for pause := 50 * time.Microsecond; ; pause = min(2*pause, 5*time.Millisecond) {
-		fd, err := g.openPlace(fifo, flags&^unix.O_CREAT|unix.O_NONBLOCK, 0)
-		if err == nil {
-			defer unix.Close(fd)
-			_ = unix.SetNonblock(fd, flags&unix.O_NONBLOCK != 0)
-			return g.listener.give(id, fd, anyNumber, flags)
-		}
-		if !errors.Is(err, unix.ENXIO) || flags&unix.O_NONBLOCK != 0 || !g.listener.isWaiting(id) {
-			return 0, err
+		if number, err := g.giveFIFO(id, fifo, flags); !errors.Is(err, unix.ENXIO) || !g.listener.isWaiting(id) {
+			return number, err
 		}
 		if isSignalled(tid) {
 			// The kernel's ERESTARTSYS. It runs the handler, and then restarts the call or fails it.

@@ -66,8 +66,8 @@ func (g *Guard) unresolved(p *place, err error, creates bool) error {
 	if creates && errors.Is(err, unix.ENOENT) && isHosts(p.path) && g.rules.Root(p.path) == "" {
 		g.report(link.MissingFolder, p.path, "")
 	}
-	if errors.Is(err, unix.ENAMETOOLONG) {
-		return err // also for a folder so deep that it has no path to judge
+	if _, isTooDeep := errors.AsType[tooDeep](err); isTooDeep {
+		return err
 	}
 	return errProceed
 }

@@ -128,7 +128,18 @@ func (g *Guard) readlink(dir int, name string) (string, error) {
 	return string(g.buffer[:max(size, 0)]), err
 }
 
-func (g *Guard) nameOf(fd int) (string, error) { return g.readlink(g.ownFDs, strconv.Itoa(fd)) }
+// tooDeep is the error of a place that has no path to judge, as that would be over 4,095 bytes.
+type tooDeep struct{ error }
+
+func (tooDeep) Unwrap() error { return unix.ENAMETOOLONG }
+
+func (g *Guard) nameOf(fd int) (string, error) {
+	name, err := g.readlink(g.ownFDs, strconv.Itoa(fd))
+	if errors.Is(err, unix.ENAMETOOLONG) {
+		err = tooDeep{err}
+	}
+	return name, err
+}
 
 // byDescriptor describes an open file.
 func (g *Guard) byDescriptor(fd int) (*place, error) {

@@ -52,7 +52,7 @@ func (p *planner) restrictName(kind link.RuleKind, name, glob, text string) {
 	place := p.fs.Resolve(name)
 	for _, step := range place.Links {
 		if p.isWritable(step.Path) {
-			p.addRule(kind, step.Path, "", text)
+			p.addRule(link.Way, step.Path, "", text)
 		}
 	}
 	p.addRule(kind, place.Path, glob, text)

@@ -35,10 +35,11 @@ const (
 	Hidden
 	Mapped   // Text is the folder that is shown at Path
 	HostHome // what ~ means in a git config
+	Way      // a link on the way to a denied path; Text says how to allow it
 )
 
 // ruleKindNames are stored with a sweep that is still to do, so none may change.
-var ruleKindNames = []string{"workspace", "guarded", "repository", "scratch", "denied", "protected", "lifted", "hidden", "mapped", "home"}
+var ruleKindNames = []string{"workspace", "guarded", "repository", "scratch", "denied", "protected", "lifted", "hidden", "mapped", "home", "way"}
 
 func (k RuleKind) String() string {
 	if int(k) >= len(ruleKindNames) {

@@ -46,10 +46,11 @@ func parsePath(base Base, _, text string) (any, error) {
 	}
 	for rest != "" {
 		segment, tail, _ := strings.Cut(rest, "/")
-		if strings.ContainsAny(segment, globCharacters) {
+		name, isLiteral := unescape(segment)
+		if !isLiteral {
 			break
 		}
-		root, rest = path.Join(root, segment), tail
+		root, rest = path.Join(root, name), tail
 	}
 	if !doublestar.ValidatePattern(rest) {
 		return nil, fmt.Errorf(`%q is not a valid glob; close each [ and {, or escape it with \`, text)
@@ -58,6 +59,20 @@ func parsePath(base Base, _, text string) (any, error) {
 		return nil, fmt.Errorf("%q is over the limit of %d {} combinations or %d **; split it up", text, maxAlternatives, maxDoubleStars)
 	}
 	return Path{Root: root, Glob: rest}, nil
+}
+
+// unescape undoes Spell for one name, and returns false for a glob.
+func unescape(segment string) (string, bool) {
+	var name []byte
+	for i := 0; i < len(segment); i++ {
+		if segment[i] == '\\' && i+1 < len(segment) && strings.IndexByte(globCharacters+"]}", segment[i+1]) >= 0 {
+			i++
+		} else if strings.IndexByte(globCharacters, segment[i]) >= 0 {
+			return "", false
+		}
+		name = append(name, segment[i])
+	}
+	return string(name), true
 }
 
 // splitAnchor returns the directory that text starts at, and the rest of text.

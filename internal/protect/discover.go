@@ -126,7 +126,7 @@ func (r *Rules) Inspect(name string, kind uint32) {
 	if kind == unix.S_IFDIR && IsGitDir(name) {
 		r.anchorWorkTree(name)
 	}
-	verdict := r.Classify(name, unix.S_IFREG)
+	verdict := r.classify(name, unix.S_IFREG)
 	switch {
 	case verdict.Class == Free || kind == unix.S_IFDIR:
 	case kind == unix.S_IFLNK:
@@ -150,24 +150,18 @@ func (r *Rules) follow(name, reason string) {
 	}
 	place := hostfs.Resolve(name)
 	for _, step := range place.Links {
-		if step.Path != name || r.Classify(name, unix.S_IFREG).Class == Free {
-			r.list(step.Path, reason)
-		}
+		r.addWay(step.Path, Verdict{Fixed, reason})
 	}
 	// A link to a folder around it would protect that whole work tree.
 	if policy.Within(parent(name), place.Path) || r.Root(place.Path) == "" || r.listed[place.Path] != "" {
 		return
 	}
-	if r.list(place.Path, reason); place.Mode.IsDir() {
+	r.anchor(place.Path, "")
+	if r.listed[place.Path] = reason; place.Mode.IsDir() {
 		r.search(place.Path, searchBudget/10)
 	} else if place.Exists {
 		r.Inspect(place.Path, unix.S_IFREG)
 	}
-}
-
-func (r *Rules) list(name, reason string) {
-	r.anchor(name, "")
-	r.listed[name] = reason
 }
 
 // Examine reads the repository that a folder is, or is the work tree of.
@@ -189,7 +183,7 @@ func (r *Rules) Examine(dir string) {
 		}
 		place := hostfs.Resolve(gitDir)
 		for _, step := range place.Links {
-			r.list(step.Path, pointerReason)
+			r.addWay(step.Path, Verdict{Fixed, pointerReason})
 		}
 		gitDir = place.Path
 		r.anchor(gitDir, dotGit)

@@ -25,6 +25,8 @@ type Rules struct {
 	// steps holds the places that must not become links, since something
 	// protected is named by way of them. The value is the file that names it, if any.
 	steps map[string]string
+	// ways holds the links that are there already. They must stay, but the rest of what they lead to is free.
+	ways map[string]Verdict
 	// aliases holds the protected files that have other names.
 	aliases map[[2]uint64]string
 
@@ -48,7 +50,7 @@ type Memory interface {
 func New(rules []link.Rule, memory Memory) *Rules {
 	r := &Rules{
 		denied: map[string]string{}, listed: map[string]string{}, steps: map[string]string{}, aliases: map[[2]uint64]string{},
-		memory: memory, trees: map[string]*Tree{}, repos: map[string]*gitrepo.Repo{},
+		ways: map[string]Verdict{}, memory: memory, trees: map[string]*Tree{}, repos: map[string]*gitrepo.Repo{},
 	}
 	for _, rule := range rules {
 		switch rule.Kind {
@@ -62,6 +64,8 @@ func New(rules []link.Rule, memory Memory) *Rules {
 			r.roots = append(r.roots, rule.Path)
 		case link.Lifted:
 			r.lifted = append(r.lifted, policy.Path{Root: rule.Path, Glob: rule.Glob})
+		case link.Way:
+			r.addWay(rule.Path, Verdict{Denied, rule.Text})
 		case link.Denied, link.Protected:
 			r.addRestriction(rule)
 		default:
@@ -79,6 +83,12 @@ func (r *Rules) addRestriction(rule link.Rule) {
 		r.denied[rule.Path] = rule.Text
 	default:
 		r.listed[rule.Path] = rule.Text
+	}
+}
+
+func (r *Rules) addWay(name string, verdict Verdict) {
+	if r.anchor(name, ""); r.ways[name].Class != Denied {
+		r.ways[name] = verdict
 	}
 }
 
@@ -165,6 +175,14 @@ func isDotGit(name string) bool { return strings.EqualFold(name, ".git") }
 
 // Classify judges a file of that kind (an S_IF value) at a real path.
 func (r *Rules) Classify(name string, kind uint32) Verdict {
+	verdict := r.classify(name, kind)
+	if way := r.ways[name]; way.Class == Denied || (way.Class != Free && verdict.Class == Free && !r.IsLifted(name)) {
+		return way
+	}
+	return verdict
+}
+
+func (r *Rules) classify(name string, kind uint32) Verdict {
 	if hint := r.covering(r.denied, link.Denied, name); hint != "" {
 		return Verdict{Denied, hint}
 	}
@@ -192,7 +210,7 @@ func (r *Rules) IsLifted(name string) bool {
 
 // LeadsToLifted reports whether a folder must exist for an unprotected path to.
 func (r *Rules) LeadsToLifted(dir string) bool {
-	return slices.ContainsFunc(r.lifted, func(lifted policy.Path) bool { return policy.Within(lifted.Root, dir) })
+	return slices.ContainsFunc(r.lifted, func(lifted policy.Path) bool { return policy.Within(lifted.String(), dir) })
 }
 
 func (r *Rules) covering(literals map[string]string, kind link.RuleKind, name string) string {

@@ -30,8 +30,9 @@ func (r *Rules) Existing() map[string]string {
 			found[name] = outOfViewReason
 		}
 	})
-	for name, reason := range r.listed {
-		if found[name] = reason; hostfs.Lstat(name).Kind() == unix.S_IFLNK {
+	maps.Copy(found, r.listed)
+	for name := range r.ways {
+		if r.classify(name, unix.S_IFREG).Class == Free {
 			found[name] = ""
 		}
 	}

@@ -3,6 +3,7 @@ package testenv
 import (
 	"errors"
 	"flag"
+	"sync"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -11,8 +12,21 @@ import (
 // Check runs a property test from a fixed seed, unless -rapid.seed gives another.
 func Check(t *testing.T, property func(*rapid.T)) {
 	t.Helper()
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "1000")); err != nil {
+	check(t, "1000", property)
+}
+
+// CheckSlowly is Check with fewer cases, for a property that starts programs.
+func CheckSlowly(t *testing.T, property func(*rapid.T)) {
+	t.Helper()
+	check(t, "100", property)
+}
+
+var seedGiven = sync.OnceValue(func() bool { return flag.Lookup("rapid.seed").Value.String() != "0" })
+
+func check(t *testing.T, cases string, property func(*rapid.T)) {
+	t.Helper()
+	if !seedGiven() {
+		if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", cases), flag.Set("rapid.nofailfile", "true")); err != nil {
 			t.Fatal(err)
 		}
 	}
