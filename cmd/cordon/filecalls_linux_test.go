@@ -132,7 +132,7 @@ func (r *replayer) make(c fileCall) error {
 		},
 		"fsetxattr":   func() error { return unix.Fsetxattr(r.file, "user.test", nil, 0) },
 		"removexattr": func() error { return unix.Removexattr(a, "user.test") },
-		"umask":       func() error { unix.Umask(^c.Mode & 0o177); return nil },
+		"umask":       func() error { return fmt.Errorf("it was %o", unix.Umask(^c.Mode&0o177)) },
 		"chdir":       func() error { return unix.Chdir(a) },
 		"opendir": func() error {
 			fd, err := unix.Open(a, unix.O_PATH, 0)

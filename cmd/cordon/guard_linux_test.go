@@ -124,7 +124,7 @@ func race(args []string) error {
 	// This also runs with no sandbox, so no mix of these may name anything outside the test's folders.
 	const free, unguarded, target = "./free/a/file.txt", "./home/x/file.txt", "./.claude/file.txt"
 	private := os.Getenv("HOME") + "/link"
-	top, _ := os.Getwd()
+	top, err := os.Getwd()
 	memory := make([]byte, 64)
 	_, _ = os.Symlink(os.Getenv("HOME"), "home"), os.Mkdir("home/x", 0o755)
 	var done atomic.Bool
@@ -160,7 +160,7 @@ func race(args []string) error {
 	time.Sleep(time.Duration(number(args[0])) * time.Millisecond)
 	done.Store(true)
 	threads.Wait()
-	return nil
+	return err
 }
 
 func TestRacesReachNoProtectedFile(t *testing.T) {

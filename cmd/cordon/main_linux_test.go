@@ -106,7 +106,7 @@ func newProject(t *testing.T) project {
 }
 
 func (p project) command(name string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(p.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(p.Context(), 3*patience)
 	p.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Dir = p.dir

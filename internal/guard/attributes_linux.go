@@ -126,7 +126,7 @@ func (g *Guard) truncate(address uint64, size int64) error {
 	}
 	check := func(p *place) error {
 		// A descriptor from the host is on a writable mount, whatever it was opened for.
-		if p.Name == "" && !p.isDir() && p.info.Links > 0 && (g.isStream(p) || !(g.isServed(p) || within(p.path, g.scratch))) {
+		if g.isStream(p) || (p.Name == "" && p.info.Kind() == unix.S_IFREG && p.info.Links > 0 && !g.isWritable(p)) {
 			return unix.EACCES
 		}
 		return g.checkChange(p)

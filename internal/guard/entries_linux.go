@@ -44,9 +44,10 @@ func (g *Guard) mknod(dirfd int, address, mode, device uint64) error {
 		return err
 	}
 	kind := uint32(mode) & unix.S_IFMT
-	if kind == 0 {
+	switch kind {
+	case 0:
 		kind = unix.S_IFREG
-	} else if kind == unix.S_IFDIR || kind == unix.S_IFLNK {
+	case unix.S_IFDIR, unix.S_IFLNK:
 		return errProceed // which fails
 	}
 	return g.create(p, kind, func() error { return unix.Mknodat(p.Dir, p.spelled(), uint32(mode), int(uint32(device))) })

@@ -165,7 +165,7 @@ func (g *Guard) publish(p *place, verdict protect.Verdict, data []byte, mode uin
 		} else if bytes.Equal(old, data) && (p.info.Mode^mode)&0o100 == 0 {
 			return nil
 		}
-	} else if p.exists() && !(mayBeTracked(verdict) && p.info.Kind() == unix.S_IFLNK) {
+	} else if p.exists() && (!mayBeTracked(verdict) || p.info.Kind() != unix.S_IFLNK) {
 		return offence(p.path, verdict)
 	}
 	mode = mode&^0o002 | 0o400

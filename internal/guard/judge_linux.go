@@ -18,6 +18,8 @@ func within(name string, dirs []string) bool {
 // isServed reports whether a write there is for the guard to perform.
 func (g *Guard) isServed(p *place) bool { return within(p.path, g.Served) }
 
+func (g *Guard) isWritable(p *place) bool { return g.isServed(p) || within(p.path, g.scratch) }
+
 // isGuarded is false for a file that has no name any more.
 func (g *Guard) isGuarded(p *place) bool {
 	return g.rules.Root(p.path) != "" && (p.Name != "" || p.info.Links > 0)

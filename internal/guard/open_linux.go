@@ -48,7 +48,7 @@ func (g *Guard) open(dirfd int, address uint64, flags int, mode, limits uint64) 
 	// An older Landlock lets a file be truncated if it is not opened for writing.
 	uncovered := !g.Truncates && flags&unix.O_TRUNC != 0 && access != unix.O_WRONLY && access != unix.O_RDWR
 	switch {
-	case uncovered && (err != nil || !(g.isServed(p) || within(p.path, g.scratch)) || g.isStream(p)):
+	case uncovered && (err != nil || !g.isWritable(p) || g.isStream(p)):
 		return firstError(err, unix.EACCES)
 	case err != nil:
 		return g.unresolved(p, err, flags&unix.O_CREAT != 0)

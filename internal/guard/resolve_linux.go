@@ -150,6 +150,9 @@ func (g *Guard) byDescriptor(fd int) (*place, error) {
 		p.info = hostfs.InfoOf(&stat)
 		p.path, err = g.nameOf(fd)
 	}
+	if strings.HasSuffix(p.path, " (deleted)") && hostfs.Lstat(p.path).Inode != p.info.Inode {
+		p.info.Links = 0 // whatever other names it has, this one is gone
+	}
 	return p, err
 }
 

@@ -34,6 +34,8 @@ type state struct {
 	content string
 }
 
+func (s state) identity() [2]uint64 { return [2]uint64{s.Device, s.Inode} }
+
 func (s state) head(word string) string {
 	return fmt.Sprintf("%s %o %d %d %d %d :%s", word, s.Mode, s.Modified, s.Device, s.Inode, s.Links, s.content)
 }
@@ -86,7 +88,7 @@ func (s *Saver) Save(name string, info hostfs.Info, content func(to *os.File) er
 	if s.seen[name] {
 		return nil
 	}
-	identity := [2]uint64{info.Device, info.Inode}
+	identity := state{Info: info}.identity()
 	before, isShared := s.shared[identity]
 	if !isShared {
 		before = state{Info: info}
@@ -191,6 +193,12 @@ func (r Run) Seal() error {
 		return err
 	}
 	defer file.Close()
+	for _, other := range c.otherNames() {
+		if err := appendLine(file, other.before.head("before"), other.path); err != nil {
+			return err
+		}
+		c.list = append(c.list, other)
+	}
 	for _, changed := range c.list {
 		if now, err := current(changed.path); err == nil {
 			if err := appendLine(file, now.head("after"), changed.path); err != nil {
@@ -199,6 +207,33 @@ func (r Run) Seal() error {
 		}
 	}
 	return appendLine(file, "sealed", "")
+}
+
+// otherNames finds the workspace's hard links to the saved files. The run
+// changed those too, though it never named them.
+func (c *changes) otherNames() (others []*change) {
+	shared, named := map[[2]uint64]state{}, map[string]bool{}
+	for _, changed := range c.list {
+		if named[changed.path] = true; changed.before.Kind() == unix.S_IFREG && changed.before.Links > 1 {
+			shared[changed.before.identity()] = changed.before
+		}
+	}
+	record, err := c.run.Record()
+	if len(shared) == 0 || err != nil {
+		return nil
+	}
+	_ = hostfs.With(record.Workspace, false, func(top hostfs.Entry) error {
+		return top.Descend(record.Workspace, func(entry hostfs.Entry, name string, kind uint32) error {
+			if kind == unix.S_IFREG && !named[name] {
+				info, _ := entry.Stat()
+				if before, found := shared[(state{Info: info}).identity()]; found {
+					others = append(others, &change{path: name, before: before})
+				}
+			}
+			return nil
+		})
+	})
+	return others
 }
 
 // current returns what is at a path. Beneath a file or a link there is nothing.

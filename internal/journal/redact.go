@@ -78,14 +78,17 @@ func (r *Redactor) Text(text string) string {
 		}
 		out.WriteString(word + separator)
 		next, _ := cutAny(text, valueEnds)
-		if authority, _ := cutAny(next, "/"); strings.HasSuffix(separator, "://") && strings.Contains(authority, "@") {
+		authority, _ := cutAny(next, "/")
+		switch {
+		case strings.HasSuffix(separator, "://") && strings.Contains(authority, "@"):
 			text = redacted + text[strings.LastIndexByte(authority, '@'):]
-		} else if word == "-u" && strings.Contains(next, ":") {
+		case word == "-u" && strings.Contains(next, ":"):
 			text = redacted + text[len(next):]
-		} else if next != "" && announces(word, separator) && !announces(next, " ") && !strings.EqualFold(next, "token") {
-			text = redacted + text[valueLength(text, separator, next):]
-		} else if strings.EqualFold(next, "token") && announces(word, separator) {
+		case next == "" || !announces(word, separator) || announces(next, " "):
+		case strings.EqualFold(next, "token"): // a scheme, with the secret after it
 			text = redacted + text[valueLength(text, "'", next):]
+		default:
+			text = redacted + text[valueLength(text, separator, next):]
 		}
 	}
 	return out.String()

@@ -99,6 +99,8 @@ func (u *undo) plan() (todo []*change) {
 		switch err = errors.Join(err, savedErr); {
 		case err != nil:
 			u.problems[changed] = err.Error()
+		case now.sameAs(before) && now.Kind() == unix.S_IFREG && now.Inode != before.Inode && max(now.Links, before.Links) > 1:
+			// The content is right, but not the file's other names.
 		case now.sameAs(before):
 			u.noteRestored(changed)
 			continue
@@ -220,7 +222,7 @@ func (u *undo) restore(changed *change, entry hostfs.Entry, now hostfs.Info) err
 			return err
 		}
 		return unix.Mkdirat(entry.Dir, entry.Name, 0o700)
-	case before.Kind() == unix.S_IFREG && now.Links > 1 && before.Links > 1 && now.Inode == before.Inode:
+	case before.Kind() == unix.S_IFREG && before.Links > 1 && now.Inode == before.Inode && now.Kind() == unix.S_IFREG && u.linked[before.identity()] == "":
 		return u.rewrite(changed, entry)
 	}
 	temp := entry.Sibling(u.tempName())
@@ -254,12 +256,12 @@ func (u *undo) fill(file *os.File, before state) error {
 
 func (u *undo) noteRestored(changed *change) {
 	if before := changed.before; before.Kind() == unix.S_IFREG && before.Links > 1 {
-		u.linked[[2]uint64{before.Device, before.Inode}] = changed.path
+		u.linked[before.identity()] = changed.path
 	}
 }
 
 func (u *undo) recreate(before state, at hostfs.Entry) error {
-	if other := u.linked[[2]uint64{before.Device, before.Inode}]; other != "" && before.Links > 1 {
+	if other := u.linked[before.identity()]; other != "" && before.Links > 1 {
 		return hostfs.With(other, false, func(from hostfs.Entry) error { return unix.Linkat(from.Dir, from.Name, at.Dir, at.Name, 0) })
 	}
 	switch before.Kind() {

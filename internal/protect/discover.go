@@ -236,7 +236,7 @@ func (r *Rules) loadConfig(gitDir string) *gitconfig.Loader {
 	for _, file := range own {
 		config.Load(file)
 	}
-	config.Files = append(own, slices.DeleteFunc(config.Files, func(file string) bool { return slices.Contains(own, file) })...)
+	config.Files = slices.Concat(own, slices.DeleteFunc(config.Files, func(file string) bool { return slices.Contains(own, file) }))
 	return config
 }
 

@@ -50,7 +50,7 @@ func (r *Run) blockWrite(name string, isFile bool) {
 	}
 	// A grant must name something that exists.
 	place := hostfs.Resolve(name)
-	for !place.Mode.IsDir() && !(isFile && place.Exists) {
+	for !place.Mode.IsDir() && (!isFile || !place.Exists) {
 		place = hostfs.Resolve(path.Dir(place.Path))
 	}
 	r.blocks.add(r.grantable("write", name, policy.Write, place.Path))

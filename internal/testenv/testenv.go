@@ -54,3 +54,17 @@ func Tree(t testing.TB, files map[string]string) string {
 	}
 	return root
 }
+
+// Shell runs a script in dir, with a git identity and none of the user's settings.
+func Shell(t interface{ Fatal(...any) }, dir, script string) string {
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir, cmd.Env = dir, []string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + dir,
+		"GIT_AUTHOR_NAME=t", "GIT_AUTHOR_EMAIL=t@example.test", "GIT_COMMITTER_NAME=t", "GIT_COMMITTER_EMAIL=t@example.test",
+	}
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatal(script, ": ", err, ": ", string(output))
+	}
+	return string(output)
+}
