@@ -11,7 +11,7 @@ jobs:
     timeout-minutes: 30
     # The guests in .ci/vm are built from Debian's packages, and the tests make namespaces.
     container:
-      image: golang:1.26-bookworm
+      image: golang:1.26-trixie
       options: --privileged
     steps:
       - uses: actions/checkout@v4
