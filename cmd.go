@@ -255,13 +255,20 @@ func (c *Cmd) Wait() error {
 }
 
 func (c *Cmd) finish(result supervisor.Result) (err error) {
-	if c.Report = newReport(result, c.warnings); c.worktree != nil {
-		if err = c.worktree.Save(); err != nil {
+	branch := ""
+	if c.worktree != nil {
+		var warnings []string
+		if warnings, err = c.worktree.Save(); err != nil {
 			err = startError(err)
 		} else {
-			c.Report.Branch = c.worktree.Branch
+			branch = c.worktree.Branch
+		}
+		for _, warning := range warnings {
+			c.warn(warning)
 		}
 	}
+	c.Report = newReport(result, c.warnings)
+	c.Report.Branch = branch
 	return errors.Join(err, c.writeReport())
 }
 

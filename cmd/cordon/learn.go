@@ -36,7 +36,7 @@ func learnCommand() *cobra.Command {
 				}
 			}
 			if err != nil && config != "" {
-				say(fmt.Sprintf("cordon: the command exited %d, so it may need more; learn again with --config to go further", cordon.ExitCode(err)))
+				say(fmt.Sprintf("cordon: the command exited %d, so it may need more; add these grants to your config, and learn again", cordon.ExitCode(err)))
 			}
 			_, err = fmt.Fprint(verb.OutOrStdout(), cmp.Or(config, "# Nothing was blocked that a grant would allow.\n"))
 			return err

@@ -33,9 +33,10 @@ func undoCommand() *cobra.Command {
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "restored %d of %d paths that run %s changed\n", len(outcomes)-kept, len(outcomes), run.ID)
 			if dir := run.Displaced(); dir != "" {
-				fmt.Fprintln(cmd.OutOrStdout(), "the run was killed, so what was replaced is kept in", printable.Line(dir))
+				fmt.Fprintln(cmd.OutOrStdout(), "the files that this replaced are kept in", printable.Line(dir))
 			}
 			if kept > 0 {
+				say("cordon: this stays the run to undo next; to undo an earlier one, name it as `cordon log` does")
 				return exitStatus(statusFailed)
 			}
 			return nil

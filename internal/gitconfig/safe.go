@@ -15,7 +15,7 @@ const harmless = `
 	core.precomposeunicode core.symlinks core.autocrlf core.eol core.safecrlf core.quotepath core.abbrev
 	core.compression core.whitespace core.longpaths core.sparsecheckout core.sparsecheckoutcone
 	core.untrackedcache core.preloadindex core.commentchar core.trustctime core.commitgraph core.multipackindex
-	extensions.objectformat extensions.refstorage extensions.worktreeconfig extensions.partialclone
+	extensions.objectformat extensions.worktreeconfig extensions.partialclone
 	extensions.relativeworktrees feature.manyfiles lfs.repositoryformatversion
 	branch.autosetupmerge branch.autosetuprebase branch.sort tag.sort
 	branch.*.merge branch.*.rebase branch.*.description branch.*.vscode-merge-base branch.*.gh-merge-base
@@ -55,6 +55,8 @@ func (s Setting) IsHarmless() bool {
 		return false // git would take it for an option, or put it in place of a URL
 	case s.IsAddress() || pattern == "branch.*.remote":
 		return isPlainAddress(s.Value)
+	case pattern == "extensions.refstorage":
+		return s.Value == "files" || s.Value == "reftable" // it can also name a folder
 	case pattern == "submodule.*.update":
 		return slices.Contains([]string{"checkout", "rebase", "merge", "none"}, s.Value)
 	case pattern == "submodule.*.path":

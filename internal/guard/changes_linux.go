@@ -112,6 +112,15 @@ func (g *Guard) create(p *place, kind uint32, act func() error) error {
 	return err
 }
 
+func (g *Guard) isGitsOwn(name string) bool {
+	top, _, inside := strings.Cut(name, "/.git/")
+	if !inside {
+		return false
+	}
+	_, touched := g.changes[top+"/.git/HEAD"]
+	return touched || hostfs.Lstat(top+"/.git/HEAD").Mode != 0
+}
+
 // reportChanges lists the files that differ, but not git's own.
 func (g *Guard) reportChanges() {
 	var batch []byte
@@ -120,7 +129,7 @@ func (g *Guard) reportChanges() {
 	}
 	for _, name := range slices.Sorted(maps.Keys(g.changes)) {
 		c := g.changes[name]
-		if c.isDir || strings.Contains(name, "/.git/") || len(name) > link.MaxToSupervisor/4 || (!c.existed && g.isHeld(name)) ||
+		if c.isDir || g.isGitsOwn(name) || len(name) > link.MaxToSupervisor/4 || (!c.existed && g.isHeld(name)) ||
 			(c.opened != 0 && hostfs.Lstat(name).Changed == c.opened) {
 			continue
 		}

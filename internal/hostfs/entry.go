@@ -165,6 +165,9 @@ func (e Entry) Chmod(mode uint32) error {
 // Sibling returns another name in the same folder.
 func (e Entry) Sibling(name string) Entry { return Entry{e.Dir, name} }
 
+// LinkTo gives the entry a second name.
+func (e Entry) LinkTo(to Entry) error { return unix.Linkat(e.Dir, e.Name, to.Dir, to.Name, 0) }
+
 // MoveTo renames the entry, in place of whatever is at to.
 func (e Entry) MoveTo(to Entry) error { return unix.Renameat(e.Dir, e.Name, to.Dir, to.Name) }
 
@@ -283,7 +286,7 @@ func (e Entry) CopyInto(to *os.File) error {
 	}
 	defer from.Close()
 	if !clone(to, from) {
-		_, err = io.Copy(to, from)
+		err = copySparse(to, from)
 	}
 	return err
 }

@@ -1,11 +1,8 @@
 package journal
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -13,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/gitrepo"
 	"github.com/cordon/cordon/internal/hostfs"
 )
 
@@ -244,7 +240,7 @@ func current(name string) (now state, err error) {
 		} else if now.Kind() == unix.S_IFLNK {
 			var target string
 			target, err = entry.Readlink()
-			now.content = fmt.Sprintf("%x", sha256.Sum256([]byte(target)))
+			now.content = digestOfTarget(target)
 		}
 		return err
 	})
@@ -252,26 +248,6 @@ func current(name string) (now state, err error) {
 		return state{}, nil
 	}
 	return now, err
-}
-
-// digest leaves out the file times in git's index: `git status` renews those.
-func digest(entry hostfs.Entry, name string) (string, error) {
-	file, err := entry.Open(os.O_RDONLY)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	sum := sha256.New()
-	isIndex := strings.HasSuffix(name, "/index") && strings.Contains(name, "/.git/") &&
-		gitrepo.ScanIndex(file, 20, func(tracked gitrepo.IndexEntry) bool {
-			fmt.Fprintf(sum, "%o %x %s\x00", tracked.Mode, tracked.ID, tracked.Path)
-			return true
-		}) == nil
-	if !isIndex {
-		sum.Reset()
-		_, err = io.Copy(sum, io.NewSectionReader(file, 0, 1<<62))
-	}
-	return hex.EncodeToString(sum.Sum(nil)), err
 }
 
 func (s state) sameAs(other state) bool { return s.Mode == other.Mode && s.content == other.content }

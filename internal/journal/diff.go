@@ -18,7 +18,7 @@ import (
 
 const maxDiffed = 8 << 20
 
-// Diff writes the run's changes as git would, leaving out git's own folders.
+// Diff writes the run's changes as git would, leaving out git's own files but for its settings.
 // Control characters are escaped.
 func (r Run) Diff(out io.Writer, workspace string) error {
 	c, err := r.readChanges()
@@ -26,8 +26,14 @@ func (r Run) Diff(out io.Writer, workspace string) error {
 		return err
 	}
 	slices.SortFunc(c.list, func(a, b *change) int { return strings.Compare(a.path, b.path) })
+	isRepository := func(gitDir string) bool {
+		_, touched := slices.BinarySearchFunc(c.list, gitDir+"/HEAD", func(c *change, name string) int { return strings.Compare(c.path, name) })
+		return touched || hostfs.Lstat(gitDir+"/HEAD").Mode != 0
+	}
 	for _, changed := range c.list {
-		if _, inside := splitGitDir(changed.path); inside == "" && err == nil {
+		gitDir, inside := splitGitDir(changed.path)
+		isSetting := changed.before.Mode != 0 && (inside == "config/" || inside == "info/exclude/")
+		if err == nil && (inside == "" || isSetting || inside == "info/attributes/" || !isRepository(gitDir)) {
 			_, err = io.WriteString(out, printable.Lines(c.describe(changed, strings.TrimPrefix(changed.path, workspace+"/"))))
 		}
 	}
@@ -41,7 +47,7 @@ func (c *changes) describe(changed *change, name string) string {
 	if changed.ended {
 		after = changed.after
 	}
-	if err = errors.Join(err, savedErr); err == nil && after.sameAs(before) {
+	if err = errors.Join(err, savedErr); err == nil && (after.sameAs(before) || now.sameAs(before)) {
 		return ""
 	}
 	oldName, newName := label("a", name), label("b", name)

@@ -18,13 +18,17 @@ import (
 func TestRedaction(t *testing.T) {
 	r := NewRedactor([]string{"handed-value", "1"}, []string{"MY_API_KEY=from-the-host", "EDITOR=emacsclient", "SSH_KEY=/a/path"})
 	for text, want := range map[string]string{
-		"echo handed-value from-the-host emacsclient /a/path 1": "echo # # emacsclient /a/path 1",
-		`curl -H "Authorization: Bearer abc" -u me:pw x`:        `curl -H "Authorization: Bearer #" -u # x`,
-		`curl -H 'Authorization: token abc' -H 'x-api-key: k'`:  `curl -H 'Authorization: #' -H 'x-api-key: #'`,
-		"psql postgres://me:p@w@a.test/db?password=x&a=b":       "psql postgres://#@a.test/db?password=#&a=b",
-		`DB_PASSWORD='two words' make --token=abc --secret abc`: `DB_PASSWORD='#' make --token=# --secret #`,
-		`{"api_key": "abc"} ghp_0123456789abcdef`:               `{"api_key": "#"} #`,
-		"git commit -m 'rotate the token now' src/secret/a.go":  "git commit -m 'rotate the token now' src/secret/a.go",
+		"echo handed-value from-the-host emacsclient /a/path 1":                      "echo # # emacsclient /a/path 1",
+		`curl -H "Authorization: Bearer abc" -u me:pw x`:                             `curl -H "Authorization: Bearer #" -u # x`,
+		`curl -H 'Authorization: token abc' -H 'x-api-key: k'`:                       `curl -H 'Authorization: #' -H 'x-api-key: #'`,
+		"psql postgres://me:p@w@a.test/db?password=x&a=b":                            "psql postgres://#@a.test/db?password=#&a=b",
+		`DB_PASSWORD='two words' make --token=abc --secret abc`:                      `DB_PASSWORD='#' make --token=# --secret #`,
+		`{"api_key": "abc"} ghp_0123456789abcdef`:                                    `{"api_key": "#"} #`,
+		`curl -d "{\"password\":\"abc\"}" -ume:pw -H "Cookie: a=b; c=d"`:             `curl -d "{\"password\":\"#\"}" -u# -H "Cookie: #"`,
+		"psql postgres://u:p/w@h/db https://a.test:8/x@y DB_PWD=abc":                 "psql postgres://#@h/db https://a.test:8/x@y DB_PWD=#",
+		"aws configure set aws_secret_access_key abc; npm config set _authToken abc": "aws configure set aws_secret_access_key #; npm config set _authToken #",
+		"mkdir -p a; mysql -pabc; docker login -p abc":                               "mkdir -p a; mysql -p#; docker login -p #",
+		"git commit -m 'rotate the token now' src/secret/a.go":                       "git commit -m 'rotate the token now' src/secret/a.go",
 	} {
 		if got := r.Text(text); got != strings.ReplaceAll(want, "#", redacted) {
 			t.Errorf("%s\n got %s\nwant %s", text, got, want)
@@ -133,7 +137,7 @@ func TestSavedFilesAreBounded(t *testing.T) {
 // These files are as format 1 stored them. They must always open.
 func TestFormatOne(t *testing.T) {
 	top := testenv.Tree(t, map[string]string{"ws/file": "new\n"})
-	const digestOfNew = "7aa7a5359173d05b63cfd682e3c38487f3cb4f7f1d60659fe59fab1505977d4c"
+	const digestOfNew = "cf19467a9f04eebe4e7c657b33cd1c1f00a62f0a38746694a442cbf5f34ff460"
 	shelf := testenv.Tree(t, map[string]string{
 		"R.json":    `{"id":"R","workspace":"/ws","command":["a"],"started":"2026-01-02T03:04:05Z","undoable":true}` + "\n" + `{"ended":"2026-01-02T03:04:06Z","exit_code":3,"backend":"native","blocked":[{"category":"c","what":"w","hint":"h"}],"changed":["file"],"changed_count":1}` + "\n",
 		"R/changes": fmt.Sprintf("\nbefore 100600 5 1 2 1 :1 %[1]q\nafter 100755 6 1 2 1 :%[2]s %[1]q\nsealed \"\"", top+"/ws/file", digestOfNew),

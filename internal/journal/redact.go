@@ -29,7 +29,7 @@ func NewRedactor(handed, environ []string) *Redactor {
 
 func namesSecret(name string) bool {
 	name = strings.ToLower(name)
-	return strings.HasSuffix(name, "key") || strings.HasSuffix(name, "pass") || strings.HasSuffix(name, "auth") ||
+	return strings.HasSuffix(name, "key") || strings.HasSuffix(name, "pass") || strings.HasSuffix(name, "auth") || strings.HasSuffix(name, "_pwd") ||
 		slices.ContainsFunc([]string{"token", "secret", "password", "passwd", "credential", "authorization", "cookie"},
 			func(word string) bool { return strings.Contains(name, word) })
 }
@@ -48,7 +48,7 @@ func announces(word, separator string) bool {
 	switch {
 	case strings.EqualFold(word, "bearer") || word == "Basic" || word == "--user":
 		return true
-	case strings.HasPrefix(word, "-") && !strings.ContainsAny(separator, "/;|&"):
+	case (strings.HasPrefix(word, "-") || strings.Contains(word, "_")) && !strings.Contains(word, ".") && !strings.ContainsAny(separator, "/;|&\n"):
 		return namesSecret(word)
 	}
 	return strings.ContainsAny(separator, "=:") && namesSecret(word)
@@ -61,7 +61,7 @@ func (r *Redactor) Command(argv []string) []string {
 
 // Text redacts one text.
 func (r *Redactor) Text(text string) string {
-	const separators, valueEnds = " \t\n\x00=:'\"&;|,/?@()<>", " \t\n\x00'\"&;|"
+	const separators, valueEnds = " \t\n\x00=:'\"&;|,/?@()<>\\", " \t\n\x00'\"&;|\\"
 	for _, value := range r.values {
 		text = strings.ReplaceAll(text, value, redacted)
 	}
@@ -69,24 +69,31 @@ func (r *Redactor) Text(text string) string {
 		text = before + redacted
 	}
 	var out strings.Builder
+	takesPassword := false // as -p does in mysql, and not in mkdir
 	for text != "" {
 		word, rest := cutAny(text, separators)
 		text = strings.TrimLeft(rest, separators)
 		separator := rest[:len(rest)-len(text)]
-		if isToken(word) {
+		if value, _ := cutAny(word+rest, valueEnds); len(word) > 2 && ((takesPassword && word[:2] == "-p") || (word[:2] == "-u" && strings.HasPrefix(rest, ":"))) {
+			out.WriteString(word[:2] + redacted)
+			text = (word + rest)[len(value):]
+			continue
+		} else if isToken(word) {
 			word = redacted
 		}
+		takesPassword = takesPassword || slices.Contains([]string{"login", "sshpass", "mysql", "mysqldump", "mariadb"}, word)
 		out.WriteString(word + separator)
 		next, _ := cutAny(text, valueEnds)
-		authority, _ := cutAny(next, "/")
+		user := userPart(next)
 		switch {
-		case strings.HasSuffix(separator, "://") && strings.Contains(authority, "@"):
-			text = redacted + text[strings.LastIndexByte(authority, '@'):]
-		case word == "-u" && strings.Contains(next, ":"):
+		case strings.HasSuffix(separator, "://") && user != "":
+			text = redacted + text[len(user):]
+		case (word == "-u" && strings.Contains(next, ":")) || (word == "-p" && takesPassword && next != ""):
 			text = redacted + text[len(next):]
 		case next == "" || !announces(word, separator) || announces(next, " "):
-		case strings.EqualFold(next, "token"): // a scheme, with the secret after it
-			text = redacted + text[valueLength(text, "'", next):]
+		case strings.EqualFold(next, "token") || strings.EqualFold(word, "cookie"): // more of the secret follows
+			value, _ := cutAny(text, "'\"\x00\n")
+			text = redacted + text[len(value):]
 		default:
 			text = redacted + text[valueLength(text, separator, next):]
 		}
@@ -94,10 +101,21 @@ func (r *Redactor) Text(text string) string {
 	return out.String()
 }
 
+// userPart returns what comes before the host in the rest of a URL. People leave slashes in passwords unescaped.
+func userPart(rest string) string {
+	authority, _ := cutAny(rest, "/")
+	_, port, hasPort := strings.Cut(authority, ":")
+	if hasPort && !strings.Contains(authority, "@") && strings.Trim(port, "0123456789") != "" {
+		authority = rest
+	}
+	return authority[:max(strings.LastIndexByte(authority, '@'), 0)]
+}
+
 // valueLength covers all of a value that is in quotes, or is an argument of its own.
 func valueLength(text, separator, word string) int {
 	if last := separator[len(separator)-1:]; strings.ContainsAny(last, "'\"\x00") {
 		value, _ := cutAny(text, last+"\x00")
+		value = strings.TrimSuffix(value, `\`)
 		return len(value)
 	}
 	return len(word)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
@@ -91,7 +92,7 @@ func (u *undo) plan() (todo []*change) {
 			made[gitDir] = true
 		}
 		// Commits since the run may need its objects, and git drops those that nothing does.
-		if changed.before.Mode == 0 && !made[gitDir] && strings.Contains("/"+inside, "/objects/") {
+		if changed.before.Mode == 0 && !made[gitDir] && isObject(inside) {
 			continue
 		}
 		now, err := current(changed.path)
@@ -101,6 +102,8 @@ func (u *undo) plan() (todo []*change) {
 			u.problems[changed] = err.Error()
 		case now.sameAs(before) && now.Kind() == unix.S_IFREG && now.Inode != before.Inode && max(now.Links, before.Links) > 1:
 			// The content is right, but not the file's other names.
+		case now.sameAs(before) && now.Kind() == unix.S_IFREG && now.Modified != before.Modified && now.Modified == changed.after.Modified && gitDir == "":
+			// Only its time is the run's.
 		case now.sameAs(before):
 			u.noteRestored(changed)
 			continue
@@ -111,8 +114,13 @@ func (u *undo) plan() (todo []*change) {
 		}
 		todo = append(todo, changed)
 	}
-	u.keepRepositoriesWhole(todo)
+	u.keepRepositoriesWhole(todo, made)
 	return todo
+}
+
+func isObject(inGitDir string) bool {
+	before, _, found := strings.Cut("/"+inGitDir, "/objects/")
+	return found && (before == "" || (strings.HasPrefix(before, "/modules/") && !strings.Contains(before, "/refs")))
 }
 
 func isHalfRestored(changed *change, now state) bool {
@@ -127,9 +135,13 @@ func splitGitDir(name string) (gitDir, inside string) {
 	return "", ""
 }
 
-// keepRepositoriesWhole leaves all of a git directory alone if part of it must be.
-func (u *undo) keepRepositoriesWhole(todo []*change) {
+// keepRepositoriesWhole leaves all of a git directory alone if part of it must
+// be, or if the run made it and something else has added to it.
+func (u *undo) keepRepositoriesWhole(todo []*change, made map[string]bool) {
 	touched := map[string]bool{}
+	for gitDir := range made {
+		touched[gitDir] = gitDir != "" && u.hasGrown(gitDir)
+	}
 	for changed := range u.problems {
 		gitDir, _ := splitGitDir(changed.path)
 		touched[gitDir] = gitDir != ""
@@ -139,6 +151,17 @@ func (u *undo) keepRepositoriesWhole(todo []*change) {
 			u.problems[changed] = "its repository has changed since the run"
 		}
 	}
+}
+
+func (u *undo) hasGrown(dir string) (grown bool) {
+	_ = hostfs.With(dir, false, func(top hostfs.Entry) error {
+		return top.Descend(dir, func(entry hostfs.Entry, name string, _ uint32) error {
+			_, known := slices.BinarySearchFunc(u.list, name, func(c *change, name string) int { return strings.Compare(c.path, name) })
+			grown = grown || (!known && entry.Name != u.tempName())
+			return nil
+		})
+	})
+	return grown
 }
 
 // each takes one step for each path. needsFolder says that it cannot be left out where the path's folder is gone.
@@ -172,9 +195,10 @@ func (u *undo) clear(changed *change, entry hostfs.Entry, now hostfs.Info) error
 	if err := entry.Sibling(u.tempName()).Remove(); err != nil || now.Mode == 0 {
 		return err
 	}
-	// After a crash, what the run did is a guess, so nothing is thrown away.
-	if !changed.ended && now.Kind() == unix.S_IFREG {
-		if err := u.setAside(changed, entry); err != nil {
+	// An edit made while the run was going passes for the run's, so nothing is thrown
+	// away. On a full disk that gives way, unless a crash has left more in doubt.
+	if gitDir, _ := splitGitDir(changed.path); now.Kind() == unix.S_IFREG && gitDir == "" {
+		if err := u.setAside(changed, entry, now); err != nil && !changed.ended {
 			return err
 		}
 	}
@@ -189,7 +213,7 @@ func (u *undo) clear(changed *change, entry hostfs.Entry, now hostfs.Info) error
 	return entry.Remove()
 }
 
-// Displaced returns the folder of what an undo replaced after a crash, or "".
+// Displaced returns the folder of the files that an undo replaced, or "".
 func (r Run) Displaced() string {
 	if dir := r.dir() + "/displaced"; hostfs.Lstat(dir).Mode != 0 {
 		return dir
@@ -197,17 +221,21 @@ func (r Run) Displaced() string {
 	return ""
 }
 
-func (u *undo) setAside(changed *change, entry hostfs.Entry) error {
+func (u *undo) setAside(changed *change, entry hostfs.Entry, now hostfs.Info) error {
 	dir := u.run.dir() + "/displaced"
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
 	flat := strings.ReplaceAll(changed.path, "/", "%")
-	file, err := os.CreateTemp(dir, "*"+strings.ReplaceAll(flat[max(len(flat)-200, 0):], "*", "%"))
-	if err != nil {
-		return err
+	to := hostfs.Entry{Dir: unix.AT_FDCWD, Name: fmt.Sprintf("%s/%s~%08x", dir, flat[max(len(flat)-200, 0):], rand.Uint32())}
+	if changed.before.Mode == 0 && now.Links == 1 && entry.LinkTo(to) == nil {
+		return nil
 	}
-	return errors.Join(entry.CopyInto(file), file.Close())
+	err := entry.CopyTo(to)
+	if err != nil {
+		_ = to.Remove()
+	}
+	return err
 }
 
 func (u *undo) tempName() string { return ".cordon-undo-" + u.run.ID }
@@ -244,13 +272,13 @@ func (u *undo) rewrite(changed *change, entry hostfs.Entry) error {
 		return err
 	}
 	u.noteRestored(changed)
-	return u.fill(file, changed.before)
+	return u.fill(entry, file, changed.before)
 }
 
-func (u *undo) fill(file *os.File, before state) error {
-	when := unix.NsecToTimeval(before.Modified)
+func (u *undo) fill(at hostfs.Entry, file *os.File, before state) error {
 	err := errors.Join(u.run.savedFile(before.content).CopyInto(file), unix.Fchmod(int(file.Fd()), before.Mode&0o7777))
-	_ = unix.Futimes(int(file.Fd()), []unix.Timeval{when, when})
+	when := unix.NsecToTimespec(before.Modified)
+	_ = unix.UtimesNanoAt(at.Dir, at.Name, []unix.Timespec{when, when}, unix.AT_SYMLINK_NOFOLLOW)
 	return errors.Join(err, file.Close())
 }
 
@@ -262,7 +290,7 @@ func (u *undo) noteRestored(changed *change) {
 
 func (u *undo) recreate(before state, at hostfs.Entry) error {
 	if other := u.linked[before.identity()]; other != "" && before.Links > 1 {
-		return hostfs.With(other, false, func(from hostfs.Entry) error { return unix.Linkat(from.Dir, from.Name, at.Dir, at.Name, 0) })
+		return hostfs.With(other, false, func(from hostfs.Entry) error { return from.LinkTo(at) })
 	}
 	switch before.Kind() {
 	case unix.S_IFREG:
@@ -270,7 +298,7 @@ func (u *undo) recreate(before state, at hostfs.Entry) error {
 		if err != nil {
 			return err
 		}
-		return u.fill(file, before)
+		return u.fill(at, file, before)
 	case unix.S_IFLNK:
 		target, err := u.run.savedFile(before.content).Read(unix.PathMax)
 		if err != nil {

@@ -28,6 +28,13 @@ func Config(grants []Grant) string {
 	grants = slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool { return g.Value == "" })
 	slices.SortFunc(grants, func(a, b Grant) int { return cmp.Or(cmp.Compare(a.Key, b.Key), strings.Compare(a.Value, b.Value)) })
 	grants = slices.Compact(grants)
+	for i, g := range grants {
+		for _, other := range grants {
+			if grants[i].Warning == "" && g.Path != "" && other.Key != policy.Unprotect && policy.Within(other.Path, g.Path) {
+				grants[i].Warning = other.Warning
+			}
+		}
+	}
 	needed := slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool {
 		return slices.ContainsFunc(grants, func(other Grant) bool { return other.covers(g) })
 	})

@@ -11,12 +11,12 @@ const credentialPlaces = `.ssh .gnupg .aws .azure .kube .docker .netrc .npmrc .y
 	.git-credentials .password-store .vault-token .terraform.d .claude .claude.json .codex .gemini .m2/settings.xml
 	.gradle/gradle.properties .cargo/credentials .cargo/credentials.toml .gem/credentials .bash_history .zsh_history
 	.config/gh .config/gcloud .config/git/credentials .config/op .config/rclone .config/sops .config/containers/auth.json
-	.config/google-chrome .config/chromium .mozilla .local/share/keyrings .local/share/opencode Library/Keychains`
+	.config/google-chrome .config/chromium .mozilla .cache/huggingface/token .local/share/keyrings .local/share/opencode Library/Keychains`
 
 // MayHoldCredentials reports whether a grant of a path would show a place where credentials are kept.
 func MayHoldCredentials(name, home string) bool {
 	base := strings.ToLower(path.Base(name))
-	if IsDotenv(base) || strings.HasPrefix(base, "id_") || strings.Contains(base, "secret") || strings.Contains(base, "credential") ||
+	if IsDotenv(base) || strings.HasPrefix(base, "id_") || strings.HasSuffix(base, "token") || strings.Contains(base, "secret") || strings.Contains(base, "credential") ||
 		slices.Contains([]string{".pem", ".key", ".p12", ".pfx", ".kdbx"}, path.Ext(base)) {
 		return true
 	}

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -78,12 +79,28 @@ func (r *Run) blockRead(name string) {
 func (r *Run) grantable(category, name string, key policy.Key, granted string) Block {
 	grant := learn.Grant{Key: key, Value: policy.Spell(granted, r.Config.Workspace), Path: granted}
 	hint := "allow it with --" + category + " " + printable.ShellWord(grant.Value)
-	home := hostfs.Resolve(r.Config.Host.Home).Path
-	if policy.MayHoldCredentials(granted, r.Config.Host.Home) || policy.MayHoldCredentials(hostfs.Resolve(granted).Path, home) {
-		grant.Warning = granted + " may hold credentials"
-		hint += ", but it may hold credentials"
+	switch {
+	case r.mayHoldCredentials(granted):
+		grant.Warning, hint = granted+" may hold credentials", hint+", but it may hold credentials"
+	case key == policy.Write && r.isRunByHost(granted):
+		grant.Warning = "the host runs what is in " + granted
 	}
 	return Block{category, name, hint, grant}
+}
+
+func (r *Run) mayHoldCredentials(name string) bool {
+	const mostEntries = 500
+	home := r.Config.Host.Home
+	entries, _, _ := hostfs.List(name, mostEntries)
+	return policy.MayHoldCredentials(name, home) || policy.MayHoldCredentials(hostfs.Resolve(name).Path, hostfs.Resolve(home).Path) ||
+		slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return policy.MayHoldCredentials(path.Join(name, entry.Name()), home) })
+}
+
+func (r *Run) isRunByHost(name string) bool {
+	search, _ := r.Config.Host.Getenv("PATH")
+	return slices.ContainsFunc(append(strings.Split(search, ":"), "/etc", "/usr", "/opt", r.Config.Host.XDG("CONFIG", "")), func(dir string) bool {
+		return path.IsAbs(dir) && (policy.Within(name, path.Clean(dir)) || policy.Within(path.Clean(dir), name))
+	})
 }
 
 // networkBlock takes the grant from the gateway's hint, whose values are plain words.

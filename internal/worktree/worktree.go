@@ -37,7 +37,14 @@ git -c core.hooksPath=/dev/null worktree add -q -b "$2" "$1" HEAD`
 git var GIT_COMMITTER_IDENT >/dev/null 2>&1 ||
 	export GIT_AUTHOR_NAME=Cordon GIT_COMMITTER_NAME=Cordon GIT_AUTHOR_EMAIL=cordon@localhost GIT_COMMITTER_EMAIL=cordon@localhost
 git diff --cached --quiet || git -c core.hooksPath=/dev/null -c commit.gpgSign=false -c gc.auto=0 commit -qm "Save what the command left uncommitted" || exit
-git update-ref "refs/heads/$2" HEAD`
+branch=$2
+if git show-ref -q --verify "refs/heads/$2" && ! git merge-base --is-ancestor "refs/heads/$2" HEAD; then branch=$2-head; echo "$3"; fi
+git update-ref "refs/heads/$branch" HEAD || exit
+[ -z "$(find . -mindepth 2 -name .git | head -n 1)" ] || echo "$4"`
+
+	// What saveScript may say.
+	saysDiverged = "cordon:diverged"
+	saysNested   = "cordon:nested"
 )
 
 // Add makes a worktree. It holds only what is committed.
@@ -51,7 +58,7 @@ func Add(c *config.Config) (*Worktree, error) {
 	if err := hostfs.MakeDir(w.dir, 0o700); err != nil {
 		return nil, err
 	}
-	if err := w.git(addScript, policy.Write, policy.Unprotect); err != nil {
+	if _, err := w.git(addScript, policy.Write, policy.Unprotect); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot make a worktree: %w", err), hostfs.RemoveAll(w.dir))
 	}
 	pointer, _ := hostfs.ReadBeneath(w.dir, ".git", 1<<20)
@@ -65,21 +72,33 @@ func Add(c *config.Config) (*Worktree, error) {
 	return w, nil
 }
 
-// Save commits what is left to the branch, and removes the worktree.
-func (w *Worktree) Save() error {
-	if err := w.git(saveScript, policy.Write); err != nil {
-		return fmt.Errorf("cannot commit the result to %s (%w); it is still in %s", w.Branch, err, w.dir)
+// Save commits what is left to the branch, and removes the worktree. The warnings say where more of the result is.
+func (w *Worktree) Save() (warnings []string, err error) {
+	output, err := w.git(saveScript, policy.Write)
+	if err != nil {
+		return nil, fmt.Errorf("cannot commit the result to %s (%w); it is still in %s", w.Branch, err, w.dir)
 	}
+	if strings.Contains(output, saysDiverged) {
+		warnings = append(warnings, "the command moved off its branch; where it ended is on "+w.Branch+"-head")
+	}
+	if strings.Contains(output, saysNested) {
+		return append(warnings, "a branch cannot hold the repositories in the worktree, so that stays in "+w.dir), nil
+	}
+	return warnings, w.remove()
+}
+
+func (w *Worktree) remove() error {
 	return errors.Join(hostfs.RemoveAll(w.dir), hostfs.RemoveAll(w.gitDir))
 }
 
 // Discard takes back a worktree in which nothing has run.
 func (w *Worktree) Discard() error {
-	return errors.Join(hostfs.RemoveAll(w.dir), hostfs.RemoveAll(w.gitDir), w.git(`git update-ref -d "refs/heads/$2"`))
+	_, err := w.git(`git update-ref -d "refs/heads/$2"`)
+	return errors.Join(err, w.remove())
 }
 
 // git runs a script in the original workspace, with the worktree granted under keys.
-func (w *Worktree) git(script string, keys ...policy.Key) error {
+func (w *Worktree) git(script string, keys ...policy.Key) (string, error) {
 	const origin = "--worktree"
 	var layer policy.Layer
 	base := w.origin.Base()
@@ -92,20 +111,20 @@ func (w *Worktree) git(script string, keys ...policy.Key) error {
 	reader, writer, pipeErr := os.Pipe()
 	defer func() { _, _ = null.Close(), reader.Close() }()
 	if err = errors.Join(err, nullErr, pipeErr); err != nil {
-		return err
+		return "", err
 	}
 	run, err := supervisor.Start(supervisor.Request{
-		Config: w.origin.Unlimited().With(&layer), Argv: []string{"/bin/sh", "-c", script, "sh", w.dir, w.Branch}, Dir: w.origin.Workspace,
+		Config: w.origin.Unlimited().With(&layer), Argv: []string{"/bin/sh", "-c", script, "sh", w.dir, w.Branch, saysDiverged, saysNested}, Dir: w.origin.Workspace,
 		Streams: [3]int{int(null.Fd()), int(writer.Fd()), int(writer.Fd())}, Unlisted: true,
 		OnBlock: func(supervisor.Block) {}, OnWarning: func(string) {},
 	})
 	if _ = writer.Close(); err != nil {
-		return err
+		return "", err
 	}
-	output, _ := io.ReadAll(io.LimitReader(reader, 2048))
+	output, _ := io.ReadAll(io.LimitReader(reader, 64<<20))
 	_, _ = io.Copy(io.Discard, reader)
 	if result := run.Wait(); result.ExitCode != 0 {
-		return errors.Join(result.Err, errors.New(strings.Join(strings.Fields(string(output)), " ")))
+		return "", errors.Join(result.Err, errors.New(strings.Join(strings.Fields(string(output[max(len(output)-2048, 0):])), " ")))
 	}
-	return nil
+	return string(output), nil
 }

@@ -1,0 +1,70 @@
+package journal
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/cordon/cordon/internal/gitrepo"
+	"github.com/cordon/cordon/internal/hostfs"
+)
+
+// digest leaves out the file times in git's index: `git status` renews those.
+func digest(entry hostfs.Entry, name string) (string, error) {
+	file, err := entry.Open(os.O_RDONLY)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	sum := sha256.New()
+	for _, idSize := range []int{20, 32} {
+		if !strings.HasSuffix(name, "/index") || !strings.Contains(name, "/.git/") {
+			break
+		}
+		plausible := true
+		err := gitrepo.ScanIndex(io.NewSectionReader(file, 0, 1<<30), idSize, func(tracked gitrepo.IndexEntry) bool {
+			fmt.Fprintf(sum, "%o %x %s\x00", tracked.Mode, tracked.ID, tracked.Path)
+			plausible = len(tracked.Path) > 0 && tracked.Mode != 0
+			return plausible
+		})
+		if err == nil && plausible {
+			return hex.EncodeToString(sum.Sum(nil)), nil
+		}
+		sum.Reset()
+	}
+	// Blocks of zeros are left out, so that it is the same whether or not they are holes.
+	block, next := make([]byte, blockSize), int64(0)
+	size, err := hostfs.EachExtent(file, func(from, to int64) error {
+		for next = max(next, from/blockSize*blockSize); next < to; next += blockSize {
+			read, err := file.ReadAt(block, next)
+			if read == 0 {
+				return err
+			}
+			addBlock(sum, next, block[:read])
+		}
+		return nil
+	})
+	fmt.Fprint(sum, size)
+	return hex.EncodeToString(sum.Sum(nil)), err
+}
+
+const blockSize = 32 << 10
+
+func addBlock(sum io.Writer, at int64, data []byte) {
+	if len(bytes.TrimLeft(data, "\x00")) > 0 {
+		fmt.Fprintf(sum, "%d %d:", at, len(data))
+		_, _ = sum.Write(data)
+	}
+}
+
+// digestOfTarget is the digest of a file that holds a link's target.
+func digestOfTarget(target string) string {
+	sum := sha256.New()
+	addBlock(sum, 0, []byte(target))
+	fmt.Fprint(sum, len(target))
+	return hex.EncodeToString(sum.Sum(nil))
+}
