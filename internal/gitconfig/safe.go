@@ -11,20 +11,20 @@ import (
 const harmless = `
 	advice. color. column. index. status. user.name user.email user.useconfigonly
 	author.name author.email committer.name committer.email init.defaultbranch
-	core.repositoryformatversion core.filemode core.bare core.logallrefupdates core.ignorecase
+	core.filemode core.bare core.logallrefupdates core.ignorecase
 	core.precomposeunicode core.symlinks core.autocrlf core.eol core.safecrlf core.quotepath core.abbrev
 	core.compression core.whitespace core.longpaths core.sparsecheckout core.sparsecheckoutcone
 	core.untrackedcache core.preloadindex core.commentchar core.trustctime core.commitgraph core.multipackindex
-	extensions.objectformat extensions.worktreeconfig extensions.partialclone
+	extensions.worktreeconfig
 	extensions.relativeworktrees feature.manyfiles lfs.repositoryformatversion
 	branch.autosetupmerge branch.autosetuprebase branch.sort tag.sort
 	branch.*.merge branch.*.rebase branch.*.description branch.*.vscode-merge-base branch.*.gh-merge-base
-	remote.*.fetch remote.*.tagopt remote.*.prune remote.*.promisor remote.*.partialclonefilter
+	remote.*.fetch remote.*.tagopt remote.*.prune remote.*.partialclonefilter
 	remote.*.gh-resolved remote.*.followremotehead submodule.active submodule.*.active submodule.*.branch
 	submodule.*.ignore submodule.*.shallow submodule.*.fetchrecursesubmodules
 	commit.gpgsign commit.verbose commit.cleanup tag.gpgsign pull.rebase pull.ff fetch.prune fetch.prunetags
 	push.default push.autosetupremote push.followtags merge.ff merge.conflictstyle merge.log merge.renamelimit
-	rebase.autostash rebase.autosquash rebase.updaterefs rerere.enabled rerere.autoupdate
+	rebase.autostash rebase.autosquash rebase.updaterefs 
 	diff.algorithm diff.renames diff.renamelimit diff.colormoved diff.noprefix diff.mnemonicprefix
 	log.date log.decorate log.follow gc.auto gc.autodetach maintenance.auto http.postbuffer protocol.version`
 
@@ -55,6 +55,10 @@ func (s Setting) IsHarmless() bool {
 		return false // git would take it for an option, or put it in place of a URL
 	case s.IsAddress() || pattern == "branch.*.remote":
 		return isPlainAddress(s.Value)
+	case pattern == "core.repositoryformatversion":
+		return s.Value == "0" || s.Value == "1"
+	case pattern == "extensions.objectformat":
+		return s.Value == "sha1" || s.Value == "sha256"
 	case pattern == "extensions.refstorage":
 		return s.Value == "files" || s.Value == "reftable" // it can also name a folder
 	case pattern == "submodule.*.update":

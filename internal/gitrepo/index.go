@@ -26,13 +26,16 @@ var errMalformed = errors.New("malformed git data")
 
 // ScanIndex reads an index of version 2, 3 or 4 in path order, until visit returns false.
 func ScanIndex(file io.Reader, idSize int, visit func(IndexEntry) bool) error {
-	const statSize, modeAt, extended = 40, 24, 0x4000
+	const statSize, modeAt, extended, longName = 40, 24, 0x4000, 0xfff
 	in := bufio.NewReaderSize(file, 32<<10)
 	fixed := make([]byte, statSize+idSize+2)
 	if _, err := io.ReadFull(in, fixed[:12]); err != nil || string(fixed[:4]) != "DIRC" {
 		return errMalformed
 	}
 	version, count := binary.BigEndian.Uint32(fixed[4:]), binary.BigEndian.Uint32(fixed[8:])
+	if version < 2 || version > 4 {
+		return errMalformed
+	}
 	var name []byte
 	for range count {
 		size, err := io.ReadFull(in, fixed)
@@ -50,6 +53,10 @@ func ScanIndex(file io.Reader, idSize int, visit func(IndexEntry) bool) error {
 			return errMalformed
 		}
 		name = append(name[:int64(len(name))-drop], rest[:len(rest)-1]...)
+		// Git goes by this length, and must find the same name.
+		if length := int(binary.BigEndian.Uint16(fixed[statSize+idSize:]) & longName); length != min(len(name), longName) {
+			return errMalformed
+		}
 		if version < 4 {
 			_, _ = in.Discard(-(size + len(rest)) & 7)
 		}

@@ -17,7 +17,7 @@ import (
 
 // object returns no kind unless the object is found and matches its name.
 func (r *Repo) object(id string) (kind string, data []byte) {
-	if len(id) != r.idSize() {
+	if len(id) != r.IDSize() {
 		return "", nil
 	}
 	stores := []string{r.dir + "/objects"}

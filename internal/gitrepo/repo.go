@@ -46,10 +46,22 @@ type Entry struct {
 func Open(commonDir string) *Repo {
 	r := &Repo{dir: commonDir, newHash: sha1.New, trees: map[string]map[string]Entry{}, held: map[string][]Entry{}}
 	data, _ := hostfs.ReadFile(commonDir+"/config", gitconfig.MaxFileSize)
-	if slices.Contains(gitconfig.Parse(data), gitconfig.Setting{Key: "extensions.objectformat", Value: "sha256"}) {
+	if IDSizeUnder(data) == sha256.Size {
 		r.newHash = sha256.New
 	}
 	return r
+}
+
+// IDSizeUnder returns the size of the object names in a repository with that config.
+func IDSizeUnder(config []byte) int {
+	last := map[string]string{}
+	for _, setting := range gitconfig.Parse(config) {
+		last[setting.Key] = setting.Value
+	}
+	if last["core.repositoryformatversion"] == "1" && last["extensions.objectformat"] == "sha256" {
+		return sha256.Size
+	}
+	return sha1.Size
 }
 
 // CommonDir returns the repository that a linked worktree's git directory belongs to.
@@ -60,7 +72,8 @@ func CommonDir(gitDir string) string {
 	return gitDir
 }
 
-func (r *Repo) idSize() int { return r.newHash().Size() }
+// IDSize returns the size of an object's name.
+func (r *Repo) IDSize() int { return r.newHash().Size() }
 
 func (r *Repo) name(kind string, data []byte) string {
 	sum := r.newHash()
@@ -79,7 +92,7 @@ func (r *Repo) IsBlob(id string, data []byte) bool {
 func (r *Repo) Index(gitDir string, visit func(IndexEntry) bool) {
 	if file, err := hostfs.OpenRegular(gitDir + "/index"); err == nil {
 		defer file.Close()
-		_ = ScanIndex(file, r.idSize(), visit)
+		_ = ScanIndex(file, r.IDSize(), visit)
 	}
 }
 
@@ -100,7 +113,7 @@ func (r *Repo) Snapshot() {
 	tables, _ := hostfs.ReadFile(r.dir+"/reftable/tables.list", 1<<20)
 	for table := range strings.FieldsSeq(string(tables)) {
 		data, _ := hostfs.ReadFile(r.dir+"/reftable/"+path.Base(table), maxRefs)
-		scanReftable(data, r.idSize(), func(name, id string) {
+		scanReftable(data, r.IDSize(), func(name, id string) {
 			if name == "HEAD" || strings.HasPrefix(name, "refs/heads/") {
 				tips[name] = id
 			}

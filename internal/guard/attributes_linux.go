@@ -152,7 +152,13 @@ func setTimesFrom[T any](g *Guard, s subject, address uint64, convert func(T) un
 		}
 		return nil
 	}
-	return g.alter(s, g.checkChange,
+	check := func(p *place) error {
+		if g.judge(p, kindAtRest(p.info.Kind())).Class == protect.Index {
+			return nil // git marks a shared index as in use
+		}
+		return g.checkChange(p)
+	}
+	return g.alter(s, check,
 		func(fd int) error { return set(fd, nil, 0) },
 		func(fd int, _ string) error { return set(fd, new(byte), unix.AT_EMPTY_PATH) })
 }

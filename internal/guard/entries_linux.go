@@ -7,6 +7,8 @@ import (
 	"path"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/protect"
 )
 
 // newEntry resolves a name that is to be made. It returns errProceed for one that the guard need not make.
@@ -62,12 +64,13 @@ func (g *Guard) symlink(targetAddress uint64, dirfd int, address uint64) error {
 	if err != nil {
 		return err
 	}
-	if verdict := g.judge(p, unix.S_IFLNK); g.isTrackedLink(p, verdict, target) {
+	verdict := g.judge(p, unix.S_IFLNK)
+	if g.isTrackedLink(p, verdict, target) {
 		return g.checkOutLink(p, target)
 	}
 	kind := uint32(unix.S_IFLNK)
-	if target == "testing" && len(p.Name) == len("tXXXXXX") && p.Name[0] == 't' {
-		kind = unix.S_IFREG // git init makes this one in its folder, to see whether links work
+	if protect.IsLinkProbe(p.Name, target, verdict) {
+		kind = unix.S_IFREG
 	}
 	return g.create(p, kind, func() error { return unix.Symlinkat(target, p.Dir, p.spelled()) })
 }

@@ -103,9 +103,19 @@ func (g *Guard) checkRemove(name string, kind uint32, verdict protect.Verdict) e
 		return offence(name, g.rules.Keeps(name))
 	case verdict.Class == protect.Denied:
 	case g.isCreated(name), kind == unix.S_IFREG && g.rules.MayRemove(name, verdict.Class):
-		return nil
+		return g.dropIndexes(name, verdict)
 	}
 	return offence(name, verdict)
+}
+
+// dropIndexes removes the indexes that git would read differently without a file.
+func (g *Guard) dropIndexes(name string, verdict protect.Verdict) error {
+	for _, index := range g.rules.Outlived(name, verdict.Class) {
+		if err := g.at(index, func(p *place) error { return g.perform(p, p.Remove) }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkShape vets a folder that a new name would turn into a git directory.
@@ -124,7 +134,7 @@ func (g *Guard) checkShape(p *place) error {
 // rewrite gives judged files new inodes, which no descriptor or other name leads to.
 func (g *Guard) rewrite(dir string, judged map[string][]byte) error {
 	for name, data := range judged {
-		err := g.at(dir+"/"+name, func(p *place) error { return g.install(p, data, p.info.Mode&0o755|0o400) })
+		err := g.at(dir+"/"+name, func(p *place) error { return g.install(p, content{data, p.info.Mode&0o755 | 0o400, p.info.Modified}) })
 		if err != nil {
 			return err
 		}

@@ -6,7 +6,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/gitconfig"
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/policy"
 	"github.com/cordon/cordon/internal/protect"
@@ -80,11 +79,11 @@ func (g *Guard) renameByContent(from, to *place, verdict protect.Verdict) error 
 	if err := g.checkRemove(from.path, unix.S_IFREG, g.judge(from, unix.S_IFREG)); err != nil {
 		return err
 	}
-	data, err := from.Read(gitconfig.MaxFileSize)
+	data, err := from.Read(verdict.Class.MaxSize())
 	if err != nil {
 		return offence(to.path, verdict)
 	}
-	if err := g.publish(to, verdict, data, from.info.Mode&0o777); err != nil {
+	if err := g.publish(to, verdict, content{data, from.info.Mode & 0o777, from.info.Modified}); err != nil {
 		return err
 	}
 	if err = g.perform(from, from.Remove); err == nil {
@@ -193,7 +192,7 @@ func (m *move) checkItem(entry hostfs.Entry, old string, kind uint32) error {
 	case before.Class != protect.Free && !m.mayMove(old, before):
 		return offence(old, before)
 	case before.Class == after.Class && after.Class >= protect.Modules:
-		data, err := entry.Read(gitconfig.MaxFileSize)
+		data, err := entry.Read(after.Class.MaxSize())
 		if err == nil {
 			err = m.rules.CheckContent(item.name, after.Class, data, data)
 		}
@@ -203,7 +202,7 @@ func (m *move) checkItem(entry hostfs.Entry, old string, kind uint32) error {
 }
 
 func isGitsOwn(verdict protect.Verdict) bool {
-	return verdict.Class == protect.Config || verdict.Class == protect.CommonDir || verdict.Class == protect.BackPointer
+	return verdict.Class == protect.Config || verdict.Class == protect.CommonDir || verdict.Class == protect.BackPointer || verdict.Class == protect.Index
 }
 
 func (m *move) mayMove(old string, verdict protect.Verdict) bool {

@@ -90,6 +90,7 @@ func sizeOf(dir string) (size int64) {
 
 func removeShelf(shelf string) error {
 	err := forget(shelf)
+	_ = os.Remove(shelf + "/" + listingFile)
 	_, _ = os.Remove(shelf+"/"+pendingDir), os.Remove(shelf) // if they are empty
 	return err
 }

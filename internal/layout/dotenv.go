@@ -7,38 +7,39 @@ import (
 
 	"github.com/cordon/cordon/internal/gitrepo"
 	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/journal"
 	"github.com/cordon/cordon/internal/policy"
 )
 
 // hideDotenv hides the .env files at the top of a work tree, unless git has them too.
 func (p *planner) hideDotenv(top, gitDir string) {
-	for _, base := range namesIn(top) {
-		if !policy.IsDotenv(base) {
-			continue
-		}
+	for _, base := range p.dotenvNames(top) {
 		name := path.Join(top, base)
 		place := p.fs.Resolve(name)
-		if place.Exists && place.Mode.IsRegular() && !p.isAskedFor(name) && !isCommitted(gitDir, top, place.Path) {
+		isSecret := place.Barrier != "" || (place.Exists && place.Mode.IsRegular() && !isCommitted(gitDir, top, place.Path))
+		if isSecret && !p.isAskedFor(name) {
 			p.deny(p.hidden, name, restriction{origin: "an untracked .env file", grant: name})
 		}
 	}
 }
 
-// namesIn returns the names in dir, or the usual protected names where
-// listing it is slow or not allowed.
-func namesIn(dir string) (names []string) {
-	if !hostfs.IsLarge(dir) {
-		if entries, complete, _ := hostfs.List(dir, 0); complete {
-			for _, entry := range entries {
-				names = append(names, entry.Name())
-			}
-			return names
-		}
+// dotenvNames is complete, even if a command has locked the folder or filled it.
+func (p *planner) dotenvNames(dir string) []string {
+	list := func() (names []string) {
+		_ = hostfs.With(dir, false, func(folder hostfs.Entry) error {
+			return folder.Each(0, func(child hostfs.Entry, _ uint32) error {
+				if policy.IsDotenv(child.Name) {
+					names = append(names, child.Name)
+				}
+				return nil
+			})
+		})
+		return names
 	}
-	for _, protection := range policy.Protections {
-		names = append(names, protection.Name)
+	if hostfs.IsLarge(dir) && p.Host.StateDir() != "" {
+		return journal.Remembered(journal.Shelf(p.Host.StateDir(), p.Origin), dir, list)
 	}
-	return names
+	return list()
 }
 
 // isAskedFor is false for a grant of a folder: that is not a choice to show its secrets.

@@ -92,6 +92,10 @@ func (p *planner) loadUserGit() {
 // config, so that a repository's own identity still wins.
 func (p *planner) addGitConfig() error {
 	settings := []gitconfig.Setting{{Key: "include.path", Value: "/etc/gitconfig"}, {Key: "credential.helper"}}
+	// The guard refuses what these would write.
+	for _, key := range []string{"index.recordoffsettable", "rerere.enabled"} {
+		settings = append(settings, gitconfig.Setting{Key: key, Value: "false"})
+	}
 	for _, setting := range p.userGit.Settings {
 		if slices.Contains(carriedGitKeys, setting.Key) {
 			settings = append(settings, setting)

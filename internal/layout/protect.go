@@ -107,9 +107,9 @@ func (p *planner) addUserGitRules(roots []string) {
 // freezeProtected stands in for the guard with read-only mounts on all that exists.
 func (p *planner) freezeProtected() {
 	p.denyListed(policy.DenyWrite, p.frozen)
-	existing := protect.New(p.plan.Rules, journal.NewMemory("")).Existing()
-	p.plan.Kept = parentsFirst(existing)
-	for _, name := range p.plan.Kept {
+	existing, indexes := protect.New(p.plan.Rules, journal.NewMemory("")).Existing()
+	p.plan.Kept = append(parentsFirst(existing), indexes...)
+	for _, name := range parentsFirst(existing) {
 		if existing[name] == "" {
 			p.pin(name)
 		} else {

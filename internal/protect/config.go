@@ -25,11 +25,15 @@ func (r *Rules) checkConfig(name string, old, data []byte, made bool) error {
 	}
 	gitDir := parent(name)
 	err := sameBut(before, after, func(s gitconfig.Setting) bool {
-		switch {
-		case s.Key == "core.worktree":
+		switch pattern, remote := s.Split(); {
+		case pattern == "core.worktree":
 			return (made || strings.Contains(gitDir, "/modules/")) && r.mayBeWorkTree(s.Value, gitDir)
-		case strings.HasSuffix(s.Key, ".promisor") || s.Key == "extensions.partialclone":
-			return made // git would fetch from that remote unasked
+		case pattern == "remote.*.promisor":
+			return made && mayFetchUnasked(after, remote)
+		case pattern == "extensions.partialclone":
+			return made && mayFetchUnasked(after, s.Value)
+		case pattern == "remote.*.mirror" || pattern == "core.sharedrepository" || pattern == "receive.denynonfastforwards":
+			return made
 		case s.IsAddress() && path.Base(name) != "config":
 			return false // it would add to the main file's
 		}
@@ -41,6 +45,15 @@ func (r *Rules) checkConfig(name string, old, data []byte, made bool) error {
 	return sameAddresses(before, after, func(remote string, addresses []string) bool {
 		return r.memory.Has(remoteFact + remoteName(gitDir, remote, addresses))
 	})
+}
+
+// mayFetchUnasked judges the remote of a partial clone, which even `git status`
+// fetches from. Its name becomes an argument, and all but HTTP starts a program.
+func mayFetchUnasked(settings []gitconfig.Setting, remote string) bool {
+	urls := addresses(settings)["remote."+remote]
+	return len(urls) > 0 && !slices.ContainsFunc(urls, func(url string) bool {
+		return !strings.HasPrefix(url, "url=https://") && !strings.HasPrefix(url, "url=http://")
+	}) && gitconfig.Setting{Key: "remote." + remote + ".prune"}.IsHarmless()
 }
 
 func checkModules(old, data []byte) error {

@@ -113,7 +113,7 @@ func (r *Rules) CheckGitDir(dir hostfs.Entry, to string) (judged map[string][]by
 		case verdict.Class == Fixed:
 			return &Offence{name, verdict}
 		}
-		data, err := child.Read(gitconfig.MaxFileSize)
+		data, err := child.Read(verdict.Class.MaxSize())
 		if err == nil {
 			err = r.checkContent(name, verdict.Class, nil, data, true)
 		}
@@ -136,6 +136,8 @@ func (r *Rules) checkContent(name string, class Class, old, data []byte, made bo
 		return r.checkConfig(name, old, data, made)
 	case Modules:
 		return checkModules(old, data)
+	case Index:
+		return r.checkIndex(name, data)
 	case Pointer:
 		return r.checkPointer(name, data)
 	case CommonDir:
@@ -244,6 +246,8 @@ func (r *Rules) MayRemove(name string, class Class) bool {
 	switch class {
 	case Config, CommonDir, BackPointer:
 		return r.IsMade(parent(name))
+	case Index:
+		return true
 	case Pointer:
 		return r.memory.Has(madeFact + hostfs.Identity(name))
 	case Modules:

@@ -135,6 +135,7 @@ const (
 	Pointer
 	CommonDir
 	BackPointer
+	Index
 )
 
 // Verdict is a path's class, and why.
@@ -160,9 +161,13 @@ var gitFiles = []struct {
 	{"config.worktree", Verdict{Config, configReason}},
 	{"commondir", Verdict{CommonDir, pointerReason}},
 	{"gitdir", Verdict{BackPointer, "it tells which work tree the repository belongs to"}},
+	{rerereFile, Verdict{Index, indexReason}},
 }
 
 func gitFile(name string) Verdict {
+	if isIndexName(name) {
+		return Verdict{Index, indexReason}
+	}
 	for i := range gitFiles {
 		if strings.EqualFold(name, gitFiles[i].name) {
 			return gitFiles[i].Verdict
@@ -288,6 +293,12 @@ func (r *Rules) classifyLink(root, name string) Verdict {
 		return Verdict{Fixed, linkReason}
 	}
 	return Verdict{}
+}
+
+// IsLinkProbe reports whether a link is the one that git init makes to see whether
+// links work, and is refused only for lying in a git directory.
+func IsLinkProbe(name, target string, verdict Verdict) bool {
+	return verdict.Reason == linkReason && target == "testing" && len(name) == len("tXXXXXX") && name[0] == 't'
 }
 
 // AliasOf returns the protected path that a file with several names also has, or "".

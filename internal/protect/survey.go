@@ -1,6 +1,7 @@
 package protect
 
 import (
+	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -8,7 +9,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/gitconfig"
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/policy"
 )
@@ -17,12 +17,15 @@ import (
 // to mount them read-only, and after it to see what is new.
 
 // Existing returns the protected paths that exist, each with its reason. The
-// reason is "" for a link that only lies on the way to one.
-func (r *Rules) Existing() map[string]string {
+// reason is "" for a link that only lies on the way to one. Indexes must stay
+// writable, so they come apart, each named along with the time of its last change.
+func (r *Rules) Existing() (found map[string]string, indexes []string) {
 	r.Approach(r.workspace)
-	found := map[string]string{}
+	found = map[string]string{}
 	r.survey(func(_ hostfs.Entry, name string, kind uint32, verdict Verdict) {
-		if r.Inspect(name, kind); verdict.Class != Free {
+		if verdict.Class == Index {
+			indexes = append(indexes, withTime(name))
+		} else if r.Inspect(name, kind); verdict.Class != Free {
 			found[name] = verdict.Reason
 		} else if path.Base(name) == "hooks" && IsGitDir(parent(name)) && !r.IsLifted(name) {
 			found[name] = hooksReason
@@ -37,8 +40,10 @@ func (r *Rules) Existing() map[string]string {
 		}
 	}
 	maps.DeleteFunc(found, func(name, _ string) bool { return !exists(name) || r.IsLifted(name) })
-	return found
+	return found, indexes
 }
+
+func withTime(name string) string { return fmt.Sprint(name, "\x00", hostfs.Lstat(name).Changed) }
 
 // Planted returns the protected paths that are not among those kept, and that
 // the guard would not have allowed.
@@ -48,11 +53,15 @@ func (r *Rules) Planted(kept []string) (planted []Offence) {
 	}
 	slices.Sort(kept)
 	r.survey(func(entry hostfs.Entry, name string, _ uint32, verdict Verdict) {
-		if _, isKept := slices.BinarySearch(kept, name); isKept || verdict.Class == Free {
+		key := name
+		if verdict.Class == Index {
+			key = withTime(name)
+		}
+		if _, isKept := slices.BinarySearch(kept, key); isKept || verdict.Class == Free {
 			return
 		}
 		if verdict.Class >= Modules {
-			data, err := entry.Read(gitconfig.MaxFileSize)
+			data, err := entry.Read(verdict.Class.MaxSize())
 			if err == nil {
 				if err = r.checkContent(name, verdict.Class, nil, data, true); err == nil {
 					return
