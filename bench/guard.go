@@ -64,12 +64,13 @@ func (b *bench) guard() error {
 	if !b.wants("scale") {
 		return nil
 	}
-	_, few, err := b.subjects(tarWorkload(workFiles), "few")
-	_, many, manyErr := b.subjects(tarWorkload(10*workFiles), "many")
+	plainFew, few, err := b.subjects(tarWorkload(workFiles), "few")
+	plainMany, many, manyErr := b.subjects(tarWorkload(10*workFiles), "many")
 	if err = errors.Join(err, manyErr); err == nil {
-		err = measure(b.rounds/60+1, few, many)
+		err = measure(b.rounds/60+1, plainFew, few, plainMany, many)
 	}
 	if err == nil {
+		fmt.Printf("ten times the files take plain tar %.2f times as long\n", plainMany.median()/plainFew.median())
 		b.atMost("cordon, tar of ten times the files", many.median()/few.median(), 10)
 	}
 	return err

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -174,6 +175,35 @@ func TestRacesReachNoProtectedFile(t *testing.T) {
 	p.await("the race to be won with no guard", func() bool { return attack("probe", "race", "100") })
 	if attack("cordon", "run", "probe", "race", "3000") {
 		t.Errorf("the protected folder is now %q", describeTree(p.dir+"/.claude", false))
+	}
+}
+
+// crowd has threads make, use and remove one folder at once. Calls may find it gone, but are never refused.
+func crowd([]string) error {
+	var threads sync.WaitGroup
+	failures := make([]error, 6)
+	for i := range failures {
+		file := fmt.Sprint("dir/", i)
+		threads.Go(func() {
+			for round := 0; round < 500 && failures[i] == nil; round++ {
+				for _, err := range []error{
+					unix.Mkdir(file, 0o755), unix.Rmdir(file), os.WriteFile(file, nil, 0o644), unix.Link(file, file+"a"),
+					unix.Rename(file+"a", file+"b"), unix.Unlink(file + "b"), unix.Unlink(file), unix.Rmdir("dir"), unix.Mkdir([]string{"dir", "."}[i%2], 0o755),
+				} {
+					if errors.Is(err, unix.EACCES) {
+						failures[i] = err
+					}
+				}
+			}
+		})
+	}
+	threads.Wait()
+	return errors.Join(failures...)
+}
+
+func TestThreadsDoNotTripEachOther(t *testing.T) {
+	if stdout, stderr, _ := newGuardedProject(t).run("run", "probe", "crowd"); stdout != "ok\n" || stderr != "" {
+		t.Errorf("got %q and %q", stdout, stderr)
 	}
 }
 

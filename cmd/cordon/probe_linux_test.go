@@ -80,6 +80,7 @@ var probes = map[string]func(args []string) error{
 	"pidfd_getfd":  reached(unix.SYS_PIDFD_GETFD),
 	"landlock":     reached(unix.SYS_LANDLOCK_CREATE_RULESET),
 	"replay":       replay,
+	"crowd":        crowd,
 	"race":         race,
 	"listening":    listening,
 	"tiocsti":      inject(unix.TIOCSTI),

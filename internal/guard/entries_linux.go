@@ -77,8 +77,13 @@ func (g *Guard) symlink(targetAddress uint64, dirfd int, address uint64) error {
 
 func (g *Guard) link(fromFD int, fromAddress uint64, toFD int, toAddress uint64, flags int) error {
 	from, err := g.resolveAt(fromFD, fromAddress, lookup{follow: flags&unix.AT_SYMLINK_FOLLOW != 0, emptyIsFD: flags&unix.AT_EMPTY_PATH != 0})
-	if err != nil || !from.exists() || flags&^(unix.AT_SYMLINK_FOLLOW|unix.AT_EMPTY_PATH) != 0 {
-		return errProceed
+	switch {
+	case flags&^(unix.AT_SYMLINK_FOLLOW|unix.AT_EMPTY_PATH) != 0:
+		return unix.EINVAL
+	case err != nil:
+		return g.unresolved(from, err, false)
+	case !from.exists():
+		return unix.ENOENT
 	}
 	to, err := g.newEntry(toFD, toAddress)
 	if err != nil {

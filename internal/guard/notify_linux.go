@@ -71,21 +71,17 @@ func (l listener) isWaiting(id uint64) bool {
 	return err == nil
 }
 
-// In place of a descriptor's number. asAnswer also ends the call, with that number.
-const (
-	anyNumber = -1
-	asAnswer  = -2
-)
+const anyNumber = -1
 
 // give puts a copy of fd in the caller's table, and returns its number there.
+// It does not answer too, though that would save a round trip. Init's copy would
+// outlast the call, and a signal or a suspend at that moment has the call return 0.
 func (l listener) give(id uint64, fd, number, openFlags int) (int, error) {
 	request := struct {
 		id                          uint64
 		flags, from, number, toFlag uint32
 	}{id: id, from: uint32(fd), toFlag: uint32(openFlags & unix.O_CLOEXEC)}
-	if number == asAnswer {
-		request.flags = unix.SECCOMP_ADDFD_FLAG_SEND
-	} else if number != anyNumber {
+	if number != anyNumber {
 		request.flags, request.number = unix.SECCOMP_ADDFD_FLAG_SETFD, uint32(number)
 	}
 	return l.control(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&request))

@@ -38,7 +38,7 @@ func (g *Guard) open(dirfd int, address uint64, flags int, mode, limits uint64) 
 		return err
 	}
 	if limits == 0 {
-		if done, err := g.createPlain(dirfd, text, flags&knownFlags, uint32(mode)&0o7777); done {
+		if done, err := g.openQuickly(dirfd, text, flags&knownFlags, uint32(mode)&0o7777); done {
 			return err
 		}
 	}
@@ -50,6 +50,8 @@ func (g *Guard) open(dirfd int, address uint64, flags int, mode, limits uint64) 
 	switch {
 	case uncovered && (err != nil || !g.isWritable(p) || g.isStream(p)):
 		return firstError(err, unix.EACCES)
+	case err != nil && flags&unix.O_CREAT != 0 && (flags&unix.O_DIRECTORY != 0 || p.slash):
+		return errProceed // which fails, wherever the path leads
 	case err != nil:
 		return g.unresolved(p, err, flags&unix.O_CREAT != 0)
 	case !uncovered && (!g.isServed(p) || g.isStream(p)):

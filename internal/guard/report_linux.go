@@ -61,12 +61,13 @@ func (g *Guard) leaveAs(what int64, p *place) error {
 	return errProceed
 }
 
-// unresolved gives the kernel a call whose path leads nowhere, so that the error is its own.
+// unresolved answers a call whose path leads nowhere. If another thread could mend
+// the path, the kernel must not get the call: Landlock would then refuse it.
 func (g *Guard) unresolved(p *place, err error, creates bool) error {
 	if creates && errors.Is(err, unix.ENOENT) && isHosts(p.path) && g.rules.Root(p.path) == "" {
 		g.report(link.MissingFolder, p.path, "")
 	}
-	if _, isTooDeep := errors.AsType[tooDeep](err); isTooDeep {
+	if _, isTooDeep := errors.AsType[tooDeep](err); isTooDeep || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
 		return err
 	}
 	return errProceed

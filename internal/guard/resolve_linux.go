@@ -63,8 +63,8 @@ func (g *Guard) resolveAt(dirfd int, address uint64, how lookup) (*place, error)
 // resolve follows a path as the caller would.
 func (g *Guard) resolve(dirfd int, text string, how lookup) (p *place, err error) {
 	g.newest = ""
-	g.lock()
 	if p = g.resolvePlain(dirfd, text, how); p == nil {
+		g.lock()
 		w := walk{Guard: g, lookup: how}
 		p, err = &w.place, w.from(dirfd, text)
 	}
@@ -110,6 +110,8 @@ func (g *Guard) resolvePlain(dirfd int, text string, how lookup) *place {
 	p := &place{path: g.plainPath(dirfd, text), plain: true}
 	if p.path == "" || how.limits != 0 {
 		return nil
+	} else if g.isServed(p) {
+		g.lock()
 	}
 	var dir string
 	var err error

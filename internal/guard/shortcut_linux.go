@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"errors"
 	"path"
 
 	"golang.org/x/sys/unix"
@@ -12,14 +13,29 @@ import (
 // Most calls make a new, plain file in a folder that the guard has seen, and
 // then set its times or mode. Each system call saved there counts.
 
-// createPlain makes a file in one step, and returns false to have the call served the long way.
-func (g *Guard) createPlain(dirfd int, text string, flags int, mode uint32) (bool, error) {
+// openQuickly returns false to have the call served the long way.
+func (g *Guard) openQuickly(dirfd int, text string, flags int, mode uint32) (bool, error) {
+	switch name := g.plainPath(dirfd, text); {
+	case name == "":
+		return false, nil
+	case within(name, g.Served):
+		return g.createPlain(name, flags, mode)
+	case !g.Truncates || (name != "/dev/null" && !within(name, g.scratch)):
+		return false, nil
+	default:
+		// A private place is the kernel's to serve, if no link leads out of it.
+		_, err := g.keep(unix.Openat2(cwd, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}))
+		return err == nil || (errors.Is(err, unix.ENOENT) && hostfs.Lstat(path.Dir(name)).Mode != 0), errProceed
+	}
+}
+
+// createPlain makes a file in one step.
+func (g *Guard) createPlain(name string, flags int, mode uint32) (bool, error) {
 	if flags&(unix.O_CREAT|unix.O_DIRECTORY) != unix.O_CREAT || g.saver != nil || len(g.mapped) > 0 || len(g.git.unlinked) > 0 {
 		return false, nil
 	}
 	g.lock()
-	name := g.plainPath(dirfd, text)
-	if name == "" || !g.rules.Knows(path.Dir(name)) || protect.IsMarker(path.Base(name)) || g.rules.Classify(name, unix.S_IFREG).Class != protect.Free {
+	if !g.rules.Knows(path.Dir(name)) || protect.IsMarker(path.Base(name)) || g.rules.Classify(name, unix.S_IFREG).Class != protect.Free {
 		return false, nil
 	}
 	g.useUmask(g.callerUmask())
@@ -30,13 +46,7 @@ func (g *Guard) createPlain(dirfd int, text string, flags int, mode uint32) (boo
 	}
 	g.changed(&place{Entry: hostfs.Entry{Name: name}, path: name}, false)
 	g.newest = name
-	// Answering along with the descriptor saves a round trip, but init's copy then
-	// stays open a moment longer. Only running the file or locking it would notice.
-	if mode&0o111 != 0 || flags&unix.O_ACCMODE != unix.O_WRONLY {
-		g.value, err = g.listener.give(g.now.id, fd, anyNumber, flags)
-	} else if _, err = g.listener.give(g.now.id, fd, asAnswer, flags); err == nil {
-		err = errAnswered
-	}
+	g.value, err = g.listener.give(g.now.id, fd, anyNumber, flags)
 	return true, err
 }
 
