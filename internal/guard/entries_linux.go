@@ -92,6 +92,9 @@ func (g *Guard) link(fromFD int, fromAddress uint64, toFD int, toAddress uint64,
 	if g.crossesMounts(from, to) {
 		return unix.EXDEV
 	}
+	if verdict := g.judge(to, from.info.Kind()); verdict.Class >= protect.Modules && from.Name != "" {
+		return g.publishCopy(from, to, verdict) // libgit2 links its lock files into place
+	}
 	// A write through the new name would change the old one's content.
 	_, name, err := g.object(from)
 	if err == nil && !from.isDir() {

@@ -213,6 +213,7 @@ func (g *Guard) Finish() {
 	defer g.mu.Unlock()
 	if g.ready {
 		g.finishUnlinks(0, "")
+		g.reportUnsettled()
 		g.reportChanges()
 		g.release()
 	}

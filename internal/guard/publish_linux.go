@@ -53,6 +53,14 @@ func (g *Guard) publish(p *place, verdict protect.Verdict, c content) error {
 	return nil
 }
 
+func (g *Guard) publishCopy(from, to *place, verdict protect.Verdict) error {
+	data, err := from.Read(verdict.Class.MaxSize())
+	if err != nil {
+		return offence(to.path, verdict)
+	}
+	return g.publish(to, verdict, content{data, from.info.Mode & 0o777, from.info.Modified})
+}
+
 func (g *Guard) checkGitFile(p *place, verdict protect.Verdict, old, data []byte) error {
 	if verdict.Class == protect.Pointer && p.exists() && !g.rules.MayRemove(p.path, verdict.Class) {
 		return errors.New(verdict.Reason)

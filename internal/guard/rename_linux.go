@@ -79,11 +79,8 @@ func (g *Guard) renameByContent(from, to *place, verdict protect.Verdict) error 
 	if err := g.checkRemove(from.path, unix.S_IFREG, g.judge(from, unix.S_IFREG)); err != nil {
 		return err
 	}
-	data, err := from.Read(verdict.Class.MaxSize())
+	err := g.publishCopy(from, to, verdict)
 	if err != nil {
-		return offence(to.path, verdict)
-	}
-	if err := g.publish(to, verdict, content{data, from.info.Mode & 0o777, from.info.Modified}); err != nil {
 		return err
 	}
 	if err = g.perform(from, from.Remove); err == nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"path"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -38,8 +39,8 @@ type staged struct {
 }
 
 func (g *Guard) mayStage(p *place, verdict protect.Verdict) bool {
-	if verdict.Class == protect.Index {
-		return true // some libraries write it in place
+	if verdict.Class == protect.Index || (verdict.Class == protect.Config && !p.exists() && g.rules.IsMade(path.Dir(p.path))) {
+		return true // git's libraries write these in place, and so does cp
 	}
 	return (verdict.Class >= protect.Modules || (mayBeTracked(verdict) && g.tracksMode(p.path, gitrepo.ModeFile, gitrepo.ModeProgram))) && g.isGit()
 }
@@ -88,8 +89,11 @@ func (g *Guard) settle(slot int, closing bool) error {
 		return errProceed
 	}
 	s := g.git.staged[at]
-	g.git.staged = slices.Delete(g.git.staged, at, at+1)
-	defer s.file.Close()
+	// A shell closes the descriptor at once, and writes through a copy of it.
+	if given.info.Size > 0 {
+		g.git.staged = slices.Delete(g.git.staged, at, at+1)
+		defer s.file.Close()
+	}
 	data, err := io.ReadAll(io.NewSectionReader(s.file, 0, protect.Index.MaxSize()))
 	if err != nil {
 		return err
@@ -111,4 +115,13 @@ func (g *Guard) settle(slot int, closing bool) error {
 		}
 		return errProceed
 	})
+}
+
+// reportUnsettled names the staging files that were written and never published.
+func (g *Guard) reportUnsettled() {
+	for _, s := range g.git.staged {
+		if info, err := s.file.Stat(); err == nil && info.Size() > 0 {
+			g.refuse(&protect.Offence{Path: s.path, Verdict: g.classify(s.path, unix.S_IFREG)})
+		}
+	}
 }

@@ -30,7 +30,7 @@ var managers = []manager{
 	{"SDKMAN_DIR", ".sdkman", []string{"candidates"}, nil},
 }
 
-var rustup = manager{"RUSTUP_HOME", ".rustup", []string{"settings.toml", "toolchains"}, []string{"RUSTUP_TOOLCHAIN"}}
+var rustup = manager{"RUSTUP_HOME", ".rustup", []string{"settings.toml", "toolchains", "update-hashes"}, []string{"RUSTUP_TOOLCHAIN"}}
 
 // installation is a kind of folder with a bin/ in it, known by a marker.
 type installation struct {
