@@ -103,11 +103,15 @@ func (w *watchdog) checkMemory() int64 {
 	pids := commandProcesses()
 	// The quick figure counts pages that a fork shares once for each process.
 	total, largest := measure(pids, "status", "RssAnon:", "RssShmem:", "VmSwap:")
+	precise := func() (int64, int) { return measure(pids, "smaps_rollup", "Pss_Anon:", "Pss_Shmem:", "SwapPss:") }
 	if total > left {
-		total, largest = measure(pids, "smaps_rollup", "Pss_Anon:", "Pss_Shmem:", "SwapPss:")
+		total, largest = precise()
 	}
 	if total > left {
-		total -= mappedFrom(pids, w.walls.scratch) // counted above, as files
+		// Mapped files in /tmp are counted above. They may come or go between two readings.
+		mapped := mappedFrom(pids, w.walls.scratch)
+		total, largest = precise()
+		total -= max(mapped, mappedFrom(pids, w.walls.scratch))
 	}
 	if total > left && largest != 0 {
 		w.limited(link.LimitMemory)
