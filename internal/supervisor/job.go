@@ -125,6 +125,7 @@ func (r *Run) commandStopped(s syscall.Signal) {
 		return
 	}
 	if r.terminal != nil {
+		r.terminal.Flush()
 		r.terminal.Release()
 	}
 	sigaction.Raise(s, typed)

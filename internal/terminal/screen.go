@@ -23,6 +23,9 @@ func (t *Terminal) show() {
 	}
 }
 
+// Flush shows what the command has written so far.
+func (t *Terminal) Flush() { _ = t.pump() }
+
 func (t *Terminal) finishShowing() {
 	_ = t.master.SetReadDeadline(time.Now())
 	<-t.drained
