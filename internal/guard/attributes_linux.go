@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"errors"
 	"unsafe"
 
@@ -175,7 +176,7 @@ func (g *Guard) setAttribute(s subject, a *arguments) error {
 	const maxValue = 64 << 10
 	attribute, err := g.attributeName(a[1])
 	if err != nil || a[3] > maxValue {
-		return firstError(err, unix.E2BIG)
+		return cmp.Or[error](err, unix.E2BIG)
 	}
 	value, flags := make([]byte, a[3]), a.fd(4)
 	if err := g.read(a[2], value); err != nil {

@@ -112,7 +112,7 @@ func (g *Guard) create(p *place, kind uint32, act func() error) error {
 	return err
 }
 
-func (g *Guard) isGitsOwn(name string) bool {
+func (g *Guard) isInRepository(name string) bool {
 	top, _, inside := strings.Cut(name, "/.git/")
 	if !inside {
 		return false
@@ -129,7 +129,7 @@ func (g *Guard) reportChanges() {
 	}
 	for _, name := range slices.Sorted(maps.Keys(g.changes)) {
 		c := g.changes[name]
-		if c.isDir || g.isGitsOwn(name) || len(name) > link.MaxToSupervisor/4 || (!c.existed && g.isHeld(name)) ||
+		if c.isDir || g.isInRepository(name) || len(name) > link.MaxToSupervisor/4 || (!c.existed && g.isHeld(name)) ||
 			(c.opened != 0 && hostfs.Lstat(name).Changed == c.opened) {
 			continue
 		}

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"errors"
 	"strconv"
 	"time"
@@ -49,7 +50,7 @@ func (g *Guard) open(dirfd int, address uint64, flags int, mode, limits uint64) 
 	uncovered := !g.Truncates && flags&unix.O_TRUNC != 0 && access != unix.O_WRONLY && access != unix.O_RDWR
 	switch {
 	case uncovered && (err != nil || !g.isWritable(p) || g.isStream(p)):
-		return firstError(err, unix.EACCES)
+		return cmp.Or[error](err, unix.EACCES)
 	case err != nil && flags&unix.O_CREAT != 0 && (flags&unix.O_DIRECTORY != 0 || p.slash):
 		return errProceed // which fails, wherever the path leads
 	case err != nil:
@@ -61,13 +62,6 @@ func (g *Guard) open(dirfd int, address uint64, flags int, mode, limits uint64) 
 		return g.leave(p, !p.exists() && flags&unix.O_CREAT != 0)
 	}
 	return g.openServed(p, flags&knownFlags, uint32(mode)&0o7777, writes)
-}
-
-func firstError(err, otherwise error) error {
-	if err != nil {
-		return err
-	}
-	return otherwise
 }
 
 func (g *Guard) openServed(p *place, flags int, mode uint32, writes bool) error {

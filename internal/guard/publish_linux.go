@@ -89,8 +89,7 @@ func (g *Guard) install(p *place, c content) error {
 			return err
 		}
 		if _, err = file.Write(c.data); c.modified != 0 {
-			when := unix.NsecToTimespec(c.modified)
-			_ = unix.UtimesNanoAt(temp.Dir, temp.Name, []unix.Timespec{when, when}, unix.AT_SYMLINK_NOFOLLOW)
+			_ = temp.SetTimes(c.modified)
 		}
 		return errors.Join(err, file.Close())
 	})

@@ -39,8 +39,7 @@ func (g *Guard) rename(fromFD int, fromAddress uint64, toFD int, toAddress uint6
 		return unix.ENOENT
 	case flags == unix.RENAME_NOREPLACE && to.exists():
 		return unix.EEXIST
-	case from.info.Inode == to.info.Inode && from.info.Device == to.info.Device && from.path == to.path,
-		policy.Within(to.path, from.path), policy.Within(from.path, to.path):
+	case policy.Within(to.path, from.path), policy.Within(from.path, to.path):
 		return act() // which does nothing, or fails
 	}
 	if verdict := g.judge(to, from.info.Kind()); verdict.Class >= protect.Modules && !exchange && !from.slash && !to.slash {
@@ -224,12 +223,11 @@ func (m *move) saveContents() error {
 				return err
 			}
 		}
-		if err := m.at(item.name, m.save); hostfs.IsAbsent(err) || errors.Is(err, unix.ELOOP) {
-			err = m.save(&place{Entry: hostfs.Entry{Dir: -1, Name: path.Base(item.name)}, path: item.name})
-			if err != nil {
-				return err
-			}
-		} else if err != nil {
+		err := m.at(item.name, m.save)
+		if hostfs.IsAbsent(err) || errors.Is(err, unix.ELOOP) {
+			err = m.save(item.at(item.name, false))
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -162,6 +162,12 @@ func (e Entry) Chmod(mode uint32) error {
 	return chmodOpen(fd, mode&0o7777)
 }
 
+// SetTimes sets when a file was last read and changed, in nanoseconds.
+func (e Entry) SetTimes(when int64) error {
+	spec := unix.NsecToTimespec(when)
+	return unix.UtimesNanoAt(e.Dir, e.Name, []unix.Timespec{spec, spec}, unix.AT_SYMLINK_NOFOLLOW)
+}
+
 // Sibling returns another name in the same folder.
 func (e Entry) Sibling(name string) Entry { return Entry{e.Dir, name} }
 
@@ -206,14 +212,11 @@ func KindOf(mode fs.FileMode) uint32 {
 }
 
 // Descend calls visit for everything beneath a folder whose path is base,
-// parents first. visit may return fs.SkipDir.
+// parents first.
 func (e Entry) Descend(base string, visit func(child Entry, name string, kind uint32) error) error {
 	return e.Each(0, func(child Entry, kind uint32) error {
 		name := path.Join(base, child.Name)
-		err := visit(child, name, kind)
-		if errors.Is(err, fs.SkipDir) {
-			return nil
-		} else if err != nil || kind != unix.S_IFDIR {
+		if err := visit(child, name, kind); err != nil || kind != unix.S_IFDIR {
 			return err
 		}
 		return child.Descend(name, visit)

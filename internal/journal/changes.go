@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -137,7 +138,7 @@ type change struct {
 // changes is a journal that has been read.
 type changes struct {
 	run    Run
-	list   []*change
+	list   []*change // by path, so parents come first
 	sealed bool
 	// lastAlive is about when the run was last known to be going.
 	lastAlive int64
@@ -174,7 +175,13 @@ func parseChanges(data []byte) *changes {
 			c.sealed = true
 		}
 	})
+	slices.SortFunc(c.list, func(a, b *change) int { return strings.Compare(a.path, b.path) })
 	return c
+}
+
+func (c *changes) has(name string) bool {
+	_, found := slices.BinarySearchFunc(c.list, name, func(changed *change, name string) int { return strings.Compare(changed.path, name) })
+	return found
 }
 
 // Seal notes what each changed path holds now, as the run's result. It does
@@ -208,19 +215,22 @@ func (r Run) Seal() error {
 // otherNames finds the workspace's hard links to the saved files. The run
 // changed those too, though it never named them.
 func (c *changes) otherNames() (others []*change) {
-	shared, named := map[[2]uint64]state{}, map[string]bool{}
+	shared := map[[2]uint64]state{}
 	for _, changed := range c.list {
-		if named[changed.path] = true; changed.before.Kind() == unix.S_IFREG && changed.before.Links > 1 {
+		if changed.before.Kind() == unix.S_IFREG && changed.before.Links > 1 {
 			shared[changed.before.identity()] = changed.before
 		}
 	}
+	if len(shared) == 0 {
+		return nil
+	}
 	record, err := c.run.Record()
-	if len(shared) == 0 || err != nil {
+	if err != nil {
 		return nil
 	}
 	_ = hostfs.With(record.Workspace, false, func(top hostfs.Entry) error {
 		return top.Descend(record.Workspace, func(entry hostfs.Entry, name string, kind uint32) error {
-			if kind == unix.S_IFREG && !named[name] {
+			if kind == unix.S_IFREG && !c.has(name) {
 				info, _ := entry.Stat()
 				if before, found := shared[(state{Info: info}).identity()]; found {
 					others = append(others, &change{path: name, before: before})

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -25,11 +24,7 @@ func (r Run) Diff(out io.Writer, workspace string) error {
 	if err != nil {
 		return err
 	}
-	slices.SortFunc(c.list, func(a, b *change) int { return strings.Compare(a.path, b.path) })
-	isRepository := func(gitDir string) bool {
-		_, touched := slices.BinarySearchFunc(c.list, gitDir+"/HEAD", func(c *change, name string) int { return strings.Compare(c.path, name) })
-		return touched || hostfs.Lstat(gitDir+"/HEAD").Mode != 0
-	}
+	isRepository := func(gitDir string) bool { return c.has(gitDir+"/HEAD") || hostfs.Lstat(gitDir+"/HEAD").Mode != 0 }
 	for _, changed := range c.list {
 		gitDir, inside := splitGitDir(changed.path)
 		isSetting := changed.before.Mode != 0 && (inside == "config/" || inside == "info/exclude/")

@@ -84,7 +84,6 @@ func (r Run) markUndone() error { return os.MkdirAll(r.dir()+"/undone", 0o700) }
 
 // plan returns the paths that are not as they were, parents first.
 func (u *undo) plan() (todo []*change) {
-	slices.SortFunc(u.list, func(a, b *change) int { return strings.Compare(a.path, b.path) })
 	made := map[string]bool{}
 	for _, changed := range u.list {
 		gitDir, inside := splitGitDir(changed.path)
@@ -156,8 +155,7 @@ func (u *undo) keepRepositoriesWhole(todo []*change, made map[string]bool) {
 func (u *undo) hasGrown(dir string) (grown bool) {
 	_ = hostfs.With(dir, false, func(top hostfs.Entry) error {
 		return top.Descend(dir, func(entry hostfs.Entry, name string, _ uint32) error {
-			_, known := slices.BinarySearchFunc(u.list, name, func(c *change, name string) int { return strings.Compare(c.path, name) })
-			grown = grown || (!known && entry.Name != u.tempName())
+			grown = grown || (!u.has(name) && entry.Name != u.tempName())
 			return nil
 		})
 	})
@@ -277,8 +275,7 @@ func (u *undo) rewrite(changed *change, entry hostfs.Entry) error {
 
 func (u *undo) fill(at hostfs.Entry, file *os.File, before state) error {
 	err := errors.Join(u.run.savedFile(before.content).CopyInto(file), unix.Fchmod(int(file.Fd()), before.Mode&0o7777))
-	when := unix.NsecToTimespec(before.Modified)
-	_ = unix.UtimesNanoAt(at.Dir, at.Name, []unix.Timespec{when, when}, unix.AT_SYMLINK_NOFOLLOW)
+	_ = at.SetTimes(before.Modified)
 	return errors.Join(err, file.Close())
 }
 
