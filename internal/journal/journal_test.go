@@ -159,3 +159,10 @@ func TestFormatOne(t *testing.T) {
 		t.Errorf("the file holds %q: %v, %v", data, outcomes, err)
 	}
 }
+
+func TestUnreadableJournalIsNotTakenAsUndone(t *testing.T) {
+	run := Run{testenv.Tree(t, map[string]string{"R/changes/": ""}), "R"}
+	if _, err := run.Undo(); err == nil || run.IsUndone() {
+		t.Errorf("got %v, and undone is %v", err, run.IsUndone())
+	}
+}

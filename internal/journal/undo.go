@@ -54,8 +54,10 @@ func (r Run) Undo() ([]Outcome, error) {
 	}
 	defer release()
 	c, err := r.readChanges()
-	if err != nil || len(c.list) == 0 {
-		return nil, errors.Join(err, r.markUndone())
+	if err != nil {
+		return nil, err
+	} else if len(c.list) == 0 {
+		return nil, r.markUndone()
 	}
 	u := &undo{changes: c, problems: map[*change]string{}, linked: map[[2]uint64]string{}}
 	if u.file, err = openLines(r.changesFile()); err != nil {

@@ -61,7 +61,9 @@ func (r *Rules) discover() {
 	r.discovered = true
 	r.catchUp()
 	for _, root := range r.roots {
-		r.searchTop(root)
+		if root != r.workspace {
+			r.searchTop(root)
+		}
 	}
 	if r.Root(r.workspace) != "" {
 		r.searchTop(r.workspace)
@@ -80,10 +82,9 @@ func (r *Rules) catchUp() {
 
 // searchTop is complete, however large or locked the folder.
 func (r *Rules) searchTop(dir string) {
-	if _, examined := r.trees[dir]; examined {
-		return
+	if _, examined := r.trees[dir]; !examined {
+		r.Examine(dir)
 	}
-	r.Examine(dir)
 	for _, protection := range policy.Protections {
 		name := dir + "/" + protection.Name
 		if kind := hostfs.Lstat(name).Kind(); kind == unix.S_IFDIR && dir == r.workspace {

@@ -82,3 +82,20 @@ func TestTrackedLinksNeedNoSearch(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+// What an earlier run noted has the top examined first. Its links must still be found.
+func TestTopIsSearchedAfterAnEarlierRun(t *testing.T) {
+	top := testenv.Tree(t, map[string]string{"ws/": "", "home/.bashrc": "->target", "home/sub/.git": "gitdir: none"})
+	memory := journal.NewMemory(t.TempDir())
+	r := New([]link.Rule{{Kind: link.Workspace, Path: top + "/ws"}, {Kind: link.Guarded, Path: top + "/home"}}, notes{memory, []string{watchFact + top + "/home/sub/.git"}})
+	if r.Approach(top + "/home/target"); r.Classify(top+"/home/target", unix.S_IFREG).Class != Listed {
+		t.Error("the link's target is not protected")
+	}
+}
+
+type notes struct {
+	Memory
+	news []string
+}
+
+func (n notes) News() []string { return n.news }
