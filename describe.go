@@ -16,9 +16,11 @@ type Description struct {
 	Sandboxed bool   `json:"sandboxed"`
 	// Settings holds each value of each key.
 	Settings []Line `json:"settings"`
+	// Presets has a preset such as "@npm" as Key, and one of its hosts as Value.
+	Presets []Line `json:"presets,omitempty"`
 	// Paths has the access as Key and the path as Value. A deeper path overrides a shallower one.
 	Paths []Line `json:"paths"`
-	// Enforcement has "walls", "protected paths" or a limit as Key, and the mechanism as Value.
+	// Enforcement has "walls", "protected paths", "network", "the host's sockets" or a limit as Key, and the mechanism as Value.
 	Enforcement []Line `json:"enforcement"`
 	// Environment holds the names of the command's variables.
 	Environment []string `json:"environment"`
@@ -51,6 +53,10 @@ func (p *Policy) Describe() *Description {
 			line.Origin += " (applies as well)"
 		}
 		d.Settings = append(d.Settings, line)
+		sites, _ := entry.Sites()
+		for _, site := range sites {
+			d.Presets = append(d.Presets, Line{entry.Text, site.Pattern(), site.Origin})
+		}
 	}
 	for _, mechanism := range found.Mechanisms {
 		d.Enforcement = append(d.Enforcement, Line{Key: mechanism.Key, Value: mechanism.How})

@@ -1,6 +1,8 @@
 package cordon
 
 import (
+	"time"
+
 	"github.com/cordon/cordon/internal/learn"
 	"github.com/cordon/cordon/internal/policy"
 	"github.com/cordon/cordon/internal/supervisor"
@@ -22,6 +24,8 @@ type Report struct {
 	// Warnings name the settings that had no effect, a fallback to no sandbox,
 	// and the protected files that git checked out.
 	Warnings []string `json:"warnings"`
+	// Connections lists what went through the gateway, or was refused there.
+	Connections []Connection `json:"connections,omitempty"`
 	// Run names the run for `cordon log`, `diff` and `undo`.
 	Run string `json:"run,omitempty"`
 	// Branch holds the result, if the command ran in a worktree.
@@ -37,6 +41,24 @@ type Report struct {
 // "" if no grant would. A grant that could expose credentials or run code on the
 // host is commented out, under a warning.
 func (r *Report) Config() string { return learn.Config(r.grants) }
+
+// Connection is one connection through the gateway. Its text is safe to print.
+type Connection struct {
+	Host string `json:"host"`
+	// Port is 0 for a name that was refused as it was looked up.
+	Port uint16 `json:"port"`
+	// Verdict is "allowed", "blocked", or "failed" for one that was allowed and could not be made.
+	Verdict string `json:"verdict"`
+	// Bytes is Sent and Received together, as the sandbox sees them.
+	Bytes    int64 `json:"bytes"`
+	Sent     int64 `json:"sent"`
+	Received int64 `json:"received"`
+	// Count is 1, except that connections past a run's first 1,000 are summed by host.
+	Count int `json:"count"`
+	// Inbound marks a connection from the host to a published port.
+	Inbound bool      `json:"inbound,omitempty"`
+	Started time.Time `json:"started"`
+}
 
 // Block is one thing that the sandbox refused. Its text is safe to print.
 type Block struct {
@@ -66,6 +88,9 @@ func newReport(result supervisor.Result, warnings []string) *Report {
 	}
 	for i, block := range result.Blocks {
 		report.Blocked[i], report.grants = newBlock(block), append(report.grants, block.Grant)
+	}
+	for _, connection := range result.Connections {
+		report.Connections = append(report.Connections, Connection(connection))
 	}
 	return report
 }

@@ -16,10 +16,14 @@ var settingFlags = []struct{ name, key, usage string }{
 	{"deny-read", "filesystem.deny_read", "hide `PATH`"},
 	{"deny-write", "filesystem.deny_write", "keep `PATH` read-only"},
 	{"unprotect", "filesystem.unprotect", "lift the built-in protection of `PATH`"},
-	{"allow", "network.allow", "let the command reach `HOST`: a.com, *.a.com, a.com:22, a.com:* or *"},
+	{"allow", "network.allow", "let the command reach `HOST`: a.com, *.a.com, a.com:22, a.com:*, *, or @npm, @go, @pypi, @crates, @gems, @github"},
 	{"deny", "network.deny", "refuse `HOST`, even if it is allowed"},
 	{"private", "network.private", "let allowed names lead to the non-public range `CIDR`"},
 	{"resolve", "network.resolve", "send an allowed name to an address: `NAME=IP:PORT`"},
+	{"host-port", "network.host_ports", "let the command reach the host's localhost:`PORT`"},
+	{"publish", "network.publish", "offer the sandbox's `PORT` on the host's localhost"},
+	{"socket", "network.sockets", "let the command connect to the host's Unix socket `PATH`"},
+	{"ca-file", "network.ca_files", "also trust the roots in `FILE`, where Cordon itself speaks TLS"},
 	{"env", "env.set", "pass the variable `NAME` in, or set it with NAME=VALUE"},
 	{"memory", "limits.memory", "limit memory to `SIZE`, such as 4g"},
 	{"cpus", "limits.cpus", "limit CPU time to `N` cores"},
@@ -37,8 +41,16 @@ type policyFlags struct {
 }
 
 func (f *policyFlags) register(flags *pflag.FlagSet) {
+	f.registerSome(flags, func(string) bool { return true })
+}
+
+// registerSome leaves out the flags of keys that are not wanted.
+func (f *policyFlags) registerSome(flags *pflag.FlagSet, wanted func(key string) bool) {
 	flags.SortFlags = false
 	for _, flag := range settingFlags {
+		if !wanted(flag.key) {
+			continue
+		}
 		flags.Func(flag.name, flag.usage, func(value string) error {
 			key := flag.key
 			if key == "env.set" && !strings.Contains(value, "=") {

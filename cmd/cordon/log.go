@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -24,15 +25,16 @@ type loggedRun struct {
 	Started   time.Time `json:"started"`
 	Ended     time.Time `json:"ended,omitzero"`
 	// Status is running, exited or killed. Only a run that exited has an exit code.
-	Status       string          `json:"status"`
-	ExitCode     *int            `json:"exit_code"`
-	Backend      string          `json:"backend"`
-	Blocked      []journal.Block `json:"blocked"`
-	Changed      []string        `json:"changed"`
-	ChangedCount int             `json:"changed_count"`
-	Warnings     []string        `json:"warnings"`
-	Undoable     bool            `json:"undoable"`
-	Undone       bool            `json:"undone"`
+	Status       string               `json:"status"`
+	ExitCode     *int                 `json:"exit_code"`
+	Backend      string               `json:"backend"`
+	Blocked      []journal.Block      `json:"blocked"`
+	Changed      []string             `json:"changed"`
+	ChangedCount int                  `json:"changed_count"`
+	Warnings     []string             `json:"warnings"`
+	Connections  []journal.Connection `json:"connections"`
+	Undoable     bool                 `json:"undoable"`
+	Undone       bool                 `json:"undone"`
 }
 
 func describeRun(run journal.Run) (loggedRun, error) {
@@ -42,6 +44,7 @@ func describeRun(run journal.Run) (loggedRun, error) {
 		ID: r.ID, Workspace: r.Workspace, Command: r.Command, Started: r.Started, Ended: r.Ended, Status: "killed", Backend: r.Backend,
 		Blocked: append([]journal.Block{}, r.Blocked...), Changed: append([]string{}, r.Changed...), ChangedCount: r.ChangedCount,
 		Warnings: append([]string{}, r.Warnings...), Undoable: r.Undoable, Undone: r.Undoable && run.IsUndone(),
+		Connections: append([]journal.Connection{}, r.Connections...),
 	}
 	if !r.Ended.IsZero() {
 		logged.Status, logged.ExitCode = "exited", &r.ExitCode
@@ -56,7 +59,7 @@ func logCommand() *cobra.Command {
 	var asJSON, all bool
 	cmd := &cobra.Command{
 		Use:   "log [RUN]",
-		Short: "List this workspace's runs, or show one with its blocks and changed files",
+		Short: "List this workspace's runs, or show one with its blocks, connections and changed files",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			out := cmd.OutOrStdout()
@@ -169,6 +172,9 @@ func printRun(out io.Writer, r loggedRun) error {
 	for _, block := range r.Blocked {
 		row("blocked", block.Category+": "+block.What+" ("+block.Hint+")")
 	}
+	for _, c := range byHost(r.Connections) {
+		row("network", describeConnections(c))
+	}
 	for _, name := range r.Changed {
 		row("changed", name)
 	}
@@ -176,4 +182,34 @@ func printRun(out io.Writer, r loggedRun) error {
 		row("changed", fmt.Sprintf("and %d more", more))
 	}
 	return table.Flush()
+}
+
+// byHost sums the connections that differ only in their time and size.
+func byHost(connections []journal.Connection) (sums []journal.Connection) {
+	places := map[journal.Connection]int{}
+	for _, c := range connections {
+		key := journal.Connection{Host: c.Host, Port: c.Port, Verdict: c.Verdict, Inbound: c.Inbound}
+		if _, found := places[key]; !found {
+			places[key], sums = len(sums), append(sums, key)
+		}
+		sum := &sums[places[key]]
+		sum.Count, sum.Sent, sum.Received = sum.Count+c.Count, sum.Sent+c.Sent, sum.Received+c.Received
+	}
+	return sums
+}
+
+func describeConnections(c journal.Connection) string {
+	text := c.Host
+	if port := strconv.Itoa(int(c.Port)); c.Inbound {
+		text = "published port " + port
+	} else if c.Port != 0 {
+		text = net.JoinHostPort(c.Host, port)
+	}
+	if text += " " + c.Verdict; c.Count > 1 {
+		text += fmt.Sprintf(" %d times", c.Count)
+	}
+	if c.Sent+c.Received > 0 {
+		text += fmt.Sprintf(", %d bytes sent, %d received", c.Sent, c.Received)
+	}
+	return text
 }

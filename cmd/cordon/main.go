@@ -45,7 +45,7 @@ func execute() int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(runCommand(), policyCommand(), initCommand(), learnCommand(),
+	root.AddCommand(runCommand(), policyCommand(), initCommand(), learnCommand(), fetchCommand(),
 		logCommand(), diffCommand(), undoCommand(), cleanCommand(), versionCommand())
 	err := root.Execute()
 	if status, ok := errors.AsType[exitStatus](err); ok {

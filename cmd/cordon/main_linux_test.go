@@ -21,7 +21,8 @@ import (
 const binVariable = "CORDON_TEST_BIN"
 
 // TestMain puts the static binary, as released, on PATH. Beside it goes a copy
-// of this test binary, which under the name probe makes raw system calls.
+// of this test binary, which under the name probe makes raw system calls, and
+// cordon-abi8, which acts as on a kernel whose Landlock does not confine sockets.
 func TestMain(m *testing.M) {
 	if filepath.Base(os.Args[0]) == "probe" {
 		os.Exit(probe(os.Args[1], os.Args[2:]))
@@ -46,10 +47,14 @@ func runTests(m *testing.M) int {
 
 func install(root string) error {
 	bin := root + "/bin"
-	build := exec.Command("go", "build", "-o", bin+"/cordon", ".")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	build := func(name, linkFlags string) error {
+		cmd := exec.Command("go", "build", "-ldflags", linkFlags, "-o", bin+"/"+name, ".")
+		cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+		return cmd.Run()
+	}
 	self, err := os.ReadFile("/proc/self/exe")
-	return errors.Join(err, build.Run(), os.WriteFile(bin+"/probe", self, 0o755), os.Chmod(root, 0o755),
+	return errors.Join(err, build("cordon", ""), build("cordon-abi8", "-X github.com/cordon/cordon/internal/guest.newestABI=8"),
+		os.WriteFile(bin+"/probe", self, 0o755), os.Chmod(root, 0o755),
 		os.CopyFS(root+"/testdata", os.DirFS("testdata")),
 		os.Setenv(binVariable, bin), os.Setenv("PATH", bin+":"+os.Getenv("PATH")))
 }

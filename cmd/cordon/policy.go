@@ -58,6 +58,7 @@ func printDescription(out io.Writer, d *cordon.Description) error {
 	row("", "workspace", d.Workspace)
 	row("", "backend", d.Backend)
 	section("Settings", d.Settings)
+	section("Presets", d.Presets)
 	section("Paths", d.Paths)
 	section("Enforced by", d.Enforcement)
 	row("\nEnvironment\n  ", strings.Join(d.Environment, " "))

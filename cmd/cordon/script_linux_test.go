@@ -3,24 +3,19 @@ package main
 import (
 	"archive/zip"
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"net"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/cordon/cordon/internal/guest"
 	"github.com/cordon/cordon/internal/testenv"
 )
 
@@ -43,13 +38,12 @@ func TestScripts(t *testing.T) {
 				return os.Geteuid() == 0, nil
 			case "guard":
 				return !strings.Contains(hostPolicy(), noGuard), nil
-			case "landlock-sockets":
-				return guest.LandlockABI() >= 9, nil
 			}
 			return false, fmt.Errorf("unknown condition %q", name)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"need": need, "exits": exits, "serve": serve, "hits": hits, "listen": listen, "zip": zipFolder,
+			"await": await, "port": freePorts,
 		},
 	})
 }
@@ -78,45 +72,13 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-// serve [DIR] starts a web server on loopback, at $SERVER, and the same with TLS at $TLS_SERVER.
-func serve(ts *testscript.TestScript, _ bool, args []string) {
-	var count atomic.Int64
-	files := http.FileServer(http.Dir(ts.MkAbs(cmp.Or(append(args, ".")...))))
-	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case r.URL.Path == "/hits":
-			fmt.Fprint(w, count.Swap(0))
-		case len(args) > 0:
-			files.ServeHTTP(w, r)
-		default:
-			count.Add(1)
-			fmt.Fprintln(w, "hello from", r.Host)
+// await PROGRAM ARG... is exec, again and again until it succeeds.
+func await(ts *testscript.TestScript, _ bool, args []string) {
+	for deadline := time.Now().Add(patience); ts.Exec(args[0], args[1:]...) != nil; time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			ts.Fatalf("gave up waiting")
 		}
-	})
-	for name, server := range map[string]*httptest.Server{"SERVER": httptest.NewServer(handler), "TLS_SERVER": httptest.NewTLSServer(handler)} {
-		ts.Defer(server.Close)
-		_, port, _ := net.SplitHostPort(server.Listener.Addr().String())
-		ts.Setenv(name, server.Listener.Addr().String())
-		ts.Setenv(name+"_PORT", port)
 	}
-}
-
-// hits N checks how many requests the servers have had since the last check.
-func hits(ts *testscript.TestScript, _ bool, args []string) {
-	response, err := http.Get("http://" + ts.Getenv("SERVER") + "/hits")
-	ts.Check(err)
-	defer response.Body.Close()
-	var count string
-	if _, err = fmt.Fscan(response.Body, &count); err != nil || count != args[0] {
-		ts.Fatalf("the servers had %s requests, want %s", count, args[0])
-	}
-}
-
-// listen ADDRESS opens a Unix socket.
-func listen(ts *testscript.TestScript, _ bool, args []string) {
-	listener, err := net.Listen("unix", args[0])
-	ts.Check(err)
-	ts.Defer(func() { _ = listener.Close() })
 }
 
 // zip DIR FILE packs DIR/HOST/MODULE/* as a Go module, which may list no folders.

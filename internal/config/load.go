@@ -8,6 +8,7 @@ import (
 
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/registry"
 )
 
 // The names of the config files.
@@ -26,6 +27,8 @@ type Config struct {
 	// Files are the trusted config files that were read.
 	Files  []string
 	Policy *policy.Policy
+	// Presets holds those that the policy allows, unless it is offline.
+	Presets map[string]registry.Preset
 
 	unbound *policy.Policy
 	ceiling []*policy.Layer
@@ -96,6 +99,24 @@ func (c *Config) bind() {
 	for _, layer := range c.ceiling {
 		c.Policy = c.Policy.Bound(layer)
 	}
+	c.Presets = nil
+	c.Policy = c.Policy.Expand(c.findPreset)
+}
+
+func (c *Config) findPreset(key policy.Key, name string) ([]policy.Site, []string) {
+	preset := c.Registries().Find(name)
+	if key == policy.Allow && !c.Policy.On(policy.Offline) {
+		if c.Presets == nil {
+			c.Presets = map[string]registry.Preset{}
+		}
+		c.Presets[name] = preset
+	}
+	return preset.Sites, preset.Warnings
+}
+
+// Registries finds the user's own.
+func (c *Config) Registries() registry.Finder {
+	return registry.Finder{Host: c.Host, Workspace: c.Workspace, IsHostile: c.IsWritable}
 }
 
 func (c *Config) loadTrusted(named string) error {

@@ -4,22 +4,24 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"sync"
 )
 
-// notPublic lists the ranges that are special-purpose, or that hold a cloud's metadata service.
-var notPublic = sync.OnceValue(func() (ranges []netip.Prefix) {
-	for _, text := range []string{
-		"0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12",
-		"192.0.0.0/24", "192.0.2.0/24", "192.88.99.0/24", "192.168.0.0/16", "198.18.0.0/15",
-		"198.51.100.0/24", "203.0.113.0/24", "224.0.0.0/3",
-		"168.63.129.16/32", // Azure's platform address
-		"2001::/23", "2001:db8::/32", "3fff::/20",
-	} {
-		ranges = append(ranges, netip.MustParsePrefix(text))
+func isIn(ranges []string, addr netip.Addr) bool {
+	return slices.ContainsFunc(ranges, func(text string) bool { return netip.MustParsePrefix(text).Contains(addr) })
+}
+
+// Ranges that are not public: those that a network may use for its own machines,
+// and those that lead to this machine, to a cloud's metadata service or to no machine.
+var (
+	innerRanges = []string{
+		"10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7",
+		"192.0.2.0/24", "198.18.0.0/15", "198.51.100.0/24", "203.0.113.0/24", "2001:db8::/32", "3fff::/20",
 	}
-	return ranges
-})
+	specialRanges = []string{
+		"0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "192.0.0.0/24", "192.88.99.0/24", "224.0.0.0/3", "2001::/23",
+		"168.63.129.16/32", "100.100.100.200/32", "fd00:ec2::/32", "fd20:ce::254/128", // Azure, Alibaba, AWS and Google
+	}
+)
 
 func isPublic(addr netip.Addr) bool {
 	addr = embeddedIPv4(addr)
@@ -27,7 +29,13 @@ func isPublic(addr netip.Addr) bool {
 	if !addr.IsValid() || (addr.Is6() && addr.As16()[0]>>5 != 1) {
 		return false
 	}
-	return !slices.ContainsFunc(notPublic(), func(special netip.Prefix) bool { return special.Contains(addr) })
+	return !isIn(innerRanges, addr) && !isIn(specialRanges, addr)
+}
+
+// isInner is true for an address that another machine on a private network may have.
+func isInner(addr netip.Addr) bool {
+	addr = embeddedIPv4(addr)
+	return isIn(innerRanges, addr) && !isIn(specialRanges, addr)
 }
 
 // embeddedIPv4 returns the IPv4 address that a mapped, NAT64 or 6to4 address stands for, else addr.

@@ -2,62 +2,28 @@ package gateway
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/netip"
 	"slices"
-	"strconv"
+	"sync"
 	"time"
 
+	"github.com/cordon/cordon/internal/learn"
 	"github.com/cordon/cordon/internal/policy"
 	"github.com/cordon/cordon/internal/printable"
 )
 
-// Every client goes through the same steps: admit normalises and matches the
-// name, and dial resolves it once, checks the addresses, and connects to those.
-
-// refusal is a block, in the words that the client gets too.
-type refusal struct{ what, hint string }
-
-func (r *refusal) Error() string { return "blocked: network: " + r.what + " (" + r.hint + ")" }
-
-func (g *Gateway) refuse(what, hint string) error {
-	g.blocked(what, hint)
-	return &refusal{what, hint}
-}
-
-func isRefusal(err error) bool {
-	_, refused := errors.AsType[*refusal](err)
-	return refused
-}
-
-func (g *Gateway) admit(host, port string) (policy.Target, error) {
-	number, portErr := strconv.ParseUint(port, 10, 16)
-	target, err := policy.ParseTarget(host, uint16(number))
-	if err != nil || portErr != nil || number == 0 {
-		return target, g.refuse(printable.Short(host+":"+port, 100), "not a valid host name and port")
-	}
-	if g.policy.Reaches(target) {
-		return target, nil
-	}
-	hint := "allow it with --allow " + printable.ShellWord(target.Pattern())
-	if denial, denied := g.policy.Denies(target); denied {
-		hint = deniedBy(denial)
-	} else if g.policy.Allows(target) {
-		hint = "the run is offline; drop " + g.policy.Origin(policy.Offline)
-	} else if g.policy.On(policy.Offline) {
-		hint = "the run is offline; drop " + g.policy.Origin(policy.Offline) + " and " + hint
-	}
-	return target, g.refuse(target.String(), hint)
-}
-
-func deniedBy(denial policy.Entry) string {
-	return "denied; remove " + printable.ShellWord(denial.Text) + " from " + denial.Origin
-}
-
+// dial connects to a target that was admitted.
 func (g *Gateway) dial(ctx context.Context, target policy.Target) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
+	if _, isRedirected := g.Policy.Redirect(target); !isRedirected && !g.isHostPort(target) {
+		if via := g.chain().proxyFor(target); via != nil {
+			return g.dialThrough(ctx, via, target)
+		}
+	}
 	addresses, err := g.addresses(ctx, target)
 	if err != nil {
 		return nil, err
@@ -65,54 +31,96 @@ func (g *Gateway) dial(ctx context.Context, target policy.Target) (net.Conn, err
 	return dialFirst(ctx, addresses)
 }
 
-// addresses returns where an admitted target may be dialled.
+func (g *Gateway) secure(ctx context.Context, conn net.Conn, name string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	secured := tls.Client(conn, &tls.Config{ServerName: name, RootCAs: g.Roots})
+	if err := secured.HandshakeContext(ctx); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return secured, nil
+}
+
+func onPort(port uint16, addrs []netip.Addr) (addresses []netip.AddrPort) {
+	for _, addr := range addrs {
+		addresses = append(addresses, netip.AddrPortFrom(addr, port))
+	}
+	return addresses
+}
+
+// addresses returns where a target may be dialled.
 func (g *Gateway) addresses(ctx context.Context, target policy.Target) ([]netip.AddrPort, error) {
-	if chosen, ok := g.policy.Redirect(target); ok {
+	if g.isHostPort(target) {
+		return onPort(target.Port, policy.Loopback()), nil
+	} else if chosen, ok := g.Policy.Redirect(target); ok {
 		return []netip.AddrPort{chosen}, g.checkDenied(target, chosen)
 	}
-	found := []netip.Addr{target.Addr}
-	if !target.Addr.IsValid() {
-		var err error
-		if found, err = g.lookup(ctx, "ip", target.Name); err != nil {
-			return nil, err
-		}
-	}
-	own, err := ownAddresses()
+	found, err := g.resolve(ctx, target)
 	if err != nil {
 		return nil, err
 	}
-	var usable []netip.AddrPort
+	usable, others, err := g.sort(target, found)
+	if err == nil && len(usable) == 0 && len(others) > 0 {
+		err = g.refusePrivate(target, others[0])
+	}
+	return usable, err
+}
+
+func (g *Gateway) resolve(ctx context.Context, target policy.Target) ([]netip.Addr, error) {
+	if target.Addr.IsValid() {
+		return []netip.Addr{target.Addr}, nil
+	}
+	found, err := g.lookup(ctx, "ip", target.Name)
+	if failure, ok := errors.AsType[*net.DNSError](err); ok {
+		// The client is not told which servers the host asks.
+		return nil, &net.DNSError{Err: "no such host", Name: target.Name, IsTimeout: failure.IsTimeout}
+	}
+	return found, err
+}
+
+// sort parts the addresses that a target may lead to from the others.
+func (g *Gateway) sort(target policy.Target, found []netip.Addr) (usable []netip.AddrPort, others []netip.Addr, err error) {
+	own := sync.OnceValues(g.own)
 	for _, addr := range found {
 		addr = addr.Unmap().WithZone("")
-		if g.policy.OpensPrivate(addr) || (isPublic(addr) && !slices.Contains(own, embeddedIPv4(addr))) {
-			usable = append(usable, netip.AddrPortFrom(addr, target.Port))
+		isOpen := g.Policy.OpensPrivate(addr)
+		if !isOpen && (isPublic(addr) || (g.Policy.IsMirror(target) && isInner(addr))) {
+			assigned, err := own()
+			if err != nil {
+				return nil, nil, err
+			}
+			isOpen = !slices.Contains(assigned, embeddedIPv4(addr))
+		}
+		if !isOpen {
+			others = append(others, addr)
+		} else if usable = append(usable, netip.AddrPortFrom(addr, target.Port)); err == nil {
+			err = g.checkDenied(target, usable[len(usable)-1])
 		}
 	}
-	if len(usable) == 0 && len(found) > 0 {
-		first := found[0].Unmap().WithZone("")
-		return nil, g.refuse(target.String(), "it leads to "+first.String()+", which is not public; allow that with --private "+netip.PrefixFrom(first, first.BitLen()).String())
-	}
-	for _, address := range usable {
-		if err := g.checkDenied(target, address); err != nil {
-			return nil, err
-		}
-	}
-	return usable, nil
+	return usable, others, err
 }
 
 // checkDenied keeps an allowed name from leading to an address in network.deny.
 func (g *Gateway) checkDenied(target policy.Target, address netip.AddrPort) error {
 	for _, addr := range []netip.Addr{address.Addr(), embeddedIPv4(address.Addr())} {
-		if denial, denied := g.policy.Denies(policy.Target{Addr: addr, Port: address.Port()}); denied {
-			return g.refuse(target.String(), deniedBy(denial))
+		if denial, denied := g.Policy.Denies(policy.Target{Addr: addr, Port: address.Port()}); denied {
+			return g.refuse(target.String(), printable.Denial(denial.Text, denial.Origin), learn.Grant{})
 		}
 	}
 	return nil
 }
 
+func dialOne(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", address.String())
+}
+
 // dialFirst tries the addresses in turn, and starts on the next if one is
 // slow: a host with broken IPv6 must not hold up every connection.
 func dialFirst(ctx context.Context, addresses []netip.AddrPort) (net.Conn, error) {
+	if len(addresses) == 1 {
+		return dialOne(ctx, addresses[0])
+	}
 	const headStart = 300 * time.Millisecond
 	type attempt struct {
 		conn net.Conn
@@ -120,12 +128,12 @@ func dialFirst(ctx context.Context, addresses []netip.AddrPort) (net.Conn, error
 	}
 	attempts, settled := make(chan attempt), make(chan struct{})
 	defer close(settled)
-	err := errors.New("the name has no address")
+	var failures []error
 	for pending := 0; len(addresses) > 0 || pending > 0; {
 		var next <-chan time.Time
 		if len(addresses) > 0 {
 			go func(address netip.AddrPort) {
-				conn, err := new(net.Dialer).DialContext(ctx, "tcp", address.String())
+				conn, err := dialOne(ctx, address)
 				select {
 				case attempts <- attempt{conn, err}:
 				case <-settled:
@@ -138,11 +146,12 @@ func dialFirst(ctx context.Context, addresses []netip.AddrPort) (net.Conn, error
 		}
 		select {
 		case done := <-attempts:
-			if pending, err = pending-1, done.err; err == nil {
+			if done.err == nil {
 				return done.conn, nil
 			}
+			pending, failures = pending-1, append(failures, done.err)
 		case <-next:
 		}
 	}
-	return nil, err
+	return nil, append(failures, errors.New("the name has no address"))[0]
 }

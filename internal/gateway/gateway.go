@@ -1,122 +1,163 @@
-// Package gateway is the sandbox's only way out: an HTTP and a SOCKS5 proxy on
-// one port, served from the host.
+// Package gateway is the sandbox's only way out. It serves, from the host, a
+// name server and one port for HTTP, SOCKS5 and the connections that init routes there.
+//
+// Every client takes the same steps: admit normalises and matches the name, and
+// dial resolves it once, checks the addresses, and connects to those.
 package gateway
 
 import (
-	"bufio"
 	"context"
+	"crypto/x509"
 	"errors"
-	"io"
 	"net"
 	"net/netip"
+	"os"
+	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cordon/cordon/internal/policy"
 )
 
 const (
-	maxConnections   = 4096
-	maxHeaderBytes   = 64 << 10
-	handshakeTimeout = 30 * time.Second
-	dialTimeout      = 30 * time.Second
+	maxConnections = 4096
+	maxHandshake   = 64 << 10
+	dialTimeout    = 30 * time.Second
+	// linger is how long what a command sent has to leave, once the command has ended.
+	linger = 2 * time.Second
 )
+
+// Options are what a gateway is made from.
+type Options struct {
+	Policy *policy.Policy
+	// Getenv gives the host's variables, which may name a company's proxy.
+	Getenv func(name string) (string, bool)
+	// Roots verify the gateway's own TLS connections. Nil is the system's.
+	Roots *x509.CertPool
+	// Blocked is called before a client is refused.
+	Blocked func(*Refusal)
+	Warn    func(string)
+}
 
 // Gateway serves one sandbox.
 type Gateway struct {
-	policy  *policy.Policy
-	blocked func(what, hint string)
-	lookup  func(ctx context.Context, network, name string) ([]netip.Addr, error)
-	http    func() *httpProxy
+	Options
+	lookup           func(ctx context.Context, network, name string) ([]netip.Addr, error)
+	own              func() ([]netip.Addr, error)
+	handshakeTimeout time.Duration
+	hostPorts        []uint16
+	chain            func() *chain
+	names            standIns
+	ledger           ledger
+	pipes            pipes
+	answering        targetSet // those that a routed client need not wait for
+	open             atomic.Int32
+
+	// The command is alive until the first ends, and connections are until the second does.
+	running, serving context.Context
+	stop, hangUp     context.CancelFunc
+	// Each connection is in both groups. It leaves sending when nothing more can come from inside.
+	accepting, sending, connected sync.WaitGroup
+	closers                       []func()
 }
 
-// New returns a gateway that calls blocked before it refuses a client.
-func New(p *policy.Policy, blocked func(what, hint string)) *Gateway {
-	return &Gateway{policy: p, blocked: blocked, lookup: net.DefaultResolver.LookupNetIP}
+// New returns a gateway that has nothing to serve yet.
+func New(options Options) *Gateway {
+	g := &Gateway{Options: options, lookup: net.DefaultResolver.LookupNetIP, own: ownAddresses, handshakeTimeout: 10 * time.Second}
+	g.hostPorts = g.Policy.Ports(policy.HostPorts)
+	g.chain = sync.OnceValue(func() *chain { return newChain(g.Getenv) })
+	g.serving, g.hangUp = context.WithCancel(context.Background())
+	g.running, g.stop = context.WithCancel(g.serving)
+	return g
 }
 
-// Serve accepts clients until ctx ends, and then closes every connection.
-func (g *Gateway) Serve(ctx context.Context, listener net.Listener) {
-	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	g.http = sync.OnceValue(func() *httpProxy { return g.startHTTP(ctx, listener.Addr()) })
-	slots := make(chan struct{}, maxConnections)
-	for ctx.Err() == nil {
-		conn, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			time.Sleep(50 * time.Millisecond) // out of descriptors; some will close
+// Serve takes over the listening socket of the gateway's port.
+func (g *Gateway) Serve(fd int) { g.accept(fd, (*session).serve) }
+
+// ServeHostPort takes over a socket inside that stands for a port of the host's.
+func (g *Gateway) ServeHostPort(fd int, port uint16) {
+	g.accept(fd, func(s *session) error {
+		target, err := g.admit("localhost", port)
+		if err == nil {
+			err = s.connect(g.serving, target, false)
+		}
+		if err != nil {
+			return err
+		}
+		s.startReturn()
+		return s.forward()
+	})
+}
+
+// Close returns when every connection has ended. The command must have.
+func (g *Gateway) Close() []Connection {
+	g.stop()
+	for _, closer := range g.closers {
+		closer()
+	}
+	g.accepting.Wait()
+	if g.open.Load() > 0 {
+		defer time.AfterFunc(linger, g.hangUp).Stop()
+		g.sending.Wait()
+	}
+	g.hangUp()
+	g.connected.Wait()
+	return g.ledger.list()
+}
+
+// watch calls take whenever a socket is readable, until that returns false, and once more as the gateway closes.
+func (g *Gateway) watch(fd int, take func(fd int) (more bool)) {
+	file := os.NewFile(uintptr(fd), "gateway")
+	raw, _ := file.SyscallConn() // fails only for a nil file
+	g.closers = append(g.closers, func() { _ = file.SetDeadline(time.Unix(1, 0)) })
+	drain := func(fd uintptr) {
+		for until := time.Now().Add(linger); take(int(fd)) && (g.running.Err() == nil || time.Now().Before(until)); {
 			continue
 		}
-		select {
-		case slots <- struct{}{}:
-			go g.serve(ctx, newClient(ctx, conn, func() { <-slots }))
-		default:
-			g.blocked("more than 4096 connections at once", "close some")
-			_ = conn.Close()
+	}
+	g.accepting.Go(func() {
+		defer file.Close()
+		_ = raw.Read(func(fd uintptr) bool {
+			drain(fd)
+			return false
+		})
+		_ = raw.Control(drain)
+	})
+}
+
+func (g *Gateway) accept(listener int, serve func(*session) error) {
+	g.watch(listener, func(listener int) bool {
+		conn, err := acceptOn(listener)
+		switch {
+		case errors.Is(err, errNoClient):
+			return false
+		case err != nil:
+			g.Blocked(&Refusal{Category: "limit", What: "a connection, as Cordon itself has too many open files", Hint: "raise its limit with ulimit -Hn"})
+			time.Sleep(50 * time.Millisecond)
+			return g.running.Err() == nil
 		}
+		g.start(conn, serve)
+		return true
+	})
+}
+
+// start serves a connection, if there is room for it.
+func (g *Gateway) start(conn *net.TCPConn, serve func(*session) error) bool {
+	if g.open.Add(1) > maxConnections {
+		g.open.Add(-1)
+		g.Blocked(&Refusal{Category: "limit", What: "more than " + strconv.Itoa(maxConnections) + " connections at once", Hint: "close some"})
+		reset(conn)
+		return false
 	}
-}
-
-func (g *Gateway) serve(ctx context.Context, c *client) {
-	_ = c.SetDeadline(time.Now().Add(handshakeTimeout))
-	switch first, err := c.reader.Peek(1); {
-	case err != nil:
-		_ = c.Close()
-	case first[0] == socksVersion:
-		defer c.Close()
-		g.serveSOCKS(ctx, c)
-	default:
-		_ = c.SetDeadline(time.Time{})
-		g.http().take(c)
-	}
-}
-
-// client is a connection from inside, with whatever was read ahead from it.
-type client struct {
-	net.Conn
-	reader  *bufio.Reader
-	release func()
-}
-
-func newClient(ctx context.Context, conn net.Conn, closed func()) *client {
-	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	return &client{conn, bufio.NewReaderSize(conn, 512), sync.OnceFunc(func() {
-		stop()
-		closed()
-	})}
-}
-
-func (c *client) Read(buffer []byte) (int, error) { return c.reader.Read(buffer) }
-
-func (c *client) Close() error {
-	c.release()
-	return c.Conn.Close()
-}
-
-// relay copies both ways until both sides have finished. early is what the
-// client sent that has already been read.
-func relay(ctx context.Context, c *client, early []byte, upstream net.Conn) {
-	defer upstream.Close()
-	defer context.AfterFunc(ctx, func() { _ = upstream.Close() })()
-	_ = c.SetDeadline(time.Time{})
-	buffered, _ := c.reader.Peek(c.reader.Buffered())
-	var sending sync.WaitGroup
-	sending.Go(func() {
-		if _, err := (&net.Buffers{early, buffered}).WriteTo(upstream); err == nil {
-			pour(upstream, c.Conn)
+	g.sending.Add(1)
+	g.connected.Go(func() {
+		s := newSession(g, conn)
+		stop := context.AfterFunc(g.serving, func() { _ = conn.Close() })
+		s.finish(serve(s))
+		if stop(); g.open.Add(-1) == 0 {
+			g.pipes.closeIdle()
 		}
 	})
-	pour(c.Conn, upstream)
-	sending.Wait()
-}
-
-// pour passes an end of stream on as a half-close, and an error as a full one.
-func pour(to, from net.Conn) {
-	_, err := io.Copy(to, from)
-	if tcp, ok := to.(*net.TCPConn); ok && err == nil {
-		_ = tcp.CloseWrite()
-		return
-	}
-	_, _ = to.Close(), from.Close()
+	return true
 }

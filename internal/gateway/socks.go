@@ -1,13 +1,13 @@
 package gateway
 
 import (
-	"context"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
 	"net/netip"
 	"slices"
-	"strconv"
+	"syscall"
 )
 
 // From RFC 1928.
@@ -26,46 +26,63 @@ const (
 	replySucceeded      = 0
 	replyNotAllowed     = 2
 	replyUnreachable    = 4
+	replyRefused        = 5
 	replyUnknownCommand = 7
 )
 
-var errSOCKS = errors.New("not a SOCKS5 request that is served")
+const (
+	errSOCKS       = malformed("a SOCKS5 request for something other than a TCP connection")
+	errSOCKSMethod = malformed("a SOCKS5 client that insists on logging in")
+)
 
-func (g *Gateway) serveSOCKS(ctx context.Context, c *client) {
-	host, port, err := readSOCKS(c)
+func (s *session) serveSOCKS() error {
+	s.farewell = socksFarewell
+	host, port, err := readSOCKS(s.reader, s.inside)
 	if err != nil {
-		return
+		return err
 	}
-	target, err := g.admit(host, port)
+	target, err := s.admit(host, port)
+	if err == nil {
+		err = s.connect(s.running, target, false)
+	}
 	if err != nil {
-		replySOCKS(c, replyNotAllowed)
-		return
+		return err
 	}
-	switch upstream, err := g.dial(ctx, target); {
-	case isRefusal(err):
-		replySOCKS(c, replyNotAllowed)
-	case err != nil:
-		replySOCKS(c, replyUnreachable)
-	default:
-		replySOCKS(c, replySucceeded)
-		relay(ctx, c, nil, upstream)
+	s.farewell = nil
+	_, _ = s.inside.Write(socksReply(replySucceeded))
+	s.startReturn()
+	return s.forward()
+}
+
+func socksFarewell(cause error) []byte {
+	switch {
+	case errors.Is(cause, errSOCKSMethod):
+		return []byte{socksVersion, methodUnacceptable}
+	case errors.Is(cause, errSOCKS):
+		return socksReply(replyUnknownCommand)
+	case isRefusal(cause):
+		return socksReply(replyNotAllowed)
+	case errors.Is(cause, syscall.ECONNREFUSED):
+		return socksReply(replyRefused)
 	}
+	return socksReply(replyUnreachable)
 }
 
 // readSOCKS greets a client and returns where it wants to connect.
-func readSOCKS(c io.ReadWriter) (host, port string, err error) {
+func readSOCKS(r io.Reader, w io.Writer) (host string, port uint16, err error) {
 	read := func(size byte) []byte {
 		data := make([]byte, size)
 		if err == nil {
-			_, err = io.ReadFull(c, data)
+			_, err = io.ReadFull(r, data)
 		}
 		return data
 	}
-	if methods := read(read(2)[1]); err != nil || !slices.Contains(methods, methodNone) {
-		_, _ = c.Write([]byte{socksVersion, methodUnacceptable})
-		return "", "", errSOCKS
+	if methods := read(read(2)[1]); err != nil {
+		return "", 0, err
+	} else if !slices.Contains(methods, methodNone) {
+		return "", 0, errSOCKSMethod
 	}
-	_, err = c.Write([]byte{socksVersion, methodNone})
+	_, err = w.Write([]byte{socksVersion, methodNone})
 	request := read(4)
 	switch request[3] {
 	case addressIPv4:
@@ -75,17 +92,16 @@ func readSOCKS(c io.ReadWriter) (host, port string, err error) {
 	case addressName:
 		host = string(read(read(1)[0]))
 	default:
+		return "", 0, cmp.Or(err, error(errSOCKS))
+	}
+	port = binary.BigEndian.Uint16(read(2))
+	if err == nil && (request[0] != socksVersion || request[1] != commandConnect) {
 		err = errSOCKS
 	}
-	port = strconv.Itoa(int(binary.BigEndian.Uint16(read(2))))
-	if err != nil || request[0] != socksVersion || request[1] != commandConnect {
-		replySOCKS(c, replyUnknownCommand)
-		return "", "", errSOCKS
-	}
-	return host, port, nil
+	return host, port, err
 }
 
-// replySOCKS gives no bound address, which would be the host's.
-func replySOCKS(c io.Writer, code byte) {
-	_, _ = c.Write([]byte{socksVersion, code, 0, addressIPv4, 0, 0, 0, 0, 0, 0})
+// socksReply gives no bound address, which would be the host's.
+func socksReply(code byte) []byte {
+	return []byte{socksVersion, code, 0, addressIPv4, 0, 0, 0, 0, 0, 0}
 }

@@ -26,6 +26,27 @@ type Loader struct {
 	Files    []string // each file that was tried, present or not
 }
 
+// Folders says where a user's files are.
+type Folders interface {
+	PathVariable(name, inHome string) string
+	XDG(kind, name string) string
+}
+
+// User loads the user's own config.
+func User(folders Folders, gitDir string) Loader {
+	l := Loader{Home: folders.PathVariable("HOME", ""), GitDir: gitDir}
+	files := []string{folders.XDG("CONFIG", "git/config"), folders.PathVariable("", ".gitconfig")}
+	if global := folders.PathVariable("GIT_CONFIG_GLOBAL", ""); global != "" {
+		files = []string{global}
+	}
+	for _, file := range files {
+		if file != "" {
+			l.Load(file)
+		}
+	}
+	return l
+}
+
 // Load adds a file's settings. A file that cannot be read has none.
 func (l *Loader) Load(file string) {
 	if len(l.Files) >= maxFiles {

@@ -101,12 +101,15 @@ func parseValue(text string) (value, rest string, whole bool) {
 	return string(out[:kept]), text, whole && !quoted
 }
 
-// Format writes settings as a config file. Their keys must have no subsection.
+// Format writes settings as a config file.
 func Format(settings []Setting) []byte {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	var out []byte
 	for _, setting := range settings {
 		section, name, _ := strings.Cut(setting.Key, ".")
+		if dot := strings.LastIndexByte(name, '.'); dot >= 0 {
+			section, name = section+` "`+escape.Replace(name[:dot])+`"`, name[dot+1:]
+		}
 		out = append(out, "["+section+"]\n\t"+name+` = "`...)
 		if strings.ContainsAny(setting.Value, "\\\"\n") {
 			setting.Value = escape.Replace(setting.Value)

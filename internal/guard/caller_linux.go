@@ -161,13 +161,17 @@ func (g *Guard) isGit() bool {
 
 // read copies the caller's memory.
 func (g *Guard) read(address uint64, into []byte) error {
-	if len(into) == 0 {
+	return g.transfer(unix.SYS_PROCESS_VM_READV, address, into)
+}
+
+func (g *Guard) transfer(call uintptr, address uint64, data []byte) error {
+	if len(data) == 0 {
 		return nil
 	}
-	local := unix.Iovec{Base: &into[0], Len: uint64(len(into))}
-	remote := unix.RemoteIovec{Base: uintptr(address), Len: len(into)}
-	size, _, errno := unix.RawSyscall6(unix.SYS_PROCESS_VM_READV, uintptr(g.now.tid), uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&remote)), 1, 0)
-	if errno != 0 || int(size) != len(into) {
+	local := unix.Iovec{Base: &data[0], Len: uint64(len(data))}
+	remote := unix.RemoteIovec{Base: uintptr(address), Len: len(data)}
+	size, _, errno := unix.RawSyscall6(call, uintptr(g.now.tid), uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&remote)), 1, 0)
+	if errno != 0 || int(size) != len(data) {
 		return unix.EFAULT
 	}
 	return nil

@@ -34,7 +34,26 @@ func onStaged(number uint32, serve handler) call {
 	return call{seccomp.Handed{Call: number, Mask: ^uint32(stagingSlots - 1), Value: firstStagingSlot}, serve}
 }
 
-func calls(explain bool) []call {
+func calls(options Options) []call {
+	list := []call{always(unix.SYS_BIND, (*Guard).bind), always(unix.SYS_CONNECT, (*Guard).connect)}
+	if !options.ConfinesSockets {
+		list = append(list, onDatagrams(unix.SYS_SOCKET, (*Guard).socket), onDatagrams(unix.SYS_SOCKETPAIR, (*Guard).socketPair))
+	}
+	if options.Writes != 0 || !options.ConfinesSockets {
+		list = append(list, always(unix.SYS_UMASK, func(g *Guard, _ *arguments) error { return g.umaskCall() }))
+	}
+	if options.Writes != 0 {
+		list = append(list, fileCalls(options.Explain != 0)...)
+	}
+	return list
+}
+
+// onDatagrams also takes SOCK_RAW, which makes the same kind of Unix socket.
+func onDatagrams(number uint32, serve handler) call {
+	return call{seccomp.Handed{Call: number, Arg: 1, Mask: socketTypeMask &^ 1, Value: unix.SOCK_DGRAM, OnlyUnix: true}, serve}
+}
+
+func fileCalls(explain bool) []call {
 	list := append(archCalls(explain),
 		opening(unix.SYS_OPENAT, 2, explain, func(g *Guard, a *arguments) error { return g.open(a.fd(0), a[1], a.fd(2), a[3], 0) }),
 		always(unix.SYS_OPENAT2, (*Guard).open2),
@@ -45,8 +64,6 @@ func calls(explain bool) []call {
 		always(unix.SYS_UNLINKAT, func(g *Guard, a *arguments) error { return g.unlink(a.fd(0), a[1], a.fd(2)) }),
 		always(unix.SYS_RENAMEAT, func(g *Guard, a *arguments) error { return g.rename(a.fd(0), a[1], a.fd(2), a[3], 0) }),
 		always(unix.SYS_RENAMEAT2, func(g *Guard, a *arguments) error { return g.rename(a.fd(0), a[1], a.fd(2), a[3], a.fd(4)) }),
-		always(unix.SYS_BIND, (*Guard).bind),
-		always(unix.SYS_UMASK, func(g *Guard, _ *arguments) error { return g.umaskCall() }),
 
 		always(unix.SYS_TRUNCATE, func(g *Guard, a *arguments) error { return g.truncate(a[0], int64(a[1])) }),
 		always(unix.SYS_FCHMOD, func(g *Guard, a *arguments) error { return g.chmod(onFD(a.fd(0)), a[1]) }),

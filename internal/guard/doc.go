@@ -6,4 +6,7 @@
 // lock that all runs in the workspace share, so nothing that a command can move
 // moves between the verdict and the act. And a call goes back to the kernel only
 // where Landlock would refuse it if its arguments were swapped.
+//
+// The guard also serves connect: it points connections that would leave the
+// sandbox at the gateway, and keeps the host's Unix sockets out of reach.
 package guard

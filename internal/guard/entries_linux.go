@@ -1,10 +1,7 @@
 package guard
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
-	"path"
 
 	"golang.org/x/sys/unix"
 
@@ -136,41 +133,4 @@ func (g *Guard) unlink(dirfd int, address uint64, flags int) error {
 		g.removed(p)
 	}
 	return err
-}
-
-func (g *Guard) bind(a *arguments) error {
-	const pathAt = 2
-	address := make([]byte, min(uint32(a[2]), unix.SizeofSockaddrUnix))
-	if len(address) <= pathAt || uint32(a[2]) > unix.SizeofSockaddrUnix || g.read(a[1], address) != nil ||
-		binary.NativeEndian.Uint16(address) != unix.AF_UNIX || address[pathAt] == 0 {
-		return errProceed
-	}
-	text, _, _ := bytes.Cut(address[pathAt:], []byte{0})
-	p, err := g.resolve(cwd, string(text), asEntry)
-	if err = g.checkNewEntry(p, err); errors.Is(err, unix.EEXIST) {
-		return unix.EADDRINUSE
-	} else if err != nil {
-		return err
-	}
-	socket, err := g.file(a.fd(0))
-	if err != nil {
-		return err
-	}
-	// getsockname returns the path as it is given here. Only a plain one can be looked up again safely.
-	name, dir := "./"+p.spelled(), p.Dir
-	if p.plain && text[0] != '@' {
-		name = string(text)
-		if dir, err = g.keep(unix.Openat(g.caller().proc, "cwd", folderFlags, 0)); err != nil {
-			return err
-		}
-		if base, _ := g.byDescriptor(dir); !path.IsAbs(name) && path.Join(base.path, name) != p.path {
-			name, dir = "./"+p.Name, p.Dir // the caller has moved since
-		}
-	}
-	return g.create(p, unix.S_IFSOCK, func() error {
-		if err := unix.Fchdir(dir); err != nil && !path.IsAbs(name) {
-			return err
-		}
-		return unix.Bind(socket, &unix.SockaddrUnix{Name: name})
-	})
 }

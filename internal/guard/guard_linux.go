@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -27,6 +26,11 @@ type Options struct {
 	Streams []int
 	// Truncates says that Landlock covers truncation, as from ABI 3.
 	Truncates bool
+	// ConfinesSockets says that it covers the host's Unix sockets, as from ABI 9.
+	ConfinesSockets bool
+	// Sockets lists those that the policy names.
+	Sockets   []string
+	HostPorts []uint16
 	Send      func(*link.Message)
 }
 
@@ -38,7 +42,7 @@ type Guard struct {
 	streams  []hostfs.Info
 	run      journal.Run
 	saver    *journal.Saver
-	waiting  atomic.Int32 // opens of FIFOs
+	waiting  atomic.Int32 // calls that are being served in the background
 
 	mu       sync.Mutex // held while a call is served; guards the rest
 	ready    bool
@@ -64,11 +68,12 @@ type Guard struct {
 	changes  map[string]change
 	held     map[string]bool
 	git      gitState
+	sockets  socketState
 }
 
 // New prepares a guard. What can wait for the first call does.
 func New(options Options) (g *Guard, err error) {
-	g = &Guard{Options: options, calls: calls(options.Explain != 0), umask: -1}
+	g = &Guard{Options: options, calls: calls(options), umask: -1}
 	for _, fd := range options.Streams {
 		var stat unix.Stat_t
 		if unix.Fstat(fd, &stat) == nil {
@@ -76,7 +81,7 @@ func New(options Options) (g *Guard, err error) {
 		}
 	}
 	if options.Shelf >= 0 {
-		g.run = journal.Run{Shelf: "/proc/self/fd/" + strconv.Itoa(options.Shelf), ID: options.Run}
+		g.run = journal.Run{Shelf: ownName(options.Shelf), ID: options.Run}
 	}
 	if options.Undoable != 0 {
 		if g.saver, err = journal.NewSaver(g.run); err != nil {
@@ -168,14 +173,30 @@ func (g *Guard) serve() {
 	}
 }
 
+// maxWaiting bounds the calls in the background, each of which may hold a thread.
+const maxWaiting = 4096
+
+// inBackground answers the call with the result of work that may have to wait.
+func (g *Guard) inBackground(work func(notification) (int, error)) error {
+	// With one processor, this goroutine's wait for the next call would hold the other up.
+	runtime.GOMAXPROCS(2)
+	g.waiting.Add(1)
+	go func(n notification) {
+		value, err := work(n)
+		errno, _ := errors.AsType[unix.Errno](err)
+		g.waiting.Add(-1)
+		g.listener.answer(n.id, value, errno, 0)
+	}(g.now)
+	return errAnswered
+}
+
 // release ends the work on a call. Messages go last, as a stopped supervisor must not hold up other runs.
 func (g *Guard) release() {
 	for _, fd := range g.opened {
 		_ = unix.Close(fd)
 	}
-	if g.opened = g.opened[:0]; g.locked {
-		g.locked, _ = false, unix.Flock(g.Shelf, unix.LOCK_UN)
-	}
+	g.opened = g.opened[:0]
+	g.unlock()
 	for _, message := range g.outbox {
 		g.Send(message)
 	}
@@ -186,6 +207,12 @@ func (g *Guard) release() {
 func (g *Guard) lock() {
 	for !g.locked && g.Shelf >= 0 {
 		g.locked = !errors.Is(unix.Flock(g.Shelf, unix.LOCK_EX), unix.EINTR)
+	}
+}
+
+func (g *Guard) unlock() {
+	if g.locked {
+		g.locked, _ = false, unix.Flock(g.Shelf, unix.LOCK_UN)
 	}
 }
 

@@ -122,9 +122,6 @@ func (g *Guard) openPlace(p *place, flags int, mode uint32) (int, error) {
 	return unix.Openat2(p.Dir, p.Name, how)
 }
 
-// maxWaiting bounds the descriptors that opens of FIFOs can tie up.
-const maxWaiting = 512
-
 // openFIFO waits for a reader without holding up other calls. It tries again
 // and again, since a thread for each would count against the command's limit.
 func (g *Guard) openFIFO(p *place, flags int) error {
@@ -151,15 +148,10 @@ func (g *Guard) openFIFO(p *place, flags int) error {
 	if fifo.Dir, err = unix.FcntlInt(uintptr(object), unix.F_DUPFD_CLOEXEC, 0); err != nil {
 		return err
 	}
-	g.waiting.Add(1)
-	go func(id uint64, tid int) {
-		number, err := g.awaitReader(id, tid, fifo, flags)
-		errno, _ := errors.AsType[unix.Errno](err)
-		_ = unix.Close(fifo.Dir)
-		g.waiting.Add(-1)
-		g.listener.answer(id, number, errno, 0)
-	}(g.now.id, int(g.now.tid))
-	return errAnswered
+	return g.inBackground(func(n notification) (int, error) {
+		defer unix.Close(fifo.Dir)
+		return g.awaitReader(n.id, int(n.tid), fifo, flags)
+	})
 }
 
 func (g *Guard) giveFIFO(id uint64, fifo *place, flags int) (int, error) {

@@ -309,5 +309,7 @@ func (g *Guard) object(p *place) (fd int, name string, err error) {
 	if fd = p.Dir; p.Name != "" {
 		fd, err = g.keep(unix.Openat(p.Dir, p.Name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0))
 	}
-	return fd, "/proc/self/fd/" + strconv.Itoa(fd), err
+	return fd, ownName(fd), err
 }
+
+func ownName(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }

@@ -46,15 +46,15 @@ func (w *walls) probeGuard() error {
 
 func (g *guest) prepareGuard(request link.Guard, shelf int, streams []int) (err error) {
 	w := g.walls
-	if len(request.Rules) == 0 {
-		return nil
-	}
-	if err := w.checkGuard(); err != nil {
+	if err := w.checkGuard(); err != nil && request.Writes != 0 {
 		return err
+	} else if err != nil {
+		return nil //nolint:nilerr // the proxies serve without it, and `cordon policy` says so
 	}
+	abi := LandlockABI()
 	w.guard, err = guard.New(guard.Options{
-		Guard: request, Shelf: shelf, Served: w.served, Streams: streams,
-		Truncates: LandlockABI() >= truncateSince, Send: func(message *link.Message) { g.send(message) },
+		Guard: request, Shelf: shelf, Served: w.served, Streams: streams, Sockets: w.sockets, HostPorts: w.hostPorts,
+		Truncates: abi >= truncateSince, ConfinesSockets: abi >= socketsSince, Send: func(message *link.Message) { g.send(message) },
 	})
 	return err
 }
@@ -70,6 +70,15 @@ func (w *walls) dropListener(cause error) error {
 		return errListenerTaken
 	}
 	return cause
+}
+
+// forgoGuard reports whether a start that failed can be tried again with no guard, as that was only for sockets.
+func (w *walls) forgoGuard(cause error) bool {
+	if !errors.Is(cause, errListenerTaken) || w.guard.Writes != 0 {
+		return false
+	}
+	w.guard = nil
+	return true
 }
 
 func (w *walls) startGuard() {

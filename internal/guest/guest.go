@@ -126,6 +126,10 @@ func (g *guest) obey() {
 		case link.Resume:
 			g.terminal.place(g.pid, message.Number == 1)
 			g.signalGroup(syscall.SIGCONT)
+		case link.Dial:
+			fds := dialOwn(int(message.Number))
+			g.send(&link.Message{Kind: link.Dialled}, fds...)
+			link.CloseAll(fds)
 		default:
 		}
 	}

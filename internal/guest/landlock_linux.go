@@ -20,7 +20,7 @@ type landlock struct {
 const (
 	readRights      = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
 	fileWriteRights = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
-	// No place gets RESOLVE_UNIX, so only the command's own sockets connect.
+	// No folder gets RESOLVE_UNIX, so only the command's own sockets and the named ones connect.
 	treeWriteRights = fileWriteRights | unix.LANDLOCK_ACCESS_FS_REFER |
 		unix.LANDLOCK_ACCESS_FS_REMOVE_DIR | unix.LANDLOCK_ACCESS_FS_REMOVE_FILE |
 		unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_MAKE_SYM |
@@ -36,7 +36,13 @@ var rightsSince = [...]uint64{
 	9: unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX,
 }
 
-const scopesSince = 6
+const (
+	scopesSince  = 6
+	socketsSince = 9
+)
+
+// newestABI is set when tests link a binary that is to act as on an older kernel.
+var newestABI string
 
 // LandlockABI returns the version of Landlock in this kernel, or 0.
 func LandlockABI() int {
@@ -44,8 +50,14 @@ func LandlockABI() int {
 	if errno != 0 {
 		return 0
 	}
+	if newestABI != "" {
+		return min(int(version), int(newestABI[0]-'0'))
+	}
 	return int(version)
 }
+
+// ConfinesSockets reports whether the kernel itself keeps the host's Unix sockets out of reach.
+func ConfinesSockets() bool { return LandlockABI() >= socketsSince }
 
 func newLandlock() (*landlock, error) {
 	abi := LandlockABI()

@@ -77,6 +77,14 @@ func (w *walls) mount(m link.Mount) error {
 			return err
 		}
 	}
+	if m.Flags&link.Socket != 0 {
+		// The right would cover all that lies in a folder.
+		if stat := new(unix.Stat_t); unix.Fstat(tree, stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFSOCK {
+			return unix.ENOTSOCK
+		}
+		w.sockets = append(w.sockets, m.Path)
+		return w.landlock.allow(tree, unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX)
+	}
 	if m.Flags&link.Served != 0 {
 		w.served = append(w.served, m.Path)
 		return nil

@@ -24,6 +24,8 @@ func (*walls) enter([]int) error { return nil }
 
 func (*walls) returnInput() {}
 
+func dialOwn(int) []int { return nil }
+
 func (*guest) prepareGuard(link.Guard, int, []int) error { return nil }
 
 func (*walls) startGuard() {}
@@ -75,3 +77,6 @@ func setForeground(terminal, group int) error {
 	signal.Ignore(syscall.SIGTTOU)
 	return unix.IoctlSetPointerInt(terminal, unix.TIOCSPGRP, group)
 }
+
+// ConfinesSockets is false, as there is no Landlock.
+func ConfinesSockets() bool { return false }

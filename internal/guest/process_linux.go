@@ -55,7 +55,9 @@ func (g *guest) fork(l *launch) (int, error) {
 	l.addFileLimit(script)
 	pid, err := script.Exec(unix.CLONE_FILES, l.program, l.argv, l.env)
 	if err != nil && g.walls != nil {
-		err = g.walls.dropListener(err)
+		if err = g.walls.dropListener(err); g.walls.forgoGuard(err) {
+			return g.fork(l)
+		}
 	}
 	if errno, ok := spawn.ExecErrno(err); ok {
 		return 0, execError{errno}

@@ -15,16 +15,18 @@ import (
 
 // walls is the sandbox, from its first mount until the command has started.
 type walls struct {
-	root     int // the new root
-	landlock *landlock
-	seal     []int    // tmpfs mounts to make read-only once they are filled
-	scratch  []string // writable tmpfs mounts
-	hasProc  bool
-	disarmed bool // every thread has dropped its capabilities
-	input    *inputFile
-	served   []string     // mounts that only the guard writes to
-	guard    *guard.Guard // nil if there is none
-	listener *uintptr     // where the guard's descriptor will be
+	root      int // the new root
+	landlock  *landlock
+	seal      []int    // tmpfs mounts to make read-only once they are filled
+	scratch   []string // writable tmpfs mounts
+	hasProc   bool
+	disarmed  bool // every thread has dropped its capabilities
+	input     *inputFile
+	served    []string // mounts that only the guard writes to
+	sockets   []string // the host's that the policy names
+	hostPorts []uint16
+	guard     *guard.Guard // nil if there is none
+	listener  *uintptr     // where the guard's descriptor will be
 }
 
 // raiseWalls does first what needs no plan, while the supervisor is still making that.
@@ -50,12 +52,9 @@ func raiseWalls(g *guest) (*walls, error) {
 	if err != nil {
 		return nil, err
 	}
-	listener, err := listen(int(request.Walls.ProxyPort))
-	if err != nil {
-		return nil, fmt.Errorf("cannot open the proxy's port: %w", err)
+	if err := w.openNetwork(g, request.Walls); err != nil {
+		return nil, err
 	}
-	defer unix.Close(listener)
-	g.send(&link.Message{Kind: link.Listening}, listener)
 	for _, mount := range request.Walls.Mounts {
 		if err := w.mount(mount); err != nil {
 			return nil, fmt.Errorf("cannot set up %s: %w", mount.Path, err)
@@ -90,36 +89,11 @@ func (w *walls) confine(script *spawn.Script, limits link.Limits) error {
 	}
 	options, flags := seccomp.Options{PinnedCores: limits.Cores > 0, WatchedMemory: limits.Memory > 0}, uintptr(0)
 	if w.guard != nil {
-		options.Guarded, flags = w.guard.Handed(), guard.FilterFlags()
+		options.Guarded, options.GuardsWrites, flags = w.guard.Handed(), w.guard.Writes != 0, guard.FilterFlags()
 	}
 	script.Call("setting no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
 	script.Call("applying Landlock", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(w.landlock.fd))
 	script.Call("applying seccomp", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, spawn.Address(script, seccomp.Command(options).Program()))
 	w.listener = script.Result()
 	return nil
-}
-
-func raiseLoopback() error {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
-	return os.NewSyscallError("raising the loopback", unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request))
-}
-
-func listen(port int) (int, error) {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	if err != nil {
-		return -1, err
-	}
-	if err := unix.Bind(fd, &unix.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}); err != nil {
-		return -1, err
-	}
-	return fd, unix.Listen(fd, unix.SOMAXCONN)
 }

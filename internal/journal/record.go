@@ -34,7 +34,7 @@ const (
 	maxText      = 2048
 	maxListed    = 1000
 	maxListBytes = 64 << 10
-	maxRecord    = 4 << 20
+	maxRecord    = 8 << 20
 )
 
 // Record is one run. Its file has a line from the start, and one more from the
@@ -52,8 +52,22 @@ type Record struct {
 	Blocked  []Block   `json:"blocked,omitempty"`
 	Changed  []string  `json:"changed,omitempty"`
 	// ChangedCount also counts those that there was no room for.
-	ChangedCount int      `json:"changed_count,omitempty"`
-	Warnings     []string `json:"warnings,omitempty"`
+	ChangedCount int          `json:"changed_count,omitempty"`
+	Warnings     []string     `json:"warnings,omitempty"`
+	Connections  []Connection `json:"connections,omitempty"`
+}
+
+// Connection is the stored form of the gateway's. The gateway bounds their number.
+type Connection struct {
+	Host     string    `json:"host"`
+	Port     uint16    `json:"port"`
+	Verdict  string    `json:"verdict"`
+	Bytes    int64     `json:"bytes"`
+	Sent     int64     `json:"sent"`
+	Received int64     `json:"received"`
+	Count    int       `json:"count"`
+	Inbound  bool      `json:"inbound,omitempty"`
+	Started  time.Time `json:"started"`
 }
 
 // Block is one thing that the sandbox refused.
@@ -156,6 +170,9 @@ func (l *Live) End(record Record) error {
 		if room -= len(block.What) + len(block.Hint); room >= 0 {
 			record.Blocked = append(record.Blocked, block)
 		}
+	}
+	for i := range record.Connections {
+		record.Connections[i].Host = l.redactor.Text(record.Connections[i].Host)
 	}
 	return l.append(record)
 }

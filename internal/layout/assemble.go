@@ -51,9 +51,7 @@ func (p *planner) assemble() error {
 		}
 		mounts = append(mounts, mount)
 	}
-	if p.plan.Guarded {
-		p.serve(mounts)
-	}
+	p.serve(mounts)
 	if p.plan.Walls.Mounts = slices.Concat(files, mounts); len(mounts) > maxMounts {
 		return fmt.Errorf("the path rules match %d places, over the limit of %d; name their folders instead", len(mounts), maxMounts)
 	}
@@ -87,7 +85,7 @@ func (p *planner) mountAt(name string, above link.Mount) (mount link.Mount, desc
 	_, granted, visible := nearest(p.grants, name)
 	by, hidden := covering(p.hidden, name)
 	if own, ok := p.private[name]; ok && !p.replacesOwn(name, hidden) {
-		return own, describeOwn(own), true
+		return own, p.describeOwn(own), true
 	}
 	if target, isLink := p.links[name]; isLink && !p.holdsOthers(name) {
 		return link.Mount{Op: link.Symlink, Source: target}, described, above.Op == link.Tmpfs
@@ -155,8 +153,10 @@ func (p *planner) flagsFor(name string, mode fs.FileMode) (flags link.Flags) {
 	return flags
 }
 
-func describeOwn(mount link.Mount) PathAccess {
+func (p *planner) describeOwn(mount link.Mount) PathAccess {
 	switch {
+	case mount.Flags&link.Socket != 0:
+		return PathAccess{Access: accessConnect, Origin: p.sockets[mount.Path]}
 	case mount.Path == homeDir && mount.Op == link.Bind:
 		return PathAccess{Access: accessPrivate, Origin: "home, kept in " + mount.Source}
 	case mount.Op == link.Tmpfs:

@@ -3,7 +3,6 @@ package layout
 import (
 	"net/url"
 	"path"
-	"strconv"
 	"strings"
 
 	"github.com/cordon/cordon/internal/hostfs"
@@ -12,29 +11,6 @@ import (
 
 const cacheOrigin = "module cache"
 
-// goSettings returns the user's Go settings, from where the go command would take them.
-func (p *planner) goSettings(goRoot string) map[string]string {
-	settings := map[string]string{}
-	userFile := p.Host.PathVariable("GOENV", "")
-	if userFile == "" {
-		userFile = p.Host.XDG("CONFIG", "go/env")
-	}
-	for _, file := range []string{goRoot + "/go.env", userFile} {
-		data, _ := hostfs.ReadFile(file, 1<<20)
-		for line := range strings.Lines(string(data)) {
-			if name, value, ok := strings.Cut(strings.TrimSpace(line), "="); ok {
-				settings[name] = value
-			}
-		}
-	}
-	for _, name := range []string{"GOPATH", "GOMODCACHE", "GOPROXY", "GOPRIVATE", "GONOPROXY", "GONOSUMDB"} {
-		if value, _ := p.Host.Getenv(name); value != "" {
-			settings[name] = value
-		}
-	}
-	return settings
-}
-
 // grantGoCache offers the host's module cache as a file proxy. The command
 // fills its own cache from that, and the host's stays read-only.
 func (p *planner) grantGoCache() {
@@ -42,14 +18,16 @@ func (p *planner) grantGoCache() {
 	if program == "" {
 		return
 	}
-	settings := p.goSettings(path.Dir(path.Dir(program)))
+	found := p.Registries().Go(program)
+	settings := found.Variables
 	cache := settings["GOMODCACHE"]
 	if goPath, _, _ := strings.Cut(settings["GOPATH"], ":"); cache == "" && goPath != "" {
 		cache = goPath + "/pkg/mod"
 	} else if cache == "" {
 		cache = p.Host.PathVariable("", "go/pkg/mod")
 	}
-	proxies, reachable := p.goProxies(settings["GOPROXY"])
+	proxies := settings["GOPROXY"]
+	reachable := (found.FirstProxy.Name != "" && p.Policy.Reaches(found.FirstProxy)) || (proxies == "" && p.hasNetwork())
 	cached := path.IsAbs(cache) && p.fs.Exists(cache+"/cache/download") && p.grantPath(cache, cacheOrigin)
 	if cached {
 		p.deny(p.hidden, cache+"/cache/vcs", restriction{origin: "its clones may hold tokens"})
@@ -68,42 +46,6 @@ func (p *planner) grantGoCache() {
 	}
 }
 
-// goProxies returns a GOPROXY list without its passwords, and whether the policy allows its first host.
-func (p *planner) goProxies(list string) (cleaned string, reachable bool) {
-	if list == "" {
-		return "", len(p.Policy.Entries(policy.Allow)) > 0 && !p.Policy.On(policy.Offline)
-	}
-	for first := true; list != ""; first = false {
-		proxy, separator := list, ""
-		if end := strings.IndexAny(list, ",|"); end >= 0 {
-			proxy, separator = list[:end], list[end:end+1]
-		}
-		list = list[len(proxy)+len(separator):]
-		if strings.ContainsAny(proxy, ".:") && !strings.Contains(proxy, ":/") {
-			proxy = "https://" + proxy
-		}
-		address, err := url.Parse(proxy)
-		if err != nil {
-			continue
-		}
-		address.User = nil
-		cleaned += address.String() + separator
-		if first {
-			reachable = p.reaches(address.Hostname(), address.Port())
-		}
-	}
-	return cleaned, reachable
-}
-
-func (p *planner) reaches(host, port string) bool {
-	number, err := strconv.ParseUint(port, 10, 16)
-	if err != nil {
-		number = 443
-	}
-	target, err := policy.ParseTarget(host, uint16(number))
-	return err == nil && p.Policy.Reaches(target)
-}
-
 // grantCargoCache shows the host's crates. Cargo has one cache only, so it
 // gets the host's, read-only, just when it could not fill one of its own.
 func (p *planner) grantCargoCache() {
@@ -118,7 +60,7 @@ func (p *planner) grantCargoCache() {
 			p.deny(p.hidden, path.Join(home, "git/db", clone.Name(), "FETCH_HEAD"), restriction{origin: "its URLs may hold tokens"})
 		}
 	}
-	if shown && !p.reaches("index.crates.io", "") {
+	if _, hasPreset := p.Presets["@crates"]; shown && !hasPreset && !p.Policy.Reaches(policy.Target{Name: "index.crates.io", Port: 443}) {
 		p.plan.Env["CARGO_HOME"], p.plan.Env["CARGO_NET_OFFLINE"] = home, "true"
 	}
 }

@@ -3,15 +3,10 @@ package layout
 import (
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/cordon/cordon/internal/policy"
 )
-
-// proxyPort is on the sandbox's own loopback, above the ports that the kernel
-// hands out and those that servers favour.
-const proxyPort = 61080
 
 const defaultPath = "/usr/local/bin:/usr/bin:/bin"
 
@@ -51,20 +46,6 @@ func (p *planner) setBasics() {
 	}
 	p.plan.Env["PATH"] = strings.Join(dirs, ":")
 	p.plan.Env["CORDON"] = "1"
-}
-
-// setProxy points clients at the gateway. It is there even with no network,
-// so that a refusal comes with its reason.
-func (p *planner) setProxy() {
-	p.plan.Walls.ProxyPort = proxyPort
-	address := "127.0.0.1:" + strconv.Itoa(proxyPort)
-	// Python's httpx fails on a SOCKS all_proxy, and reads the lower-case name first.
-	for _, name := range []string{"HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy", "all_proxy"} {
-		p.plan.Env[name] = "http://" + address
-	}
-	p.plan.Env["ALL_PROXY"] = "socks5h://" + address
-	p.plan.Env["NO_PROXY"] = "localhost,127.0.0.1,::1,0.0.0.0"
-	p.plan.Env["no_proxy"] = p.plan.Env["NO_PROXY"]
 }
 
 // setListed runs last: what the policy names wins over what Cordon chose.

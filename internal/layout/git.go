@@ -75,19 +75,6 @@ var carriedGitKeys = []string{
 	"merge.conflictstyle", "push.default", "push.autosetupremote", "safe.directory",
 }
 
-func (p *planner) loadUserGit() {
-	p.userGit = gitconfig.Loader{Home: p.Host.Home, GitDir: p.gitDir}
-	files := []string{p.Host.XDG("CONFIG", "git/config"), p.Host.PathVariable("", ".gitconfig")}
-	if global := p.Host.PathVariable("GIT_CONFIG_GLOBAL", ""); global != "" {
-		files = []string{global}
-	}
-	for _, file := range files {
-		if file != "" {
-			p.userGit.Load(file)
-		}
-	}
-}
-
 // addGitConfig gives git the user's identity. It goes in as the system
 // config, so that a repository's own identity still wins.
 func (p *planner) addGitConfig() error {
@@ -100,6 +87,9 @@ func (p *planner) addGitConfig() error {
 		if slices.Contains(carriedGitKeys, setting.Key) {
 			settings = append(settings, setting)
 		}
+	}
+	for _, preset := range p.Presets {
+		settings = append(settings, preset.Git...)
 	}
 	if ignored := p.ignoreList(); ignored != "" {
 		p.addOwn(link.Mount{Op: link.File, Path: ownDir + "/gitignore", Source: ignored})

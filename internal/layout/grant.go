@@ -18,15 +18,13 @@ type grant struct {
 
 var systemPaths = []string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt",
+	"/etc/hosts", // some distributions keep it elsewhere
 	"/nix/store", "/run/current-system", "/gnu/store",
 	"/sys/devices/system/cpu", // runtimes count cores and caches here
 }
 
-// systemLinks are files that distributions often keep outside /etc.
-var systemLinks = []string{"/etc/resolv.conf", "/etc/hosts"}
-
 func (p *planner) grantSystem() {
-	for _, name := range slices.Concat(systemPaths, systemLinks) {
+	for _, name := range systemPaths {
 		p.grantPath(name, "system")
 	}
 	if tools := p.Host.ToolsDir(); tools != "" {
@@ -43,6 +41,8 @@ func (p *planner) grantWritable() {
 	}
 	p.grantListed(policy.Write, true)
 }
+
+const plantedWarning = "%s: not following %s, a link that a sandboxed command can change; name its target instead"
 
 func (p *planner) grantListed(key policy.Key, writable bool) {
 	type match struct {
@@ -69,7 +69,7 @@ func (p *planner) grantListed(key policy.Key, writable bool) {
 		planted := p.plantedLink(m.place, beside)
 		switch {
 		case planted != "":
-			p.warn("%s: not following %s, a link that a sandboxed command can change; name its target instead", m.origin, planted)
+			p.warn(plantedWarning, m.origin, planted)
 		case !isGrantable(m.place):
 			p.warn("%s: %s is not shown, as it would expose the host's processes or terminals", m.origin, m.place.Path)
 		case m.place.Exists:
@@ -89,10 +89,14 @@ func (p *planner) grantPath(name, origin string) bool {
 }
 
 func (p *planner) show(place hostfs.Place, writable bool, origin string) {
+	p.addLinks(place)
+	p.addGrant(place.Path, grant{writable, place.Mode, origin})
+}
+
+func (p *planner) addLinks(place hostfs.Place) {
 	for _, link := range place.Links {
 		p.links[link.Path] = link.Target
 	}
-	p.addGrant(place.Path, grant{writable, place.Mode, origin})
 }
 
 // plantedLink returns a link on the way to place that a command could have

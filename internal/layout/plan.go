@@ -25,7 +25,7 @@ type Plan struct {
 	// Folders must be made on the host before the walls are built.
 	Folders []Folder
 
-	// Rules are for the guard if Guarded is set. If not, they are for the sweep,
+	// Rules are for the guard. Unless Guarded is set, they are also for the sweep,
 	// which leaves the protected paths in Kept.
 	Rules   []link.Rule
 	Guarded bool
@@ -47,6 +47,14 @@ func (p *Plan) Restriction(name string) (howToAllow, grant string) {
 	return "", ""
 }
 
+// Hiding says how to allow a path that is hidden, and is "" for any other.
+func (p *Plan) Hiding(name string) string {
+	if r, found := covering(p.hidden, name); found {
+		return r.howToAllow()
+	}
+	return ""
+}
+
 // Folder is a directory to make, by a path with no links in it.
 type Folder struct {
 	Path string
@@ -63,6 +71,7 @@ const (
 	accessPrivate   = "private"
 	accessProtected = "protected"
 	accessHidden    = "hidden"
+	accessConnect   = "connect"
 )
 
 // planner gathers the parts of a Plan. Its maps are keyed by real paths.
@@ -77,6 +86,7 @@ type planner struct {
 	frozen  map[string]restriction // read-only within a writable place
 	pins    map[string]bool
 	links   map[string]string
+	sockets map[string]string // the origin of each
 	// reopened lists the exceptions of all restrictions.
 	reopened []string
 
@@ -94,13 +104,12 @@ func New(c *config.Config, guarded bool) (*Plan, error) {
 	p.grantSystem()
 	p.grantToolchains()
 	p.grantListed(policy.Read, false)
-	p.loadUserGit()
-	for _, step := range []func() error{p.addHome, p.restrict, p.addGitConfig, p.addMaps, p.assemble} {
+	p.userGit = gitconfig.User(p.Host, p.gitDir)
+	for _, step := range []func() error{p.addHome, p.restrict, p.addGitConfig, p.addMaps, p.addNetwork, p.assemble} {
 		if err := step(); err != nil {
 			return nil, err
 		}
 	}
-	p.setProxy()
 	p.setListed()
 	return &p.plan, nil
 }
@@ -124,6 +133,7 @@ func newPlanner(c *config.Config) *planner {
 		frozen:  map[string]restriction{},
 		pins:    map[string]bool{},
 		links:   map[string]string{},
+		sockets: map[string]string{},
 	}
 	if !policy.Within(c.Host.Dir, c.Workspace) {
 		p.plan.Dir = c.Workspace

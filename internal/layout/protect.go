@@ -61,7 +61,7 @@ func (p *planner) restrictName(kind link.RuleKind, name, glob, text string) {
 func (p *planner) addDenials() {
 	for _, entry := range p.Policy.Entries(policy.DenyWrite) {
 		for _, pattern := range append(p.mappedTwins(entry.Path()), entry.Path()) {
-			p.restrictName(link.Denied, pattern.Root, pattern.Glob, deniedBy(entry)+", as --unprotect does not lift that")
+			p.restrictName(link.Denied, pattern.Root, pattern.Glob, printable.Denial(entry.Text, entry.Origin)+", as --unprotect does not lift that")
 			if p.plan.Guarded {
 				p.plan.Paths = append(p.plan.Paths, PathAccess{pattern.String(), accessProtected, entry.Origin})
 			}
@@ -79,10 +79,6 @@ func (p *planner) addDenials() {
 			p.addRule(link.Hidden, name, "", "")
 		}
 	}
-}
-
-func deniedBy(entry policy.Entry) string {
-	return "denied; remove " + printable.ShellWord(entry.Text) + " from " + entry.Origin
 }
 
 // addUserGitRules protects what the user's own git config names.
@@ -122,15 +118,15 @@ func (p *planner) freezeProtected() {
 // beneath it, so it must also go from a private folder with a host's path in it.
 func (p *planner) serve(mounts []link.Mount) {
 	for i, m := range mounts {
-		switch {
-		case m.Flags&link.Writable == 0 || m.Flags&link.Device != 0 || m.Op == link.Proc:
-		case m.Op == link.Bind && m.Path != homeDir:
-			mounts[i].Flags |= link.Served
-		default:
+		if m.Flags&link.Writable == 0 || m.Flags&link.Device != 0 || m.Op == link.Proc {
+			continue
+		}
+		isScratch := m.Op != link.Bind || m.Path == homeDir
+		if isScratch {
 			p.addRule(link.Scratch, m.Path, "", "")
-			if p.holdsOthers(m.Path) {
-				mounts[i].Flags |= link.Served
-			}
+		}
+		if p.plan.Guarded && (!isScratch || p.holdsOthers(m.Path)) {
+			mounts[i].Flags |= link.Served
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/printable"
 )
 
 // restriction hides a path or makes it read-only.
@@ -54,7 +55,7 @@ func (p *planner) denyListed(key policy.Key, into map[string]restriction) {
 	entries := p.Policy.Entries(key)
 	reopened := map[*policy.Path]map[string]bool{}
 	for i, names := range p.expand(entries, true) {
-		r := restriction{origin: entries[i].Origin, hint: deniedBy(entries[i])}
+		r := restriction{origin: entries[i].Origin, hint: printable.Denial(entries[i].Text, entries[i].Origin)}
 		if exceptions := entries[i].Path().Exceptions(); len(exceptions) > 0 {
 			if reopened[&exceptions[0]] == nil {
 				reopened[&exceptions[0]] = p.reopen(exceptions)

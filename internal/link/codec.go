@@ -15,7 +15,7 @@ type codec struct {
 
 func (m *Message) code(c *codec) {
 	small(c, &m.Kind)
-	c.numbers(&m.Number, &m.Signal, &m.Walls.ProxyPort, &m.Command.Terminals)
+	c.numbers(&m.Number, &m.Signal, &m.Walls.Routes, &m.Command.Terminals)
 	c.text(&m.Text)
 	c.text(&m.Hint)
 	list(c, &m.Walls.Mounts, func(mount *Mount) {
@@ -24,6 +24,8 @@ func (m *Message) code(c *codec) {
 		c.text(&mount.Path)
 		c.text(&mount.Source)
 	})
+	small(c, &m.Walls.NameServer)
+	list(c, &m.Walls.HostPorts, func(port *uint16) { small(c, port) })
 	list(c, &m.Command.Argv, c.text)
 	list(c, &m.Command.Env, c.text)
 	c.text(&m.Command.Dir)
@@ -35,7 +37,7 @@ func (m *Message) code(c *codec) {
 		c.text(&rule.Text)
 	})
 	c.text(&guard.Run)
-	c.numbers(&guard.Undoable, &guard.Explain)
+	c.numbers(&guard.Writes, &guard.Undoable, &guard.Explain)
 	limits := &m.Command.Limits
 	c.numbers(&limits.NoFile, &limits.Processes, &limits.Memory, &limits.Cores, &limits.TmpSize, &limits.TimeoutNano)
 }
@@ -85,7 +87,7 @@ func (c *codec) text(text *string) {
 	}
 }
 
-func small[T ~uint8](c *codec, value *T) {
+func small[T ~uint8 | ~uint16](c *codec, value *T) {
 	number := int64(*value)
 	if c.numbers(&number); c.reading {
 		*value = T(number)

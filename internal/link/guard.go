@@ -2,13 +2,13 @@ package link
 
 import "slices"
 
-// Guard is what the write guard needs to know. With no rules there is no guard.
+// Guard is what the guard needs to know.
 type Guard struct {
 	Rules []Rule
 	// Run names the run's record. It is "" where there is nowhere to keep one.
 	Run string
-	// Undoable and Explain are 1 when they are on.
-	Undoable, Explain int64
+	// These are 1 when they are on. Without Writes, the guard serves only calls on sockets.
+	Writes, Undoable, Explain int64
 }
 
 // Rule says one thing about a real path.
@@ -65,4 +65,8 @@ const (
 	MissingFolder
 	// Unreadable: Text is absent or hidden. It is sent only under Explain.
 	Unreadable
+	// ForeignSocket: Text is absent, or is a socket that no process inside has bound.
+	ForeignSocket
+	// DatagramSocket: Text was given to a Unix datagram socket, where Landlock cannot confine those.
+	DatagramSocket
 )

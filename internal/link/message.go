@@ -36,11 +36,14 @@ const (
 	SignalGroup
 	// Resume continues the command: in the pty's foreground if Number is 1.
 	Resume
+	// Dial asks for a connection to the sandbox's port in Number.
+	Dial
 )
 
 // From init.
 const (
-	// Listening carries the proxy's listening socket.
+	// Listening carries a socket that is bound to the port in Number: the
+	// gateway's, a host port or, with Datagrams in Text, the name server's.
 	Listening Kind = iota + 32
 	// Terminal carries the pty's master. The command starts on the next Resume.
 	Terminal
@@ -55,6 +58,8 @@ const (
 	Notice
 	// Changed carries changed paths in Text, each followed by a NUL.
 	Changed
+	// Dialled answers a Dial, with the connection if one was made.
+	Dialled
 	// Exited carries the exit code in Number, and any signal in Signal.
 	// Nothing else in the sandbox is alive by then.
 	Exited
@@ -95,10 +100,14 @@ type Message struct {
 	Command Command
 }
 
-// Walls is the file tree and the listener that init sets up.
+// Walls is the file tree and the listeners that init sets up.
 type Walls struct {
 	Mounts    []Mount
-	ProxyPort int64
+	HostPorts []uint16
+	// NameServer is the last byte of the stub's address in 127.0.0.0/24.
+	NameServer uint8
+	// Routes is 1 if the policy allows any host.
+	Routes int64
 }
 
 // Op is what a Mount puts at its path.
@@ -131,6 +140,8 @@ const (
 	Create
 	// Served means that Landlock refuses writes here, and the guard performs them.
 	Served
+	// Socket means that the command may connect to what is mounted.
+	Socket
 )
 
 // Mount is one step in building the file tree.

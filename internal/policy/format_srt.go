@@ -32,7 +32,7 @@ var srtKeys = []foreignKey{
 	{name: "network.deniedDomainReasons", treatment: immaterial},
 	{name: "network.strictAllowlist", treatment: immaterial},   // the allowlist is always strict
 	{name: "network.allowLocalBinding", treatment: immaterial}, // ports are private to the sandbox, as in srt on Linux
-	{name: "network.allowUnixSockets", treatment: lostGrant},
+	{name: "network.allowUnixSockets", key: Sockets},
 	{name: "network.allowAllUnixSockets", treatment: lostGrant},
 	{name: "network.allowMachLookup", treatment: lostGrant},
 	// These send all traffic through something that may filter it.

@@ -33,6 +33,9 @@ func (t Target) Pattern() string {
 	return t.String()
 }
 
+// IsWeb reports whether t is on a port of HTTP or HTTPS.
+func (t Target) IsWeb() bool { return isWebPort(t.Port) }
+
 var errHostName = errors.New("not a valid host name")
 
 // ParseTarget normalises a host as a client spelled it.
@@ -45,6 +48,19 @@ func ParseTarget(host string, port uint16) (Target, error) {
 	}
 	name, err := normalizeName(host)
 	return Target{Name: name, Port: port}, err
+}
+
+// ParseAuthority is ParseTarget for HOST or HOST:PORT, as HTTP writes them.
+func ParseAuthority(text string, defaultPort uint16) (Target, error) {
+	host, portText, hasPort := splitPort(text)
+	port := int(defaultPort)
+	if hasPort && portText != "" {
+		port, _ = parsePort(portText)
+	}
+	if port == 0 || strings.HasPrefix(text, "[") != strings.Contains(host, ":") {
+		return Target{}, errHostName
+	}
+	return ParseTarget(host, uint16(port))
 }
 
 func normalizeName(name string) (string, error) {
@@ -101,9 +117,17 @@ func (h hostPattern) matches(t Target) bool {
 	return h.name == "" || h.name == t.Name
 }
 
-func parseAllow(_ Base, _, text string) (any, error) { return parseHostPattern(text, webPorts) }
+func parseAllow(_ Base, _, text string) (any, error) {
+	if strings.HasPrefix(text, "@") {
+		return parsePreset(text)
+	}
+	return parseHostPattern(text, webPorts)
+}
 
 func parseDeny(_ Base, _, text string) (any, error) {
+	if strings.HasPrefix(text, "@") {
+		return parsePreset(text)
+	}
 	if addrs, err := parsePrefix(text); err == nil {
 		return hostPattern{addrs: addrs, port: anyPort}, nil
 	}
@@ -111,9 +135,6 @@ func parseDeny(_ Base, _, text string) (any, error) {
 }
 
 func parseHostPattern(text string, defaultPort int) (hostPattern, error) {
-	if strings.HasPrefix(text, "@") {
-		return hostPattern{}, fmt.Errorf("this version has no presets such as %q; name the registry's host, as its block line does", text)
-	}
 	pattern := hostPattern{port: defaultPort}
 	host, port, hasPort := splitPort(strings.TrimSpace(text))
 	var err error

@@ -20,13 +20,54 @@ func (p *Policy) Allows(t Target) bool {
 	return allowed
 }
 
+// ReachesName reports whether the command may ask for a name on any port at all.
+func (p *Policy) ReachesName(name string) bool {
+	// No pattern names port 0, so it stands for all the others.
+	ports := []uint16{0, 80, 443}
+	for _, entry := range p.entries[Allow] {
+		if pattern, ok := entry.value.(hostPattern); ok && pattern.port > 0 {
+			ports = append(ports, uint16(pattern.port))
+		}
+		sites, _ := entry.Sites()
+		for _, site := range sites {
+			ports = append(ports, site.Port)
+		}
+	}
+	slices.Sort(ports)
+	return slices.ContainsFunc(slices.Compact(ports), func(port uint16) bool { return p.Reaches(Target{Name: name, Port: port}) })
+}
+
+// Names reports whether something narrower than "*" allows t.
+func (p *Policy) Names(t Target) bool {
+	return slices.ContainsFunc(p.entries[Allow], func(entry Entry) bool {
+		pattern, isPattern := entry.value.(hostPattern)
+		return entry.coversHost(t) && (!isPattern || pattern.name != "")
+	})
+}
+
+// IsMirror reports whether t is a server that the user's own settings give for an allowed preset.
+func (p *Policy) IsMirror(t Target) bool {
+	return slices.ContainsFunc(p.entries[Allow], func(entry Entry) bool {
+		sites, _ := entry.Sites()
+		return slices.ContainsFunc(sites, func(site Site) bool { return site.Mirror && site.Target == t })
+	})
+}
+
 func (p *Policy) matchHost(key Key, t Target) (Entry, bool) {
 	for _, entry := range p.entries[key] {
-		if pattern, ok := entry.value.(hostPattern); ok && pattern.matches(t) {
+		if entry.coversHost(t) {
 			return entry, true
 		}
 	}
 	return Entry{}, false
+}
+
+func (e Entry) coversHost(t Target) bool {
+	if pattern, ok := e.value.(hostPattern); ok {
+		return pattern.matches(t)
+	}
+	sites, _ := e.Sites()
+	return slices.ContainsFunc(sites, func(site Site) bool { return site.covers(t) })
 }
 
 // Redirect returns the address that network.resolve gives t.
@@ -48,4 +89,52 @@ func (p *Policy) OpensPrivate(addr netip.Addr) bool {
 		prefix, ok := entry.value.(netip.Prefix)
 		return ok && prefix.Contains(addr)
 	})
+}
+
+// Loopback returns the addresses that localhost stands for.
+func Loopback() []netip.Addr {
+	return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
+}
+
+// IsLocalhost reports whether t is localhost, by that name or by one of its two addresses.
+func (t Target) IsLocalhost() bool {
+	return t.Name == "localhost" || slices.Contains(Loopback(), t.Addr)
+}
+
+// Port returns the value of an entry whose key lists ports.
+func (e Entry) Port() uint16 {
+	port, _ := e.value.(int)
+	return uint16(port)
+}
+
+// Cancelled says what keeps a host port, a published port or a socket from being granted, or returns "".
+func (p *Policy) Cancelled(entry Entry) string {
+	if entry.Key != HostPorts && entry.Key != Publish && entry.Key != Sockets {
+		return ""
+	} else if p.On(Offline) {
+		return "the run is offline (" + p.Origin(Offline) + ")"
+	} else if entry.Key != HostPorts {
+		return ""
+	}
+	for _, host := range []string{"localhost", "127.0.0.1", "::1"} {
+		target, _ := ParseTarget(host, entry.Port())
+		if denial, denied := p.Denies(target); denied {
+			return host + " is denied (" + denial.Origin + ")"
+		}
+	}
+	return ""
+}
+
+// Granted returns the entries of a key that are not cancelled.
+func (p *Policy) Granted(key Key) []Entry {
+	return slices.DeleteFunc(p.Entries(key), func(entry Entry) bool { return p.Cancelled(entry) != "" })
+}
+
+// Ports returns the granted ports of a key, each once.
+func (p *Policy) Ports(key Key) (ports []uint16) {
+	for _, entry := range p.Granted(key) {
+		ports = append(ports, entry.Port())
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports)
 }

@@ -69,3 +69,15 @@ func parseDays(_ Base, _, text string) (any, error) {
 	}
 	return days, nil
 }
+
+// ParseSize reads a number of bytes, as the limits do.
+func ParseSize(text string) (int64, error) {
+	value, err := parseSize(Base{}, "", text)
+	return int64(Entry{value: value}.measure()), err
+}
+
+// ParseDuration reads a time, as the limits do.
+func ParseDuration(text string) (time.Duration, error) {
+	value, err := parseDuration(Base{}, "", text)
+	return time.Duration(Entry{value: value}.measure()), err
+}

@@ -57,3 +57,8 @@ func ShellWord(s string) string {
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }
+
+// Denial is the hint for something that a denial covers, given how and where that is written.
+func Denial(text, origin string) string {
+	return "denied; remove " + ShellWord(text) + " from " + origin
+}

@@ -43,7 +43,9 @@ func Init() Filter {
 // Options name what needs the filter's help.
 type Options struct {
 	PinnedCores, WatchedMemory bool
-	Guarded                    []Handed
+	// GuardsWrites is set if Guarded includes the calls on files.
+	GuardsWrites bool
+	Guarded      []Handed
 }
 
 // Handed is a call that goes to the guard: always, or if Mask is set, when those
@@ -51,6 +53,8 @@ type Options struct {
 type Handed struct {
 	Call, Arg, Mask, Value uint32
 	Negate                 bool
+	// OnlyUnix also asks for AF_UNIX as the first argument.
+	OnlyUnix bool
 }
 
 // These make and delete subvolumes, by name and out of Landlock's sight.
@@ -59,18 +63,24 @@ var subvolumeRequests = []uint32{
 	0x4020bc10, 0x4020bc11, // bcachefs
 }
 
-func guardRules(handed []Handed) []refusal {
-	rules := []refusal{
+func writeGuardRules() []refusal {
+	return []refusal{
 		{unix.SYS_IOCTL, unix.EPERM, []condition{is(1, subvolumeRequests...)}},
 		// The guard would perform what the command's own rules forbid.
 		{call: unix.SYS_LANDLOCK_CREATE_RULESET, errno: unix.ENOSYS},
 		{call: unix.SYS_LANDLOCK_ADD_RULE, errno: unix.ENOSYS},
 		{call: unix.SYS_LANDLOCK_RESTRICT_SELF, errno: unix.ENOSYS},
 	}
+}
+
+func guardRules(handed []Handed) (rules []refusal) {
 	for _, h := range handed {
 		rule := refusal{call: h.Call, errno: toGuard}
 		if h.Mask != 0 {
 			rule.when = []condition{{arg: h.Arg, mask: h.Mask, oneOf: []uint32{h.Value}, negate: h.Negate}}
+		}
+		if h.OnlyUnix {
+			rule.when = append(rule.when, is(0, unix.AF_UNIX))
 		}
 		rules = append(rules, rule)
 	}
@@ -93,8 +103,9 @@ func Command(options Options) Filter {
 		// The watchdog cannot see a memfd's pages. Programs fall back on /dev/shm, which it can.
 		f.refusals = append(f.refusals, refusal{call: unix.SYS_MEMFD_CREATE, errno: unix.ENOSYS})
 	}
-	if options.Guarded != nil {
-		f.refusals = append(f.refusals, guardRules(options.Guarded)...)
+	if options.GuardsWrites {
+		f.refusals = append(f.refusals, writeGuardRules()...)
 	}
+	f.refusals = append(f.refusals, guardRules(options.Guarded)...)
 	return f
 }

@@ -9,10 +9,19 @@ import (
 	"github.com/cordon/cordon/internal/printable"
 )
 
-// Block is one thing that the sandbox refused. Its text is safe to print.
+// Block is one thing that the sandbox refused.
 type Block struct {
 	Category, What, Hint string
 	Grant                learn.Grant
+}
+
+// Shown escapes a block's text, and adds any advice that the config gives.
+func (b Block) Shown(extraHint string) Block {
+	b.What, b.Hint = printable.Line(b.What), printable.Line(b.Hint)
+	if extraHint != "" {
+		b.Hint += ", " + extraHint
+	}
+	return b
 }
 
 // maxBlocks bounds what a command can make the supervisor keep and print.
@@ -34,10 +43,7 @@ func (l *blockLog) add(block Block) { l.addWithin(maxBlocks, block) }
 func (l *blockLog) force(block Block) { l.addWithin(2*maxBlocks, block) }
 
 func (l *blockLog) addWithin(most int, block Block) {
-	block.What, block.Hint = printable.Line(block.What), printable.Line(block.Hint)
-	if l.extraHint != "" {
-		block.Hint += ", " + l.extraHint
-	}
+	block = block.Shown(l.extraHint)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	isSame := func(other Block) bool {

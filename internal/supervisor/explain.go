@@ -29,6 +29,10 @@ func (r *Run) refused(message *link.Message) {
 		}
 	case link.ReadOnly, link.ReadOnlyFile:
 		r.blockWrite(name, message.Number == link.ReadOnlyFile)
+	case link.ForeignSocket:
+		r.blockSocket(name)
+	case link.DatagramSocket:
+		r.blockDatagrams(name)
 	case link.Unreadable:
 		if r.Explain {
 			r.blockRead(name)
@@ -101,15 +105,4 @@ func (r *Run) isRunByHost(name string) bool {
 	return slices.ContainsFunc(append(strings.Split(search, ":"), "/etc", "/usr", "/opt", r.Config.Host.XDG("CONFIG", "")), func(dir string) bool {
 		return path.IsAbs(dir) && (policy.Within(name, path.Clean(dir)) || policy.Within(path.Clean(dir), name))
 	})
-}
-
-// networkBlock takes the grant from the gateway's hint, whose values are plain words.
-func networkBlock(what, hint string) Block {
-	block := Block{Category: "network", What: what, Hint: hint}
-	if _, value, found := strings.Cut(hint, " with --allow "); found {
-		block.Grant = learn.Grant{Key: policy.Allow, Value: strings.Trim(value, "'")}
-	} else if _, value, found := strings.Cut(hint, " with --private "); found {
-		block.Grant = learn.Grant{Key: policy.Private, Value: value, Warning: what + " leads to your own machine or network"}
-	}
-	return block
 }

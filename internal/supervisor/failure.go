@@ -82,6 +82,16 @@ func (r *Run) startResult(message *link.Message) error {
 	return cause
 }
 
+func checkRestriction(entry policy.Entry) error {
+	switch key := entry.Key; {
+	case !key.Enforced() && !key.Grants() && !entry.Inert():
+		return &Failure{Unavailable, fmt.Errorf("%s: this version of Cordon cannot enforce %s; remove it to run without", entry.Origin, key)}
+	case key == policy.Deny && entry.IsEmptyPreset():
+		return &Failure{Unavailable, fmt.Errorf("%s: cannot deny %s, as its hosts are not known; name them instead", entry.Origin, entry.Text)}
+	}
+	return nil
+}
+
 // checkEnforceable refuses a policy that restricts in a way that nothing here
 // enforces. A grant that cannot be given is only a warning.
 func checkEnforceable(p *policy.Policy) (warnings []string, err error) {
@@ -89,11 +99,13 @@ func checkEnforceable(p *policy.Policy) (warnings []string, err error) {
 	for entry := range p.All() {
 		switch key := entry.Key; {
 		case warned[key] || entry.Inert():
-		case !key.Enforced() && !key.Grants():
-			return warnings, &Failure{Unavailable, fmt.Errorf("%s: this version of Cordon cannot enforce %s; remove it to run without", entry.Origin, key)}
+		case checkRestriction(entry) != nil:
+			return warnings, checkRestriction(entry)
 		case !key.Enforced():
 			warned[key] = true
 			warnings = append(warnings, fmt.Sprintf("%s: this version of Cordon does not grant %s; it has no effect", entry.Origin, key))
+		case p.Walled() && p.Cancelled(entry) != "":
+			warnings = append(warnings, fmt.Sprintf("%s: %s %s has no effect, as %s", entry.Origin, key, entry.Text, p.Cancelled(entry)))
 		case !p.Walled() && entry.NeedsWalls() && key != policy.Backend && !key.IsLimit():
 			warned[key] = true
 			warnings = append(warnings, fmt.Sprintf("%s: %s is not in force, as the sandbox is disabled", entry.Origin, key))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cordon/cordon/internal/backend"
 	"github.com/cordon/cordon/internal/config"
+	"github.com/cordon/cordon/internal/guest"
 	"github.com/cordon/cordon/internal/layout"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/policy"
@@ -52,6 +53,7 @@ func Inspect(c *config.Config) *Inspection {
 		}
 	}
 	walled := in.Backend != policy.None
+	hostLack := noGuard
 	if !c.Policy.On(policy.Guard) {
 		noGuard = fmt.Errorf("%s is false (%s)", policy.Guard, c.Policy.Origin(policy.Guard))
 	}
@@ -59,6 +61,11 @@ func Inspect(c *config.Config) *Inspection {
 		in.Mechanisms = append(in.Mechanisms, Mechanism{"protected paths", "the write guard, at any depth"})
 	} else if walled {
 		in.Mechanisms = append(in.Mechanisms, Mechanism{"protected paths", "read-only mounts and a final sweep; " + noGuard.Error()})
+	}
+	if walled {
+		in.Mechanisms = append(in.Mechanisms, networkMechanisms(hostLack)...)
+		_, err = gatewayOptions(c)
+		note(err)
 	}
 	in.Mechanisms = append(in.Mechanisms, limitMechanisms(c, walled)...)
 	_, err = planLimits(c, walled)
@@ -68,6 +75,18 @@ func Inspect(c *config.Config) *Inspection {
 	}
 	note(err)
 	return in
+}
+
+// networkMechanisms is given why this host cannot run the guard, which also routes connections.
+func networkMechanisms(noGuard error) []Mechanism {
+	network, sockets := "the gateway, for every client", "the guard"
+	if noGuard != nil {
+		network, sockets = "the gateway, only for clients that read the proxy variables", "nothing: those in a readable folder are reachable"
+	}
+	if guest.ConfinesSockets() {
+		sockets = "Landlock"
+	}
+	return []Mechanism{{"network", network}, {"the host's sockets", sockets}}
 }
 
 // probe starts an init, and ends it once it has shown that the host allows walls, and the guard.

@@ -134,6 +134,9 @@ func (r *Run) endRecord(result Result) {
 	for _, block := range result.Blocks {
 		end.Blocked = append(end.Blocked, journal.Block{Category: block.Category, What: block.What, Hint: block.Hint})
 	}
+	for _, connection := range result.Connections {
+		end.Connections = append(end.Connections, journal.Connection(connection))
+	}
 	if err := r.record.End(end); err != nil {
 		r.warn("cannot record how the run ended: " + err.Error())
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/cgroup"
+	"github.com/cordon/cordon/internal/gateway"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/remask"
 )
@@ -16,7 +17,8 @@ type Result struct {
 	Backend  string
 	Blocks   []Block
 	// Changed paths start at the workspace, if they lie in it.
-	Changed []string
+	Changed     []string
+	Connections []gateway.Connection
 	// Record names the run in the journal. It is "" if there is no record.
 	Record string
 	// Interrupted means that Ctrl-C ended the command, and reached nothing else.
@@ -41,6 +43,9 @@ func (r *Run) supervise() {
 	defer close(r.done)
 	stopWatching := r.watchCgroup()
 	r.relaySignals()
+	if r.walled() {
+		close(r.network.started)
+	}
 	remask.Watch(r.ctx, r.init.Pid, r.plan.Masks, r.lostMask)
 	r.result = Result{ExitCode: Unavailable, Backend: r.backend.Name()}
 	for !r.exited {
@@ -48,6 +53,10 @@ func (r *Run) supervise() {
 		if err != nil {
 			r.result.Err = &Failure{Unavailable, errors.New("the sandbox's init was killed, and the command with it")}
 			break
+		}
+		if message.Kind == link.Dialled {
+			r.network.answered(fds)
+			continue
 		}
 		link.CloseAll(fds)
 		switch message.Kind {

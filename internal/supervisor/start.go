@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
-	"os"
 	"slices"
 	"sync"
 
@@ -16,7 +14,6 @@ import (
 	"github.com/cordon/cordon/internal/backend/initproc"
 	"github.com/cordon/cordon/internal/cgroup"
 	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/gateway"
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/journal"
 	"github.com/cordon/cordon/internal/layout"
@@ -44,16 +41,16 @@ type Request struct {
 // Run is a command that has been started.
 type Run struct {
 	Request
-	backend    backend.Backend
-	init       *initproc.Process
-	group      *cgroup.Group
-	terminal   *terminal.Terminal
-	plan       *layout.Plan
-	ctx        context.Context // ends with the run
-	cancel     context.CancelFunc
-	hasGateway bool
-	blocks     blockLog
-	job        job
+	backend  backend.Backend
+	init     *initproc.Process
+	group    *cgroup.Group
+	terminal *terminal.Terminal
+	plan     *layout.Plan
+	ctx      context.Context // ends with the run
+	cancel   context.CancelFunc
+	network  network
+	blocks   blockLog
+	job      job
 
 	record       *journal.Live // nil if there is nowhere to keep one
 	recovered    []Block
@@ -169,6 +166,9 @@ func (r *Run) launch(guarded bool) error {
 		// If init has failed already, its reason is waiting on the link.
 		_ = r.init.Link.Send(&link.Message{Kind: link.Build, Walls: plan.Walls})
 	}
+	if err := r.openNetwork(); err != nil {
+		return err
+	}
 	r.catchSignals()
 	if err := r.sendCommand(plan); err != nil {
 		return err
@@ -218,9 +218,7 @@ func (r *Run) sendCommand(plan *layout.Plan) error {
 			fds = append(fds, fd)
 		}
 	}
-	if plan.Guarded {
-		command.Guard = link.Guard{Rules: plan.Rules, Undoable: flag(r.Undoable), Explain: flag(r.Explain)}
-	}
+	command.Guard = link.Guard{Rules: plan.Rules, Writes: flag(plan.Guarded), Undoable: flag(r.Undoable), Explain: flag(r.Explain)}
 	if r.record != nil {
 		command.Guard.Run, fds = r.record.ID, append(fds, r.record.Descriptors()...)
 	}
@@ -250,8 +248,8 @@ func (r *Run) awaitStart() error {
 			return fmt.Errorf("the sandbox's init ended before the command started (%w)", err)
 		}
 		switch {
-		case message.Kind == link.Listening && len(fds) == 1 && !r.hasGateway:
-			r.startGateway(fds[0])
+		case message.Kind == link.Listening && len(fds) == 1 && r.network.gateway != nil:
+			r.network.serve(message, fds[0])
 		case message.Kind == link.Terminal && len(fds) == 1 && r.terminal != nil:
 			if err := r.terminal.Attach(fds[0]); err != nil {
 				return err
@@ -262,17 +260,6 @@ func (r *Run) awaitStart() error {
 			return r.startResult(message)
 		}
 	}
-}
-
-func (r *Run) startGateway(fd int) {
-	r.hasGateway = true
-	go func() {
-		file := os.NewFile(uintptr(fd), "proxy")
-		listener, err := net.FileListener(file)
-		if _ = file.Close(); err == nil {
-			gateway.New(r.Config.Policy, func(what, hint string) { r.blocks.add(networkBlock(what, hint)) }).Serve(r.ctx, listener)
-		}
-	}()
 }
 
 func (r *Run) cleanUp() {
@@ -289,4 +276,5 @@ func (r *Run) cleanUp() {
 		r.terminal.Close()
 	}
 	r.releaseSignals()
+	r.result.Connections = r.network.close()
 }

@@ -20,7 +20,7 @@ const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | u
 	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
 
 // initCapabilities are what init needs, in its own namespaces, to build the walls.
-var initCapabilities = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_DAC_READ_SEARCH}
+var initCapabilities = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SYS_PTRACE, unix.CAP_DAC_READ_SEARCH}
 
 // start lets the user keep their own ID inside.
 func start() (*initproc.Process, error) {
@@ -53,9 +53,6 @@ func (Backend) Describe() []string {
 	lines := []string{fmt.Sprintf("namespaces, Landlock ABI %d, seccomp allowlist", abi)}
 	if abi < 2 {
 		lines = append(lines, "this Landlock refuses to move a file to another folder (EXDEV); Linux 5.19 lifts that")
-	}
-	if abi < 9 {
-		lines = append(lines, "this Landlock cannot refuse a host's Unix socket that lies in a visible folder; ABI 9 can")
 	}
 	return lines
 }

@@ -1,0 +1,77 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// PresetNames are the values of network.allow and network.deny that stand for a registry's hosts.
+var PresetNames = []string{"@npm", "@go", "@pypi", "@crates", "@gems", "@github"}
+
+// Site is one server of a preset.
+type Site struct {
+	Target
+	// Mirror means that the user's own settings name it, and so that it may be on their network.
+	Mirror bool
+	Origin string
+}
+
+// preset has no sites until Expand gives it some.
+type preset struct {
+	name  string
+	sites []Site
+}
+
+func parsePreset(text string) (any, error) {
+	if !slices.Contains(PresetNames, text) {
+		return nil, fmt.Errorf("%q is not a preset; the presets are %s", text, strings.Join(PresetNames, ", "))
+	}
+	return preset{name: text}, nil
+}
+
+// Sites returns what an entry stands for, and whether it is a preset at all.
+func (e Entry) Sites() (sites []Site, isPreset bool) {
+	value, isPreset := e.value.(preset)
+	return value.sites, isPreset
+}
+
+// IsEmptyPreset reports whether the entry is a preset whose sites could not be found.
+func (e Entry) IsEmptyPreset() bool {
+	sites, isPreset := e.Sites()
+	return isPreset && len(sites) == 0
+}
+
+// Expand returns p with the sites that find gives each of its presets.
+func (p *Policy) Expand(find func(key Key, name string) (sites []Site, warnings []string)) *Policy {
+	next := p.extend()
+	for _, key := range []Key{Allow, Deny} {
+		next.entries[key] = slices.Clone(p.entries[key])
+		for i, entry := range p.entries[key] {
+			value, isPreset := entry.value.(preset)
+			if !isPreset {
+				continue
+			}
+			var warnings []string
+			value.sites, warnings = find(key, value.name)
+			next.entries[key][i].value = value
+			for _, warning := range warnings {
+				next.warnings = append(next.warnings, entry.Origin+": "+value.name+": "+warning)
+			}
+			for _, site := range value.sites {
+				// Clients ask no proxy and no name server for localhost.
+				if key == Allow && site.IsLocalhost() {
+					port := Entry{Key: HostPorts, Text: strconv.Itoa(int(site.Port)), Origin: site.Origin, value: int(site.Port)}
+					next.entries[HostPorts] = append(next.entries[HostPorts], port)
+				}
+			}
+		}
+	}
+	return next
+}
+
+// covers gives a site on a web port the other one too, as servers redirect between them.
+func (s Site) covers(t Target) bool {
+	return s.Name == t.Name && (s.Port == t.Port || (isWebPort(s.Port) && isWebPort(t.Port)))
+}

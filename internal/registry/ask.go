@@ -1,0 +1,103 @@
+package registry
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cordon/cordon/internal/hostfs"
+)
+
+// answersDir is in the state directory. Its last name is the format's version.
+const answersDir = "registries/v1"
+
+// toolPath returns the folders of PATH that no command could have planted a program in.
+func (f Finder) toolPath() (dirs []string) {
+	value, _ := f.Getenv("PATH")
+	var paths hostfs.Resolver
+	for dir := range strings.SplitSeq(value, ":") {
+		isPlanted := func(name string) bool { return !f.isTrusted(paths.Resolve(path.Join(dir, name))) }
+		if path.IsAbs(dir) && !slices.ContainsFunc([]string{".", "node", "npm", "go"}, isPlanted) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
+func findIn(dirs []string, name string) string {
+	for _, dir := range dirs {
+		if place := hostfs.Resolve(path.Join(dir, name)); place.Exists && place.Mode.IsRegular() && place.Mode&0o111 != 0 {
+			return path.Join(dir, name)
+		}
+	}
+	return ""
+}
+
+// managerVariables are what a version manager's shim needs to find the real tool.
+var managerVariables = []string{"HOME", "VOLTA_HOME", "ASDF_DATA_DIR", "MISE_DATA_DIR", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "PREFIX"}
+
+// ask runs a tool outside the workspace, once for each build of that tool.
+func (s *search) ask(argv []string, env ...string) string {
+	dirs := s.toolPath()
+	program := findIn(dirs, argv[0])
+	if program == "" {
+		s.warn("%s is not on PATH and no registry is set, so this stands for no host", argv[0])
+		return ""
+	}
+	for _, name := range managerVariables {
+		if dir := s.PathVariable(name, ""); dir != "" && !s.isTrusted(hostfs.Resolve(dir)) {
+			s.warn("%s is not asked for its registry, as a sandboxed command can change $%s; name the host instead", argv[0], name)
+			return ""
+		} else if dir != "" {
+			env = append(env, name+"="+dir)
+		}
+	}
+	file := s.answerFile(program, slices.Concat(argv, env))
+	var kept struct {
+		Answer string `json:"answer"`
+	}
+	if data, err := hostfs.ReadFile(file, maxFileSize); err == nil && json.Unmarshal(data, &kept) == nil {
+		return kept.Answer
+	}
+	const patience = 20 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, argv[1:]...)
+	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", append(env, "PATH="+strings.Join(dirs, ":")), time.Second
+	output, err := cmd.Output()
+	if err != nil {
+		s.warn("`%s` failed (%v); name the host instead", strings.Join(argv, " "), err)
+		return ""
+	}
+	kept.Answer = string(output)
+	if data, _ := json.Marshal(kept); file != "" {
+		keep(file, data)
+	}
+	return kept.Answer
+}
+
+func (s *search) answerFile(program string, question []string) string {
+	info, err := os.Stat(program)
+	if err != nil || s.StateDir() == "" {
+		return ""
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %d", hostfs.Resolve(program).Path, question, info.Size(), info.ModTime().UnixNano()))
+	return fmt.Sprintf("%s/%s/%s-%x.json", hostfs.Resolve(s.StateDir()).Path, answersDir, question[0], sum[:8])
+}
+
+// keep may fail: the tool is then asked again.
+func keep(file string, data []byte) {
+	if hostfs.MakeDir(path.Dir(file), 0o700) != nil {
+		return
+	}
+	if output, err := hostfs.OpenOutput(file, func(string) bool { return true }); err == nil {
+		_, _ = output.Replace(data), output.Close()
+	}
+}

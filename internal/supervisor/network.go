@@ -1,0 +1,167 @@
+package supervisor
+
+import (
+	"crypto/x509"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/cordon/cordon/internal/config"
+	"github.com/cordon/cordon/internal/gateway"
+	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/learn"
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/printable"
+)
+
+// network joins a run to its gateway.
+type network struct {
+	gateway *gateway.Gateway // nil where there are no walls
+	// dialling is held from a Dial until its answer.
+	dialling sync.Mutex
+	started  chan struct{}
+	dialled  chan []int
+}
+
+// NewClient returns what makes requests from the host under a config's network rules.
+func NewClient(c *config.Config) (*gateway.Client, error) {
+	for entry := range c.Policy.All() {
+		if key := entry.Key; key == policy.Deny || key == policy.Rules || key == policy.Cooldown {
+			if err := checkRestriction(entry); err != nil {
+				return nil, err
+			}
+		}
+	}
+	options, err := gatewayOptions(c)
+	options.Blocked, options.Warn = func(*gateway.Refusal) {}, func(string) {} // its errors say both
+	return gateway.NewClient(options), err
+}
+
+func gatewayOptions(c *config.Config) (gateway.Options, error) {
+	roots, err := loadRoots(c)
+	return gateway.Options{Policy: c.Policy, Getenv: c.Host.Getenv, Roots: roots}, err
+}
+
+// loadRoots returns nil for the system's roots alone.
+func loadRoots(c *config.Config) (*x509.CertPool, error) {
+	const largest = 16 << 20
+	var roots *x509.CertPool
+	for _, entry := range c.Policy.Entries(policy.CAFiles) {
+		if roots == nil {
+			if roots, _ = x509.SystemCertPool(); roots == nil {
+				roots = x509.NewCertPool()
+			}
+		}
+		data, err := hostfs.ReadFile(entry.Path().String(), largest)
+		if err != nil {
+			return nil, fmt.Errorf("%s: cannot read %w", entry.Origin, err)
+		} else if !roots.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(data), "\ufeff"))) {
+			return nil, fmt.Errorf("%s: %s holds no certificate in PEM form; convert it with openssl x509 -inform der", entry.Origin, entry.Text)
+		}
+	}
+	return roots, nil
+}
+
+func (r *Run) openNetwork() error {
+	if !r.walled() {
+		return nil
+	}
+	options, err := gatewayOptions(r.Config)
+	if err != nil {
+		return err
+	}
+	options.Blocked, options.Warn = func(refusal *gateway.Refusal) { r.blocks.add(Block(*refusal)) }, r.warn
+	r.network = network{gateway: gateway.New(options), started: make(chan struct{}), dialled: make(chan []int, 1)}
+	for _, port := range r.Config.Policy.Ports(policy.Publish) {
+		if err := r.network.gateway.Publish(port, r.dialInside); err != nil {
+			return fmt.Errorf("cannot publish: %w", err)
+		}
+	}
+	return nil
+}
+
+func (n *network) serve(message *link.Message, fd int) {
+	switch {
+	case message.Text == link.Datagrams:
+		n.gateway.ServeNames(fd)
+	case message.Number == link.GatewayPort:
+		n.gateway.Serve(fd)
+	default:
+		n.gateway.ServeHostPort(fd, uint16(message.Number))
+	}
+}
+
+// dialInside has init connect to one of the command's servers.
+func (r *Run) dialInside(port uint16) (fd int, ok bool) {
+	select {
+	case <-r.network.started:
+	case <-r.ctx.Done():
+		return -1, false
+	}
+	r.network.dialling.Lock()
+	defer r.network.dialling.Unlock()
+	if r.init.Link.Send(&link.Message{Kind: link.Dial, Number: int64(port)}) != nil {
+		return -1, false
+	}
+	select {
+	case fds := <-r.network.dialled:
+		if len(fds) == 1 {
+			return fds[0], true
+		}
+		link.CloseAll(fds)
+	case <-r.ctx.Done():
+	}
+	return -1, false
+}
+
+// answered takes over the descriptors of a Dialled message.
+func (n *network) answered(fds []int) {
+	select {
+	case n.dialled <- fds:
+	default:
+		link.CloseAll(fds)
+	}
+}
+
+func (n *network) close() []gateway.Connection {
+	if n.gateway == nil {
+		return nil
+	}
+	connections := n.gateway.Close()
+	if len(n.dialled) > 0 {
+		link.CloseAll(<-n.dialled)
+	}
+	return connections
+}
+
+// routineSockets are tried by C libraries and desktop programs, which do well without.
+var routineSockets = []string{"/run/nscd", "/run/systemd", "/run/dbus", "/run/avahi-daemon", "/run/samba", "/run/uuidd", "/var/lib/sss", "/dev/log"}
+
+func isRoutineSocket(name string) bool {
+	return slices.ContainsFunc(routineSockets, func(dir string) bool { return policy.Within(name, dir) })
+}
+
+func (r *Run) blockSocket(name string) {
+	place := hostfs.Resolve(name)
+	if place.Mode&fs.ModeSocket == 0 || isRoutineSocket(place.Path) {
+		return
+	}
+	p := r.Config.Policy
+	grant := learn.Grant{Key: policy.Sockets, Value: policy.Spell(place.Path, r.Config.Workspace), Warning: "the server at " + place.Path + " acts outside the sandbox"}
+	block := Block{"socket", name, "allow it with --socket " + printable.ShellWord(grant.Value), grant}
+	if hint := r.plan.Hiding(place.Path); hint != "" {
+		block.Hint, block.Grant = hint, learn.Grant{}
+	} else if p.On(policy.Offline) {
+		block.Hint = "the run is offline; drop " + p.Origin(policy.Offline) + " and " + block.Hint
+	}
+	r.blocks.add(block)
+}
+
+func (r *Run) blockDatagrams(name string) {
+	if !isRoutineSocket(hostfs.Resolve(name).Path) {
+		r.blocks.add(Block{Category: "socket", What: name, Hint: "this kernel cannot confine a Unix datagram socket; use a stream socket, or a kernel with Landlock ABI 9"})
+	}
+}

@@ -1,0 +1,120 @@
+package cordon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/cordon/cordon/internal/gateway"
+	"github.com/cordon/cordon/internal/supervisor"
+)
+
+// Transport is an http.RoundTripper that reaches only what a sandbox under its
+// policy could. An http.Client sends it each redirect, so those are judged too.
+// It is safe for concurrent use. Its fields must not change after the first request.
+type Transport struct {
+	// Policy is nil for the one that Load gives.
+	Policy *Policy
+	// MaxBytes bounds a response's body, after it is decompressed. Zero means 32 MiB.
+	MaxBytes int64
+	// Timeout bounds a request and the redirects that follow it, to the end of the body. Zero means a minute.
+	Timeout time.Duration
+
+	once   sync.Once
+	client *gateway.Client
+	policy *Policy
+	err    error
+}
+
+// ErrTooLarge is the error of a response that is over a Transport's MaxBytes.
+var ErrTooLarge = errors.New("the response is over the size limit")
+
+// BlockedError is the error of a request that the policy refuses. It wraps ErrRefused.
+type BlockedError struct{ Block Block }
+
+// Error returns the block line.
+func (e *BlockedError) Error() string { return e.Block.String() }
+
+// Unwrap gives the exit status of `cordon fetch` too.
+func (e *BlockedError) Unwrap() error { return &runError{supervisor.Refused, ErrRefused} }
+
+func (t *Transport) prepare() {
+	if t.policy = t.Policy; t.policy == nil {
+		if t.policy, t.err = Load(Options{}); t.err != nil {
+			return
+		}
+	}
+	if t.client, t.err = supervisor.NewClient(t.policy.config); t.err != nil {
+		t.err = startError(t.err)
+	}
+}
+
+// RoundTrip makes one request. When the time is over, its error is context.DeadlineExceeded.
+func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if t.once.Do(t.prepare); t.err != nil {
+		if request.Body != nil {
+			_ = request.Body.Close()
+		}
+		return nil, t.err
+	}
+	deadline := time.Now().Add(cmp.Or(t.Timeout, time.Minute))
+	if request.Response != nil {
+		if earlier, ok := request.Response.Body.(*limitedBody); ok {
+			deadline = earlier.deadline
+		}
+	}
+	ctx, cancel := context.WithDeadline(request.Context(), deadline)
+	response, err := t.client.RoundTrip(ctx, request)
+	if refusal, ok := errors.AsType[*gateway.Refusal](err); ok {
+		err = &BlockedError{newBlock(supervisor.Block(*refusal).Shown(t.policy.config.Policy.Hint()))}
+	}
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	limit := cmp.Or(t.MaxBytes, 32<<20)
+	body := &limitedBody{ReadCloser: response.Body, limit: limit, left: limit, deadline: deadline, cancel: cancel}
+	if response.Body = body; response.ContentLength > limit && request.Method != http.MethodHead {
+		_ = body.Close()
+		return nil, body.tooLarge()
+	}
+	return response, nil
+}
+
+// CloseIdleConnections closes those that are kept for later requests.
+func (t *Transport) CloseIdleConnections() {
+	if t.once.Do(t.prepare); t.err == nil {
+		t.client.CloseIdleConnections()
+	}
+}
+
+// limitedBody fails past its limit: a body that just ended there would pass for whole.
+type limitedBody struct {
+	io.ReadCloser
+	limit, left int64
+	deadline    time.Time
+	cancel      context.CancelFunc
+}
+
+func (b *limitedBody) tooLarge() error { return fmt.Errorf("%w of %d bytes", ErrTooLarge, b.limit) }
+
+func (b *limitedBody) Read(buffer []byte) (int, error) {
+	if b.left < 0 {
+		return 0, b.tooLarge()
+	}
+	size, err := b.ReadCloser.Read(buffer)
+	if b.left -= int64(size); b.left < 0 {
+		return size + int(b.left), b.tooLarge()
+	}
+	return size, err
+}
+
+func (b *limitedBody) Close() error {
+	defer b.cancel()
+	return b.ReadCloser.Close()
+}
