@@ -79,7 +79,7 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	limit := cmp.Or(t.MaxBytes, 32<<20)
 	body := &limitedBody{ReadCloser: response.Body, limit: limit, left: limit, deadline: deadline, cancel: cancel}
-	if response.Body = body; response.ContentLength > limit && request.Method != http.MethodHead {
+	if response.Body = body; response.ContentLength > limit && request.Method != http.MethodHead && response.StatusCode/100 != 3 {
 		_ = body.Close()
 		return nil, body.tooLarge()
 	}

@@ -1,8 +1,9 @@
-// Command bench measures Cordon's start-up beside bubblewrap's and srt's, and
-// the write guard beside the plain command. docs/benchmarks.md describes the method.
+// Command bench measures Cordon's start-up beside bubblewrap's and srt's, and the
+// gateway and the write guard beside the plain command. docs/benchmarks.md describes the method.
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -15,12 +16,20 @@ import (
 )
 
 func main() {
+	if len(os.Args) == 4 && os.Args[1] == clientVerb {
+		exitOn(runClient(os.Args[2], os.Args[3]))
+		return
+	}
 	cordon := flag.String("cordon", "", "the binary to measure (default: build ./cmd/cordon)")
 	rounds := flag.Int("rounds", 300, "start-ups of each program in each workspace; slower things get a twentieth")
-	only := flag.String("only", "", "run only this: start-up, git, tar, go, npm or scale")
+	only := flag.String("only", "", "run only this: start-up, network, git, tar, go, npm or scale")
 	flag.Parse()
 	b := &bench{cordon: *cordon, rounds: *rounds, only: *only}
-	if err := b.run(); err != nil {
+	exitOn(b.run())
+}
+
+func exitOn(err error) {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -58,6 +67,9 @@ func (b *bench) run() (err error) {
 	}
 	if b.wants("start-up") {
 		err = b.startUp()
+	}
+	if b.wants("network") {
+		err = errors.Join(err, b.network())
 	}
 	return errors.Join(err, b.guard(), b.missed)
 }
@@ -110,7 +122,11 @@ func measure(rounds int, subjects ...*subject) error {
 
 // median is in milliseconds.
 func (s *subject) median() float64 {
-	return slices.Sorted(slices.Values(s.times))[len(s.times)/2].Seconds() * 1000
+	return median(s.times).Seconds() * 1000
+}
+
+func median[T cmp.Ordered](samples []T) T {
+	return slices.Sorted(slices.Values(samples))[len(samples)/2]
 }
 
 func (b *bench) atMost(label string, value, target float64) {
@@ -122,5 +138,5 @@ func (b *bench) check(label string, value float64, met bool, relation string, ta
 	if !met {
 		verdict, b.missed = "MISSED", errors.New("a target was missed")
 	}
-	fmt.Printf("%-42s %6.2f  target %-2s %-5v %s\n", label, value, relation, target, verdict)
+	fmt.Printf("%-44s %6.2f  target %-2s %-5v %s\n", label, value, relation, target, verdict)
 }

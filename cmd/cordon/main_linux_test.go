@@ -59,16 +59,17 @@ func install(root string) error {
 		os.Setenv(binVariable, bin), os.Setenv("PATH", bin+":"+os.Getenv("PATH")))
 }
 
+const plainUser = 64999
+
 // TestUnprivileged runs all these tests again as a plain user.
 func TestUnprivileged(t *testing.T) {
-	const user = 64999
 	if os.Geteuid() != 0 {
 		t.Skip("this is already a plain user")
 	}
 	bin := os.Getenv(binVariable)
 	cmd := &exec.Cmd{Path: bin + "/probe", Args: []string{"cordon.test"}, Dir: filepath.Dir(bin)}
 	cmd.Env = append(os.Environ(), "HOME=/nonexistent", "TMPDIR=/tmp")
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: user, Gid: user}}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: plainUser, Gid: plainUser}}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -120,10 +121,15 @@ func TestThousandsOfConnections(t *testing.T) {
 	p.check(cmd.Start())
 	lines := bufio.NewScanner(output)
 	// This covers init too: a client's socket that it kept would keep the gateway's end open.
-	descriptors := func() int {
-		entries, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", cmd.Process.Pid))
+	descriptors := func() (count int) {
+		entries, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", cmd.Process.Pid))
 		p.check(err)
-		return len(entries)
+		for _, entry := range entries {
+			if target, _ := os.Readlink(entry); strings.HasPrefix(target, "socket:") || strings.HasPrefix(target, "pipe:") {
+				count++
+			}
+		}
+		return count
 	}
 	before := 0
 	for range 2 {
@@ -132,7 +138,7 @@ func TestThousandsOfConnections(t *testing.T) {
 		} else if before == 0 {
 			before = descriptors()
 		}
-		p.await("the descriptors to close", func() bool { return descriptors() <= before })
+		p.await("the descriptors to close", func() bool { return descriptors() <= before && before > 0 })
 		_, _ = io.WriteString(input, "\n")
 	}
 	p.check(cmd.Wait())

@@ -3,6 +3,7 @@ package main
 import (
 	"archive/zip"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -30,12 +31,15 @@ func TestScripts(t *testing.T) {
 			env.Values[testKey{}] = env.T()
 			env.Cd = env.WorkDir + "/ws"
 			env.Setenv("HOME", env.WorkDir+"/home")
+			env.Setenv("REAL_RUSTUP_HOME", cmp.Or(os.Getenv("RUSTUP_HOME"), os.Getenv("HOME")+"/.rustup"))
 			return errors.Join(os.MkdirAll(env.Cd, 0o755), os.MkdirAll(env.WorkDir+"/home", 0o755))
 		},
 		Condition: func(name string) (bool, error) {
 			switch name {
 			case "root":
 				return os.Geteuid() == 0, nil
+			case "rerun":
+				return os.Getuid() == plainUser, nil
 			case "guard":
 				return !strings.Contains(hostPolicy(), noGuard), nil
 			}
