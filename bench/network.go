@@ -60,7 +60,8 @@ func (b *bench) network() error {
 		{name: "cordon, transparent", argv: append(slices.Clip(inCordon), "plain", "bench.test:9000")},
 		{name: "cordon, CONNECT", argv: append(slices.Clip(inCordon), "proxy", "bench.test:9000")},
 	}
-	all := []*route{direct, ours[0], ours[1], srt}
+	looking := &route{name: "cordon, with a look-up each time", argv: append(slices.Clip(inCordon), "by-name", "bench.test:9000")}
+	all := []*route{direct, ours[0], ours[1], looking, srt}
 	for range max(b.rounds/40, 1) {
 		for _, r := range all {
 			if err := r.sample(dir); err != nil {
@@ -108,6 +109,7 @@ func serve(conn net.Conn) {
 	var order [2]byte
 	if _, err := io.ReadFull(conn, order[:]); err == nil && move(conn, order[0] == 'i', order[0] == 'o') == nil {
 		_, _ = conn.Write(order[:1])
+		_, _ = conn.Read(order[:]) // srt can lose what is under way when a server closes first
 	}
 }
 
@@ -129,6 +131,10 @@ func move(conn net.Conn, sends, receives bool) (err error) {
 // runClient prints the median time of a new connection with one exchange, and the throughput each way.
 func runClient(way, address string) error {
 	var failure error
+	if way == "plain" { // as the direct client looks nothing up
+		found, err := net.ResolveTCPAddr("tcp", address)
+		address, failure = found.String(), err
+	}
 	timed := func(order byte) float64 {
 		start := time.Now()
 		conn, err := dial(way, address)
@@ -142,6 +148,13 @@ func runClient(way, address string) error {
 		failure = errors.Join(failure, err)
 		return time.Since(start).Seconds()
 	}
+	// srt starts its command before its proxy listens.
+	for range 100 {
+		if conn, err := dial(way, address); err == nil && conn.Close() == nil {
+			break
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
 	var times []float64
 	for len(times) < connections && failure == nil {
 		times = append(times, timed('p')*1000)
@@ -150,9 +163,8 @@ func runClient(way, address string) error {
 	return failure
 }
 
-// dial looks a name up anew for each connection.
 func dial(way, address string) (net.Conn, error) {
-	if way == "plain" {
+	if way != "proxy" {
 		return net.Dial("tcp", address)
 	}
 	proxy, err := url.Parse(os.Getenv("HTTP_PROXY"))

@@ -112,7 +112,11 @@ func (g *Gateway) checkDenied(target policy.Target, address netip.AddrPort) erro
 }
 
 func dialOne(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "tcp", address.String())
+	var dialer net.Dialer
+	if address.Addr().IsLoopback() {
+		dialer.KeepAlive, dialer.Control = -1, skipPacing
+	}
+	return dialer.DialContext(ctx, "tcp", address.String())
 }
 
 // dialFirst tries the addresses in turn, and starts on the next if one is

@@ -21,3 +21,5 @@ type pipes struct{}
 func (*pipes) closeIdle() {}
 
 func (*pipes) splice(_, _ net.Conn, _ int64) (int, error) { return 0, errNoPipe }
+
+func skipPacing(string, string, syscall.RawConn) error { return nil }

@@ -15,6 +15,11 @@ func acceptFD(listener int) (int, error) {
 	return fd, err
 }
 
+// skipPacing spares a connection on loopback the timers of BBR, where that is the host's default.
+func skipPacing(_, _ string, socket syscall.RawConn) error {
+	return socket.Control(func(fd uintptr) { _ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") })
+}
+
 // pipes lends the pipes that splice needs, each only while it holds data.
 type pipes struct {
 	mu   sync.Mutex
