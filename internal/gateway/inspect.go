@@ -22,12 +22,13 @@ func (s *session) forward() error {
 		var line []byte
 		var sent int
 		var err error
-		if !isOpen {
+		switch {
+		case !isOpen:
 			s.startClock()
 			line, err = readLine(s.reader, maxHandshake)
-		} else if s.startsTLS() {
+		case s.startsTLS():
 			return s.forwardTLS()
-		} else {
+		default:
 			line, sent, err = s.sniff()
 		}
 		switch {

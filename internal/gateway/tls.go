@@ -63,11 +63,12 @@ func (s *session) forwardTLS() error {
 		if err != nil || header[0] < recordFirst || header[0] > recordLast || (s.isGreeted(0) && !s.tunnel.wantsSecondHello) {
 			return s.pass(unlimited)
 		}
-		if header[0] != recordHandshake {
+		switch {
+		case header[0] != recordHandshake:
 			err = s.pass(int64(recordHeaderSize + recordSize(header)))
-		} else if !s.isGreeted(s.handshakeTimeout) {
+		case !s.isGreeted(s.handshakeTimeout):
 			err = errHello
-		} else if s.tunnel.wantsSecondHello {
+		case s.tunnel.wantsSecondHello:
 			err, s.tunnel.wantsSecondHello = s.forwardHello(), false
 		}
 		if err != nil {

@@ -202,11 +202,12 @@ func addressOf(file int) address {
 }
 
 func (g *Guard) connectUnix(socket int, to address) error {
-	if g.isStandIn(socket, to) {
+	switch {
+	case g.isStandIn(socket, to):
 		return unix.EPROTONOSUPPORT
-	} else if len(to) > unix.SizeofSockaddrUnix {
+	case len(to) > unix.SizeofSockaddrUnix:
 		return unix.EINVAL
-	} else if to.path() == "" {
+	case to.path() == "":
 		return g.connectTo(socket, -1, to.connect) // an abstract name, in the sandbox's own network
 	}
 	file, err := g.judgeSocket(to.path())

@@ -109,11 +109,12 @@ func (e Entry) Port() uint16 {
 
 // Cancelled says what keeps a host port, a published port or a socket from being granted, or returns "".
 func (p *Policy) Cancelled(entry Entry) string {
-	if entry.Key != HostPorts && entry.Key != Publish && entry.Key != Sockets {
+	switch {
+	case entry.Key != HostPorts && entry.Key != Publish && entry.Key != Sockets:
 		return ""
-	} else if p.On(Offline) {
+	case p.On(Offline):
 		return "the run is offline (" + p.Origin(Offline) + ")"
-	} else if entry.Key != HostPorts {
+	case entry.Key != HostPorts:
 		return ""
 	}
 	for _, host := range []string{"localhost", "127.0.0.1", "::1"} {

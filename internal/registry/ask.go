@@ -70,7 +70,7 @@ func (s *search) ask(argv []string, env ...string) string {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", append(env, "PATH="+strings.Join(dirs, ":")), time.Second
+	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", slices.Concat(env, []string{"PATH=" + strings.Join(dirs, ":")}), time.Second
 	output, err := cmd.Output()
 	if err != nil {
 		s.warn("`%s` failed (%v); name the host instead", strings.Join(argv, " "), err)
