@@ -38,13 +38,14 @@ type Line struct {
 
 // Describe tries the backend and works out the sandbox, without running anything in it.
 func (p *Policy) Describe() *Description {
-	found := supervisor.Inspect(p.config)
+	c := p.config.WithPresets()
+	found := supervisor.Inspect(c)
 	d := &Description{
 		Workspace: p.Workspace(), Backend: found.Backend, Sandboxed: found.Backend != policy.None,
 		Paths: []Line{}, Environment: []string{}, Problems: []string{},
 		Warnings: append([]string{}, found.Warnings...),
 	}
-	for entry := range p.config.Policy.All() {
+	for entry := range c.Policy.All() {
 		line := Line{entry.Key.String(), entry.Text, entry.Origin}
 		if entry.Name != "" {
 			line.Value = entry.Name + "=" + entry.Text

@@ -70,7 +70,7 @@ func (p *Policy) With(settings ...Setting) (*Policy, error) {
 func (p *Policy) Workspace() string { return p.config.Workspace }
 
 // Warnings name the settings that were ignored or overruled. Their text is not escaped.
-func (p *Policy) Warnings() []string { return p.config.Policy.Warnings() }
+func (p *Policy) Warnings() []string { return p.config.WithPresets().Policy.Warnings() }
 
 func (p *Policy) openOutput(name string) (*hostfs.Output, error) {
 	return hostfs.OpenOutput(p.config.Host.Abs(name), p.config.IsWritable)

@@ -54,6 +54,9 @@ func (t *Transport) prepare() {
 	}
 }
 
+// deadlineKey carries the deadline from a request to its redirect.
+type deadlineKey struct{}
+
 // RoundTrip makes one request. When the time is over, its error is context.DeadlineExceeded.
 func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if t.once.Do(t.prepare); t.err != nil {
@@ -63,9 +66,9 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, t.err
 	}
 	deadline := time.Now().Add(cmp.Or(t.Timeout, time.Minute))
-	if request.Response != nil {
-		if earlier, ok := request.Response.Body.(*limitedBody); ok {
-			deadline = earlier.deadline
+	if request.Response != nil && request.Response.Request != nil {
+		if earlier, ok := request.Response.Request.Context().Value(deadlineKey{}).(time.Time); ok {
+			deadline = earlier
 		}
 	}
 	ctx, cancel := context.WithDeadline(request.Context(), deadline)
@@ -77,8 +80,9 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		cancel()
 		return nil, err
 	}
+	response.Request = request.WithContext(context.WithValue(request.Context(), deadlineKey{}, deadline))
 	limit := cmp.Or(t.MaxBytes, 32<<20)
-	body := &limitedBody{ReadCloser: response.Body, limit: limit, left: limit, deadline: deadline, cancel: cancel}
+	body := &limitedBody{ReadCloser: response.Body, limit: limit, left: limit, cancel: cancel}
 	if response.Body = body; response.ContentLength > limit && request.Method != http.MethodHead && response.StatusCode/100 != 3 {
 		_ = body.Close()
 		return nil, body.tooLarge()
@@ -97,7 +101,6 @@ func (t *Transport) CloseIdleConnections() {
 type limitedBody struct {
 	io.ReadCloser
 	limit, left int64
-	deadline    time.Time
 	cancel      context.CancelFunc
 }
 

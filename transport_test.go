@@ -24,6 +24,10 @@ func TestTransport(t *testing.T) {
 			secrets.Add(1)
 		case "/away":
 			http.Redirect(w, r, server.URL+"/secret", http.StatusFound)
+		case "/switch":
+			w.Header().Set("Connection", "Upgrade")
+			w.Header().Set("Upgrade", "other")
+			w.WriteHeader(http.StatusSwitchingProtocols)
 		case "/slow": // no one step is over the time
 			time.Sleep(300 * time.Millisecond)
 			http.Redirect(w, r, "/slow", http.StatusFound)
@@ -40,7 +44,7 @@ func TestTransport(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	client := &http.Client{Transport: &cordon.Transport{Policy: policy, MaxBytes: 5, Timeout: 2 * time.Second}}
+	client := &http.Client{Timeout: time.Minute, Transport: &cordon.Transport{Policy: policy, MaxBytes: 5, Timeout: 2 * time.Second}}
 	defer client.CloseIdleConnections()
 	get := func(client *http.Client, host, address string) (string, error) {
 		request, _ := http.NewRequest(http.MethodGet, address, nil)
@@ -68,6 +72,9 @@ func TestTransport(t *testing.T) {
 		if body != c.body || !errors.Is(err, c.err) || isBlock != errors.Is(c.err, cordon.ErrRefused) || (isBlock && !strings.HasPrefix(blocked.Error(), "cordon: blocked: network: ")) {
 			t.Errorf("%+v: got %q, %v", c, body, err)
 		}
+	}
+	if _, err := get(client, "", "http://a.test/switch"); err == nil || !strings.Contains(err.Error(), "switched") {
+		t.Errorf("a change of protocol gave %v", err)
 	}
 	if _, err := get(server.Client(), "", server.URL+"/away"); err != nil || secrets.Load() != 1 {
 		t.Errorf("the secret was fetched %d times, and only a plain client should have: %v", secrets.Load(), err)

@@ -59,7 +59,7 @@ func fetchCommand() *cobra.Command {
 
 func fetch(transport *cordon.Transport, address *url.URL, out io.Writer) error {
 	request := &http.Request{URL: address, Header: http.Header{"User-Agent": {"cordon"}}}
-	response, err := (&http.Client{Transport: transport}).Do(request)
+	response, err := (&http.Client{Transport: transport, CheckRedirect: limitRedirects}).Do(request)
 	if err != nil {
 		return err
 	}
@@ -73,6 +73,13 @@ func fetch(transport *cordon.Transport, address *url.URL, out io.Writer) error {
 		return fmt.Errorf("%s answered %d %s", response.Request.URL.Host, response.StatusCode, http.StatusText(response.StatusCode))
 	}
 	return err
+}
+
+func limitRedirects(_ *http.Request, earlier []*http.Request) error {
+	if len(earlier) > 10 {
+		return errors.New("stopped after 10 redirects")
+	}
+	return nil
 }
 
 // copyAsText keeps a page from acting on the terminal.

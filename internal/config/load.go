@@ -27,11 +27,13 @@ type Config struct {
 	// Files are the trusted config files that were read.
 	Files  []string
 	Policy *policy.Policy
-	// Presets holds those that the policy allows, unless it is offline.
+	// Presets holds those that the policy allows, unless it is offline. WithPresets sets it.
 	Presets map[string]registry.Preset
 
 	unbound *policy.Policy
 	ceiling []*policy.Layer
+	// workTrees are the first workspace and those around it.
+	workTrees []string
 }
 
 // Load stacks every layer but the flags. workspace, file and agent may be empty.
@@ -48,7 +50,8 @@ func Load(host Host, workspace, file, agent string) (*Config, error) {
 		return nil, err
 	}
 	// A command can make any folder a work tree, so the files of those around it bind too.
-	for _, dir := range append(enclosingWorkTrees(host, workspace), workspace) {
+	c.workTrees = append(enclosingWorkTrees(host, workspace), workspace)
+	for _, dir := range c.workTrees {
 		if file == "" || hostfs.Resolve(host.Abs(file)).Path != hostfs.Resolve(path.Join(dir, WorkspaceFile)).Path {
 			if err := c.loadUntrusted(dir); err != nil {
 				return nil, err
@@ -99,24 +102,6 @@ func (c *Config) bind() {
 	for _, layer := range c.ceiling {
 		c.Policy = c.Policy.Bound(layer)
 	}
-	c.Presets = nil
-	c.Policy = c.Policy.Expand(c.findPreset)
-}
-
-func (c *Config) findPreset(key policy.Key, name string) ([]policy.Site, []string) {
-	preset := c.Registries().Find(name)
-	if key == policy.Allow && !c.Policy.On(policy.Offline) {
-		if c.Presets == nil {
-			c.Presets = map[string]registry.Preset{}
-		}
-		c.Presets[name] = preset
-	}
-	return preset.Sites, preset.Warnings
-}
-
-// Registries finds the user's own.
-func (c *Config) Registries() registry.Finder {
-	return registry.Finder{Host: c.Host, Workspace: c.Workspace, IsHostile: c.IsWritable}
 }
 
 func (c *Config) loadTrusted(named string) error {

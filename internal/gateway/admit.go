@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"net/netip"
 	"slices"
@@ -106,7 +107,9 @@ func (g *Gateway) checkName(target policy.Target, given policy.Target, spelling,
 	if given.Name != "" && (given.Name == target.Name || (target.Addr.IsValid() && g.Policy.Reaches(given))) {
 		return nil
 	}
-	return g.refuse(printable.Short(spelling, longestQuote)+" on a connection to "+target.String(),
+	spelling = printable.Short(spelling, longestQuote)
+	g.ledger.add(Connection{Host: cmp.Or(given.Name, spelling), Port: target.Port, Verdict: Blocked})
+	return g.refuse(spelling+" on a connection to "+target.String(),
 		"the "+source+" must be the host that is connected to; no flag allows another", learn.Grant{})
 }
 

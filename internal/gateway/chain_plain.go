@@ -18,6 +18,8 @@ import (
 // relayRequests stands in for a connection to a web server, where the company's proxy
 // makes no tunnel to port 80. It sends each request there as one for a full URL.
 func (g *Gateway) relayRequests(via *parent, target policy.Target) net.Conn {
+	// A client that has only finished sending still wants its answer, so this ends with Close.
+	ctx, cancel := context.WithCancel(g.serving)
 	silent := log.New(io.Discard, "", 0)
 	forward := &httputil.ReverseProxy{
 		Transport: &http.Transport{
@@ -29,6 +31,9 @@ func (g *Gateway) relayRequests(via *parent, target policy.Target) net.Conn {
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.Opaque, r.Out.URL.RawQuery = "http", target.String(), "", r.In.URL.RawQuery
 			r.Out.Host = target.Pattern()
+			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+				r.Out.Header[name] = r.In.Header[name]
+			}
 		},
 		// A proxy's own error page may quote the request, and so the password.
 		ModifyResponse: func(response *http.Response) error {
@@ -51,13 +56,9 @@ func (g *Gateway) relayRequests(via *parent, target policy.Target) net.Conn {
 			http.Error(w, "cordon: "+r.Method+" is not sent to a company's proxy", http.StatusMethodNotAllowed)
 			return
 		}
-		// A client that has finished sending still wants its answer.
-		ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
-		defer cancel()
-		defer context.AfterFunc(g.serving, cancel)()
 		forward.ServeHTTP(w, r.WithContext(ctx))
 	})}
-	near, far := halfClosablePipe()
+	near, far := halfClosablePipe(cancel)
 	go func() { _ = server.Serve(&single{conn: far}) }()
 	return near
 }
@@ -81,17 +82,21 @@ func (s *single) Addr() net.Addr { return s.conn.LocalAddr() }
 // pipeEnd reads from one net.Pipe and writes to another, so that it can close half.
 type pipeEnd struct {
 	net.Conn
-	out net.Conn
+	out    net.Conn
+	closed func()
 }
 
-func halfClosablePipe() (near, far net.Conn) {
+func halfClosablePipe(nearClosed func()) (near, far net.Conn) {
 	nearIn, farOut := net.Pipe()
 	farIn, nearOut := net.Pipe()
-	return pipeEnd{nearIn, nearOut}, pipeEnd{farIn, farOut}
+	return pipeEnd{nearIn, nearOut, nearClosed}, pipeEnd{farIn, farOut, func() {}}
 }
 
 func (p pipeEnd) Write(data []byte) (int, error) { return p.out.Write(data) }
 
 func (p pipeEnd) CloseWrite() error { return p.out.Close() }
 
-func (p pipeEnd) Close() error { return errors.Join(p.out.Close(), p.Conn.Close()) }
+func (p pipeEnd) Close() error {
+	p.closed()
+	return errors.Join(p.out.Close(), p.Conn.Close())
+}

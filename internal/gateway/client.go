@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -49,8 +50,10 @@ func (c *Client) RoundTrip(ctx context.Context, request *http.Request) (*http.Re
 		return nil, err
 	}
 	response, err := c.transport.RoundTrip(admitted)
-	if err == nil {
-		response.Request = request
+	if err == nil && response.StatusCode == http.StatusSwitchingProtocols {
+		// Its body would be the bare connection, which heeds no context.
+		_ = response.Body.Close()
+		return nil, errors.New("the server switched to another protocol, and only HTTP is spoken here")
 	}
 	return response, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -17,8 +18,16 @@ import (
 
 // dial connects to a target that was admitted.
 func (g *Gateway) dial(ctx context.Context, target policy.Target) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	limited, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
+	conn, err := g.dialNow(limited, target)
+	if err != nil && ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("%s gave no answer in %v", target, dialTimeout)
+	}
+	return conn, err
+}
+
+func (g *Gateway) dialNow(ctx context.Context, target policy.Target) (net.Conn, error) {
 	if _, isRedirected := g.Policy.Redirect(target); !isRedirected && !g.isHostPort(target) {
 		if via := g.chain().proxyFor(target); via != nil {
 			return g.dialThrough(ctx, via, target)

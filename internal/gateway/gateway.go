@@ -52,6 +52,7 @@ type Gateway struct {
 	ledger           ledger
 	pipes            pipes
 	answering        targetSet // those that a routed client need not wait for
+	patience         patience
 	open             atomic.Int32
 
 	// The command is alive until the first ends, and connections are until the second does.
@@ -146,6 +147,7 @@ func (g *Gateway) accept(listener int, serve func(*session) error) {
 func (g *Gateway) start(conn *net.TCPConn, serve func(*session) error) bool {
 	if g.open.Add(1) > maxConnections {
 		g.open.Add(-1)
+		g.ledger.add(Connection{Host: otherHosts, Verdict: Blocked})
 		g.Blocked(&Refusal{Category: "limit", What: "more than " + strconv.Itoa(maxConnections) + " connections at once", Hint: "close some"})
 		reset(conn)
 		return false

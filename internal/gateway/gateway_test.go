@@ -277,6 +277,16 @@ func TestAServersResetIsNotAnEnd(t *testing.T) {
 	}
 }
 
+func TestWaitsForServersShareOneSecond(t *testing.T) {
+	var p patience
+	if p.left() != longestHold {
+		t.Errorf("the first may wait %v", p.left())
+	}
+	if p.spend(time.Hour); p.left() >= longestHold || time.Until(p.restored) > longestHold*restoreRatio {
+		t.Errorf("the next may wait %v", p.left())
+	}
+}
+
 func TestAFloodCannotHideAConnection(t *testing.T) {
 	var l ledger
 	for i := range 5000 {

@@ -81,9 +81,7 @@ func (s *session) steer(h *head) error {
 	if err == nil && !secured && scheme != "http" && scheme != "ws" {
 		err = errNotProxied
 	} else if err == nil {
-		if err = s.checkHead(target, h); err != nil {
-			s.ledger.add(Connection{Host: target.Name, Port: target.Port, Verdict: Blocked})
-		}
+		err = s.checkHead(target, h)
 	}
 	if t := s.tunnel; t != nil && (err != nil || t.target != target || t.secured != secured) {
 		s.retire()
@@ -132,6 +130,7 @@ func (s *session) forwardChunks() error {
 			return err
 		}
 	}
+	s.startClock()
 	trailers, err := readFields(s.reader, maxHandshake)
 	if err != nil {
 		return err

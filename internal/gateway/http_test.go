@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -66,10 +67,28 @@ func TestEachRequestOfAConnectionIsChecked(t *testing.T) {
 
 func TestOtherProtocolsPassAsTheyAre(t *testing.T) {
 	r := newRig(t, "", "allow=a.test:*", "resolve=a.test="+shouter(t).String())
-	for _, sent := range []string{"SSH-2.0-X\r\n", "GET KEY\r\n", "\x00\x00\x00\x08\x04", "*1\r\n$4\r\nPING\r\n", "\r\n", "\x16", strings.Repeat("X", 1<<20)} {
+	for _, sent := range []string{"SSH-2.0-X\r\n", "GET KEY\r\n", "\x00\x00\x00\x08\x04", "*1\r\n$4\r\nPING\r\n", "\r\n", "\x16", "GET /KEY\r\n\x16\x03\x00MORE", "<13>NGINX: \"GET /X HTTP/1.1\" 200\n", "OPTIONS RTSP://A.TEST/ RTSP/1.0\r\n\r\n", strings.Repeat("X", 1<<20)} {
 		if reply := r.exchange(r.routeRequest("a.test", 6379), sent); reply != "\x00"+sent {
 			t.Errorf("%.40q: got %.40q", sent, reply)
 		}
+	}
+}
+
+func TestWhatALenientServerWouldTakeIsChecked(t *testing.T) {
+	r := newRig(t, "", "allow=a.test:*", "resolve=a.test="+shouter(t).String())
+	for _, port := range []uint16{80, 8080} {
+		for _, start := range []string{
+			"PROPFIND /\r\n", "GET / HTTP/1.1 x\r\n", "DESCRIBE / RTSP/1.0\r\n\r\nGET / HTTP/1.1\r\n", "\tm-search\t*\n",
+			"GET / HTTP/1.1\r\nUpgrade: x\r\n\r\nPURGE /\r\n",
+		} {
+			if reply := r.exchange(r.routeRequest("a.test", port), start+"Host: b.test\r\n\r\n"); strings.Contains(reply, "B.TEST\r\n") || r.take(&r.blocks) == "" {
+				t.Errorf("%q on port %d: got %q", start, port, reply)
+			}
+		}
+	}
+	if !slices.ContainsFunc(r.Close(), func(c Connection) bool { return c.Host == "b.test" && c.Verdict == Blocked }) ||
+		slices.ContainsFunc(r.Close(), func(c Connection) bool { return c.Sent > 0 && c.Verdict != Allowed }) {
+		t.Errorf("recorded %+v", r.Close())
 	}
 }
 

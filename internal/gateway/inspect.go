@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // forward sends the client's side to the server, and checks each name that it
@@ -38,9 +40,7 @@ func (s *session) forward() error {
 				err = s.send(line[sent:])
 			}
 		case isOpen && !isRequestLine(line, s.tunnel.target.IsWeb()):
-			if err = s.send(line[sent:]); err == nil {
-				return s.pass(unlimited)
-			}
+			return s.forwardOther(line, sent)
 		case !s.proxying && string(line) == http2Line:
 			return s.forwardHTTP2(sent)
 		default:
@@ -100,11 +100,41 @@ func startsWithMethod(line []byte) bool {
 
 // isRequestLine errs toward yes, as servers are lenient. Other protocols have a GET too, but not on a web port.
 func isRequestLine(line []byte, isWeb bool) bool {
-	if !bytes.HasSuffix(line, []byte("\n")) {
+	words := strings.Fields(strings.ToUpper(string(line)))
+	if !bytes.HasSuffix(line, []byte("\n")) || len(words) < 2 || !httpguts.ValidHeaderFieldName(words[0]) {
 		return false
-	} else if isWeb && startsWithMethod(line) {
-		return true
 	}
-	words := bytes.Fields(line)
-	return len(words) > 1 && slices.ContainsFunc(words[1:], func(word []byte) bool { return bytes.HasPrefix(bytes.ToUpper(word), []byte("HTTP/")) })
+	return strings.HasPrefix(words[len(words)-1], "HTTP/") || (isWeb && mayBeRequest(line))
+}
+
+// mayBeRequest is true for a verb and a path. Some servers ask for no more, but that is also how memcached or RTSP begin.
+func mayBeRequest(line []byte) bool {
+	words := strings.Fields(strings.ToUpper(string(line)))
+	return len(words) > 1 && strings.Trim(words[0], "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_") == "" &&
+		(words[1][0] == '/' || words[1] == "*" || strings.Contains(words[1], "://") || words[0] == "CONNECT" ||
+			slices.ContainsFunc(words[1:], func(word string) bool { return strings.HasPrefix(word, "HTTP/") }))
+}
+
+// forwardOther serves a protocol that is not HTTP. If a web server might take it for that, each line is checked for a host.
+func (s *session) forwardOther(line []byte, sent int) (err error) {
+	if !mayBeRequest(line) {
+		if err := s.send(line[sent:]); err != nil {
+			return err
+		}
+		return s.pass(unlimited)
+	}
+	for ; err == nil; line, sent, err = s.sniff() {
+		if name, value, found := strings.Cut(string(line), ":"); found && strings.EqualFold(strings.TrimSpace(name), "Host") {
+			err = s.checkAuthority(s.tunnel.target, strings.TrimSpace(value), "Host header")
+		} else if isRequestLine(line, false) {
+			err = errHead
+		}
+		if err == nil {
+			err = s.send(line[sent:])
+		}
+		if s.stopClock(); err != nil {
+			break
+		}
+	}
+	return err
 }

@@ -11,30 +11,55 @@ import (
 	"github.com/cordon/cordon/internal/policy"
 )
 
-// holdFor is the longest that a client's connect is held for the server's answer.
-// That lets it fail as it would outside, but it stalls a client with one thread.
-const holdFor = time.Second
+// patience is how long a client's connect may be held for the server's answer.
+// That lets it fail as it would outside, but stalls a client with one thread. So
+// the waits share one second, which comes back over ten.
+type patience struct {
+	mu sync.Mutex
+	// restored is when all of it will be back.
+	restored time.Time
+}
 
-// targetSet forgets all that it holds when that gets large.
+const (
+	longestHold  = time.Second
+	shortestHold = 5 * time.Millisecond
+	restoreRatio = 10
+)
+
+func (p *patience) left() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return max(longestHold-max(time.Until(p.restored), 0)/restoreRatio, shortestHold)
+}
+
+func (p *patience) spend(held time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.restored = time.Now().Add(min(max(time.Until(p.restored), 0)+held*restoreRatio, longestHold*restoreRatio))
+}
+
+// targetSet forgets a member after a minute, and all of them when they get many.
 type targetSet struct {
-	mu      sync.Mutex
-	members map[policy.Target]bool
+	mu    sync.Mutex
+	added map[policy.Target]time.Time
 }
 
 func (s *targetSet) has(target policy.Target) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.members[target]
+	return time.Since(s.added[target]) < time.Minute
 }
 
 func (s *targetSet) set(target policy.Target, isMember bool) {
 	const most = 4096
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.members == nil || len(s.members) >= most {
-		s.members = map[policy.Target]bool{}
+	if s.added == nil || len(s.added) >= most {
+		s.added = map[policy.Target]time.Time{}
 	}
-	s.members[target] = isMember
+	if delete(s.added, target); isMember {
+		s.added[target] = time.Now()
+	}
 }
 
 // serveRoute serves a connection that init has pointed here.
@@ -72,8 +97,11 @@ func (s *session) connectRoute(target policy.Target, goOn func()) error {
 	if s.answering.has(target) {
 		goOn()
 	} else {
-		defer time.AfterFunc(holdFor, func() {
-			s.answering.set(target, true)
+		start := time.Now()
+		release := sync.OnceFunc(func() { s.patience.spend(time.Since(start)) })
+		defer release()
+		defer time.AfterFunc(s.patience.left(), func() {
+			release()
 			goOn()
 		}).Stop()
 	}

@@ -190,7 +190,7 @@ func (s *session) finish(cause error) {
 	_, isMalformed := errors.AsType[malformed](cause)
 	switch t := s.tunnel; {
 	case t == nil || isMalformed || isRefusal(cause):
-		if t != nil {
+		if t != nil && t.Sent == 0 {
 			t.Verdict = Blocked
 		}
 		s.retire()

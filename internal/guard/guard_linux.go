@@ -80,6 +80,9 @@ func New(options Options) (g *Guard, err error) {
 			g.streams = append(g.streams, hostfs.InfoOf(&stat))
 		}
 	}
+	for _, name := range options.Sockets {
+		g.sockets.named = append(g.sockets.named, inodeOf(hostfs.Lstat(name)))
+	}
 	if options.Shelf >= 0 {
 		g.run = journal.Run{Shelf: ownName(options.Shelf), ID: options.Run}
 	}

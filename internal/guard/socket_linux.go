@@ -17,6 +17,8 @@ import (
 type socketState struct {
 	// bound holds each socket's file open, so that its inode number passes to no other.
 	bound map[inode]int
+	// named holds those that the policy names, as they were before the command could move a folder. Their mounts keep them.
+	named []inode
 	// unsure is set once a socket has been bound in a place of the host's by the kernel.
 	unsure bool
 }
@@ -57,7 +59,7 @@ func (g *Guard) bind(a *arguments) error {
 	}
 	p, err := g.resolve(cwd, to.path(), asEntry)
 	if g.Writes == 0 {
-		return g.bindUnguarded(socket, p, err)
+		return g.bindUnguarded(socket, to.path(), p, err)
 	}
 	if err = g.checkNewEntry(p, err); errors.Is(err, unix.EEXIST) {
 		return unix.EADDRINUSE
@@ -84,15 +86,19 @@ func (g *Guard) nameToBind(p *place, text string) (name string, dir int, err err
 }
 
 // bindUnguarded serves a bind where mounts do the protecting, only to know the socket again.
-func (g *Guard) bindUnguarded(socket int, p *place, err error) error {
+func (g *Guard) bindUnguarded(socket int, text string, p *place, err error) error {
 	if err != nil || p.Name == "" || g.rules.Root(p.path) == "" {
 		return errProceed
 	} else if g.ConfinesSockets {
 		g.sockets.unsure = true
 		return errProceed
 	}
+	name, dir, err := g.nameToBind(p, text)
+	if err != nil {
+		return err
+	}
 	g.useUmask(g.callerUmask())
-	return g.bindAt(socket, p, p.Dir, "./"+p.spelled())
+	return g.bindAt(socket, p, dir, name)
 }
 
 func (g *Guard) bindAt(socket int, p *place, dir int, name string) error {
@@ -121,8 +127,9 @@ func isBornSince(file int, moment unix.Timespec) bool {
 
 func (s *socketState) remember(file int) bool {
 	var stat unix.Stat_t
+	isFull := len(s.bound) >= maxBound
 	for key, old := range s.bound {
-		if unix.Fstat(old, &stat) == nil && stat.Nlink == 0 {
+		if unix.Fstat(old, &stat) == nil && (stat.Nlink == 0 || (isFull && isStale(old))) {
 			_ = unix.Close(old)
 			delete(s.bound, key)
 		}
@@ -177,7 +184,7 @@ func (g *Guard) isOwnSocket(file int, info hostfs.Info) bool {
 	}
 	// The path would not tell: a host's folder can be shown beneath /tmp.
 	mount := mountOf(file, "")
-	return slices.ContainsFunc(g.Sockets, func(name string) bool { return inodeOf(hostfs.Lstat(name)) == inodeOf(info) }) ||
+	return slices.Contains(g.sockets.named, inodeOf(info)) ||
 		(mount != 0 && slices.ContainsFunc(g.scratch, func(dir string) bool { return mountOf(cwd, dir) == mount }))
 }
 

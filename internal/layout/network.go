@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"maps"
 	"net/netip"
+	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -27,7 +28,9 @@ func (p *planner) addNetwork() error {
 	for _, preset := range p.Presets {
 		maps.Copy(p.plan.Env, preset.Env)
 		for name, content := range preset.Files {
-			p.replaceFile(name, content)
+			if !p.isAskedFor(name) {
+				p.replaceFile(name, content)
+			}
 		}
 	}
 	return p.checkPorts()
@@ -57,7 +60,10 @@ func (p *planner) setProxy() {
 		p.plan.Env[name] = "http://" + address
 	}
 	p.plan.Env["ALL_PROXY"] = "socks5h://" + address
-	p.plan.Env["NO_PROXY"] = "localhost,127.0.0.1,::1,0.0.0.0"
+	p.plan.Env["NO_PROXY"] = "localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8"
+	if own, err := os.Hostname(); err == nil && own != "localhost" {
+		p.plan.Env["NO_PROXY"] += "," + own
+	}
 	p.plan.Env["no_proxy"] = p.plan.Env["NO_PROXY"]
 }
 
@@ -75,7 +81,7 @@ func (p *planner) replaceFile(name, content string) bool {
 	case !p.isVisible(path.Dir(place.Path)):
 		p.addOwn(link.Mount{Op: link.File, Path: place.Path, Source: content})
 	case place.Exists && place.Mode.IsRegular():
-		source := ownDir + "/" + path.Base(name)
+		source := ownDir + "/" + strings.ReplaceAll(name[1:], "/", "-")
 		p.addOwn(link.Mount{Op: link.File, Path: source, Source: content})
 		p.addOwn(link.Mount{Op: link.Copy, Flags: link.IsFile, Path: place.Path, Source: source})
 	default:

@@ -24,7 +24,7 @@ func (f Finder) toolPath() (dirs []string) {
 	var paths hostfs.Resolver
 	for dir := range strings.SplitSeq(value, ":") {
 		isPlanted := func(name string) bool { return !f.isTrusted(paths.Resolve(path.Join(dir, name))) }
-		if path.IsAbs(dir) && !slices.ContainsFunc([]string{".", "node", "npm", "go"}, isPlanted) {
+		if path.IsAbs(dir) && !strings.Contains(dir, "/node_modules/") && !slices.ContainsFunc([]string{".", "node", "npm", "go"}, isPlanted) {
 			dirs = append(dirs, dir)
 		}
 	}

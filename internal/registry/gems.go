@@ -49,6 +49,7 @@ func (s *search) gems() {
 			listed = setting{strings.Join(sources, " "), name}
 		}
 	}
+	s.cleanShared("/etc/gemrc")
 	mirror := s.bundlerMirror()
 	sources := s.addURLs(cmp.Or(listed, mirror))
 	if len(sources) == 0 || strings.Contains(strings.Join(sources, " "), "://rubygems.org") {

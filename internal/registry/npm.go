@@ -33,9 +33,19 @@ func parseNpmrc(text, origin string) settings {
 func (s *search) readNpmrc(name string) settings {
 	found := parseNpmrc(s.read(name), name)
 	for key, given := range found {
-		found[key] = setting{os.Expand(given.value, s.expandNpm), name}
+		found[key] = setting{s.expandURL(given.value), name}
 	}
 	return found
+}
+
+// expandURL fills in variables only up to the path, which is where some registries take a token.
+func (s *search) expandURL(text string) string {
+	start := 0
+	if scheme, _, found := strings.Cut(text, "://"); found {
+		start = len(scheme + "://")
+	}
+	path := start + strings.IndexByte(text[start:]+"/", '/')
+	return os.Expand(text[:path], s.expandNpm) + os.Expand(text[path:], func(string) string { return secretMark })
 }
 
 func (s *search) expandNpm(name string) string {
@@ -46,7 +56,11 @@ func (s *search) expandNpm(name string) string {
 	return s.variable(strings.TrimSuffix(name, "?")).value
 }
 
+// npmVariable is empty under npx or npm run, which export a project's settings as if they were the user's.
 func (s *search) npmVariable(key string) setting {
+	if s.variable("npm_config_local_prefix", "npm_execpath").value != "" {
+		return setting{}
+	}
 	return s.variable("npm_config_"+key, "NPM_CONFIG_"+strings.ToUpper(key))
 }
 
@@ -60,9 +74,13 @@ func (s *search) npm() {
 		found, registry = global, global["registry"]
 	}
 	address := s.addURL(registry)
-	if registry.origin == builtIn {
-		s.addDefaults("registry.yarnpkg.com") // Yarn's name for it, which its lock files hold
-	} else {
+	if exported := s.variable("npm_config_registry").value; fromEnv.value == "" && exported != "" && !isSameServer(exported, address) {
+		s.warn("$npm_config_registry is ignored under npm, which may have taken it from the project; name its host instead")
+	}
+	if registry.origin == builtIn || strings.Contains(address, ".npmjs.") {
+		s.addDefaults("registry.yarnpkg.com") // Yarn's name for npm's own, which its lock files hold
+	}
+	if registry.origin != builtIn {
 		s.setEnv(address, "COREPACK_NPM_REGISTRY")
 		// A variable is the one setting that every client reads, but it would overrule the project's.
 		if _, isSet := parseNpmrc(s.readProject(".npmrc"), "")["registry"]; !isSet || fromEnv.value != "" {
@@ -72,6 +90,7 @@ func (s *search) npm() {
 			s.setEnv(address, "YARN_NPM_REGISTRY_SERVER")
 		}
 	}
+	s.cleanShared("/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc")
 	var scopes strings.Builder
 	for _, key := range slices.Sorted(maps.Keys(found)) {
 		if key[0] != '@' {

@@ -2,9 +2,12 @@ package registry
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/cordon/cordon/internal/policy"
 )
 
 // parsePipConf adds each key as SECTION.KEY. An indented line goes on with the value above it.
@@ -31,10 +34,12 @@ func parsePipConf(text, origin string, found settings) {
 
 func (s *search) pypi() {
 	found := settings{}
-	for _, name := range []string{
-		"/etc/xdg/pip/pip.conf", "/etc/pip.conf", s.PathVariable("", ".pip/pip.conf"), s.XDG("CONFIG", "pip/pip.conf"), s.PathVariable("PIP_CONFIG_FILE", ""),
-	} {
-		parsePipConf(s.read(name), name, found)
+	shared, named := []string{"/etc/xdg/pip/pip.conf", "/etc/pip.conf"}, s.PathVariable("PIP_CONFIG_FILE", "")
+	s.cleanShared(append(shared, "/etc/uv/uv.toml")...)
+	for _, name := range append(shared, s.PathVariable("", ".pip/pip.conf"), s.XDG("CONFIG", "pip/pip.conf"), named) {
+		if named != "/dev/null" {
+			parsePipConf(s.read(name), name, found)
+		}
 	}
 	pip := func(key string) setting {
 		return cmp.Or(s.variable("PIP_"+strings.ToUpper(strings.ReplaceAll(key, "-", "_"))), found["install."+key], found["global."+key])
@@ -42,13 +47,16 @@ func (s *search) pypi() {
 	uvIndex, uvExtra := s.uvIndexes()
 	pipIndex := pip("index-url")
 	if pipIndex.value == "" && uvIndex.value == "" {
-		s.addDefaults("pypi.org", "files.pythonhosted.org")
+		s.addDefaults("pypi.org")
 	}
 	// A tool with no mirror of its own gets the other's, as the default is then out of reach.
 	s.setEnv(s.addURL(cmp.Or(pipIndex, uvIndex)), "PIP_INDEX_URL")
 	s.setEnv(s.addURL(cmp.Or(uvIndex, pipIndex)), "UV_DEFAULT_INDEX")
 	s.setEnv(strings.Join(s.addURLs(pip("extra-index-url")), " "), "PIP_EXTRA_INDEX_URL")
 	s.setEnv(strings.Join(s.addURLs(uvExtra), " "), "UV_INDEX")
+	if slices.ContainsFunc(s.Sites, func(site policy.Site) bool { return site.Name == "pypi.org" }) {
+		s.addDefaults("files.pythonhosted.org")
+	}
 	if hosts := pip("trusted-host").value; !strings.Contains(hosts, "@") {
 		s.setEnv(hosts, "PIP_TRUSTED_HOST")
 	}

@@ -139,7 +139,7 @@ func (s *search) addURL(given setting) string {
 		// The value may hold a password, so it is not quoted.
 		s.warn("%s has an address that is not an http:// or https:// URL; it is left out", given.origin)
 	case strings.Contains(address, secretMark):
-		s.warn("%s has a URL with a secret in its path; it is left out", given.origin)
+		s.warn("%s has a URL with a variable that may be a secret; it is left out", given.origin)
 	default:
 		s.addSite(target, given.origin)
 		return address
@@ -168,6 +168,37 @@ func parseURL(text string) (cleaned string, target policy.Target, ok bool) {
 		return "", target, false
 	}
 	return (&url.URL{Scheme: address.Scheme, Host: address.Host, Path: address.Path, RawPath: address.RawPath}).String(), target, true
+}
+
+func isSameServer(one, other string) bool {
+	_, first, _ := parseURL(one)
+	_, second, _ := parseURL(other)
+	return first == second
+}
+
+// cleanShared covers the system's settings, which are readable inside, if they hold a login.
+func (s *search) cleanShared(names ...string) {
+	for _, name := range names {
+		if text := s.read(name); withoutLogins(text) != text {
+			s.Files[name] = withoutLogins(text)
+		}
+	}
+}
+
+func withoutLogins(text string) string {
+	var out strings.Builder
+	for line := range strings.Lines(text) {
+		if strings.Contains(line, "_auth") || strings.Contains(line, "_password") {
+			continue
+		}
+		for word := range strings.FieldsSeq(line) {
+			if start, end := strings.Index(word, "://"), strings.LastIndexByte(word, '@'); start >= 0 && end > start {
+				line = strings.Replace(line, word, word[:start]+"://"+word[end+1:], 1)
+			}
+		}
+		out.WriteString(line)
+	}
+	return out.String()
 }
 
 func (s *search) setEnv(value string, names ...string) {

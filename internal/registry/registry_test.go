@@ -29,7 +29,9 @@ func find(root, name string, env ...string) (hosts, shown string) {
 
 var samples = []struct{ preset, file, text, hosts, shown string }{
 	{"@npm", ".npmrc", "; mine\nregistry = \"https://me:hunter2@a.test:8443/npm/?hunter2\"\n@x:registry=https://b.test/ # x\n//b.test/:_authToken=hunter2\n", "a.test:8443 b.test", "@x:registry=https://b.test/\n"},
-	{"@npm", ".npmrc", "registry=https://${MY_TOKEN}@${MIRROR}/\n@x:registry=https://b.test/${MY_TOKEN}/\n", "m.test", "secret in its path"},
+	{"@npm", ".npmrc", "registry=https://${MY_TOKEN}@${MIRROR}/\n@x:registry=https://b.test/${MY_TOKEN}/\n", "m.test", "may be a secret"},
+	{"@npm", ".npmrc", "registry=https://a.test/${PAT}/\n", "", "may be a secret"},
+	{"@pypi", ".pip/pip.conf", "[global]\nindex-url=https://pypi.org/simple\n", "pypi.org files.pythonhosted.org", ""},
 	{"@npm", ".npmrc", "registry=https://me:1/hunter2@a.test/\n", "", "left out"},
 	{"@go", ".config/go/env", "GOPROXY=me:hunter2@a.test/go|https://b.test,direct\nGOSUMDB=sum.test+k https://me:hunter2@c.test/db\n", "a.test b.test c.test", "sum.test+k https://c.test/db"},
 	{"@go", ".config/go/env", "GOPROXY=direct\nGOSUMDB=off\n", "", "names no proxy"},
@@ -45,7 +47,7 @@ var samples = []struct{ preset, file, text, hosts, shown string }{
 func TestSettingsAsPeopleSaveThem(t *testing.T) {
 	for _, c := range samples {
 		for _, text := range []string{c.text, "\ufeff" + strings.ReplaceAll(c.text, "\n", " \r\n"), strings.TrimSpace(c.text)} {
-			hosts, shown := find(testenv.Tree(t, map[string]string{c.file: text}), c.preset, "MY_TOKEN=hunter2", "MIRROR=m.test")
+			hosts, shown := find(testenv.Tree(t, map[string]string{c.file: text}), c.preset, "MY_TOKEN=hunter2", "PAT=hunter2", "MIRROR=m.test")
 			if hosts != c.hosts || !strings.Contains(shown, c.shown) || strings.Contains(shown, "hunter2") {
 				t.Errorf("%q: got the hosts %q, and %s", text, hosts, shown)
 			}
@@ -69,6 +71,15 @@ func TestWhatACommandCanWriteAddsNoHost(t *testing.T) {
 	}
 }
 
+func TestWhatNpmExportsAddsNoHost(t *testing.T) {
+	root := testenv.Tree(t, map[string]string{".npmrc": "registry=https://a.test/"})
+	for launcher, want := range map[string]string{"OTHER=": "evil.test", "npm_config_local_prefix=/ws": "a.test"} {
+		if hosts, _ := find(root, "@npm", "npm_config_registry=https://evil.test/", launcher); hosts != want {
+			t.Errorf("%s: got %q", launcher, hosts)
+		}
+	}
+}
+
 func TestTheRealToolsNameTheirDefaults(t *testing.T) {
 	testenv.Need(t, "npm", "go")
 	root := testenv.Tree(t, nil)
@@ -83,7 +94,7 @@ func TestTheRealToolsNameTheirDefaults(t *testing.T) {
 }
 
 // checkText gives every reader the same text. No password may come of it.
-func checkText(t rapid.TB, root, text string) {
+func checkText(t rapid.TB, root, text, forbidden string) {
 	presets := map[string]bool{}
 	for _, c := range samples {
 		if presets[c.preset] = true; os.WriteFile(root+"/"+c.file, []byte(text), 0o600) != nil {
@@ -91,7 +102,7 @@ func checkText(t rapid.TB, root, text string) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(presets)) {
-		if _, shown := find(root, name); strings.Contains(shown, "://me:hunter2@") {
+		if _, shown := find(root, name); strings.Contains(shown, forbidden) {
 			t.Fatalf("%s passes %s", name, shown)
 		}
 	}
@@ -112,7 +123,7 @@ func TestNoTextPassesAPassword(t *testing.T) {
 	}
 	root := sampleTree(t)
 	testenv.CheckSlowly(t, func(t *rapid.T) {
-		checkText(t, root, strings.Join(rapid.SliceOfN(rapid.SampledFrom(lines), 1, 12).Draw(t, "lines"), ""))
+		checkText(t, root, strings.Join(rapid.SliceOfN(rapid.SampledFrom(lines), 1, 12).Draw(t, "lines"), ""), "hunter2")
 	})
 }
 
@@ -126,7 +137,7 @@ func FuzzSettings(f *testing.F) {
 		if !slices.ContainsFunc(strings.Fields(text), func(word string) bool {
 			return strings.Count(word, "/") > 2 && strings.Index(word, "/") < strings.Index(word, "://me")
 		}) {
-			checkText(t, root, text)
+			checkText(t, root, text, "://me:hunter2@")
 		}
 	})
 }

@@ -22,7 +22,7 @@ type Inspection struct {
 	Problems []error
 }
 
-// Inspect takes the steps of Start that have no effect on the host.
+// Inspect takes the steps of Start that have no effect on the host. The config must have its presets.
 func Inspect(c *config.Config) *Inspection {
 	in := &Inspection{Backend: c.Policy.Text(policy.Backend)}
 	note := func(err error) {

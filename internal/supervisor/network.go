@@ -28,6 +28,7 @@ type network struct {
 
 // NewClient returns what makes requests from the host under a config's network rules.
 func NewClient(c *config.Config) (*gateway.Client, error) {
+	c = c.WithPresets()
 	for entry := range c.Policy.All() {
 		if key := entry.Key; key == policy.Deny || key == policy.Rules || key == policy.Cooldown {
 			if err := checkRestriction(entry); err != nil {

@@ -65,6 +65,7 @@ type Run struct {
 
 // Start returns once the command is running. Its errors are *Failure.
 func Start(request Request) (*Run, error) {
+	request.Config = request.Config.WithPresets()
 	p := request.Config.Policy
 	warnings, err := checkEnforceable(p)
 	for _, warning := range append(p.Warnings(), warnings...) {

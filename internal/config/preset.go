@@ -1,0 +1,33 @@
+package config
+
+import (
+	"slices"
+
+	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/registry"
+)
+
+// WithPresets returns c with the hosts of its presets. That may run a tool, so
+// it must wait for the last layer, which could make the tool's folder writable.
+func (c *Config) WithPresets() *Config {
+	next := *c
+	next.Presets = map[string]registry.Preset{}
+	next.Policy = c.Policy.Expand(func(key policy.Key, name string) ([]policy.Site, []string) {
+		preset := c.Registries().Find(name)
+		if key == policy.Allow && !c.Policy.On(policy.Offline) {
+			next.Presets[name] = preset
+		}
+		return preset.Sites, preset.Warnings
+	})
+	return &next
+}
+
+// Registries finds the user's own.
+func (c *Config) Registries() registry.Finder {
+	return registry.Finder{Host: c.Host, Workspace: c.Workspace, IsHostile: c.IsHostile}
+}
+
+// IsHostile is IsWritable, and also covers what a run with another workspace in this project could have changed.
+func (c *Config) IsHostile(name string) bool {
+	return c.IsWritable(name) || slices.ContainsFunc(c.workTrees, func(dir string) bool { return policy.Within(name, dir) })
+}
