@@ -48,6 +48,9 @@ type Cmd struct {
 	Undoable bool
 	// Explain also reports the reads that fail because of the sandbox.
 	Explain bool
+	// Scrub redacts known secrets in the output, as a Scrubber does. Tokens that Scan
+	// then finds are let through, and are in the report.
+	Scrub bool
 	// Worktree runs the command in a fresh git worktree of HEAD. Wait commits
 	// the result to a new branch, and removes the worktree.
 	Worktree bool
@@ -62,6 +65,7 @@ type Cmd struct {
 	run        *supervisor.Run
 	worktree   *worktree.Worktree
 	streams    streams
+	scrubbing  scrubbing
 	warnings   []string
 	reportFile *hostfs.Output
 	stopCancel func() bool
@@ -163,7 +167,13 @@ func (c *Cmd) start() (err error) {
 	if request.Env, err = parseEnv(c.Env); err != nil {
 		return configError(err)
 	}
-	if request.Streams, err = c.streams.open(c.Stdin, c.Stdout, c.Stderr); err != nil {
+	stdout, stderr := c.Stdout, c.Stderr
+	if c.Scrub {
+		if stdout, stderr, err = c.scrubbing.start(c, p, &request); err != nil {
+			return err
+		}
+	}
+	if request.Streams, err = c.streams.open(c.Stdin, stdout, stderr); err != nil {
 		return startError(err)
 	}
 	if err := c.enterWorktree(&request); err != nil {
@@ -267,8 +277,12 @@ func (c *Cmd) finish(result supervisor.Result) (err error) {
 			c.warn(warning)
 		}
 	}
+	leaks := c.scrubbing.finish()
+	for _, leak := range leaks {
+		c.warn("the output holds what looks like a secret: " + leak.String())
+	}
 	c.Report = newReport(result, c.warnings)
-	c.Report.Branch = branch
+	c.Report.Branch, c.Report.Leaks = branch, leaks
 	return errors.Join(err, c.writeReport())
 }
 

@@ -38,14 +38,13 @@ type Line struct {
 
 // Describe tries the backend and works out the sandbox, without running anything in it.
 func (p *Policy) Describe() *Description {
-	c := p.config.WithPresets()
-	found := supervisor.Inspect(c)
+	found := supervisor.Inspect(p.config)
 	d := &Description{
 		Workspace: p.Workspace(), Backend: found.Backend, Sandboxed: found.Backend != policy.None,
 		Paths: []Line{}, Environment: []string{}, Problems: []string{},
 		Warnings: append([]string{}, found.Warnings...),
 	}
-	for entry := range c.Policy.All() {
+	for entry := range found.Policy.All() {
 		line := Line{entry.Key.String(), entry.Text, entry.Origin}
 		if entry.Name != "" {
 			line.Value = entry.Name + "=" + entry.Text

@@ -20,7 +20,7 @@ var (
 	ErrNotFound = errors.New("command not found")
 )
 
-const statusConfig = 2
+const statusConfig = supervisor.BadConfig
 
 // ExitError is the error of a command that ran and did not exit with 0.
 type ExitError struct{ Report *Report }

@@ -26,6 +26,8 @@ type Report struct {
 	Warnings []string `json:"warnings"`
 	// Connections lists what went through the gateway, or was refused there.
 	Connections []Connection `json:"connections,omitempty"`
+	// Leaks lists the first 100 tokens in the output, under Scrub.
+	Leaks []Leak `json:"leaks,omitempty"`
 	// Run names the run for `cordon log`, `diff` and `undo`.
 	Run string `json:"run,omitempty"`
 	// Branch holds the result, if the command ran in a worktree.

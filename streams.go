@@ -5,17 +5,18 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"reflect"
+	"slices"
 	"syscall"
 )
 
 // streams connects a Cmd's readers and writers to descriptors.
 type streams struct {
-	theirs []io.Closer // the command's ends, closed once it has them
-	ours   []io.Closer // closed when it has ended
-	feed   func()
-	drains []func() error
-	errors chan error
+	theirs  []io.Closer // the command's ends, closed once it has them
+	ours    []io.Closer // closed when it has ended
+	adopted []io.Closer
+	feed    func()
+	drains  []func() error
+	errors  chan error
 }
 
 // StdinPipe returns a pipe to the command's standard input. Wait closes it.
@@ -61,9 +62,20 @@ func (s *streams) pipe(toCommand bool) (theirs, ours *os.File, err error) {
 	return theirs, ours, nil
 }
 
+// adopt returns w if it is the command's end of a pipe, which the caller must then close.
+func (s *streams) adopt(w io.Writer) io.Closer {
+	file, _ := w.(*os.File)
+	i := slices.Index(s.theirs, io.Closer(file))
+	if i < 0 {
+		return nil
+	}
+	s.theirs, s.adopted = slices.Delete(s.theirs, i, i+1), append(s.adopted, file)
+	return file
+}
+
 func (s *streams) open(stdin io.Reader, stdout, stderr io.Writer) (fds [3]int, err error) {
 	for i, stream := range []any{stdin, stdout, stderr} {
-		if i == 2 && stderr != nil && reflect.ValueOf(stderr).Comparable() && stderr == stdout {
+		if i == 2 && isSame(stderr, stdout) {
 			fds[2] = fds[1] // one pipe keeps their order, and one goroutine on the writer
 			break
 		}
@@ -105,6 +117,9 @@ func (s *streams) file(stream any, input bool) (*os.File, error) {
 		s.drains = append(s.drains, func() error {
 			defer ours.Close()
 			_, err := io.Copy(writer, ours)
+			if last, ok := writer.(*lastWriter); ok {
+				err = errors.Join(err, last.Close())
+			}
 			return err
 		})
 	}
@@ -141,6 +156,7 @@ func (s *streams) finish() (err error) {
 }
 
 func (s *streams) abandon() {
+	closeAll(s.adopted)
 	closeAll(s.theirs)
 	closeAll(s.ours)
 }

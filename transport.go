@@ -34,7 +34,7 @@ type Transport struct {
 // ErrTooLarge is the error of a response that is over a Transport's MaxBytes.
 var ErrTooLarge = errors.New("the response is over the size limit")
 
-// BlockedError is the error of a request that the policy refuses. It wraps ErrRefused.
+// BlockedError is the error of a request or a text that is refused. It wraps ErrRefused.
 type BlockedError struct{ Block Block }
 
 // Error returns the block line.

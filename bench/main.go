@@ -1,5 +1,5 @@
-// Command bench measures Cordon's start-up beside bubblewrap's and srt's, and the
-// gateway and the write guard beside the plain command. docs/benchmarks.md describes the method.
+// Command bench measures Cordon's start-up beside bubblewrap's and srt's, the gateway
+// and the write guard beside the plain command, and the speed of scrub and scan. docs/benchmarks.md describes the method.
 package main
 
 import (
@@ -19,10 +19,13 @@ func main() {
 	if len(os.Args) == 4 && os.Args[1] == clientVerb {
 		exitOn(runClient(os.Args[2], os.Args[3]))
 		return
+	} else if len(os.Args) == 3 && os.Args[1] == requestVerb {
+		exitOn(runRequests(os.Args[2]))
+		return
 	}
 	cordon := flag.String("cordon", "", "the binary to measure (default: build ./cmd/cordon)")
 	rounds := flag.Int("rounds", 300, "start-ups of each program in each workspace; slower things get a twentieth")
-	only := flag.String("only", "", "run only this: start-up, network, git, tar, go, npm or scale")
+	only := flag.String("only", "", "run only this: start-up, network, credential, leaks, git, tar, go, npm or scale")
 	flag.Parse()
 	b := &bench{cordon: *cordon, rounds: *rounds, only: *only}
 	exitOn(b.run())
@@ -65,11 +68,13 @@ func (b *bench) run() (err error) {
 	if err := errors.Join(os.Setenv("XDG_STATE_HOME", b.scratch+"/state"), os.Setenv("XDG_CONFIG_HOME", b.scratch+"/config")); err != nil {
 		return err
 	}
-	if b.wants("start-up") {
-		err = b.startUp()
-	}
-	if b.wants("network") {
-		err = errors.Join(err, b.network())
+	for _, part := range []struct {
+		name string
+		run  func() error
+	}{{"start-up", b.startUp}, {"network", b.network}, {"credential", b.credential}, {"leaks", b.leaks}} {
+		if b.wants(part.name) {
+			err = errors.Join(err, part.run())
+		}
 	}
 	return errors.Join(err, b.guard(), b.missed)
 }

@@ -24,7 +24,8 @@ var settingFlags = []struct{ name, key, usage string }{
 	{"publish", "network.publish", "offer the sandbox's `PORT` on the host's localhost"},
 	{"socket", "network.sockets", "let the command connect to the host's Unix socket `PATH`"},
 	{"ca-file", "network.ca_files", "also trust the roots in `FILE`, where Cordon itself speaks TLS"},
-	{"env", "env.set", "pass the variable `NAME` in, or set it with NAME=VALUE"},
+	{"credential", "use_credentials", "give the command a placeholder for `NAME`: anthropic, openai, openrouter, github, or your own"},
+	{"env", "env.set", "pass the variable `NAME` in, or set it with NAME=VALUE or NAME=secret:NAME"},
 	{"memory", "limits.memory", "limit memory to `SIZE`, such as 4g"},
 	{"cpus", "limits.cpus", "limit CPU time to `N` cores"},
 	{"pids", "limits.pids", "limit processes and threads to `N`"},
@@ -59,9 +60,11 @@ func (f *policyFlags) registerSome(flags *pflag.FlagSet, wanted func(key string)
 			return f.add(flag.name, key, value)
 		})
 	}
-	flags.BoolFunc("offline", "allow no network, whatever else is allowed", func(value string) error {
-		return f.add("offline", "network.offline", value)
-	})
+	if wanted("network.offline") {
+		flags.BoolFunc("offline", "allow no network, whatever else is allowed", func(value string) error {
+			return f.add("offline", "network.offline", value)
+		})
+	}
 	once(flags, &f.options.Workspace, "workspace", "make `DIR` the workspace (default: the top of the git work tree)")
 	once(flags, &f.options.ConfigFile, "config", "also trust `FILE`, in Cordon's, srt's, OpenCode's or Spacebot's format")
 	once(flags, &f.options.Agent, "agent", "use the [agents.NAME] sections and the private home of `NAME`")

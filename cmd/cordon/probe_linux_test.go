@@ -84,6 +84,8 @@ var probes = map[string]func(args []string) error{
 	"race":         race,
 	"race-socket":  raceSocket,
 	"get":          get,
+	"ask":          ask,
+	"pgx":          queryPostgres,
 	"swarm":        swarm,
 	"listening":    listening,
 	"tiocsti":      inject(unix.TIOCSTI),

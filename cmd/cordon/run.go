@@ -52,7 +52,7 @@ func (f *commandFlags) command(verb *cobra.Command, argv []string) (*cordon.Cmd,
 
 func runCommand() *cobra.Command {
 	var flags commandFlags
-	var undoable, worktree, explain bool
+	var undoable, worktree, explain, scrub bool
 	verb := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARG...]\n  cordon run [flags] -c STRING",
 		Short: "Run one command in a fresh sandbox",
@@ -63,7 +63,7 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			cmd.Undoable, cmd.Worktree, cmd.Explain = undoable, worktree, explain
+			cmd.Undoable, cmd.Worktree, cmd.Explain, cmd.Scrub = undoable, worktree, explain, scrub
 			return run(cmd)
 		},
 	}
@@ -71,6 +71,7 @@ func runCommand() *cobra.Command {
 	verb.Flags().BoolVar(&undoable, "undoable", false, "save each file before its first change, for 'cordon diff' and 'cordon undo'")
 	verb.Flags().BoolVar(&worktree, "worktree", false, "run in a fresh git worktree, and leave the result on a new branch")
 	verb.Flags().BoolVar(&explain, "explain", false, "also report the reads that fail because of the sandbox")
+	verb.Flags().BoolVar(&scrub, "scrub", false, "redact known secrets in the output, and warn of unknown ones")
 	return verb
 }
 

@@ -20,7 +20,7 @@ type history struct{ workspace string }
 func stateDir() (string, error) {
 	host, err := config.CurrentHost("/")
 	if err == nil && host.StateDir() == "" {
-		err = errors.New("set HOME or XDG_STATE_HOME to say where the records are")
+		err = errors.New("set HOME or XDG_STATE_HOME to say where records and secrets are")
 	}
 	return hostfs.Resolve(host.StateDir()).Path, err
 }

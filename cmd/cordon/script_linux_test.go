@@ -31,6 +31,7 @@ func TestScripts(t *testing.T) {
 			env.Values[testKey{}] = env.T()
 			env.Cd = env.WorkDir + "/ws"
 			env.Setenv("HOME", env.WorkDir+"/home")
+			env.Setenv("DBUS_SESSION_BUS_ADDRESS", "unix:path="+env.WorkDir+"/no-bus") // and so no keyring
 			env.Setenv("REAL_RUSTUP_HOME", cmp.Or(os.Getenv("RUSTUP_HOME"), os.Getenv("HOME")+"/.rustup"))
 			return errors.Join(os.MkdirAll(env.Cd, 0o755), os.MkdirAll(env.WorkDir+"/home", 0o755))
 		},

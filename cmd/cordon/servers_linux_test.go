@@ -2,6 +2,12 @@ package main
 
 import (
 	"compress/gzip"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	cryptorand "crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -9,16 +15,21 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"net/http/cgi"
 	"net/http/httptest"
 	"os"
+	"os/exec"
+	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/net/websocket"
 )
 
-func mockSite() http.Handler {
+func mockSite(work string) http.Handler {
 	var count atomic.Int64
 	goOn := make(chan struct{}, 2)
 	site := http.NewServeMux()
@@ -37,6 +48,25 @@ func mockSite() http.Handler {
 		defer packer.Close()
 		_, _ = packer.Write(make([]byte, 64<<10))
 	})
+	// These two take only the password in $WORK/real.
+	guarded := func(next http.Handler) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) {
+			wanted, _ := os.ReadFile(work + "/real")
+			_, password, _ := r.BasicAuth()
+			if !slices.Contains([]string{password, r.Header.Get("X-Api-Key"), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")}, strings.TrimSpace(string(wanted))) {
+				w.Header().Set("WWW-Authenticate", "Basic")
+				w.WriteHeader(http.StatusUnauthorized)
+				return
+			}
+			count.Add(1)
+			next.ServeHTTP(w, r)
+		}
+	}
+	site.Handle("/{version}/me", guarded(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintln(w, "welcome to", r.Host+r.URL.Path, r.Header.Get("Authorization")+r.Header.Get("X-Api-Key"))
+	})))
+	git, _ := exec.LookPath("git")
+	site.Handle("/team/app.git/", guarded(&cgi.Handler{Path: git, Args: []string{"http-backend"}, Dir: work, Env: []string{"GIT_PROJECT_ROOT=" + work, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=me"}}))
 	site.HandleFunc("/go-on", func(http.ResponseWriter, *http.Request) { goOn <- struct{}{} })
 	site.HandleFunc("/stream", func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, "first")
@@ -52,9 +82,9 @@ func mockSite() http.Handler {
 }
 
 // serve [DIR] starts a web server on loopback, at $SERVER, and the same with TLS
-// at $TLS_SERVER. Its certificate, for example.com, is in $WORK/server.pem.
+// at $TLS_SERVER. Its certificate is in $WORK/server.pem, and the key in server.key.
 func serve(ts *testscript.TestScript, _ bool, args []string) {
-	handler := mockSite()
+	handler := mockSite(ts.Getenv("WORK"))
 	if len(args) > 0 {
 		handler = http.FileServer(http.Dir(ts.MkAbs(args[0])))
 	}
@@ -62,6 +92,7 @@ func serve(ts *testscript.TestScript, _ bool, args []string) {
 	plain.Config.Protocols, secure.EnableHTTP2, secure.Config.ErrorLog = new(http.Protocols), true, log.New(io.Discard, "", 0)
 	plain.Config.Protocols.SetHTTP1(true)
 	plain.Config.Protocols.SetUnencryptedHTTP2(true)
+	secure.TLS = &tls.Config{Certificates: []tls.Certificate{newCertificate(ts)}}
 	plain.Start()
 	secure.StartTLS()
 	for name, server := range map[string]*httptest.Server{"SERVER": plain, "TLS_SERVER": secure} {
@@ -70,7 +101,23 @@ func serve(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Setenv(name, server.Listener.Addr().String())
 		ts.Setenv(name+"_PORT", port)
 	}
-	ts.Check(os.WriteFile(ts.Getenv("WORK")+"/server.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o644))
+}
+
+func newCertificate(ts *testscript.TestScript) tls.Certificate {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), cryptorand.Reader)
+	ts.Check(err)
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "test"}, NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
+		DNSNames: []string{"example.com", "db.test", "api.anthropic.com", "api.openai.com", "openrouter.ai", "github.com"},
+	}
+	certificate, err := x509.CreateCertificate(cryptorand.Reader, template, template, &key.PublicKey, key)
+	ts.Check(err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	ts.Check(err)
+	for name, block := range map[string]*pem.Block{"server.pem": {Type: "CERTIFICATE", Bytes: certificate}, "server.key": {Type: "PRIVATE KEY", Bytes: private}} {
+		ts.Check(os.WriteFile(ts.Getenv("WORK")+"/"+name, pem.EncodeToMemory(block), 0o600))
+	}
+	return tls.Certificate{Certificate: [][]byte{certificate}, PrivateKey: key}
 }
 
 // hits N checks how many requests the servers have had since the last check.

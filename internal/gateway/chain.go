@@ -119,7 +119,7 @@ func (g *Gateway) checkAhead(ctx context.Context, target policy.Target) error {
 	if unresolvable := &g.chain().unresolvable; !unresolvable.has(target) {
 		found, err := g.resolve(ctx, target)
 		if err == nil {
-			_, others, err := g.sort(target, found)
+			_, others, err := g.sort(ctx, target, found)
 			if err == nil && len(others) > 0 {
 				err = g.refusePrivate(target, others[0])
 			}
@@ -128,7 +128,7 @@ func (g *Gateway) checkAhead(ctx context.Context, target policy.Target) error {
 		unresolvable.set(target, errors.Is(ctx.Err(), context.DeadlineExceeded))
 	}
 	zone := target.Name[strings.LastIndexByte(target.Name, '.')+1:]
-	if (zone == target.Name || slices.Contains(innerZones, zone)) && !g.Policy.Names(target) {
+	if (zone == target.Name || slices.Contains(innerZones, zone)) && !g.Policy.Names(target) && ctx.Value(databaseKey{}) == nil {
 		return g.refuse(target.String(), "only the proxy can resolve it, and it is not a public name; allow it with --allow "+printable.ShellWord(target.Pattern()),
 			learn.Grant{Key: policy.Allow, Value: target.Pattern(), Warning: target.Name + " is on your own network"})
 	}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"log"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -20,7 +18,6 @@ import (
 func (g *Gateway) relayRequests(via *parent, target policy.Target) net.Conn {
 	// A client that has only finished sending still wants its answer, so this ends with Close.
 	ctx, cancel := context.WithCancel(g.serving)
-	silent := log.New(io.Discard, "", 0)
 	forward := &httputil.ReverseProxy{
 		Transport: &http.Transport{
 			Proxy:       http.ProxyURL(&url.URL{Scheme: "http", Host: via.url.Host, User: via.url.User}),
@@ -28,13 +25,7 @@ func (g *Gateway) relayRequests(via *parent, target policy.Target) net.Conn {
 
 			DisableCompression: true, DisableKeepAlives: true,
 		},
-		Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.Opaque, r.Out.URL.RawQuery = "http", target.String(), "", r.In.URL.RawQuery
-			r.Out.Host = target.Pattern()
-			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-				r.Out.Header[name] = r.In.Header[name]
-			}
-		},
+		Rewrite: func(r *httputil.ProxyRequest) { aim(r, target, false) },
 		// A proxy's own error page may quote the request, and so the password.
 		ModifyResponse: func(response *http.Response) error {
 			if response.StatusCode == http.StatusProxyAuthRequired || response.Header.Get("X-Squid-Error") != "" {

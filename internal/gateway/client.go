@@ -2,16 +2,11 @@ package gateway
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"strconv"
 	"strings"
-	"time"
-
-	"github.com/cordon/cordon/internal/policy"
 )
 
 // Client makes requests from the host, under the rules that a sandbox has.
@@ -26,18 +21,7 @@ type targetKey struct{}
 // NewClient needs no Close.
 func NewClient(options Options) *Client {
 	g := New(options)
-	return &Client{g, &http.Transport{
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			target, _ := ctx.Value(targetKey{}).(policy.Target)
-			return g.dial(ctx, target)
-		},
-		TLSClientConfig:        &tls.Config{RootCAs: g.Roots},
-		TLSHandshakeTimeout:    dialTimeout,
-		ForceAttemptHTTP2:      true,
-		MaxResponseHeaderBytes: 4 * maxHandshake,
-		MaxIdleConns:           32,
-		IdleConnTimeout:        time.Minute,
-	}}
+	return &Client{g, g.newTransport()}
 }
 
 // RoundTrip follows no redirect, so each is judged as a request of its own.
@@ -75,7 +59,7 @@ func (c *Client) admit(ctx context.Context, request *http.Request) (*http.Reques
 	if request.Host == request.URL.Host {
 		admitted.Host = ""
 	}
-	return admitted, nil
+	return admitted, c.gateway.applyRules(admitted, target)
 }
 
 // CloseIdleConnections closes those that are kept for later requests.

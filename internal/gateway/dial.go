@@ -69,7 +69,7 @@ func (g *Gateway) addresses(ctx context.Context, target policy.Target) ([]netip.
 	if err != nil {
 		return nil, err
 	}
-	usable, others, err := g.sort(target, found)
+	usable, others, err := g.sort(ctx, target, found)
 	if err == nil && len(usable) == 0 && len(others) > 0 {
 		err = g.refusePrivate(target, others[0])
 	}
@@ -89,11 +89,11 @@ func (g *Gateway) resolve(ctx context.Context, target policy.Target) ([]netip.Ad
 }
 
 // sort parts the addresses that a target may lead to from the others.
-func (g *Gateway) sort(target policy.Target, found []netip.Addr) (usable []netip.AddrPort, others []netip.Addr, err error) {
+func (g *Gateway) sort(ctx context.Context, target policy.Target, found []netip.Addr) (usable []netip.AddrPort, others []netip.Addr, err error) {
 	own := sync.OnceValues(g.own)
 	for _, addr := range found {
 		addr = addr.Unmap().WithZone("")
-		isOpen := g.Policy.OpensPrivate(addr)
+		isOpen := g.Policy.OpensPrivate(addr) || (ctx.Value(databaseKey{}) != nil && (addr.IsLoopback() || isInner(addr) || isPublic(addr)))
 		if !isOpen && (isPublic(addr) || (g.Policy.IsMirror(target) && isInner(addr))) {
 			assigned, err := own()
 			if err != nil {

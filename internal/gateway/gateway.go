@@ -10,6 +10,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"net"
+	"net/http"
 	"net/netip"
 	"os"
 	"strconv"
@@ -18,6 +19,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/secret"
 )
 
 const (
@@ -35,6 +37,9 @@ type Options struct {
 	Getenv func(name string) (string, bool)
 	// Roots verify the gateway's own TLS connections. Nil is the system's.
 	Roots *x509.CertPool
+	// Authority may be nil if the policy has no rules, and there is no credential with hosts.
+	Authority   *Authority
+	Credentials []Credential
 	// Blocked is called before a client is refused.
 	Blocked func(*Refusal)
 	Warn    func(string)
@@ -48,6 +53,8 @@ type Gateway struct {
 	handshakeTimeout time.Duration
 	hostPorts        []uint16
 	chain            func() *chain
+	upstream         func() *http.Transport
+	reflected        func() *secret.Replacer
 	names            standIns
 	ledger           ledger
 	pipes            pipes
@@ -68,6 +75,7 @@ func New(options Options) *Gateway {
 	g := &Gateway{Options: options, lookup: net.DefaultResolver.LookupNetIP, own: ownAddresses, handshakeTimeout: 10 * time.Second}
 	g.hostPorts = g.Policy.Ports(policy.HostPorts)
 	g.chain = sync.OnceValue(func() *chain { return newChain(g.Getenv) })
+	g.upstream, g.reflected = sync.OnceValue(g.newUpstream), sync.OnceValue(g.newReflected)
 	g.serving, g.hangUp = context.WithCancel(context.Background())
 	g.running, g.stop = context.WithCancel(g.serving)
 	return g

@@ -79,21 +79,37 @@ func (s *session) stopClock() {
 // connect dials a target. startReturn must follow, once the client has been answered.
 func (s *session) connect(ctx context.Context, target policy.Target, secured bool) error {
 	s.stopClock()
-	entry := Connection{Host: target.Name, Port: target.Port, Verdict: Allowed, Started: time.Now()}
-	conn, err := s.dial(ctx, target)
-	if err == nil && secured {
-		conn, err = s.secure(ctx, conn, target.Name)
-	}
+	entry := allowedNow(target)
+	conn, err := s.reach(ctx, target, secured)
 	if err != nil {
-		if entry.Verdict = Failed; isRefusal(err) {
-			entry.Verdict = Blocked
-		}
-		s.ledger.add(entry)
+		s.noteFailure(entry, err)
 		return err
 	}
 	s.attach(conn, entry)
 	s.tunnel.target, s.tunnel.secured = target, secured
 	return nil
+}
+
+func (g *Gateway) reach(ctx context.Context, target policy.Target, secured bool) (net.Conn, error) {
+	if g.mustOpen(target) {
+		return g.standIn(&opened{target: target, secured: secured}), nil
+	}
+	conn, err := g.dial(ctx, target)
+	if err == nil && secured {
+		return g.secure(ctx, conn, target.Name)
+	}
+	return conn, err
+}
+
+func allowedNow(target policy.Target) Connection {
+	return Connection{Host: target.Name, Port: target.Port, Verdict: Allowed, Started: time.Now()}
+}
+
+func (g *Gateway) noteFailure(entry Connection, cause error) {
+	if entry.Verdict = Failed; isRefusal(cause) {
+		entry.Verdict = Blocked
+	}
+	g.ledger.add(entry)
 }
 
 func (s *session) attach(conn net.Conn, entry Connection) {

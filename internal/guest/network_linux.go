@@ -76,6 +76,9 @@ func (w *walls) openNetwork(g *guest, plan link.Walls) error {
 		err = errors.Join(err, offer(unix.SOCK_STREAM, addresses[0], int(port), ""))
 		_ = offer(unix.SOCK_STREAM, addresses[1], int(port), "") // the kernel may have no IPv6
 	}
+	for _, port := range plan.CredentialPorts {
+		err = errors.Join(err, offer(unix.SOCK_STREAM, localhost(int(port))[0], int(port), ""))
+	}
 	if plan.Routes != 0 {
 		err = errors.Join(err, addOwnAddresses())
 	}

@@ -47,6 +47,10 @@ func MakeDir(dir string, mode uint32) error {
 
 // Output is a file to be written later, at a place that is fixed now.
 type Output struct {
+	// Durable has the file reach the disk before a write returns.
+	Durable bool
+
+	mode   uint32
 	name   string
 	dir    int
 	stream *os.File // in place of dir, for a pipe or a device
@@ -80,7 +84,16 @@ func OpenOutput(name string, hostile func(string) bool) (*Output, error) {
 		_ = unix.Close(dir)
 		return nil, describe(path.Dir(place.Path), err)
 	}
-	return &Output{name: place.Path, dir: dir}, nil
+	return &Output{name: place.Path, dir: dir, mode: 0o666}, nil
+}
+
+// OpenState is OpenOutput for a file that only the user may read. It makes the folder.
+func OpenState(name string) (*Output, error) {
+	dir, err := openReal(Resolve(path.Dir(name)).Path, 0o700)
+	if err != nil {
+		return nil, err
+	}
+	return &Output{name: name, dir: dir, mode: 0o600}, nil
 }
 
 // Close gives up the place.
@@ -117,18 +130,25 @@ func (o *Output) publish(data []byte, install func(temp, name string) error) err
 		return err
 	}
 	temp := fmt.Sprintf(".cordon-%x", rand.Uint64())
-	fd, err := unix.Openat(o.dir, temp, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o666)
+	fd, err := unix.Openat(o.dir, temp, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, o.mode)
 	if err != nil {
 		return describe(o.name, err)
 	}
 	defer func() { _ = unix.Unlinkat(o.dir, temp, 0) }()
 	file := os.NewFile(uintptr(fd), temp)
-	_, err = file.Write(data)
+	if _, err = file.Write(data); err == nil && o.Durable {
+		err = file.Sync()
+	}
 	if err = errors.Join(err, file.Close()); err == nil {
 		err = install(temp, path.Base(o.name))
 	}
 	if err != nil {
 		return describe(o.name, err)
+	}
+	if o.Durable {
+		if dir, err := unix.Openat(o.dir, ".", unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+			_, _ = unix.Fsync(dir), unix.Close(dir)
+		}
 	}
 	return nil
 }

@@ -38,7 +38,7 @@ func (p *planner) assemble() error {
 			p.plan.Paths = append(p.plan.Paths, described)
 		}
 		if described.Access == accessHidden {
-			p.plan.Masks = append(p.plan.Masks, name)
+			p.plan.Masks[name] = p.hidden[name].disguise
 		}
 		if mount.Op == link.File || mount.Op == link.Folder {
 			files = append(files, mount)
@@ -105,7 +105,7 @@ func (p *planner) mountAt(name string, above link.Mount) (mount link.Mount, desc
 	if hidden {
 		mount = link.Mount{Op: link.Tmpfs}
 		if !mode.IsDir() {
-			mount = link.Mount{Op: link.Copy, Flags: link.IsFile, Source: link.EmptyFile}
+			mount = link.Mount{Op: link.Copy, Flags: link.IsFile, Source: cmp.Or(by.disguise, link.EmptyFile)}
 		}
 		return mount, PathAccess{Access: accessHidden, Origin: by.origin}, hostShows
 	}

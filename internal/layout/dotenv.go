@@ -4,23 +4,87 @@ import (
 	"bytes"
 	"path"
 	"slices"
+	"strconv"
 
+	"github.com/cordon/cordon/internal/config"
 	"github.com/cordon/cordon/internal/gitrepo"
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/journal"
+	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/secret"
 )
 
 // hideDotenv hides the .env files at the top of a work tree, unless git has them too.
 func (p *planner) hideDotenv(top, gitDir string) {
+	for _, name := range p.untrackedDotenv(top, gitDir) {
+		if !p.isAskedFor(name) {
+			p.deny(p.hidden, name, restriction{origin: "an untracked .env file", grant: name, disguise: p.addDisguise(p.fs.Resolve(name).Path)})
+		}
+	}
+}
+
+func (p *planner) untrackedDotenv(top, gitDir string) (names []string) {
 	for _, base := range p.dotenvNames(top) {
 		name := path.Join(top, base)
 		place := p.fs.Resolve(name)
-		isSecret := place.Barrier != "" || (place.Exists && place.Mode.IsRegular() && !isCommitted(gitDir, top, place.Path))
-		if isSecret && !p.isAskedFor(name) {
-			p.deny(p.hidden, name, restriction{origin: "an untracked .env file", grant: name})
+		if place.Barrier != "" || (place.Exists && place.Mode.IsRegular() && !isCommitted(gitDir, top, place.Path)) {
+			names = append(names, name)
 		}
 	}
+	return names
+}
+
+// A workspace must not be able to slow each start with a heap of large files.
+const (
+	largestDotenv = 256 << 10
+	mostDisguises = 32
+)
+
+// readDotenv follows no link, as another sandbox may be swapping one in.
+func readDotenv(name string) (text string) {
+	_ = hostfs.With(name, false, func(entry hostfs.Entry) error {
+		data, err := entry.Read(largestDotenv)
+		if err == nil {
+			text = string(data)
+		}
+		return err
+	})
+	return text
+}
+
+// addDisguise returns a file of the sandbox's with the keys of a real path, or "".
+// A link may lead to what is hidden or absent for other reasons, which must stay so.
+func (p *planner) addDisguise(name string) string {
+	if _, hidden := covering(p.hidden, name); hidden || !p.isVisible(name) || p.disguises == mostDisguises {
+		return ""
+	}
+	text, _ := secret.Disguise(readDotenv(name), func(key, value string) (string, bool) {
+		if shown, found := p.secrets.Placeholders[key]; found {
+			return shown, true
+		}
+		i := slices.IndexFunc(p.secrets.Swaps, func(swap Swap) bool { return swap.Real == value })
+		if i < 0 {
+			return "", false
+		}
+		return p.secrets.Swaps[i].Shown, true
+	})
+	p.disguises++
+	file := ownDir + "/dotenv-" + strconv.Itoa(p.disguises)
+	p.addOwn(link.Mount{Op: link.File, Path: file, Source: p.secrets.Hide(text)})
+	return file
+}
+
+// DotenvSecrets returns the values that a command does not see of the workspace's .env files.
+func DotenvSecrets(c *config.Config) (all []secret.Setting) {
+	p := newPlanner(c)
+	p.findRepository()
+	names := p.untrackedDotenv(c.Workspace, p.gitDir)
+	for _, name := range names[:min(len(names), mostDisguises)] {
+		_, hidden := secret.Disguise(readDotenv(p.fs.Resolve(name).Path), func(_, _ string) (string, bool) { return "", false })
+		all = append(all, hidden...)
+	}
+	return all
 }
 
 // dotenvNames is complete, even if a command has locked the folder or filled it.

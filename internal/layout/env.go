@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -48,7 +49,13 @@ func (p *planner) setBasics() {
 	p.plan.Env["CORDON"] = "1"
 }
 
-// setListed runs last: what the policy names wins over what Cordon chose.
+func (p *planner) addEnv() error {
+	p.setListed()
+	p.addRoot()
+	return nil
+}
+
+// setListed runs last: what the policy names wins over what Cordon chose, but not over a placeholder.
 func (p *planner) setListed() {
 	for _, entry := range p.Policy.Entries(policy.EnvPass) {
 		p.pass(entry.Text)
@@ -56,4 +63,6 @@ func (p *planner) setListed() {
 	for _, entry := range p.Policy.Entries(policy.EnvSet) {
 		p.plan.Env[entry.Name] = entry.Text
 	}
+	maps.Copy(p.plan.Env, p.secrets.Env)
+	maps.Copy(p.plan.Env, p.secrets.Placeholders)
 }

@@ -88,6 +88,7 @@ func (p *planner) addGitConfig() error {
 			settings = append(settings, setting)
 		}
 	}
+	settings = append(settings, p.secrets.gitSettings()...)
 	for _, preset := range p.Presets {
 		settings = append(settings, preset.Git...)
 	}

@@ -42,8 +42,8 @@ func (p *planner) hasNetwork() bool {
 
 func (p *planner) checkPorts() error {
 	for _, entry := range append(p.Policy.Granted(policy.HostPorts), p.Policy.Granted(policy.Publish)...) {
-		if entry.Port() == link.GatewayPort {
-			return fmt.Errorf("%s: port %d is the gateway's own in every sandbox; use another", entry.Origin, entry.Port())
+		if entry.Port() == link.GatewayPort || slices.Contains(p.secrets.Ports, entry.Port()) {
+			return fmt.Errorf("%s: port %d is the gateway's own; use another", entry.Origin, entry.Port())
 		} else if entry.Key == policy.Publish && slices.Contains(p.plan.Walls.HostPorts, entry.Port()) {
 			return fmt.Errorf("%s: port %d is in both %s and %s, so it would lead to itself; drop one", entry.Origin, entry.Port(), policy.Publish, policy.HostPorts)
 		}

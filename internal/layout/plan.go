@@ -30,8 +30,8 @@ type Plan struct {
 	Rules   []link.Rule
 	Guarded bool
 	Kept    []string
-	// Masks are the host's paths that a mount hides.
-	Masks []string
+	// Masks has the host's paths that a mount hides, each with the sandbox's file that it shows, or "".
+	Masks map[string]string
 
 	hidden, frozen map[string]restriction
 }
@@ -77,8 +77,9 @@ const (
 // planner gathers the parts of a Plan. Its maps are keyed by real paths.
 type planner struct {
 	*config.Config
-	fs   hostfs.Resolver
-	plan Plan
+	fs      hostfs.Resolver
+	plan    Plan
+	secrets Secrets
 
 	grants  map[string]grant
 	private map[string]link.Mount // what exists only in the sandbox
@@ -88,7 +89,8 @@ type planner struct {
 	links   map[string]string
 	sockets map[string]string // the origin of each
 	// reopened lists the exceptions of all restrictions.
-	reopened []string
+	reopened  []string
+	disguises int
 
 	gitDir     string // "" outside a repository
 	repository string // its common directory, if that lies outside the workspace
@@ -96,8 +98,9 @@ type planner struct {
 }
 
 // New plans a sandbox, with or without the write guard.
-func New(c *config.Config, guarded bool) (*Plan, error) {
+func New(c *config.Config, guarded bool, secrets Secrets) (*Plan, error) {
 	p := newPlanner(c)
+	p.secrets, p.plan.Walls.CredentialPorts = secrets, secrets.Ports
 	p.plan.Guarded, p.plan.hidden, p.plan.frozen = guarded, p.hidden, p.frozen
 	p.addPrivate()
 	p.grantWritable()
@@ -105,18 +108,18 @@ func New(c *config.Config, guarded bool) (*Plan, error) {
 	p.grantToolchains()
 	p.grantListed(policy.Read, false)
 	p.userGit = gitconfig.User(p.Host, p.gitDir)
-	for _, step := range []func() error{p.addHome, p.restrict, p.addGitConfig, p.addMaps, p.addNetwork, p.assemble} {
+	for _, step := range []func() error{p.addHome, p.restrict, p.addGitConfig, p.addMaps, p.addNetwork, p.addEnv, p.assemble} {
 		if err := step(); err != nil {
 			return nil, err
 		}
 	}
-	p.setListed()
 	return &p.plan, nil
 }
 
 // Unconfined plans a run with no walls. Only the environment is cleaned.
-func Unconfined(c *config.Config) *Plan {
+func Unconfined(c *config.Config, secrets Secrets) *Plan {
 	p := newPlanner(c)
+	p.secrets = secrets
 	p.pass("HOME", "TMPDIR")
 	p.pass(toolchainVariables()...)
 	p.setListed()
@@ -126,7 +129,7 @@ func Unconfined(c *config.Config) *Plan {
 func newPlanner(c *config.Config) *planner {
 	p := &planner{
 		Config:  c,
-		plan:    Plan{Dir: c.Host.Dir, Env: map[string]string{}},
+		plan:    Plan{Dir: c.Host.Dir, Env: map[string]string{}, Masks: map[string]string{}},
 		grants:  map[string]grant{},
 		private: map[string]link.Mount{},
 		hidden:  map[string]restriction{},

@@ -21,6 +21,8 @@ type restriction struct {
 	// hint says how to lift it, and grant is the path to pass to --read if that does.
 	hint, grant string
 	source      string // the host's path, where a map makes that differ
+	// disguise is the sandbox's file that a hidden one shows, if that is not empty.
+	disguise string
 	// reopened holds the places beneath that it leaves alone.
 	reopened map[string]bool
 }

@@ -26,6 +26,7 @@ func (m *Message) code(c *codec) {
 	})
 	small(c, &m.Walls.NameServer)
 	list(c, &m.Walls.HostPorts, func(port *uint16) { small(c, port) })
+	list(c, &m.Walls.CredentialPorts, func(port *uint16) { small(c, port) })
 	list(c, &m.Command.Argv, c.text)
 	list(c, &m.Command.Env, c.text)
 	c.text(&m.Command.Dir)

@@ -43,7 +43,7 @@ const (
 // From init.
 const (
 	// Listening carries a socket that is bound to the port in Number: the
-	// gateway's, a host port or, with Datagrams in Text, the name server's.
+	// gateway's, a host port, a credential's or, with Datagrams in Text, the name server's.
 	Listening Kind = iota + 32
 	// Terminal carries the pty's master. The command starts on the next Resume.
 	Terminal
@@ -104,6 +104,8 @@ type Message struct {
 type Walls struct {
 	Mounts    []Mount
 	HostPorts []uint16
+	// CredentialPorts are for base URLs and databases.
+	CredentialPorts []uint16
 	// NameServer is the last byte of the stub's address in 127.0.0.0/24.
 	NameServer uint8
 	// Routes is 1 if the policy allows any host.

@@ -100,19 +100,36 @@ func (r reader) requestRules(layer *Layer, host *node) error {
 	return r.list(layer, Rules, Rules.String(), host.name, host)
 }
 
-// credential checks a [credentials.NAME] table. Only one with always = true
-// bears on a run that does not ask for it.
+// credential reads a [credentials.NAME] table.
 func (r reader) credential(layer *Layer, table *node) error {
-	fields := []string{"env", "hosts", "base_url_env", "always"}
-	kinds := []kind{stringKind, listKind, stringKind, boolKind}
-	return r.members("credentials."+table.name, table, func(field *node) error {
-		i := slices.Index(fields, field.name)
-		if i < 0 {
+	fields := []string{"env", "hosts", "base_url_env", "always", "value", "header", "base_path"}
+	name, c := "credentials."+table.name, newCredential(table.name)
+	err := r.members(name, table, func(field *node) error {
+		kind, items := stringKind, []*node{field}
+		switch {
+		case !slices.Contains(fields, field.name):
 			return r.unknown(field, field.name, fields)
+		case field.name == "always":
+			kind = boolKind
+		case field.name == "hosts":
+			if err := r.expect(field, field.name, listKind); err != nil {
+				return err
+			}
+			c.Hosts, items = nil, field.children
 		}
-		if err := r.expect(field, field.name, kinds[i]); err != nil || field.name != "always" || field.text != "true" {
-			return err
+		for _, item := range items {
+			if err := r.expect(item, field.name, kind); err != nil {
+				return err
+			} else if err := c.set(field.name, item.text); err != nil {
+				return r.errorf(item.line, "%s.%s: %v", name, field.name, err)
+			}
 		}
-		return layer.add(r.base, Entry{Key: Credentials, Name: table.name, Text: "always", Origin: r.origin(field.line)})
+		return nil
 	})
+	entry := Entry{Key: Credentials, Name: table.name, Text: "on request", Origin: r.origin(table.line), value: c}
+	if c.always {
+		entry.Text = "always"
+	}
+	layer.entries = append(layer.entries, entry)
+	return err
 }

@@ -42,6 +42,7 @@ const (
 	CommandsAllow
 	CommandsOutside
 	Credentials
+	UseCredentials
 	Cooldown
 	numKeys
 )
@@ -110,7 +111,7 @@ var specs = [numKeys]spec{
 	Publish:   {name: "network.publish", shape: list, class: grant, kinds: numberKind | stringKind, parse: parsePortValue},
 	Sockets:   {name: "network.sockets", shape: list, class: grant, kinds: stringKind, parse: parsePath},
 	CAFiles:   {name: "network.ca_files", shape: list, class: grant, kinds: stringKind, parse: parsePath},
-	Rules:     {name: "network.rules", shape: table, class: allowlist, kinds: stringKind, parse: parseWords, unenforced: true},
+	Rules:     {name: "network.rules", shape: table, class: allowlist, kinds: stringKind, parse: parseRule},
 
 	EnvPass: {name: "env.pass", shape: list, class: grant, kinds: stringKind, parse: parseEnvName},
 	EnvSet:  {name: "env.set", shape: table, class: grant, kinds: stringKind | numberKind | boolKind, parse: parseEnvValue},
@@ -126,8 +127,9 @@ var specs = [numKeys]spec{
 	CommandsAllow:   {name: "commands.allow", shape: list, class: allowlist, kinds: stringKind, parse: parseWords, unenforced: true},
 	CommandsOutside: {name: "commands.outside", shape: list, class: grant, kinds: stringKind, parse: parseWords, unenforced: true},
 
-	Credentials: {name: "credentials", shape: table, class: grant, kinds: stringKind, parse: parseWords, unenforced: true},
-	Cooldown:    {name: "cooldown.days", class: minimum, kinds: numberKind | stringKind, parse: parseDays, unenforced: true},
+	Credentials:    {name: "credentials", shape: table, class: grant, kinds: stringKind, parse: parseCredentialSwitch},
+	UseCredentials: {name: "use_credentials", shape: list, class: grant, kinds: stringKind, parse: parseCredentialName},
+	Cooldown:       {name: "cooldown.days", class: minimum, kinds: numberKind | stringKind, parse: parseDays, unenforced: true},
 }
 
 // String returns the key's dotted name, as in a config file.

@@ -121,6 +121,10 @@ func (p *Policy) Bound(ceiling *Layer) *Policy {
 		if specs[entry.Key].class != denial {
 			next.tighten(entry, also)
 		}
+		// A workspace may not pick a cluster, but a ceiling that does is a floor like any other.
+		if entry.Key == Backend && entry.Text == kubernetes && next.one(Backend).measure() < entry.measure() {
+			next.set(entry)
+		}
 		if !entry.NeedsWalls() {
 			continue
 		}

@@ -44,7 +44,7 @@ var samples = map[Key][]string{
 	EnvPass: {`["TOKEN"]`}, EnvSet: {`{LD_PRELOAD = "x"}`, `{PATH = "."}`},
 	Memory: someNumbers, CPUs: someNumbers, Pids: someNumbers, NoFile: someNumbers, TmpSize: someNumbers, Timeout: someNumbers, Cooldown: someNumbers,
 	CommandsDeny: someCommands, CommandsAllow: someCommands, CommandsOutside: someCommands,
-	Credentials: {`{x = {always = true}}`},
+	Credentials: {`{x = {always = true}}`, `{x = {hosts = ["a.test"]}}`}, UseCredentials: {`["github"]`},
 }
 
 func drawLayer(t *rapid.T, name string) *Layer {
@@ -73,7 +73,7 @@ func abilities(p *Policy) map[string]bool {
 	for rank := range 5 {
 		can[fmt.Sprint("run at rank ", rank)] = p.Text(Mode) == "disabled" || ranks[p.Text(Backend)] <= rank
 	}
-	for _, key := range []Key{Read, Write, Unprotect, Map, Allow, Private, Resolve, HostPorts, Publish, Sockets, CAFiles, EnvPass, EnvSet, CommandsOutside, Credentials} {
+	for _, key := range []Key{Read, Write, Unprotect, Map, Allow, Private, Resolve, HostPorts, Publish, Sockets, CAFiles, EnvPass, EnvSet, CommandsOutside, Credentials, UseCredentials} {
 		for _, entry := range p.Entries(key) {
 			can[fmt.Sprint(key, entry.Name, entry.Text)] = true
 		}

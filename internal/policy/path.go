@@ -55,10 +55,14 @@ func parsePath(base Base, _, text string) (any, error) {
 	if !doublestar.ValidatePattern(rest) {
 		return nil, fmt.Errorf(`%q is not a valid glob; close each [ and {, or escape it with \`, text)
 	}
-	if alternatives(rest) > maxAlternatives || strings.Count(rest, "**") > maxDoubleStars {
-		return nil, fmt.Errorf("%q is over the limit of %d {} combinations or %d **; split it up", text, maxAlternatives, maxDoubleStars)
+	return Path{Root: root, Glob: rest}, checkGlob(rest, text)
+}
+
+func checkGlob(glob, spelled string) error {
+	if alternatives(glob) > maxAlternatives || strings.Count(glob, "**") > maxDoubleStars {
+		return fmt.Errorf("%q is over the limit of %d {} combinations or %d **; split it up", spelled, maxAlternatives, maxDoubleStars)
 	}
-	return Path{Root: root, Glob: rest}, nil
+	return nil
 }
 
 // unescape undoes Spell for one name, and returns false for a glob.

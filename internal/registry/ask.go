@@ -89,15 +89,12 @@ func (s *search) answerFile(program string, question []string) string {
 		return ""
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %d", hostfs.Resolve(program).Path, question, info.Size(), info.ModTime().UnixNano()))
-	return fmt.Sprintf("%s/%s/%s-%x.json", hostfs.Resolve(s.StateDir()).Path, answersDir, question[0], sum[:8])
+	return fmt.Sprintf("%s/%s/%s-%x.json", s.StateDir(), answersDir, question[0], sum[:8])
 }
 
 // keep may fail: the tool is then asked again.
 func keep(file string, data []byte) {
-	if hostfs.MakeDir(path.Dir(file), 0o700) != nil {
-		return
-	}
-	if output, err := hostfs.OpenOutput(file, func(string) bool { return true }); err == nil {
+	if output, err := hostfs.OpenState(file); err == nil {
 		_, _ = output.Replace(data), output.Close()
 	}
 }

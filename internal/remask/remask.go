@@ -9,7 +9,7 @@ import (
 
 // Watch keeps the masks up in the sandbox whose init is pid, until ctx ends.
 // It calls failed for a path that it cannot hide again.
-func Watch(ctx context.Context, pid int, masks []string, failed func(name string, err error)) {
+func Watch(ctx context.Context, pid int, masks map[string]string, failed func(name string, err error)) {
 	// Most runs are over before this, and pay nothing.
 	const head = 20 * time.Millisecond
 	if len(masks) > 0 {

@@ -2,4 +2,4 @@ package remask
 
 import "context"
 
-func watch(context.Context, int, []string, func(string, error)) {}
+func watch(context.Context, int, map[string]string, func(string, error)) {}

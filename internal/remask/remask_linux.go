@@ -1,6 +1,7 @@
 package remask
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -12,7 +13,7 @@ import (
 	"github.com/cordon/cordon/internal/spawn"
 )
 
-func watch(ctx context.Context, pid int, masks []string, failed func(string, error)) {
+func watch(ctx context.Context, pid int, masks map[string]string, failed func(string, error)) {
 	proc := "/proc/" + strconv.Itoa(pid)
 	init, initErr := unix.PidfdOpen(pid, 0)
 	defer unix.Close(init)
@@ -27,8 +28,8 @@ func watch(ctx context.Context, pid int, masks []string, failed func(string, err
 	for ctx.Err() == nil {
 		// A file that is moved aside takes its mask along and wakes nothing, so look anyway.
 		pause, start := 50*time.Millisecond, time.Now()
-		for _, name := range masks {
-			absent, err := cover(init, root, name)
+		for name, mask := range masks {
+			absent, err := cover(init, root, name, cmp.Or(mask, link.EmptyFile))
 			if absent {
 				pause = 5 * time.Millisecond
 			} else if err != nil && ctx.Err() == nil && unix.PidfdSendSignal(init, 0, nil, 0) == nil {
@@ -44,7 +45,7 @@ func watch(ctx context.Context, pid int, masks []string, failed func(string, err
 
 // cover mounts a mask on a path that has none. Init can no longer mount, but
 // the user who owns its namespaces can enter them and do so.
-func cover(init, root int, name string) (absent bool, err error) {
+func cover(init, root int, name, mask string) (absent bool, err error) {
 	target, err := unix.Openat2(root, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS})
 	if err != nil {
 		return true, nil //nolint:nilerr // what cannot be reached cannot be read
@@ -54,7 +55,6 @@ func cover(init, root int, name string) (absent bool, err error) {
 	if err := unix.Statx(target, "", unix.AT_EMPTY_PATH, unix.STATX_TYPE, &stat); err != nil || stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
 		return false, err
 	}
-	mask := link.EmptyFile
 	if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
 		mask = link.EmptyFolder
 	}

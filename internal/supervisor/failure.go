@@ -12,10 +12,12 @@ import (
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/policy"
 	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/vault"
 )
 
 // The exit statuses of a command that did not start.
 const (
+	BadConfig   = 2
 	Unavailable = 125
 	Refused     = 126
 	NotFound    = 127
@@ -34,6 +36,8 @@ func (f *Failure) Unwrap() error { return f.Err }
 func asFailure(err error) *Failure {
 	if failure, ok := errors.AsType[*Failure](err); ok {
 		return failure
+	} else if _, ok := errors.AsType[vault.ConfigError](err); ok {
+		return &Failure{BadConfig, err}
 	}
 	return &Failure{Unavailable, err}
 }

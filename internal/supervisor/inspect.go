@@ -3,6 +3,7 @@ package supervisor
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/cordon/cordon/internal/backend"
 	"github.com/cordon/cordon/internal/config"
@@ -10,20 +11,24 @@ import (
 	"github.com/cordon/cordon/internal/layout"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/vault"
 )
 
 // Inspection is what a run would get on this host.
 type Inspection struct {
 	Backend    string
 	Mechanisms []Mechanism
-	Plan       *layout.Plan // nil if none can be made
-	Warnings   []string
+	// Policy has the hosts of its presets and credentials.
+	Policy   *policy.Policy
+	Plan     *layout.Plan // nil if none can be made
+	Warnings []string
 	// Problems are why a run would not start.
 	Problems []error
 }
 
-// Inspect takes the steps of Start that have no effect on the host. The config must have its presets.
+// Inspect takes the steps of Start that have no effect on the host.
 func Inspect(c *config.Config) *Inspection {
+	c = c.WithPresets()
 	in := &Inspection{Backend: c.Policy.Text(policy.Backend)}
 	note := func(err error) {
 		if err != nil {
@@ -70,8 +75,13 @@ func Inspect(c *config.Config) *Inspection {
 	in.Mechanisms = append(in.Mechanisms, limitMechanisms(c, walled)...)
 	_, err = planLimits(c, walled)
 	note(err)
-	if in.Plan, err = planFor(c, walled, noGuard == nil); err == nil {
-		in.Warnings = append(in.Warnings, in.Plan.Warnings...)
+	secrets, err := vault.Open(c, walled)
+	note(err)
+	if in.Policy = secrets.Config.Policy; secrets.Authority != nil {
+		in.Mechanisms = append(in.Mechanisms, Mechanism{"credentials and rules", "the gateway, which opens TLS to their hosts"})
+	}
+	if in.Plan, err = planFor(secrets, walled, noGuard == nil); err == nil {
+		in.Warnings = slices.Concat(in.Warnings, secrets.Warnings, in.Plan.Warnings)
 	}
 	note(err)
 	return in

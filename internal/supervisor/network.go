@@ -30,7 +30,7 @@ type network struct {
 func NewClient(c *config.Config) (*gateway.Client, error) {
 	c = c.WithPresets()
 	for entry := range c.Policy.All() {
-		if key := entry.Key; key == policy.Deny || key == policy.Rules || key == policy.Cooldown {
+		if key := entry.Key; key == policy.Deny || key == policy.Cooldown {
 			if err := checkRestriction(entry); err != nil {
 				return nil, err
 			}
@@ -70,10 +70,11 @@ func (r *Run) openNetwork() error {
 	if !r.walled() {
 		return nil
 	}
-	options, err := gatewayOptions(r.Config)
+	options, err := gatewayOptions(r.vault.Config)
 	if err != nil {
 		return err
 	}
+	options.Credentials, options.Authority = r.vault.Credentials, r.vault.Authority
 	options.Blocked, options.Warn = func(refusal *gateway.Refusal) { r.blocks.add(Block(*refusal)) }, r.warn
 	r.network = network{gateway: gateway.New(options), started: make(chan struct{}), dialled: make(chan []int, 1)}
 	for _, port := range r.Config.Policy.Ports(policy.Publish) {
@@ -90,6 +91,8 @@ func (n *network) serve(message *link.Message, fd int) {
 		n.gateway.ServeNames(fd)
 	case message.Number == link.GatewayPort:
 		n.gateway.Serve(fd)
+	case slices.ContainsFunc(n.gateway.Credentials, func(c gateway.Credential) bool { return int64(c.Port) == message.Number }):
+		n.gateway.ServeCredential(fd, uint16(message.Number))
 	default:
 		n.gateway.ServeHostPort(fd, uint16(message.Number))
 	}

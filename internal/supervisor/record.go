@@ -24,7 +24,7 @@ func (r *Run) beginRecord() (err error) {
 		pending, _ := run.Pending()
 		r.recovered = append(r.recovered, r.quarantine(run, pending, "it was left by run "+run.ID+", which was killed")...)
 	})
-	var handed []string
+	handed := slices.Clone(r.vault.Values)
 	for _, entry := range c.Policy.Entries(policy.EnvPass) {
 		value, _ := c.Host.Getenv(entry.Text)
 		handed = append(handed, value)

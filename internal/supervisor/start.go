@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -20,6 +21,7 @@ import (
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/policy"
 	"github.com/cordon/cordon/internal/terminal"
+	"github.com/cordon/cordon/internal/vault"
 )
 
 // Request is a command to run.
@@ -34,8 +36,10 @@ type Request struct {
 	Foreground bool
 	// Undoable and Explain need the guard. Unlisted leaves no record.
 	Undoable, Explain, Unlisted bool
-	OnBlock                     func(Block)
-	OnWarning                   func(string)
+	// Screen, if it is set, gets what would go to the terminal, and a writer to that.
+	Screen    func(io.Writer) io.WriteCloser
+	OnBlock   func(Block)
+	OnWarning func(string)
 }
 
 // Run is a command that has been started.
@@ -46,6 +50,7 @@ type Run struct {
 	group    *cgroup.Group
 	terminal *terminal.Terminal
 	plan     *layout.Plan
+	vault    *vault.Vault
 	ctx      context.Context // ends with the run
 	cancel   context.CancelFunc
 	network  network
@@ -109,11 +114,11 @@ func fallbackWarning(p *policy.Policy, cause error) string {
 	return fmt.Sprintf("running unconfined, with NO sandbox, as fallback = true (%s) allows: %v", p.Origin(policy.Fallback), cause)
 }
 
-func planFor(c *config.Config, walled, guarded bool) (*layout.Plan, error) {
+func planFor(v *vault.Vault, walled, guarded bool) (*layout.Plan, error) {
 	if !walled {
-		return layout.Unconfined(c), nil
+		return layout.Unconfined(v.Config, v.Inside), nil
 	}
-	return layout.New(c, guarded)
+	return layout.New(v.Config, guarded, v.Inside)
 }
 
 func start(request Request, chosen backend.Backend, guarded bool) (*Run, error) {
@@ -145,8 +150,10 @@ func (r *Run) launch(guarded bool) error {
 	var planErr, recordErr, err error
 	var planning sync.WaitGroup
 	planning.Go(func() {
-		recordErr = r.beginRecord()
-		r.plan, planErr = planFor(r.Config, r.walled(), guarded)
+		r.vault, planErr = vault.Open(r.Config, r.walled())
+		if recordErr = r.beginRecord(); planErr == nil {
+			r.plan, planErr = planFor(r.vault, r.walled(), guarded)
+		}
 	})
 	r.init, err = r.backend.Start()
 	planning.Wait()
@@ -178,7 +185,7 @@ func (r *Run) launch(guarded bool) error {
 }
 
 func (r *Run) prepare(recordErr error) error {
-	for _, warning := range r.plan.Warnings {
+	for _, warning := range append(r.vault.Warnings, r.plan.Warnings...) {
 		r.warn(warning)
 	}
 	if recordErr == nil && r.walled() && !r.plan.Guarded {
@@ -202,13 +209,16 @@ func (r *Run) sendCommand(plan *layout.Plan) error {
 	if err != nil {
 		return err
 	}
-	command := link.Command{Argv: r.Argv, Dir: plan.Dir, Limits: limits.byInit}
+	command := link.Command{Dir: plan.Dir, Limits: limits.byInit}
 	if r.Dir != "" {
 		command.Dir = r.Dir
 	}
 	maps.Copy(plan.Env, r.Env)
+	for _, argument := range r.Argv {
+		command.Argv = append(command.Argv, r.withoutCredentials(argument, "an argument"))
+	}
 	for _, name := range slices.Sorted(maps.Keys(plan.Env)) {
-		command.Env = append(command.Env, name+"="+plan.Env[name])
+		command.Env = append(command.Env, name+"="+r.withoutCredentials(plan.Env[name], name))
 	}
 	if r.terminal != nil {
 		command.Terminals = r.terminal.Streams
@@ -235,6 +245,15 @@ func (r *Run) sendCommand(plan *layout.Plan) error {
 	return nil
 }
 
+// withoutCredentials mends a slip such as "Bearer $KEY", which the caller's shell fills in.
+func (r *Run) withoutCredentials(text, place string) string {
+	hidden := r.vault.Inside.Hide(text)
+	if hidden != text {
+		r.warn(place + " held a credential's real value; the command gets the placeholder there")
+	}
+	return hidden
+}
+
 func flag(on bool) int64 {
 	if on {
 		return 1
@@ -252,7 +271,7 @@ func (r *Run) awaitStart() error {
 		case message.Kind == link.Listening && len(fds) == 1 && r.network.gateway != nil:
 			r.network.serve(message, fds[0])
 		case message.Kind == link.Terminal && len(fds) == 1 && r.terminal != nil:
-			if err := r.terminal.Attach(fds[0]); err != nil {
+			if err := r.terminal.Attach(fds[0], r.Screen); err != nil {
 				return err
 			}
 			r.resume()

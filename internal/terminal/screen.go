@@ -30,6 +30,7 @@ func (t *Terminal) finishShowing() {
 	_ = t.master.SetReadDeadline(time.Now())
 	<-t.drained
 	_ = t.pump()
+	t.showHeld()
 }
 
 // pump shows what the pty holds now. It returns nil if there may be more.
@@ -49,10 +50,40 @@ func (t *Terminal) pump() error {
 		if !t.raw && addsReturns(t.out) {
 			data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 		}
-		writeAll(t.out, data)
+		t.write(data)
 		shown += size
 	}
 	return nil
+}
+
+// write shows what a filter holds back after a pause, as that may be the echo of a key.
+func (t *Terminal) write(data []byte) {
+	const pause = 100 * time.Millisecond
+	if t.filter == nil {
+		writeAll(t.out, data)
+		return
+	}
+	if _, _ = t.filter.Write(data); t.quiet == nil {
+		t.quiet = time.AfterFunc(pause, t.showHeld)
+	}
+	t.quiet.Reset(pause)
+}
+
+func (t *Terminal) showHeld() {
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	if t.quiet != nil {
+		t.quiet.Stop()
+		_ = t.filter.Close()
+	}
+}
+
+// screen is a terminal's descriptor.
+type screen int
+
+func (s screen) Write(data []byte) (int, error) {
+	writeAll(int(s), data)
+	return len(data), nil
 }
 
 // writeAll drops data if the terminal is gone, so that the command is not left blocked.

@@ -4,9 +4,11 @@ package terminal
 
 import (
 	"errors"
+	"io"
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
@@ -29,7 +31,9 @@ type Terminal struct {
 	keyboard *keyboard
 
 	writing sync.Mutex
-	raw     bool // guarded by writing
+	raw     bool           // guarded by writing
+	filter  io.WriteCloser // the same
+	quiet   *time.Timer    // the same
 	drained chan struct{}
 }
 
@@ -55,13 +59,17 @@ func Find(streams [3]int) *Terminal {
 }
 
 // Attach starts showing what is written to the pty. It takes over master.
-func (t *Terminal) Attach(master int) error {
+// A filter, which may be nil, must write what it holds back on each Close.
+func (t *Terminal) Attach(master int, filter func(io.Writer) io.WriteCloser) error {
 	if err := syscall.SetNonblock(master, true); err != nil {
 		_ = syscall.Close(master)
 		return err
 	}
 	t.master, t.masterFD = os.NewFile(uintptr(master), "pty"), master
 	t.in, t.out = t.usable(t.in, unix.O_WRONLY), t.usable(t.out, unix.O_RDONLY)
+	if filter != nil {
+		t.filter = filter(screen(t.out))
+	}
 	t.copyModes()
 	t.Resize()
 	t.drained = make(chan struct{})

@@ -1,0 +1,161 @@
+package main
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// The targets.
+const (
+	mostPerRequestMillis = 1
+	leastMBPerSecond     = 200
+	mostGrowth           = 1.25
+)
+
+const (
+	requestVerb = "request-client"
+	requests    = 2000
+	sampleBytes = 8 << 20
+)
+
+func (b *bench) credential() error {
+	key := rand.Text() + rand.Text()
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-Api-Key") != key {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		_, _ = w.Write(bytes.Repeat([]byte("some text "), 100))
+	}))
+	defer server.Close()
+	dir := b.scratch + "/credential"
+	self, err := os.Executable()
+	if err = errors.Join(err, os.Mkdir(dir, 0o700), command(dir, "cp", self, "client"),
+		os.WriteFile(dir+"/root.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600),
+		os.WriteFile(dir+"/api.toml", []byte(`credentials.api = { env = "API_KEY", hosts = ["example.com"], base_url_env = "API_BASE", always = true }`), 0o600),
+	); err != nil {
+		return err
+	}
+	inCordon := b.cordon + " run --config api.toml --ca-file root.pem --resolve example.com=" + server.Listener.Addr().String()
+	ways := []struct{ name, script string }{
+		{"direct", "SSL_CERT_FILE=root.pem ./client " + requestVerb + " " + server.URL},
+		{"by TLS", inCordon + " -- ./client " + requestVerb + " https://example.com/"},
+		{"by the base URL", inCordon + " -c './client " + requestVerb + " $API_BASE'"},
+	}
+	times := make([][]float64, len(ways))
+	for range max(b.rounds/60, 1) {
+		for i, way := range ways {
+			cmd := exec.Command("sh", "-c", way.script)
+			cmd.Dir, cmd.Env, cmd.Stderr = dir, append(os.Environ(), "API_KEY="+key), os.Stderr
+			output, err := cmd.Output()
+			millis, _ := strconv.ParseFloat(strings.TrimSpace(string(output)), 64)
+			if times[i] = append(times[i], millis); err != nil {
+				return fmt.Errorf("%s: %w", way.name, err)
+			}
+		}
+	}
+	fmt.Printf("a direct request: %.3f ms\n", median(times[0]))
+	for i, way := range ways[1:] {
+		added := median(times[i+1]) - median(times[0])
+		b.check("ms added to a request "+way.name, added, added < mostPerRequestMillis, "<", mostPerRequestMillis)
+	}
+	return nil
+}
+
+// runRequests prints the median time of a request on one connection.
+func runRequests(address string) error {
+	var times []float64
+	for range requests {
+		request, _ := http.NewRequest(http.MethodGet, address, nil)
+		request.Header.Set("X-Api-Key", os.Getenv("API_KEY"))
+		start := time.Now()
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(io.Discard, response.Body)
+		if _ = response.Body.Close(); err != nil || response.StatusCode != http.StatusOK {
+			return errors.Join(err, errors.New(response.Status))
+		}
+		times = append(times, time.Since(start).Seconds()*1000)
+	}
+	fmt.Println(median(times))
+	return nil
+}
+
+// sourceText is part of Go's own source.
+func sourceText() (text []byte, err error) {
+	root, err := exec.Command("go", "env", "GOROOT").Output()
+	names, _ := filepath.Glob(strings.TrimSpace(string(root)) + "/src/[d-s]*/*/*.go")
+	for _, name := range names {
+		if data, _ := os.ReadFile(name); len(text) < sampleBytes && !strings.HasSuffix(name, "_test.go") {
+			text = append(text, data...)
+		}
+	}
+	return text, err
+}
+
+func (b *bench) leaks() error {
+	source, err := sourceText()
+	if err != nil {
+		return err
+	}
+	noise := make([]byte, sampleBytes)
+	_, _ = rand.Read(noise)
+	for _, input := range []struct {
+		name string
+		data []byte
+	}{
+		{"source", source}, {"random bytes", noise}, {"those in base64", base64.StdEncoding.AppendEncode(nil, noise)},
+		{"those in hex", hex.AppendEncode(nil, noise)}, {"source in base64", base64.StdEncoding.AppendEncode(nil, source)},
+	} {
+		for _, verb := range []string{"scrub", "scan"} {
+			var speeds, peaks []float64
+			for _, size := range []int{32 << 20, 256 << 20, 256 << 20, 256 << 20} {
+				speed, peak, err := b.filter(verb, input.data, size)
+				if speeds, peaks = append(speeds, speed), append(peaks, peak); err != nil {
+					return fmt.Errorf("%s of %s: %w", verb, input.name, err)
+				}
+			}
+			speed := median(speeds[1:])
+			b.check(verb+" of "+input.name+", MB/s", speed, speed >= leastMBPerSecond, ">=", leastMBPerSecond)
+			b.atMost(fmt.Sprintf("  its %.0f MiB, over that for an eighth", median(peaks[1:])), median(peaks[1:])/peaks[0], mostGrowth)
+		}
+	}
+	return nil
+}
+
+// filter pipes copies of data through a verb that knows 20 secrets.
+func (b *bench) filter(verb string, data []byte, size int) (speed, peakMiB float64, err error) {
+	cmd := exec.Command(b.cordon, verb)
+	cmd.Dir, cmd.Stderr = b.scratch, os.Stderr
+	for i := range 20 {
+		cmd.Env = append(cmd.Env, fmt.Sprintf("TOKEN_%d=sk-%s", i, rand.Text()+rand.Text()))
+	}
+	input, err := cmd.StdinPipe()
+	start, sent := time.Now(), 0
+	if err = errors.Join(err, cmd.Start()); err != nil {
+		return 0, 0, err
+	}
+	for ; sent < size && err == nil; sent += len(data) {
+		_, err = input.Write(data)
+	}
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	_, _ = fmt.Sscan(peak, &peakMiB)
+	err = errors.Join(err, input.Close(), cmd.Wait())
+	return float64(sent) / 1e6 / time.Since(start).Seconds(), peakMiB / 1024, err
+}

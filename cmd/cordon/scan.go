@@ -1,0 +1,39 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cordon/cordon"
+)
+
+func scanCommand() *cobra.Command {
+	var asJSON bool
+	verb := &cobra.Command{
+		Use:     "scan",
+		Short:   "Look for tokens and private keys in standard input, and exit 1 if there are any",
+		Example: "  git diff --cached | cordon scan",
+		Args:    cobra.NoArgs,
+		RunE: func(verb *cobra.Command, _ []string) error {
+			out, status := bufio.NewWriter(verb.OutOrStdout()), exitStatus(0)
+			err := cordon.Scan(os.Stdin, func(leak cordon.Leak) {
+				if status = statusFailed; asJSON {
+					_ = json.NewEncoder(out).Encode(leak) // Flush has the error
+				} else {
+					fmt.Fprintln(out, leak)
+				}
+			})
+			if err = errors.Join(err, out.Flush()); err != nil {
+				return err
+			}
+			return status
+		},
+	}
+	verb.Flags().BoolVar(&asJSON, "json", false, "print a line of JSON for each")
+	return verb
+}

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cordon/cordon"
+)
+
+func scrubCommand() *cobra.Command {
+	var flags policyFlags
+	var names []string
+	verb := &cobra.Command{
+		Use:     "scrub",
+		Short:   "Copy standard input to standard output, with your known secrets redacted",
+		Example: "  make deploy 2>&1 | cordon scrub | tee deploy.log",
+		Args:    cobra.NoArgs,
+		RunE: func(verb *cobra.Command, _ []string) error {
+			more := map[string]string{}
+			for _, given := range names {
+				name, value, hasValue := strings.Cut(given, "=")
+				if !hasValue {
+					value = os.Getenv(name)
+				}
+				if more[name] = value; len(value) < 4 {
+					return fmt.Errorf("--env: %s is not set, or has under 4 characters", name)
+				}
+			}
+			// It runs nothing, so any folder will do, also the home.
+			if _, err := cordon.Load(cordon.Options{Workspace: flags.options.Workspace}); err != nil && flags.options.Workspace == "" {
+				flags.options.Workspace = "."
+			}
+			policy, err := flags.load()
+			if err != nil {
+				return err
+			}
+			scrubber, err := policy.Scrubber(more)
+			if err != nil {
+				return failed(err)
+			}
+			out := scrubber.Writer(verb.OutOrStdout())
+			_, err = io.Copy(out, struct{ io.Reader }{os.Stdin})
+			return failed(errors.Join(err, out.Close()))
+		},
+	}
+	verb.Flags().StringArrayVar(&names, "env", nil, "also redact the value of the variable `NAME`")
+	flags.registerSome(verb.Flags(), func(key string) bool { return key == "use_credentials" })
+	return verb
+}

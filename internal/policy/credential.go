@@ -1,0 +1,168 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// SecretPrefix marks a value that names a secret in the store.
+const SecretPrefix = "secret:"
+
+// Credential says where a real value comes from, and who may see it.
+type Credential struct {
+	Name, Origin string
+	// Env lists the variables that hold the placeholder.
+	Env []string
+	// Secret is the name in the store, if the config gives one.
+	Secret string
+	// Header carries it, as well as the usual ones.
+	Header string
+	// BaseURLEnv holds a local URL that ends in BasePath, and stands for the first host.
+	BaseURLEnv, BasePath string
+	Hosts                []string
+
+	always bool
+}
+
+// BuiltInCredentials returns those that need no config.
+func BuiltInCredentials() []Credential {
+	return []Credential{
+		{Name: "anthropic", Env: []string{"ANTHROPIC_API_KEY"}, Hosts: []string{"api.anthropic.com"}, BaseURLEnv: "ANTHROPIC_BASE_URL"},
+		{Name: "openai", Env: []string{"OPENAI_API_KEY"}, Hosts: []string{"api.openai.com"}, BaseURLEnv: "OPENAI_BASE_URL", BasePath: "/v1"},
+		{Name: "openrouter", Env: []string{"OPENROUTER_API_KEY"}, Hosts: []string{"openrouter.ai"}, BaseURLEnv: "OPENROUTER_BASE_URL", BasePath: "/api/v1"},
+		{Name: "github", Env: []string{"GH_TOKEN", "GITHUB_TOKEN"}, Hosts: []string{"github.com", "api.github.com", "uploads.github.com"}},
+	}
+}
+
+// newCredential starts from the built-in one of that name, if there is one.
+func newCredential(name string) Credential {
+	for _, c := range BuiltInCredentials() {
+		if c.Name == name {
+			return c
+		}
+	}
+	return Credential{Name: name}
+}
+
+// CheckName is for the name of a secret or of a credential.
+func CheckName(name string) error {
+	if name == "" || len(name) > 128 || strings.ContainsAny(name[:1], ".-") || strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" || len(strings.ToLower(name)) != len(name) {
+		return errors.New("a name has up to 128 letters, digits, _, - and dots, and starts with neither of the last two")
+	}
+	return nil
+}
+
+func parseCredentialName(_ Base, _, text string) (any, error) { return nil, CheckName(text) }
+
+// parseCredentialSwitch serves a caller that sets NAME=always. Only a file can give the fields.
+func parseCredentialSwitch(_ Base, name, _ string) (any, error) {
+	c := newCredential(name)
+	c.always = true
+	return c, CheckName(name)
+}
+
+// set takes one value of one field of a [credentials.NAME] table.
+func (c *Credential) set(field, text string) (err error) {
+	switch field {
+	case "env":
+		c.Env = []string{text}
+		_, err = parseEnvName(Base{}, "", text)
+	case "base_url_env":
+		if c.BaseURLEnv = text; text != "" {
+			_, err = parseEnvName(Base{}, "", text)
+		}
+	case "base_path":
+		if c.BasePath = text; text != "" && text[0] != '/' {
+			err = errors.New("it must start with /")
+		}
+	case "header":
+		if c.Header = text; !httpguts.ValidHeaderFieldName(text) {
+			err = fmt.Errorf("%q is not a header's name", text)
+		}
+	case "value":
+		// The text is not quoted, as it may be the secret itself.
+		if c.Secret = strings.TrimPrefix(text, SecretPrefix); c.Secret == text || CheckName(c.Secret) != nil {
+			err = errors.New(`write "secret:NAME", and store the value with ` + "`cordon secret set NAME`")
+		}
+	case "hosts":
+		var pattern hostPattern
+		if pattern, err = parseHostPattern(text, webPorts); err == nil && pattern.name == "" {
+			err = errors.New("* would hand the real value to any host; name them")
+		}
+		c.Hosts = append(c.Hosts, text)
+	case "always":
+		c.always = text == "true"
+	}
+	return err
+}
+
+// Covers reports whether t may see the real value.
+func (c Credential) Covers(t Target) bool {
+	return slices.ContainsFunc(c.Hosts, func(host string) bool {
+		pattern, err := parseHostPattern(host, webPorts)
+		return err == nil && pattern.matches(t)
+	})
+}
+
+// Base returns the first of its hosts that has no wildcard.
+func (c Credential) Base() (Target, bool) {
+	for _, host := range c.Hosts {
+		if target, err := ParseAuthority(strings.TrimSuffix(strings.TrimSpace(host), ":*"), 443); err == nil {
+			return target, true
+		}
+	}
+	return Target{}, false
+}
+
+// KnownCredentials returns those that config defines, and the built-in ones that it leaves alone.
+func (p *Policy) KnownCredentials() (known []Credential) {
+	for _, entry := range p.entries[Credentials] {
+		c, _ := entry.value.(Credential)
+		c.Origin, known = entry.Origin, slices.DeleteFunc(known, func(other Credential) bool { return other.Name == c.Name })
+		known = append(known, c)
+	}
+	for _, c := range BuiltInCredentials() {
+		if !slices.ContainsFunc(known, func(other Credential) bool { return other.Name == c.Name }) {
+			known = append(known, c)
+		}
+	}
+	return known
+}
+
+// UsedCredentials returns those that a run gets.
+func (p *Policy) UsedCredentials() (used []Credential, err error) {
+	if len(p.entries[Credentials])+len(p.entries[UseCredentials]) == 0 {
+		return nil, nil
+	}
+	var names []string
+	for _, c := range p.KnownCredentials() {
+		names = append(names, c.Name)
+		if i := slices.IndexFunc(p.entries[UseCredentials], func(e Entry) bool { return e.Text == c.Name }); i >= 0 {
+			c.Origin, c.always = cmp.Or(c.Origin, p.entries[UseCredentials][i].Origin), true
+		}
+		if c.always {
+			used = append(used, c)
+		}
+	}
+	for _, entry := range p.entries[UseCredentials] {
+		if !slices.Contains(names, entry.Text) {
+			return nil, fmt.Errorf("%s: there is no credential %s; use one of %s, or add [credentials.%[2]s] to your own config", entry.Origin, entry.Text, strings.Join(names, ", "))
+		}
+	}
+	return used, nil
+}
+
+// Allowing returns p with the hosts of a credential allowed.
+func (p *Policy) Allowing(c Credential) *Policy {
+	next := p.extend()
+	for _, host := range c.Hosts {
+		pattern, _ := parseHostPattern(host, webPorts)
+		next.entries[Allow] = append(next.entries[Allow], Entry{Key: Allow, Text: host, Origin: "credential " + c.Name, value: pattern})
+	}
+	return next
+}

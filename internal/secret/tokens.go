@@ -1,0 +1,204 @@
+package secret
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// class is a set of kinds of character.
+type class uint8
+
+const (
+	digit class = 1 << iota
+	lower
+	upper
+	dash   // - and _
+	symbol // + and /
+	lineEnd
+	hexDigit
+
+	alnum = digit | lower | upper
+	word  = alnum | dash
+)
+
+type classes [256]class
+
+var classTable = sync.OnceValue(func() *classes {
+	var table classes
+	for c, members := range map[class]string{
+		digit: "0123456789", lower: "abcdefghijklmnopqrstuvwxyz", upper: "ABCDEFGHIJKLMNOPQRSTUVWXYZ",
+		dash: "-_", symbol: "+/", lineEnd: "\r\n", hexDigit: "0123456789abcdefABCDEF",
+	} {
+		for _, b := range []byte(members) {
+			table[b] |= c
+		}
+	}
+	return &table
+})
+
+// longestToken is as much of a token as is looked at.
+const longestToken = 256
+
+// span counts the characters of a class that text starts with, and gives all the classes that they have.
+func span(text []byte, c class) (size int, seen class) {
+	for table := classTable(); size < min(len(text), longestToken) && table[text[size]]&c != 0; size++ {
+		seen |= table[text[size]]
+	}
+	return size, seen
+}
+
+// spanBack is span for the end of text.
+func spanBack(text []byte, c class) (size int) {
+	for table := classTable(); size < min(len(text), longestToken) && table[text[len(text)-1-size]]&c != 0; {
+		size++
+	}
+	return size
+}
+
+// shape is a kind of token that starts with one of some prefixes.
+type shape struct {
+	kind, prefixes string
+	body           class
+	// least is the shortest body. If exact is set, a longer one is as likely a piece of base64.
+	least int
+	exact bool
+}
+
+// A longer prefix comes before one that starts it.
+var shapes = []shape{
+	{"anthropic", "sk-ant-", word, 20, false},
+	{"openrouter", "sk-or-v1-", alnum, 32, false},
+	{"openai", "sk-proj- sk-svcacct- sk-admin- sk-None-", word, 20, false},
+	{"github", "ghp_ gho_ ghu_ ghs_ ghr_", alnum, 30, false},
+	{"github", "github_pat_", word, 22, false},
+	{"google", "AIza", word, 35, true},
+	{"google", "ya29. GOCSPX-", word, 24, false},
+	{"aws", "AKIA ASIA", upper | digit, 16, true},
+	{"slack", "xoxb- xoxp- xoxa- xoxr- xoxs- xoxe- xoxc- xapp-1-", word, 10, false},
+	{"slack", "hooks.slack.com/services/", alnum | symbol, 40, false},
+	{"discord", "discord.com/api/webhooks/", word | symbol, 70, false},
+}
+
+// finder returns where a token starts and ends, given where its anchor is. The end is 0 if there is none.
+type finder struct {
+	kind, anchor string
+	find         func(text []byte, at int, isDecoded bool) (start, end int)
+}
+
+type finders struct {
+	filter gramFilter
+	byGram map[uint32][]finder
+}
+
+var allFinders = sync.OnceValue(func() *finders {
+	all := &finders{byGram: map[uint32][]finder{}}
+	add := func(f finder) {
+		gram := gramAt([]byte(f.anchor))
+		all.filter.add(gram)
+		all.byGram[gram] = append(all.byGram[gram], f)
+	}
+	for _, s := range shapes {
+		for prefix := range strings.FieldsSeq(s.prefixes) {
+			add(finder{s.kind, prefix, func(text []byte, at int, isDecoded bool) (int, int) {
+				return at, s.end(text, at, len(prefix), isDecoded)
+			}})
+		}
+	}
+	for b, c := range classTable() {
+		if c&alnum != 0 {
+			add(finder{"openai", "sk-" + string(rune(b)), findOldOpenAI})
+		}
+	}
+	add(finder{"private-key", "-----BEGIN", findPEM})
+	for _, name := range []string{"secret_access_key", "SECRET_ACCESS_KEY", "SecretAccessKey"} {
+		add(finder{"aws", name, func(text []byte, at int, _ bool) (int, int) { return findAWSSecret(text, at+len(name)) }})
+	}
+	return all
+})
+
+// startsWord takes an escape such as \n for no part of a word.
+func startsWord(text []byte, at int) bool {
+	return at == 0 || classTable()[text[at-1]]&alnum == 0 || (at > 1 && text[at-2] == '\\')
+}
+
+func (s shape) end(text []byte, at, prefixSize int, isDecoded bool) int {
+	body := at + prefixSize
+	size, seen := span(text[body:], s.body)
+	switch whole, _ := span(text[body:], s.body|alnum); {
+	case size < s.least:
+		return 0
+	case !s.exact && seen&(digit|upper) == 0 && (!startsWord(text, at) || bytes.Count(text[body:body+size], []byte("-")) > 2):
+		return 0 // words, as in task-admin-create-new-project
+	case !s.exact:
+		return body + size
+	case isDecoded || (whole == s.least && startsWord(text, at)):
+		return body + s.least
+	}
+	return 0
+}
+
+func findOldOpenAI(text []byte, at int, _ bool) (start, end int) {
+	body := at + len("sk-")
+	if size, seen := span(text[body:], alnum); (size >= 20 && startsWord(text, at)) || (size >= 32 && seen&alnum == alnum) {
+		return at, body + size
+	}
+	return 0, 0
+}
+
+// findPEM passes over code that only mentions the header.
+func findPEM(text []byte, at int, _ bool) (start, end int) {
+	label, rest, found := bytes.Cut(text[at+len("-----"):min(len(text), at+longestToken)], []byte("-----"))
+	if !found || !bytes.Contains(label, []byte("PRIVATE")) || bytes.ContainsAny(label, "\n\"*(") {
+		return 0, 0
+	}
+	size, _ := span(bytes.TrimLeft(bytes.TrimPrefix(bytes.TrimPrefix(rest, []byte(`\r`)), []byte(`\n`)), " "), alnum|symbol)
+	if len(rest) == 0 || classTable()[rest[0]]&lineEnd != 0 || size >= 16 {
+		return at, min(len(text), at+longestToken)
+	}
+	return 0, 0
+}
+
+func findAWSSecret(text []byte, afterName int) (start, end int) {
+	for start = afterName; start < min(len(text), afterName+8) && strings.IndexByte(" \t=:\"'", text[start]) >= 0; {
+		start++
+	}
+	if size, seen := span(text[start:], alnum|symbol); size == 40 && start > afterName && seen&(lower|upper) == lower|upper {
+		return start, start + size
+	}
+	return 0, 0
+}
+
+// findByTail finds the tokens that have no prefix, given where their last part starts.
+func findByTail(text []byte, tail int, isDecoded bool) (kind string, start, end int) {
+	if tail == 0 || (text[tail-1] != ':' && text[tail-1] != '.') {
+		return "", 0, 0
+	}
+	size, seen := span(text[tail:], word)
+	head := text[:tail-1]
+	if text[tail-1] == ':' {
+		number := spanBack(head, digit)
+		if number > 2 && isEscape(head, max(len(head)-number-1, 0)) {
+			number -= 2
+		}
+		if isKey := size == 35 || (size >= 33 && bytes.HasPrefix(text[tail:], []byte("AA"))) || (size > 35 && isDecoded); isKey && number >= 8 && seen&upper != 0 {
+			return "telegram", len(head) - min(number, 10), tail + min(size, 35)
+		}
+		return "", 0, 0
+	}
+	stamp := spanBack(head, word)
+	if head = head[:len(head)-stamp]; size < 27 || stamp < 6 || stamp > 7 || !bytes.HasSuffix(head, []byte(".")) {
+		return "", 0, 0
+	}
+	// The first part is a number of 17 to 20 digits, in base64.
+	head = head[:len(head)-1]
+	for _, length := range []int{27, 26, 24, 23} {
+		if start = len(head) - length; length <= spanBack(head, word) && slices.Contains([]byte("MNO"), head[start]) {
+			if _, all := span(head[start:], word); (all|seen)&digit != 0 || strings.IndexByte("DTjz", head[start+1]) >= 0 {
+				return "discord", start, tail + size
+			}
+		}
+	}
+	return "", 0, 0
+}

@@ -1,0 +1,97 @@
+package cordon
+
+import (
+	"io"
+	"os"
+	"reflect"
+	"sync"
+
+	"golang.org/x/term"
+
+	"github.com/cordon/cordon/internal/secret"
+	"github.com/cordon/cordon/internal/supervisor"
+)
+
+// scrubbing redacts a command's output, and then scans what is left.
+type scrubbing struct {
+	*Scrubber
+	closers []io.Closer // in the order to close them
+
+	mu    sync.Mutex
+	leaks []Leak
+}
+
+const mostLeaks = 100
+
+// start returns the streams to give the command.
+func (s *scrubbing) start(c *Cmd, p *Policy, request *supervisor.Request) (stdout, stderr io.Writer, err error) {
+	within := map[string]string{}
+	for name, value := range request.Env {
+		within[name] = secret.Within(name, value)
+	}
+	if s.Scrubber, err = p.Scrubber(within); err != nil {
+		return nil, nil, err
+	}
+	scanner := s.scanner("terminal")
+	s.closers = append(s.closers, scanner)
+	request.Screen = func(screen io.Writer) io.WriteCloser { return s.Writer(io.MultiWriter(screen, scanner)) }
+	if stdout = s.wrap(&c.streams, c.Stdout, "stdout"); isSame(c.Stderr, c.Stdout) || isSameFile(c.Stderr, c.Stdout) {
+		return stdout, stdout, nil
+	}
+	return stdout, s.wrap(&c.streams, c.Stderr, "stderr"), nil
+}
+
+func isSame(one, other io.Writer) bool {
+	return one != nil && reflect.ValueOf(one).Comparable() && one == other
+}
+
+// isSameFile is true after 2>&1, where two pipes would lose the order of the lines.
+func isSameFile(one, other io.Writer) bool {
+	describe := func(w io.Writer) os.FileInfo {
+		file, _ := w.(*os.File)
+		info, _ := file.Stat()
+		return info
+	}
+	return os.SameFile(describe(one), describe(other))
+}
+
+func (s *scrubbing) scanner(stream string) io.WriteCloser {
+	return secret.NewScanner(func(found secret.Leak) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if leak := newLeak(found); len(s.leaks) < mostLeaks {
+			leak.Stream = stream
+			s.leaks = append(s.leaks, leak)
+		}
+	})
+}
+
+// wrap leaves a terminal as it is, since the command gets another.
+func (s *scrubbing) wrap(streams *streams, to io.Writer, name string) io.Writer {
+	if file, isFile := to.(*os.File); to == nil || (isFile && term.IsTerminal(int(file.Fd()))) {
+		return to
+	}
+	scanner := s.scanner(name)
+	s.closers = append(s.closers, scanner)
+	return &lastWriter{s.Writer(io.MultiWriter(scanner, to)), streams.adopt(to)}
+}
+
+// finish returns what was found.
+func (s *scrubbing) finish() []Leak {
+	closeAll(s.closers)
+	return s.leaks
+}
+
+// lastWriter is closed as soon as the command's end of its pipe is.
+type lastWriter struct {
+	io.WriteCloser
+	// pipe is nil, or the one that StdoutPipe or StderrPipe made, whose reader waits for its end.
+	pipe io.Closer
+}
+
+func (l *lastWriter) Close() error {
+	if l.pipe != nil {
+		defer l.pipe.Close()
+	}
+	return l.WriteCloser.Close()
+}
