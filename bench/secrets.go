@@ -23,7 +23,6 @@ import (
 const (
 	mostPerRequestMillis = 1
 	leastMBPerSecond     = 200
-	mostGrowth           = 1.25
 )
 
 const (
@@ -124,15 +123,15 @@ func (b *bench) leaks() error {
 	} {
 		for _, verb := range []string{"scrub", "scan"} {
 			var speeds, peaks []float64
-			for _, size := range []int{32 << 20, 256 << 20, 256 << 20, 256 << 20} {
-				speed, peak, err := b.filter(verb, input.data, size)
+			for range 3 {
+				speed, peak, err := b.filter(verb, input.data, 512<<20)
 				if speeds, peaks = append(speeds, speed), append(peaks, peak); err != nil {
 					return fmt.Errorf("%s of %s: %w", verb, input.name, err)
 				}
 			}
-			speed := median(speeds[1:])
+			speed := median(speeds)
 			b.check(verb+" of "+input.name+", MB/s", speed, speed >= leastMBPerSecond, ">=", leastMBPerSecond)
-			b.atMost(fmt.Sprintf("  its %.0f MiB, over that for an eighth", median(peaks[1:])), median(peaks[1:])/peaks[0], mostGrowth)
+			b.atMost("  its resident MiB", median(peaks), mostResidentMiB)
 		}
 	}
 	return nil

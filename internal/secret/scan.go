@@ -103,19 +103,28 @@ func (s *Scanner) note(kind string, token []byte, at int) {
 	s.hits = append(s.hits, hit{Leak{Kind: kind, Fingerprint: hex.EncodeToString(sum[:4])}, at})
 }
 
+func (s *Scanner) tryAt(text []byte, at int, candidates []finder, l layer) {
+	for _, f := range candidates {
+		if !bytes.HasPrefix(text[at:], []byte(f.anchor)) {
+			continue
+		} else if start, end := f.find(text, at, l.isDecoded); end > 0 {
+			s.note(f.kind, text[start:end], l.place(start))
+			return
+		}
+	}
+}
+
 func (s *Scanner) search(text []byte, l layer) {
 	all := allFinders()
-	for i := all.filter.next(text, 0); i+gramSize <= len(text); i = all.filter.next(text, i+1) {
-		for _, f := range all.byGram[gramAt(text[i:])] {
-			if !bytes.HasPrefix(text[i:], []byte(f.anchor)) {
-				continue
-			} else if start, end := f.find(text, i, l.isDecoded); end > 0 {
-				s.note(f.kind, text[start:end], l.place(start))
-				break
+	for i := 0; i < len(text); {
+		i = all.triples.skip(text, i)
+		for end := i + 6; i < end; i++ {
+			if i+gramSize <= len(text) && *all.filter.at(gramAt(text[i:])) != 0 {
+				s.tryAt(text, i, all.byGram[gramAt(text[i:])], l)
 			}
 		}
 	}
-	eachRun(text, word|symbol|lineEnd, shortestRun, func(start, end int) {
+	eachRun(text, inRun, shortestRun, func(start, end int) {
 		if kind, start, end := findByTail(text, start, l.isDecoded); end > 0 {
 			s.note(kind, text[start:end], l.place(start))
 		}
@@ -128,7 +137,7 @@ func (s *Scanner) search(text []byte, l layer) {
 	}
 }
 
-// eachRun visits each stretch of a class that has at least least bytes. It looks at few of the others.
+// eachRun visits each stretch of one single class that has at least least bytes. It looks at few of the others.
 func eachRun(text []byte, c class, least int, visit func(start, end int)) {
 	table := classTable()
 	for start := 0; start+least <= len(text); {
@@ -140,7 +149,12 @@ func eachRun(text []byte, c class, least int, visit func(start, end int)) {
 			start = i
 			continue
 		}
-		for i += least; i < len(text) && table[text[i]]&c != 0; {
+		for i += least; i+8 <= len(text); i += 8 {
+			if b := (*[8]byte)(text[i:]); table[b[0]]&table[b[1]]&table[b[2]]&table[b[3]]&table[b[4]]&table[b[5]]&table[b[6]]&table[b[7]]&c == 0 {
+				break
+			}
+		}
+		for i < len(text) && table[text[i]]&c != 0 {
 			i++
 		}
 		visit(start, i)
@@ -182,7 +196,9 @@ func (s *Scanner) searchRun(run []byte, depth int, place func(int) int) {
 	})
 	// A token's 20 bytes or more are ASCII, which few samples of chance digits give.
 	eachText := func(first, last, group, bytesInGroup int, isText func([]byte) bool, decode func(into, from []byte) []byte) {
-		const sample, step = 12, 12
+		// No token fits between two samples.
+		const sample = 12
+		step := 20/bytesInGroup*group - sample + group
 		for shift := first; shift < first+group; shift++ {
 			for at := shift; at+sample <= last; at += step {
 				start := at
@@ -190,15 +206,21 @@ func (s *Scanner) searchRun(run []byte, depth int, place func(int) int) {
 					at += step
 				}
 				if at > start {
-					start = max(start-step, shift)
-					scratch.decoded = decode(scratch.decoded[:0], digits[start:min(at+step, last)])
+					start = max(start-step-group, shift)
+					scratch.decoded = decode(scratch.decoded[:0], digits[start:min(at+sample+group, last)])
 					s.search(scratch.decoded, layer{depth + 1, true, func(i int) int { return place(follow(start + i*group/bytesInGroup)) }})
 				}
 			}
 		}
 	}
-	eachText(0, len(digits), 4, 3, isTextInBase64, decodeBase64)
-	eachRun(digits, hexDigit, 40, func(start, end int) { eachText(start, end, 2, 1, isTextInHex, decodeHex) })
+	isAllHex := false
+	eachRun(digits, hexDigit, 40, func(start, end int) {
+		isAllHex = end-start == len(digits)
+		eachText(start, end, 2, 1, isTextInHex, decodeHex)
+	})
+	if !isAllHex {
+		eachText(0, len(digits), 4, 3, isTextInBase64, decodeBase64)
+	}
 }
 
 // isTextInBase64 checks the top bit of each byte of three groups.

@@ -67,19 +67,35 @@ func base64Core(value string, shift int) string {
 
 const gramSize = 4
 
-// gramFilter knows which four bytes cannot start anything of interest.
-type gramFilter [1 << 13]uint8
+// gramFilter knows which few bytes cannot start anything of interest.
+type gramFilter [1 << 16]uint8
 
 func gramAt(data []byte) uint32 { return binary.LittleEndian.Uint32(data) }
 
-func gramHash(gram uint32) uint32 { return gram * 0x9e3779b1 >> 16 }
+func (f *gramFilter) at(gram uint32) *uint8 { return &f[gram*0x9e3779b1>>16] }
 
-func (f *gramFilter) add(gram uint32) { f[gramHash(gram)>>3] |= 1 << (gramHash(gram) & 7) }
+func (f *gramFilter) add(gram uint32) { *f.at(gram) = 1 }
 
-// next returns the first place from i on that may be of interest, or where fewer than four bytes are left.
+// next returns the first place from i on whose four bytes may be of interest, or where fewer are left.
 func (f *gramFilter) next(data []byte, i int) int {
-	for ; i+gramSize <= len(data); i++ {
-		if hash := gramHash(gramAt(data[i : i+gramSize : i+gramSize])); f[hash>>3]&(1<<(hash&7)) != 0 {
+	for ; i+8 <= len(data); i += 4 {
+		if w := binary.LittleEndian.Uint64(data[i:]); *f.at(uint32(w))|*f.at(uint32(w >> 8))|*f.at(uint32(w >> 16))|*f.at(uint32(w >> 24)) != 0 {
+			break
+		}
+	}
+	for i+gramSize <= len(data) && *f.at(gramAt(data[i:])) == 0 {
+		i++
+	}
+	return i
+}
+
+// threeOf keeps the first three bytes of a gram.
+const threeOf = 1<<24 - 1
+
+// skip passes over six places at a time, for a filter that holds both triples of each gram. It looks at every second place.
+func (f *gramFilter) skip(data []byte, i int) int {
+	for ; i+8 <= len(data); i += 6 {
+		if w := binary.LittleEndian.Uint64(data[i:]); *f.at(uint32(w>>8) & threeOf)|*f.at(uint32(w>>24) & threeOf)|*f.at(uint32(w >> 40)) != 0 {
 			break
 		}
 	}

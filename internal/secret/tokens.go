@@ -18,6 +18,8 @@ const (
 	symbol // + and /
 	lineEnd
 	hexDigit
+	// inRun is all that may be in wrapped base64.
+	inRun
 
 	alnum = digit | lower | upper
 	word  = alnum | dash
@@ -32,7 +34,7 @@ var classTable = sync.OnceValue(func() *classes {
 		dash: "-_", symbol: "+/", lineEnd: "\r\n", hexDigit: "0123456789abcdefABCDEF",
 	} {
 		for _, b := range []byte(members) {
-			table[b] |= c
+			table[b] |= c | inRun
 		}
 	}
 	return &table
@@ -88,8 +90,8 @@ type finder struct {
 }
 
 type finders struct {
-	filter gramFilter
-	byGram map[uint32][]finder
+	filter, triples gramFilter
+	byGram          map[uint32][]finder
 }
 
 var allFinders = sync.OnceValue(func() *finders {
@@ -97,6 +99,8 @@ var allFinders = sync.OnceValue(func() *finders {
 	add := func(f finder) {
 		gram := gramAt([]byte(f.anchor))
 		all.filter.add(gram)
+		all.triples.add(gram & threeOf)
+		all.triples.add(gram >> 8)
 		all.byGram[gram] = append(all.byGram[gram], f)
 	}
 	for _, s := range shapes {
