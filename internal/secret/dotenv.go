@@ -1,6 +1,7 @@
 package secret
 
 import (
+	"slices"
 	"strings"
 )
 
@@ -128,7 +129,7 @@ func Within(name, value string) string {
 }
 
 func isSwitch(value string) bool {
-	return strings.Contains("  true false yes no on off 0 1 null none ", " "+strings.ToLower(value)+" ") && !strings.Contains(value, " ")
+	return slices.Contains([]string{"", "true", "false", "yes", "no", "on", "off", "0", "1", "null", "none"}, strings.ToLower(value))
 }
 
 // isReference is true for $NAME and ${NAME}.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/hex"
+	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -225,7 +226,7 @@ func (r *reader) Read(buffer []byte) (int, error) {
 		}
 		var size int
 		size, r.err = r.from.Read(buffer)
-		r.ready.Reset(r.stream.Next(buffer[:size], r.err == io.EOF))
+		r.ready.Reset(r.stream.Next(buffer[:size], errors.Is(r.err, io.EOF)))
 	}
 	return r.ready.Read(buffer)
 }

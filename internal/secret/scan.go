@@ -282,7 +282,8 @@ func (s *Scanner) searchEscaped(text []byte, l layer) {
 		for start > 0 && at-start < overlap && !isSpace(start-1) {
 			start--
 		}
-		decoded := append(s.scratch[l.depth].decoded[:0], text[start:at]...)
+		decoded := s.scratch[l.depth].decoded[:0]
+		decoded = append(decoded, text[start:at]...)
 		for end = at; end < len(text) && !isSpace(end); end++ {
 			if b := text[end]; b == '%' && isEscape(text, end) {
 				decoded, end = append(decoded, nibble(text[end+1])<<4|nibble(text[end+2])), end+2
