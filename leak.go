@@ -3,6 +3,8 @@ package cordon
 import (
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/secret"
@@ -44,16 +46,19 @@ type Scrubber struct{ known *secret.Replacer }
 // workspace's untracked .env files. more, which may be nil, adds values by their labels.
 // One of under four bytes is ignored.
 func (p *Policy) Scrubber(more map[string]string) (*Scrubber, error) {
-	known, err := vault.Known(p.config, more)
+	known, err := vault.Known(p.config)
 	if err != nil {
 		return nil, startError(err)
 	}
-	return &Scrubber{known}, nil
+	for _, label := range slices.Sorted(maps.Keys(more)) {
+		known.Add(label, more[label])
+	}
+	return &Scrubber{known.Replacer()}, nil
 }
 
 // Writer returns one that passes text on to w with each known value, also in base64, hex
 // or a URL, replaced by [redacted:LABEL]. It holds back what could be the start of one, until Close.
-// Close leaves w open.
+// Close leaves w open. Whoever can both write to it and watch w can learn a value from what it holds back.
 func (s *Scrubber) Writer(w io.Writer) io.WriteCloser { return s.known.Writer(w) }
 
 // Check is for text that is about to leave, such as a reply or a URL. It returns a

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -9,8 +10,10 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"github.com/cordon/cordon/internal/policy"
@@ -115,14 +118,38 @@ func askHidden(prompt string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = term.Restore(0, saved) }()
-	line, err := term.NewTerminal(struct {
-		io.Reader
-		io.Writer
-	}{os.Stdin, os.Stderr}, "").ReadPassword(prompt)
-	if errors.Is(err, io.EOF) {
-		return nil, errors.New("nothing was stored")
+	fmt.Fprint(os.Stderr, prompt)
+	defer fmt.Fprint(os.Stderr, "\r\n")
+	const interrupt, endOfFile, backspace, killLine, erase = 3, 4, 8, 21, 127
+	var value []byte
+	// A paste of many lines may not end in a line end. The value then waits for one.
+	for keys := make([]byte, 4096); !bytes.HasSuffix(value, []byte("\n")) || isPasting(); {
+		size, err := os.Stdin.Read(keys)
+		if err != nil || bytes.IndexByte(keys[:size], interrupt) >= 0 {
+			return nil, errors.New("nothing was stored")
+		}
+		for _, key := range bytes.ReplaceAll(keys[:size], []byte("\r\n"), []byte("\n")) {
+			switch key {
+			case '\r', endOfFile:
+				value = append(value, '\n')
+			case backspace, erase:
+				_, last := utf8.DecodeLastRune(value)
+				value = value[:len(value)-last]
+			case killLine:
+				value = nil
+			default:
+				value = append(value, key)
+			}
+		}
 	}
-	return []byte(line), err
+	return value, nil
+}
+
+// isPasting reports whether more keys follow a line end at once, or are waiting. Left unread, those would run in the shell.
+func isPasting() bool {
+	const patience = 100 // milliseconds
+	ready, err := unix.Poll([]unix.PollFd{{Events: unix.POLLIN}}, patience)
+	return ready > 0 || (errors.Is(err, unix.EINTR) && isPasting())
 }
 
 func secretListCommand() *cobra.Command {

@@ -17,6 +17,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/creack/pty"
 	"github.com/jackc/pgx/v5"
 )
 
@@ -137,5 +138,22 @@ func TestTheRealValueIsNowhereInside(t *testing.T) {
 	}
 	if got := places(); len(got) != 6 {
 		t.Errorf("with none, it should be everywhere: %q", got)
+	}
+}
+
+func TestAPastedSecretIsStoredWhole(t *testing.T) {
+	p := newProject(t)
+	cmd := p.command("cordon", "secret", "set", "A")
+	cmd.Env = append(cmd.Env, "DBUS_SESSION_BUS_ADDRESS=unix:path="+p.root+"/no-bus")
+	terminal, err := pty.Start(cmd)
+	p.check(err)
+	defer terminal.Close()
+	screen, long := bufio.NewReader(terminal), strings.Repeat("x", 5000)
+	_, _ = screen.ReadString(':')
+	_, _ = io.WriteString(terminal, "firstt\x7f\r"+long+"\r")
+	shown, _ := io.ReadAll(screen)
+	p.check(cmd.Wait())
+	if got, _, _ := p.run("run", "--env", "A=secret:A", "--", "printenv", "A"); got != "first\n"+long+"\n" || bytes.Contains(shown, []byte("xxxx")) {
+		t.Errorf("stored %.20q, and showed %.200q", got, shown)
 	}
 }

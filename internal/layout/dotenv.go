@@ -75,13 +75,13 @@ func (p *planner) addDisguise(name string) string {
 	return file
 }
 
-// DotenvSecrets returns the values that a command does not see of the workspace's .env files.
+// DotenvSecrets returns the values that a command does not see of the workspace's .env files. It follows no link.
 func DotenvSecrets(c *config.Config) (all []secret.Setting) {
 	p := newPlanner(c)
 	p.findRepository()
 	names := p.untrackedDotenv(c.Workspace, p.gitDir)
 	for _, name := range names[:min(len(names), mostDisguises)] {
-		_, hidden := secret.Disguise(readDotenv(p.fs.Resolve(name).Path), func(_, _ string) (string, bool) { return "", false })
+		_, hidden := secret.Disguise(readDotenv(name), func(_, _ string) (string, bool) { return "", false })
 		all = append(all, hidden...)
 	}
 	return all

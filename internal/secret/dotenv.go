@@ -36,8 +36,9 @@ func parseDotenv(text string) (all []assignment) {
 		} else {
 			a.value = withoutComment(value)
 			// A key that was pasted with no quotes, or a line that goes on.
-			if _, after, found := strings.Cut(rest, "-----END"); found && strings.Contains(line, "-----BEGIN") && !strings.Contains(line, "-----END") {
-				_, rest, _ = strings.Cut(after, "\n")
+			if strings.Contains(line, "-----BEGIN") && !strings.Contains(line, "-----END") {
+				_, rest, _ = strings.Cut(rest, "-----END")
+				_, rest, _ = strings.Cut(rest, "\n")
 				a.isSuspect = true
 			}
 			for ok && strings.HasSuffix(line, `\`) && rest != "" {
@@ -132,14 +133,14 @@ func isSwitch(value string) bool {
 	return slices.Contains([]string{"", "true", "false", "yes", "no", "on", "off", "0", "1", "null", "none"}, strings.ToLower(value))
 }
 
-// isReference is true for $NAME and ${NAME}.
+// isReference is true for ${NAME} and $A_NAME. A password may start with a $ too.
 func isReference(value string) bool {
 	name, found := strings.CutPrefix(value, "$")
 	if strings.HasPrefix(name, "{") && strings.HasSuffix(name, "}") {
-		name = name[1 : len(name)-1]
+		name = "_" + name[1:len(name)-1]
 	}
 	size, seen := span([]byte(name), upper|digit|dash)
-	return found && size == len(name) && seen&upper != 0
+	return found && size == len(name) && seen&(upper|dash) == upper|dash
 }
 
 const hiddenWord = "cordon-placeholder"
@@ -148,28 +149,48 @@ func disguise(a assignment) (shown, taken string) {
 	scheme, login, rest, isURL := splitURL(a.value)
 	switch {
 	case a.isSuspect:
-	case isSwitch(a.value) || (isReference(a.value) && a.quote != "'"):
+	case isSwitch(a.value) || (isReference(a.value) && a.quote != "'") || isPath(a.value):
 		return a.value, ""
 	case isURL:
 		return disguiseURL(a.name, scheme, login, rest)
 	case !NamesSecret(a.name) && !looksSecret(a.value):
 		return a.value, ""
 	}
-	// Apps check the length of a key, and parse one that is a number or hex.
-	size := min(len(a.value), 128)
-	if strings.Trim(strings.ToLower(a.value), "0123456789abcdef-") == "" && !a.isSuspect {
-		return strings.Map(func(r rune) rune { return max(min(r, '0'), '-') }, a.value[:size]), a.value
+	if a.isSuspect {
+		return hiddenWord, a.value
 	}
-	return hiddenWord + strings.Repeat("x", max(size-len(hiddenWord), 0)), a.value
+	return lookAlike(a.value), a.value
 }
 
-// splitURL takes the last @ for the end of the login, as people leave slashes in passwords.
+// lookAlike keeps what apps check of a key: its length, and whether it is a number, hex or padded base64.
+func lookAlike(value string) string {
+	prefix := ""
+	for _, known := range []string{"base64:", "0x"} {
+		if rest, found := strings.CutPrefix(value, known); found {
+			prefix, value = known, rest
+		}
+	}
+	value = value[:min(len(value), longestToken)]
+	body := strings.TrimRight(value, "=")
+	switch size, _ := span([]byte(body), word|symbol); {
+	case strings.Trim(strings.ToLower(value), "0123456789abcdef-") == "":
+		return prefix + strings.Map(func(r rune) rune { return max(min(r, '0'), '-') }, value)
+	case size == len(body) && size > len(hiddenWord) && len(value)%4 == 0 && (prefix != "" || body != value):
+		return prefix + "cordonplaceholder" + strings.Repeat("A", size-len("cordonplaceholder")) + value[size:]
+	}
+	return hiddenWord + strings.Repeat("x", max(len(prefix+value)-len(hiddenWord), 0))
+}
+
+// splitURL takes the last @ for the end of the login, as people leave slashes in passwords. It may also be in the path of a plain host.
 func splitURL(value string) (scheme, login, rest string, ok bool) {
 	scheme, rest, ok = strings.Cut(value, "://")
 	if size, _ := span([]byte(strings.ReplaceAll(scheme, ":", "-")), word|symbol); !ok || size != len(scheme) || size > 24 || strings.ContainsAny(rest, " \n") {
 		return "", "", "", false
 	}
-	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
+	authority, _, _ := strings.Cut(rest, "/")
+	host, port, _ := strings.Cut(authority, ":")
+	isWhole := !strings.Contains(authority, "@") && strings.Trim(port, "0123456789") == "" && (strings.Contains(host, ".") || host == "localhost")
+	if at := strings.LastIndexByte(rest, '@'); at >= 0 && !isWhole {
 		login, rest = rest[:at], rest[at+1:]
 	}
 	return scheme, login, rest, true

@@ -31,6 +31,12 @@ DB2=postgres://app:${DB_PASSWORD}@db/app
 SECRET=${OTHER}
 MAIL_FROM='Support <help@example.com>'
 KEY_FILE=/etc/app/server.key
+SSL_KEY=./keys/server.pem
+JWT_ALG=HS256
+JWT_EXPIRATION_TIME=3600
+TOKENIZER=bert
+PROJECT=myproject2024
+CDN=https://cdn.example.com/react@18/index.js
 AWS_REGION=eu-west-1
 FOLDER='C:\'
 COLOUR="#ff8800"
@@ -57,6 +63,9 @@ var secretSamples = map[string]string{
 	"A=\"one\nB=hunter\\\"\"\nC=1\n":                       "A=\"cordon-placeholder\"\nC=1\n",
 	"TOKEN=\"a\"hunter\n":                                  "TOKEN=cordon-placeholder\n",
 	"A=-----BEGIN X-----\nhunter=\n-----END X-----\nB=2\n": "A=cordon-placeholder\nB=2\n",
+	"APP_KEY=base64:" + made(43) + "=\n":                   "APP_KEY=base64:cordonplaceholder" + strings.Repeat("A", 26) + "=\n",
+	"adminPw=hunter\nPASSWORD=$HUNTER2\n":                  "adminPw=cordon-placeholder\nPASSWORD=cordon-placeholder\n",
+	"A=me/hunter@db:1/x\n":                                 "A=cordon-placeholder\n",
 	made(22) + "==\n":                                      "",
 }
 

@@ -39,8 +39,16 @@ func (s *Store) recipient() (*age.X25519Recipient, error) {
 	var k key
 	err := s.read(keyFile, &k)
 	if hostfs.IsAbsent(err) {
-		if err = s.makeKey(); err == nil || errors.Is(err, fs.ErrExist) {
+		if entries, _ := s.List(); len(entries) > 0 {
+			err = nil // a new key would not open these, but another process may just have made one
+		} else {
+			err = s.makeKey()
+		}
+		if err == nil || errors.Is(err, fs.ErrExist) {
 			err = s.read(keyFile, &k)
+		}
+		if hostfs.IsAbsent(err) {
+			err = fmt.Errorf("the store's key is gone; restore %s/%s, or delete that folder and set each secret again", s.dir, keyFile)
 		}
 	}
 	if err != nil {

@@ -1,6 +1,7 @@
 package secret
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 )
@@ -8,18 +9,19 @@ import (
 var (
 	secretWords = []string{"secret", "token", "password", "passwd", "passphrase", "credential", "apikey", "cookie", "mnemonic", "authorization"}
 	// shortWords count only as a word of their own, or as the end of the name.
-	shortWords = []string{"key", "keys", "pass", "pwd", "pw", "pin", "auth", "salt", "pepper", "seed", "pat", "psk", "sig", "signature", "private", "hmac", "jwt", "otp"}
+	shortWords = []string{"key", "keys", "pass", "pwd", "pw", "psw", "pin", "auth", "salt", "pepper", "seed", "pat", "psk", "sig", "signature", "private", "hmac", "jwt", "otp"}
 	// aboutWords end the name of a setting that is only about a secret.
 	aboutWords = []string{
 		"url", "uri", "host", "port", "domain", "endpoint", "issuer", "audience", "path", "file", "dir", "sock", "name", "user", "username", "header", "type", "mode",
 		"method", "provider", "algorithm", "enabled", "disabled", "required", "secure", "ttl", "expiry", "expires", "in", "expiration", "lifetime", "timeout", "age",
 		"seconds", "minutes", "hours", "days", "length", "size", "limit", "rounds", "prefix", "region", "version", "tokens",
+		"time", "guard", "model", "samesite", "alg", "ip", "driver", "broker", "strategy", "format", "scope", "scopes",
 	}
 )
 
 // NamesSecret reports whether a variable of that name is likely to hold one.
 func NamesSecret(name string) bool {
-	name = strings.ToLower(name)
+	name = strings.ReplaceAll(splitCase(name), "tokenizer", "")
 	words := strings.FieldsFunc(name, func(r rune) bool { return r < 'a' || r > 'z' })
 	if len(words) == 0 || (len(words) > 1 && slices.Contains(aboutWords, words[len(words)-1]) && (!strings.HasSuffix(name, "tokens") || strings.Contains(name, "max"))) {
 		return false
@@ -28,6 +30,30 @@ func NamesSecret(name string) bool {
 		slices.ContainsFunc(words, func(word string) bool {
 			return slices.Contains(shortWords, word) || strings.HasSuffix(word, "key") || strings.HasSuffix(word, "pass") || strings.HasSuffix(word, "pwd")
 		})
+}
+
+// splitCase turns adminPw into admin_pw.
+func splitCase(name string) string {
+	var out []byte
+	for i, b := range []byte(name) {
+		if i > 0 && classTable()[b]&upper != 0 && classTable()[name[i-1]]&lower != 0 {
+			out = append(out, '_')
+		}
+		out = append(out, b)
+	}
+	return strings.ToLower(string(out))
+}
+
+// isNumberedWords is true for the likes of myproject2024 and shop2024production.
+func isNumberedWords(text []byte) bool {
+	number := bytes.Trim(text, "abcdefghijklmnopqrstuvwxyz")
+	size, _ := span(number, digit)
+	return size == len(number) && size <= 4
+}
+
+// isPath is true for a value that names a file, also under a name such as SSL_KEY.
+func isPath(value string) bool {
+	return strings.HasPrefix(strings.TrimLeft(value, ".~"), "/") && strings.ContainsAny(value[1:], "./") && value == strings.ToLower(value) && !looksSecret(value)
 }
 
 // looksSecret judges a value that has an innocent name. It errs toward yes.
@@ -39,7 +65,7 @@ func looksSecret(value string) bool {
 		size, seen := span(rest, alnum)
 		joined, joinedSeen := span(rest, word|symbol)
 		groups := strings.Trim(strings.ToLower(string(rest[:joined])), "0123456789abcdef-") == "" // as in a UUID
-		if (size >= 12 && seen&digit != 0) || size >= 24 || (size >= 16 && isJumbled(rest[:size])) ||
+		if (size >= 12 && seen&digit != 0 && !isNumberedWords(rest[:size])) || size >= 24 || (size >= 16 && isJumbled(rest[:size])) ||
 			(joined >= 20 && (groups || (joinedSeen&alnum == alnum && isJumbled(rest[:joined])))) {
 			return true
 		}
@@ -74,11 +100,17 @@ func holdsSecretPair(value string) bool {
 			if (isLabel && NamesSecret(name) && !startsWithPort(value[i:])) || strings.EqualFold(name, "bearer") || name == "Basic" {
 				return true
 			}
-		} else if value[i] == '@' && strings.Contains(value[max(i-64, 0):i], ":") && !strings.HasPrefix(value, "mailto:") {
-			return true // user:password@host
+		} else if value[i] == '@' && followsLogin(value, i) {
+			return true
 		}
 	}
 	return false
+}
+
+// followsLogin is true for the @ of user:password@host, and of Oracle's user/password@host:port.
+func followsLogin(value string, at int) bool {
+	before, after := value[max(at-64, 0):at], value[at:min(at+64, len(value))]
+	return (strings.Contains(before, ":") && !strings.HasPrefix(value, "mailto:")) || (strings.Contains(before, "/") && strings.Contains(after, ":"))
 }
 
 func startsWithPort(text string) bool {

@@ -27,8 +27,14 @@ type Replacer struct {
 	byFirst [256][]*pattern
 }
 
-// Redact has value replaced by label, in whatever encoding.
+// Redact has value replaced by label, in whatever encoding. So is each long line of it, as YAML or a diff would part them.
 func (r *Replacer) Redact(value, label string) {
+	const longLine = 20
+	for line := range strings.Lines(value) {
+		if line = strings.TrimSpace(line); line != value && len(line) >= longLine && !strings.HasPrefix(line, "-----") {
+			r.add(line, label, inText())
+		}
+	}
 	r.addEncodings(value, func(func(string) string) string { return label })
 	// Here it is known where the value ends, so no bit of its last byte need be left.
 	for _, encoding := range []*base64.Encoding{base64.StdEncoding, base64.RawStdEncoding} {
@@ -59,6 +65,9 @@ func (r *Replacer) addEncodings(value string, with func(encode func(string) stri
 		// It may look as if it held an escape.
 		r.Exactly(value, plain)
 		r.add(value, plain, inJSON())
+	}
+	if ascii := inASCIIJSON(value); ascii != value {
+		r.add(ascii, plain, asItIs())
 	}
 	if len(value) < shortestEncoded {
 		return
@@ -97,7 +106,7 @@ func (r *Replacer) add(text, with string, a *alphabet) {
 }
 
 func including(patterns []*pattern, p *pattern) []*pattern {
-	if slices.Contains(patterns, p) {
+	if len(patterns) > 0 && patterns[len(patterns)-1] == p {
 		return patterns
 	}
 	return append(patterns, p)

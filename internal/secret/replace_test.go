@@ -98,6 +98,27 @@ func TestOnlyTheStartOfAValueIsHeldBack(t *testing.T) {
 	}
 }
 
+func TestOtherFormsOfAValue(t *testing.T) {
+	var r Replacer
+	r.Redact("pässwörd", "X")
+	r.Redact("-----BEGIN-----\nthe-first-long-line-of-it\nthe-second-long-line-of-it", "Y")
+	if got := r.Text(`p\u00e4ssw\u00f6rd` + "\n+  the-first-long-line-of-it\n+  the-second-long-line-of-it"); got != "X\n+  Y\n+  Y" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestWhatWaitsByLineTellsNothingOfAValue(t *testing.T) {
+	var r Replacer
+	r.Redact("sk-secret", "X")
+	var out bytes.Buffer
+	w := r.ByLine(&out)
+	for _, step := range [][2]string{{"a\nsk-s", "a\n"}, {"\nsk-x", "sk-s\n"}, {"\nsk-se", "sk-x\n"}, {"cret\n", "X\n"}} {
+		if _, _ = io.WriteString(w, step[0]); string(out.Next(99)) != step[1] {
+			t.Errorf("%q did not give %q", step[0], step[1])
+		}
+	}
+}
+
 func FuzzReplace(f *testing.F) {
 	f.Add("sk-secret%41", "a sk-secret%41 c2stc2VjcmV0JTQx", uint8(3))
 	f.Fuzz(func(t *testing.T, value, text string, size uint8) {

@@ -38,7 +38,7 @@ func TestTokensAreFoundInAnyEncodingAtAnyPlace(t *testing.T) {
 		lines := rapid.SampledFrom([]int{0, 3, (windowSize - overlap) / 2, windowSize / 2}).Draw(t, "lines")
 		lines = max(lines-rapid.IntRange(0, 200).Draw(t, "less"), 0)
 		var leaks []Leak
-		text := strings.Repeat(".\n", lines) + rapid.StringMatching(`(k=|a/[a-z]{0,3}/)?`).Draw(t, "lead") + encoded + strings.Repeat(" ", 2*overlap)
+		text := strings.Repeat(".\n", lines) + rapid.StringMatching(`(k=|a/[a-z]{0,3}/|\x1b\[1;31m)?`).Draw(t, "lead") + encoded + strings.Repeat(" ", 2*overlap)
 		writeInChunks(NewScanner(func(leak Leak) { leaks = append(leaks, leak) }), text, rapid.IntRange(1000, 9000).Draw(t, "size"))
 		if len(leaks) != 1 || leaks[0].Kind != token[0] || leaks[0].Line != lines+1 {
 			t.Fatalf("found %+v in %q, on line %d", leaks, encoded, lines+1)
@@ -71,7 +71,7 @@ func TestNoFalseAlarm(t *testing.T) {
 	noise := make([]byte, 8<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for name, text := range map[string]string{
-		"words": "risk-assessment-of-the-whole-plan task-admin-create-a-new-project disk-" + strings.Repeat("0a", 16) + " ASIAN_MARKETS_OPEN_EARLY " + `strings.HasPrefix(s, "-----BEGIN PRIVATE KEY-----")`,
+		"words": "risk-assessment-of-the-whole-plan task-admin-create-a-new-project helpdesk-admin-7d9f8b6c5d-x2k4q-worker xoxb-your-bot-token disk-" + strings.Repeat("0a", 16) + " ASIAN_MARKETS_OPEN_EARLY " + `strings.HasPrefix(s, "-----BEGIN PRIVATE KEY-----")`,
 		"noise": string(noise), "base64": base64.StdEncoding.EncodeToString(noise), "hex": encodings["hex"](string(noise[:1<<20])),
 	} {
 		if leaks := Leaks(text); len(leaks) > 0 {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf16"
+	"unicode/utf8"
 )
 
 // alphabet lists, for each byte, the ways that a text may spell it. Where one starts another, the longer comes first.
@@ -58,6 +60,19 @@ var (
 		return wrapped([]string{plain, strings.ToUpper(plain)}, "\n", "\r\n", " ", ":", "\n ")
 	})
 )
+
+// inASCIIJSON spells what is not ASCII as Python's encoder does.
+func inASCIIJSON(value string) string {
+	var out []byte
+	for _, unit := range utf16.Encode([]rune(value)) {
+		if unit < utf8.RuneSelf {
+			out = append(out, byte(unit))
+		} else {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	return string(out)
+}
 
 // base64Core returns the characters that depend on value alone, where shift other bytes come before it in a group.
 func base64Core(value string, shift int) string {

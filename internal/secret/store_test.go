@@ -55,6 +55,9 @@ func TestDamageLosesNothingElse(t *testing.T) {
 	if store.Set("MORE", Tool, "value") == nil {
 		t.Error("a damaged key was replaced")
 	}
+	if os.Remove(state+"/secrets/v1/key") != nil || store.Set("MORE", Tool, "value") == nil {
+		t.Error("a lost key was replaced")
+	}
 	if _, err := store.Get("../key"); !errors.Is(err, ErrAbsent) {
 		t.Errorf("a path gave %v", err)
 	}

@@ -80,7 +80,7 @@ var shapes = []shape{
 	{"aws", "AKIA ASIA", upper | digit, 16, true},
 	{"slack", "xoxb- xoxp- xoxa- xoxr- xoxs- xoxe- xoxc- xapp-1-", word, 10, false},
 	{"slack", "hooks.slack.com/services/", alnum | symbol, 40, false},
-	{"discord", "discord.com/api/webhooks/", word | symbol, 70, false},
+	{"discord", "discord.com/api/webhooks/ discordapp.com/api/webhooks/", word | symbol, 70, false},
 }
 
 // finder returns where a token starts and ends, given where its anchor is. The end is 0 if there is none.
@@ -116,15 +116,25 @@ var allFinders = sync.OnceValue(func() *finders {
 		}
 	}
 	add(finder{"private-key", "-----BEGIN", findPEM})
-	for _, name := range []string{"secret_access_key", "SECRET_ACCESS_KEY", "SecretAccessKey"} {
+	for _, name := range []string{"secret_access_key", "SECRET_ACCESS_KEY", "ecretAccessKey", "AWS_SECRET_KEY", "aws_secret_key"} {
 		add(finder{"aws", name, func(text []byte, at int, _ bool) (int, int) { return findAWSSecret(text, at+len(name)) }})
 	}
 	return all
 })
 
-// startsWord takes an escape such as \n for no part of a word.
+// startsWord takes an escape such as \n, or a terminal's colour code, for no part of a word.
 func startsWord(text []byte, at int) bool {
-	return at == 0 || classTable()[text[at-1]]&alnum == 0 || (at > 1 && text[at-2] == '\\')
+	return at == 0 || classTable()[text[at-1]]&alnum == 0 || (at > 1 && text[at-2] == '\\') ||
+		bytes.HasSuffix(bytes.TrimRight(text[max(at-32, 0):at-1], "0123456789;"), []byte("["))
+}
+
+// isWords is true for the likes of your-bot-token and dashboard-settings-v2.
+func isWords(body []byte) bool {
+	parts := bytes.FieldsFunc(body, func(r rune) bool { return r == '-' || r == '_' })
+	return len(parts) > 2 && !slices.ContainsFunc(parts, func(part []byte) bool {
+		_, seen := span(part, alnum)
+		return len(part) > 14 || (len(part) > 10 && seen&alnum != lower) || seen&upper != 0
+	})
 }
 
 func (s shape) end(text []byte, at, prefixSize int, isDecoded bool) int {
@@ -133,8 +143,8 @@ func (s shape) end(text []byte, at, prefixSize int, isDecoded bool) int {
 	switch whole, _ := span(text[body:], s.body|alnum); {
 	case size < s.least:
 		return 0
-	case !s.exact && seen&(digit|upper) == 0 && (!startsWord(text, at) || bytes.Count(text[body:body+size], []byte("-")) > 2):
-		return 0 // words, as in task-admin-create-new-project
+	case !s.exact && isWords(text[body:body+size]) && (seen&digit == 0 || !startsWord(text, at)):
+		return 0
 	case !s.exact:
 		return body + size
 	case isDecoded || (whole == s.least && startsWord(text, at)):
@@ -157,8 +167,9 @@ func findPEM(text []byte, at int, _ bool) (start, end int) {
 	if !found || !bytes.Contains(label, []byte("PRIVATE")) || bytes.ContainsAny(label, "\n\"*(") {
 		return 0, 0
 	}
-	size, _ := span(bytes.TrimLeft(bytes.TrimPrefix(bytes.TrimPrefix(rest, []byte(`\r`)), []byte(`\n`)), " "), alnum|symbol)
-	if len(rest) == 0 || classTable()[rest[0]]&lineEnd != 0 || size >= 16 {
+	// In source code, quotes and escapes come before the key's first line.
+	size, _ := span(bytes.TrimLeft(rest[:min(len(rest), 128)], " \t\r\n\\rn\"'+,"), alnum|symbol)
+	if rest = bytes.TrimLeft(rest, " "); len(rest) == 0 || classTable()[rest[0]]&lineEnd != 0 || size >= 16 {
 		return at, min(len(text), at+longestToken)
 	}
 	return 0, 0

@@ -94,13 +94,16 @@ func (v *Vault) toolSecret(name string) (string, error) {
 }
 
 // find takes the named secret, else one named for the variable or the credential, else the host's variable.
-func (v *Vault) find(c policy.Credential) (string, error) {
+func find(from *config.Config, store *secret.Store, c policy.Credential) (string, error) {
+	if len(c.Env) == 0 {
+		return "", mistake("it needs env, the variable that holds its placeholder")
+	}
 	names := append(slices.Clone(c.Env), c.Name)
 	if c.Secret != "" {
 		names = []string{c.Secret}
 	}
 	for _, name := range names {
-		if value, err := v.store.Get(name); !errors.Is(err, secret.ErrAbsent) {
+		if value, err := store.Get(name); !errors.Is(err, secret.ErrAbsent) {
 			return value, err
 		}
 	}
@@ -108,7 +111,7 @@ func (v *Vault) find(c policy.Credential) (string, error) {
 		return "", absent(c.Secret)
 	}
 	for _, name := range c.Env {
-		if value, _ := v.Config.Host.Getenv(name); strings.TrimSpace(value) != "" {
+		if value, _ := from.Host.Getenv(name); strings.TrimSpace(value) != "" {
 			return value, nil
 		}
 	}
@@ -116,10 +119,7 @@ func (v *Vault) find(c policy.Credential) (string, error) {
 }
 
 func (v *Vault) add(given policy.Credential) error {
-	if len(given.Env) == 0 {
-		return mistake("it needs env, the variable that holds its placeholder")
-	}
-	value, err := v.find(given)
+	value, err := find(v.Config, v.store, given)
 	if err != nil {
 		return err
 	}
