@@ -57,8 +57,8 @@ func (p *Policy) Scrubber(more map[string]string) (*Scrubber, error) {
 }
 
 // Writer returns one that passes text on to w with each known value, also in base64, hex
-// or a URL, replaced by [redacted:LABEL]. It holds back what could be the start of one, until Close.
-// Close leaves w open. Whoever can both write to it and watch w can learn a value from what it holds back.
+// or a URL, replaced by [redacted:LABEL]. It holds back the last word until that ends, or until Close.
+// Close leaves w open.
 func (s *Scrubber) Writer(w io.Writer) io.WriteCloser { return s.known.Writer(w) }
 
 // Check is for text that is about to leave, such as a reply or a URL. It returns a

@@ -2,7 +2,6 @@ package cordon
 
 import (
 	"io"
-	"maps"
 	"os"
 	"reflect"
 	"sync"
@@ -11,14 +10,12 @@ import (
 
 	"github.com/cordon/cordon/internal/secret"
 	"github.com/cordon/cordon/internal/supervisor"
-	"github.com/cordon/cordon/internal/vault"
 )
 
 // scrubbing redacts a command's output, and then scans what is left.
 type scrubbing struct {
-	// given redacts what the command has anyway. kept, which may be nil, redacts what it must not learn.
-	given, kept *secret.Replacer
-	closers     []io.Closer // in the order to close them
+	*Scrubber
+	closers []io.Closer // in the order to close them
 
 	mu    sync.Mutex
 	leaks []Leak
@@ -28,33 +25,20 @@ const mostLeaks = 100
 
 // start returns the streams to give the command.
 func (s *scrubbing) start(c *Cmd, p *Policy, request *supervisor.Request) (stdout, stderr io.Writer, err error) {
-	given := vault.Given(p.config)
+	within := map[string]string{}
 	for name, value := range request.Env {
-		given.Guess(name, value)
+		within[name] = secret.Within(name, value)
 	}
-	kept, err := vault.Known(p.config)
-	if err != nil {
-		return nil, nil, startError(err)
-	}
-	maps.DeleteFunc(kept, func(value, _ string) bool { return given[value] != "" })
-	if s.given = given.Replacer(); len(kept) > 0 {
-		s.kept = kept.Replacer()
+	if s.Scrubber, err = p.Scrubber(within); err != nil {
+		return nil, nil, err
 	}
 	scanner := s.scanner("terminal")
 	s.closers = append(s.closers, scanner)
-	request.Screen = func(screen io.Writer) io.WriteCloser { return s.filter(io.MultiWriter(screen, scanner)) }
+	request.Screen = func(screen io.Writer) io.WriteCloser { return s.Writer(io.MultiWriter(screen, scanner)) }
 	if stdout = s.wrap(&c.streams, c.Stdout, "stdout"); isSame(c.Stderr, c.Stdout) || isSameFile(c.Stderr, c.Stdout) {
 		return stdout, stdout, nil
 	}
 	return stdout, s.wrap(&c.streams, c.Stderr, "stderr"), nil
-}
-
-func (s *scrubbing) filter(to io.Writer) io.WriteCloser {
-	if s.kept == nil {
-		return s.given.Writer(to)
-	}
-	lines := s.kept.ByLine(to)
-	return chained{s.given.Writer(lines), lines}
 }
 
 func isSame(one, other io.Writer) bool {
@@ -89,7 +73,7 @@ func (s *scrubbing) wrap(streams *streams, to io.Writer, name string) io.Writer 
 	}
 	scanner := s.scanner(name)
 	s.closers = append(s.closers, scanner)
-	return &lastWriter{chained{s.filter(io.MultiWriter(scanner, to)), streams.adopt(to)}}
+	return &lastWriter{s.Writer(io.MultiWriter(scanner, to)), streams.adopt(to)}
 }
 
 // finish returns what was found.
@@ -98,18 +82,16 @@ func (s *scrubbing) finish() []Leak {
 	return s.leaks
 }
 
-// lastWriter is closed as soon as the command's end of its pipe is. The reader of a StdoutPipe waits for that.
-type lastWriter struct{ chained }
-
-// chained closes next, if there is one, after its own writer.
-type chained struct {
+// lastWriter is closed as soon as the command's end of its pipe is.
+type lastWriter struct {
 	io.WriteCloser
-	next io.Closer
+	// pipe is nil, or the one that StdoutPipe or StderrPipe made, whose reader waits for its end.
+	pipe io.Closer
 }
 
-func (c chained) Close() error {
-	if c.next != nil {
-		defer c.next.Close()
+func (l *lastWriter) Close() error {
+	if l.pipe != nil {
+		defer l.pipe.Close()
 	}
-	return c.WriteCloser.Close()
+	return l.WriteCloser.Close()
 }

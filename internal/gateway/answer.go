@@ -38,7 +38,7 @@ func (a *answer) cleanText(text string) string {
 func (a *answer) cleanHeader(header http.Header) {
 	for name, values := range header {
 		// A name has lost its case on the way.
-		if slices.ContainsFunc(a.replacers, func(r *secret.Replacer) bool { return r.HoldsInAnyCase(name) }) {
+		if lower := strings.ToLower(name); a.cleanText(lower) != lower {
 			delete(header, name)
 		}
 		for i := range values {
@@ -54,7 +54,10 @@ func (a *answer) prepare(request http.Header) {
 	}
 	request.Del("Sec-Websocket-Extensions")
 	request.Del("Grpc-Accept-Encoding")
-	if strings.Contains(request.Get("Accept-Encoding"), "gzip") && request.Get("Range") == "" {
+	// A value could be fetched in parts that are too short to know.
+	request.Del("Range")
+	request.Del("If-Range")
+	if strings.Contains(request.Get("Accept-Encoding"), "gzip") {
 		request.Set("Accept-Encoding", "gzip")
 	} else {
 		request.Set("Accept-Encoding", "identity")

@@ -117,6 +117,7 @@ func (g *Gateway) newReflected() (replacer *secret.Replacer) {
 				replacer = new(secret.Replacer)
 			}
 			replacer.Swap(c.Real, c.Placeholder)
+			replacer.Exactly(strings.ToLower(c.Real), c.Placeholder) // as in the name of a header
 		}
 	}
 	return replacer

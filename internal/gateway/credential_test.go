@@ -18,6 +18,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/net/websocket"
 	"pgregory.net/rapid"
@@ -157,6 +158,8 @@ func TestAReflectedValueIsReplaced(t *testing.T) {
 		case "/trailer":
 			_ = control.Flush()
 			w.Header().Set(http.TrailerPrefix+"Echo", got)
+		case "/range":
+			http.ServeContent(w, r, "", time.Time{}, strings.NewReader(got))
 		case "/br":
 			w.Header().Set("Content-Encoding", "br")
 			_, _ = io.WriteString(w, got)
@@ -169,8 +172,8 @@ func TestAReflectedValueIsReplaced(t *testing.T) {
 		}
 	})
 	for _, sent := range []string{"Bearer " + placeholder, basic("me", placeholder)} {
-		for _, path := range []string{"/", "/gzip", "/deflate", "/deflate/raw", "/chunks", "/header", "/early", "/trailer", "/br", "/garbage"} {
-			got := s.ask("https://example.com"+path, "Authorization", sent)
+		for _, path := range []string{"/", "/gzip", "/deflate", "/deflate/raw", "/chunks", "/header", "/early", "/trailer", "/range", "/br", "/garbage"} {
+			got := s.ask("https://example.com"+path, "Authorization", sent, "Range", "bytes=9-")
 			if isUncheckable := path == "/br" || path == "/garbage"; strings.Contains(got, sent) == isUncheckable || strings.Contains(strings.ToLower(got), "of.the-key") {
 				t.Errorf("%s: got %q", path, got)
 			}
@@ -231,8 +234,8 @@ func TestRulesHoldOnEveryPort(t *testing.T) {
 	defer server.Close()
 	r := newRig(t, "", "allow=a.test:*", "resolve=a.test="+server.Listener.Addr().String(), "rules=a.test=GET /ok/**")
 	for sent, want := range map[string]string{
-		"GET /x/../ok/%61 HTTP/1.1\r\nHost: a.test\r\nX-HTTP-Method_Override: PUT\r\n\r\n": "saw /ok/amap[]",
-		"GET /ok/../x HTTP/1.1\r\nHost: a.test\r\n\r\n":                                    `GET a.test:22/x (add "GET /x" to network.rules in test)`,
+		"GET /x/../ok/%61?x#y HTTP/1.1\r\nHost: a.test\r\nX-HTTP-Method_Override: PUT\r\n\r\n": "saw /ok/a?x%23ymap[]",
+		"GET /ok/../x HTTP/1.1\r\nHost: a.test\r\n\r\n":                                        `GET a.test:22/x (add "GET /x" to network.rules in test)`,
 		"SSH-2.0-X\r\n": "400 Bad Request",
 	} {
 		if got := r.exchange(connectRequest("a.test:22"), sent); !strings.Contains(got, want) {

@@ -21,9 +21,10 @@ import (
 
 // Database is a server that the gateway logs in to.
 type Database struct {
-	Target  policy.Target
-	url     *url.URL
-	isRedis bool
+	Target          policy.Target
+	spelledPassword string
+	url             *url.URL
+	isRedis         bool
 	// mode is an sslmode of libpq's.
 	mode         string
 	roots        *x509.CertPool
@@ -49,6 +50,14 @@ func ParseDatabase(value string) (d *Database, password string, err error) {
 		return nil, "", errors.New("write its URL as SCHEME://USER:PASSWORD@HOST:PORT/NAME, with one host, and any odd character of the password %-encoded")
 	}
 	query := d.url.Query()
+	for _, name := range []string{"port", "hostaddr", "sslcrl", "sslcrldir", "ssl_min_protocol_version", "sslpassword"} {
+		if query.Has(name) {
+			return nil, "", fmt.Errorf("the gateway cannot honour %s in its URL; remove that", name)
+		}
+	}
+	if login, _, found := strings.Cut(value[len(scheme+"://"):], "@"); found {
+		_, d.spelledPassword, _ = strings.Cut(login, ":")
+	}
 	password, hasPassword := d.url.User.Password()
 	if user := d.url.User.Username(); d.isRedis && !hasPassword && user != "" {
 		password, d.url.User = user, nil // as redis-cli reads it
@@ -59,6 +68,14 @@ func ParseDatabase(value string) (d *Database, password string, err error) {
 	return d, cmp.Or(password, query.Get("password")), d.readTLS(kind, query)
 }
 
+// SpelledPassword is the password as the URL has it. It is "" for a nil d.
+func (d *Database) SpelledPassword() string {
+	if d == nil {
+		return ""
+	}
+	return d.spelledPassword
+}
+
 func (d *Database) user() string { return cmp.Or(d.url.User.Username(), d.url.Query().Get("user")) }
 
 func (d *Database) readTLS(kind string, query url.Values) error {
@@ -67,7 +84,7 @@ func (d *Database) readTLS(kind string, query url.Values) error {
 		map[string]string{"true": "verify-full", "1": "verify-full", "require": "require"}[query.Get("ssl")])
 	switch file := query.Get("sslrootcert"); {
 	case file == "system":
-		d.mode = cmp.Or(d.mode, "verify-full")
+		d.mode = "verify-full" // any other would take a certificate for any name
 	case file != "":
 		data, err := hostfs.ReadFile(file, largest)
 		if d.roots = x509.NewCertPool(); err != nil || !d.roots.AppendCertsFromPEM(data) {
@@ -94,7 +111,7 @@ func (d *Database) readTLS(kind string, query url.Values) error {
 func (d *Database) LocalURL(port uint16, placeholder string) string {
 	local, query := *d.url, d.url.Query()
 	for name := range query {
-		if strings.HasPrefix(name, "ssl") || slices.Contains([]string{"user", "password", "port", "hostaddr", "passfile", "channel_binding", "require_auth"}, name) {
+		if strings.HasPrefix(name, "ssl") || slices.Contains([]string{"user", "password", "passfile", "channel_binding", "require_auth"}, name) {
 			query.Del(name)
 		}
 	}
@@ -162,8 +179,10 @@ func (g *Gateway) checkDatabase(target policy.Target) error {
 
 // secureDatabase verifies as much as the URL asks.
 func (g *Gateway) secureDatabase(ctx context.Context, conn net.Conn, d *Database) (*tls.Conn, error) {
-	config := &tls.Config{ServerName: d.Target.Name, RootCAs: cmp.Or(d.roots, g.Roots), Certificates: d.certificates, InsecureSkipVerify: d.mode != "verify-full"}
-	if d.mode == "verify-ca" {
+	config := &tls.Config{ServerName: d.Target.Name, RootCAs: cmp.Or(d.roots, g.Roots), Certificates: d.certificates}
+	// The system's roots vouch for names, so with those the name must be checked.
+	config.InsecureSkipVerify = d.mode != "verify-full" && (d.mode != "verify-ca" || d.roots != nil)
+	if d.mode == "verify-ca" && d.roots != nil {
 		config.VerifyConnection = func(state tls.ConnectionState) error {
 			options := x509.VerifyOptions{Roots: config.RootCAs, Intermediates: x509.NewCertPool()}
 			for _, certificate := range state.PeerCertificates[1:] {

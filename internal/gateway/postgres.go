@@ -63,7 +63,7 @@ type postgresError struct{ pgproto3.ErrorResponse }
 func (p *postgresError) Error() string { return p.Message }
 
 func postgresFarewell(cause error) []byte {
-	const cannotConnect, wrongPassword = "08001", "28P01"
+	const cannotConnect, wrongPassword = "57P03", "28P01"
 	reply := pgproto3.ErrorResponse{Severity: "FATAL", Code: cannotConnect, Message: "cordon: " + cause.Error()}
 	if theirs, ok := errors.AsType[*postgresError](cause); ok {
 		reply.Code, reply.Message = theirs.Code, theirs.Message
@@ -108,16 +108,27 @@ func (s *session) servePostgres(c *Credential) error {
 		body = body[4:]
 	}
 	var greeting bytes.Buffer
-	err = s.connectDatabase(c, func(ctx context.Context, conn net.Conn) (net.Conn, error) {
-		conn, err := s.securePostgres(ctx, conn, c.Database)
-		if err == nil {
-			_, err = conn.Write(packetOf(body))
-		}
-		if err == nil && !isCancel {
-			err = logInToPostgres(conn, c, &greeting)
-		}
-		return conn, err
-	})
+	connect := func(withTLS bool) error {
+		return s.connectDatabase(c, func(ctx context.Context, conn net.Conn) (_ net.Conn, err error) {
+			if withTLS {
+				conn, err = s.securePostgres(ctx, conn, c.Database)
+			}
+			if err == nil {
+				_, err = conn.Write(packetOf(body))
+			}
+			if err == nil && !isCancel {
+				err = logInToPostgres(conn, c, &greeting)
+			}
+			return conn, err
+		})
+	}
+	// As libpq does, try the other way if the server has no entry for the first.
+	const noEntry = "28000"
+	mode := c.Database.mode
+	err = connect(mode != "disable" && mode != "allow")
+	if refusal, ok := errors.AsType[*postgresError](err); ok && refusal.Code == noEntry && (mode == "prefer" || mode == "allow") {
+		err = connect(mode == "allow")
+	}
 	if err != nil {
 		return err
 	}
@@ -150,9 +161,6 @@ func (s *session) checkPostgresClient(c *Credential, startup *pgproto3.StartupMe
 }
 
 func (g *Gateway) securePostgres(ctx context.Context, conn net.Conn, d *Database) (net.Conn, error) {
-	if d.mode == "disable" {
-		return conn, nil
-	}
 	var answer [1]byte
 	err := sendMessage(conn, &pgproto3.SSLRequest{})
 	if err == nil {
@@ -169,9 +177,20 @@ func (g *Gateway) securePostgres(ctx context.Context, conn net.Conn, d *Database
 	return nil, fmt.Errorf("%s does not offer TLS, which the URL asks for", d.Target)
 }
 
+// permitsRequest applies libpq's require_auth.
+func (d *Database) permitsRequest(request uint32, hasAsked bool) bool {
+	method := map[uint32]string{
+		pgproto3.AuthTypeOk: "none", pgproto3.AuthTypeCleartextPassword: "password", pgproto3.AuthTypeMD5Password: "md5", pgproto3.AuthTypeSASL: "scram-sha-256",
+	}[request]
+	listed := d.url.Query().Get("require_auth")
+	methods := strings.Split(listed, ",")
+	return listed == "" || method == "" || (method == "none" && hasAsked) || slices.Contains(methods, method) || (listed[0] == '!' && !slices.Contains(methods, "!"+method))
+}
+
 // logInToPostgres returns once the server has accepted. greeting gets what the client must hear of that.
 func logInToPostgres(conn net.Conn, c *Credential, greeting io.Writer) error {
 	var exchange *scram
+	hasAsked := false
 	mustBind := c.Database.url.Query().Get("channel_binding") == "require"
 	for range 8 {
 		kind, body, err := readMessage(conn)
@@ -187,6 +206,9 @@ func logInToPostgres(conn net.Conn, c *Credential, greeting io.Writer) error {
 			return refusal
 		case kind != 'R' || len(body) < 4:
 			return errors.New("the server does not speak PostgreSQL's protocol")
+		}
+		if hasAsked = hasAsked || binary.BigEndian.Uint32(body) != pgproto3.AuthTypeOk; !c.Database.permitsRequest(binary.BigEndian.Uint32(body), hasAsked) {
+			return errors.New("the server asks for a login that the URL's require_auth rules out")
 		}
 		var reply pgproto3.Message
 		switch method, data := binary.BigEndian.Uint32(body), body[4:]; {

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/subtle"
 	"errors"
 	"fmt"
 	"net"
@@ -133,8 +134,8 @@ func (g *Gateway) logInToRedis(ctx context.Context, conn net.Conn, c *Credential
 	return newMaskedConn(conn, c.Real), nil
 }
 
-// maskedConn blanks out a string that is the password, as CONFIG GET would send one. It holds
-// bytes back only within a string of that very length, so a whole reply never waits.
+// maskedConn blanks out a string that is the password, as CONFIG GET would send one. It holds back
+// each unfinished string of that length, whatever is in it, so a whole reply never waits and a guess learns nothing.
 type maskedConn struct {
 	net.Conn
 	lead, password []byte
@@ -161,9 +162,10 @@ func (m *maskedConn) mask() int {
 			return len(m.seen)
 		}
 		at += next + len(m.lead)
-		if rest := m.seen[at:]; bytes.HasPrefix(rest, m.password) {
+		rest := m.seen[at:min(at+len(m.password), len(m.seen))]
+		if subtle.ConstantTimeCompare(rest, m.password) == 1 {
 			copy(rest, bytes.Repeat([]byte("*"), len(m.password)))
-		} else if bytes.HasPrefix(m.password, rest) {
+		} else if len(rest) < len(m.password) && !bytes.Contains(rest, []byte("\r\n")) {
 			return at
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -39,7 +40,7 @@ func (g *Gateway) applyRules(r *http.Request, target policy.Target) error {
 		return g.refuse(method+" "+target.Pattern()+path, "add "+strconv.Quote(asked)+" to network.rules in "+entry.Origin, learn.Grant{})
 	}
 	r.URL.Path, _ = url.PathUnescape(request.Path)
-	r.URL.RawPath = request.Path
+	r.URL.RawPath, r.URL.RawQuery = request.Path, request.Query
 	for name := range r.Header {
 		for _, override := range overrides {
 			if strings.EqualFold(strings.ReplaceAll(name, "_", "-"), override) {
@@ -68,10 +69,11 @@ func (g *Gateway) serveRequest(w http.ResponseWriter, r *http.Request, o *opened
 	}
 	if err != nil {
 		answerFailure(w, err)
+		drain(w, r)
 		return
 	}
 	ctx := r.Context()
-	if r.TLS == nil && r.ProtoMajor == 1 {
+	if r.TLS == nil && r.ProtoMajor == 1 && !o.isBase {
 		ctx = o.ctx // such a client may have closed only its half
 	}
 	ctx, cancel := context.WithCancel(context.WithValue(context.WithValue(ctx, http.ServerContextKey, r.Context().Value(http.ServerContextKey)), targetKey{}, o.target))
@@ -91,6 +93,15 @@ func (g *Gateway) serveRequest(w http.ResponseWriter, r *http.Request, o *opened
 			}
 		},
 	}).ServeHTTP(answer, r.WithContext(ctx))
+}
+
+// drain lets a client that is still sending hear the answer.
+func drain(w http.ResponseWriter, r *http.Request) {
+	if r.ProtoMajor == 1 && r.ContentLength != 0 && r.Header.Get("Expect") == "" {
+		control := http.NewResponseController(w)
+		_, _ = control.SetReadDeadline(time.Now().Add(linger)), control.EnableFullDuplex()
+		_, _ = io.Copy(io.Discard, r.Body)
+	}
 }
 
 // aim sends a request to target, whatever it names, and undoes what a reverse proxy would change.

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"golang.org/x/text/unicode/norm"
 )
@@ -32,7 +33,7 @@ type scram struct {
 
 // newSCRAM takes a nil conn where there is no TLS.
 func newSCRAM(password string, conn *tls.Conn, serverBinds bool) *scram {
-	s := &scram{password: norm.NFKC.String(password), nonce: rand.Text(), header: "n,,"}
+	s := &scram{password: norm.NFKC.String(strings.Map(prepare, password)), nonce: rand.Text(), header: "n,,"}
 	if conn == nil {
 		return s
 	} else if s.header = "y,,"; !serverBinds {
@@ -47,6 +48,16 @@ func newSCRAM(password string, conn *tls.Conn, serverBinds bool) *scram {
 	hash.Write(certificate.Raw)
 	s.header, s.binding = "p=tls-server-end-point,,", hash.Sum(nil)
 	return s
+}
+
+// prepare maps characters as SASLprep does (RFC 4013).
+func prepare(r rune) rune {
+	if strings.ContainsRune("\u00ad\u034f\u1806\u180b\u180c\u180d\u200c\u200d\u2060\ufeff", r) || (r >= 0xfe00 && r <= 0xfe0f) {
+		return -1
+	} else if r == '\u200b' || unicode.Is(unicode.Zs, r) {
+		return ' '
+	}
+	return r
 }
 
 func (s *scram) mechanism() string {

@@ -42,7 +42,7 @@ func parseRule(_ Base, host, text string) (any, error) {
 // Request is an HTTP request, as rules judge it.
 type Request struct {
 	Method string
-	// Path is escaped, with no dot segment and no empty one. It is what the server must be sent.
+	// Path is escaped, with no dot segment and no empty one. The server must be sent it and Query as they are here.
 	Path, Query string
 }
 
@@ -63,7 +63,7 @@ func NewRequest(method, escapedPath, query string) Request {
 	if clean != "/" && strings.HasSuffix(escapedPath, "/") {
 		clean += "/"
 	}
-	return Request{method, clean, query}
+	return Request{method, clean, strings.ReplaceAll(query, "#", "%23")}
 }
 
 // maxSegments bounds the time that ** can take.
@@ -107,6 +107,7 @@ func (r rule) permits(request Request, reading string) bool {
 		}
 	}
 	// Some frameworks take the method from there.
+	given, _ = url.ParseQuery(strings.ReplaceAll(request.Query, ";", "&"))
 	return r.method == "*" || !given.Has("_method")
 }
 

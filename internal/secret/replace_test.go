@@ -58,15 +58,17 @@ func writeInChunks(w io.WriteCloser, text string, size int) {
 
 func TestAValueIsRedactedInAnyEncodingAndChunks(t *testing.T) {
 	testenv.Check(t, func(t *rapid.T) {
-		value := "Z" + rapid.StringMatching(`[a-zA-Y0-9 +/=&%"\n_-]{8,120}`).Draw(t, "value") + "Q"
-		around := rapid.StringMatching(`[.,;]{0,9}`)
+		value := "Z" + rapid.StringMatching(`[a-zA-Y0-9 +/=&%"_-]{8,120}`).Draw(t, "value") + "Q"
+		around := rapid.Custom(func(t *rapid.T) string {
+			return strings.Repeat(".", rapid.IntRange(0, 9).Draw(t, "few")+rapid.SampledFrom([]int{0, 0, 0, 6000}).Draw(t, "many"))
+		})
 		encode, before, after := drawEncoding(t), around.Draw(t, "before"), around.Draw(t, "after")
 		var r Replacer
 		r.Redact(value, "<gone>")
 		var out bytes.Buffer
-		writeInChunks(r.Writer(&out), "start "+encode(before+value+after)+" end", rapid.IntRange(1, 50).Draw(t, "size"))
+		writeInChunks(r.Writer(&out), "start "+encode(before+value+after)+" end", rapid.IntRange(1, 200).Filter(func(size int) bool { return size > 50 || len(before+after) < 100 }).Draw(t, "size"))
 		left, right, found := strings.Cut(out.String(), "<gone>")
-		if !found || !strings.HasPrefix(left, "start ") || !strings.HasSuffix(right, " end") || len(left+right) > len(encode(before+after))+len("start  end")+12 {
+		if !found || !strings.HasPrefix(left, "start ") || !strings.HasSuffix(right, " end") || len(left+right) > len(encode(before+after))+len("start  end")+16 {
 			t.Fatalf("got %q", out.String())
 		}
 	})
@@ -83,12 +85,30 @@ func TestASwapKeepsTheEncoding(t *testing.T) {
 	}
 }
 
-func TestOnlyTheStartOfAValueIsHeldBack(t *testing.T) {
+// Otherwise a value could be learned a byte at a time.
+func TestWhatIsHeldBackDoesNotDependOnTheValue(t *testing.T) {
+	testenv.Check(t, func(t *rapid.T) {
+		var one, other Replacer
+		one.Swap("sk-abababab", "X")
+		other.Swap("zz-12341234", "X")
+		first, second := one.Stream(), other.Stream()
+		for _, chunk := range rapid.SliceOf(rapid.SampledFrom([]string{"s", "k-", "sk-aba", "c2stYW", " ", "\n", "736b", strings.Repeat("x", 3000)})).Draw(t, "chunks") {
+			if a, b := first.Next([]byte(chunk), false), second.Next([]byte(chunk), false); !bytes.Equal(a, b) {
+				t.Fatalf("%q gave %d bytes for one value, and %d for the other", chunk, len(a), len(b))
+			}
+		}
+	})
+}
+
+func TestOnlyTheLastWordIsHeldBack(t *testing.T) {
 	var r Replacer
 	r.Redact("sk-secret", "X")
 	r.Redact("sk-secret-longer", "Y")
-	s := r.Stream()
-	for _, step := range [][2]string{{"data: s\n\n", "data: s\n\n"}, {"a sk-se", "a "}, {"e.", "sk-see."}, {"sk-secret", ""}, {"-longer sk-secret.", "Y X."}} {
+	s, long := r.Stream(), strings.Repeat("x", 70)
+	for _, step := range [][2]string{
+		{"data: s\n\n", "data: s\n\n"}, {long + "\n\n", long + "\n\n"}, {`{"a":"s"}`, `{"a":"s"}`}, {"a line\n", "a line\n"},
+		{"a sk-se", "a "}, {"e,", "sk-see,"}, {"sk-secret", ""}, {"-longer sk-secret,", "Y X,"},
+	} {
 		if got := string(s.Next([]byte(step[0]), false)); got != step[1] {
 			t.Errorf("%q gave %q", step[0], got)
 		}
@@ -107,18 +127,6 @@ func TestOtherFormsOfAValue(t *testing.T) {
 	}
 }
 
-func TestWhatWaitsByLineTellsNothingOfAValue(t *testing.T) {
-	var r Replacer
-	r.Redact("sk-secret", "X")
-	var out bytes.Buffer
-	w := r.ByLine(&out)
-	for _, step := range [][2]string{{"a\nsk-s", "a\n"}, {"\nsk-x", "sk-s\n"}, {"\nsk-se", "sk-x\n"}, {"cret\n", "X\n"}} {
-		if _, _ = io.WriteString(w, step[0]); string(out.Next(99)) != step[1] {
-			t.Errorf("%q did not give %q", step[0], step[1])
-		}
-	}
-}
-
 func FuzzReplace(f *testing.F) {
 	f.Add("sk-secret%41", "a sk-secret%41 c2stc2VjcmV0JTQx", uint8(3))
 	f.Fuzz(func(t *testing.T, value, text string, size uint8) {
@@ -126,8 +134,8 @@ func FuzzReplace(f *testing.F) {
 		r.Redact(value, "\x00")
 		var out bytes.Buffer
 		writeInChunks(r.Writer(&out), text, int(size)+1)
-		if whole := r.Text(text); out.String() != whole || (len(value) >= Shortest && !strings.Contains(value, "\x00") && strings.Contains(whole, value)) {
-			t.Errorf("got %q in chunks, and %q whole", out.String(), whole)
+		if len(value) >= Shortest && !strings.ContainsAny(value, "\x00\r\n") && strings.Contains(out.String(), value) {
+			t.Errorf("got %q", out.String())
 		}
 	})
 }

@@ -58,7 +58,7 @@ func (t *Terminal) pump() error {
 
 // write shows what a filter holds back after a pause, as that may be the echo of a key.
 func (t *Terminal) write(data []byte) {
-	const pause = 100 * time.Millisecond
+	const pause = 50 * time.Millisecond
 	if t.filter == nil {
 		writeAll(t.out, data)
 		return

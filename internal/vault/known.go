@@ -18,14 +18,14 @@ type Labels map[string]string
 
 // Add takes a value that is secret for sure.
 func (l Labels) Add(name, value string) {
-	l.Guess(name, value)
+	l.guess(name, value)
 	if value = strings.TrimSpace(value); len(value) >= secret.Shortest {
 		l[value] = name
 	}
 }
 
-// Guess takes what is secret of a variable, going by its name and shape.
-func (l Labels) Guess(name, value string) { l.addLikely(name, secret.Within(name, value)) }
+// guess takes what is secret of a variable, going by its name and shape.
+func (l Labels) guess(name, value string) { l.addLikely(name, secret.Within(name, value)) }
 
 // addLikely leaves out a short word such as "postgres", which would blank out ordinary text.
 func (l Labels) addLikely(name, value string) {
@@ -49,42 +49,17 @@ func (l Labels) Replacer() *secret.Replacer {
 	return replacer
 }
 
-// Given returns the secrets that the policy hands to a command.
-func Given(c *config.Config) Labels {
-	labels, store := Labels{}, secret.Open(c.Host.StateDir())
-	for _, entry := range c.Policy.Entries(policy.EnvPass) {
-		value, _ := c.Host.Getenv(entry.Text)
-		labels.Guess(entry.Text, value)
-	}
-	for _, entry := range c.Policy.Entries(policy.EnvSet) {
-		if name, isStored := strings.CutPrefix(entry.Text, policy.SecretPrefix); !isStored {
-			labels.Guess(entry.Name, entry.Text)
-		} else if value, err := store.Get(name); err == nil { // else the run does not start
-			labels.Add(name, value)
-		}
-	}
-	// A credential's variable holds only the placeholder, even if it is passed.
-	used, _ := c.Policy.UsedCredentials()
-	maps.DeleteFunc(labels, func(value, _ string) bool {
-		return slices.ContainsFunc(used, func(credential policy.Credential) bool {
-			hidden, err := find(c, store, credential)
-			return err == nil && (strings.Contains(hidden, value) || strings.Contains(value, strings.TrimSpace(hidden)))
-		})
-	})
-	return labels
-}
-
 // Known returns all the secrets that this user is known to have.
 func Known(c *config.Config) (Labels, error) {
 	const mostFromDotenv = 500
 	labels := Labels{}
 	for _, variable := range c.Host.Environ {
 		name, value, _ := strings.Cut(variable, "=")
-		labels.Guess(name, value)
+		labels.guess(name, value)
 	}
 	for _, entry := range c.Policy.Entries(policy.EnvSet) {
 		if !strings.HasPrefix(entry.Text, policy.SecretPrefix) {
-			labels.Guess(entry.Name, entry.Text)
+			labels.guess(entry.Name, entry.Text)
 		}
 	}
 	settings := layout.DotenvSecrets(c)

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -94,7 +95,7 @@ func (v *Vault) toolSecret(name string) (string, error) {
 }
 
 // find takes the named secret, else one named for the variable or the credential, else the host's variable.
-func find(from *config.Config, store *secret.Store, c policy.Credential) (string, error) {
+func (v *Vault) find(c policy.Credential) (string, error) {
 	if len(c.Env) == 0 {
 		return "", mistake("it needs env, the variable that holds its placeholder")
 	}
@@ -103,7 +104,7 @@ func find(from *config.Config, store *secret.Store, c policy.Credential) (string
 		names = []string{c.Secret}
 	}
 	for _, name := range names {
-		if value, err := store.Get(name); !errors.Is(err, secret.ErrAbsent) {
+		if value, err := v.store.Get(name); !errors.Is(err, secret.ErrAbsent) {
 			return value, err
 		}
 	}
@@ -111,7 +112,7 @@ func find(from *config.Config, store *secret.Store, c policy.Credential) (string
 		return "", absent(c.Secret)
 	}
 	for _, name := range c.Env {
-		if value, _ := from.Host.Getenv(name); strings.TrimSpace(value) != "" {
+		if value, _ := v.Config.Host.Getenv(name); strings.TrimSpace(value) != "" {
 			return value, nil
 		}
 	}
@@ -119,7 +120,7 @@ func find(from *config.Config, store *secret.Store, c policy.Credential) (string
 }
 
 func (v *Vault) add(given policy.Credential) error {
-	value, err := find(v.Config, v.store, given)
+	value, err := v.find(given)
 	if err != nil {
 		return err
 	}
@@ -143,13 +144,29 @@ func (v *Vault) add(given policy.Credential) error {
 	if c.Port != 0 {
 		v.Inside.Ports = append(v.Inside.Ports, c.Port)
 	}
-	// A short password such as "postgres" is also a word that commands need.
-	if c.Database == nil || len(c.Real) >= 12 {
-		v.Inside.Swaps = append(v.Inside.Swaps, layout.Swap{Real: c.Real, Shown: c.Placeholder})
-		v.Values = append(v.Values, c.Real)
-	}
+	v.addSwaps(&c)
 	v.Credentials, v.Values = append(v.Credentials, c), append(v.Values, value)
 	return nil
+}
+
+// addSwaps takes a short password only where it is surely that, as "postgres" is also a word that commands need.
+func (v *Vault) addSwaps(c *gateway.Credential) {
+	const shortestAnywhere = 12
+	if c.Real == "" {
+		return
+	}
+	for _, spelling := range slices.Compact([]string{c.Real, url.QueryEscape(c.Real), url.PathEscape(c.Real), c.Database.SpelledPassword()}) {
+		if spelling != "" && (c.Database == nil || len(c.Real) >= shortestAnywhere) {
+			v.Inside.Swaps, v.Values = append(v.Inside.Swaps, layout.Swap{Real: spelling, Shown: c.Placeholder}), append(v.Values, spelling)
+		} else if spelling != "" {
+			v.Inside.Swaps = append(v.Inside.Swaps, layout.Swap{Real: ":" + spelling + "@", Shown: ":" + c.Placeholder + "@"})
+		}
+	}
+	for _, entry := range v.Config.Policy.Entries(policy.EnvPass) {
+		if value, _ := v.Config.Host.Getenv(entry.Text); value == c.Real && secret.NamesSecret(entry.Text) {
+			v.Inside.Env[entry.Text] = c.Placeholder
+		}
+	}
 }
 
 func (v *Vault) addForHTTP(c *gateway.Credential, value string) error {
