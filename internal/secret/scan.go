@@ -209,6 +209,9 @@ func (s *Scanner) searchRun(run []byte, depth int, place func(int) int) {
 					start = max(start-step-group, shift)
 					scratch.decoded = decode(scratch.decoded[:0], digits[start:min(at+sample+group, last)])
 					s.search(scratch.decoded, layer{depth + 1, true, func(i int) int { return place(follow(start + i*group/bytesInGroup)) }})
+					if start == shift && at+sample > last && last-first > overlap {
+						return // all of it is text this way, so it is none in another
+					}
 				}
 			}
 		}
