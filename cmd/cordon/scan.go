@@ -5,9 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"runtime"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon"
 )
@@ -21,7 +24,7 @@ func scanCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(verb *cobra.Command, _ []string) error {
 			out, status := bufio.NewWriter(verb.OutOrStdout()), exitStatus(0)
-			err := cordon.Scan(os.Stdin, func(leak cordon.Leak) {
+			err := cordon.Scan(bulkInput(), func(leak cordon.Leak) {
 				if status = statusFailed; asJSON {
 					_ = json.NewEncoder(out).Encode(leak) // Flush has the error
 				} else {
@@ -36,4 +39,13 @@ func scanCommand() *cobra.Command {
 	}
 	verb.Flags().BoolVar(&asJSON, "json", false, "print a line of JSON for each")
 	return verb
+}
+
+// bulkInput is standard input. A larger pipe lets its writer go on while a chunk is being dealt with.
+func bulkInput() io.Reader {
+	const setPipeSize, size = 1031, 1 << 20
+	if runtime.GOOS == "linux" {
+		_, _ = unix.FcntlInt(0, setPipeSize, size)
+	}
+	return bufio.NewReaderSize(struct{ io.Reader }{os.Stdin}, size/8)
 }

@@ -44,7 +44,7 @@ func scrubCommand() *cobra.Command {
 				return failed(err)
 			}
 			out := scrubber.Writer(verb.OutOrStdout())
-			_, err = io.Copy(out, struct{ io.Reader }{os.Stdin})
+			_, err = io.Copy(out, bulkInput())
 			return failed(errors.Join(err, out.Close()))
 		},
 	}
