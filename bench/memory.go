@@ -31,13 +31,18 @@ func residentMiB(cordon, dir string) (float64, error) {
 	if len(pids) != 2 {
 		err = fmt.Errorf("expected a supervisor and an init, found %v", pids)
 	}
-	total := 0
+	var total float64
 	for _, pid := range pids {
-		status, _ := os.ReadFile("/proc/" + pid + "/status")
-		_, peak, _ := strings.Cut(string(status), "VmHWM:")
-		var kibibytes int
-		_, scanErr := fmt.Sscan(peak, &kibibytes)
-		total, err = total+kibibytes, errors.Join(err, scanErr)
+		peak, peakErr := peakResidentMiB(pid)
+		total, err = total+peak, errors.Join(err, peakErr)
 	}
-	return float64(total) / 1024, errors.Join(err, stdin.Close(), cmd.Wait())
+	return total, errors.Join(err, stdin.Close(), cmd.Wait())
+}
+
+func peakResidentMiB(pid string) (float64, error) {
+	status, _ := os.ReadFile("/proc/" + pid + "/status")
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes int
+	_, err := fmt.Sscan(peak, &kibibytes)
+	return float64(kibibytes) / 1024, err
 }

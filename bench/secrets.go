@@ -152,9 +152,7 @@ func (b *bench) filter(verb string, data []byte, size int) (speed, peakMiB float
 	for ; sent < size && err == nil; sent += len(data) {
 		_, err = input.Write(data)
 	}
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	_, _ = fmt.Sscan(peak, &peakMiB)
-	err = errors.Join(err, input.Close(), cmd.Wait())
-	return float64(sent) / 1e6 / time.Since(start).Seconds(), peakMiB / 1024, err
+	peakMiB, peakErr := peakResidentMiB(strconv.Itoa(cmd.Process.Pid))
+	err = errors.Join(err, peakErr, input.Close(), cmd.Wait())
+	return float64(sent) / 1e6 / time.Since(start).Seconds(), peakMiB, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cordon/cordon"
+	"github.com/cordon/cordon/internal/secret"
 )
 
 func scrubCommand() *cobra.Command {
@@ -27,8 +28,8 @@ func scrubCommand() *cobra.Command {
 				if !hasValue {
 					value = os.Getenv(name)
 				}
-				if more[name] = value; len(value) < 4 {
-					return fmt.Errorf("--env: %s is not set, or has under 4 characters", name)
+				if more[name] = value; len(value) < secret.Shortest {
+					return fmt.Errorf("--env: %s is not set, or has under %d characters", name, secret.Shortest)
 				}
 			}
 			// It runs nothing, so any folder will do, also the home.

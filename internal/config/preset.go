@@ -24,10 +24,10 @@ func (c *Config) WithPresets() *Config {
 
 // Registries finds the user's own.
 func (c *Config) Registries() registry.Finder {
-	return registry.Finder{Host: c.Host, Workspace: c.Workspace, IsHostile: c.IsHostile}
+	return registry.Finder{Host: c.Host, Workspace: c.Workspace, IsHostile: c.isHostile}
 }
 
-// IsHostile is IsWritable, and also covers what a run with another workspace in this project could have changed.
-func (c *Config) IsHostile(name string) bool {
+// isHostile is IsWritable, and also covers what a run with another workspace in this project could have changed.
+func (c *Config) isHostile(name string) bool {
 	return c.IsWritable(name) || slices.ContainsFunc(c.workTrees, func(dir string) bool { return policy.Within(name, dir) })
 }

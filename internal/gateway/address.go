@@ -4,23 +4,36 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"sync"
 )
 
-func isIn(ranges []string, addr netip.Addr) bool {
-	return slices.ContainsFunc(ranges, func(text string) bool { return netip.MustParsePrefix(text).Contains(addr) })
+// ranges are parsed once, and not at start-up.
+type ranges struct {
+	texts    []string
+	once     sync.Once
+	prefixes []netip.Prefix
+}
+
+func (r *ranges) contains(addr netip.Addr) bool {
+	r.once.Do(func() {
+		for _, text := range r.texts {
+			r.prefixes = append(r.prefixes, netip.MustParsePrefix(text))
+		}
+	})
+	return slices.ContainsFunc(r.prefixes, func(prefix netip.Prefix) bool { return prefix.Contains(addr) })
 }
 
 // Ranges that are not public: those that a network may use for its own machines,
 // and those that lead to this machine, to a cloud's metadata service or to no machine.
 var (
-	innerRanges = []string{
+	innerRanges = ranges{texts: []string{
 		"10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7",
 		"192.0.2.0/24", "198.18.0.0/15", "198.51.100.0/24", "203.0.113.0/24", "2001:db8::/32", "3fff::/20",
-	}
-	specialRanges = []string{
+	}}
+	specialRanges = ranges{texts: []string{
 		"0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "192.0.0.0/24", "192.88.99.0/24", "224.0.0.0/3", "2001::/23",
 		"168.63.129.16/32", "100.100.100.200/32", "fd00:ec2::/32", "fd20:ce::254/128", // Azure, Alibaba, AWS and Google
-	}
+	}}
 )
 
 func isPublic(addr netip.Addr) bool {
@@ -29,13 +42,13 @@ func isPublic(addr netip.Addr) bool {
 	if !addr.IsValid() || (addr.Is6() && addr.As16()[0]>>5 != 1) {
 		return false
 	}
-	return !isIn(innerRanges, addr) && !isIn(specialRanges, addr)
+	return !innerRanges.contains(addr) && !specialRanges.contains(addr)
 }
 
 // isInner is true for an address that another machine on a private network may have.
 func isInner(addr netip.Addr) bool {
 	addr = embeddedIPv4(addr)
-	return isIn(innerRanges, addr) && !isIn(specialRanges, addr)
+	return innerRanges.contains(addr) && !specialRanges.contains(addr)
 }
 
 // embeddedIPv4 returns the IPv4 address that a mapped, NAT64 or 6to4 address stands for, else addr.

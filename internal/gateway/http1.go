@@ -141,11 +141,9 @@ func (s *session) forwardChunks() error {
 }
 
 func httpFarewell(cause error) []byte {
-	status := http.StatusBadGateway
+	status := failureStatus(cause)
 	if _, isMalformed := errors.AsType[malformed](cause); isMalformed || errors.Is(cause, errNotProxied) {
 		status = http.StatusBadRequest
-	} else if isRefusal(cause) {
-		status = http.StatusForbidden
 	}
 	body := "cordon: " + cause.Error() + "\n"
 	return fmt.Appendf(nil, "HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nX-Content-Type-Options: nosniff\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s",

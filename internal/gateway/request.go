@@ -126,30 +126,30 @@ func (d dialFailure) Unwrap() error { return d.error }
 
 // explain returns what the client may be told of a request that failed.
 func (g *Gateway) explain(err error, target policy.Target) error {
-	failed := Connection{Host: target.Name, Port: target.Port, Verdict: Failed}
 	_, isUnverified := errors.AsType[*tls.CertificateVerificationError](err)
 	_, isUnreached := errors.AsType[dialFailure](err)
 	switch {
 	case isRefusal(err):
-		failed.Verdict = Blocked
 	case errors.Is(err, errEncoding):
 		return g.refuse("an answer from "+target.String(), err.Error(), learn.Grant{})
 	case isUnverified:
 		err = g.refuse(target.String(), "its certificate cannot be verified; if you trust its issuer, pass that with --ca-file", learn.Grant{})
-		failed.Verdict = Blocked
 	case !isUnreached:
 		return errors.New(target.String() + " gave no valid answer")
 	}
-	g.ledger.add(failed)
+	g.noteFailure(Connection{Host: target.Name, Port: target.Port}, err)
 	return err
 }
 
 func answerFailure(w http.ResponseWriter, err error) {
-	status := http.StatusBadGateway
+	http.Error(w, "cordon: "+err.Error(), failureStatus(err))
+}
+
+func failureStatus(err error) int {
 	if isRefusal(err) {
-		status = http.StatusForbidden
+		return http.StatusForbidden
 	}
-	http.Error(w, "cordon: "+err.Error(), status)
+	return http.StatusBadGateway
 }
 
 // newTransport dials the target that a request's context holds.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strings"
 	"syscall"
 )
 
@@ -108,4 +109,9 @@ func List(dir string, limit int) (entries []fs.DirEntry, complete bool, err erro
 func IsLarge(dir string) bool {
 	info, err := os.Stat(dir)
 	return err == nil && info.Size() > 128<<10
+}
+
+// PlainText drops a file's byte order mark, and makes each line end in "\n".
+func PlainText(text string) string {
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\ufeff"))
 }

@@ -27,6 +27,9 @@ type Place struct {
 	Barrier string
 }
 
+// IsProgram is true for a regular file that someone may execute.
+func (p Place) IsProgram() bool { return p.Exists && p.Mode.IsRegular() && p.Mode&0o111 != 0 }
+
 // Resolver follows paths, and remembers each step for the next path.
 type Resolver struct{ steps map[string]step }
 

@@ -170,7 +170,7 @@ func (p *planner) grantLinkedPrograms(dir string) {
 
 func (p *planner) grantProgram(name string) {
 	place := p.fs.Resolve(name)
-	if !isProgram(place) || p.isHostile(place.Path) || p.plantedLink(place, nil) != "" {
+	if !place.IsProgram() || p.isHostile(place.Path) || p.plantedLink(place, nil) != "" {
 		return
 	}
 	wasVisible := p.isVisible(place.Path)
@@ -182,14 +182,10 @@ func (p *planner) grantProgram(name string) {
 	}
 }
 
-func isProgram(place hostfs.Place) bool {
-	return place.Exists && place.Mode.IsRegular() && place.Mode&0o111 != 0
-}
-
 // findProgram returns the real path of a program on PATH that the workspace did not supply.
 func (p *planner) findProgram(name string) string {
 	for _, dir := range p.searchPath() {
-		if place := p.fs.Resolve(dir + "/" + name); isProgram(place) && !p.isHostile(place.Path) && p.plantedLink(place, nil) == "" {
+		if place := p.fs.Resolve(dir + "/" + name); place.IsProgram() && !p.isHostile(place.Path) && p.plantedLink(place, nil) == "" {
 			return place.Path
 		}
 	}

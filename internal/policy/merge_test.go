@@ -148,6 +148,16 @@ func TestCeilingBindsEveryLayer(t *testing.T) {
 	})
 }
 
+func TestCeilingKeepsItsCluster(t *testing.T) {
+	ceiling := mustParse(t, "ceiling", `backend = "kubernetes"`)
+	for _, weaker := range []string{"none", "landlock"} {
+		bound := Defaults().Trusted(ceiling).Trusted(mustParse(t, "user", fmt.Sprintf("backend = %q", weaker))).Bound(ceiling)
+		if got := bound.Text(Backend); got != "kubernetes" {
+			t.Errorf("a user's %s gave %s", weaker, got)
+		}
+	}
+}
+
 func TestMergingChangesNoEarlierPolicy(t *testing.T) {
 	testenv.Check(t, func(t *rapid.T) {
 		shared := Defaults().Trusted(drawLayer(t, "user"))

@@ -33,7 +33,7 @@ func (f Finder) toolPath() (dirs []string) {
 
 func findIn(dirs []string, name string) string {
 	for _, dir := range dirs {
-		if place := hostfs.Resolve(path.Join(dir, name)); place.Exists && place.Mode.IsRegular() && place.Mode&0o111 != 0 {
+		if hostfs.Resolve(path.Join(dir, name)).IsProgram() {
 			return path.Join(dir, name)
 		}
 	}

@@ -102,17 +102,13 @@ func (s *search) read(name string) string {
 	if err != nil {
 		s.warn("cannot read %v", err)
 	}
-	return plainText(data)
+	return hostfs.PlainText(string(data))
 }
 
 // readProject returns a workspace's own settings. They never add a host.
 func (s *search) readProject(name string) string {
 	data, _ := hostfs.ReadBeneath(s.Workspace, name, maxFileSize)
-	return plainText(data)
-}
-
-func plainText(data []byte) string {
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\ufeff"))
+	return hostfs.PlainText(string(data))
 }
 
 func (s *search) addDefaults(names ...string) {
@@ -179,8 +175,9 @@ func isSameServer(one, other string) bool {
 // cleanShared covers the system's settings, which are readable inside, if they hold a login.
 func (s *search) cleanShared(names ...string) {
 	for _, name := range names {
-		if text := s.read(name); withoutLogins(text) != text {
-			s.Files[name] = withoutLogins(text)
+		text := s.read(name)
+		if clean := withoutLogins(text); clean != text {
+			s.Files[name] = clean
 		}
 	}
 }

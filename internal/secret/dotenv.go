@@ -3,6 +3,8 @@ package secret
 import (
 	"slices"
 	"strings"
+
+	"github.com/cordon/cordon/internal/hostfs"
 )
 
 // assignment is one setting of a .env file.
@@ -17,7 +19,7 @@ type assignment struct {
 
 // parseDotenv drops comments, and whatever is not an assignment.
 func parseDotenv(text string) (all []assignment) {
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\ufeff"))
+	text = hostfs.PlainText(text)
 	unclosed := map[string]bool{}
 	for text != "" {
 		line, rest, _ := strings.Cut(text, "\n")
@@ -149,15 +151,13 @@ func disguise(a assignment) (shown, taken string) {
 	scheme, login, rest, isURL := splitURL(a.value)
 	switch {
 	case a.isSuspect:
+		return hiddenWord, a.value
 	case isSwitch(a.value) || (isReference(a.value) && a.quote != "'") || isPath(a.value):
 		return a.value, ""
 	case isURL:
 		return disguiseURL(a.name, scheme, login, rest)
 	case !NamesSecret(a.name) && !looksSecret(a.value):
 		return a.value, ""
-	}
-	if a.isSuspect {
-		return hiddenWord, a.value
 	}
 	return lookAlike(a.value), a.value
 }

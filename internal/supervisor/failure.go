@@ -101,10 +101,13 @@ func checkRestriction(entry policy.Entry) error {
 func checkEnforceable(p *policy.Policy) (warnings []string, err error) {
 	warned := map[policy.Key]bool{}
 	for entry := range p.All() {
-		switch key := entry.Key; {
-		case warned[key] || entry.Inert():
-		case checkRestriction(entry) != nil:
-			return warnings, checkRestriction(entry)
+		key := entry.Key
+		if warned[key] || entry.Inert() {
+			continue
+		} else if err := checkRestriction(entry); err != nil {
+			return warnings, err
+		}
+		switch {
 		case !key.Enforced():
 			warned[key] = true
 			warnings = append(warnings, fmt.Sprintf("%s: this version of Cordon does not grant %s; it has no effect", entry.Origin, key))
