@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cordon/cordon/internal/backend/kubernetes"
 	"github.com/cordon/cordon/internal/config"
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/journal"
@@ -16,7 +17,7 @@ import (
 func cleanCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "clean",
-		Short: "Drop every workspace's records, saved files, quarantine and private homes, and compiled WASM",
+		Short: "Drop every workspace's records, saved files, quarantine and private homes, compiled WASM and waiting pods",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			state, err := stateDir()
@@ -40,6 +41,9 @@ func cleanCommand() *cobra.Command {
 			}
 			err = errors.Join(err, hostfs.RemoveAll(hostfs.Resolve(path.Join(state, config.WASMCache)).Path))
 			fmt.Fprintf(cmd.OutOrStdout(), "dropped %d records, and the private homes of %d workspaces\n", runs, homes)
+			if pods := kubernetes.Drain(state); pods > 0 {
+				fmt.Fprintf(cmd.OutOrStdout(), "ended %d pods that were waiting for a run\n", pods)
+			}
 			return failed(err)
 		},
 	}

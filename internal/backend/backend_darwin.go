@@ -2,6 +2,7 @@ package backend
 
 import (
 	"github.com/cordon/cordon/internal/backend/initproc"
+	"github.com/cordon/cordon/internal/backend/kubernetes"
 	"github.com/cordon/cordon/internal/backend/podman"
 	"github.com/cordon/cordon/internal/backend/seatbelt"
 	"github.com/cordon/cordon/internal/config"
@@ -11,11 +12,14 @@ import (
 const system = "macOS"
 
 // Names lists this system's backends, the usual one first.
-var Names = []string{policy.Seatbelt, policy.Podman}
+var Names = []string{policy.Seatbelt, policy.Podman, policy.Kubernetes}
 
 func named(c *config.Config, name string) Backend {
-	if name == policy.Podman {
+	switch name {
+	case policy.Podman:
 		return podman.New(c)
+	case policy.Kubernetes:
+		return kubernetes.New(c)
 	}
 	return seatbelt.New(c, initproc.StartConfining)
 }

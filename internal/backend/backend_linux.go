@@ -3,6 +3,7 @@ package backend
 import (
 	"github.com/cordon/cordon/internal/backend/bwrap"
 	"github.com/cordon/cordon/internal/backend/gvisor"
+	"github.com/cordon/cordon/internal/backend/kubernetes"
 	"github.com/cordon/cordon/internal/backend/landlock"
 	"github.com/cordon/cordon/internal/backend/microvm"
 	"github.com/cordon/cordon/internal/backend/native"
@@ -14,7 +15,7 @@ import (
 const system = "Linux"
 
 // Names lists this system's backends, the usual one first.
-var Names = []string{policy.Native, policy.Bwrap, policy.Landlock, policy.Podman, policy.GVisor, policy.MicroVM}
+var Names = []string{policy.Native, policy.Bwrap, policy.Landlock, policy.Podman, policy.GVisor, policy.MicroVM, policy.Kubernetes}
 
 func named(c *config.Config, name string) Backend {
 	switch name {
@@ -28,6 +29,8 @@ func named(c *config.Config, name string) Backend {
 		return gvisor.New(c)
 	case policy.MicroVM:
 		return microvm.New(c)
+	case policy.Kubernetes:
+		return kubernetes.New(c)
 	}
 	return native.Backend{}
 }

@@ -21,7 +21,10 @@ import (
 
 // Multiplex puts many streams on one. Its two ends must differ in isHost. Close on a stream ends only the writing.
 func Multiplex(stream io.ReadWriteCloser, isHost bool) *yamux.Session {
-	config := yamux.DefaultConfig()
+	return multiplex(stream, isHost, yamux.DefaultConfig())
+}
+
+func multiplex(stream io.ReadWriteCloser, isHost bool, config *yamux.Config) *yamux.Session {
 	// Either end may be stopped for as long as the user likes.
 	config.EnableKeepAlive, config.ConnectionWriteTimeout, config.StreamOpenTimeout, config.StreamCloseTimeout = false, math.MaxInt64, 0, 0
 	config.LogOutput = io.Discard
@@ -122,6 +125,9 @@ func adopt(fd int) *os.File {
 	_ = syscall.SetNonblock(fd, true)
 	return os.NewFile(uintptr(fd), "bridge")
 }
+
+// Splice takes over a socket, and joins it to a stream until both have ended.
+func Splice(socket int, stream net.Conn) { new(span).splice(adopt(socket), stream, func() {}) }
 
 // splice joins a socket to a stream, and closes both. It calls sent once all that came from the socket is on its way.
 func (s *span) splice(socket *os.File, stream net.Conn, sent func()) {

@@ -2,11 +2,8 @@ package bridge
 
 import (
 	"io"
-	"net"
-	"os"
 	"slices"
-	"sync/atomic"
-	"time"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -15,9 +12,9 @@ import (
 
 type guest struct {
 	span
-	ports    ports
-	terminal atomic.Pointer[os.File]
-	shown    chan struct{}
+	ports ports
+	// commands holds each one's *streams, by its ID.
+	commands sync.Map
 	// raisesSignals is for gVisor, whose older ptys raise none.
 	raisesSignals bool
 }
@@ -34,7 +31,7 @@ func Guest(stream io.ReadWriteCloser, init *link.Conn, raisesSignals bool) {
 	}
 	go g.toHost()
 	for {
-		message, streams, err := g.receive(link.MaxToInit)
+		message, opened, err := g.receive(link.MaxToInit)
 		if err != nil {
 			return
 		}
@@ -42,10 +39,12 @@ func Guest(stream io.ReadWriteCloser, init *link.Conn, raisesSignals bool) {
 		switch message.Kind {
 		case link.Build:
 			g.ports.setStandIns(message.Walls.StandInPorts)
-		case link.Exec:
-			fds = pipesFor(message, streams)
+		case link.Exec, link.Spawn:
+			s := new(streams)
+			fds = s.pipesFor(message, opened)
+			g.commands.Store(message.ID, s)
 		case link.Resize:
-			g.withTerminal(func(fd int) {
+			g.streamsOf(message.ID).withTerminal(func(fd int) {
 				_ = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: uint16(message.Number), Col: uint16(message.Signal)})
 			})
 			continue
@@ -56,36 +55,11 @@ func Guest(stream io.ReadWriteCloser, init *link.Conn, raisesSignals bool) {
 	}
 }
 
-// pipesFor returns the command's ends.
-func pipesFor(message *link.Message, streams []net.Conn) (fds []int) {
-	first := int(^message.Command.Terminals & 1)
-	for i, stream := range streams {
-		var pipe [2]int
-		if unix.Pipe2(pipe[:], unix.O_CLOEXEC) != nil {
-			return fds
-		}
-		if i < first {
-			fds = append(fds, pipe[0])
-			go func(input *os.File) {
-				copyAll(input, stream)
-				_, _ = input.Close(), stream.Close()
-			}(adopt(pipe[1]))
-			continue
-		}
-		if fds = append(fds, pipe[1]); i == first && message.Number == mergedOutput {
-			fds = append(fds, pipe[1])
-		}
-		output := adopt(pipe[0])
-		go func() {
-			copyAll(stream, output)
-			_ = stream.Close()
-		}()
-		go func() {
-			copyAll(io.Discard, stream)
-			_ = output.Close()
-		}()
+func (g *guest) streamsOf(id int64) *streams {
+	if s, found := g.commands.Load(id); found {
+		return s.(*streams)
 	}
-	return fds
+	return new(streams)
 }
 
 func (g *guest) toHost() {
@@ -95,54 +69,49 @@ func (g *guest) toHost() {
 		if err != nil {
 			return
 		}
-		switch {
-		case message.Kind == link.Listening && len(fds) == 1:
+		s := g.streamsOf(message.ID)
+		switch kind := message.Kind; {
+		case kind == link.Listening && len(fds) == 1:
 			g.ports.serve(message, fds[0])
 			continue
-		case message.Kind == link.Exited:
-			g.ports.finish()
-			g.finishTerminal()
-		}
-		if message.Kind == link.Terminal && len(fds) == 1 {
+		case kind == link.Accepted && len(fds) == 1:
+			g.ports.serveClient(message, fds[0])
+			continue
+		case kind == link.Terminal && len(fds) == 1:
 			// The host answers with its size at once.
-			g.terminal.Store(adopt(fds[0]))
+			s.takeTerminal(fds[0])
+		case message.ID != 0 && (kind == link.Exited || kind == link.Failed):
+			g.commands.Delete(message.ID)
+			s.finish()
+		case kind == link.Exited:
+			g.ports.finish()
+			s.finishTerminal()
 		}
-		streams, err := g.send(message, len(fds))
+		opened, err := g.send(message, len(fds))
 		switch {
 		case err != nil:
 			return
 		case len(fds) == 0:
 		case message.Kind == link.Terminal:
-			g.showTerminal(fds[0], streams[0])
+			go g.typeInto(s, opened[0])
+			go show(opened[0], s.terminal.Load())
 		default:
-			go g.splice(adopt(fds[0]), streams[0], func() {})
+			go g.splice(adopt(fds[0]), opened[0], func() {})
 		}
 	}
 }
 
-func (g *guest) showTerminal(master int, stream net.Conn) {
-	if modes, err := unix.IoctlGetTermios(master, unix.TCGETS); err == nil {
-		modes.Iflag |= unix.IUTF8
-		_ = unix.IoctlSetTermios(master, unix.TCSETS, modes)
-	}
-	g.shown = make(chan struct{})
-	go copyAll(keyboard{g}, stream)
-	go func() {
-		defer close(g.shown)
-		defer stream.Close()
-		copyAll(stream, g.terminal.Load())
-		// Init holds the other side open, so the end is where nothing more is waiting.
-		for buffer := make([]byte, 4096); ; {
-			size, _ := unix.Read(master, buffer)
-			if _, err := stream.Write(buffer[:max(size, 0)]); size <= 0 || err != nil {
-				return
-			}
-		}
-	}()
+func (g *guest) typeInto(s *streams, keys io.Reader) {
+	copyAll(keyboard{g, s}, keys)
+	copyAll(io.Discard, keys)
+	_ = s.terminal.Load().Close()
 }
 
-// keyboard writes to the pty.
-type keyboard struct{ *guest }
+// keyboard writes to a pty.
+type keyboard struct {
+	*guest
+	*streams
+}
 
 func (k keyboard) Write(keys []byte) (int, error) {
 	signals := map[byte]unix.Signal{}
@@ -160,17 +129,4 @@ func (k keyboard) Write(keys []byte) (int, error) {
 		return raises
 	}))
 	return len(keys), err
-}
-
-func (g *guest) withTerminal(use func(fd int)) {
-	if raw, err := g.terminal.Load().SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { use(int(fd)) })
-	}
-}
-
-func (g *guest) finishTerminal() {
-	if g.shown != nil {
-		_ = g.terminal.Load().SetReadDeadline(time.Now())
-		<-g.shown
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -18,10 +19,18 @@ const maxSockets = 1024
 
 type host struct {
 	span
+	sockets atomic.Int32
+
+	mu sync.Mutex // guards commands, and is held while one is added to
+	// commands are by their IDs. The one of a sandbox that is not warm is 0.
+	commands map[int64]*command
+}
+
+// command is the host's side of one command's streams.
+type command struct {
 	// output is what must be shown before the command counts as ended.
 	output      sync.WaitGroup
-	starting    sync.Mutex // held while that is added to
-	sockets     atomic.Int32
+	input       net.Conn
 	hasTerminal bool
 }
 
@@ -32,7 +41,7 @@ func Host(stream io.ReadWriteCloser) (*link.Conn, error) {
 	if err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
-	h := &host{span: span{near: link.NewConn(ends[1], link.MaxToInit)}}
+	h := &host{span: span{near: link.NewConn(ends[1], link.MaxToInit)}, commands: map[int64]*command{0: {}}}
 	h.multiplex(stream, true)
 	go func() {
 		defer h.near.Close()
@@ -53,7 +62,7 @@ func (h *host) toGuest() {
 		if err != nil {
 			return
 		}
-		if message.Kind == link.Exec {
+		if message.Kind == link.Exec || message.Kind == link.Spawn {
 			h.exec(message, fds)
 		} else {
 			link.CloseAll(fds)
@@ -70,8 +79,16 @@ func (h *host) exec(message *link.Message, fds []int) {
 		_ = unix.Close(fds[first+1])
 		fds, message.Number = append(fds[:first+1], fds[first+2:]...), mergedOutput
 	}
-	h.starting.Lock()
-	defer h.starting.Unlock()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if message.ID != 0 {
+		h.commands[message.ID] = new(command)
+	}
+	c := h.commands[message.ID]
+	if c == nil { // the guest has said that it ended before it began
+		link.CloseAll(fds)
+		return
+	}
 	streams, err := h.send(message, len(fds))
 	if err != nil {
 		link.CloseAll(fds)
@@ -79,10 +96,11 @@ func (h *host) exec(message *link.Message, fds []int) {
 	}
 	for i, stream := range streams {
 		if i < first {
-			go h.feed(stream, fds[i])
+			c.input = stream
+			go feed(stream, fds[i])
 			continue
 		}
-		h.output.Go(func() {
+		c.output.Go(func() {
 			copyAll(descriptor(fds[i]), stream)
 			_, _ = unix.Close(fds[i]), stream.Close() // which gives the command its SIGPIPE
 			copyAll(io.Discard, stream)
@@ -99,7 +117,7 @@ func isSameFile(a, b int) bool {
 }
 
 // feed reads only what is there, so that it takes nothing from the caller's input once the command has closed that.
-func (h *host) feed(stream net.Conn, fd int) {
+func feed(stream net.Conn, fd int) {
 	defer stream.Close()
 	defer unix.Close(fd)
 	wake, err := link.SocketPair()
@@ -152,16 +170,26 @@ func (h *host) toSupervisor() {
 			return
 		}
 		switch kind := message.Kind; {
-		case len(streams) == 0 && kind == link.Exited:
-			h.starting.Lock()
-			h.output.Wait()
-			h.starting.Unlock()
-			_ = h.near.Send(message)
+		case len(streams) == 0 && kind == link.Exited && message.ID == 0:
+			h.end(h.take(0), message)
 			return
+		case len(streams) == 0 && message.ID != 0 && (kind == link.Exited || kind == link.Failed):
+			if c := h.take(message.ID); c != nil {
+				go h.end(c, message)
+			}
 		case len(streams) == 0:
 			err = h.near.Send(message)
-		case kind == link.Accepted, kind == link.Dialled, kind == link.Terminal && !h.hasTerminal:
-			err = h.handOver(message, streams[0])
+		case kind == link.Accepted, kind == link.Dialled:
+			err = h.handOver(message, func(socket int) error {
+				h.sockets.Add(1)
+				go func() {
+					defer h.sockets.Add(-1)
+					h.splice(adopt(socket), streams[0], func() {})
+				}()
+				return nil
+			})
+		case kind == link.Terminal:
+			err = h.handOver(message, func(socket int) error { return h.showTerminal(message.ID, socket, streams[0]) })
 		default:
 			return
 		}
@@ -171,29 +199,53 @@ func (h *host) toSupervisor() {
 	}
 }
 
-// handOver gives the supervisor a socket that stands for a stream.
-func (h *host) handOver(message *link.Message, stream net.Conn) error {
+func (h *host) take(id int64) *command {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	defer delete(h.commands, id)
+	return h.commands[id]
+}
+
+// end passes a command's last message on, after its output.
+func (h *host) end(c *command, message *link.Message) {
+	if c.input != nil {
+		_ = c.input.SetDeadline(time.Unix(1, 0))
+	}
+	c.output.Wait()
+	_ = h.near.Send(message)
+}
+
+// handOver gives the supervisor a socket that stands for a stream. serve takes over the other end, unless it fails.
+func (h *host) handOver(message *link.Message, serve func(socket int) error) error {
 	ends, err := link.SocketPair()
 	if err != nil {
 		return err
 	}
 	defer unix.Close(ends[1])
-	if message.Kind != link.Terminal {
-		h.sockets.Add(1)
-		go func() {
-			defer h.sockets.Add(-1)
-			h.splice(adopt(ends[0]), stream, func() {})
-		}()
-		return h.near.Send(message, ends[1])
+	if err := serve(ends[0]); err != nil {
+		return errors.Join(err, unix.Close(ends[0]))
+	}
+	return h.near.Send(message, ends[1])
+}
+
+func (h *host) showTerminal(id int64, socket int, stream net.Conn) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	c := h.commands[id]
+	if c == nil || c.hasTerminal {
+		return errors.New("a terminal is out of turn")
 	}
 	// No more may wait there than in a pty, as that is all that is shown once the command has ended.
-	_ = unix.SetsockoptInt(ends[0], unix.SOL_SOCKET, unix.SO_SNDBUF, 32<<10)
-	screen := adopt(ends[0])
-	h.hasTerminal = true
-	h.output.Go(func() { copyAll(screen, stream) })
+	_ = unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_SNDBUF, 32<<10)
+	screen := adopt(socket)
+	c.hasTerminal = true
+	c.output.Go(func() {
+		copyAll(screen, stream)
+		copyAll(io.Discard, stream)
+	})
 	go func() {
 		copyAll(stream, screen)
-		_ = screen.Close()
+		_, _ = screen.Close(), stream.Close()
 	}()
-	return h.near.Send(message, ends[1])
+	return nil
 }

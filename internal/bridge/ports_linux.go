@@ -44,6 +44,25 @@ func (p *ports) serve(message *link.Message, fd int) {
 	}
 }
 
+// serveClient takes a connection that the guard has made, where there is no listener.
+func (p *ports) serveClient(message *link.Message, fd int) {
+	if message.Text != link.Datagrams {
+		p.carryClient(fd, message.Number, netip.AddrPort{})
+		return
+	}
+	go func(line *os.File) {
+		defer line.Close()
+		for {
+			query := make([]byte, largestQuery)
+			size, err := line.Read(query)
+			if err != nil {
+				return
+			}
+			p.carryQuery(query[:size], func(reply []byte) { _, _ = line.Write(reply) })
+		}
+	}(adopt(fd))
+}
+
 // watch calls take whenever a socket is readable, until that returns false, and once more at the end.
 func (p *ports) watch(fd int, take func(fd int) (more bool)) {
 	file := adopt(fd)
@@ -67,6 +86,11 @@ func (p *ports) takeClient(listener int, port int64, to netip.AddrPort) bool {
 	if err != nil {
 		return errors.Is(err, unix.EINTR) || errors.Is(err, unix.ECONNABORTED)
 	}
+	p.carryClient(fd, port, to)
+	return true
+}
+
+func (p *ports) carryClient(fd int, port int64, to netip.AddrPort) {
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
 	p.carry(&link.Message{Kind: link.Accepted, Number: port}, func() { _ = unix.Close(fd) }, func(stream net.Conn) {
 		if to.IsValid() && !route(stream, to) {
@@ -77,7 +101,6 @@ func (p *ports) takeClient(listener int, port int64, to netip.AddrPort) bool {
 		}
 		p.splice(adopt(fd), stream, p.sending.Done)
 	})
-	return true
 }
 
 // carry has use serve a new stream in the background, if there is room for one.
@@ -109,22 +132,31 @@ func route(stream io.ReadWriter, to netip.AddrPort) bool {
 	return err == nil && link.Outcome(outcome[0]) == link.Connected
 }
 
+const largestQuery = 512
+
 func (p *ports) takeQuery(fd int) bool {
-	query := make([]byte, 512)
+	query := make([]byte, largestQuery)
 	size, from, err := unix.Recvfrom(fd, query, 0)
 	if err != nil {
 		return errors.Is(err, unix.EINTR)
 	}
-	p.carry(&link.Message{Kind: link.Accepted, Number: link.NamePort, Text: link.Datagrams}, func() {}, func(stream net.Conn) {
-		defer p.sending.Done()
-		_, _ = stream.Write(query[:size])
-		_ = stream.Close()
-		if reply, _ := io.ReadAll(stream); len(reply) > 0 {
-			p.listenFor(reply)
-			_ = unix.Sendto(fd, reply, 0, from)
-		}
+	p.carryQuery(query[:size], func(reply []byte) {
+		p.listenFor(reply)
+		_ = unix.Sendto(fd, reply, 0, from)
 	})
 	return true
+}
+
+// carryQuery gives each a stream of its own, as a stream keeps no bounds.
+func (p *ports) carryQuery(query []byte, answer func([]byte)) {
+	p.carry(&link.Message{Kind: link.Accepted, Number: link.NamePort, Text: link.Datagrams}, func() {}, func(stream net.Conn) {
+		defer p.sending.Done()
+		_, _ = stream.Write(query)
+		_ = stream.Close()
+		if reply, _ := io.ReadAll(stream); len(reply) > 0 {
+			answer(reply)
+		}
+	})
 }
 
 // listenFor moves the stand-in address that ends a reply from 198.19/16 to 127.19/16, and listens there.

@@ -11,6 +11,7 @@ import (
 	"github.com/cordon/cordon/internal/gate/trust"
 	"github.com/cordon/cordon/internal/gitrepo"
 	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/journal"
 	"github.com/cordon/cordon/internal/policy"
 )
 
@@ -72,6 +73,11 @@ func (c *Config) sharedPlaces() []string {
 func (c *Config) Programs() *program.Finder {
 	search, _ := c.Host.Getenv("PATH")
 	return &program.Finder{Path: search, Dir: c.Host.Dir, IsHostile: c.hostileTest()}
+}
+
+// Shelf is the folder of the workspace's records.
+func (c *Config) Shelf() string {
+	return journal.Shelf(hostfs.Resolve(c.Host.StateDir()).Path, c.Origin)
 }
 
 // BackendHost is the user whose programs and images a backend uses.

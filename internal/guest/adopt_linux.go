@@ -28,7 +28,7 @@ func openLink(mode string) *link.Conn {
 	if err != nil {
 		syscall.Exit(1)
 	}
-	go bridge.Guest(bridge.Join(os.Stdin, os.Stdout), link.NewConn(ends[0], link.MaxToSupervisor), isOnGVisor())
+	go bridge.Guest(bridge.Join(os.Stdin, os.Stdout), link.NewConn(ends[0], link.MaxToSupervisor), IsOnGVisor())
 	return link.NewConn(ends[1], link.MaxToInit)
 }
 
@@ -48,7 +48,7 @@ func (w *walls) beginAdopting() (err error) {
 // leaveReach is for gVisor, whose PID 1 can be stopped and killed from inside. A signal
 // goes by the real and the saved user of its target, and files go by the effective one.
 func (w *walls) leaveReach() error {
-	if w.mode != link.Bridged || !isOnGVisor() {
+	if w.mode != link.Bridged || !IsOnGVisor() {
 		return nil
 	}
 	user, err := strconv.Atoi(os.Getenv(link.UserVariable))
@@ -62,8 +62,8 @@ func (w *walls) leaveReach() error {
 	return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 }
 
-// isOnGVisor goes by a field that Linux has had since 2.6.
-func isOnGVisor() bool {
+// IsOnGVisor goes by a field that Linux has had since 2.6.
+func IsOnGVisor() bool {
 	status, _ := os.ReadFile("/proc/self/status")
 	return !strings.Contains(string(status), "\nSigQ:")
 }
@@ -121,8 +121,16 @@ func checkMount(fd int, m link.Mount) error {
 
 // checkQuota is there since podman may ignore a limit and say nothing.
 func (w *walls) checkQuota(thousandths int64) error {
+	if !HasQuota(thousandths) {
+		return fmt.Errorf("%s cannot be enforced, as podman has ignored it here; use a whole number, or have systemd delegate the cpu controller", policy.CPUs)
+	}
+	return nil
+}
+
+// HasQuota reports whether this container's cgroup holds it to so many thousandths of a core. Zero is any number.
+func HasQuota(thousandths int64) bool {
 	if thousandths == 0 {
-		return nil
+		return true
 	}
 	var text []byte
 	for _, name := range []string{"cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"} {
@@ -130,10 +138,8 @@ func (w *walls) checkQuota(thousandths int64) error {
 		text = append(text, data...)
 	}
 	var quota, period int64
-	if _, err := fmt.Sscan(string(text), &quota, &period); err != nil || quota <= 0 || 1000*quota > (thousandths+1)*period {
-		return fmt.Errorf("%s cannot be enforced, as podman has ignored it here; use a whole number, or have systemd delegate the cpu controller", policy.CPUs)
-	}
-	return nil
+	_, err := fmt.Sscan(string(text), &quota, &period)
+	return err == nil && quota > 0 && 1000*quota <= (thousandths+1)*period
 }
 
 // pipeInput keeps from the command a file that no mount makes read-only, and no guard watches.
@@ -153,8 +159,16 @@ func pipeInput(fd int) {
 
 // withImagePath goes on with the PATH that the image has given init.
 func (w *walls) withImagePath(env []string) []string {
+	if w == nil || w.plan.ImagePath == 0 {
+		return env
+	}
+	return WithOwnPath(env)
+}
+
+// WithOwnPath adds this process's PATH to the end of the one in env.
+func WithOwnPath(env []string) []string {
 	i := slices.IndexFunc(env, func(pair string) bool { return strings.HasPrefix(pair, "PATH=") })
-	if w == nil || w.plan.ImagePath == 0 || i < 0 {
+	if i < 0 {
 		return env
 	}
 	own := cmp.Or(os.Getenv("PATH"), "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")

@@ -86,6 +86,8 @@ func (w *walls) allowPath(m link.Mount) error {
 	switch {
 	case m.Flags&link.Socket != 0:
 		w.sockets = append(w.sockets, m.Path)
+	case m.Op == link.Tmpfs && m.Flags&link.Writable != 0: // a pod's
+		w.scratch = append(w.scratch, m.Path)
 	case m.Op == link.Bind && m.Source == m.Path && m.Flags&link.Device == 0:
 		return w.landlock.allowAt(m.Path, readRights)
 	}

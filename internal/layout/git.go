@@ -84,7 +84,8 @@ func (p *planner) addGitConfig() error {
 		settings = append(settings, gitconfig.Setting{Key: key, Value: "false"})
 	}
 	if p.shape.Renumbered { // or git takes each file for changed
-		settings = append(settings, gitconfig.Setting{Key: "core.checkstat", Value: "minimal"}, gitconfig.Setting{Key: "core.trustctime", Value: "false"})
+		settings = append(settings, gitconfig.Setting{Key: "core.checkstat", Value: "minimal"}, gitconfig.Setting{Key: "core.trustctime", Value: "false"},
+			gitconfig.Setting{Key: "safe.directory", Value: p.Workspace}) // a pod's volume is root's
 	}
 	for _, setting := range p.userGit.Settings {
 		if slices.Contains(carriedGitKeys, setting.Key) {

@@ -22,6 +22,8 @@ type Plan struct {
 	Env      map[string]string
 	Paths    []PathAccess
 	Warnings []string
+	// IsTrial means that no command will follow.
+	IsTrial bool
 	// Folders must be made on the host before the walls are built.
 	Folders []Folder
 	// Files must be written next. They are all in the shape's Scratch.

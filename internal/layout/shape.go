@@ -37,7 +37,7 @@ type Shape struct {
 // Minimal plans walls with no workspace, to try whether a backend works at all.
 func Minimal(shape Shape) (*Plan, error) {
 	p := newPlanner(&config.Config{Policy: policy.Defaults()})
-	p.shape = shape
+	p.shape, p.plan.IsTrial = shape, true
 	p.addPrivate()
 	p.grantSystem()
 	return &p.plan, p.each(p.relocate, p.assemble, p.materialize)

@@ -2,9 +2,12 @@ package policy
 
 import (
 	"errors"
+	"fmt"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode"
 )
 
 // The backends' names.
@@ -18,7 +21,7 @@ const (
 	Podman     = "podman"
 	GVisor     = "gvisor"
 	MicroVM    = "microvm"
-	kubernetes = "kubernetes"
+	Kubernetes = "kubernetes"
 )
 
 // autoRank is the least that Auto picks on this system. Were it more, a floor would pass for met.
@@ -36,7 +39,7 @@ var backends = []struct {
 }{
 	{Auto, autoRank()}, {None, 0},
 	{Landlock, 1}, {Seatbelt, 1},
-	{Native, 2}, {Bwrap, 2}, {Podman, 2}, {kubernetes, 2},
+	{Native, 2}, {Bwrap, 2}, {Podman, 2}, {Kubernetes, 2},
 	{GVisor, 3},
 	{MicroVM, 4},
 }
@@ -68,6 +71,31 @@ func parseImage(_ Base, _, text string) (any, error) {
 		return nil, errors.New(`this is no image's name; write one such as "localhost/cordon:latest"`)
 	}
 	return text, nil
+}
+
+// parseObjectName takes a name as Kubernetes has them for its objects.
+func parseObjectName(_ Base, _, text string) (any, error) {
+	const longest = 253
+	if text == "" || len(text) > longest || strings.Trim(text, "abcdefghijklmnopqrstuvwxyz0123456789.-") != "" || strings.Trim(text, ".-") != text {
+		return nil, errors.New("this is no name in Kubernetes; use lower-case letters, digits and inner hyphens")
+	}
+	return text, nil
+}
+
+func parseContext(_ Base, _, text string) (any, error) {
+	if text == "" || strings.ContainsFunc(text, unicode.IsControl) {
+		return nil, errors.New("this is no context's name; `kubectl config get-contexts` lists them")
+	}
+	return text, nil
+}
+
+func parsePoolSize(_ Base, _, text string) (any, error) {
+	const largest = 100
+	size, err := strconv.ParseUint(text, 10, 8)
+	if err != nil || size > largest {
+		return nil, fmt.Errorf("%q is not a whole number from 0 to %d", text, largest)
+	}
+	return float64(size), nil
 }
 
 // parseFile is parsePath for one file.

@@ -57,6 +57,15 @@ const (
 	PodmanRuntime
 	PodmanInit
 	MicroVMDriver
+	KubernetesImage
+	KubernetesContext
+	KubernetesNamespace
+	KubernetesRuntimeClass
+	KubernetesInit
+	KubernetesPool
+	KubernetesIdle
+	KubernetesStartTimeout
+	KubernetesLifetime
 	numKeys
 )
 
@@ -157,6 +166,16 @@ var specs = [numKeys]spec{
 	PodmanInit:    {name: "podman.init", class: grant, kinds: stringKind, parse: parseFile},
 
 	MicroVMDriver: {name: "microvm.driver", class: grant, kinds: stringKind, parse: oneOf("qemu", "qemu-emulated", "firecracker")},
+
+	KubernetesImage:        {name: "kubernetes.image", class: grant, kinds: stringKind, parse: parseImage},
+	KubernetesContext:      {name: "kubernetes.context", class: grant, kinds: stringKind, parse: parseContext},
+	KubernetesNamespace:    {name: "kubernetes.namespace", class: grant, kinds: stringKind, parse: parseObjectName},
+	KubernetesRuntimeClass: {name: "kubernetes.runtime_class", class: grant, kinds: stringKind, parse: parseObjectName},
+	KubernetesInit:         {name: "kubernetes.init", class: grant, kinds: stringKind, parse: parseFile},
+	KubernetesPool:         {name: "kubernetes.pool", class: grant, kinds: numberKind | stringKind, parse: parsePoolSize},
+	KubernetesIdle:         {name: "kubernetes.idle", class: grant, kinds: numberKind | stringKind, parse: parseDuration},
+	KubernetesStartTimeout: {name: "kubernetes.start_timeout", class: grant, kinds: numberKind | stringKind, parse: parseDuration},
+	KubernetesLifetime:     {name: "kubernetes.lifetime", class: grant, kinds: numberKind | stringKind, parse: parseDuration},
 }
 
 // String returns the key's dotted name, as in a config file.

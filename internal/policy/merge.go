@@ -173,7 +173,7 @@ func (p *Policy) Bound(ceiling *Layer) *Policy {
 			next.tighten(entry, also)
 		}
 		// A workspace may not pick a cluster, but a ceiling that does is a floor like any other.
-		if entry.Key == Backend && entry.Text == kubernetes && next.one(Backend).measure() < entry.measure() {
+		if entry.Key == Backend && entry.Text == Kubernetes && next.one(Backend).measure() < entry.measure() {
 			next.set(entry)
 		}
 		if !entry.NeedsWalls() {
@@ -244,7 +244,7 @@ func (p *Policy) tighten(entry Entry, also int) bool {
 }
 
 func (p *Policy) raiseBackend(entry Entry) bool {
-	if entry.Text == kubernetes || entry.measure() <= p.rank() {
+	if entry.Text == Kubernetes || entry.measure() <= p.rank() {
 		return entry.Text == p.Text(Backend) || entry.Text == Auto || (entry.Text == Native && p.Text(Backend) == Auto)
 	}
 	// Switching the walls on must not lower the floor that was chosen for them.

@@ -48,7 +48,9 @@ var samples = map[Key][]string{
 	CooldownExempt: {`["a"]`, `["npm:*"]`}, CooldownRegistries: {`{"a.test" = "npm"}`},
 	ImageBase: {`"a:{date}"`}, ImageDebian: {`["http://a.test b"]`}, ImageNPM: {`"http://a.test"`}, ImagePyPI: {`"http://a.test"`}, ImagePackages: {`["a"]`},
 	PodmanImage: {`"a"`, `"b"`}, PodmanRuntime: {`"crun"`, `"runsc"`}, PodmanInit: {`"a"`, `"/b"`},
-	MicroVMDriver: {`"qemu"`, `"firecracker"`},
+	MicroVMDriver:   {`"qemu"`, `"firecracker"`},
+	KubernetesImage: {`"a"`}, KubernetesContext: {`"a"`, `"b"`}, KubernetesNamespace: {`"a"`, `"b"`}, KubernetesRuntimeClass: {`"a"`, `"b"`}, KubernetesInit: {`"a"`},
+	KubernetesPool: {"0", "3"}, KubernetesIdle: someNumbers, KubernetesStartTimeout: someNumbers, KubernetesLifetime: someNumbers,
 }
 
 func drawLayer(t *rapid.T, name string) *Layer {

@@ -36,6 +36,14 @@ func (p *Policy) Text(key Key) string { return p.one(key).Text }
 // Origin returns where a single-valued key was set.
 func (p *Policy) Origin(key Key) string { return p.one(key).Origin }
 
+// Number returns a single-valued key's quantity, with times in nanoseconds, or otherwise if it is unset.
+func (p *Policy) Number(key Key, otherwise float64) float64 {
+	if p.IsDefault(key) {
+		return otherwise
+	}
+	return p.one(key).measure()
+}
+
 // On reports whether a boolean key is true.
 func (p *Policy) On(key Key) bool { return p.Text(key) == "true" }
 

@@ -31,6 +31,7 @@ type Call struct {
 	record  *journal.Live
 	// openBefore is how many connections the gateway had as the command started.
 	openBefore int32
+	hasExited  bool // only the link's reader uses this
 
 	blocks   blockLog
 	warnings warningLog
@@ -99,10 +100,10 @@ func (c *Call) Send(message *link.Message, fds ...int) error {
 			c.Fail(err)
 		}
 		return nil
-	case c.walls == nil || !slices.Contains([]link.Kind{link.SignalProcess, link.SignalGroup, link.Resume, link.Suspend}, kind) || !c.walls.calls.has(c):
+	case c.walls == nil || !slices.Contains([]link.Kind{link.SignalProcess, link.SignalGroup, link.Resume, link.Suspend, link.Resize}, kind) || !c.walls.calls.has(c):
 		return io.ErrClosedPipe
 	default:
-		return c.walls.link.Send(&link.Message{Kind: kind, ID: c.id, Number: message.Number})
+		return c.walls.link.Send(&link.Message{Kind: kind, ID: c.id, Number: message.Number, Signal: message.Signal})
 	}
 }
 
@@ -143,6 +144,11 @@ func (c *Call) spawn(message *link.Message, fds []int) error {
 	}
 	if block, denied := r.judge(request); denied {
 		return c.blocks.refuse(block)
+	}
+	if r.traits.Copies {
+		if err := r.init.Files.Push(); err != nil {
+			return err
+		}
 	}
 	command := r.command(request, c.warn)
 	command.Terminals, command.Reply, command.Umask = asked.Terminals, asked.Reply, asked.Umask

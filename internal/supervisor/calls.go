@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -183,10 +184,16 @@ func (cs *calls) exited(c *Call, message *link.Message) {
 			time.Sleep(200 * time.Microsecond)
 		}
 		c.walls.network.explainFailure(int(message.Number), c.warn)
-		cs.remove(c)
-		c.post(message)
+		err := c.bringBack()
+		if cs.remove(c); err != nil {
+			c.Fail(err)
+		} else {
+			c.post(message)
+		}
 	}
-	if isSettled() {
+	if c.hasExited {
+		return
+	} else if c.hasExited = true; isSettled() && !c.walls.traits.Copies {
 		finish()
 	} else {
 		cs.settling.Go(finish)
@@ -194,7 +201,7 @@ func (cs *calls) exited(c *Call, message *link.Message) {
 }
 
 // abandon ends the calls, once init has gone.
-func (cs *calls) abandon() {
+func (cs *calls) abandon(cause error) {
 	const signalled = 128
 	cs.mu.Lock()
 	cs.lost = true
@@ -204,7 +211,7 @@ func (cs *calls) abandon() {
 		if cs.remove(c); cs.isClosing() {
 			c.post(&link.Message{Kind: link.Exited, Number: signalled + int64(syscall.SIGKILL)})
 		} else {
-			c.Fail(errLost)
+			c.Fail(cmp.Or(cause, errLost))
 		}
 	}
 }

@@ -47,6 +47,9 @@ func isUsual(b backend.Backend) bool { return b.Name() == backend.Names[0] }
 
 // fit returns the config as a backend would enforce it.
 func fit(c *config.Config, name string, traits initproc.Traits, warn func(string)) (fitted *config.Config, err error) {
+	if traits.Unfit != nil {
+		return c, unfit{traits.Unfit}
+	}
 	for entry := range c.Policy.All() {
 		switch why := traits.Refuses[entry.Key]; {
 		case why == "" || entry.IsDefault() || c.Policy.Cancelled(entry) != "":

@@ -28,7 +28,9 @@ func (r *Run) refused(message *link.Message) {
 	case link.DeniedWrite:
 		r.blocks.add(Block{Category: "write", What: name, Hint: message.Hint})
 	case link.Quarantined:
-		if to := message.Hint; r.record != nil {
+		if to := message.Hint; r.traits.Copies { // that quarantine is out of reach
+			r.blocks.force(r.protectedBlock(name, r.keepHint(name, newRepositoryReason)))
+		} else if r.record != nil {
 			if !path.IsAbs(to) {
 				to = r.record.Shelf + "/" + to
 			}
@@ -45,7 +47,7 @@ func (r *Run) refused(message *link.Message) {
 	case link.DatagramSocket:
 		r.blockDatagrams(name)
 	case link.HostDatagrams:
-		r.blocks.add(Block{Category: "network", What: "UDP port " + message.Text, Hint: "the landlock backend has no UDP; use another"})
+		r.blocks.add(Block{Category: "network", What: "UDP port " + message.Text, Hint: "the " + r.backend.Name() + " backend has no UDP; use another"})
 	case link.Unreadable:
 		if r.Explain {
 			r.blockRead(name)

@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/cordon/cordon/internal/backend"
+	"github.com/cordon/cordon/internal/backend/initproc"
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/layout"
 	"github.com/cordon/cordon/internal/link"
@@ -53,8 +54,8 @@ var errGuard = errors.New("the write guard cannot run here")
 var errNotWarm = errors.New("none can stay warm")
 
 func hostFailure(b backend.Backend, cause error) error {
-	switch {
-	case b.Name() == policy.None:
+	switch _, isSetback := errors.AsType[initproc.Setback](cause); {
+	case b.Name() == policy.None, isSetback:
 		return cause
 	case layout.InsideSandbox():
 		return errors.New("this is already a Cordon sandbox, and sandboxes do not nest; run the command directly")

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/cordon/cordon/internal/journal"
@@ -26,9 +27,27 @@ func (r *Run) resume(killed journal.Run) {
 	}
 }
 
-func (r *Run) lost() error {
-	if r.traits.Copies {
-		return fmt.Errorf("%w; none of its changes came back", errLost)
+// hearOfFiles takes what the host itself says of the changes that come back.
+func (r *Run) hearOfFiles(message *link.Message) {
+	if r.calls == nil || !r.calls.deliver(message, nil) {
+		r.hear(message)
 	}
-	return errLost
+}
+
+// bringBack applies what has changed in a warm sandbox by the end of one of its commands.
+func (c *Call) bringBack() error {
+	if !c.walls.traits.Copies {
+		return nil
+	}
+	return c.walls.init.Files.Pull(cmp.Or(c.record, c.walls.record).Run, c.walls.hearOfFiles, false)
+}
+
+func (r *Run) lost() (err error) {
+	if r.init.Explain != nil {
+		err = r.init.Explain()
+	}
+	if err = cmp.Or(err, errLost); r.traits.Copies {
+		return fmt.Errorf("%w; none of its changes came back", err)
+	}
+	return err
 }

@@ -21,7 +21,7 @@ func (r *Run) beginRecord() (err error) {
 	if c.Host.StateDir() == "" {
 		return errors.New("neither HOME nor XDG_STATE_HOME is set")
 	}
-	shelf := journal.Shelf(hostfs.Resolve(c.Host.StateDir()).Path, c.Origin)
+	shelf := c.Shelf()
 	journal.EachAbandoned(shelf, func(run journal.Run) {
 		r.resume(run)
 		pending, _ := run.Pending()

@@ -50,7 +50,7 @@ func (r *Run) supervise() {
 		close(r.network.started)
 	}
 	switch {
-	case r.traits.Unmounted || r.init.Finish != nil: // paths are judged as they are used, or the files are copies
+	case r.traits.Unmounted || r.traits.Copies: // paths are judged as they are used, or the files are copies
 	case r.init.Pid == 0:
 		remask.WatchOnly(r.ctx, r.plan.Masks, r.lostMask)
 	default:
@@ -68,7 +68,10 @@ func (r *Run) supervise() {
 			r.result.Err = &Failure{Unavailable, r.lost()}
 			break
 		}
-		if message.Kind == link.Dialled {
+		if message.Kind == link.Changed && r.traits.Copies { // a change to a copy may not come back
+			link.CloseAll(fds)
+			continue
+		} else if message.Kind == link.Dialled {
 			r.network.answered(fds)
 			continue
 		}
@@ -78,13 +81,16 @@ func (r *Run) supervise() {
 		link.CloseAll(fds)
 		r.hear(message)
 	}
-	if disarm(); r.exited && r.init.Finish != nil {
-		if err := r.init.Finish(r.record.Run, r.hear); err != nil {
+	if disarm(); r.traits.Copies && (r.exited || (r.calls != nil && r.calls.isClosing())) {
+		if err := r.init.Files.Pull(r.record.Run, r.hearOfFiles, true); err != nil {
 			r.result.ExitCode, r.result.Err = Unavailable, &Failure{Unavailable, err}
+			if r.calls != nil { // only its record can tell
+				r.warn(err.Error())
+			}
 		}
 	}
 	if r.finishJob(0); r.calls != nil {
-		r.calls.abandon()
+		r.calls.abandon(r.result.Err)
 	}
 	stopWatching()
 	r.cleanUp()
@@ -107,9 +113,7 @@ func (r *Run) hear(message *link.Message) {
 	case link.Notice:
 		r.warn(message.Text)
 	case link.Changed:
-		if r.exited || !r.traits.Copies { // a change to a copy may not come back
-			r.changed.add(message.Text, r.Config.Workspace)
-		}
+		r.changed.add(message.Text, r.Config.Workspace)
 	case link.Exited:
 		r.exited, r.result.ExitCode = true, int(uint8(message.Number))
 		r.result.Interrupted = r.finishJob(syscall.Signal(message.Signal))

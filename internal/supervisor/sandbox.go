@@ -202,7 +202,9 @@ func (r *Run) close() {
 	select {
 	case <-r.done:
 	case <-time.After(patience):
-		r.init.Kill()
+		if !r.traits.Copies { // its last changes may take longer, and have a limit of their own
+			r.init.Kill()
+		}
 		<-r.done
 	}
 }

@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -132,7 +133,7 @@ func startIn(request Request, chosen backend.Backend) (run *Run, err error) {
 		return nil, asFailure(err)
 	}
 	switch {
-	case traits.Bridged && request.calls != nil:
+	case traits.Bridged && !traits.StaysWarm && request.calls != nil:
 		return nil, asFailure(fmt.Errorf("%w on the %s backend", errNotWarm, chosen.Name()))
 	case traits.Bridged && !traits.Copies && request.Undoable:
 		return nil, asFailure(unfit{fmt.Errorf("--undoable cannot be enforced by the %s backend, whose init cannot reach the records; use --worktree, or the native backend", chosen.Name())})
@@ -225,7 +226,7 @@ func (r *Run) makePlan(guarded bool) (recordErr, err error) {
 	if shape, r.scratch, err = shapeFor(r.traits, guarded, func() (*scratch.Folder, error) { return scratch.Make(r.Config.Host.StateDir()) }); err == nil {
 		r.plan, err = planFor(r.vault, r.walled(), shape)
 	}
-	if err == nil && r.traits.Bridged && !guarded {
+	if err == nil && r.traits.Bridged && (!guarded || r.traits.MayLackGuard) {
 		r.plan.Walls.StandInPorts = r.vault.Config.Policy.AllowedPorts()
 	}
 	return recordErr, err
@@ -233,7 +234,9 @@ func (r *Run) makePlan(guarded bool) (recordErr, err error) {
 
 // blame explains the failure of a backend that starts after the plan. A workspace can cause that, so only a probe can show that the host has.
 func (r *Run) blame(cause error) error {
-	if lack := probe(r.backend); errors.Is(lack, errHost) || (lack != nil && layout.InsideSandbox()) {
+	if setback, is := errors.AsType[initproc.Setback](cause); is {
+		return setback
+	} else if lack := probe(r.backend); errors.Is(lack, errHost) || (lack != nil && layout.InsideSandbox()) {
 		return lack
 	}
 	return cause
@@ -380,6 +383,9 @@ func (r *Run) awaitStart() error {
 	for {
 		message, fds, err := r.init.Link.Receive()
 		if err != nil {
+			if r.init.Explain != nil {
+				err = cmp.Or(r.init.Explain(), err)
+			}
 			return fmt.Errorf("the sandbox's init ended before the command started (%w)", err)
 		}
 		switch {

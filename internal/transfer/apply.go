@@ -18,7 +18,11 @@ import (
 
 // Apply makes the changes that the rules allow, and keeps the rest aside. If it is cut short once it has begun, Resume finishes it.
 func (c *Changes) Apply() error {
-	if err := c.apply(); err != nil || !c.isPartial {
+	err := c.apply()
+	for _, s := range c.steps {
+		c.cameBack(s)
+	}
+	if err != nil || !c.isPartial {
 		return err
 	}
 	return errPartial

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
+	"path"
 	"slices"
 	"time"
 
@@ -15,41 +15,84 @@ import (
 	"github.com/cordon/cordon/internal/hostfs"
 )
 
-// Copy is the sandbox's end of a transfer. It trusts the host.
+// Copy is the sandbox's end of the transfers. It trusts the host, and not the files, which commands may be changing.
 type Copy struct {
 	// Made lists the git directories and pointers that earlier sandboxes made.
 	Made []string
 
-	base     string
-	places   Places
-	received map[string]hostfs.Info
+	locate func(string) string
+	places Places
+	// synced has each path that may change, as it was when the host last knew it.
+	synced map[string]hostfs.Info
 }
 
-// Receive reads what Send wrote, and puts each file at its own path beneath base.
-func Receive(from io.Reader, base string, places Places) (*Copy, error) {
-	c := &Copy{base: base, places: places, received: map[string]hostfs.Info{}}
+// NewCopy keeps each of the host's paths where locate says.
+func NewCopy(places Places, locate func(string) string) *Copy {
+	return &Copy{locate: locate, places: places, synced: map[string]hostfs.Info{}}
+}
+
+// An edit shows by its time, which the kernel keeps in ticks.
+const longestTick = 10 * time.Millisecond
+
+// untilSettled returns how long a further edit could leave a file's status as it is.
+func untilSettled(info hostfs.Info) time.Duration {
+	return min(time.Until(time.Unix(0, info.Changed).Add(longestTick)), longestTick)
+}
+
+// Receive reads what Send wrote.
+func (c *Copy) Receive(from io.Reader) error {
 	in, buffer := bufio.NewReaderSize(from, bufferSize), make([]byte, bufferSize)
 	var folders []record
-	for {
+	var last hostfs.Info
+	for c.Made = nil; ; {
 		r, err := readRecord(in)
 		switch {
 		case err != nil:
-			return nil, err
+			return err
 		case r.verb == end:
-			return c, c.settle(folders)
+			c.settle(folders)
+			time.Sleep(untilSettled(last))
+			return nil
 		case r.verb == made:
 			c.Made = append(c.Made, r.path)
-			continue
-		case kindOf(r.mode) == unix.S_IFDIR:
-			folders = append(folders, r)
-		}
-		if places.isFixed(r.path) {
-			_ = os.MkdirAll(base+parent(r.path), 0o755) // create says why not
-		}
-		if err := create(hostfs.Entry{Dir: unix.AT_FDCWD, Name: base + r.path}, r, in, buffer); err != nil {
-			return nil, fmt.Errorf("cannot copy %s: %w", r.path, err)
+		case r.verb == remove:
+			if err := hostfs.RemoveAll(c.locate(r.path)); err == nil || isGone(err) {
+				delete(c.synced, r.path)
+			}
+		default:
+			if last, err = c.put(r, in, buffer); err != nil {
+				return fmt.Errorf("cannot copy %s: %w", r.path, err)
+			} else if kindOf(r.mode) == unix.S_IFDIR {
+				folders = append(folders, r)
+			}
 		}
 	}
+}
+
+func isGone(err error) bool { return hostfs.IsAbsent(err) || errors.Is(err, unix.ELOOP) }
+
+// put passes over a file whose folder a command has taken away. The host hears of that with the next changes.
+func (c *Copy) put(r record, in io.Reader, buffer []byte) (info hostfs.Info, err error) {
+	if c.places.isFixed(r.path) {
+		_ = hostfs.MakeDir(path.Dir(c.locate(r.path)), 0o755) // create says why not
+	}
+	content := io.LimitReader(in, r.size)
+	err = hostfs.With(c.locate(r.path), true, func(entry hostfs.Entry) error {
+		if info, _ = entry.Stat(); info.Mode != 0 && (info.Kind() != unix.S_IFDIR || kindOf(r.mode) != unix.S_IFDIR) {
+			_ = entry.RemoveAll()
+		}
+		err := create(entry, r, content, buffer)
+		info, _ = entry.Stat()
+		return err
+	})
+	if (isGone(err) || errors.Is(err, unix.EEXIST)) && !c.places.isFixed(r.path) {
+		_, err = io.Copy(io.Discard, content)
+		info = hostfs.Info{}
+	}
+	if c.places.at(r.path).isWritable() {
+		c.synced[r.path] = info
+	}
+	return info, err
 }
 
 // create leaves a folder open to its owner.
@@ -78,56 +121,72 @@ func create(at hostfs.Entry, r record, content io.Reader, buffer []byte) error {
 	return nil
 }
 
-func (c *Copy) settle(folders []record) error {
+// settle cannot change a folder that is a pod's volume, which is root's.
+func (c *Copy) settle(folders []record) {
 	for _, r := range slices.Backward(folders) {
-		_ = hostfs.Entry{Dir: unix.AT_FDCWD, Name: c.base + r.path}.SetTimes(r.modified)
-		if err := unix.Chmod(c.base+r.path, r.mode&0o777); err != nil {
-			return err
-		}
+		_ = hostfs.With(c.locate(r.path), false, func(entry hostfs.Entry) error {
+			_, _ = entry.SetTimes(r.modified), entry.Chmod(r.mode&0o777)
+			if c.places.at(r.path).isWritable() {
+				c.synced[r.path], _ = entry.Stat()
+			}
+			return nil
+		})
 	}
-	err := c.places.walk(c.base, access.isWritable, func(f found) error {
-		c.received[f.path] = f.info
-		return nil
-	})
-	// An edit shows by its time, which the kernel keeps in ticks.
-	const longestTick = 10 * time.Millisecond
-	time.Sleep(longestTick)
-	return err
 }
 
-// SendChanges writes what differs from what was received, for Collect. Nothing may be changing the files.
-func (c *Copy) SendChanges(to io.Writer) error {
+// SendChanges writes, for Collect, what differs from what the host knows. isLive says that commands may be changing the files.
+func (c *Copy) SendChanges(to io.Writer, isLive bool) error {
 	const pulseEvery = 1000
-	out, buffer, gone := bufio.NewWriterSize(to, bufferSize), make([]byte, bufferSize), maps.Clone(c.received)
+	out, buffer, gone := bufio.NewWriterSize(to, bufferSize), make([]byte, bufferSize), maps.Clone(c.synced)
 	var spent budget
 	var seen int
-	err := c.places.walk(c.base, access.isWritable, func(f found) error {
+	mayWait := true
+	err := c.places.walk(c.locate, access.isWritable, func(f found) error {
 		if seen++; seen%pulseEvery == 0 {
 			_, _ = record{verb: pulse}.write(out), out.Flush() // a later write has the error
 		}
-		if f.info.Kind() == unix.S_IFSOCK && f.isWanted {
+		was, isKnown := gone[f.path]
+		switch {
+		case !f.isWanted, f.info.Kind() == unix.S_IFSOCK, isLive && isGitLock(f):
 			return nil
+		case was == f.info, was.Mode == f.info.Mode && (was.Kind() == unix.S_IFDIR || !canTravel(was.Mode)):
+		case !canTravel(f.info.Mode) || spent.spend(f.path, sizeOf(f.info)) != nil:
+			_ = record{verb: leftOut, mode: f.info.Mode, path: f.path}.write(out)
+		default:
+			if pause := untilSettled(f.info); isLive && pause > 0 && mayWait {
+				mayWait = false
+				time.Sleep(pause)
+			} else if pause > 0 {
+				f.info.Changed = 0 // so it is sent again
+			}
+			if err := sendChange(out, f, buffer); isLive && isGone(err) {
+				return nil
+			} else if err != nil {
+				return err
+			}
 		}
-		was := gone[f.path]
-		delete(gone, f.path)
-		if !f.isWanted || was == f.info || (was.Mode == f.info.Mode && was.Kind() == unix.S_IFDIR) {
-			return nil
-		} else if !canTravel(f.info.Mode) || spent.spend(f.path, sizeOf(f.info)) != nil {
-			return record{verb: leftOut, mode: f.info.Mode, path: f.path}.write(out)
+		if c.synced[f.path] = f.info; isKnown {
+			delete(gone, f.path)
 		}
-		r, content, err := f.open()
-		if err != nil {
-			return err
-		}
-		defer content.Close()
-		return errors.Join(r.write(out), copyExactly(out, content, r.size, buffer))
+		return nil
 	})
 	if err != nil {
 		return err
 	}
-	for name := range gone {
-		_ = record{verb: remove, path: name}.write(out) // Flush has the error
+	for name, was := range gone {
+		if delete(c.synced, name); was.Mode == 0 || canTravel(was.Mode) {
+			_ = record{verb: remove, path: name}.write(out) // Flush has the error
+		}
 	}
 	_ = record{verb: end}.write(out)
 	return out.Flush()
+}
+
+func sendChange(out *bufio.Writer, f found, buffer []byte) error {
+	r, content, err := f.open()
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	return errors.Join(r.write(out), copyExactly(out, content, r.size, buffer))
 }

@@ -94,8 +94,8 @@ type found struct {
 	isWanted bool
 }
 
-// walk visits the places that are wanted, parents first, in a tree that has them beneath base. It follows no link.
-func (p Places) walk(base string, wanted func(access) bool, visit func(found) error) error {
+// walk visits the places that are wanted, parents first, in a tree that has them where locate says. It follows no link.
+func (p Places) walk(locate func(string) string, wanted func(access) bool, visit func(found) error) error {
 	var descend func(entry hostfs.Entry, name string) error
 	descend = func(entry hostfs.Entry, name string) error {
 		info, _ := entry.Stat()
@@ -121,7 +121,7 @@ func (p Places) walk(base string, wanted func(access) bool, visit func(found) er
 		if !wanted(p.access[name]) || wanted(p.at(parent(name))) {
 			continue
 		}
-		if err := hostfs.At(base+name, func(entry hostfs.Entry) error { return descend(entry, name) }); err != nil {
+		if err := hostfs.At(locate(name), func(entry hostfs.Entry) error { return descend(entry, name) }); err != nil {
 			return err
 		}
 	}

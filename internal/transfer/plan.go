@@ -32,11 +32,13 @@ const (
 // plan puts the steps in order, and notes what can be known only before the first is taken.
 func (c *Changes) plan(rules *protect.Rules) []step {
 	var byPhase [phases][]step
+	var idle []string
 	contested, buffer := map[string]bool{}, make([]byte, bufferSize)
 	for _, name := range slices.Sorted(maps.Keys(c.steps)) {
 		s := c.steps[name]
 		isReplaced := c.isReplaced(name)
 		if !isReplaced && !c.review(&s, rules, buffer) {
+			idle = append(idle, name)
 			continue
 		} else if s.isContested && takesOver(name) {
 			contested[storeOf(name)] = true
@@ -55,6 +57,9 @@ func (c *Changes) plan(rules *protect.Rules) []step {
 			s = closing
 		}
 		byPhase[phaseOf(s)] = append(byPhase[phaseOf(s)], s)
+	}
+	for _, name := range idle { // the host's own stands for the far end's, and so is not sent again
+		delete(c.steps, name)
 	}
 	// What git has dropped may have moved to a file that cannot be applied, as a branch does to packed-refs.
 	byPhase[removeRest] = slices.DeleteFunc(byPhase[removeRest], func(s step) bool {

@@ -28,6 +28,7 @@ type site struct {
 	original       *Original
 	copy           *Copy
 	said           []string
+	isLive         bool
 }
 
 // newSite runs a script in the workspace.
@@ -75,10 +76,14 @@ func (s *site) send() []byte {
 	s.run, s.base, s.said = live.Run, s.root+"/far-"+live.ID, nil
 	s.original, err = Measure(s.mounts, s.rules)
 	s.check(err)
+	s.copy = NewCopy(PlacesOf(s.mounts), func(name string) string { return s.base + name })
+	return s.sendAgain()
+}
+
+func (s *site) sendAgain() []byte {
 	var stream bytes.Buffer
 	s.check(s.original.Send(&stream, s.run.Shelf))
-	s.copy, err = Receive(bytes.NewReader(stream.Bytes()), s.base, PlacesOf(s.mounts))
-	s.check(err)
+	s.check(s.copy.Receive(bytes.NewReader(stream.Bytes())))
 	return stream.Bytes()
 }
 
@@ -86,7 +91,7 @@ func (s *site) send() []byte {
 func (s *site) change(script string) []byte {
 	testenv.Shell(s, s.base+s.ws, "HOME=/nonexistent WS="+s.ws+"; "+script)
 	var stream bytes.Buffer
-	s.check(s.copy.SendChanges(&stream))
+	s.check(s.copy.SendChanges(&stream, s.isLive))
 	return stream.Bytes()
 }
 

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cordon/cordon/internal/backend/initproc"
 	"github.com/cordon/cordon/internal/config"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/supervisor"
@@ -56,7 +57,7 @@ func Start(name string, spec Spec) (warnings []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := &exec.Cmd{Path: self(), Args: []string{"cordon", Verb, name, detach}, Dir: "/", Stdin: bytes.NewReader(input), SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
+	cmd := &exec.Cmd{Path: initproc.Running(), Args: []string{"cordon", Verb, name, detach}, Dir: "/", Stdin: bytes.NewReader(input), SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
 	output, err := cmd.Output()
 	var answer greeting
 	switch {

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/backend/initproc"
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/supervisor"
@@ -47,7 +48,7 @@ func Serve(args []string) error {
 		return errors.New("use `cordon up`")
 	} else if len(args) > 1 {
 		keepDescriptorsFromChildren()
-		return (&exec.Cmd{Path: self(), Args: []string{"cordon", Verb, args[0]}, Stdin: os.Stdin, Stdout: os.Stdout}).Start()
+		return (&exec.Cmd{Path: initproc.Running(), Args: []string{"cordon", Verb, args[0]}, Stdin: os.Stdin, Stdout: os.Stdout}).Start()
 	}
 	signals := make(chan os.Signal, 1)
 	// Catching a signal also keeps the commands from inheriting that it was ignored.

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cordon/cordon/internal/backend/initproc"
 	"github.com/cordon/cordon/internal/config"
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/layout"
@@ -76,7 +77,7 @@ func named(name string, problem error) error { return fmt.Errorf("the sandbox %s
 // build takes the binary's start, which holds the linker's ID of it.
 func build() string {
 	var start [16 << 10]byte
-	if file, err := os.Open(self()); err == nil {
+	if file, err := os.Open(initproc.Running()); err == nil {
 		_, _ = file.Read(start[:])
 		_ = file.Close()
 	}

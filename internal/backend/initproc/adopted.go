@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -17,6 +18,15 @@ import (
 func Self() string {
 	self, _ := os.Executable()
 	return hostfs.Resolve(self).Path
+}
+
+// Running returns a path that starts this very program, on Linux even if its file has been replaced.
+func Running() string {
+	if runtime.GOOS == "linux" {
+		return "/proc/self/exe"
+	}
+	name, _ := os.Executable()
+	return name
 }
 
 // Identify notes what each bind must show. Another program mounts by paths, which

@@ -20,11 +20,20 @@ type Process struct {
 	// Pid is the host's number for the init that has the mounts, or 0 if it has none.
 	Pid  int
 	Link *link.Conn
-	// Finish, if it is set, follows the command's exit. It may report as init does, and its error loses the run.
-	Finish func(run journal.Run, report func(*link.Message)) error
+	// Files is nil unless the command works on copies.
+	Files Files
+	// Explain, if it is set, says why the link has ended early, or returns nil.
+	Explain func() error
 
 	wait, kill func()
 	reaped     atomic.Bool
+}
+
+// Files keeps a sandbox's copies in step with the host's files. An error loses the sandbox.
+type Files interface {
+	Push() error
+	// Pull follows a command's exit, and may report as init does.
+	Pull(run journal.Run, report func(*link.Message), isLast bool) error
 }
 
 // New describes an init that some other code has started. wait returns once that has ended.

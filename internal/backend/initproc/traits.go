@@ -18,19 +18,28 @@ type Traits struct {
 	Early bool
 	// NoGuard says why the guard can never run there.
 	NoGuard error
-	// Bridged means that init shares no descriptor with the host, and so has no record, and cannot stay warm.
-	Bridged bool
-	// Copies means that the command works on copies of the host's files, and that Finish brings its changes back.
+	// Bridged means that init shares no descriptor with the host, and so has no record. It can stay warm only with StaysWarm.
+	Bridged, StaysWarm bool
+	// Copies means that the command works on copies of the host's files, whose changes are judged as they come back.
 	Copies bool
+	// MayLackGuard means that init goes without the guard where it must, unless the request needs more of that than Copies gives.
+	MayLackGuard bool
 	// NoCgroup means that the command cannot join a cgroup of the host's. With Quota, its container has one for the CPUs.
 	NoCgroup, Quota bool
 	// Refuses says why each of these keys cannot be enforced, if it is set, and what to do.
 	Refuses map[policy.Key]string
+	// Unfit says the same of the config as a whole.
+	Unfit error
 	// Settings are the backend's own defaults, for keys that the policy leaves alone.
 	Settings []config.Setting
 	// Mechanisms replace the usual lines of `cordon policy`, by their keys.
 	Mechanisms map[string]string
 }
+
+// Setback is the error of a backend that might work at another time. It never leads to the fallback, as another sandbox could cause it.
+type Setback struct{ Err error }
+
+func (s Setback) Error() string { return s.Err.Error() }
 
 // OnGVisor returns the traits of any backend whose init runs on gVisor's kernel.
 func OnGVisor() Traits {

@@ -9,8 +9,6 @@ import (
 	"github.com/cordon/cordon/internal/backend/initproc"
 	"github.com/cordon/cordon/internal/config"
 	"github.com/cordon/cordon/internal/guest"
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/journal"
 	"github.com/cordon/cordon/internal/layout"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/policy"
@@ -40,7 +38,12 @@ func (Backend) Traits() initproc.Traits {
 
 // Start starts init with no capability, even for root.
 func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
-	ruleset, err := guest.InitRuleset(plan.Walls.Mounts, journal.Shelf(hostfs.Resolve(b.config.Host.StateDir()).Path, b.config.Origin))
+	return StartInit(plan.Walls.Mounts, b.config.Shelf())
+}
+
+// StartInit is Start for the mounts of an Unmounted plan, and a folder of records.
+func StartInit(mounts []link.Mount, shelf string) (*initproc.Process, error) {
+	ruleset, err := guest.InitRuleset(mounts, shelf)
 	if err != nil {
 		return nil, err
 	}

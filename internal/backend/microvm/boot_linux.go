@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/backend/copies"
 	"github.com/cordon/cordon/internal/backend/microvm/machine"
 	"github.com/cordon/cordon/internal/bridge"
 	"github.com/cordon/cordon/internal/hostfs"
@@ -55,7 +56,7 @@ func (b Backend) boot(image vmimage.Image) (*guest, error) {
 	defer time.AfterFunc(patience, v.stop).Stop()
 	port, err := connect()
 	if err == nil {
-		err = expect(port, machine.Hello)
+		err = copies.Expect(port, machine.Hello)
 	}
 	if err != nil {
 		if port != nil {
@@ -68,16 +69,6 @@ func (b Backend) boot(image vmimage.Image) (*guest, error) {
 		return nil, bootError{fmt.Errorf("the guest did not boot (%w)", err)}
 	}
 	return &guest{vmm: v, session: bridge.Multiplex(port, true)}, nil
-}
-
-func expect(from io.Reader, word byte) error {
-	var got [1]byte
-	if _, err := io.ReadFull(from, got[:]); err != nil {
-		return err
-	} else if got[0] != word {
-		return errors.New("the guest spoke out of turn")
-	}
-	return nil
 }
 
 // parts are what a driver makes a machine of.

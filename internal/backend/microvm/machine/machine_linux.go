@@ -5,12 +5,14 @@ package machine
 import (
 	"encoding/binary"
 	"fmt"
-	"io"
 	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/backend/copies"
+	"github.com/cordon/cordon/internal/backend/initproc"
+	"github.com/cordon/cordon/internal/backend/native"
 	"github.com/cordon/cordon/internal/bridge"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/transfer"
@@ -30,13 +32,9 @@ const (
 	linkVariable = "cordon_link"
 )
 
-// A guest says Hello, and the rest is multiplexed. On the first stream the host sends Setup, a Build
-// and the files, and the guest says Ready. The second is the bridge's. Collect then asks for the changes.
-const (
-	Hello   = 'H'
-	Ready   = 'R'
-	Collect = 'C'
-)
+// Hello is a guest's first word, and the rest is multiplexed. On the first stream the host
+// sends Setup and a Build, and goes on as the package copies says.
+const Hello = 'H'
 
 // Setup is what a command inherits from its caller.
 type Setup struct{ User, Group, Umask, Now int64 }
@@ -63,52 +61,41 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	s, copied, err := prepare(files)
-	if err != nil {
-		return err
-	} else if _, err := files.Write([]byte{Ready}); err != nil {
-		return err
-	}
-	commands, err := session.Accept()
-	if err != nil {
-		return err
-	} else if err := s.serve(commands); err != nil {
-		return err
-	}
-	if _, err := io.ReadFull(files, make([]byte, 1)); err != nil {
-		return err
-	}
-	s.init.End()
-	if err := copied.SendChanges(files); err != nil {
-		return err
-	}
-	<-session.CloseChan()
-	return io.EOF
-}
-
-func prepare(files io.Reader) (*sandbox, *transfer.Copy, error) {
 	var setup Setup
 	if err := binary.Read(files, binary.LittleEndian, &setup); err != nil {
-		return nil, nil, err
+		return err
 	}
 	now := unix.NsecToTimespec(setup.Now)
 	if err := unix.ClockSettime(unix.CLOCK_REALTIME, &now); err != nil {
-		return nil, nil, err
+		return err
 	}
 	build, err := link.ReadMessage(files, link.MaxToInit)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	mounts, err := withImage(build.Walls.Mounts)
 	if err != nil {
-		return nil, nil, err
+		return err
 	} else if err := become(setup, build.Text); err != nil {
-		return nil, nil, err
+		return err
 	}
-	copied, err := transfer.Receive(files, copiesDir, transfer.PlacesOf(build.Walls.Mounts))
-	if err != nil {
-		return nil, nil, err
+	far := copies.Far{
+		Session: session, Walls: walls{mounts, int(setup.Umask)}, Places: transfer.PlacesOf(build.Walls.Mounts), Shelf: shelfDir,
+		Locate: func(name string) string { return copiesDir + name },
 	}
-	s, err := startSandbox(mounts, copied.Made, int(setup.Umask))
-	return s, copied, err
+	return far.Serve(files)
 }
+
+// walls are the native backend's.
+type walls struct {
+	mounts []link.Mount
+	umask  int
+}
+
+func (w walls) Start(build *link.Message) (*initproc.Process, error) {
+	build.Walls.Mounts = w.mounts
+	unix.Umask(w.umask)
+	return native.Backend{}.Start(nil)
+}
+
+func (walls) Fit(*link.Command) error { return nil }

@@ -1,0 +1,73 @@
+package keeper
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/cordon/cordon/internal/backend/copies"
+	"github.com/cordon/cordon/internal/bridge"
+	"github.com/cordon/cordon/internal/guest"
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/transfer"
+)
+
+// As for init, the hook is here so that any program that imports the library can be a keeper.
+func init() {
+	if len(os.Args) != 1 || os.Args[0] != program {
+		return
+	} else if err := run(); !errors.Is(err, io.EOF) {
+		fmt.Fprintln(os.Stderr, err)
+		time.Sleep(time.Second) // the runtime drops what a process writes just before its end
+		syscall.Exit(1)
+	}
+	syscall.Exit(0)
+}
+
+func run() error {
+	go func() {
+		for ; ; time.Sleep(renewal) {
+			_ = os.WriteFile(lease, nil, 0o600) // on a full disk, the pod ends
+		}
+	}()
+	if _, err := fmt.Println(link.Version()); err != nil {
+		return err
+	}
+	session := bridge.Lifeline(bridge.Join(os.Stdin, os.Stdout), false, func() { syscall.Exit(1) })
+	files, err := session.Accept()
+	if err != nil {
+		return err
+	}
+	outline, err := link.ReadMessage(files, link.MaxToInit)
+	if err != nil {
+		return err
+	}
+	far := copies.Far{
+		Session: session, Walls: &walls{umask: int(outline.Number), home: outline.Text}, Shelf: shelfDir, RaisesSignals: guest.IsOnGVisor(),
+		Places: transfer.PlacesOf(outline.Walls.Mounts), Locate: locator(outline.Walls.Mounts),
+	}
+	return far.Serve(files)
+}
+
+// locator keeps each file where the command is to see it, as nothing can be mounted.
+func locator(mounts []link.Mount) func(string) string {
+	var moved []link.Mount
+	for _, m := range mounts {
+		if transfer.Travels(m) && m.Source != m.Path {
+			moved = append(moved, m)
+		}
+	}
+	return func(name string) string {
+		for _, m := range moved {
+			if policy.Within(name, m.Source) {
+				return m.Path + strings.TrimPrefix(name, m.Source)
+			}
+		}
+		return name
+	}
+}

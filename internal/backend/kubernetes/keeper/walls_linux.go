@@ -1,0 +1,53 @@
+package keeper
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/backend/copies"
+	"github.com/cordon/cordon/internal/backend/initproc"
+	"github.com/cordon/cordon/internal/backend/landlock"
+	"github.com/cordon/cordon/internal/guest"
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/policy"
+)
+
+// walls enforce the policy within the pod, whatever the cluster does. Where the kernel has Landlock they
+// are the landlock backend's, whose guard performs each connect. Elsewhere, as on gVisor, they are namespaces.
+type walls struct {
+	umask     int
+	home      string
+	view      *view
+	isGuarded bool
+}
+
+func (w *walls) Start(build *link.Message) (init *initproc.Process, err error) {
+	if w.view, err = newView(build.Walls.Mounts, w.home); err != nil {
+		return nil, err
+	}
+	unix.Umask(w.umask)
+	build.Walls.ImagePath = 0 // Fit sees to that
+	if w.isGuarded = guest.LandlockABI() > 0; w.isGuarded {
+		build.Walls.Mounts = w.view.mounts
+		return landlock.StartInit(w.view.mounts, shelfDir)
+	}
+	build.Walls.Mounts = nil
+	if init, err = startInNamespaces(w.view); err != nil {
+		return nil, copies.Refusal{Reason: link.FailHost, Err: fmt.Errorf("the node has no Landlock, and the pod cannot make namespaces (%w)", err)}
+	}
+	return init, nil
+}
+
+func (w *walls) Fit(command *link.Command) error {
+	if !guest.HasQuota(command.Limits.Quota) {
+		return fmt.Errorf("%s cannot be enforced, as no cgroup holds the pod to it; use a whole number", policy.CPUs)
+	}
+	command.Limits.Quota, command.Env = 0, guest.WithOwnPath(command.Env)
+	if request := &command.Guard; request.Writes != 0 && w.isGuarded {
+		request.Rules = append(request.Rules, w.view.rules...)
+	} else if request.Explain == 0 && request.Warm == 0 {
+		request.Writes = 0 // the host judges them as they come back
+	}
+	return nil
+}

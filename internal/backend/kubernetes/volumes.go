@@ -1,0 +1,65 @@
+package kubernetes
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/backend/initproc"
+	"github.com/cordon/cordon/internal/backend/kubernetes/keeper"
+	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/transfer"
+)
+
+// volume is an emptyDir. Those are the only places that a restricted pod can write to.
+type volume struct {
+	Path     string
+	InMemory bool
+	// Size is in bytes, or "".
+	Size string
+}
+
+// volumesFor returns those that let each of a plan's files be at its own path, parents first.
+func volumesFor(mounts []link.Mount) ([]volume, error) {
+	volumes := []volume{{Path: link.OwnDir}, {Path: keeper.Dir}}
+	add := func(v volume) {
+		if !slices.ContainsFunc(volumes, func(other volume) bool { return other.Path == v.Path }) {
+			volumes = append(volumes, v)
+		}
+	}
+	var copied []string
+	for _, m := range mounts {
+		isCovered := slices.ContainsFunc(copied, func(above string) bool { return policy.Within(m.Path, above) })
+		switch {
+		case m.Flags&link.Device != 0 && !initproc.IsStandardDevice(m):
+			return nil, fmt.Errorf("the grant of %s cannot be enforced, as a pod has none of the host's devices; drop it, or use the native backend", m.Path)
+		case m.Op == link.Tmpfs && (m.Flags&link.Writable != 0 || m.Path == "/tmp"):
+			add(volume{m.Path, keeper.InMemory(m), m.Source})
+		case transfer.Travels(m) && !isCovered && !policy.Within(m.Path, link.OwnDir):
+			name := volumeFor(m)
+			if name == "" {
+				return nil, fmt.Errorf("the grant of %s cannot be enforced, as a pod cannot add that to its image; put it in the image, or grant a folder beneath a top one", m.Path)
+			}
+			add(volume{Path: name})
+			copied = append(copied, m.Path)
+		}
+	}
+	slices.SortFunc(volumes, func(a, b volume) int { return strings.Compare(a.Path, b.Path) })
+	return volumes, nil
+}
+
+// volumeFor prefers a folder above the place, as a volume's own is root's. It returns "" if that would cover what the image needs.
+func volumeFor(m link.Mount) string {
+	parts := strings.Split(m.Path, "/")[1:]
+	top, isFile := "/"+parts[0], m.Flags&link.IsFile != 0
+	switch {
+	case len(parts) == 1 && (isFile || keeper.IsSystem(top)), keeper.IsSystem(top) && isFile, top == "/sys":
+		return ""
+	case keeper.IsSystem(top):
+		return m.Path
+	case top == "/tmp" && (len(parts) > 2 || (len(parts) == 2 && !isFile)):
+		return top + "/" + parts[1]
+	}
+	return top
+}

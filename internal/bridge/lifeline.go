@@ -1,0 +1,45 @@
+package bridge
+
+import (
+	"io"
+	"time"
+
+	"github.com/hashicorp/yamux"
+)
+
+// Silence is how long a lifeline may carry nothing.
+const Silence = 30 * time.Second
+
+// Lifeline is Multiplex for a stream that crosses a network, between two ends that nobody stops.
+// Each keeps it busy, and calls onSilence if nothing comes.
+func Lifeline(stream io.ReadWriteCloser, isHost bool, onSilence func()) *yamux.Session {
+	config := yamux.DefaultConfig()
+	config.MaxStreamWindowSize = 4 << 20 // 80 MB/s over a round trip of 50 ms
+	alarm := time.AfterFunc(Silence, onSilence)
+	session := multiplex(watched{stream, alarm}, isHost, config)
+	go func() {
+		defer alarm.Stop()
+		for {
+			select {
+			case <-time.After(Silence / 4):
+				_, _ = session.Ping()
+			case <-session.CloseChan():
+				return
+			}
+		}
+	}()
+	return session
+}
+
+type watched struct {
+	io.ReadWriteCloser
+	alarm *time.Timer
+}
+
+func (w watched) Read(data []byte) (int, error) {
+	size, err := w.ReadWriteCloser.Read(data)
+	if err == nil {
+		w.alarm.Reset(Silence)
+	}
+	return size, err
+}

@@ -1,0 +1,97 @@
+package transfer
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/cordon/cordon/internal/testenv"
+)
+
+// newLiveSite has no hidden file, so that the two trees can be compared.
+func newLiveSite(t testing.TB, before string) *site {
+	s := newSite(t, before)
+	s.mounts, s.isLive = s.mounts[:3], true
+	s.send()
+	return s
+}
+
+func (s *site) difference() string {
+	if near, far := describe(s.ws), describe(s.base+s.ws); near != far {
+		return "the host has\n" + near + "and the far end\n" + far
+	}
+	return ""
+}
+
+func TestOnlyChangesTravelAgain(t *testing.T) {
+	s := newLiveSite(t, mixedTree+"; echo untouched > still; echo 1 > quick")
+	s.check(s.bringBack(s.change("echo returned > back")))
+	s.onHost(mixedWork + "; touch -r quick .then; echo 2 > quick; touch -r .then quick")
+	if stream := string(s.sendAgain()); strings.Contains(stream, "untouched") || strings.Contains(stream, "returned") || s.difference() != "" {
+		t.Errorf("sent %q\n%s", stream, s.difference())
+	}
+	if stream := s.change("true"); !bytes.Equal(stream, forge()) {
+		t.Errorf("what the host sent comes back: %q", stream)
+	}
+}
+
+func TestWhatIsRefusedIsUndoneAtTheFarEnd(t *testing.T) {
+	s := newLiveSite(t, "echo old > .envrc")
+	stream := s.change("echo new > .envrc; echo x > .mcp.json; echo theirs > file")
+	s.onHost("echo ours > file")
+	s.check(s.bringBack(stream))
+	if s.sendAgain(); s.difference() != "" || !s.holds("grep old .envrc && grep ours file && test ! -e .mcp.json") {
+		t.Error(s.difference(), s.said)
+	}
+}
+
+func TestGitIsNotDisturbedAsItRuns(t *testing.T) {
+	s := newLiveSite(t, repository)
+	s.check(s.bringBack(s.change("git status; : > .git/index.lock")))
+	if stream := s.sendAgain(); bytes.Contains(stream, []byte("index")) || !s.holds("test ! -e .git/index.lock -a -e "+s.base+s.ws+"/.git/index.lock") {
+		t.Errorf("sent %q", stream)
+	}
+}
+
+func TestARepeatSendsNothingNew(t *testing.T) {
+	s := newLiveSite(t, "echo plain > edited; echo untouched > still")
+	s.onHost("echo later > edited; echo later > .env; mkdir new; echo later > new/key")
+	seed, err := Repeat(PlacesOf(s.mounts), s.original.Manifest())
+	s.check(err)
+	s.original, s.base = seed, s.root+"/seeded"
+	s.copy = NewCopy(PlacesOf(s.mounts), func(name string) string { return s.base + name })
+	if stream := string(s.sendAgain()); strings.Contains(stream, "later") || !strings.Contains(stream, "untouched") {
+		t.Errorf("sent %q", stream)
+	}
+	s.original, err = Measure(s.mounts, s.rules)
+	s.check(err)
+	s.check(s.original.Assume(bytes.NewReader(seed.Manifest())))
+	if stream := string(s.sendAgain()); strings.Contains(stream, "untouched") || s.difference() != "" {
+		t.Errorf("sent %q\n%s", stream, s.difference())
+	}
+	if s.check(s.bringBack(s.change("echo more >> still"))); !s.holds("grep more still") {
+		t.Error(s.said)
+	}
+}
+
+func TestBothEndsComeToAgree(t *testing.T) {
+	name := rapid.SampledFrom([]string{"a", "b", "a/a", "a/b", "b/a"})
+	edit := rapid.Custom(func(t *rapid.T) string {
+		act := rapid.SampledFrom([]string{"echo 1 > $1", "echo 2 > $1", "rm -rf $1", "rm -f $1; mkdir -p $1", "chmod 700 $1", "mv $1 $2", "rm -rf $1; ln -s nowhere/x $1"})
+		return "set -- " + name.Draw(t, "first") + " " + name.Draw(t, "second") + "; (" + act.Draw(t, "act") + ") 2>/dev/null || true\n"
+	})
+	script := rapid.Map(rapid.SliceOfN(edit, 1, 4), func(edits []string) string { return strings.Join(edits, "") })
+	testenv.CheckSlowly(t, func(r *rapid.T) {
+		s := newLiveSite(t, script.Draw(r, "before"))
+		for range 2 {
+			stream := s.change(script.Draw(r, "far"))
+			s.onHost(script.Draw(r, "near"))
+			s.check(s.bringBack(stream))
+			if s.sendAgain(); s.difference() != "" {
+				r.Fatal(s.difference())
+			}
+		}
+	})
+}
