@@ -37,7 +37,7 @@ var settingFlags = []struct{ name, key, usage string }{
 	{"nofile", "limits.nofile", "limit each process to `N` open files"},
 	{"tmp-size", "limits.tmp_size", "limit /tmp to `SIZE`, such as 512m"},
 	{"timeout", "limits.timeout", "end the command after `TIME`, such as 10m"},
-	{"backend", "backend", "use the backend `NAME`: auto, native, bwrap, landlock, podman, gvisor, microvm, seatbelt or none"},
+	{"backend", "backend", "use the backend `NAME`: auto, native, bwrap, landlock, podman, gvisor, microvm, kubernetes, seatbelt or none"},
 }
 
 // policyFlags are the flags of every verb that loads a policy.

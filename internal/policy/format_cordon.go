@@ -7,7 +7,7 @@ import (
 )
 
 // sections are the tables that group keys.
-var sections = []string{"filesystem", "network", "env", "limits", "commands", "cooldown", "image", "podman", "microvm"}
+var sections = []string{"filesystem", "network", "env", "limits", "commands", "cooldown", "image", "podman", "microvm", "kubernetes"}
 
 func (r reader) cordon(root *node) (*File, error) {
 	file := r.newFile()
