@@ -19,7 +19,7 @@ const harmless = `
 	extensions.relativeworktrees feature.manyfiles lfs.repositoryformatversion
 	branch.autosetupmerge branch.autosetuprebase branch.sort tag.sort
 	branch.*.merge branch.*.rebase branch.*.description branch.*.vscode-merge-base branch.*.gh-merge-base
-	remote.*.fetch remote.*.tagopt remote.*.prune remote.*.partialclonefilter
+	remote.*.fetch remote.*.tagopt remote.*.prune
 	remote.*.gh-resolved remote.*.followremotehead submodule.active submodule.*.active submodule.*.branch
 	submodule.*.ignore submodule.*.shallow submodule.*.fetchrecursesubmodules
 	commit.gpgsign commit.verbose commit.cleanup tag.gpgsign pull.rebase pull.ff fetch.prune fetch.prunetags

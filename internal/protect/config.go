@@ -1,6 +1,7 @@
 package protect
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -25,13 +26,12 @@ func (r *Rules) checkConfig(name string, old, data []byte, made bool) error {
 	}
 	gitDir := parent(name)
 	err := sameBut(before, after, func(s gitconfig.Setting) bool {
-		switch pattern, remote := s.Split(); {
+		if remote, isNamed := promisor(s); isNamed {
+			return made && (!slices.Contains(after, s) || mayFetchUnasked(after, remote))
+		}
+		switch pattern, _ := s.Split(); {
 		case pattern == "core.worktree":
 			return (made || strings.Contains(gitDir, "/modules/")) && r.mayBeWorkTree(s.Value, gitDir)
-		case pattern == "remote.*.promisor":
-			return made && mayFetchUnasked(after, remote)
-		case pattern == "extensions.partialclone":
-			return made && mayFetchUnasked(after, s.Value)
 		case pattern == "remote.*.mirror" || pattern == "core.sharedrepository" || pattern == "receive.denynonfastforwards":
 			return made
 		case s.IsAddress() && path.Base(name) != "config":
@@ -39,12 +39,32 @@ func (r *Rules) checkConfig(name string, old, data []byte, made bool) error {
 		}
 		return s.IsHarmless()
 	})
-	if err != nil || made {
+	if err = cmp.Or(err, checkPromisors(before, after)); err != nil || made {
 		return err
 	}
 	return sameAddresses(before, after, func(remote string, addresses []string) bool {
 		return r.memory.Has(remoteFact + remoteName(gitDir, remote, addresses))
 	})
+}
+
+// promisor returns the remote that a setting has git fetch missing objects from. A filter is enough for that.
+func promisor(s gitconfig.Setting) (remote string, isNamed bool) {
+	pattern, remote := s.Split()
+	if pattern == "extensions.partialclone" {
+		return s.Value, true
+	}
+	return remote, pattern == "remote.*.promisor" || pattern == "remote.*.partialclonefilter"
+}
+
+// checkPromisors judges the new address of a remote that is a promisor already.
+func checkPromisors(before, after []gitconfig.Setting) error {
+	was, now := addresses(before), addresses(after)
+	for _, s := range after {
+		if remote, isNamed := promisor(s); isNamed && !slices.Equal(was["remote."+remote], now["remote."+remote]) && !mayFetchUnasked(after, remote) {
+			return fmt.Errorf("git fetches unasked from %.100s for a partial clone, so that must be reached over HTTP", remote)
+		}
+	}
+	return nil
 }
 
 // mayFetchUnasked judges the remote of a partial clone, which even `git status`
