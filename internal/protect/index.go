@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/gitconfig"
@@ -43,8 +44,7 @@ func (r *Rules) checkIndex(name string, data []byte) error {
 		return nil
 	}
 	idSize := r.idSize(parent(name))
-	// An offset table has git start to read entries at places of the file's choosing.
-	if end := len(data) - 2*idSize - 12; end > 0 && bytes.HasPrefix(data[end:], []byte("EOIE")) && bytes.Contains(data, []byte("IEOT")) {
+	if hasOffsetTable(data, idSize) {
 		return errors.New("an index with an offset table cannot be checked; set index.recordOffsetTable to false")
 	}
 	var unsafe error
@@ -58,6 +58,16 @@ func (r *Rules) checkIndex(name string, data []byte) error {
 		return errors.New(indexReason + ", and this is not a well-formed one")
 	}
 	return unsafe
+}
+
+// hasOffsetTable reports whether git could start to read entries at places of the file's choosing. It finds
+// the table by the last extension, which it writes with the repository's hash, and reads as if that were SHA-1.
+func hasOffsetTable(index []byte, idSize int) bool {
+	const fixedPart = 12
+	return slices.ContainsFunc([]int{idSize, gitrepo.IDSizeUnder(nil)}, func(sumSize int) bool {
+		at := len(index) - idSize - sumSize - fixedPart
+		return at > 0 && bytes.HasPrefix(index[at:], []byte("EOIE"))
+	}) && bytes.Contains(index, []byte("IEOT"))
 }
 
 // isTrackable allows the empty names of a split index, and the final slash of a sparse one.
