@@ -79,6 +79,22 @@ func (l *Loader) Values(key string) []string {
 	return values
 }
 
+// Paths is Values for a key that names a file.
+func (l *Loader) Paths(key string) (names []string) {
+	for _, value := range l.Values(key) {
+		names = append(names, Readings(value)...)
+	}
+	return names
+}
+
+// Readings returns what a value that names a file may mean. Only a recent git knows the mark of an optional one.
+func Readings(value string) []string {
+	if name, isMarked := strings.CutPrefix(value, ":(optional)"); isMarked {
+		return []string{value, name}
+	}
+	return []string{value}
+}
+
 // Path makes a path from a config file absolute.
 func (l *Loader) Path(value, dir string) string {
 	if rest, ok := strings.CutPrefix(value, "~/"); ok {

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cordon/cordon/internal/testenv"
 )
 
@@ -69,5 +71,13 @@ func TestAnOffsetTableIsFoundWhereGitLooks(t *testing.T) {
 	t.Log("git lists", git("-c", "index.threads=3", "ls-files"))
 	if err := rulesFor(top).checkIndex(top+"/.git/index", index); err == nil || !strings.Contains(err.Error(), "offset table") {
 		t.Error(err)
+	}
+}
+
+func TestAnOptionalHooksFolderIsProtected(t *testing.T) {
+	top := testenv.Tree(t, map[string]string{".git/config": "[core]\nhooksPath = :(optional)tools/hooks\n"})
+	r, hook := rulesFor(top), top+"/tools/hooks/pre-commit"
+	if r.Approach(hook); r.Classify(hook, unix.S_IFREG).Class != Listed {
+		t.Error("the hook can be written")
 	}
 }

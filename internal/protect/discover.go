@@ -250,7 +250,7 @@ func (r *Rules) loadConfig(gitDir string) *gitconfig.Loader {
 
 // hookFolders returns where core.hooksPath may lead. Some hooks run in the git directory.
 func (r *Rules) hookFolders(config *gitconfig.Loader, gitDir, top string) (folders []string) {
-	for _, hooks := range config.Values("core.hookspath") {
+	for _, hooks := range config.Paths("core.hookspath") {
 		if hooks != "" {
 			folders = append(folders, path.Clean(config.Path(hooks, top)))
 		}

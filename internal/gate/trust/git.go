@@ -35,7 +35,7 @@ func (v *survey) gitDir(gitDir, top string) {
 		user := gitconfig.User(v.host, gitDir)
 		v.userGit = &user
 	}
-	folders := append(v.userGit.Values("core.hookspath"), common+"/hooks")
+	folders := append(v.userGit.Paths("core.hookspath"), common+"/hooks")
 	files := []string{common + "/config", gitDir + "/config.worktree"}
 	var chosen []string // by the repository, and not by the user
 	for i := 0; i < len(files); i++ {
@@ -47,7 +47,7 @@ func (v *survey) gitDir(gitDir, top string) {
 			for _, s := range gitconfig.Parse(file.Content) {
 				included := v.paths.Resolve(v.userGit.Path(s.Value, path.Dir(files[i])))
 				if s.Key == "core.hookspath" {
-					folders, chosen = append(folders, s.Value), append(chosen, s.Value)
+					folders, chosen = append(folders, gitconfig.Readings(s.Value)...), append(chosen, gitconfig.Readings(s.Value)...)
 				} else if strings.HasPrefix(s.Key, "include") && v.isOwn(included.Path) && !slices.Contains(files, included.Path) {
 					files = append(files, included.Path)
 					v.addLinks(included.Links, configReason)

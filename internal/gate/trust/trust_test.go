@@ -70,8 +70,10 @@ func TestWhatIsListed(t *testing.T) {
 		".claude/worktrees/a/.envrc":                  {".claude/worktrees/a/.envrc": "", ".claude/worktrees/a/main.go": ""},
 		".claude conf/loop conf/settings.json":        {".claude": "->conf", "conf/settings.json": "", "conf/loop": "->../conf"},
 		".git/config .git/hooks/pre-push h/post more": {".git/config": "[include]\npath = ../more", "more": "[core]\nhooksPath = h", "h/post": "", ".git/hooks/pre-push": ""},
-		"bare/config":          {"bare/HEAD": "", "bare/objects/a": "", "bare/refs/a": "", "bare/config": "[core]\npager = x"},
-		".githooks/pre-commit": {".git/HEAD": "", "../home/.gitconfig": "[core]\nhooksPath = .githooks", ".githooks/pre-commit": ""},
+		"bare/config":                {"bare/HEAD": "", "bare/objects/a": "", "bare/refs/a": "", "bare/config": "[core]\npager = x"},
+		".git/config opt/pre-commit": {".git/HEAD": "", ".git/config": "[core]\nhooksPath = :(optional)opt", "opt/pre-commit": ""},
+
+		".githooks/pre-commit":                          {".git/HEAD": "", "../home/.gitconfig": "[core]\nhooksPath = .githooks", ".githooks/pre-commit": ""},
 		".vscode/launch.json .vscode/tasks.json a b.sh": {".vscode/tasks.json": `{"command": "sh \"${workspaceFolder}/a b.sh\" README.md", /**/}`, "a b.sh": "", "README.md": "", ".vscode/launch.json": `{"program": "m.js"}`, "m.js": ""},
 		".codex/config.toml s/run t/m/__main__.py":      {".codex/config.toml": "notify = ['bash', '-e', 's/run']\n[m]\ncwd = 't'\ncommand = 'cd t && python -m m'", "s/run": "", "t/m/__main__.py": ""},
 		".claude/commands/a.md x.py":                    {".claude/commands/a.md": "See y.py. !`python x.py`", "x.py": "", "y.py": ""},
