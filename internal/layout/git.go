@@ -109,7 +109,7 @@ func (p *planner) addGitConfig() error {
 // ignoreList keeps `git add -A` from committing what the user never does, or a mask.
 func (p *planner) ignoreList() (list string) {
 	file := p.Host.XDG("CONFIG", "git/ignore")
-	if named := p.userGit.Values("core.excludesfile"); len(named) > 0 {
+	if named := p.userGit.Paths("core.excludesfile"); len(named) > 0 {
 		file = p.userGit.Path(named[len(named)-1], p.Workspace)
 	}
 	if file != "" && p.plantedLink(p.fs.Resolve(file), nil) == "" && !p.isHostile(p.fs.Resolve(file).Path) {

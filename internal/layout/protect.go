@@ -88,7 +88,7 @@ func (p *planner) addUserGitRules(roots []string) {
 	for _, file := range p.userGit.Files {
 		p.restrictName(link.Protected, file, "", "git runs commands that it names")
 	}
-	for _, hooks := range p.userGit.Values("core.hookspath") {
+	for _, hooks := range p.userGit.Paths("core.hookspath") {
 		if hooks == "" || path.Clean(hooks) == "." {
 			continue
 		}
