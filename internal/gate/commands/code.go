@@ -87,7 +87,7 @@ func codeUses(c call) (uses []codeUse) {
 	}
 	for _, o := range codeOptions {
 		if listed(o.program, c.name) && (o.subcommand == "" || (len(args) > 0 && listed(o.subcommand, args[0].text))) {
-			for _, use := range o.usesIn(args, listed(singleDashed+" zip", c.name)) {
+			for _, use := range o.usesIn(args, listed(singleDashed+" zip", c.name), c.valuedLetters()) {
 				if o.subcommand != "" {
 					use.subcommand = args[0].text
 				}
@@ -107,7 +107,7 @@ func oldStyle(bundle string, values []word) (options []word) {
 	return options
 }
 
-func (o codeOption) usesIn(args []word, singleDash bool) (uses []codeUse) {
+func (o codeOption) usesIn(args []word, singleDash bool, valued string) (uses []codeUse) {
 	for i, arg := range args {
 		if arg.text == "--" {
 			break
@@ -115,7 +115,7 @@ func (o codeOption) usesIn(args []word, singleDash bool) (uses []codeUse) {
 			uses = append(uses, codeUse{names: o.names, sure: maybe})
 		}
 		for name := range strings.FieldsSeq(o.names) {
-			offset := valueOffset(name, arg, singleDash)
+			offset := valueOffset(name, arg, singleDash, valued)
 			if offset < 0 {
 				continue
 			}
@@ -137,7 +137,7 @@ func (o codeOption) usesIn(args []word, singleDash bool) (uses []codeUse) {
 }
 
 // valueOffset returns where the value starts in a word that spells an option, or -1.
-func valueOffset(name string, arg word, singleDash bool) int {
+func valueOffset(name string, arg word, singleDash bool, valued string) int {
 	const shortestAbbreviation = 4
 	spelled, _, hasValue := strings.Cut(arg.start(), "=")
 	switch isLong := strings.HasPrefix(spelled, "--"); {
@@ -148,7 +148,7 @@ func valueOffset(name string, arg word, singleDash bool) int {
 			return len(spelled) + 1
 		}
 		return len(spelled)
-	case len(name) == 2 && !isLong && !singleDash && strings.Contains(spelled, name[1:]):
+	case len(name) == 2 && !isLong && !singleDash && strings.Contains(withoutValue(spelled, valued), name[1:]):
 		return strings.Index(spelled, name[1:]) + 1
 	}
 	return -1

@@ -177,12 +177,13 @@ func (c call) hasExactly(name string) (found answer) {
 }
 
 func (c call) hasLetter(letter rune) (found answer) {
+	valued := c.valuedLetters()
 	for _, arg := range c.args {
 		isBundle := arg.isOption() && arg.text[1] != '-'
 		switch {
 		case arg.text == "--":
 			return found
-		case isBundle && strings.ContainsRune(arg.start(), letter):
+		case isBundle && strings.ContainsRune(withoutValue(arg.start(), valued), letter):
 			return yes
 		case arg.mayBeOption() || (isBundle && !arg.isKnown()):
 			found = maybe
@@ -192,7 +193,7 @@ func (c call) hasLetter(letter rune) (found answer) {
 		if len(other) > 2 {
 			found = max(found, c.hasExactly(other))
 		} else if slices.ContainsFunc(c.args, func(arg word) bool {
-			return arg.isOption() && arg.text[1] != '-' && strings.Contains(arg.text, other[1:])
+			return arg.isOption() && arg.text[1] != '-' && strings.Contains(withoutValue(arg.text, valued), other[1:])
 		}) {
 			return yes
 		}

@@ -80,6 +80,43 @@ func (c call) afterGlobals() []word {
 	return args
 }
 
+// valuedLetters are the short options that take the rest of a bundle for their value.
+var valuedLetters = []struct{ programs, subcommands, letters string }{
+	{"git", "clone", "bcjou"},
+	{"git", "commit", "CFScmtu"},
+	{"git", "difftool", "tx"},
+	{"git", "grep", "ABCOefm"},
+	{"git", "push", "o"},
+	{"git", "rebase", "CSXrsx"},
+	{"tar gtar", "", "CFHIKLNTVXbfg"},
+	{"make gmake", "", "CEIOWfjlo"},
+	{"man", "", "CEHLMPRSTXemprs"},
+	{"rsync", "", "@BMTef"},
+	{"ssh", "", "BDEFIJLOQRSWbceilmopw"},
+	{"scp", "", "DFJPSXcilo"},
+	{"sftp", "", "BDFJPRSXbcilos"},
+}
+
+// valuedLetters returns "" if none is known, so that each letter of a bundle may be an option.
+func (c call) valuedLetters() string {
+	for _, known := range valuedLetters {
+		if !listed(known.programs, c.name) {
+			continue
+		} else if rest := c.afterGlobals(); known.subcommands == "" || (len(rest) > 0 && listed(known.subcommands, rest[0].text)) {
+			return known.letters
+		}
+	}
+	return ""
+}
+
+// withoutValue cuts a bundle after its first option that takes a value.
+func withoutValue(bundle, valued string) string {
+	if last := strings.IndexAny(bundle, valued); last >= 0 {
+		return bundle[:last+1]
+	}
+	return bundle
+}
+
 // synonyms lists the spellings of options that people name in rules.
 var synonyms = []struct {
 	programs string

@@ -114,6 +114,15 @@ func TestOwnRules(t *testing.T) {
 		for i in 1 2; do rm x; cd ..; done ¦ curl "$u" ¦ curl -K x ¦ curl 'https://api.{github}.com' ¦ f() { rm x; cd /; }`)
 }
 
+func TestABundleEndsAtAValue(t *testing.T) {
+	rules := rulesOf(0, "git clone", "git rebase", "git grep", "tar", "make", "scp")
+	expect(t, rules, Approved, `git clone -bfeature r ¦ git -C x clone -qbfix/cache r ¦ git rebase -Xfix a ¦ git grep -eOpen ¦ tar -xfINFO.tar ¦ make -CEXT ¦ git clone -b=u r`)
+	expect(t, rules, Denied, `git clone -qu id r ¦ git clone -quid r ¦ git clone -bx -u id r ¦ git clone -qca.b=c r ¦ git rebase -ix id ¦ tar -xIid -f x ¦ make -sEx ¦ scp -poProxyCommand=id a b`)
+	rules = rulesOf(link.DenyList, "git push --force", "git commit -n", "git clone -u", "rm -rf")
+	expect(t, rules, Approved, `git push -ofoo ¦ git commit -amnote ¦ git clone -bfeature r`)
+	expect(t, rules, Denied, `git push -fox ¦ git commit -anmx ¦ git clone -qu x r ¦ rm -vfr x`)
+}
+
 func TestAllowlist(t *testing.T) {
 	rules := rulesOf(0, "ls", "cat", "git status", "git log", "git rebase", "find", "tar", "sed", "env", "xargs", "npm test", "./gradlew", "pytest", "python3 -m pytest")
 	expect(t, rules, Approved, `ls -l | cat ¦ cd a && git -C b --no-pager status -s ¦ git log -c ¦ ls 2>&1 >/dev/null ¦ cat <<E⏎x⏎E ¦ find "./$d" -name "$n" ¦ tar xzf x
