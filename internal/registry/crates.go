@@ -26,16 +26,14 @@ type cargoIndex struct {
 
 func (s *search) crates() {
 	var user cargoConfig
-	home, origin := s.PathVariable("CARGO_HOME", ".cargo"), ""
-	for _, name := range []string{"/config", "/config.toml"} {
-		if home != "" && user.Source == nil && user.Registries == nil {
-			origin = home + name
-			s.readTOML(origin, &user)
-		}
+	var file string
+	if home := s.PathVariable("CARGO_HOME", ".cargo"); home != "" {
+		file = firstThere(home+"/config", home+"/config.toml")
 	}
-	addIndex := func(index string) string {
-		plain, isSparse := strings.CutPrefix(index, "sparse+")
-		address := s.addURL(setting{plain, origin})
+	s.readTOML(file, &user)
+	addIndex := func(index setting) string {
+		plain, isSparse := strings.CutPrefix(index.value, "sparse+")
+		address := s.addURL(setting{plain, index.origin})
 		if isSparse && address != "" {
 			return "sparse+" + address
 		} else if strings.HasPrefix(address, "https://github.com/") || strings.HasPrefix(address, "https://gitlab.com/") {
@@ -45,7 +43,8 @@ func (s *search) crates() {
 	}
 	inside := cargoConfig{map[string]cargoSource{}, map[string]cargoIndex{}}
 	for _, name := range slices.Sorted(maps.Keys(user.Registries)) {
-		if index := addIndex(user.Registries[name].Index); index != "" {
+		fromEnv := s.variable("CARGO_REGISTRIES_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_")) + "_INDEX")
+		if index := addIndex(cmp.Or(fromEnv, setting{user.Registries[name].Index, file})); index != "" {
 			inside.Registries[name] = cargoIndex{index}
 		}
 	}
@@ -53,7 +52,7 @@ func (s *search) crates() {
 	for range user.Source { // a chain is no longer than that
 		name = cmp.Or(user.Source[name].ReplaceWith, name)
 	}
-	if index := addIndex(user.Source[name].Registry); name == "crates-io" || (index == "" && inside.Registries[name].Index == "") {
+	if index := addIndex(setting{user.Source[name].Registry, file}); name == "crates-io" || (index == "" && inside.Registries[name].Index == "") {
 		s.addDefaults("index.crates.io", "static.crates.io", "crates.io")
 	} else if inside.Source["crates-io"] = (cargoSource{ReplaceWith: name}); index != "" {
 		inside.Source[name] = cargoSource{Registry: index}

@@ -34,7 +34,10 @@ func parseGemSources(text string) (sources []string) {
 var bundlerKeys = []string{"BUNDLE_MIRROR__ALL", "BUNDLE_MIRROR__HTTPS://RUBYGEMS__ORG/", "BUNDLE_MIRROR__RUBYGEMS__ORG"}
 
 func (s *search) bundlerMirror() setting {
-	name, found := cmp.Or(s.PathVariable("BUNDLE_USER_CONFIG", ""), s.PathVariable("", ".bundle/config")), settings{}
+	name, found := cmp.Or(s.PathVariable("BUNDLE_CONFIG", ""), s.PathVariable("BUNDLE_USER_CONFIG", "")), settings{}
+	if home := s.PathVariable("BUNDLE_USER_HOME", ".bundle"); name == "" && home != "" {
+		name = home + "/config"
+	}
 	for line := range strings.Lines(s.read(name)) {
 		key, value, _ := strings.Cut(line, ": ")
 		found[unquote(key)] = setting{unquote(value), name}
@@ -44,7 +47,8 @@ func (s *search) bundlerMirror() setting {
 
 func (s *search) gems() {
 	var listed setting
-	for _, name := range []string{"/etc/gemrc", s.XDG("CONFIG", "gem/gemrc"), s.PathVariable("", ".gemrc"), s.PathVariable("GEMRC", "")} {
+	own := firstThere(s.PathVariable("", ".gemrc"), s.XDG("CONFIG", "gem/gemrc"))
+	for _, name := range append([]string{"/etc/gemrc", own}, s.paths("GEMRC")...) {
 		if sources := parseGemSources(s.read(name)); sources != nil {
 			listed = setting{strings.Join(sources, " "), name}
 		}

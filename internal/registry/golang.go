@@ -25,8 +25,10 @@ func (s *search) goSettings(program string) settings {
 	if program != "" {
 		add(s.read(path.Dir(path.Dir(program))+"/go.env"), builtIn)
 	}
-	userFile := cmp.Or(s.PathVariable("GOENV", ""), s.XDG("CONFIG", "go/env"))
-	add(s.read(userFile), userFile)
+	if s.variable("GOENV").value != "off" {
+		userFile := cmp.Or(s.PathVariable("GOENV", ""), firstThere(s.PathVariable("", macSettings+"go/env"), s.XDG("CONFIG", "go/env")))
+		add(s.read(userFile), userFile)
+	}
 	for _, name := range goVariables {
 		found[name] = cmp.Or(s.variable(name), found[name])
 	}

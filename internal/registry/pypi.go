@@ -32,19 +32,27 @@ func parsePipConf(text, origin string, found settings) {
 	}
 }
 
+// pipFiles lists those that pip reads, the one that wins last.
+func (s *search) pipFiles() []string {
+	shared := append(s.systemFiles("pip/pip.conf"), "/etc/pip.conf", "/"+macSettings+"pip/pip.conf")
+	s.cleanShared(shared...)
+	if named := s.PathVariable("PIP_CONFIG_FILE", ""); named == "/dev/null" {
+		return nil
+	} else if exists(named) {
+		return append(shared, named)
+	}
+	return append(shared, s.PathVariable("", ".pip/pip.conf"), firstThere(s.PathVariable("", macSettings+"pip/pip.conf"), s.XDG("CONFIG", "pip/pip.conf")))
+}
+
 func (s *search) pypi() {
 	found := settings{}
-	shared, named := []string{"/etc/xdg/pip/pip.conf", "/etc/pip.conf"}, s.PathVariable("PIP_CONFIG_FILE", "")
-	s.cleanShared(append(shared, "/etc/uv/uv.toml")...)
-	for _, name := range append(shared, s.PathVariable("", ".pip/pip.conf"), s.XDG("CONFIG", "pip/pip.conf"), named) {
-		if named != "/dev/null" {
-			parsePipConf(s.read(name), name, found)
-		}
+	for _, name := range s.pipFiles() {
+		parsePipConf(s.read(name), name, found)
 	}
 	pip := func(key string) setting {
 		return cmp.Or(s.variable("PIP_"+strings.ToUpper(strings.ReplaceAll(key, "-", "_"))), found["install."+key], found["global."+key])
 	}
-	uvIndex, uvExtra := s.uvIndexes()
+	uvIndex, uvExtra, uvPinned := s.uvIndexes()
 	pipIndex := pip("index-url")
 	if pipIndex.value == "" && uvIndex.value == "" {
 		s.addDefaults("pypi.org")
@@ -53,7 +61,8 @@ func (s *search) pypi() {
 	s.setEnv(s.addURL(cmp.Or(pipIndex, uvIndex)), "PIP_INDEX_URL")
 	s.setEnv(s.addURL(cmp.Or(uvIndex, pipIndex)), "UV_DEFAULT_INDEX")
 	s.setEnv(strings.Join(s.addURLs(pip("extra-index-url")), " "), "PIP_EXTRA_INDEX_URL")
-	s.setEnv(strings.Join(s.addURLs(uvExtra), " "), "UV_INDEX")
+	s.setEnv(strings.Join(s.addURLs(uvExtra...), " "), "UV_INDEX")
+	s.addURLs(uvPinned...)
 	if slices.ContainsFunc(s.Sites, func(site policy.Site) bool { return site.Name == "pypi.org" }) {
 		s.addDefaults("files.pythonhosted.org")
 	}
@@ -62,32 +71,56 @@ func (s *search) pypi() {
 	}
 }
 
-func (s *search) uvIndexes() (main, extra setting) {
-	var file struct {
-		IndexURL string `toml:"index-url"`
-		Pip      struct {
-			IndexURL string `toml:"index-url"`
-		}
-		Index []struct {
-			URL     string
-			Default bool
-		}
+// uvFiles lists those that uv reads outside a project, the one that wins first.
+func (s *search) uvFiles() []string {
+	shared := firstThere(append(s.systemFiles("uv/uv.toml"), "/etc/uv/uv.toml")...)
+	s.cleanShared(shared, "/etc/uv/uv.toml")
+	if named := s.PathVariable("UV_CONFIG_FILE", ""); named != "" {
+		return []string{named}
+	} else if slices.Contains([]string{"1", "true", "t", "yes", "y", "on"}, strings.ToLower(s.variable("UV_NO_CONFIG").value)) {
+		return nil
 	}
-	name := cmp.Or(s.PathVariable("UV_CONFIG_FILE", ""), s.XDG("CONFIG", "uv/uv.toml"))
-	s.readTOML(name, &file)
-	address := cmp.Or(file.IndexURL, file.Pip.IndexURL)
-	for _, index := range file.Index {
-		if index.Default {
-			address = index.URL
-		} else {
-			extra = setting{extra.value + " " + index.URL, name}
+	return []string{s.XDG("CONFIG", "uv/uv.toml"), shared}
+}
+
+type uvURLs struct {
+	Main  string   `toml:"index-url"`
+	Extra []string `toml:"extra-index-url"`
+}
+
+// uvIndexes has those that uv searches for any package in extra, in its order. It takes from those in pinned only what a project names them for.
+func (s *search) uvIndexes() (main setting, extra, pinned []setting) {
+	main = withoutNames(s.variable("UV_DEFAULT_INDEX", "UV_INDEX_URL"))
+	extra = []setting{withoutNames(s.variable("UV_INDEX")), s.variable("UV_EXTRA_INDEX_URL")}
+	// The older keys come after all that [[index]] lists, in any file.
+	var olderMain setting
+	var olderExtra []setting
+	for _, name := range s.uvFiles() {
+		var file struct {
+			uvURLs
+			Pip   uvURLs
+			Index []struct {
+				URL, Format       string
+				Default, Explicit bool
+			}
 		}
+		s.readTOML(name, &file)
+		for _, index := range file.Index {
+			switch given := (setting{index.URL, name}); {
+			case index.Explicit || index.Format == "flat":
+				pinned = append(pinned, given)
+			case !index.Default:
+				extra = append(extra, given)
+			case main.value == "":
+				main = given
+			}
+		}
+		if address := cmp.Or(file.Main, file.Pip.Main); address != "" {
+			olderMain = cmp.Or(olderMain, setting{address, name})
+		}
+		olderExtra = append(olderExtra, setting{strings.Join(append(file.Extra, file.Pip.Extra...), " "), name})
 	}
-	if address != "" {
-		main = setting{address, name}
-	}
-	main, extra = cmp.Or(s.variable("UV_DEFAULT_INDEX", "UV_INDEX_URL"), main), cmp.Or(s.variable("UV_INDEX", "UV_EXTRA_INDEX_URL"), extra)
-	return withoutNames(main), withoutNames(extra)
+	return cmp.Or(main, olderMain), append(extra, olderExtra...), pinned
 }
 
 // withoutNames takes uv's NAME=URL for the URL.

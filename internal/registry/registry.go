@@ -5,6 +5,7 @@ package registry
 import (
 	"fmt"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 
@@ -82,6 +83,35 @@ func (s *search) variable(names ...string) setting {
 	return setting{}
 }
 
+// paths returns the absolute ones in a variable that lists some.
+func (s *search) paths(name string) []string {
+	return slices.DeleteFunc(strings.Split(s.variable(name).value, ":"), func(one string) bool { return !path.IsAbs(one) })
+}
+
+// systemFiles returns a file's path in each of XDG's folders for the system's settings.
+func (s *search) systemFiles(name string) (names []string) {
+	for _, dir := range s.paths("XDG_CONFIG_DIRS") {
+		names = append(names, path.Join(dir, name))
+	}
+	if names == nil {
+		return []string{"/etc/xdg/" + name}
+	}
+	return names
+}
+
+// macSettings is where pip and Go keep theirs on macOS, under the home and under the root.
+const macSettings = "Library/Application Support/"
+
+func exists(name string) bool { return name != "" && hostfs.Resolve(name).Exists }
+
+// firstThere returns "" if none of the files exists.
+func firstThere(names ...string) string {
+	if i := slices.IndexFunc(names, exists); i >= 0 {
+		return names[i]
+	}
+	return ""
+}
+
 // isTrusted is false for a place that a command could have written, or led elsewhere.
 func (f Finder) isTrusted(place hostfs.Place) bool {
 	return !f.IsHostile(place.Path) && !slices.ContainsFunc(place.Links, func(l hostfs.Link) bool { return f.IsHostile(l.Path) })
@@ -147,10 +177,12 @@ func (s *search) addURL(given setting) string {
 	return ""
 }
 
-func (s *search) addURLs(given setting) (addresses []string) {
-	for value := range strings.FieldsSeq(given.value) {
-		if address := s.addURL(setting{value, given.origin}); address != "" {
-			addresses = append(addresses, address)
+func (s *search) addURLs(lists ...setting) (addresses []string) {
+	for _, given := range lists {
+		for value := range strings.FieldsSeq(given.value) {
+			if address := s.addURL(setting{value, given.origin}); address != "" {
+				addresses = append(addresses, address)
+			}
 		}
 	}
 	return addresses

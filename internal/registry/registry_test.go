@@ -55,6 +55,46 @@ func TestSettingsAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestEachToolsOwnPrecedence(t *testing.T) {
+	const pip, uv = "[global]\nindex-url = https://a.test/\n", "[[index]]\nurl = 'https://a.test/'\ndefault = true\n"
+	const gemrc, goEnv = ":sources:\n- https://a.test/\n", "GOPROXY=https://a.test\nGOSUMDB=off\n"
+	const pypi, mac = "pypi.org files.pythonhosted.org", "Library/Application Support/"
+	other := func(text string) string { return strings.ReplaceAll(text, "a.test", "b.test") }
+	for _, c := range []struct {
+		preset, env  string
+		files        map[string]string
+		hosts, shown string
+	}{
+		{"@pypi", "PIP_CONFIG_FILE=~/named", map[string]string{".pip/pip.conf": pip, "named": ""}, pypi, ""},
+		{"@pypi", "PIP_CONFIG_FILE=~/absent", map[string]string{".pip/pip.conf": pip}, "a.test", ""},
+		{"@pypi", "XDG_CONFIG_DIRS=~/x:~/y", map[string]string{"y/pip/pip.conf": pip}, "a.test", ""},
+		{"@pypi", "", map[string]string{mac + "pip/pip.conf": pip, ".config/pip/pip.conf": other(pip)}, "a.test", ""},
+		{"@pypi", "XDG_CONFIG_DIRS=~/x:~/y", map[string]string{"y/uv/uv.toml": uv}, "a.test", ""},
+		{"@pypi", "XDG_CONFIG_DIRS=~/x", map[string]string{".config/uv/uv.toml": uv + other(uv), "x/uv/uv.toml": other(uv)}, "a.test", ""},
+		{"@pypi", "UV_NO_CONFIG=1", map[string]string{".config/uv/uv.toml": uv}, pypi, ""},
+		{"@pypi", "", map[string]string{".config/uv/uv.toml": uv + "[[index]]\nurl = 'https://b.test/'\nexplicit = true\n"}, "a.test b.test", "UV_DEFAULT_INDEX:https://a.test/]"},
+		{
+			"@pypi", "UV_INDEX=n=https://b.test UV_EXTRA_INDEX_URL=https://c.test",
+			map[string]string{".config/uv/uv.toml": "extra-index-url = ['https://e.test']\n" + uv + "[[index]]\nurl = 'https://d.test'\n"},
+			"a.test b.test c.test d.test e.test", "UV_INDEX:https://b.test https://c.test https://d.test https://e.test]",
+		},
+		{"@go", "", map[string]string{mac + "go/env": goEnv}, "a.test", ""},
+		{"@go", "GOENV=off", map[string]string{".config/go/env": goEnv}, "", ""},
+		{"@crates", "CARGO_REGISTRIES_OUR_OWN_INDEX=sparse+https://b.test/", map[string]string{
+			".cargo/config.toml": "source.crates-io.replace-with = 'our-own'\nregistries.our-own.index = 'sparse+https://a.test/'\n",
+		}, "b.test", "sparse+https://b.test/"},
+		{"@crates", "", map[string]string{".cargo/config": "", ".cargo/config.toml": "registries.x.index = 'https://a.test/'\n"}, "index.crates.io static.crates.io crates.io", ""},
+		{"@gems", "GEMRC=~/x:~/y", map[string]string{"x": other(gemrc), "y": gemrc}, "a.test", ""},
+		{"@gems", "", map[string]string{".gemrc": "", ".config/gem/gemrc": gemrc}, "rubygems.org index.rubygems.org", ""},
+		{"@gems", "BUNDLE_USER_HOME=~/x", map[string]string{"x/config": "BUNDLE_MIRROR__ALL: https://a.test/\n"}, "a.test", ""},
+	} {
+		root := testenv.Tree(t, c.files)
+		if hosts, shown := find(root, c.preset, strings.Fields(strings.ReplaceAll(c.env, "~", root))...); hosts != c.hosts || !strings.Contains(shown, c.shown) {
+			t.Errorf("%s, %s, %q: got the hosts %q, and %s", c.preset, c.env, c.files, hosts, shown)
+		}
+	}
+}
+
 func TestWhatACommandCanWriteAddsNoHost(t *testing.T) {
 	root := testenv.Tree(t, map[string]string{
 		"ws/.npmrc": "registry=https://evil.test/", ".npmrc": "->ws/.npmrc",
