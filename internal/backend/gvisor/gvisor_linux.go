@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"path"
 	"regexp"
 	"slices"
 
@@ -42,19 +43,41 @@ const (
 	runsc  = bundle + "/runsc"
 )
 
+// programMounts has runsc, and the folder beside it in which a recent one keeps its kernel.
+func (b Backend) programMounts(found string) ([]link.Mount, error) {
+	const parts = "gvisor-bin"
+	found = hostfs.Resolve(found).Path
+	mounts := []link.Mount{{Op: link.Bind, Flags: link.Create | link.IsFile, Path: runsc, Source: found}}
+	dir := path.Join(path.Dir(found), parts)
+	entries, _, _ := hostfs.List(hostfs.Resolve(dir).Path, 0)
+	for _, entry := range entries {
+		name := path.Join(dir, entry.Name())
+		if place := hostfs.Resolve(name); place.IsProgram() {
+			if !b.config.Programs().IsSafe(name) {
+				return nil, fmt.Errorf("%s is not run, as %w", name, program.ErrPlanted)
+			}
+			mounts = append(mounts, link.Mount{Op: link.Bind, Flags: link.Create | link.IsFile, Path: path.Join(bundle, parts, entry.Name()), Source: place.Path})
+		}
+	}
+	return mounts, nil
+}
+
 // Start returns the init that runs on gVisor.
 func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
 	found, _, err := b.config.BackendProgram("runsc")
 	if err != nil {
 		return nil, err
 	}
+	programs, err := b.programMounts(found)
+	if err != nil {
+		return nil, err
+	}
 	limits := b.config.Policy.Limits()
 	// runsc mounts a /proc of its own, which the kernel allows only beside one that is whole.
 	mounts := slices.DeleteFunc(slices.Clone(plan.Walls.Mounts), func(m link.Mount) bool { return m.Op == link.Proc })
-	mounts = append(mounts,
+	mounts = append(append(mounts, programs...),
 		link.Mount{Op: link.Proc, Flags: link.Create | link.Writable, Path: "/proc"},
 		link.Mount{Op: link.File, Path: bundle + "/config.json", Source: specFor(plan.Walls.Mounts, b.config.Workspace, limits.Memory)},
-		link.Mount{Op: link.Bind, Flags: link.Create | link.IsFile, Path: runsc, Source: hostfs.Resolve(found).Path},
 		link.Mount{Op: link.Tmpfs, Flags: link.Create | link.Writable, Path: state})
 	stage, err := initproc.StartScript(link.Staged, native.Namespaces, native.MapUser(0, 0))
 	if err != nil {
