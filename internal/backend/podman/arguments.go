@@ -1,6 +1,7 @@
 package podman
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/csv"
 	"fmt"
@@ -92,7 +93,7 @@ func (b Backend) runtimeFlags() []string {
 
 // limits stand behind init's, which hold even where podman ignores these. Init is in the cgroup too, and so gets some room.
 func (b Backend) limits() []string {
-	const initMemory, initThreads = 64 << 20, 64
+	const initMemory, initThreads, mostPids = 64 << 20, 64, 1 << 22
 	limits, list := b.config.Policy.Limits(), []string{"--pids-limit=0"}
 	if !b.isRemote {
 		list = append(list, image.RootsUlimits()...)
@@ -100,8 +101,9 @@ func (b Backend) limits() []string {
 	has := func(controller string) bool {
 		return !b.onGVisor() && (b.isRemote || cgroup.Find(b.config.BackendHost().PathVariable("XDG_RUNTIME_DIR", "")).Has(controller))
 	}
-	if limits.Pids > 0 && has(cgroup.Pids) {
-		list[0] = fmt.Sprint("--pids-limit=", limits.Pids+initThreads)
+	// "No limit" has no safe spelling: podman before 5.4.1 turns -1 into 0, which runc from 1.4 takes for one process.
+	if has(cgroup.Pids) {
+		list[0] = fmt.Sprint("--pids-limit=", min(cmp.Or(limits.Pids, mostPids)+initThreads, mostPids))
 	}
 	if limits.Memory > 0 && has(cgroup.Memory) {
 		list = append(list, fmt.Sprint("--memory=", limits.Memory+initMemory), fmt.Sprint("--memory-swap=", limits.Memory+initMemory))

@@ -53,3 +53,11 @@ func TestAMacIsHandedNoDescriptor(t *testing.T) {
 		t.Error(b.Init(), b.Describe())
 	}
 }
+
+func TestNoLimitOnProcessesIsANumber(t *testing.T) {
+	for setting, want := range map[string]string{"": "--pids-limit=4194304", "limits.pids = 100": "--pids-limit=164"} {
+		if got := onAMac(t, map[string]string{"home/.config/cordon/config.toml": setting}).limits(); !slices.Contains(got, want) {
+			t.Errorf("%q: got %q", setting, got)
+		}
+	}
+}
