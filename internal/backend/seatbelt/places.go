@@ -91,6 +91,8 @@ func (p *profile) addPlaces(places map[string]access) {
 		}
 	}
 	add(mayRead, reading, p.deny)
+	// A folder's clone holds all that is hidden in it, and only the folder is judged.
+	p.deny("file-clone", isFolder)
 	add(mayRun, running, p.deny)
 	add(mayWrite, writing, p.refuse)
 }

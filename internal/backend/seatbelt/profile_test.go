@@ -102,6 +102,7 @@ func TestReadsAreAnAllowlist(t *testing.T) {
 	planAt(t, root, "ws", "filesystem.deny_read=private/key").expect(t, `
 		yes read,stat,run,map,clone README /usr/bin/env /programs/cordon $HOME/file $TMPDIR/file $GIT_CONFIG_SYSTEM
 		no  read,stat,run,map,clone,link ../home/.ssh/key ../other/notes .env private/key ../home/.local/state/cordon/note /tmp/file
+		no  clone ./ private/ $HOME/
 		yes stat ../ ../home/.local/state/cordon/ /elsewhere/output
 		no  read ../ ../home/ ../home/.local/state/cordon/ /elsewhere/output $TMPDIR/../
 		no  remove,create private/ private/key .env`)
