@@ -5,11 +5,15 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/cordon/cordon"
+	"github.com/cordon/cordon/internal/config"
 	"github.com/cordon/cordon/internal/secret"
+	"github.com/cordon/cordon/internal/vault"
 )
 
 func scrubCommand() *cobra.Command {
@@ -35,6 +39,9 @@ func scrubCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := checkCredentials(config.Library.Unwrap(policy), flags.settings); err != nil {
+				return err
+			}
 			scrubber, err := policy.Scrubber(more)
 			if err != nil {
 				return failed(err)
@@ -46,5 +53,20 @@ func scrubCommand() *cobra.Command {
 	}
 	verb.Flags().StringArrayVar(&names, "env", nil, "also redact the value of the variable `NAME`")
 	flags.registerSome(verb.Flags(), func(key string) bool { return key == "use_credentials" })
+	verb.Flags().Lookup("credential").Usage = "fail unless the value of the credential `NAME` is known, and so redacted"
 	return verb
+}
+
+// checkCredentials keeps a value that is only in another process's variables from passing for redacted.
+func checkCredentials(c *config.Config, named []cordon.Setting) error {
+	if len(named) == 0 {
+		return nil
+	}
+	used, err := c.Policy.UsedCredentials()
+	for _, credential := range used {
+		if slices.ContainsFunc(named, func(s cordon.Setting) bool { return s.Values[0] == credential.Name }) && !vault.Has(c.Host, credential) {
+			return fmt.Errorf("--credential: %s has no value here to redact; set its variable, or store one with `cordon secret set %[1]s`", credential.Name)
+		}
+	}
+	return err
 }
