@@ -29,7 +29,9 @@ type network struct {
 
 // NewClient returns what makes requests from the host under a config's network rules.
 func NewClient(c *config.Config) (*gateway.Client, error) {
-	c = c.WithPresets()
+	if c.Presets == nil {
+		c = c.WithPresets()
+	}
 	for _, entry := range c.Policy.Entries(policy.Deny) {
 		if err := checkRestriction(entry); err != nil {
 			return nil, err
