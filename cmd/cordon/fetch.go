@@ -15,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/cordon/cordon"
+	"github.com/cordon/cordon/internal/config"
 	"github.com/cordon/cordon/internal/policy"
 	"github.com/cordon/cordon/internal/printable"
 )
@@ -34,12 +35,15 @@ func fetchCommand() *cobra.Command {
 			if err != nil || (address.Scheme != "http" && address.Scheme != "https") || address.Host == "" {
 				return errors.New("that is not a URL to fetch; write it like https://example.com/path")
 			}
-			if transport.Policy, err = flags.load(); err != nil {
+			loaded, err := flags.load()
+			if err != nil {
 				return err
 			}
-			for _, warning := range transport.Policy.Warnings() {
+			c := config.Library.Unwrap(loaded).WithPresets()
+			for _, warning := range c.Policy.Warnings() {
 				warn(warning)
 			}
+			transport.Policy = config.Library.Wrap(c).(*cordon.Policy)
 			return fetchFailure(fetch(&transport, address, verb.OutOrStdout()))
 		},
 	}
