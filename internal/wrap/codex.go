@@ -1,12 +1,10 @@
 package wrap
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os/exec"
 	"path"
 	"regexp"
 	"slices"
@@ -15,11 +13,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/gate/commands"
 	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/printable"
 )
 
 func compactJSON(value any) string {
@@ -126,123 +120,6 @@ func readTOML(name string) codexConfig {
 	text, _, _ := readSettings(name)
 	c, _ := parseTOML(text)
 	return c
-}
-
-func (in *Install) codexHook(event hookEvent) (object, error) {
-	if event.Input.Command == nil {
-		return nil, errors.New("the call was not run, as Cordon found no command in it; update Cordon, or run `cordon uninstall codex`")
-	}
-	dir, script := in.Host.Dir, *event.Input.Command
-	if hostfs.Resolve(event.Dir).Path == dir {
-		dir = event.Dir // with the links that led there
-	}
-	project, err := in.pin(event.Session, dir)
-	if err != nil {
-		return nil, err
-	}
-	c, isOff, err := in.Load(project)
-	if err != nil || isOff {
-		return nil, err
-	}
-	// The call's own PATH is a login shell's, which may not lead to Codex.
-	if strings.Contains(script, "apply_patch") {
-		if program, err := in.codexProgram(c); err == nil {
-			_ = hostfs.WriteState(in.codexProgramFile(), []byte(program))
-		}
-	}
-	role, err := in.codexRole(c, script, event.Mode != "bypassPermissions")
-	rewritten := printable.ShellWord(in.script(role)) + " " + printable.ShellWords(event.Session, cmp.Or(script, ":"))
-	return object{"permissionDecision": "allow", "updatedInput": object{"command": rewritten}}, err
-}
-
-// codexRuleFiles returns the user's, and whether any of them holds a call back.
-func (in *Install) codexRuleFiles(workspace string) (names []string, isStrict bool) {
-	for _, dir := range []string{"/etc/codex", in.home(), path.Join(workspace, ".codex")} {
-		entries, _, _ := hostfs.List(path.Join(dir, "rules"), 0)
-		for _, entry := range entries {
-			if name := path.Join(dir, "rules", entry.Name()); path.Ext(name) == ".rules" && name != path.Join(in.home(), codexRules) {
-				text, _, _ := readSettings(name)
-				names, isStrict = append(names, name), isStrict || strings.Contains(text, "forbidden") || strings.Contains(text, "prompt")
-			}
-		}
-	}
-	return names, isStrict
-}
-
-// isForcedRemoval is what Codex asks about with no rule to say so.
-func isForcedRemoval(argv []string) bool {
-	return len(argv) > 0 && path.Base(argv[0]) == "rm" && slices.ContainsFunc(argv, func(arg string) bool {
-		return arg == "--force" || (strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--") && strings.Contains(arg, "f"))
-	})
-}
-
-// codexRole applies the user's own rules, which will see only the rewritten command.
-func (in *Install) codexRole(c *config.Config, script string, mayAsk bool) (role string, err error) {
-	const mostParts = 200
-	asksFirst := readTOML(path.Join(in.home(), "config.toml")).Approval == "untrusted"
-	files, isStrict := in.codexRuleFiles(c.Workspace)
-	whole, parts := commands.Simple(script)
-	if whole != nil {
-		parts = [][]string{whole}
-	}
-	slices.SortFunc(parts, slices.Compare)
-	if parts, role = slices.CompactFunc(parts, slices.Equal), Call; len(parts) > mostParts && len(files) > 0 && (isStrict || asksFirst) {
-		return "", fmt.Errorf("the call has over %d commands, which is too many to check against the user's rules; split it", mostParts)
-	} else if asksFirst && len(parts) == 0 {
-		return ask, nil
-	}
-	for _, argv := range parts {
-		needsRule, decision := asksFirst || (mayAsk && isForcedRemoval(argv)), ""
-		if len(files) > 0 && (isStrict || needsRule) {
-			if decision, err = in.codexDecision(c, files, argv); err != nil {
-				return "", err
-			}
-		}
-		if decision == "forbidden" {
-			return "", fmt.Errorf("the user's own rules for Codex forbid %s", printable.Short(strings.Join(argv, " "), 200))
-		} else if decision == "prompt" || (needsRule && decision != "allow") {
-			role = ask
-		}
-	}
-	return role, nil
-}
-
-func (in *Install) codexProgramFile() string { return path.Join(in.dir, "program") }
-
-func (in *Install) codexProgram(c *config.Config) (string, error) {
-	codex, _ := agent.Named(in.Agent)
-	program, _, err := codex.Find(c)
-	return program, err
-}
-
-func (in *Install) codexDecision(c *config.Config, files, argv []string) (string, error) {
-	program, err := in.codexProgram(c)
-	if err != nil {
-		return "", fmt.Errorf("cannot have Codex check its own rules: %w", err)
-	}
-	args := []string{"execpolicy", "check"}
-	for _, name := range files {
-		args = append(args, "--rules", name)
-	}
-	check := exec.Command(program, slices.Concat(args, []string{"--"}, argv)...)
-	check.Dir = "/"
-	var verdict struct{ Decision string }
-	if output, err := check.Output(); err != nil || json.Unmarshal(output, &verdict) != nil {
-		return "", fmt.Errorf("cannot have Codex check its own rules; try `codex %s -- true`", strings.Join(args, " "))
-	}
-	return verdict.Decision, nil
-}
-
-func (in *Install) codexCommand(session, script string) (c Command, err error) {
-	c.Script = script
-	if c.Project, err = in.pinned(session); err != nil || !strings.Contains(script, "apply_patch") {
-		return c, err
-	}
-	// Codex would have applied the patch itself, had it seen the command. Its binary does that under this name.
-	if program, err := hostfs.ReadFile(in.codexProgramFile(), 8<<10); err == nil {
-		c.inside = `apply_patch() { (exec -a apply_patch ` + printable.ShellWords(string(program)) + ` "$@"); }; ` + script
-	}
-	return c, nil
 }
 
 func (in *Install) codexFaults(workspace string) (faults []string) {
