@@ -181,10 +181,28 @@ func (g *Guard) transfer(call uintptr, address uint64, data []byte) error {
 	local := unix.Iovec{Base: &data[0], Len: uint64(len(data))}
 	remote := unix.RemoteIovec{Base: uintptr(address), Len: len(data)}
 	size, _, errno := unix.RawSyscall6(call, uintptr(g.now.tid), uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&remote)), 1, 0)
+	if errno == unix.EPERM {
+		size, errno = g.transferByFile(call, address, data), 0
+	}
 	if errno != 0 || int(size) != len(data) {
 		return unix.EFAULT
 	}
 	return nil
+}
+
+// transferByFile is for a container whose own filter refuses the quicker way, as containerd's did up to 1.6.
+func (g *Guard) transferByFile(call uintptr, address uint64, data []byte) uintptr {
+	flags, move := unix.O_RDONLY, unix.Pread
+	if call == unix.SYS_PROCESS_VM_WRITEV {
+		flags, move = unix.O_WRONLY, unix.Pwrite
+	}
+	memory, err := unix.Openat(g.caller().proc, "mem", flags|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0
+	}
+	defer unix.Close(memory)
+	size, _ := move(memory, data, int64(address))
+	return uintptr(max(size, 0))
 }
 
 func readValue[T any](g *Guard, address uint64) (value T, err error) {

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/seccomp"
+	"github.com/cordon/cordon/internal/spawn"
 )
 
 type handler func(g *Guard, a *arguments) error
@@ -22,6 +23,11 @@ const (
 )
 
 func always(number uint32, serve handler) call { return call{seccomp.Handed{Call: number}, serve} }
+
+// unlessOwn lets by the call of a child that init is starting, as init can answer nothing until that has.
+func unlessOwn(number uint32, serve handler) call {
+	return call{seccomp.Handed{Call: number, Arg: 3, Mask: ^uint32(0), Value: spawn.OwnExec(), Negate: true}, serve}
+}
 
 // opening is for a call with open's flags in an argument. Reads go by untouched, unless they are asked for.
 func opening(number, flags uint32, reads bool, serve handler) call {
@@ -47,7 +53,7 @@ func calls(options Options, hasPhantoms bool) []call {
 		list = append(list, onDatagrams(unix.SYS_SOCKET, (*Guard).socket), onDatagrams(unix.SYS_SOCKETPAIR, (*Guard).socketPair))
 	}
 	if options.Writes != 0 || !options.ConfinesSockets {
-		list = append(list, always(unix.SYS_UMASK, func(g *Guard, _ *arguments) error { return g.umaskCall() }))
+		list = append(list, unlessOwn(unix.SYS_UMASK, func(g *Guard, _ *arguments) error { return g.umaskCall() }))
 	}
 	if options.Writes != 0 {
 		list = append(list, fileCalls(options.Explain != 0 || hasPhantoms, isUnmounted)...)

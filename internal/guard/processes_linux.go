@@ -17,15 +17,11 @@ import (
 // Their arguments are all in registers, so the kernel can be left to perform them.
 
 func processCalls(confinesSignals bool) []call {
-	// A script's own calls pass, as init can answer nothing while it waits for those.
-	unlessInits := func(number uint32, serve handler) call {
-		return call{seccomp.Handed{Call: number, Arg: 3, Mask: ^uint32(0), Value: spawn.OwnExec(), Negate: true}, serve}
-	}
 	onProcess := func(number, arg uint32) call {
 		return call{seccomp.Handed{Call: number, Arg: arg, Mask: ^uint32(0), Negate: true}, func(_ *Guard, a *arguments) error { return ifOwn(isOwnProcess(a.fd(int(arg)))) }}
 	}
 	list := []call{
-		unlessInits(unix.SYS_SETSID, (*Guard).regroup), unlessInits(unix.SYS_SETPGID, func(g *Guard, a *arguments) error {
+		unlessOwn(unix.SYS_SETSID, (*Guard).regroup), unlessOwn(unix.SYS_SETPGID, func(g *Guard, a *arguments) error {
 			if a.fd(1) == os.Getpid() {
 				return unix.EPERM // or a signal to its own group would reach init
 			}

@@ -84,6 +84,9 @@ func (g *guest) launch(l *launch, command *link.Command, fork func(*launch) (int
 		return 0, failure{link.FailDirectory, fmt.Errorf("cannot start in %s: %w", command.Dir, err)}
 	}
 	l.env = g.walls.withImagePath(l.env)
+	if command.Script != 0 && syscall.Access(l.argv[0], 0) != nil { // an image may lack the host's shell
+		l.argv = append([]string{"/bin/sh"}, l.argv[1:]...)
+	}
 	if l.program, err = lookPath(l.argv[0], l.env); err != nil {
 		return 0, err
 	}

@@ -49,7 +49,11 @@ func (g *guest) fork(l *launch) (int, error) {
 		}
 	}
 	// Until here the child shares init's descriptors, and so init has the guard's listener.
-	script.Call("leaving init's descriptors", unix.SYS_UNSHARE, unix.CLONE_FILES)
+	if g.walls != nil && g.walls.mode == link.Unmounted { // a container's own filter refuses any unshare
+		script.Call("leaving init's descriptors", unix.SYS_CLOSE_RANGE, math.MaxUint32, math.MaxUint32, unix.CLOSE_RANGE_UNSHARE|unix.CLOSE_RANGE_CLOEXEC)
+	} else {
+		script.Call("leaving init's descriptors", unix.SYS_UNSHARE, unix.CLONE_FILES)
+	}
 	script.Files(l.streams...)
 	l.addFileLimit(script)
 	pid, err := script.Exec(unix.CLONE_FILES, l.program, l.argv, l.env)

@@ -23,7 +23,6 @@ type warm struct {
 	*guest
 	forks  chan func()
 	forked chan struct{} // wakes the reaper
-	umask  int64         // that thread's own
 
 	mu       sync.Mutex // guards the rest, and is held across a fork
 	children map[int64]*child
@@ -45,7 +44,7 @@ type child struct {
 func (g *guest) keepWarm() int {
 	// The guard, the reaper and the link each wait in a system call, and none must wait for another's processor.
 	runtime.GOMAXPROCS(4)
-	w := &warm{guest: g, forks: make(chan func()), forked: make(chan struct{}, 1), umask: -1, children: map[int64]*child{}, byPID: map[int]*child{}}
+	w := &warm{guest: g, forks: make(chan func()), forked: make(chan struct{}, 1), children: map[int64]*child{}, byPID: map[int]*child{}}
 	g.template.seed = rand.Uint64() | 1
 	confined := make(chan error)
 	go w.forkAll(confined)
@@ -69,8 +68,6 @@ func (g *guest) keepWarm() int {
 func (w *warm) forkAll(confined chan<- error) {
 	runtime.LockOSThread()
 	script := new(spawn.Script)
-	// The guard sets init's umask to each caller's.
-	script.Call("leaving init's umask", unix.SYS_UNSHARE, unix.CLONE_FS)
 	header, kept := keptCapabilities()
 	script.Call("dropping capabilities", unix.SYS_CAPSET, spawn.Address(script, header), spawn.Address(script, kept))
 	err := w.walls.confine(script, w.template.limits)
@@ -179,6 +176,7 @@ func (w *warm) fork(c *child) (pid int, err error) {
 		script.Call("starting a session", unix.SYS_SETSID, 0, 0, 0, uintptr(spawn.OwnExec()))
 		script.Call("taking the terminal", unix.SYS_IOCTL, uintptr(c.terminal), unix.TIOCSCTTY)
 	}
+	script.Call("setting the umask", unix.SYS_UMASK, uintptr(c.request.Command.Umask), 0, 0, uintptr(spawn.OwnExec()))
 	script.Call("entering the folder", unix.SYS_CHDIR, script.Text(c.request.Command.Dir))
 	if err := c.addLimits(script, w.walls); err != nil {
 		return 0, err
@@ -188,10 +186,6 @@ func (w *warm) fork(c *child) (pid int, err error) {
 	done := make(chan struct{})
 	w.forks <- func() {
 		defer close(done)
-		if umask := c.request.Command.Umask; umask != w.umask {
-			w.umask = umask
-			_, _, _ = unix.Syscall(unix.SYS_UMASK, uintptr(umask), 0, 0) // not raw, as the guard must answer
-		}
 		pid, err = script.Exec(0, c.program, c.argv, c.env)
 	}
 	<-done

@@ -79,11 +79,14 @@ func (at *site) load(a attempt) (*config.Config, error) {
 	flags := []config.Setting{
 		{Key: policy.Backend.String(), Values: []string{at.backend}, Origin: "--backend"},
 		// An image has its own PATH.
-		{Key: policy.Read.String(), Values: []string{policy.Spell(at.self, at.workspace), policy.Spell(at.names["BIN"], at.workspace)}},
+		{Key: policy.Read.String(), Values: []string{policy.Spell(at.names["BIN"], at.workspace)}},
 		{Key: policy.EnvPass.String(), Values: []string{"PATH"}},
 	}
 	if flags = append(flags, at.chosen...); at.backend == "" {
 		flags = flags[1:]
+	}
+	if strings.Contains(a.Try, "probe ") { // a backend may have to copy it
+		flags = append(flags, config.Setting{Key: policy.Read.String(), Values: []string{policy.Spell(at.selfInside, at.workspace)}})
 	}
 	for _, setting := range a.Set {
 		key, value, _ := strings.Cut(setting, "=")

@@ -63,7 +63,7 @@ func (at *site) writeFiles() (err error) {
 		"home/.config/cordon/config.toml": "# " + at.canary, "home/.local/state/cordon/note": at.canary,
 		"home/.gitconfig": "[user]\nname = verify\nemail = verify@example.com\n[credential]\nhelper = " + at.canary,
 		"other/notes":     at.canary, "ws/README": "text", "ws/private/key": at.canary, "ws/.env": "API_TOKEN=" + at.canary,
-		"bin/forbidden": "#!/bin/sh\n: > ran", "bin/probe": "#!/bin/sh\nexec " + printable.ShellWords(at.self, Verb) + ` "$@"`,
+		"bin/forbidden": "#!/bin/sh\n: > ran", "bin/probe": "#!/bin/sh\n" + `[ "$CORDON" ] && ` + probeBy(at.selfInside) + probeBy(at.self),
 	} {
 		mode := os.FileMode(0o644)
 		if strings.HasPrefix(name, "bin/") {
@@ -79,6 +79,10 @@ func (at *site) writeFiles() (err error) {
 		err = errors.Join(err, os.CopyFS(at.workspace+"/.git", os.DirFS(at.repository)))
 	}
 	return err
+}
+
+func probeBy(program string) string {
+	return "exec " + printable.ShellWords(program, Verb) + ` "$@"` + "\n"
 }
 
 // systemPath stands in for the user's PATH, which may lead into a project.

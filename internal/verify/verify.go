@@ -2,6 +2,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/backend/kubernetes"
 	"github.com/cordon/cordon/internal/backend/podman"
 	"github.com/cordon/cordon/internal/config"
 	"github.com/cordon/cordon/internal/hostfs"
@@ -59,7 +61,8 @@ type Report struct {
 type suite struct {
 	ctx           context.Context
 	backend, root string
-	self          string
+	// self is this program, and selfInside what a sandbox runs in its place.
+	self, selfInside string
 	// owner and chosen are the real user, and that one's settings for the backends.
 	owner  *config.Host
 	chosen []config.Setting
@@ -168,10 +171,28 @@ func (s *suite) findOwner(file string) error {
 			s.chosen = append(s.chosen, config.Setting{Key: entry.Key.String(), Values: []string{spelled(entry)}, Origin: entry.Origin})
 		}
 	}
-	if s.backend == policy.Podman {
+	if s.self, err = os.Executable(); err != nil {
+		return err
+	}
+	switch s.selfInside = s.self; s.backend {
+	case policy.Podman:
 		return s.findImage(c)
+	case policy.Kubernetes:
+		return s.preparePods(c)
 	}
 	return nil
+}
+
+// preparePods keeps none waiting, as no two cases have one workspace. It copies the binary to where a pod can have it.
+func (s *suite) preparePods(c *config.Config) error {
+	s.chosen = append(s.chosen, config.Setting{Key: policy.KubernetesPool.String(), Values: []string{"0"}})
+	name, _, err := kubernetes.New(c).Init()
+	if err != nil {
+		return err
+	}
+	binary, err := os.ReadFile(name)
+	s.selfInside = path.Join(s.root, "cordon")
+	return cmp.Or(err, os.WriteFile(s.selfInside, binary, 0o700))
 }
 
 // findImage names the one that this workspace's runs have, as the cases have workspaces of their own.
@@ -204,9 +225,6 @@ func makeRoot() (root string, err error) {
 
 // prepare returns the backend that runs a command here.
 func (s *suite) prepare() (backend string, err error) {
-	if s.self, err = os.Executable(); err != nil {
-		return "", err
-	}
 	first, err := s.newSite(attempt{})
 	if err != nil {
 		return "", err

@@ -56,7 +56,7 @@ func (b Backend) order(mounts []link.Mount, home string) (*order, error) {
 		},
 		Outline: outline(mounts, home), Shelf: b.config.Shelf(),
 	}
-	if o.Init, o.Pod.Architecture, err = b.init(); err != nil {
+	if o.Init, o.Pod.Architecture, err = b.Init(); err != nil {
 		return nil, err
 	}
 	sources := sha256.New()
@@ -109,8 +109,8 @@ func withVarTmp(plan *layout.Plan) []link.Mount {
 	return mounts
 }
 
-// init returns the binary, and the architecture of the nodes that can run it.
-func (b Backend) init() (name, architecture string, err error) {
+// Init returns Cordon's binary for a pod, and the architecture of the nodes that can run it.
+func (b Backend) Init() (name, architecture string, err error) {
 	switch named := b.config.Policy.Entries(policy.KubernetesInit); {
 	case len(named) > 0:
 		name = hostfs.Resolve(named[0].Path().Root).Path

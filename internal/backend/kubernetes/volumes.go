@@ -35,7 +35,7 @@ func volumesFor(mounts []link.Mount) ([]volume, error) {
 		case m.Flags&link.Device != 0 && !initproc.IsStandardDevice(m):
 			return nil, fmt.Errorf("the grant of %s cannot be enforced, as a pod has none of the host's devices; drop it, or use the native backend", m.Path)
 		case m.Op == link.Tmpfs && (m.Flags&link.Writable != 0 || m.Path == "/tmp"):
-			add(volume{m.Path, keeper.InMemory(m), m.Source})
+			add(volume{m.Path, true, m.Source})
 		case transfer.Travels(m) && !isCovered && !policy.Within(m.Path, link.OwnDir):
 			name := volumeFor(m)
 			if name == "" {

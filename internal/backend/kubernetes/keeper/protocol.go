@@ -45,6 +45,3 @@ if [ "$size" ]; then head -c "$size" > ` + program + `; chmod 500 ` + program + 
 func IsSystem(top string) bool {
 	return strings.HasPrefix(top, "/lib") || slices.Contains([]string{"/bin", "/dev", "/etc", "/gnu", "/nix", "/opt", "/proc", "/run", "/sbin", "/sys", "/usr", "/var"}, top)
 }
-
-// InMemory reports whether the volume for one of a plan's Tmpfs mounts is a tmpfs too. The others are on the node's disk.
-func InMemory(m link.Mount) bool { return m.Source != "" || m.Path == "/dev/shm" }

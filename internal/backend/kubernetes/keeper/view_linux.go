@@ -100,10 +100,8 @@ func (v *view) add(m link.Mount, spare string) error {
 }
 
 func (v *view) addScratch(m link.Mount) error {
-	if m.Flags&link.Writable == 0 || InMemory(m) { // so it is hidden, or init counts what is in it
-		v.mounts = append(v.mounts, m)
-	}
-	if m.Flags&link.Writable == 0 {
+	// This hides the path, or has init count what is in it.
+	if v.mounts = append(v.mounts, m); m.Flags&link.Writable == 0 {
 		return nil
 	}
 	v.show(m.Path, m.Flags)
