@@ -37,7 +37,8 @@ func (w *walls) beginAdopting() (err error) {
 	if w.root, err = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
 		return err
 	}
-	if w.hasProc = unix.Access("/proc/self/status", unix.R_OK) == nil; LandlockABI() == 0 {
+	self, _ := os.Readlink("/proc/self")
+	if w.hasProc = self == "1"; LandlockABI() == 0 {
 		return w.leaveReach()
 	} else if w.landlock, err = newLandlock(0, 0); err != nil {
 		return err

@@ -124,7 +124,7 @@ func (w *walls) confine(script *spawn.Script, limits link.Limits) error {
 	if w.mode == link.Staged {
 		return nil
 	} else if !w.hasProc && (limits.Memory > 0 || limits.Processes > 0) {
-		return errors.New("memory and pids limits need a cgroup or /proc, and this container allows neither; set them on the container instead")
+		return errors.New("memory and pids limits cannot be enforced without a cgroup or /proc, and this container allows neither; set them on the container instead")
 	}
 	options, flags := seccomp.Options{PinnedCores: limits.Cores > 0, WatchedMemory: limits.Memory > 0}, uintptr(0)
 	if options.OnHost = w.mode == link.Unmounted; w.guard != nil {

@@ -54,7 +54,8 @@ func (s podSpec) job(name string) []byte {
 		"restartPolicy": "Never", "automountServiceAccountToken": false, "enableServiceLinks": false, "terminationGracePeriodSeconds": 1,
 		"nodeSelector":    object{"kubernetes.io/os": "linux", "kubernetes.io/arch": s.Architecture},
 		"securityContext": object{"runAsNonRoot": true, "runAsUser": user, "runAsGroup": user, "seccompProfile": object{"type": "RuntimeDefault"}},
-		"volumes":         volumes,
+		"dnsPolicy":       "None", "dnsConfig": object{"nameservers": []string{"127.0.0.53"}},
+		"volumes": volumes,
 		"containers": []object{{
 			"name": container, "image": s.Image, "command": keeper.Waiter(s.StartTimeout), "workingDir": "/", "volumeMounts": mounts, "resources": s.resources(),
 			"securityContext": object{"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": object{"drop": []string{"ALL"}}},

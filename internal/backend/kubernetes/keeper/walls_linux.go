@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"errors"
 	"fmt"
 
 	"golang.org/x/sys/unix"
@@ -14,7 +15,7 @@ import (
 )
 
 // walls enforce the policy within the pod, whatever the cluster does. Where the kernel has Landlock they
-// are the landlock backend's, whose guard performs each connect. Elsewhere, as on gVisor, they are namespaces.
+// are the landlock backend's, whose guard performs each connect. On gVisor they are namespaces.
 type walls struct {
 	umask     int
 	home      string
@@ -32,9 +33,10 @@ func (w *walls) Start(build *link.Message) (init *initproc.Process, err error) {
 		build.Walls.Mounts = w.view.mounts
 		return landlock.StartInit(w.view.mounts, shelfDir)
 	}
-	build.Walls.Mounts = nil
-	if init, err = startInNamespaces(w.view); err != nil {
-		return nil, copies.Refusal{Reason: link.FailHost, Err: fmt.Errorf("the node has no Landlock, and the pod cannot make namespaces (%w)", err)}
+	if build.Walls.Mounts = nil; !guest.IsOnGVisor() {
+		return nil, copies.Refusal{Reason: link.FailHost, Err: errors.New("the node's kernel has no Landlock")}
+	} else if init, err = startInNamespaces(w.view); err != nil {
+		return nil, copies.Refusal{Reason: link.FailHost, Err: fmt.Errorf("this gVisor cannot make namespaces (%w)", err)}
 	}
 	return init, nil
 }
