@@ -70,10 +70,14 @@ func TestUnprivileged(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("this is already a plain user")
 	}
-	bin := os.Getenv(binVariable)
-	cmd := &exec.Cmd{Path: bin + "/probe", Args: []string{"cordon.test"}, Dir: filepath.Dir(bin)}
-	cmd.Env = append(os.Environ(), "HOME=/nonexistent", "TMPDIR=/tmp")
+	cmd := &exec.Cmd{Path: os.Getenv(binVariable) + "/probe", Args: []string{"cordon.test"}}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: plainUser, Gid: plainUser}}
+	runBeside(t, cmd)
+}
+
+// runBeside runs a copy of the tests, beside those that follow.
+func runBeside(t *testing.T, cmd *exec.Cmd) {
+	cmd.Dir, cmd.Env = filepath.Dir(os.Getenv(binVariable)), append(os.Environ(), "HOME=/nonexistent", "TMPDIR=/tmp")
 	var output bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &output
 	err := cmd.Start()
@@ -83,6 +87,7 @@ func TestUnprivileged(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, &output)
 	}
+	t.Log(&output)
 }
 
 // notTwice leaves a slow test to TestUnprivileged, unless it was asked for by name.

@@ -44,7 +44,7 @@ func bootsOnlyOnce(t *testing.T) {
 	}
 }
 
-// waiting is a command in a guest that has said "ready", and waits for a line.
+// waiting is a command that has said "ready", and waits for a line.
 type waiting struct {
 	*exec.Cmd
 	input  io.WriteCloser
@@ -54,7 +54,12 @@ type waiting struct {
 
 func (p project) startInGuest(args ...string) *waiting {
 	p.Helper()
-	w := &waiting{Cmd: p.command("cordon", slices.Concat(inGuest, args)...)}
+	return p.startWaiting(slices.Concat(inGuest, args)...)
+}
+
+func (p project) startWaiting(args ...string) *waiting {
+	p.Helper()
+	w := &waiting{Cmd: p.command("cordon", args...)}
 	var err error
 	w.input, err = w.StdinPipe()
 	p.check(err)

@@ -227,9 +227,12 @@ func TestTrustApprovesOnlyWhatItShowed(t *testing.T) {
 
 func TestExecOnATerminal(t *testing.T) {
 	needGuard(t)
-	s := newShell(t)
+	execsOnATerminal(newShell(t))
+}
+
+func execsOnATerminal(s *session) {
 	s.must("cordon", "up", "dev", "--idle", "2m")
-	t.Cleanup(func() { s.cleanUpWith("cordon", "down", "dev") })
+	s.Cleanup(func() { s.cleanUpWith("cordon", "down", "dev") })
 	s.press("cordon exec dev -c 'echo re''ady; read line; echo got $line; exec sleep 600'\n")
 	s.expect("ready")
 	s.press("\x1a")

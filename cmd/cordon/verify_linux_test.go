@@ -45,7 +45,7 @@ func cell(results []verify.Result) string {
 }
 
 // tableColumns are the backends in docs/security.md.
-var tableColumns = []string{"native", "bwrap", "landlock", "podman", "gvisor", "microvm", "none"}
+var tableColumns = []string{"native", "bwrap", "landlock", "podman", "gvisor", "microvm", "kubernetes", "none"}
 
 // threatTable puts one backend's column into the table as it was.
 func threatTable(old string, report verify.Report) string {
