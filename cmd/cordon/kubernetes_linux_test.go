@@ -36,7 +36,7 @@ func TestPods(t *testing.T) {
 		},
 		"terminal": func(t *testing.T) { servesATerminal(newPodProject(t)) },
 		"warm terminal": func(t *testing.T) {
-			s := newPodProject(t).onTerminal("env", "PS1=prompt> ", "bash", "--norc", "-i")
+			s := newPodProject(t).onTerminal("bash", "--norc", "--noediting", "-i")
 			s.expect("prompt> ")
 			execsOnATerminal(s)
 		},
@@ -60,12 +60,12 @@ func podIsRestricted(t *testing.T) {
 	// The namespace's own check is the proof of the level.
 	refused, _ := p.command("kubectl", "--kubeconfig", os.Getenv(adminVariable), "run", "plain", "--image=localhost/busybox:1").CombinedOutput()
 	p.holds("a plain pod", string(refused), `violates PodSecurity "restricted`)
-	w, pod := p.startInPod("id -un; head -c 3000000 /dev/zero > /tmp/full; echo x > /var/tmp/file && echo kept", "--memory", "64m", "--cpus", "1", "--tmp-size", "2m")
+	w, pod := p.startInPod("id -un; head -c 3000000 /dev/zero > /tmp/full; wc -c < /tmp/full; echo x > /var/tmp/file && echo kept", "--memory", "64m", "--cpus", "1", "--tmp-size", "2m")
 	p.holds("the pod", p.admin("get", "pod", pod, "--output=yaml"),
 		"automountServiceAccountToken: false", "!serviceaccount/|projected", "readOnlyRootFilesystem: true", `limits:\s+cpu: "1"\s+memory: "?(128Mi|134217728)`)
 	p.holds("its log", p.admin("logs", pod), "!.")
 	output, status := w.finish()
-	p.holds("what it said", output+fmt.Sprint("status ", status), "^cordon$", "No space left", "^kept", "blocked: limit: tmp-size", "status 0")
+	p.holds("what it said", output+fmt.Sprint("status ", status), "^cordon$", "^2097152$", "^kept", "blocked: limit: tmp-size", "status 0")
 	p.awaitGone(pod)
 
 	p.admin("create", "namespace", "bare")

@@ -93,7 +93,7 @@ func (g *guest) toHost() {
 			return
 		case len(fds) == 0:
 		case message.Kind == link.Terminal:
-			go g.typeInto(s, opened[0])
+			go keyboard{g, s, message.ID}.relay(opened[0])
 			go show(opened[0], s.terminal.Load())
 		default:
 			go g.splice(adopt(fds[0]), opened[0], func() {})
@@ -101,32 +101,37 @@ func (g *guest) toHost() {
 	}
 }
 
-func (g *guest) typeInto(s *streams, keys io.Reader) {
-	copyAll(keyboard{g, s}, keys)
-	copyAll(io.Discard, keys)
-	_ = s.terminal.Load().Close()
-}
-
-// keyboard writes to a pty.
+// keyboard writes to a command's pty.
 type keyboard struct {
 	*guest
 	*streams
+	id int64
+}
+
+func (k keyboard) relay(keys io.Reader) {
+	copyAll(k, keys)
+	copyAll(io.Discard, keys)
+	_ = k.terminal.Load().Close()
 }
 
 func (k keyboard) Write(keys []byte) (int, error) {
 	signals := map[byte]unix.Signal{}
 	k.withTerminal(func(fd int) {
-		if modes, err := unix.IoctlGetTermios(fd, unix.TCGETS); k.raisesSignals && err == nil && modes.Lflag&unix.ISIG != 0 {
+		if modes, err := unix.IoctlGetTermios(fd, unix.TCGETS); err == nil && modes.Lflag&unix.ISIG != 0 {
 			signals = map[byte]unix.Signal{modes.Cc[unix.VINTR]: unix.SIGINT, modes.Cc[unix.VQUIT]: unix.SIGQUIT, modes.Cc[unix.VSUSP]: unix.SIGTSTP}
 		}
 	})
+	delete(signals, 0) // a key that is switched off
 	_, err := k.terminal.Load().Write(slices.DeleteFunc(slices.Clone(keys), func(key byte) bool {
-		// A key that is switched off is 0.
-		raises := key != 0 && signals[key] != 0
+		raises := k.raisesSignals && signals[key] != 0
 		if raises {
 			_ = k.near.Send(&link.Message{Kind: link.SignalForeground, Number: int64(signals[key])})
 		}
 		return raises
 	}))
+	// The host cannot see the pty's modes, and so cannot say this itself.
+	if k.id != 0 && slices.ContainsFunc(keys, func(key byte) bool { return signals[key] == unix.SIGTSTP }) {
+		_ = k.near.Send(&link.Message{Kind: link.Suspend, ID: k.id})
+	}
 	return len(keys), err
 }

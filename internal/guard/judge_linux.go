@@ -25,7 +25,9 @@ func (g *Guard) isServed(p *place) bool {
 
 // isInGuarded is false for the sandbox's own folders, which with no mounts may lie in a place of the host's.
 func (g *Guard) isInGuarded(p *place) bool {
-	return g.rules.Root(p.path) != "" && (g.view == nil || !within(p.path, g.scratch))
+	root := g.rules.Root(p.path)
+	isOwn := func(dir string) bool { return policy.Within(p.path, dir) && policy.Within(dir, root) }
+	return root != "" && (g.view == nil || !slices.ContainsFunc(g.scratch, isOwn))
 }
 
 func (g *Guard) isWritable(p *place) bool { return g.isServed(p) || within(p.path, g.scratch) }
