@@ -47,6 +47,7 @@ func execute() int {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(verbs(os.Args[min(1, len(os.Args)-1)])...)
+	offerCompletions(root, os.Args)
 	err := root.Execute()
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
@@ -74,7 +75,7 @@ func verbs(asked string) []*cobra.Command {
 		upCommand(), execCommand(), downCommand(), psCommand(), keepWarmCommand(),
 		mcpCommand(), wasmCommand(), serveCommand(),
 		policyCommand(), initCommand(), learnCommand(), fetchCommand(), trustCommand(), checkCommand(), whichCommand(),
-		secretCommand(), scrubCommand(), scanCommand(), sanitizeCommand(),
+		secretCommand(), scrubCommand(), scanCommand(), sanitizeCommand(), completionCommand(), manualCommand(),
 		logCommand(), diffCommand(), undoCommand(), cleanCommand(), buildCommand(), lockCommand(), doctorCommand(), verifyCommand(), probeCommand(), versionCommand(),
 	}
 }
