@@ -27,8 +27,13 @@ func versionCommand() *cobra.Command {
 	}
 }
 
+// release is set by the linker in a packaged binary. `go install` leaves the version in the build information.
+var release string
+
 func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+	if release != "" {
+		return release
+	} else if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}
 	return "(devel)"
