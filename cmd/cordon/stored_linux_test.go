@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -32,6 +33,11 @@ func TestStored(t *testing.T) {
 			sum := fmt.Sprintf("%x", sha256.Sum256([]byte(env.Cd)))
 			env.Setenv("HASH", sum[:32])
 			env.Setenv("SHA256", sum)
+			env.Defer(func() { // a wrapped call leaves its sandbox up
+				down := exec.Command("sh", "-c", "cordon ps | awk 'NR > 1 { print $1 }' | xargs -rn1 cordon down")
+				down.Env = env.Vars
+				_ = down.Run()
+			})
 			marks := strings.NewReplacer("@WORK@", env.WorkDir, "@HASH@", sum[:32], "@SHA256@", sum, "@CORDON@", os.Getenv(binVariable)+"/cordon")
 			return errors.Join(placeSamples(env.WorkDir, marks), os.MkdirAll(env.Cd, 0o755))
 		},
