@@ -73,7 +73,7 @@ func (p project) admin(args ...string) string {
 // startInPod runs a script, and then waits for a line. It returns the pod's name too.
 func (p project) startInPod(script string, flags ...string) (*waiting, string) {
 	p.Helper()
-	w := p.startWaiting(append(append([]string{"run"}, flags...), "-c", "uname -n; "+script+"; echo ready; read -r _")...)
+	w := p.startWaiting(append(append([]string{"run"}, flags...), "-c", "cat /etc/hostname; "+script+"; echo ready; read -r _")...)
 	pod, _, _ := strings.Cut(w.said, "\n")
 	return w, pod
 }
