@@ -76,13 +76,17 @@ func mayFetchUnasked(settings []gitconfig.Setting, remote string) bool {
 	}) && gitconfig.Setting{Key: "remote." + remote + ".prune"}.IsHarmless()
 }
 
-func checkModules(old, data []byte) error {
+func (r *Rules) checkModules(name string, old, data []byte) error {
 	before := gitconfig.Parse(old)
 	after, exact := gitconfig.ParseExact(data)
 	if !exact {
 		return errNotPlain
 	}
-	if err := sameBut(before, after, func(s gitconfig.Setting) bool { return strings.HasPrefix(s.Key, "submodule.") && s.IsHarmless() }); err != nil {
+	err := sameBut(before, after, func(s gitconfig.Setting) bool {
+		pattern, _ := s.Split()
+		return strings.HasPrefix(pattern, "submodule.") && s.IsHarmless() && (pattern != "submodule.*.path" || r.checkTop(path.Join(parent(name), s.Value)) == nil)
+	})
+	if err != nil {
 		return err
 	}
 	return sameAddresses(before, after, func(string, []string) bool { return false })
@@ -142,5 +146,6 @@ func (r *Rules) noteRemotes(name string, old, data []byte) {
 // mayBeWorkTree judges core.worktree, which says where git on the host writes its checkouts.
 func (r *Rules) mayBeWorkTree(value, gitDir string) bool {
 	top, err := r.plainTarget(value, gitDir)
-	return err == nil && r.Classify(top+"/file", unix.S_IFREG).Class == Free && gitDirAround(r.Root(top), top+"/file") == "" && r.watch(gitDir) == nil
+	return err == nil && r.checkTop(top) == nil && r.Classify(top+"/file", unix.S_IFREG).Class == Free &&
+		gitDirAround(r.Root(top), top+"/file") == "" && r.watch(gitDir) == nil
 }

@@ -19,12 +19,6 @@ import (
 // searchBudget bounds the entries that are listed in search of untracked links.
 const searchBudget = 10_000
 
-// Tree is a git work tree.
-type Tree struct {
-	Top, gitDir string
-	made        bool
-}
-
 // Approach learns what bears on a path that is about to change. A folder that
 // has been examined lies only in others that have.
 func (r *Rules) Approach(name string) {
@@ -197,9 +191,9 @@ func (r *Rules) Examine(dir string) {
 		r.anchor(gitDir, dotGit)
 		_ = r.memory.Add(watchFact + dotGit)
 	}
-	r.trees[dir] = &Tree{dir, gitDir, r.IsMade(gitDir)}
-	r.examineGitDir(gitDir)
 	config := r.loadConfig(gitDir)
+	r.trees[dir] = &Tree{dir, gitDir, r.IsMade(gitDir), r.isPlacedByUser(dir, gitDir, config)}
+	r.examineGitDir(gitDir)
 	for _, file := range config.Files[2:] {
 		r.follow(file, configReason)
 	}
@@ -280,35 +274,4 @@ func (r *Rules) repo(gitDir string) *gitrepo.Repo {
 		r.repos[identity] = repo
 	}
 	return repo
-}
-
-// TreeOf returns the innermost work tree around a path that was approached, or nil.
-func (r *Rules) TreeOf(name string) *Tree {
-	for dir := parent(name); dir != ""; dir = parent(dir) {
-		if tree := r.trees[dir]; tree != nil {
-			return tree
-		}
-	}
-	return nil
-}
-
-// IsNew reports whether this run made the work tree's repository.
-func (r *Rules) IsNew(tree *Tree) bool {
-	repo, known := r.repos[hostfs.Identity(gitrepo.CommonDir(tree.gitDir))]
-	return known && repo == nil
-}
-
-// IsDisposable reports whether a sandbox made a work tree other than the workspace.
-func (r *Rules) IsDisposable(tree *Tree) bool {
-	return tree.Top != r.workspace && (tree.made || r.IsMade(tree.gitDir))
-}
-
-// Tracked returns what the local branches held at a path when the run began.
-func (r *Rules) Tracked(name string) (*gitrepo.Repo, []gitrepo.Entry) {
-	if tree := r.TreeOf(name); tree != nil {
-		if repo := r.repo(tree.gitDir); repo != nil {
-			return repo, repo.Held(name[len(tree.Top)+1:])
-		}
-	}
-	return nil, nil
 }

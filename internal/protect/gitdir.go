@@ -1,6 +1,7 @@
 package protect
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -101,6 +102,9 @@ func (o *Offence) Error() string { return o.Path + ": " + o.Reason }
 // to. It returns the files that were judged by content. The caller must write
 // them anew, since a descriptor may be open on one.
 func (r *Rules) CheckGitDir(dir hostfs.Entry, to string) (judged map[string][]byte, err error) {
+	if r.isProtectedFolder(to) {
+		return nil, &Offence{Path: to, Verdict: Verdict{Fixed, repositoryReason}}
+	}
 	judged = map[string][]byte{}
 	return judged, dir.Descend(to, func(child hostfs.Entry, name string, kind uint32) error {
 		first, rest, _ := strings.Cut(name[len(to)+1:], "/")
@@ -138,7 +142,7 @@ func (r *Rules) checkContent(name string, class Class, old, data []byte, made bo
 	case Config:
 		return r.checkConfig(name, old, data, made)
 	case Modules:
-		return checkModules(old, data)
+		return r.checkModules(name, old, data)
 	case Index:
 		return r.checkIndex(name, data)
 	case Pointer:
@@ -153,7 +157,7 @@ func (r *Rules) checkContent(name string, class Class, old, data []byte, made bo
 		if !made || (r.Root(target) == "" && !strings.HasPrefix(target, "/tmp/")) {
 			return errors.New("it would give a work tree outside the sandbox this repository")
 		}
-		return nil
+		return r.checkTop(hostfs.Resolve(path.Dir(target)).Path) // `git worktree repair` puts a pointer there
 	default:
 		return errors.New("it is protected")
 	}
@@ -198,7 +202,7 @@ func (r *Rules) checkPointer(name string, data []byte) error {
 		return errors.New(pointerReason)
 	}
 	gitDir, err := r.plainTarget(text, parent(name))
-	if err != nil {
+	if err = cmp.Or(err, r.checkTop(parent(name))); err != nil {
 		return err
 	}
 	// Git checks out no path with .git in it, but a clone can hold a bare repository.
@@ -208,7 +212,10 @@ func (r *Rules) checkPointer(name string, data []byte) error {
 		return fmt.Errorf("it points git to %s, whose config and hooks came with the workspace", gitDir)
 	}
 	for _, hooks := range r.hookFolders(r.loadConfig(r.now(gitDir)), gitDir, parent(name)) {
-		if place := hostfs.Resolve(r.now(hooks)); r.Root(hooks) != "" && r.listed[hooks] == "" && (place.Exists || place.Barrier != "" || len(place.Links) > 0) {
+		place := hostfs.Resolve(r.now(hooks))
+		// Another repository may name it as its work tree before it exists.
+		isTaken := place.Exists || place.Barrier != "" || len(place.Links) > 0 || r.steps[hooks] != ""
+		if isTaken && r.Root(hooks) != "" && r.listed[hooks] == "" {
 			return fmt.Errorf("git would then run the hooks in %s", hooks)
 		}
 	}

@@ -201,10 +201,13 @@ func (r *Rules) classify(name string, kind uint32) Verdict {
 		return verdict
 	}
 	if reason := r.covering(r.listed, link.Protected, name); reason != "" {
-		return Verdict{Listed, reason}
+		verdict = Verdict{Listed, reason}
 	}
-	if verdict.Class == Free && kind == unix.S_IFLNK {
+	switch {
+	case verdict.Class == Free && kind == unix.S_IFLNK:
 		return r.classifyLink(root, name)
+	case verdict.Class != Free && startsRepository(name):
+		return Verdict{Fixed, repositoryReason}
 	}
 	return verdict
 }
