@@ -64,8 +64,7 @@ func (c *Changes) branchesAt(name string, rules *protect.Rules) (*gitrepo.Repo, 
 		if pointer.was.exists() || !pointer.to.exists() {
 			continue
 		}
-		// A new work tree has no old file, and does not lie in a protected folder.
-		if c.sent[name].exists() || rules.Classify(top+"/file", unix.S_IFREG).Class != protect.Free {
+		if c.sent[name].exists() { // a new work tree has no old file
 			return nil, nil
 		}
 		data, _ := io.ReadAll(io.LimitReader(pointer.content(c.spool.file), unix.PathMax))
@@ -73,7 +72,7 @@ func (c *Changes) branchesAt(name string, rules *protect.Rules) (*gitrepo.Repo, 
 		common := gitrepo.CommonDir(gitDir)
 		// A bare repository may have come with the workspace.
 		isUsers := strings.Contains(gitDir, "/.git/") || rules.Root(common) == common
-		if common == gitDir || !isUsers || !c.sent[common].isDir() {
+		if common == gitDir || !isUsers || !c.sent[common].isDir() || !rules.Vouches(top, common, name) {
 			return nil, nil
 		} else if c.repos[common] == nil {
 			c.repos[common] = gitrepo.Open(common)
