@@ -17,6 +17,8 @@ const maxFiles = 64 // a file may include itself
 // Loader reads config files along with those that they include.
 type Loader struct {
 	Home string
+	// Homes has accounts' homes by their names, where /etc/passwd does not have the host's.
+	Homes map[string]string
 	// GitDir decides includeIf "gitdir:" conditions; other conditions do not hold.
 	GitDir string
 	// EveryInclude follows includes whatever their condition.
@@ -97,13 +99,32 @@ func Readings(value string) []string {
 
 // Path makes a path from a config file absolute.
 func (l *Loader) Path(value, dir string) string {
-	if rest, ok := strings.CutPrefix(value, "~/"); ok {
-		return l.Home + "/" + rest
+	if named, ok := strings.CutPrefix(value, "~"); ok {
+		user, rest, _ := strings.Cut(named, "/")
+		if home, found := l.homeOf(user); found {
+			return home + "/" + rest
+		}
 	}
 	if path.IsAbs(value) {
 		return value
 	}
 	return dir + "/" + value
+}
+
+func (l *Loader) homeOf(user string) (home string, found bool) {
+	if user == "" {
+		return l.Home, true
+	} else if home, found = l.Homes[user]; found {
+		return home, true
+	}
+	const homeField = 5
+	accounts, _ := hostfs.ReadFile("/etc/passwd", 16<<20)
+	for line := range strings.Lines(string(accounts)) {
+		if fields := strings.Split(line, ":"); len(fields) > homeField+1 && fields[0] == user {
+			return fields[homeField], true
+		}
+	}
+	return "", false
 }
 
 func (l *Loader) holds(condition, dir string) bool {

@@ -153,6 +153,7 @@ func (p *planner) addPasswd(home string) {
 	var others []string
 	for line := range strings.Lines(string(data)) {
 		if fields := strings.Split(strings.TrimSpace(line), ":"); len(fields) == len(own) && fields[2] == uid {
+			p.addRule(link.HostHome, fields[5], "", fields[0]) // the guard reads the file that is made here
 			own, fields[1], fields[5] = fields, "x", home
 		} else {
 			others = append(others, line)

@@ -37,7 +37,7 @@ const (
 	Lifted              // by filesystem.unprotect
 	Hidden
 	Mapped   // Text is the folder that is shown at Path
-	HostHome // what ~ means in a git config
+	HostHome // what ~ means in a git config, or with a name in Text, ~NAME
 	Way      // a link on the way to a denied path; Text says how to allow it
 	Pinned   // must not be moved or removed, where no mount sees to that
 )

@@ -17,11 +17,12 @@ import (
 
 // Rules judges real paths. It learns as it is used, and is not safe for concurrent use.
 type Rules struct {
-	workspace, repository, home string
-	roots                       []string
-	denied, listed              map[string]string // to the hint, and to the reason
-	patterns                    []link.Rule       // those with a glob
-	lifted                      []policy.Path
+	workspace, repository string
+	homes                 map[string]string // by what follows ~
+	roots                 []string
+	denied, listed        map[string]string // to the hint, and to the reason
+	patterns              []link.Rule       // those with a glob
+	lifted                []policy.Path
 	// steps holds the places that must not become links, since something
 	// protected is named by way of them. The value is the file that names it, if any.
 	steps map[string]string
@@ -50,7 +51,7 @@ type Memory interface {
 func New(rules []link.Rule, memory Memory) *Rules {
 	r := &Rules{
 		denied: map[string]string{}, listed: map[string]string{}, steps: map[string]string{}, aliases: map[[2]uint64]string{},
-		ways: map[string]Verdict{}, memory: memory, trees: map[string]*Tree{}, repos: map[string]*gitrepo.Repo{},
+		homes: map[string]string{}, ways: map[string]Verdict{}, memory: memory, trees: map[string]*Tree{}, repos: map[string]*gitrepo.Repo{},
 	}
 	for _, rule := range rules {
 		switch rule.Kind {
@@ -59,7 +60,7 @@ func New(rules []link.Rule, memory Memory) *Rules {
 		case link.Repository:
 			r.repository = rule.Path
 		case link.HostHome:
-			r.home = rule.Path
+			r.homes[rule.Text] = rule.Path
 		case link.Guarded:
 			r.roots = append(r.roots, rule.Path)
 		case link.Lifted:
