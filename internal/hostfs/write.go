@@ -83,10 +83,12 @@ type Output struct {
 	// Durable has the file reach the disk before a write returns.
 	Durable bool
 
-	mode   uint32
-	name   string
-	dir    int
-	stream *os.File // in place of dir, for a pipe or a device
+	mode uint32
+	// isExact means that the umask does not apply to mode.
+	isExact bool
+	name    string
+	dir     int
+	stream  *os.File // in place of dir, for a pipe or a device
 }
 
 // OpenOutput fixes where name is. It follows links and accepts streams such as
@@ -121,13 +123,16 @@ func OpenOutput(name string, hostile func(string) bool) (*Output, error) {
 }
 
 // WriteState replaces a file that only the user may read, atomically and durably.
-func WriteState(name string, data []byte) error {
+func WriteState(name string, data []byte) error { return WriteWithMode(name, data, 0o600) }
+
+// WriteWithMode is WriteState for a file that gets exactly that mode.
+func WriteWithMode(name string, data []byte, mode fs.FileMode) error {
 	output, err := OpenState(name)
 	if err != nil {
 		return err
 	}
 	defer output.Close()
-	output.Durable = true
+	output.Durable, output.mode, output.isExact = true, uint32(mode.Perm()), true
 	return output.Replace(data)
 }
 
@@ -180,6 +185,9 @@ func (o *Output) publish(data []byte, install func(temp, name string) error) err
 	}
 	defer func() { _ = unix.Unlinkat(o.dir, temp, 0) }()
 	file := os.NewFile(uintptr(fd), temp)
+	if o.isExact {
+		_ = unix.Fchmod(fd, o.mode) // some file systems have no modes
+	}
 	if _, err = file.Write(data); err == nil && o.Durable {
 		err = file.Sync()
 	}

@@ -10,8 +10,10 @@ import (
 // out in one write and starts with a line end, so one that a crash or a full
 // disk cut short neither parses nor harms the next.
 
+func formatLine(head, text string) string { return "\n" + head + " " + strconv.Quote(text) }
+
 func appendLine(file *os.File, head, text string) error {
-	_, err := file.WriteString("\n" + head + " " + strconv.Quote(text))
+	_, err := file.WriteString(formatLine(head, text))
 	return err
 }
 

@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -24,11 +23,8 @@ func Remembered(shelf, dir string, list func() []string) []string {
 	}
 	settled := time.Since(time.Unix(0, info.Changed)) > tick
 	names := list()
-	if file, err := os.CreateTemp(shelf, listingFile); err == nil {
-		_, err = file.WriteString(stamp + strings.Join(names, "/") + "/")
-		if err = errors.Join(err, file.Sync(), file.Close()); err != nil || !settled || os.Rename(file.Name(), name) != nil {
-			_ = os.Remove(file.Name())
-		}
+	if settled && hostfs.Resolve(shelf).Exists {
+		_ = hostfs.WriteState(name, []byte(stamp+strings.Join(names, "/")+"/"))
 	}
 	return names
 }

@@ -94,22 +94,17 @@ func forget(shelf string) error {
 	data, err := os.ReadFile(name)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
-	}
-	file, openErr := open(name+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
-	if err = errors.Join(err, openErr); err != nil {
+	} else if err != nil {
 		return err
 	}
-	empty := true
+	var kept []byte
 	eachLine(data, func(head, text string) {
 		if path.IsAbs(text) && hostfs.Lstat(text).Mode != 0 {
-			empty, err = false, errors.Join(err, appendLine(file, head, text))
+			kept = append(kept, formatLine(head, text)...)
 		}
 	})
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(name+".new", name)
+	if len(kept) == 0 {
+		return os.Remove(name)
 	}
-	if err == nil && empty {
-		err = os.Remove(name)
-	}
-	return err
+	return hostfs.WriteState(name, kept)
 }

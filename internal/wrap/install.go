@@ -142,19 +142,10 @@ func replace(name, text string, mode fs.FileMode) error {
 	if place.Exists {
 		mode = place.Mode.Perm()
 	}
-	if err := hostfs.MakeDir(path.Dir(place.Path), 0o700); err != nil {
-		return err
+	if err := hostfs.WriteWithMode(place.Path, []byte(text), mode); err != nil {
+		return fmt.Errorf("cannot change %w", err)
 	}
-	next, err := os.CreateTemp(path.Dir(place.Path), ".cordon-*")
-	if err != nil {
-		return fmt.Errorf("cannot change %s: %w", name, errors.Unwrap(err))
-	}
-	defer os.Remove(next.Name())
-	_, err = next.WriteString(text)
-	if err = errors.Join(err, next.Chmod(mode), next.Sync(), next.Close()); err != nil {
-		return err
-	}
-	return os.Rename(next.Name(), place.Path)
+	return nil
 }
 
 // Apply installs, or installs anew, and returns the files that it changed. If one cannot be understood, it changes none.
