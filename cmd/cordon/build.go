@@ -55,7 +55,7 @@ func buildCommand() *cobra.Command {
 	verb := &cobra.Command{
 		Use:   "build",
 		Short: "Make the image that a backend runs",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(verb *cobra.Command, _ []string) error {
 			c, err := loadAnywhere(given.sources())
 			if err != nil {

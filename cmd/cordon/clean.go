@@ -18,7 +18,7 @@ func cleanCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "clean",
 		Short: "Drop every workspace's records, saved files, quarantine and private homes, compiled WASM and waiting pods",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			state, err := stateDir()
 			if err != nil {

@@ -7,7 +7,7 @@ func diffCommand() *cobra.Command {
 	return h.register(&cobra.Command{
 		Use:   "diff [RUN]",
 		Short: "Show what an undoable run changed (default: the latest)",
-		Args:  cobra.MaximumNArgs(1),
+		Args:  atMostOneRun,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			run, record, err := h.undoable(args)
 			if err != nil {

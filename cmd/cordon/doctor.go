@@ -16,7 +16,7 @@ func doctorCommand() *cobra.Command {
 	verb := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check this host, this workspace and the installed agents, and say how to mend what is wrong",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(verb *cobra.Command, _ []string) error {
 			host, err := config.CurrentHost("")
 			if err != nil {

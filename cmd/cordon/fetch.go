@@ -29,7 +29,7 @@ func fetchCommand() *cobra.Command {
 		Use:     "fetch [flags] URL",
 		Short:   "Print what an HTTP GET returns, under the network policy",
 		Example: "  cordon fetch --allow '*' https://example.com/",
-		Args:    cobra.ExactArgs(1),
+		Args:    exactlyOne("URL"),
 		RunE: func(verb *cobra.Command, args []string) error {
 			address, err := url.Parse(args[0])
 			if err != nil || (address.Scheme != "http" && address.Scheme != "https") || address.Host == "" {

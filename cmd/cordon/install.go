@@ -77,7 +77,7 @@ func switchCommand(word, short string) *cobra.Command {
 	verb := &cobra.Command{
 		Use:   word,
 		Short: short,
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(verb *cobra.Command, _ []string) error {
 			host, err := config.CurrentHost("")
 			where := "everywhere"

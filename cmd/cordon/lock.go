@@ -16,7 +16,7 @@ func lockCommand() *cobra.Command {
 	verb := &cobra.Command{
 		Use:   "lock",
 		Short: "Choose what goes into the podman image, and write that to " + policy.LockFile,
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(verb *cobra.Command, _ []string) error {
 			host, err := config.CurrentHost("")
 			if err != nil {

@@ -23,7 +23,7 @@ func logCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "log [RUN]",
 		Short: "List this workspace's runs, or show one with its blocks, connections and changed files",
-		Args:  cobra.MaximumNArgs(1),
+		Args:  atMostOneRun,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			out := cmd.OutOrStdout()
 			if len(args) == 0 {

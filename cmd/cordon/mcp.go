@@ -113,7 +113,7 @@ func mcpServeCommand() *cobra.Command {
 	verb := &cobra.Command{
 		Use:   "serve",
 		Short: "Offer sandboxed run, read, write and fetch tools on stdio",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(*cobra.Command, []string) error {
 			if flags.name == "" {
 				flags.name = "cordon"

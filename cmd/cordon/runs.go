@@ -65,7 +65,7 @@ func (h history) undoable(args []string) (run journal.Run, record journal.Record
 				return run, record, err
 			}
 		}
-		return run, record, cmp.Or(err, errors.New("this workspace has no run to undo; start one with `cordon run --undoable`"))
+		return run, record, cmp.Or(err, errors.New("this workspace has no undoable run; start one with `cordon run --undoable`"))
 	}
 	if run, err = h.named(args[0]); err == nil {
 		record, err = run.Record()

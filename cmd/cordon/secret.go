@@ -20,8 +20,13 @@ import (
 
 func secretCommand() *cobra.Command {
 	verb := &cobra.Command{
-		Use: "secret", Short: "Keep secrets encrypted, for config to name as secret:NAME", Args: cobra.NoArgs,
-		RunE: func(verb *cobra.Command, _ []string) error { return verb.Help() },
+		Use: "secret", Short: "Keep secrets encrypted, for config to name as secret:NAME",
+		RunE: func(verb *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return misused(verb, "say set, list or rm")
+			}
+			return verb.Help()
+		},
 	}
 	verb.AddCommand(secretSetCommand(), secretListCommand(), &cobra.Command{
 		Use: "rm NAME", Short: "Remove a secret", Args: oneName,
@@ -111,7 +116,7 @@ func readValue(name string) (string, error) {
 func secretListCommand() *cobra.Command {
 	var asJSON bool
 	verb := &cobra.Command{
-		Use: "list", Short: "List the names and kinds, and no value", Args: cobra.NoArgs,
+		Use: "list", Short: "List the names and kinds, and no value", Args: noArguments,
 		RunE: withStore(func(store *secret.Store, out io.Writer, _ []string) error {
 			entries, err := store.List()
 			if asJSON {

@@ -25,7 +25,7 @@ func serveCommand() *cobra.Command {
 	verb := &cobra.Command{
 		Use:   "serve",
 		Short: "Offer warm sandboxes over HTTP, with a dashboard",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(*cobra.Command, []string) (err error) {
 			if options.MaxOutput, err = policy.ParseSize(maxOutput); err != nil {
 				return fmt.Errorf("--max-output: %w", err)
@@ -41,6 +41,7 @@ func serveCommand() *cobra.Command {
 	verb.Flags().IntVar(&options.MaxSandboxes, "max-sandboxes", 256, "keep at most `N` sandboxes")
 	verb.Flags().StringVar(&maxOutput, "max-output", "16m", "end a command whose output is over `SIZE`")
 	verb.Flags().DurationVar(&options.Idle, "idle", time.Hour, "delete a sandbox after `TIME` with no request; 0 is never")
+	verb.Flags().Lookup("idle").DefValue = "1h"
 	flags.register(verb.Flags())
 	return verb
 }

@@ -18,7 +18,7 @@ func shellCommand() *cobra.Command {
 	verb := &cobra.Command{
 		Use:   "shell [flags]",
 		Short: "Open a shell in a sandbox, with no network and a throw-away home",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(*cobra.Command, []string) error {
 			flags.settings = append(shellSettings(flags.settings), flags.settings...)
 			loaded, err := flags.load()

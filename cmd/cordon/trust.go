@@ -22,7 +22,7 @@ func trustCommand() *cobra.Command {
 	verb := &cobra.Command{
 		Use:   "trust",
 		Short: "Review and approve the workspace's files that can make a tool run code",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(verb *cobra.Command, _ []string) error {
 			out := verb.OutOrStdout()
 			if revoke {

@@ -14,7 +14,7 @@ func undoCommand() *cobra.Command {
 	return h.register(&cobra.Command{
 		Use:   "undo [RUN]",
 		Short: "Put back what an undoable run changed (default: the latest)",
-		Args:  cobra.MaximumNArgs(1),
+		Args:  atMostOneRun,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			run, record, err := h.undoable(args)
 			if err != nil {

@@ -22,7 +22,7 @@ func verifyCommand() *cobra.Command {
 	verb := &cobra.Command{
 		Use:   "verify",
 		Short: "Try to get through the walls on this machine, at canaries made for that",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(verb *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()

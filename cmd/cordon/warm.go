@@ -18,8 +18,8 @@ import (
 
 // sandboxName checks the arguments of a verb that is about one warm sandbox.
 func sandboxName(verb *cobra.Command, args []string) error {
-	if len(args) != 1 {
-		return fmt.Errorf("give one NAME; see `%s --help`", verb.CommandPath())
+	if err := exactlyOne("NAME")(verb, args); err != nil {
+		return err
 	}
 	return warm.CheckName(args[0])
 }
@@ -97,7 +97,7 @@ func psCommand() *cobra.Command {
 	verb := &cobra.Command{
 		Use:   "ps",
 		Short: "List the warm sandboxes",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(verb *cobra.Command, _ []string) error {
 			_, store, err := openWarm("/")
 			if err != nil {

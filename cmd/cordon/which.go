@@ -15,7 +15,7 @@ func whichCommand() *cobra.Command {
 		Use:     "which [flags] PROGRAM",
 		Short:   "Find a program that is safe to run on the host: one that no repository or sandbox supplied",
 		Example: `  "$(cordon which git)" status`,
-		Args:    cobra.ExactArgs(1),
+		Args:    exactlyOne("PROGRAM"),
 		RunE: func(verb *cobra.Command, args []string) error {
 			policy, err := flags.loadAnywhere()
 			if err != nil {

@@ -46,7 +46,9 @@ func OpenMCP(host config.Host, client string) (*MCPConfig, error) {
 	} else if file == "" {
 		file = host.Abs(client)
 	}
-	if place := hostfs.Resolve(file); !place.Exists {
+	if place := hostfs.Resolve(file); !place.Exists && slices.Contains(MCPClients, client) {
+		return nil, fmt.Errorf("there is no %s; add a server in %s first, or give its config file", path.Clean(file), client)
+	} else if !place.Exists {
 		return nil, fmt.Errorf("there is no %s; give a client's config file, or one of %s", path.Clean(file), strings.Join(MCPClients, ", "))
 	} else if link := plantedLink(host, place); link != "" && !slices.Contains(MCPClients, client) {
 		return nil, fmt.Errorf("%s is a link in a workspace; name %s itself if that is meant", link, place.Path)
