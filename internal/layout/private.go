@@ -119,6 +119,9 @@ func (p *planner) addHome() error {
 		p.addOwn(link.Mount{Op: link.Bind, Flags: link.Writable, Path: home, Source: place.Path})
 	}
 	p.plan.Env["HOME"] = home
+	if uid, _ := p.identity(); uid == 0 && p.findProgram("yarn") != "" {
+		p.plan.Env["XDG_CACHE_HOME"] = home + "/.cache" // for root, Yarn 1 takes /usr/local/share for the home
+	}
 	p.addPasswd(home)
 	return nil
 }
