@@ -17,6 +17,11 @@ func (c *Config) WithPresets() *Config {
 		if key == policy.Allow && !c.Policy.On(policy.Offline) {
 			next.Presets[name] = preset
 		}
+		// The agents' default names every registry, and few users have every tool.
+		isAsked := func(e policy.Entry) bool { return e.Text == name && e.Origin != policy.AgentOrigin }
+		if preset.LacksTool && !slices.ContainsFunc(c.Policy.Entries(key), isAsked) {
+			return preset.Sites, nil
+		}
 		return preset.Sites, preset.Warnings
 	})
 	return &next

@@ -34,6 +34,7 @@ var managerVariables = []string{"HOME", "VOLTA_HOME", "ASDF_DATA_DIR", "MISE_DAT
 func (s *search) ask(argv []string, env ...string) string {
 	tool, search := s.tool(argv[0])
 	if tool == "" {
+		s.LacksTool = true
 		s.warn("%s is not on PATH and no registry is set, so this stands for no host", argv[0])
 		return ""
 	}

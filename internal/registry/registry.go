@@ -41,6 +41,8 @@ type Preset struct {
 	// Git holds settings for git inside.
 	Git      []gitconfig.Setting
 	Warnings []string
+	// LacksTool means that the program which would name the registry is not installed.
+	LacksTool bool
 }
 
 // Find takes one of policy.PresetNames.
