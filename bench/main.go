@@ -25,9 +25,10 @@ func main() {
 	}
 	cordon := flag.String("cordon", "", "the binary to measure (default: build ./cmd/cordon)")
 	rounds := flag.Int("rounds", 300, "start-ups of each program in each workspace; slower things get a twentieth")
-	only := flag.String("only", "", "run only this: start-up, backends, network, credential, leaks, gates, warm, serve, cooldown, git, tar, go, npm or scale")
+	only := flag.String("only", "", "run only this: start-up, backends, network, credential, leaks, gates, warm, serve, cooldown, kubernetes, git, tar, go, npm or scale")
+	podImage := flag.String("pod-image", "", "also measure the kubernetes backend, with this image, on the cluster of kubectl's context")
 	flag.Parse()
-	b := &bench{cordon: *cordon, rounds: *rounds, only: *only}
+	b := &bench{cordon: *cordon, rounds: *rounds, only: *only, podImage: *podImage}
 	exitOn(b.run())
 }
 
@@ -39,9 +40,9 @@ func exitOn(err error) {
 }
 
 type bench struct {
-	cordon, scratch, only string
-	rounds                int
-	missed                error
+	cordon, scratch, only, podImage string
+	rounds                          int
+	missed                          error
 }
 
 func (b *bench) wants(name string) bool { return b.only == "" || b.only == name }
@@ -73,7 +74,7 @@ func (b *bench) run() (err error) {
 	for _, part := range []struct {
 		name string
 		run  func() error
-	}{{"start-up", b.startUp}, {"backends", b.backends}, {"network", b.network}, {"credential", b.credential}, {"leaks", b.leaks}, {"gates", b.gates}, {"warm", b.warm}, {"serve", b.serve}, {"cooldown", b.cooldown}} {
+	}{{"start-up", b.startUp}, {"backends", b.backends}, {"network", b.network}, {"credential", b.credential}, {"leaks", b.leaks}, {"gates", b.gates}, {"warm", b.warm}, {"serve", b.serve}, {"cooldown", b.cooldown}, {"kubernetes", b.kubernetes}} {
 		if b.wants(part.name) {
 			err = errors.Join(err, part.run())
 		}

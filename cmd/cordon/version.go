@@ -15,7 +15,7 @@ func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version, and the hash of the podman image's inputs",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		Run: func(cmd *cobra.Command, _ []string) {
 			fmt.Fprintf(cmd.OutOrStdout(), "cordon %s %s/%s\n", version(), runtime.GOOS, runtime.GOARCH)
 			if c, err := loadAnywhere(config.Sources{}); err == nil {

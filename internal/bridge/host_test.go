@@ -61,6 +61,16 @@ func TestAHostileGuestIsCutOff(t *testing.T) {
 	}
 }
 
+func TestOnlyACommandThatWasStartedHasATerminalOrAnEnd(t *testing.T) {
+	messages, descriptors := converse(t, func(g *span) {
+		_, _ = g.send(&link.Message{Kind: link.Exited, ID: 7}, 0)
+		_, _ = g.send(&link.Message{Kind: link.Terminal, ID: 7}, 1)
+	})
+	if messages+descriptors != 0 {
+		t.Errorf("%d messages and %d descriptors got through", messages, descriptors)
+	}
+}
+
 func TestMessagesCrossUntilOneIsCutShort(t *testing.T) {
 	testenv.CheckSlowly(t, func(t *rapid.T) {
 		var data []byte

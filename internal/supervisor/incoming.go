@@ -34,6 +34,19 @@ func (r *Run) hearOfFiles(message *link.Message) {
 	}
 }
 
+// bringBack applies the last changes of a sandbox that has ended in good order.
+func (r *Run) bringBack() {
+	isWarm := r.calls != nil
+	if hasEnded := r.exited || (isWarm && r.calls.isClosing()); !hasEnded || !r.traits.Copies {
+		return
+	}
+	if err := r.init.Files.Pull(r.record.Run, r.hearOfFiles, true); err != nil {
+		if r.result.ExitCode, r.result.Err = Unavailable, (&Failure{Unavailable, err}); isWarm { // only its record can tell
+			r.warn(err.Error())
+		}
+	}
+}
+
 // bringBack applies what has changed in a warm sandbox by the end of one of its commands.
 func (c *Call) bringBack() error {
 	if !c.walls.traits.Copies {

@@ -81,14 +81,10 @@ func (r *Run) supervise() {
 		link.CloseAll(fds)
 		r.hear(message)
 	}
-	if disarm(); r.traits.Copies && (r.exited || (r.calls != nil && r.calls.isClosing())) {
-		if err := r.init.Files.Pull(r.record.Run, r.hearOfFiles, true); err != nil {
-			r.result.ExitCode, r.result.Err = Unavailable, &Failure{Unavailable, err}
-			if r.calls != nil { // only its record can tell
-				r.warn(err.Error())
-			}
-		}
+	if disarm(); r.exited && r.init.Finish != nil {
+		r.init.Finish(r.hear)
 	}
+	r.bringBack()
 	if r.finishJob(0); r.calls != nil {
 		r.calls.abandon(r.result.Err)
 	}

@@ -20,6 +20,8 @@ type Process struct {
 	// Pid is the host's number for the init that has the mounts, or 0 if it has none.
 	Pid  int
 	Link *link.Conn
+	// Finish, if it is set, follows the command's exit. It may report as init does.
+	Finish func(report func(*link.Message))
 	// Files is nil unless the command works on copies.
 	Files Files
 	// Explain, if it is set, says why the link has ended early, or returns nil.

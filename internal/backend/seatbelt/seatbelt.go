@@ -94,14 +94,13 @@ func (b Backend) Start(plan *layout.Plan) (_ *initproc.Process, err error) {
 		init.End()
 		release()
 	}, init.Kill)
-	whole.Finish = func(_ journal.Run, report func(*link.Message)) error {
+	whole.Finish = func(report func(*link.Message)) {
 		blocks := explainer{plan, protect.New(plan.Rules, journal.NewMemory(""))}
 		for _, d := range denials.finish() {
 			if message := blocks.explain(d); message != nil {
 				report(message)
 			}
 		}
-		return nil
 	}
 	return whole, nil
 }

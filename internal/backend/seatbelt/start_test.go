@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/backend/initproc"
-	"github.com/cordon/cordon/internal/journal"
 	"github.com/cordon/cordon/internal/layout"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/testenv"
@@ -62,10 +61,8 @@ func standIn(t *testing.T, s site, log string) (b Backend, received func() []*li
 	return b, func() []*link.Message { return messages }
 }
 
-func finish(t *testing.T, init *initproc.Process) (reported []string) {
-	if err := init.Finish(journal.Run{}, func(m *link.Message) { reported = append(reported, m.Text) }); err != nil {
-		t.Fatal(err)
-	}
+func finish(init *initproc.Process) (reported []string) {
+	init.Finish(func(m *link.Message) { reported = append(reported, m.Text) })
 	init.End()
 	return reported
 }
@@ -79,7 +76,7 @@ func TestEachRunHasPortsOfItsOwn(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	finish(t, init)
+	finish(init)
 	messages := received()
 	if len(messages) != 3 || messages[0].Number != link.GatewayPort || messages[1].Number != 61081 || messages[2].Kind != link.Confine {
 		t.Fatalf("init got %+v", messages)
@@ -107,7 +104,7 @@ func TestBlocksComeFromTheLog(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := finish(t, init); !slices.Equal(got, []string{"a server on port 2"}) {
+	if got := finish(init); !slices.Equal(got, []string{"a server on port 2"}) {
 		t.Errorf("got %q", got)
 	}
 	pid, _ := os.ReadFile(strings.TrimSuffix(b.log, "log") + "pid")
@@ -133,7 +130,7 @@ func TestALogThatFailsHoldsNoRunUp(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := finish(t, init); got != nil || time.Since(began) > 30*time.Second {
+		if got := finish(init); got != nil || time.Since(began) > 30*time.Second {
 			t.Errorf("%s: got %q after %v", script, got, time.Since(began))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -19,7 +20,7 @@ import (
 
 // As for init, the hook is here so that any program that imports the library can be a keeper.
 func init() {
-	if len(os.Args) != 1 || os.Args[0] != program {
+	if len(os.Args) == 0 || os.Args[0] != program {
 		return
 	} else if err := run(); !errors.Is(err, io.EOF) {
 		fmt.Fprintln(os.Stderr, err)
@@ -30,6 +31,10 @@ func init() {
 }
 
 func run() error {
+	isCutOff := slices.Contains(os.Args, cutOff)
+	if !isCutOff && guest.LandlockABI() == 0 && guest.IsOnGVisor() {
+		return runCutOff()
+	}
 	go func() {
 		for ; ; time.Sleep(renewal) {
 			_ = os.WriteFile(lease, nil, 0o600) // on a full disk, the pod ends
@@ -48,7 +53,7 @@ func run() error {
 		return err
 	}
 	far := copies.Far{
-		Session: session, Walls: &walls{umask: int(outline.Number), home: outline.Text}, Shelf: shelfDir, RaisesSignals: guest.IsOnGVisor(),
+		Session: session, Walls: &walls{umask: int(outline.Number), home: outline.Text, isCutOff: isCutOff}, Shelf: shelfDir, RaisesSignals: isCutOff,
 		Places: transfer.PlacesOf(outline.Walls.Mounts), Locate: locator(outline.Walls.Mounts),
 	}
 	return far.Serve(files)

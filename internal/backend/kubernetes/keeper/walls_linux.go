@@ -17,10 +17,10 @@ import (
 // walls enforce the policy within the pod, whatever the cluster does. Where the kernel has Landlock they
 // are the landlock backend's, whose guard performs each connect. On gVisor they are namespaces.
 type walls struct {
-	umask     int
-	home      string
-	view      *view
-	isGuarded bool
+	umask    int
+	home     string
+	view     *view
+	isCutOff bool
 }
 
 func (w *walls) Start(build *link.Message) (init *initproc.Process, err error) {
@@ -29,16 +29,15 @@ func (w *walls) Start(build *link.Message) (init *initproc.Process, err error) {
 	}
 	unix.Umask(w.umask)
 	build.Walls.ImagePath = 0 // Fit sees to that
-	if w.isGuarded = guest.LandlockABI() > 0; w.isGuarded {
-		build.Walls.Mounts = w.view.mounts
-		return landlock.StartInit(w.view.mounts, shelfDir)
-	}
-	if build.Walls.Mounts = nil; !guest.IsOnGVisor() {
+	switch {
+	case w.isCutOff:
+		build.Walls.Mounts = nil
+		return startInNamespaces(w.view)
+	case guest.LandlockABI() == 0:
 		return nil, copies.Refusal{Reason: link.FailHost, Err: errors.New("the node's kernel has no Landlock")}
-	} else if init, err = startInNamespaces(w.view); err != nil {
-		return nil, copies.Refusal{Reason: link.FailHost, Err: fmt.Errorf("this gVisor cannot make namespaces (%w)", err)}
 	}
-	return init, nil
+	build.Walls.Mounts = w.view.mounts
+	return landlock.StartInit(w.view.mounts, shelfDir)
 }
 
 func (w *walls) Fit(command *link.Command) error {
@@ -46,7 +45,7 @@ func (w *walls) Fit(command *link.Command) error {
 		return fmt.Errorf("%s cannot be enforced, as no cgroup holds the pod to it; use a whole number", policy.CPUs)
 	}
 	command.Limits.Quota, command.Env = 0, guest.WithOwnPath(command.Env)
-	if request := &command.Guard; request.Writes != 0 && w.isGuarded {
+	if request := &command.Guard; request.Writes != 0 && !w.isCutOff {
 		request.Rules = append(request.Rules, w.view.rules...)
 	} else if request.Explain == 0 && request.Warm == 0 {
 		request.Writes = 0 // the host judges them as they come back
