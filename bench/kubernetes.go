@@ -1,7 +1,7 @@
 package main
 
 import (
-	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -63,17 +63,18 @@ func fleetCost(dir string, argv []string) error {
 	before, inputs, runs := privateMiB(), make([]io.Closer, fleet), make([]*exec.Cmd, fleet)
 	var err error
 	took, starting := busyDuring(func() {
-		err = inParallel(fleet, func(i int) error {
+		outputs := make([]io.Reader, fleet)
+		for i := range runs {
 			runs[i] = exec.Command(argv[0], argv[1:]...)
 			runs[i].Dir, runs[i].Stderr = dir, os.Stderr
 			inputs[i], _ = runs[i].StdinPipe()
-			output, _ := runs[i].StdoutPipe()
-			if err := runs[i].Start(); err != nil {
-				return err
-			}
-			_, err := bufio.NewReader(output).ReadString('\n')
-			return err
-		})
+			outputs[i], _ = runs[i].StdoutPipe()
+			err = cmp.Or(err, runs[i].Start())
+		}
+		for _, output := range outputs {
+			_, ended := io.ReadFull(output, make([]byte, 1))
+			err = cmp.Or(err, ended)
+		}
 	})
 	if err != nil {
 		return err

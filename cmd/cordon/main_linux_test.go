@@ -144,7 +144,7 @@ func newProject(t *testing.T) project {
 }
 
 func (p project) command(name string, args ...string) *exec.Cmd {
-	limit := 3 * patience
+	limit := 10 * patience // verify takes minutes where each case takes a VM or a pod
 	if *update {
 		limit = time.Hour // every case of verify boots an emulated VM
 	}
