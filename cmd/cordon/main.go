@@ -9,7 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cordon/cordon/internal/backend/native"
+	"github.com/cordon/cordon/internal/forkinit"
+	_ "github.com/cordon/cordon/internal/forkinit/ahead" // starts the init of `cordon run`
 	"github.com/cordon/cordon/internal/printable"
 	"github.com/cordon/cordon/internal/terminal"
 	"github.com/cordon/cordon/internal/wrap"
@@ -26,12 +27,8 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 func main() {
-	discard := func() {}
-	if len(os.Args) > 1 && os.Args[1] == "run" {
-		discard = native.StartAhead()
-	}
 	status := execute()
-	discard()
+	forkinit.DiscardAhead()
 	os.Exit(status)
 }
 

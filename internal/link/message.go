@@ -5,17 +5,19 @@ package link
 import (
 	"math/bits"
 	"runtime/debug"
+
+	"github.com/cordon/cordon/internal/forkinit"
 )
 
 // InitName is the last name of an argv[0] that makes the binary act as init.
-const InitName = "cordon-init"
+const InitName = forkinit.Name
 
 // Init's one argument says how much of the walls it is to make.
 const (
 	// Bare: there are none.
 	Bare = "bare"
 	// Walled: it is in fresh namespaces, and makes the rest.
-	Walled = "walled"
+	Walled = forkinit.WalledMode
 	// Staged is Walled for a program that makes further walls, and so must not be confined.
 	Staged = "staged"
 	// Adopted: another program has made the namespaces and the mounts.
@@ -43,7 +45,7 @@ const (
 const UserVariable = "CORDON_INIT_USER"
 
 // InitFD is the descriptor of the link in init.
-const InitFD = 3
+const InitFD = forkinit.LinkFD
 
 // Kind says what a message is.
 type Kind uint8

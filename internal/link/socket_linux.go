@@ -3,6 +3,8 @@ package link
 import (
 	"errors"
 	"syscall"
+
+	"github.com/cordon/cordon/internal/forkinit"
 )
 
 const (
@@ -11,9 +13,7 @@ const (
 )
 
 // SocketPair returns the two ends of a new link.
-func SocketPair() ([2]int, error) {
-	return syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-}
+func SocketPair() ([2]int, error) { return forkinit.SocketPair() }
 
 // AskForSender must come before the other end has sent anything, for Sender to work.
 func (c *Conn) AskForSender() { c.passCredentials(1) }

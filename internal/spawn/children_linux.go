@@ -3,7 +3,6 @@ package spawn
 import (
 	"os"
 	"strconv"
-	"strings"
 )
 
 // Children lists those of a process, which for a subreaper include every orphan.
@@ -12,9 +11,12 @@ func Children(pid int) (pids []int) {
 	threads, _ := os.ReadDir(dir)
 	for _, thread := range threads {
 		list, _ := os.ReadFile(dir + thread.Name() + "/children")
-		for child := range strings.FieldsSeq(string(list)) {
-			if pid, err := strconv.Atoi(child); err == nil {
-				pids = append(pids, pid)
+		child := 0
+		for _, c := range list { // a space follows each number
+			if c != ' ' {
+				child = 10*child + int(c-'0')
+			} else {
+				pids, child = append(pids, child), 0
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 // Package spawn starts a process that makes a list of system calls before its
 // exec. syscall.ForkExec has no such step, and it copies the caller's page
 // tables to make a user namespace, which is slow and grows with the host program.
+// It imports as little as forkinit may.
 package spawn
 
 import (

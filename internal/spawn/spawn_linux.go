@@ -8,8 +8,6 @@ import (
 	"syscall"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/cordon/cordon/internal/sigaction"
 	"github.com/cordon/cordon/internal/spawn/startlimit"
 )
@@ -48,6 +46,9 @@ func (e *Error) Error() string { return e.Step + ": " + e.Errno.Error() }
 func (e *Error) Unwrap() error { return e.Errno }
 
 const execStep = "exec"
+
+// setMask is SIG_SETMASK.
+const setMask = 2
 
 // OwnExec is the spare fourth argument of a script's exec. A filter must let that one
 // by, as the parent can answer nothing until it is done. No other process knows it.
@@ -102,12 +103,12 @@ func (s *Script) texts(texts []string) uintptr {
 
 // Write adds a write of text to a descriptor.
 func (s *Script) Write(name string, fd int, text string) {
-	s.add(name, unix.SYS_WRITE, uintptr(fd), s.Text(text), uintptr(len(text)))
+	s.add(name, syscall.SYS_WRITE, uintptr(fd), s.Text(text), uintptr(len(text)))
 }
 
 // WriteFile adds a write of text to a file that exists.
 func (s *Script) WriteFile(file, text string) {
-	opened := s.add("opening "+file, unix.SYS_OPENAT, 0, s.Text(file), unix.O_WRONLY|unix.O_CLOEXEC)
+	opened := s.add("opening "+file, syscall.SYS_OPENAT, 0, s.Text(file), syscall.O_WRONLY|syscall.O_CLOEXEC)
 	s.Write("writing "+file, 0, text)
 	opened.result = &opened.next.args[0]
 }
@@ -117,24 +118,24 @@ func (s *Script) Files(fds ...int) {
 	// Copy them all out of the way first: one may be in another's place.
 	copies := make([]*call, len(fds))
 	for i, fd := range fds {
-		copies[i] = s.add("passing a descriptor", unix.SYS_FCNTL, uintptr(fd), unix.F_DUPFD_CLOEXEC, uintptr(len(fds)))
+		copies[i] = s.add("passing a descriptor", syscall.SYS_FCNTL, uintptr(fd), syscall.F_DUPFD_CLOEXEC, uintptr(len(fds)))
 	}
 	for i, copied := range copies {
-		copied.result = &s.add("passing a descriptor", unix.SYS_DUP3, 0, uintptr(i)).args[0]
+		copied.result = &s.add("passing a descriptor", syscall.SYS_DUP3, 0, uintptr(i)).args[0]
 	}
 }
 
 // TakeTerminal makes the child's process group, which it must lead, a terminal's foreground.
 func (s *Script) TakeTerminal(fd int) {
-	own := s.add("", unix.SYS_GETPID).result
-	s.add("taking the terminal", unix.SYS_IOCTL, uintptr(fd), unix.TIOCSPGRP, Address(s, own))
+	own := s.add("", syscall.SYS_GETPID).result
+	s.add("taking the terminal", syscall.SYS_IOCTL, uintptr(fd), syscall.TIOCSPGRP, Address(s, own))
 }
 
 // RestoreFileLimit undoes the runtime's raising of the soft limit on open files.
 func (s *Script) RestoreFileLimit() {
-	var now unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_NOFILE, &now) == nil && now.Cur == now.Max-1 && now.Max == startlimit.Files[1] {
-		s.Try(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, Address(s, &startlimit.Files))
+	var now syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &now) == nil && now.Cur == now.Max-1 && now.Max == startlimit.Files[1] {
+		s.Try(syscall.SYS_PRLIMIT64, 0, syscall.RLIMIT_NOFILE, Address(s, &startlimit.Files))
 	}
 }
 
@@ -143,17 +144,17 @@ func (s *Script) Exec(flags uintptr, program string, argv, env []string) (pid in
 	// A handler must never run in the child, on this process's memory.
 	byDefault := Address(s, new([4]uint64))
 	for _, signal := range sigaction.Handled() {
-		s.add("resetting a signal", unix.SYS_RT_SIGACTION, uintptr(signal), byDefault, 0, 8)
+		s.add("resetting a signal", syscall.SYS_RT_SIGACTION, uintptr(signal), byDefault, 0, 8)
 	}
 	mask := new(uint64)
-	s.add("unblocking signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, Address(s, mask), 0, 8)
-	s.add(execStep, unix.SYS_EXECVE, s.Text(program), s.texts(argv), s.texts(env), uintptr(OwnExec()))
+	s.add("unblocking signals", syscall.SYS_RT_SIGPROCMASK, setMask, Address(s, mask), 0, 8)
+	s.add(execStep, syscall.SYS_EXECVE, s.Text(program), s.texts(argv), s.texts(env), uintptr(OwnExec()))
 	return s.start(flags, mask)
 }
 
 // Run runs the script in a child that then ends. Its signals stay blocked.
 func (s *Script) Run() error {
-	s.add("", unix.SYS_EXIT_GROUP)
+	s.add("", syscall.SYS_EXIT_GROUP)
 	pid, err := s.start(0, new(uint64))
 	if err == nil {
 		Reap(pid)
@@ -175,7 +176,7 @@ func (s *Script) RunHere() error {
 }
 
 func (s *Script) start(flags uintptr, mask *uint64) (pid int, err error) {
-	pid = vfork(flags|unix.CLONE_VM|unix.CLONE_VFORK|uintptr(unix.SIGCHLD), s.calls[0], mask)
+	pid = vfork(flags|syscall.CLONE_VM|syscall.CLONE_VFORK|uintptr(syscall.SIGCHLD), s.calls[0], mask)
 	runtime.KeepAlive(s)
 	if pid < 0 {
 		return 0, &Error{"clone", syscall.Errno(-pid)}

@@ -15,9 +15,9 @@ import (
 
 	"github.com/cordon/cordon/internal/backend"
 	"github.com/cordon/cordon/internal/backend/initproc"
-	"github.com/cordon/cordon/internal/backend/native"
 	"github.com/cordon/cordon/internal/cgroup"
 	"github.com/cordon/cordon/internal/config"
+	"github.com/cordon/cordon/internal/forkinit"
 	"github.com/cordon/cordon/internal/gate/commands"
 	"github.com/cordon/cordon/internal/journal"
 	"github.com/cordon/cordon/internal/layout"
@@ -250,7 +250,7 @@ func (r *Run) launch(guarded bool) error {
 	if r.traits.Early {
 		r.init, err = r.backend.Start(nil)
 	} else {
-		native.DiscardAhead()
+		forkinit.DiscardAhead()
 	}
 	planning.Wait()
 	for _, block := range r.recovered {

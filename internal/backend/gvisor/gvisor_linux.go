@@ -13,6 +13,7 @@ import (
 	"github.com/cordon/cordon/internal/backend/initproc"
 	"github.com/cordon/cordon/internal/backend/native"
 	"github.com/cordon/cordon/internal/config"
+	"github.com/cordon/cordon/internal/forkinit"
 	"github.com/cordon/cordon/internal/gate/program"
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/layout"
@@ -79,7 +80,7 @@ func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
 		link.Mount{Op: link.Proc, Flags: link.Create | link.Writable, Path: "/proc"},
 		link.Mount{Op: link.File, Path: bundle + "/config.json", Source: specFor(plan.Walls.Mounts, b.config.Workspace, limits.Memory)},
 		link.Mount{Op: link.Tmpfs, Flags: link.Create | link.Writable, Path: state})
-	stage, err := initproc.StartScript(link.Staged, native.Namespaces, native.MapUser(0, 0))
+	stage, err := initproc.StartScript(link.Staged, forkinit.Namespaces, forkinit.MapUser(0, 0))
 	if err != nil {
 		return nil, namespaceError{err}
 	}

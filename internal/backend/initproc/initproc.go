@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/cordon/cordon/internal/forkinit"
 	_ "github.com/cordon/cordon/internal/guest" // what the new process runs
 	"github.com/cordon/cordon/internal/journal"
 	"github.com/cordon/cordon/internal/link"
@@ -43,31 +44,13 @@ func New(conn *link.Conn, wait, kill func()) *Process {
 	return &Process{Link: conn, wait: wait, kill: kill}
 }
 
-// start makes the link, and has exec start init with files as its descriptors.
-func start(exec func(env []string, files []int) (pid int, err error)) (*Process, error) {
-	null, err := syscall.Open(os.DevNull, syscall.O_RDWR|syscall.O_CLOEXEC, 0)
+// Adopt takes over what a function of forkinit has returned.
+func Adopt(child forkinit.Child, err error) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer syscall.Close(null)
-	ends, err := link.SocketPair()
-	if err != nil {
-		return nil, err
-	}
-	defer syscall.Close(ends[1])
-	// A second processor would only cost init threads.
-	env := []string{"GOMAXPROCS=1"}
-	// A host program may need this to load at all.
-	if libraries, ok := os.LookupEnv("LD_LIBRARY_PATH"); ok {
-		env = append(env, "LD_LIBRARY_PATH="+libraries)
-	}
-	pid, err := exec(env, []int{null, null, null, link.InitFD: ends[1]})
-	if err != nil {
-		_ = syscall.Close(ends[0])
-		return nil, err
-	}
-	p := New(link.NewConn(ends[0], link.MaxToSupervisor), func() { spawn.Reap(pid) }, func() { _ = syscall.Kill(pid, syscall.SIGKILL) })
-	p.Pid = pid
+	p := New(link.NewConn(child.Link, link.MaxToSupervisor), func() { spawn.Reap(child.Pid) }, func() { _ = syscall.Kill(child.Pid, syscall.SIGKILL) })
+	p.Pid = child.Pid
 	return p, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/cordon/cordon/internal/forkinit"
 	"github.com/cordon/cordon/internal/link"
 )
 
@@ -18,13 +19,13 @@ func startAs(mode string) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return start(func(env []string, files []int) (int, error) {
+	return Adopt(forkinit.Start(link.SocketPair, func(env []string, files []int) (int, error) {
 		attr := &syscall.ProcAttr{Env: env, Sys: &syscall.SysProcAttr{Setsid: true}}
 		for _, fd := range files {
 			attr.Files = append(attr.Files, uintptr(fd))
 		}
 		return syscall.ForkExec(self, []string{link.InitName, mode}, attr)
-	})
+	}))
 }
 
 func orphansAreReaped() bool { return true }

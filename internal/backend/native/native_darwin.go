@@ -4,9 +4,11 @@ import (
 	"errors"
 
 	"github.com/cordon/cordon/internal/backend/initproc"
+	"github.com/cordon/cordon/internal/layout"
 )
 
-func start() (*initproc.Process, error) {
+// Start always fails.
+func (Backend) Start(*layout.Plan) (*initproc.Process, error) {
 	return nil, errors.New("the native backend is for Linux")
 }
 
