@@ -15,6 +15,8 @@ linters:
       rules:
         policy-imports-nothing:
           files: ["**/internal/policy/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/cordon/cordon/internal/policy/lexicon]
           deny:
             - pkg: github.com/cordon/cordon
               desc: imports point toward the policy

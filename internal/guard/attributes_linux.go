@@ -10,7 +10,7 @@ import (
 
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 	"github.com/cordon/cordon/internal/protect"
 )
 
@@ -75,7 +75,7 @@ func (g *Guard) alter(s subject, check func(*place) error, byFD func(fd int) err
 	if g.isStream(p) && p.info.Kind() == unix.S_IFREG && !g.isGuarded(p) {
 		return unix.EPERM // the command was given its content only
 	}
-	if kind := p.info.Kind(); (kind == unix.S_IFCHR || kind == unix.S_IFBLK) && !policy.Within(p.path, "/dev/pts") {
+	if kind := p.info.Kind(); (kind == unix.S_IFCHR || kind == unix.S_IFBLK) && !lexicon.Within(p.path, "/dev/pts") {
 		return unix.EROFS // the host's own device, on a mount that not every backend can make read-only
 	}
 	if g.view != nil && !g.isServed(p) && !isNameless(p) && !g.view.isOwnTerminal(p.path) {

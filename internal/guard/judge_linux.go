@@ -7,12 +7,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 	"github.com/cordon/cordon/internal/protect"
 )
 
 func within(name string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return policy.Within(name, dir) })
+	return slices.ContainsFunc(dirs, func(dir string) bool { return lexicon.Within(name, dir) })
 }
 
 // isServed reports whether a write there is for the guard to perform.
@@ -26,7 +26,7 @@ func (g *Guard) isServed(p *place) bool {
 // isInGuarded is false for the sandbox's own folders, which with no mounts may lie in a place of the host's.
 func (g *Guard) isInGuarded(p *place) bool {
 	root := g.rules.Root(p.path)
-	isOwn := func(dir string) bool { return policy.Within(p.path, dir) && policy.Within(dir, root) }
+	isOwn := func(dir string) bool { return lexicon.Within(p.path, dir) && lexicon.Within(dir, root) }
 	return root != "" && (g.view == nil || !slices.ContainsFunc(g.scratch, isOwn))
 }
 

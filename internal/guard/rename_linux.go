@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 	"github.com/cordon/cordon/internal/protect"
 )
 
@@ -41,7 +41,7 @@ func (g *Guard) rename(fromFD int, fromAddress uint64, toFD int, toAddress uint6
 		return unix.ENOENT
 	case flags == unix.RENAME_NOREPLACE && to.exists():
 		return unix.EEXIST
-	case policy.Within(to.path, from.path), policy.Within(from.path, to.path):
+	case lexicon.Within(to.path, from.path), lexicon.Within(from.path, to.path):
 		return act() // which does nothing, or fails
 	}
 	if verdict := g.judge(to, from.info.Kind()); verdict.Class >= protect.Modules && !exchange && !from.slash && !to.slash {

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 )
 
 // place is where a caller's path leads.
@@ -81,7 +81,7 @@ func (g *Guard) resolve(dirfd int, text string, how lookup) (p *place, err error
 // unmap gives a place in a mapped folder the path that it has on the host.
 func (g *Guard) unmap(p *place) {
 	for _, m := range g.mapped {
-		if policy.Within(p.path, m.Path) {
+		if lexicon.Within(p.path, m.Path) {
 			p.path = m.Text + p.path[len(m.Path):]
 			return
 		}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 )
 
 // With no mounts, the guard performs every open. Landlock cannot take a hidden file
@@ -142,7 +142,7 @@ func (g *Guard) openInView(dirfd int, text string, flags int, mode uint32) error
 		return unix.EEXIST
 	case isNameless(p), isShown(m) && !creates && (!writes || m.Flags&link.Device != 0):
 		return g.giveExisting(p, flags)
-	case !creates && (m.Op == link.Proc || policy.Within(p.path, "/dev")):
+	case !creates && (m.Op == link.Proc || lexicon.Within(p.path, "/dev")):
 		return g.openSpecial(p, flags, writes)
 	case writes || creates:
 		return g.refuseWrite(p)
@@ -196,10 +196,10 @@ func (g *Guard) openSpecial(p *place, flags int, writes bool) error {
 			g.view.own(g.opened[len(g.opened)-1])
 		}
 		return err
-	case p.isDir() && !writes && policy.Within(p.path, "/dev"):
+	case p.isDir() && !writes && lexicon.Within(p.path, "/dev"):
 		return g.giveFile(g.view.empty, flags)
 	case g.view.isOwnTerminal(p.path), err == nil && isOwnProcess(pid),
-		err != nil && !writes && policy.Within(p.path, "/proc") && first != "sysvipc" && !slices.Contains(g.ProcSecrets, p.path):
+		err != nil && !writes && lexicon.Within(p.path, "/proc") && first != "sysvipc" && !slices.Contains(g.ProcSecrets, p.path):
 		return g.giveOpened(held, flags&^unix.O_CREAT, 0)
 	}
 	return unix.EACCES

@@ -13,23 +13,24 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/bridge"
 	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
 )
 
 // Where another program has made the mounts, init checks them, and adds Landlock and seccomp.
 
-func openLink(mode string) *link.Conn {
-	if mode != link.Bridged {
-		return link.NewConn(link.InitFD, link.MaxToInit)
+// RunBridged is the hook for an init whose link goes over a bridge, which carry serves. It
+// returns in any other process. The bridge needs package net, for which no other init should wait.
+func RunBridged(carry func(far *link.Conn, isOnGVisor bool)) {
+	if mode, isInit := ownMode(); !isInit || mode != link.Bridged {
+		return
 	}
+	keepDescriptorsPrivate()
 	ends, err := link.SocketPair()
 	if err != nil {
 		syscall.Exit(1)
 	}
-	go bridge.Guest(bridge.Join(os.Stdin, os.Stdout), link.NewConn(ends[0], link.MaxToSupervisor), IsOnGVisor())
-	return link.NewConn(ends[1], link.MaxToInit)
+	go carry(link.NewConn(ends[0], link.MaxToSupervisor), IsOnGVisor())
+	syscall.Exit(run(link.Bridged, ends[1]))
 }
 
 func (w *walls) beginAdopting() (err error) {
@@ -123,7 +124,7 @@ func checkMount(fd int, m link.Mount) error {
 // checkQuota is there since podman may ignore a limit and say nothing.
 func (w *walls) checkQuota(thousandths int64) error {
 	if !HasQuota(thousandths) {
-		return fmt.Errorf("%s cannot be enforced, as podman has ignored it here; use a whole number, or have systemd delegate the cpu controller", policy.CPUs)
+		return errors.New("limits.cpus cannot be enforced, as podman has ignored it here; use a whole number, or have systemd delegate the cpu controller")
 	}
 	return nil
 }

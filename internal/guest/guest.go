@@ -20,9 +20,17 @@ import (
 // The hook is here, not in main, so that any program or test that imports the
 // library can be its own init.
 func init() {
-	if len(os.Args) == 2 && path.Base(os.Args[0]) == link.InitName {
-		syscall.Exit(run(os.Args[1]))
+	if mode, isInit := ownMode(); isInit && mode != link.Bridged {
+		keepDescriptorsPrivate()
+		syscall.Exit(run(mode, link.InitFD))
 	}
+}
+
+func ownMode() (mode string, isInit bool) {
+	if len(os.Args) != 2 || path.Base(os.Args[0]) != link.InitName {
+		return "", false
+	}
+	return os.Args[1], true
 }
 
 type guest struct {
@@ -53,10 +61,9 @@ type refusal commands.Verdict
 
 func (r refusal) Error() string { return r.What }
 
-func run(mode string) int {
-	keepDescriptorsPrivate()
-	g := &guest{lingers: mode == link.Bridged}
-	if g.link = openLink(mode); mode == link.Adopted || mode == link.Bridged {
+func run(mode string, linkFD int) int {
+	g := &guest{link: link.NewConn(linkFD, link.MaxToInit), lingers: mode == link.Bridged}
+	if mode == link.Adopted || mode == link.Bridged {
 		g.send(&link.Message{Kind: link.Ready, Text: link.Version()})
 	}
 	limits, err := g.start(mode)

@@ -14,8 +14,6 @@ import (
 
 const waitAll = 0
 
-func openLink(string) *link.Conn { return link.NewConn(link.InitFD, link.MaxToInit) }
-
 func (*walls) enter(*launch, link.Guard) error { return nil }
 
 func (*walls) withImagePath(env []string) []string { return env }

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 )
 
 // checkUnplanned refuses a container with a mount that the policy knows nothing of.
@@ -21,7 +21,7 @@ func (w *walls) checkUnplanned() error {
 	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace
 	planned := map[string]link.Mount{"/dev": {Op: link.Bind}, "/proc": {Op: link.Bind}, "/sys": {Op: link.Bind}}
 	for _, m := range w.plan.Mounts {
-		if !policy.Within(m.Path, "/dev") && m.Op != link.Proc && m.Op != link.Symlink {
+		if !lexicon.Within(m.Path, "/dev") && m.Op != link.Proc && m.Op != link.Symlink {
 			planned[realPath(m.Path)] = m
 		}
 	}

@@ -7,16 +7,10 @@ import (
 	"strings"
 )
 
-// Dangerous joins all of CommandSets.
-const Dangerous = "@dangerous"
-
 // CommandSets names the built-in sets of command rules.
 var CommandSets = []string{
 	"@remote-git", "@forge", "@direct-api", "@remote-shell", "@publish", "@cloud", "@containers", "@privilege", "@destructive",
 }
-
-// MaxRuleWords bounds a command rule.
-const MaxRuleWords = 16
 
 func parseOutside(_ Base, _, text string) (any, error) {
 	words := strings.Fields(text)

@@ -2,28 +2,8 @@ package policy
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 )
-
-// loaderVariables make a program load or run other code before its own.
-var loaderVariables = []string{
-	"BASH_ENV", "ENV", "SHELLOPTS", "BASHOPTS", "PS4", "PROMPT_COMMAND", "ZDOTDIR",
-	"GCONV_PATH", "GLIBC_TUNABLES",
-	"NODE_OPTIONS", "NODE_PATH",
-	"PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP",
-	"PERL5OPT", "PERL5LIB", "PERLLIB", "RUBYOPT", "RUBYLIB",
-	"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS",
-}
-
-var loaderPrefixes = []string{"LD_", "DYLD_", "BASH_FUNC_"}
-
-// IsLoaderVariable reports whether setting the variable injects code into
-// programs that did not ask for it.
-func IsLoaderVariable(name string) bool {
-	return slices.Contains(loaderVariables, name) ||
-		slices.ContainsFunc(loaderPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-}
 
 func parseEnvName(_ Base, _, text string) (any, error) {
 	if text == "" || strings.ContainsAny(text, "=*$ \t\r\n") {

@@ -12,9 +12,6 @@ const (
 	SuiteMark = "{suite}"
 )
 
-// LockFile is in the workspace.
-const LockFile = "cordon.lock.json"
-
 // IsImages reports whether only the build of an image reads the key.
 func (k Key) IsImages() bool { return k >= ImageBase && k <= ImagePackages }
 

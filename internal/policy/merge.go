@@ -20,9 +20,6 @@ const defaultOrigin = "default"
 // ShellOrigin is that of the defaults for `cordon shell`, which any grant of network lifts.
 const ShellOrigin = "cordon shell"
 
-// AgentOrigin is that of the defaults for a whole agent.
-const AgentOrigin = "the agents' default"
-
 // Defaults returns the built-in policy.
 func Defaults() *Policy {
 	var p Policy

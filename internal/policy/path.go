@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/cordon/cordon/internal/policy/lexicon"
 )
 
 // Path is a path pattern. It covers what it names and all beneath that.
@@ -22,8 +24,7 @@ type Path struct {
 }
 
 const (
-	globCharacters = `*?[{\`
-	maxPath        = 4096
+	maxPath = 4096
 	// Matching time is exponential in these two.
 	maxAlternatives = 256
 	maxDoubleStars  = 4
@@ -69,9 +70,9 @@ func checkGlob(glob, spelled string) error {
 func unescape(segment string) (string, bool) {
 	var name []byte
 	for i := 0; i < len(segment); i++ {
-		if segment[i] == '\\' && i+1 < len(segment) && strings.IndexByte(globCharacters+"]}", segment[i+1]) >= 0 {
+		if segment[i] == '\\' && i+1 < len(segment) && strings.IndexByte(lexicon.GlobCharacters+"]}", segment[i+1]) >= 0 {
 			i++
-		} else if strings.IndexByte(globCharacters, segment[i]) >= 0 {
+		} else if strings.IndexByte(lexicon.GlobCharacters, segment[i]) >= 0 {
 			return "", false
 		}
 		name = append(name, segment[i])
@@ -121,45 +122,7 @@ func (p Path) Exceptions() []Path {
 
 // Covers reports whether the pattern names the clean, absolute path or one of
 // its parents.
-func (p Path) Covers(name string) bool {
-	if Within(name, p.String()) {
-		return true
-	}
-	if p.Glob == "" || name == p.Root || !Within(name, p.Root) {
-		return false
-	}
-	for rel := strings.TrimPrefix(name[len(p.Root):], "/"); rel != "."; rel = path.Dir(rel) {
-		if doublestar.MatchUnvalidated(p.Glob, rel) {
-			return true
-		}
-	}
-	return false
-}
-
-// Within reports whether name is dir or lies beneath it. Both are clean and absolute.
-func Within(name, dir string) bool {
-	return dir == "/" || (strings.HasPrefix(name, dir) && (len(name) == len(dir) || name[len(dir)] == '/'))
-}
-
-// Spell returns the pattern that names exactly one clean, absolute path: from
-// the workspace, if it lies in that.
-func Spell(name, workspace string) string {
-	if name == workspace {
-		return "."
-	} else if Within(name, workspace) && workspace != "/" {
-		if name = name[len(workspace)+1:]; strings.ContainsAny(name[:1], "~$-") {
-			name = "./" + name
-		}
-	}
-	var spelled []byte
-	for _, c := range []byte(name) {
-		if strings.IndexByte(globCharacters+"]}", c) >= 0 {
-			spelled = append(spelled, '\\')
-		}
-		spelled = append(spelled, c)
-	}
-	return string(spelled)
-}
+func (p Path) Covers(name string) bool { return lexicon.Covers(p.Root, p.Glob, name) }
 
 func parseMap(_ Base, name, text string) (any, error) {
 	for _, folder := range []string{name, text} {

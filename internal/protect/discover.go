@@ -10,7 +10,7 @@ import (
 	"github.com/cordon/cordon/internal/gitconfig"
 	"github.com/cordon/cordon/internal/gitrepo"
 	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 )
 
 // Names need no search. But a link or a git config can make any other path a
@@ -86,7 +86,7 @@ func (r *Rules) searchTop(dir string) {
 	if _, examined := r.trees[dir]; !examined {
 		r.Examine(dir)
 	}
-	for _, protection := range policy.Protections {
+	for _, protection := range lexicon.Protections {
 		name := dir + "/" + protection.Name
 		if kind := hostfs.Lstat(name).Kind(); kind == unix.S_IFDIR && dir == r.workspace {
 			r.search(name, searchBudget/10)
@@ -109,7 +109,7 @@ func (r *Rules) search(dir string, budget int) {
 			base, kind := entry.Name(), hostfs.KindOf(entry.Type())
 			if kind == unix.S_IFDIR && !isDotGit(base) && base != "node_modules" && base != "site-packages" {
 				queue = append(queue, queue[0]+"/"+base)
-			} else if inProtected || kind == unix.S_IFLNK || isDotGit(base) || policy.ProtectionOf(base) != "" {
+			} else if inProtected || kind == unix.S_IFLNK || isDotGit(base) || lexicon.ProtectionOf(base) != "" {
 				r.Inspect(queue[0]+"/"+base, kind)
 			}
 		}
@@ -155,7 +155,7 @@ func (r *Rules) follow(name, reason string) {
 		r.addWay(step.Path, Verdict{Fixed, reason})
 	}
 	// A link to a folder around it would protect that whole work tree.
-	if policy.Within(parent(name), place.Path) || r.Root(place.Path) == "" || r.listed[place.Path] != "" {
+	if lexicon.Within(parent(name), place.Path) || r.Root(place.Path) == "" || r.listed[place.Path] != "" {
 		return
 	}
 	r.anchor(place.Path, "")

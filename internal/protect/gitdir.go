@@ -12,7 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/gitconfig"
 	"github.com/cordon/cordon/internal/gitrepo"
 	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 )
 
 func exists(name string) bool { return hostfs.Lstat(name).Mode != 0 }
@@ -179,7 +179,7 @@ func (r *Rules) Moving(from, to string) (done func()) {
 }
 
 func (r *Rules) now(name string) string {
-	if r.movingTo != "" && policy.Within(name, r.movingTo) {
+	if r.movingTo != "" && lexicon.Within(name, r.movingTo) {
 		return r.movingFrom + name[len(r.movingTo):]
 	}
 	return name

@@ -11,7 +11,7 @@ import (
 
 	"github.com/cordon/cordon/internal/gitrepo"
 	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 	"github.com/cordon/cordon/internal/printable"
 )
 
@@ -22,7 +22,7 @@ type Rules struct {
 	roots                 []string
 	denied, listed        map[string]string // to the hint, and to the reason
 	patterns              []link.Rule       // those with a glob
-	lifted                []policy.Path
+	lifted                []link.Rule
 	// steps holds the places that must not become links, since something
 	// protected is named by way of them. The value is the file that names it, if any.
 	steps map[string]string
@@ -64,7 +64,7 @@ func New(rules []link.Rule, memory Memory) *Rules {
 		case link.Guarded:
 			r.roots = append(r.roots, rule.Path)
 		case link.Lifted:
-			r.lifted = append(r.lifted, policy.Path{Root: rule.Path, Glob: rule.Glob})
+			r.lifted = append(r.lifted, rule)
 		case link.Way:
 			r.addWay(rule.Path, Verdict{Denied, rule.Text})
 		case link.Denied, link.Protected:
@@ -107,8 +107,8 @@ func parent(name string) string { return name[:max(strings.LastIndexByte(name, '
 // Root returns the guarded place that holds a path, or "". Only the names beneath it are judged.
 func (r *Rules) Root(name string) string {
 	for _, root := range r.roots {
-		if policy.Within(name, root) {
-			if policy.Within(name, r.workspace) && len(root) < len(r.workspace) {
+		if lexicon.Within(name, root) {
+			if lexicon.Within(name, r.workspace) && len(root) < len(r.workspace) {
 				return r.workspace
 			}
 			return root
@@ -169,7 +169,7 @@ func gitFile(name string) Verdict {
 	if isIndexName(name) {
 		return Verdict{Index, indexReason}
 	}
-	name = policy.WithoutLigature(name)
+	name = lexicon.WithoutLigature(name)
 	for i := range gitFiles {
 		if strings.EqualFold(name, gitFiles[i].name) {
 			return gitFiles[i].Verdict
@@ -215,12 +215,12 @@ func (r *Rules) classify(name string, kind uint32) Verdict {
 
 // IsLifted reports whether filesystem.unprotect covers a path.
 func (r *Rules) IsLifted(name string) bool {
-	return slices.ContainsFunc(r.lifted, func(lifted policy.Path) bool { return lifted.Covers(name) })
+	return slices.ContainsFunc(r.lifted, func(lifted link.Rule) bool { return lexicon.Covers(lifted.Path, lifted.Glob, name) })
 }
 
 // LeadsToLifted reports whether a folder must exist for an unprotected path to.
 func (r *Rules) LeadsToLifted(dir string) bool {
-	return slices.ContainsFunc(r.lifted, func(lifted policy.Path) bool { return policy.Within(lifted.String(), dir) })
+	return slices.ContainsFunc(r.lifted, func(lifted link.Rule) bool { return lexicon.Within(path.Join(lifted.Path, lifted.Glob), dir) })
 }
 
 func (r *Rules) covering(literals map[string]string, kind link.RuleKind, name string) string {
@@ -235,7 +235,7 @@ func (r *Rules) covering(literals map[string]string, kind link.RuleKind, name st
 		}
 	}
 	for _, rule := range r.patterns {
-		if rule.Kind == kind && (policy.Path{Root: rule.Path, Glob: rule.Glob}).Covers(name) {
+		if rule.Kind == kind && lexicon.Covers(rule.Path, rule.Glob, name) {
 			return rule.Text
 		}
 	}
@@ -252,14 +252,14 @@ func classifyNames(root, name string, kind uint32) (verdict Verdict) {
 		if own := gitFile(part); own.Class != Free && (IsGitDir(name[:at]) || (own.Class == CommonDir && exists(name[:at]+"/HEAD"))) {
 			return classifyGitFile(own, rest, kind)
 		}
-		switch reason := policy.ProtectionOf(part); {
+		switch reason := lexicon.ProtectionOf(part); {
 		case isDotGit(part) && !isFolder:
 			return ifRegular(Verdict{Pointer, pointerReason}, kind)
 		case isDotGit(part) || part == "node_modules" || part == "site-packages":
 			exempt = true
 		case exempt || reason == "" || verdict.Class != Free:
 		case isAgentWork(part, rest, kind):
-		case isFolder && policy.IsDotenv(part): // people name Python environments so
+		case isFolder && lexicon.IsDotenv(part): // people name Python environments so
 		case rest == "" && kind == unix.S_IFREG && part == ".gitmodules":
 			verdict = Verdict{Modules, reason}
 		default:
@@ -331,5 +331,5 @@ func (r *Rules) Hint(name string, verdict Verdict) string {
 	if verdict.Class == Denied {
 		return verdict.Reason
 	}
-	return verdict.Reason + "; allow it with --unprotect " + printable.ShellWord(policy.Spell(name, r.workspace))
+	return verdict.Reason + "; allow it with --unprotect " + printable.ShellWord(lexicon.Spell(name, r.workspace))
 }

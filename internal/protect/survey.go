@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 )
 
 // Where there is no guard, protected paths are found by a walk: before the run
@@ -135,6 +135,6 @@ func (r *Rules) surveyFolder(dir hostfs.Entry, base string, whole bool, visit fu
 
 // mayMatter is a quick test of a path whose folder is free.
 func (r *Rules) mayMatter(name, base string) bool {
-	return len(r.patterns) > 0 || isDotGit(base) || gitFile(base).Class != Free || policy.ProtectionOf(base) != "" ||
+	return len(r.patterns) > 0 || isDotGit(base) || gitFile(base).Class != Free || lexicon.ProtectionOf(base) != "" ||
 		r.denied[name] != "" || r.listed[name] != ""
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/gitrepo"
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 )
 
 // What a branch holds may be checked out at a protected path. Whoever chooses where a work
@@ -75,7 +75,7 @@ func (r *Rules) Vouches(top, gitDir, name string) bool {
 	rel := name[len(top):]
 	return classifyNames(top, name, unix.S_IFLNK).Class != Free || r.covering(r.listed, link.Protected, r.workspace+rel) != "" ||
 		slices.ContainsFunc(r.loadConfig(gitDir).Paths("core.hookspath"), func(hooks string) bool {
-			return filepath.IsLocal(hooks) && hooks[0] != '~' && policy.Within(name, path.Join(top, hooks))
+			return filepath.IsLocal(hooks) && hooks[0] != '~' && lexicon.Within(name, path.Join(top, hooks))
 		})
 }
 

@@ -1,12 +1,20 @@
 package initproc
 
 import (
+	"os"
+
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/bridge"
 	"github.com/cordon/cordon/internal/forkinit"
+	"github.com/cordon/cordon/internal/guest"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/spawn"
 )
+
+func init() {
+	guest.RunBridged(func(far *link.Conn, isOnGVisor bool) { bridge.Guest(bridge.Join(os.Stdin, os.Stdout), far, isOnGVisor) })
+}
 
 // StartBare runs init as a plain child, in a session of its own.
 func StartBare() (*Process, error) { return StartScript(link.Bare, 0, new(spawn.Script)) }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 )
 
 // builtin judges those of the shell that run text, or change what a later word means.
@@ -75,7 +75,7 @@ func (j *judge) assignment(name string, value word) {
 		j.scriptIn(name+"=", word{strings.TrimPrefix(value.text, "|"), value.doubt})
 	}
 	c := call{name: name + "=", args: []word{value}, isSyntax: true}
-	if j.denials(c); policy.IsLoaderVariable(name) || listed(codeVariables, name) {
+	if j.denials(c); lexicon.IsLoaderVariable(name) || listed(codeVariables, name) {
 		j.allowlists(c, nil)
 	}
 	if listed(obscureVariables, name) {

@@ -1,7 +1,7 @@
 package commands
 
 import (
-	"net/url"
+	"encoding/hex"
 	"path"
 	"slices"
 	"strings"
@@ -121,10 +121,7 @@ func isAPI(address word) (found answer, host string) {
 	if name, port, _ := strings.Cut(host, ":"); !strings.Contains(port, hole) || name == "localhost" || name == "127.0.0.1" {
 		host = name
 	}
-	if plain, err := url.PathUnescape(host); err == nil {
-		host = plain
-	}
-	host = strings.TrimRight(strings.ToLower(host), ".")
+	host = strings.TrimRight(strings.ToLower(unescapeHost(host)), ".")
 	folder, _, _ = strings.Cut(path.Clean("/" + folder)[1:], "/")
 	for api := range strings.FieldsSeq(apis) {
 		name, first, _ := strings.Cut(api, "/")
@@ -174,4 +171,17 @@ func writesOutside(j *judge, c call) (answer, string) {
 		}
 		return j.isOutside(arg.from(len("of=")), true)
 	})
+}
+
+// unescapeHost undoes %XX, unless one is malformed. Importing net/url would delay init's start.
+func unescapeHost(host string) string {
+	parts := strings.Split(host, "%")
+	for i, part := range parts[1:] {
+		plain, err := hex.DecodeString(part[:min(2, len(part))])
+		if err != nil || len(plain) == 0 {
+			return host
+		}
+		parts[i+1] = string(plain) + part[2:]
+	}
+	return strings.Join(parts, "")
 }

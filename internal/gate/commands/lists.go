@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 	"github.com/cordon/cordon/internal/printable"
 )
 
@@ -38,7 +38,7 @@ func (j *judge) denials(c call) {
 		}
 		found, what := p.forbids(j, c)
 		switch {
-		case found == yes && p.set != "" && p.origin == policy.AgentOrigin:
+		case found == yes && p.set != "" && p.origin == lexicon.AgentOrigin:
 			j.refuse(what, "allow it with --permit "+p.set)
 		case found == yes && p.set != "" && p.set != p.text:
 			j.refuse(what, "in "+p.set+", "+printable.Denial(p.text, p.origin))
@@ -101,7 +101,7 @@ func (j *judge) spelled(c call) string {
 	switch {
 	case c.path == "" || c.path == hole || !j.isPlanted(c.path, &j.paths):
 		return c.name
-	case policy.Within(c.path, j.Workspace):
+	case lexicon.Within(c.path, j.Workspace):
 		return "." + c.path[len(j.Workspace):]
 	}
 	return c.path

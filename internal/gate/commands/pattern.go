@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 )
 
 // pattern is a rule that is ready to match.
@@ -87,7 +87,7 @@ func (p *pattern) followsOperands(c call) (found answer, matched []string) {
 		return yes, nil
 	}
 	// at[i] is whether i operands have matched, and value[i] the same with an option waiting for its value.
-	type states [policy.MaxRuleWords + 1]answer
+	type states [lexicon.MaxRuleWords + 1]answer
 	at, value, optionsEnded := states{yes}, states{}, false
 	matched = make([]string, count)
 	for _, arg := range c.args {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 )
 
 // whereabouts is the current directory, as far as it is known. "" is one that is not.
@@ -89,15 +89,15 @@ var privateFolders = []string{"/tmp/", "/var/tmp/", "/dev/shm/", "/run/cordon/ho
 
 // isOwn reports whether a real path is in the workspace, under a write grant, or in one of the sandbox's own folders.
 func (r *Rules) isOwn(name string) bool {
-	if policy.Within(name, r.Workspace) || slices.ContainsFunc(r.Writable, func(grant link.Rule) bool {
-		return policy.Path{Root: grant.Path, Glob: grant.Glob}.Covers(name)
+	if lexicon.Within(name, r.Workspace) || slices.ContainsFunc(r.Writable, func(grant link.Rule) bool {
+		return lexicon.Covers(grant.Path, grant.Glob, name)
 	}) {
 		return true
 	}
 	for _, folder := range privateFolders {
 		if rest, within := strings.CutPrefix(name, folder); within {
 			first, _, _ := strings.Cut(rest, "/")
-			return !policy.Within(r.Workspace, folder+first) && !policy.Within(r.Home, folder+first)
+			return !lexicon.Within(r.Workspace, folder+first) && !lexicon.Within(r.Home, folder+first)
 		}
 	}
 	return false

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"net/url"
 	"os"
 	"os/exec"
 	"path"
@@ -124,4 +125,17 @@ func FuzzScript(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, script string) { checkAnyScript(t, deny, allow, script) })
+}
+
+func TestHostsAreUnescapedAsInURLs(t *testing.T) {
+	testenv.Check(t, func(t *rapid.T) {
+		host := rapid.StringOf(rapid.RuneFrom([]rune("%%%25eEg.+é"))).Draw(t, "host")
+		want, err := url.PathUnescape(host)
+		if err != nil {
+			want = host
+		}
+		if got := unescapeHost(host); got != want {
+			t.Fatalf("got %q, want %q", got, want)
+		}
+	})
 }

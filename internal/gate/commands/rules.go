@@ -9,7 +9,7 @@ import (
 
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 )
 
 // Rules is safe for concurrent use.
@@ -51,7 +51,7 @@ func patterns(text string) (all []*pattern) {
 	}
 	for _, set := range sets {
 		for _, rule := range set.rules {
-			if text == set.name || text == policy.Dangerous {
+			if text == set.name || text == lexicon.Dangerous {
 				p := compile(rule.words)
 				p.when, p.set = rule.when, set.name
 				all = append(all, p)
