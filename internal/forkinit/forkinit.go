@@ -7,6 +7,7 @@ package forkinit
 
 import (
 	"os"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/cordon/cordon/internal/spawn"
@@ -53,21 +54,15 @@ type started struct {
 	err   error
 }
 
-// ahead holds the init that StartAhead began, until a run takes it.
-var ahead = make(chan chan started, 1)
+// ahead holds the init that StartAhead made, until a run takes it.
+var ahead atomic.Pointer[started]
 
-func takeAhead() (started, bool) {
-	select {
-	case result := <-ahead:
-		return <-result, true
-	default:
-		return started{}, false
-	}
-}
+// IsAhead reports whether such an init is waiting.
+func IsAhead() bool { return ahead.Load() != nil }
 
-// DiscardAhead ends the init that StartAhead began, if no run has taken it.
+// DiscardAhead ends it, if no run has taken it.
 func DiscardAhead() {
-	if unused, found := takeAhead(); found && unused.err == nil {
+	if unused := ahead.Swap(nil); unused != nil && unused.err == nil {
 		_ = syscall.Shutdown(unused.child.Link, syscall.SHUT_RDWR)
 		_ = syscall.Close(unused.child.Link)
 		spawn.Reap(unused.child.Pid)

@@ -59,21 +59,17 @@ func MapUser(uid, gid int) *spawn.Script {
 	return script
 }
 
-// StartAhead begins the init that Walled returns next. That needs no policy, so a
-// program that has yet to read one can have it made meanwhile. It must call
-// DiscardAhead before it exits.
+// StartAhead makes the init that Walled returns next. That needs no policy, so it
+// can get ready while the program reads one. The program must call DiscardAhead before it exits.
 func StartAhead() {
-	result := make(chan started, 1)
-	ahead <- result
-	go func() {
-		child, err := startWalled()
-		result <- started{child, err}
-	}()
+	// A goroutine would first have to wait for a thread, and init is the slower of the two.
+	child, err := startWalled()
+	ahead.Store(&started{child, err})
 }
 
 // Walled returns an init that is PID 1 in fresh namespaces.
 func Walled() (Child, error) {
-	if begun, found := takeAhead(); found {
+	if begun := ahead.Swap(nil); begun != nil {
 		return begun.child, begun.err
 	}
 	return startWalled()
