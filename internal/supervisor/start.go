@@ -246,7 +246,11 @@ func (r *Run) launch(guarded bool) error {
 	// Making namespaces and planning the mounts each take a while, and neither needs the other.
 	var planErr, recordErr, err error
 	var planning sync.WaitGroup
-	planning.Go(func() { recordErr, planErr = r.makePlan(guarded) })
+	if plan := func() { recordErr, planErr = r.makePlan(guarded) }; r.traits.Early && forkinit.IsAhead() {
+		plan() // there is nothing to wait for, and this stack has grown already
+	} else {
+		planning.Go(plan)
+	}
 	if r.traits.Early {
 		r.init, err = r.backend.Start(nil)
 	} else {
