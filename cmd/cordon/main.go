@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	_ "github.com/cordon/cordon/internal/bigstack" // for a faster start
 	"github.com/cordon/cordon/internal/forkinit"
 	_ "github.com/cordon/cordon/internal/forkinit/ahead" // starts the init of `cordon run`
 	"github.com/cordon/cordon/internal/printable"

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cordon/cordon/internal/bigstack"
 	"github.com/cordon/cordon/internal/gate/commands"
 	"github.com/cordon/cordon/internal/link"
 )
@@ -144,6 +145,7 @@ func (g *guest) limited(name string) { g.send(&link.Message{Kind: link.Limited, 
 // obey serves the supervisor. The link closes however the supervisor dies,
 // which a parent-death signal would not guarantee: that follows a thread.
 func (g *guest) obey() {
+	bigstack.Grow()
 	for {
 		message, _, err := g.link.Receive()
 		if err != nil {

@@ -4,6 +4,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cordon/cordon/internal/bigstack"
 	"github.com/cordon/cordon/internal/cgroup"
 	"github.com/cordon/cordon/internal/gateway"
 	"github.com/cordon/cordon/internal/link"
@@ -43,6 +44,7 @@ func (r *Run) Wait() Result {
 
 // supervise reads the link. All that comes over it now is untrusted.
 func (r *Run) supervise() {
+	bigstack.Grow()
 	defer close(r.done)
 	stopWatching := r.watchCgroup()
 	r.relaySignals()
