@@ -76,8 +76,8 @@ func (s *Sandbox) Shell(ctx context.Context, script string) *Cmd {
 	return cmd
 }
 
-// Close kills all that runs in the sandbox, and returns when that is gone.
+// Close kills all that runs in the sandbox, and returns when that is gone. It fails only if a pod's last changes did not come back.
 func (s *Sandbox) Close() error {
-	s.walls.Close()
-	return nil
+	_, err := s.walls.Close()
+	return err
 }

@@ -68,6 +68,11 @@ func podIsRestricted(t *testing.T) {
 	p.holds("what it said", output+fmt.Sprint("status ", status), "^cordon$", "^2097152$", "^kept", "blocked: limit: tmp-size", "status 0")
 	p.awaitGone(pod)
 
+	top, err := os.MkdirTemp("/tmp", "")
+	p.check(err)
+	defer os.RemoveAll(top)
+	p.must("cordon", "run", "--workspace", top, "--memory", "64m", "chmod", "750", top)
+
 	p.admin("create", "namespace", "bare")
 	p.env = []string{"KUBECONFIG=" + os.Getenv(adminVariable)}
 	p.write("home/.config/cordon/config.toml", podConfig("kubernetes.namespace = 'bare'"))
@@ -122,7 +127,14 @@ func noSecretEntersTheCluster(t *testing.T) {
 	p.write("ws/.env", "TOKEN=secret-of-the-dotenv-file")
 	p.write("ws/private/key", "secret-of-the-denied-file")
 	p.write("ws/plain", "text-that-may-travel")
-	p.holds("what it saw", p.must("cordon", "run", "--credential", "api", "--deny-read", "private", "-c", "env; cat .env plain; : secret-of-the-credential"), "^API_KEY=cordon-", "text-that-may")
+	// This appears while the pod starts.
+	go func() {
+		for names := []string(nil); len(names) == 0; names, _ = filepath.Glob(taps + "/*") {
+			time.Sleep(time.Millisecond)
+		}
+		_ = os.WriteFile(p.dir+"/.env.late", []byte("TOKEN=secret-of-a-later-file"), 0o600)
+	}()
+	p.holds("what it saw", p.must("cordon", "run", "--credential", "api", "--deny-read", "private", "-c", "env; cat .env .env.late plain; : secret-of-the-credential"), "^API_KEY=cordon-", "text-that-may")
 	if sent := filesIn(taps); bytes.Contains(sent, []byte("secret-of")) || !bytes.Contains(sent, []byte("text-that-may-travel")) {
 		t.Errorf("a secret has travelled, or the workspace has not")
 	} else if len(sent) > 1<<20 {
@@ -249,6 +261,8 @@ func podsAreRefused(t *testing.T) {
 	p.write("ws/kubeconfig", string(config))
 	p.env = []string{"KUBECONFIG=kubeconfig"}
 	p.refuses("is not taken for kubectl's config")
+	p.write("home/.config/cordon/config.toml", "backend = 'kubernetes'\nfallback = true")
+	p.refuses("needs an image")
 }
 
 func podStaysWarm(t *testing.T) {
@@ -281,12 +295,21 @@ func podStaysWarm(t *testing.T) {
 	}
 
 	p.must("cordon", "up", "dev", "--idle", "5m")
-	w := p.startWaiting("exec", "dev", "-c", "uname -n; : > lost; echo ready; read -r _")
+	w := p.startWaiting("exec", "dev", "-c", "echo theirs | tee still > made; echo ready; read -r _")
+	p.must("sh", "-c", "touch still; echo ours > made")
+	said := exec("cat still made")
+	output, _ := w.finish()
+	p.holds("where both sides have changed a file", said+output, "^theirs\nours$", `made .it changed on the host.*quarantine`, "!still .it changed")
+
+	w = p.startWaiting("exec", "dev", "-c", "uname -n; : > lost; echo ready; read -r _")
 	pod, _, _ = strings.Cut(w.said, "\n")
 	p.admin("delete", "pod", pod)
 	output, status := w.finish()
 	p.holds("a command whose pod has gone", fmt.Sprint(output, status), "was deleted", "^125")
-	p.holds("the next", exec("ls"), "starts anew", "late", "!^lost")
+	p.holds("the next", exec("ls"), "starts anew.*was deleted", "late", "!^lost")
+	p.admin("delete", "pod", strings.TrimSpace(exec("uname -n")))
+	_, stderr, status := p.run("down", "dev")
+	p.holds("down", fmt.Sprint(stderr, status), "did not come back", "^125")
 }
 
 func podsAreServed(t *testing.T) {

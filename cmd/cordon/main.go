@@ -43,13 +43,20 @@ func execute() int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
+	if len(os.Args) == 2 && os.Args[1] == "--version" {
+		root.SetArgs([]string{"version"})
+	}
 	root.AddCommand(verbs(os.Args[min(1, len(os.Args)-1)])...)
 	offerCompletions(root, os.Args)
 	err := root.Execute()
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	} else if err != nil {
-		say("cordon: " + strings.Join(strings.Fields(err.Error()), " "))
+		text, guesses, isGuess := strings.Cut(err.Error(), "\n\nDid you mean this?")
+		if isGuess {
+			text += "; did you mean " + strings.Join(strings.Fields(guesses), " or ") + "?"
+		}
+		say("cordon: " + strings.Join(strings.Fields(text), " "))
 		return statusUsage
 	}
 	return 0

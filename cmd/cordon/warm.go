@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -87,7 +88,11 @@ func downCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return failed(store.Stop(args[0]))
+			var lost error
+			if client, err := store.Find(args[0]); err == nil {
+				lost = client.Close(warn)
+			}
+			return cmp.Or(failed(store.Stop(args[0])), unavailable(lost))
 		},
 	}
 }

@@ -31,7 +31,8 @@ type Call struct {
 	record  *journal.Live
 	// openBefore is how many connections the gateway had as the command started.
 	openBefore int32
-	hasExited  bool // only the link's reader uses this
+	// Only the link's reader uses these.
+	hasStarted, hasExited bool
 
 	blocks   blockLog
 	warnings warningLog
@@ -115,6 +116,7 @@ func (c *Call) spawn(message *link.Message, fds []int) error {
 	s := c.sandbox
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.catchUp()
 	err := s.refresh()
 	for _, warning := range s.news {
 		c.warn(warning)

@@ -168,7 +168,12 @@ func (cs *calls) deliver(message *link.Message, fds []int) bool {
 	case link.Exited:
 		c.walls.checkCgroup()
 		cs.exited(c, &link.Message{Kind: link.Exited, Number: int64(uint8(message.Number)), Signal: message.Signal})
-	case link.Started, link.Stopped:
+	case link.Started:
+		if !c.hasStarted {
+			c.hasStarted = true
+			c.post(message)
+		}
+	case link.Stopped:
 		c.post(message)
 	default:
 	}

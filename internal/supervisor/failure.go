@@ -63,7 +63,11 @@ func hostFailure(b backend.Backend, cause error) error {
 		// Another sandbox can bring this about, so it must not lead to the fallback.
 		return fmt.Errorf("the host is out of processes, memory or descriptors (%w); try again", cause)
 	}
-	return fmt.Errorf("%w: %w", errHost, b.Diagnose(cause))
+	diagnosis := b.Diagnose(cause)
+	if _, isSetback := errors.AsType[initproc.Setback](diagnosis); isSetback {
+		return diagnosis
+	}
+	return fmt.Errorf("%w: %w", errHost, diagnosis)
 }
 
 func isHangUp(err error) bool {

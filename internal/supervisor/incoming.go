@@ -36,14 +36,11 @@ func (r *Run) hearOfFiles(message *link.Message) {
 
 // bringBack applies the last changes of a sandbox that has ended in good order.
 func (r *Run) bringBack() {
-	isWarm := r.calls != nil
-	if hasEnded := r.exited || (isWarm && r.calls.isClosing()); !hasEnded || !r.traits.Copies {
+	if hasEnded := r.exited || (r.calls != nil && r.calls.isClosing()); !hasEnded || !r.traits.Copies {
 		return
 	}
 	if err := r.init.Files.Pull(r.record.Run, r.hearOfFiles, true); err != nil {
-		if r.result.ExitCode, r.result.Err = Unavailable, (&Failure{Unavailable, err}); isWarm { // only its record can tell
-			r.warn(err.Error())
-		}
+		r.result.ExitCode, r.result.Err = Unavailable, &Failure{Unavailable, err}
 	}
 }
 
@@ -55,11 +52,22 @@ func (c *Call) bringBack() error {
 	return c.walls.init.Files.Pull(cmp.Or(c.record, c.walls.record).Run, c.walls.hearOfFiles, false)
 }
 
+// catchUp brings back what running commands have changed, so that the host's own changes do not replace that unseen. A failure loses the walls.
+func (s *Sandbox) catchUp() {
+	if r := s.walls; r != nil && r.traits.Copies && !s.closed && !r.calls.isLost() {
+		if err := r.init.Files.Pull(r.record.Run, r.hearOfFiles, false); err != nil {
+			s.retire(err.Error())
+		}
+	}
+}
+
 func (r *Run) lost() (err error) {
 	if r.init.Explain != nil {
 		err = r.init.Explain()
 	}
-	if err = cmp.Or(err, errLost); r.traits.Copies {
+	if err = cmp.Or(err, errLost); r.traits.Copies && r.calls != nil {
+		return fmt.Errorf("%w; what changed there since a command last began or ended did not come back", err)
+	} else if r.traits.Copies {
 		return fmt.Errorf("%w; none of its changes came back", err)
 	}
 	return err

@@ -1,8 +1,11 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
+	"maps"
 	"path"
+	"slices"
 	"sync"
 	"time"
 
@@ -113,6 +116,7 @@ func (s *Sandbox) retire(reason string) {
 	s.walls, s.news = nil, append(s.news, "the sandbox starts anew, with an empty /tmp and no servers, as "+reason)
 	if empty := old.calls.emptied(); empty == nil {
 		old.close()
+		s.news = append(s.news, old.calls.takeUnheard()...)
 	} else {
 		s.retired[old] = true
 		old.network.gateway.Unpublish()
@@ -123,6 +127,7 @@ func (s *Sandbox) retire(reason string) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			delete(s.retired, old)
+			s.news = append(s.news, old.calls.takeUnheard()...)
 		}()
 	}
 }
@@ -133,6 +138,9 @@ func (s *Sandbox) misfit(onlyLooser bool) string {
 	case r == nil:
 		return ""
 	case r.calls.isLost():
+		if <-r.done; r.traits.Copies && r.result.Err != nil {
+			return r.result.Err.Error()
+		}
 		return "its init was killed"
 	case len(r.vault.Values) > 0 && s.secrets != s.storeState():
 		return "a secret has changed"
@@ -178,19 +186,25 @@ func (s *Sandbox) watch(reload func(*Sandbox)) {
 	}
 }
 
-// Close kills all that runs in the sandbox, and returns when that is gone.
-func (s *Sandbox) Close() {
+// Close kills all that runs in the sandbox, and returns when that is gone. Where the
+// commands worked on copies, it returns what there is to say of their last changes.
+func (s *Sandbox) Close() (warnings []string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	all := slices.Collect(maps.Keys(s.retired))
+	if s.walls != nil {
+		all = append(all, s.walls)
+	}
+	for _, r := range all {
+		if r.close(); r.traits.Copies && !s.closed {
+			warnings, err = append(warnings, r.calls.takeUnheard()...), cmp.Or(err, r.result.Err)
+		}
+	}
 	if !s.closed {
 		close(s.done)
 	}
-	if s.closed = true; s.walls != nil {
-		s.walls.close()
-	}
-	for old := range s.retired {
-		old.close()
-	}
+	s.closed = true
+	return warnings, err
 }
 
 // close ends a warm sandbox's walls.

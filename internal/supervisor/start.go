@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/cordon/cordon/internal/backend"
+	"github.com/cordon/cordon/internal/backend/copies"
 	"github.com/cordon/cordon/internal/backend/initproc"
 	"github.com/cordon/cordon/internal/cgroup"
 	"github.com/cordon/cordon/internal/config"
@@ -141,6 +142,9 @@ func startIn(request Request, chosen backend.Backend) (run *Run, err error) {
 		err = unfit{fmt.Errorf("%w: %w", errGuard, traits.NoGuard)}
 	default:
 		run, err = start(request, chosen, p.On(policy.Guard) && traits.NoGuard == nil)
+		if errors.Is(err, copies.ErrOutdated) {
+			run, err = start(request, chosen, p.On(policy.Guard))
+		}
 		if errors.Is(err, errGuard) && request.needsGuard() == "" {
 			run, err = start(request, chosen, false)
 		}
@@ -206,8 +210,8 @@ func start(request Request, chosen backend.Backend, guarded bool) (*Run, error) 
 		if r.record != nil {
 			r.record.Settled()
 		}
-		// After these two, the run may be tried again another way.
-		r.Unlisted = r.Unlisted || errors.Is(err, errGuard) || errors.Is(err, errHost)
+		// After these, the run may be tried again another way.
+		r.Unlisted = r.Unlisted || errors.Is(err, errGuard) || errors.Is(err, errHost) || errors.Is(err, copies.ErrOutdated)
 		r.endRecord(Result{ExitCode: failure.Status, Blocks: r.blocks.close()})
 		return nil, failure
 	}
@@ -236,6 +240,8 @@ func (r *Run) makePlan(guarded bool) (recordErr, err error) {
 func (r *Run) blame(cause error) error {
 	if setback, is := errors.AsType[initproc.Setback](cause); is {
 		return setback
+	} else if errors.Is(cause, copies.ErrOutdated) {
+		return cause
 	} else if lack := probe(r.backend); errors.Is(lack, errHost) || (lack != nil && layout.InsideSandbox()) {
 		return lack
 	}

@@ -2,8 +2,11 @@ package transfer
 
 import (
 	"bytes"
+	"errors"
+	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -44,6 +47,35 @@ func TestWhatIsRefusedIsUndoneAtTheFarEnd(t *testing.T) {
 	s.check(s.bringBack(stream))
 	if s.sendAgain(); s.difference() != "" || !s.holds("grep old .envrc && grep ours file && test ! -e .mcp.json") {
 		t.Error(s.difference(), s.said)
+	}
+}
+
+func TestAChangeAtTheFarEndIsNeverReplacedUnseen(t *testing.T) {
+	s := newLiveSite(t, "mkdir out; echo old > out/old; echo old > edited")
+	testenv.Shell(t, s.base+s.ws, "echo theirs | tee file both out/new > edited")
+	s.onHost("echo ours | tee file > both; rm -r out edited")
+	s.sendAgain()
+	s.check(s.bringBack(s.change("true")))
+	s.sendAgain()
+	if !s.holds("grep ours file && grep ours both && grep theirs out/new && grep theirs edited && test ! -e out/old") || s.difference() != "" ||
+		!s.holds("test $(grep -r theirs "+s.run.Aside()+" | wc -l) = 2") {
+		t.Error(s.said, s.difference())
+	}
+}
+
+func TestThePlanIsCheckedBeforeANewFileTravels(t *testing.T) {
+	s := newLiveSite(t, "mkdir later")
+	time.Sleep(3 * longestTick)
+	s.original.Recheck = func() error {
+		if s.holds("test -e later/key") {
+			return os.ErrInvalid
+		}
+		s.onHost("echo too-new > later/key") // just after the first answer
+		return nil
+	}
+	var stream bytes.Buffer
+	if err := s.original.Send(&stream, s.run.Shelf); !errors.Is(err, os.ErrInvalid) || strings.Contains(stream.String(), "too-new") {
+		t.Error(err)
 	}
 }
 

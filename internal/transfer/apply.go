@@ -39,7 +39,8 @@ func (c *Changes) apply() error {
 		defer unlock()
 		var in intent
 		if in, err = c.commit(); err == nil {
-			return carryOut(c.run, in, c.report)
+			defer func() { c.taken += len(in.steps) }()
+			return carryOut(c.run, in, c.taken, c.report)
 		}
 	}
 	c.discard()
@@ -102,7 +103,7 @@ func Resume(run journal.Run, report Report) (resumed bool, err error) {
 		return false, err
 	}
 	defer unlock()
-	return true, carryOut(run, in, report)
+	return true, carryOut(run, in, 0, report)
 }
 
 // applier takes steps. Each can be taken again, with no further effect.
@@ -127,7 +128,8 @@ func newApplier(run journal.Run, in intent, report Report) (*applier, error) {
 	}, err
 }
 
-func carryOut(run journal.Run, in intent, report Report) error {
+// carryOut numbers the steps from first, so that what one run puts aside twice has two places.
+func carryOut(run journal.Run, in intent, first int, report Report) error {
 	if len(in.steps) == 0 {
 		return nil
 	}
@@ -136,7 +138,7 @@ func carryOut(run journal.Run, in intent, report Report) error {
 		defer a.spool.Close()
 	}
 	for i := 0; err == nil && i < len(in.steps); i++ {
-		err = a.take(i, in.steps[i])
+		err = a.take(first+i, in.steps[i])
 	}
 	if a.reportChanged(in.steps); err != nil {
 		return fmt.Errorf("the changes of run %s are not all applied (%w); mend that, and the next run in this workspace applies the rest", run.ID, err)

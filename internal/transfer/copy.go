@@ -24,6 +24,8 @@ type Copy struct {
 	places Places
 	// synced has each path that may change, as it was when the host last knew it.
 	synced map[string]hostfs.Info
+	// rivals are the paths that both ends have changed since.
+	rivals []string
 }
 
 // NewCopy keeps each of the host's paths where locate says.
@@ -56,9 +58,7 @@ func (c *Copy) Receive(from io.Reader) error {
 		case r.verb == made:
 			c.Made = append(c.Made, r.path)
 		case r.verb == remove:
-			if err := hostfs.RemoveAll(c.locate(r.path)); err == nil || isGone(err) {
-				delete(c.synced, r.path)
-			}
+			c.remove(r.path)
 		default:
 			if last, err = c.put(r, in, buffer); err != nil {
 				return fmt.Errorf("cannot copy %s: %w", r.path, err)
@@ -69,7 +69,25 @@ func (c *Copy) Receive(from io.Reader) error {
 	}
 }
 
+var errRival = errors.New("a command has changed it too")
+
 func isGone(err error) bool { return hostfs.IsAbsent(err) || errors.Is(err, unix.ELOOP) }
+
+// hasOwnChange is true for a file that a command has written since the host last knew it.
+func (c *Copy) hasOwnChange(name string, now hostfs.Info) bool {
+	return canTravel(now.Mode) && now.Kind() != unix.S_IFDIR && now != c.synced[name] && c.places.at(name).isWritable()
+}
+
+// remove leaves what a command has changed or added, which then goes to the host as new. Children come first.
+func (c *Copy) remove(name string) {
+	_ = hostfs.With(c.locate(name), true, func(entry hostfs.Entry) error {
+		if info, _ := entry.Stat(); c.hasOwnChange(name, info) {
+			return nil
+		}
+		return entry.Remove()
+	})
+	delete(c.synced, name)
+}
 
 // put passes over a file whose folder a command has taken away. The host hears of that with the next changes.
 func (c *Copy) put(r record, in io.Reader, buffer []byte) (info hostfs.Info, err error) {
@@ -78,14 +96,21 @@ func (c *Copy) put(r record, in io.Reader, buffer []byte) (info hostfs.Info, err
 	}
 	content := io.LimitReader(in, r.size)
 	err = hostfs.With(c.locate(r.path), true, func(entry hostfs.Entry) error {
-		if info, _ = entry.Stat(); info.Mode != 0 && (info.Kind() != unix.S_IFDIR || kindOf(r.mode) != unix.S_IFDIR) {
+		if info, _ = entry.Stat(); kindOf(r.mode) != unix.S_IFDIR && c.hasOwnChange(r.path, info) {
+			return errRival
+		} else if info.Mode != 0 && (info.Kind() != unix.S_IFDIR || kindOf(r.mode) != unix.S_IFDIR) {
 			_ = entry.RemoveAll()
 		}
 		err := create(entry, r, content, buffer)
 		info, _ = entry.Stat()
 		return err
 	})
-	if (isGone(err) || errors.Is(err, unix.EEXIST)) && !c.places.isFixed(r.path) {
+	if errors.Is(err, errRival) {
+		c.rivals = append(c.rivals, r.path)
+		_, err = io.Copy(io.Discard, content)
+		c.synced[r.path] = hostfs.Info{}
+		return hostfs.Info{}, err
+	} else if (isGone(err) || errors.Is(err, unix.EEXIST)) && !c.places.isFixed(r.path) {
 		_, err = io.Copy(io.Discard, content)
 		info = hostfs.Info{}
 	}
@@ -141,6 +166,10 @@ func (c *Copy) SendChanges(to io.Writer, isLive bool) error {
 	var spent budget
 	var seen int
 	mayWait := true
+	for _, name := range c.rivals {
+		_ = record{verb: rival, path: name}.write(out) // a later write has the error
+	}
+	c.rivals = nil
 	err := c.places.walk(c.locate, access.isWritable, func(f found) error {
 		if seen++; seen%pulseEvery == 0 {
 			_, _ = record{verb: pulse}.write(out), out.Flush() // a later write has the error

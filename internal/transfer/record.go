@@ -32,6 +32,8 @@ const (
 	made
 	// leftOut says that a path has changed, and cannot travel.
 	leftOut
+	// rival says that the far end kept its own change of a path, and not the host's. That change follows.
+	rival
 	// pulse shows that a long search is alive.
 	pulse
 	end

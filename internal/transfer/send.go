@@ -7,6 +7,8 @@ import (
 	"io"
 	"maps"
 	"path"
+	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,6 +26,12 @@ type Original struct {
 	sent, listings map[string]state
 	// stamps has each path that the far end has. only, unless it is nil, has those that it may get.
 	stamps, only map[string]stamp
+
+	// Recheck, if it is set, fails once the plan would hide more than it does. Send asks before any path that is newer than the last answer.
+	Recheck func() error
+	checked time.Time
+	// taken counts the steps of all changes so far.
+	taken int
 }
 
 func newOriginal(places Places, rules []link.Rule) *Original {
@@ -51,7 +59,11 @@ func (o *Original) Send(to io.Writer, shelf string) error {
 	rules, gone := protect.New(o.rules, journal.NewMemory(shelf)), maps.Clone(o.stamps)
 	var own []string
 	var spent budget
+	o.checked = time.Time{}
 	err := o.places.walk(inPlace, access.isShown, func(f found) error {
+		if err := o.recheck(f.info); err != nil {
+			return err
+		}
 		switch base := path.Base(f.path); {
 		case !f.isWanted:
 			delete(gone, f.path)
@@ -76,7 +88,7 @@ func (o *Original) Send(to io.Writer, shelf string) error {
 	if err != nil {
 		return err
 	}
-	for name := range gone {
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(gone))) {
 		o.forget(name)
 		_ = record{verb: remove, path: name}.write(out) // Flush has the error
 	}
@@ -85,6 +97,17 @@ func (o *Original) Send(to io.Writer, shelf string) error {
 	}
 	_ = record{verb: end}.write(out)
 	return out.Flush()
+}
+
+// recheck goes by the time of a change, which a rename sets too.
+func (o *Original) recheck(info hostfs.Info) error {
+	changed, now := time.Unix(0, info.Changed), time.Now()
+	isNewer := changed.After(o.checked.Add(-2*longestTick)) && changed.Before(now.Add(coarsestTime)) // or its clock is another
+	if o.Recheck == nil || (!isNewer && !o.checked.IsZero()) {
+		return nil
+	}
+	o.checked = now
+	return o.Recheck()
 }
 
 func (o *Original) maySend(f found) bool {

@@ -151,3 +151,24 @@ func (c *Client) config() (*config.Config, error) {
 	}
 	return spec.load()
 }
+
+// Close ends all that runs in the sandbox, and waits for its last changes. Store.Stop must follow, which also ends one that does not answer.
+func (c *Client) Close(warn func(string)) (lost error) {
+	const patience = 2 * time.Second
+	conn, err := c.dial()
+	if err != nil {
+		return nil //nolint:nilerr // Stop says what is wrong
+	}
+	defer conn.Close()
+	timer := time.AfterFunc(patience, func() { _ = conn.Close() })
+	defer timer.Stop()
+	_ = conn.Send(&link.Message{Kind: link.Dismiss})
+	for message, _, err := conn.Receive(); err == nil; message, _, err = conn.Receive() {
+		if timer.Stop(); message.Kind == link.Notice {
+			warn(message.Text)
+		} else if message.Kind == link.Failed {
+			lost = errors.New(message.Text)
+		}
+	}
+	return lost
+}

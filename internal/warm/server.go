@@ -72,11 +72,11 @@ func Serve(args []string) error {
 	go func() {
 		<-signals
 		s.giveUpName()
-		s.sandbox.Close()
+		_, _ = s.sandbox.Close() // its record has that
 	}()
 	s.accept()
 	s.served.Wait()
-	s.sandbox.Close()
+	_, _ = s.sandbox.Close()
 	return s.record.Close()
 }
 
@@ -207,6 +207,10 @@ func (s *server) serve(conn *link.Conn) {
 	request, fds, err := conn.Receive()
 	if err != nil {
 		return
+	} else if request.Kind == link.Dismiss {
+		link.CloseAll(fds)
+		s.close(conn)
+		return
 	} else if request.Kind != link.Spawn {
 		link.CloseAll(fds)
 		spec, _ := json.Marshal(s.spec)
@@ -226,6 +230,18 @@ func (s *server) serve(conn *link.Conn) {
 		_ = conn.Send(message, fds...)
 		link.CloseAll(fds)
 		isOver = message.Kind == link.Exited || message.Kind == link.Failed
+	}
+}
+
+// close tells its caller how the sandbox has ended.
+func (s *server) close(caller *link.Conn) {
+	_ = caller.Send(&link.Message{Kind: link.Started})
+	warnings, err := s.sandbox.Close()
+	for _, warning := range warnings {
+		_ = caller.Send(&link.Message{Kind: link.Notice, Text: warning})
+	}
+	if err != nil {
+		_ = caller.Send(&link.Message{Kind: link.Failed, Text: err.Error()})
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/journal"
+	"github.com/cordon/cordon/internal/layout"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/transfer"
 )
@@ -23,6 +24,25 @@ const (
 	pull   = 'C'
 	finish = 'F'
 )
+
+// ErrOutdated is the error of a Push whose plan no longer fits the host's files.
+var ErrOutdated = errors.New("the sandbox cannot go on")
+
+// Measure is transfer.Measure for a plan that has just been made. The files are sent later, when there may be new ones to hide.
+func Measure(plan *layout.Plan) (*transfer.Original, error) {
+	original, err := transfer.Measure(plan.Walls.Mounts, plan.Rules)
+	if plan.IsTrial {
+		return original, err
+	}
+	plan.Watch()
+	original.Recheck = func() error {
+		if why := plan.Outdated(true); why != "" {
+			return fmt.Errorf("%w, as %s; try again", ErrOutdated, why)
+		}
+		return nil
+	}
+	return original, err
+}
 
 // Files is the host's end. It is safe for concurrent use.
 type Files struct {
@@ -51,11 +71,14 @@ func (f *Files) Push() error {
 	if err == nil {
 		err = Expect(f.stream, received)
 	}
-	if err != nil {
-		defer f.abandon()
-		return f.explain(err)
+	if err == nil {
+		return nil
 	}
-	return nil
+	defer f.abandon()
+	if errors.Is(err, ErrOutdated) {
+		return err
+	}
+	return f.explain(err)
 }
 
 // Pull applies what has changed at the far end. It reports as init does. After an error, or if isLast is set, that end is gone.
@@ -70,7 +93,7 @@ func (f *Files) Pull(run journal.Run, report func(*link.Message), isLast bool) e
 	changes, err := f.original.Collect(f.stream, run, report)
 	if err != nil {
 		defer f.abandon()
-		return fmt.Errorf("the command's changes did not come back, and the workspace is as it was: %w", f.explain(err))
+		return fmt.Errorf("the sandbox's latest changes did not come back, and none of them is applied: %w", f.explain(err))
 	} else if isLast {
 		f.abandon()
 	}

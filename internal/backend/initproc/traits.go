@@ -36,10 +36,12 @@ type Traits struct {
 	Mechanisms map[string]string
 }
 
-// Setback is the error of a backend that might work at another time. It never leads to the fallback, as another sandbox could cause it.
+// Setback is an error of a backend that is no lack of this host's, and so never leads to the fallback.
 type Setback struct{ Err error }
 
 func (s Setback) Error() string { return s.Err.Error() }
+
+func (s Setback) Unwrap() error { return s.Err }
 
 // OnGVisor returns the traits of any backend whose init runs on gVisor's kernel.
 func OnGVisor() Traits {

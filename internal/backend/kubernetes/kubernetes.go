@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/cordon/cordon/internal/backend/copies"
 	"github.com/cordon/cordon/internal/backend/initproc"
 	"github.com/cordon/cordon/internal/config"
 	"github.com/cordon/cordon/internal/gate/program"
 	"github.com/cordon/cordon/internal/layout"
 	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/transfer"
 )
 
 // Backend runs kubectl.
@@ -60,14 +60,22 @@ func (b Backend) checkSecrets() error {
 
 // Start returns once a pod has the files.
 func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
-	mounts := withVarTmp(plan)
-	o, err := b.order(mounts, plan.Env["HOME"])
+	init, err := b.start(plan)
+	if err != nil && !errors.Is(err, program.ErrAbsent) {
+		return nil, initproc.Setback{Err: err}
+	}
+	return init, err
+}
+
+func (b Backend) start(plan *layout.Plan) (*initproc.Process, error) {
+	addVarTmp(plan)
+	o, err := b.order(plan.Walls.Mounts, plan.Env["HOME"])
 	if err != nil {
 		return nil, err
 	}
-	original, err := transfer.Measure(mounts, plan.Rules)
+	original, err := copies.Measure(plan)
 	if err != nil {
-		return nil, initproc.Setback{Err: err}
+		return nil, err
 	}
 	spares := poolFor(b.config, o, plan.IsTrial)
 	held, err := spares.take()
@@ -75,13 +83,9 @@ func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
 		held, err = o.placeNow()
 	}
 	if err != nil {
-		return nil, initproc.Setback{Err: err}
+		return nil, err
 	}
-	init, err := held.begin(original, b.config.Shelf(), spares)
-	if err != nil {
-		return nil, initproc.Setback{Err: err}
-	}
-	return init, nil
+	return held.begin(original, b.config.Shelf(), spares)
 }
 
 // Describe lists the mechanisms.
@@ -96,15 +100,10 @@ func (b Backend) Describe() []string {
 	}
 }
 
-var errUnset = errors.New("the kubernetes backend")
-
-// Diagnose says how to get what is missing.
+// Diagnose says how to get what is missing. What a pod says is no lack of this host's.
 func (Backend) Diagnose(cause error) error {
-	switch {
-	case errors.Is(cause, program.ErrAbsent):
+	if errors.Is(cause, program.ErrAbsent) {
 		return fmt.Errorf("%w; install kubectl, and see that `kubectl get pods` works", cause)
-	case errors.Is(cause, errUnset):
-		return cause
 	}
-	return fmt.Errorf("the network cannot be enforced within the pod: %w; use nodes with Linux 5.19 or later and Landlock, or set %s to one for gVisor", cause, policy.KubernetesRuntimeClass)
+	return initproc.Setback{Err: fmt.Errorf("the network cannot be enforced within the pod: %w; use nodes with Linux 5.19 or later and Landlock, or set %s to one for gVisor", cause, policy.KubernetesRuntimeClass)}
 }

@@ -41,7 +41,7 @@ const defaultStartTimeout, defaultLifetime = 2 * time.Minute, 24 * time.Hour
 func (b Backend) order(mounts []link.Mount, home string) (*order, error) {
 	p := b.config.Policy
 	if p.Text(policy.KubernetesImage) == "" {
-		return nil, fmt.Errorf("%w needs an image with /bin/sh that the cluster can pull; set %s", errUnset, policy.KubernetesImage)
+		return nil, fmt.Errorf("the kubernetes backend needs an image with /bin/sh that the cluster can pull; set %s", policy.KubernetesImage)
 	}
 	found, env, err := b.config.BackendProgram("kubectl")
 	if err != nil {
@@ -65,7 +65,7 @@ func (b Backend) order(mounts []link.Mount, home string) (*order, error) {
 		o.Pod.Volumes, err = volumesFor(mounts)
 	}
 	if err != nil {
-		return nil, initproc.Setback{Err: err}
+		return nil, err
 	}
 	o.Sources = fmt.Sprintf("%x", sources.Sum(nil))
 	return o, nil
@@ -98,15 +98,14 @@ func outline(mounts []link.Mount, home string) []byte {
 	return build.Frame()
 }
 
-// withVarTmp gives the plan a /var/tmp of its own, as an image's cannot be replaced with a link.
-func withVarTmp(plan *layout.Plan) []link.Mount {
+// addVarTmp gives the plan a /var/tmp of its own, as an image's cannot be replaced with a link.
+func addVarTmp(plan *layout.Plan) {
 	mounts := plan.Walls.Mounts
 	tmp := slices.IndexFunc(mounts, func(m link.Mount) bool { return m.Op == link.Tmpfs && m.Path == "/tmp" })
 	if i := slices.IndexFunc(mounts, func(m link.Mount) bool { return m.Op == link.Symlink && m.Path == "/var/tmp" }); i >= 0 && tmp >= 0 {
 		mounts[i].Op, mounts[i].Flags, mounts[i].Source = link.Tmpfs, mounts[tmp].Flags, mounts[tmp].Source
 		plan.Rules = append(plan.Rules, link.Rule{Kind: link.Scratch, Path: mounts[i].Path})
 	}
-	return mounts
 }
 
 // Init returns Cordon's binary for a pod, and the architecture of the nodes that can run it.
@@ -120,9 +119,9 @@ func (b Backend) Init() (name, architecture string, err error) {
 		name = hostfs.Resolve(b.config.BackendHost().XDG("DATA", "cordon/linux/cordon")).Path
 	}
 	if architecture = architectureOf(name); architecture == "" {
-		return "", "", fmt.Errorf("%w needs Cordon's binary for Linux, and there is none at %s; put this version's there, or name it in %s", errUnset, name, policy.KubernetesInit)
+		return "", "", fmt.Errorf("a pod needs Cordon's binary for Linux, and there is none at %s; put this version's there, or name it in %s", name, policy.KubernetesInit)
 	} else if !b.config.Programs().IsSafe(name) {
-		return "", "", initproc.Setback{Err: fmt.Errorf("%s is not taken for init, as %w", name, program.ErrPlanted)}
+		return "", "", fmt.Errorf("%s is not taken for init, as %w", name, program.ErrPlanted)
 	}
 	return name, architecture, nil
 }

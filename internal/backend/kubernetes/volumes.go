@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -41,7 +42,13 @@ func volumesFor(mounts []link.Mount) ([]volume, error) {
 			if name == "" {
 				return nil, fmt.Errorf("the grant of %s cannot be enforced, as a pod cannot add that to its image; put it in the image, or grant a folder beneath a top one", m.Path)
 			}
-			add(volume{Path: name})
+			// A volume's own folder is root's. Unless /tmp has a size, that can hold the place, on the node's disk.
+			if tmp := slices.Index(volumes, volume{Path: "/tmp", InMemory: true}); name == m.Path && path.Dir(name) == "/tmp" && tmp >= 0 {
+				volumes[tmp].InMemory = false
+			}
+			if !slices.Contains(volumes, volume{Path: path.Dir(name)}) || path.Dir(name) != "/tmp" {
+				add(volume{Path: name})
+			}
 			copied = append(copied, m.Path)
 		}
 	}

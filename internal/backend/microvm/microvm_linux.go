@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/backend/copies"
 	"github.com/cordon/cordon/internal/backend/initproc"
 	"github.com/cordon/cordon/internal/backend/native"
 	"github.com/cordon/cordon/internal/config"
@@ -18,7 +19,6 @@ import (
 	"github.com/cordon/cordon/internal/layout"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/transfer"
 	"github.com/cordon/cordon/internal/vmimage"
 )
 
@@ -76,7 +76,7 @@ func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
 	if i := slices.IndexFunc(plan.Walls.Mounts, isHostDevice); i >= 0 {
 		return nil, fmt.Errorf("the grant of %s cannot be enforced, as a guest has none of the host's devices; drop it, or use the native backend", plan.Walls.Mounts[i].Path)
 	}
-	files, err := transfer.Measure(plan.Walls.Mounts, plan.Rules)
+	files, err := copies.Measure(plan)
 	if err != nil {
 		return nil, err
 	}

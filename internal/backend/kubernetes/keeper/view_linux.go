@@ -100,14 +100,19 @@ func (v *view) add(m link.Mount, spare string) error {
 }
 
 func (v *view) addScratch(m link.Mount) error {
-	// This hides the path, or has init count what is in it.
-	if v.mounts = append(v.mounts, m); m.Flags&link.Writable == 0 {
+	var stat unix.Statfs_t
+	if m.Flags&link.Writable == 0 {
+		v.mounts = append(v.mounts, m) // which hides the path
 		return nil
+	} else if unix.Statfs(m.Path, &stat) == nil && stat.Type == unix.TMPFS_MAGIC && !isOnNodeDisk(m.Path) {
+		v.mounts = append(v.mounts, m) // which has init count what is in it
 	}
 	v.show(m.Path, m.Flags)
-	var stat unix.Statfs_t
-	if limit, err := strconv.ParseUint(m.Source, 10, 64); err == nil && (unix.Statfs(m.Path, &stat) != nil || stat.Blocks == 0 || stat.Blocks-1 > limit/uint64(stat.Bsize)) {
+	if limit, err := strconv.ParseUint(m.Source, 10, 64); err == nil && (stat.Blocks == 0 || stat.Blocks-1 > limit/uint64(stat.Bsize)) {
 		return fmt.Errorf("%s cannot be enforced, as the node has not held the volume to it; drop the limit", policy.TmpSize)
 	}
 	return nil
 }
+
+// isOnNodeDisk is for a node whose disk is itself a tmpfs, which other pods share.
+func isOnNodeDisk(name string) bool { return hostfs.Lstat(name).Device == hostfs.Lstat(Dir).Device }
