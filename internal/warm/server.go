@@ -207,12 +207,11 @@ func (s *server) serve(conn *link.Conn) {
 	request, fds, err := conn.Receive()
 	if err != nil {
 		return
-	} else if request.Kind == link.Dismiss {
-		link.CloseAll(fds)
-		s.close(conn)
-		return
 	} else if request.Kind != link.Spawn {
-		link.CloseAll(fds)
+		if link.CloseAll(fds); request.Kind == link.Dismiss {
+			s.close(conn)
+			return
+		}
 		spec, _ := json.Marshal(s.spec)
 		_ = conn.Send(&link.Message{Kind: link.Notice, Text: string(spec)})
 		return

@@ -55,7 +55,7 @@ func (p *pod) raise(ctx context.Context, o *order, wanted []byte) error {
 	defer context.AfterFunc(ctx, p.hangUp)()
 	timer := time.AfterFunc(o.Pod.StartTimeout, p.hangUp)
 	if err := startKeeper(stream, o.Init); !timer.Stop() {
-		return fmt.Errorf("Cordon's binary did not reach the pod within %s; put it in the image at %s, or raise %s", o.Pod.StartTimeout, keeper.InImage, policy.KubernetesStartTimeout)
+		return fmt.Errorf("the binary did not reach the pod within %s; put it in the image at %s, or raise %s", o.Pod.StartTimeout, keeper.InImage, policy.KubernetesStartTimeout)
 	} else if errors.Is(err, io.EOF) {
 		return fmt.Errorf("%w; the image needs sh, sleep, head, rm and chmod, and Cordon's binary must be static (CGO_ENABLED=0)", p.explain(nil))
 	} else if err != nil {

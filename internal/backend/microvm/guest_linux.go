@@ -1,9 +1,7 @@
 package microvm
 
 import (
-	"cmp"
 	"encoding/binary"
-	"io"
 	"os"
 	"time"
 
@@ -36,25 +34,28 @@ func (g *guest) begin(plan *layout.Plan, original *transfer.Original, c *config.
 	setup := machine.Setup{User: int64(os.Geteuid()), Group: int64(os.Getegid()), Umask: hostfs.Umask(), Now: time.Now().UnixNano()}
 	head, _ := binary.Append(nil, binary.LittleEndian, setup) // its size is fixed
 	build := link.Message{Kind: link.Build, Walls: plan.Walls, Text: plan.Env["HOME"]}
-	stream, err := g.session.Open()
-	if err == nil {
-		const patience = time.Minute
-		timer := time.AfterFunc(patience, g.stop)
-		_, err = stream.Write(append(head, build.Frame()...))
-		timer.Stop()
-	}
-	var conn *link.Conn
-	files := copies.NewFiles(original, stream, c.Shelf(), g.explain, g.destroy)
-	if err == nil {
-		if err := files.Push(); err != nil {
-			return nil, err
-		} else if stream, err = g.session.Open(); err == nil {
-			conn, err = bridge.Host(stream)
-		}
-	}
-	if conn == nil {
+	fail := func(err error) (*initproc.Process, error) {
 		defer g.destroy()
-		return nil, g.explain(cmp.Or(err, io.ErrClosedPipe))
+		return nil, g.explain(err)
+	}
+	stream, err := g.session.Open()
+	if err != nil {
+		return fail(err)
+	}
+	timer := time.AfterFunc(time.Minute, g.stop)
+	_, err = stream.Write(append(head, build.Frame()...))
+	if timer.Stop(); err != nil {
+		return fail(err)
+	}
+	files := copies.NewFiles(original, stream, c.Shelf(), g.explain, g.destroy)
+	if err := files.Push(); err != nil {
+		return nil, err
+	} else if stream, err = g.session.Open(); err != nil {
+		return fail(err)
+	}
+	conn, err := bridge.Host(stream)
+	if err != nil {
+		return fail(err)
 	}
 	init := initproc.New(conn, g.destroy, g.walls.Kill)
 	init.Files = files
