@@ -32,8 +32,10 @@ archives:
     files:
       - {src: README.md, info: *plain}
       - {src: SECURITY.md, info: *plain}
+      - {src: CONTRIBUTING.md, info: *plain}
       - {src: "docs/*", info: *plain}
       - {src: packaging/apparmor/cordon, info: *plain}
+      - {src: packaging/kubernetes/namespace.yaml, info: *plain}
       - {src: packaging/generated/cordon.1, dst: cordon.1, info: *plain}
       - {src: "packaging/generated/completions/*", dst: completions, info: *plain}
 
@@ -63,6 +65,8 @@ nfpms:
       - {src: packaging/generated/completions/cordon.fish, dst: /usr/share/fish/vendor_completions.d/cordon.fish}
       - {src: packaging/generated/completions/_cordon, dst: /usr/share/zsh/vendor-completions/_cordon, packager: deb}
       - {src: packaging/generated/completions/_cordon, dst: /usr/share/zsh/site-functions/_cordon, packager: rpm}
+      - {src: packaging/kubernetes/namespace.yaml, dst: /usr/share/cordon/namespace.yaml}
+      - {src: CONTRIBUTING.md, dst: /usr/share/doc/cordon/CONTRIBUTING.md}
       - {src: README.md, dst: /usr/share/doc/cordon/README.md}
       - {src: SECURITY.md, dst: /usr/share/doc/cordon/SECURITY.md}
       - {src: "docs/*", dst: /usr/share/doc/cordon/docs/}

@@ -8,7 +8,7 @@ permissions:
 jobs:
   linux:
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 45
     # The guests in .ci/vm are built from Debian's packages, and the tests make namespaces.
     container:
       image: golang:1.26-trixie
@@ -20,6 +20,10 @@ jobs:
           persist-credentials: false
       - name: Allow user namespaces
         run: sysctl=/proc/sys/kernel/apparmor_restrict_unprivileged_userns; [ ! -e "$sysctl" ] || echo 0 >"$sysctl"
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
       - run: git config --global --add safe.directory "$PWD"
       - run: bash .ci/run
   macos:

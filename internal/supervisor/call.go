@@ -118,10 +118,10 @@ func (c *Call) spawn(message *link.Message, fds []int) error {
 	defer s.mu.Unlock()
 	s.catchUp()
 	err := s.refresh()
-	for _, warning := range s.news {
+	for _, warning := range s.takeNews() {
 		c.warn(warning)
 	}
-	if s.news = nil; err != nil {
+	if err != nil {
 		return err
 	} else if s.isCold {
 		return ErrCold

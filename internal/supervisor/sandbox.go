@@ -6,7 +6,9 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cordon/cordon/internal/config"
@@ -19,7 +21,8 @@ import (
 // Sandbox is a warm one: many commands in one set of walls. Walls cannot be changed, so it raises
 // new ones when they no longer fit. It is safe for concurrent use.
 type Sandbox struct {
-	name string
+	name   string
+	copies atomic.Bool
 
 	mu     sync.Mutex // guards the rest, and is held while a command is handed over
 	config *config.Config
@@ -30,8 +33,10 @@ type Sandbox struct {
 	isCold  bool
 	retired map[*Run]bool // those that commands still run in
 	news    []string      // for the next command to hear
-	closed  bool
-	done    chan struct{}
+	// lost is why the last changes of a pod that has been retired did not come back, until a command has heard that.
+	lost   error
+	closed bool
+	done   chan struct{}
 }
 
 // ErrCold is the error of a command that a warm sandbox cannot take. It must be given to Start.
@@ -97,6 +102,7 @@ func (s *Sandbox) raise() (err error) {
 		return nil
 	}
 	if s.news = append(s.news, warnings...); err == nil {
+		s.copies.Store(s.Copies() || s.walls.traits.Copies)
 		s.walls.plan.Watch()
 		s.walls.calls.takeUnheard() // they are in the news
 		for _, block := range s.walls.recovered {
@@ -116,7 +122,7 @@ func (s *Sandbox) retire(reason string) {
 	s.walls, s.news = nil, append(s.news, "the sandbox starts anew, with an empty /tmp and no servers, as "+reason)
 	if empty := old.calls.emptied(); empty == nil {
 		old.close()
-		s.news = append(s.news, old.calls.takeUnheard()...)
+		s.hearLast(old)
 	} else {
 		s.retired[old] = true
 		old.network.gateway.Unpublish()
@@ -127,9 +133,25 @@ func (s *Sandbox) retire(reason string) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			delete(s.retired, old)
-			s.news = append(s.news, old.calls.takeUnheard()...)
+			s.hearLast(old)
 		}()
 	}
+}
+
+// hearLast keeps what there is to say of the last changes of walls that have been closed.
+func (s *Sandbox) hearLast(r *Run) {
+	if r.traits.Copies {
+		s.news, s.lost = append(s.news, r.calls.takeUnheard()...), cmp.Or(s.lost, r.result.Err)
+	}
+}
+
+// takeNews is for the next command to hear.
+func (s *Sandbox) takeNews() (news []string) {
+	if news = s.news; s.lost != nil && !slices.ContainsFunc(news, func(text string) bool { return strings.HasSuffix(text, s.lost.Error()) }) {
+		news = append(news, s.lost.Error())
+	}
+	s.news, s.lost = nil, nil
+	return news
 }
 
 // misfit says why the walls must go, or returns "". onlyLooser is as for Plan.Outdated.
@@ -196,16 +218,21 @@ func (s *Sandbox) Close() (warnings []string, err error) {
 		all = append(all, s.walls)
 	}
 	for _, r := range all {
-		if r.close(); r.traits.Copies && !s.closed {
-			warnings, err = append(warnings, r.calls.takeUnheard()...), cmp.Or(err, r.result.Err)
-		}
+		r.close()
+		s.hearLast(r)
 	}
-	if !s.closed {
-		close(s.done)
+	if s.closed {
+		return nil, nil
 	}
-	s.closed = true
-	return warnings, err
+	close(s.done)
+	if s.closed = true; s.Copies() {
+		warnings = s.news
+	}
+	return warnings, s.lost
 }
+
+// Copies reports whether the commands have worked on copies of the files. It never waits.
+func (s *Sandbox) Copies() bool { return s.copies.Load() }
 
 // close ends a warm sandbox's walls.
 func (r *Run) close() {

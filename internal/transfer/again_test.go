@@ -63,6 +63,17 @@ func TestAChangeAtTheFarEndIsNeverReplacedUnseen(t *testing.T) {
 	}
 }
 
+func TestTheHostsOwnChangesAreNotUndone(t *testing.T) {
+	s := newLiveSite(t, "mkdir out")
+	s.check(s.bringBack(s.change("echo x > a; ln a b; sleep 0.03")))
+	testenv.Shell(t, s.base+s.ws, "rmdir out")
+	s.onHost("rm a b; echo x > out/new")
+	s.sendAgain()
+	if s.check(s.bringBack(s.change("true"))); !s.holds("test ! -e a -a ! -e b -a -s out/new") {
+		t.Error(s.said, describe(s.ws))
+	}
+}
+
 func TestThePlanIsCheckedBeforeANewFileTravels(t *testing.T) {
 	s := newLiveSite(t, "mkdir later")
 	time.Sleep(3 * longestTick)

@@ -75,7 +75,11 @@ func isGone(err error) bool { return hostfs.IsAbsent(err) || errors.Is(err, unix
 
 // hasOwnChange is true for a file that a command has written since the host last knew it.
 func (c *Copy) hasOwnChange(name string, now hostfs.Info) bool {
-	return canTravel(now.Mode) && now.Kind() != unix.S_IFDIR && now != c.synced[name] && c.places.at(name).isWritable()
+	was := c.synced[name]
+	if was.Links > 1 && was.Changed != 0 { // the removal of another link changes these
+		now.Links, now.Changed = was.Links, was.Changed
+	}
+	return canTravel(now.Mode) && now.Kind() != unix.S_IFDIR && now != was && c.places.at(name).isWritable()
 }
 
 // remove leaves what a command has changed or added, which then goes to the host as new. Children come first.
@@ -89,7 +93,7 @@ func (c *Copy) remove(name string) {
 	delete(c.synced, name)
 }
 
-// put passes over a file whose folder a command has taken away. The host hears of that with the next changes.
+// put passes over a file whose folder a command has taken away.
 func (c *Copy) put(r record, in io.Reader, buffer []byte) (info hostfs.Info, err error) {
 	if c.places.isFixed(r.path) {
 		_ = hostfs.MakeDir(path.Dir(c.locate(r.path)), 0o755) // create says why not
@@ -112,7 +116,8 @@ func (c *Copy) put(r record, in io.Reader, buffer []byte) (info hostfs.Info, err
 		return hostfs.Info{}, err
 	} else if (isGone(err) || errors.Is(err, unix.EEXIST)) && !c.places.isFixed(r.path) {
 		_, err = io.Copy(io.Discard, content)
-		info = hostfs.Info{}
+		delete(c.synced, r.path) // or the host would be told to remove what it has just written
+		return hostfs.Info{}, err
 	}
 	if c.places.at(r.path).isWritable() {
 		c.synced[r.path] = info

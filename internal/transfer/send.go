@@ -101,8 +101,11 @@ func (o *Original) Send(to io.Writer, shelf string) error {
 
 // recheck goes by the time of a change, which a rename sets too.
 func (o *Original) recheck(info hostfs.Info) error {
-	changed, now := time.Unix(0, info.Changed), time.Now()
-	isNewer := changed.After(o.checked.Add(-2*longestTick)) && changed.Before(now.Add(coarsestTime)) // or its clock is another
+	changed, now, margin := time.Unix(0, info.Changed), time.Now(), 2*longestTick
+	if changed.Nanosecond() == 0 {
+		margin = coarsestTime
+	}
+	isNewer := changed.After(o.checked.Add(-margin)) && changed.Before(now.Add(coarsestTime)) // or its clock is another
 	if o.Recheck == nil || (!isNewer && !o.checked.IsZero()) {
 		return nil
 	}

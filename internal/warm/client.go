@@ -152,9 +152,9 @@ func (c *Client) config() (*config.Config, error) {
 	return spec.load()
 }
 
-// Close ends all that runs in the sandbox, and waits for its last changes. Store.Stop must follow, which also ends one that does not answer.
+// Close ends a sandbox that works on copies, and waits for its last changes. Store.Stop must follow, which also ends one that does not answer.
 func (c *Client) Close(warn func(string)) (lost error) {
-	const patience = 2 * time.Second
+	const patience, longestCopy = 2 * time.Second, 10 * time.Minute
 	conn, err := c.dial()
 	if err != nil {
 		return nil //nolint:nilerr // Stop says what is wrong
@@ -164,7 +164,7 @@ func (c *Client) Close(warn func(string)) (lost error) {
 	defer timer.Stop()
 	_ = conn.Send(&link.Message{Kind: link.Dismiss})
 	for message, _, err := conn.Receive(); err == nil; message, _, err = conn.Receive() {
-		if timer.Stop(); message.Kind == link.Notice {
+		if timer.Reset(longestCopy); message.Kind == link.Notice {
 			warn(message.Text)
 		} else if message.Kind == link.Failed {
 			lost = errors.New(message.Text)

@@ -232,8 +232,11 @@ func (s *server) serve(conn *link.Conn) {
 	}
 }
 
-// close tells its caller how the sandbox has ended.
+// close tells its caller how a sandbox with copies has ended. Any other is left to a signal.
 func (s *server) close(caller *link.Conn) {
+	if !s.sandbox.Copies() {
+		return
+	}
 	_ = caller.Send(&link.Message{Kind: link.Started})
 	warnings, err := s.sandbox.Close()
 	for _, warning := range warnings {

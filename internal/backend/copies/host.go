@@ -53,6 +53,8 @@ type Files struct {
 	original *transfer.Original
 	stream   io.ReadWriter
 	shelf    string
+	// failure is that of the first Pull to fail. Another would discard what that one has left for the next run to apply.
+	failure error
 }
 
 // NewFiles takes the workspace's shelf of records. explain adds to an error what else is known of the far end, and abandon destroys that.
@@ -85,6 +87,13 @@ func (f *Files) Push() error {
 func (f *Files) Pull(run journal.Run, report func(*link.Message), isLast bool) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.failure == nil {
+		f.failure = f.pull(run, report, isLast)
+	}
+	return f.failure
+}
+
+func (f *Files) pull(run journal.Run, report func(*link.Message), isLast bool) error {
 	word := byte(pull)
 	if isLast {
 		word = finish
