@@ -135,7 +135,7 @@ func TestWholeAgent(t *testing.T) {
 		b.told(2, b.denial)
 		b.told(3, "git: (Permission denied|Operation not permitted)")
 		b.told(4, "!^from-tmp", "^from-own", "^4096", ` 512 .* /tmp`)
-		b.told(5, "Read-only|Permission denied", `^\d{4,} /etc`, "etc-is-there")
+		b.told(5, "(?i)Read-only|Permission denied", `^\d{4,} /etc`, "etc-is-there")
 		b.holds("the output", output, modelIsDone+`(?s:.*)cordon: changed 2 files: made.txt, old.txt\ncordon: reached 1 host: `+b.host+"$",
 			"^cordon: blocked: write: .*pre-commit", "^cordon: blocked: command: git push .*--permit @remote-git", "!cordon: warning")
 		_, summary, _ := strings.Cut(output, "cordon: changed")

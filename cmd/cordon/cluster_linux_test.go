@@ -22,7 +22,7 @@ const (
 	adminVariable   = "ADMIN_KUBECONFIG"
 )
 
-var reportFile = flag.String("report", "", "have TestPods write what verify says to this file")
+var reportFile = flag.String("report", "", "have TestPods try every case of verify, and write the report to this file")
 
 // TestKubernetes runs TestPods as a plain user, on a cluster of its own.
 func TestKubernetes(t *testing.T) {
@@ -35,10 +35,16 @@ func TestKubernetes(t *testing.T) {
 	script, err := filepath.Abs("../../.ci/cluster")
 	p.check(err)
 	report, user := filepath.Dir(os.Getenv(binVariable))+"/report.json", strconv.Itoa(plainUser)
+	cmd := exec.Command(script, os.Getenv(clusterVariable), "setpriv", "--reuid", user, "--regid", user, "--clear-groups",
+		"bash", "-c", `exec -a cordon.test probe "$@"`, "-", "-test.run=^TestPods$", "-test.parallel=6")
+	if !*update {
+		runBeside(t, cmd)
+		return
+	}
 	p.check(os.WriteFile(report, nil, 0o600))
 	p.check(os.Chown(report, plainUser, plainUser))
-	runBeside(t, exec.Command(script, os.Getenv(clusterVariable), "setpriv", "--reuid", user, "--regid", user, "--clear-groups",
-		"bash", "-c", `exec -a cordon.test probe "$@"`, "-", "-test.run=^TestPods$", "-test.v", "-test.parallel=6", "-report="+report))
+	cmd.Args = append(cmd.Args, "-report="+report)
+	runBeside(t, cmd)
 	var found verify.Report
 	text, _ := os.ReadFile(report)
 	p.check(json.Unmarshal(text, &found))

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -48,11 +47,15 @@ func TestPods(t *testing.T) {
 	}
 }
 
+// Each case takes a pod, and all of them take minutes.
 func podsAreVerified(t *testing.T) {
-	text, _ := json.Marshal(newPodProject(t).verify("kubernetes", 0))
-	if err := os.WriteFile(cmp.Or(*reportFile, os.DevNull), text, 0o600); err != nil {
-		t.Fatal(err)
+	p := newPodProject(t)
+	if *reportFile == "" {
+		p.verify("kubernetes", 0, "--quick")
+		return
 	}
+	text, _ := json.Marshal(p.verify("kubernetes", 0))
+	p.check(os.WriteFile(*reportFile, text, 0o600))
 }
 
 func podIsRestricted(t *testing.T) {

@@ -26,7 +26,9 @@ func TestEachFileHasAVolumeThatCoversNoSystemFolder(t *testing.T) {
 		slices.SortFunc(grants, func(a, b link.Mount) int { return strings.Compare(a.Path, b.Path) })
 		volumes, err := volumesFor(grants)
 		if err != nil {
-			if !slices.ContainsFunc(grants, func(m link.Mount) bool { return keeper.IsSystem(m.Path[:4]) || strings.Count(m.Path, "/") == 1 }) {
+			if !slices.ContainsFunc(grants, func(m link.Mount) bool {
+				return strings.Count(m.Path, "/") == 1 || keeper.IsSystem("/"+strings.Split(m.Path, "/")[1])
+			}) {
 				t.Fatal(err)
 			}
 			return
