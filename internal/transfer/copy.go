@@ -179,7 +179,7 @@ func (c *Copy) SendChanges(to io.Writer, isLive bool) error {
 		if seen++; seen%pulseEvery == 0 {
 			_, _ = record{verb: pulse}.write(out), out.Flush() // a later write has the error
 		}
-		was, isKnown := gone[f.path]
+		was := gone[f.path]
 		switch {
 		case !f.isWanted, f.info.Kind() == unix.S_IFSOCK, isLive && isGitLock(f):
 			return nil
@@ -199,9 +199,8 @@ func (c *Copy) SendChanges(to io.Writer, isLive bool) error {
 				return err
 			}
 		}
-		if c.synced[f.path] = f.info; isKnown {
-			delete(gone, f.path)
-		}
+		c.synced[f.path] = f.info
+		delete(gone, f.path)
 		return nil
 	})
 	if err != nil {

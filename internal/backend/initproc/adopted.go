@@ -51,6 +51,9 @@ func Identify(plan *layout.Plan) error {
 	return nil
 }
 
+// IsHostDevice is true for a granted device that only the host has.
+func IsHostDevice(m link.Mount) bool { return m.Flags&link.Device != 0 && !IsStandardDevice(m) }
+
 // IsStandardDevice is true for what any container's /dev has.
 func IsStandardDevice(m link.Mount) bool {
 	name, isDevice := strings.CutPrefix(m.Path, "/dev/")

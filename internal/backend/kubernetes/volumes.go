@@ -33,7 +33,7 @@ func volumesFor(mounts []link.Mount) ([]volume, error) {
 	for _, m := range mounts {
 		isCovered := slices.ContainsFunc(copied, func(above string) bool { return policy.Within(m.Path, above) })
 		switch {
-		case m.Flags&link.Device != 0 && !initproc.IsStandardDevice(m):
+		case initproc.IsHostDevice(m):
 			return nil, fmt.Errorf("the grant of %s cannot be enforced, as a pod has none of the host's devices; drop it, or use the native backend", m.Path)
 		case m.Op == link.Tmpfs && (m.Flags&link.Writable != 0 || m.Path == "/tmp"):
 			add(volume{m.Path, true, m.Source})

@@ -17,7 +17,6 @@ import (
 	"github.com/cordon/cordon/internal/config"
 	"github.com/cordon/cordon/internal/gate/program"
 	"github.com/cordon/cordon/internal/layout"
-	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/policy"
 	"github.com/cordon/cordon/internal/vmimage"
 )
@@ -73,7 +72,7 @@ func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(plan.Walls.Mounts, isHostDevice); i >= 0 {
+	if i := slices.IndexFunc(plan.Walls.Mounts, initproc.IsHostDevice); i >= 0 {
 		return nil, fmt.Errorf("the grant of %s cannot be enforced, as a guest has none of the host's devices; drop it, or use the native backend", plan.Walls.Mounts[i].Path)
 	}
 	files, err := copies.Measure(plan)
@@ -85,10 +84,6 @@ func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
 		return nil, err
 	}
 	return g.begin(plan, files, b.config)
-}
-
-func isHostDevice(m link.Mount) bool {
-	return m.Flags&link.Device != 0 && !initproc.IsStandardDevice(m)
 }
 
 func (b Backend) image() (vmimage.Image, error) {
