@@ -138,3 +138,25 @@ func TestBothEndsComeToAgree(t *testing.T) {
 		}
 	})
 }
+
+// A command may write between the host's last look and its next change.
+func TestNoLateEditIsLost(t *testing.T) {
+	starts := []string{"", "echo old > a", "mkdir -p a/b; echo old | tee a/old > a/b/old"}
+	edits := []string{"rm -rf a; echo $who > a", "test -d a || rm -f a; mkdir -p a/b; echo $who > a/b/new", "rm -rf a"}
+	for _, start := range starts {
+		for _, far := range edits {
+			for _, near := range edits {
+				s := newLiveSite(t, start)
+				testenv.Shell(t, s.base+s.ws, "who=theirs; "+far)
+				s.onHost("who=ours; " + near)
+				s.sendAgain()
+				s.check(s.bringBack(s.change("true")))
+				s.sendAgain()
+				isKept := func(edit, test string) bool { return !strings.Contains(edit, "$who") || s.holds(test) }
+				if !isKept(far, "grep -qrs theirs . "+s.run.Aside()) || !isKept(near, "grep -r ours .") || s.difference() != "" {
+					t.Errorf("from %q, with %q there and %q here: %q\n%s", start, far, near, s.said, s.difference())
+				}
+			}
+		}
+	}
+}

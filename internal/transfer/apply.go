@@ -1,6 +1,8 @@
 package transfer
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -39,8 +41,7 @@ func (c *Changes) apply() error {
 		defer unlock()
 		var in intent
 		if in, err = c.commit(); err == nil {
-			defer func() { c.taken += len(in.steps) }()
-			return carryOut(c.run, in, c.taken, c.report)
+			return carryOut(c.run, in, c.report)
 		}
 	}
 	c.discard()
@@ -103,7 +104,7 @@ func Resume(run journal.Run, report Report) (resumed bool, err error) {
 		return false, err
 	}
 	defer unlock()
-	return true, carryOut(run, in, 0, report)
+	return true, carryOut(run, in, report)
 }
 
 // applier takes steps. Each can be taken again, with no further effect.
@@ -113,6 +114,8 @@ type applier struct {
 	report Report
 	spool  *os.File
 	buffer []byte
+	// batch tells these steps from the run's others, and is the same after a crash.
+	batch string
 	// aside has where each new folder went that was not made.
 	aside map[string]string
 	// stays has the folders that hold something which was not removed.
@@ -122,14 +125,14 @@ type applier struct {
 
 func newApplier(run journal.Run, in intent, report Report) (*applier, error) {
 	spool, err := os.Open(path.Join(run.Incoming(), spoolFile))
+	digest := sha256.Sum256(in.marshal())
 	return &applier{
 		run: run, rules: protect.New(in.rules, journal.NewMemory(run.Shelf)), report: report, spool: spool,
-		buffer: make([]byte, bufferSize), aside: map[string]string{}, stays: map[string]bool{},
+		buffer: make([]byte, bufferSize), batch: hex.EncodeToString(digest[:4]), aside: map[string]string{}, stays: map[string]bool{},
 	}, err
 }
 
-// carryOut numbers the steps from first, so that what one run puts aside twice has two places.
-func carryOut(run journal.Run, in intent, first int, report Report) error {
+func carryOut(run journal.Run, in intent, report Report) error {
 	if len(in.steps) == 0 {
 		return nil
 	}
@@ -138,7 +141,7 @@ func carryOut(run journal.Run, in intent, first int, report Report) error {
 		defer a.spool.Close()
 	}
 	for i := 0; err == nil && i < len(in.steps); i++ {
-		err = a.take(first+i, in.steps[i])
+		err = a.take(i, in.steps[i])
 	}
 	if a.reportChanged(in.steps); err != nil {
 		return fmt.Errorf("the changes of run %s are not all applied (%w); mend that, and the next run in this workspace applies the rest", run.ID, err)

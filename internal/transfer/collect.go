@@ -73,10 +73,7 @@ func (c *Changes) read(in io.Reader) error {
 		case !c.places.at(r.path).isWritable():
 			return fmt.Errorf("%.200q is not writable", r.path)
 		case r.verb == rival:
-			if was := c.sent[r.path]; was.exists() && !was.isDir() {
-				c.sent[r.path] = state{mode: was.mode} // which no file has, so the step is contested
-				delete(c.listings, r.path)
-			}
+			c.contest(r.path)
 		case r.verb == leftOut:
 			c.isPartial = c.isPartial || canTravel(r.mode)
 			c.report(&link.Message{Kind: link.Notice, Text: whyLeftOut(r)})

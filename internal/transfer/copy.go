@@ -62,7 +62,7 @@ func (c *Copy) Receive(from io.Reader) error {
 		default:
 			if last, err = c.put(r, in, buffer); err != nil {
 				return fmt.Errorf("cannot copy %s: %w", r.path, err)
-			} else if kindOf(r.mode) == unix.S_IFDIR {
+			} else if last.Kind() == unix.S_IFDIR {
 				folders = append(folders, r)
 			}
 		}
@@ -82,6 +82,17 @@ func (c *Copy) hasOwnChange(name string, now hostfs.Info) bool {
 	return canTravel(now.Mode) && now.Kind() != unix.S_IFDIR && now != was && c.places.at(name).isWritable()
 }
 
+// holdsOwnChange is the same for a file, or for all that is in a folder.
+func (c *Copy) holdsOwnChange(entry hostfs.Entry, name string) bool {
+	check := func(entry hostfs.Entry, name string, _ uint32) error {
+		if info, _ := entry.Stat(); c.hasOwnChange(name, info) {
+			return errRival
+		}
+		return nil
+	}
+	return check(entry, name, 0) != nil || errors.Is(entry.Descend(name, check), errRival)
+}
+
 // remove leaves what a command has changed or added, which then goes to the host as new. Children come first.
 func (c *Copy) remove(name string) {
 	_ = hostfs.With(c.locate(name), true, func(entry hostfs.Entry) error {
@@ -93,30 +104,29 @@ func (c *Copy) remove(name string) {
 	delete(c.synced, name)
 }
 
-// put passes over a file whose folder a command has taken away.
+// put passes over a path that a command has changed too, or whose folder it has taken away.
 func (c *Copy) put(r record, in io.Reader, buffer []byte) (info hostfs.Info, err error) {
 	if c.places.isFixed(r.path) {
 		_ = hostfs.MakeDir(path.Dir(c.locate(r.path)), 0o755) // create says why not
 	}
 	content := io.LimitReader(in, r.size)
 	err = hostfs.With(c.locate(r.path), true, func(entry hostfs.Entry) error {
-		if info, _ = entry.Stat(); kindOf(r.mode) != unix.S_IFDIR && c.hasOwnChange(r.path, info) {
-			return errRival
-		} else if info.Mode != 0 && (info.Kind() != unix.S_IFDIR || kindOf(r.mode) != unix.S_IFDIR) {
+		if info, _ = entry.Stat(); info.Mode != 0 && (info.Kind() != unix.S_IFDIR || kindOf(r.mode) != unix.S_IFDIR) {
+			if c.holdsOwnChange(entry, r.path) {
+				return errRival
+			}
 			_ = entry.RemoveAll()
 		}
 		err := create(entry, r, content, buffer)
 		info, _ = entry.Stat()
 		return err
 	})
-	if errors.Is(err, errRival) {
-		c.rivals = append(c.rivals, r.path)
-		_, err = io.Copy(io.Discard, content)
-		c.synced[r.path] = hostfs.Info{}
-		return hostfs.Info{}, err
-	} else if (isGone(err) || errors.Is(err, unix.EEXIST)) && !c.places.isFixed(r.path) {
-		_, err = io.Copy(io.Discard, content)
+	if errors.Is(err, errRival) || ((isGone(err) || errors.Is(err, unix.EEXIST)) && !c.places.isFixed(r.path)) {
+		if c.places.at(r.path).isWritable() {
+			c.rivals = append(c.rivals, r.path)
+		}
 		delete(c.synced, r.path) // or the host would be told to remove what it has just written
+		_, err = io.Copy(io.Discard, content)
 		return hostfs.Info{}, err
 	}
 	if c.places.at(r.path).isWritable() {
@@ -207,7 +217,7 @@ func (c *Copy) SendChanges(to io.Writer, isLive bool) error {
 		return err
 	}
 	for name, was := range gone {
-		if delete(c.synced, name); was.Mode == 0 || canTravel(was.Mode) {
+		if delete(c.synced, name); canTravel(was.Mode) {
 			_ = record{verb: remove, path: name}.write(out) // Flush has the error
 		}
 	}

@@ -79,6 +79,19 @@ func TestEditAfterACrashIsNotOverwritten(t *testing.T) {
 	}
 }
 
+func TestResumingKeepsWhatWasPutAsideBefore(t *testing.T) {
+	s := newLiveSite(t, "")
+	s.check(s.bringBack(s.change("echo first > .envrc")))
+	s.sendAgain()
+	changes, err := s.original.Collect(bytes.NewReader(s.change("echo second > .envrc")), s.run, s.hear)
+	s.check(err)
+	_, err = changes.commit()
+	s.check(err)
+	if s.nextRun() || !s.holds("grep -r first "+s.run.Aside()+" && grep -r second "+s.run.Aside()) {
+		t.Error(describe(s.run.Aside()))
+	}
+}
+
 const formatOne = `cordon incoming 1
 rule denied "/w" "**/*.pem" "remove that denial"
 step 0 0000000000000000000000000000000000000000000000000000000000000000 100644 2d711642b726b04401627ca9fbac32f5c8530fb1903cc4db02258717921a4881 5 0 1 false true false "/w/a \xff"

@@ -9,6 +9,8 @@ import (
 	"io"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cordon/cordon/internal/hostfs"
 )
 
@@ -85,6 +87,14 @@ func (o *Original) cameBack(s step) {
 	o.forget(s.path)
 	if s.to.exists() {
 		o.sent[s.path], o.stamps[s.path] = s.to, stamp{Info: hostfs.Info{Modified: s.modified, Size: s.size}}
+	}
+}
+
+// contest notes that the far end lacks what was sent. So a step from there is contested, and the path is sent again.
+func (o *Original) contest(name string) {
+	if was := o.sent[name]; was.exists() && (kindOf(was.mode) == unix.S_IFREG || !o.places.isFixed(name)) {
+		o.forget(name)
+		o.sent[name], o.stamps[name] = state{mode: unix.S_IFREG}, stamp{} // no file has that digest
 	}
 }
 

@@ -32,7 +32,7 @@ const (
 	made
 	// leftOut says that a path has changed, and cannot travel.
 	leftOut
-	// rival says that the far end kept its own change of a path, and not the host's. That change follows.
+	// rival says that the far end did not take the host's change of a path. Its own follows, if it has one.
 	rival
 	// pulse shows that a long search is alive.
 	pulse

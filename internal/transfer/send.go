@@ -30,8 +30,6 @@ type Original struct {
 	// Recheck, if it is set, fails once the plan would hide more than it does. Send asks before any path that is newer than the last answer.
 	Recheck func() error
 	checked time.Time
-	// taken counts the steps of all changes so far.
-	taken int
 }
 
 func newOriginal(places Places, rules []link.Rule) *Original {
