@@ -12,6 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/forkinit"
 	_ "github.com/cordon/cordon/internal/forkinit/ahead" // starts the init of `cordon run`
 	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/quickexit"
 	"github.com/cordon/cordon/internal/terminal"
 	"github.com/cordon/cordon/internal/wrap"
 )
@@ -29,7 +30,7 @@ func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 func main() {
 	status := execute()
 	forkinit.DiscardAhead()
-	os.Exit(status)
+	quickexit.Exit(status)
 }
 
 func execute() int {
@@ -64,13 +65,9 @@ func execute() int {
 
 // verbs leaves out the rest for those that are run for each of an agent's calls.
 func verbs(asked string) []*cobra.Command {
-	switch asked {
-	case "run":
-		return []*cobra.Command{runCommand()}
-	case "exec":
-		return []*cobra.Command{execCommand()}
-	case wrap.Verb:
-		return []*cobra.Command{wrapCommand()}
+	if verb, isFrequent := map[string]func() *cobra.Command{"run": runCommand, "exec": execCommand, wrap.Verb: wrapCommand}[asked]; isFrequent {
+		quickexit.Expect()
+		return []*cobra.Command{verb()}
 	}
 	return []*cobra.Command{
 		runCommand(), shellCommand(), agentCommand("claude", "Claude Code"), agentCommand("codex", "Codex"), agentCommand("opencode", "OpenCode"),

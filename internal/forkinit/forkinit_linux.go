@@ -1,6 +1,7 @@
 package forkinit
 
 import (
+	"math"
 	"os"
 	"strconv"
 	"syscall"
@@ -24,6 +25,7 @@ const (
 	capabilityVersion3 = 0x20080522
 	prCapAmbient       = 47
 	prCapAmbientRaise  = 2
+	sysCloseRange      = 436
 )
 
 type (
@@ -44,6 +46,8 @@ func Script(mode string, namespaces uintptr, script *spawn.Script) (Child, error
 	return Start(SocketPair, func(env []string, files []int) (int, error) {
 		script.Call("starting a session", syscall.SYS_SETSID)
 		script.Files(files...)
+		// Init may outlast the supervisor for a moment, and the caller's pipes and locks must not.
+		script.Try(sysCloseRange, LinkFD+1, math.MaxUint32)
 		script.RestoreFileLimit()
 		// This is still the running binary if its path has been replaced.
 		return script.Exec(namespaces, "/proc/self/exe", []string{Name, mode}, env)

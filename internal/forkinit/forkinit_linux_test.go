@@ -18,6 +18,7 @@ func TestNumbersAreTheKernels(t *testing.T) {
 		{capabilityVersion3, unix.LINUX_CAPABILITY_VERSION_3},
 		{prCapAmbient, unix.PR_CAP_AMBIENT},
 		{prCapAmbientRaise, unix.PR_CAP_AMBIENT_RAISE},
+		{sysCloseRange, unix.SYS_CLOSE_RANGE},
 		{unsafe.Sizeof(capHeader{}), unsafe.Sizeof(unix.CapUserHeader{})},
 		{unsafe.Sizeof(capSets{}), unsafe.Sizeof(unix.CapUserData{})},
 		{unsafe.Offsetof(capSets{}.permitted), unsafe.Offsetof(unix.CapUserData{}.Permitted)},

@@ -40,7 +40,7 @@ type guest struct {
 	terminal *terminal
 	pid      int
 	// lingers keeps init until the link closes. systemd removes a scope when init ends, and the
-	// supervisor has yet to read its counters. A bridge has yet to send what it holds.
+	// supervisor has yet to read its counters. A bridge has yet to send what it holds. Freeing namespaces would slow the supervisor's last steps.
 	lingers bool
 	// template is what the commands of a warm sandbox have in common. It is nil in any other.
 	template *launch
@@ -63,7 +63,7 @@ type refusal commands.Verdict
 func (r refusal) Error() string { return r.What }
 
 func run(mode string, linkFD int) int {
-	g := &guest{link: link.NewConn(linkFD, link.MaxToInit), lingers: mode == link.Bridged}
+	g := &guest{link: link.NewConn(linkFD, link.MaxToInit), lingers: mode == link.Bridged || mode == link.Walled}
 	if mode == link.Adopted || mode == link.Bridged {
 		g.send(&link.Message{Kind: link.Ready, Text: link.Version()})
 	}

@@ -42,7 +42,12 @@ type step struct {
 const maxLinks = 40
 
 // Resolve follows an absolute path one name at a time.
-func (r *Resolver) Resolve(name string) Place {
+func Resolve(name string) Place { return resolve(name, stepAt) }
+
+// Resolve is like the function of that name.
+func (r *Resolver) Resolve(name string) Place { return resolve(name, r.step) }
+
+func resolve(name string, stepAt func(string) step) Place {
 	place := Place{Path: "/", Exists: true, Mode: fs.ModeDir}
 	for rest := name; rest != ""; {
 		var part string
@@ -50,7 +55,7 @@ func (r *Resolver) Resolve(name string) Place {
 			continue
 		}
 		next := path.Join(place.Path, part)
-		found := r.step(next)
+		found := stepAt(next)
 		switch {
 		case found.err != nil || len(place.Links) > maxLinks:
 			if errors.Is(found.err, syscall.EACCES) {
@@ -78,21 +83,23 @@ func (r *Resolver) step(name string) step {
 	if known {
 		return found
 	}
+	if r.steps == nil {
+		r.steps = make(map[string]step, 96)
+	}
+	found = stepAt(name)
+	r.steps[name] = found
+	return found
+}
+
+func stepAt(name string) (found step) {
 	var info fs.FileInfo
 	if info, found.err = os.Lstat(name); found.err == nil {
 		if found.mode = info.Mode(); found.mode&fs.ModeSymlink != 0 {
 			found.target, found.err = os.Readlink(name)
 		}
 	}
-	if r.steps == nil {
-		r.steps = make(map[string]step, 128)
-	}
-	r.steps[name] = found
 	return found
 }
-
-// Resolve follows one path.
-func Resolve(name string) Place { return new(Resolver).Resolve(name) }
 
 // Owner returns the user that owns name itself.
 func Owner(name string) (uid uint32, exists bool) {

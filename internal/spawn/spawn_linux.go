@@ -21,7 +21,7 @@ type call struct {
 	next     *call
 }
 
-// vfork starts a child that shares this memory, and returns when that has
+// vfork starts a child that shares this memory, and with CLONE_VFORK returns when that has
 // exec'd or exited. The child runs no Go code and uses no stack: it makes the
 // calls, with every signal blocked. The mask from before is left in *mask.
 //
@@ -160,6 +160,12 @@ func (s *Script) Run() error {
 		Reap(pid)
 	}
 	return err
+}
+
+// Detach starts the script in a child that then ends, and waits for neither. The caller must keep the script for good.
+func (s *Script) Detach() {
+	s.add("", syscall.SYS_EXIT_GROUP)
+	vfork(syscall.CLONE_VM|uintptr(syscall.SIGCHLD), s.calls[0], new(uint64))
 }
 
 // RunHere makes the calls on the calling thread, with no child.

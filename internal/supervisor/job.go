@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/quickexit"
 	"github.com/cordon/cordon/internal/sigaction"
 	"github.com/cordon/cordon/internal/terminal"
 )
@@ -55,12 +56,15 @@ func (r *caller) attach(master int) error {
 // job makes the command behave as a job of the caller's shell, though it is in
 // a session of its own.
 type job struct {
-	signals chan os.Signal
+	signals   chan os.Signal
+	isRelayed bool
 
 	mu sync.Mutex // guards the rest, and the terminal
 	// stopAsked is true from a SIGTSTP to this process until the command stops.
 	stopAsked bool
 	finished  bool
+	// isReleased means that signals are still caught, but should act as if they were not.
+	isReleased bool
 }
 
 var relayed = []os.Signal{
@@ -83,9 +87,11 @@ func (r *caller) catchSignals() {
 	signal.Notify(r.job.signals, caught...)
 }
 
+// releaseSignals takes a round trip to another thread for each signal. So a program that is about to exit leaves it until one comes.
 func (r *caller) releaseSignals() {
-	if r.job.signals != nil {
-		// This takes a round trip to another thread for each signal.
+	r.job.mu.Lock()
+	defer r.job.mu.Unlock()
+	if r.job.isReleased = r.job.isRelayed && quickexit.IsExpected(); r.job.signals != nil && !r.job.isReleased {
 		go func() {
 			signal.Stop(r.job.signals)
 			close(r.job.signals)
@@ -97,6 +103,7 @@ func (r *caller) relaySignals() {
 	if r.job.signals == nil {
 		return
 	}
+	r.job.isRelayed = true
 	go func() {
 		for s := range r.job.signals {
 			if number, ok := s.(syscall.Signal); ok {
@@ -109,6 +116,10 @@ func (r *caller) relaySignals() {
 func (r *caller) relay(s syscall.Signal) {
 	r.job.mu.Lock()
 	defer r.job.mu.Unlock()
+	if r.job.isReleased {
+		signal.Stop(r.job.signals)
+		_ = syscall.Kill(os.Getpid(), s)
+	}
 	if r.job.finished {
 		return
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/cordon/cordon/internal/layout"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/quickexit"
 	"github.com/cordon/cordon/internal/scratch"
 	"github.com/cordon/cordon/internal/terminal"
 	"github.com/cordon/cordon/internal/vault"
@@ -413,9 +414,12 @@ func (r *Run) awaitStart() error {
 
 func (r *Run) cleanUp() {
 	r.cancel()
-	if r.exited {
+	switch {
+	case r.exited && r.walled() && r.traits.Early && r.group == nil && quickexit.IsExpected() && quickexit.OrphansAreReaped():
+		// The exit closes the link. Until then, init's end would only take a core from this process.
+	case r.exited:
 		r.init.Release()
-	} else if r.init != nil {
+	case r.init != nil:
 		r.init.End()
 	}
 	if r.group != nil {

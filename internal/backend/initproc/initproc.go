@@ -13,6 +13,7 @@ import (
 	_ "github.com/cordon/cordon/internal/guest" // what the new process runs
 	"github.com/cordon/cordon/internal/journal"
 	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/quickexit"
 	"github.com/cordon/cordon/internal/spawn"
 )
 
@@ -77,11 +78,11 @@ func (p *Process) HasChildren() bool {
 	})
 }
 
-// Release is End for an init that is already exiting. The kernel takes a tenth
+// Release is End for an init whose command has ended. The kernel takes a tenth
 // of a short run to free its namespaces, so this does not wait for that, unless
 // init could stay a zombie when this process exits.
 func (p *Process) Release() {
-	if orphansAreReaped() {
+	if quickexit.OrphansAreReaped() {
 		go p.End()
 	} else {
 		p.End()

@@ -27,5 +27,3 @@ func startAs(mode string) (*Process, error) {
 		return syscall.ForkExec(self, []string{link.InitName, mode}, attr)
 	}))
 }
-
-func orphansAreReaped() bool { return true }

@@ -1,0 +1,24 @@
+// Package quickexit spares the caller of a one-command program the wait for its clean-up,
+// which the kernel can as well do afterwards. Only the command may call Expect and Exit.
+package quickexit
+
+import (
+	"os"
+	"sync/atomic"
+)
+
+var isExpected atomic.Bool
+
+// Expect says that the program will exit as soon as its command has ended.
+func Expect() { isExpected.Store(true) }
+
+// IsExpected reports whether Expect has been called.
+func IsExpected() bool { return isExpected.Load() }
+
+// Exit is os.Exit.
+func Exit(status int) {
+	if IsExpected() && OrphansAreReaped() {
+		bequeathMemory()
+	}
+	os.Exit(status)
+}

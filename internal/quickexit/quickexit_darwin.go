@@ -1,0 +1,6 @@
+package quickexit
+
+// OrphansAreReaped is always true, by launchd.
+func OrphansAreReaped() bool { return true }
+
+func bequeathMemory() {}
