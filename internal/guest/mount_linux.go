@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 )
 
 // Everything here goes by descriptor and follows no link: another sandbox may
@@ -42,6 +43,7 @@ func (w *walls) pivot() error {
 	if err := unix.Fchdir(w.root); err != nil {
 		return err
 	}
+	w.leaveFolders("/")
 	link.CloseAll(w.seal)
 	if err := unix.PivotRoot(".", "."); err != nil {
 		return err
@@ -72,6 +74,7 @@ func (w *walls) mount(m link.Mount) error {
 	if err := attach(tree, target); err != nil {
 		return err
 	}
+	w.leaveFolders(m.Path)
 	if m.Op == link.Proc && w.mode != link.Staged {
 		if err := w.shieldProc(); err != nil {
 			return err
@@ -202,7 +205,6 @@ func (w *walls) create(m link.Mount) error {
 	if err != nil {
 		return err
 	}
-	defer unix.Close(parent)
 	switch name := path.Base(m.Path); {
 	case m.Op == link.Symlink:
 		return unix.Symlinkat(m.Source, parent, name)
@@ -223,15 +225,33 @@ func (w *walls) create(m link.Mount) error {
 	}
 }
 
+// makeDir returns a descriptor that stays open for the next path, which is most often a sibling.
 func (w *walls) makeDir(dir string) (int, error) {
+	if dir == "/" {
+		return w.root, nil
+	} else if fd, isOpen := w.folders[dir]; isOpen {
+		return fd, nil
+	}
 	fd, err := openPath(w.root, relative(dir), unix.O_DIRECTORY)
-	if !errors.Is(err, unix.ENOENT) {
-		return fd, err
+	if errors.Is(err, unix.ENOENT) {
+		if err = w.create(link.Mount{Path: dir}); err == nil {
+			fd, err = openPath(w.root, relative(dir), unix.O_DIRECTORY)
+		}
 	}
-	if err := w.create(link.Mount{Path: dir}); err != nil {
-		return -1, err
+	if err == nil {
+		w.folders[dir] = fd
 	}
-	return openPath(w.root, relative(dir), unix.O_DIRECTORY)
+	return fd, err
+}
+
+// leaveFolders closes those that a mount at top would cover, and those of another branch.
+func (w *walls) leaveFolders(top string) {
+	for dir, fd := range w.folders {
+		if dir == top || !lexicon.Within(top, dir) {
+			_ = unix.Close(fd)
+			delete(w.folders, dir)
+		}
+	}
 }
 
 func relative(name string) string { return "." + name }

@@ -20,8 +20,9 @@ type walls struct {
 	onGVisor bool
 	namePort uint16 // where the stub is
 	landlock *landlock
-	seal     []int    // tmpfs mounts to make read-only once they are filled
-	scratch  []string // writable tmpfs mounts
+	folders  map[string]int // those of the new root that are open
+	seal     []int          // tmpfs mounts to make read-only once they are filled
+	scratch  []string       // writable tmpfs mounts
 	hasProc  bool
 	disarmed bool // every thread has dropped its capabilities
 	input    *inputFile
@@ -34,7 +35,7 @@ type walls struct {
 
 // raiseWalls does first what needs no plan, while the supervisor is still making that.
 func raiseWalls(g *guest, mode string) (*walls, error) {
-	w := &walls{mode: mode, landlock: &landlock{fd: -1}}
+	w := &walls{mode: mode, folders: map[string]int{}, landlock: &landlock{fd: -1}}
 	if err := w.begin(); err != nil {
 		return nil, failure{link.FailHost, err}
 	}

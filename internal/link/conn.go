@@ -84,7 +84,7 @@ func (c *Conn) Receive() (m *Message, fds []int, err error) {
 
 // Frame returns a message as it travels.
 func (m *Message) Frame() []byte {
-	frame := m.appendTo(make([]byte, headerSize, 64))
+	frame := m.appendTo(make([]byte, headerSize, 64+100*(len(m.Walls.Mounts)+len(m.Command.Env))))
 	binary.LittleEndian.PutUint32(frame, uint32(len(frame)-headerSize))
 	return frame
 }

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -15,20 +16,45 @@ import (
 	"github.com/cordon/cordon/internal/protect"
 )
 
-// beginRecord finishes what crashed runs left, and records this one's start.
-func (r *Run) beginRecord() (err error) {
-	c := r.Config
-	if c.Host.StateDir() == "" {
-		return errors.New("neither HOME nor XDG_STATE_HOME is set")
+// openShelf makes the folder of the records, and does what crashed runs left undone.
+func (r *Run) openShelf() {
+	if r.Config.Host.StateDir() == "" {
+		return
 	}
-	shelf := c.Shelf()
-	journal.EachAbandoned(shelf, func(run journal.Run) {
+	// The plan can hide the state directory only if that is there. beginRecord meets the same error.
+	r.shelf = r.Config.Shelf()
+	_ = os.MkdirAll(r.shelf, 0o700)
+	journal.EachAbandoned(r.shelf, func(run journal.Run) {
 		r.resume(run)
 		pending, _ := run.Pending()
 		r.recovered = append(r.recovered, r.quarantine(run, pending, "it was left by run "+run.ID+", which was killed")...)
 	})
-	r.record, err = r.begin(shelf, r.Request)
-	return err
+}
+
+// beginRecord records the start, even of a run that has failed by now. It fails only if one that goes on needs the record.
+func (r *Run) beginRecord(goesOn bool) error {
+	err := errors.New("neither HOME nor XDG_STATE_HOME is set")
+	if r.shelf != "" {
+		r.record, err = r.begin(r.shelf, r.Request)
+	}
+	if !goesOn {
+		return nil
+	}
+	for _, block := range r.recovered {
+		r.record.NoteBlock(block.stored())
+	}
+	if err == nil && r.walled() && !r.plan.Guarded {
+		err = r.record.PlanSweep(r.plan.Rules, r.plan.Kept)
+	}
+	switch {
+	case r.record == nil && r.traits.Copies:
+		return fmt.Errorf("the %s backend needs the state directory: %w", r.backend.Name(), err)
+	case err != nil && r.Undoable:
+		return fmt.Errorf("--undoable needs the state directory: %w", err)
+	case err != nil && r.shelf != "":
+		r.warn("this run is not recorded: " + err.Error())
+	}
+	return nil
 }
 
 func (r *Run) begin(shelf string, request Request) (*journal.Live, error) {

@@ -78,6 +78,7 @@ type Run struct {
 	backstop backstop
 	blocks   blockLog
 
+	shelf     string        // "" with no state directory
 	record    *journal.Live // nil if there is nowhere to keep one
 	recovered []Block
 	changed   changeList
@@ -222,10 +223,10 @@ func start(request Request, chosen backend.Backend, guarded bool) (*Run, error) 
 
 func (r *Run) walled() bool { return r.backend.Name() != policy.None }
 
-func (r *Run) makePlan(guarded bool) (recordErr, err error) {
+func (r *Run) makePlan(guarded bool) (err error) {
 	r.vault, err = vault.Open(r.Config, r.walled())
-	if recordErr = r.beginRecord(); err != nil {
-		return recordErr, err
+	if r.openShelf(); err != nil {
+		return err
 	}
 	var shape layout.Shape
 	if shape, r.scratch, err = shapeFor(r.traits, guarded, func() (*scratch.Folder, error) { return scratch.Make(r.Config.Host.StateDir()) }); err == nil {
@@ -234,7 +235,7 @@ func (r *Run) makePlan(guarded bool) (recordErr, err error) {
 	if err == nil && r.traits.Bridged && (!guarded || r.traits.MayLackGuard) {
 		r.plan.Walls.StandInPorts = r.vault.Config.Policy.AllowedPorts()
 	}
-	return recordErr, err
+	return err
 }
 
 // blame explains the failure of a backend that starts after the plan. A workspace can cause that, so only a probe can show that the host has.
@@ -251,9 +252,9 @@ func (r *Run) blame(cause error) error {
 
 func (r *Run) launch(guarded bool) error {
 	// Making namespaces and planning the mounts each take a while, and neither needs the other.
-	var planErr, recordErr, err error
+	var planErr, err error
 	var planning sync.WaitGroup
-	if plan := func() { recordErr, planErr = r.makePlan(guarded) }; r.traits.Early && forkinit.IsAhead() {
+	if plan := func() { planErr = r.makePlan(guarded) }; r.traits.Early && forkinit.IsAhead() {
 		plan() // there is nothing to wait for, and this stack has grown already
 	} else {
 		planning.Go(plan)
@@ -268,19 +269,21 @@ func (r *Run) launch(guarded bool) error {
 		r.blocks.force(block)
 	}
 	if err != nil {
-		return hostFailure(r.backend, err)
+		planErr = hostFailure(r.backend, err)
+	} else if planErr == nil {
+		planErr = r.prepare()
 	}
-	if planErr == nil && r.calls == nil {
-		if block, denied := r.judge(r.Request); denied {
-			planErr = r.blocks.refuse(block)
-		}
+	if planErr == nil && r.traits.Early {
+		r.sendWalls() // init mounts while the record is begun
 	}
-	if planErr == nil {
-		planErr = r.prepare(recordErr)
+	if err := r.beginRecord(planErr == nil); planErr == nil {
+		planErr = err
 	}
 	if planErr == nil && !r.traits.Early {
 		if r.init, err = r.backend.Start(r.plan); err != nil {
 			planErr = fmt.Errorf("the %s backend cannot set up this policy: %w", r.backend.Name(), err)
+		} else {
+			r.sendWalls()
 		}
 	}
 	if _, isBlock := errors.AsType[*Refusal](planErr); planErr != nil && !isBlock && !r.traits.Early {
@@ -288,11 +291,6 @@ func (r *Run) launch(guarded bool) error {
 	}
 	if planErr != nil {
 		return planErr
-	}
-	r.link = r.init.Link
-	if r.walled() {
-		// If init has failed already, its reason is waiting on the link.
-		_ = r.init.Link.Send(&link.Message{Kind: link.Build, Walls: r.plan.Walls})
 	}
 	if err := r.openNetwork(); err != nil {
 		return err
@@ -304,28 +302,26 @@ func (r *Run) launch(guarded bool) error {
 	return r.awaitStart()
 }
 
-func (r *Run) prepare(recordErr error) error {
+func (r *Run) prepare() error {
+	if r.calls == nil {
+		if block, denied := r.judge(r.Request); denied {
+			return r.blocks.refuse(block)
+		}
+	}
 	for _, warning := range append(r.vault.Warnings, r.plan.Warnings...) {
 		r.warn(warning)
 	}
-	if recordErr == nil && r.walled() && !r.plan.Guarded {
-		recordErr = r.record.PlanSweep(r.plan.Rules, r.plan.Kept)
-	}
-	switch {
-	case r.record == nil && r.traits.Copies:
-		return fmt.Errorf("the %s backend needs the state directory: %w", r.backend.Name(), recordErr)
-	case recordErr != nil && r.Undoable:
-		return fmt.Errorf("--undoable needs the state directory: %w", recordErr)
-	case recordErr != nil && r.Config.Host.StateDir() != "":
-		r.warn("this run is not recorded: " + recordErr.Error())
-	}
-	if err := furnish(r.plan); err != nil {
+	if err := furnish(r.plan); err != nil || r.Prepare == nil {
 		return err
 	}
-	if r.Prepare != nil {
-		return r.Prepare(r.plan.Env)
+	return r.Prepare(r.plan.Env)
+}
+
+func (r *Run) sendWalls() {
+	if r.link = r.init.Link; r.walled() {
+		// If init has failed already, its reason is waiting on the link.
+		_ = r.init.Link.Send(&link.Message{Kind: link.Build, Walls: r.plan.Walls})
 	}
-	return nil
 }
 
 // command returns what init needs to know of a request.
