@@ -1,10 +1,15 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
+
+	"github.com/cordon/cordon/internal/testenv"
 )
 
 // One new import can put a hook behind most libraries, and nothing but the start-up time would show it.
@@ -27,5 +32,46 @@ func TestHooksRunEarly(t *testing.T) {
 		if place("github.com/cordon/cordon/internal/"+hook) > place(later) {
 			t.Errorf("%s is initialised after %s; see Start-up in docs/architecture.md", hook, later)
 		}
+	}
+}
+
+// Init, and the process that frees the memory, end a moment after Cordon has.
+func TestCleanUpHoldsNothingOfTheCallers(t *testing.T) {
+	testenv.Need(t, "flock")
+	p := newProject(t)
+	// Each shell is gone before the next takes the lock, which is both an extra descriptor and standard error.
+	cmd := p.command("sh", "-ec", `for i in $(seq 40); do (flock -n 9; exec cordon run -- true 2>&9) 9>>../lock; done`)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("the lock was still held: %v %s", err, output)
+	}
+	p.await("the end of the process group", func() bool { return syscall.Kill(-cmd.Process.Pid, 0) != nil })
+}
+
+func TestSignalEndsWhatFollowsTheCommand(t *testing.T) {
+	p := newProject(t)
+	p.check(os.WriteFile(p.dir+"/../unguarded.toml", []byte("filesystem.guard = false\n"), 0o600))
+	reader, writer, err := os.Pipe()
+	p.check(err)
+	defer reader.Close()
+	// With the pipe full, Cordon cannot report the quarantine.
+	cmd := p.command("cordon", "run", "--config", "../unguarded.toml", "-c", ": >.envrc; : >ready; timeout 0.3 cat /dev/zero >&2")
+	cmd.Stderr = writer
+	p.check(errors.Join(cmd.Start(), writer.Close()))
+	p.await("the quarantine", func() bool { return p.exists("ready") && !p.exists(".envrc") })
+	p.check(cmd.Process.Signal(syscall.SIGTERM))
+	defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
+	if _ = cmd.Wait(); cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGTERM {
+		t.Error(cmd.ProcessState)
+	}
+}
+
+func TestFirstRunHidesTheStateDirectory(t *testing.T) {
+	p := newProject(t)
+	p.check(os.WriteFile(p.dir+"/../ephemeral.toml", []byte("filesystem.home = 'ephemeral'\n"), 0o600))
+	cmd := p.command("cordon", "run", "--config", "../ephemeral.toml", "-c", "find state")
+	cmd.Env = append(cmd.Env, "XDG_STATE_HOME="+p.dir+"/state")
+	if output, _ := cmd.Output(); string(output) != "state\nstate/cordon\n" || !p.exists("state/cordon/runs") {
+		t.Errorf("inside there is %q", output)
 	}
 }

@@ -15,10 +15,17 @@ func Expect() { isExpected.Store(true) }
 // IsExpected reports whether Expect has been called.
 func IsExpected() bool { return isExpected.Load() }
 
+// held is the descriptor that Hold has taken.
+var held atomic.Pointer[int]
+
+// Hold keeps a descriptor open until just after the exit, if that is expected and nobody need wait for what
+// then ends. It reports whether it does. Only one is held.
+func Hold(fd int) bool { return IsExpected() && OrphansAreReaped() && held.CompareAndSwap(nil, &fd) }
+
 // Exit is os.Exit.
 func Exit(status int) {
 	if IsExpected() && OrphansAreReaped() {
-		bequeathMemory()
+		bequeath(held.Load())
 	}
 	os.Exit(status)
 }

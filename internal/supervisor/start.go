@@ -24,7 +24,6 @@ import (
 	"github.com/cordon/cordon/internal/layout"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/quickexit"
 	"github.com/cordon/cordon/internal/scratch"
 	"github.com/cordon/cordon/internal/terminal"
 	"github.com/cordon/cordon/internal/vault"
@@ -411,8 +410,8 @@ func (r *Run) awaitStart() error {
 func (r *Run) cleanUp() {
 	r.cancel()
 	switch {
-	case r.exited && r.walled() && r.traits.Early && r.group == nil && quickexit.IsExpected() && quickexit.OrphansAreReaped():
-		// The exit closes the link. Until then, init's end would only take a core from this process.
+	case r.exited && r.walled() && r.traits.Early && r.group == nil:
+		r.init.Leave()
 	case r.exited:
 		r.init.Release()
 	case r.init != nil:

@@ -31,6 +31,7 @@ type Process struct {
 
 	wait, kill func()
 	reaped     atomic.Bool
+	linkFD     int // 0 unless init is this process's own child
 }
 
 // Files keeps a sandbox's copies in step with the host's files. An error loses the sandbox.
@@ -51,7 +52,7 @@ func Adopt(child forkinit.Child, err error) (*Process, error) {
 		return nil, err
 	}
 	p := New(link.NewConn(child.Link, link.MaxToSupervisor), func() { spawn.Reap(child.Pid) }, func() { _ = syscall.Kill(child.Pid, syscall.SIGKILL) })
-	p.Pid = child.Pid
+	p.Pid, p.linkFD = child.Pid, child.Link
 	return p, nil
 }
 
@@ -86,5 +87,12 @@ func (p *Process) Release() {
 		go p.End()
 	} else {
 		p.End()
+	}
+}
+
+// Leave is Release for an init that holds nothing which another run could want. It may stay until the program has exited.
+func (p *Process) Leave() {
+	if p.linkFD == 0 || !quickexit.Hold(p.linkFD) {
+		p.Release()
 	}
 }
