@@ -60,7 +60,7 @@ func TestSignalEndsWhatFollowsTheCommand(t *testing.T) {
 	p.check(errors.Join(cmd.Start(), writer.Close()))
 	p.await("the quarantine", func() bool { return p.exists("ready") && !p.exists(".envrc") })
 	p.check(cmd.Process.Signal(syscall.SIGTERM))
-	defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
 	if _ = cmd.Wait(); cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGTERM {
 		t.Error(cmd.ProcessState)
 	}
@@ -69,9 +69,10 @@ func TestSignalEndsWhatFollowsTheCommand(t *testing.T) {
 func TestFirstRunHidesTheStateDirectory(t *testing.T) {
 	p := newProject(t)
 	p.check(os.WriteFile(p.dir+"/../ephemeral.toml", []byte("filesystem.home = 'ephemeral'\n"), 0o600))
-	cmd := p.command("cordon", "run", "--config", "../ephemeral.toml", "-c", "find state")
-	cmd.Env = append(cmd.Env, "XDG_STATE_HOME="+p.dir+"/state")
-	if output, _ := cmd.Output(); string(output) != "state\nstate/cordon\n" || !p.exists("state/cordon/runs") {
+	cmd := p.command("cordon", "run", "--config", "../ephemeral.toml", "--read", p.root+"/shown", "-c", "find ../shown")
+	cmd.Env = append(cmd.Env, "XDG_STATE_HOME="+p.root+"/shown")
+	p.check(os.Mkdir(p.root+"/shown", 0o700))
+	if output, _ := cmd.Output(); string(output) != "../shown\n../shown/cordon\n" || !p.exists("../shown/cordon/runs") {
 		t.Errorf("inside there is %q", output)
 	}
 }
