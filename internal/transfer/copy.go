@@ -180,7 +180,7 @@ func (c *Copy) SendChanges(to io.Writer, isLive bool) error {
 	out, buffer, gone := bufio.NewWriterSize(to, bufferSize), make([]byte, bufferSize), maps.Clone(c.synced)
 	var spent budget
 	var seen int
-	mayWait := true
+	begun := time.Now().UnixNano() // so the pauses below come to one tick at most
 	for _, name := range c.rivals {
 		_ = record{verb: rival, path: name}.write(out) // a later write has the error
 	}
@@ -197,8 +197,7 @@ func (c *Copy) SendChanges(to io.Writer, isLive bool) error {
 		case !canTravel(f.info.Mode) || spent.spend(f.path, sizeOf(f.info)) != nil:
 			_ = record{verb: leftOut, mode: f.info.Mode, path: f.path}.write(out)
 		default:
-			if pause := untilSettled(f.info); isLive && pause > 0 && mayWait {
-				mayWait = false
+			if pause := untilSettled(f.info); isLive && f.info.Changed <= begun {
 				time.Sleep(pause)
 			} else if pause > 0 {
 				f.info.Changed = 0 // so it is sent again
