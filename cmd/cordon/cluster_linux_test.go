@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -35,8 +36,11 @@ func TestKubernetes(t *testing.T) {
 	script, err := filepath.Abs("../../.ci/cluster")
 	p.check(err)
 	report, user := filepath.Dir(os.Getenv(binVariable))+"/report.json", strconv.Itoa(plainUser)
+	// A holder's last kubectl can outlast its test, and must not make that one's home again.
+	cache := filepath.Dir(report) + "/kubectl-cache"
+	p.check(errors.Join(os.Mkdir(cache, 0o700), os.Chown(cache, plainUser, plainUser)))
 	cmd := exec.Command(script, os.Getenv(clusterVariable), "setpriv", "--reuid", user, "--regid", user, "--clear-groups",
-		"bash", "-c", `exec -a cordon.test probe "$@"`, "-", "-test.run=^TestPods$", "-test.parallel=6")
+		"env", "KUBECACHEDIR="+cache, "bash", "-c", `exec -a cordon.test probe "$@"`, "-", "-test.run=^TestPods$", "-test.parallel=6")
 	if !*update {
 		runBeside(t, cmd)
 		return
@@ -54,7 +58,7 @@ func TestKubernetes(t *testing.T) {
 // newPodProject has the backend in the user's config, with no pool unless settings give one.
 func newPodProject(t *testing.T, settings ...string) project {
 	p := newProject(t)
-	p.env = []string{"KUBECONFIG=" + os.Getenv("KUBECONFIG")}
+	p.env = []string{"KUBECONFIG=" + os.Getenv("KUBECONFIG"), "KUBECACHEDIR=" + os.Getenv("KUBECACHEDIR")}
 	p.write("home/.config/cordon/config.toml", podConfig(settings...))
 	t.Cleanup(func() { p.cleanUpWith("cordon", "clean") })
 	return p

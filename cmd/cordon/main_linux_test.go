@@ -70,7 +70,7 @@ func TestUnprivileged(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("this is already a plain user")
 	}
-	cmd := &exec.Cmd{Path: os.Getenv(binVariable) + "/probe", Args: []string{"cordon.test"}}
+	cmd := &exec.Cmd{Path: os.Getenv(binVariable) + "/probe", Args: []string{"cordon.test", "-test.parallel=5"}} // it ends last, and its tests mostly wait
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: plainUser, Gid: plainUser}}
 	runBeside(t, cmd)
 }
