@@ -39,8 +39,8 @@ func TestHooksRunEarly(t *testing.T) {
 func TestCleanUpHoldsNothingOfTheCallers(t *testing.T) {
 	testenv.Need(t, "flock")
 	p := newProject(t)
-	// Each shell is gone before the next takes the lock, which is both an extra descriptor and standard error.
-	cmd := p.command("sh", "-ec", `for i in $(seq 40); do (flock -n 9; exec cordon run -- true 2>&9) 9>>../lock; done`)
+	// Each shell is gone before the next takes the lock, which is an extra descriptor and two streams.
+	cmd := p.command("sh", "-ec", `: >../lock; for i in $(seq 40); do (flock -n 9; exec cordon run -- true <&9 2>&9) 9<../lock; done`)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("the lock was still held: %v %s", err, output)

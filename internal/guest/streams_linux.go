@@ -50,6 +50,7 @@ func (w *walls) guardInput(fd int) {
 func (w *walls) returnInput() {
 	if w != nil && w.input != nil {
 		copyOffset(w.input.original, w.input.reopened)
+		_ = unix.Close(w.input.original) // it may hold a lock of the caller's
 	}
 }
 

@@ -20,20 +20,16 @@ var OrphansAreReaped = sync.OnceValue(func() bool {
 // heir keeps what the child reads from being collected.
 var heir spawn.Script
 
-// bequeath starts a child that has this memory and perhaps a descriptor, and ends just after this process. A parent
+// bequeath starts a child that has this memory and a descriptor, and ends just after this process. A parent
 // hears of an exit only once the pages are freed, and that falls to the last of their users.
-func bequeath(fd *int) {
+func bequeath(fd int) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return
 	}
 	word := new([1]byte)
-	kept := []int{ends[1]}
-	if fd != nil {
-		kept = append(kept, *fd)
-	}
-	heir.Files(kept...)
-	heir.Call("closing the rest", unix.SYS_CLOSE_RANGE, uintptr(len(kept)), math.MaxUint32)
+	heir.Files(ends[1], fd)
+	heir.Call("closing the rest", unix.SYS_CLOSE_RANGE, 2, math.MaxUint32)
 	heir.Call("leaving the directory", unix.SYS_CHDIR, heir.Text("/"))
 	heir.Call("saying so", unix.SYS_SHUTDOWN, 0, unix.SHUT_WR)
 	heir.Call("waiting", unix.SYS_READ, 0, spawn.Address(&heir, word), 1)

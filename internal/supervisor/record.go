@@ -3,7 +3,6 @@ package supervisor
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -22,8 +21,9 @@ func (r *Run) openShelf() {
 		return
 	}
 	// The plan can hide the state directory only if that is there. beginRecord meets the same error.
-	r.shelf = r.Config.Shelf()
-	_ = os.MkdirAll(r.shelf, 0o700)
+	if r.shelf = r.Config.Shelf(); hostfs.Lstat(r.shelf).Mode == 0 {
+		_ = hostfs.MakeDir(r.shelf, 0o700)
+	}
 	journal.EachAbandoned(r.shelf, func(run journal.Run) {
 		r.resume(run)
 		pending, _ := run.Pending()
@@ -31,14 +31,11 @@ func (r *Run) openShelf() {
 	})
 }
 
-// beginRecord records the start, even of a run that has failed by now. It fails only if one that goes on needs the record.
-func (r *Run) beginRecord(goesOn bool) error {
+// beginRecord fails only if the run cannot do without a record.
+func (r *Run) beginRecord() error {
 	err := errors.New("neither HOME nor XDG_STATE_HOME is set")
 	if r.shelf != "" {
 		r.record, err = r.begin(r.shelf, r.Request)
-	}
-	if !goesOn {
-		return nil
 	}
 	for _, block := range r.recovered {
 		r.record.NoteBlock(block.stored())

@@ -207,7 +207,9 @@ func start(request Request, chosen backend.Backend, guarded bool) (*Run, error) 
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	if err := r.launch(guarded); err != nil {
 		failure := asFailure(err)
-		r.cleanUp()
+		if r.cleanUp(); r.record == nil && r.shelf != "" {
+			r.record, _ = r.begin(r.shelf, r.Request) // the failure is what matters
+		}
 		if r.record != nil {
 			r.record.Settled()
 		}
@@ -267,23 +269,16 @@ func (r *Run) launch(guarded bool) error {
 	for _, block := range r.recovered {
 		r.blocks.force(block)
 	}
+	// Where nothing else needs the record, it is begun while init mounts.
+	steps := []func() error{r.beginRecord, r.prepare, r.raiseWalls}
+	if r.traits.Early && r.Prepare == nil {
+		steps = []func() error{r.prepare, r.raiseWalls, r.beginRecord}
+	}
 	if err != nil {
 		planErr = hostFailure(r.backend, err)
-	} else if planErr == nil {
-		planErr = r.prepare()
 	}
-	if planErr == nil && r.traits.Early {
-		r.sendWalls() // init mounts while the record is begun
-	}
-	if err := r.beginRecord(planErr == nil); planErr == nil {
-		planErr = err
-	}
-	if planErr == nil && !r.traits.Early {
-		if r.init, err = r.backend.Start(r.plan); err != nil {
-			planErr = fmt.Errorf("the %s backend cannot set up this policy: %w", r.backend.Name(), err)
-		} else {
-			r.sendWalls()
-		}
+	for i := 0; planErr == nil && i < len(steps); i++ {
+		planErr = steps[i]()
 	}
 	if _, isBlock := errors.AsType[*Refusal](planErr); planErr != nil && !isBlock && !r.traits.Early {
 		return r.blame(planErr)
@@ -316,11 +311,17 @@ func (r *Run) prepare() error {
 	return r.Prepare(r.plan.Env)
 }
 
-func (r *Run) sendWalls() {
+func (r *Run) raiseWalls() (err error) {
+	if !r.traits.Early {
+		if r.init, err = r.backend.Start(r.plan); err != nil {
+			return fmt.Errorf("the %s backend cannot set up this policy: %w", r.backend.Name(), err)
+		}
+	}
 	if r.link = r.init.Link; r.walled() {
 		// If init has failed already, its reason is waiting on the link.
 		_ = r.init.Link.Send(&link.Message{Kind: link.Build, Walls: r.plan.Walls})
 	}
+	return nil
 }
 
 // command returns what init needs to know of a request.
@@ -410,7 +411,7 @@ func (r *Run) awaitStart() error {
 func (r *Run) cleanUp() {
 	r.cancel()
 	switch {
-	case r.exited && r.walled() && r.traits.Early && r.group == nil:
+	case r.exited && r.walled() && r.traits.Early && r.group == nil && !r.Own:
 		r.init.Leave()
 	case r.exited:
 		r.init.Release()

@@ -167,3 +167,13 @@ func FuzzCollect(f *testing.F) {
 		}
 	})
 }
+
+func TestARivalFolderRemovesNothingInIt(t *testing.T) {
+	s := newSite(t, repository)
+	s.send()
+	before := s.everything()
+	s.check(s.bringBack(forge(forged{record: record{verb: rival, path: s.ws + "/.git"}}, folder(s.ws+"/.git"), file(s.ws+"/.git/index", "junk"))))
+	if s.everything() != before || !s.heard("blocked .git/index") {
+		t.Error(s.said, s.everything())
+	}
+}

@@ -9,8 +9,6 @@ import (
 	"io"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/cordon/cordon/internal/hostfs"
 )
 
@@ -92,9 +90,9 @@ func (o *Original) cameBack(s step) {
 
 // contest notes that the far end lacks what was sent. So a step from there is contested, and the path is sent again.
 func (o *Original) contest(name string) {
-	if was := o.sent[name]; was.exists() && (kindOf(was.mode) == unix.S_IFREG || !o.places.isFixed(name)) {
+	if was := o.sent[name]; was.exists() {
 		o.forget(name)
-		o.sent[name], o.stamps[name] = state{mode: unix.S_IFREG}, stamp{} // no file has that digest
+		o.sent[name], o.stamps[name] = state{was.mode, [sha256.Size]byte{1}}, stamp{} // no path has that digest
 	}
 }
 
