@@ -26,7 +26,11 @@ func (b *bench) backends() error {
 		{"microvm", "", 60},
 	} {
 		subjects := []*subject{{dir: dir, every: 1, argv: []string{b.cordon, "run", "--backend", backend.name, "--allow", "example.com", "--", "true"}}}
-		if output, err := exec.Command(b.cordon, "run", "--backend", backend.name, "--workspace", dir, "true").CombinedOutput(); err != nil {
+		// The bare program goes first: with no image, Cordon would fetch and build one.
+		if err := command(dir, "sh", "-c", backend.bare); err != nil {
+			fmt.Printf("%s: left out: %v\n", backend.name, err)
+			continue
+		} else if output, err := exec.Command(b.cordon, "run", "--backend", backend.name, "--workspace", dir, "true").CombinedOutput(); err != nil {
 			fmt.Printf("%s: left out: %s", backend.name, output)
 			continue
 		} else if backend.bare != "" {
