@@ -50,7 +50,7 @@ func TestCleanUpHoldsNothingOfTheCallers(t *testing.T) {
 
 func TestSignalEndsWhatFollowsTheCommand(t *testing.T) {
 	p := newProject(t)
-	p.check(os.WriteFile(p.dir+"/../unguarded.toml", []byte("filesystem.guard = false\n"), 0o600))
+	p.write("unguarded.toml", "filesystem.guard = false\n")
 	reader, writer, err := os.Pipe()
 	p.check(err)
 	defer reader.Close()
@@ -68,7 +68,7 @@ func TestSignalEndsWhatFollowsTheCommand(t *testing.T) {
 
 func TestFirstRunHidesTheStateDirectory(t *testing.T) {
 	p := newProject(t)
-	p.check(os.WriteFile(p.dir+"/../ephemeral.toml", []byte("filesystem.home = 'ephemeral'\n"), 0o600))
+	p.write("ephemeral.toml", "filesystem.home = 'ephemeral'\n")
 	cmd := p.command("cordon", "run", "--config", "../ephemeral.toml", "--read", p.root+"/shown", "-c", "find ../shown")
 	cmd.Env = append(cmd.Env, "XDG_STATE_HOME="+p.root+"/shown")
 	p.check(os.Mkdir(p.root+"/shown", 0o700))

@@ -140,7 +140,7 @@ func (c *Call) spawn(message *link.Message, fds []int) error {
 	}
 	c.program, c.blocks.extraHint = asked.Argv[0], r.blocks.extraHint
 	if r.record != nil {
-		if c.record, err = r.begin(r.record.Shelf, request); err != nil {
+		if c.record, err = r.begin(request); err != nil {
 			c.warn("this command is not recorded: " + err.Error())
 		}
 	}

@@ -35,7 +35,7 @@ func (r *Run) openShelf() {
 func (r *Run) beginRecord() error {
 	err := errors.New("neither HOME nor XDG_STATE_HOME is set")
 	if r.shelf != "" {
-		r.record, err = r.begin(r.shelf, r.Request)
+		r.record, err = r.begin(r.Request)
 	}
 	for _, block := range r.recovered {
 		r.record.NoteBlock(block.stored())
@@ -54,7 +54,7 @@ func (r *Run) beginRecord() error {
 	return nil
 }
 
-func (r *Run) begin(shelf string, request Request) (*journal.Live, error) {
+func (r *Run) begin(request Request) (*journal.Live, error) {
 	c := r.Config
 	handed := slices.Clone(r.vault.Values)
 	for _, entry := range c.Policy.Entries(policy.EnvPass) {
@@ -71,7 +71,7 @@ func (r *Run) begin(shelf string, request Request) (*journal.Live, error) {
 	if request.Judged != "" {
 		start.Command = []string{request.Argv[0], "-c", "--", request.Judged}
 	}
-	return journal.Begin(shelf, start, journal.NewRedactor(handed, c.Host.Environ))
+	return journal.Begin(r.shelf, start, journal.NewRedactor(handed, c.Host.Environ))
 }
 
 const newRepositoryReason = "a new repository's protected files do not stay"

@@ -208,7 +208,7 @@ func start(request Request, chosen backend.Backend, guarded bool) (*Run, error) 
 	if err := r.launch(guarded); err != nil {
 		failure := asFailure(err)
 		if r.cleanUp(); r.record == nil && r.shelf != "" {
-			r.record, _ = r.begin(r.shelf, r.Request) // the failure is what matters
+			r.record, _ = r.begin(r.Request) // the failure is what matters
 		}
 		if r.record != nil {
 			r.record.Settled()

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -115,7 +116,7 @@ type applier struct {
 	spool  *os.File
 	buffer []byte
 	// batch tells these steps from the run's others, and is the same after a crash.
-	batch string
+	batch func() string
 	// aside has where each new folder went that was not made.
 	aside map[string]string
 	// stays has the folders that hold something which was not removed.
@@ -125,10 +126,13 @@ type applier struct {
 
 func newApplier(run journal.Run, in intent, report Report) (*applier, error) {
 	spool, err := os.Open(path.Join(run.Incoming(), spoolFile))
-	digest := sha256.Sum256(in.marshal())
+	batch := sync.OnceValue(func() string { // most changes put nothing aside
+		digest := sha256.Sum256(in.marshal())
+		return hex.EncodeToString(digest[:4])
+	})
 	return &applier{
 		run: run, rules: protect.New(in.rules, journal.NewMemory(run.Shelf)), report: report, spool: spool,
-		buffer: make([]byte, bufferSize), batch: hex.EncodeToString(digest[:4]), aside: map[string]string{}, stays: map[string]bool{},
+		buffer: make([]byte, bufferSize), batch: batch, aside: map[string]string{}, stays: map[string]bool{},
 	}, err
 }
 

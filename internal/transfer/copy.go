@@ -83,14 +83,16 @@ func (c *Copy) hasOwnChange(name string, now hostfs.Info) bool {
 }
 
 // holdsOwnChange is the same for a file, or for all that is in a folder.
-func (c *Copy) holdsOwnChange(entry hostfs.Entry, name string) bool {
-	check := func(entry hostfs.Entry, name string, _ uint32) error {
-		if info, _ := entry.Stat(); c.hasOwnChange(name, info) {
+func (c *Copy) holdsOwnChange(entry hostfs.Entry, name string, now hostfs.Info) bool {
+	if now.Kind() != unix.S_IFDIR {
+		return c.hasOwnChange(name, now)
+	}
+	return errors.Is(entry.Descend(name, func(child hostfs.Entry, name string, _ uint32) error {
+		if info, _ := child.Stat(); c.hasOwnChange(name, info) {
 			return errRival
 		}
 		return nil
-	}
-	return check(entry, name, 0) != nil || errors.Is(entry.Descend(name, check), errRival)
+	}), errRival)
 }
 
 // remove leaves what a command has changed or added, which then goes to the host as new. Children come first.
@@ -112,7 +114,7 @@ func (c *Copy) put(r record, in io.Reader, buffer []byte) (info hostfs.Info, err
 	content := io.LimitReader(in, r.size)
 	err = hostfs.With(c.locate(r.path), true, func(entry hostfs.Entry) error {
 		if info, _ = entry.Stat(); info.Mode != 0 && (info.Kind() != unix.S_IFDIR || kindOf(r.mode) != unix.S_IFDIR) {
-			if c.holdsOwnChange(entry, r.path) {
+			if c.holdsOwnChange(entry, r.path, info) {
 				return errRival
 			}
 			_ = entry.RemoveAll()

@@ -24,7 +24,7 @@ func (a *applier) refuse(number int, s step, cause error) error {
 	}
 	if a.stays[parent(s.path)] = true; s.to.exists() && (!s.to.isDir() || !s.was.exists()) {
 		// Each has a folder of its own, so that no two make up a repository there.
-		place := fmt.Sprintf("%s/%s-%d/%s", a.run.Aside(), a.batch, number, path.Base(s.path))
+		place := fmt.Sprintf("%s/%s-%d/%s", a.run.Aside(), a.batch(), number, path.Base(s.path))
 		if err := a.putAside(s, place); err != nil {
 			return err
 		}
