@@ -132,9 +132,10 @@ func (s *Server) exec(w http.ResponseWriter, r *request) error {
 	}
 	leave = sync.OnceFunc(leave)
 	defer leave()
-	ctx, cancel := context.WithCancelCause(r.Context())
+	// As a child of the sandbox's context, this has its cause before a deletion kills the command.
+	ctx, cancel := context.WithCancelCause(box.ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(box.ctx, func() { cancel(cancelled) })()
+	defer context.AfterFunc(r.Context(), func() { cancel(cancelled) })()
 	if asked.Timeout > 0 {
 		defer time.AfterFunc(asked.timeout(), func() { cancel(timedOut) }).Stop()
 	}
