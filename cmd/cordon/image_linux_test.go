@@ -193,7 +193,8 @@ func TestImage(t *testing.T) {
 	for i := range s.Releases {
 		s.Releases[i].Published = registries.DaysAgo(50)
 	}
-	s.check(os.RemoveAll(s.root + "/home/.local/state/cordon/downloads"))
+	downloads := s.root + "/home/.local/state/cordon/downloads"
+	s.check(os.RemoveAll(downloads))
 	s.must("podman", "rmi", strings.Fields(undated)[1])
 	s.check(os.Remove(s.root + "/" + release))
 	const deb = "files/debian/30/pool/git_1+70_all.deb"
@@ -201,9 +202,11 @@ func TestImage(t *testing.T) {
 	s.write(deb, sound+" ")
 	s.cordon("run true", 3, "git_1.*has the SHA-256")
 	s.write(deb, sound)
+	// Files come four at a time, so the failed build may have cached any number of the others.
+	s.check(os.RemoveAll(downloads))
 	s.TakeRequests()
 	s.cordon("run sh show", 0, "^cordon: build 3/3", old, "^extra of 30")
-	s.holds("what was asked", s.TakeRequests(), `\A(GET .*\.(tgz|whl)(\n|\z))+\z`)
+	s.holds("what was asked", s.TakeRequests(), `\A(GET .*\.(tgz|whl)(\n|\z)){4}\z`)
 
 	s.cordon("run touch cordon.lock.json", 1, "blocked: write")
 	s.write("ws/cordon.lock.json", lock+" ")
