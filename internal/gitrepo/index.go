@@ -22,27 +22,33 @@ type IndexEntry struct {
 	Mode     uint32
 	// Flags has the stage, and marks such as skip-worktree.
 	Flags uint32
+	stat  []byte
 }
 
 var errMalformed = errors.New("malformed git data")
 
 // ScanIndex reads an index of version 2, 3 or 4 in path order, until visit returns false.
 func ScanIndex(file io.Reader, idSize int, visit func(IndexEntry) bool) error {
-	const statSize, modeAt, extended, longName = 40, 24, 0x4000, 0xfff
+	_, err := scanIndex(file, idSize, visit)
+	return err
+}
+
+// scanIndex also returns the name of the first extension.
+func scanIndex(file io.Reader, idSize int, visit func(IndexEntry) bool) (extension string, err error) {
 	in := bufio.NewReaderSize(file, 32<<10)
 	fixed := make([]byte, statSize+idSize+2)
 	if _, err := io.ReadFull(in, fixed[:12]); err != nil || string(fixed[:4]) != "DIRC" {
-		return errMalformed
+		return "", errMalformed
 	}
 	version, count := binary.BigEndian.Uint32(fixed[4:]), binary.BigEndian.Uint32(fixed[8:])
 	if version < 2 || version > 4 {
-		return errMalformed
+		return "", errMalformed
 	}
 	var name []byte
 	for range count {
 		size, err := io.ReadFull(in, fixed)
 		flags := uint32(binary.BigEndian.Uint16(fixed[statSize+idSize:]))
-		if flags&extended != 0 {
+		if flags&extendedFlag != 0 {
 			if more, err := in.Peek(2); err == nil {
 				flags |= uint32(binary.BigEndian.Uint16(more)) << 16
 			}
@@ -56,21 +62,22 @@ func ScanIndex(file io.Reader, idSize int, visit func(IndexEntry) bool) error {
 		}
 		rest, nameErr := in.ReadSlice(0)
 		if err != nil || nameErr != nil || drop < 0 || drop > int64(len(name)) || len(name) > maxPath {
-			return errMalformed
+			return "", errMalformed
 		}
 		name = append(name[:int64(len(name))-drop], rest[:len(rest)-1]...)
 		// Git goes by this length, and must find the same name.
-		if length := int(binary.BigEndian.Uint16(fixed[statSize+idSize:]) & longName); length != min(len(name), longName) {
-			return errMalformed
+		if length := int(binary.BigEndian.Uint16(fixed[statSize+idSize:]) & nameLength); length != min(len(name), nameLength) {
+			return "", errMalformed
 		}
 		if version < 4 {
 			_, _ = in.Discard(-(size + len(rest)) & 7)
 		}
-		if !visit(IndexEntry{name, fixed[statSize : statSize+idSize], binary.BigEndian.Uint32(fixed[modeAt:]), flags}) {
-			break
+		if !visit(IndexEntry{name, fixed[statSize : statSize+idSize], binary.BigEndian.Uint32(fixed[modeAt:]), flags, fixed[:statSize]}) {
+			return "", nil
 		}
 	}
-	return nil
+	next, _ := in.Peek(4)
+	return string(next), nil
 }
 
 // readOffset reads git's big-endian varint, or returns -1.

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"compress/zlib"
 	"encoding/binary"
-	"encoding/hex"
 	"io"
 	"math"
 	"path"
@@ -20,6 +19,21 @@ func (r *Repo) object(id string) (kind string, data []byte) {
 	if len(id) != r.IDSize() {
 		return "", nil
 	}
+	for _, store := range r.stores() {
+		if kind, data = readLoose(store, id); r.name(kind, data) == id {
+			return kind, data
+		}
+		for _, name := range packsIn(store) {
+			if kind, data = readPacked(name, id); r.name(kind, data) == id {
+				return kind, data
+			}
+		}
+	}
+	return "", nil
+}
+
+// stores returns the repository's folder of objects, and those that it borrows from.
+func (r *Repo) stores() []string {
 	stores := []string{r.dir + "/objects"}
 	alternates, _ := hostfs.ReadFile(stores[0]+"/info/alternates", 1<<20)
 	for line := range strings.Lines(string(alternates)) {
@@ -28,20 +42,18 @@ func (r *Repo) object(id string) (kind string, data []byte) {
 		}
 		stores = append(stores, line)
 	}
-	for _, store := range stores {
-		if kind, data = readLoose(store, id); r.name(kind, data) == id {
-			return kind, data
-		}
-		files, _, _ := hostfs.List(store+"/pack", 0)
-		for _, file := range files {
-			if name, isIndex := strings.CutSuffix(file.Name(), ".idx"); isIndex {
-				if kind, data = readPacked(store+"/pack/"+name, id); r.name(kind, data) == id {
-					return kind, data
-				}
-			}
+	return stores
+}
+
+// packsIn returns their paths, with no extension.
+func packsIn(store string) (names []string) {
+	files, _, _ := hostfs.List(store+"/pack", 0)
+	for _, file := range files {
+		if name, isIndex := strings.CutSuffix(file.Name(), ".idx"); isIndex {
+			names = append(names, store+"/pack/"+name)
 		}
 	}
-	return "", nil
+	return names
 }
 
 func inflate(in io.Reader) []byte {
@@ -54,7 +66,7 @@ func inflate(in io.Reader) []byte {
 }
 
 func readLoose(store, id string) (kind string, data []byte) {
-	file, err := hostfs.OpenRegular(store + "/" + hex.EncodeToString([]byte(id[:1])) + "/" + hex.EncodeToString([]byte(id[1:])))
+	file, err := hostfs.OpenRegular(loosePath(store, id))
 	if err != nil {
 		return "", nil
 	}

@@ -1,5 +1,5 @@
-// Package gitrepo reads a repository's branches, objects and index without
-// running git. The repository is hostile: sizes are bounded, and each object is
+// Package gitrepo reads a repository's refs, objects and index, and edits its refs and index,
+// without running git. The repository is hostile: sizes are bounded, and each object is
 // checked against its name.
 package gitrepo
 
@@ -9,7 +9,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"hash"
-	"io/fs"
 	"path"
 	"slices"
 	"strconv"
@@ -98,36 +97,15 @@ func (r *Repo) Index(gitDir string, visit func(IndexEntry) bool) {
 
 // Snapshot notes where the local branches and a detached HEAD are now.
 func (r *Repo) Snapshot() {
-	tips := map[string]string{}
-	packed, _ := hostfs.ReadFile(r.dir+"/packed-refs", maxRefs)
-	for line := range bytes.Lines(packed) {
-		if id, name, found := bytes.Cut(bytes.TrimSpace(line), []byte(" refs/heads/")); found {
-			tips["refs/heads/"+string(name)] = fromHex(id)
-		}
-	}
-	loose, _ := hostfs.Walk(r.dir+"/refs/heads", func(_ string, entry fs.DirEntry) (match, descend bool) { return !entry.IsDir(), true })
-	for _, file := range append(loose[:min(len(loose), maxBranches)], r.dir+"/HEAD") {
-		data, _ := hostfs.ReadFile(file, 1<<20)
-		tips[file[len(r.dir)+1:]] = fromHex(data)
-	}
-	tables, _ := hostfs.ReadFile(r.dir+"/reftable/tables.list", 1<<20)
-	for table := range strings.FieldsSeq(string(tables)) {
-		data, _ := hostfs.ReadFile(r.dir+"/reftable/"+path.Base(table), maxRefs)
-		scanReftable(data, r.IDSize(), func(name, id string) {
-			if name == "HEAD" || strings.HasPrefix(name, "refs/heads/") {
-				tips[name] = id
-			}
-		})
-	}
-	for _, id := range tips {
-		if id != "" && len(r.tips) < maxBranches {
-			r.tips = append(r.tips, id)
+	for name, value := range OpenRefs(r.dir).under("refs/heads/") {
+		if id := (Ref{name, value}).Target(); id != "" && len(r.tips) < maxBranches {
+			r.tips = append(r.tips, fromHex(id))
 		}
 	}
 }
 
-func fromHex(text []byte) string {
-	id, err := hex.DecodeString(string(bytes.TrimSpace(text)))
+func fromHex(text string) string {
+	id, err := hex.DecodeString(text)
 	if err != nil {
 		return ""
 	}
@@ -174,7 +152,7 @@ func (r *Repo) tree(id string) map[string]Entry {
 	switch kind, data := r.object(id); kind {
 	case "commit":
 		line, _, _ := bytes.Cut(bytes.TrimPrefix(data, []byte("tree ")), []byte("\n"))
-		entries = map[string]Entry{"": {ModeTree, fromHex(line)}}
+		entries = map[string]Entry{"": {ModeTree, fromHex(string(line))}}
 	case "tree":
 		entries = parseTree(data, len(id))
 	}

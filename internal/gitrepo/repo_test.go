@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -95,7 +96,16 @@ func FuzzFormats(f *testing.F) {
 	f.Add([]byte("REFT\x01"+strings.Repeat("\x00", 19)+"r\x00\x00\x24\x00\x08a\x00\x00\x00\x00\x00"), []byte("\x60\x00"))
 	f.Fuzz(func(t *testing.T, data, other []byte) {
 		_ = ScanIndex(bytes.NewReader(data), 20, func(IndexEntry) bool { return true })
-		scanReftable(data, 20, func(_, _ string) {})
+		(&stack{idSize: 20, refs: map[string]string{}, stashes: map[uint64]logEntry{}}).add(data)
+		parsePacked(string(data))
+		parseLog(string(data))
+		parents(data)
+		if merged, err := Open("/absent").MergeIndex(data, nil); err == nil {
+			before, _ := Open("/absent").ReadIndex(data)
+			if after, err := Open("/absent").ReadIndex(merged); err != nil || !maps.Equal(before, after) {
+				t.Errorf("%q became %q: %v", before, after, err)
+			}
+		}
 		parseTree(data, 20)
 		p := pack{index: bytes.NewReader(data), content: bytes.NewReader(other), idSize: 20, budget: MaxObject}
 		p.read(0)

@@ -78,28 +78,62 @@ func borrow(fd int, need uint32) (giveBack func()) {
 // With calls use for the entry at a real path, with its folder searchable and,
 // if change is set, writable.
 func With(name string, change bool, use func(Entry) error) error {
+	folder, base := path.Split(name)
+	dir, err := openInOneStep(folder)
+	if err != nil && !errors.Is(err, unix.ENOENT) {
+		dir, err = openBorrowing(folder)
+	}
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	need := uint32(0o100)
+	if change {
+		need = 0o300
+	}
+	defer borrow(dir, need)()
+	return use(Entry{dir, base})
+}
+
+// openBorrowing opens a folder one name at a time, through those that its owner may not search too.
+func openBorrowing(folder string) (int, error) {
 	dir, err := unix.Open("/", searchFlags, 0)
-	for rest := strings.TrimPrefix(name, "/"); err == nil; {
-		defer unix.Close(dir)
-		part, tail, more := strings.Cut(rest, "/")
-		if !more {
-			if change {
-				defer borrow(dir, 0o300)()
-			} else {
-				defer borrow(dir, 0o100)()
-			}
-			return use(Entry{dir, part})
+	for part := range strings.SplitSeq(strings.Trim(folder, "/"), "/") {
+		if err != nil || part == "" {
+			break
 		}
 		parent := dir
-		if dir, err = unix.Openat(parent, part, searchFlags, 0); errors.Is(err, unix.EACCES) {
+		dir, err = unix.Openat(parent, part, searchFlags, 0)
+		if errors.Is(err, unix.EACCES) {
 			giveBack := borrow(parent, 0o100)
 			dir, err = unix.Openat(parent, part, searchFlags, 0)
 			giveBack()
 		}
-		rest = tail
+		_ = unix.Close(parent)
 	}
-	return err
+	return dir, err
 }
+
+// Look returns the status of a real path, by way of no link. Beneath a file or a link there is nothing.
+func Look(name string) (info Info, err error) {
+	err = With(name, false, func(entry Entry) (err error) {
+		info, err = entry.Stat()
+		return err
+	})
+	if IsCutOff(err) {
+		return Info{}, nil
+	}
+	return info, err
+}
+
+// IsCutOff reports whether an error of With means that a folder on the way is absent, or is no folder.
+func IsCutOff(err error) bool { return IsAbsent(err) || errors.Is(err, unix.ELOOP) }
+
+// IsFull reports whether an error means that the disk has no room.
+func IsFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
+
+// Own returns the entry at one of Cordon's own paths, which no command can have shaped.
+func Own(name string) Entry { return Entry{unix.AT_FDCWD, name} }
 
 // Open opens a regular file that exists, for reading or for writing.
 func (e Entry) Open(flags int) (*os.File, error) {

@@ -30,3 +30,25 @@ func Identity(name string) string {
 
 // MakeSpecial makes a FIFO or a socket's name, with exactly that mode.
 func (Entry) MakeSpecial(uint32) error { return unix.ENOTSUP }
+
+// openInOneStep opens a folder whose path holds no link.
+func openInOneStep(folder string) (int, error) {
+	return unix.Open(folder, searchFlags&^unix.O_NOFOLLOW|unix.O_NOFOLLOW_ANY, 0)
+}
+
+// CloneTo makes a new file that shares this one's blocks. It reports whether the file system could.
+func (e Entry) CloneTo(to Entry) bool {
+	from, err := e.Open(unix.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer from.Close()
+	if unix.Fclonefileat(int(from.Fd()), to.Dir, to.Name, 0) != nil {
+		return false
+	}
+	_ = to.Chmod(0o600) // the folder is private, whatever the mode
+	return true
+}
+
+// HasWriter cannot tell on macOS.
+func (Entry) HasWriter() (bool, error) { return false, unix.ENOTSUP }

@@ -1,6 +1,7 @@
 package hostfs
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -38,4 +39,47 @@ func (e Entry) MakeSpecial(mode uint32) error {
 		return err
 	}
 	return e.Chmod(mode)
+}
+
+// openInOneStep opens a folder whose path holds no link.
+func openInOneStep(folder string) (int, error) {
+	return unix.Openat2(unix.AT_FDCWD, folder, &unix.OpenHow{Flags: searchFlags, Resolve: unix.RESOLVE_NO_SYMLINKS})
+}
+
+// CloneTo makes a new file that shares this one's blocks. It reports whether the file system could.
+func (e Entry) CloneTo(to Entry) bool {
+	from, err := e.Open(unix.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer from.Close()
+	file, err := to.Create(0o600)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	if !clone(file, from) {
+		_ = to.Remove()
+		return false
+	}
+	return true
+}
+
+// HasWriter reports whether any process has a regular file open for writing. The kernel
+// grants a read lease only if none has. It fails where the file system has no leases.
+func (e Entry) HasWriter() (bool, error) {
+	fd, err := unix.Openat(e.Dir, e.Name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false, err
+	}
+	defer unix.Close(fd)
+	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
+	if errors.Is(err, unix.EAGAIN) {
+		return true, nil
+	} else if err != nil {
+		return false, err
+	}
+	// A child that has yet to exec may share the descriptor, so closing it is not enough.
+	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
+	return false, err
 }

@@ -56,28 +56,6 @@ func At(name string, use func(Entry) error) error {
 	return use(Entry{dir, cmp.Or(name[strings.LastIndexByte(name, '/')+1:], ".")})
 }
 
-// Lock makes one of Cordon's own folders, and waits to be the only one that holds it.
-func Lock(dir string) (unlock func(), err error) {
-	pinned, err := openReal(Resolve(dir).Path, 0o700)
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(pinned)
-	fd, err := unix.Openat(pinned, ".", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, describe(dir, err)
-	}
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Flock(fd, unix.LOCK_EX)
-	}
-	if err != nil {
-		_ = unix.Close(fd)
-		return nil, describe(dir, err)
-	}
-	// A child that has yet to exec may share the descriptor.
-	return func() { _, _ = unix.Flock(fd, unix.LOCK_UN), unix.Close(fd) }, nil
-}
-
 // Output is a file to be written later, at a place that is fixed now.
 type Output struct {
 	// Durable has the file reach the disk before a write returns.
@@ -203,14 +181,4 @@ func (o *Output) publish(data []byte, install func(temp, name string) error) err
 		}
 	}
 	return nil
-}
-
-// IsLocked reports whether a process holds one of Cordon's own files. Those who ask do not see each other.
-func IsLocked(name string) bool {
-	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return false
-	}
-	defer unix.Close(fd)
-	return unix.Flock(fd, unix.LOCK_SH|unix.LOCK_NB) != nil
 }

@@ -20,7 +20,7 @@ const (
 const (
 	headerSize = 4
 	// MaxFDs is the most descriptors that come with one message.
-	MaxFDs = 8
+	MaxFDs = 32
 )
 
 // Conn is one end of a link. Any goroutine may send; one at a time may receive.

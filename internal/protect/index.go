@@ -26,7 +26,7 @@ const (
 // MaxSize returns the most bytes that are read to judge a file of that class.
 func (c Class) MaxSize() int64 {
 	if c == Index {
-		return 512 << 20
+		return gitrepo.MaxIndex
 	}
 	return gitconfig.MaxFileSize
 }
