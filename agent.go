@@ -26,8 +26,8 @@ type Agent struct {
 	Login bool
 }
 
-// Command returns an undoable Cmd, whose Policy has the agent's defaults under the user's config. It fails
-// to start if the agent is not installed, has neither key nor login, or would read config that is not approved.
+// Command returns a Cmd whose Policy has the agent's defaults under the user's config. It is Undoable, unless that switches undo off.
+// It fails to start if the agent is not installed, has neither key nor login, or would read config that is not approved.
 func (a Agent) Command(ctx context.Context, args ...string) (*Cmd, error) {
 	known, err := agent.Named(a.Name)
 	if err != nil {
@@ -42,7 +42,7 @@ func (a Agent) Command(ctx context.Context, args ...string) (*Cmd, error) {
 	if err != nil {
 		return nil, configError(err)
 	}
-	return &Cmd{Policy: &Policy{config: launch.Config}, Args: launch.Argv, Undoable: true, ctx: ctx, agent: launch}, nil
+	return &Cmd{Policy: &Policy{config: launch.Config}, Args: launch.Argv, Undoable: launch.Config.Policy.On(policy.Undo), ctx: ctx, agent: launch}, nil
 }
 
 // admitAgent says why an agent must not start.

@@ -41,7 +41,8 @@ type Cmd struct {
 	// Foreground makes this program stand in for the command, as `cordon run`
 	// does: it passes on the signals that it gets, and stops when the command stops.
 	Foreground bool
-	// Undoable saves each file before its first change, for `cordon undo`.
+	// Undoable saves every file before it changes, whatever the policy's undo key says. Without
+	// it, dependency and build folders are left out, and so are large files that are rewritten in place.
 	Undoable bool
 	// Explain also reports the reads that fail because of the sandbox.
 	Explain bool

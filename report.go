@@ -3,9 +3,11 @@ package cordon
 import (
 	"time"
 
+	"github.com/cordon/cordon/internal/journal"
 	"github.com/cordon/cordon/internal/learn"
 	"github.com/cordon/cordon/internal/policy"
 	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/internal/undo"
 )
 
 // Report says how a command went. As JSON it is what --report writes.
@@ -19,8 +21,16 @@ type Report struct {
 	Backend string  `json:"backend"`
 	Blocked []Block `json:"blocked"`
 	// Changed lists the files that the command made, changed or removed: from the
-	// workspace if they lie in it, and without git's own. It takes the write guard to know them.
+	// workspace if they lie in it, and without git's own. Those in Folders come last.
 	Changed []string `json:"changed"`
+	// Folders counts the changed files in each dependency or build folder.
+	Folders []Folder `json:"folders,omitempty"`
+	// Refs lists the branches, tags, HEADs and stashes that moved. It is known only with undo on.
+	Refs []RefChange `json:"refs"`
+	// ChangesRecorded is false if the command may have changed more files than are listed.
+	ChangesRecorded bool `json:"changes_recorded"`
+	// Saved is true if the run left something for `cordon undo` to take back.
+	Saved bool `json:"saved"`
 	// Warnings name the settings that had no effect, a fallback to no sandbox,
 	// and the protected files that git checked out.
 	Warnings []string `json:"warnings"`
@@ -43,6 +53,41 @@ type Report struct {
 // "" if no grant would. A grant that could expose credentials or run code on the
 // host is commented out, under a warning.
 func (r *Report) Config() string { return learn.Config(r.grants) }
+
+// Folder is a dependency or build folder, with the number of files that changed in it.
+type Folder struct {
+	Path  string `json:"path"`
+	Files int    `json:"files"`
+}
+
+// RefChange is one of git's refs that moved.
+type RefChange struct {
+	// Name is such as "refs/heads/main" or "HEAD". Each stash that came or went is a "refs/stash".
+	Name string `json:"name"`
+	// From and To name an object, or the branch that HEAD is on. They are "" where the ref did not exist.
+	From string `json:"from"`
+	To   string `json:"to"`
+	// Repository is its git directory, such as ".git".
+	Repository string `json:"repository"`
+}
+
+// String says what became of the ref, as in "deleted branch fix (was 1a2b3c4)".
+func (c RefChange) String() string { return undo.DescribeRef(journal.RefChange(c)) }
+
+func newRefs(stored []journal.RefChange) []RefChange {
+	refs := make([]RefChange, len(stored))
+	for i, ref := range stored {
+		refs[i] = RefChange(ref)
+	}
+	return refs
+}
+
+func newFolders(stored []journal.Folder) (folders []Folder) {
+	for _, folder := range stored {
+		folders = append(folders, Folder(folder))
+	}
+	return folders
+}
 
 // Connection is one connection through the gateway. Its text is safe to print.
 type Connection struct {
@@ -79,14 +124,18 @@ func newBlock(block supervisor.Block) Block { return Block{block.Category, block
 
 func newReport(result supervisor.Result, warnings []string) *Report {
 	report := &Report{
-		ExitCode:    result.ExitCode,
-		Sandboxed:   result.Backend != "" && result.Backend != policy.None,
-		Backend:     result.Backend,
-		Blocked:     make([]Block, len(result.Blocks)),
-		Changed:     append([]string{}, result.Changed...),
-		Run:         result.Record,
-		Warnings:    append([]string{}, warnings...),
-		Interrupted: result.Interrupted,
+		ExitCode:        result.ExitCode,
+		Sandboxed:       result.Backend != "" && result.Backend != policy.None,
+		Backend:         result.Backend,
+		Blocked:         make([]Block, len(result.Blocks)),
+		Changed:         append([]string{}, result.Changed...),
+		Folders:         newFolders(result.Folders),
+		Refs:            newRefs(result.Refs),
+		ChangesRecorded: result.Recorded,
+		Saved:           result.Saved,
+		Run:             result.Record,
+		Warnings:        append([]string{}, warnings...),
+		Interrupted:     result.Interrupted,
 	}
 	for i, block := range result.Blocks {
 		report.Blocked[i], report.grants = newBlock(block), append(report.grants, block.Grant)

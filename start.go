@@ -25,7 +25,7 @@ func (c *Cmd) Start() error {
 		if c.streams.Abandon(); c.worktree != nil {
 			_, c.worktree = c.worktree.Discard(), nil
 		}
-		result := supervisor.Result{ExitCode: ExitCode(err)}
+		result := supervisor.Result{ExitCode: ExitCode(err), Changes: supervisor.Changes{Recorded: true}}
 		if refusal, ok := errors.AsType[*supervisor.Refusal](err); ok {
 			result.Blocks, err = []supervisor.Block{refusal.Block}, &BlockedError{newBlock(refusal.Block)}
 		}

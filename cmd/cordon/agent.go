@@ -32,7 +32,7 @@ func agentCommand(name, title string) *cobra.Command {
 				return showPolicy(verb.OutOrStdout(), cmd.Policy, false)
 			}
 			standIn(cmd, report)
-			cmd.Worktree, cmd.Undoable = inWorktree, !inWorktree
+			cmd.Worktree, cmd.Undoable = inWorktree, cmd.Undoable && !inWorktree
 			return runQuietly(cmd)
 		},
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/cordon/cordon/internal/policy"
 	"github.com/cordon/cordon/internal/printable"
 	"github.com/cordon/cordon/internal/secret"
+	"github.com/cordon/cordon/internal/undo"
 	"github.com/cordon/cordon/internal/wrap"
 )
 
@@ -155,9 +156,13 @@ func secretNames() (names []string) {
 // recentRuns returns the latest of this workspace, each with its command.
 func recentRuns(onlyUndoable bool) (names []string) {
 	const mostRead, mostOffered = 200, 20
-	runs, _ := history{}.runs(false)
+	records, err := recordsOf("")
+	if err != nil {
+		return nil
+	}
+	runs, _ := records.Runs()
 	for _, run := range runs[:min(len(runs), mostRead)] {
-		if r, err := run.Summary(); err == nil && (!onlyUndoable || r.Undoable && !r.Undone) {
+		if r, err := run.Summary(); err == nil && (!onlyUndoable || undo.HasLog(run) && !r.Undone) {
 			if names = append(names, run.ID+"\t"+printable.Short(commandLine(r), 60)); len(names) == mostOffered {
 				break
 			}

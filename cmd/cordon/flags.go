@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -68,6 +69,12 @@ func (f *policyFlags) registerSome(flags *pflag.FlagSet, wanted func(key string)
 	if wanted("network.offline") {
 		flags.BoolFunc("offline", "allow no network, whatever else is allowed", func(value string) error {
 			return f.add("offline", "network.offline", value)
+		})
+	}
+	if wanted("undo") {
+		flags.BoolFunc("no-undo", "save nothing for 'cordon undo'", func(value string) error {
+			isOff, err := strconv.ParseBool(value)
+			return errors.Join(err, f.add("no-undo", "undo", strconv.FormatBool(!isOff)))
 		})
 	}
 	once(flags, &f.options.Workspace, "workspace", "make `DIR` the workspace (default: the top of the git work tree)")

@@ -98,7 +98,13 @@ func TestGuardChangesNothingElse(t *testing.T) {
 }
 
 func TestUndoRestoresAnyTree(t *testing.T) {
+	t.Run("guard", func(t *testing.T) { checkUndoRestoresAnyTree(t, "") })
+	t.Run("checkpoint", func(t *testing.T) { checkUndoRestoresAnyTree(t, "filesystem.guard = false") })
+}
+
+func checkUndoRestoresAnyTree(t *testing.T, config string) {
 	p := newGuardedProject(t)
+	p.check(os.WriteFile(p.root+"/config.toml", []byte(config), 0o644))
 	before := p.startReplay(p.root, "probe", "replay")
 	round := 0
 	testenv.CheckSlowly(t, func(t *rapid.T) {
@@ -107,10 +113,10 @@ func TestUndoRestoresAnyTree(t *testing.T) {
 		before("ws/"+folder, slices.Concat(drawCalls(t, "setup"), drawCalls(t, "more")))
 		want := describeTree(fmt.Sprint(p.dir, "/", round), false)
 		request, _ := json.Marshal(map[string]any{"Dir": folder, "Calls": drawCalls(t, "calls")})
-		cmd := p.command("cordon", "run", "--undoable", "probe", "replay")
+		cmd := p.command("cordon", "run", "--config", "../config.toml", "probe", "replay")
 		cmd.Stdin = strings.NewReader(string(request))
 		calls, _ := cmd.Output()
-		if _, stderr, status := p.run("undo"); status != 0 {
+		if _, stderr, status := p.run("undo"); status != 0 && !strings.Contains(stderr, "no run in this workspace has a change") {
 			t.Fatalf("undo: %s after %s", stderr, calls)
 		}
 		if difference := firstDifference(describeTree(fmt.Sprint(p.dir, "/", round), false), want); difference != "" {
@@ -260,7 +266,7 @@ func TestUndoSurvivesKills(t *testing.T) {
 	p.check(p.command("sh", "-c", "for i in $(seq 150); do mkdir d$i; echo $i > d$i/f; ln -s f d$i/l; done").Run())
 	want := describeTree(p.dir, false)
 	for round := range 8 {
-		cmd := p.command("cordon", "run", "--undoable", "-c", "echo; for d in d*; do echo x >> $d/f; rm $d/l; mv $d m$d; : > $d; done; sleep 600")
+		cmd := p.command("cordon", "run", "-c", "echo; for d in d*; do echo x >> $d/f; rm $d/l; mv $d m$d; : > $d; done; sleep 600")
 		p.startReady(cmd)
 		time.Sleep(time.Duration(round*round) * 5 * time.Millisecond)
 		p.kill(cmd, round%2 == 1)
@@ -279,7 +285,7 @@ func TestUndoSurvivesKills(t *testing.T) {
 
 func TestUndoAfterACrashKeepsLaterWork(t *testing.T) {
 	p := newGuardedProject(t)
-	cmd := p.command("cordon", "run", "--undoable", "-c", "echo run > a; echo run > b; echo; sleep 600")
+	cmd := p.command("cordon", "run", "-c", "echo run > a; echo run > b; echo; sleep 600")
 	p.startReady(cmd)
 	p.kill(cmd, true)
 	time.Sleep(100 * time.Millisecond)

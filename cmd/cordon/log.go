@@ -15,10 +15,11 @@ import (
 
 	"github.com/cordon/cordon/internal/journal"
 	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/undo"
 )
 
 func logCommand() *cobra.Command {
-	var h history
+	var workspace string
 	var asJSON, all bool
 	cmd := &cobra.Command{
 		Use:   "log [RUN]",
@@ -26,18 +27,23 @@ func logCommand() *cobra.Command {
 		Args:  atMostOneRun,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			out := cmd.OutOrStdout()
-			if len(args) == 0 {
-				runs, err := h.runs(all)
+			records, err := recordsOf(workspace)
+			if err != nil {
+				return err
+			} else if len(args) == 0 && all {
+				return listRuns(out, records.AllRuns(), asJSON, true)
+			} else if len(args) == 0 {
+				runs, err := records.Runs()
 				if err != nil {
 					return err
 				}
-				return listRuns(out, runs, asJSON, all)
+				return listRuns(out, runs, asJSON, false)
 			}
-			run, err := h.named(args[0])
+			run, err := records.Named(args[0])
 			if err != nil {
 				return err
 			}
-			logged, err := run.Summary()
+			logged, err := undo.Summarize(run)
 			if err != nil {
 				return failed(err)
 			} else if asJSON {
@@ -48,7 +54,8 @@ func logCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.Flags().BoolVar(&all, "all", false, "list the runs of every workspace")
-	return h.register(cmd)
+	workspaceFlag(cmd, &workspace)
+	return cmd
 }
 
 func printJSON(out io.Writer, value any) error {
@@ -60,7 +67,7 @@ func printJSON(out io.Writer, value any) error {
 func listRuns(out io.Writer, runs []journal.Run, asJSON, withWorkspace bool) error {
 	list := []journal.Summary{}
 	for _, run := range runs {
-		if logged, err := run.Summary(); err == nil {
+		if logged, err := undo.Summarize(run); err == nil {
 			list = append(list, logged)
 		}
 	}
@@ -81,9 +88,31 @@ func listRuns(out io.Writer, runs []journal.Run, asJSON, withWorkspace bool) err
 		for _, block := range r.Blocked {
 			blocked = append(blocked, strings.TrimPrefix(block.What, r.Workspace+"/"))
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", printable.Line(r.ID), runStatus(r), summary(blocked, len(blocked)), summary(r.Changed, r.ChangedCount), command)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", printable.Line(r.ID), runStatus(r), summary(blocked, len(blocked)), changeSummary(r), command)
 	}
 	return table.Flush()
+}
+
+func changeSummary(r journal.Summary) string {
+	names := r.Changed
+	if len(r.Folders) > 0 && sourceCount(r) == 0 {
+		names = []string{r.Folders[0].Path + "/"}
+	}
+	if len(names) == 0 && len(r.Refs) > 0 {
+		return summary([]string{strings.TrimPrefix(r.Refs[0].Name, "refs/")}, len(r.Refs))
+	} else if len(names) == 0 && !r.ChangesRecorded && r.Status != "running" {
+		return "not recorded"
+	}
+	return summary(names, r.ChangedCount+len(r.Refs))
+}
+
+// sourceCount is the number of changed files outside dependency and build folders.
+func sourceCount(r journal.Summary) int {
+	count := r.ChangedCount
+	for _, folder := range r.Folders {
+		count -= folder.Files
+	}
+	return max(count, 0)
 }
 
 // summary names the first of a list, and counts the rest.
@@ -109,12 +138,15 @@ func runStatus(r journal.Summary) string {
 	if r.ExitCode != nil {
 		status = "exit " + strconv.Itoa(*r.ExitCode)
 	}
-	if r.Undone {
+	switch {
+	case r.Undone:
 		return status + ", undone"
-	} else if r.Undoable {
+	case r.ChangedCount+len(r.Refs) == 0:
+		return status
+	case r.Undoable:
 		return status + ", undoable"
 	}
-	return status
+	return status + ", not saved"
 }
 
 func printRun(out io.Writer, r journal.Summary) error {
@@ -126,6 +158,8 @@ func printRun(out io.Writer, r journal.Summary) error {
 	row("started", r.Started.Local().Format(time.DateTime))
 	if !r.Ended.IsZero() {
 		row("took", r.Ended.Sub(r.Started).Round(time.Millisecond).String())
+	}
+	if !r.Ended.IsZero() && len(r.Undoes) == 0 {
 		row("backend", cmp.Or(r.Backend, "none, as the command did not start"))
 	}
 	row("status", runStatus(r))
@@ -138,11 +172,21 @@ func printRun(out io.Writer, r journal.Summary) error {
 	for _, c := range byHost(r.Connections) {
 		row("network", describeConnections(c))
 	}
-	for _, name := range r.Changed {
+	sources := r.Changed[:min(len(r.Changed), sourceCount(r))]
+	for _, name := range sources {
 		row("changed", name)
 	}
-	if more := r.ChangedCount - len(r.Changed); more > 0 {
+	if more := sourceCount(r) - len(sources); more > 0 {
 		row("changed", fmt.Sprintf("and %d more", more))
+	}
+	for _, folder := range r.Folders {
+		row("changed", plural(folder.Files, "file")+" in "+folder.Path)
+	}
+	for _, ref := range r.Refs {
+		row("git", undo.DescribeRef(ref))
+	}
+	if !r.ChangesRecorded && r.Status != "running" {
+		row("changed", "not recorded")
 	}
 	return table.Flush()
 }

@@ -73,6 +73,9 @@ func runCommand() *cobra.Command {
 		Example: "  cordon run -- go test ./...\n" +
 			"  cordon run --allow example.com -c 'curl -s https://example.com | wc -c'",
 		RunE: func(verb *cobra.Command, argv []string) error {
+			if undoable && verb.Flags().Changed("no-undo") {
+				return misused(verb, "give either --undoable or --no-undo")
+			}
 			cmd, err := flags.command(verb, argv)
 			if err != nil {
 				return err
@@ -82,7 +85,7 @@ func runCommand() *cobra.Command {
 		},
 	}
 	flags.register(verb)
-	verb.Flags().BoolVar(&undoable, "undoable", false, "save each file before its first change, for 'cordon diff' and 'cordon undo'")
+	verb.Flags().BoolVar(&undoable, "undoable", false, "save dependency and build folders and large rewrites too, for 'cordon undo'")
 	verb.Flags().BoolVar(&worktree, "worktree", false, "run in a fresh git worktree, and leave the result on a new branch")
 	verb.Flags().BoolVar(&explain, "explain", false, "also report the reads that fail because of the sandbox")
 	verb.Flags().BoolVar(&scrub, "scrub", false, "redact known secrets in the output, and warn of unknown ones")
@@ -97,7 +100,7 @@ func reportBadConfig(name string) {
 		return
 	}
 	if file, err := hostfs.OpenOutput(host.Abs(name), func(string) bool { return true }); err == nil {
-		data, _ := json.MarshalIndent(cordon.Report{ExitCode: statusUsage, Blocked: []cordon.Block{}, Changed: []string{}, Warnings: []string{}}, "", "  ")
+		data, _ := json.MarshalIndent(cordon.Report{ExitCode: statusUsage, Blocked: []cordon.Block{}, Changed: []string{}, Refs: []cordon.RefChange{}, ChangesRecorded: true, Warnings: []string{}}, "", "  ")
 		_ = errors.Join(file.Replace(append(data, '\n')), file.Close())
 	}
 }

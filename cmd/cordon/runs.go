@@ -1,21 +1,16 @@
 package main
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/cordon/cordon"
 	"github.com/cordon/cordon/internal/config"
 	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/journal"
+	"github.com/cordon/cordon/internal/undo"
 )
-
-// history finds the runs that log, diff and undo are about.
-type history struct{ workspace string }
 
 func stateDir() (string, error) {
 	host, err := config.CurrentHost("/")
@@ -25,62 +20,58 @@ func stateDir() (string, error) {
 	return hostfs.Resolve(host.StateDir()).Path, err
 }
 
-// runs returns the workspace's runs, or every workspace's, newest first.
-func (h history) runs(all bool) ([]journal.Run, error) {
+// recordsOf finds the runs of a workspace, or with "" of the current one.
+func recordsOf(workspace string) (undo.History, error) {
 	state, err := stateDir()
-	if err != nil || all {
-		return journal.Runs(journal.Shelves(state)...), err
-	}
-	host, err := config.CurrentHost("")
 	if err != nil {
-		return nil, err
+		return undo.History{}, err
 	}
-	workspace, err := config.FindWorkspace(host, h.workspace)
-	return journal.Runs(journal.Shelf(state, workspace)), err
-}
-
-// named returns the run whose name starts or ends with text, in any workspace.
-func (h history) named(text string) (journal.Run, error) {
-	runs, err := h.runs(true)
-	runs = slices.DeleteFunc(runs, func(run journal.Run) bool {
-		return text == "" || (!strings.HasPrefix(run.ID, text) && !strings.HasSuffix(run.ID, text))
-	})
-	switch {
-	case err != nil:
-		return journal.Run{}, err
-	case len(runs) == 0:
-		return journal.Run{}, fmt.Errorf("there is no run %q; `cordon log` lists them", text)
-	case len(runs) > 1:
-		return journal.Run{}, fmt.Errorf("%q fits %d runs; give more of the name", text, len(runs))
-	}
-	return runs[0], nil
-}
-
-// undoable returns the run that args name, else the workspace's latest that can be undone.
-func (h history) undoable(args []string) (run journal.Run, record journal.Record, err error) {
-	if len(args) == 0 {
-		runs, err := h.runs(false)
-		for _, run := range runs {
-			if record, _ := run.Record(); record.Undoable && !run.IsUndone() && (record.Backend != "" || record.Ended.IsZero()) {
-				return run, record, err
-			}
+	return undo.NewHistory(state, func() (string, error) {
+		host, err := config.CurrentHost("")
+		if err != nil {
+			return "", err
 		}
-		return run, record, cmp.Or(err, errors.New("this workspace has no undoable run; start one with `cordon run --undoable`"))
-	}
-	if run, err = h.named(args[0]); err == nil {
-		record, err = run.Record()
-	}
-	if err == nil && !record.Undoable {
-		err = fmt.Errorf("run %s saved no files; only one started with --undoable does", run.ID)
-	} else if err == nil && run.IsUndone() {
-		err = fmt.Errorf("run %s has been undone", run.ID)
-	}
-	return run, record, err
+		return config.FindWorkspace(host, workspace)
+	})
 }
 
-func (h *history) register(cmd *cobra.Command) *cobra.Command {
-	once(cmd.Flags(), &h.workspace, "workspace", "look at the runs in `DIR` (default: the top of the git work tree)")
+func workspaceFlag(cmd *cobra.Command, into *string) {
+	once(cmd.Flags(), into, "workspace", "look at the runs in `DIR` (default: the top of the git work tree)")
+}
+
+// selectionFlags say which changes diff and undo are about.
+type selectionFlags struct{ workspace, since string }
+
+func (f *selectionFlags) register(cmd *cobra.Command) *cobra.Command {
+	cmd.DisableFlagsInUseLine = true
+	once(cmd.Flags(), &f.since, "since", "take in `RUN` and all that followed it")
+	workspaceFlag(cmd, &f.workspace)
 	return cmd
+}
+
+func (f *selectionFlags) open(cmd *cobra.Command, args []string) (*cordon.History, cordon.Selection, error) {
+	selection := cordon.Selection{Since: f.since}
+	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+		args, selection.Paths = args[:dash], args[dash:]
+	}
+	switch {
+	case len(args) > 1:
+		return nil, selection, misused(cmd, "give at most one RUN, and paths after --")
+	case len(args) == 1 && args[0] == "", slices.Contains(selection.Paths, ""):
+		return nil, selection, misused(cmd, "an argument is empty")
+	case len(args) == 1:
+		selection.Run = args[0]
+	}
+	history, err := cordon.OpenHistory(cordon.Options{Workspace: f.workspace})
+	return history, selection, err
+}
+
+// failedToSelect tells a mistaken argument from a run that cannot be read.
+func failedToSelect(err error) error {
+	if errors.Is(err, cordon.ErrNoRun) {
+		return err
+	}
+	return failed(err)
 }
 
 // failed reports an error that is not the user's mistake.

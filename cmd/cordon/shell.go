@@ -1,13 +1,13 @@
 package main
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/cordon/cordon"
+	"github.com/cordon/cordon/internal/config"
 	"github.com/cordon/cordon/internal/policy"
 	"github.com/cordon/cordon/internal/supervisor"
 )
@@ -26,16 +26,10 @@ func shellCommand() *cobra.Command {
 				reportBadConfig(report)
 				return err
 			}
-			var cmd *cordon.Cmd
-			// Where there is no write guard, a shell is still of use.
-			for _, undoable := range []bool{true, false} {
-				cmd = loaded.Command(supervisor.ShellArgv("")[0])
-				standIn(cmd, report)
-				cmd.Undoable = undoable
-				if err = cmd.Start(); !errors.Is(err, cordon.ErrUnavailable) {
-					break
-				}
-			}
+			cmd := loaded.Command(supervisor.ShellArgv("")[0])
+			standIn(cmd, report)
+			cmd.Undoable = config.Library.Unwrap(loaded).Policy.On(policy.Undo)
+			err = cmd.Start()
 			if err == nil {
 				err = cmd.Wait()
 				summarize(cmd, nil)

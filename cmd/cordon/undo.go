@@ -1,45 +1,64 @@
 package main
 
 import (
+	"errors"
 	"fmt"
-	"strings"
+	"io"
 
 	"github.com/spf13/cobra"
 
+	"github.com/cordon/cordon"
 	"github.com/cordon/cordon/internal/printable"
 )
 
 func undoCommand() *cobra.Command {
-	var h history
-	return h.register(&cobra.Command{
-		Use:   "undo [RUN]",
-		Short: "Put back what an undoable run changed (default: the latest)",
-		Args:  atMostOneRun,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			run, record, err := h.undoable(args)
+	var flags selectionFlags
+	return flags.register(&cobra.Command{
+		Use:     "undo [RUN] [flags] [-- PATH...]",
+		Short:   "Take back what a run changed (default: the latest that changed something)",
+		Example: "  cordon undo\n  cordon undo -- src/app.js\n  cordon undo --since 673505",
+		RunE: func(verb *cobra.Command, args []string) error {
+			history, selection, err := flags.open(verb, args)
 			if err != nil {
 				return err
 			}
-			outcomes, err := run.Undo()
-			kept := 0
-			for _, outcome := range outcomes {
-				if outcome.Problem != "" {
-					kept++
-					say("cordon: not restored: " + strings.TrimPrefix(outcome.Path, record.Workspace+"/") + " (" + outcome.Problem + ")")
-				}
+			report, err := history.Undo(selection)
+			if report == nil {
+				return failedToSelect(err)
 			}
-			if err != nil {
+			printUndo(verb.OutOrStdout(), report)
+			if !errors.Is(err, cordon.ErrLeft) {
 				return failed(err)
-			}
-			fmt.Fprintf(cmd.OutOrStdout(), "restored %d of %d paths that run %s changed\n", len(outcomes)-kept, len(outcomes), run.ID)
-			if dir := run.Displaced(); dir != "" {
-				fmt.Fprintln(cmd.OutOrStdout(), "the files that this replaced are kept in", printable.Line(dir))
-			}
-			if kept > 0 {
+			} else if !report.Done && selection.Run == "" && selection.Since == "" {
 				say("cordon: this stays the run to undo next; to undo an earlier one, name it as `cordon log` does")
-				return exitStatus(statusFailed)
 			}
-			return nil
+			return exitStatus(statusFailed)
 		},
 	})
+}
+
+func printUndo(out io.Writer, report *cordon.UndoReport) {
+	tell := func(line string) { fmt.Fprintln(out, printable.Line(line)) }
+	switch runs := report.Undid; {
+	case len(runs) == 0 && len(report.Left) == 0:
+		tell("that changed nothing, so there is nothing to take back")
+	case len(runs) == 1:
+		tell("run " + runs[0] + ": restored " + counted(report.Restored, "path"))
+	case len(runs) > 1:
+		tell(fmt.Sprintf("%d runs since %s: restored %s", len(runs), runs[0], counted(report.Restored, "path")))
+	}
+	for _, line := range refLines(report.Refs) {
+		tell(line)
+	}
+	if report.Aside != "" {
+		tell("the state directory is full, so what this replaced is kept in " + report.Aside)
+	} else if report.Run != "" {
+		tell("what this replaced is kept; `cordon undo " + report.Run + "` brings it back")
+	}
+	for _, note := range report.Notes {
+		say("cordon: note: " + note)
+	}
+	for _, left := range report.Left {
+		say("cordon: not restored: " + left.What + " (" + left.Why + ")")
+	}
 }

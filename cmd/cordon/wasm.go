@@ -66,7 +66,7 @@ func wasmCommand() *cobra.Command {
 	verb.DisableFlagsInUseLine = true
 	verb.Flags().StringVar(&input, "input", "", "give the module `TEXT`, and not the standard input")
 	flags.registerSome(verb.Flags(), func(key string) bool {
-		unused := []policy.Key{policy.Publish, policy.Sockets, policy.UseCredentials, policy.CommandsDeny, policy.CommandsAllow, policy.CPUs, policy.Pids, policy.TmpSize, policy.Backend}
+		unused := []policy.Key{policy.Publish, policy.Sockets, policy.UseCredentials, policy.CommandsDeny, policy.CommandsAllow, policy.CPUs, policy.Pids, policy.TmpSize, policy.Backend, policy.Undo}
 		return !slices.ContainsFunc(unused, func(other policy.Key) bool { return other.String() == key })
 	})
 	return verb

@@ -22,8 +22,8 @@ type Editor struct {
 	Dir string
 	// Message goes in the reflogs.
 	Message string
-	// Around must call act, which changes one file: in place, or else by replacing or removing it.
-	Around func(file string, inPlace bool, act func() error) error
+	// Around must call act, which replaces or removes one file.
+	Around func(file string, act func() error) error
 }
 
 // Edit moves one ref. An empty value is a ref that does not exist.
@@ -80,7 +80,7 @@ func (l *lockFile) commit(data []byte, modified int64) error {
 		if info, _ := entry.Stat(); info.Kind() == unix.S_IFDIR {
 			_ = entry.Remove() // git leaves the folders of deleted refs
 		}
-		err = l.Around(l.name, false, func() error { return lock.MoveTo(entry) })
+		err = l.Around(l.name, func() error { return lock.MoveTo(entry) })
 		l.isPassed = err == nil
 		return err
 	})
@@ -97,7 +97,7 @@ func (e Editor) remove(rel string) error {
 	if info, err := hostfs.Look(name); info.Kind() != unix.S_IFREG {
 		return err
 	}
-	return e.Around(name, false, func() error { return hostfs.With(name, true, hostfs.Entry.Remove) })
+	return e.Around(name, func() error { return hostfs.With(name, true, hostfs.Entry.Remove) })
 }
 
 // Rewrite gives a file what change makes of its content, under its lock. If that is nil, the file goes.

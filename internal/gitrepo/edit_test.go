@@ -14,7 +14,7 @@ import (
 )
 
 func editorOf(dir string) Editor {
-	return Editor{Dir: dir + "/.git", Message: "test", Around: func(_ string, _ bool, act func() error) error { return act() }}
+	return Editor{Dir: dir + "/.git", Message: "test", Around: func(_ string, act func() error) error { return act() }}
 }
 
 // asGitLists is what All should give.

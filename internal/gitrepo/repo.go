@@ -24,6 +24,7 @@ const (
 	MaxObject   = 16 << 20
 	maxRefs     = 256 << 20
 	maxBranches = 10_000
+	maxHeld     = 256
 )
 
 // Repo is a repository's common directory.
@@ -122,6 +123,9 @@ func (r *Repo) Held(rel string) []Entry {
 		if entry, ok := r.find(tip, rel); ok && !slices.Contains(entries, entry) {
 			entries = append(entries, entry)
 		}
+	}
+	if len(r.held) >= maxHeld {
+		clear(r.held) // a command can ask about any number of paths
 	}
 	r.held[rel] = entries
 	return entries

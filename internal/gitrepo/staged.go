@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"io"
 	"maps"
@@ -53,6 +54,14 @@ func (r *Repo) HasBlobs(s Staged) bool {
 	return !slices.ContainsFunc(r.stages(s), func(entry IndexEntry) bool {
 		return entry.Mode != ModeModule && entry.Flags&intentToAdd == 0 && !r.has(string(entry.ID))
 	})
+}
+
+// Blob returns the name of the content that is staged, in hex, or "".
+func (r *Repo) Blob(s Staged) string {
+	if stages := r.stages(s); len(stages) > 0 {
+		return hex.EncodeToString(stages[0].ID)
+	}
+	return ""
 }
 
 // ErrOpaque is the error for an index whose entries cannot be taken one by one.

@@ -12,6 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/policy/lexicon"
 	"github.com/cordon/cordon/internal/protect"
+	"github.com/cordon/cordon/internal/undo"
 )
 
 // Landlock does not cover these calls, so none of them ever goes back to the kernel.
@@ -45,7 +46,9 @@ func (g *Guard) find(s subject) (p *place, err error) {
 		}
 		return p, err
 	}
-	g.lock()
+	if err := g.lock(); err != nil {
+		return nil, err
+	}
 	p, err = g.byDescriptor(s.fd)
 	g.unmap(p)
 	return p, err
@@ -53,7 +56,7 @@ func (g *Guard) find(s subject) (p *place, err error) {
 
 // alter finds a file, judges it by check, and acts on it: by the caller's own
 // descriptor if the call named that, else by a name that leads to the file itself.
-func (g *Guard) alter(s subject, check func(*place) error, byFD func(fd int) error, byName func(fd int, name string) error) error {
+func (g *Guard) alter(s subject, how undo.Act, check func(*place) error, byFD func(fd int) error, byName func(fd int, name string) error) error {
 	if s.flags&^(unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH) != 0 || (s.isFD && s.flags != 0) {
 		return unix.EINVAL
 	}
@@ -82,7 +85,7 @@ func (g *Guard) alter(s subject, check func(*place) error, byFD func(fd int) err
 		_ = g.leaveAs(link.ReadOnlyFile, &place{Entry: hostfs.Entry{Name: path.Base(p.path)}, path: p.path})
 		return unix.EROFS
 	}
-	err = g.save(p)
+	err = g.save(p, how)
 	if err == nil && s.isFD && g.view == nil {
 		err = byFD(p.Dir)
 	} else if err == nil {
@@ -114,7 +117,7 @@ func (g *Guard) chmod(s subject, argument uint64) error {
 		}
 		return g.checkChange(p)
 	}
-	return g.alter(s, check, func(fd int) error { return unix.Fchmod(fd, mode) }, func(_ int, name string) error { return unix.Chmod(name, mode) })
+	return g.alter(s, undo.Adjust, check, func(fd int) error { return unix.Fchmod(fd, mode) }, func(_ int, name string) error { return unix.Chmod(name, mode) })
 }
 
 // checkLockOut is checkChange for a change that may take away the owner's access.
@@ -126,7 +129,7 @@ func (g *Guard) checkLockOut(p *place) error {
 }
 
 func (g *Guard) chown(s subject, user, group int) error {
-	return g.alter(s, g.checkChange,
+	return g.alter(s, undo.Adjust, g.checkChange,
 		func(fd int) error { return unix.Fchown(fd, user, group) },
 		func(fd int, _ string) error { return unix.Fchownat(fd, "", user, group, unix.AT_EMPTY_PATH) })
 }
@@ -142,7 +145,7 @@ func (g *Guard) truncate(address uint64, size int64) error {
 		}
 		return g.checkChange(p)
 	}
-	return g.alter(onPath(cwd, address, 0), check, nil, func(_ int, name string) error { return unix.Truncate(name, size) })
+	return g.alter(onPath(cwd, address, 0), undo.Write, check, nil, func(_ int, name string) error { return unix.Truncate(name, size) })
 }
 
 // setTimesFrom reads two times in one of the calls' forms. None means now.
@@ -169,7 +172,7 @@ func setTimesFrom[T any](g *Guard, s subject, address uint64, convert func(T) un
 		}
 		return g.checkChange(p)
 	}
-	return g.alter(s, check,
+	return g.alter(s, undo.Touch, check,
 		func(fd int) error { return set(fd, nil, 0) },
 		func(fd int, _ string) error { return set(fd, new(byte), unix.AT_EMPTY_PATH) })
 }
@@ -198,7 +201,7 @@ func (g *Guard) setAttribute(s subject, a *arguments) error {
 	if attribute == "system.posix_acl_access" && len(value) > ownerAt && value[ownerAt]&readAndSearch != readAndSearch {
 		check = g.checkLockOut
 	}
-	return g.alter(s, check,
+	return g.alter(s, undo.Adjust, check,
 		func(fd int) error { return unix.Fsetxattr(fd, attribute, value, flags) },
 		func(_ int, name string) error { return unix.Setxattr(name, attribute, value, flags) })
 }
@@ -208,7 +211,7 @@ func (g *Guard) removeAttribute(s subject, address uint64) error {
 	if err != nil {
 		return err
 	}
-	return g.alter(s, g.checkChange,
+	return g.alter(s, undo.Adjust, g.checkChange,
 		func(fd int) error { return unix.Fremovexattr(fd, attribute) },
 		func(_ int, name string) error { return unix.Removexattr(name, attribute) })
 }

@@ -3,7 +3,6 @@ package guard
 import (
 	"errors"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -11,9 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/journal"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/protect"
+	"github.com/cordon/cordon/internal/undo"
 )
 
 // change is what the guard remembers of a path that the command touched.
@@ -29,29 +28,6 @@ const maxChanges = 1_000_000
 func (g *Guard) isCreated(name string) bool {
 	c, touched := g.changes[name]
 	return touched && !c.existed
-}
-
-// save keeps a place's old state, if the run is undoable.
-func (g *Guard) save(p *place) error {
-	if g.saver == nil || !g.isGuarded(p) || g.saver.Has(p.path) {
-		return nil
-	}
-	content := journal.Content(p.Entry, p.info.Kind())
-	if p.Name == "" {
-		content = func(to *os.File) error {
-			return hostfs.With(p.path, false, func(entry hostfs.Entry) error { return journal.Content(entry, p.info.Kind())(to) })
-		}
-	}
-	err := g.saver.Save(p.path, p.info, content)
-	if err == nil {
-		return nil
-	}
-	errno, isErrno := errors.AsType[unix.Errno](err)
-	if !isErrno {
-		errno = unix.EIO
-	}
-	g.report(link.DeniedWrite, p.path, "it cannot be saved for undo: "+errno.Error()+"; make room in the state directory, or drop --undoable")
-	return errno
 }
 
 // changed notes a change to a place, whose info is from before that.
@@ -85,8 +61,8 @@ func (g *Guard) removed(p *place) {
 }
 
 // perform saves a place, and acts on it.
-func (g *Guard) perform(p *place, act func() error) error {
-	err := g.save(p)
+func (g *Guard) perform(p *place, how undo.Act, act func() error) error {
+	err := g.save(p, how)
 	if err == nil {
 		err = act()
 	}
@@ -102,7 +78,7 @@ func (g *Guard) create(p *place, kind uint32, act func() error) error {
 		return err
 	}
 	completes := protect.Completes(p.path)
-	err := g.perform(p, func() error {
+	err := g.perform(p, undo.Write, func() error {
 		g.useUmask(g.callerUmask())
 		return act()
 	})

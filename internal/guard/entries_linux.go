@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/protect"
+	"github.com/cordon/cordon/internal/undo"
 )
 
 // newEntry resolves a name that is to be made. It returns errProceed for one that the guard need not make.
@@ -99,8 +100,7 @@ func (g *Guard) link(fromFD int, fromAddress uint64, toFD int, toAddress uint64,
 	_, name, err := g.object(from)
 	if err == nil && !from.isDir() {
 		if err = g.checkChange(from); err == nil {
-			from.info.Links += min(from.info.Links, 1)
-			err = g.save(from)
+			err = g.save(from, undo.Adjust)
 		}
 	}
 	if err != nil {
@@ -135,7 +135,7 @@ func (g *Guard) unlink(dirfd int, address uint64, flags int) error {
 			return err
 		}
 	}
-	if err = g.perform(p, act); err == nil {
+	if err = g.perform(p, undo.Remove, act); err == nil {
 		g.removed(p)
 	}
 	return err

@@ -1,8 +1,8 @@
 package guard
 
 import (
+	"crypto/sha256"
 	"errors"
-	"fmt"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -23,6 +23,10 @@ type Options struct {
 	link.Guard
 	// Shelf is the workspace's folder of records, or -1.
 	Shelf int
+	// Mounts has a descriptor for each place in Guard.Mounted.
+	Mounts map[string]int
+	// Timeout is how long a command may take, or 0.
+	Timeout time.Duration
 	// Served lists the mounts that Landlock gives the command no write to.
 	Served  []string
 	Streams []int
@@ -53,7 +57,6 @@ type Guard struct {
 	calls    []call
 	streams  []hostfs.Info
 	run      journal.Run
-	saver    *journal.Saver
 	isEnding atomic.Bool
 	fresh    *freshSockets
 	waiting  atomic.Int32 // calls that are being served in the background
@@ -71,11 +74,12 @@ type Guard struct {
 	umask          int
 	callers        callers
 
-	now    notification
-	value  int   // what the call returns, if it succeeds
-	opened []int // to close once it is answered
-	outbox []*link.Message
-	buffer [unix.PathMax]byte
+	now                  notification
+	value                int // what the call returns, if it succeeds
+	isServing, hasFailed bool
+	opened               []int // to close once it is answered
+	outbox               []*link.Message
+	buffer               [unix.PathMax]byte
 
 	// running holds the files that each command of a warm sandbox writes its output to.
 	running map[int64][]hostfs.Info
@@ -86,10 +90,11 @@ type Guard struct {
 
 	newest   string
 	served   int
-	reported map[string]bool
+	reported map[[sha256.Size]byte]bool
 	changes  map[string]change
 	held     map[string]bool
 	git      gitState
+	saving   saving
 	sockets  socketState
 
 	// These are nil unless there are no namespaces.
@@ -101,8 +106,8 @@ type Guard struct {
 }
 
 // New prepares a guard. What can wait for the first call does.
-func New(options Options) (g *Guard, err error) {
-	g = &Guard{Options: options, umask: -1}
+func New(options Options) *Guard {
+	g := &Guard{Options: options, umask: -1}
 	if options.Unmounted != nil {
 		g.phantoms = phantoms(options.Unmounted)
 	}
@@ -124,12 +129,8 @@ func New(options Options) (g *Guard, err error) {
 	if options.Shelf >= 0 {
 		g.run = journal.Run{Shelf: ownName(options.Shelf), ID: options.Run}
 	}
-	if options.Undoable != 0 {
-		if g.saver, err = journal.NewSaver(g.run); err != nil {
-			return nil, fmt.Errorf("cannot start the undo journal: %w", err)
-		}
-	}
-	return g, nil
+	g.saving.began = time.Now()
+	return g
 }
 
 // Handed returns the calls that the command's filter must hand over.
@@ -143,7 +144,7 @@ func (g *Guard) Handed() []seccomp.Handed {
 
 func (g *Guard) prepare() {
 	g.ready = true
-	g.handlers, g.hidden, g.reported = map[uint32]handler{}, map[string]bool{}, map[string]bool{}
+	g.handlers, g.hidden, g.reported = map[uint32]handler{}, map[string]bool{}, map[[sha256.Size]byte]bool{}
 	g.changes, g.held, g.callers = map[string]change{}, map[string]bool{}, newCallers()
 	g.pinned = map[string]bool{}
 	for _, c := range g.calls {
@@ -202,7 +203,9 @@ func (g *Guard) serve() {
 	}
 	g.value = 0
 	g.callers.arrived(int(g.now.tid))
+	g.isServing = true
 	err := g.handlers[g.now.call](g, &g.now.args)
+	g.isServing, g.hasFailed = false, err != nil
 	if offence, refused := errors.AsType[*protect.Offence](err); refused {
 		g.refuse(offence)
 		err = unix.EACCES
@@ -246,6 +249,7 @@ func (g *Guard) release() {
 		_ = unix.Close(fd)
 	}
 	g.opened = g.opened[:0]
+	g.finishSaving()
 	g.unlock()
 	for _, message := range g.outbox {
 		g.Send(message)
@@ -253,12 +257,34 @@ func (g *Guard) release() {
 	g.outbox = nil
 }
 
-// lock keeps the workspace's other runs still until the call is answered.
-func (g *Guard) lock() {
-	for !g.locked && g.Shelf >= 0 {
-		g.locked = !errors.Is(unix.Flock(g.Shelf, unix.LOCK_EX), unix.EINTR)
+// lock keeps the workspace's other runs still until the call is answered. One of
+// those may be frozen with the lock held, so this waits only while the caller does.
+func (g *Guard) lock() error {
+	// Once the command has ended, nobody waits but its user.
+	const noticeAfter, lastPatience = 2 * time.Second, time.Second
+	if g.locked || g.Shelf < 0 {
+		return nil
 	}
+	hasTold := false
+	err := hostfs.AwaitLock(g.Shelf, unix.LOCK_EX, func(waited time.Duration) bool {
+		if waited > noticeAfter && !hasTold {
+			hasTold = true
+			g.Send(&link.Message{Kind: link.Notice, Text: "a write is waiting for another run in this workspace, which may be frozen"})
+		}
+		if !g.isServing {
+			return waited < lastPatience
+		}
+		return g.listener.isWaiting(g.now.id) && (g.Timeout == 0 || waited < g.Timeout)
+	})
+	if errors.Is(err, hostfs.ErrLocked) {
+		return errStalled
+	}
+	g.locked = err == nil // some file systems have no locks
+	return nil
 }
+
+// errStalled is the error of a call that could not have the lock.
+const errStalled = unix.ETIMEDOUT
 
 func (g *Guard) unlock() {
 	if g.locked {
@@ -293,6 +319,7 @@ func (g *Guard) Finish() {
 		g.reportUnsettled()
 		g.reportChanges()
 		g.release()
+		g.closeSavers()
 	}
 }
 
@@ -302,7 +329,7 @@ func (g *Guard) Abandon() {
 	defer g.mu.Unlock()
 	if g.dropIPC(); g.Shelf >= 0 {
 		g.useUmask(ownUmask)
+		g.closeSavers()
 		g.run.QuarantineUnreported()
-		_ = g.run.Seal()
 	}
 }

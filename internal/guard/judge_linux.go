@@ -9,6 +9,7 @@ import (
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/policy/lexicon"
 	"github.com/cordon/cordon/internal/protect"
+	"github.com/cordon/cordon/internal/undo"
 )
 
 func within(name string, dirs []string) bool {
@@ -125,7 +126,7 @@ func (g *Guard) checkRemove(name string, kind uint32, verdict protect.Verdict) e
 // dropIndexes removes the indexes that git would read differently without a file.
 func (g *Guard) dropIndexes(name string, verdict protect.Verdict) error {
 	for _, index := range g.rules.Outlived(name, verdict.Class) {
-		if err := g.at(index, func(p *place) error { return g.perform(p, p.Remove) }); err != nil {
+		if err := g.at(index, func(p *place) error { return g.perform(p, undo.Remove, p.Remove) }); err != nil {
 			return err
 		}
 	}
@@ -158,7 +159,9 @@ func (g *Guard) rewrite(dir string, judged map[string][]byte) error {
 
 // at calls use for the place at a real path.
 func (g *Guard) at(name string, use func(*place) error) error {
-	g.lock()
+	if err := g.lock(); err != nil {
+		return err
+	}
 	return hostfs.With(name, false, func(entry hostfs.Entry) error {
 		info, err := entry.Stat()
 		if err != nil {

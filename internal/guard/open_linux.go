@@ -10,6 +10,7 @@ import (
 
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/protect"
+	"github.com/cordon/cordon/internal/undo"
 )
 
 // knownFlags are those that open does not ignore.
@@ -104,7 +105,7 @@ func (g *Guard) openServed(p *place, flags int, mode uint32, writes bool) error 
 	}
 	err := g.checkChange(p)
 	if err == nil {
-		err = g.perform(p, act)
+		err = g.perform(p, undo.Write, act)
 	}
 	if c, touched := g.changes[p.path]; err == nil && (!touched || flags&unix.O_TRUNC != 0) {
 		if g.changed(p, false); flags&unix.O_TRUNC == 0 && g.isGuarded(p) && len(g.changes) < maxChanges {

@@ -12,6 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/gitrepo"
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/protect"
+	"github.com/cordon/cordon/internal/undo"
 )
 
 // publish puts data at a protected path, if its content allows that.
@@ -96,7 +97,7 @@ func (g *Guard) install(p *place, c content) error {
 }
 
 func (g *Guard) replace(p *place, write func(temp hostfs.Entry) error) error {
-	return g.perform(p, func() error {
+	return g.perform(p, undo.Remove, func() error {
 		temp := p.Sibling(".cordon-" + strconv.FormatUint(rand.Uint64(), 16))
 		err := write(temp)
 		if err == nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/policy/lexicon"
 	"github.com/cordon/cordon/internal/protect"
+	"github.com/cordon/cordon/internal/undo"
 )
 
 // crossesMounts spares the work of judging what the kernel would refuse.
@@ -34,7 +35,7 @@ func (g *Guard) rename(fromFD int, fromAddress uint64, toFD int, toAddress uint6
 	case g.pinned[from.path] || g.pinned[to.path]:
 		return unix.EBUSY
 	case !g.isGuarded(from):
-		return g.perform(to, act)
+		return g.perform(to, undo.Remove, act)
 	case flags != 0 && flags != unix.RENAME_NOREPLACE && !exchange:
 		return unix.EINVAL
 	case !from.exists() || (exchange && !to.exists()):
@@ -57,7 +58,12 @@ func (g *Guard) rename(fromFD int, fromAddress uint64, toFD int, toAddress uint6
 		}
 	}
 	completes := protect.Completes(to.path)
-	if err := g.perform(to, act); err != nil {
+	// Two names of one file both stay, and so do two files that swap.
+	how := undo.Remove
+	if exchange || (to.exists() && inodeOf(from.info) == inodeOf(to.info)) {
+		how = undo.Move
+	}
+	if err := g.perform(to, how, act); err != nil {
 		return err
 	}
 	// Two names of one file both stay.
@@ -84,7 +90,7 @@ func (g *Guard) renameByContent(from, to *place, verdict protect.Verdict) error 
 	if err != nil {
 		return err
 	}
-	if err = g.perform(from, from.Remove); err == nil {
+	if err = g.perform(from, undo.Remove, from.Remove); err == nil {
 		g.removed(from)
 	}
 	return err
@@ -126,7 +132,7 @@ func (m *move) check() error {
 			return err
 		}
 	}
-	return m.save(from)
+	return m.saveMove(from, to.path)
 }
 
 func (m *move) checkFolder() error {
@@ -144,7 +150,7 @@ func (m *move) checkFolder() error {
 			err = m.rewrite(dir, judged)
 		}
 	}
-	if err == nil && m.saver != nil {
+	if err == nil && m.Saves != "" {
 		err = m.saveContents()
 	}
 	return err
@@ -220,16 +226,13 @@ func because(name string, verdict protect.Verdict, err error) error {
 // saveContents saves all that is in the folder, and what is at each of its new names.
 func (m *move) saveContents() error {
 	for _, item := range m.items[1:] {
-		if !m.saver.Has(item.old) {
-			if err := m.at(item.old, m.save); err != nil {
-				return err
-			}
+		if err := m.at(item.old, func(p *place) error { return m.saveMove(p, item.name) }); err != nil {
+			return err
 		}
-		err := m.at(item.name, m.save)
-		if hostfs.IsAbsent(err) || errors.Is(err, unix.ELOOP) {
-			err = m.save(item.at(item.name, false))
-		}
-		if err != nil {
+		// Something is there only if two folders swap.
+		p := item.at(item.name, false)
+		p.info, _ = hostfs.Look(item.name)
+		if err := m.save(p, undo.Move); err != nil {
 			return err
 		}
 	}

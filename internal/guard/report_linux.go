@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"crypto/sha256"
 	"errors"
 	"path"
 	"strings"
@@ -20,7 +21,8 @@ func (g *Guard) post(message *link.Message) {
 	if len(g.reported) >= maxReported {
 		clear(g.reported)
 	}
-	if key := string(rune(message.Number)) + message.Text; !g.reported[key] {
+	key := sha256.Sum256([]byte(string(rune(message.Number)) + message.Text))
+	if !g.reported[key] {
 		g.reported[key], g.outbox = true, append(g.outbox, message)
 	}
 }
@@ -67,7 +69,7 @@ func (g *Guard) unresolved(p *place, err error, creates bool) error {
 	if creates && errors.Is(err, unix.ENOENT) && isHosts(p.path) && g.rules.Root(p.path) == "" {
 		g.report(link.MissingFolder, p.path, "")
 	}
-	if _, isTooDeep := errors.AsType[tooDeep](err); isTooDeep || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+	if _, isTooDeep := errors.AsType[tooDeep](err); isTooDeep || errors.Is(err, errStalled) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
 		return err
 	}
 	return errProceed

@@ -68,7 +68,9 @@ func (g *Guard) resolve(dirfd int, text string, how lookup) (p *place, err error
 		text = g.view.redirect(text)
 	}
 	if p = g.resolvePlain(dirfd, text, how); p == nil {
-		g.lock()
+		if err := g.lock(); err != nil {
+			return new(place), err
+		}
 		w := walk{Guard: g, lookup: how}
 		p, err = &w.place, w.from(dirfd, text)
 	}
@@ -113,10 +115,8 @@ func (g *Guard) plainPath(dirfd int, text string) string {
 // resolvePlain takes the usual case in few calls, and returns nil for all others.
 func (g *Guard) resolvePlain(dirfd int, text string, how lookup) *place {
 	p := &place{path: g.plainPath(dirfd, text), plain: true}
-	if p.path == "" || how.limits != 0 {
+	if p.path == "" || how.limits != 0 || (g.isServed(p) && g.lock() != nil) {
 		return nil
-	} else if g.isServed(p) {
-		g.lock()
 	}
 	var dir string
 	var err error

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/protect"
+	"github.com/cordon/cordon/internal/undo"
 )
 
 // Most calls make a new, plain file in a folder that the guard has seen, and
@@ -31,12 +32,22 @@ func (g *Guard) openQuickly(dirfd int, text string, flags int, mode uint32) (boo
 
 // createPlain makes a file in one step.
 func (g *Guard) createPlain(name string, flags int, mode uint32) (bool, error) {
-	if flags&(unix.O_CREAT|unix.O_DIRECTORY) != unix.O_CREAT || g.saver != nil || len(g.mapped) > 0 || len(g.git.unlinked) > 0 {
+	if flags&(unix.O_CREAT|unix.O_DIRECTORY) != unix.O_CREAT || len(g.mapped) > 0 || len(g.git.unlinked) > 0 {
 		return false, nil
 	}
-	g.lock()
+	if err := g.lock(); err != nil {
+		return true, err
+	}
 	if !g.rules.Knows(path.Dir(name)) || protect.IsMarker(path.Base(name)) || g.rules.Classify(name, unix.S_IFREG).Class != protect.Free {
 		return false, nil
+	}
+	p := &place{Entry: hostfs.Entry{Name: name}, path: name}
+	if g.Saves != "" {
+		if info, err := hostfs.Own(name).Stat(); err != nil || info.Mode != 0 {
+			return false, nil //nolint:nilerr // the long way finds the right error
+		} else if err := g.save(p, undo.Write); err != nil {
+			return true, err
+		}
 	}
 	g.useUmask(g.callerUmask())
 	how := &unix.OpenHow{Flags: uint64(flags | unix.O_EXCL | unix.O_CLOEXEC), Mode: uint64(mode), Resolve: unix.RESOLVE_NO_SYMLINKS}
@@ -44,7 +55,7 @@ func (g *Guard) createPlain(name string, flags int, mode uint32) (bool, error) {
 	if err != nil {
 		return false, nil //nolint:nilerr // the long way finds the right error
 	}
-	g.changed(&place{Entry: hostfs.Entry{Name: name}, path: name}, false)
+	g.changed(p, false)
 	g.newest = name
 	g.value, err = g.listener.give(g.now.id, fd, anyNumber, flags)
 	return true, err

@@ -11,6 +11,7 @@ import (
 	"github.com/cordon/cordon/internal/gitrepo"
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/protect"
+	"github.com/cordon/cordon/internal/undo"
 )
 
 // putOff is an unlink that git believes done.
@@ -157,7 +158,7 @@ func (g *Guard) finishUnlinks(tid int, except string) {
 		_ = g.at(name, func(p *place) error {
 			if !g.tracksMode(name, 0) || !g.isAsTracked(p) {
 				g.refuse(&protect.Offence{Path: name, Verdict: pending.verdict})
-			} else if g.perform(p, p.Remove) == nil {
+			} else if g.perform(p, undo.Remove, p.Remove) == nil {
 				g.removed(p)
 				g.noticeCheckout(name)
 			}

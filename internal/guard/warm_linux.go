@@ -15,8 +15,8 @@ import (
 
 // In a warm sandbox, a stretch in which commands overlap is what one run is elsewhere.
 
-// Begin notes that a command is about to start, with these streams.
-func (g *Guard) Begin(id int64, streams []int) {
+// Begin notes that a command is about to start, with these streams. record names its own, or is "".
+func (g *Guard) Begin(id int64, record string, streams []int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(g.running) == 0 {
@@ -27,6 +27,7 @@ func (g *Guard) Begin(id int64, streams []int) {
 	g.refresh()
 	clear(g.reported)
 	g.running[id] = nil
+	g.beginCall(id, record)
 	g.keepStreams(id, streams)
 	for _, fd := range streams {
 		var stat unix.Stat_t
@@ -54,12 +55,16 @@ func (g *Guard) Leads(id int64, pid int) {
 }
 
 func (g *Guard) noteHolder(name string) {
-	if g.Warm == 0 {
-		return
+	if g.Warm != 0 {
+		g.holders[name] = g.callersCommand()
 	}
+}
+
+// callersCommand returns 0 for a process that no running command is known to have started.
+func (g *Guard) callersCommand() int64 {
 	group, _ := unix.Getpgid(int(g.now.tid))
 	session, _ := unix.Getsid(int(g.now.tid))
-	g.holders[name] = cmp.Or(g.groups[group], g.groups[session])
+	return cmp.Or(g.groups[group], g.groups[session])
 }
 
 // isOutput is isStream for a warm sandbox, whose Landlock rules were fixed before it knew any streams.
@@ -81,6 +86,7 @@ func (g *Guard) End(id int64) {
 	const mostKept = 10_000
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	defer g.endCall(id)
 	maps.DeleteFunc(g.groups, func(_ int, leader int64) bool { return leader == id })
 	link.CloseAll(g.kept[id])
 	delete(g.kept, id)
@@ -102,7 +108,7 @@ func (g *Guard) End(id int64) {
 }
 
 func (g *Guard) quarantine(id int64, isLast bool) {
-	g.lock()
+	_ = g.lock() // what is held must go, even behind a frozen run
 	g.useUmask(ownUmask)
 	for _, name := range slices.Sorted(maps.Keys(g.held)) {
 		if !isLast && g.holders[name] != id && g.holders[name] != 0 {

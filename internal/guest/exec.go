@@ -50,16 +50,20 @@ func (g *guest) exec(command *link.Command, fds []int) (err error) {
 		l.cgroups = l.takeStreams(command, fds)
 		defer link.CloseAll(fds[:len(fds)-len(l.cgroups)])
 	}
+	mounts := map[string]int{}
 	if command.Guard.Run != "" {
-		// These two stay open. The record's lock tells other runs that this one lives.
+		// These stay open. The record's lock tells other runs that this one lives.
 		shelf, l.cgroups = l.cgroups[0], l.cgroups[2:]
+		for _, root := range command.Guard.Mounted {
+			mounts[root], l.cgroups = l.cgroups[0], l.cgroups[1:]
+		}
 	}
 	g.lingers = g.lingers || len(l.cgroups) > 0
 	if g.walls != nil {
 		if err := g.walls.enter(l, command.Guard); err != nil {
 			return err
 		}
-		if err := g.prepareGuard(command.Guard, shelf, l.streams); err != nil {
+		if err := g.prepareGuard(command, shelf, mounts, l.streams); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"path"
 	"runtime"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -51,8 +52,8 @@ func (w *walls) probeGuard() error {
 	return errors.New("the probe is over")
 }
 
-func (g *guest) prepareGuard(request link.Guard, shelf int, streams []int) (err error) {
-	w := g.walls
+func (g *guest) prepareGuard(command *link.Command, shelf int, mounts map[string]int, streams []int) error {
+	w, request := g.walls, command.Guard
 	if w.mode == link.Unmounted && request.Writes == 0 {
 		return failure{link.FailHost, errListenerTaken.error}
 	} else if err := w.checkGuard(); err != nil && (request.Writes != 0 || len(request.Commands.Rules) > 0) {
@@ -64,13 +65,14 @@ func (g *guest) prepareGuard(request link.Guard, shelf int, streams []int) (err 
 	options := guard.Options{
 		Guard: request, Shelf: shelf, Served: w.served, Streams: streams, Sockets: w.sockets, HostPorts: w.plan.HostPorts, NamePort: w.namePort,
 		Truncates: abi >= truncateSince, ConfinesSockets: abi >= socketsSince, Send: func(message *link.Message) { g.send(message) },
+		Mounts: mounts, Timeout: time.Duration(command.Limits.TimeoutNano),
 	}
 	if w.mode == link.Unmounted {
 		options.Unmounted, options.CredentialPorts, options.ProcSecrets, options.Hand = w.plan.Mounts, w.plan.CredentialPorts, SecretsInProc(), g.send
 		options.ConfinesSockets, options.ConfinesSignals = false, abi >= scopesSince
 	}
-	w.guard, err = guard.New(options)
-	return err
+	w.guard = guard.New(options)
+	return nil
 }
 
 // judgeFirst holds the command's own program to the rules, now that its links can be followed.

@@ -24,7 +24,7 @@ func (*guest) keepWarm() int { return 1 }
 
 func dialOwn(int) []int { return nil }
 
-func (*guest) prepareGuard(link.Guard, int, []int) error { return nil }
+func (*guest) prepareGuard(*link.Command, int, map[string]int, []int) error { return nil }
 
 func (*walls) judgeFirst(*launch, string) error { return nil }
 

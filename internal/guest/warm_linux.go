@@ -146,7 +146,7 @@ func (w *warm) fail(c *child, err error) {
 
 func (w *warm) start(c *child) {
 	var err error
-	w.walls.guard.Begin(c.request.ID, c.streams)
+	w.walls.guard.Begin(c.request.ID, c.request.Command.Guard.Run, c.streams)
 	c.pid, err = w.launch(&c.launch, &c.request.Command, func(*launch) (int, error) { return w.fork(c) })
 	// The guard may remove that folder, and a path from it would then lead nowhere.
 	if _ = syscall.Chdir("/"); err != nil {

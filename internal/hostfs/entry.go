@@ -114,6 +114,9 @@ func openBorrowing(folder string) (int, error) {
 	return dir, err
 }
 
+// OpenFolder returns a descriptor to name paths from, on a folder whose path holds no link.
+func OpenFolder(dir string) (int, error) { return openInOneStep(dir) }
+
 // Look returns the status of a real path, by way of no link. Beneath a file or a link there is nothing.
 func Look(name string) (info Info, err error) {
 	err = With(name, false, func(entry Entry) (err error) {

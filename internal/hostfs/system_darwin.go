@@ -52,3 +52,6 @@ func (e Entry) CloneTo(to Entry) bool {
 
 // HasWriter cannot tell on macOS.
 func (Entry) HasWriter() (bool, error) { return false, unix.ENOTSUP }
+
+// ClonesByName says that only CloneTo can clone here, and CopyInto cannot.
+const ClonesByName = true

@@ -83,3 +83,6 @@ func (e Entry) HasWriter() (bool, error) {
 	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
 	return false, err
 }
+
+// ClonesByName is false, as CopyInto clones here where it can.
+const ClonesByName = false

@@ -60,7 +60,7 @@ func TestCutLinesHarmNoOthers(t *testing.T) {
 	name := t.TempDir() + "/lines"
 	testenv.Check(t, func(t *rapid.T) {
 		_ = os.Remove(name)
-		file, err := openLines(name)
+		file, err := OpenLines(name)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -75,19 +75,8 @@ func TestCutLinesHarmNoOthers(t *testing.T) {
 			}
 		}
 		data, _ := os.ReadFile(name)
-		if eachLine(data, func(head, text string) { got = append(got, head+text) }); !slices.Equal(got, want) {
+		if EachLine(data, func(head, text string) { got = append(got, head+text) }); !slices.Equal(got, want) {
 			t.Fatalf("got %q, want %q", got, want)
-		}
-	})
-}
-
-func FuzzChanges(f *testing.F) {
-	f.Add([]byte("before 100644 1 2 3 1 :1 \"/a\"\nafter 0 0 0 0 0 : \"/a\""))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, changed := range parseChanges(data).list {
-			if again, ok := parseState(strings.TrimPrefix(changed.before.head(""), " ")); !ok || again != changed.before {
-				t.Errorf("%v became %v", changed.before, again)
-			}
 		}
 	})
 }
@@ -105,9 +94,11 @@ func TestRecordsAreBounded(t *testing.T) {
 		_ = os.WriteFile(run.recordFile(), nil, 0o600)
 	}
 	other := Run{Shelf(state, "/other"), old.ID}
-	_, _ = os.MkdirAll(other.dir(), 0o700), os.WriteFile(other.recordFile(), nil, 0o600)
-	live.Tidy(false)
-	if runs := Runs(Shelves(state)...); len(runs) != maxRuns+1 || !slices.Contains(runs, live.Run) || len(Shelves(state)) != 1 {
+	_, _ = os.MkdirAll(other.Shelf, 0o700), os.WriteFile(other.recordFile(), nil, 0o600)
+	// Age alone drops no run that has saved something.
+	_, _ = os.Mkdir(old.Dir(), 0o700), os.WriteFile(old.recordFile(), nil, 0o600)
+	live.Tidy()
+	if runs := Runs(Shelves(state)...); len(runs) != maxRuns+2 || !slices.Contains(runs, live.Run) || !slices.Contains(runs, old) || len(Shelves(state)) != 1 {
 		t.Errorf("%d runs are left, in %d workspaces", len(runs), len(Shelves(state)))
 	}
 	if err := live.End(Record{Changed: long}); err != nil {
@@ -118,30 +109,10 @@ func TestRecordsAreBounded(t *testing.T) {
 	}
 }
 
-func TestSavedFilesAreBounded(t *testing.T) {
-	shelf := t.TempDir()
-	var runs []Run
-	for i := range 3 {
-		run := Run{shelf, fmt.Sprintf("%s-%06d", time.Now().UTC().Format(idTime), i)}
-		_, _, _ = os.Mkdir(run.dir(), 0o700), os.WriteFile(run.recordFile(), nil, 0o600), os.WriteFile(run.changesFile(), nil, 0o600)
-		if err := os.Truncate(run.changesFile(), maxSaved+1); err != nil {
-			t.Fatal(err)
-		}
-		runs = append(runs, run)
-	}
-	if pruneShelf(shelf, true); !slices.Equal(Runs(shelf), runs[2:]) {
-		t.Errorf("left %v", Runs(shelf))
-	}
-}
-
 // These files are as format 1 stored them. They must always open.
 func TestFormatOne(t *testing.T) {
-	top := testenv.Tree(t, map[string]string{"ws/file": "new\n"})
-	const digestOfNew = "cf19467a9f04eebe4e7c657b33cd1c1f00a62f0a38746694a442cbf5f34ff460"
 	shelf := testenv.Tree(t, map[string]string{
 		"R.json":    `{"id":"R","workspace":"/ws","command":["a"],"started":"2026-01-02T03:04:05Z","undoable":true}` + "\n" + `{"ended":"2026-01-02T03:04:06Z","exit_code":3,"backend":"native","blocked":[{"category":"c","what":"w","hint":"h"}],"changed":["file"],"changed_count":1}` + "\n",
-		"R/changes": fmt.Sprintf("\nbefore 100600 5 1 2 1 :1 %[1]q\nafter 100755 6 1 2 1 :%[2]s %[1]q\nsealed \"\"", top+"/ws/file", digestOfNew),
-		"R/saved/1": "old\n",
 		"pending/R": "\nhold \"/a\"\nmoved \"/a\\x00/b\"\nrule \"denied\\x00/c\\x00*\\x00why\"\nkeep \"/d\"\nsweep \"\"",
 		"memory":    "\nmade \"1@2.3\"",
 	})
@@ -152,18 +123,6 @@ func TestFormatOne(t *testing.T) {
 	want := Pending{[]string{"/a"}, map[string]string{"/a": "/b"}, true, []link.Rule{{Kind: link.Denied, Path: "/c", Glob: "*", Text: "why"}}, []string{"/d"}}
 	if got, _ := run.Pending(); fmt.Sprint(got) != fmt.Sprint(want) || !NewMemory(shelf).Has("made 1@2.3") {
 		t.Errorf("got %v", got)
-	}
-	_ = os.Chmod(top+"/ws/file", 0o755)
-	outcomes, err := run.Undo()
-	if data, _ := os.ReadFile(top + "/ws/file"); string(data) != "old\n" || hostfs.Lstat(top+"/ws/file").Mode != 0o100600 {
-		t.Errorf("the file holds %q: %v, %v", data, outcomes, err)
-	}
-}
-
-func TestUnreadableJournalIsNotTakenAsUndone(t *testing.T) {
-	run := Run{testenv.Tree(t, map[string]string{"R/changes/": ""}), "R"}
-	if _, err := run.Undo(); err == nil || run.IsUndone() {
-		t.Errorf("got %v, and undone is %v", err, run.IsUndone())
 	}
 }
 

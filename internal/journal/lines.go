@@ -10,14 +10,16 @@ import (
 // out in one write and starts with a line end, so one that a crash or a full
 // disk cut short neither parses nor harms the next.
 
-func formatLine(head, text string) string { return "\n" + head + " " + strconv.Quote(text) }
+// FormatLine returns one line.
+func FormatLine(head, text string) string { return "\n" + head + " " + strconv.Quote(text) }
 
 func appendLine(file *os.File, head, text string) error {
-	_, err := file.WriteString(formatLine(head, text))
+	_, err := file.WriteString(FormatLine(head, text))
 	return err
 }
 
-func eachLine(data []byte, visit func(head, text string)) {
+// EachLine visits the lines that are whole.
+func EachLine(data []byte, visit func(head, text string)) {
 	for line := range strings.SplitSeq(string(data), "\n") {
 		if at := strings.Index(line, ` "`); at > 0 {
 			if text, err := strconv.Unquote(line[at+1:]); err == nil {
@@ -27,4 +29,5 @@ func eachLine(data []byte, visit func(head, text string)) {
 	}
 }
 
-func openLines(name string) (*os.File, error) { return open(name, os.O_RDWR|os.O_CREATE|os.O_APPEND) }
+// OpenLines opens such a file to add to, and makes it if need be.
+func OpenLines(name string) (*os.File, error) { return open(name, os.O_RDWR|os.O_CREATE|os.O_APPEND) }

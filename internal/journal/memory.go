@@ -46,7 +46,7 @@ func (m *Memory) refresh() {
 	}
 	data, _ := io.ReadAll(io.NewSectionReader(file, m.size, size-m.size))
 	m.size = size
-	eachLine(data, func(head, text string) {
+	EachLine(data, func(head, text string) {
 		if fact := head + " " + text; !m.known[fact] {
 			m.known[fact], m.news = true, append(m.news, fact)
 		}
@@ -74,7 +74,7 @@ func (m *Memory) Add(fact string) error {
 		if m.size > maxMemory {
 			return errors.New("this workspace's notes are over 16 MiB; run `cordon clean`")
 		}
-		file, err := openLines(m.shelf + "/" + memoryFile)
+		file, err := OpenLines(m.shelf + "/" + memoryFile)
 		if err != nil {
 			return err
 		}
@@ -98,9 +98,9 @@ func forget(shelf string) error {
 		return err
 	}
 	var kept []byte
-	eachLine(data, func(head, text string) {
+	EachLine(data, func(head, text string) {
 		if path.IsAbs(text) && hostfs.Lstat(text).Mode != 0 {
-			kept = append(kept, formatLine(head, text)...)
+			kept = append(kept, FormatLine(head, text)...)
 		}
 	})
 	if len(kept) == 0 {

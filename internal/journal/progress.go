@@ -60,6 +60,6 @@ func (l *Live) write(n note) (size int) {
 
 func (l *Live) stored(block Block) Block {
 	block.Time = l.blockTimes[[2]string{block.Category, block.What}]
-	block.What, block.Hint = cut(l.redactor.Text(block.What)), cut(l.redactor.Text(block.Hint))
+	block.What, block.Hint = l.clean(block.What), l.clean(block.Hint)
 	return block
 }

@@ -35,7 +35,7 @@ func (r Run) pendingFile() string { return r.Shelf + "/" + pendingDir + "/" + r.
 
 func (r Run) addPending(write func(*os.File) error) error {
 	_ = os.Mkdir(r.Shelf+"/"+pendingDir, 0o700)
-	file, err := openLines(r.pendingFile())
+	file, err := OpenLines(r.pendingFile())
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (r Run) PlanSweep(rules []link.Rule, kept []string) error {
 func (r Run) Pending() (pending Pending, found bool) {
 	data, err := os.ReadFile(r.pendingFile())
 	pending.Moved = map[string]string{}
-	eachLine(data, func(head, text string) {
+	EachLine(data, func(head, text string) {
 		switch head {
 		case "moved":
 			name, to, _ := strings.Cut(text, "\x00")

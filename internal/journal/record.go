@@ -1,5 +1,5 @@
-// Package journal keeps what runs leave in the state directory: their records,
-// the old content of what they changed, and what was quarantined.
+// Package journal keeps what runs leave in the state directory: their records, and what
+// was quarantined. It also decides how long those stay, with what package undo saves beside them.
 // docs/architecture.md gives the layout and the formats.
 package journal
 
@@ -33,6 +33,8 @@ const (
 	maxArguments = 200
 	maxText      = 2048
 	maxListed    = 1000
+	maxRefs      = 500
+	maxFolders   = 100
 	maxListBytes = 64 << 10
 	maxRecord    = 8 << 20
 )
@@ -44,7 +46,12 @@ type Record struct {
 	Workspace string    `json:"workspace,omitempty"`
 	Command   []string  `json:"command,omitempty"`
 	Started   time.Time `json:"started,omitzero"`
-	Undoable  bool      `json:"undoable,omitempty"`
+	// Undoable means that files are saved before they change.
+	Undoable bool `json:"undoable,omitempty"`
+	// Saves says which. The first release left it out, and saved all or none.
+	Saves Saves `json:"saves,omitempty"`
+	// Undoes names the runs that this one takes back, if it is an undo.
+	Undoes []string `json:"undoes,omitempty"`
 
 	Ended    time.Time `json:"ended,omitzero"`
 	ExitCode int       `json:"exit_code,omitempty"`
@@ -55,6 +62,36 @@ type Record struct {
 	ChangedCount int          `json:"changed_count,omitempty"`
 	Warnings     []string     `json:"warnings,omitempty"`
 	Connections  []Connection `json:"connections,omitempty"`
+	// Recorded means that Changed is complete. Saved means that the run left something to undo.
+	Recorded bool        `json:"recorded,omitempty"`
+	Saved    bool        `json:"saved,omitempty"`
+	Refs     []RefChange `json:"refs,omitempty"`
+	Folders  []Folder    `json:"folders,omitempty"`
+}
+
+// Saves says how much of what a run changes is saved first.
+type Saves string
+
+// The values of Saves.
+const (
+	SavesNone Saves = "none"
+	// SavesMost leaves out dependency and build folders, and large files that are rewritten in place.
+	SavesMost Saves = "most"
+	SavesAll  Saves = "all"
+)
+
+// RefChange is a branch, a tag, a HEAD or a stash that moved.
+type RefChange struct {
+	Name       string `json:"name"`
+	From       string `json:"from"`
+	To         string `json:"to"`
+	Repository string `json:"repository"`
+}
+
+// Folder counts the changed files in a dependency or build folder.
+type Folder struct {
+	Path  string `json:"path"`
+	Files int    `json:"files"`
 }
 
 // Connection is the stored form of the gateway's. The gateway bounds their number.
@@ -85,8 +122,10 @@ type Run struct {
 	Shelf, ID string
 }
 
-func (r Run) dir() string        { return r.Shelf + "/" + r.ID }
-func (r Run) recordFile() string { return r.dir() + recordSuffix }
+// Dir is the folder of what the run saved or quarantined. Most runs have none.
+func (r Run) Dir() string { return r.Shelf + "/" + r.ID }
+
+func (r Run) recordFile() string { return r.Dir() + recordSuffix }
 
 // WorkspaceName names a workspace's folders in the state directory. It is
 // stored state: changing it would orphan them.
@@ -96,9 +135,10 @@ func WorkspaceName(workspace string) string {
 }
 
 // Shelf returns the folder of a workspace's runs.
-func Shelf(stateDir, workspace string) string {
-	return path.Join(stateDir, runsDir, WorkspaceName(workspace))
-}
+func Shelf(stateDir, workspace string) string { return ShelfNamed(stateDir, WorkspaceName(workspace)) }
+
+// ShelfNamed is Shelf for a WorkspaceName.
+func ShelfNamed(stateDir, name string) string { return path.Join(stateDir, runsDir, name) }
 
 // Live is a run in progress. Its record is locked for as long as the
 // supervisor or init lives.
@@ -116,7 +156,7 @@ func Begin(shelf string, record Record, redactor *Redactor) (*Live, error) {
 	for tries := 0; tries < 100 && errors.Is(err, os.ErrExist); tries++ {
 		now := time.Now().UTC()
 		l.ID, record.Started = fmt.Sprintf("%s-%06d", now.Format(idTime), now.Nanosecond()/1000), now
-		if l.record, err = open(l.recordFile(), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND); errors.Is(err, os.ErrNotExist) {
+		if l.record, err = createLocked(l.recordFile()); errors.Is(err, os.ErrNotExist) {
 			if err = os.MkdirAll(shelf, 0o700); err == nil {
 				err = os.ErrExist // try again
 			}
@@ -131,7 +171,7 @@ func Begin(shelf string, record Record, redactor *Redactor) (*Live, error) {
 	}
 	record.Command = bounded(record.Command, func(text string) string { return text })
 	if l.shelf, err = open(shelf, os.O_RDONLY); err == nil {
-		err = errors.Join(unix.Flock(int(l.record.Fd()), unix.LOCK_EX), l.append(record))
+		err = l.append(record)
 	}
 	if err != nil {
 		_ = os.Remove(l.recordFile())
@@ -139,6 +179,24 @@ func Begin(shelf string, record Record, redactor *Redactor) (*Live, error) {
 		return nil, err
 	}
 	return l, nil
+}
+
+// createLocked fails with os.ErrExist if another name is worth a try.
+func createLocked(name string) (*os.File, error) {
+	file, err := open(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND)
+	if err != nil {
+		return nil, err
+	}
+	var stat unix.Stat_t
+	err = errors.Join(unix.Flock(int(file.Fd()), unix.LOCK_EX), unix.Fstat(int(file.Fd()), &stat))
+	if err == nil && stat.Nlink == 0 {
+		err = os.ErrExist // a clean took it for a finished run's, before it was locked
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return file, nil
 }
 
 // open spares a file the runtime's poller, which costs start-up time.
@@ -177,6 +235,14 @@ func (l *Live) End(record Record) error {
 			record.Blocked = append(record.Blocked, block)
 		}
 	}
+	record.Refs = slices.Clone(record.Refs[:min(len(record.Refs), maxRefs)])
+	for i, ref := range record.Refs {
+		record.Refs[i] = RefChange{l.clean(ref.Name), l.clean(ref.From), l.clean(ref.To), l.clean(ref.Repository)}
+	}
+	record.Folders = slices.Clone(record.Folders[:min(len(record.Folders), maxFolders)])
+	for i, folder := range record.Folders {
+		record.Folders[i].Path = l.clean(folder.Path)
+	}
 	for i := range record.Connections {
 		record.Connections[i].Host = l.redactor.Text(record.Connections[i].Host)
 	}
@@ -193,6 +259,8 @@ func (l *Live) close() {
 	_ = unix.Flock(int(l.record.Fd()), unix.LOCK_UN) // init's copy may stay open a little longer
 	_, _ = l.record.Close(), l.shelf.Close()
 }
+
+func (l *Live) clean(text string) string { return cut(l.redactor.Text(text)) }
 
 func cut(text string) string {
 	if len(text) > maxText {
@@ -249,6 +317,17 @@ func (r Run) hold() (release func(), held bool) {
 		return nil, false
 	}
 	return func() { _ = file.Close() }, true
+}
+
+// Await locks a run that is over. Its init may need a moment to finish after a kill.
+func (r Run) Await() (release func(), err error) {
+	for range 200 {
+		if release, held := r.hold(); held {
+			return release, nil
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return nil, fmt.Errorf("run %s is still going; wait for it to end", r.ID)
 }
 
 // IsLive reports whether the run is in progress.

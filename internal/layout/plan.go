@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cordon/cordon/internal/config"
 	"github.com/cordon/cordon/internal/gitconfig"
@@ -22,6 +23,8 @@ type Plan struct {
 	Env      map[string]string
 	Paths    []PathAccess
 	Warnings []string
+	// Timeout is how long the command may take, or 0.
+	Timeout time.Duration
 	// IsTrial means that no command will follow.
 	IsTrial bool
 	// Folders must be made on the host before the walls are built.
@@ -152,7 +155,7 @@ func Unconfined(c *config.Config, secrets Secrets) *Plan {
 func newPlanner(c *config.Config) *planner {
 	p := &planner{
 		Config:  c,
-		plan:    Plan{Dir: c.StartDir(), Env: map[string]string{}, Masks: map[string]string{}, Frozen: map[string]string{}},
+		plan:    Plan{Dir: c.StartDir(), Timeout: c.Policy.Limits().Timeout, Env: map[string]string{}, Masks: map[string]string{}, Frozen: map[string]string{}},
 		grants:  map[string]grant{},
 		private: map[string]link.Mount{},
 		hidden:  map[string]restriction{},

@@ -45,6 +45,7 @@ func (p *planner) addRules() {
 	}
 	p.plan.writable = roots
 	p.addDenials()
+	p.addUnsaved()
 	p.addUserGitRules(roots)
 }
 
@@ -78,6 +79,23 @@ func (p *planner) addDenials() {
 	for name := range p.hidden {
 		if p.isVisible(name) {
 			p.addRule(link.Hidden, name, "", "")
+		}
+	}
+}
+
+// addUnsaved names what undo leaves alone.
+func (p *planner) addUnsaved() {
+	// A worktree that was made for the run goes when that ends, and its result is a branch.
+	if p.Origin != p.Workspace {
+		p.addRule(link.Unsaved, p.Workspace, "", "")
+		if p.gitDir != "" {
+			p.addRule(link.Unsaved, p.gitDir, "", "")
+		}
+	}
+	// A checkpoint must make no copy of a secret that the command cannot change.
+	for name, r := range p.hidden {
+		if p.isWritable(name) && r.reopened == nil {
+			p.addRule(link.Unsaved, name, "", "")
 		}
 	}
 }

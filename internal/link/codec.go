@@ -50,7 +50,9 @@ func (m *Message) code(c *codec) {
 	list(c, &guard.Commands.Writable, codeRule)
 	list(c, &guard.Commands.Path, c.text)
 	c.text(&guard.Run)
-	c.numbers(&guard.Writes, &guard.Undoable, &guard.Explain)
+	c.text(&guard.Saves)
+	list(c, &guard.Mounted, c.text)
+	c.numbers(&guard.Writes, &guard.Explain)
 	limits := &m.Command.Limits
 	c.numbers(&limits.NoFile, &limits.Processes, &limits.Memory, &limits.Cores, &limits.Quota, &limits.TmpSize, &limits.TimeoutNano)
 }

@@ -6,10 +6,14 @@ import "slices"
 type Guard struct {
 	Rules    []Rule
 	Commands Commands
-	// Run names the run's record. It is "" where there is nowhere to keep one.
+	// Run names the run's record. It is "" where there is nowhere to keep one. In a Spawn, it names the command's own.
 	Run string
 	// These are 1 when they are on. Without Writes, the guard serves only calls on sockets.
-	Writes, Undoable, Explain int64
+	Writes, Explain int64
+	// Saves is one of journal's values of that name. With "", nothing is saved.
+	Saves string
+	// Mounted has the places for which a descriptor follows the record's, on the host's own mount.
+	Mounted []string
 	// Warm is 1 if many commands are to follow.
 	Warm int64
 }
@@ -40,10 +44,11 @@ const (
 	HostHome // what ~ means in a git config, or with a name in Text, ~NAME
 	Way      // a link on the way to a denied path; Text says how to allow it
 	Pinned   // must not be moved or removed, where no mount sees to that
+	Unsaved  // what changes there need not be undone
 )
 
 // ruleKindNames are stored with a sweep that is still to do, so none may change.
-var ruleKindNames = []string{"workspace", "guarded", "repository", "scratch", "denied", "protected", "lifted", "hidden", "mapped", "home", "way", "pinned"}
+var ruleKindNames = []string{"workspace", "guarded", "repository", "scratch", "denied", "protected", "lifted", "hidden", "mapped", "home", "way", "pinned", "unsaved"}
 
 func (k RuleKind) String() string {
 	if int(k) >= len(ruleKindNames) {

@@ -56,7 +56,7 @@ const (
 	Build Kind = iota + 1
 	// Exec carries Command, with a descriptor for each stream that is not a
 	// terminal, then the workspace's folder of records and the run's record if
-	// Guard names a run, then one cgroup.procs file for each cgroup to join.
+	// Guard names a run, then those that Guard.Mounted lists, then one cgroup.procs file for each cgroup to join.
 	// For a warm sandbox it has no streams, and starts nothing.
 	Exec
 	// SignalProcess and SignalGroup carry a signal in Number.

@@ -10,6 +10,7 @@ const (
 	Backend Key = iota
 	Mode
 	Fallback
+	Undo
 	Read
 	Write
 	DenyRead
@@ -110,6 +111,7 @@ var specs = [numKeys]spec{
 	Backend:  {name: "backend", class: ranked, kinds: stringKind, parse: parseBackend, preset: Auto},
 	Mode:     {name: "mode", kinds: stringKind, safety: []string{"disabled", "enabled"}, preset: "enabled"},
 	Fallback: {name: "fallback", kinds: boolKind, safety: falseIsSafer, preset: "false"},
+	Undo:     {name: "undo", kinds: boolKind, safety: trueIsSafer, preset: "true"},
 
 	Read:              {name: "filesystem.read", shape: list, class: grant, kinds: stringKind, parse: parsePath},
 	Write:             {name: "filesystem.write", shape: list, class: grant, kinds: stringKind, parse: parsePath},

@@ -36,7 +36,7 @@ var (
 var samples = map[Key][]string{
 	Backend: {`"auto"`, `"none"`, `"landlock"`, `"native"`, `"podman"`, `"kubernetes"`, `"gvisor"`, `"microvm"`},
 	Mode:    {`"enabled"`, `"disabled"`}, Home: {`"private"`, `"ephemeral"`, `"workspace"`},
-	Fallback: someBools, WorkspaceWritable: someBools, TmpExec: someBools, Guard: someBools, Offline: someBools, ImageFloatingBase: someBools,
+	Fallback: someBools, Undo: someBools, WorkspaceWritable: someBools, TmpExec: someBools, Guard: someBools, Offline: someBools, ImageFloatingBase: someBools,
 	Read: somePaths, Write: somePaths, DenyRead: somePaths, DenyWrite: somePaths, Unprotect: somePaths, Sockets: somePaths, CAFiles: somePaths,
 	Map: {`{a = "b"}`, `{a = "c"}`}, Allow: someHosts, Deny: someHosts, Private: {`["10.0.0.0/8"]`},
 	Resolve: {`{"a.test" = "127.0.0.1:1"}`}, HostPorts: {"[1]"}, Publish: {"[2]"},
@@ -71,7 +71,7 @@ func drawLayer(t *rapid.T, name string) *Layer {
 // documented meaning of each key, and not from the table that merging uses.
 func abilities(p *Policy) map[string]bool {
 	can := map[string]bool{}
-	for key, risky := range map[Key]string{Fallback: "true", WorkspaceWritable: "true", TmpExec: "true", Guard: "false", Offline: "false", ImageFloatingBase: "true", Home: "workspace"} {
+	for key, risky := range map[Key]string{Fallback: "true", Undo: "false", WorkspaceWritable: "true", TmpExec: "true", Guard: "false", Offline: "false", ImageFloatingBase: "true", Home: "workspace"} {
 		can[key.String()] = p.Text(key) == risky
 	}
 	can["keep a home"] = p.Text(Home) != "ephemeral"

@@ -59,7 +59,7 @@ func (e *execRequest) check() error {
 }
 
 func (e *execRequest) command(ctx context.Context, box *sandbox, p *cordon.Policy) (cmd *cordon.Cmd) {
-	// Warm walls cannot tell whose a change is, so an undoable command gets its own.
+	// Warm walls save as their policy says, so a command that must save everything gets its own.
 	var maker interface {
 		Shell(context.Context, string) *cordon.Cmd
 		CommandContext(context.Context, string, ...string) *cordon.Cmd
@@ -200,7 +200,7 @@ func (s *Server) run(ctx context.Context, cmd *cordon.Cmd, asked *execRequest, o
 		result.Error = err.Error()
 	}
 	if result.Run != "" {
-		s.ownRuns.add(journal.Run{Shelf: journal.Shelf(s.state, cmd.Policy.Workspace()), ID: result.Run}, asked.Undoable)
+		s.ownRuns.add(journal.Run{Shelf: journal.Shelf(s.state, cmd.Policy.Workspace()), ID: result.Run}, result.Saved)
 	}
 	s.metrics.ended(result, time.Since(started))
 	tell(event{Type: "exit", Run: result.Run, ExitCode: &result.ExitCode})

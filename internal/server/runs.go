@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/cordon/cordon/internal/journal"
+	"github.com/cordon/cordon/internal/undo"
 )
 
 const (
@@ -65,7 +67,7 @@ func (s *Server) listRuns(w http.ResponseWriter, r *request) error {
 			break
 		} else if (before != "" && run.ID >= before) || (onlyLive && !run.IsLive()) {
 			continue
-		} else if summary, err := run.Summary(); err == nil {
+		} else if summary, err := undo.Summarize(run); err == nil {
 			list = append(list, summary)
 		}
 	}
@@ -76,7 +78,7 @@ func (s *Server) runOf(r *request) (journal.Run, journal.Summary, error) {
 	for _, run := range s.visibleRuns(r) {
 		if run.ID != r.PathValue("id") {
 			continue
-		} else if summary, err := run.Summary(); err == nil {
+		} else if summary, err := undo.Summarize(run); err == nil {
 			return run, summary, nil
 		}
 	}
@@ -91,14 +93,28 @@ func (s *Server) getRun(w http.ResponseWriter, r *request) error {
 	return reply(w, http.StatusOK, summary)
 }
 
-func (s *Server) undoableRunOf(r *request) (journal.Run, journal.Summary, error) {
+// changesOf opens those of the request's run, at the paths in its query.
+func (s *Server) changesOf(r *request, purpose undo.Purpose) (*undo.Set, error) {
 	run, summary, err := s.runOf(r)
-	if err == nil && !summary.Undoable {
-		err = failf(http.StatusConflict, `the run saved no files; only an undoable one does`)
-	} else if err == nil && summary.Undone {
-		err = failf(http.StatusConflict, "the run has been undone")
+	if err != nil {
+		return nil, err
+	} else if purpose == undo.ToUndo && summary.Status == "running" {
+		return nil, failf(http.StatusConflict, "the run is still going; wait for it to end")
 	}
-	return run, summary, err
+	var paths []string
+	for _, name := range r.URL.Query()["path"] {
+		if name == "" {
+			return nil, failf(http.StatusBadRequest, "a path is empty")
+		} else if !path.IsAbs(name) {
+			name = summary.Workspace + "/" + name
+		}
+		paths = append(paths, path.Clean(name))
+	}
+	set, err := undo.OpenRun(run, paths, purpose)
+	if err != nil {
+		return nil, &failure{http.StatusConflict, err}
+	}
+	return set, nil
 }
 
 // bounded takes text until it is full.
@@ -115,25 +131,28 @@ func (b *bounded) Write(data []byte) (int, error) {
 }
 
 func (s *Server) diffRun(w http.ResponseWriter, r *request) error {
-	run, summary, err := s.undoableRunOf(r)
+	set, err := s.changesOf(r, undo.ToShow)
 	if err != nil {
 		return err
 	}
+	defer set.Close()
 	diff := &bounded{room: s.options.MaxOutput}
-	if err = run.Diff(diff, summary.Workspace); err != nil && !errors.Is(err, flooded) {
+	if err = set.Diff(diff); err != nil && !errors.Is(err, flooded) {
 		return &failure{http.StatusInternalServerError, err}
 	}
-	return reply(w, http.StatusOK, map[string]any{"diff": diff.text.String(), "truncated": err != nil})
+	return reply(w, http.StatusOK, map[string]any{"diff": diff.text.String(), "truncated": err != nil, "notes": append([]string{}, set.Notes()...)})
 }
 
 func (s *Server) undoRun(w http.ResponseWriter, r *request) error {
-	run, summary, err := s.undoableRunOf(r)
+	set, err := s.changesOf(r, undo.ToUndo)
 	if err != nil {
 		return err
-	} else if summary.Status == "running" {
-		return failf(http.StatusConflict, "the run is still going; wait for it to end")
 	}
-	outcomes, err := run.Undo()
+	defer set.Close()
+	outcome, err := set.Undo()
+	if outcome.Run != "" && r.role != admin {
+		s.ownRuns.add(journal.Run{Shelf: set.Runs[0].Shelf, ID: outcome.Run}, true)
+	}
 	if err != nil {
 		return &failure{http.StatusInternalServerError, err}
 	}
@@ -141,14 +160,13 @@ func (s *Server) undoRun(w http.ResponseWriter, r *request) error {
 		Path    string `json:"path"`
 		Problem string `json:"problem"`
 	}
-	restored, left := []string{}, []kept{}
-	for _, outcome := range outcomes {
-		if name := strings.TrimPrefix(outcome.Path, summary.Workspace+"/"); outcome.Problem == "" {
-			restored = append(restored, name)
-		} else {
-			left = append(left, kept{name, outcome.Problem})
-		}
+	left := []kept{}
+	for _, l := range outcome.Left {
+		left = append(left, kept{l.What, l.Why})
 	}
-	s.events.publish(event{Type: "undo", Run: run.ID})
-	return reply(w, http.StatusOK, map[string]any{"restored": restored, "not_restored": left})
+	s.events.publish(event{Type: "undo", Run: r.PathValue("id")})
+	return reply(w, http.StatusOK, map[string]any{
+		"restored": append([]string{}, outcome.Restored...), "not_restored": left, "refs": append([]journal.RefChange{}, outcome.Refs...),
+		"run": outcome.Run, "aside": outcome.Aside, "notes": append([]string{}, outcome.Notes...),
+	})
 }

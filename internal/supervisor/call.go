@@ -10,6 +10,7 @@ import (
 	"github.com/cordon/cordon/internal/gateway"
 	"github.com/cordon/cordon/internal/journal"
 	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/undo"
 )
 
 // Peer is where a command runs: a link to an init or to another process's Sandbox, or a Call.
@@ -37,6 +38,8 @@ type Call struct {
 	blocks   blockLog
 	warnings warningLog
 	changed  changeList
+	// changes is set before the last message is posted.
+	changes Changes
 
 	// The link's reader never waits for a caller. What it queues is bounded by the two logs.
 	mu          sync.Mutex
@@ -55,7 +58,7 @@ type event struct {
 
 // NewCall starts nothing yet.
 func (s *Sandbox) NewCall() *Call {
-	c := &Call{sandbox: s, queued: make(chan struct{}, 1)}
+	c := &Call{sandbox: s, queued: make(chan struct{}, 1), changes: Changes{Recorded: true}}
 	c.blocks.notify = func(block Block) {
 		c.record.NoteBlock(block.stored())
 		c.post(&link.Message{Kind: link.Block, Text: block.Category + " " + block.What, Hint: block.Hint})
@@ -154,6 +157,9 @@ func (c *Call) spawn(message *link.Message, fds []int) error {
 	}
 	command := r.command(request, c.warn)
 	command.Terminals, command.Reply, command.Umask = asked.Terminals, asked.Reply, asked.Umask
+	if c.record != nil {
+		command.Guard.Run = c.record.ID
+	}
 	if c.walls, c.openBefore = r, r.network.gateway.Open(); !r.calls.add(c) {
 		return errLost
 	} else if err := r.link.Send(&link.Message{Kind: link.Spawn, ID: c.id, Command: command}, fds...); err != nil {
@@ -161,6 +167,16 @@ func (c *Call) spawn(message *link.Message, fds []int) error {
 		return err
 	}
 	return nil
+}
+
+// collectChanges follows the command's end. isComplete is false if init could not name its last changes.
+func (c *Call) collectChanges(isComplete bool) {
+	c.changes = c.walls.collectChanges(c.record, c.changed.take(), isComplete, c.warn)
+}
+
+// mayHaveSaved reports whether that could take a while.
+func (c *Call) mayHaveSaved() bool {
+	return c.walls.traits.Copies || (c.record != nil && undo.HasLog(c.record.Run))
 }
 
 // Receive must be called until it has given Exited or Failed.
@@ -175,15 +191,14 @@ func (c *Call) Receive() (*link.Message, []int, error) {
 	c.queue = c.queue[1:]
 	c.mu.Unlock()
 	if kind := next.message.Kind; kind == link.Exited || kind == link.Failed {
-		slices.Sort(c.changed.names)
-		c.result = Result{ExitCode: int(next.message.Number), Blocks: c.blocks.close(), Changed: slices.Compact(c.changed.names), Connections: connections}
+		c.result = Result{ExitCode: int(next.message.Number), Blocks: c.blocks.close(), Changes: c.changes, Connections: connections}
 		if kind == link.Exited {
 			c.result.Backend = c.walls.backend.Name()
 		}
 		if c.record != nil {
 			c.result.Record = c.record.ID
 			_ = end(c.record, c.result, c.warnings.list()) // its start is on record, and there is nobody left to warn
-			c.record.Tidy(false)
+			c.record.Tidy()
 		}
 	}
 	return next.message, next.fds, nil

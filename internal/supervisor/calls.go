@@ -190,7 +190,9 @@ func (cs *calls) exited(c *Call, message *link.Message) {
 		}
 		c.walls.network.explainFailure(int(message.Number), c.warn)
 		err := c.bringBack()
-		if cs.remove(c); err != nil {
+		cs.remove(c)
+		c.collectChanges(err == nil)
+		if err != nil {
 			c.Fail(err)
 		} else {
 			c.post(message)
@@ -198,7 +200,7 @@ func (cs *calls) exited(c *Call, message *link.Message) {
 	}
 	if c.hasExited {
 		return
-	} else if c.hasExited = true; isSettled() && !c.walls.traits.Copies {
+	} else if c.hasExited = true; isSettled() && !c.mayHaveSaved() {
 		finish()
 	} else {
 		cs.settling.Go(finish)
@@ -213,7 +215,9 @@ func (cs *calls) abandon(cause error) {
 	cs.mu.Unlock()
 	cs.settling.Wait()
 	for _, c := range cs.list() {
-		if cs.remove(c); cs.isClosing() {
+		cs.remove(c)
+		c.collectChanges(false)
+		if cs.isClosing() {
 			c.post(&link.Message{Kind: link.Exited, Number: signalled + int64(syscall.SIGKILL)})
 		} else {
 			c.Fail(cmp.Or(cause, errLost))

@@ -98,6 +98,8 @@ func (r *Request) takeOutside() (err error) {
 		stays(argv[0], "a repository or a sandboxed command may have put it there")
 	case len(r.Env) > 0:
 		stays(argv[0], "the caller gave it variables")
+	case r.Undoable:
+		stays(argv[0], "--undoable needs the walls")
 	case r.needsGuard() != "" || c.Origin != c.Workspace:
 		stays(argv[0], cmp.Or(r.needsGuard(), "--worktree")+" needs the walls")
 	default:

@@ -11,7 +11,7 @@ import (
 
 // resume applies the rest of the changes that a killed run had begun to bring back.
 func (r *Run) resume(killed journal.Run) {
-	resumed, err := transfer.Resume(killed, func(message *link.Message) {
+	resumed, err := transfer.Resume(killed, r.Config.Policy.Limits().Timeout, func(message *link.Message) {
 		switch message.Kind {
 		case link.Refused:
 			r.recovered = append(r.recovered, Block{Category: "write", What: message.Text, Hint: message.Hint})

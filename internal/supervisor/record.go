@@ -37,6 +37,7 @@ func (r *Run) beginRecord() error {
 	if r.shelf != "" {
 		r.record, err = r.begin(r.Request)
 	}
+	r.hasRecord()
 	for _, block := range r.recovered {
 		r.record.NoteBlock(block.stored())
 	}
@@ -48,10 +49,15 @@ func (r *Run) beginRecord() error {
 		return fmt.Errorf("the %s backend needs the state directory: %w", r.backend.Name(), err)
 	case err != nil && r.Undoable:
 		return fmt.Errorf("--undoable needs the state directory: %w", err)
+	case r.record == nil && hostfs.IsFull(err) && r.saves != journal.SavesNone:
+		r.warn("this run is not recorded, and so cannot change your files: " + err.Error())
+	case r.record == nil && r.saves != journal.SavesNone:
+		r.saves = journal.SavesNone
+		r.warn("this run is not recorded, and cannot be undone: " + err.Error())
 	case err != nil && r.shelf != "":
 		r.warn("this run is not recorded: " + err.Error())
 	}
-	return nil
+	return r.takeCheckpoint()
 }
 
 func (r *Run) begin(request Request) (*journal.Live, error) {
@@ -67,7 +73,7 @@ func (r *Run) begin(request Request) (*journal.Live, error) {
 	for _, value := range request.Env {
 		handed = append(handed, value)
 	}
-	start := journal.Record{Workspace: c.Origin, Command: request.Argv, Undoable: request.Undoable}
+	start := journal.Record{Workspace: c.Origin, Command: request.Argv, Undoable: r.saves != journal.SavesNone, Saves: r.saves}
 	if request.Judged != "" {
 		start.Command = []string{request.Argv[0], "-c", "--", request.Judged}
 	}
@@ -160,27 +166,34 @@ func (r *Run) finishFiles() {
 			r.blocks.force(block)
 		}
 	}
-	if r.Undoable {
-		if err := run.Seal(); err != nil {
-			r.warn(fmt.Sprintf("cannot note the run's result (%v); undo will go by the files' times", err))
-		}
-	}
+	isComplete := (r.plan.Guarded || r.traits.Copies) && r.exited && r.result.Err == nil
+	r.result.Changes = r.collectChanges(r.record, r.changed.take(), isComplete, r.warn)
 }
 
 // changeList gathers paths from inside.
 type changeList struct {
+	mu    sync.Mutex
 	names []string
 	size  int
 }
 
 func (l *changeList) add(batch, workspace string) {
 	const maxBytes = 256 << 20
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	if l.size += len(batch); l.size > maxBytes {
 		return
 	}
 	for name := range strings.SplitSeq(strings.TrimSuffix(batch, "\x00"), "\x00") {
 		l.names = append(l.names, strings.TrimPrefix(name, workspace+"/"))
 	}
+}
+
+func (l *changeList) take() (names []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	names, l.names = l.names, nil
+	return names
 }
 
 // warningLog keeps each distinct warning once.
@@ -224,11 +237,13 @@ func (r *Run) endRecord(result Result) {
 	if err := end(r.record, result, r.warnings.list()); err != nil {
 		r.warn("cannot record how the run ended: " + err.Error())
 	}
-	r.record.Tidy(r.Undoable)
+	r.record.Tidy()
 }
 
 func end(record *journal.Live, result Result, warnings []string) error {
-	end := journal.Record{ExitCode: result.ExitCode, Backend: result.Backend, Changed: result.Changed, Warnings: warnings}
+	end := journal.Record{ExitCode: result.ExitCode, Backend: result.Backend, Warnings: warnings}
+	end.Changed, end.Folders, end.Refs = result.Changed, result.Folders, result.Refs
+	end.Recorded, end.Saved = result.Recorded, result.Saved
 	for _, block := range result.Blocks {
 		end.Blocked = append(end.Blocked, block.stored())
 	}

@@ -16,8 +16,7 @@ type Result struct {
 	ExitCode int
 	Backend  string
 	Blocks   []Block
-	// Changed paths start at the workspace, if they lie in it.
-	Changed     []string
+	Changes
 	Connections []gateway.Connection
 	// Record names the run in the journal. It is "" if there is no record.
 	Record string
@@ -94,7 +93,7 @@ func (r *Run) supervise() {
 	r.cleanUp()
 	r.network.explainFailure(r.result.ExitCode, r.warn)
 	r.finishFiles()
-	r.result.Blocks, r.result.Changed = r.blocks.close(), r.changed.names
+	r.result.Blocks = r.blocks.close()
 	if r.endRecord(r.result); r.record != nil {
 		r.result.Record = r.record.ID
 	}

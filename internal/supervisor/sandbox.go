@@ -16,6 +16,7 @@ import (
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/policy"
 	"github.com/cordon/cordon/internal/secret"
+	"github.com/cordon/cordon/internal/undo"
 )
 
 // Sandbox is a warm one: many commands in one set of walls. Walls cannot be changed, so it raises
@@ -88,7 +89,7 @@ func (s *Sandbox) raise() (err error) {
 	var warnings []string
 	s.secrets = s.storeState()
 	s.walls, err = Start(Request{
-		Config: s.config, Argv: []string{"cordon", "up", s.name}, calls: &calls{running: map[int64]*Call{}}, OnBlock: func(Block) {},
+		Config: s.config, Argv: append(slices.Clone(undo.WarmCommand), s.name), calls: &calls{running: map[int64]*Call{}}, OnBlock: func(Block) {},
 		OnWarning: func(warning string) {
 			starting.Lock()
 			defer starting.Unlock()

@@ -26,6 +26,7 @@ import (
 	"github.com/cordon/cordon/internal/policy"
 	"github.com/cordon/cordon/internal/scratch"
 	"github.com/cordon/cordon/internal/terminal"
+	"github.com/cordon/cordon/internal/undo"
 	"github.com/cordon/cordon/internal/vault"
 )
 
@@ -49,7 +50,7 @@ type Request struct {
 	// Foreground makes this process stand in for the command: it relays the
 	// signals that it gets, and stops when the command stops.
 	Foreground bool
-	// Undoable and Explain need the guard. Unlisted leaves no record.
+	// Undoable saves everything, whatever the policy says. Explain needs the guard. Unlisted leaves no record.
 	Undoable, Explain, Unlisted bool
 	// Screen, if it is set, gets what would go to the terminal, and a writer to that.
 	Screen    func(io.Writer) io.WriteCloser
@@ -77,8 +78,12 @@ type Run struct {
 	backstop backstop
 	blocks   blockLog
 
-	shelf     string        // "" with no state directory
-	record    *journal.Live // nil if there is nowhere to keep one
+	shelf      string        // "" with no state directory
+	record     *journal.Live // nil if there is nowhere to keep one
+	saves      journal.Saves
+	checkpoint *undo.Checkpoint // nil unless one was taken
+	// hasRecord tells a clean that the run is no longer only starting.
+	hasRecord func()
 	recovered []Block
 	changed   changeList
 	warnings  warningLog
@@ -137,8 +142,6 @@ func startIn(request Request, chosen backend.Backend) (run *Run, err error) {
 	switch {
 	case traits.Bridged && !traits.StaysWarm && request.calls != nil:
 		return nil, asFailure(fmt.Errorf("%w on the %s backend", errNotWarm, chosen.Name()))
-	case traits.Bridged && !traits.Copies && request.Undoable:
-		return nil, asFailure(unfit{fmt.Errorf("--undoable cannot be enforced by the %s backend, whose init cannot reach the records; use --worktree, or the native backend", chosen.Name())})
 	case traits.NoGuard != nil && (request.needsGuard() != "" || request.hasRules()):
 		err = unfit{fmt.Errorf("%w: %w", errGuard, traits.NoGuard)}
 	default:
@@ -162,8 +165,6 @@ func startIn(request Request, chosen backend.Backend) (run *Run, err error) {
 // needsGuard names what cannot do without the guard, or returns "".
 func (r Request) needsGuard() string {
 	switch {
-	case r.Undoable:
-		return "--undoable"
 	case r.Explain:
 		return "--explain"
 	case r.Config.Launch != nil && !r.Own:
@@ -190,7 +191,7 @@ func planFor(v *vault.Vault, walled bool, shape layout.Shape) (*layout.Plan, err
 }
 
 func start(request Request, chosen backend.Backend, guarded bool) (*Run, error) {
-	r := &Run{caller: caller{Request: request}, backend: chosen, traits: chosen.Traits(), done: make(chan struct{})}
+	r := &Run{caller: caller{Request: request}, backend: chosen, traits: chosen.Traits(), saves: request.wantsSaved(), done: make(chan struct{})}
 	if r.calls == nil {
 		r.terminal = terminal.Find(request.Streams)
 	}
@@ -213,9 +214,12 @@ func start(request Request, chosen backend.Backend, guarded bool) (*Run, error) 
 		if r.record != nil {
 			r.record.Settled()
 		}
+		if r.checkpoint != nil {
+			r.collectChanges(r.record, nil, false, r.warn)
+		}
 		// After these, the run may be tried again another way.
 		r.Unlisted = r.Unlisted || errors.Is(err, errGuard) || errors.Is(err, errHost) || errors.Is(err, copies.ErrOutdated)
-		r.endRecord(Result{ExitCode: failure.Status, Blocks: r.blocks.close()})
+		r.endRecord(Result{ExitCode: failure.Status, Blocks: r.blocks.close(), Changes: Changes{Recorded: true}})
 		return nil, failure
 	}
 	go r.supervise()
@@ -252,6 +256,9 @@ func (r *Run) blame(cause error) error {
 }
 
 func (r *Run) launch(guarded bool) error {
+	// The plan rests on a private home that a clean must not take away now.
+	r.hasRecord = sync.OnceFunc(journal.Starting(r.Config.Host.StateDir()))
+	defer r.hasRecord()
 	// Making namespaces and planning the mounts each take a while, and neither needs the other.
 	var planErr, err error
 	var planning sync.WaitGroup
@@ -360,12 +367,21 @@ func (r *Run) sendCommand() error {
 		fds = r.streams(&command)
 	}
 	command.Limits = limits.byInit
-	command.Guard = link.Guard{Rules: r.plan.Rules, Writes: flag(r.plan.Guarded), Undoable: flag(r.Undoable), Explain: flag(r.Explain), Warm: flag(r.calls != nil)}
+	command.Guard = link.Guard{Rules: r.plan.Rules, Writes: flag(r.plan.Guarded), Explain: flag(r.Explain), Warm: flag(r.calls != nil)}
 	if r.hasRules() {
 		command.Guard.Commands = r.commands()
 	}
 	if r.record != nil && !r.traits.Bridged {
 		command.Guard.Run, fds = r.record.ID, append(fds, r.record.Descriptors()...)
+	}
+	if r.savesInGuard() {
+		command.Guard.Saves = string(r.saves)
+	}
+	if r.savesInGuard() && r.record != nil {
+		var mounts []int
+		command.Guard.Mounted, mounts = r.openMounts()
+		defer link.CloseAll(mounts)
+		fds = append(fds, mounts...)
 	}
 	if limits.site != nil {
 		if r.group, err = limits.site.Create(r.init.Pid, r.Config.Policy.Limits()); err != nil {
@@ -418,6 +434,7 @@ func (r *Run) cleanUp() {
 	case r.init != nil:
 		r.init.End()
 	}
+	r.checkpoint.Stop()
 	if r.group != nil {
 		r.group.Remove()
 	}

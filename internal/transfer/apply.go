@@ -11,12 +11,14 @@ import (
 	"path"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/journal"
 	"github.com/cordon/cordon/internal/protect"
+	"github.com/cordon/cordon/internal/undo"
 )
 
 // Apply makes the changes that the rules allow, and keeps the rest aside. If it is cut short once it has begun, Resume finishes it.
@@ -37,16 +39,23 @@ func (c *Changes) apply() error {
 	if len(c.steps) == 0 {
 		return nil
 	}
-	unlock, err := hostfs.Lock(c.run.Shelf)
-	if err == nil {
+	// Behind a frozen run, the changes are stored all the same. Each step is judged only as it is taken.
+	unlock, lockErr := hostfs.LockWithin(c.run.Shelf, c.Patience)
+	if lockErr == nil {
 		defer unlock()
-		var in intent
-		if in, err = c.commit(); err == nil {
-			return carryOut(c.run, in, c.report)
-		}
 	}
-	c.discard()
-	return fmt.Errorf("the command's changes are lost, and the workspace is as it was: %w", err)
+	in, err := c.commit()
+	if err != nil {
+		c.discard()
+		return fmt.Errorf("the command's changes are lost, and the workspace is as it was: %w", err)
+	} else if lockErr != nil && len(in.steps) > 0 {
+		return unfinished(c.run, lockErr)
+	}
+	return carryOut(c.run, in, c.report)
+}
+
+func unfinished(run journal.Run, cause error) error {
+	return fmt.Errorf("the changes of run %s are not all applied (%w); mend that, and the next run in this workspace applies the rest", run.ID, cause)
 }
 
 // commit stores the intent, after all that it rests on.
@@ -57,38 +66,15 @@ func (c *Changes) commit() (intent, error) {
 		return in, nil
 	} else if _, err := c.spool.Write(nil); err != nil {
 		return in, err
-	} else if err := errors.Join(c.spool.file.Sync(), c.spool.file.Close(), c.saveForUndo(in.steps)); err != nil {
+	} else if err := errors.Join(c.spool.file.Sync(), c.spool.file.Close()); err != nil {
 		return in, err
 	}
 	return in, hostfs.WriteState(path.Join(c.run.Incoming(), intentFile), in.marshal())
 }
 
-func (c *Changes) saveForUndo(steps []step) error {
-	if record, _ := c.run.Record(); !record.Undoable {
-		return nil
-	}
-	saver, err := journal.NewSaver(c.run)
-	if err != nil {
-		return err
-	}
-	defer saver.Close()
-	for _, s := range steps {
-		if err != nil || s.isPrivate {
-			continue
-		}
-		err = hostfs.With(s.path, false, func(entry hostfs.Entry) error {
-			info, _ := entry.Stat()
-			return saver.Save(s.path, info, journal.Content(entry, info.Kind()))
-		})
-		if isOutOfReach(err) {
-			err = saver.Save(s.path, hostfs.Info{}, nil)
-		}
-	}
-	return err
-}
-
 // Resume finishes the Apply of a run that has ended, if it left one. It reports whether there was one.
-func Resume(run journal.Run, report Report) (resumed bool, err error) {
+// patience is as for Original.
+func Resume(run journal.Run, patience time.Duration, report Report) (resumed bool, err error) {
 	data, err := os.ReadFile(path.Join(run.Incoming(), intentFile))
 	if hostfs.IsAbsent(err) {
 		return false, hostfs.RemoveAll(run.Incoming())
@@ -100,9 +86,9 @@ func Resume(run journal.Run, report Report) (resumed bool, err error) {
 	if err != nil {
 		return false, fmt.Errorf("cannot apply the changes in %s: %w", run.Incoming(), err)
 	}
-	unlock, err := hostfs.Lock(run.Shelf)
+	unlock, err := hostfs.LockWithin(run.Shelf, patience)
 	if err != nil {
-		return false, err
+		return false, unfinished(run, err)
 	}
 	defer unlock()
 	return true, carryOut(run, in, report)
@@ -114,6 +100,7 @@ type applier struct {
 	rules  *protect.Rules
 	report Report
 	spool  *os.File
+	saver  *undo.Saver // nil if the run saves nothing
 	buffer []byte
 	// batch tells these steps from the run's others, and is the same after a crash.
 	batch func() string
@@ -130,8 +117,12 @@ func newApplier(run journal.Run, in intent, report Report) (*applier, error) {
 		digest := sha256.Sum256(in.marshal())
 		return hex.EncodeToString(digest[:4])
 	})
+	var saver *undo.Saver
+	if record, _ := run.Record(); record.Undoable {
+		saver = undo.NewSaver(run, undo.ScopeOf(in.rules, record.Saves != journal.SavesMost))
+	}
 	return &applier{
-		run: run, rules: protect.New(in.rules, journal.NewMemory(run.Shelf)), report: report, spool: spool,
+		saver: saver, run: run, rules: protect.New(in.rules, journal.NewMemory(run.Shelf)), report: report, spool: spool,
 		buffer: make([]byte, bufferSize), batch: batch, aside: map[string]string{}, stays: map[string]bool{},
 	}, err
 }
@@ -147,8 +138,12 @@ func carryOut(run journal.Run, in intent, report Report) error {
 	for i := 0; err == nil && i < len(in.steps); i++ {
 		err = a.take(i, in.steps[i])
 	}
-	if a.reportChanged(in.steps); err != nil {
-		return fmt.Errorf("the changes of run %s are not all applied (%w); mend that, and the next run in this workspace applies the rest", run.ID, err)
+	if a.saver != nil {
+		a.saver.Close()
+	}
+	a.reportChanged(in.steps)
+	if err != nil {
+		return unfinished(run, err)
 	}
 	flush(in.steps, a.run.Shelf, len(a.stays) > 0)
 	// The intent goes first, so that it is never there without the contents.
@@ -211,7 +206,7 @@ func (a *applier) takeAt(entry hostfs.Entry, s step) error {
 	if class != protect.Free && kindOf(s.to.mode) == unix.S_IFREG {
 		s.to.mode = s.to.mode&^0o002 | 0o400
 	}
-	if err := a.perform(entry, seen, s); err != nil {
+	if err := a.saveAndPerform(entry, seen, s); err != nil {
 		return err
 	}
 	a.note(s, class, old, completes)
@@ -229,6 +224,19 @@ func checkSpelling(entry hostfs.Entry) error {
 		return nil
 	})
 	return found
+}
+
+func (a *applier) saveAndPerform(entry hostfs.Entry, seen hostfs.Info, s step) error {
+	if a.saver == nil || s.isPrivate {
+		return a.perform(entry, seen, s)
+	}
+	// No file is written in place here.
+	err := a.saver.Before(s.path, seen, undo.Remove)
+	if err == nil {
+		err = a.perform(entry, seen, s)
+	}
+	a.saver.After(err != nil)
+	return err
 }
 
 func (a *applier) perform(entry hostfs.Entry, seen hostfs.Info, s step) error {
@@ -258,8 +266,9 @@ func (a *applier) install(entry hostfs.Entry, seen hostfs.Info, r record, conten
 	temp := a.temporary(entry)
 	err := create(temp, r, content, a.buffer)
 	now, _ := entry.Stat()
-	// Borrowing a permission to read it has changed that time.
-	if now.Changed = seen.Changed; err == nil && now != seen {
+	// Saving it by a link changes these, and so does borrowing a permission to read it.
+	now.Changed, now.Links = seen.Changed, seen.Links
+	if err == nil && now != seen {
 		err = errContested
 	}
 	if err == nil {

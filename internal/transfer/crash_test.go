@@ -20,7 +20,7 @@ import (
 // nextRun does what a run's start does, and reports whether a pending run is left.
 func (s *site) nextRun() (isPending bool) {
 	journal.EachAbandoned(s.run.Shelf, func(run journal.Run) {
-		_, err := Resume(run, s.hear)
+		_, err := Resume(run, 0, s.hear)
 		s.check(err)
 		run.Settled()
 	})
@@ -108,7 +108,7 @@ func TestIntentOfAnotherVersionIsLeftAlone(t *testing.T) {
 	s := newSite(t, "")
 	s.collect("echo far > file")
 	s.check(os.WriteFile(s.run.Incoming()+"/"+intentFile, []byte("cordon incoming 2\n"), 0o600))
-	_, err := Resume(s.run, s.hear)
+	_, err := Resume(s.run, 0, s.hear)
 	s.run.Settled()
 	if _, isPending := s.run.Pending(); err == nil || !isPending || errors.Is(err, os.ErrNotExist) {
 		t.Error(err, isPending)

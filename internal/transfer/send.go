@@ -30,6 +30,8 @@ type Original struct {
 	// Recheck, if it is set, fails once the plan would hide more than it does. Send asks before any path that is newer than the last answer.
 	Recheck func() error
 	checked time.Time
+	// Patience, unless it is 0, is how long to wait for another run that holds the workspace's lock.
+	Patience time.Duration
 }
 
 func newOriginal(places Places, rules []link.Rule) *Original {

@@ -125,8 +125,7 @@ func (f *Far) toInit(host *link.Conn) error {
 		}
 		all := fds
 		if message.Kind == link.Exec {
-			// The host saves what it replaces.
-			message.Command.Guard.Run, message.Command.Guard.Undoable = record.ID, 0
+			message.Command.Guard.Run = record.ID
 			all = slices.Concat(fds, record.Descriptors())
 		}
 		if message.Kind == link.Exec || message.Kind == link.Spawn {

@@ -34,6 +34,7 @@ func Measure(plan *layout.Plan) (*transfer.Original, error) {
 	if plan.IsTrial {
 		return original, err
 	}
+	original.Patience = plan.Timeout
 	plan.Watch()
 	original.Recheck = func() error {
 		if why := plan.Outdated(true); why != "" {

@@ -1,4 +1,4 @@
-package journal
+package undo
 
 import (
 	"bytes"
@@ -8,13 +8,24 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
 
 	"github.com/cordon/cordon/internal/gitrepo"
 	"github.com/cordon/cordon/internal/hostfs"
 )
 
-// digest leaves out the file times in git's index: `git status` renews those.
-func digest(entry hostfs.Entry, name string) (string, error) {
+// Digests are stored, so how they are made must not change.
+
+func isIndexName(name string) bool {
+	return strings.HasSuffix(name, "/index") && strings.Contains(name, "/.git/")
+}
+
+// digestOf is of a file's content, or a link's target. name is the path that it belongs at.
+// For git's index it leaves out the file times, which `git status` renews.
+func digestOf(entry hostfs.Entry, name string) (string, error) {
+	if target, err := entry.Readlink(); err == nil {
+		return digestOfTarget(target), nil
+	}
 	file, err := entry.Open(os.O_RDONLY)
 	if err != nil {
 		return "", err
@@ -22,7 +33,7 @@ func digest(entry hostfs.Entry, name string) (string, error) {
 	defer file.Close()
 	sum := sha256.New()
 	for _, idSize := range []int{20, 32} {
-		if !strings.HasSuffix(name, "/index") || !strings.Contains(name, "/.git/") {
+		if !isIndexName(name) {
 			break
 		}
 		plausible := true
@@ -37,7 +48,9 @@ func digest(entry hostfs.Entry, name string) (string, error) {
 		sum.Reset()
 	}
 	// Blocks of zeros are left out, so that it is the same whether or not they are holes.
-	block, next := make([]byte, blockSize), int64(0)
+	buffer := blocks.Get().(*[blockSize]byte)
+	defer blocks.Put(buffer)
+	block, next := buffer[:], int64(0)
 	size, err := hostfs.EachExtent(file, func(from, to int64) error {
 		for next = max(next, from/blockSize*blockSize); next < to; next += blockSize {
 			read, err := file.ReadAt(block, next)
@@ -48,11 +61,16 @@ func digest(entry hostfs.Entry, name string) (string, error) {
 		}
 		return nil
 	})
+	if err != nil {
+		return "", err
+	}
 	fmt.Fprint(sum, size)
-	return hex.EncodeToString(sum.Sum(nil)), err
+	return hex.EncodeToString(sum.Sum(nil)), nil
 }
 
 const blockSize = 32 << 10
+
+var blocks = sync.Pool{New: func() any { return new([blockSize]byte) }}
 
 func addBlock(sum io.Writer, at int64, data []byte) {
 	if len(bytes.TrimLeft(data, "\x00")) > 0 {

@@ -1,0 +1,275 @@
+package undo
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/derived"
+	"github.com/cordon/cordon/internal/gitrepo"
+	"github.com/cordon/cordon/internal/hostfs"
+)
+
+// Why a path is left.
+const (
+	changedSince    = "it has changed since the run"
+	editedDuring    = "it was edited from outside during the run, so it is back to that edit, which has the run's earlier changes"
+	unsavedFolder   = "what changes in a dependency or build folder is saved only with --undoable"
+	unsavedFile     = "its old content was not saved; a file over 64 MiB that is rewritten in place is only with --undoable"
+	stuckRepository = "its repository has changed since the run"
+	holdsKept       = "it holds files that are kept"
+)
+
+// task is one path that is not as it was.
+type task struct {
+	name   string
+	target *version
+	// last is the step that left the path.
+	last step
+	part part
+	// problem says why it cannot be restored. isFinal means that no later undo could.
+	problem string
+	isFinal bool
+	// isQuiet is for git's own files, of which nobody needs to hear that they have moved on.
+	isQuiet bool
+	// remark says what is left even once it is restored.
+	remark string
+}
+
+// plan returns the paths to restore as files, parents first.
+func (set *Set) plan() (tasks []*task) {
+	isWrecked := map[string]bool{}
+	for dir := range set.repos {
+		isWrecked[dir] = gitrepo.OpenRefs(dir).IsWrecked()
+	}
+	for _, name := range set.withFolders(set.names) {
+		var t *task
+		if repo, rel := set.understood(name); repo != nil {
+			t = set.planInRepo(name, partOf(rel), isWrecked[repo.dir])
+		} else if whole := set.wholeAround(name); whole == "" || set.isMade(whole) || !isNewObject(name, whole, set.paths[name][0]) {
+			t = set.planFile(name)
+		}
+		if t != nil {
+			tasks = append(tasks, t)
+		}
+	}
+	tasks = set.planFolders(tasks)
+	slices.SortFunc(tasks, func(a, b *task) int { return strings.Compare(a.name, b.name) })
+	set.keepTogether(tasks)
+	return tasks
+}
+
+// withFolders adds to some chosen paths the folders above them that the runs removed.
+func (set *Set) withFolders(names []string) []string {
+	names = slices.Clone(names)
+	for _, chosen := range set.only {
+		for _, dir := range ancestors(chosen) {
+			if steps := set.paths[dir]; steps != nil && steps[0].before.isDir() && !steps[len(steps)-1].after.isDir() {
+				names = append(names, dir)
+			}
+		}
+	}
+	return distinct(names)
+}
+
+// understood returns the git directory around a path, if that is taken back ref by ref.
+func (set *Set) understood(name string) (repo *repoChanges, rel string) {
+	repo, rel = repoAround(set.repos, name)
+	if repo == nil || set.isMade(repo.dir+"/HEAD") {
+		return nil, ""
+	}
+	return repo, rel
+}
+
+// wholeAround returns the git directory around a path, if that is taken back as files, all or none:
+// one that the runs made, or that is in a log of version 1.
+func (set *Set) wholeAround(name string) string {
+	repo, _ := repoAround(set.repos, name+"/")
+	switch {
+	case repo == nil:
+		return dotGitAround(name)
+	case set.isMade(repo.dir+"/HEAD") && (set.isMade(repo.dir) || path.Base(repo.dir) == ".git"):
+		return repo.dir
+	}
+	return ""
+}
+
+// isNewObject finds what commits since the run may need. Git drops those that nothing does.
+func isNewObject(name, gitDir string, first step) bool {
+	above, _, isInStore := strings.Cut(name[len(gitDir):]+"/", "/objects/")
+	return !first.before.exists() && isInStore && !strings.Contains(above, "/refs")
+}
+
+func (set *Set) planInRepo(name string, part part, isWrecked bool) *task {
+	steps := set.paths[name]
+	first, last := steps[0].before, steps[len(steps)-1].after
+	isFolder := (first.isDir() || !first.exists()) && (last.isDir() || !last.exists())
+	switch {
+	case isFolder:
+	case part == indexFile, part == objectFile && !first.exists():
+		return nil
+	case (part == refFile || part == reflogFile) && !isWrecked:
+		return nil
+	}
+	t := set.planFile(name)
+	if t == nil {
+		return nil
+	}
+	t.part, t.isQuiet = part, (isFolder && part != progressFile) || (part != plainFile && part != progressFile)
+	if part == cacheFile && !isFolder && !isWrecked {
+		t.target = &version{name: name}
+	}
+	return t
+}
+
+// rewind returns the earliest of a path's steps that can be taken back: none before an edit from outside.
+func (set *Set) rewind(name string) int {
+	steps := set.paths[name]
+	first := len(steps) - 1
+	for first > 0 && steps[first-1].ended && set.after(name, steps[first-1]).sameAs(set.before(name, steps[first])) {
+		first--
+	}
+	return first
+}
+
+func (set *Set) planFile(name string) *task {
+	steps, first := set.paths[name], set.rewind(name)
+	last := steps[len(steps)-1]
+	t := &task{name: name, target: set.before(name, steps[first]), last: last}
+	now, err := current(name)
+	after := set.after(name, last)
+	isLost := t.target.hasContent() && t.target.source == ""
+	if first > 0 {
+		t.remark = editedDuring + set.whereFirst(name)
+	}
+	switch isBack := !isLost && now.sameAs(t.target); {
+	case err != nil:
+		t.problem = err.Error()
+	case isBack && now.isFile() && now.Inode != t.target.Inode && t.target.Links > 1:
+		// The content is right, but not the file's other names.
+	case isBack && now.isFile() && now.Modified != t.target.Modified && now.Modified == after.Modified && !set.isGits(name):
+		// Only its time is the run's.
+	case isBack && now.isFile() && t.target.Links > 1:
+		t.isQuiet = true // its other names are to be linked to it
+	case isBack, !isLost && last.ended && after.sameAs(t.target):
+		return nil
+	case isLost && !steps[first].log.rewritten[t.target.slot] && now.sameAs(t.target):
+		return nil
+	case isLost:
+		t.problem, t.isFinal = unsavedFile, true
+		if !steps[first].log.rewritten[t.target.slot] {
+			t.problem, t.isFinal = "the only copy of its old content has changed since, or is gone", false
+		}
+	case !set.isAsLeft(name, now, first):
+		t.problem = changedSince + set.whereFirst(name)
+	}
+	return t
+}
+
+// whereFirst says where to find a file as it was before the runs.
+func (set *Set) whereFirst(name string) string {
+	if v := set.before(name, set.paths[name][0]); v.isFile() && v.isSaved && !set.isGits(name) {
+		return "; what it held before the run is in " + v.source
+	}
+	return ""
+}
+
+// isAsLeft reports whether a path holds nothing that the user has done since.
+func (set *Set) isAsLeft(name string, now *version, first int) bool {
+	steps := set.paths[name]
+	last := steps[len(steps)-1]
+	if last.ended && now.sameAs(set.after(name, last)) {
+		return true
+	}
+	for _, s := range steps[first+1:] {
+		if now.sameAs(set.before(name, s)) {
+			return true // the later runs are undone already
+		}
+	}
+	if last.restoring && (!now.exists() || now.isDir() || now.Inode == steps[first].before.Inode) {
+		return true
+	}
+	folder, _ := hostfs.Look(path.Dir(name))
+	return !now.exists() && folder.Mode == 0
+}
+
+// planFolders deals with the derived folders: one that the runs made goes, and no other can be restored.
+func (set *Set) planFolders(tasks []*task) []*task {
+	for _, folder := range set.unsavedFolders() {
+		isNew := set.isNewFolder(folder) && set.isChosen(folder)
+		var inner []*task
+		problem := unsavedFolder
+		if isNew {
+			inner, problem = set.planNewFolder(folder)
+		}
+		if problem == "" {
+			tasks = append(tasks, inner...)
+			continue
+		}
+		tasks = slices.DeleteFunc(tasks, func(t *task) bool { return t.name == folder && !set.holdsSaved(folder) })
+		if !derived.IsCache(folder) {
+			tasks = append(tasks, &task{name: folder, problem: problem, isFinal: !isNew})
+		}
+	}
+	return tasks
+}
+
+// holdsSaved reports whether anything is to be put back into a derived folder, as what was moved out of it.
+func (set *Set) holdsSaved(folder string) bool { return len(set.under(folder+"/")) > 0 }
+
+func (set *Set) planNewFolder(folder string) (tasks []*task, problem string) {
+	end := int64(0)
+	for _, log := range set.logs {
+		end = max(end, log.lastAlive+int64(aliveSlack))
+	}
+	_ = hostfs.With(folder, false, func(top hostfs.Entry) error {
+		return walk(top, folder, func(_ hostfs.Entry, name string, info hostfs.Info) bool {
+			isLater := min(info.Modified, info.Changed) > end && !(state{Info: info}).isDir()
+			if isLater && !derived.IsCache(folder) && !derived.IsCache(path.Dir(name)) {
+				problem = changedSince
+			} else if set.paths[name] == nil {
+				tasks = append(tasks, &task{name: name, target: &version{name: name}, isQuiet: true})
+			}
+			return problem == ""
+		})
+	})
+	return tasks, problem
+}
+
+// keepTogether leaves all of a group alone if part of it must be. A group is a git
+// directory that is taken back as files, or the files of a merge or a rebase.
+func (set *Set) keepTogether(tasks []*task) {
+	groupOf := func(t *task) string {
+		if repo, _ := set.understood(t.name); repo != nil && t.part == progressFile {
+			return repo.dir
+		}
+		return set.wholeAround(t.name)
+	}
+	isStuck := map[string]bool{}
+	for _, t := range tasks {
+		group := groupOf(t)
+		if _, isKnown := isStuck[group]; !isKnown && group != "" && set.isMade(group) {
+			isStuck[group] = set.hasGrown(group)
+		}
+		isStuck[group] = group != "" && (isStuck[group] || t.problem != "")
+	}
+	told := map[string]bool{}
+	for _, t := range tasks {
+		if group := groupOf(t); isStuck[group] {
+			t.problem, t.isQuiet = cmp.Or(t.problem, stuckRepository), told[group]
+			told[group] = true
+		}
+	}
+}
+
+// hasGrown reports whether a folder holds something that the runs did not put there.
+func (set *Set) hasGrown(dir string) (grown bool) {
+	_ = hostfs.With(dir, false, func(top hostfs.Entry) error {
+		return walk(top, dir, func(entry hostfs.Entry, name string, _ hostfs.Info) bool {
+			grown = grown || (set.paths[name] == nil && entry.Name != tempName)
+			return !grown
+		})
+	})
+	return grown
+}

@@ -1,0 +1,233 @@
+package undo
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/gitrepo"
+	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/journal"
+	"github.com/cordon/cordon/internal/printable"
+)
+
+// limits say when saved files go. They are for all workspaces together.
+type limits struct {
+	// room is how much may be kept for any length of time.
+	room int64
+	// isShort means that the disk cannot afford the grace.
+	isShort bool
+}
+
+const (
+	maxRoom = 2 << 30
+	// grace is how long a run stays although there is no room, if the disk can afford that.
+	grace = 7 * 24 * time.Hour
+	// The disk is short when less than this part of it is free, or saved files take more.
+	shortShare = 10
+	// A run that saved less than this leaves the counting to the hourly round.
+	worthCounting = 16 << 20
+)
+
+// MakeRoom follows a run that saved about that many bytes. It returns a line for each thing that it dropped the only copy of.
+func MakeRoom(run journal.Run, saved int64) (told []string) {
+	var disk unix.Statfs_t
+	if unix.Statfs(run.Shelf, &disk) != nil {
+		return nil
+	}
+	blockSize := int64(disk.Bsize) //nolint:unconvert // its type differs between systems
+	share := int64(disk.Blocks) * blockSize / shortShare
+	isShort := int64(disk.Bavail)*blockSize < share
+	if !journal.IsDue(run.StateDir(), "counted") && saved < min(worthCounting, share/shortShare) {
+		return nil
+	}
+	hoards := hoardsIn(run.StateDir())
+	var total int64
+	for _, h := range hoards {
+		total += h.size
+	}
+	return evict(hoards, limits{room: min(maxRoom, share), isShort: isShort || total > share})
+}
+
+// hoard is what one run has saved, or a workspace's cache.
+type hoard struct {
+	run  journal.Run // with no ID for a cache
+	size int64
+	age  time.Duration
+}
+
+// hoardsIn returns the oldest first.
+func hoardsIn(stateDir string) (hoards []hoard) {
+	for _, shelf := range journal.Shelves(stateDir) {
+		for _, run := range journal.RunsWithFiles(shelf) {
+			hoards = append(hoards, hoard{run, SizeOf(run), run.Age()})
+		}
+		dropUnusedObjects(shelf)
+		if size, _ := diskUse(journal.CacheDir(shelf)); size > 0 {
+			used := hostfs.Lstat(journal.CacheDir(shelf)).Modified
+			hoards = append(hoards, hoard{journal.Run{Shelf: shelf}, size, time.Since(time.Unix(0, used))})
+		}
+	}
+	slices.SortFunc(hoards, func(a, b hoard) int { return int(b.age - a.age) })
+	return hoards
+}
+
+func evict(hoards []hoard, l limits) (told []string) {
+	const mostTold = 5
+	var total int64
+	latest := map[string]journal.Run{}
+	for _, h := range hoards {
+		total += h.size
+		if h.run.ID > latest[h.run.Shelf].ID {
+			latest[h.run.Shelf] = h.run
+		}
+	}
+	for _, h := range hoards {
+		// A workspace's latest is the one that its user may be about to undo, however large it is.
+		isSpared := h.age < grace && (!l.isShort || h.run == latest[h.run.Shelf] || h.run.ID == "")
+		if total <= l.room || isSpared {
+			continue
+		} else if h.run.ID == "" {
+			if dropCache(h.run.Shelf) {
+				total -= h.size
+			}
+			continue
+		}
+		loss := DescribeLoss(h.run)
+		if isOver, err := h.run.IfOver(func() error { return dropFiles(h.run) }); isOver && err == nil {
+			total -= h.size
+			if loss != "" {
+				told = append(told, "to make room, dropped what was saved by "+loss)
+			}
+		}
+	}
+	if len(told) > mostTold {
+		told = append(told[:mostTold], fmt.Sprintf("and the only copies of what %d more runs changed", len(told)-mostTold))
+	}
+	return told
+}
+
+// dropFiles removes the log first, so that no undo finds half of a run.
+func dropFiles(run journal.Run) error {
+	if err := hostfs.Own(run.LogFile()).Remove(); err != nil {
+		return err
+	}
+	return hostfs.Own(run.Dir()).RemoveAll()
+}
+
+// dropCache leaves one that an unfinished checkpoint needs.
+func dropCache(shelf string) bool {
+	sealAbandoned(shelf)
+	unlock, err := hostfs.LockWithin(contentsDir(shelf), time.Nanosecond)
+	if err != nil {
+		return false
+	}
+	defer unlock()
+	if HasUnfinished(shelf) {
+		return false
+	}
+	_ = os.Remove(latestFile(shelf))
+	return hostfs.Own(contentsDir(shelf)).Each(0, func(stored hostfs.Entry, _ uint32) error { return stored.Remove() }) == nil
+}
+
+func dropUnusedObjects(shelf string) {
+	_ = hostfs.Own(objectsDir(shelf)).Each(0, func(shared hostfs.Entry, _ uint32) error {
+		if info, _ := shared.Stat(); info.Links == 1 {
+			_ = shared.Remove() // it only takes room
+		}
+		return nil
+	})
+}
+
+// SizeOf returns the room that a run's files take on the disk. It is counted once, unless some are shared.
+func SizeOf(run journal.Run) int64 {
+	note := run.Dir() + "/size"
+	data, _ := os.ReadFile(note)
+	if size, err := strconv.ParseInt(strings.TrimSuffix(string(data), "\n"), 10, 64); err == nil && strings.HasSuffix(string(data), "\n") {
+		// An undo takes files back, and adds its mark.
+		if hostfs.Lstat(note).Modified >= max(hostfs.Lstat(savedDir(run)).Modified, hostfs.Lstat(run.Dir()).Modified) {
+			return size
+		}
+	}
+	size, isShared := diskUse(run.Dir())
+	if !isShared && !run.IsLive() {
+		_ = os.WriteFile(note, []byte(strconv.FormatInt(size, 10)+"\n"), 0o600) // without it, it is counted again
+	}
+	return size
+}
+
+// diskUse counts blocks, so that holes are free. A file with several names counts for its share.
+func diskUse(dir string) (size int64, isShared bool) {
+	const blockSize = 512
+	add := func(entry hostfs.Entry, _ string, kind uint32) error {
+		var stat unix.Stat_t
+		if unix.Fstatat(entry.Dir, entry.Name, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil {
+			return nil //nolint:nilerr // it has just gone
+		}
+		names := int64(1)
+		if kind != unix.S_IFDIR && stat.Nlink > 1 {
+			names, isShared = int64(stat.Nlink), true
+		}
+		size += stat.Blocks * blockSize / names
+		return nil
+	}
+	_ = add(hostfs.Own(dir), dir, unix.S_IFDIR)
+	_ = hostfs.Own(dir).Descend(dir, add)
+	return size, isShared
+}
+
+// DescribeLoss names a run and what nothing but its files has a copy of, or returns "" if there is nothing.
+func DescribeLoss(run journal.Run) string {
+	const mostNamed, longest = 3, 60
+	record, _ := run.Record()
+	var deleted, replaced []string
+	if log, _ := readChanges(run); log != nil && !run.IsUndone() {
+		set := newSet(record.Workspace, []*changes{log})
+		deleted, replaced = set.onlyCopies()
+	}
+	for _, kept := range []struct{ dir, what string }{{run.Aside(), "its quarantine"}, {run.Dir() + "/displaced", "what its undo replaced"}} {
+		if hostfs.Lstat(kept.dir).Mode != 0 {
+			deleted = append(deleted, kept.what)
+		}
+	}
+	lost := append(deleted, replaced...)
+	if len(lost) == 0 {
+		return ""
+	}
+	text := strings.Join(lost[:min(len(lost), mostNamed)], ", ")
+	if len(lost) > mostNamed {
+		text += fmt.Sprintf(" and %d more", len(lost)-mostNamed)
+	}
+	command := printable.Short(printable.ShellWords(record.Command...), longest)
+	return fmt.Sprintf("run %s (%s, in %s), with the only copy of %s", run.ID, command, record.Workspace, text)
+}
+
+// onlyCopies cannot tell that git or a backup has a file too.
+func (set *Set) onlyCopies() (deleted, replaced []string) {
+	for _, dir := range sortedKeys(set.repos) {
+		for _, name := range sortedKeys(set.repos[dir].moves) {
+			moves := set.repos[dir].moves[name]
+			from, to := gitrepo.Ref{Name: name, Value: moves[0].from}, gitrepo.Ref{Name: name, Value: moves[len(moves)-1].to}
+			if !strings.HasPrefix(name, "refs/remotes/") && drops(dir, from, to) {
+				deleted = append(deleted, refTitle(name))
+			}
+		}
+	}
+	for _, name := range set.names {
+		steps := set.paths[name]
+		if !steps[0].before.isFile() || set.isGits(name) || steps[0].log.saved(name, steps[0].before).source == "" {
+			continue
+		}
+		if steps[len(steps)-1].after.exists() {
+			replaced = append(replaced, "the old "+set.short(name))
+		} else {
+			deleted = append(deleted, set.short(name))
+		}
+	}
+	return deleted, replaced
+}

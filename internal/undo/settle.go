@@ -1,0 +1,104 @@
+package undo
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/hostfs"
+)
+
+// A Saver hears when a file is opened, but not when it is closed. So it looks soon after, and notes
+// what the run left there. Any later difference is somebody else's edit, which is saved in its turn.
+
+const (
+	// SettleDelay is how often Settle must be called, while IsSettled is false.
+	SettleDelay = 20 * time.Millisecond
+	// aliveSlack is how long a run may have gone on after it last marked its log.
+	aliveSlack = 50 * time.Millisecond
+)
+
+// IsSettled reports whether Settle has nothing to do.
+func (s *Saver) IsSettled() bool {
+	for _, shouldTry := range s.open {
+		if shouldTry {
+			return false
+		}
+	}
+	return true
+}
+
+// Settle notes the result at each path that nothing has open for writing.
+func (s *Saver) Settle() {
+	var closed []string
+	for name, shouldTry := range s.open {
+		if shouldTry && s.isClosed(name) {
+			closed = append(closed, name)
+		}
+	}
+	s.settle(closed)
+	if s.file != nil {
+		s.markAlive()
+	}
+}
+
+// markAlive needs no room. After a crash, that time tells the run's last changes from later ones.
+func (s *Saver) markAlive() { _ = unix.Futimes(int(s.file.Fd()), nil) }
+
+func (s *Saver) isClosed(name string) bool {
+	var hasWriter bool
+	err := hostfs.With(name, false, func(entry hostfs.Entry) error {
+		info, err := entry.Stat()
+		if info.Kind() == unix.S_IFREG {
+			hasWriter, err = entry.HasWriter()
+		}
+		return err
+	})
+	// Where nobody can tell, the file is the run's until that ends. But git closes its own at once.
+	if err != nil && !hostfs.IsCutOff(err) && s.partAt(name) == plainFile {
+		s.open[name] = false
+		return false
+	}
+	return !hasWriter
+}
+
+func (s *Saver) settle(names []string) {
+	var lines []line
+	for _, name := range names {
+		delete(s.open, name)
+		info, err := hostfs.Look(name)
+		after := state{Info: info}
+		isRuns := s.until == 0 || after.isDir() || info.Changed <= s.until
+		switch part := s.partAt(name); {
+		case part == refFile:
+			_ = s.observe(name, true) // if the log is full, Seal does it again
+		case part == indexFile && err == nil && isRuns:
+			s.settleIndex(name, after)
+			continue
+		}
+		if err != nil || !isRuns {
+			continue
+		}
+		lines = append(lines, line{after.format("after", ""), name})
+		if after.isFile() && after.Links > 1 {
+			s.peers[inodeOf(info)] = append(s.peers[inodeOf(info)], name)
+		}
+	}
+	if s.write(lines...) != nil {
+		for _, l := range lines {
+			s.open[l.text] = false
+		}
+	}
+}
+
+// Close notes the results that are left. The run must have ended, or have no more to do with these paths.
+func (s *Saver) Close() {
+	s.settle(sortedKeys(s.open))
+	if s.file != nil {
+		s.markAlive()
+		_ = s.file.Close()
+	}
+	if s.slots != nil {
+		_ = s.slots.Close()
+	}
+}
