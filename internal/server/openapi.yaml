@@ -111,7 +111,11 @@ paths:
                   enum: [utf8, base64]
                   description: Of stdin and the output. With utf8, the default, a byte that is not UTF-8 becomes U+FFFD.
                 timeout_seconds: {type: number, minimum: 0, maximum: 604800, description: "0, the default, leaves only limits.timeout."}
-                undoable: {type: boolean, description: "Save files for diff and undo. The command gets walls, and a /tmp, of its own."}
+                undoable:
+                  type: boolean
+                  description: >
+                    Also save dependency and build folders, and large files that are rewritten in place. Other changes
+                    are saved without it. The command gets walls, and a /tmp, of its own.
                 stream: {type: boolean, description: "Answer with a Frame on each line, as things happen."}
       responses:
         "200":
@@ -243,7 +247,7 @@ paths:
       summary: List runs, newest first
       description: >
         The admin token sees all of the user's, also those of `cordon run`. The other sees those that have ended in this
-        server: the last 1,000 that are undoable, and 1,000 more.
+        server: the last 1,000 that saved something, and 1,000 more. A caller's undo is one of them.
       parameters:
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 50}}
         - {name: before, in: query, schema: {type: string}, description: Only those older than the run with this id.}
@@ -275,9 +279,16 @@ paths:
   /v1/runs/{id}/diff:
     parameters:
       - $ref: "#/components/parameters/ID"
+      - $ref: "#/components/parameters/Paths"
+      - $ref: "#/components/parameters/Since"
     get:
       operationId: diffRun
-      summary: What an undoable run changed
+      summary: What a run changed
+      description: >
+        It fails with 409 if the policy had undo = false, if what the run saved has been dropped, or if the run has
+        been undone. With since, a run that has nothing saved is in notes instead.
+      parameters:
+        - {name: stat, in: query, schema: {type: boolean}, description: Give files and folders in place of diff.}
       responses:
         "200":
           description: As `cordon diff` prints it.
@@ -285,25 +296,42 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [diff, truncated]
+                required: [diff, truncated, refs, notes, restorable]
                 properties:
                   diff: {type: string}
+                  files:
+                    type: array
+                    description: Only with stat. Without path, those in folders are left out.
+                    items: {$ref: "#/components/schemas/File"}
+                  folders: {type: array, items: {$ref: "#/components/schemas/Folder"}, description: Only with stat.}
                   truncated: {type: boolean, description: The files past --max-output are left out.}
+                  refs: {type: array, items: {$ref: "#/components/schemas/RefChange"}}
+                  notes: {type: array, items: {type: string}, description: "What else changed, and cannot be shown."}
+                  restorable:
+                    type: boolean
+                    description: >
+                      Whether something was saved for undo to take back. That may be what a diff does not show, such as
+                      a staged change or an empty folder.
         default: {$ref: "#/components/responses/Error"}
   /v1/runs/{id}/undo:
     parameters:
       - $ref: "#/components/parameters/ID"
+      - $ref: "#/components/parameters/Paths"
+      - $ref: "#/components/parameters/Since"
     post:
       operationId: undoRun
-      summary: Put back what an undoable run changed, but for what has changed again since
+      summary: Put back what a run changed, but for what has changed again since
+      description: >
+        It fails with 409 where diff does, and while a run is going. With since, a run that has nothing saved is in
+        not_restored instead. An undo that leaves something still gives 200.
       responses:
         "200":
-          description: What became of each path.
+          description: What became of each path and ref.
           content:
             application/json:
               schema:
                 type: object
-                required: [restored, not_restored]
+                required: [restored, not_restored, refs, run, aside, notes]
                 properties:
                   restored: {$ref: "#/components/schemas/Strings"}
                   not_restored:
@@ -312,8 +340,21 @@ paths:
                       type: object
                       required: [path, problem]
                       properties:
-                        path: {type: string}
+                        path: {type: string, description: "A path, a ref or a run."}
                         problem: {type: string}
+                  refs:
+                    type: array
+                    description: How they were moved back.
+                    items: {$ref: "#/components/schemas/RefChange"}
+                  run:
+                    type: string
+                    description: The undo's own record, which can be undone in turn. It is empty if that saved nothing.
+                  aside:
+                    type: string
+                    description: >
+                      Where in the workspace the replaced files are, if the state directory had no room for them.
+                      Otherwise it is empty.
+                  notes: {$ref: "#/components/schemas/Strings"}
         default: {$ref: "#/components/responses/Error"}
   /v1/events:
     get:
@@ -358,6 +399,20 @@ components:
       description: The token, or the admin token, which can do all that the other can.
   parameters:
     ID: {name: id, in: path, required: true, schema: {type: string}}
+    Paths:
+      name: path
+      in: query
+      schema: {type: array, items: {type: string}}
+      description: >
+        Only the changes at and beneath this path, which is absolute or from the workspace. It repeats. If nothing
+        changed at any of them, the answer is 409.
+    Since:
+      name: since
+      in: query
+      schema: {type: string}
+      description: >
+        The id of an earlier run in the same workspace. That run and all after it, up to the one in the route, are
+        taken together. The answer is 403 if one of them may have changed something and the token does not see it.
   requestBodies:
     Bytes:
       description: Up to 32 MiB.
@@ -431,9 +486,35 @@ components:
         count: {type: integer}
         inbound: {type: boolean}
         started: {type: string, format: date-time}
+    RefChange:
+      type: object
+      description: A branch, a tag, a HEAD or a stash that moved.
+      required: [name, from, to, repository]
+      properties:
+        name: {type: string, example: refs/heads/main, description: Each stash that came or went is a refs/stash.}
+        from: {type: string, description: "An object, or the branch that HEAD was on. It is empty for a new ref."}
+        to: {type: string, description: The same. It is empty for a deleted ref.}
+        repository: {type: string, example: .git, description: Its git directory.}
+    Folder:
+      type: object
+      description: A dependency or build folder, with the number of files that changed in it.
+      required: [path, files]
+      properties:
+        path: {type: string}
+        files: {type: integer}
+    File:
+      type: object
+      required: [path, status, added, deleted, binary]
+      properties:
+        path: {type: string}
+        status: {type: string, enum: [added, deleted, modified]}
+        added: {type: integer, description: Lines.}
+        deleted: {type: integer, description: Lines.}
+        binary: {type: boolean}
+        note: {type: string, description: Why the lines cannot be counted.}
     Result:
       type: object
-      required: [id, exit_code, sandboxed, backend, blocked, changed, warnings]
+      required: [id, exit_code, sandboxed, backend, blocked, changed, refs, changes_recorded, saved, warnings]
       properties:
         id: {type: string}
         exit_code: {type: integer, description: As for `cordon run`.}
@@ -445,6 +526,10 @@ components:
         backend: {type: string}
         blocked: {type: array, items: {$ref: "#/components/schemas/Block"}}
         changed: {$ref: "#/components/schemas/Strings"}
+        folders: {type: array, items: {$ref: "#/components/schemas/Folder"}}
+        refs: {type: array, items: {$ref: "#/components/schemas/RefChange"}, description: Known only with undo on.}
+        changes_recorded: {type: boolean, description: False if it may have changed more than is listed.}
+        saved: {type: boolean, description: Whether it left a record of changes for diff and undo.}
         warnings: {$ref: "#/components/schemas/Strings"}
         connections: {type: array, items: {$ref: "#/components/schemas/Connection"}}
         run: {type: string, description: Its id under /v1/runs.}
@@ -460,7 +545,8 @@ components:
         result: {$ref: "#/components/schemas/Result"}
     Run:
       type: object
-      required: [id, workspace, command, started, status, exit_code, backend, blocked, changed, changed_count, warnings, connections, undoable, undone]
+      required: [id, workspace, command, started, status, exit_code, backend, blocked, changed, changed_count,
+        changes_recorded, folders, refs, warnings, connections, undoable, undone, undoes]
       properties:
         id: {type: string}
         workspace: {type: string}
@@ -473,10 +559,14 @@ components:
         blocked: {type: array, items: {$ref: "#/components/schemas/Block"}}
         changed: {$ref: "#/components/schemas/Strings"}
         changed_count: {type: integer}
+        changes_recorded: {type: boolean, description: False if it may have changed more than is listed.}
+        folders: {type: array, items: {$ref: "#/components/schemas/Folder"}}
+        refs: {type: array, items: {$ref: "#/components/schemas/RefChange"}, description: Known only with undo on.}
         warnings: {$ref: "#/components/schemas/Strings"}
         connections: {type: array, items: {$ref: "#/components/schemas/Connection"}}
-        undoable: {type: boolean}
+        undoable: {type: boolean, description: "It ran with undo on, and what it saved, if anything, is still there."}
         undone: {type: boolean}
+        undoes: {type: array, items: {type: string}, description: "The runs that it took back, if it is an undo."}
     Event:
       type: object
       required: [type, time]

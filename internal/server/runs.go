@@ -1,11 +1,8 @@
 package server
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"net/http"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,9 +71,9 @@ func (s *Server) listRuns(w http.ResponseWriter, r *request) error {
 	return reply(w, http.StatusOK, map[string]any{"runs": list})
 }
 
-func (s *Server) runOf(r *request) (journal.Run, journal.Summary, error) {
+func (s *Server) runOf(r *request, id string) (journal.Run, journal.Summary, error) {
 	for _, run := range s.visibleRuns(r) {
-		if run.ID != r.PathValue("id") {
+		if run.ID != id {
 			continue
 		} else if summary, err := undo.Summarize(run); err == nil {
 			return run, summary, nil
@@ -86,87 +83,9 @@ func (s *Server) runOf(r *request) (journal.Run, journal.Summary, error) {
 }
 
 func (s *Server) getRun(w http.ResponseWriter, r *request) error {
-	_, summary, err := s.runOf(r)
+	_, summary, err := s.runOf(r, r.PathValue("id"))
 	if err != nil {
 		return err
 	}
 	return reply(w, http.StatusOK, summary)
-}
-
-// changesOf opens those of the request's run, at the paths in its query.
-func (s *Server) changesOf(r *request, purpose undo.Purpose) (*undo.Set, error) {
-	run, summary, err := s.runOf(r)
-	if err != nil {
-		return nil, err
-	} else if purpose == undo.ToUndo && summary.Status == "running" {
-		return nil, failf(http.StatusConflict, "the run is still going; wait for it to end")
-	}
-	var paths []string
-	for _, name := range r.URL.Query()["path"] {
-		if name == "" {
-			return nil, failf(http.StatusBadRequest, "a path is empty")
-		} else if !path.IsAbs(name) {
-			name = summary.Workspace + "/" + name
-		}
-		paths = append(paths, path.Clean(name))
-	}
-	set, err := undo.OpenRun(run, paths, purpose)
-	if err != nil {
-		return nil, &failure{http.StatusConflict, err}
-	}
-	return set, nil
-}
-
-// bounded takes text until it is full.
-type bounded struct {
-	text bytes.Buffer
-	room int64
-}
-
-func (b *bounded) Write(data []byte) (int, error) {
-	if b.room -= int64(len(data)); b.room < 0 {
-		return 0, flooded
-	}
-	return b.text.Write(data)
-}
-
-func (s *Server) diffRun(w http.ResponseWriter, r *request) error {
-	set, err := s.changesOf(r, undo.ToShow)
-	if err != nil {
-		return err
-	}
-	defer set.Close()
-	diff := &bounded{room: s.options.MaxOutput}
-	if err = set.Diff(diff); err != nil && !errors.Is(err, flooded) {
-		return &failure{http.StatusInternalServerError, err}
-	}
-	return reply(w, http.StatusOK, map[string]any{"diff": diff.text.String(), "truncated": err != nil, "notes": append([]string{}, set.Notes()...)})
-}
-
-func (s *Server) undoRun(w http.ResponseWriter, r *request) error {
-	set, err := s.changesOf(r, undo.ToUndo)
-	if err != nil {
-		return err
-	}
-	defer set.Close()
-	outcome, err := set.Undo()
-	if outcome.Run != "" && r.role != admin {
-		s.ownRuns.add(journal.Run{Shelf: set.Runs[0].Shelf, ID: outcome.Run}, true)
-	}
-	if err != nil {
-		return &failure{http.StatusInternalServerError, err}
-	}
-	type kept struct {
-		Path    string `json:"path"`
-		Problem string `json:"problem"`
-	}
-	left := []kept{}
-	for _, l := range outcome.Left {
-		left = append(left, kept{l.What, l.Why})
-	}
-	s.events.publish(event{Type: "undo", Run: r.PathValue("id")})
-	return reply(w, http.StatusOK, map[string]any{
-		"restored": append([]string{}, outcome.Restored...), "not_restored": left, "refs": append([]journal.RefChange{}, outcome.Refs...),
-		"run": outcome.Run, "aside": outcome.Aside, "notes": append([]string{}, outcome.Notes...),
-	})
 }

@@ -164,7 +164,7 @@ func TestRunsDiffAndUndo(t *testing.T) {
 	c.call("GET /v1/runs?before="+path.Base(run), "", 200, "!touch made", `"true"`, "!of the user")
 	c.call("GET /v1/runs/"+foreign.Report.Run, "", 404)
 	c.admin().call("GET /v1/runs", "", 200, "of the user")
-	c.call("GET "+plain+"/diff", "", 409, "undoable")
+	c.call("GET "+plain+"/diff", "", 200, `"diff":""`, `"restorable":false`)
 	c.call("GET "+run+"/diff", "", 200, `-old\\n\+new`)
 	c.call("POST "+run+"/undo", "", 200, `"restored":\[.*notes.txt`)
 	c.holds(c.onDisk("ws/notes.txt"), "^old$")
