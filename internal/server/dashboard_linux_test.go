@@ -134,7 +134,7 @@ func TestDashboard(t *testing.T) {
 	c.run(box, "curl -s site.test", "the page")
 	p.press("#run button", "Undo this run")
 	p.holds(c.onDisk("ws/notes.txt"), "new")
-	p.press("#run button", "Put the files back")
+	p.press("#run button", "Take them back")
 	p.shows("#run", "has been undone")
 	p.holds(c.onDisk("ws/notes.txt"), "old")
 

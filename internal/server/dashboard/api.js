@@ -3,6 +3,8 @@
 /**
  * @typedef {{category: string, what: string, hint: string, time?: string}} Block
  * @typedef {{host: string, port: number, verdict: string, bytes: number, count: number, inbound?: boolean, started: string}} Connection
+ * @typedef {{name: string, from: string, to: string, repository: string}} RefChange
+ * @typedef {{path: string, files: number}} Folder
  * @typedef {object} Run
  * @property {string} id
  * @property {string} workspace
@@ -15,10 +17,14 @@
  * @property {Block[]} blocked
  * @property {string[]} changed
  * @property {number} changed_count
+ * @property {boolean} changes_recorded
+ * @property {Folder[]} folders
+ * @property {RefChange[]} refs
  * @property {string[]} warnings
  * @property {Connection[]} connections
  * @property {boolean} undoable
  * @property {boolean} undone
+ * @property {string[]} undoes
  */
 
 /**
@@ -37,7 +43,13 @@
 
 /**
  * @typedef {{mode: string, admin: boolean, allowed_hosts: string[], policy: Policy}} Config
- * @typedef {{diff: string, truncated: boolean}} Diff
+ * @typedef {{diff: string, truncated: boolean, notes: string[], restorable: boolean}} Diff
+ * @typedef {object} Outcome what an undo did
+ * @property {string[]} restored
+ * @property {{path: string, problem: string}[]} not_restored
+ * @property {RefChange[]} refs
+ * @property {string} aside
+ * @property {string[]} notes
  */
 
 // Not a cookie, which the browser would send to every other port of localhost.

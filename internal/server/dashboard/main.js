@@ -1,10 +1,11 @@
 // The page's state, and what keeps it current.
 
-/** @import {Config, Diff, Run} from "./api.js" */
+/** @import {Config, Diff, Outcome, Run} from "./api.js" */
 import { Unauthorized, call, hasToken, listen, setToken } from "./api.js";
+import { describeOutcome, hasDiff } from "./changes.js";
 import { policyView } from "./policy.js";
 import { isWalls, runRow, runView } from "./runs.js";
-import { byID, count, draw, element } from "./text.js";
+import { byID, draw, element } from "./text.js";
 import { momentRow, moments } from "./timeline.js";
 
 const mostMoments = 200;
@@ -17,6 +18,7 @@ const state = {
   /** @type {Run[]} */ runs: [],
   /** @type {Run | undefined} It is kept, as newer runs may push it off the list. */ chosen: undefined,
   /** @type {Diff | undefined} */ diff: undefined,
+  /** @type {Outcome | undefined} Of undoing the chosen run. */ outcome: undefined,
   sandboxes: 0,
   tab: "activity",
   isAsking: false,
@@ -51,10 +53,10 @@ const allow = (host) =>
 const undo = (run) =>
   act(async () => {
     Object.assign(state, { isAsking: false, diff: undefined });
-    /** @type {{restored: string[], not_restored: {path: string, problem: string}[]}} */
-    const { restored, not_restored: left } = await call("POST", `/v1/runs/${run.id}/undo`);
-    const problems = left.slice(0, 3).map(({ path, problem }) => ` ${path}: ${problem}.`);
-    return `Restored ${count(restored.length, "path")}${left.length > 0 ? `, and left ${left.length}` : ""}.${problems.join("")}`;
+    /** @type {Outcome} */
+    const outcome = await call("POST", `/v1/runs/${run.id}/undo`);
+    if (state.chosen?.id === run.id) Object.assign(state, { outcome, diff: undefined });
+    return describeOutcome(outcome);
   });
 
 /** @param {Partial<typeof state>} change */
@@ -65,19 +67,19 @@ function update(change) {
 
 /** @param {Run} run */
 function choose(run) {
-  update({ chosen: run, diff: undefined, isAsking: false });
+  update({ chosen: run, diff: undefined, outcome: undefined, isAsking: false });
   loadDiff().catch((error) => notify(error.message));
 }
 
 async function loadDiff() {
   const run = state.chosen;
-  if (!run?.undoable || run.undone || run.status === "running" || state.diff) return;
+  if (!run || !hasDiff(run) || state.diff) return;
   const diff = await call("GET", `/v1/runs/${run.id}/diff`);
   if (state.chosen?.id === run.id) update({ diff });
 }
 
 function render() {
-  const { config, runs, chosen, diff, isAsking, isLocked, trouble } = state;
+  const { config, runs, chosen, diff, outcome, isAsking, isLocked, trouble } = state;
   byID("login").hidden = !isLocked;
   byID("tabs").hidden = isLocked;
   for (const tab of ["activity", "policy"]) {
@@ -105,9 +107,10 @@ function render() {
     ...commands.map((run) => runRow(run, run.id === chosen?.id, () => choose(run))),
     commands.length === 0 && element("li.empty", "Nothing has run yet."),
   ]);
-  draw("run", [chosen, diff, isAsking, allowing], () =>
+  const ask = (/** @type {boolean} */ isAsking) => update({ isAsking });
+  draw("run", [chosen, diff, outcome, isAsking, allowing], () =>
     chosen
-      ? runView(chosen, { diff, isAsking, ask: (isAsking) => update({ isAsking }), undo: () => undo(chosen) }, allowing)
+      ? runView(chosen, { diff, outcome, isAsking, ask, undo: () => undo(chosen) }, allowing)
       : [element("p.empty", "A run's blocks and changes will be here.")],
   );
   const latest = all.slice(0, mostMoments);
