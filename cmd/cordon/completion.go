@@ -163,7 +163,7 @@ func recentRuns(onlyUndoable bool) (names []string) {
 	runs, _ := records.Runs()
 	for _, run := range runs[:min(len(runs), mostRead)] {
 		if r, err := run.Summary(); err == nil && (!onlyUndoable || undo.HasLog(run) && !r.Undone) {
-			if names = append(names, run.ID+"\t"+printable.Short(commandLine(r), 60)); len(names) == mostOffered {
+			if names = append(names, run.ID+"\t"+printable.Short(printable.CommandLine(r.Command), 60)); len(names) == mostOffered {
 				break
 			}
 		}

@@ -28,11 +28,12 @@ func logCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			out := cmd.OutOrStdout()
 			records, err := recordsOf(workspace)
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
-			} else if len(args) == 0 && all {
+			case len(args) == 0 && all:
 				return listRuns(out, records.AllRuns(), asJSON, true)
-			} else if len(args) == 0 {
+			case len(args) == 0:
 				runs, err := records.Runs()
 				if err != nil {
 					return err
@@ -80,7 +81,7 @@ func listRuns(out io.Writer, runs []journal.Run, asJSON, withWorkspace bool) err
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "RUN\tSTATUS\tBLOCKED\tCHANGED\tCOMMAND")
 	for _, r := range list {
-		command := printable.Short(commandLine(r), 100)
+		command := printable.Short(printable.CommandLine(r.Command), 100)
 		if withWorkspace {
 			command += "  (in " + printable.Line(r.Workspace) + ")"
 		}
@@ -125,14 +126,6 @@ func summary(names []string, count int) string {
 	return printable.Short(names[0], 24)
 }
 
-func commandLine(r journal.Summary) string {
-	words := make([]string, len(r.Command))
-	for i, word := range r.Command {
-		words[i] = printable.ShellWord(word)
-	}
-	return strings.Join(words, " ")
-}
-
 func runStatus(r journal.Summary) string {
 	status := r.Status
 	if r.ExitCode != nil {
@@ -153,7 +146,7 @@ func printRun(out io.Writer, r journal.Summary) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	row := func(label, text string) { fmt.Fprintln(table, label+"\t"+printable.Line(text)) }
 	row("run", r.ID)
-	row("command", commandLine(r))
+	row("command", printable.CommandLine(r.Command))
 	row("workspace", r.Workspace)
 	row("started", r.Started.Local().Format(time.DateTime))
 	if !r.Ended.IsZero() {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/testenv"
 )
 
@@ -47,6 +48,8 @@ func runScripts(t *testing.T, dir string, variables []string) {
 				return os.Getuid() == plainUser, nil
 			case "left-to-plain-user":
 				return isLeftToPlainUser(), nil
+			case "clones":
+				return canClone(t), nil
 			case "guard":
 				return !strings.Contains(hostPolicy(), noGuard), nil
 			}
@@ -115,4 +118,10 @@ func zipFolder(ts *testscript.TestScript, _ bool, args []string) {
 	}
 	ts.Check(archive.Close())
 	ts.Check(os.WriteFile(args[1], packed.Bytes(), 0o644))
+}
+
+// canClone reports whether the tests' file system has reflinks.
+func canClone(t *testing.T) bool {
+	dir := testenv.Tree(t, map[string]string{"file": "content"})
+	return hostfs.Own(dir + "/file").CloneTo(hostfs.Own(dir + "/clone"))
 }

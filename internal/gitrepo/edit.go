@@ -101,20 +101,16 @@ func (e Editor) remove(rel string) error {
 }
 
 // Rewrite gives a file what change makes of its content, under its lock. If that is nil, the file goes.
-// With keepTime, the file's time stays, which git compares with those of the files in an index.
-func (e Editor) Rewrite(rel string, keepTime bool, change func(old []byte) ([]byte, error)) error {
+// Unless modified is 0, that is the file's time.
+func (e Editor) Rewrite(rel string, modified int64, change func(old []byte) ([]byte, error)) error {
 	lock, err := e.lock(rel)
 	if err != nil {
 		return err
 	}
 	defer lock.release()
 	var old []byte
-	var modified int64
 	err = hostfs.With(lock.name, false, func(entry hostfs.Entry) (err error) {
 		info, _ := entry.Stat()
-		if keepTime {
-			modified = info.Modified
-		}
 		if info.Mode != 0 && info.Kind() != unix.S_IFDIR {
 			old, err = entry.Read(MaxIndex)
 		}
@@ -164,6 +160,10 @@ func (e Editor) SetRefs(edits []Edit) []error {
 
 func (s *RefStore) noID() string { return strings.Repeat("0", 2*s.idSize) }
 
+func (e Editor) stamp() string {
+	return fmt.Sprintf("Cordon <cordon@localhost> %d +0000\t%s", time.Now().Unix(), e.Message)
+}
+
 // logEntry keeps the commit that a branch or HEAD leaves within reach.
 func (e Editor) logEntry(store *RefStore, edit Edit) (entry logEntry, isLogged bool) {
 	commit := func(value string) string {
@@ -172,8 +172,7 @@ func (e Editor) logEntry(store *RefStore, edit Edit) (entry logEntry, isLogged b
 		}
 		return Ref{edit.Name, value}.Target()
 	}
-	stamp := fmt.Sprintf("Cordon <cordon@localhost> %d +0000\t%s", time.Now().Unix(), e.Message)
-	entry = logEntry{cmp.Or(commit(edit.From), store.noID()), commit(edit.To), stamp}
+	entry = logEntry{cmp.Or(commit(edit.From), store.noID()), commit(edit.To), e.stamp()}
 	return entry, entry.to != "" && (edit.Name == Head || strings.HasPrefix(edit.Name, "refs/heads/"))
 }
 
@@ -181,7 +180,7 @@ func (e Editor) setLoose(store *RefStore, edit Edit) error {
 	if !IsRefName(edit.Name) {
 		return errors.New("that is no ref's name")
 	}
-	err := e.Rewrite(edit.Name, false, func([]byte) ([]byte, error) {
+	err := e.Rewrite(edit.Name, 0, func([]byte) ([]byte, error) {
 		if store.Get(edit.Name) != edit.From {
 			return nil, errMoved
 		} else if edit.To == "" {
@@ -189,7 +188,7 @@ func (e Editor) setLoose(store *RefStore, edit Edit) error {
 		}
 		if entry, isLogged := e.logEntry(store, edit); isLogged {
 			// The ref matters more than its log, as on a full disk.
-			_ = e.Rewrite("logs/"+edit.Name, false, func(old []byte) ([]byte, error) {
+			_ = e.Rewrite("logs/"+edit.Name, 0, func(old []byte) ([]byte, error) {
 				return append(slices.Clip(old), entry.String()...), nil
 			})
 		}
@@ -216,7 +215,7 @@ func (e Editor) unpack(store *RefStore, name string) error {
 	if store.readPacked()[name] == "" {
 		return nil
 	}
-	return e.Rewrite(packedRefs, false, func(old []byte) ([]byte, error) {
+	return e.Rewrite(packedRefs, 0, func(old []byte) ([]byte, error) {
 		kept, isDropped := []byte{}, false
 		for line := range strings.Lines(string(old)) {
 			if line[0] != '^' { // which goes with the tag before it
@@ -235,8 +234,13 @@ func (e Editor) SetStashes(from, to []Ref) error {
 	store := OpenRefs(e.Dir)
 	var log []logEntry
 	newest := ""
-	for _, stash := range to {
-		log = append(log, logEntry{cmp.Or(newest, store.noID()), stash.Target(), stash.Value})
+	for i, stash := range to {
+		if stash.Value == unlogged && i < len(to)-1 {
+			stash.Value = e.stamp() // the ref will no longer keep it alive
+		}
+		if stash.Value != unlogged {
+			log = append(log, logEntry{cmp.Or(newest, store.noID()), stash.Target(), stash.Value})
+		}
 		newest = stash.Target()
 	}
 	if store.isReftable {
@@ -256,11 +260,11 @@ func (e Editor) SetStashes(from, to []Ref) error {
 		})
 		return cmp.Or(err, moved)
 	}
-	return e.Rewrite(stashRef, false, func([]byte) ([]byte, error) {
+	return e.Rewrite(stashRef, 0, func([]byte) ([]byte, error) {
 		if !slices.Equal(store.Stashes(), from) {
 			return nil, errMoved
 		}
-		err := e.Rewrite(stashLog, false, func([]byte) (text []byte, _ error) {
+		err := e.Rewrite(stashLog, 0, func([]byte) (text []byte, _ error) {
 			for _, entry := range log {
 				text = append(text, entry.String()...)
 			}
@@ -275,7 +279,7 @@ func (e Editor) SetStashes(from, to []Ref) error {
 
 // addTable puts a reftable on top of the stack, if fill gives it any ref.
 func (e Editor) addTable(store *RefStore, fill func(*stack, *table)) error {
-	return e.Rewrite(tableList, false, func(list []byte) ([]byte, error) {
+	return e.Rewrite(tableList, 0, func(list []byte) ([]byte, error) {
 		st := store.readStack(true)
 		if !st.isWhole {
 			return nil, errors.New("its reftables are damaged")

@@ -197,6 +197,9 @@ func parsePacked(text string) (refs map[string]string, ok bool) {
 	return refs, ok
 }
 
+// unlogged is the value of a stash that only the ref has.
+const unlogged = "not in the log"
+
 // Stashes returns the oldest first. The list is the log of refs/stash.
 func (s *RefStore) Stashes() (stashes []Ref) {
 	newest := s.Get(stashRef)
@@ -211,7 +214,7 @@ func (s *RefStore) Stashes() (stashes []Ref) {
 		log = parseLog(string(data))
 	}
 	// Git drops a stash from the log before it moves the ref.
-	log = append(log, logEntry{to: newest, rest: "git stash <git@stash> 1 +0000\tstash"})
+	log = append(log, logEntry{to: newest, rest: unlogged})
 	listed := map[string]bool{}
 	for _, entry := range log {
 		if !listed[entry.to] && strings.Trim(entry.to, "0") != "" {

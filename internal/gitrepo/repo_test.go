@@ -47,6 +47,11 @@ func TestBranchesAgreeWithGit(t *testing.T) {
 			if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 				t.Errorf("got %q\nwant %q", got, want)
 			}
+			for i := range 2 * maxHeld {
+				if repo.Held(fmt.Sprint(".env.", i)); len(repo.held) > maxHeld {
+					t.Fatal("what is known of paths grows with their number")
+				}
+			}
 			if link := repo.Held("link"); len(link) != 1 || link[0].Mode != ModeLink || !repo.IsBlob(link[0].ID, []byte("a")) {
 				t.Errorf("the link is %v", link)
 			}

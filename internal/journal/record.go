@@ -63,8 +63,10 @@ type Record struct {
 	Warnings     []string     `json:"warnings,omitempty"`
 	Connections  []Connection `json:"connections,omitempty"`
 	// Recorded means that Changed is complete. Saved means that the run left something to undo.
-	Recorded bool        `json:"recorded,omitempty"`
-	Saved    bool        `json:"saved,omitempty"`
+	Recorded bool `json:"recorded,omitempty"`
+	Saved    bool `json:"saved,omitempty"`
+	// UndidAll means that an undo left nothing that another could take back.
+	UndidAll bool        `json:"undid_all,omitempty"`
 	Refs     []RefChange `json:"refs,omitempty"`
 	Folders  []Folder    `json:"folders,omitempty"`
 }

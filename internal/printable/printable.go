@@ -72,3 +72,12 @@ func ShellWords(words ...string) string {
 	}
 	return strings.Join(quoted, " ")
 }
+
+// CommandLine joins a command's words for a person to read, and quotes only those that need it.
+func CommandLine(argv []string) string {
+	words := make([]string, len(argv))
+	for i, word := range argv {
+		words[i] = ShellWord(word)
+	}
+	return strings.Join(words, " ")
+}

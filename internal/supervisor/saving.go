@@ -97,10 +97,10 @@ func (r *Run) collectChanges(record *journal.Live, heard []string, isComplete bo
 		changes.Refs, changes.Saved = result.Refs, result.Saved
 		if !isComplete {
 			heard = append(heard, result.Changed...)
-			changes.Recorded = (err == nil || result.Saved) && (r.checkpoint != nil || len(result.Folders) == 0)
+			changes.Recorded = (err == nil || result.HasLog) && (r.checkpoint != nil || len(result.Folders) == 0)
 		}
 		r.warnOfUnsaved(result, warn)
-		if result.Saved {
+		if result.HasLog {
 			for _, loss := range undo.MakeRoom(record.Run, result.Bytes) {
 				warn(loss)
 			}

@@ -96,6 +96,8 @@ func (c *changes) apply(head, text string) {
 		c.folders[text] = c.folders[text] || fields == "lost"
 	case "rewritten":
 		c.rewritten[text] = true
+	case "intact":
+		delete(c.rewritten, text)
 	case "object":
 		c.objects[text] = c.noteSlot(fields)
 	case "repo", "was", "now":

@@ -136,7 +136,7 @@ func (cp *Checkpoint) take() error {
 	gitDirs := cp.survey()
 	for _, dir := range gitDirs {
 		// Every ref may rest on that file.
-		if err := cmp.Or(s.addRepo(dir), s.observe(dir+"/packed-refs", false)); err != nil {
+		if err := cmp.Or(s.addRepo(dir), s.noteFound(dir+"/packed-refs")); err != nil {
 			return err
 		}
 	}

@@ -77,6 +77,11 @@ func (s *Saver) secureKnown(name string, info hostfs.Info, act Act) (err error) 
 func (s *Saver) secure(c *content, name string, info hostfs.Info, act Act) error {
 	isLarge, isObject := info.Size > MaxRewritten, s.isObject(name)
 	isLost := c.intactAt != 0 && info.Changed != c.intactAt
+	if c.intactAt == info.Changed && act != Write && s.isClosed(name) {
+		// It was opened for writing, and never written. This act is about to change its ctime.
+		c.intactAt = 0
+		s.note(line{"intact", c.before.slot})
+	}
 	switch {
 	case c.kept == byCopy, act == Adjust, isLost:
 		return nil

@@ -21,22 +21,22 @@ func (r *repoUndo) restoreIndex() {
 		return
 	}
 	var left []Left
-	isWhole := false
 	original := r.before(name, r.paths[name][r.rewind(name)])
-	err := r.editor.Rewrite("index", true, func(now []byte) (restored []byte, err error) {
+	// Git trusts the times in an index only for files that are older than that, so it must not get newer.
+	modified := original.Modified
+	if found, _ := hostfs.Look(name); found.Mode != 0 && (modified == 0 || found.Modified < modified) {
+		modified = found.Modified
+	}
+	err := r.editor.Rewrite("index", modified, func(now []byte) (restored []byte, err error) {
 		old, err := original.read(gitrepo.MaxIndex)
 		if err != nil {
 			return nil, err
 		}
 		restored, left, err = r.mergeIndex(name, old, now)
-		isWhole = restored != nil && bytes.Equal(restored, old)
 		return restored, err
 	})
 	if err != nil {
 		r.leave(name, err.Error(), false)
-	} else if isWhole {
-		// Git trusts the times in an index only for files that are older than that.
-		_ = hostfs.With(name, false, func(entry hostfs.Entry) error { return entry.SetTimes(original.Modified) })
 	}
 	r.Left = append(r.Left, left...)
 }

@@ -122,7 +122,7 @@ func (r *repoUndo) restoreReflogs() {
 		if data, _ := now.read(gitrepo.MaxIndex); len(mergeLines(old, data)) == len(data) || !r.hasObjectsOf(old, data) {
 			continue
 		}
-		err := r.editor.Rewrite(rel, false, func(now []byte) ([]byte, error) { return mergeLines(old, now), nil })
+		err := r.editor.Rewrite(rel, 0, func(now []byte) ([]byte, error) { return mergeLines(old, now), nil })
 		if err != nil && r.moves[strings.TrimPrefix(rel, "logs/")] == nil {
 			r.leave(name, err.Error(), false)
 		}

@@ -1,6 +1,7 @@
 package undo
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -73,37 +74,50 @@ func hoardsIn(stateDir string) (hoards []hoard) {
 			hoards = append(hoards, hoard{journal.Run{Shelf: shelf}, size, time.Since(time.Unix(0, used))})
 		}
 	}
-	slices.SortFunc(hoards, func(a, b hoard) int { return int(b.age - a.age) })
+	slices.SortFunc(hoards, func(a, b hoard) int { return cmp.Compare(b.age, a.age) })
 	return hoards
 }
 
-func evict(hoards []hoard, l limits) (told []string) {
-	const mostTold = 5
-	var total int64
+// chooseVictims returns the oldest hoards that free enough, less any of those that the rest can do without.
+func chooseVictims(hoards []hoard, l limits) (victims []hoard) {
 	latest := map[string]journal.Run{}
 	for _, h := range hoards {
-		total += h.size
 		if h.run.ID > latest[h.run.Shelf].ID {
 			latest[h.run.Shelf] = h.run
 		}
 	}
+	// A workspace's latest is the one that its user may be about to undo. However large it is, it costs no other its place.
+	isKept := func(h hoard) bool { return h.age < grace && (h.run == latest[h.run.Shelf] || h.run.ID == "") }
+	excess := -l.room
 	for _, h := range hoards {
-		// A workspace's latest is the one that its user may be about to undo, however large it is.
-		isSpared := h.age < grace && (!l.isShort || h.run == latest[h.run.Shelf] || h.run.ID == "")
-		if total <= l.room || isSpared {
-			continue
-		} else if h.run.ID == "" {
-			if dropCache(h.run.Shelf) {
-				total -= h.size
-			}
+		if !isKept(h) {
+			excess += h.size
+		}
+	}
+	for _, h := range hoards {
+		if excess > 0 && !isKept(h) && (h.age >= grace || l.isShort) {
+			victims, excess = append(victims, h), excess-h.size
+		}
+	}
+	for i := len(victims) - 1; i >= 0; i-- {
+		if size := victims[i].size; excess+size <= 0 {
+			victims, excess = slices.Delete(victims, i, i+1), excess+size
+		}
+	}
+	return victims
+}
+
+func evict(hoards []hoard, l limits) (told []string) {
+	const mostTold = 5
+	for _, h := range chooseVictims(hoards, l) {
+		if h.run.ID == "" {
+			dropCache(h.run.Shelf)
 			continue
 		}
 		loss := DescribeLoss(h.run)
-		if isOver, err := h.run.IfOver(func() error { return dropFiles(h.run) }); isOver && err == nil {
-			total -= h.size
-			if loss != "" {
-				told = append(told, "to make room, dropped what was saved by "+loss)
-			}
+		isOver, err := h.run.IfOver(func() error { return dropFiles(h.run) })
+		if isOver && err == nil && loss != "" {
+			told = append(told, "to make room, dropped what was saved by "+loss)
 		}
 	}
 	if len(told) > mostTold {
@@ -121,18 +135,17 @@ func dropFiles(run journal.Run) error {
 }
 
 // dropCache leaves one that an unfinished checkpoint needs.
-func dropCache(shelf string) bool {
+func dropCache(shelf string) {
 	sealAbandoned(shelf)
 	unlock, err := hostfs.LockWithin(contentsDir(shelf), time.Nanosecond)
 	if err != nil {
-		return false
+		return
 	}
 	defer unlock()
-	if HasUnfinished(shelf) {
-		return false
+	if !HasUnfinished(shelf) {
+		_ = os.Remove(latestFile(shelf))
+		_ = hostfs.Own(contentsDir(shelf)).Each(0, func(stored hostfs.Entry, _ uint32) error { return stored.Remove() })
 	}
-	_ = os.Remove(latestFile(shelf))
-	return hostfs.Own(contentsDir(shelf)).Each(0, func(stored hostfs.Entry, _ uint32) error { return stored.Remove() }) == nil
 }
 
 func dropUnusedObjects(shelf string) {
@@ -195,7 +208,7 @@ func DescribeLoss(run journal.Run) string {
 			deleted = append(deleted, kept.what)
 		}
 	}
-	lost := append(deleted, replaced...)
+	lost := slices.Concat(deleted, replaced)
 	if len(lost) == 0 {
 		return ""
 	}
@@ -203,7 +216,7 @@ func DescribeLoss(run journal.Run) string {
 	if len(lost) > mostNamed {
 		text += fmt.Sprintf(" and %d more", len(lost)-mostNamed)
 	}
-	command := printable.Short(printable.ShellWords(record.Command...), longest)
+	command := printable.Short(printable.CommandLine(record.Command), longest)
 	return fmt.Sprintf("run %s (%s, in %s), with the only copy of %s", run.ID, command, record.Workspace, text)
 }
 

@@ -107,6 +107,8 @@ type Saver struct {
 	finder derived.Finder
 
 	file *os.File
+	// unwritten is what the file lacks so far.
+	unwritten []byte
 	// slots is the open folder of saved files.
 	slots *os.File
 	// isOffline keeps lines in memory, where the log is about to be written anew, or only read.
@@ -183,26 +185,60 @@ func (s *Saver) openSlots() (err error) {
 	return err
 }
 
-// write adds lines to the log, unless that fails.
+// write adds lines to the log, unless that fails. They are about what is yet to be done.
 func (s *Saver) write(lines ...line) error {
 	if len(lines) == 0 {
 		return nil
-	} else if s.version != formatVersion {
-		lines = append([]line{{"version", strconv.Itoa(formatVersion)}}, lines...)
 	}
-	if !s.isOffline {
-		var text []byte
-		for _, l := range lines {
-			text = append(text, journal.FormatLine(l.head, l.text)...)
-		}
-		if _, err := s.file.Write(text); err != nil {
-			return err
-		}
+	lines = s.withVersion(lines)
+	if err := s.flush(); err != nil {
+		return err
 	}
+	s.buffer(lines)
+	if err := s.flush(); err != nil {
+		s.unwritten = nil
+		return err
+	}
+	s.applyAll(lines)
+	return nil
+}
+
+// note adds lines about what has been done. If there is no room for them, they go before the next.
+func (s *Saver) note(lines ...line) {
+	if len(lines) > 0 {
+		lines = s.withVersion(lines)
+		s.buffer(lines)
+		s.applyAll(lines)
+	}
+	_ = s.flush()
+}
+
+func (s *Saver) withVersion(lines []line) []line {
+	if s.version == formatVersion {
+		return lines
+	}
+	return append([]line{{"version", strconv.Itoa(formatVersion)}}, lines...)
+}
+
+func (s *Saver) buffer(lines []line) {
+	for i := 0; i < len(lines) && !s.isOffline; i++ {
+		s.unwritten = append(s.unwritten, journal.FormatLine(lines[i].head, lines[i].text)...)
+	}
+}
+
+func (s *Saver) flush() error {
+	if len(s.unwritten) == 0 {
+		return nil
+	}
+	written, err := s.file.Write(s.unwritten)
+	s.unwritten = s.unwritten[written:]
+	return err
+}
+
+func (s *Saver) applyAll(lines []line) {
 	for _, l := range lines {
 		s.apply(l.head, l.text)
 	}
-	return nil
 }
 
 // Before saves a path as far as an act needs. info is the zero value for one that is absent.
@@ -276,7 +312,7 @@ func (s *Saver) before(name string, info hostfs.Info, act Act, folder string) er
 func (s *Saver) noteUnsaved(folder string, info hostfs.Info, act Act) {
 	isLost := info.Kind() == unix.S_IFREG && info.Changed < s.Started && (act == Write || act == Remove)
 	if wasLost, isNoted := s.folders[folder]; !isNoted || (isLost && !wasLost) {
-		_ = s.write(folderLine(folder, isLost))
+		s.note(folderLine(folder, isLost))
 	}
 }
 

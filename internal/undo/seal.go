@@ -17,8 +17,8 @@ import (
 
 // Result is what a run changed, by its log.
 type Result struct {
-	// Saved is false if the run left nothing to undo.
-	Saved bool
+	// HasLog is false if the run changed nothing. Saved is false too if it changed only what is not saved.
+	HasLog, Saved bool
 	// Changed has the files, without git's own.
 	Changed []string
 	Refs    []journal.RefChange
@@ -165,16 +165,21 @@ func (c *changes) addDigest(name string) {
 func (c *changes) isUnchanged(name string, s *span) bool {
 	before, after := c.saved(name, s.before), &version{state: s.after, name: name}
 	switch {
-	case !s.ended:
+	case !s.ended, before.Mode != after.Mode, after.slot != "":
 		return false
-	case c.rewritten[before.slot] && before.source == "":
+	case !before.hasContent():
+		return true
+	case c.rewritten[before.slot] && before.source == "", before.Size > MaxRewritten && before.Info == after.Info:
 		return before.Info == after.Info
 	case before.isFile() && before.Modified != after.Modified && c.partAt(name) == plainFile:
 		return false
 	case before.isFile() && before.Links > 1 && before.Inode != after.Inode:
 		return false
+	case before.source == "" || inodeOf(hostfs.Lstat(before.source)) == inodeOf(after.Info):
+		return before.isUntouched(after.Info) // it is the very file, and was never opened for writing
 	}
-	return before.sameAs(after)
+	// Tools such as `cp -p` keep the time, so a saved file goes only if its content is the same.
+	return after.digest != "" && after.digest == before.sum()
 }
 
 func (c *changes) dropUnchanged() {
@@ -286,7 +291,8 @@ func (c *changes) dropUnusedSlots() {
 
 func (c *changes) result(workspace string) (result Result) {
 	set := newSet(workspace, []*changes{c})
-	result.Saved, result.Refs = !c.isEmpty(), set.Refs()
+	result.HasLog, result.Refs = !c.isEmpty(), set.Refs()
+	result.Saved = result.HasLog && len(set.names)+len(result.Refs) > 0
 	for _, name := range set.names {
 		if set.isListed(name) {
 			result.Changed = append(result.Changed, name)

@@ -162,8 +162,10 @@ func (h History) selectLatest(paths []string, purpose Purpose) (*Set, error) {
 		set, err := open([]journal.Run{run}, paths, purpose)
 		if err != nil {
 			return nil, err
-		} else if !set.IsEmpty() && !(len(paths) > 0 && partlyUndone[run.ID] && len(set.plan()) == 0) {
-			set.Passed = append(passed, background(runs)...)
+		}
+		isBack := len(paths) > 0 && partlyUndone[run.ID] && !slices.ContainsFunc(set.plan(), func(t *task) bool { return !t.isQuiet })
+		if !set.IsEmpty() && !isBack {
+			set.Passed = slices.Concat(passed, background(runs))
 			return set, nil
 		}
 		set.Close()
@@ -275,7 +277,8 @@ func (set *Set) add(run journal.Run, purpose Purpose) error {
 		release, err := run.Await()
 		if err != nil {
 			return err
-		} else if purpose == ToUndo {
+		}
+		if purpose == ToUndo {
 			set.release = append(set.release, release)
 		} else {
 			defer release()

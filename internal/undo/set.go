@@ -266,11 +266,11 @@ func DescribeRef(change journal.RefChange) string {
 	case isStash && to == "":
 		text = "dropped stash " + from
 	case isStash:
-		text = "made stash " + to
+		text = "added stash " + to
 	case to == "":
 		text = "deleted " + name + " (was " + from + ")"
 	case from == "":
-		text = "made " + name + " at " + to
+		text = "added " + name + " at " + to
 	}
 	if change.Repository != ".git" {
 		text += " in " + strings.TrimSuffix(change.Repository, "/.git")

@@ -71,7 +71,7 @@ func (s *Saver) settle(names []string) {
 		isRuns := s.until == 0 || after.isDir() || info.Changed <= s.until
 		switch part := s.partAt(name); {
 		case part == refFile:
-			_ = s.observe(name, true) // if the log is full, Seal does it again
+			s.noteMoves(name)
 		case part == indexFile && err == nil && isRuns:
 			s.settleIndex(name, after)
 			continue
@@ -84,11 +84,7 @@ func (s *Saver) settle(names []string) {
 			s.peers[inodeOf(info)] = append(s.peers[inodeOf(info)], name)
 		}
 	}
-	if s.write(lines...) != nil {
-		for _, l := range lines {
-			s.open[l.text] = false
-		}
-	}
+	s.note(lines...)
 }
 
 // Close notes the results that are left. The run must have ended, or have no more to do with these paths.

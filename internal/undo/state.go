@@ -118,7 +118,7 @@ func (v *version) sameAs(other *version) bool {
 		return true
 	case hasSizes && v.Size != other.Size && !isIndexName(v.name):
 		return false
-	case hasSizes && v.Info == other.Info && v.Changed != 0:
+	case hasSizes && v.Info == other.Info && v.Changed != 0 && !v.isSaved && !other.isSaved:
 		return true
 	case hasSizes && v.Size > MaxRewritten && v.digest == "" && other.digest == "" && v.Modified != other.Modified:
 		return false

@@ -111,7 +111,7 @@ func (u *undo) endRecord() error {
 		return nil
 	}
 	result, err := Seal(u.record.Run, u.Workspace)
-	end := journal.Record{Recorded: true, Saved: result.Saved, Refs: result.Refs}
+	end := journal.Record{Recorded: true, Saved: result.Saved, UndidAll: u.isComplete(), Refs: result.Refs}
 	end.Changed, end.Folders = Arrange(result.Changed, u.Workspace)
 	for _, left := range u.Left {
 		end.ExitCode = 1
@@ -126,18 +126,42 @@ func (u *undo) endRecord() error {
 	return errors.Join(err, u.record.End(end))
 }
 
-// mark notes which runs are undone. To undo an undo brings its runs back.
+// mark notes which runs are undone.
 func (u *undo) mark() (err error) {
 	for _, run := range u.Runs {
-		record, _ := run.Record()
-		for _, id := range record.Undoes {
-			if earlier := (journal.Run{Shelf: run.Shelf, ID: path.Base(id)}); !slices.Contains(u.Runs, earlier) {
-				err = errors.Join(err, earlier.MarkUndone(false))
-			}
-		}
-		if u.IsDone && u.only == nil {
+		err = errors.Join(err, u.revive(run))
+	}
+	for _, run := range u.Runs {
+		if u.isComplete() {
 			err = errors.Join(err, run.MarkUndone(true))
 		}
 	}
 	return err
+}
+
+func (u *undo) isComplete() bool { return u.IsDone && u.only == nil }
+
+// revive follows the undoing of a run. If that was an undo, its runs are back, and with those of
+// them that are undos, so is what they did.
+func (u *undo) revive(undone journal.Run) (err error) {
+	for _, back := range undoneBy(undone, false) {
+		err = errors.Join(err, back.MarkUndone(false))
+		for _, again := range undoneBy(back, true) {
+			if u.isComplete() {
+				err = errors.Join(err, again.MarkUndone(true), u.revive(again))
+			}
+		}
+	}
+	return err
+}
+
+// undoneBy returns the runs that an undo took back. They are all earlier than it.
+func undoneBy(run journal.Run, onlyWhole bool) (runs []journal.Run) {
+	record, _ := run.Record()
+	for _, id := range record.Undoes {
+		if id < run.ID && (record.UndidAll || !onlyWhole) {
+			runs = append(runs, journal.Run{Shelf: run.Shelf, ID: path.Base(id)})
+		}
+	}
+	return runs
 }

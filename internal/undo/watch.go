@@ -2,9 +2,9 @@ package undo
 
 import (
 	"cmp"
-	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -61,7 +61,7 @@ func (s *Saver) beforeGit(name string, info hostfs.Info, act Act) error {
 		if isOpen && s.isClosed(written) {
 			s.settle([]string{written})
 		} else if isOpen {
-			_ = s.observe(written, true) // the next call meets the same error
+			s.noteMoves(written)
 			continue
 		}
 		delete(watch.writing, written)
@@ -69,37 +69,50 @@ func (s *Saver) beforeGit(name string, info hostfs.Info, act Act) error {
 	if act == Write {
 		watch.writing[name] = true
 	}
-	return s.observe(name, false)
+	return s.noteFound(name)
 }
 
-// observe logs the refs that rest on a file, if they are not as last seen.
-func (s *Saver) observe(name string, isByRun bool) error {
+// noteFound logs the refs that rest on a file, if they are not as last seen, as the run finds them.
+func (s *Saver) noteFound(name string) error {
+	repo, refs := s.differingRefs(name)
+	var lines []line
+	for _, ref := range refs {
+		lines = append(lines, repo.refLine("was", ref.Name, ref.Value))
+	}
+	return s.write(lines...)
+}
+
+// noteMoves logs the same as the run's doing.
+func (s *Saver) noteMoves(name string) {
+	repo, refs := s.differingRefs(name)
+	var lines []line
+	dropsCommits, branch := false, ""
+	for _, ref := range refs {
+		if s.until != 0 && ref.Value != "" && s.watches.of(repo.dir).refs.ChangedAt(ref.Name) > s.until {
+			ref.Value = unknownValue
+		}
+		lines = append(lines, repo.refLine("now", ref.Name, ref.Value))
+		dropsCommits = dropsCommits || drops(repo.dir, gitrepo.Ref{Name: ref.Name, Value: repo.known[ref.Name]}, ref)
+		if target, isSymbolic := strings.CutPrefix(ref.Value, gitrepo.Symbolic); isSymbolic && ref.Name == gitrepo.Head {
+			branch = target
+		}
+	}
+	s.note(lines...)
+	if branch != "" {
+		s.noteBranch(repo.dir, branch)
+	}
+	if dropsCommits {
+		_ = s.keepObjects(repo.dir) // undo checks that they are there
+	}
+}
+
+func (s *Saver) differingRefs(name string) (*repoChanges, []gitrepo.Ref) {
 	repo, rel := repoAround(s.repos, name)
-	store := s.watches.of(repo.dir).refs
-	refs, covers := store.InFile(rel)
+	refs, covers := s.watches.of(repo.dir).refs.InFile(rel)
 	if covers != nil {
 		refs = append(refs, repo.lacking(refs, covers)...)
 	}
-	var lines []line
-	dropsCommits := false
-	for _, ref := range refs {
-		was := gitrepo.Ref{Name: ref.Name, Value: repo.known[ref.Name]}
-		if was == ref {
-			continue
-		} else if s.until != 0 && ref.Value != "" && store.ChangedAt(ref.Name) > s.until {
-			ref.Value = unknownValue
-		}
-		lines = append(lines, repo.refLine(wordFor(isByRun), ref.Name, ref.Value))
-		dropsCommits = dropsCommits || (isByRun && drops(repo.dir, was, ref))
-		if branch, isSymbolic := strings.CutPrefix(ref.Value, gitrepo.Symbolic); isSymbolic && isByRun && ref.Name == gitrepo.Head {
-			defer s.noteBranch(repo.dir, branch)
-		}
-	}
-	err := s.write(lines...)
-	if dropsCommits {
-		err = errors.Join(err, s.keepObjects(repo.dir))
-	}
-	return err
+	return repo, slices.DeleteFunc(refs, func(ref gitrepo.Ref) bool { return ref.Value == repo.known[ref.Name] })
 }
 
 // lacking returns the known refs that a list should have, and does not.
@@ -124,7 +137,7 @@ func (s *Saver) noteBranch(dir, branch string) {
 	}
 	// A checkpoint has seen every branch, and must come to those that moved by itself.
 	if repo := s.repos[common]; s.scope == nil && repo.known[branch] == "" {
-		_ = s.write(repo.refLine("was", branch, s.watches.of(common).refs.Get(branch))) // undo is then only more careful
+		s.note(repo.refLine("was", branch, s.watches.of(common).refs.Get(branch)))
 	}
 }
 
@@ -171,7 +184,8 @@ func (s *Saver) keepObjects(dir string) (err error) {
 		}
 		lines = append(lines, line{"object " + c.before.slot, name})
 	}
-	return errors.Join(err, s.write(lines...))
+	s.note(lines...)
+	return err
 }
 
 // settleIndex saves the index that the run left too, so that its changes can be told from the user's entry by entry.
@@ -183,7 +197,7 @@ func (s *Saver) settleIndex(name string, after state) {
 	}
 	before := s.saved(name, last.before)
 	if s.isReadOnly {
-		_ = s.write(line{after.format("after", ""), name})
+		s.note(line{after.format("after", ""), name})
 		return
 	} else if s.openSlots() != nil {
 		return
@@ -199,21 +213,16 @@ func (s *Saver) settleIndex(name string, after state) {
 			lines = append(lines, line{"result " + slot, name})
 		}
 	}
-	if s.write(lines...) != nil {
-		s.open[name] = false
-	}
+	s.note(lines...)
 	if before.source != "" && dropsStaged(repo, before.source, name, changed.head) {
 		_ = s.keepObjects(changed.dir) // undo checks that they are there
 	}
 }
 
 func (s *Saver) dropSpan(name string, last *span) {
-	if s.write(line{"drop", name}) != nil {
-		s.open[name] = false
-		return
-	}
+	s.note(line{"drop", name})
 	delete(s.contents, inodeOf(last.before.Info))
-	if s.isOffline {
+	if s.isOffline || len(s.unwritten) > 0 {
 		return // the log on disk still names them
 	}
 	for _, slot := range []string{last.before.slot, last.after.slot} {
