@@ -1,5 +1,6 @@
 // Command bench measures Cordon's start-up beside bubblewrap's and srt's, the gateway
-// and the write guard beside the plain command, and the speed of the filters and gates. docs/benchmarks.md describes the method.
+// and the write guard beside the plain command, the cost of undo, and the speed of the filters and gates.
+// docs/benchmarks.md describes the method.
 package main
 
 import (
@@ -25,7 +26,8 @@ func main() {
 	}
 	cordon := flag.String("cordon", "", "the binary to measure (default: build ./cmd/cordon)")
 	rounds := flag.Int("rounds", 300, "start-ups of each program in each workspace; slower things get a twentieth")
-	only := flag.String("only", "", "run only this: start-up, backends, network, credential, leaks, gates, warm, serve, cooldown, kubernetes, git, tar, go, npm or scale")
+	only := flag.String("only", "", "run only this: start-up, backends, network, credential, leaks, gates, "+
+		"warm, serve, cooldown, kubernetes, git, tar, go, npm, scale or undo")
 	podImage := flag.String("pod-image", "", "also measure the kubernetes backend, with this image, on the cluster of kubectl's context")
 	flag.Parse()
 	b := &bench{cordon: *cordon, rounds: *rounds, only: *only, podImage: *podImage}
@@ -79,7 +81,12 @@ func (b *bench) run() (err error) {
 			err = errors.Join(err, part.run())
 		}
 	}
-	return errors.Join(err, b.guard(), b.missed)
+	err = errors.Join(err, b.guard())
+	// Last, as it leaves the disk busy.
+	if b.wants("undo") {
+		err = errors.Join(err, b.undo())
+	}
+	return errors.Join(err, b.missed)
 }
 
 func command(dir string, argv ...string) error {

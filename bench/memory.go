@@ -9,6 +9,9 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/cordon/cordon/internal/link"
 )
 
 // residentMiB sums the peak resident size of the supervisor and init while a
@@ -37,6 +40,51 @@ func peakWhileWaiting(cmd *exec.Cmd) (float64, error) {
 		total, err = total+peak, errors.Join(err, peakErr)
 	}
 	return total, errors.Join(err, stdin.Close(), cmd.Wait())
+}
+
+// usage is how long a command of Cordon's took, with its peak resident size and that of its init, if it has one.
+type usage struct {
+	time            time.Duration
+	ownMiB, initMiB float64
+}
+
+func (u usage) totalMiB() float64 { return u.ownMiB + u.initMiB }
+
+// watch runs a command and samples its peaks to the end, as a run's highest may come after its command has gone.
+// It misses what the last interval adds. The figure from wait4 will not do: it starts at this process's own peak.
+func watch(cmd *exec.Cmd) (used usage, err error) {
+	const interval = 10 * time.Millisecond
+	start := time.Now()
+	if err := cmd.Start(); err != nil {
+		return used, err
+	}
+	done := make(chan error)
+	go func() { done <- cmd.Wait() }()
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			used.sample(cmd.Process.Pid)
+		case err := <-done:
+			used.time = time.Since(start)
+			return used, err
+		}
+	}
+}
+
+func (u *usage) sample(pid int) {
+	pids := withChildren(pid)
+	own, _ := peakResidentMiB(pids[0]) // 0 once it has ended
+	u.ownMiB = max(u.ownMiB, own)
+	for _, child := range pids[1:] {
+		argv, _ := os.ReadFile("/proc/" + child + "/cmdline")
+		// Other children, such as that of a quick exit, share their parent's memory and would count it twice.
+		if strings.Contains(string(argv), link.InitName+"\x00") {
+			peak, _ := peakResidentMiB(child)
+			u.initMiB = max(u.initMiB, peak)
+		}
+	}
 }
 
 func withChildren(pid int) []string {
