@@ -36,8 +36,8 @@ func diffCommand() *cobra.Command {
 			if asStat {
 				err = printStat(verb.OutOrStdout(), changes)
 			} else {
-				for _, ref := range changes.Refs {
-					say("cordon: " + ref.String())
+				for _, line := range refLines(changes.Refs) {
+					say("cordon: " + line)
 				}
 			}
 			for _, note := range changes.Notes {
@@ -67,8 +67,8 @@ func printStat(out io.Writer, changes *cordon.Changes) error {
 		fmt.Fprintf(table, "changed\t%s/\t%s\n", printable.Line(folder.Path), plural(folder.Files, "file"))
 		files += folder.Files
 	}
-	for _, ref := range changes.Refs {
-		fmt.Fprintln(table, printable.Line(ref.String()))
+	for _, line := range refLines(changes.Refs) {
+		fmt.Fprintln(table, printable.Line(line))
 	}
 	fmt.Fprintf(table, "%s, +%d -%d\n", plural(files, "file"), added, deleted)
 	return table.Flush()

@@ -73,12 +73,12 @@ func describeChanges(report *cordon.Report) string {
 }
 
 func refLines(refs []cordon.RefChange) (lines []string) {
-	const mostShown = 10
+	const mostShown = 20
 	for _, ref := range refs[:min(len(refs), mostShown)] {
 		lines = append(lines, ref.String())
 	}
 	if len(refs) > mostShown {
-		lines = append(lines, "and moved "+plural(len(refs)-mostShown, "more ref"))
+		lines = append(lines, "and "+plural(len(refs)-mostShown, "more ref"))
 	}
 	return lines
 }

@@ -30,7 +30,7 @@ var (
 		"rm -rf D", "mv D moved", "ln -f F G", "ln -sf G F", "chmod 600 F", "rm -rf ./*", "git clean -qfdx", "git reset -q --hard", "git reset -q --hard HEAD~",
 		"git commit -qa --amend -m TOKEN", "git branch -qD B", "git branch -m B", "git checkout -q --detach HEAD~", "git tag -d v1", "git rm -q --cached F",
 		"git stash pop -q", "git stash drop -q", "git stash clear", "git merge -q --no-edit B", "git rebase -q B", "git pack-refs --all",
-		"git reflog expire --expire=now --all && git gc -q --prune=now", "rm -f .git/index", "rm -rf .git")
+		"git reflog expire --expire=now --all && git gc -q --prune=now", "rm -f .git/index", "rm -rf .git/objects/*", "rm -rf .git/refs .git/logs", "echo junk > .git/HEAD", "rm -rf .git")
 )
 
 // prune deletes every object that no ref, stash or index needs.

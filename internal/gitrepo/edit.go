@@ -170,7 +170,10 @@ func (e Editor) logEntry(store *RefStore, edit Edit) (entry logEntry, isLogged b
 		if branch, isSymbolic := strings.CutPrefix(value, Symbolic); isSymbolic {
 			value = OpenRefs(CommonDir(e.Dir)).Get(branch)
 		}
-		return Ref{edit.Name, value}.Target()
+		if id := (Ref{edit.Name, value}).Target(); Open(CommonDir(e.Dir)).Has(id) {
+			return id
+		}
+		return ""
 	}
 	entry = logEntry{cmp.Or(commit(edit.From), store.noID()), commit(edit.To), e.stamp()}
 	return entry, entry.to != "" && (edit.Name == Head || strings.HasPrefix(edit.Name, "refs/heads/"))

@@ -1,6 +1,7 @@
 package undo
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"path"
@@ -119,10 +120,11 @@ func (r *repoUndo) restoreReflogs() {
 			old = mergeLines(old, data)
 		}
 		now, _ := current(name)
-		if data, _ := now.read(gitrepo.MaxIndex); len(mergeLines(old, data)) == len(data) || !r.hasObjectsOf(old, data) {
+		data, _ := now.read(gitrepo.MaxIndex)
+		if bytes.Equal(r.mergeReflog(old, data), data) {
 			continue
 		}
-		err := r.editor.Rewrite(rel, 0, func(now []byte) ([]byte, error) { return mergeLines(old, now), nil })
+		err := r.editor.Rewrite(rel, 0, func(now []byte) ([]byte, error) { return r.mergeReflog(old, now), nil })
 		if err != nil && r.moves[strings.TrimPrefix(rel, "logs/")] == nil {
 			r.leave(name, err.Error(), false)
 		}
@@ -155,15 +157,26 @@ func mergeLines(old, now []byte) []byte {
 	return merged
 }
 
-// hasObjectsOf reports whether the commits exist that a reflog's missing lines name. Git's own gc drops a line before its commit.
-func (r *repoUndo) hasObjectsOf(old, now []byte) bool {
-	repo := r.open()
-	for line := range strings.Lines(string(mergeLines(now, old)[len(now):])) {
-		if fields := strings.Fields(line); len(fields) > 1 && strings.Trim(fields[1], "0") != "" && !repo.Has(fields[1]) {
-			return false
+// mergeReflog leaves out a line that only one side has, if it names a commit that is gone. Git takes such a line for damage.
+func (r *repoUndo) mergeReflog(old, now []byte) (merged []byte) {
+	repo, sides := r.open(), map[string]int{}
+	for side, text := range [][]byte{old, now} {
+		for line := range strings.Lines(string(text)) {
+			sides[line] |= 1 << side
 		}
 	}
-	return true
+	isGone := func(id string) bool { return strings.Trim(id, "0") != "" && !repo.Has(id) }
+	for line := range strings.Lines(string(mergeLines(old, now))) {
+		const both = 3
+		fields := strings.Fields(line)
+		if sides[line] == both || (len(fields) > 2 && !slices.ContainsFunc(fields[:2], isGone)) {
+			merged = append(merged, line...)
+		}
+	}
+	if merged == nil && now != nil {
+		return []byte{}
+	}
+	return merged
 }
 
 func (r *repoUndo) open() *gitrepo.Repo { return gitrepo.Open(gitrepo.CommonDir(r.dir)) }

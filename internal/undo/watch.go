@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cordon/cordon/internal/gitrepo"
 	"github.com/cordon/cordon/internal/hostfs"
 )
@@ -51,6 +53,9 @@ func (s *Saver) beforeGit(name string, info hostfs.Info, act Act) error {
 	switch part := partOf(rel); {
 	case part == reflogFile && info.Mode != 0 && (act == Remove || act == Move):
 		return s.keepObjects(repo.dir)
+	case part == objectFile && info.Kind() == unix.S_IFREG && (act == Remove || act == Move) && s.isMade(name):
+		// The run made it, but a commit of the user's may have come to need it.
+		return s.keepAlive([]string{name})
 	case part != refFile || (state{Info: info}).isDir():
 		return nil
 	}
@@ -149,7 +154,7 @@ func drops(dir string, from, to gitrepo.Ref) bool {
 
 // keepObjects saves a repository's objects, which a later gc would otherwise be free to delete.
 // To link them all is quicker than to find those that are needed.
-func (s *Saver) keepObjects(dir string) (err error) {
+func (s *Saver) keepObjects(dir string) error {
 	dir = gitrepo.CommonDir(dir)
 	watch := s.watches.of(dir)
 	if s.isReadOnly || time.Since(watch.keptAt) < SettleDelay {
@@ -161,8 +166,12 @@ func (s *Saver) keepObjects(dir string) (err error) {
 	files, _ := hostfs.Walk(dir+"/objects", func(rel string, entry fs.DirEntry) (match, descend bool) {
 		return entry.Type().IsRegular() && gitrepo.IsObjectFile("objects/"+rel), !strings.Contains(rel, "/")
 	})
+	return s.keepAlive(files)
+}
+
+func (s *Saver) keepAlive(objects []string) (err error) {
 	var lines []line
-	for _, name := range files {
+	for _, name := range objects {
 		if s.objects[name] != "" {
 			continue
 		}
