@@ -14,6 +14,7 @@ import (
 	"github.com/cordon/cordon/internal/printable"
 	"github.com/cordon/cordon/internal/quickexit"
 	"github.com/cordon/cordon/internal/terminal"
+	"github.com/cordon/cordon/internal/undo"
 	"github.com/cordon/cordon/internal/wrap"
 )
 
@@ -28,6 +29,7 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 func main() {
+	undo.OnLarge = undo.SpareMemory
 	status := execute()
 	forkinit.DiscardAhead()
 	quickexit.Exit(status)

@@ -2,7 +2,12 @@ package gitrepo
 
 import (
 	"bytes"
+	"compress/zlib"
+	"crypto/sha1"
+	"crypto/sha256"
 	"encoding/hex"
+	"io"
+	"path"
 	"slices"
 	"strings"
 
@@ -89,4 +94,25 @@ func IsObjectFile(rel string) bool {
 func loosePath(store, id string) string {
 	name := hex.EncodeToString([]byte(id))
 	return store + "/" + name[:2] + "/" + name[2:]
+}
+
+// IsForgedLoose reports whether a loose object's file exists, and does not hold the object that it is named for.
+func IsForgedLoose(name string) bool {
+	// A small file can inflate a thousandfold. Past this, it is given the benefit of the doubt.
+	const mostRead = 1 << 30
+	file, err := hostfs.OpenRegular(name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	id, sum := path.Base(path.Dir(name))+path.Base(name), sha1.New()
+	if len(id) == 2*sha256.Size {
+		sum = sha256.New()
+	}
+	stream, err := zlib.NewReader(file)
+	if err != nil {
+		return true
+	}
+	size, err := io.Copy(sum, io.LimitReader(stream, mostRead))
+	return size < mostRead && (err != nil || hex.EncodeToString(sum.Sum(nil)) != id)
 }

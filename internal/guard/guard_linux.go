@@ -129,7 +129,7 @@ func New(options Options) *Guard {
 	if options.Shelf >= 0 {
 		g.run = journal.Run{Shelf: ownName(options.Shelf), ID: options.Run}
 	}
-	g.saving.began = time.Now()
+	g.saving.began = fileTime()
 	return g
 }
 

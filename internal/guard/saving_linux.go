@@ -15,18 +15,26 @@ import (
 // saving has a Saver for each run that the guard serves. The sandbox's own is number 0. In a
 // warm one, that takes what changes between the commands, which each have theirs.
 type saving struct {
-	began  time.Time
+	began  int64
 	calls  map[int64]callRecord
 	savers map[int64]*undo.Saver
 	// used is the one that the call being served has told of a change.
-	used *undo.Saver
+	used   *undo.Saver
+	lastID int64
 	// isSettling says that a timer is set.
 	isSettling bool
 }
 
 type callRecord struct {
 	name  string
-	began time.Time
+	began int64
+}
+
+// fileTime reads the clock that gives files their times, which lags the exact one.
+func fileTime() int64 {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now)
+	return now.Nano()
 }
 
 func (g *Guard) beginCall(id int64, record string) {
@@ -35,25 +43,35 @@ func (g *Guard) beginCall(id int64, record string) {
 	} else if g.saving.calls == nil {
 		g.saving.calls = map[int64]callRecord{}
 	}
-	g.saving.calls[id] = callRecord{record, time.Now()}
-	// What the command changes next must not pass for an earlier one's.
-	for _, saver := range g.saving.savers {
-		saver.Settle()
-	}
+	g.saving.calls[id] = callRecord{record, fileTime()}
 }
 
+// endCall leaves the files that are still being written to the sandbox's own run.
 func (g *Guard) endCall(id int64) {
-	if saver := g.saving.savers[id]; saver != nil {
-		saver.Close()
-	}
-	g.newest = ""
+	saver := g.saving.savers[id]
 	delete(g.saving.savers, id)
 	delete(g.saving.calls, id)
+	if saver == nil {
+		return
+	}
+	g.newest = ""
+	open := saver.StillOpen()
+	saver.Close()
+	for i := 0; id != 0 && i < len(open); i++ {
+		info, _ := hostfs.Look(open[i])
+		err := g.use(0).Before(open[i], info, undo.Write)
+		if err != nil {
+			g.Send(&link.Message{Kind: link.Notice, Text: "undo cannot take back what is written to " + open[i] + " from here on: " + err.Error()})
+		}
+		g.hasFailed = err != nil
+		g.finishSaving()
+	}
 }
 
 func (g *Guard) closeSavers() {
-	for id := range g.saving.savers {
-		g.endCall(id)
+	for id, saver := range g.saving.savers {
+		saver.Close()
+		delete(g.saving.savers, id)
 	}
 }
 
@@ -71,13 +89,23 @@ func (g *Guard) saver() *undo.Saver {
 			id = own
 		}
 	}
+	return g.use(id)
+}
+
+func (g *Guard) use(id int64) *undo.Saver {
+	// What this run changes next must not pass for the last one's.
+	if last := g.saving.savers[g.saving.lastID]; last != nil && id != g.saving.lastID {
+		last.Settle()
+	}
+	g.saving.lastID = id
 	if g.saving.savers[id] == nil {
+		undo.OnLarge = undo.SpareMemory
 		run, began := g.run, g.saving.began
 		if call, isCall := g.saving.calls[id]; isCall {
 			run.ID, began = call.name, call.began
 		}
 		saver := undo.NewSaver(run, undo.ScopeOf(g.Rules, journal.Saves(g.Saves) == journal.SavesAll))
-		saver.Mounts, saver.Started = g.Mounts, began.UnixNano()
+		saver.Mounts, saver.Started = g.Mounts, began
 		if g.saving.savers == nil {
 			g.saving.savers = map[int64]*undo.Saver{}
 		}

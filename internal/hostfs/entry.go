@@ -119,6 +119,14 @@ func OpenFolder(dir string) (int, error) { return openInOneStep(dir) }
 
 // Look returns the status of a real path, by way of no link. Beneath a file or a link there is nothing.
 func Look(name string) (info Info, err error) {
+	folder, base := path.Split(name)
+	if dir, err := openInOneStep(folder); err == nil {
+		info, err = Entry{dir, base}.Stat()
+		_ = unix.Close(dir)
+		if err == nil {
+			return info, nil
+		}
+	}
 	err = With(name, false, func(entry Entry) (err error) {
 		info, err = entry.Stat()
 		return err

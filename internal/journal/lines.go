@@ -1,6 +1,10 @@
 package journal
 
 import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -20,11 +24,33 @@ func appendLine(file *os.File, head, text string) error {
 
 // EachLine visits the lines that are whole.
 func EachLine(data []byte, visit func(head, text string)) {
-	for line := range strings.SplitSeq(string(data), "\n") {
-		if at := strings.Index(line, ` "`); at > 0 {
-			if text, err := strconv.Unquote(line[at+1:]); err == nil {
-				visit(line[:at], text)
-			}
+	for line := range bytes.SplitSeq(data, []byte{'\n'}) {
+		visitLine(string(line), visit)
+	}
+}
+
+// ReadLines is EachLine for a file of any size.
+func ReadLines(name string, visit func(head, text string)) error {
+	file, err := open(name, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	for in := bufio.NewReaderSize(file, 64<<10); ; {
+		line, err := in.ReadString('\n')
+		visitLine(strings.TrimSuffix(line, "\n"), visit)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+func visitLine(line string, visit func(head, text string)) {
+	if at := strings.Index(line, ` "`); at > 0 {
+		if text, err := strconv.Unquote(line[at+1:]); err == nil {
+			visit(line[:at], text)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path"
+	"strconv"
 	"strings"
 	"time"
 
@@ -42,11 +43,15 @@ func (r Run) IfOver(drop func() error) (isOver bool, err error) {
 // IsBusy reports whether the run is going, or has a quarantine to do.
 func (r Run) IsBusy() bool { return r.IsLive() || hostfs.Lstat(r.pendingFile()).Mode != 0 }
 
-// Age is the time since the run began.
-func (r Run) Age() time.Duration {
+// Started is when the run began, by its name.
+func (r Run) Started() time.Time {
 	started, _ := time.Parse(idTime, r.ID[:min(len(idTime), len(r.ID))])
-	return time.Since(started)
+	micros, _ := strconv.Atoi(r.ID[min(len(idTime)+1, len(r.ID)):])
+	return started.Add(time.Duration(micros) * time.Microsecond)
 }
+
+// Age is the time since then.
+func (r Run) Age() time.Duration { return time.Since(r.Started()) }
 
 // StateDir returns the state directory that the run is in.
 func (r Run) StateDir() string { return path.Dir(path.Dir(path.Dir(r.Shelf))) }
@@ -111,10 +116,13 @@ func RunsWithFiles(shelf string) (runs []Run) {
 // CacheDir returns a shelf's folder of content that several runs share. Each run links what it needs.
 func CacheDir(shelf string) string { return shelf + "/cache" }
 
+// ReserveFile holds room for an undo on a full disk.
+func ReserveFile(shelf string) string { return shelf + "/reserve" }
+
 // RemoveShelf drops what a workspace's runs have noted for each other, and the folder if that leaves it empty.
 func RemoveShelf(shelf string) error {
 	err := forget(shelf)
-	_ = os.Remove(shelf + "/" + listingFile)
+	_, _ = os.Remove(shelf+"/"+listingFile), os.Remove(ReserveFile(shelf))
 	_, _ = os.Remove(shelf+"/"+pendingDir), os.Remove(shelf) // if they are empty
 	return err
 }

@@ -178,6 +178,12 @@ func gitFile(name string) Verdict {
 	return Verdict{}
 }
 
+// IsRunByGit reports whether a name in a git directory is that of its hooks, or of a file that can name a command to run.
+func IsRunByGit(name string) bool {
+	class := gitFile(name).Class
+	return class == Fixed || class == Config || class == CommonDir
+}
+
 func isDotGit(name string) bool { return strings.EqualFold(name, ".git") }
 
 // Classify judges a file of that kind (an S_IF value) at a real path.

@@ -176,13 +176,14 @@ func TestSinceRefusesAForeignRun(t *testing.T) {
 func TestSinceNamesNoForeignSandbox(t *testing.T) {
 	c := start(t, "")
 	box := c.create("")
-	c.record(box, "(until [ -e go ]; do sleep 0.01; done; echo late > late) >/dev/null 2>&1 &")
+	first := c.record(box, "touch one; (until [ -e go ]; do sleep 0.01; done; echo late > late) >/dev/null 2>&1 &")
 	c.onHost("touch go")
 	c.await("the background write", func() bool { return c.onDisk("ws/late") != "" })
-	first, last := c.record(box, "touch one"), c.record(box, "touch two")
-	c.admin().call(diffOf(last)+"?since="+first, "", 200, "between its commands")
-	c.call(diffOf(last)+"?since="+first, "", 200, `"notes":\[\]`)
-	c.call(undoOf(last)+"?since="+first, "", 200, `"notes":\[\]`, `"restored":\["one","two"\]`)
+	last := c.record(box, "touch two")
+	const note = `"notes":\["a sandbox[^"0-9]*between its commands[^"0-9]*"\]`
+	c.call(diffOf(last)+"?since="+first, "", 200, note, "!late")
+	c.call(diffOf(last)+"?since="+last, "", 200, `"notes":\[\]`)
+	c.call(undoOf(last)+"?since="+first, "", 200, note, `"restored":\["one","two"\]`)
 }
 
 func TestUndoOff(t *testing.T) {

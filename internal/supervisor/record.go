@@ -50,7 +50,7 @@ func (r *Run) beginRecord() error {
 	case err != nil && r.Undoable:
 		return fmt.Errorf("--undoable needs the state directory: %w", err)
 	case r.record == nil && hostfs.IsFull(err) && r.saves != journal.SavesNone:
-		r.warn("this run is not recorded, and so cannot change your files: " + err.Error())
+		r.warn("this run is not recorded, and so may not change your files: " + err.Error())
 	case r.record == nil && r.saves != journal.SavesNone:
 		r.saves = journal.SavesNone
 		r.warn("this run is not recorded, and cannot be undone: " + err.Error())

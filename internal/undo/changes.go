@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +21,8 @@ func savedDir(run journal.Run) string { return run.Dir() + "/saved" }
 // span is a stretch in which only the run changed a path. An edit from outside starts another.
 type span struct {
 	before, after state
+	// at is when it began. Runs that overlap are put in order by that.
+	at int64
 	// ended says that after is known; restoring, that an undo may have got halfway.
 	ended, restoring bool
 }
@@ -39,28 +42,29 @@ type changes struct {
 	// scope is set if the changes were found by a checkpoint, which cannot tell whose they are.
 	scope    *Scope
 	lastSlot int
-	sealed   bool
+	// at is the time of the lines that follow, and latest that of the last change.
+	at, latest int64
+	sealed     bool
 	// lastAlive is about when the run was last known to be going.
 	lastAlive int64
 }
 
 func newChanges(run journal.Run) *changes {
 	return &changes{
-		run: run, version: 1, paths: map[string][]*span{}, folders: map[string]bool{}, rewritten: map[string]bool{},
+		run: run, at: run.Started().UnixNano(), version: 1, paths: map[string][]*span{}, folders: map[string]bool{}, rewritten: map[string]bool{},
 		objects: map[string]string{}, repos: map[string]*repoChanges{},
 	}
 }
 
 // readChanges returns nil if the run has no log.
 func readChanges(run journal.Run) (*changes, error) {
-	data, err := os.ReadFile(run.LogFile())
+	c := newChanges(run)
+	err := journal.ReadLines(run.LogFile(), c.apply)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	c := newChanges(run)
-	journal.EachLine(data, c.apply)
 	if c.version > formatVersion {
 		return nil, fmt.Errorf("run %s was saved by a later Cordon; use that one", run.ID)
 	} else if c.lastAlive == 0 {
@@ -71,6 +75,15 @@ func readChanges(run journal.Run) (*changes, error) {
 
 // line is one of the log's.
 type line struct{ head, text string }
+
+// began returns when the run first changed a path.
+func (c *changes) began() int64 {
+	first := c.latest
+	for _, spans := range c.paths {
+		first = min(first, spans[0].at)
+	}
+	return first
+}
 
 func (c *changes) last(name string) *span {
 	if spans := c.paths[name]; len(spans) > 0 {
@@ -84,11 +97,15 @@ func (c *changes) apply(head, text string) {
 	switch word {
 	case "version":
 		c.version, _ = strconv.Atoi(text)
+	case "at":
+		c.at, _ = strconv.ParseInt(text, 10, 64)
+		c.latest = max(c.latest, c.at)
 	case "before":
 		if s, slot, ok := parseState(fields); ok {
 			s.slot = c.noteSlot(slot)
 			name := strings.Clone(text) // or all of the log stays in memory
-			c.paths[name] = append(c.paths[name], &span{before: s})
+			c.paths[name] = append(c.paths[name], &span{before: s, at: c.at})
+			noteSize(len(c.paths))
 		}
 	case "after", "result", "again", "restoring", "drop":
 		c.applyToSpan(word, fields, text)
@@ -164,6 +181,22 @@ func (c *changes) applyToScope(word, text string) {
 
 func sortedKeys[T any](table map[string]T) []string { return slices.Sorted(maps.Keys(table)) }
 
+func atLine(when int64) line { return line{"at", strconv.FormatInt(when, 10)} }
+
+// OnLarge, if it is set, is called when a log or a manifest comes to have very many paths.
+// A program that owns its process can then have the garbage collector work harder.
+var OnLarge func()
+
+func noteSize(paths int) {
+	const large = 10_000
+	if paths == large && OnLarge != nil {
+		OnLarge()
+	}
+}
+
+// SpareMemory is for OnLarge.
+func SpareMemory() { debug.SetGCPercent(20) }
+
 func folderLine(folder string, isLost bool) line {
 	if isLost {
 		return line{"folder lost", folder}
@@ -179,6 +212,7 @@ func (c *changes) eachLine(emit func(line)) {
 	}
 	for _, name := range sortedKeys(c.paths) {
 		for _, s := range c.paths[name] {
+			emit(atLine(s.at))
 			emit(line{s.before.format("before", s.before.slot), name})
 			if s.ended {
 				emit(line{s.after.format("after", s.after.digest), name})
@@ -203,6 +237,7 @@ func (c *changes) eachLine(emit func(line)) {
 	for _, repo := range c.repos {
 		repo.eachLine(emit)
 	}
+	emit(atLine(max(c.latest, c.at)))
 	emit(line{"alive", strconv.FormatInt(c.lastAlive, 10)})
 	if c.sealed {
 		emit(line{"sealed", ""})

@@ -44,12 +44,12 @@ type manifest map[string]state
 const derivedMark = "0"
 
 func readManifest(name string) (manifest, error) {
-	data, err := os.ReadFile(name)
 	m := manifest{}
-	journal.EachLine(data, func(head, name string) {
+	err := journal.ReadLines(name, func(head, name string) {
 		if s, slot, ok := parseState(strings.TrimPrefix(head, "file ")); ok {
-			s.slot = slot
-			m[name] = s
+			s.slot = strings.Clone(slot)
+			m[strings.Clone(name)] = s
+			noteSize(len(m))
 		}
 	})
 	return m, err
@@ -94,10 +94,11 @@ func TakeCheckpoint(run journal.Run, scope Scope, warn func(string)) (*Checkpoin
 		warn(fmt.Sprintf("undo does not cover the %d largest files, as they are on another disk than the state directory, "+
 			"and over %d GiB would have to be copied; --undoable copies them", cp.unsaved, MaxCheckpoint>>30))
 	}
-	if !maps.Equal(cp.latest, cp.manifest) {
+	hasChanged := !maps.Equal(cp.latest, cp.manifest)
+	cp.latest, cp.manifest = nil, nil
+	if hasChanged {
 		dropUnusedContents(run.Shelf)
 	}
-	cp.latest, cp.manifest = nil, nil
 	go cp.beat()
 	return cp, nil
 }
@@ -185,10 +186,11 @@ func (cp *Checkpoint) survey() (gitDirs []string) {
 			if s.isDerived(name) {
 				found.slot = derivedMark
 			}
-		} else if dir := path.Dir(name); path.Base(name) == "HEAD" && isGitDir(dir) {
+		} else if dir := path.Dir(name); path.Base(name) == "HEAD" && s.isRepository(dir) {
 			gitDirs = append(gitDirs, dir)
 		}
 		cp.manifest[name] = found
+		noteSize(len(cp.manifest))
 		return found.slot == ""
 	})
 	return gitDirs

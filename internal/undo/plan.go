@@ -2,6 +2,7 @@ package undo
 
 import (
 	"cmp"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -105,9 +106,10 @@ func (set *Set) planInRepo(name string, part part, isWrecked bool) *task {
 	steps := set.paths[name]
 	first, last := steps[0].before, steps[len(steps)-1].after
 	isFolder := (first.isDir() || !first.exists()) && (last.isDir() || !last.exists())
+	isOdd := last.exists() && !last.isDir() && !last.isFile() // such as a FIFO, on which git would hang
 	switch {
-	case isFolder:
-	case part == indexFile, part == objectFile && !first.exists():
+	case isFolder, isOdd:
+	case part == indexFile, part == objectFile && !first.exists() && !isForged(name):
 		return nil
 	case (part == refFile || part == reflogFile) && !isWrecked:
 		return nil
@@ -121,6 +123,11 @@ func (set *Set) planInRepo(name string, part part, isWrecked bool) *task {
 		t.target = &version{name: name}
 	}
 	return t
+}
+
+// isForged reports whether a new file in the store is not the object that it is named for. Git would trust it, and never write that.
+func isForged(name string) bool {
+	return !strings.Contains(name, "/objects/pack/") && strings.Contains(name, "/objects/") && gitrepo.IsForgedLoose(name)
 }
 
 // rewind returns the earliest of a path's steps that can be taken back: none before an edit from outside.
@@ -152,15 +159,16 @@ func (set *Set) planFile(name string) *task {
 		// Only its time is the run's.
 	case isBack && now.isFile() && t.target.Links > 1:
 		t.isQuiet = true // its other names are to be linked to it
+	case isBack && t.remark != "":
+		t.problem, t.isFinal = t.remark, true
 	case isBack, !isLost && last.ended && after.sameAs(t.target):
 		return nil
 	case isLost && !steps[first].log.rewritten[t.target.slot] && now.sameAs(t.target):
 		return nil
-	case isLost:
+	case isLost && (steps[first].log.rewritten[t.target.slot] || steps[first].log.scope != nil):
 		t.problem, t.isFinal = unsavedFile, true
-		if !steps[first].log.rewritten[t.target.slot] {
-			t.problem, t.isFinal = "the only copy of its old content has changed since, or is gone", false
-		}
+	case isLost:
+		t.problem = "the only copy of its old content has changed since, or is gone"
 	case !set.isAsLeft(name, now, first):
 		t.problem = changedSince + set.whereFirst(name)
 	}
@@ -254,20 +262,37 @@ func (set *Set) keepTogether(tasks []*task) {
 		}
 		isStuck[group] = group != "" && (isStuck[group] || t.problem != "")
 	}
+	if !slices.Contains(slices.Collect(maps.Values(isStuck)), true) {
+		return
+	}
 	told := map[string]bool{}
 	for _, t := range tasks {
-		if group := groupOf(t); isStuck[group] {
+		group := groupOf(t)
+		if !isStuck[group] {
+			group = set.stuckAbove(t.name, isStuck)
+		}
+		if isStuck[group] {
 			t.problem, t.isQuiet = cmp.Or(t.problem, stuckRepository), told[group]
 			told[group] = true
 		}
 	}
 }
 
+// stuckAbove returns the git directory of a new clone that stays, if a path is in its work tree.
+func (set *Set) stuckAbove(name string, isStuck map[string]bool) string {
+	for _, top := range append(ancestors(name), name) {
+		if isStuck[top+"/.git"] && set.isMade(top) {
+			return top + "/.git"
+		}
+	}
+	return ""
+}
+
 // hasGrown reports whether a folder holds something that the runs did not put there.
 func (set *Set) hasGrown(dir string) (grown bool) {
 	_ = hostfs.With(dir, false, func(top hostfs.Entry) error {
 		return walk(top, dir, func(entry hostfs.Entry, name string, _ hostfs.Info) bool {
-			grown = grown || (set.paths[name] == nil && entry.Name != tempName)
+			grown = grown || (set.paths[name] == nil && entry.Name != set.tempName())
 			return !grown
 		})
 	})

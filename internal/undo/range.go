@@ -30,11 +30,9 @@ func OpenRange(first, last journal.Run, isOwn func(journal.Run) bool, paths []st
 	if err != nil {
 		return nil, err
 	}
-	set.Passed = slices.DeleteFunc(set.Passed, func(passed Left) bool {
-		return !slices.ContainsFunc(journal.RunsWithFiles(last.Shelf), func(run journal.Run) bool {
-			return passed.What == "run "+run.ID && isOwn(run)
-		})
-	})
+	if whole, gaps := warmDuring(first); len(whole)+len(gaps) > 0 {
+		set.Passed = []Left{{What: "a sandbox", Why: "it changed files between its commands in that time"}}
+	}
 	return set, nil
 }
 

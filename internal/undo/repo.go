@@ -1,6 +1,7 @@
 package undo
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/cordon/cordon/internal/gitrepo"
 	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/policy/lexicon"
 )
 
 // part says what a path is to git.
@@ -67,7 +69,10 @@ func partOf(rel string) part {
 }
 
 // move is one change of a ref by the run.
-type move struct{ from, to string }
+type move struct {
+	from, to string
+	at       int64
+}
 
 // unknownValue is where a ref was moved to, if that cannot be told after a crash.
 const unknownValue = "unknown"
@@ -99,11 +104,11 @@ func (c *changes) applyToRepo(word, fields, text string) {
 	case word == "repo" && repo == nil:
 		c.repos[parts[0]] = newRepoChanges(parts[0], strings.Clone(fields))
 	case word != "repo" && repo != nil && len(parts) == 3:
-		repo.see(parts[1], parts[2], word == "now")
+		repo.see(parts[1], parts[2], word == "now", c.at)
 	}
 }
 
-func (r *repoChanges) see(name, value string, isByRun bool) {
+func (r *repoChanges) see(name, value string, isByRun bool, at int64) {
 	old, isKnown := r.known[name]
 	r.known[name] = value
 	if !isKnown {
@@ -114,10 +119,10 @@ func (r *repoChanges) see(name, value string, isByRun bool) {
 	}
 	moves := r.moves[name]
 	if last := len(moves) - 1; last >= 0 && moves[last].to == old {
-		old, moves = moves[last].from, moves[:last]
+		old, at, moves = moves[last].from, moves[last].at, moves[:last]
 	}
 	if old != value {
-		moves = append(moves, move{old, value})
+		moves = append(moves, move{old, value, at})
 	}
 	r.moves[name] = moves
 	if len(moves) == 0 {
@@ -125,27 +130,35 @@ func (r *repoChanges) see(name, value string, isByRun bool) {
 	}
 }
 
-// replay has see rebuild the same changes.
-func (r *repoChanges) replay(see func(name, value string, isByRun bool)) {
-	for _, name := range r.order {
-		for _, m := range r.moves[name] {
-			see(name, m.from, false)
-			see(name, m.to, true)
+// mergeRepos joins what several runs did to one git directory. They come in the order that they began.
+func mergeRepos(parts []*repoChanges) *repoChanges {
+	merged, moves := newRepoChanges(parts[0].dir, parts[0].head), map[string][]move{}
+	for _, part := range parts {
+		for _, name := range part.order {
+			merged.see(name, part.known[name], false, 0)
+			moves[name] = append(moves[name], part.moves[name]...)
 		}
-		see(name, r.known[name], false)
 	}
+	for name, all := range moves {
+		slices.SortStableFunc(all, func(a, b move) int { return cmp.Compare(a.at, b.at) })
+		for _, m := range all {
+			merged.see(name, m.from, false, m.at)
+			merged.see(name, m.to, true, m.at)
+		}
+	}
+	return merged
 }
 
 func (r *repoChanges) eachLine(emit func(line)) {
 	emit(line{"repo " + r.head, r.dir})
-	r.replay(func(name, value string, isByRun bool) { emit(r.refLine(wordFor(isByRun), name, value)) })
-}
-
-func wordFor(isByRun bool) string {
-	if isByRun {
-		return "now"
+	for _, name := range r.order {
+		for _, m := range r.moves[name] {
+			emit(atLine(m.at))
+			emit(r.refLine("was", name, m.from))
+			emit(r.refLine("now", name, m.to))
+		}
+		emit(r.refLine("was", name, r.known[name]))
 	}
-	return "was"
 }
 
 // repoAround returns the innermost of some git directories that holds a path, and the path from there.
@@ -167,7 +180,7 @@ func (c *changes) isObject(name string) bool { return c.partAt(name) == objectFi
 
 // newGitDirs returns the git directories around a path that are not among those known, outermost first.
 // It looks at the disk only where the path has a name that git would use.
-func newGitDirs(known map[string]*repoChanges, name string) (dirs []string) {
+func (s *Saver) newGitDirs(known map[string]*repoChanges, name string) (dirs []string) {
 	for at := 0; at < len(name); {
 		dir := name[:at]
 		next, _, _ := strings.Cut(name[at+1:], "/")
@@ -175,7 +188,7 @@ func newGitDirs(known map[string]*repoChanges, name string) (dirs []string) {
 		isStore := slices.Contains(storeNames, next)
 		if known[dir] == nil {
 			isGits := isStore || path.Base(dir) == ".git" || partOf(strings.TrimSuffix(next, ".lock")) != plainFile
-			if !isGits || !isGitDir(dir) {
+			if !isGits || !s.isRepository(dir) {
 				continue
 			}
 			dirs = append(dirs, dir)
@@ -185,6 +198,20 @@ func newGitDirs(known map[string]*repoChanges, name string) (dirs []string) {
 		}
 	}
 	return dirs
+}
+
+// isRepository goes by the name too. A command can give any folder the shape of a git
+// directory, and must not so have the user's files in it taken for git's, and left out of the diff.
+func (s *Saver) isRepository(dir string) bool {
+	if !isGitDir(dir) {
+		return false
+	} else if strings.Contains(dir+"/", ".git/") {
+		return true
+	}
+	// The workspace's own may lie elsewhere, or have a name such as .bare.
+	own := gitrepo.CommonDir(gitrepo.GitDir(s.Workspace))
+	isApart := !lexicon.Within(own, s.Workspace) || strings.HasPrefix(path.Base(own), ".")
+	return own != "" && isApart && lexicon.Within(dir, own)
 }
 
 func isGitDir(dir string) bool {

@@ -16,9 +16,6 @@ import (
 	"github.com/cordon/cordon/internal/journal"
 )
 
-// tempName is where a file is made before it takes its place.
-const tempName = ".cordon-undo.tmp"
-
 // restoreFiles takes tasks with parents first.
 func (u *undo) restoreFiles(tasks []*task) {
 	for _, t := range tasks {
@@ -42,6 +39,7 @@ func (u *undo) restoreFiles(tasks []*task) {
 		case t.problem != "":
 			u.leave(t.name, t.problem, t.isFinal)
 		case t.remark != "":
+			u.Restored = append(u.Restored, u.short(t.name))
 			u.leave(t.name, t.remark, true)
 		case !u.isGits(t.name):
 			u.Restored = append(u.Restored, u.short(t.name))
@@ -154,7 +152,7 @@ func (u *undo) markRestoring(t *task) {
 func (u *undo) clear(t *task) error {
 	now, err := current(t.name)
 	if now.isDir() {
-		_ = hostfs.With(t.name+"/"+tempName, true, hostfs.Entry.Remove) // a killed undo may have left it
+		_ = hostfs.With(t.name+"/"+u.tempName(), true, hostfs.Entry.Remove) // a killed undo may have left it
 	}
 	switch {
 	case !now.exists():
@@ -207,7 +205,7 @@ func (u *undo) restore(t *task) error {
 	case isVeryFile:
 		err = u.rewrite(t)
 	default:
-		err = u.replace(t, func(temp hostfs.Entry) error { return recreate(target, temp) })
+		err = u.replace(t, func(temp hostfs.Entry) error { return u.recreate(target, temp) })
 		if err == nil {
 			u.releaseSaved(t)
 		}
@@ -224,7 +222,7 @@ func isSameFile(v, now *version) bool {
 }
 
 func (u *undo) replace(t *task, write func(temp hostfs.Entry) error) error {
-	temp := path.Dir(t.name) + "/" + tempName
+	temp := path.Dir(t.name) + "/" + u.tempName()
 	defer func() { _ = hostfs.With(temp, true, hostfs.Entry.Remove) }()
 	err := hostfs.With(temp, true, func(temp hostfs.Entry) error {
 		_ = temp.Remove() // a killed undo may have left it
@@ -233,13 +231,13 @@ func (u *undo) replace(t *task, write func(temp hostfs.Entry) error) error {
 	if err != nil {
 		return err
 	}
-	return u.change(t.name, Remove, func(entry hostfs.Entry) error { return entry.Sibling(tempName).MoveTo(entry) })
+	return u.change(t.name, Remove, func(entry hostfs.Entry) error { return entry.Sibling(u.tempName()).MoveTo(entry) })
 }
 
 // releaseSaved drops a saved file that is back in the workspace, so that it has no more names than it had.
 func (u *undo) releaseSaved(t *task) {
 	now, _ := current(t.name)
-	if t.target.isSaved && t.target.Links <= 1 && t.part != objectFile && isSameFile(t.target, now) {
+	if t.target.isSaved && t.target.Links <= 1 && t.part != objectFile && !isDigest(t.target.slot) && isSameFile(t.target, now) {
 		_ = os.Remove(t.target.source)
 	}
 }
@@ -263,10 +261,10 @@ func fill(at hostfs.Entry, file *os.File, from *version) error {
 	return errors.Join(err, file.Close())
 }
 
-func recreate(v *version, at hostfs.Entry) error {
+func (u *undo) recreate(v *version, at hostfs.Entry) error {
 	switch v.Kind() {
 	case unix.S_IFREG:
-		return recreateFile(v, at)
+		return u.recreateFile(v, at)
 	case unix.S_IFLNK:
 		target, err := v.read(unix.PathMax)
 		if err != nil {
@@ -278,7 +276,7 @@ func recreate(v *version, at hostfs.Entry) error {
 }
 
 // recreateFile brings back the very file, with its owner and attributes, if a link saved it.
-func recreateFile(v *version, at hostfs.Entry) error {
+func (u *undo) recreateFile(v *version, at hostfs.Entry) error {
 	byLink := func() error {
 		err := hostfs.Own(v.source).LinkTo(at)
 		if info, _ := at.Stat(); err == nil && (info.Mode != v.Mode || info.Modified != v.Modified) {
@@ -296,6 +294,10 @@ func recreateFile(v *version, at hostfs.Entry) error {
 		err = fill(at, file, v)
 	}
 	// With no room for a copy, the saved file itself will do, unless other runs share it.
+	if shelf := u.Runs[0].Shelf; hostfs.IsFull(err) && isDigest(v.slot) && !HasUnfinished(shelf) {
+		_ = os.Remove(contentsDir(shelf) + "/" + v.slot) // the next checkpoint stores it again
+		saved = hostfs.Lstat(v.source)
+	}
 	if hostfs.IsFull(err) && v.isSaved && saved.Links == 1 && at.Remove() == nil && byLink() == nil {
 		return nil
 	}

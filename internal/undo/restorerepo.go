@@ -82,7 +82,7 @@ func (u *undo) restoreObjects() {
 			if store, _, _ := strings.Cut(name, "/objects/"); !isGitDir(store) && repo == nil {
 				continue
 			}
-			if err := restoreObject(log.savedFile(log.objects[name]), name); err != nil {
+			if err := u.restoreObject(log.savedFile(log.objects[name]), name); err != nil {
 				u.leave(name, "it cannot be brought back: "+err.Error(), false)
 				return
 			}
@@ -90,12 +90,12 @@ func (u *undo) restoreObjects() {
 	}
 }
 
-func restoreObject(saved, name string) error {
+func (u *undo) restoreObject(saved, name string) error {
 	if err := hostfs.MakeDir(path.Dir(name), 0o777); err != nil {
 		return err
 	}
 	return hostfs.With(name, true, func(entry hostfs.Entry) error {
-		temp := entry.Sibling(tempName)
+		temp := entry.Sibling(u.tempName())
 		defer func() { _ = temp.Remove() }()
 		_ = temp.Remove() // a killed undo may have left it
 		if hostfs.Own(saved).LinkTo(temp) != nil {

@@ -37,13 +37,12 @@ const (
 
 // MakeRoom follows a run that saved about that many bytes. It returns a line for each thing that it dropped the only copy of.
 func MakeRoom(run journal.Run, saved int64) (told []string) {
-	var disk unix.Statfs_t
-	if unix.Statfs(run.Shelf, &disk) != nil {
+	size, free := diskSpace(run.Shelf)
+	if size == 0 {
 		return nil
 	}
-	blockSize := int64(disk.Bsize) //nolint:unconvert // its type differs between systems
-	share := int64(disk.Blocks) * blockSize / shortShare
-	isShort := int64(disk.Bavail)*blockSize < share
+	share := size / shortShare
+	isShort := free < share
 	if !journal.IsDue(run.StateDir(), "counted") && saved < min(worthCounting, share/shortShare) {
 		return nil
 	}

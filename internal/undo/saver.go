@@ -99,7 +99,7 @@ type Saver struct {
 	// Mounts has, for a Saver inside a sandbox, a descriptor on each root as the host has it mounted.
 	// A hard link cannot be made from one mount to another.
 	Mounts map[string]int
-	// Started is when the run began, in nanoseconds.
+	// Started is when the run began, by the clock that gives files their times.
 	Started int64
 
 	*changes
@@ -164,6 +164,7 @@ func (s *Saver) openLog() error {
 	}
 	_ = file.Chmod(0o600) // whatever the umask of the command that init serves
 	s.file = file
+	keepReserve(s.run.Shelf)
 	if earlier != nil {
 		s.changes = earlier
 	}
@@ -244,16 +245,21 @@ func (s *Saver) applyAll(lines []line) {
 // Before saves a path as far as an act needs. info is the zero value for one that is absent.
 // If it fails, the act must not be done. After must follow, either way.
 func (s *Saver) Before(name string, info hostfs.Info, act Act) error {
+	// A file that has another name may be one of the user's, wherever this name lies.
+	if (act == Write && info.Kind() == unix.S_IFREG && info.Links > 1) || s.last(name) != nil {
+		return s.before(name, info, act, "")
+	}
 	return s.before(name, info, act, s.derivedFolder(name))
 }
 
-// BeforeMove is Before for a file or a folder that is about to have another path. What
-// leaves a derived folder is saved, and what enters one is saved as if it were deleted.
+// BeforeMove is Before for a file or a folder that is about to have another path. What was
+// in a derived folder before the run is saved as it leaves, and what enters one is saved as if it were deleted.
 func (s *Saver) BeforeMove(name, to string, info hostfs.Info) error {
-	if s.derivedFolder(to) == "" {
-		return s.before(name, info, Move, "")
-	} else if info.Size > MaxRewritten {
+	switch isEntering := s.derivedFolder(to) != ""; {
+	case isEntering && info.Size > MaxRewritten:
 		return s.Before(name, info, Remove)
+	case !isEntering && info.Changed < s.Started:
+		return s.before(name, info, Move, "")
 	}
 	return s.Before(name, info, Move)
 }
@@ -263,7 +269,7 @@ func (s *Saver) derivedFolder(name string) string {
 		return ""
 	}
 	folder := s.finder.Around(s.rootOf(name), name)
-	if folder != "" && len(newGitDirs(nil, folder)) > 0 {
+	if folder != "" && len(s.newGitDirs(nil, folder)) > 0 {
 		return "" // a bare repository's branch has that name
 	}
 	return folder
@@ -335,13 +341,21 @@ func (s *Saver) beginSpan(name string, info hostfs.Info, act Act) error {
 	if err != nil {
 		return err
 	}
-	return s.write(line{before.format("before", before.slot), name})
+	return s.write(s.now(), line{before.format("before", before.slot), name})
+}
+
+// now is the run's last moment, if that is over.
+func (s *Saver) now() line {
+	if s.until != 0 {
+		return atLine(s.at)
+	}
+	return atLine(time.Now().UnixNano())
 }
 
 // reopen notes that the run changes a path again, after its result was noted.
 func (s *Saver) reopen(name string) error {
 	if last := s.last(name); last != nil && last.ended {
-		if err := s.write(line{"again", name}); err != nil {
+		if err := s.write(s.now(), line{"again", name}); err != nil {
 			return err
 		}
 		s.open[name] = true

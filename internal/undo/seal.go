@@ -43,6 +43,10 @@ func Seal(run journal.Run, workspace string) (Result, error) {
 	if c == nil {
 		return Result{}, err
 	}
+	return c.sealNow(workspace)
+}
+
+func (c *changes) sealNow(workspace string) (Result, error) {
 	c.lastAlive = time.Now().UnixNano()
 	inFolders, err := c.finish(false)
 	if err != nil {
@@ -127,7 +131,7 @@ func (c *changes) addOtherNames(workspace string) {
 		return walk(top, workspace, func(_ hostfs.Entry, name string, info hostfs.Info) bool {
 			if before, isShared := shared[inodeOf(info)]; isShared && c.paths[name] == nil && info.Kind() == unix.S_IFREG {
 				isRuns := min(info.Modified, info.Changed) <= c.lastAlive+int64(aliveSlack)
-				c.paths[name] = []*span{{before: before, after: state{Info: info}, ended: isRuns}}
+				c.paths[name] = []*span{{at: c.at, before: before, after: state{Info: info}, ended: isRuns}}
 			}
 			return true
 		})
@@ -183,6 +187,11 @@ func (c *changes) isUnchanged(name string, s *span) bool {
 }
 
 func (c *changes) dropUnchanged() {
+	for folder := range c.folders {
+		if last := c.last(folder); c.isMade(folder) && last.ended && !last.after.exists() {
+			delete(c.folders, folder) // it came and went
+		}
+	}
 	// A name that is as it was still shows undo where a file's other names belong.
 	isNeeded := map[string]bool{}
 	unchanged := map[*span]bool{}
@@ -206,9 +215,12 @@ func (c *changes) isEmpty() bool {
 			return false
 		}
 	}
-	for name, spans := range c.paths {
-		if !c.isNoise(name, spans[0]) {
-			return false
+	// Objects go last, as each has to be read.
+	for _, isObject := range []bool{false, true} {
+		for name, spans := range c.paths {
+			if c.isObject(name) == isObject && !c.isNoise(name, spans[0]) {
+				return false
+			}
 		}
 	}
 	return !slices.ContainsFunc(sortedKeys(c.folders), func(folder string) bool { return !derived.IsCache(folder) })
@@ -222,6 +234,8 @@ func (c *changes) isNoise(name string, first *span) bool {
 	case isFolder && derived.IsCache(name):
 		return true
 	case repo == nil || c.isMade(repo.dir+"/HEAD"):
+		return false
+	case first.after.exists() && !first.after.isFile() && !first.after.isDir(), part == objectFile && isForged(name):
 		return false
 	case part == objectFile, strings.HasPrefix(rel, "objects/") && first.after.isDir():
 		return !first.before.exists()
@@ -281,6 +295,18 @@ func (c *changes) usedSlots() map[string]bool {
 
 func (c *changes) dropUnusedSlots() {
 	used := c.usedSlots()
+	// A checkpoint's link to a file that lives on saves nothing, and tools balk at a file with two names.
+	isAlive := map[inode]bool{}
+	for name := range c.paths {
+		if after := c.last(name).after; c.scope != nil && after.isFile() {
+			isAlive[inodeOf(after.Info)] = true
+		}
+	}
+	for name, spans := range c.paths {
+		if before := spans[0].before; isAlive[inodeOf(before.Info)] && before.Links == 1 && !c.isObject(name) {
+			used[before.slot] = inodeOf(hostfs.Lstat(c.savedFile(before.slot))) != inodeOf(before.Info) || isDigest(before.slot)
+		}
+	}
 	_ = hostfs.Own(savedDir(c.run)).Each(0, func(saved hostfs.Entry, _ uint32) error {
 		if !used[saved.Name] {
 			_ = saved.Remove() // it only takes room

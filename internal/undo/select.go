@@ -130,7 +130,59 @@ func (h History) selectRange(selection Selection, purpose Purpose) (*Set, error)
 		runs = runs[slices.Index(runs, last):]
 	}
 	slices.Reverse(runs)
-	return openNamed(runs, selection.Paths, purpose)
+	whole, gaps := warmDuring(first)
+	set, err := openNamed(append(whole, runs...), selection.Paths, purpose)
+	if err == nil {
+		set.Gaps = append(set.Gaps, gaps...)
+	}
+	return set, err
+}
+
+// warmDuring finds the warm sandboxes that began before a run, and changed files between their commands after it did.
+// It returns those that changed nothing earlier, and says of the rest why they cannot be taken in.
+func warmDuring(first journal.Run) (whole []journal.Run, gaps []Left) {
+	for _, log := range overlapping(first) {
+		record, _ := log.run.Record()
+		switch isEarlier := log.began() < first.Started().UnixNano(); {
+		case !isWarmRecord(record):
+		case isEarlier:
+			gaps = append(gaps, Left{What: "run " + log.run.ID, Why: "this sandbox changed files between its commands, and began to before then; undo it by its name"})
+		default:
+			whole = append(whole, log.run)
+		}
+	}
+	return whole, gaps
+}
+
+// overlapping returns the logs of the runs that began before one, and changed something after it did.
+func overlapping(later journal.Run) (logs []*changes) {
+	since := later.Started().UnixNano()
+	for _, run := range journal.RunsWithFiles(later.Shelf) {
+		if run.ID >= later.ID || hostfs.Lstat(run.LogFile()).Modified < since-int64(clockTick) || run.IsUndone() {
+			continue
+		}
+		if log, _ := readChanges(run); log != nil && log.latest >= since && !log.isEmpty() {
+			logs = append(logs, log)
+		}
+	}
+	slices.SortFunc(logs, func(a, b *changes) int { return strings.Compare(a.run.ID, b.run.ID) })
+	return logs
+}
+
+// lastToChange returns a run, or else an earlier one that is over and went on changing things after it had stopped.
+func lastToChange(run journal.Run) journal.Run {
+	others := overlapping(run)
+	if len(others) == 0 {
+		return run
+	}
+	best, _ := readChanges(run)
+	for _, other := range others {
+		record, _ := other.run.Record()
+		if best != nil && other.latest > best.latest && len(record.Undoes) == 0 && !other.run.IsLive() {
+			best, run = other, other.run
+		}
+	}
+	return run
 }
 
 func (h History) selectLatest(paths []string, purpose Purpose) (*Set, error) {
@@ -159,6 +211,9 @@ func (h History) selectLatest(paths []string, purpose Purpose) (*Set, error) {
 		case !HasLog(run):
 			continue
 		}
+		if len(paths) == 0 {
+			run = lastToChange(run)
+		}
 		set, err := open([]journal.Run{run}, paths, purpose)
 		if err != nil {
 			return nil, err
@@ -185,7 +240,11 @@ func HasLog(run journal.Run) bool { return hostfs.Lstat(run.LogFile()).Mode != 0
 var WarmCommand = []string{"cordon", "up"}
 
 func isWarm(run journal.Run, record journal.Record) bool {
-	return len(record.Command) == 3 && slices.Equal(record.Command[:2], WarmCommand) && record.Ended.IsZero() && run.IsLive()
+	return isWarmRecord(record) && record.Ended.IsZero() && run.IsLive()
+}
+
+func isWarmRecord(record journal.Record) bool {
+	return len(record.Command) == 3 && slices.Equal(record.Command[:2], WarmCommand)
 }
 
 func warmGap(run journal.Run, record journal.Record) Left {
@@ -203,17 +262,23 @@ func background(runs []journal.Run) (gaps []Left) {
 			continue
 		}
 		record, _ := run.Record()
-		if !isWarm(run, record) {
-			continue
-		}
-		if log, _ := load(run, record.Workspace, false); log != nil {
-			log.dropUnchanged()
-			if !log.isEmpty() {
-				gaps = append(gaps, warmGap(run, record))
-			}
+		if isWarm(run, record) && hasOwnChanges(run, record) {
+			gaps = append(gaps, warmGap(run, record))
 		}
 	}
 	return gaps
+}
+
+func hasOwnChanges(run journal.Run, record journal.Record) bool {
+	log, _ := load(run, record.Workspace, false)
+	if log == nil {
+		return false
+	}
+	for name := range log.paths {
+		log.addDigest(name)
+	}
+	log.dropUnchanged()
+	return !log.isEmpty()
 }
 
 // gapIn says why a run's changes cannot be shown or taken back, or returns "".
@@ -245,11 +310,9 @@ func open(runs []journal.Run, paths []string, purpose Purpose) (_ *Set, err erro
 	}
 	set := newSet(opened.Workspace, opened.logs)
 	set.Runs, set.Gaps, set.release = opened.Runs, opened.Gaps, opened.release
+	set.isUnwalled = opened.isUnwalled
 	set.later = sync.OnceValue(func() []*changes { return logsAfter(runs[0]) })
 	set.narrow(paths)
-	if len(runs) > 1 {
-		set.Passed = background(runs)
-	}
 	return set, nil
 }
 
@@ -261,15 +324,16 @@ func (set *Set) add(run journal.Run, purpose Purpose) error {
 		}
 		return nil
 	}
-	set.Workspace = record.Workspace
+	set.Workspace, set.isUnwalled = record.Workspace, set.isUnwalled || record.Backend == "none"
 	if why := gapIn(run, record); why != "" {
 		set.Gaps = append(set.Gaps, Left{What: "run " + run.ID, Why: why, isFinal: true})
 		return nil
 	} else if !HasLog(run) {
 		return nil
 	} else if purpose == ToUndo && isWarm(run, record) {
-		gap := warmGap(run, record)
-		set.Gaps = append(set.Gaps, gap)
+		if hasOwnChanges(run, record) {
+			set.Gaps = append(set.Gaps, warmGap(run, record))
+		}
 		return nil
 	}
 	isOver := purpose == ToUndo || !run.IsLive()

@@ -1,7 +1,10 @@
 package undo
 
 import (
+	"cmp"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -30,8 +33,11 @@ type Set struct {
 	// only has the paths that were chosen, or is nil for all.
 	only []string
 
-	// holders has, for a file that the runs left, its path.
-	holders map[inode]string
+	// holders has, for a file that the runs left, the paths that they left it at.
+	holders map[inode][]string
+	temp    string
+	// isUnwalled means that a run had no sandbox, and so could change what is protected.
+	isUnwalled bool
 	// later returns the logs of the runs that came after. It may be nil.
 	later   func() []*changes
 	release []func()
@@ -45,6 +51,7 @@ type step struct {
 
 func newSet(workspace string, logs []*changes) *Set {
 	set := &Set{Workspace: workspace, logs: logs, paths: map[string][]step{}, repos: map[string]*repoChanges{}}
+	repos := map[string][]*repoChanges{}
 	for _, log := range logs {
 		for name, spans := range log.paths {
 			for _, s := range spans {
@@ -52,11 +59,14 @@ func newSet(workspace string, logs []*changes) *Set {
 			}
 		}
 		for dir, repo := range log.repos {
-			if set.repos[dir] == nil {
-				set.repos[dir] = newRepoChanges(dir, repo.head)
-			}
-			repo.replay(set.repos[dir].see)
+			repos[dir] = append(repos[dir], repo)
 		}
+	}
+	for _, steps := range set.paths {
+		slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(a.at, b.at) })
+	}
+	for dir, parts := range repos {
+		set.repos[dir] = mergeRepos(parts)
 	}
 	set.names = sortedKeys(set.paths)
 	// A log of version 1 has a repository only as files.
@@ -161,10 +171,7 @@ func (set *Set) before(name string, s step) *version {
 	isIt := func(info hostfs.Info) bool {
 		return info.Kind() == v.Kind() && info.Size == v.Size && info.Modified == v.Modified
 	}
-	places := []string{name}
-	if holder := set.holderOf(v.Info); holder != "" {
-		places = append(places, holder)
-	}
+	places := append([]string{name}, set.holdersOf(v.Info)...)
 	for _, place := range places {
 		if info, _ := hostfs.Look(place); isIt(info) && !set.isAnother(place, v.Info) {
 			v.source = place
@@ -180,19 +187,31 @@ func (set *Set) before(name string, s step) *version {
 // isAnother reports whether the runs have put another of their files at a path, as when two swap places.
 func (set *Set) isAnother(name string, sought hostfs.Info) bool {
 	now, _ := hostfs.Look(name)
-	return inodeOf(now) != inodeOf(sought) && set.holderOf(now) == name
+	return inodeOf(now) != inodeOf(sought) && slices.Contains(set.holdersOf(now), name)
 }
 
-func (set *Set) holderOf(info hostfs.Info) string {
+func (set *Set) holdersOf(info hostfs.Info) []string {
 	if set.holders == nil {
-		set.holders = map[inode]string{}
+		set.holders = map[inode][]string{}
 		for name, steps := range set.paths {
-			if after := steps[len(steps)-1].after; after.isFile() {
-				set.holders[inodeOf(after.Info)] = name
+			for _, s := range steps {
+				if id := inodeOf(s.after.Info); s.after.isFile() {
+					set.holders[id] = append(set.holders[id], name)
+				}
 			}
 		}
 	}
 	return set.holders[inodeOf(info)]
+}
+
+// tempName is where an undo makes a file before that takes its place. It is the same for each attempt, and no command can know it.
+func (set *Set) tempName() string {
+	if set.temp == "" {
+		dir := savedDir(set.logs[0].run)
+		sum := sha256.Sum256(fmt.Append(nil, dir, hostfs.Identity(dir)))
+		set.temp = fmt.Sprintf(".cordon-%x", sum[:8])
+	}
+	return set.temp
 }
 
 // findLater looks among what later runs saved of some paths.

@@ -87,6 +87,16 @@ func (s *Saver) settle(names []string) {
 	s.note(lines...)
 }
 
+// StillOpen returns the files that a process has open for writing.
+func (s *Saver) StillOpen() (names []string) {
+	for name, shouldTry := range s.open {
+		if shouldTry && !s.isClosed(name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // Close notes the results that are left. The run must have ended, or have no more to do with these paths.
 func (s *Saver) Close() {
 	s.settle(sortedKeys(s.open))

@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/journal"
@@ -52,9 +55,18 @@ func (set *Set) Undo() (Outcome, error) {
 	u := &undo{Set: set, linked: map[inode]string{}, staged: map[inode]bool{}, stamp: time.Now().UTC().Format("20060102-150405")}
 	tasks := set.plan()
 	isProgress := func(t *task) bool { return t.part == progressFile }
-	u.restoreFiles(slices.DeleteFunc(slices.Clone(tasks), isProgress))
+	progress := slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return !isProgress(t) })
+	tasks = slices.DeleteFunc(tasks, isProgress)
+	suspects := u.mayBecomeGitDirs(tasks)
+	u.spendReserve(false)
+	u.restoreFiles(tasks)
+	u.vetGitDirs(suspects)
+	u.spendReserve(true)
 	u.restoreRepos()
-	u.restoreProgress(slices.DeleteFunc(tasks, func(t *task) bool { return !isProgress(t) }))
+	u.restoreProgress(progress)
+	if slices.ContainsFunc(u.Left, func(left Left) bool { return strings.Contains(left.Why, unix.ENOSPC.Error()) }) {
+		u.Outcome.Notes = append(u.Outcome.Notes, "the disk is full, and an undo frees no room, as it keeps what it replaces; make some, and undo again")
+	}
 	u.Left = append(u.Left, set.Gaps...)
 	u.IsDone = !slices.ContainsFunc(u.Left, func(left Left) bool { return !left.isFinal })
 	for _, passed := range set.Passed {
@@ -83,7 +95,7 @@ func (u *undo) save(name string, info hostfs.Info, act Act) error {
 		if record, err := journal.Begin(u.Runs[0].Shelf, start, journal.NewRedactor(nil, nil)); err == nil {
 			u.record, run = record, record.Run
 		}
-		u.saver = NewSaver(run, Scope{All: true})
+		u.saver = NewSaver(run, Scope{Workspace: u.Workspace, All: true})
 	}
 	return u.saver.Before(name, info, act)
 }
@@ -103,14 +115,15 @@ func (u *undo) command() []string {
 }
 
 func (u *undo) endRecord() error {
-	if u.saver != nil {
-		u.saver.Close()
-		u.saver = nil
-	}
 	if u.record == nil {
 		return nil
 	}
-	result, err := Seal(u.record.Run, u.Workspace)
+	u.saver.Close()
+	var result Result
+	var err error
+	if HasLog(u.record.Run) {
+		result, err = u.saver.sealNow(u.Workspace)
+	}
 	end := journal.Record{Recorded: true, Saved: result.Saved, UndidAll: u.isComplete(), Refs: result.Refs}
 	end.Changed, end.Folders = Arrange(result.Changed, u.Workspace)
 	for _, left := range u.Left {
@@ -128,10 +141,15 @@ func (u *undo) endRecord() error {
 
 // mark notes which runs are undone.
 func (u *undo) mark() (err error) {
-	for _, run := range u.Runs {
+	// An undo of runs that are in the set too has only done part of this one's work.
+	runs := slices.DeleteFunc(slices.Clone(u.Runs), func(run journal.Run) bool {
+		targets := undoneBy(run, false)
+		return len(targets) > 0 && targets[0].ID >= u.Runs[0].ID
+	})
+	for _, run := range runs {
 		err = errors.Join(err, u.revive(run))
 	}
-	for _, run := range u.Runs {
+	for _, run := range runs {
 		if u.isComplete() {
 			err = errors.Join(err, run.MarkUndone(true))
 		}

@@ -44,7 +44,7 @@ func TestLogReadsBack(t *testing.T) {
 		log := journal.FormatLine("repo abc", "/r")
 		for range rapid.IntRange(0, 20).Draw(t, "lines") {
 			if rapid.Bool().Draw(t, "is a ref") {
-				log += journal.FormatLine(wordFor(rapid.Bool().Draw(t, "by the run")), rapid.StringMatching("/r\x00[ab]\x00[12]?").Draw(t, "ref"))
+				log += journal.FormatLine(rapid.SampledFrom([]string{"was", "now"}).Draw(t, "word"), rapid.StringMatching("/r\x00[ab]\x00[12]?").Draw(t, "ref"))
 			} else {
 				log += journal.FormatLine(head.Draw(t, "head"), rapid.SampledFrom([]string{"/a", "/b \"\n\xff"}).Draw(t, "path"))
 			}

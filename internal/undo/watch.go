@@ -36,7 +36,7 @@ func (w repoWatches) of(dir string) *repoWatch {
 }
 
 func (s *Saver) findRepos(name string) error {
-	for _, dir := range newGitDirs(s.repos, name) {
+	for _, dir := range s.newGitDirs(s.repos, name) {
 		if err := s.addRepo(dir); err != nil {
 			return err
 		}
@@ -102,7 +102,9 @@ func (s *Saver) noteMoves(name string) {
 			branch = target
 		}
 	}
-	s.note(lines...)
+	if len(lines) > 0 {
+		s.note(append([]line{s.now()}, lines...)...)
+	}
 	if branch != "" {
 		s.noteBranch(repo.dir, branch)
 	}
