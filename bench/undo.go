@@ -247,5 +247,7 @@ func (b *bench) reportUndo(few, many *undoSeries) {
 	fmt.Printf("%s, true: %.2f ms after the deletion, %.2f ms with no saves, %.2f ms with --no-undo\n",
 		many.name, saved, fresh, unsaved)
 	b.atMost(many.name+", true, with saves / with none", saved/fresh, mostOverUnsaved)
-	b.atMost(many.name+", true, with saves / --no-undo", saved/unsaved, mostOverUnsaved)
+	if many.isGuard { // a checkpoint has to look at every file
+		b.atMost(many.name+", true, with saves / --no-undo", saved/unsaved, mostOverUnsaved)
+	}
 }

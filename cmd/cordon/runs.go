@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -62,6 +63,10 @@ func (f *selectionFlags) open(cmd *cobra.Command, args []string) (*cordon.Histor
 	case len(args) == 1:
 		selection.Run = args[0]
 	}
+	// With a process to itself, this need spare memory only as that nears a limit.
+	const memoryLimit = 96 << 20
+	undo.OnLarge = nil
+	debug.SetMemoryLimit(memoryLimit)
 	history, err := cordon.OpenHistory(cordon.Options{Workspace: f.workspace})
 	return history, selection, err
 }

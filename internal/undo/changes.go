@@ -59,7 +59,9 @@ func newChanges(run journal.Run) *changes {
 // readChanges returns nil if the run has no log.
 func readChanges(run journal.Run) (*changes, error) {
 	c := newChanges(run)
-	err := journal.ReadLines(run.LogFile(), c.apply)
+	err := journal.ReadLines(run.LogFile(), func(head, text string) {
+		c.apply(head, strings.Clone(text)) // or the whole line stays in memory
+	})
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -103,8 +105,7 @@ func (c *changes) apply(head, text string) {
 	case "before":
 		if s, slot, ok := parseState(fields); ok {
 			s.slot = c.noteSlot(slot)
-			name := strings.Clone(text) // or all of the log stays in memory
-			c.paths[name] = append(c.paths[name], &span{before: s, at: c.at})
+			c.paths[text] = append(c.paths[text], &span{before: s, at: c.at})
 			noteSize(len(c.paths))
 		}
 	case "after", "result", "again", "restoring", "drop":

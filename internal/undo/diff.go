@@ -105,7 +105,9 @@ func (set *Set) compare(name string) (file File, text string) {
 		after = found
 	}
 	isLost := before.hasContent() && before.source == ""
-	if err == nil && !isLost && (after.sameAs(before) || now.sameAs(before)) {
+	// A text is about to be read anyway, which shows whether it differs.
+	isText := after == now && now.isFile() && now.Mode == before.Mode && max(now.Size, before.Size) <= maxDiffed
+	if err == nil && !isLost && !isText && (after.sameAs(before) || now.sameAs(before)) {
 		return file, ""
 	}
 
@@ -132,7 +134,11 @@ func (set *Set) compare(name string) (file File, text string) {
 	case after.hasContent() && after.source == "":
 		file.Note = "It has changed since the run, so the run's content is gone"
 	default:
-		return file, text + hunks(&file, before, after, oldName, newName)
+		body := hunks(&file, before, after, oldName, newName)
+		if body == "" && isText {
+			return file, ""
+		}
+		return file, text + body
 	}
 	return file, text + file.Note + "\n"
 }
@@ -148,7 +154,9 @@ func hunks(file *File, before, after *version, oldName, newName string) string {
 	}
 	old, oldErr := before.read(maxDiffed)
 	data, err := after.read(maxDiffed)
-	if errors.Join(err, oldErr) != nil || bytes.IndexByte(old, 0) >= 0 || bytes.IndexByte(data, 0) >= 0 {
+	if err == nil && oldErr == nil && bytes.Equal(old, data) {
+		return ""
+	} else if errors.Join(err, oldErr) != nil || bytes.IndexByte(old, 0) >= 0 || bytes.IndexByte(data, 0) >= 0 {
 		file.Binary = true
 		return "Binary files " + oldName + " and " + newName + " differ\n"
 	}

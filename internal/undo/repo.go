@@ -98,7 +98,7 @@ func (r *repoChanges) refLine(word, name, value string) line {
 }
 
 func (c *changes) applyToRepo(word, fields, text string) {
-	parts := strings.SplitN(strings.Clone(text), "\x00", 3)
+	parts := strings.SplitN(text, "\x00", 3)
 	repo := c.repos[parts[0]]
 	switch {
 	case word == "repo" && repo == nil:

@@ -167,10 +167,11 @@ func (c *changes) addDigest(name string) {
 
 // isUnchanged reports whether a span leaves nothing to take back.
 func (c *changes) isUnchanged(name string, s *span) bool {
-	before, after := c.saved(name, s.before), &version{state: s.after, name: name}
-	switch {
-	case !s.ended, before.Mode != after.Mode, after.slot != "":
+	if !s.ended || s.before.Mode != s.after.Mode || s.after.slot != "" {
 		return false
+	}
+	before, after := c.saved(name, s.before), s.after
+	switch {
 	case !before.hasContent():
 		return true
 	case c.rewritten[before.slot] && before.source == "", before.Size > MaxRewritten && before.Info == after.Info:

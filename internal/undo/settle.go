@@ -30,13 +30,21 @@ func (s *Saver) IsSettled() bool {
 
 // Settle notes the result at each path that nothing has open for writing.
 func (s *Saver) Settle() {
-	var closed []string
+	var lines []line
 	for name, shouldTry := range s.open {
-		if shouldTry && s.isClosed(name) {
-			closed = append(closed, name)
+		if !shouldTry {
+			continue
 		}
+		info, err := hostfs.Look(name)
+		if info.Kind() == unix.S_IFREG {
+			if !s.isClosed(name) {
+				continue
+			}
+			info, err = hostfs.Look(name) // it may have been written until just now
+		}
+		lines = s.appendResult(lines, name, info, err)
 	}
-	s.settle(closed)
+	s.note(lines...)
 	if s.file != nil {
 		s.markAlive()
 	}
@@ -62,29 +70,40 @@ func (s *Saver) isClosed(name string) bool {
 	return !hasWriter
 }
 
+// settle notes the results at some paths, whoever may have them open.
 func (s *Saver) settle(names []string) {
 	var lines []line
 	for _, name := range names {
-		delete(s.open, name)
 		info, err := hostfs.Look(name)
-		after := state{Info: info}
-		isRuns := s.until == 0 || after.isDir() || info.Changed <= s.until
-		switch part := s.partAt(name); {
-		case part == refFile:
-			s.noteMoves(name)
-		case part == indexFile && err == nil && isRuns:
-			s.settleIndex(name, after)
-			continue
-		}
-		if err != nil || !isRuns {
-			continue
-		}
-		lines = append(lines, line{after.format("after", ""), name})
-		if after.isFile() && after.Links > 1 {
-			s.peers[inodeOf(info)] = append(s.peers[inodeOf(info)], name)
-		}
+		lines = s.appendResult(lines, name, info, err)
 	}
 	s.note(lines...)
+}
+
+// appendResult takes what Look said of a path. It notes at once what that means to git.
+func (s *Saver) appendResult(lines []line, name string, info hostfs.Info, err error) []line {
+	const batch = 1000
+	delete(s.open, name)
+	after := state{Info: info}
+	isRuns := err == nil && (s.until == 0 || after.isDir() || info.Changed <= s.until)
+	switch part := s.partAt(name); {
+	case part == refFile:
+		s.noteMoves(name)
+	case part == indexFile && isRuns:
+		s.settleIndex(name, after)
+		return lines
+	}
+	if !isRuns {
+		return lines
+	} else if after.isFile() && after.Links > 1 {
+		s.peers[inodeOf(info)] = append(s.peers[inodeOf(info)], name)
+	}
+	lines = append(lines, line{after.format("after", ""), name})
+	if len(lines) == batch {
+		s.note(lines...)
+		return nil
+	}
+	return lines
 }
 
 // StillOpen returns the files that a process has open for writing.
