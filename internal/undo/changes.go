@@ -184,7 +184,7 @@ func sortedKeys[T any](table map[string]T) []string { return slices.Sorted(maps.
 
 func atLine(when int64) line { return line{"at", strconv.FormatInt(when, 10)} }
 
-// OnLarge, if it is set, is called when a log or a manifest comes to have very many paths.
+// OnLarge is called, if it is set, when a log or a manifest comes to have very many paths.
 // A program that owns its process can then have the garbage collector work harder.
 var OnLarge func()
 

@@ -9,10 +9,7 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/journal"
@@ -30,38 +27,6 @@ const (
 	// A second change within this time of the first may leave a file's status as it was.
 	clockTick = 50 * time.Millisecond
 )
-
-func contentsDir(shelf string) string  { return journal.CacheDir(shelf) + "/contents" }
-func latestFile(shelf string) string   { return journal.CacheDir(shelf) + "/manifest" }
-func manifestsDir(shelf string) string { return journal.CacheDir(shelf) + "/unfinished" }
-
-func manifestFile(run journal.Run) string { return manifestsDir(run.Shelf) + "/" + run.ID }
-
-// manifest has the state of each path, whose slot is the digest of its content.
-// A derived folder has the slot derivedMark, and what it holds is not listed.
-type manifest map[string]state
-
-const derivedMark = "0"
-
-func readManifest(name string) (manifest, error) {
-	m := manifest{}
-	err := journal.ReadLines(name, func(head, name string) {
-		if s, slot, ok := parseState(strings.TrimPrefix(head, "file ")); ok {
-			s.slot = strings.Clone(slot)
-			m[strings.Clone(name)] = s
-			noteSize(len(m))
-		}
-	})
-	return m, err
-}
-
-func (m manifest) store(name string) error {
-	return replaceLines(name, func(emit func(line)) {
-		for name, s := range m {
-			emit(line{s.format("file", s.slot), name})
-		}
-	})
-}
 
 // Checkpoint marks its run as alive, until it is stopped.
 type Checkpoint struct {
@@ -153,25 +118,6 @@ func (cp *Checkpoint) take() error {
 		_ = os.Rename(temp, latestFile(shelf)) // without it, the next run only reads more
 	}
 	return nil
-}
-
-// eachPath visits the roots, and what is in those folders for which visit returns true.
-func (s Scope) eachPath(visit func(entry hostfs.Entry, name string, info hostfs.Info) bool) {
-	unlessSkipped := func(entry hostfs.Entry, name string, info hostfs.Info) bool {
-		return !s.skips(name) && visit(entry, name, info)
-	}
-	for _, root := range slices.Compact(slices.Sorted(slices.Values(s.Roots))) {
-		if parent := path.Dir(root); root != "/" && (s.rootOf(parent) != parent || slices.Contains(s.Roots, parent)) {
-			continue // it is in another
-		}
-		_ = hostfs.With(root, false, func(top hostfs.Entry) error {
-			info, err := top.Stat()
-			if info.Mode == 0 || !unlessSkipped(top, root, info) || info.Kind() != unix.S_IFDIR {
-				return err
-			}
-			return walk(top, root, unlessSkipped)
-		})
-	}
 }
 
 func (s *Saver) isDerived(folder string) bool { return s.derivedFolder(folder+"/any") == folder }
@@ -299,127 +245,4 @@ func (cp *Checkpoint) Stop() {
 		<-cp.stopped
 		cp.saver.Close()
 	}
-}
-
-// compare begins a span for each path that is not as the manifest has it. It returns the changed files in derived folders.
-func (s *Saver) compare() (inFolders []string, err error) {
-	listed, err := readManifest(manifestFile(s.run))
-	if errors.Is(err, os.ErrNotExist) {
-		return nil, nil // the run was killed before it started
-	} else if err != nil {
-		return nil, err
-	}
-	s.Scope, s.Started = *s.scope, hostfs.Lstat(manifestFile(s.run)).Modified
-	begin := func(name string, before state) {
-		if before.isDir() {
-			before.slot = ""
-		}
-		s.apply(before.format("before", before.slot), name)
-	}
-	s.eachPath(func(entry hostfs.Entry, name string, info hostfs.Info) bool {
-		before, isListed := listed[name]
-		delete(listed, name)
-		isDir := info.Kind() == unix.S_IFDIR
-		switch isSame := before.isUntouched(info) && (!before.hasContent() || before.Changed == info.Changed); {
-		case isSame, s.paths[name] != nil:
-		case isListed || info.Changed <= s.until:
-			begin(name, before)
-		}
-		if isDir && (before.slot == derivedMark || (!isListed && s.isDerived(name))) {
-			inFolders = append(inFolders, s.compareDerived(entry, name, isListed)...)
-			return false
-		} else if before.slot == derivedMark {
-			s.folders[name] = true
-		}
-		return true
-	})
-	for name, before := range listed {
-		begin(name, before)
-		if before.slot == derivedMark {
-			s.folders[name] = true
-		}
-	}
-	return inFolders, nil
-}
-
-// compareDerived goes by times, as nothing is known of what the folder held.
-func (s *Saver) compareDerived(folder hostfs.Entry, name string, wasThere bool) (changed []string) {
-	visit := func(_ hostfs.Entry, inner string, info hostfs.Info) bool {
-		if info.Changed > s.Started && info.Changed <= s.until {
-			s.folders[name] = wasThere
-			if info.Kind() != unix.S_IFDIR {
-				changed = append(changed, inner)
-			}
-		}
-		return true
-	}
-	info, _ := folder.Stat()
-	visit(folder, name, info)
-	_ = walk(folder, name, visit)
-	return changed
-}
-
-// adoptContents gives the run its own links to the stored contents that it needs.
-func (c *changes) adoptContents() error {
-	for slot := range c.usedSlots() {
-		own := savedDir(c.run) + "/" + slot
-		if stored := c.savedFile(slot); stored != own && os.Link(stored, own) != nil {
-			if err := copyFile(stored, hostfs.Own(own)); err != nil && !hostfs.IsAbsent(err) {
-				_ = os.Remove(own)
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func closeCheckpoint(run journal.Run) error { return hostfs.Own(manifestFile(run)).Remove() }
-
-// sealAbandoned finishes the checkpoints of killed runs, before more is changed that is not theirs.
-func sealAbandoned(shelf string) {
-	entries, _, _ := hostfs.List(manifestsDir(shelf), 0)
-	for _, entry := range entries {
-		run := journal.Run{Shelf: shelf, ID: entry.Name()}
-		record, err := run.Record()
-		if hostfs.IsAbsent(err) && time.Since(time.Unix(0, hostfs.Lstat(manifestFile(run)).Modified)) > time.Hour {
-			_ = closeCheckpoint(run)
-		} else if err == nil {
-			_, _ = run.IfOver(func() error {
-				c, err := load(run, record.Workspace, true)
-				if err == nil && (c == nil || c.sealed) {
-					err = closeCheckpoint(run)
-				}
-				return err
-			})
-		}
-	}
-}
-
-// dropUnusedContents does nothing while another checkpoint is being taken.
-func dropUnusedContents(shelf string) {
-	unlock, err := hostfs.LockWithin(contentsDir(shelf), time.Nanosecond)
-	if err != nil {
-		return
-	}
-	defer unlock()
-	unused := storedContents(shelf)
-	entries, _, _ := hostfs.List(manifestsDir(shelf), 0)
-	for _, entry := range entries {
-		listed, err := readManifest(manifestsDir(shelf) + "/" + entry.Name())
-		if err != nil && !hostfs.IsAbsent(err) {
-			return
-		}
-		for _, s := range listed {
-			delete(unused, s.slot)
-		}
-	}
-	for slot := range unused {
-		_ = os.Remove(contentsDir(shelf) + "/" + slot)
-	}
-}
-
-// HasUnfinished reports whether a run that is on record still needs the workspace's cache for its checkpoint.
-func HasUnfinished(shelf string) bool {
-	entries, _, _ := hostfs.List(manifestsDir(shelf), 0)
-	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return HasLog(journal.Run{Shelf: shelf, ID: entry.Name()}) })
 }

@@ -3,8 +3,6 @@ package undo
 import (
 	"errors"
 	"os"
-	"slices"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -12,70 +10,7 @@ import (
 	"github.com/cordon/cordon/internal/derived"
 	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/journal"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy/lexicon"
 )
-
-// Scope says what is saved.
-type Scope struct {
-	Workspace string
-	// Roots are the places that the run can write to. Only folders beneath one can count as derived.
-	Roots []string
-	// Skip has the places among them that are hidden, or are not the user's.
-	Skip []string
-	// All takes in dependency and build folders, and rewrites of any size.
-	All bool
-}
-
-// ScopeOf reads a plan's rules.
-func ScopeOf(rules []link.Rule, all bool) Scope {
-	scope := Scope{All: all}
-	for _, rule := range rules {
-		switch rule.Kind {
-		case link.Workspace:
-			scope.Workspace = rule.Path
-		case link.Guarded:
-			scope.Roots = append(scope.Roots, rule.Path)
-		case link.Unsaved:
-			scope.Skip = append(scope.Skip, rule.Path)
-		default:
-		}
-	}
-	if scope.rootOf(scope.Workspace) != scope.Workspace {
-		scope.Roots = append(scope.Roots, scope.Workspace) // it may lie in a folder that is named like a build's
-	}
-	return scope
-}
-
-func (s Scope) eachLine(emit func(line)) {
-	for _, root := range s.Roots {
-		emit(line{"root", root})
-	}
-	for _, skipped := range s.Skip {
-		emit(line{"skip", skipped})
-	}
-	if s.All {
-		emit(line{"all", ""})
-	}
-}
-
-func (s Scope) skips(name string) bool {
-	return slices.ContainsFunc(s.Skip, func(dir string) bool { return lexicon.Within(name, dir) })
-}
-
-// rootOf returns the innermost root that holds a path, or else the path.
-func (s Scope) rootOf(name string) string {
-	innermost := ""
-	for _, root := range s.Roots {
-		if lexicon.Within(name, root) && len(root) > len(innermost) {
-			innermost = root
-		}
-	}
-	if innermost == "" {
-		return name
-	}
-	return innermost
-}
 
 // Act says what is about to be done to a path.
 type Act uint8
@@ -141,104 +76,6 @@ func NewSaver(run journal.Run, scope Scope) *Saver {
 	return &Saver{
 		changes: newChanges(run), Scope: scope, Started: time.Now().UnixNano(),
 		contents: map[inode]*content{}, peers: map[inode][]string{}, open: map[string]bool{}, watches: repoWatches{},
-	}
-}
-
-// openLog goes on with the run's log, if it has one.
-func (s *Saver) openLog() error {
-	if s.file != nil || s.isOffline {
-		return nil
-	} else if s.run.Shelf == "" {
-		return unix.ENOSPC
-	}
-	earlier, err := readChanges(s.run)
-	if err == nil {
-		err = s.openSlots()
-	}
-	if err != nil {
-		return err
-	}
-	file, err := journal.OpenLines(s.run.LogFile())
-	if err != nil {
-		return err
-	}
-	_ = file.Chmod(0o600) // whatever the umask of the command that init serves
-	s.file = file
-	keepReserve(s.run.Shelf)
-	if earlier != nil {
-		s.changes = earlier
-	}
-	return nil
-}
-
-func (s *Saver) openSlots() (err error) {
-	if s.slots != nil {
-		return nil
-	}
-	for _, dir := range []string{s.run.Dir(), savedDir(s.run)} {
-		if err := unix.Mkdir(dir, 0o700); err == nil {
-			_ = unix.Chmod(dir, 0o700) // whatever the umask of the command that init serves
-		} else if !errors.Is(err, unix.EEXIST) {
-			return err
-		}
-	}
-	s.slots, err = os.Open(savedDir(s.run))
-	return err
-}
-
-// write adds lines to the log, unless that fails. They are about what is yet to be done.
-func (s *Saver) write(lines ...line) error {
-	if len(lines) == 0 {
-		return nil
-	}
-	lines = s.withVersion(lines)
-	if err := s.flush(); err != nil {
-		return err
-	}
-	s.buffer(lines)
-	if err := s.flush(); err != nil {
-		s.unwritten = nil
-		return err
-	}
-	s.applyAll(lines)
-	return nil
-}
-
-// note adds lines about what has been done. If there is no room for them, they go before the next.
-func (s *Saver) note(lines ...line) {
-	if len(lines) > 0 {
-		lines = s.withVersion(lines)
-		s.buffer(lines)
-		s.applyAll(lines)
-	}
-	_ = s.flush()
-}
-
-func (s *Saver) withVersion(lines []line) []line {
-	if s.version == formatVersion {
-		return lines
-	}
-	return append([]line{{"version", strconv.Itoa(formatVersion)}}, lines...)
-}
-
-func (s *Saver) buffer(lines []line) {
-	for i := 0; i < len(lines) && !s.isOffline; i++ {
-		s.unwritten = append(s.unwritten, journal.FormatLine(lines[i].head, lines[i].text)...)
-	}
-}
-
-func (s *Saver) flush() error {
-	if len(s.unwritten) == 0 {
-		return nil
-	}
-	written, err := s.file.Write(s.unwritten)
-	s.unwritten = s.unwritten[written:]
-	return err
-}
-
-func (s *Saver) applyAll(lines []line) {
-	for _, l := range lines {
-		s.apply(l.head, l.text)
 	}
 }
 
