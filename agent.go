@@ -42,7 +42,8 @@ func (a Agent) Command(ctx context.Context, args ...string) (*Cmd, error) {
 	if err != nil {
 		return nil, configError(err)
 	}
-	return &Cmd{Policy: &Policy{config: launch.Config}, Args: launch.Argv, Undoable: launch.Config.Policy.On(policy.Undo), ctx: ctx, agent: launch}, nil
+	saves := launch.Config.Policy.On(policy.Undo)
+	return &Cmd{Policy: &Policy{config: launch.Config}, Args: launch.Argv, Undoable: saves, ctx: ctx, agent: launch}, nil
 }
 
 // admitAgent says why an agent must not start.

@@ -34,7 +34,8 @@ func OpenHistory(options Options) (*History, error) {
 	if err != nil {
 		return nil, configError(err)
 	}
-	runs, err := undo.NewHistory(host.StateDir(), func() (string, error) { return config.FindWorkspace(host, options.Workspace) })
+	workspace := func() (string, error) { return config.FindWorkspace(host, options.Workspace) }
+	runs, err := undo.NewHistory(host.StateDir(), workspace)
 	if err != nil {
 		return nil, configError(err)
 	}
@@ -53,7 +54,8 @@ type Run struct {
 	ExitCode int
 	Backend  string
 	Blocked  []Block
-	// Changed, Folders, Refs and ChangesRecorded are as in a Report, but Changed has only the first 1,000 of ChangedCount.
+	// Changed, Folders, Refs and ChangesRecorded are as in a Report, but Changed has only the first 1,000 of
+	// ChangedCount.
 	Changed         []string
 	ChangedCount    int
 	Folders         []Folder
@@ -69,7 +71,8 @@ type Run struct {
 
 func newRun(s journal.Summary) Run {
 	run := Run{
-		ID: s.ID, Workspace: s.Workspace, Command: s.Command, Started: s.Started, Ended: s.Ended, Status: s.Status, Backend: s.Backend,
+		ID: s.ID, Workspace: s.Workspace, Command: s.Command, Started: s.Started, Ended: s.Ended,
+		Status: s.Status, Backend: s.Backend,
 		Changed: s.Changed, ChangedCount: s.ChangedCount, Folders: newFolders(s.Folders), Refs: newRefs(s.Refs),
 		ChangesRecorded: s.ChangesRecorded, Warnings: s.Warnings, Undoable: s.Undoable, Undone: s.Undone, Undoes: s.Undoes,
 	}
@@ -192,7 +195,8 @@ type UndoReport struct {
 // Left is a path, a ref or a run that was not taken back.
 type Left struct{ What, Why string }
 
-// Undo takes the changes back, but for what has changed again since. If it has begun, it returns a report, also with an error.
+// Undo takes the changes back, but for what has changed again since. If it has begun, it returns a report, also
+// with an error.
 func (h *History) Undo(selection Selection) (*UndoReport, error) {
 	set, err := h.open(selection, undo.ToUndo)
 	if err != nil {

@@ -100,7 +100,11 @@ func reportBadConfig(name string) {
 		return
 	}
 	if file, err := hostfs.OpenOutput(host.Abs(name), func(string) bool { return true }); err == nil {
-		data, _ := json.MarshalIndent(cordon.Report{ExitCode: statusUsage, Blocked: []cordon.Block{}, Changed: []string{}, Refs: []cordon.RefChange{}, ChangesRecorded: true, Warnings: []string{}}, "", "  ")
+		report := cordon.Report{
+			ExitCode: statusUsage, Blocked: []cordon.Block{}, Warnings: []string{},
+			Changed: []string{}, Refs: []cordon.RefChange{}, ChangesRecorded: true,
+		}
+		data, _ := json.MarshalIndent(report, "", "  ")
 		_ = errors.Join(file.Replace(append(data, '\n')), file.Close())
 	}
 }

@@ -18,7 +18,8 @@ import (
 	"github.com/cordon/cordon/internal/testenv"
 )
 
-// In these commands F and G stand for files, D for a folder, B for a branch, and TOKEN for content that nothing else has.
+// In these commands F and G stand for files, D for a folder, B for a branch, and TOKEN for content that nothing
+// else has.
 var (
 	anyonesWork = []string{
 		"echo TOKEN >> F", "echo TOKEN > F", "echo TOKEN > new && mv new F", "mkdir -p D && echo TOKEN > D/a", "rm -f F", "mv F G",
@@ -93,7 +94,8 @@ type trial struct {
 	*rapid.T
 	user, run dialogue
 	count     int
-	// precious has the tokens of the user's that they have not destroyed themselves. commits has those that are commits.
+	// precious has the tokens of the user's that they have not destroyed themselves. commits has those that are
+	// commits.
 	precious, commits map[string]bool
 	isUsersToo        bool
 }

@@ -15,7 +15,8 @@ const (
 	maxStars = 6
 )
 
-// isIgnored reports whether the .gitignore files of a work tree name a folder. In doubt it says no, and so has the folder saved.
+// isIgnored reports whether the .gitignore files of a work tree name a folder. In doubt it says no, and so has the
+// folder saved.
 func isIgnored(top, folder string) bool {
 	for dir := path.Dir(folder); len(dir) >= len(top); dir = path.Dir(dir) {
 		data, _ := hostfs.ReadFile(dir+"/.gitignore", maxIgnoreFile)

@@ -88,7 +88,8 @@ func IsObjectFile(rel string) bool {
 		return len(folder) == 2 && isHex(folder+name)
 	}
 	_, extension, _ := strings.Cut(name, ".")
-	return slices.Contains([]string{"pack", "idx", "rev", "promisor", "mtimes"}, extension) && !strings.HasPrefix(name, "multi-pack-index")
+	isPacks := slices.Contains([]string{"pack", "idx", "rev", "promisor", "mtimes"}, extension)
+	return isPacks && !strings.HasPrefix(name, "multi-pack-index")
 }
 
 func loosePath(store, id string) string {

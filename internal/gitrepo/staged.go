@@ -44,7 +44,8 @@ func (e Entry) Staged() Staged {
 
 func (r *Repo) stages(s Staged) (entries []IndexEntry) {
 	for record := range slices.Chunk([]byte(s), 8+r.IDSize()) {
-		entries = append(entries, IndexEntry{Mode: binary.BigEndian.Uint32(record), Flags: binary.BigEndian.Uint32(record[4:]), ID: record[8:]})
+		mode, flags := binary.BigEndian.Uint32(record), binary.BigEndian.Uint32(record[4:])
+		entries = append(entries, IndexEntry{Mode: mode, Flags: flags, ID: record[8:]})
 	}
 	return entries
 }

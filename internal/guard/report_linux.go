@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/hostfs"
 	"github.com/cordon/cordon/internal/link"
 	"github.com/cordon/cordon/internal/protect"
 )
@@ -69,7 +70,8 @@ func (g *Guard) unresolved(p *place, err error, creates bool) error {
 	if creates && errors.Is(err, unix.ENOENT) && isHosts(p.path) && g.rules.Root(p.path) == "" {
 		g.report(link.MissingFolder, p.path, "")
 	}
-	if _, isTooDeep := errors.AsType[tooDeep](err); isTooDeep || errors.Is(err, errStalled) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+	_, isTooDeep := errors.AsType[tooDeep](err)
+	if isTooDeep || errors.Is(err, errStalled) || hostfs.IsCutOff(err) {
 		return err
 	}
 	return errProceed

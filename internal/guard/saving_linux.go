@@ -61,7 +61,8 @@ func (g *Guard) endCall(id int64) {
 		info, _ := hostfs.Look(open[i])
 		err := g.use(0).Before(open[i], info, undo.Write)
 		if err != nil {
-			g.Send(&link.Message{Kind: link.Notice, Text: "undo cannot take back what is written to " + open[i] + " from here on: " + err.Error()})
+			text := "undo cannot take back what is written to " + open[i] + " from here on: " + err.Error()
+			g.Send(&link.Message{Kind: link.Notice, Text: text})
 		}
 		g.hasFailed = err != nil
 		g.finishSaving()

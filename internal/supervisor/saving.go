@@ -71,7 +71,8 @@ func (r *Run) checkpointScope() undo.Scope {
 	return scope
 }
 
-// openMounts returns a descriptor for each writable place that shares a disk with the records. With those, init can save by a link.
+// openMounts returns a descriptor for each writable place that shares a disk with the records. With those, init
+// can save by a link.
 func (r *Run) openMounts() (roots []string, fds []int) {
 	const most = link.MaxFDs / 2
 	disk := hostfs.Lstat(r.shelf).Device
@@ -86,7 +87,8 @@ func (r *Run) openMounts() (roots []string, fds []int) {
 	return roots, fds
 }
 
-// collectChanges finishes a command's log. heard has the files that init or the host has named, which is all if isComplete.
+// collectChanges finishes a command's log. heard has the files that init or the host has named, which is all if
+// isComplete.
 func (r *Run) collectChanges(record *journal.Live, heard []string, isComplete bool, warn func(string)) Changes {
 	changes := Changes{Recorded: isComplete}
 	if record != nil && r.saves != journal.SavesNone {
@@ -117,7 +119,8 @@ func (r *Run) warnOfUnsaved(result undo.Result, warn func(string)) {
 	const mostNamed = 5
 	short := func(name string) string { return strings.TrimPrefix(name, r.Config.Workspace+"/") }
 	for _, name := range result.Unsaved[:min(len(result.Unsaved), mostNamed)] {
-		warn(fmt.Sprintf("undo cannot restore %s, as it was too large to copy (over %d MiB); --undoable saves such files too", short(name), undo.MaxRewritten>>20))
+		warn(fmt.Sprintf("undo cannot restore %s, as it was too large to copy (over %d MiB); "+
+			"--undoable saves such files too", short(name), undo.MaxRewritten>>20))
 	}
 	if more := len(result.Unsaved) - mostNamed; more > 0 {
 		warn(fmt.Sprintf("undo cannot restore %d more files; `cordon diff --stat` lists them", more))
@@ -126,7 +129,8 @@ func (r *Run) warnOfUnsaved(result undo.Result, warn func(string)) {
 	memory := journal.NewMemory(r.shelf)
 	for _, folder := range slices.DeleteFunc(result.Folders, func(f undo.FolderResult) bool { return !f.IsNew && !f.IsLost }) {
 		if !folder.IsNew && (!memory.Has(derivedFact+folder.Path) || hostfs.Lstat(folder.Path).Mode == 0) {
-			warn("undo cannot restore what the run changed in " + short(folder.Path) + ", a dependency or build folder; --undoable saves those too")
+			warn("undo cannot restore what the run changed in " + short(folder.Path) +
+				", a dependency or build folder; --undoable saves those too")
 		}
 		_ = memory.Add(derivedFact + folder.Path) // it is only said again
 	}

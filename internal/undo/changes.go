@@ -51,7 +51,8 @@ type changes struct {
 
 func newChanges(run journal.Run) *changes {
 	return &changes{
-		run: run, at: run.Started().UnixNano(), version: 1, paths: map[string][]*span{}, folders: map[string]bool{}, rewritten: map[string]bool{},
+		run: run, at: run.Started().UnixNano(), version: 1, paths: map[string][]*span{},
+		folders: map[string]bool{}, rewritten: map[string]bool{},
 		objects: map[string]string{}, repos: map[string]*repoChanges{},
 	}
 }

@@ -45,11 +45,13 @@ func TakeCheckpoint(run journal.Run, scope Scope, warn func(string)) (*Checkpoin
 	scope.Roots = slices.DeleteFunc(slices.Clone(scope.Roots), func(root string) bool {
 		isLeftOut := !scope.All && root != scope.Workspace && !isGitDir(root) && isCrowded(root)
 		if isLeftOut {
-			warn(fmt.Sprintf("undo does not cover %s, which holds over %d files; with no write guard, that takes --undoable", root, maxBeside))
+			warn(fmt.Sprintf("undo does not cover %s, which holds over %d files; "+
+				"with no write guard, that takes --undoable", root, maxBeside))
 		}
 		return isLeftOut
 	})
-	cp := &Checkpoint{saver: NewSaver(run, scope), manifest: manifest{}, stop: make(chan struct{}), stopped: make(chan struct{})}
+	cp := &Checkpoint{saver: NewSaver(run, scope), manifest: manifest{}}
+	cp.stop, cp.stopped = make(chan struct{}), make(chan struct{})
 	if err := cp.take(); err != nil {
 		cp.saver.Close()
 		_ = discard(run)
@@ -183,7 +185,8 @@ func storedContents(shelf string) map[string]bool {
 	return stored
 }
 
-// saveUncopied saves a file for this run alone: by a clone, or else by a link, which outlasts a deletion but not a rewrite.
+// saveUncopied saves a file for this run alone: by a clone, or else by a link, which outlasts a deletion but not a
+// rewrite.
 func (cp *Checkpoint) saveUncopied(name string, found state) bool {
 	s := cp.saver
 	found.slot = s.newSlot()

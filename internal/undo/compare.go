@@ -9,7 +9,8 @@ import (
 	"github.com/cordon/cordon/internal/hostfs"
 )
 
-// compare begins a span for each path that is not as the manifest has it. It returns the changed files in derived folders.
+// compare begins a span for each path that is not as the manifest has it. It returns the changed files in derived
+// folders.
 func (s *Saver) compare() (inFolders []string, err error) {
 	listed, err := readManifest(manifestFile(s.run))
 	if errors.Is(err, os.ErrNotExist) {

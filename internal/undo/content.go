@@ -128,7 +128,8 @@ func (s *Saver) link(c *content, name string) bool {
 // unlinkIfStill takes back the link to a file that was not removed after all, as its owner could write to it.
 func (s *Saver) unlinkIfStill(name string, c *content) {
 	info, _ := hostfs.Look(name)
-	if inodeOf(info) == inodeOf(c.before.Info) && c.kept == byLink && !s.isObject(name) && s.slotEntry(c.before.slot).Remove() == nil {
+	isStill := inodeOf(info) == inodeOf(c.before.Info) && c.kept == byLink && !s.isObject(name)
+	if isStill && s.slotEntry(c.before.slot).Remove() == nil {
 		c.kept = inPlace
 	}
 }

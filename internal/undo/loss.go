@@ -20,10 +20,11 @@ func DescribeLoss(run journal.Run) string {
 		set := newSet(record.Workspace, []*changes{log})
 		deleted, replaced = set.onlyCopies()
 	}
-	for _, kept := range []struct{ dir, what string }{{run.Aside(), "its quarantine"}, {run.Dir() + "/displaced", "what its undo replaced"}} {
-		if hostfs.Lstat(kept.dir).Mode != 0 {
-			deleted = append(deleted, kept.what)
-		}
+	if hostfs.Lstat(run.Aside()).Mode != 0 {
+		deleted = append(deleted, "its quarantine")
+	}
+	if hostfs.Lstat(run.Dir()+"/displaced").Mode != 0 { // version 1 kept it there
+		deleted = append(deleted, "what its undo replaced")
 	}
 	lost := slices.Concat(deleted, replaced)
 	if len(lost) == 0 {

@@ -105,5 +105,7 @@ func dropUnusedContents(shelf string) {
 // HasUnfinished reports whether a run that is on record still needs the workspace's cache for its checkpoint.
 func HasUnfinished(shelf string) bool {
 	entries, _, _ := hostfs.List(manifestsDir(shelf), 0)
-	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return HasLog(journal.Run{Shelf: shelf, ID: entry.Name()}) })
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		return HasLog(journal.Run{Shelf: shelf, ID: entry.Name()})
+	})
 }

@@ -16,7 +16,8 @@ func warmDuring(first journal.Run) (whole []journal.Run, gaps []Left) {
 		switch isEarlier := log.began() < first.Started().UnixNano(); {
 		case !isWarmRecord(record):
 		case isEarlier:
-			gaps = append(gaps, Left{What: "run " + log.run.ID, Why: "this sandbox changed files between its commands, and began to before then; undo it by its name"})
+			const why = "this sandbox changed files between its commands, also before then; undo it by its name"
+			gaps = append(gaps, Left{What: "run " + log.run.ID, Why: why})
 		default:
 			whole = append(whole, log.run)
 		}

@@ -46,9 +46,11 @@ func (set *Set) plan() (tasks []*task) {
 	}
 	for _, name := range set.withFolders(set.names) {
 		var t *task
-		if repo, rel := set.understood(name); repo != nil {
+		repo, rel := set.understood(name)
+		whole := set.wholeAround(name)
+		if repo != nil {
 			t = set.planInRepo(name, partOf(rel), isWrecked[repo.dir])
-		} else if whole := set.wholeAround(name); whole == "" || set.isMade(whole) || !isNewObject(name, whole, set.paths[name][0]) {
+		} else if whole == "" || set.isMade(whole) || !isNewObject(name, whole, set.paths[name][0]) {
 			t = set.planFile(name)
 		}
 		if t != nil {
@@ -125,7 +127,8 @@ func (set *Set) planInRepo(name string, part part, isWrecked bool) *task {
 	return t
 }
 
-// isForged reports whether a new file in the store is not the object that it is named for. Git would trust it, and never write that.
+// isForged reports whether a new file in the store is not the object that it is named for. Git would trust it, and
+// never write that.
 func isForged(name string) bool {
 	return !strings.Contains(name, "/objects/pack/") && strings.Contains(name, "/objects/") && gitrepo.IsForgedLoose(name)
 }

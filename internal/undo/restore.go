@@ -34,7 +34,8 @@ func (u *undo) restoreFiles(tasks []*task) {
 	u.each(slices.All(relinked), u.restore)
 	u.each(slices.Backward(tasks), u.finishFolder)
 	for _, t := range tasks {
-		switch isExpected := strings.HasPrefix(t.problem, changedSince) || t.problem == holdsKept || t.problem == stuckRepository; {
+		isExpected := strings.HasPrefix(t.problem, changedSince) || t.problem == holdsKept || t.problem == stuckRepository
+		switch {
 		case t.isQuiet && (t.problem == "" || isExpected):
 		case t.problem != "":
 			u.leave(t.name, t.problem, t.isFinal)
@@ -85,7 +86,8 @@ func (u *undo) stage(t *task) {
 	t.target.source, t.target.isSaved = saved.Name, true
 }
 
-// change saves what is at a path, and calls act. Nothing is thrown away, as an edit of the user's may pass for the run's.
+// change saves what is at a path, and calls act. Nothing is thrown away, as an edit of the user's may pass for the
+// run's.
 func (u *undo) change(name string, how Act, act func(entry hostfs.Entry) error) error {
 	info, err := hostfs.Look(name)
 	if err != nil {
@@ -174,7 +176,8 @@ func (u *undo) makeFolders(name string) error {
 		if info, _ := hostfs.Look(dir); info.Mode != 0 {
 			continue
 		}
-		if err := u.change(dir, Write, func(entry hostfs.Entry) error { return unix.Mkdirat(entry.Dir, entry.Name, 0o777) }); err != nil {
+		err := u.change(dir, Write, func(entry hostfs.Entry) error { return unix.Mkdirat(entry.Dir, entry.Name, 0o777) })
+		if err != nil {
 			return err
 		}
 	}
@@ -236,8 +239,10 @@ func (u *undo) replace(t *task, write func(temp hostfs.Entry) error) error {
 
 // releaseSaved drops a saved file that is back in the workspace, so that it has no more names than it had.
 func (u *undo) releaseSaved(t *task) {
-	now, _ := current(t.name)
-	if t.target.isSaved && t.target.Links <= 1 && t.part != objectFile && !isDigest(t.target.slot) && isSameFile(t.target, now) {
+	if !t.target.isSaved || t.target.Links > 1 || t.part == objectFile || isDigest(t.target.slot) {
+		return // another path may need it
+	}
+	if now, _ := current(t.name); isSameFile(t.target, now) {
 		_ = os.Remove(t.target.source)
 	}
 }

@@ -63,7 +63,8 @@ func (r *repoUndo) mergeIndex(name string, old, now []byte) (merged []byte, left
 		case staged[file] == target:
 		case staged[file] != m.to:
 			if blob := repo.Blob(m.from); wasStaged && blob != "" {
-				left = append(left, Left{what, "it has been staged anew since the run; `git show " + blob + "` has what was staged before", true})
+				why := "it has been staged anew since the run; `git show " + blob + "` has what was staged before"
+				left = append(left, Left{what, why, true})
 			}
 		case wasStaged && !repo.HasBlobs(target):
 			left = append(left, Left{what, "the repository no longer has its content", false})

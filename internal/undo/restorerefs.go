@@ -54,7 +54,8 @@ func (r *repoUndo) rescue(name, was, stays string) string {
 	return "; what it had before the run is now at " + strings.TrimPrefix(kept, "refs/")
 }
 
-// moveRefs makes the edits that nothing stands in the way of, and reports whether there were any. In the last round, it gives up the rest.
+// moveRefs makes the edits that nothing stands in the way of, and reports whether there were any. In the last
+// round, it gives up the rest.
 func (r *repoUndo) moveRefs(isLast bool) bool {
 	if len(r.edits) == 0 {
 		return false
@@ -85,7 +86,8 @@ func (r *repoUndo) moveRefs(isLast bool) bool {
 }
 
 func (r *repoUndo) noteMoved(edit gitrepo.Edit) {
-	if change, isMoved := r.refChange(r.dir, edit.Name, edit.From, edit.To); isMoved && !strings.HasPrefix(edit.Name, "refs/remotes/") {
+	change, isMoved := r.refChange(r.dir, edit.Name, edit.From, edit.To)
+	if isMoved && !strings.HasPrefix(edit.Name, "refs/remotes/") {
 		r.Outcome.Refs = append(r.Outcome.Refs, change)
 	}
 }
@@ -121,7 +123,8 @@ func (r *repoUndo) look() refView {
 	return view
 }
 
-// obstacle says why an edit would leave a broken ref, or take the user off their own work. It returns "" if it would not.
+// obstacle says why an edit would leave a broken ref, or take the user off their own work. It returns "" if it
+// would not.
 func (r *repoUndo) obstacle(edit gitrepo.Edit, view refView) string {
 	target, isSymbolic := strings.CutPrefix(edit.To, gitrepo.Symbolic)
 	switch {
@@ -134,7 +137,9 @@ func (r *repoUndo) obstacle(edit gitrepo.Edit, view refView) string {
 		}
 		return ""
 	case isSymbolic:
-		isComing := slices.ContainsFunc(r.edits, func(other gitrepo.Edit) bool { return other.Name == target && view.repo.Has(other.To) })
+		isComing := slices.ContainsFunc(r.edits, func(other gitrepo.Edit) bool {
+			return other.Name == target && view.repo.Has(other.To)
+		})
 		if view.values[target] == "" && !isComing && (edit.Name != gitrepo.Head || r.head != "") {
 			return "it was on " + refTitle(target) + ", which is gone"
 		}

@@ -156,7 +156,8 @@ func mergeLines(old, now []byte) []byte {
 	return merged
 }
 
-// mergeReflog leaves out a line that only one side has, if it names a commit that is gone. Git takes such a line for damage.
+// mergeReflog leaves out a line that only one side has, if it names a commit that is gone. Git takes such a line
+// for damage.
 func (r *repoUndo) mergeReflog(old, now []byte) (merged []byte) {
 	repo, sides := r.open(), map[string]int{}
 	for side, text := range [][]byte{old, now} {

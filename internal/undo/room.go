@@ -33,7 +33,8 @@ const (
 	worthCounting = 16 << 20
 )
 
-// MakeRoom follows a run that saved about that many bytes. It returns a line for each thing that it dropped the only copy of.
+// MakeRoom follows a run that saved about that many bytes. It returns a line for each thing that it dropped the
+// only copy of.
 func MakeRoom(run journal.Run, saved int64) (told []string) {
 	size, free := diskSpace(run.Shelf)
 	if size == 0 {
@@ -83,7 +84,8 @@ func chooseVictims(hoards []hoard, l limits) (victims []hoard) {
 			latest[h.run.Shelf] = h.run
 		}
 	}
-	// A workspace's latest is the one that its user may be about to undo. However large it is, it costs no other its place.
+	// A workspace's latest is the one that its user may be about to undo. However large it is, it costs no other
+	// its place.
 	isKept := func(h hoard) bool { return h.age < grace && (h.run == latest[h.run.Shelf] || h.run.ID == "") }
 	excess := -l.room
 	for _, h := range hoards {
@@ -158,7 +160,8 @@ func dropUnusedObjects(shelf string) {
 func SizeOf(run journal.Run) int64 {
 	note := run.Dir() + "/size"
 	data, _ := os.ReadFile(note)
-	if size, err := strconv.ParseInt(strings.TrimSuffix(string(data), "\n"), 10, 64); err == nil && strings.HasSuffix(string(data), "\n") {
+	digits, isWhole := strings.CutSuffix(string(data), "\n")
+	if size, err := strconv.ParseInt(digits, 10, 64); err == nil && isWhole {
 		// An undo takes files back, and adds its mark.
 		if hostfs.Lstat(note).Modified >= max(hostfs.Lstat(savedDir(run)).Modified, hostfs.Lstat(run.Dir()).Modified) {
 			return size

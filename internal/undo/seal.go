@@ -74,7 +74,8 @@ func load(run journal.Run, workspace string, isOver bool) (*changes, error) {
 	return c, nil
 }
 
-// finish notes, in memory, the results that the run did not. It returns the files that a checkpoint found changed in derived folders.
+// finish notes, in memory, the results that the run did not. It returns the files that a checkpoint found changed
+// in derived folders.
 func (c *changes) finish(isReadOnly bool) (inFolders []string, err error) {
 	s := NewSaver(c.run, Scope{All: true})
 	s.changes, s.isOffline, s.isReadOnly, s.until = c, true, isReadOnly, c.lastAlive+int64(aliveSlack)
@@ -115,7 +116,8 @@ func (c *changes) seal(workspace string) error {
 	return closeCheckpoint(c.run)
 }
 
-// addOtherNames finds the workspace's hard links to the saved files. The run changed those too, though it never named them.
+// addOtherNames finds the workspace's hard links to the saved files. The run changed those too, though it never
+// named them.
 func (c *changes) addOtherNames(workspace string) {
 	shared := map[inode]state{}
 	for name, spans := range c.paths {

@@ -155,7 +155,8 @@ func (h History) selectLatest(paths []string, purpose Purpose) (*Set, error) {
 		case err != nil, len(record.Undoes) > 0, run.IsUndone(), isWarm(run, record):
 			continue
 		case why != "" && record.Saves != "" && record.ChangedCount > 0 && len(paths) == 0:
-			return nil, fmt.Errorf("run %s, the latest that changed something: %s; name an earlier run, as `cordon log` does", run.ID, why)
+			return nil, fmt.Errorf("run %s, the latest that changed something: %s; "+
+				"name an earlier run, as `cordon log` does", run.ID, why)
 		case why != "":
 			if len(passed) == 0 {
 				passed = []Left{{What: "run " + run.ID, Why: why}}
@@ -171,7 +172,8 @@ func (h History) selectLatest(paths []string, purpose Purpose) (*Set, error) {
 		if err != nil {
 			return nil, err
 		}
-		isBack := len(paths) > 0 && partlyUndone[run.ID] && !slices.ContainsFunc(set.plan(), func(t *task) bool { return !t.isQuiet })
+		isBack := len(paths) > 0 && partlyUndone[run.ID] &&
+			!slices.ContainsFunc(set.plan(), func(t *task) bool { return !t.isQuiet })
 		if !set.IsEmpty() && !isBack {
 			set.Passed = slices.Concat(passed, background(runs))
 			return set, nil

@@ -203,7 +203,8 @@ func (set *Set) holdersOf(info hostfs.Info) []string {
 	return set.holders[inodeOf(info)]
 }
 
-// tempName is where an undo makes a file before that takes its place. It is the same for each attempt, and no command can know it.
+// tempName is where an undo makes a file before that takes its place. It is the same for each attempt, and no
+// command can know it.
 func (set *Set) tempName() string {
 	if set.temp == "" {
 		dir := savedDir(set.logs[0].run)

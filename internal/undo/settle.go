@@ -1,6 +1,7 @@
 package undo
 
 import (
+	"path"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -98,12 +99,23 @@ func (s *Saver) appendResult(lines []line, name string, info hostfs.Info, err er
 	} else if after.isFile() && after.Links > 1 {
 		s.peers[inodeOf(info)] = append(s.peers[inodeOf(info)], name)
 	}
-	lines = append(lines, line{after.format("after", ""), name})
+	if s.cameAndWent(name, after) {
+		lines = append(lines, line{"drop", name})
+	} else {
+		lines = append(lines, line{after.format("after", ""), name})
+	}
 	if len(lines) == batch {
 		s.note(lines...)
 		return nil
 	}
 	return lines
+}
+
+// cameAndWent finds temporary files, of which a long run makes any number. It leaves those that Seal draws more from.
+func (s *Saver) cameAndWent(name string, after state) bool {
+	_, isFolder := s.folders[name]
+	last := s.last(name)
+	return !after.exists() && last != nil && !last.before.exists() && !isFolder && path.Base(name) != "HEAD"
 }
 
 // StillOpen returns the files that a process has open for writing.

@@ -34,7 +34,8 @@ func (s state) hasContent() bool { return s.isFile() || s.Kind() == unix.S_IFLNK
 
 // format returns the head of a line. last is the slot or the digest.
 func (s state) format(word, last string) string {
-	return fmt.Sprintf("%s %o %d %d %d %d %d %d :%s", word, s.Mode, s.Modified, s.Device, s.Inode, s.Links, s.Size, s.Changed, last)
+	return fmt.Sprintf("%s %o %d %d %d %d %d %d :%s",
+		word, s.Mode, s.Modified, s.Device, s.Inode, s.Links, s.Size, s.Changed, last)
 }
 
 // parseState reads what follows the word. Version 1 lacks the last two numbers.
@@ -65,7 +66,8 @@ func parseState(text string) (s state, last string, ok bool) {
 	return s, last, ok
 }
 
-// isUntouched reports whether a path's status shows that nobody has written to it, or replaced it, since it had that state.
+// isUntouched reports whether a path's status shows that nobody has written to it, or replaced it, since it had
+// that state.
 func (s state) isUntouched(now hostfs.Info) bool {
 	if !s.hasContent() {
 		return s.Mode == now.Mode
@@ -108,7 +110,8 @@ func (v *version) sum() string {
 	return v.digest
 }
 
-// sameAs compares kinds, modes and contents. It goes by the size and the time where it must, or where reading would take long.
+// sameAs compares kinds, modes and contents. It goes by the size and the time where it must, or where reading
+// would take long.
 func (v *version) sameAs(other *version) bool {
 	hasSizes := v.Size != unknownSize && other.Size != unknownSize
 	switch {

@@ -58,7 +58,8 @@ func Summarize(run journal.Run) (journal.Summary, error) {
 	if err != nil {
 		return summary, nil //nolint:nilerr // it says that the changes are not recorded
 	}
-	changed, folders := Arrange(slices.DeleteFunc(set.names, func(name string) bool { return !set.isListed(name) }), set.Workspace)
+	listed := slices.DeleteFunc(slices.Clone(set.names), func(name string) bool { return !set.isListed(name) })
+	changed, folders := Arrange(listed, set.Workspace)
 	summary.Changed, summary.ChangedCount = append(summary.Changed, changed[:min(len(changed), mostListed)]...), len(changed)
 	summary.Refs, summary.Folders = append(summary.Refs, set.Refs()...), append(summary.Folders, folders...)
 	summary.ChangesRecorded = len(set.unsavedFolders()) == 0

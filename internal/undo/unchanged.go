@@ -1,6 +1,7 @@
 package undo
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -31,11 +32,15 @@ func (c *changes) isUnchanged(name string, s *span) bool {
 }
 
 func (c *changes) dropUnchanged() {
-	for folder := range c.folders {
-		if last := c.last(folder); c.isMade(folder) && last.ended && !last.after.exists() {
-			delete(c.folders, folder) // it came and went
-		}
+	cameAndWent := func(name string) bool {
+		return c.isMade(name) && c.last(name).ended && !c.last(name).after.exists()
 	}
+	maps.DeleteFunc(c.folders, func(folder string, _ bool) bool { return cameAndWent(folder) })
+	maps.DeleteFunc(c.objects, func(name, _ string) bool {
+		repo, _ := repoAround(c.repos, name)
+		return repo != nil && cameAndWent(repo.dir+"/HEAD")
+	})
+	maps.DeleteFunc(c.repos, func(dir string, _ *repoChanges) bool { return cameAndWent(dir + "/HEAD") })
 	// A name that is as it was still shows undo where a file's other names belong.
 	isNeeded := map[string]bool{}
 	unchanged := map[*span]bool{}

@@ -50,9 +50,11 @@ type undo struct {
 	staged map[inode]bool
 }
 
-// Undo puts back what the runs changed, but for what has changed again since. It is a run itself, and can be undone in turn.
+// Undo puts back what the runs changed, but for what has changed again since. It is a run itself, and can be
+// undone in turn.
 func (set *Set) Undo() (Outcome, error) {
-	u := &undo{Set: set, linked: map[inode]string{}, staged: map[inode]bool{}, stamp: time.Now().UTC().Format("20060102-150405")}
+	u := &undo{Set: set, linked: map[inode]string{}, staged: map[inode]bool{}}
+	u.stamp = time.Now().UTC().Format("20060102-150405")
 	tasks := set.plan()
 	isProgress := func(t *task) bool { return t.part == progressFile }
 	progress := slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return !isProgress(t) })
@@ -64,22 +66,27 @@ func (set *Set) Undo() (Outcome, error) {
 	u.spendReserve(true)
 	u.restoreRepos()
 	u.restoreProgress(progress)
-	if slices.ContainsFunc(u.Left, func(left Left) bool { return strings.Contains(left.Why, unix.ENOSPC.Error()) }) {
-		u.Outcome.Notes = append(u.Outcome.Notes, "the disk is full, and an undo frees no room, as it keeps what it replaces; make some, and undo again")
-	}
 	u.Left = append(u.Left, set.Gaps...)
 	u.IsDone = !slices.ContainsFunc(u.Left, func(left Left) bool { return !left.isFinal })
-	for _, passed := range set.Passed {
-		u.Outcome.Notes = append(u.Outcome.Notes, passed.What+" is not taken back: "+passed.Why)
-	}
-	if u.saver != nil && slices.ContainsFunc(set.logs, func(log *changes) bool { return log.scope != nil }) {
-		u.Outcome.Notes = append(u.Outcome.Notes, "the run had no write guard, so what you changed while it ran is taken back with it")
-	}
+	u.Outcome.Notes = u.notes()
 	err := errors.Join(u.mark(), u.endRecord())
 	if hostfs.IsFull(err) {
 		err = nil // the files are back, and Run and Aside tell the rest
 	}
 	return u.Outcome, err
+}
+
+func (u *undo) notes() (notes []string) {
+	if slices.ContainsFunc(u.Left, func(left Left) bool { return strings.Contains(left.Why, unix.ENOSPC.Error()) }) {
+		notes = append(notes, "the disk is full, and an undo keeps all that it replaces; make room, and undo again")
+	}
+	for _, passed := range u.Passed {
+		notes = append(notes, passed.What+" is not taken back: "+passed.Why)
+	}
+	if u.saver != nil && slices.ContainsFunc(u.logs, func(log *changes) bool { return log.scope != nil }) {
+		notes = append(notes, "the run had no write guard, so what you changed while it ran is taken back with it")
+	}
+	return notes
 }
 
 func (u *undo) leave(what, why string, isFinal bool) {

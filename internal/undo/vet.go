@@ -14,8 +14,8 @@ import (
 // Each file that an undo puts back stood there once, but not all of them at the same time. A command could
 // leave half of a git directory, and have the undo add the config or the HEAD that the guard would refuse.
 
-// mayBecomeGitDirs returns the folders to which an undo would add a file that git acts on, or one that makes them a git directory.
-// All in a folder that is named .git has been protected all along.
+// mayBecomeGitDirs returns the folders to which an undo would add a file that git acts on, or one that makes them
+// a git directory. All in a folder that is named .git has been protected all along.
 func (u *undo) mayBecomeGitDirs(tasks []*task) (dirs []string) {
 	for _, t := range tasks {
 		if t.problem != "" || !t.target.exists() || u.isUnwalled {
@@ -38,7 +38,9 @@ func (u *undo) vetGitDirs(dirs []string) {
 		if !protect.IsGitDir(dir) {
 			continue
 		}
-		places := []link.Rule{{Kind: link.Workspace, Path: u.Workspace}, {Kind: link.Guarded, Path: u.Workspace}, {Kind: link.Guarded, Path: dir}}
+		places := []link.Rule{
+			{Kind: link.Workspace, Path: u.Workspace}, {Kind: link.Guarded, Path: u.Workspace}, {Kind: link.Guarded, Path: dir},
+		}
 		rules := protect.New(places, journal.NewMemory(""))
 		for err := error(nil); err == nil; {
 			err = hostfs.With(dir, false, func(entry hostfs.Entry) error {
