@@ -54,12 +54,13 @@ type Run struct {
 	ExitCode int
 	Backend  string
 	Blocked  []Block
-	// Changed, Folders, Refs and ChangesRecorded are as in a Report, but Changed has only the first 1,000 of
+	// Changed, Folders, Refs, GitNotes and ChangesRecorded are as in a Report, but Changed has only the first 1,000 of
 	// ChangedCount.
 	Changed         []string
 	ChangedCount    int
 	Folders         []Folder
 	Refs            []RefChange
+	GitNotes        []string
 	ChangesRecorded bool
 	Warnings        []string
 	Connections     []Connection
@@ -74,6 +75,7 @@ func newRun(s journal.Summary) Run {
 		ID: s.ID, Workspace: s.Workspace, Command: s.Command, Started: s.Started, Ended: s.Ended,
 		Status: s.Status, Backend: s.Backend,
 		Changed: s.Changed, ChangedCount: s.ChangedCount, Folders: newFolders(s.Folders), Refs: newRefs(s.Refs),
+		GitNotes:        s.GitNotes,
 		ChangesRecorded: s.ChangesRecorded, Warnings: s.Warnings, Undoable: s.Undoable, Undone: s.Undone, Undoes: s.Undoes,
 	}
 	if s.ExitCode != nil {
@@ -125,9 +127,10 @@ type Changes struct {
 	// Runs names those in it that changed something, oldest first.
 	Runs []string
 	// Files and Folders are set by Stat alone.
-	Files   []FileChange
-	Folders []Folder
-	Refs    []RefChange
+	Files    []FileChange
+	Folders  []Folder
+	Refs     []RefChange
+	GitNotes []string
 	// Notes say what else changed, which cannot be shown.
 	Notes []string
 }
@@ -145,7 +148,7 @@ type FileChange struct {
 }
 
 func newChanges(set *undo.Set) *Changes {
-	return &Changes{Runs: set.RunNames(), Refs: newRefs(set.Refs()), Notes: set.Notes()}
+	return &Changes{Runs: set.RunNames(), Refs: newRefs(set.Refs()), GitNotes: set.GitNotes(), Notes: set.Notes()}
 }
 
 // Diff writes the changes to files as git would, and returns what a patch cannot say.
@@ -183,6 +186,7 @@ type UndoReport struct {
 	// Restored has paths, without git's own. Refs has how those were moved back.
 	Restored []string
 	Refs     []RefChange
+	GitNotes []string
 	Left     []Left
 	// Done is true if another undo of the same could restore no more.
 	Done bool
@@ -206,7 +210,7 @@ func (h *History) Undo(selection Selection) (*UndoReport, error) {
 	outcome, err := set.Undo()
 	report := &UndoReport{
 		Undid: set.RunNames(), Run: outcome.Run, Restored: outcome.Restored, Refs: newRefs(outcome.Refs),
-		Done: outcome.IsDone, Aside: outcome.Aside, Notes: outcome.Notes,
+		GitNotes: outcome.GitNotes, Done: outcome.IsDone, Aside: outcome.Aside, Notes: outcome.Notes,
 	}
 	for _, left := range outcome.Left {
 		report.Left = append(report.Left, Left{left.What, left.Why})

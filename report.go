@@ -27,7 +27,9 @@ type Report struct {
 	Folders []Folder `json:"folders,omitempty"`
 	// Refs lists the branches, tags, HEADs and stashes that moved. It is known only with undo on.
 	Refs []RefChange `json:"refs"`
-	// ChangesRecorded is false if the command may have changed more files than are listed.
+	// GitNotes says in words what else the command did to git, such as "changed what is staged".
+	GitNotes []string `json:"git_notes,omitempty"`
+	// ChangesRecorded is false if the command may have changed more than is listed.
 	ChangesRecorded bool `json:"changes_recorded"`
 	// Saved is true if the run left something for `cordon undo` to take back.
 	Saved bool `json:"saved"`
@@ -131,6 +133,7 @@ func newReport(result supervisor.Result, warnings []string) *Report {
 		Changed:         append([]string{}, result.Changed...),
 		Folders:         newFolders(result.Folders),
 		Refs:            newRefs(result.Refs),
+		GitNotes:        result.GitNotes,
 		ChangesRecorded: result.Recorded,
 		Saved:           result.Saved,
 		Run:             result.Record,

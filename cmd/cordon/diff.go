@@ -36,12 +36,12 @@ func diffCommand() *cobra.Command {
 			if asStat {
 				err = printStat(verb.OutOrStdout(), changes)
 			} else {
-				for _, line := range refLines(changes.Refs) {
+				for _, line := range gitLines(changes.Refs, changes.GitNotes) {
 					say("cordon: " + line)
 				}
 			}
 			for _, note := range changes.Notes {
-				say("cordon: not shown: " + note)
+				say("cordon: note: " + note)
 			}
 			return failed(err)
 		},
@@ -67,7 +67,7 @@ func printStat(out io.Writer, changes *cordon.Changes) error {
 		fmt.Fprintf(table, "changed\t%s/\t%s\n", printable.Line(folder.Path), plural(folder.Files, "file"))
 		files += folder.Files
 	}
-	for _, line := range refLines(changes.Refs) {
+	for _, line := range gitLines(changes.Refs, changes.GitNotes) {
 		fmt.Fprintln(table, printable.Line(line))
 	}
 	fmt.Fprintf(table, "%s, +%d -%d\n", plural(files, "file"), added, deleted)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"path"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -101,8 +102,14 @@ func changeSummary(r journal.Summary) string {
 	}
 	if len(names) == 0 && len(r.Refs) > 0 {
 		return summary([]string{strings.TrimPrefix(r.Refs[0].Name, "refs/")}, len(r.Refs))
-	} else if len(names) == 0 && !r.ChangesRecorded && r.Status != "running" {
+	}
+	switch {
+	case len(names) == 0 && len(r.GitNotes) > 0:
+		return "git"
+	case len(names) == 0 && !r.ChangesRecorded && r.Status != "running":
 		return "not recorded"
+	case len(names) > 0 && path.IsAbs(names[0]):
+		names = []string{".../" + path.Base(names[0])}
 	}
 	return summary(names, r.ChangedCount+len(r.Refs))
 }
@@ -134,7 +141,7 @@ func runStatus(r journal.Summary) string {
 	switch {
 	case r.Undone:
 		return status + ", undone"
-	case r.ChangedCount+len(r.Refs) == 0:
+	case r.ChangedCount+len(r.Refs)+len(r.GitNotes) == 0:
 		return status
 	case r.Undoable:
 		return status + ", undoable"
@@ -178,8 +185,11 @@ func printRun(out io.Writer, r journal.Summary) error {
 	for _, ref := range r.Refs {
 		row("git", undo.DescribeRef(ref))
 	}
+	for _, note := range r.GitNotes {
+		row("git", note)
+	}
 	if !r.ChangesRecorded && r.Status != "running" {
-		row("changed", "not recorded")
+		row("changed", "there may be more, which was not recorded")
 	}
 	return table.Flush()
 }

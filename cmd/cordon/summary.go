@@ -22,7 +22,7 @@ func summarize(cmd *cordon.Cmd, blocks []cordon.Block) {
 			}
 		}
 		say("cordon: " + describeChanges(report))
-		for _, line := range refLines(report.Refs) {
+		for _, line := range gitLines(report.Refs, report.GitNotes) {
 			say("cordon: " + line)
 		}
 		say("cordon: reached " + counted(hosts, "host"))
@@ -72,7 +72,7 @@ func describeChanges(report *cordon.Report) string {
 	return text
 }
 
-func refLines(refs []cordon.RefChange) (lines []string) {
+func gitLines(refs []cordon.RefChange, notes []string) (lines []string) {
 	const mostShown = 20
 	for _, ref := range refs[:min(len(refs), mostShown)] {
 		lines = append(lines, ref.String())
@@ -80,7 +80,7 @@ func refLines(refs []cordon.RefChange) (lines []string) {
 	if len(refs) > mostShown {
 		lines = append(lines, "and "+plural(len(refs)-mostShown, "more ref"))
 	}
-	return lines
+	return append(lines, notes...)
 }
 
 func plural(count int, noun string) string {

@@ -47,7 +47,7 @@ func printUndo(out io.Writer, report *cordon.UndoReport) {
 	case len(runs) > 1:
 		tell(fmt.Sprintf("%d runs since %s: restored %s", len(runs), runs[0], counted(report.Restored, "path")))
 	}
-	for _, line := range refLines(report.Refs) {
+	for _, line := range gitLines(report.Refs, report.GitNotes) {
 		tell(line)
 	}
 	if report.Aside != "" {

@@ -68,6 +68,7 @@ type Record struct {
 	// UndidAll means that an undo left nothing that another could take back.
 	UndidAll bool        `json:"undid_all,omitempty"`
 	Refs     []RefChange `json:"refs,omitempty"`
+	GitNotes []string    `json:"git_notes,omitempty"`
 	Folders  []Folder    `json:"folders,omitempty"`
 }
 
@@ -241,6 +242,7 @@ func (l *Live) End(record Record) error {
 	for i, ref := range record.Refs {
 		record.Refs[i] = RefChange{l.clean(ref.Name), l.clean(ref.From), l.clean(ref.To), l.clean(ref.Repository)}
 	}
+	record.GitNotes = bounded(record.GitNotes, l.redactor.Text)
 	record.Folders = slices.Clone(record.Folders[:min(len(record.Folders), maxFolders)])
 	for i, folder := range record.Folders {
 		record.Folders[i].Path = l.clean(folder.Path)

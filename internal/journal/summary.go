@@ -28,6 +28,7 @@ type Summary struct {
 	// ChangesRecorded is false if the run may have changed more than is listed.
 	ChangesRecorded bool        `json:"changes_recorded"`
 	Refs            []RefChange `json:"refs"`
+	GitNotes        []string    `json:"git_notes,omitempty"`
 	Folders         []Folder    `json:"folders"`
 	Undoes          []string    `json:"undoes"`
 }
@@ -43,7 +44,8 @@ func (r Run) Summary() (Summary, error) {
 		Undoable: record.Undoable && !r.IsEvicted(record), Undone: record.Undoable && r.IsUndone(),
 		// The first release listed changes only under the guard, which an undoable run had.
 		ChangesRecorded: record.Recorded || (record.Saves == "" && !record.Ended.IsZero() && (record.Undoable || record.ChangedCount > 0)),
-		Refs:            append([]RefChange{}, record.Refs...), Folders: append([]Folder{}, record.Folders...), Undoes: append([]string{}, record.Undoes...),
+		Refs:            append([]RefChange{}, record.Refs...), Folders: append([]Folder{}, record.Folders...),
+		Undoes: append([]string{}, record.Undoes...), GitNotes: record.GitNotes,
 	}
 	if !record.Ended.IsZero() {
 		summary.Status, summary.ExitCode = "exited", &record.ExitCode

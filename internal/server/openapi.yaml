@@ -528,6 +528,7 @@ components:
         changed: {$ref: "#/components/schemas/Strings"}
         folders: {type: array, items: {$ref: "#/components/schemas/Folder"}}
         refs: {type: array, items: {$ref: "#/components/schemas/RefChange"}, description: Known only with undo on.}
+        git_notes: {type: array, items: {type: string}, description: What else it did to git.}
         changes_recorded: {type: boolean, description: False if it may have changed more than is listed.}
         saved: {type: boolean, description: Whether it left a record of changes for diff and undo.}
         warnings: {$ref: "#/components/schemas/Strings"}
@@ -559,6 +560,7 @@ components:
         blocked: {type: array, items: {$ref: "#/components/schemas/Block"}}
         changed: {$ref: "#/components/schemas/Strings"}
         changed_count: {type: integer}
+        git_notes: {type: array, items: {type: string}, description: What else it did to git.}
         changes_recorded: {type: boolean, description: False if it may have changed more than is listed.}
         folders: {type: array, items: {$ref: "#/components/schemas/Folder"}}
         refs: {type: array, items: {$ref: "#/components/schemas/RefChange"}, description: Known only with undo on.}

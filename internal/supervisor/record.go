@@ -243,7 +243,7 @@ func (r *Run) endRecord(result Result) {
 func end(record *journal.Live, result Result, warnings []string) error {
 	end := journal.Record{ExitCode: result.ExitCode, Backend: result.Backend, Warnings: warnings}
 	end.Changed, end.Folders, end.Refs = result.Changed, result.Folders, result.Refs
-	end.Recorded, end.Saved = result.Recorded, result.Saved
+	end.GitNotes, end.Recorded, end.Saved = result.GitNotes, result.Recorded, result.Saved
 	for _, block := range result.Blocks {
 		end.Blocked = append(end.Blocked, block.stored())
 	}

@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -21,9 +20,10 @@ import (
 // Changes is what a command changed.
 type Changes struct {
 	// Changed paths start at the workspace, if they lie in it. Those in Folders come last.
-	Changed []string
-	Folders []journal.Folder
-	Refs    []journal.RefChange
+	Changed  []string
+	Folders  []journal.Folder
+	Refs     []journal.RefChange
+	GitNotes []string
 	// Recorded is false if there may be more. Saved says that there is something to undo.
 	Recorded, Saved bool
 }
@@ -90,13 +90,14 @@ func (r *Run) openMounts() (roots []string, fds []int) {
 // collectChanges finishes a command's log. heard has the files that init or the host has named, which is all if
 // isComplete.
 func (r *Run) collectChanges(record *journal.Live, heard []string, isComplete bool, warn func(string)) Changes {
-	changes := Changes{Recorded: isComplete}
+	// With nothing saved, nothing is known of git.
+	changes := Changes{Recorded: isComplete && r.saves != journal.SavesNone}
 	if record != nil && r.saves != journal.SavesNone {
 		result, err := undo.Seal(record.Run, r.Config.Origin)
 		if err != nil {
 			warn(fmt.Sprintf("cannot note the run's result (%v); undo will go by the files' times", err))
 		}
-		changes.Refs, changes.Saved = result.Refs, result.Saved
+		changes.Refs, changes.GitNotes, changes.Saved = result.Refs, result.GitNotes, result.Saved
 		if !isComplete {
 			heard = append(heard, result.Changed...)
 			changes.Recorded = (err == nil || result.HasLog) && (r.checkpoint != nil || len(result.Folders) == 0)
@@ -112,8 +113,8 @@ func (r *Run) collectChanges(record *journal.Live, heard []string, isComplete bo
 	return changes
 }
 
-// derivedFact is about a folder of which the user knows that it is not saved, or that a sandbox made.
-const derivedFact = "derived "
+// What is remembered of a derived folder: that its user knows it is not saved, and that a sandbox made it.
+const toldFact, builtFact = "derived ", "built "
 
 func (r *Run) warnOfUnsaved(result undo.Result, warn func(string)) {
 	const mostNamed = 5
@@ -127,11 +128,15 @@ func (r *Run) warnOfUnsaved(result undo.Result, warn func(string)) {
 	}
 	// Every build rewrites its folder, so that is said once, unless the folder is gone.
 	memory := journal.NewMemory(r.shelf)
-	for _, folder := range slices.DeleteFunc(result.Folders, func(f undo.FolderResult) bool { return !f.IsNew && !f.IsLost }) {
-		if !folder.IsNew && (!memory.Has(derivedFact+folder.Path) || hostfs.Lstat(folder.Path).Mode == 0) {
+	for _, folder := range result.Folders {
+		switch {
+		case folder.IsNew:
+			_ = memory.Add(builtFact + folder.Path) // it is only warned of, then
+		case !folder.IsLost || memory.Has(builtFact+folder.Path):
+		case !memory.Has(toldFact+folder.Path) || hostfs.Lstat(folder.Path).Mode == 0:
 			warn("undo cannot restore what the run changed in " + short(folder.Path) +
 				", a dependency or build folder; --undoable saves those too")
+			_ = memory.Add(toldFact + folder.Path) // it is only said again
 		}
-		_ = memory.Add(derivedFact + folder.Path) // it is only said again
 	}
 }

@@ -60,11 +60,16 @@ func (set *Set) Stat() (files []File, folders []journal.Folder) {
 	return files, folders
 }
 
-// Notes says what the runs changed that Diff cannot show.
+// Notes says what Diff cannot show of the files.
 func (set *Set) Notes() (notes []string) {
 	for _, folder := range set.unsavedFolders() {
 		if !derived.IsCache(folder) {
 			notes = append(notes, set.short(folder)+": "+unsavedFolder)
+		}
+	}
+	for _, name := range set.names {
+		if len(set.paths[name]) > 1 && !set.isGits(name) && set.rewind(name) > 0 {
+			notes = append(notes, set.short(name)+": it was also edited from outside in that time")
 		}
 	}
 	for _, left := range append(set.Gaps, set.Passed...) {
@@ -99,10 +104,13 @@ func (set *Set) compare(name string) (file File, text string) {
 	first, last := steps[0], steps[len(steps)-1]
 	before, after := set.before(name, first), set.after(name, last)
 	now, err := current(name)
-	if !last.ended || after.sameAs(now) {
+	if last.ended {
+		after = set.locate(after, now)
+	} else {
 		after = now
-	} else if found := set.findLater([]string{name}, after.sameAs); found != nil {
-		after = found
+	}
+	if len(steps) > 1 && after.sameAs(before) {
+		before = set.before(name, steps[set.rewind(name)]) // the runs may have wiped an edit from outside
 	}
 	isLost := before.hasContent() && before.source == ""
 	// A text is about to be read anyway, which shows whether it differs.
@@ -137,10 +145,27 @@ func (set *Set) compare(name string) (file File, text string) {
 		body := hunks(&file, before, after, oldName, newName)
 		if body == "" && isText {
 			return file, ""
+		} else if body == "" && before.exists() && after.exists() {
+			file.Note = fmt.Sprintf("mode %o to %o", before.Mode&0o7777, after.Mode&0o7777)
 		}
 		return file, text + body
 	}
 	return file, text + file.Note + "\n"
+}
+
+// locate finds the content that a run left: in the workspace, or saved by a later run.
+func (set *Set) locate(after, now *version) *version {
+	if after.sameAs(now) {
+		return now
+	}
+	inOldMode := *now
+	inOldMode.Mode = after.Mode
+	if now.isFile() && after.isFile() && after.sameAs(&inOldMode) {
+		return &inOldMode
+	} else if found := set.findLater([]string{after.name}, after.sameAs); found != nil {
+		return found
+	}
+	return after
 }
 
 // hunks also counts the lines.

@@ -14,7 +14,7 @@ func warmDuring(first journal.Run) (whole []journal.Run, gaps []Left) {
 	for _, log := range overlapping(first) {
 		record, _ := log.run.Record()
 		switch isEarlier := log.began() < first.Started().UnixNano(); {
-		case !isWarmRecord(record):
+		case !isWarmRecord(record) || !hasOwnChanges(log.run, record):
 		case isEarlier:
 			const why = "this sandbox changed files between its commands, also before then; undo it by its name"
 			gaps = append(gaps, Left{What: "run " + log.run.ID, Why: why})
@@ -98,5 +98,6 @@ func hasOwnChanges(run journal.Run, record journal.Record) bool {
 		log.addDigest(name)
 	}
 	log.dropUnchanged()
-	return !log.isEmpty()
+	isMinor, _ := newSet(record.Workspace, []*changes{log}).isMinor() // git packs its objects in the background
+	return !isMinor
 }

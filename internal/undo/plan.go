@@ -15,9 +15,9 @@ import (
 // Why a path is left.
 const (
 	changedSince    = "it has changed since the run"
-	editedDuring    = "it was edited from outside during the run, so it is back to that edit, which has the run's earlier changes"
+	editedDuring    = "it was edited from outside during the run, and is back to that edit"
 	unsavedFolder   = "what changes in a dependency or build folder is saved only with --undoable"
-	unsavedFile     = "its old content was not saved; a file over 64 MiB that is rewritten in place is only with --undoable"
+	unsavedFile     = "its old content was not saved; a file over 64 MiB that is rewritten in place is saved only with --undoable"
 	stuckRepository = "its repository has changed since the run"
 	holdsKept       = "it holds files that are kept"
 )
@@ -36,6 +36,8 @@ type task struct {
 	isQuiet bool
 	// remark says what is left even once it is restored.
 	remark string
+	// isBack means that there is only the remark to make.
+	isBack bool
 }
 
 // plan returns the paths to restore as files, parents first.
@@ -110,6 +112,8 @@ func (set *Set) planInRepo(name string, part part, isWrecked bool) *task {
 	isFolder := (first.isDir() || !first.exists()) && (last.isDir() || !last.exists())
 	isOdd := last.exists() && !last.isDir() && !last.isFile() // such as a FIFO, on which git would hang
 	switch {
+	case part == lockFile && first.exists() && !isFolder:
+		return nil
 	case isFolder, isOdd:
 	case part == indexFile, part == objectFile && !first.exists() && !isForged(name):
 		return nil
@@ -163,7 +167,7 @@ func (set *Set) planFile(name string) *task {
 	case isBack && now.isFile() && t.target.Links > 1:
 		t.isQuiet = true // its other names are to be linked to it
 	case isBack && t.remark != "":
-		t.problem, t.isFinal = t.remark, true
+		t.isBack = true
 	case isBack, !isLost && last.ended && after.sameAs(t.target):
 		return nil
 	case isLost && !steps[first].log.rewritten[t.target.slot] && now.sameAs(t.target):
@@ -233,6 +237,12 @@ func (set *Set) planNewFolder(folder string) (tasks []*task, problem string) {
 	end := int64(0)
 	for _, log := range set.logs {
 		end = max(end, log.lastAlive+int64(aliveSlack))
+	}
+	// What later runs have built there goes with it.
+	for _, log := range set.later() {
+		if _, isRebuilt := log.folders[folder]; isRebuilt {
+			end = max(end, log.lastAlive+int64(aliveSlack))
+		}
 	}
 	_ = hostfs.With(folder, false, func(top hostfs.Entry) error {
 		return walk(top, folder, func(_ hostfs.Entry, name string, info hostfs.Info) bool {

@@ -26,6 +26,8 @@ const (
 	objectFile
 	// A cacheFile must fit the objects, and git does without.
 	cacheFile
+	// A lockFile is never brought back: no git would be there to release it.
+	lockFile
 	// A scratchFile tells only of the last command.
 	scratchFile
 	// A progressFile belongs to a merge or a rebase that is under way, and so to the commit that is checked out.
@@ -48,7 +50,7 @@ func partOf(rel string) part {
 	logged, isInLogs := strings.CutPrefix(rel, "logs/")
 	switch {
 	case strings.HasSuffix(rel, ".lock"):
-		return plainFile
+		return lockFile
 	case gitrepo.HoldsRefs(rel):
 		return refFile
 	case isInLogs && gitrepo.IsRefName(logged):

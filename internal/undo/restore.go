@@ -39,11 +39,11 @@ func (u *undo) restoreFiles(tasks []*task) {
 		case t.isQuiet && (t.problem == "" || isExpected):
 		case t.problem != "":
 			u.leave(t.name, t.problem, t.isFinal)
-		case t.remark != "":
+		case !t.isBack && !u.isGits(t.name):
 			u.Restored = append(u.Restored, u.short(t.name))
-			u.leave(t.name, t.remark, true)
-		case !u.isGits(t.name):
-			u.Restored = append(u.Restored, u.short(t.name))
+		}
+		if t.remark != "" && t.problem == "" && !t.isQuiet {
+			u.leave("the earlier changes to "+u.short(t.name), t.remark, true)
 		}
 	}
 }
@@ -51,7 +51,7 @@ func (u *undo) restoreFiles(tasks []*task) {
 // each takes one step for each path that has met no problem.
 func (u *undo) each(order iter.Seq2[int, *task], step func(*task) error) {
 	for _, t := range order {
-		if t.problem != "" {
+		if t.problem != "" || t.isBack {
 			continue
 		}
 		switch err := step(t); {

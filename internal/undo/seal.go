@@ -19,8 +19,9 @@ type Result struct {
 	// HasLog is false if the run changed nothing. Saved is false too if it changed only what is not saved.
 	HasLog, Saved bool
 	// Changed has the files, without git's own.
-	Changed []string
-	Refs    []journal.RefChange
+	Changed  []string
+	Refs     []journal.RefChange
+	GitNotes []string
 	// Unsaved has the large files whose old content is gone.
 	Unsaved []string
 	// Folders has the derived folders in which changes went unsaved.
@@ -234,6 +235,7 @@ func (c *changes) dropUnusedSlots() {
 func (c *changes) result(workspace string) (result Result) {
 	set := newSet(workspace, []*changes{c})
 	result.HasLog, result.Refs = !c.isEmpty(), set.Refs()
+	result.GitNotes = set.GitNotes()
 	result.Saved = result.HasLog && len(set.names)+len(result.Refs) > 0
 	for _, name := range set.names {
 		if set.isListed(name) {

@@ -138,56 +138,6 @@ func (h History) selectRange(selection Selection, purpose Purpose) (*Set, error)
 	return set, err
 }
 
-func (h History) selectLatest(paths []string, purpose Purpose) (*Set, error) {
-	runs, err := h.Runs()
-	if err != nil {
-		return nil, err
-	}
-	var passed []Left
-	partlyUndone := map[string]bool{}
-	for _, run := range runs {
-		record, err := run.Record()
-		for _, id := range record.Undoes {
-			partlyUndone[id] = true
-		}
-		why := gapIn(run, record)
-		switch {
-		case err != nil, len(record.Undoes) > 0, run.IsUndone(), isWarm(run, record):
-			continue
-		case why != "" && record.Saves != "" && record.ChangedCount > 0 && len(paths) == 0:
-			return nil, fmt.Errorf("run %s, the latest that changed something: %s; "+
-				"name an earlier run, as `cordon log` does", run.ID, why)
-		case why != "":
-			if len(passed) == 0 {
-				passed = []Left{{What: "run " + run.ID, Why: why}}
-			}
-			continue
-		case !HasLog(run):
-			continue
-		}
-		if len(paths) == 0 {
-			run = lastToChange(run)
-		}
-		set, err := open([]journal.Run{run}, paths, purpose)
-		if err != nil {
-			return nil, err
-		}
-		isBack := len(paths) > 0 && partlyUndone[run.ID] &&
-			!slices.ContainsFunc(set.plan(), func(t *task) bool { return !t.isQuiet })
-		if !set.IsEmpty() && !isBack {
-			set.Passed = slices.Concat(passed, background(runs))
-			return set, nil
-		}
-		set.Close()
-	}
-	if passed = append(passed, background(runs)...); len(passed) > 0 {
-		return nil, errors.New(passed[0].What + ": " + passed[0].Why)
-	} else if len(paths) > 0 {
-		return nil, noSuch("no run in this workspace has a change to take back at those paths")
-	}
-	return nil, noSuch("no run in this workspace has a change to take back; `cordon log` lists them")
-}
-
 // HasLog reports whether a run has changed anything that it had to note.
 func HasLog(run journal.Run) bool { return hostfs.Lstat(run.LogFile()).Mode != 0 }
 

@@ -37,7 +37,7 @@ type Set struct {
 	temp    string
 	// isUnwalled means that a run had no sandbox, and so could change what is protected.
 	isUnwalled bool
-	// later returns the logs of the runs that came after. It may be nil.
+	// later returns the logs of the runs that came after.
 	later   func() []*changes
 	release []func()
 }
@@ -50,6 +50,7 @@ type step struct {
 
 func newSet(workspace string, logs []*changes) *Set {
 	set := &Set{Workspace: workspace, logs: logs, paths: map[string][]step{}, repos: map[string]*repoChanges{}}
+	set.later = func() []*changes { return nil }
 	repos := map[string][]*repoChanges{}
 	for _, log := range logs {
 		for name, spans := range log.paths {
@@ -216,9 +217,6 @@ func (set *Set) tempName() string {
 
 // findLater looks among what later runs saved of some paths.
 func (set *Set) findLater(names []string, fits func(*version) bool) *version {
-	if set.later == nil {
-		return nil
-	}
 	for _, log := range set.later() {
 		for _, name := range names {
 			for _, s := range log.paths[name] {

@@ -62,6 +62,7 @@ func Summarize(run journal.Run) (journal.Summary, error) {
 	changed, folders := Arrange(listed, set.Workspace)
 	summary.Changed, summary.ChangedCount = append(summary.Changed, changed[:min(len(changed), mostListed)]...), len(changed)
 	summary.Refs, summary.Folders = append(summary.Refs, set.Refs()...), append(summary.Folders, folders...)
+	summary.GitNotes = set.GitNotes()
 	summary.ChangesRecorded = len(set.unsavedFolders()) == 0
 	return summary, nil
 }

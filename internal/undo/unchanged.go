@@ -89,7 +89,7 @@ func (c *changes) isNoise(name string, first *span) bool {
 	case part == objectFile, strings.HasPrefix(rel, "objects/") && first.after.isDir():
 		return !first.before.exists()
 	default:
-		return part == scratchFile || part == cacheFile
+		return part == scratchFile || part == cacheFile || (part == lockFile && !first.after.exists())
 	}
 }
 

@@ -28,6 +28,7 @@ type Outcome struct {
 	// Restored has paths from the workspace, without git's own.
 	Restored []string
 	Refs     []journal.RefChange
+	GitNotes []string
 	Left     []Left
 	// Aside is where in the workspace the replaced files are, if the state directory had no room for them.
 	Aside string
@@ -132,6 +133,7 @@ func (u *undo) endRecord() error {
 		result, err = u.saver.sealNow(u.Workspace)
 	}
 	end := journal.Record{Recorded: true, Saved: result.Saved, UndidAll: u.isComplete(), Refs: result.Refs}
+	end.GitNotes, u.Outcome.GitNotes = result.GitNotes, result.GitNotes
 	end.Changed, end.Folders = Arrange(result.Changed, u.Workspace)
 	for _, left := range u.Left {
 		end.ExitCode = 1
