@@ -290,3 +290,25 @@ func (tr *trial) checkUndo(original, ending string) {
 	}
 	tr.mustHave("a commit that the undo found", commits, listCommits)
 }
+
+// The user's commit writes a list that names a table of the run's, which the run then deletes with all the rest.
+func TestUndoRestoresSharedReftable(t *testing.T) {
+	testenv.Need(t, "git")
+	p := newGuardedProject(t)
+	if !strings.Contains(p.must("sh", "-c", "git init -h 2>&1 || true"), "ref-format") {
+		t.Skip("this git has no reftables")
+	}
+	found := p.must("bash", "-ec", `git init -q --ref-format=reftable repo; cd repo
+		git config user.name t; git config user.email t@example.test; git config maintenance.auto false
+		git commit -q --allow-empty -m first
+		export GIT_TEST_REFTABLE_AUTOCOMPACTION=false
+		cordon run -c 'git tag run; touch ready; until [ -e go ]; do sleep 0.01; done; rm -rf .git' 2> /dev/null &
+		until [ -e ready ]; do sleep 0.01; done
+		sleep 0.2; git commit -q --allow-empty -m mine; touch go
+		wait
+		cordon undo > /dev/null 2>&1 || true
+		git log --format=%s`)
+	if strings.TrimSpace(found) != "mine\nfirst" {
+		t.Fatalf("the commits after the undo are %q", found)
+	}
+}

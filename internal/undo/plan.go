@@ -141,10 +141,20 @@ func isForged(name string) bool {
 func (set *Set) rewind(name string) int {
 	steps := set.paths[name]
 	first := len(steps) - 1
+	if steps[first].log.isTable(name) && steps[first].before.exists() && set.isListEdited(path.Dir(name)) {
+		return first
+	}
 	for first > 0 && steps[first-1].ended && set.after(name, steps[first-1]).sameAs(set.before(name, steps[first])) {
 		first--
 	}
 	return first
+}
+
+// isListEdited reports whether a reftable goes back to a list of tables that the user's git wrote during the runs.
+// That list may name tables which the runs made.
+func (set *Set) isListEdited(dir string) bool {
+	list := dir + "/tables.list"
+	return set.paths[list] != nil && set.rewind(list) > 0
 }
 
 func (set *Set) planFile(name string) *task {

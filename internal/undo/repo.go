@@ -180,6 +180,11 @@ func (c *changes) partAt(name string) part {
 
 func (c *changes) isObject(name string) bool { return c.partAt(name) == objectFile }
 
+// isTable reports whether a path is one of the tables of a reftable.
+func (c *changes) isTable(name string) bool {
+	return c.partAt(name) == refFile && path.Base(path.Dir(name)) == "reftable" && path.Ext(name) == ".ref"
+}
+
 // newGitDirs returns the git directories around a path that are not among those known, outermost first.
 // It looks at the disk only where the path has a name that git would use.
 func (s *Saver) newGitDirs(known map[string]*repoChanges, name string) (dirs []string) {

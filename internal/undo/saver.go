@@ -140,7 +140,9 @@ func (s *Saver) before(name string, info hostfs.Info, act Act, folder string) er
 	if isEdited && inodeOf(last.after.Info) == inodeOf(info) {
 		delete(s.contents, inodeOf(info))
 	}
-	if last == nil || isEdited {
+	// A table that the run made is saved too: a list of tables that the user's git wrote may name it.
+	isOwnTable := last != nil && last.ended && act == Remove && info.Mode != 0 && s.isTable(name)
+	if last == nil || isEdited || isOwnTable {
 		err = s.beginSpan(name, info, act)
 	} else {
 		err = errors.Join(s.secureKnown(name, info, act), s.reopen(name))
