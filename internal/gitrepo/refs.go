@@ -92,8 +92,12 @@ func OpenRefs(gitDir string) *RefStore {
 
 // HoldsRefs reports whether a file of a git directory is one that refs are read from.
 func HoldsRefs(rel string) bool {
-	isTable := strings.HasPrefix(rel, "reftable/") && (strings.HasSuffix(rel, ".ref") || rel == tableList)
-	return IsRefName(rel) || rel == packedRefs || rel == stashLog || isTable
+	return IsRefName(rel) || rel == packedRefs || rel == stashLog || rel == tableList || IsTable(rel)
+}
+
+// IsTable reports whether a path from a git directory is one of the tables of a reftable.
+func IsTable(rel string) bool {
+	return strings.HasPrefix(rel, "reftable/") && strings.HasSuffix(rel, ".ref")
 }
 
 // InFile returns the refs whose values may rest on one such file. If that can hold

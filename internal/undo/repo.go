@@ -182,7 +182,8 @@ func (c *changes) isObject(name string) bool { return c.partAt(name) == objectFi
 
 // isTable reports whether a path is one of the tables of a reftable.
 func (c *changes) isTable(name string) bool {
-	return c.partAt(name) == refFile && path.Base(path.Dir(name)) == "reftable" && path.Ext(name) == ".ref"
+	_, rel := repoAround(c.repos, name)
+	return gitrepo.IsTable(rel)
 }
 
 // newGitDirs returns the git directories around a path that are not among those known, outermost first.
