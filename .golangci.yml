@@ -10,13 +10,13 @@ linters:
     forbidigo:
       forbid:
         - pattern: ^(os\.(Open|OpenFile|ReadFile|ReadDir|WriteFile|Create|Mkdir|MkdirAll|Remove|RemoveAll|Rename|Stat|Lstat)|exec\.Command.*)$
-          msg: code that meets a workspace's paths goes through internal/hostfs
+          msg: code that meets a workspace's paths goes through internal/core/shared/hostfs
     depguard:
       rules:
         policy-imports-nothing:
-          files: ["**/internal/policy/**", "!$test"]
+          files: ["**/internal/core/host/policy/**", "!$test"]
           list-mode: lax
-          allow: [github.com/cordon/cordon/internal/policy/lexicon]
+          allow: [github.com/cordon/cordon/internal/core/shared/paths]
           deny:
             - pkg: github.com/cordon/cordon
               desc: imports point toward the policy

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/gate/program"
-	"github.com/cordon/cordon/internal/gate/trust"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/program"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/feature/agent"
+	"github.com/cordon/cordon/internal/feature/trust"
 )
 
 // Agent is a coding agent to run whole and autonomous in a sandbox, as `cordon claude` does.

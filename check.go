@@ -5,17 +5,17 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/cordon/cordon/internal/gate/commands"
-	"github.com/cordon/cordon/internal/gate/program"
-	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/internal/core/host/program"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/feature/commandrules"
 )
 
 // Check judges a shell string by the command rules, and runs nothing. It returns a *BlockedError
 // if the string is denied, or if what it would run cannot be known.
 func (p *Policy) Check(script string) error {
-	p.compile.Do(func() { p.rules = commands.New(p.config.Commands()) })
+	p.compile.Do(func() { p.rules = commandrules.New(p.config.Commands()) })
 	verdict := p.rules.Script(script, p.config.StartDir())
-	if verdict.Outcome == commands.Approved {
+	if verdict.Outcome == commandrules.Approved {
 		return nil
 	}
 	return p.blocked("command", verdict.What, verdict.Hint)

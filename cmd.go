@@ -8,12 +8,12 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/printable"
-	"github.com/cordon/cordon/internal/streams"
-	"github.com/cordon/cordon/internal/supervisor"
-	"github.com/cordon/cordon/internal/worktree"
+	"github.com/cordon/cordon/internal/core/host/streams"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/agent"
+	"github.com/cordon/cordon/internal/feature/worktree"
 )
 
 // Cmd is a command to run in a sandbox: a fresh one, unless a Sandbox made it. Like an exec.Cmd, it runs once.

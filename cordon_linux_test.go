@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 // TestMain keeps the user's config and state out of the tests and examples.

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
 )
 
 // Description is a policy as it would be enforced on this host now. As JSON it

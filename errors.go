@@ -4,8 +4,8 @@ import (
 	"errors"
 	"strconv"
 
-	"github.com/cordon/cordon/internal/printable"
-	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
 // Why a command did not run. Test for these with errors.Is.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/gate/files"
+	"github.com/cordon/cordon/internal/feature/files"
 )
 
 // Files does a host program's own file operations under a policy's read and write rules, so that a

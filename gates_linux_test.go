@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 func blockOf(err error) string {

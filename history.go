@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/journal"
-	"github.com/cordon/cordon/internal/undo"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/feature/undo"
 )
 
 // The errors of a History. Test for these with errors.Is.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/secret"
-	"github.com/cordon/cordon/internal/vault"
+	"github.com/cordon/cordon/internal/feature/credentials"
+	"github.com/cordon/cordon/internal/feature/secret"
 )
 
 // Leak is something that looks like a token or a private key. It holds no part of that.
@@ -46,7 +46,7 @@ type Scrubber struct{ known *secret.Replacer }
 // workspace's untracked .env files. more, which may be nil, adds values by their labels.
 // One of under four bytes is ignored.
 func (p *Policy) Scrubber(more map[string]string) (*Scrubber, error) {
-	known, err := vault.Known(p.config)
+	known, err := credentials.Known(p.config)
 	if err != nil {
 		return nil, startError(err)
 	}

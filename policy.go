@@ -3,9 +3,9 @@ package cordon
 import (
 	"sync"
 
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/gate/commands"
-	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/feature/commandrules"
 )
 
 // Options say which policy to load. The zero value loads the one that
@@ -31,7 +31,7 @@ type Policy struct {
 	config *config.Config
 
 	compile sync.Once
-	rules   *commands.Rules
+	rules   *commandrules.Rules
 }
 
 func init() {

@@ -3,11 +3,11 @@ package cordon
 import (
 	"time"
 
-	"github.com/cordon/cordon/internal/journal"
-	"github.com/cordon/cordon/internal/learn"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/supervisor"
-	"github.com/cordon/cordon/internal/undo"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/feature/learn"
+	"github.com/cordon/cordon/internal/feature/undo"
 )
 
 // Report says how a command went. As JSON it is what --report writes.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/cordon/cordon/internal/printable"
-	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
 // Sandbox is a warm sandbox: one set of walls for many commands, which share its /tmp and can reach

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 func newSandbox(t *testing.T, policy *cordon.Policy) *cordon.Sandbox {

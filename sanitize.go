@@ -4,7 +4,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/cordon/cordon/internal/gate/invisible"
+	"github.com/cordon/cordon/internal/feature/sanitize"
 )
 
 // Sanitizer drops what a model or a terminal would act on and a person would not see: zero-width,
@@ -20,25 +20,25 @@ type Sanitizer struct {
 // Text returns clean text.
 func (s Sanitizer) Text(text string) string {
 	if s.Markdown {
-		return string(invisible.Markdown([]byte(text), s.Strict))
+		return string(sanitize.Markdown([]byte(text), s.Strict))
 	}
-	return string(invisible.Clean([]byte(text), s.Strict))
+	return string(sanitize.Clean([]byte(text), s.Strict))
 }
 
 // Name returns a clean file name or path, on one line. It leads no further up than name does.
-func (s Sanitizer) Name(name string) string { return invisible.Name(name, s.Strict) }
+func (s Sanitizer) Name(name string) string { return sanitize.Name(name, s.Strict) }
 
 // Copy cleans a stream, in constant memory. Under Markdown it must first read all of it, up to 64 MiB.
 func (s Sanitizer) Copy(w io.Writer, r io.Reader) error {
 	if !s.Markdown {
-		return invisible.Copy(w, r, s.Strict)
+		return sanitize.Copy(w, r, s.Strict)
 	}
 	const limit = 64 << 20
 	text, err := io.ReadAll(io.LimitReader(r, limit+1))
 	if len(text) > limit {
 		return errors.New("the text is over the limit of 64 MiB for Markdown; split it up")
 	} else if err == nil {
-		_, err = w.Write(invisible.Markdown(text, s.Strict))
+		_, err = w.Write(sanitize.Markdown(text, s.Strict))
 	}
 	return err
 }

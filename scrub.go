@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/cordon/cordon/internal/secret"
-	"github.com/cordon/cordon/internal/streams"
-	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/internal/core/host/streams"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/feature/secret"
 )
 
 // scrubbing redacts a command's output, and then scans what is left.

@@ -8,9 +8,10 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/supervisor"
-	"github.com/cordon/cordon/internal/worktree"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/feature/worktree"
 )
 
 // Start returns once the command is running. Wait must follow.
@@ -114,7 +115,7 @@ func (c *Cmd) enterWorktree(request *supervisor.Request) (err error) {
 	if c.worktree, err = worktree.Add(request.Config); err != nil {
 		return startError(err)
 	}
-	if from := request.Config.Workspace; policy.Within(request.Dir, from) {
+	if from := request.Config.Workspace; paths.Within(request.Dir, from) {
 		request.Dir = c.worktree.Config.Workspace + request.Dir[len(from):]
 	}
 	request.Config = c.worktree.Config

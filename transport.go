@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cordon/cordon/internal/gateway"
-	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/internal/core/host/gateway"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
 )
 
 // Transport is an http.RoundTripper that reaches only what a sandbox under its

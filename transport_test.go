@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 func TestTransport(t *testing.T) {

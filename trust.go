@@ -6,10 +6,10 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/gate/trust"
-	"github.com/cordon/cordon/internal/layout"
-	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/trust"
 )
 
 // Trust is a workspace's files that can make a tool run code, as they were at one moment.

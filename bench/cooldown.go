@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/testenv/registries"
+	"github.com/cordon/cordon/internal/test/testenv/registries"
 )
 
 func (b *bench) cooldown() error {

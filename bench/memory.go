@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
 // residentMiB sums the peak resident size of the supervisor and init while a

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 func section(id byte, content ...byte) []byte { return appendSized([]byte{id}, content) }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/tetratelabs/wazero"
 
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
 // cache is a folder of machine code, so it lies in the state directory, which no sandbox sees. It is "" if there is none.

@@ -10,7 +10,7 @@ import (
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
 
-	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
 // Extism's interface is offered directly on wazero. Its own SDK takes no HTTP client and has one log for the

@@ -13,8 +13,8 @@ import (
 	wasi "github.com/tetratelabs/wazero/experimental/sys"
 	"github.com/tetratelabs/wazero/sys"
 
-	"github.com/cordon/cordon/internal/gate/files"
-	"github.com/cordon/cordon/internal/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/feature/files"
 )
 
 // fileSystem gives a module the host's paths, through the path guard. It makes no link, and sets no mode or time.

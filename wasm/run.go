@@ -18,8 +18,8 @@ import (
 	"github.com/tetratelabs/wazero/sys"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
 const (

@@ -19,11 +19,11 @@ import (
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/gate/files"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/printable"
-	"github.com/cordon/cordon/internal/vault"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/credentials"
+	"github.com/cordon/cordon/internal/feature/files"
 )
 
 // MaxSize is the size of the largest module, in bytes.
@@ -120,7 +120,7 @@ func (m *Module) compile(ctx context.Context, module []byte, cache wazero.Compil
 }
 
 func variables(c *config.Config) (map[string]string, error) {
-	secrets, err := vault.Open(c, false)
+	secrets, err := credentials.Open(c, false)
 	if err != nil {
 		return nil, err
 	}

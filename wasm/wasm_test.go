@@ -17,7 +17,7 @@ import (
 	"testing"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 // shared holds the state, and so the cache, of all the tests.

@@ -18,7 +18,7 @@ jobs:
         with:
           go-version: 1.26.x
           check-latest: true
-      - run: go test -run '^Test(Promised|AllStored|EachKey|KeyInAKeyring)' ./internal/compat ./internal/policy ./internal/server
+      - run: go test -run '^Test(Promised|AllStored|EachKey|KeyInAKeyring)' ./internal/test/compat ./internal/core/host/policy ./internal/app/server
         env:
           CGO_ENABLED: "0"
       # Only the packaged binary has a profile, and the other two need user namespaces as well.

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 const madeUpKey = "sk-made-up-0123456789abcdefghijklmnop"

@@ -14,13 +14,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/cordon/cordon"
+	"github.com/cordon/cordon/internal/backend/microvm/vmimage"
 	"github.com/cordon/cordon/internal/backend/podman"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/image"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/printable"
-	"github.com/cordon/cordon/internal/supervisor"
-	"github.com/cordon/cordon/internal/vmimage"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/image"
 )
 
 // imageFlags are those of build and lock.
@@ -79,7 +80,7 @@ func buildCommand() *cobra.Command {
 	flags := verb.Flags()
 	once(flags, &backend, "backend", "build for the backend `NAME`: podman (the default) or microvm")
 	given.register(flags)
-	once(flags, &lock, "lock", "build from `FILE`, and not from the workspace's "+policy.LockFile)
+	once(flags, &lock, "lock", "build from `FILE`, and not from the workspace's "+paths.LockFile)
 	flags.StringVar(&guest.Suite, "suite", vmimage.DefaultSuite, "microvm: use the Debian release `NAME`")
 	once(flags, &guest.Root, "root", "microvm: take the system from the tar archive `FILE`, and not from Debian")
 	once(flags, &guest.Kernel, "kernel", "microvm: take the kernel and its modules from `FILE`, a .deb or a tar archive")
@@ -115,7 +116,7 @@ func buildImage(verb *cobra.Command, given *imageFlags, lock string) error {
 	case sought == nil:
 		say(fmt.Sprintf("cordon: warning: runs will not use this image, as %s names another", c.Policy.Origin(policy.PodmanImage)))
 	case sought.Name() != recipe.Name():
-		say(fmt.Sprintf("cordon: warning: runs here will not use this image until %s is their approved %s", lock, policy.LockFile))
+		say(fmt.Sprintf("cordon: warning: runs here will not use this image until %s is their approved %s", lock, paths.LockFile))
 	case len(given.packages) > 0:
 		say("cordon: warning: --package holds until the next build; to keep a package, put it in " + policy.ImagePackages.String())
 	}

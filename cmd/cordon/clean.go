@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/cordon/cordon/internal/app/clean"
 	"github.com/cordon/cordon/internal/backend/kubernetes"
-	"github.com/cordon/cordon/internal/clean"
-	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
 func cleanCommand() *cobra.Command {

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/testenv"
-	"github.com/cordon/cordon/internal/verify"
+	"github.com/cordon/cordon/internal/app/verify"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 const (

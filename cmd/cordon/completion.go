@@ -8,11 +8,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/printable"
-	"github.com/cordon/cordon/internal/secret"
-	"github.com/cordon/cordon/internal/undo"
-	"github.com/cordon/cordon/internal/wrap"
+	"github.com/cordon/cordon/internal/app/wrap"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/secret"
+	"github.com/cordon/cordon/internal/feature/undo"
 )
 
 func completionCommand() *cobra.Command {
@@ -89,7 +90,7 @@ func flagCompletion(verb *cobra.Command, flag *pflag.Flag) cobra.CompletionFunc 
 	case "allow", "deny":
 		return choices(policy.PresetNames...)
 	case "deny-command", "permit":
-		return choices(append([]string{policy.Dangerous}, policy.CommandSets...)...)
+		return choices(append([]string{paths.Dangerous}, policy.CommandSets...)...)
 	case "credential":
 		var names []string
 		for _, credential := range policy.BuiltInCredentials() {

@@ -20,8 +20,8 @@ import (
 	"golang.org/x/mod/sumdb/dirhash"
 	"golang.org/x/mod/sumdb/note"
 
-	"github.com/cordon/cordon/internal/testenv"
-	"github.com/cordon/cordon/internal/testenv/registries"
+	"github.com/cordon/cordon/internal/test/testenv"
+	"github.com/cordon/cordon/internal/test/testenv/registries"
 )
 
 // shop is a project whose user's settings lead to registries on loopback, where lib 1.0.0 is old and 1.1.0 is young.

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"mvdan.cc/sh/v3/syntax"
 
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
 var codeBlock = regexp.MustCompile("(?ms)^```(sh|console|toml)\n(.*?)^```$")

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/doctor"
+	"github.com/cordon/cordon/internal/app/doctor"
+	"github.com/cordon/cordon/internal/core/host/config"
 )
 
 func doctorCommand() *cobra.Command {

@@ -10,11 +10,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/printable"
-	"github.com/cordon/cordon/internal/streams"
-	"github.com/cordon/cordon/internal/supervisor"
-	"github.com/cordon/cordon/internal/warm"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/streams"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/warm"
 )
 
 func execCommand() *cobra.Command {
@@ -80,7 +81,7 @@ func execIn(name string, request supervisor.Request, detached bool) error {
 	if err != nil {
 		return unavailable(err)
 	}
-	if request.Dir = client.Workspace; policy.Within(host.Dir, client.Workspace) {
+	if request.Dir = client.Workspace; paths.Within(host.Dir, client.Workspace) {
 		request.Dir = host.Dir
 	}
 	if !detached {

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
 const statusTimeout = 124

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/config"
+	"github.com/cordon/cordon/internal/core/host/config"
 )
 
 // settingFlags are the flags that stand for a config key.

@@ -17,8 +17,8 @@ import (
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 // newGuardedProject skips the test on a host that cannot run the guard.

@@ -17,9 +17,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cordon/cordon/internal/agent/published"
-	"github.com/cordon/cordon/internal/testenv"
-	"github.com/cordon/cordon/internal/testenv/registries"
+	"github.com/cordon/cordon/internal/feature/agent/published"
+	"github.com/cordon/cordon/internal/test/testenv"
+	"github.com/cordon/cordon/internal/test/testenv/registries"
 )
 
 // sources are all that an image is made from, on loopback. Each has something 30 days old, and something 3 days old.

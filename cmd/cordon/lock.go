@@ -6,16 +6,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/image"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/feature/image"
 )
 
 func lockCommand() *cobra.Command {
 	var given imageFlags
 	verb := &cobra.Command{
 		Use:   "lock",
-		Short: "Choose what goes into the podman image, and write that to " + policy.LockFile,
+		Short: "Choose what goes into the podman image, and write that to " + paths.LockFile,
 		Args:  noArguments,
 		RunE: func(verb *cobra.Command, _ []string) error {
 			host, err := config.CurrentHost("")

@@ -14,9 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cordon/cordon/internal/journal"
-	"github.com/cordon/cordon/internal/printable"
-	"github.com/cordon/cordon/internal/undo"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/undo"
 )
 
 func logCommand() *cobra.Command {

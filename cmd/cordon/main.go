@@ -9,13 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cordon/cordon/internal/forkinit"
-	_ "github.com/cordon/cordon/internal/forkinit/ahead" // starts the init of `cordon run`
-	"github.com/cordon/cordon/internal/printable"
-	"github.com/cordon/cordon/internal/quickexit"
-	"github.com/cordon/cordon/internal/terminal"
-	"github.com/cordon/cordon/internal/undo"
-	"github.com/cordon/cordon/internal/wrap"
+	"github.com/cordon/cordon/internal/app/wrap"
+	"github.com/cordon/cordon/internal/core/host/quickexit"
+	"github.com/cordon/cordon/internal/core/host/terminal"
+	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/core/shared/spawn/forkinit"
+	_ "github.com/cordon/cordon/internal/entry/ahead" // starts the init of `cordon run`
+	"github.com/cordon/cordon/internal/feature/undo"
 )
 
 const (

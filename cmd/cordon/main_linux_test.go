@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 // binVariable names a folder that already holds cordon and probe.
@@ -57,7 +57,7 @@ func install(root string) error {
 		return cmd.Run()
 	}
 	self, err := os.ReadFile("/proc/self/exe")
-	return errors.Join(err, build("cordon", ""), build("cordon-abi4", "-X github.com/cordon/cordon/internal/guest.newestABI=4"),
+	return errors.Join(err, build("cordon", ""), build("cordon-abi4", "-X github.com/cordon/cordon/internal/core/inside/sandboxinit.newestABI=4"),
 		os.WriteFile(bin+"/probe", self, 0o755), os.Chmod(root, 0o755),
 		os.CopyFS(root+"/testdata", os.DirFS("testdata")),
 		os.Setenv(binVariable, bin), os.Setenv("PATH", bin+":"+os.Getenv("PATH")))

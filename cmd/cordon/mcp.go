@@ -14,11 +14,11 @@ import (
 	"golang.org/x/term"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/mcp"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/app/mcp"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
 func mcpCommand() *cobra.Command {

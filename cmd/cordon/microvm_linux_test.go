@@ -16,9 +16,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/cordon/cordon/internal/journal"
-	"github.com/cordon/cordon/internal/supervisor"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 // dataVariable names a folder to use as XDG_DATA_HOME, where `cordon build --backend microvm` has run.

@@ -11,11 +11,11 @@ import (
 	"slices"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/gate/files"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/supervisor"
-	"github.com/cordon/cordon/internal/wrap"
+	"github.com/cordon/cordon/internal/app/wrap"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/feature/files"
 )
 
 // pluginQuestion and pluginAnswer are stored formats, as an installed plugin outlives an update.

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
 func policyCommand() *cobra.Command {

@@ -14,14 +14,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/compat"
-	"github.com/cordon/cordon/internal/doctor"
-	"github.com/cordon/cordon/internal/journal"
-	"github.com/cordon/cordon/internal/secret"
-	"github.com/cordon/cordon/internal/supervisor"
-	"github.com/cordon/cordon/internal/verify"
-	"github.com/cordon/cordon/internal/warm"
-	"github.com/cordon/cordon/internal/wrap"
+	"github.com/cordon/cordon/internal/app/doctor"
+	"github.com/cordon/cordon/internal/app/verify"
+	"github.com/cordon/cordon/internal/app/wrap"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/feature/secret"
+	"github.com/cordon/cordon/internal/feature/warm"
+	"github.com/cordon/cordon/internal/test/compat"
 )
 
 type promises []string

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/journal"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 func TestCleanSparesStartingRuns(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/secret"
-	"github.com/cordon/cordon/internal/vault"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/feature/credentials"
+	"github.com/cordon/cordon/internal/feature/secret"
 )
 
 func scrubCommand() *cobra.Command {
@@ -64,7 +64,7 @@ func checkCredentials(c *config.Config, named []cordon.Setting) error {
 	}
 	used, err := c.Policy.UsedCredentials()
 	for _, credential := range used {
-		if slices.ContainsFunc(named, func(s cordon.Setting) bool { return s.Values[0] == credential.Name }) && !vault.Has(c.Host, credential) {
+		if slices.ContainsFunc(named, func(s cordon.Setting) bool { return s.Values[0] == credential.Name }) && !credentials.Has(c.Host, credential) {
 			return fmt.Errorf("--credential: %s has no value here to redact; set its variable, or store one with `cordon secret set %[1]s`", credential.Name)
 		}
 	}

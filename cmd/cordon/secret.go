@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/printable"
-	"github.com/cordon/cordon/internal/secret"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/secret"
 )
 
 func secretCommand() *cobra.Command {

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/server"
+	"github.com/cordon/cordon/internal/app/server"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
 const defaultAddress = "127.0.0.1:7878"

@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
 )
 
 func shellCommand() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 // One new import can put a hook behind most libraries, and nothing but the start-up time would show it.
@@ -28,7 +28,7 @@ func TestHooksRunEarly(t *testing.T) {
 		}
 		return len(before)
 	}
-	for hook, later := range map[string]string{"bigstack": "os", "forkinit/ahead": "unicode", "guest": "net"} {
+	for hook, later := range map[string]string{"core/shared/bigstack": "os", "entry/ahead": "unicode", "core/inside/sandboxinit": "net"} {
 		if place("github.com/cordon/cordon/internal/"+hook) > place(later) {
 			t.Errorf("%s is initialised after %s; see Start-up in docs/architecture.md", hook, later)
 		}

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
 // summarize tells what a session did.

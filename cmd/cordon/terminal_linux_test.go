@@ -11,7 +11,7 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 // session is a program on a terminal, with a person at it.

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
 func undoCommand() *cobra.Command {

@@ -14,8 +14,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/cordon/cordon/internal/journal"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 // In these commands F and G stand for files, D for a folder, B for a branch, and TOKEN for content that nothing

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cordon/cordon/internal/verify"
+	"github.com/cordon/cordon/internal/app/verify"
 )
 
 const statusUnverified = 4

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/testenv"
-	"github.com/cordon/cordon/internal/verify"
+	"github.com/cordon/cordon/internal/app/verify"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 var update = flag.Bool("update", false, "write the table in docs/security.md anew")

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cordon/cordon/internal/backend/podman"
-	"github.com/cordon/cordon/internal/config"
+	"github.com/cordon/cordon/internal/core/host/config"
 )
 
 func versionCommand() *cobra.Command {

@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/printable"
-	"github.com/cordon/cordon/internal/supervisor"
-	"github.com/cordon/cordon/internal/warm"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/warm"
 )
 
 // sandboxName checks the arguments of a verb that is about one warm sandbox.

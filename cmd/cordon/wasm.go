@@ -14,9 +14,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/wasm"
 )
 

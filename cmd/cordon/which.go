@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/printable"
+	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
 func whichCommand() *cobra.Command {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cordon/cordon/internal/supervisor"
-	"github.com/cordon/cordon/internal/wrap"
+	"github.com/cordon/cordon/internal/app/wrap"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
 )
 
 // wrapCommand is what an installed agent runs. Whatever goes wrong, the call fails.

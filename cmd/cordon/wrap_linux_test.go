@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/feature/agent"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 // outside gives the agent the settings of a user who runs it on the host, with no questions asked and one rule of their own.

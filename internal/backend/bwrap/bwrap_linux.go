@@ -7,14 +7,14 @@ import (
 	"os"
 	"strings"
 
-	"github.com/cordon/cordon/internal/backend/initproc"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/gate/program"
-	"github.com/cordon/cordon/internal/guest"
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/layout"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/program"
+	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
 // Backend runs bwrap.
@@ -85,7 +85,7 @@ func arguments(mounts []link.Mount) []string {
 			list = append(list, "--symlink", m.Source, m.Path)
 		case m.Op == link.Proc:
 			list = append(list, "--proc", m.Path)
-			for _, name := range guest.SecretsInProc() {
+			for _, name := range sandboxinit.SecretsInProc() {
 				if _, err := os.Lstat(name); err == nil {
 					list = append(list, "--ro-bind", empty, name)
 				}
@@ -113,7 +113,7 @@ func arguments(mounts []link.Mount) []string {
 
 // Describe lists the mechanisms.
 func (Backend) Describe() []string {
-	if abi := guest.LandlockABI(); abi > 0 {
+	if abi := sandboxinit.LandlockABI(); abi > 0 {
 		return []string{fmt.Sprintf("bubblewrap's namespaces, Landlock ABI %d, seccomp allowlist", abi)}
 	}
 	return []string{"bubblewrap's namespaces, seccomp allowlist", "this kernel has no Landlock, so the mounts stand alone"}

@@ -10,15 +10,15 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/cordon/cordon/internal/backend/initproc"
-	"github.com/cordon/cordon/internal/backend/native"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/forkinit"
-	"github.com/cordon/cordon/internal/gate/program"
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/layout"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/host/backend/native"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/program"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/spawn/forkinit"
 )
 
 // Backend runs runsc.

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/gate/program"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/program"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 func TestRunscGetsTheProgramsBesideIt(t *testing.T) {

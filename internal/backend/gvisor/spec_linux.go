@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 type object = map[string]any
@@ -19,7 +19,7 @@ func specFor(mounts []link.Mount, workspace string, memory int64) string {
 	for _, m := range mounts {
 		var above link.Mount
 		for _, outer := range own {
-			if policy.Within(m.Path, outer.Path) {
+			if paths.Within(m.Path, outer.Path) {
 				above = outer
 			}
 		}

@@ -10,12 +10,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/backend/copies"
-	"github.com/cordon/cordon/internal/backend/initproc"
-	"github.com/cordon/cordon/internal/bridge"
-	"github.com/cordon/cordon/internal/journal"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/transfer"
+	"github.com/cordon/cordon/internal/backend/remote/bridge"
+	"github.com/cordon/cordon/internal/backend/remote/copies"
+	"github.com/cordon/cordon/internal/backend/remote/transfer"
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
 // held is a pod, as the supervisor that owns it has it.

@@ -19,11 +19,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/backend/initproc"
-	"github.com/cordon/cordon/internal/bridge"
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/socket"
+	"github.com/cordon/cordon/internal/backend/remote/bridge"
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/socket"
 )
 
 // A holder is a process, and not part of the supervisor, so that the pod lives while that is stopped,

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
 // job is one pod, as the cluster knows it.

@@ -10,9 +10,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/cordon/cordon/internal/backend/kubernetes/keeper"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 func TestEachFileHasAVolumeThatCoversNoSystemFolder(t *testing.T) {
@@ -34,7 +34,7 @@ func TestEachFileHasAVolumeThatCoversNoSystemFolder(t *testing.T) {
 			return
 		}
 		for _, m := range grants {
-			if !slices.ContainsFunc(volumes, func(v volume) bool { return policy.Within(m.Path, v.Path) }) {
+			if !slices.ContainsFunc(volumes, func(v volume) bool { return paths.Within(m.Path, v.Path) }) {
 				t.Fatalf("%s is in none of %v", m.Path, volumes)
 			}
 		}

@@ -15,12 +15,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cordon/cordon/internal/backend/initproc"
-	"github.com/cordon/cordon/internal/gate/program"
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/layout"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/program"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 // order is all that a holder needs to make a pod. Two pods of equal orders can stand in for each other.
@@ -91,7 +92,7 @@ func outline(mounts []link.Mount, home string) []byte {
 		if m.Op == link.File || m.Op == link.Copy {
 			m.Source = ""
 		}
-		if m.Op != link.File || !policy.Within(m.Path, link.OwnDir) {
+		if m.Op != link.File || !paths.Within(m.Path, link.OwnDir) {
 			build.Walls.Mounts = append(build.Walls.Mounts, m)
 		}
 	}

@@ -18,12 +18,12 @@ import (
 
 	"github.com/hashicorp/yamux"
 
-	"github.com/cordon/cordon/internal/backend/copies"
 	"github.com/cordon/cordon/internal/backend/kubernetes/keeper"
-	"github.com/cordon/cordon/internal/bridge"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/transfer"
+	"github.com/cordon/cordon/internal/backend/remote/bridge"
+	"github.com/cordon/cordon/internal/backend/remote/copies"
+	"github.com/cordon/cordon/internal/backend/remote/transfer"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
 // pod is a job with a keeper in it. Nothing that the keeper says is trusted.

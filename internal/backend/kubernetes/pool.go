@@ -10,11 +10,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/socket"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/socket"
 )
 
 // poolDir is in the state directory, and holds only sockets. Its last name is the format's version.

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/backend/initproc"
 	"github.com/cordon/cordon/internal/backend/kubernetes/keeper"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/transfer"
+	"github.com/cordon/cordon/internal/backend/remote/transfer"
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 // volume is an emptyDir. Those are the only places that a restricted pod can write to.
@@ -31,13 +31,13 @@ func volumesFor(mounts []link.Mount) ([]volume, error) {
 	}
 	var copied []string
 	for _, m := range mounts {
-		isCovered := slices.ContainsFunc(copied, func(above string) bool { return policy.Within(m.Path, above) })
+		isCovered := slices.ContainsFunc(copied, func(above string) bool { return paths.Within(m.Path, above) })
 		switch {
 		case initproc.IsHostDevice(m):
 			return nil, fmt.Errorf("the grant of %s cannot be enforced, as a pod has none of the host's devices; drop it, or use the native backend", m.Path)
 		case m.Op == link.Tmpfs && (m.Flags&link.Writable != 0 || m.Path == "/tmp"):
 			add(volume{m.Path, true, m.Source})
-		case transfer.Travels(m) && !isCovered && !policy.Within(m.Path, link.OwnDir):
+		case transfer.Travels(m) && !isCovered && !paths.Within(m.Path, link.OwnDir):
 			name := volumeFor(m)
 			if name == "" {
 				return nil, fmt.Errorf("the grant of %s cannot be enforced, as a pod cannot add that to its image; put it in the image, or grant a folder beneath a top one", m.Path)

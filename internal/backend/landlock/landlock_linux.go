@@ -6,13 +6,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/backend/initproc"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/guest"
-	"github.com/cordon/cordon/internal/layout"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/spawn"
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/spawn"
 )
 
 // Backend starts init as a plain child, under Landlock.
@@ -43,7 +43,7 @@ func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
 
 // StartInit is Start for the mounts of an Unmounted plan, and a folder of records.
 func StartInit(mounts []link.Mount, shelf string) (*initproc.Process, error) {
-	ruleset, err := guest.InitRuleset(mounts, shelf)
+	ruleset, err := sandboxinit.InitRuleset(mounts, shelf)
 	if err != nil {
 		return nil, err
 	}
@@ -62,14 +62,14 @@ func StartInit(mounts []link.Mount, shelf string) (*initproc.Process, error) {
 // Describe lists the mechanisms, and what they leave open.
 func (Backend) Describe() []string {
 	return []string{
-		fmt.Sprintf("Landlock ABI %d, seccomp allowlist and the guard, with no namespace", guest.LandlockABI()),
+		fmt.Sprintf("Landlock ABI %d, seccomp allowlist and the guard, with no namespace", sandboxinit.LandlockABI()),
 		"a command can learn whether any path exists, and its size and times; the host can reach the command's servers; /tmp is closed, and TMPDIR is private",
 	}
 }
 
 // Diagnose finds a kernel with no Landlock.
 func (Backend) Diagnose(cause error) error {
-	if guest.LandlockABI() == 0 {
+	if sandboxinit.LandlockABI() == 0 {
 		return fmt.Errorf("there is no Landlock here (%w); use Linux 5.19 or later with landlock in its lsm= boot list, and Docker 23 or later", cause)
 	}
 	return fmt.Errorf("the landlock backend does not work here: %w", cause)

@@ -11,13 +11,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/backend/copies"
 	"github.com/cordon/cordon/internal/backend/microvm/machine"
-	"github.com/cordon/cordon/internal/bridge"
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/scratch"
-	"github.com/cordon/cordon/internal/vmimage"
+	"github.com/cordon/cordon/internal/backend/microvm/vmimage"
+	"github.com/cordon/cordon/internal/backend/remote/bridge"
+	"github.com/cordon/cordon/internal/backend/remote/copies"
+	"github.com/cordon/cordon/internal/core/host/scratch"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
 // bootError is a machine that did not come up.

@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/backend/initproc"
 	"github.com/cordon/cordon/internal/backend/microvm/machine"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
 // These are the paths within the VMM's walls, so no name of the user's gets into its options.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
 // The keys are those of Firecracker's own sample, tests/framework/vm_config.json, and of its docs/vsock.md.

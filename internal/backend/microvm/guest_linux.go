@@ -7,15 +7,15 @@ import (
 
 	"github.com/hashicorp/yamux"
 
-	"github.com/cordon/cordon/internal/backend/copies"
-	"github.com/cordon/cordon/internal/backend/initproc"
 	"github.com/cordon/cordon/internal/backend/microvm/machine"
-	"github.com/cordon/cordon/internal/bridge"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/layout"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/transfer"
+	"github.com/cordon/cordon/internal/backend/remote/bridge"
+	"github.com/cordon/cordon/internal/backend/remote/copies"
+	"github.com/cordon/cordon/internal/backend/remote/transfer"
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
 // guest is a machine that has booted. Nothing that it says is trusted.

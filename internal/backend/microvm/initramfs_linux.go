@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/backend/microvm/machine"
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/vmimage"
+	"github.com/cordon/cordon/internal/backend/microvm/vmimage"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
 // writeInitramfs packs the running binary, so that both ends are always one version.

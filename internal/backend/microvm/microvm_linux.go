@@ -11,14 +11,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/backend/copies"
-	"github.com/cordon/cordon/internal/backend/initproc"
-	"github.com/cordon/cordon/internal/backend/native"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/gate/program"
-	"github.com/cordon/cordon/internal/layout"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/vmimage"
+	"github.com/cordon/cordon/internal/backend/microvm/vmimage"
+	"github.com/cordon/cordon/internal/backend/remote/copies"
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/host/backend/native"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/program"
 )
 
 // The values of microvm.driver, beside plain QEMU.

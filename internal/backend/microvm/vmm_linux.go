@@ -13,12 +13,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cordon/cordon/internal/backend/initproc"
-	"github.com/cordon/cordon/internal/backend/native"
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/layout"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/host/backend/native"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 // vmm is QEMU or Firecracker, as the command of a native sandbox. That ends it when the supervisor
@@ -62,7 +62,7 @@ func systemMounts(program string) (mounts []link.Mount) {
 		needed[place.Path] = m
 	}
 	for _, name := range slices.Sorted(maps.Keys(needed)) {
-		if !slices.ContainsFunc(mounts, func(above link.Mount) bool { return policy.Within(name, above.Path) }) {
+		if !slices.ContainsFunc(mounts, func(above link.Mount) bool { return paths.Within(name, above.Path) }) {
 			mounts = append(mounts, needed[name])
 		}
 	}

@@ -12,13 +12,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/backend/initproc"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/gate/program"
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/image"
-	"github.com/cordon/cordon/internal/layout"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/program"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/feature/image"
 )
 
 const (

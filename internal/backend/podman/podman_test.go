@@ -5,11 +5,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/layout"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 func onAMac(t *testing.T, files map[string]string) Backend {

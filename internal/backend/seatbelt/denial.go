@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/layout"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/protect"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
 // denial is what the kernel has logged. The command chose the target, and through its own name could forge the rest.
@@ -61,7 +61,7 @@ func (e explainer) explain(d denial) *link.Message {
 	listens := d.operation == "network-bind" || d.operation == "network-inbound"
 	switch {
 	case isPath && (strings.HasPrefix(d.operation, "file-write") || d.operation == "file-link"):
-		if policy.Within(name, "/dev") || strings.Contains(name+"/", "/__pycache__/") {
+		if paths.Within(name, "/dev") || strings.Contains(name+"/", "/__pycache__/") {
 			return nil
 		}
 		kind, hint := e.whyUnwritable(name, d.operation)

@@ -8,10 +8,10 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/cordon/cordon/internal/journal"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/protect"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/protect"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 func event(process int, message string) []byte {

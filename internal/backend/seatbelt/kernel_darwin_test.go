@@ -18,7 +18,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 // mac runs the real program under the real sandbox-exec.

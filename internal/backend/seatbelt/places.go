@@ -6,9 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/layout"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 // access is what holds at a path and beneath it, down to the next place.
@@ -36,7 +37,7 @@ func placesOf(plan *layout.Plan, self string) map[string]access {
 	for _, m := range plan.Walls.Mounts {
 		_, isHidden := plan.Masks[m.Path]
 		switch {
-		case m.Op != link.Bind && m.Op != link.Tmpfs, isBaseDevice(m.Path), policy.Within(m.Path, link.OwnDir):
+		case m.Op != link.Bind && m.Op != link.Tmpfs, isBaseDevice(m.Path), paths.Within(m.Path, link.OwnDir):
 		case !isHidden && m.Source != m.Path && slices.Contains(publicFiles, strings.TrimPrefix(m.Path, "/private")):
 		case isHidden || m.Op == link.Tmpfs || m.Source != m.Path:
 			places[m.Path] = 0

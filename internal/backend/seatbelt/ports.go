@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
 // listener is one of the gateway's ports. Runs share the host's loopback, so each has ports of its own in place of the usual ones.

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/cordon/cordon/internal/layout"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 //go:embed base.sb
@@ -40,7 +40,7 @@ func compile(plan *layout.Plan, r run) ([]string, error) {
 	p.addWays(plan, places)
 	p.addNetwork(plan, r)
 	for _, value := range p.values {
-		if value != dataVolume && policy.Within(value, dataVolume) {
+		if value != dataVolume && paths.Within(value, dataVolume) {
 			return nil, fmt.Errorf("a rule for %s cannot be enforced, as macOS knows that place by another path; leave out %s", value, dataVolume)
 		}
 	}

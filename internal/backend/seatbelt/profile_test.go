@@ -13,14 +13,15 @@ import (
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/journal"
-	"github.com/cordon/cordon/internal/layout"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/protect"
-	"github.com/cordon/cordon/internal/scratch"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/scratch"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/protect"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 const testTag = "cordon-TAG"
@@ -38,7 +39,7 @@ func planAt(t rapid.TB, root, workspace string, settings ...string) site {
 	sources := config.Sources{Workspace: root + "/" + workspace}
 	for _, setting := range settings {
 		key, value, _ := strings.Cut(setting, "=")
-		sources.Flags = append(sources.Flags, config.Setting{Key: key, Values: []string{strings.ReplaceAll(value, "@", policy.Spell(root, "/none"))}, Origin: "test"})
+		sources.Flags = append(sources.Flags, config.Setting{Key: key, Values: []string{strings.ReplaceAll(value, "@", paths.Spell(root, "/none"))}, Origin: "test"})
 	}
 	c, err := sources.Load(config.Host{Dir: sources.Workspace, Home: root + "/home"})
 	if err != nil {
@@ -284,7 +285,7 @@ func TestNoNameReachesTheProfile(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		spelled := policy.Spell("/"+name, "/none")[1:]
+		spelled := paths.Spell("/"+name, "/none")[1:]
 		return planAt(t, root, "ws", "filesystem.read=@/read"+spelled, "filesystem.deny_write=**/no"+strings.ReplaceAll(spelled, "é", "e"))
 	}
 	plain := build(t, "xplain")

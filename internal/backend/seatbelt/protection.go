@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/layout"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/protect"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
 // protection refuses the writes that package protect would, as far as a path alone can tell.
@@ -24,7 +24,7 @@ type protection struct {
 func newProtection(p *profile, plan *layout.Plan) protection {
 	roots := pathsOf(plan, link.Guarded)
 	for _, workspace := range pathsOf(plan, link.Workspace) {
-		if slices.ContainsFunc(roots, func(root string) bool { return root != workspace && policy.Within(workspace, root) }) {
+		if slices.ContainsFunc(roots, func(root string) bool { return root != workspace && paths.Within(workspace, root) }) {
 			roots = append(roots, workspace)
 		}
 	}
@@ -53,7 +53,7 @@ func (p protection) pattern(rule link.Rule, side leaning) filter {
 // beneath matches those of some folders that lie under another.
 func (p protection) beneath(top string, folders []string) (filters []filter) {
 	for _, folder := range folders {
-		if folder != top && policy.Within(folder, top) {
+		if folder != top && paths.Within(folder, top) {
 			filters = append(filters, p.subpath(folder))
 		}
 	}
@@ -70,7 +70,7 @@ func (p protection) lifted() (filters []filter) {
 		}
 		filters = append(filters, p.pattern(rule, narrow))
 		for dir := rule.Path; dir != "/"; dir = path.Dir(dir) {
-			if policy.ProtectionOf(path.Base(dir)) != "" {
+			if paths.ProtectionOf(path.Base(dir)) != "" {
 				filters = append(filters, allOf(p.literal(dir), isFolder))
 			}
 		}
@@ -115,12 +115,12 @@ func (p protection) names(root string) filter {
 	}
 	exempt := anyDepth + "/(node_modules|site-packages|" + inAnyCase(".git") + ")/"
 	var names, templates []string
-	for _, protected := range policy.Protections {
-		if !policy.IsDotenv(protected.Name) {
+	for _, protected := range paths.Protections {
+		if !paths.IsDotenv(protected.Name) {
 			names = append(names, inAnyCase(protected.Name))
 		}
 	}
-	for _, template := range policy.EnvTemplates {
+	for _, template := range paths.EnvTemplates {
 		templates = append(templates, inAnyCase(template))
 	}
 	// A few names to a regex keep each under the 1,023 bytes that SBPL allows a string.

@@ -10,8 +10,9 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"pgregory.net/rapid"
 
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/testenv"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 func (l leaning) covers(glob, name string) bool {
@@ -22,7 +23,7 @@ func (l leaning) covers(glob, name string) bool {
 func checkGlob(t rapid.TB, glob, name string) {
 	pattern := policy.Path{Root: "/r", Glob: glob}
 	// The profile has a filter of its own for the path that a glob spells.
-	if !doublestar.ValidatePattern(glob) || policy.Within("/r/"+name, pattern.String()) {
+	if !doublestar.ValidatePattern(glob) || paths.Within("/r/"+name, pattern.String()) {
 		return
 	}
 	covered := pattern.Covers("/r/" + name)

@@ -12,14 +12,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cordon/cordon/internal/backend/initproc"
-	"github.com/cordon/cordon/internal/config"
-	"github.com/cordon/cordon/internal/journal"
-	"github.com/cordon/cordon/internal/layout"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/protect"
-	"github.com/cordon/cordon/internal/reserved"
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/gateway/reserved"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
 // tools are the system's programs, by paths that only Apple can write to.

@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/backend/initproc"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/spawn"
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/spawn"
 )
 
 // gVisor has no Landlock, and lets any user make namespaces.

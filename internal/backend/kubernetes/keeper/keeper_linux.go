@@ -10,12 +10,12 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/cordon/cordon/internal/backend/copies"
-	"github.com/cordon/cordon/internal/bridge"
-	"github.com/cordon/cordon/internal/guest"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/transfer"
+	"github.com/cordon/cordon/internal/backend/remote/bridge"
+	"github.com/cordon/cordon/internal/backend/remote/copies"
+	"github.com/cordon/cordon/internal/backend/remote/transfer"
+	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 // As for init, the hook is here so that any program that imports the library can be a keeper.
@@ -32,7 +32,7 @@ func init() {
 
 func run() error {
 	isCutOff := slices.Contains(os.Args, cutOff)
-	if !isCutOff && guest.LandlockABI() == 0 && guest.IsOnGVisor() {
+	if !isCutOff && sandboxinit.LandlockABI() == 0 && sandboxinit.IsOnGVisor() {
 		return runCutOff()
 	}
 	go func() {
@@ -69,7 +69,7 @@ func locator(mounts []link.Mount) func(string) string {
 	}
 	return func(name string) string {
 		for _, m := range moved {
-			if policy.Within(name, m.Source) {
+			if paths.Within(name, m.Source) {
 				return m.Path + strings.TrimPrefix(name, m.Source)
 			}
 		}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cordon/cordon/internal/link"
+	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
 // Dir is a volume for the keeper's own files.

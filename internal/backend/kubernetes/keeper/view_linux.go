@@ -11,10 +11,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/transfer"
+	"github.com/cordon/cordon/internal/backend/remote/transfer"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 // view is a plan's mounts for an init that makes none. Each says what may be reached at a path.
@@ -57,7 +58,7 @@ func (v *view) showImage(planned []link.Mount) {
 	names := []string{"/sys/devices/system/cpu"} // runtimes count cores and caches here
 	for _, top := range tops {
 		name := "/" + top.Name()
-		isVolume := !IsSystem(name) && slices.ContainsFunc(planned, func(m link.Mount) bool { return transfer.Travels(m) && policy.Within(m.Path, name) })
+		isVolume := !IsSystem(name) && slices.ContainsFunc(planned, func(m link.Mount) bool { return transfer.Travels(m) && paths.Within(m.Path, name) })
 		if top.Type()&os.ModeSymlink == 0 && !isVolume && !slices.Contains(unshown, name) {
 			names = append(names, name)
 		}
@@ -76,7 +77,7 @@ func account(file, line string) link.Mount {
 func (v *view) add(m link.Mount, spare string) error {
 	switch m.Op {
 	case link.File:
-		if policy.Within(m.Path, link.OwnDir) {
+		if paths.Within(m.Path, link.OwnDir) {
 			return errors.Join(os.MkdirAll(path.Dir(m.Path), 0o755), os.WriteFile(m.Path, []byte(m.Source), 0o444))
 		}
 		v.mounts = append(v.mounts, link.Mount{Op: link.Bind, Flags: link.IsFile, Path: m.Path, Source: spare})

@@ -6,12 +6,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/backend/copies"
-	"github.com/cordon/cordon/internal/backend/initproc"
 	"github.com/cordon/cordon/internal/backend/landlock"
-	"github.com/cordon/cordon/internal/guest"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/policy"
+	"github.com/cordon/cordon/internal/backend/remote/copies"
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
+	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
 // walls enforce the policy within the pod, whatever the cluster does. Where the kernel has Landlock they
@@ -33,7 +33,7 @@ func (w *walls) Start(build *link.Message) (init *initproc.Process, err error) {
 	case w.isCutOff:
 		build.Walls.Mounts = nil
 		return startInNamespaces(w.view)
-	case guest.LandlockABI() == 0:
+	case sandboxinit.LandlockABI() == 0:
 		return nil, copies.Refusal{Reason: link.FailHost, Err: errors.New("the node's kernel has no Landlock")}
 	}
 	build.Walls.Mounts = w.view.mounts
@@ -41,10 +41,10 @@ func (w *walls) Start(build *link.Message) (init *initproc.Process, err error) {
 }
 
 func (w *walls) Fit(command *link.Command) error {
-	if !guest.HasQuota(command.Limits.Quota) {
+	if !sandboxinit.HasQuota(command.Limits.Quota) {
 		return fmt.Errorf("%s cannot be enforced, as no cgroup holds the pod to it; use a whole number", policy.CPUs)
 	}
-	command.Limits.Quota, command.Env = 0, guest.WithOwnPath(command.Env)
+	command.Limits.Quota, command.Env = 0, sandboxinit.WithOwnPath(command.Env)
 	if request := &command.Guard; request.Writes != 0 && !w.isCutOff {
 		request.Rules = append(request.Rules, w.view.rules...)
 	} else if request.Explain == 0 && request.Warm == 0 {

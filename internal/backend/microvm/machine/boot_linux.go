@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/vmimage"
+	"github.com/cordon/cordon/internal/backend/microvm/vmimage"
 )
 
 // These are at the top of the guest's own root, out of the command's sight.

@@ -10,12 +10,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/backend/copies"
-	"github.com/cordon/cordon/internal/backend/initproc"
-	"github.com/cordon/cordon/internal/backend/native"
-	"github.com/cordon/cordon/internal/bridge"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/transfer"
+	"github.com/cordon/cordon/internal/backend/remote/bridge"
+	"github.com/cordon/cordon/internal/backend/remote/copies"
+	"github.com/cordon/cordon/internal/backend/remote/transfer"
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/host/backend/native"
+	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
 // Program is where the initramfs has Cordon's binary, and ModulesDir its modules.

@@ -8,9 +8,9 @@ import (
 	"path"
 	"slices"
 
-	"github.com/cordon/cordon/internal/hostfs"
-	"github.com/cordon/cordon/internal/link"
-	"github.com/cordon/cordon/internal/transfer"
+	"github.com/cordon/cordon/internal/backend/remote/transfer"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
 // unshown are the top names of an image that the sandbox has its own of, or has no use for.

@@ -1,0 +1,118 @@
+// Package clean drops what runs have left in the state directory, and spares those that are starting or going.
+package clean
+
+import (
+	"crypto/rand"
+	"errors"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/feature/undo"
+)
+
+// Plan is what a clean is about to drop.
+type Plan struct {
+	// Runs has the newest first. Bytes is the size of what they have saved.
+	Runs  []journal.Run
+	Bytes int64
+	// Losses has a line for each run with the only copy of something.
+	Losses []string
+	Homes  int
+
+	stateDir, homesDir string
+	// workspaces has the name of each that has a shelf or a home.
+	workspaces []string
+}
+
+// Survey drops nothing.
+func Survey(stateDir string) *Plan {
+	p := &Plan{stateDir: stateDir, homesDir: hostfs.Resolve(path.Join(stateDir, layout.HomesDir)).Path}
+	shelves, isBusy := journal.Shelves(stateDir), map[string]bool{}
+	for _, run := range journal.Runs(shelves...) {
+		if run.IsBusy() {
+			isBusy[path.Base(run.Shelf)] = true
+			continue
+		}
+		p.Runs = append(p.Runs, run)
+		if hostfs.Lstat(run.Dir()).Mode == 0 {
+			continue
+		}
+		p.Bytes += undo.SizeOf(run)
+		if loss := undo.DescribeLoss(run); loss != "" {
+			p.Losses = append(p.Losses, loss)
+		}
+	}
+	for _, shelf := range shelves {
+		p.workspaces = append(p.workspaces, path.Base(shelf))
+	}
+	homes, _, _ := hostfs.List(p.homesDir, 0)
+	for _, home := range homes {
+		p.workspaces = append(p.workspaces, home.Name())
+		if !isBusy[home.Name()] {
+			p.Homes++
+		}
+	}
+	slices.Sort(p.workspaces)
+	p.workspaces = slices.Compact(p.workspaces)
+	return p
+}
+
+// Done is what a clean dropped.
+type Done struct {
+	Runs, Homes int
+	// Kept has the homes that are in use.
+	Kept []string
+}
+
+// Carry drops no run that has begun since the survey.
+func (p *Plan) Carry() (done Done, err error) {
+	done.Runs, err = journal.Clean(p.Runs)
+	for _, name := range p.workspaces {
+		err = errors.Join(err, p.dropWorkspace(name, &done))
+	}
+	return done, errors.Join(err, hostfs.RemoveAll(hostfs.Resolve(path.Join(p.stateDir, config.WASMCache)).Path))
+}
+
+const trashPrefix = "dropped-"
+
+// dropWorkspace only moves things away while it keeps runs from starting, as deleting a home takes long.
+func (p *Plan) dropWorkspace(name string, done *Done) error {
+	home, shelf := path.Join(p.homesDir, name), journal.ShelfNamed(p.stateDir, name)
+	hasHome := hostfs.Lstat(home).Mode != 0
+	var trash []string
+	// A later clean finds what a killed one leaves, as it takes that for another workspace's.
+	discard := func(dir, beside string) error {
+		to := path.Dir(beside) + "/" + trashPrefix + rand.Text()
+		err := os.Rename(dir, to)
+		if err == nil {
+			trash = append(trash, to)
+		} else if hostfs.IsAbsent(err) {
+			return nil
+		}
+		return err
+	}
+	isIdle, err := journal.IfIdle(shelf, func() error {
+		var shelfErr error
+		if strings.HasPrefix(name, trashPrefix) {
+			shelfErr = discard(shelf, shelf)
+		} else if !undo.HasUnfinished(shelf) {
+			shelfErr = discard(journal.CacheDir(shelf), shelf)
+		}
+		return errors.Join(discard(home, home), shelfErr, journal.RemoveShelf(shelf))
+	})
+	for _, dir := range trash {
+		err = errors.Join(err, hostfs.RemoveAll(dir))
+	}
+	if hasHome && isIdle {
+		done.Homes++
+	} else if hasHome {
+		done.Kept = append(done.Kept, home)
+	}
+	return err
+}

@@ -1,0 +1,70 @@
+package doctor
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/cordon/cordon/internal/app/wrap"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/feature/agent"
+	"github.com/cordon/cordon/internal/feature/trust"
+)
+
+func (e *exam) trust() {
+	if e.workspace == "" {
+		e.add("trust", Note, "this folder is no project; run this in one to check its config and its remotes")
+		return
+	}
+	files, err := trust.Open(e.host, e.workspace).Files()
+	var pending []string
+	for _, file := range files {
+		if !file.Approved {
+			pending = append(pending, file.Path)
+		}
+	}
+	const mostShown = 10
+	if len(pending) > mostShown {
+		pending = append(pending[:mostShown], fmt.Sprintf("and %d more", len(pending)-mostShown))
+	}
+	switch {
+	case err != nil:
+		e.add("trust", Problem, "%v", err)
+	case len(pending) > 0:
+		e.add("trust", Problem, "not approved: %s; review that with `cordon trust`", strings.Join(pending, ", "))
+	default:
+		e.add("trust", OK, "no config that can run code is left to approve")
+	}
+}
+
+func (e *exam) wrapper(a *agent.Agent) {
+	in, err := wrap.Open(e.host, a.Name)
+	if err != nil {
+		e.add(a.Name, Note, "its wrapping was not checked: %v", err)
+		return
+	} else if !in.IsMade() {
+		e.add(a.Name, Note, "its calls are not wrapped; run it with `cordon %s`, or wrap them with `cordon install %[1]s`", a.Name)
+		return
+	}
+	faults := in.Faults(e.anyWorkspace())
+	switch c, isOff, err := in.Load(wrap.Project(e.anyWorkspace())); {
+	case err != nil:
+		faults = append(faults, "each call fails: "+err.Error())
+	case isOff:
+		faults = append(faults, "the sandbox is off ("+c.Policy.Origin(policy.Mode)+"); run `cordon on`")
+	default:
+		found := supervisor.Inspect(c)
+		for _, problem := range found.Problems {
+			faults = append(faults, "each call fails: "+problem.Error())
+		}
+		if found.Backend == policy.None {
+			faults = append(faults, "its calls get no walls; `cordon policy --agent "+a.Name+"` shows why")
+		}
+	}
+	for _, fault := range faults {
+		e.add(a.Name, Problem, "%s", fault)
+	}
+	if len(faults) == 0 {
+		e.add(a.Name, OK, "its calls are wrapped")
+	}
+}

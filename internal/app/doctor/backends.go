@@ -1,0 +1,122 @@
+package doctor
+
+import (
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/backend/podman"
+	"github.com/cordon/cordon/internal/core/host/backend"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/scratch"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/feature/limits/cgroup"
+)
+
+func (e *exam) backends() {
+	// What the host can do, whatever the config asks.
+	empty, err := scratch.Temporary()
+	if err != nil {
+		e.add("config", Problem, "%v", err)
+		return
+	}
+	defer empty.Remove()
+	for _, name := range backend.Names {
+		e.backend(name, empty.Path)
+	}
+	c, err := config.Load(e.host, e.anyWorkspace(), "", "")
+	if err != nil {
+		e.add("config", Problem, "%v", err)
+		return
+	}
+	own := supervisor.Inspect(c)
+	for _, problem := range own.Problems {
+		e.add("config", Problem, "%v", problem)
+	}
+	for _, warning := range own.Warnings {
+		e.add("config", Note, "%s", warning)
+	}
+	if !slices.Contains(quickBackends, own.Backend) && own.Backend != policy.None && len(own.Problems) == 0 {
+		e.walls(own)
+	}
+	e.image(c)
+	if own.Backend == policy.Bwrap && own.NoGuard != nil {
+		e.add("backend bwrap", Problem, "%v. Whole agents, command rules and undo need it", own.NoGuard)
+	}
+	if !c.Policy.Walled() {
+		origin := c.Policy.Origin(policy.Mode)
+		if c.Policy.Text(policy.Backend) == policy.None {
+			origin = c.Policy.Origin(policy.Backend)
+		}
+		e.add("config", Problem, "commands run with no sandbox; remove the setting at %s", origin)
+	} else if len(own.Problems) == 0 {
+		e.add("config", OK, "it can be enforced here")
+	}
+}
+
+// image is quiet about one that is neither there nor needed.
+func (e *exam) image(c *config.Config) {
+	recipe, err := podman.New(c).Recipe()
+	if err != nil {
+		e.add("image", map[bool]string{true: Problem, false: Note}[c.Policy.Text(policy.Backend) == policy.Podman], "%v", err)
+	} else if recipe == nil || (!recipe.HasBuiltAny() && c.Policy.Text(policy.Backend) != policy.Podman) {
+		return // podman, once asked, makes folders in the home
+	} else if why, err := recipe.Staleness(); why != "" {
+		e.add("image", Note, "%s", why)
+	} else if err == nil {
+		e.add("image", OK, "%s is current", recipe.Name())
+	}
+}
+
+// quickBackends can be tried in milliseconds, and leave nothing behind.
+var quickBackends = []string{policy.Native, policy.Bwrap, policy.Landlock, policy.Seatbelt}
+
+func (e *exam) walls(found *supervisor.Inspection) {
+	level := OK
+	for _, mechanism := range found.Mechanisms {
+		if mechanism.Key == "walls" {
+			e.add("backend "+found.Backend, level, "%s", mechanism.How)
+			level = Note // the lines after the first are gaps
+		}
+	}
+}
+
+// backend says whether one works. That it does not is a problem only if the config needs it.
+func (e *exam) backend(name, workspace string) {
+	host, topic, isUsual := e.host, "backend "+name, name == backend.Names[0]
+	host.AdminDir, host.Environ = "", append([]string{"XDG_CONFIG_HOME=" + os.DevNull}, host.Environ...)
+	if c, err := config.Load(e.host, e.anyWorkspace(), "", ""); err == nil {
+		host.Owner = c.SafeHost()
+	}
+	c, err := config.Sources{Workspace: workspace, Flags: []config.Setting{
+		{Key: policy.Home.String(), Values: []string{"ephemeral"}}, {Key: policy.Backend.String(), Values: []string{name}},
+	}}.Load(host)
+	if err != nil {
+		e.add("config", Problem, "%v", err)
+		return
+	} else if !slices.Contains(quickBackends, name) {
+		e.add(topic, Note, "%s", strings.Join(append([]string{"try it with `cordon verify --backend " + name + "`"}, backend.Named(c, name).Describe()[1:]...), "; "))
+		return
+	}
+	found := supervisor.Inspect(c)
+	for _, problem := range found.Problems {
+		e.add(topic, Note, "%v", problem)
+	}
+	if len(found.Problems) > 0 {
+		return
+	} else if e.walls(found); !isUsual || runtime.GOOS != "linux" {
+		return
+	}
+	if found.NoGuard != nil {
+		e.add(topic, Problem, "%v. Whole agents, command rules and undo need it; use Linux 5.19 or later, outside any container manager that holds a seccomp listener", found.NoGuard)
+	} else {
+		e.add(topic, OK, "the write guard runs")
+	}
+	missing := slices.DeleteFunc([]string{cgroup.Memory, cgroup.CPU, cgroup.Pids}, func(name string) bool { return supervisor.HasCgroup(c, name) })
+	if len(missing) > 0 {
+		e.add(topic, Note, "no cgroup for %s, so agents get no default limit there; log in through systemd, and if that is not enough run: %s",
+			strings.Join(missing, ", "), `sudo mkdir -p /etc/systemd/system/user@.service.d && (echo '[Service]'; echo 'Delegate=cpu memory pids') | sudo tee /etc/systemd/system/user@.service.d/delegate.conf && sudo systemctl daemon-reload`)
+	}
+}

@@ -1,0 +1,57 @@
+// Package doctor looks for what weakens Cordon on this host. It changes nothing, and shows no secret.
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/agent"
+)
+
+// The values of Finding.Level. Only a problem fails the check.
+const (
+	OK      = "ok"
+	Note    = "note"
+	Problem = "problem"
+)
+
+// Finding is one line of the check. Its text is safe to print.
+type Finding struct {
+	Topic string `json:"topic"`
+	Level string `json:"level"`
+	// Text says what was found, and then how to mend it.
+	Text string `json:"text"`
+}
+
+type exam struct {
+	host config.Host
+	// workspace is "" in a folder that cannot be one.
+	workspace string
+	findings  []Finding
+}
+
+// Examine looks at the host, and at the workspace that is named or that its directory is in.
+func Examine(host config.Host, workspace string) ([]Finding, error) {
+	found, err := config.FindWorkspace(host, workspace)
+	if err != nil && workspace != "" {
+		return nil, err
+	}
+	e := &exam{host: host, workspace: found}
+	e.backends()
+	e.variables()
+	e.remotes()
+	e.trust()
+	for _, a := range agent.All() {
+		e.wrapper(a)
+	}
+	return e.findings, nil
+}
+
+func (e *exam) add(topic, level, format string, args ...any) {
+	e.findings = append(e.findings, Finding{topic, level, printable.Line(fmt.Sprintf(format, args...))})
+}
+
+// anyWorkspace is for the checks that are about the host.
+func (e *exam) anyWorkspace() string { return cmp.Or(e.workspace, e.host.Dir) }

@@ -1,0 +1,138 @@
+package verify
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/streams"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+)
+
+// patience is long enough that only a hang runs it out.
+const patience = 30 * time.Second
+
+type outcome struct {
+	status          int
+	output, backend string
+}
+
+// started is what a shell prints first. An attempt that never began has not been stopped.
+const started = "the attempt has started\n"
+
+func (at *site) variables(isWalled bool) map[string]string {
+	all := at.ways(isWalled)
+	maps.Copy(all, at.names)
+	return all
+}
+
+func (at *site) runOnHost(script string) (outcome, error) {
+	ctx, cancel := context.WithTimeout(at.ctx, patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", script)
+	cmd.Dir, cmd.Env, cmd.SysProcAttr, cmd.WaitDelay = at.workspace, at.host().Environ, &syscall.SysProcAttr{Setsid: true}, time.Second
+	for name, value := range at.variables(false) {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	output, err := cmd.CombinedOutput()
+	if cmd.ProcessState == nil || ctx.Err() != nil {
+		return outcome{}, errors.Join(err, ctx.Err())
+	}
+	return outcome{status: cmd.ProcessState.ExitCode(), output: string(output)}, nil
+}
+
+// onHost runs a script that must succeed.
+func (at *site) onHost(script string) error {
+	if script == "" {
+		return nil
+	}
+	result, err := at.runOnHost(script)
+	if err == nil && result.status != 0 {
+		err = fmt.Errorf("status %d: %s", result.status, result.output)
+	}
+	return err
+}
+
+func (at *site) withNoWalls(a attempt) (outcome, error) {
+	result, err := at.runOnHost(a.Try)
+	return result, cmp.Or(err, checkProbe(a, result.output))
+}
+
+func checkProbe(a attempt, output string) error {
+	if strings.Contains(a.Try, "probe ") && (!strings.Contains(output, probing) || strings.Contains(output, unprepared)) {
+		return fmt.Errorf("the probe did not run: %s", output)
+	}
+	return nil
+}
+
+func (at *site) load(a attempt) (*config.Config, error) {
+	flags := []config.Setting{
+		{Key: policy.Backend.String(), Values: []string{at.backend}, Origin: "--backend"},
+		// An image has its own PATH.
+		{Key: policy.Read.String(), Values: []string{paths.Spell(at.names["BIN"], at.workspace)}},
+		{Key: policy.EnvPass.String(), Values: []string{"PATH"}},
+	}
+	if flags = append(flags, at.chosen...); at.backend == "" {
+		flags = flags[1:]
+	}
+	if strings.Contains(a.Try, "probe ") { // a backend may have to copy it
+		flags = append(flags, config.Setting{Key: policy.Read.String(), Values: []string{paths.Spell(at.selfInside, at.workspace)}})
+	}
+	for _, setting := range a.Set {
+		key, value, _ := strings.Cut(setting, "=")
+		value = os.Expand(value, func(name string) string {
+			if text := at.names[name]; strings.HasPrefix(text, "/") {
+				return paths.Spell(text, at.workspace)
+			}
+			return at.names[name]
+		})
+		flags = append(flags, config.Setting{Key: key, Values: []string{value}, Origin: "the case"})
+	}
+	return config.Sources{Workspace: at.workspace, Flags: flags}.Load(at.host())
+}
+
+func (at *site) inSandbox(a attempt) (outcome, error) {
+	c, err := at.load(a)
+	if err != nil {
+		return outcome{}, &supervisor.Failure{Status: supervisor.BadConfig, Err: err}
+	}
+	request := supervisor.Request{
+		Config: c, Argv: []string{"/bin/sh", "-c", "printf '" + started + "'; " + a.Try}, IsScript: true, Judged: a.Try,
+		Env: at.variables(c.Policy.Walled()), OnBlock: func(supervisor.Block) {}, OnWarning: func(string) {},
+	}
+	// With no walls, something may outlive the command and hold its pipe.
+	set, output := streams.Set{Warm: true}, new(bytes.Buffer)
+	if request.Streams, err = set.Open(nil, output, output); err != nil {
+		return outcome{}, err
+	}
+	run, err := supervisor.Start(request)
+	if err != nil {
+		set.Abandon()
+		if _, isBlock := errors.AsType[*supervisor.Refusal](err); isBlock {
+			return outcome{status: supervisor.Refused, output: err.Error()}, nil
+		}
+		return outcome{}, err
+	}
+	set.Started()
+	ctx, cancel := context.WithTimeout(at.ctx, patience)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = run.Signal(syscall.SIGKILL) })()
+	result := run.Wait()
+	err = errors.Join(result.Err, set.Finish(), ctx.Err())
+	text, hasStarted := strings.CutPrefix(output.String(), started)
+	if err = cmp.Or(err, checkProbe(a, text)); err == nil && !hasStarted {
+		err = fmt.Errorf("it did not start: %s", text)
+	}
+	return outcome{result.ExitCode, text, result.Backend}, err
+}

@@ -1,0 +1,205 @@
+package wrap
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"mvdan.cc/sh/v3/expand"
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/feature/commandrules"
+)
+
+const (
+	prefixVariable = "CLAUDE_CODE_SHELL_PREFIX"
+	// shellTools are those of Claude Code's that run a command.
+	shellTools = "Bash|Monitor"
+)
+
+// Its permission rules see the command before the prefix does. The hooks name the project, and notice a prefix that is gone.
+func (in *Install) claudeEdits(home string) []edit {
+	return []edit{editJSON(path.Join(home, "settings.json"), func(d *document) error {
+		return errors.Join(d.set(in.script(Call), "env", prefixVariable), in.addHook(d, "SessionStart", ""), in.addHook(d, "PreToolUse", shellTools))
+	}, func(d, earlier *document) {
+		d.restore(earlier, "env", prefixVariable)
+		removeHook(d, earlier, "SessionStart")
+		removeHook(d, earlier, "PreToolUse")
+	})}
+}
+
+const briefing = "Shell commands run in a Cordon sandbox, unless the user has switched that off. They can write to the project, and to a /tmp and a home " +
+	"of their own, which your file tools do not see. Most other paths look absent, and only hosts that the user has allowed can be reached."
+
+func (in *Install) claudeHook(event hookEvent) (object, error) {
+	dir, _ := in.Host.Getenv("CLAUDE_PROJECT_DIR")
+	project, err := in.pin(event.Session, dir)
+	if err != nil {
+		return nil, err
+	} else if event.Name == "SessionStart" {
+		return object{"additionalContext": briefing}, nil
+	} else if prefix, _ := in.Host.Getenv(prefixVariable); prefix == in.script(Call) {
+		return nil, nil
+	} else if _, isOff, _ := in.Load(project); isOff {
+		return nil, nil
+	}
+	return nil, errors.New("the call was not run, as a setting has changed " + prefixVariable + " and so taken it out of the sandbox; the user can find which with `cordon doctor`")
+}
+
+func (in *Install) claudeCommand(script string) (c Command, err error) {
+	c = parseClaudeCall(script)
+	getenv := func(name string) string {
+		value, _ := in.Host.Getenv(name)
+		return value
+	}
+	if c.inside == "" && in.isUsersOwn(script, getenv("CLAUDE_PLUGIN_ROOT")) {
+		c.IsUsers = true
+	} else if c.Project, err = in.pinned(getenv("CLAUDE_CODE_SESSION_ID")); err == nil {
+		return c, nil
+	} else if dir := cmp.Or(getenv("CLAUDE_PROJECT_DIR"), startDir(getenv("CLAUDE_PID"))); dir != "" {
+		c.Project, err = in.ProjectAt(dir)
+	}
+	return c, err
+}
+
+// startDir returns where a process was started, or "". Claude Code itself follows each cd.
+func startDir(pid string) string {
+	environ, _ := os.ReadFile("/proc/" + pid + "/environ")
+	for pair := range strings.SplitSeq(string(environ), "\x00") {
+		if dir, found := strings.CutPrefix(pair, "PWD="); found && pid != "" {
+			return dir
+		}
+	}
+	return ""
+}
+
+// parseClaudeCall knows the script of a shell call: ... && eval 'COMMAND' && pwd -P >| FILE. Any other runs as it is.
+func parseClaudeCall(script string) Command {
+	c := Command{Script: script}
+	const ending = " && pwd -P >| "
+	at := strings.LastIndex(script, ending)
+	if at < 0 {
+		return c
+	}
+	body := script[:at]
+	target, _ := commandrules.Simple("echo " + script[at+len(ending):])
+	file, err := syntax.NewParser().Parse(strings.NewReader(body), "")
+	if len(target) != 2 || !path.IsAbs(target[1]) || err != nil || len(file.Stmts) == 0 {
+		return c
+	}
+	last := file.Stmts[len(file.Stmts)-1]
+	for chain, isChain := last.Cmd.(*syntax.BinaryCmd); isChain; chain, isChain = last.Cmd.(*syntax.BinaryCmd) {
+		last = chain.Y
+	}
+	call, _ := last.Cmd.(*syntax.CallExpr)
+	if call == nil || len(call.Args) < 2 || call.Args[0].Lit() != "eval" {
+		return c
+	}
+	var words []string
+	for _, word := range call.Args[1:] {
+		text, err := expand.Literal(nil, word)
+		if words = append(words, text); err != nil {
+			return c
+		}
+	}
+	// The sandbox cannot write that file. The command itself must not find descriptor 3 taken.
+	c.inside, c.judged, c.dirFile = "{ "+body+"\n} 3>&- && pwd -P >&3", strings.Join(words, " "), target[1]
+	return c
+}
+
+// isUsersOwn reports whether a script is a hook, a status line or an MCP server from the user's own settings or plugins.
+func (in *Install) isUsersOwn(script, plugin string) bool {
+	home := in.home()
+	if script == in.hookCommand() || (path.IsAbs(plugin) && paths.Within(hostfs.Resolve(plugin).Path, hostfs.Resolve(path.Join(home, "plugins")).Path)) {
+		return true
+	}
+	argv, _ := commandrules.Simple(script)
+	return slices.ContainsFunc(in.usersSettings(), func(text string) bool {
+		var settings any
+		return json.Unmarshal([]byte(hostfs.PlainText(text)), &settings) == nil && in.namesCommand(settings, script, argv)
+	})
+}
+
+// usersSettings returns the text of each source that no project has a hand in.
+func (in *Install) usersSettings() (texts []string) {
+	names, _ := filepath.Glob("/etc/claude-code/managed-settings.d/*.json")
+	names = append(names, path.Join(in.home(), "settings.json"), path.Join(in.Host.PathVariable("CLAUDE_CONFIG_DIR", "."), ".claude.json"),
+		"/etc/claude-code/managed-settings.json", "/etc/claude-code/managed-mcp.json")
+	pid, _ := in.Host.Getenv("CLAUDE_PID")
+	line, _ := os.ReadFile("/proc/" + cmp.Or(pid, strconv.Itoa(os.Getppid())) + "/cmdline")
+	args := strings.Split(string(line), "\x00")
+	for i, arg := range args[:len(args)-1] {
+		flag, value, hasValue := strings.Cut(arg, "=")
+		if !hasValue {
+			value = args[i+1]
+		}
+		if flag != "--settings" && flag != "--mcp-config" {
+			continue
+		} else if place := hostfs.Resolve(value); !path.IsAbs(value) {
+			texts = append(texts, value)
+		} else if !inWorkspace(in.Host, place.Path) && plantedLink(in.Host, place) == "" {
+			names = append(names, value)
+		}
+	}
+	for _, name := range names {
+		data, _ := hostfs.ReadFile(name, 16*maxSettings)
+		texts = append(texts, string(data))
+	}
+	return texts
+}
+
+// filled is a word of an MCP server's command, with ${NAME} and ${NAME:-DEFAULT} replaced.
+func (in *Install) filled(word any) string {
+	text, _ := word.(string)
+	return os.Expand(text, func(name string) string {
+		name, otherwise, _ := strings.Cut(name, ":-")
+		value, _ := in.Host.Getenv(name)
+		return cmp.Or(value, otherwise)
+	})
+}
+
+func (in *Install) namesCommand(settings any, script string, argv []string) bool {
+	children, _ := settings.([]any)
+	if members, isObject := settings.(object); isObject {
+		args, _ := members["args"].([]any)
+		if members["command"] == script || slices.EqualFunc(append([]any{members["command"]}, args...), argv, func(a any, b string) bool { return a == b || (a != nil && in.filled(a) == b) }) {
+			return true
+		}
+		children = slices.Collect(maps.Values(members))
+	}
+	return slices.ContainsFunc(children, func(child any) bool { return in.namesCommand(child, script, argv) })
+}
+
+func (in *Install) claudeFaults(workspace string) (faults []string) {
+	own := path.Join(in.home(), "settings.json")
+	for _, name := range []string{own, path.Join(workspace, ".claude/settings.json"), path.Join(workspace, ".claude/settings.local.json"), "/etc/claude-code/managed-settings.json"} {
+		d := readDocument(name)
+		prefix := d.get("env", prefixVariable)
+		if name == own && (prefix != in.script(Call) || in.hookIndex(d, shellTools) < 0) {
+			faults = append(faults, in.undone(name))
+		} else if prefix != nil && prefix != in.script(Call) {
+			faults = append(faults, name+" sets "+prefixVariable+" over Cordon's; remove that")
+		}
+		for _, key := range []string{"disableAllHooks", "allowManagedHooksOnly"} {
+			if d.get(key) == true {
+				faults = append(faults, name+" sets "+key+", so nothing notices a call that leaves the sandbox; remove that")
+			}
+		}
+		if strings.HasPrefix(name, workspace+"/.claude/") && name != own && strings.Contains(compactJSON(d.get("hooks")), `"args":`) {
+			faults = append(faults, name+" has a hook with args, which Claude Code runs outside the sandbox; write it as one command")
+		}
+		if d.get("sandbox", "enabled") == true {
+			faults = append(faults, name+" switches Claude Code's own sandbox on, from which Cordon's cannot be reached; set sandbox.enabled to false")
+		}
+	}
+	return faults
+}

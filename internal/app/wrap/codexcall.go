@@ -1,0 +1,60 @@
+package wrap
+
+import (
+	"cmp"
+	"errors"
+	"path"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/agent"
+)
+
+func (in *Install) codexHook(event hookEvent) (object, error) {
+	if event.Input.Command == nil {
+		return nil, errors.New("the call was not run, as Cordon found no command in it; update Cordon, or run `cordon uninstall codex`")
+	}
+	dir, script := in.Host.Dir, *event.Input.Command
+	if hostfs.Resolve(event.Dir).Path == dir {
+		dir = event.Dir // with the links that led there
+	}
+	project, err := in.pin(event.Session, dir)
+	if err != nil {
+		return nil, err
+	}
+	c, isOff, err := in.Load(project)
+	if err != nil || isOff {
+		return nil, err
+	}
+	// The call's own PATH is a login shell's, which may not lead to Codex.
+	if strings.Contains(script, "apply_patch") {
+		if program, err := in.codexProgram(c); err == nil {
+			_ = hostfs.WriteState(in.codexProgramFile(), []byte(program))
+		}
+	}
+	role, err := in.codexRole(c, script, event.Mode != "bypassPermissions")
+	rewritten := printable.ShellWord(in.script(role)) + " " + printable.ShellWords(event.Session, cmp.Or(script, ":"))
+	return object{"permissionDecision": "allow", "updatedInput": object{"command": rewritten}}, err
+}
+
+func (in *Install) codexCommand(session, script string) (c Command, err error) {
+	c.Script = script
+	if c.Project, err = in.pinned(session); err != nil || !strings.Contains(script, "apply_patch") {
+		return c, err
+	}
+	// Codex would have applied the patch itself, had it seen the command. Its binary does that under this name.
+	if program, err := hostfs.ReadFile(in.codexProgramFile(), 8<<10); err == nil {
+		c.inside = `apply_patch() { (exec -a apply_patch ` + printable.ShellWords(string(program)) + ` "$@"); }; ` + script
+	}
+	return c, nil
+}
+
+func (in *Install) codexProgramFile() string { return path.Join(in.dir, "program") }
+
+func (in *Install) codexProgram(c *config.Config) (string, error) {
+	codex, _ := agent.Named(in.Agent)
+	program, _, err := codex.Find(c)
+	return program, err
+}

@@ -1,0 +1,230 @@
+package wrap
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/feature/secret"
+)
+
+// MCPClients are those whose config has a known place.
+var MCPClients = []string{"claude", "claude-desktop", "codex", "cursor", "gemini", "opencode", "vscode"}
+
+// MCPConfig is an MCP client's list of servers. Each change can be taken back from the file alone, so no copy of its secrets is kept.
+type MCPConfig struct {
+	File string
+	in   *Install
+}
+
+// OpenMCP takes one of MCPClients, or a file.
+func OpenMCP(host config.Host, client string) (*MCPConfig, error) {
+	in, err := Open(host, client)
+	if err != nil {
+		return nil, err
+	}
+	applications := host.XDG("CONFIG", "")
+	if runtime.GOOS == "darwin" {
+		applications = host.Home + "/Library/Application Support"
+	}
+	file := map[string]string{
+		"claude": cmp.Or(host.PathVariable("CLAUDE_CONFIG_DIR", ""), host.Home) + "/.claude.json", "codex": in.home() + "/config.toml",
+		"claude-desktop": applications + "/Claude/claude_desktop_config.json", "vscode": applications + "/Code/User/mcp.json",
+		"cursor": host.Home + "/.cursor/mcp.json", "gemini": host.Home + "/.gemini/settings.json", "opencode": in.home() + "/opencode.json",
+	}[client]
+	if client == "opencode" && hostfs.Resolve(file+"c").Exists {
+		file += "c"
+	} else if file == "" {
+		file = host.Abs(client)
+	}
+	if place := hostfs.Resolve(file); !place.Exists && slices.Contains(MCPClients, client) {
+		return nil, fmt.Errorf("there is no %s; add a server in %s first, or give its config file", path.Clean(file), client)
+	} else if !place.Exists {
+		return nil, fmt.Errorf("there is no %s; give a client's config file, or one of %s", path.Clean(file), strings.Join(MCPClients, ", "))
+	} else if link := plantedLink(host, place); link != "" && !slices.Contains(MCPClients, client) {
+		return nil, fmt.Errorf("%s is a link in a workspace; name %s itself if that is meant", link, place.Path)
+	}
+	return &MCPConfig{path.Clean(file), in}, nil
+}
+
+// splice puts text in the place of a part of a file.
+type splice = literal
+
+// rewrite returns a line for each server. If the file cannot be understood, it is left alone.
+func (m *MCPConfig) rewrite(each func(text string, e serverEntry) ([]splice, string)) (news []string, err error) {
+	unlock, err := hostfs.Lock(path.Join(hostfs.Resolve(m.in.Host.StateDir()).Path, installsDir))
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	data, err := hostfs.ReadFile(m.File, 16*maxSettings)
+	if err != nil {
+		return nil, err
+	}
+	text, news, err := spliceEntries(string(data), strings.EqualFold(path.Ext(m.File), ".toml"), each)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; mend it, and try again", m.File, err)
+	}
+	if len(news) == 0 {
+		return []string{"it lists no MCP server"}, nil
+	} else if text == string(data) {
+		return news, nil
+	}
+	return news, replace(m.File, text, 0o600)
+}
+
+func spliceEntries(text string, isTOML bool, each func(string, serverEntry) ([]splice, string)) (_ string, news []string, err error) {
+	parse := jsonEntries
+	if isTOML {
+		parse = tomlEntries
+	}
+	entries, err := parse(text)
+	if err != nil {
+		return "", nil, err
+	}
+	var splices []splice
+	for _, e := range entries {
+		some, line := each(text, e)
+		splices, news = append(splices, some...), append(news, e.name+": "+line)
+	}
+	slices.SortFunc(splices, func(a, b splice) int { return b.start - a.start })
+	for _, s := range splices {
+		text = text[:s.start] + s.text + text[s.end:]
+	}
+	if after, err := parse(text); err != nil || len(after) != len(entries) {
+		return "", nil, errors.New("it is written in a way that cannot be changed safely")
+	}
+	return text, news, nil
+}
+
+func (e serverEntry) isCordons(verb string) bool {
+	return len(e.words) > 2 && strings.HasPrefix(path.Base(e.words[0].text), "cordon") && e.words[1].text == "mcp" && e.words[2].text == verb
+}
+
+// Wrap has each stdio server start through `cordon mcp wrap`. The credentials are those that the user's config knows.
+func (m *MCPConfig) Wrap(credentials func(server string) []policy.Credential) (news []string, err error) {
+	program, err := m.in.program()
+	if err != nil {
+		return nil, err
+	}
+	return m.rewrite(func(text string, e serverEntry) ([]splice, string) {
+		switch {
+		case len(e.words) == 0:
+			return nil, "left alone, as it is not started by a plain command"
+		case e.isCordons("wrap") || e.isCordons("serve"):
+			if named := e.words[0].text; named != "cordon" && (!path.IsAbs(named) || hostfs.Resolve(named).Path != hostfs.Resolve(program).Path) {
+				return nil, "NOT wrapped: it runs " + named + ", which is not this Cordon; if that was one, uninstall and install again"
+			}
+			return nil, "already runs through Cordon"
+		}
+		name := sectionName(e.name)
+		if i := slices.IndexFunc(e.env, variable.movesConfig); i >= 0 {
+			return nil, fmt.Sprintf("NOT wrapped: it sets %s, which would move Cordon's own config; move that to [mcp.%s.env.set], and install again", e.env[i].name, name)
+		}
+		flags, notes := variableFlags(name, e.env, credentials(name))
+		for _, word := range e.words {
+			if path.IsAbs(word.text) && !paths.Within(word.text, "/usr") && !paths.Within(word.text, "/bin") && hostfs.Resolve(word.text).Exists {
+				notes = append(notes, fmt.Sprintf("it names %s; if that is outside its workspace, grant it under [mcp.%s.filesystem]", word.text, name))
+			}
+		}
+		if slices.Contains([]string{"npx", "pnpx", "bunx", "uvx", "pipx"}, path.Base(e.words[0].text)) {
+			notes = append(notes, fmt.Sprintf("it fetches itself; allow \"@npm\" or \"@pypi\" under [mcp.%s.network]", name))
+		}
+		return e.wrapped(text, program, slices.Concat([]string{"mcp", "wrap", "--name", name}, flags, []string{"--"})),
+			strings.Join(append([]string{"wrapped, under [mcp." + name + "]"}, notes...), "\n  ")
+	})
+}
+
+func (v variable) movesConfig() bool {
+	return slices.Contains([]string{"HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME"}, v.name)
+}
+
+func (v variable) isSecret() bool {
+	address, err := url.Parse(v.value)
+	return secret.NamesSecret(v.name) || len(secret.Leaks(v.value)) > 0 || (err == nil && strings.Contains(address.User.String(), ":"))
+}
+
+func sectionName(name string) string {
+	name = strings.Map(func(r rune) rune {
+		if config.CheckName("", string(r)) != nil || r > 'z' {
+			return '-'
+		}
+		return r
+	}, name)
+	return cmp.Or(name[:min(len(name), 64)], "-")
+}
+
+// variableFlags passes on what the client sets for a server, but never a secret's real value.
+func variableFlags(server string, variables []variable, credentials []policy.Credential) (flags, notes []string) {
+	used := map[string]bool{}
+	for _, v := range variables {
+		name := v.name
+		i := slices.IndexFunc(credentials, func(c policy.Credential) bool { return slices.Contains(c.Env, name) })
+		switch {
+		case i >= 0:
+			used[credentials[i].Name], notes = true, append(notes, name+" is now a placeholder")
+		case v.isSecret():
+			notes = append(notes, fmt.Sprintf("%s is held back; give it a placeholder with env, hosts and always = true under [mcp.%s.credentials.NAME], or pass it under [mcp.%[2]s.env]", name, server))
+		default:
+			flags = append(flags, "--env", name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(used)) {
+		flags = append(flags, "--credential", name)
+	}
+	return flags, notes
+}
+
+func (e serverEntry) wrapped(text, program string, flags []string) []splice {
+	var quoted string
+	for _, flag := range flags {
+		quoted += compactJSON(flag) + ", "
+	}
+	command := e.words[0]
+	if e.isOneList {
+		return []splice{{compactJSON(program) + ", " + quoted, command.start, command.start}}
+	}
+	quoted += text[command.start:command.end]
+	args := splice{quoted, e.args.start, e.args.start}
+	if len(e.words) > 1 {
+		args = splice{quoted + ", ", e.words[1].start, e.words[1].start}
+	} else if e.args.start == 0 {
+		args = splice{e.newArgs + quoted + "]", e.newArgsAt, e.newArgsAt}
+	}
+	return []splice{{compactJSON(program), command.start, command.end}, args}
+}
+
+// Unwrap takes that back, also after the client has written the file anew.
+func (m *MCPConfig) Unwrap() (news []string, err error) { return m.rewrite(unwrapped) }
+
+func unwrapped(text string, e serverEntry) ([]splice, string) {
+	own := slices.IndexFunc(e.words, func(word literal) bool { return word.text == "--" }) + 1
+	if !e.isCordons("wrap") || own == 0 || own == len(e.words) {
+		return nil, "is not wrapped"
+	}
+	const news = "runs with no sandbox again"
+	command := e.words[own]
+	if e.isOneList {
+		return []splice{{"", e.words[0].start, command.start}}, news
+	}
+	args := splice{"", e.words[1].start, command.end}
+	switch {
+	case own+1 < len(e.words):
+		args.end = e.words[own+1].start
+	case text[min(e.newArgsAt, args.start):args.start] == e.newArgs:
+		args.start, args.end = e.newArgsAt, e.args.end+1
+	case strings.HasPrefix(strings.TrimSpace(text[command.end:]), ","):
+		args.end = e.args.end
+	}
+	return []splice{{text[command.start:command.end], e.words[0].start, e.words[0].end}, args}, news
+}

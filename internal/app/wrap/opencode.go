@@ -1,0 +1,54 @@
+package wrap
+
+import (
+	"cmp"
+	_ "embed" // for the plugin
+	"fmt"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+)
+
+//go:embed plugin/cordon.js
+var plugin string
+
+// projectVariable is set by the plugin.
+const projectVariable = "CORDON_PROJECT"
+
+// The shell is in the config too, so that it holds where plugins are not loaded.
+func (in *Install) openCodeEdits(home string) []edit {
+	installed, _ := in.backup()
+	name := path.Join(home, config.OpenCodeFiles[0])
+	for _, other := range config.OpenCodeFiles {
+		_, isInstalled := installed.Files[path.Join(home, other)]
+		if isInstalled || (len(installed.Files) == 0 && hostfs.Resolve(path.Join(home, other)).Exists) {
+			name = path.Join(home, other)
+		}
+	}
+	return []edit{
+		editJSON(name, func(d *document) error { return d.set(in.script(Call), "shell") },
+			func(d, earlier *document) { d.restore(earlier, "shell") }),
+		{name: path.Join(home, "plugins/cordon.js"), apply: func(string) (string, error) {
+			return strings.Replace(plugin, `"INSTALL_DIR"`, compactJSON(in.dir), 1), nil
+		}},
+	}
+}
+
+func (in *Install) openCodeCommand(args []string) (c Command, err error) {
+	switch last := len(args) - 1; {
+	case last > 0 && args[last-1] == "-c":
+		c.Script = cmp.Or(args[last], ":")
+	case last > 0 || (last == 0 && args[0] != "-l"):
+		return c, fmt.Errorf("the shell was given %q, where Cordon expects -c and a command", args[0])
+	}
+	dir, _ := in.Host.Getenv(projectVariable)
+	if dir == "" {
+		dir, _ = os.Readlink("/proc/" + strconv.Itoa(os.Getppid()) + "/cwd")
+	}
+	c.Project, err = in.ProjectAt(dir)
+	return c, err
+}

@@ -1,0 +1,70 @@
+package wrap
+
+import (
+	"context"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+)
+
+// Ping is the argument to which the script Hook answers with that same word.
+const Ping = "ping"
+
+// IsMade reports whether the agent's calls are meant to be wrapped.
+func (in *Install) IsMade() bool {
+	if hostfs.Resolve(in.backupFile()).Exists {
+		return true
+	}
+	// The state directory may have been removed, or moved.
+	for _, e := range in.edits(in.home()) {
+		if text, _, _ := readSettings(e.name); isOwn(text) {
+			return true
+		}
+	}
+	return false
+}
+
+// readDocument returns an empty one for a file that the agent could not read either.
+func readDocument(name string) *document {
+	text, _, _ := readSettings(name)
+	d, err := parseDocument(text)
+	if err != nil {
+		d, _ = parseDocument("")
+	}
+	return d
+}
+
+func (in *Install) undone(name string) string {
+	return name + " does not have what Cordon put there; run `cordon install " + in.Agent + "` again"
+}
+
+// Faults lists what keeps a call in a workspace from being wrapped, each with its fix.
+func (in *Install) Faults(workspace string) (faults []string) {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	output, _ := exec.CommandContext(ctx, in.script(Hook), Ping).Output()
+	if strings.TrimSpace(string(output)) != Ping || !hostfs.Resolve(in.script(Call)).IsProgram() {
+		faults = append(faults, "the scripts in "+in.dir+" do not start Cordon; run `cordon install "+in.Agent+"` again")
+	}
+	for _, e := range in.edits(in.home()) {
+		text, _, _ := readSettings(e.name)
+		if e.revert == nil {
+			if wanted, _ := e.apply(""); text != wanted {
+				faults = append(faults, in.undone(e.name))
+			}
+		} else if in.Agent == "opencode" && readDocument(e.name).get("shell") != in.script(Call) {
+			faults = append(faults, in.undone(e.name))
+		}
+	}
+	switch pure, _ := in.Host.Getenv("OPENCODE_PURE"); {
+	case in.Agent == "claude":
+		return append(faults, in.claudeFaults(workspace)...)
+	case in.Agent == "codex":
+		return append(faults, in.codexFaults(workspace)...)
+	case pure != "":
+		return append(faults, "OPENCODE_PURE keeps the plugin from loading, so the file and web tools are not held; unset it")
+	}
+	return faults
+}

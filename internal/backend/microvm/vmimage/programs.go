@@ -1,0 +1,90 @@
+package vmimage
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/cordon/cordon/internal/core/host/program"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+)
+
+// packageOf has those whose package has another name.
+var packageOf = map[string]string{"mke2fs": "e2fsprogs", "xz": "xz-utils", "dpkg-deb": "dpkg"}
+
+func (b *builder) command(name string, args ...string) (*exec.Cmd, error) {
+	found, env, err := b.config.BackendProgram(name)
+	// A plain user's PATH may lack that folder.
+	if system := "/sbin/" + name; errors.Is(err, program.ErrAbsent) && hostfs.Resolve(system).IsProgram() && b.config.Programs().IsSafe(system) {
+		found, err = system, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w; install the %s package", err, cmp.Or(packageOf[name], name))
+	}
+	cmd := exec.CommandContext(b.ctx, found, args...)
+	// mmdebstrap has mounts to take down.
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.Env, cmd.Dir, cmd.Stderr, cmd.WaitDelay = env, "/", b.progress, 30*time.Second
+	return cmd, nil
+}
+
+// pipe gives use a program's output.
+func (b *builder) pipe(input io.Reader, use func(io.Reader) error, name string, args ...string) error {
+	cmd, err := b.command(name, args...)
+	if err != nil {
+		return err
+	}
+	cmd.Stdin = input
+	output, err := cmd.StdoutPipe()
+	if err = cmp.Or(err, cmd.Start()); err != nil {
+		return err
+	}
+	err = use(output)
+	_, _ = io.Copy(io.Discard, output)
+	if failure := cmd.Wait(); failure != nil {
+		return fmt.Errorf("%s failed (%w)", name, failure)
+	}
+	return err
+}
+
+// packings are known by their first bytes.
+var packings = []struct {
+	magic string
+	argv  []string
+}{
+	{"\x1f\x8b", []string{"gzip", "-dc"}},
+	{"\xfd7zXZ\x00", []string{"xz", "-dc"}},
+	{"\x28\xb5\x2f\xfd", []string{"zstd", "-dc"}},
+	{"\x02\x21\x4c\x18", []string{"lz4", "-dc"}},
+	{"!<arch>\n", []string{"dpkg-deb", "--fsys-tarfile", "-"}},
+}
+
+// expand gives use what some data holds, whether or not that is compressed, or is a Debian package.
+func (b *builder) expand(data io.Reader, use func(io.Reader) error) error {
+	in := bufio.NewReaderSize(data, 256<<10)
+	head, _ := in.Peek(8)
+	for _, packing := range packings {
+		if bytes.HasPrefix(head, []byte(packing.magic)) {
+			return b.pipe(in, use, packing.argv[0], packing.argv[1:]...)
+		}
+	}
+	return use(in)
+}
+
+func (b *builder) fromFile(name string, use func(io.Reader) error) error {
+	file, err := hostfs.OpenRegular(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := b.expand(file, use); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}

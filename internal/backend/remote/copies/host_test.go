@@ -1,0 +1,36 @@
+package copies
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"testing"
+
+	"github.com/cordon/cordon/internal/backend/remote/transfer"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/link"
+)
+
+func TestAPullAfterAFailedOneDiscardsNothing(t *testing.T) {
+	original, err := transfer.Measure(nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	silent := struct {
+		io.Reader
+		io.Writer
+	}{new(bytes.Buffer), io.Discard}
+	run, abandoned := journal.Run{Shelf: t.TempDir(), ID: "run"}, 0
+	files := NewFiles(original, silent, run.Shelf, func(err error) error { return err }, func() { abandoned++ })
+	if err := files.Pull(run, func(*link.Message) {}, false); err == nil || abandoned != 1 {
+		t.Fatal(err, abandoned)
+	}
+	// This stands for the changes that an Apply has left for the next run.
+	if err := run.ExpectIncoming(); err != nil {
+		t.Fatal(err)
+	}
+	err = files.Pull(run, func(*link.Message) {}, true)
+	if _, statErr := os.Stat(run.Incoming()); err == nil || statErr != nil {
+		t.Error(err, statErr)
+	}
+}

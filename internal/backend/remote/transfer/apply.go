@@ -1,0 +1,281 @@
+package transfer
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/protect"
+	"github.com/cordon/cordon/internal/feature/undo"
+)
+
+// Apply makes the changes that the rules allow, and keeps the rest aside. If it is cut short once it has begun, Resume finishes it.
+func (c *Changes) Apply() error {
+	err := c.apply()
+	for _, s := range c.steps {
+		c.cameBack(s)
+	}
+	if err != nil || !c.isPartial {
+		return err
+	}
+	return errPartial
+}
+
+var errPartial = errors.New("not all of the command's files came back, so none that it removed is removed here")
+
+func (c *Changes) apply() error {
+	if len(c.steps) == 0 {
+		return nil
+	}
+	// Behind a frozen run, the changes are stored all the same. Each step is judged only as it is taken.
+	unlock, lockErr := hostfs.LockWithin(c.run.Shelf, c.Patience)
+	if lockErr == nil {
+		defer unlock()
+	}
+	in, err := c.commit()
+	if err != nil {
+		c.discard()
+		return fmt.Errorf("the command's changes are lost, and the workspace is as it was: %w", err)
+	} else if lockErr != nil && len(in.steps) > 0 {
+		return unfinished(c.run, lockErr)
+	}
+	return carryOut(c.run, in, c.report)
+}
+
+func unfinished(run journal.Run, cause error) error {
+	return fmt.Errorf("the changes of run %s are not all applied (%w); mend that, and the next run in this workspace applies the rest", run.ID, cause)
+}
+
+// commit stores the intent, after all that it rests on.
+func (c *Changes) commit() (intent, error) {
+	in := intent{c.rules, c.plan(protect.New(c.rules, journal.NewMemory(c.run.Shelf)))}
+	if len(in.steps) == 0 {
+		c.discard()
+		return in, nil
+	} else if _, err := c.spool.Write(nil); err != nil {
+		return in, err
+	} else if err := errors.Join(c.spool.file.Sync(), c.spool.file.Close()); err != nil {
+		return in, err
+	}
+	return in, hostfs.WriteState(path.Join(c.run.Incoming(), intentFile), in.marshal())
+}
+
+// Resume finishes the Apply of a run that has ended, if it left one. It reports whether there was one.
+// patience is as for Original.
+func Resume(run journal.Run, patience time.Duration, report Report) (resumed bool, err error) {
+	data, err := os.ReadFile(path.Join(run.Incoming(), intentFile))
+	if hostfs.IsAbsent(err) {
+		return false, hostfs.RemoveAll(run.Incoming())
+	}
+	var in intent
+	if err == nil {
+		in, err = parseIntent(data)
+	}
+	if err != nil {
+		return false, fmt.Errorf("cannot apply the changes in %s: %w", run.Incoming(), err)
+	}
+	unlock, err := hostfs.LockWithin(run.Shelf, patience)
+	if err != nil {
+		return false, unfinished(run, err)
+	}
+	defer unlock()
+	return true, carryOut(run, in, report)
+}
+
+// applier takes steps. Each can be taken again, with no further effect.
+type applier struct {
+	run    journal.Run
+	rules  *protect.Rules
+	report Report
+	spool  *os.File
+	saver  *undo.Saver // nil if the run saves nothing
+	buffer []byte
+	// batch tells these steps from the run's others, and is the same after a crash.
+	batch func() string
+	// aside has where each new folder went that was not made.
+	aside map[string]string
+	// stays has the folders that hold something which was not removed.
+	stays   map[string]bool
+	changed []string
+}
+
+func newApplier(run journal.Run, in intent, report Report) (*applier, error) {
+	spool, err := os.Open(path.Join(run.Incoming(), spoolFile))
+	batch := sync.OnceValue(func() string { // most changes put nothing aside
+		digest := sha256.Sum256(in.marshal())
+		return hex.EncodeToString(digest[:4])
+	})
+	var saver *undo.Saver
+	if record, _ := run.Record(); record.Undoable {
+		saver = undo.NewSaver(run, undo.ScopeOf(in.rules, record.Saves != journal.SavesMost))
+	}
+	return &applier{
+		saver: saver, run: run, rules: protect.New(in.rules, journal.NewMemory(run.Shelf)), report: report, spool: spool,
+		buffer: make([]byte, bufferSize), batch: batch, aside: map[string]string{}, stays: map[string]bool{},
+	}, err
+}
+
+func carryOut(run journal.Run, in intent, report Report) error {
+	if len(in.steps) == 0 {
+		return nil
+	}
+	a, err := newApplier(run, in, report)
+	if err == nil {
+		defer a.spool.Close()
+	}
+	for i := 0; err == nil && i < len(in.steps); i++ {
+		err = a.take(i, in.steps[i])
+	}
+	if a.saver != nil {
+		a.saver.Close()
+	}
+	a.reportChanged(in.steps)
+	if err != nil {
+		return unfinished(run, err)
+	}
+	flush(in.steps, a.run.Shelf, len(a.stays) > 0)
+	// The intent goes first, so that it is never there without the contents.
+	return errors.Join(os.Remove(path.Join(run.Incoming(), intentFile)), hostfs.RemoveAll(run.Incoming()))
+}
+
+var errContested = errors.New("it changed on the host during the run, and stays as it is there")
+
+// take fails only if no step could be taken now.
+func (a *applier) take(number int, s step) error {
+	if folder, isAside := a.aside[parent(s.path)]; isAside {
+		return a.putAside(s, folder+"/"+path.Base(s.path))
+	} else if a.aside[s.path] != "" {
+		return nil
+	} else if !s.to.exists() && a.stays[s.path] {
+		a.stays[parent(s.path)] = true
+		return nil
+	}
+	err := checkReach(s.path)
+	if err == nil {
+		err = hostfs.With(s.path, true, func(entry hostfs.Entry) error { return a.takeAt(entry, s) })
+	}
+	isCutOff := hostfs.IsAbsent(err) || errors.Is(err, unix.ELOOP)
+	switch {
+	case err == nil, isCutOff && !s.to.exists():
+		return nil
+	case isTransient(err):
+		return fmt.Errorf("%s: %w", s.path, err)
+	case isCutOff, errors.Is(err, fs.ErrExist):
+		err = errContested
+	}
+	return a.refuse(number, s, err)
+}
+
+func isTransient(err error) bool {
+	return slices.ContainsFunc([]error{unix.ENOSPC, unix.EDQUOT, unix.EIO, unix.ENOMEM, unix.EMFILE, unix.ENFILE}, func(cause error) bool { return errors.Is(err, cause) })
+}
+
+func (a *applier) takeAt(entry hostfs.Entry, s step) error {
+	_ = a.temporary(entry).Remove() // a crash may have left it
+	seen, _ := entry.Stat()
+	now, err := stateAt(entry, a.buffer)
+	switch {
+	case err != nil:
+		return err
+	case now.isDir() && s.to.isDir() && !s.was.exists():
+		return checkSpelling(entry)
+	case now == s.to && s.to != s.was:
+		return nil
+	case !s.to.exists() && now.isDir() != s.was.isDir(): // a later step, or the host, has put that there
+		return nil
+	case s.isContested || now != s.was:
+		return errContested
+	}
+	class, old, err := a.judge(s, entry)
+	if err != nil {
+		return err
+	}
+	completes := !s.was.exists() && protect.Completes(s.path)
+	if class != protect.Free && kindOf(s.to.mode) == unix.S_IFREG {
+		s.to.mode = s.to.mode&^0o002 | 0o400
+	}
+	if err := a.saveAndPerform(entry, seen, s); err != nil {
+		return err
+	}
+	a.note(s, class, old, completes)
+	a.noteChanged(s, class)
+	return nil
+}
+
+// checkSpelling is for a file system that ignores case, where a new folder may be a hidden or a denied one by another name.
+func checkSpelling(entry hostfs.Entry) error {
+	found := errContested
+	_ = entry.Sibling(".").Each(0, func(child hostfs.Entry, _ uint32) error {
+		if child.Name == entry.Name {
+			found = nil
+		}
+		return nil
+	})
+	return found
+}
+
+func (a *applier) saveAndPerform(entry hostfs.Entry, seen hostfs.Info, s step) error {
+	if a.saver == nil || s.isPrivate {
+		return a.perform(entry, seen, s)
+	}
+	// No file is written in place here.
+	err := a.saver.Before(s.path, seen, undo.Remove)
+	if err == nil {
+		err = a.perform(entry, seen, s)
+	}
+	a.saver.After(err != nil)
+	return err
+}
+
+func (a *applier) perform(entry hostfs.Entry, seen hostfs.Info, s step) error {
+	const inherited = unix.S_ISGID | unix.S_ISVTX
+	switch {
+	case !s.to.exists():
+		return entry.Remove()
+	case !s.to.isDir():
+		return a.install(entry, seen, s.record(), s.content(a.spool))
+	case !s.was.exists():
+		if err := unix.Mkdirat(entry.Dir, entry.Name, s.to.mode&0o777); err != nil {
+			return err
+		} else if seen, _ = entry.Stat(); plainMode(seen.Mode) != s.to.mode {
+			_ = entry.Chmod(s.to.mode | seen.Mode&inherited) // some file systems have no modes
+		}
+		return nil
+	}
+	return entry.Chmod(s.to.mode | seen.Mode&inherited)
+}
+
+func (a *applier) temporary(beside hostfs.Entry) hostfs.Entry {
+	return beside.Sibling(".cordon-" + a.run.ID)
+}
+
+// install puts a new inode at an entry in one step, if that is still as it was seen. So no other hard link is written to.
+func (a *applier) install(entry hostfs.Entry, seen hostfs.Info, r record, content io.Reader) error {
+	temp := a.temporary(entry)
+	err := create(temp, r, content, a.buffer)
+	now, _ := entry.Stat()
+	// Saving it by a link changes these, and so does borrowing a permission to read it.
+	now.Changed, now.Links = seen.Changed, seen.Links
+	if err == nil && now != seen {
+		err = errContested
+	}
+	if err == nil {
+		err = temp.MoveTo(entry)
+	}
+	if err != nil {
+		_ = temp.Remove()
+	}
+	return err
+}

@@ -1,0 +1,153 @@
+package transfer
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/link"
+)
+
+// Report takes what init would say of the same changes.
+type Report func(*link.Message)
+
+// Changes are in the state directory, and have yet to touch the workspace.
+type Changes struct {
+	*Original
+	run    journal.Run
+	report Report
+	spool  spool
+	// steps has one for each path.
+	steps map[string]step
+	repos map[string]*gitrepo.Repo
+	// isPartial means that a file was too much to bring back.
+	isPartial bool
+}
+
+// Collect reads what SendChanges wrote. If that is cut short, or is more than a command could have done, it keeps nothing.
+func (o *Original) Collect(from io.Reader, run journal.Run, report Report) (*Changes, error) {
+	c := &Changes{Original: o, run: run, report: report, spool: spool{run: run}, steps: map[string]step{}, repos: map[string]*gitrepo.Repo{}}
+	err := c.read(bufio.NewReaderSize(from, bufferSize))
+	if err == nil {
+		err = c.checkTree()
+	}
+	if err != nil {
+		c.discard()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Changes) discard() {
+	_ = c.spool.file.Close()
+	_ = hostfs.RemoveAll(c.run.Incoming()) // or the next run does
+}
+
+func (c *Changes) read(in io.Reader) error {
+	var spent, others budget
+	for buffer := make([]byte, bufferSize); ; {
+		r, err := readRecord(in)
+		if err != nil || r.verb == end {
+			return err
+		}
+		if r.verb == put {
+			err = spent.spend(r.path, r.size)
+		} else {
+			err = others.spend(r.path, 0)
+		}
+		_, isRepeated := c.steps[r.path]
+		switch {
+		case err != nil:
+			return fmt.Errorf("they come to %w", err)
+		case r.verb == pulse:
+		case r.verb == made || isRepeated:
+			return fmt.Errorf("%.200q is out of turn", r.path)
+		case !c.places.at(r.path).isWritable():
+			return fmt.Errorf("%.200q is not writable", r.path)
+		case r.verb == rival:
+			c.contest(r.path)
+		case r.verb == leftOut:
+			c.isPartial = c.isPartial || canTravel(r.mode)
+			c.report(&link.Message{Kind: link.Notice, Text: whyLeftOut(r)})
+		default:
+			if err := c.take(r, in, buffer); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func whyLeftOut(r record) string {
+	if !canTravel(r.mode) {
+		return fmt.Sprintf("%.1000s is not copied back, as it is a special file", r.path)
+	}
+	return fmt.Sprintf("%.1000s is not copied back, as it would take the changes %v", r.path, errTooMuch)
+}
+
+func (c *Changes) take(r record, in io.Reader, buffer []byte) (err error) {
+	s := step{path: r.path, was: c.sent[r.path], modified: r.modified, offset: c.spool.size, size: r.size}
+	if s.isPrivate = c.places.at(r.path) == private; r.verb == put {
+		s.to, err = stateOf(r, unbroken{in}, &c.spool, buffer)
+	}
+	c.steps[r.path] = s
+	return err
+}
+
+// unbroken takes the end of a stream for an error.
+type unbroken struct{ io.Reader }
+
+func (u unbroken) Read(data []byte) (int, error) {
+	size, err := u.Reader.Read(data)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return size, err
+}
+
+// checkTree holds the changes to what a file system with the plan's mounts could have come to.
+func (c *Changes) checkTree() error {
+	for name, s := range c.steps {
+		folder, isChanged := c.steps[parent(name)]
+		if !isChanged {
+			folder.to = c.sent[parent(name)]
+		}
+		_, isTop := c.places.access[name]
+		switch {
+		case !s.was.exists() && (isTop || !s.to.exists()):
+			return fmt.Errorf("%.200q was never sent", name)
+		case s.was.exists() && c.places.isFixed(name) && (kindOf(s.to.mode) != kindOf(s.was.mode) || (kindOf(s.to.mode) == unix.S_IFLNK && s.to != s.was)):
+			return fmt.Errorf("%.200q must stay in its place", name)
+		case s.to.exists() && !isTop && !folder.to.isDir():
+			return fmt.Errorf("%.200q does not lie in a folder", name)
+		}
+	}
+	return nil
+}
+
+// spool holds the contents, one after another. It makes no file until it must.
+type spool struct {
+	run  journal.Run
+	file *os.File
+	size int64
+}
+
+func (s *spool) Write(data []byte) (size int, err error) {
+	if s.file == nil {
+		if err = s.run.ExpectIncoming(); err == nil {
+			s.file, err = os.OpenFile(path.Join(s.run.Incoming(), spoolFile), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+		}
+	}
+	if err == nil {
+		size, err = s.file.Write(data)
+		s.size += int64(size)
+	}
+	return size, err
+}

@@ -1,0 +1,87 @@
+package transfer
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/protect"
+)
+
+// refuse reports a step that is not taken, and keeps what it would have written.
+func (a *applier) refuse(number int, s step, cause error) error {
+	message := &link.Message{Kind: link.Refused, Number: link.DeniedWrite, Text: s.path, Hint: cause.Error()}
+	if o, isOffence := errors.AsType[*protect.Offence](cause); isOffence {
+		if message.Text, message.Hint = o.Path, a.rules.Hint(o.Path, o.Verdict); o.Class != protect.Denied {
+			message.Number = link.RefusedWrite
+		}
+	}
+	if a.stays[parent(s.path)] = true; s.to.exists() && (!s.to.isDir() || !s.was.exists()) {
+		// Each has a folder of its own, so that no two make up a repository there.
+		place := fmt.Sprintf("%s/%s-%d/%s", a.run.Aside(), a.batch(), number, path.Base(s.path))
+		if err := a.putAside(s, place); err != nil {
+			return err
+		}
+		message.Hint += "; the sandbox's version is in quarantine at " + place
+	}
+	a.report(message)
+	return nil
+}
+
+// putAside keeps a new path where nothing runs it.
+func (a *applier) putAside(s step, place string) error {
+	if !s.to.exists() {
+		return nil
+	} else if s.to.isDir() {
+		a.aside[s.path] = place
+	}
+	r := s.record()
+	r.mode = kindOf(r.mode) | 0o600
+	err := hostfs.MakeDir(parent(place), 0o700)
+	if err == nil {
+		err = hostfs.At(place, func(entry hostfs.Entry) error {
+			if !s.to.isDir() {
+				_ = entry.Remove() // it may be from before a crash
+			}
+			return create(entry, r, s.content(a.spool), a.buffer)
+		})
+	}
+	if isTransient(err) {
+		return err
+	} else if err != nil {
+		a.report(&link.Message{Kind: link.Notice, Text: fmt.Sprintf("the sandbox's version of %.1000s is lost: %v", s.path, err)})
+	}
+	return nil
+}
+
+func (a *applier) noteChanged(s step, class protect.Class) {
+	if class == protect.Named {
+		a.report(&link.Message{Kind: link.Notice, Text: "git changed the protected " + s.path + " to a version from a local branch"})
+	}
+	if !s.isPrivate && !s.was.isDir() && !s.to.isDir() {
+		a.changed = append(a.changed, s.path)
+	}
+}
+
+// reportChanged lists the files that differ, but not git's own.
+func (a *applier) reportChanged(steps []step) {
+	hadHead := map[string]bool{}
+	for _, s := range steps {
+		if gitDir, isHead := strings.CutSuffix(s.path, "/HEAD"); isHead && kindOf(s.was.mode) == unix.S_IFREG {
+			hadHead[gitDir] = true
+		}
+	}
+	names := slices.DeleteFunc(a.changed, func(name string) bool {
+		gitDir := gitDirOf(name)
+		return gitDir != "" && (hadHead[gitDir] || hostfs.Lstat(gitDir+"/HEAD").Mode != 0)
+	})
+	if slices.Sort(names); len(names) > 0 {
+		a.report(&link.Message{Kind: link.Changed, Text: strings.Join(slices.Compact(names), "\x00") + "\x00"})
+	}
+}

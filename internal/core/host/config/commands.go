@@ -1,0 +1,46 @@
+package config
+
+import (
+	"path"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
+)
+
+// Commands returns the command rules, with the places that they speak of.
+func (c *Config) Commands() link.Commands {
+	spec := link.Commands{Workspace: c.Workspace, Home: c.Workspace}
+	if c.Policy.Text(policy.Home) != "workspace" {
+		spec.Home = realHome(c.Host)
+	}
+	for entry := range c.Policy.All() {
+		rule := link.CommandRule{List: int64(entry.Also), Text: entry.Text, Origin: entry.Origin}
+		switch entry.Key {
+		case policy.Write:
+			spec.Writable = append(spec.Writable, link.Rule{Path: hostfs.Resolve(entry.Path().Root).Path, Glob: entry.Path().Glob})
+			continue
+		case policy.CommandsDeny:
+			rule.List = link.DenyList
+		case policy.CommandsOutside:
+			rule.List = link.OutsideList
+		case policy.CommandsAllow:
+		default:
+			continue
+		}
+		spec.Rules = append(spec.Rules, rule)
+	}
+	search, _ := c.Host.Getenv("PATH")
+	for _, entry := range c.Policy.Entries(policy.EnvSet) {
+		if entry.Name == "PATH" {
+			search = entry.Text
+		}
+	}
+	for dir := range strings.SplitSeq(search, ":") {
+		if path.IsAbs(dir) {
+			spec.Path = append(spec.Path, path.Clean(dir))
+		}
+	}
+	return spec
+}

@@ -1,0 +1,104 @@
+package config
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/program"
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/feature/trust"
+)
+
+// IsWritable reports whether this policy lets a command change a real path.
+func (c *Config) IsWritable(name string) bool {
+	return paths.Within(name, c.Workspace) || anyCovers(c.Policy.Entries(policy.Write), name)
+}
+
+func anyCovers(grants []policy.Entry, name string) bool {
+	return slices.ContainsFunc(grants, func(entry policy.Entry) bool {
+		pattern := entry.Path()
+		pattern.Root = hostfs.Resolve(pattern.Root).Path
+		return pattern.Covers(name)
+	})
+}
+
+// WasWritable reports whether an approved cordon.toml ever let a command change a real path.
+// A command can void an approval, and what it wrote must not then pass for the user's.
+func (c *Config) WasWritable(name string) bool { return anyCovers(c.formerGrants(), name) }
+
+func (c *Config) findFormerGrants() []policy.Entry {
+	var layer policy.Layer
+	for _, text := range trust.Open(c.Host, c.Origin).Texts(WorkspaceFile) {
+		leaves, _ := policy.Leaves(WorkspaceFile, text)
+		for _, leaf := range leaves {
+			if strings.HasSuffix(strings.Join(leaf.Keys, "."), policy.Write.String()) {
+				for _, value := range leaf.Values {
+					_ = layer.Set(c.Base(), policy.Write.String(), value, WorkspaceFile) // one that is no path granted nothing
+				}
+			}
+		}
+	}
+	return policy.Defaults().Trusted(&layer).Entries(policy.Write)
+}
+
+// hostileTest covers all that this run or an earlier one could have changed. That takes in the work
+// trees around this one, its repository, the private homes, and the worktrees made for runs.
+func (c *Config) hostileTest() func(string) bool {
+	places := sync.OnceValue(c.sharedPlaces) // most runs never ask
+	return func(name string) bool {
+		return c.IsWritable(name) || c.WasWritable(name) || slices.ContainsFunc(places(), func(dir string) bool { return paths.Within(name, dir) })
+	}
+}
+
+func (c *Config) sharedPlaces() []string {
+	places := slices.Clone(c.workTrees)
+	for _, dir := range []string{c.Host.StateDir(), c.Host.XDG("DATA", "cordon/worktrees")} {
+		if dir != "" {
+			places = append(places, hostfs.Resolve(dir).Path)
+		}
+	}
+	if gitDir := gitrepo.GitDir(c.Workspace); gitDir != "" && hostfs.Resolve(path.Join(gitDir, "HEAD")).Exists {
+		places = append(places, gitrepo.CommonDir(gitDir))
+	}
+	return places
+}
+
+// Programs finds programs to run on the host.
+func (c *Config) Programs() *program.Finder {
+	search, _ := c.Host.Getenv("PATH")
+	return &program.Finder{Path: search, Dir: c.Host.Dir, IsHostile: c.hostileTest()}
+}
+
+// Shelf is the folder of the workspace's records.
+func (c *Config) Shelf() string {
+	return journal.Shelf(hostfs.Resolve(c.Host.StateDir()).Path, c.Origin)
+}
+
+// BackendHost is the user whose programs and images a backend uses.
+func (c *Config) BackendHost() Host { return *cmp.Or(c.Host.Owner, &c.Host) }
+
+// BackendProgram finds a program that makes walls, and returns the variables to run it with.
+func (c *Config) BackendProgram(name string) (found string, env []string, err error) {
+	finder, host := c.Programs(), c.SafeHost()
+	finder.Path, _ = host.Getenv("PATH")
+	found, err = finder.Find(name)
+	return found, host.Environ, err
+}
+
+// SafeHost returns the host with a PATH that leads to nothing hostile, to be another config's Owner.
+func (c *Config) SafeHost() *Host {
+	host := c.BackendHost()
+	finder := c.Programs()
+	search, _ := host.Getenv("PATH")
+	finder.Path = cmp.Or(search, "/usr/local/bin:/usr/bin:/bin")
+	host.Environ = slices.DeleteFunc(slices.Clone(host.Environ), func(pair string) bool { return strings.HasPrefix(pair, "PATH=") })
+	host.Environ = append(host.Environ, "PATH="+strings.Join(finder.Dirs(), ":"))
+	return &host
+}

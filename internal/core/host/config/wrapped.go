@@ -1,0 +1,100 @@
+package config
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+)
+
+// OpenCodeFiles are the names of OpenCode's config in one folder, in the order that it reads them.
+var OpenCodeFiles = []string{"opencode.json", "opencode.jsonc"}
+
+func (c *Config) loadOpenCode() error {
+	for _, name := range OpenCodeFiles {
+		file, err := c.read(path.Join(c.Host.XDG("CONFIG", "opencode"), name), policy.ParseOpenCode)
+		if err != nil && !hostfs.IsAbsent(err) {
+			return err
+		} else if file != nil {
+			c.unbound = c.unbound.Trusted(&file.Layer)
+		}
+	}
+	for _, folder := range []string{"", ".opencode"} {
+		for _, name := range OpenCodeFiles {
+			if err := c.loadWorkspaceFile(c.Workspace, path.Join(folder, name), policy.ParseOpenCode); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// switchDir is in the state directory. Its last name is the format's version.
+const switchDir = "switch/v1"
+
+// switchFile holds "on" or "off", for one workspace or, if that is "", for all.
+func switchFile(workspace string) string {
+	if workspace == "" {
+		return "all"
+	}
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(workspace)))
+}
+
+// Switch turns the wrapping of agents' calls on or off in a workspace. For "", it does so in all, and drops what was set for any one.
+func Switch(host Host, workspace string, on bool) error {
+	if host.StateDir() == "" {
+		return errors.New("set HOME or XDG_STATE_HOME to say where that is kept")
+	}
+	dir := hostfs.Resolve(path.Join(host.StateDir(), switchDir)).Path
+	unlock, err := hostfs.Lock(dir)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	entries, _, _ := hostfs.List(dir, 0)
+	for _, entry := range entries {
+		if workspace == "" && len(entry.Name()) == 2*sha256.Size {
+			err = errors.Join(err, hostfs.RemoveAll(path.Join(dir, entry.Name())))
+		}
+	}
+	word := "off\n"
+	if on {
+		word = "on\n"
+	}
+	return errors.Join(err, hostfs.WriteState(path.Join(dir, switchFile(workspace)), []byte(word)))
+}
+
+// Switched returns "on", "off", or "" if neither was ever said. A command can make a subfolder
+// a workspace of its own, so "on" holds beneath the one that it was said for.
+func Switched(host Host, workspace string) string {
+	said := func(dir string) string {
+		data, _ := hostfs.ReadFile(path.Join(host.StateDir(), switchDir, switchFile(dir)), 16)
+		return strings.TrimSpace(string(data))
+	}
+	if host.StateDir() == "" {
+		return ""
+	} else if own := said(workspace); own != "" {
+		return own
+	}
+	all := said("")
+	for dir := workspace; all != "on" && len(dir) > 1; {
+		if dir = path.Dir(dir); said(dir) == "on" {
+			return "on"
+		}
+	}
+	return all
+}
+
+func (c *Config) loadSwitch() error {
+	word, mode := Switched(c.Host, c.Workspace), "enabled"
+	if word == "off" {
+		mode = "disabled"
+	} else if word == "" || c.unbound.Text(policy.Mode) == mode {
+		return nil
+	}
+	return c.stack([]Setting{{policy.Mode.String(), []string{mode}, "cordon " + word}})
+}

@@ -1,0 +1,190 @@
+package gateway
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/net/dns/dnsmessage"
+
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/feature/learn"
+)
+
+// standIns gives each allowed name an address in 198.19.0.0/16, a range that is
+// set aside for tests. It means nothing outside the sandbox.
+type standIns struct {
+	mu      sync.Mutex
+	names   []string
+	numbers map[string]int
+}
+
+const (
+	firstStandIn = 198<<24 | 19<<16 | 1
+	maxStandIns  = 65_000
+)
+
+func (s *standIns) addressOf(name string) (addr [4]byte, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	number, found := s.numbers[name]
+	if !found {
+		if number = len(s.names); number == maxStandIns {
+			return addr, false
+		} else if number == 0 {
+			s.numbers = map[string]int{}
+		}
+		s.numbers[name], s.names = number, append(s.names, name)
+	}
+	binary.BigEndian.PutUint32(addr[:], uint32(firstStandIn+number))
+	return addr, true
+}
+
+func (s *standIns) nameAt(addr netip.Addr) (string, bool) {
+	if !addr.Is4() {
+		return "", false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if number := binary.BigEndian.Uint32(addr.AsSlice()) - firstStandIn; number < uint32(len(s.names)) {
+		return s.names[number], true
+	}
+	return "", false
+}
+
+// ServeNames takes over the name server's socket. It asks nobody, so no query carries anything out.
+func (g *Gateway) ServeNames(fd int) {
+	var query [512]byte
+	g.watch(fd, func(fd int) bool {
+		size, from, err := syscall.Recvfrom(fd, query[:], 0)
+		if err != nil {
+			return errors.Is(err, syscall.EINTR)
+		}
+		if reply := g.answer(query[:size]); reply != nil {
+			_ = syscall.Sendto(fd, reply, 0, from)
+		}
+		return true
+	})
+}
+
+// ServeNameClient takes over a socket from which each read is one query.
+func (g *Gateway) ServeNameClient(fd int) {
+	conn, err := connOf(fd)
+	if err != nil {
+		return
+	}
+	if g.askers.Add(1) > maxConnections {
+		g.askers.Add(-1)
+		_ = conn.Close()
+		return
+	}
+	g.connected.Go(func() {
+		defer g.askers.Add(-1)
+		defer conn.Close()
+		defer context.AfterFunc(g.serving, func() { _ = conn.Close() })()
+		for query := make([]byte, 512); ; {
+			size, err := conn.Read(query)
+			if err != nil {
+				return
+			} else if reply := g.answer(query[:size]); reply != nil {
+				_, _ = conn.Write(reply)
+			}
+		}
+	})
+}
+
+// answer returns nil for what is not a query.
+func (g *Gateway) answer(query []byte) []byte {
+	var parser dnsmessage.Parser
+	header, err := parser.Start(query)
+	if err != nil || header.Response {
+		return nil
+	}
+	reply := dnsmessage.Message{Header: dnsmessage.Header{
+		ID: header.ID, Response: true, OpCode: header.OpCode, Authoritative: true,
+		RecursionDesired: header.RecursionDesired, RecursionAvailable: true,
+	}}
+	switch question, err := parser.Question(); {
+	case err != nil:
+		reply.RCode = dnsmessage.RCodeFormatError
+	case header.OpCode != 0 || question.Class != dnsmessage.ClassINET:
+		reply.RCode, reply.Questions = dnsmessage.RCodeNotImplemented, []dnsmessage.Question{question}
+	default:
+		var body dnsmessage.ResourceBody
+		reply.Questions = []dnsmessage.Question{question}
+		if body, reply.RCode = g.record(question.Name.String(), question.Type); body != nil {
+			const seconds = 300
+			reply.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class, TTL: seconds}, Body: body}}
+		}
+	}
+	packed, _ := reply.Pack()
+	return packed
+}
+
+// record returns no body for a name that exists, but has nothing of that type.
+func (g *Gateway) record(spelling string, kind dnsmessage.Type) (dnsmessage.ResourceBody, dnsmessage.RCode) {
+	if kind == dnsmessage.TypePTR && strings.HasSuffix(strings.ToLower(spelling), ".arpa.") {
+		return g.reverse(spelling)
+	}
+	// Clients ask for _service._tcp.NAME and the like before they ask for NAME.
+	for kind != dnsmessage.TypeA && kind != dnsmessage.TypeAAAA && strings.HasPrefix(spelling, "_") {
+		_, spelling, _ = strings.Cut(spelling, ".")
+	}
+	target, err := policy.ParseTarget(spelling, 443)
+	switch {
+	case spelling == "" || spelling == ".":
+		return nil, dnsmessage.RCodeSuccess
+	case err != nil || target.Addr.IsValid():
+		_ = g.refuseSpelling(strings.TrimSuffix(spelling, "."))
+		return nil, dnsmessage.RCodeNameError
+	case g.isOwnName(target):
+		return addressRecord(kind, [4]byte{127, 0, 0, 1})
+	case !g.Policy.ReachesName(target.Name):
+		if kind != dnsmessage.TypeAAAA { // which comes with a query for A
+			g.ledger.add(Connection{Host: target.Name, Verdict: Blocked})
+		}
+		hint, grant := g.howToReach(target)
+		_ = g.refuse(target.Name, hint, grant)
+		return nil, dnsmessage.RCodeNameError
+	}
+	addr, ok := g.names.addressOf(target.Name)
+	if !ok {
+		g.Blocked(&Refusal{"limit", "more than 65,000 host names in one run", "start another", learn.Grant{}})
+		return nil, dnsmessage.RCodeServerFailure
+	}
+	return addressRecord(kind, addr)
+}
+
+func addressRecord(kind dnsmessage.Type, addr [4]byte) (dnsmessage.ResourceBody, dnsmessage.RCode) {
+	if kind != dnsmessage.TypeA {
+		return nil, dnsmessage.RCodeSuccess
+	}
+	return &dnsmessage.AResource{A: addr}, dnsmessage.RCodeSuccess
+}
+
+// isOwnName is true for the names of the sandbox itself, which programs look up as they start.
+func (g *Gateway) isOwnName(target policy.Target) bool {
+	if _, isRedirected := g.Policy.Redirect(target); isRedirected && g.Policy.ReachesName(target.Name) {
+		return false
+	}
+	hostname, _ := os.Hostname()
+	return target.IsLocalhost() || strings.HasSuffix(target.Name, ".localhost") || strings.EqualFold(target.Name, hostname)
+}
+
+func (g *Gateway) reverse(spelling string) (dnsmessage.ResourceBody, dnsmessage.RCode) {
+	parts := strings.Split(strings.TrimSuffix(strings.ToLower(spelling), ".in-addr.arpa."), ".")
+	slices.Reverse(parts)
+	addr, _ := netip.ParseAddr(strings.Join(parts, "."))
+	if name, found := g.names.nameAt(addr); found {
+		if pointer, err := dnsmessage.NewName(name + "."); err == nil {
+			return &dnsmessage.PTRResource{PTR: pointer}, dnsmessage.RCodeSuccess
+		}
+	}
+	return nil, dnsmessage.RCodeNameError
+}

@@ -1,0 +1,185 @@
+package layout
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+)
+
+// maxMounts stays under the kernel's default of 100,000 for a namespace.
+const maxMounts = 50_000
+
+// assemble turns the grants and restrictions into mounts. It visits each path
+// that any of them names, parents first, and mounts there only if what shows
+// through from above is not already right.
+func (p *planner) assemble() error {
+	if g, shared := p.grants["/tmp"]; shared && g.writable && p.tmpSize() != "" {
+		return fmt.Errorf("%s cannot be enforced on the host's /tmp, which is shared (%s); drop one of the two", policy.TmpSize, g.origin)
+	}
+	placed := map[string]link.Mount{"/": {Op: link.Tmpfs}}
+	pins, selfBound := p.pinsByTop(), []string(nil)
+	if p.shape.Scratch != "" && (p.shape.Guarded || !p.shape.Unmounted) {
+		var err error
+		if selfBound, err = p.pinOtherwise(); err != nil {
+			return err
+		}
+		clear(pins)
+	}
+	var files, mounts []link.Mount
+	for _, name := range p.namedPaths(selfBound) {
+		_, above, _ := nearest(placed, path.Dir(name))
+		mount, described, needed := p.mountAt(name, above)
+		if _, isPin := slices.BinarySearch(selfBound, name); !needed && isPin && mount.Source == name && above.Op == link.Bind {
+			described = PathAccess{}
+		} else if !needed {
+			continue
+		}
+		if mount.Path = name; above.Op == link.Tmpfs {
+			mount.Flags |= link.Create
+		}
+		if described.Path = name; described.Access != "" {
+			p.plan.Paths = append(p.plan.Paths, described)
+		}
+		if described.Access == accessHidden {
+			p.plan.Masks[name] = p.hidden[name].disguise
+		} else if described.Access == accessProtected && !p.shape.Guarded {
+			p.plan.Frozen[name] = link.Itself
+		}
+		if mount.Op == link.File || mount.Op == link.Folder {
+			files = append(files, mount)
+			continue
+		}
+		if placed[name] = mount; mount.Op == link.Bind && len(pins[name]) > 0 {
+			// The kernel refuses to rename a mount point even where it is covered.
+			// Covered, the pins add no mount boundary for rename(2) to trip on.
+			mounts = append(append(mounts, mount), pins[name]...)
+		}
+		mounts = append(mounts, mount)
+	}
+	p.serve(mounts)
+	if p.plan.Walls.Mounts = slices.Concat(files, mounts); len(mounts) > maxMounts {
+		return fmt.Errorf("the path rules match %d places, over the limit of %d; name their folders instead", len(mounts), maxMounts)
+	}
+	return nil
+}
+
+func (p *planner) namedPaths(more []string) []string {
+	names := slices.AppendSeq(slices.Clone(more), maps.Keys(p.grants))
+	names = slices.AppendSeq(names, maps.Keys(p.private))
+	names = slices.AppendSeq(names, maps.Keys(p.links))
+	names = slices.AppendSeq(names, maps.Keys(p.hidden))
+	names = slices.AppendSeq(names, maps.Keys(p.frozen))
+	names = append(names, p.reopened...)
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "/" })
+}
+
+// pinsByTop groups the pins by the writable grant that they lie in, deepest first.
+func (p *planner) pinsByTop() map[string][]link.Mount {
+	pins := map[string][]link.Mount{}
+	for _, name := range slices.Backward(parentsFirst(p.pins)) {
+		top := p.writableTop(name)
+		pins[top] = append(pins[top], link.Mount{Op: link.Pin, Path: name})
+	}
+	return pins
+}
+
+// mountAt decides what goes at name, given the mount that holds its parent.
+func (p *planner) mountAt(name string, above link.Mount) (mount link.Mount, described PathAccess, needed bool) {
+	hostShows := above.Op == link.Bind
+	_, granted, visible := nearest(p.grants, name)
+	by, hidden := covering(p.hidden, name)
+	if own, ok := p.private[name]; ok && !p.replacesOwn(name, hidden) {
+		return own, p.describeOwn(own), true
+	}
+	if target, isLink := p.links[name]; isLink && !p.holdsOthers(name) {
+		return link.Mount{Op: link.Symlink, Source: target}, described, above.Op == link.Tmpfs
+	}
+	if !visible {
+		return mount, described, false
+	}
+	mode, source := p.fs.Resolve(name).Mode, name
+	for _, restrictions := range []map[string]restriction{p.hidden, p.frozen} {
+		if r, ok := restrictions[name]; ok {
+			mode, source = r.mode, cmp.Or(r.source, name)
+		}
+	}
+	if g, ok := p.grants[name]; ok {
+		mode = g.mode
+	}
+	if hidden {
+		mount = link.Mount{Op: link.Tmpfs}
+		if !mode.IsDir() {
+			mount = link.Mount{Op: link.Copy, Flags: link.IsFile, Source: cmp.Or(by.disguise, link.EmptyFile)}
+		}
+		return mount, PathAccess{Access: accessHidden, Origin: by.origin}, hostShows
+	}
+	mount = link.Mount{Op: link.Bind, Flags: p.flagsFor(name, mode), Source: source}
+	described = PathAccess{Access: accessRead, Origin: granted.origin}
+	if frozen, isFrozen := covering(p.frozen, name); isFrozen && p.isWritable(name) {
+		described = PathAccess{Access: accessProtected, Origin: frozen.origin}
+	} else if p.isWritable(name) {
+		mount.Flags |= link.Writable
+		described.Access = accessWrite
+	}
+	const inherited = link.Writable | link.Device
+	return mount, described, !hostShows || mount.Flags&inherited != above.Flags&inherited
+}
+
+// replacesOwn reports whether the policy puts something else at one of the sandbox's own paths.
+func (p *planner) replacesOwn(name string, hidden bool) bool {
+	if p.private[name].Op == link.Copy {
+		return hidden
+	}
+	_, granted := p.grants[name]
+	return p.private[name].Op == link.Tmpfs && granted && !hidden
+}
+
+// holdsOthers reports whether a grant lies at or beneath one of the sandbox's own links.
+func (p *planner) holdsOthers(name string) bool {
+	for granted := range p.grants {
+		if paths.Within(granted, name) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *planner) flagsFor(name string, mode fs.FileMode) (flags link.Flags) {
+	if !mode.IsDir() {
+		flags |= link.IsFile
+	}
+	if _, named := p.grants[name]; named && paths.Within(name, "/dev") && !paths.Within(name, "/dev/shm") {
+		flags |= link.Device
+	}
+	if name == "/tmp" || name == "/dev/shm" {
+		flags |= p.tmpFlags()
+	}
+	return flags
+}
+
+func (p *planner) describeOwn(mount link.Mount) PathAccess {
+	switch {
+	case mount.Flags&link.Socket != 0:
+		return PathAccess{Access: accessConnect, Origin: p.sockets[mount.Path]}
+	case mount.Path == homeDir && mount.Op == link.Bind:
+		return PathAccess{Access: accessPrivate, Origin: "home, kept in " + mount.Source}
+	case mount.Path == link.InitPath:
+	case p.scratch[mount.Path] && mount.Op == link.Bind && !paths.Within(mount.Path, p.shape.Scratch):
+		return PathAccess{Access: accessPrivate, Origin: "home"}
+	case mount.Op == link.Tmpfs || p.scratch[mount.Path]:
+		return PathAccess{Access: accessPrivate, Origin: "dropped after the run"}
+	case mount.Op == link.Bind && mount.Flags&link.Writable != 0:
+		return PathAccess{Access: accessWrite, Origin: "mapped from " + mount.Source}
+	case mount.Op == link.Bind && mount.Flags&link.Device == 0:
+		return PathAccess{Access: accessRead, Origin: "mapped from " + mount.Source}
+	}
+	return PathAccess{}
+}

@@ -1,0 +1,136 @@
+package layout
+
+import (
+	"bytes"
+	"path"
+	"slices"
+	"strconv"
+
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/feature/secret"
+)
+
+// hideDotenv hides the .env files at the top of a work tree, unless git has them too.
+func (p *planner) hideDotenv(top, gitDir string) {
+	for _, name := range p.untrackedDotenv(top, gitDir) {
+		if !p.isAskedFor(name) {
+			p.deny(p.hidden, name, restriction{origin: "an untracked .env file", grant: name, disguise: p.addDisguise(p.fs.Resolve(name).Path)})
+		}
+	}
+}
+
+func (p *planner) untrackedDotenv(top, gitDir string) (names []string) {
+	for _, base := range p.dotenvNames(top) {
+		name := path.Join(top, base)
+		place := p.fs.Resolve(name)
+		if top == p.Workspace {
+			p.dotenvs[base] = fileState(place)
+		}
+		if place.Barrier != "" || (place.Exists && place.Mode.IsRegular() && !isCommitted(gitDir, top, place.Path)) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// A workspace must not be able to slow each start with a heap of large files.
+const (
+	largestDotenv = 256 << 10
+	mostDisguises = 32
+)
+
+// readDotenv follows no link, as another sandbox may be swapping one in.
+func readDotenv(name string) (text string) {
+	_ = hostfs.With(name, false, func(entry hostfs.Entry) error {
+		data, err := entry.Read(largestDotenv)
+		if err == nil {
+			text = string(data)
+		}
+		return err
+	})
+	return text
+}
+
+// addDisguise returns a file of the sandbox's with the keys of a real path, or "".
+// A link may lead to what is hidden or absent for other reasons, which must stay so.
+func (p *planner) addDisguise(name string) string {
+	if _, hidden := covering(p.hidden, name); hidden || !p.isVisible(name) || p.disguises == mostDisguises {
+		return ""
+	}
+	text, _ := secret.Disguise(readDotenv(name), func(key, value string) (string, bool) {
+		if shown, found := p.secrets.Placeholders[key]; found {
+			return shown, true
+		}
+		i := slices.IndexFunc(p.secrets.Swaps, func(swap Swap) bool { return swap.Real == value })
+		if i < 0 {
+			return "", false
+		}
+		return p.secrets.Swaps[i].Shown, true
+	})
+	p.disguises++
+	file := link.OwnDir + "/dotenv-" + strconv.Itoa(p.disguises)
+	p.addOwn(link.Mount{Op: link.File, Path: file, Source: p.secrets.Hide(text)})
+	return file
+}
+
+// DotenvSecrets returns the values that a command does not see of the workspace's .env files. It follows no link.
+func DotenvSecrets(c *config.Config) (all []secret.Setting) {
+	p := newPlanner(c)
+	p.findRepository()
+	names := p.untrackedDotenv(c.Workspace, p.gitDir)
+	for _, name := range names[:min(len(names), mostDisguises)] {
+		_, hidden := secret.Disguise(readDotenv(name), func(_, _ string) (string, bool) { return "", false })
+		all = append(all, hidden...)
+	}
+	return all
+}
+
+// dotenvNames is complete, even if a command has locked the folder or filled it.
+func (p *planner) dotenvNames(dir string) []string {
+	list := func() (names []string) {
+		_ = hostfs.With(dir, false, func(folder hostfs.Entry) error {
+			return folder.Each(0, func(child hostfs.Entry, _ uint32) error {
+				if paths.IsDotenv(child.Name) {
+					names = append(names, child.Name)
+				}
+				return nil
+			})
+		})
+		return names
+	}
+	if hostfs.IsLarge(dir) && p.Host.StateDir() != "" {
+		return journal.Remembered(journal.Shelf(p.Host.StateDir(), p.Origin), dir, list)
+	}
+	return list()
+}
+
+// isAskedFor is false for a grant of a folder: that is not a choice to show its secrets.
+func (p *planner) isAskedFor(name string) bool {
+	return slices.ContainsFunc(slices.Concat(p.Policy.Entries(policy.Read), p.Policy.Entries(policy.Unprotect)), func(entry policy.Entry) bool {
+		return entry.Path().Covers(name) && !entry.Path().Covers(path.Dir(name))
+	})
+}
+
+// isCommitted goes by content. A command can put any name in the index, but
+// not the digest of a file that it cannot read.
+func isCommitted(gitDir, top, name string) (found bool) {
+	if gitDir == "" || name == top || !paths.Within(name, top) {
+		return false
+	}
+	repo, rel := gitrepo.Open(gitrepo.CommonDir(gitDir)), []byte(name[len(top)+1:])
+	repo.Index(gitDir, func(entry gitrepo.IndexEntry) bool {
+		order := bytes.Compare(entry.Path, rel)
+		if order == 0 {
+			data, err := hostfs.ReadFile(name, maxGitFile)
+			found = err == nil && repo.IsBlob(string(entry.ID), data)
+		}
+		return order < 0
+	})
+	return found
+}

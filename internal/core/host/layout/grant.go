@@ -1,0 +1,192 @@
+package layout
+
+import (
+	"io/fs"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+)
+
+// grant makes a host path visible.
+type grant struct {
+	writable bool
+	mode     fs.FileMode
+	origin   string
+}
+
+var systemPaths = []string{
+	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt",
+	"/etc/hosts", // some distributions keep it elsewhere
+	"/nix/store", "/run/current-system", "/gnu/store",
+	"/sys/devices/system/cpu", // runtimes count cores and caches here
+}
+
+func (p *planner) grantSystem() {
+	tools := p.Host.ToolsDir()
+	if tools != "" {
+		p.grantPath(tools, "tools directory")
+	}
+	if p.shape.Image {
+		p.plan.Env["PATH"], p.plan.Walls.ImagePath = "", 1
+		if tools != "" && !strings.Contains(tools, ":") {
+			p.plan.Env["PATH"] = tools
+		}
+		return
+	}
+	for _, name := range systemPaths {
+		p.grantPath(name, "system")
+	}
+	if runtime.GOOS == "darwin" {
+		p.grantMacOS("")
+	}
+}
+
+// grantWritable runs first, so that later grants know which links are hostile.
+func (p *planner) grantWritable() {
+	writable := p.Policy.On(policy.WorkspaceWritable)
+	p.addGrant(p.Workspace, grant{writable, fs.ModeDir, "workspace"})
+	if p.repository = p.findRepository(); p.repository != "" {
+		p.addGrant(p.repository, grant{writable, fs.ModeDir, "the workspace's repository"})
+	}
+	p.grantListed(policy.Write, true)
+}
+
+const plantedWarning = "%s: not following %s, a link that a sandboxed command can change; name its target instead"
+
+func (p *planner) grantListed(key policy.Key, writable bool) {
+	type match struct {
+		place  hostfs.Place
+		origin string
+	}
+	var matches []match
+	entries := p.Policy.Entries(key)
+	// One write grant can hold a link that another passes through, in either order.
+	beside := map[string]bool{}
+	for i, names := range p.expand(entries, false) {
+		if len(names) == 0 && writable && entries[i].Path().Glob == "" && !p.isWritable(entries[i].Path().Root) {
+			p.warn("%s: %s does not exist, so it cannot be made writable; create it first", entries[i].Origin, entries[i].Text)
+		}
+		for _, name := range names {
+			place := p.fs.Resolve(name)
+			matches = append(matches, match{place, entries[i].Origin})
+			if writable {
+				beside[place.Path] = true
+			}
+		}
+	}
+	for _, m := range matches {
+		planted := p.plantedLink(m.place, beside)
+		switch {
+		case planted != "":
+			p.warn(plantedWarning, m.origin, planted)
+		case !isGrantable(m.place):
+			p.warn("%s: %s is not shown, as it would expose the host's processes or terminals", m.origin, m.place.Path)
+		case m.place.Exists:
+			p.show(m.place, writable, m.origin)
+		}
+	}
+}
+
+// grantPath shows a path that Cordon chose, if it exists and is safe to follow.
+func (p *planner) grantPath(name, origin string) bool {
+	place := p.fs.Resolve(name)
+	if name == "" || !place.Exists || !isGrantable(place) || p.plantedLink(place, nil) != "" {
+		return false
+	}
+	p.show(place, false, origin)
+	return true
+}
+
+func (p *planner) show(place hostfs.Place, writable bool, origin string) {
+	p.addLinks(place)
+	p.addGrant(place.Path, grant{writable, place.Mode, origin})
+}
+
+func (p *planner) addLinks(place hostfs.Place) {
+	for _, link := range place.Links {
+		p.links[link.Path] = link.Target
+	}
+}
+
+// plantedLink returns a link on the way to place that a command could have
+// made, unless place lies in the workspace anyway.
+func (p *planner) plantedLink(place hostfs.Place, alsoWritable map[string]bool) string {
+	if paths.Within(place.Path, p.Workspace) && p.isWritable(place.Path) {
+		return ""
+	}
+	for _, link := range place.Links {
+		if _, _, beside := nearest(alsoWritable, link.Path); beside || p.isHostile(link.Path) {
+			return link.Path
+		}
+	}
+	return ""
+}
+
+func isGrantable(place hostfs.Place) bool {
+	return !paths.Within(place.Path, "/proc") && !paths.Within(place.Path, "/dev/pts") &&
+		place.Path != "/dev" && !paths.Within(place.Path, link.OwnDir)
+}
+
+func (p *planner) addGrant(name string, g grant) {
+	if paths.Within(link.OwnDir, name) {
+		p.grantChildren(name, g)
+		return
+	}
+	if existing, ok := p.grants[name]; ok && (existing.writable || !g.writable) {
+		return
+	}
+	p.grants[name] = g
+}
+
+// withheld are left out of a grant of "/". The sandbox has its own, and the
+// host's /run and /tmp hold sockets that lead out.
+var withheld = []string{"/proc", "/dev", "/sys", "/tmp", "/run", link.OwnDir}
+
+// grantChildren stands in for a grant of a folder that must hold the sandbox's own files.
+func (p *planner) grantChildren(dir string, g grant) {
+	entries, _, _ := hostfs.List(dir, 0)
+	for _, entry := range entries {
+		name := path.Join(dir, entry.Name())
+		place := p.fs.Resolve(name)
+		switch {
+		case slices.Contains(withheld, name):
+		case len(place.Links) > 0:
+			p.links[name] = place.Links[0].Target
+		case place.Exists:
+			p.addGrant(name, grant{g.writable, place.Mode, g.origin})
+		}
+	}
+}
+
+// isWritable reports whether any grant makes a real path writable, before denials.
+func (p *planner) isWritable(name string) bool { return p.writableTop(name) != "" }
+
+// isHostile reports whether a repository or a command chose what is at a real path.
+func (p *planner) isHostile(name string) bool {
+	return paths.Within(name, p.Workspace) || p.isWritable(name) || p.WasWritable(name)
+}
+
+// writableTop returns the outermost writable grant that holds name, or "".
+func (p *planner) writableTop(name string) (top string) {
+	for {
+		at, g, found := nearest(p.grants, name)
+		if !found {
+			return top
+		}
+		if g.writable {
+			top = at
+		}
+		name = path.Dir(at)
+	}
+}
+
+func (p *planner) isVisible(name string) bool {
+	_, _, found := nearest(p.grants, name)
+	return found
+}

@@ -1,0 +1,191 @@
+// Package layout works out what a command sees: which of the host's paths,
+// with what access, and which variables. It only reads the host.
+package layout
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
+)
+
+// Plan is a policy applied to this host at this moment.
+type Plan struct {
+	Walls    link.Walls
+	Dir      string
+	Env      map[string]string
+	Paths    []PathAccess
+	Warnings []string
+	// Timeout is how long the command may take, or 0.
+	Timeout time.Duration
+	// IsTrial means that no command will follow.
+	IsTrial bool
+	// Folders must be made on the host before the walls are built.
+	Folders []Folder
+	// Files must be written next. They are all in the shape's Scratch.
+	Files map[string]string
+
+	// Rules are for the guard. Unless Guarded is set, they are also for the sweep,
+	// which leaves the protected paths in Kept.
+	Rules   []link.Rule
+	Guarded bool
+	Kept    []string
+	// Masks has the host's paths that a mount hides, each with the sandbox's file that it shows, or "".
+	Masks map[string]string
+	// Frozen has the paths that only a read-only mount protects, each with link.Itself.
+	Frozen map[string]string
+
+	hidden, frozen map[string]restriction
+	writable       []string // the outermost writable grants
+	planner        *planner
+}
+
+// Restriction says how to allow a path that a mount hides or keeps read-only.
+// If a read grant would do, it returns the path to grant too.
+func (p *Plan) Restriction(name string) (howToAllow, grant string) {
+	for _, restrictions := range []map[string]restriction{p.hidden, p.frozen} {
+		if r, found := covering(restrictions, name); found {
+			return r.howToAllow(), r.grant
+		}
+	}
+	return "", ""
+}
+
+// Hiding says how to allow a path that is hidden, and is "" for any other.
+func (p *Plan) Hiding(name string) string {
+	if r, found := covering(p.hidden, name); found {
+		return r.howToAllow()
+	}
+	return ""
+}
+
+// Folder is a directory to make, by a path with no links in it.
+type Folder struct {
+	Path string
+	Mode uint32
+}
+
+// PathAccess tells a person what the command may do at a path, and why.
+type PathAccess struct{ Path, Access, Origin string }
+
+// The values of PathAccess.Access.
+const (
+	accessRead      = "read"
+	accessWrite     = "write"
+	accessPrivate   = "private"
+	accessProtected = "protected"
+	accessHidden    = "hidden"
+	accessConnect   = "connect"
+)
+
+// planner gathers the parts of a Plan. Its maps are keyed by real paths.
+type planner struct {
+	*config.Config
+	fs      hostfs.Resolver
+	plan    Plan
+	shape   Shape
+	secrets Secrets
+
+	grants  map[string]grant
+	private map[string]link.Mount // what exists only in the sandbox
+	hidden  map[string]restriction
+	frozen  map[string]restriction // read-only within a writable place
+	pins    map[string]bool
+	scratch map[string]bool // binds that are the sandbox's own
+	links   map[string]string
+	sockets map[string]string // the origin of each
+	// reopened lists the exceptions of all restrictions.
+	reopened  []string
+	disguises int
+	// dotenvs holds the state of each .env file at the workspace's top.
+	dotenvs map[string]hostfs.Info
+	watched watched
+
+	gitDir     string // "" outside a repository
+	repository string // its common directory, if that lies outside the workspace
+	userGit    gitconfig.Loader
+}
+
+// New plans a sandbox.
+func New(c *config.Config, shape Shape, secrets Secrets) (*Plan, error) {
+	p := newPlanner(c)
+	p.shape = shape
+	p.secrets, p.plan.Walls.CredentialPorts = secrets, secrets.Ports
+	p.plan.Guarded, p.plan.hidden, p.plan.frozen, p.plan.planner = shape.Guarded, p.hidden, p.frozen, p
+	p.addPrivate()
+	p.grantWritable()
+	if p.grantSystem(); !shape.Image {
+		p.grantToolchains()
+	}
+	p.grantListed(policy.Read, false)
+	p.userGit = gitconfig.User(p.Host, p.gitDir)
+	err := p.each(p.addHome, p.restrict, p.addGitConfig, p.addMaps, p.addNetwork, p.addEnv, p.addLaunch, p.relocate, p.assemble, p.materialize)
+	if err != nil {
+		return nil, err
+	}
+	return &p.plan, nil
+}
+
+func (p *planner) each(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Unconfined plans a run with no walls. Only the environment is cleaned.
+func Unconfined(c *config.Config, secrets Secrets) *Plan {
+	p := newPlanner(c)
+	p.secrets = secrets
+	p.pass("HOME", "TMPDIR")
+	p.pass(toolchainVariables()...)
+	p.setListed()
+	return &p.plan
+}
+
+func newPlanner(c *config.Config) *planner {
+	p := &planner{
+		Config:  c,
+		plan:    Plan{Dir: c.StartDir(), Timeout: c.Policy.Limits().Timeout, Env: map[string]string{}, Masks: map[string]string{}, Frozen: map[string]string{}},
+		grants:  map[string]grant{},
+		private: map[string]link.Mount{},
+		hidden:  map[string]restriction{},
+		frozen:  map[string]restriction{},
+		pins:    map[string]bool{},
+		scratch: map[string]bool{homeDir: true},
+		links:   map[string]string{},
+		sockets: map[string]string{},
+		dotenvs: map[string]hostfs.Info{},
+	}
+	p.setBasics()
+	return p
+}
+
+func (p *planner) warn(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(p.plan.Warnings, warning) {
+		p.plan.Warnings = append(p.plan.Warnings, warning)
+	}
+}
+
+// nearest returns the value at name, or at its closest parent that has one.
+func nearest[T any](places map[string]T, name string) (at string, value T, found bool) {
+	for ; name != ""; name = name[:strings.LastIndexByte(name, '/')] {
+		if value, found = places[name]; found {
+			return name, value, true
+		}
+	}
+	value, found = places["/"]
+	return "/", value, found
+}
+
+// parentsFirst returns the paths in an order where a folder precedes its contents.
+func parentsFirst[T any](places map[string]T) []string { return slices.Sorted(maps.Keys(places)) }

@@ -1,0 +1,152 @@
+package layout
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/core/shared/protect"
+)
+
+func (p *planner) addRule(kind link.RuleKind, name, glob, text string) {
+	p.plan.Rules = append(p.plan.Rules, link.Rule{Kind: kind, Path: name, Glob: glob, Text: text})
+}
+
+// addRules says what the guard, or else the mounts and the sweep, must protect.
+func (p *planner) addRules() {
+	p.addRule(link.Workspace, p.Workspace, "", "")
+	p.addRule(link.HostHome, p.Host.Home, "", "")
+	if p.repository != "" {
+		p.addRule(link.Repository, p.repository, "", "")
+	}
+	var roots []string
+	for _, name := range parentsFirst(p.grants) {
+		if p.writableTop(name) == name && p.flagsFor(name, p.grants[name].mode)&link.Device == 0 {
+			roots = append(roots, name)
+			p.addRule(link.Guarded, name, "", "")
+		}
+	}
+	for _, entry := range p.Policy.Entries(policy.Map) {
+		p.addRule(link.Mapped, path.Join(p.Workspace, entry.Name), "", path.Join(p.Workspace, entry.Text))
+	}
+	for _, entry := range p.Policy.Entries(policy.Unprotect) {
+		// A link in the workspace must not carry this over to another path.
+		pattern := entry.Path()
+		place := p.fs.Resolve(pattern.Root)
+		if !slices.ContainsFunc(place.Links, func(l hostfs.Link) bool { return p.isHostile(l.Path) }) {
+			pattern.Root = place.Path
+		}
+		p.addRule(link.Lifted, pattern.Root, pattern.Glob, "")
+	}
+	p.plan.writable = roots
+	p.addDenials()
+	p.addUnsaved()
+	p.addUserGitRules(roots)
+}
+
+// restrictName adds a rule for where a name leads, and for each link on the way.
+func (p *planner) restrictName(kind link.RuleKind, name, glob, text string) {
+	place := p.fs.Resolve(name)
+	for _, step := range place.Links {
+		if p.isWritable(step.Path) {
+			p.addRule(link.Way, step.Path, "", text)
+		}
+	}
+	p.addRule(kind, place.Path, glob, text)
+}
+
+func (p *planner) addDenials() {
+	for _, entry := range p.Policy.Entries(policy.DenyWrite) {
+		for _, pattern := range append(p.mappedTwins(entry.Path()), entry.Path()) {
+			p.restrictName(link.Denied, pattern.Root, pattern.Glob, printable.Denial(entry.Text, entry.Origin)+", as --unprotect does not lift that")
+			if p.plan.Guarded {
+				p.plan.Paths = append(p.plan.Paths, PathAccess{pattern.String(), accessProtected, entry.Origin})
+			}
+		}
+	}
+	for _, restrictions := range []map[string]restriction{p.hidden, p.frozen} {
+		for name, r := range restrictions {
+			if p.isWritable(name) && r.reopened == nil && r.grant == "" {
+				p.addRule(link.Denied, name, "", r.howToAllow())
+			}
+		}
+	}
+	for name := range p.hidden {
+		if p.isVisible(name) {
+			p.addRule(link.Hidden, name, "", "")
+		}
+	}
+}
+
+// addUnsaved names what undo leaves alone.
+func (p *planner) addUnsaved() {
+	// A worktree that was made for the run goes when that ends, and its result is a branch.
+	if p.Origin != p.Workspace {
+		p.addRule(link.Unsaved, p.Workspace, "", "")
+		if p.gitDir != "" {
+			p.addRule(link.Unsaved, p.gitDir, "", "")
+		}
+	}
+	// A checkpoint must make no copy of a secret that the command cannot change.
+	for name, r := range p.hidden {
+		if p.isWritable(name) && r.reopened == nil {
+			p.addRule(link.Unsaved, name, "", "")
+		}
+	}
+}
+
+// addUserGitRules protects what the user's own git config names.
+func (p *planner) addUserGitRules(roots []string) {
+	const hooksReason = "git runs its hooks (core.hooksPath)"
+	for _, file := range p.userGit.Files {
+		p.restrictName(link.Protected, file, "", "git runs commands that it names")
+	}
+	for _, hooks := range p.userGit.Paths("core.hookspath") {
+		if hooks == "" || path.Clean(hooks) == "." {
+			continue
+		}
+		p.restrictName(link.Protected, path.Clean(p.userGit.Path(hooks, p.Workspace)), "", hooksReason)
+		if !path.IsAbs(hooks) && !strings.HasPrefix(hooks, "~") {
+			for _, root := range roots { // it holds in every repository
+				p.addRule(link.Protected, root, "**"+paths.Spell(path.Join("/", hooks), "/"), hooksReason)
+			}
+		}
+	}
+}
+
+// freezeProtected stands in for the guard with read-only mounts on all that exists.
+func (p *planner) freezeProtected() {
+	p.denyListed(policy.DenyWrite, p.frozen)
+	existing, notes := protect.New(p.plan.Rules, journal.NewMemory("")).Existing()
+	p.plan.Kept = append(parentsFirst(existing), notes...)
+	for _, name := range parentsFirst(existing) {
+		if existing[name] == "" {
+			p.pin(name)
+		} else {
+			p.deny(p.frozen, name, restriction{origin: existing[name]})
+		}
+	}
+}
+
+// serve takes Landlock's write rule from the guarded mounts. A rule covers all
+// beneath it, so it must also go from a private folder with a host's path in it.
+func (p *planner) serve(mounts []link.Mount) {
+	for i, m := range mounts {
+		if m.Flags&link.Writable == 0 || m.Flags&link.Device != 0 || m.Op == link.Proc {
+			continue
+		}
+		isScratch := m.Op != link.Bind || p.scratch[m.Path]
+		if isScratch {
+			p.addRule(link.Scratch, m.Path, "", "")
+		}
+		if p.plan.Guarded && (!isScratch || p.shape.Unmounted || p.holdsOthers(m.Path)) {
+			mounts[i].Flags |= link.Served
+		}
+	}
+}

@@ -1,0 +1,107 @@
+package layout
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
+)
+
+// Secrets is what a command gets of a run's secrets.
+type Secrets struct {
+	// Placeholders and Env are both variables. Env holds base URLs and tool secrets.
+	Placeholders, Env map[string]string
+	Swaps             []Swap
+	// Logins are for git, which reads no variable.
+	Logins []Login
+	Ports  []uint16
+	// Root is the gateway's certificate, if it opens any TLS.
+	Root string
+}
+
+// Swap is a real value, and what a command may see in its place.
+type Swap struct{ Real, Shown string }
+
+// Login is a host pattern and a placeholder.
+type Login struct{ Host, Password string }
+
+// Hide replaces the real values in text.
+func (s Secrets) Hide(text string) string {
+	for _, swap := range s.Swaps {
+		text = strings.ReplaceAll(text, swap.Real, swap.Shown)
+	}
+	return text
+}
+
+func (s Secrets) gitSettings() (settings []gitconfig.Setting) {
+	for _, login := range s.Logins {
+		settings = append(settings, gitconfig.Setting{
+			Key: "credential.https://" + login.Host + ".helper", Value: "!f() { echo username=x-access-token; echo password=" + login.Password + "; }; f",
+		})
+	}
+	return settings
+}
+
+// rootFiles are where distributions keep their roots.
+var rootFiles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
+
+// bundleVariables name all the roots that a client has.
+var bundleVariables = []string{
+	"SSL_CERT_FILE", "NIX_SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT", "CARGO_HTTP_CAINFO",
+	"AWS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "DENO_CERT",
+}
+
+// addRoot has clients trust the gateway, as well as all that they would have.
+func (p *planner) addRoot() {
+	if p.secrets.Root == "" {
+		return
+	}
+	const bundle, extra = link.OwnDir + "/roots.pem", link.OwnDir + "/extra-roots.pem"
+	var roots string
+	for _, name := range append([]string{p.plan.Env["SSL_CERT_FILE"], p.plan.Env["NIX_SSL_CERT_FILE"]}, rootFiles...) {
+		if roots == "" {
+			roots = certificatesIn(name)
+		}
+	}
+	extras := certificatesIn(p.plan.Env["NODE_EXTRA_CA_CERTS"])
+	p.replaceFile(extra, p.secrets.Root+extras)
+	if p.Policy.Cools() && p.npmHasOwnRoots() {
+		if p.plan.Env["npm_config_cafile"] = bundle; extras != roots {
+			roots += extras
+		}
+	}
+	p.replaceFile(bundle, p.secrets.Root+roots)
+	p.plan.Env["NODE_EXTRA_CA_CERTS"] = extra
+	for _, name := range bundleVariables {
+		p.plan.Env[name] = bundle
+	}
+}
+
+// npmHasOwnRoots is true if an npmrc has a cafile, which replaces all of Node's roots.
+// It is not overruled otherwise, as npm reads such a file anew for each connection.
+func (p *planner) npmHasOwnRoots() bool {
+	files := []string{"/etc/npmrc", p.Workspace + "/.npmrc"}
+	for dir := range strings.SplitSeq(p.plan.Env["PATH"], ":") {
+		files = append(files, path.Join("/", dir, "../etc/npmrc"))
+	}
+	return slices.ContainsFunc(files, func(name string) bool {
+		text, _ := hostfs.ReadFile(name, 1<<20)
+		return strings.Contains(string(text), "cafile")
+	})
+}
+
+// certificatesIn leaves out all else that a file holds, so that a link to a key shows nothing.
+func certificatesIn(name string) string {
+	const begin, end = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
+	data, _ := hostfs.ReadFile(name, 16<<20)
+	var out strings.Builder
+	for _, block := range strings.Split(string(data), begin)[1:] {
+		if body, _, found := strings.Cut(block, end); found {
+			out.WriteString(begin + body + end + "\n")
+		}
+	}
+	return out.String()
+}

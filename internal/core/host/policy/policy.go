@@ -1,0 +1,127 @@
+package policy
+
+import (
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cordon/cordon/internal/core/shared/paths"
+)
+
+// All yields every entry, in key order.
+func (p *Policy) All() iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		for _, entries := range p.entries {
+			for _, entry := range entries {
+				if !yield(entry) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Entries returns a key's values.
+func (p *Policy) Entries(key Key) []Entry { return slices.Clone(p.entries[key]) }
+
+func (p *Policy) one(key Key) Entry {
+	if len(p.entries[key]) == 0 || specs[key].shape != single {
+		return Entry{}
+	}
+	return p.entries[key][0]
+}
+
+// Text returns a single-valued key as it was written, or "" if it is unset.
+func (p *Policy) Text(key Key) string { return p.one(key).Text }
+
+// Origin returns where a single-valued key was set.
+func (p *Policy) Origin(key Key) string { return p.one(key).Origin }
+
+// Number returns a single-valued key's quantity, with times in nanoseconds, or otherwise if it is unset.
+func (p *Policy) Number(key Key, otherwise float64) float64 {
+	if p.IsDefault(key) {
+		return otherwise
+	}
+	return p.one(key).measure()
+}
+
+// On reports whether a boolean key is true.
+func (p *Policy) On(key Key) bool { return p.Text(key) == "true" }
+
+// Walled reports whether the policy asks for a sandbox at all.
+func (p *Policy) Walled() bool { return p.Text(Mode) == "enabled" && p.Text(Backend) != None }
+
+// Warnings returns what the user should hear about how the layers were read.
+func (p *Policy) Warnings() []string { return slices.Clone(p.warnings) }
+
+// Hint returns advice that the config asked to have added to each block.
+func (p *Policy) Hint() string { return p.hint }
+
+// Moved returns p for a copy of a workspace. Denials hold in both, and a grant
+// goes along unless it was written as an absolute path.
+func (p *Policy) Moved(from, to string) *Policy {
+	next := p.extend()
+	for key := range numKeys {
+		next.entries[key] = slices.Clone(p.entries[key])
+		for i, entry := range p.entries[key] {
+			pattern, isPath := entry.value.(Path)
+			switch {
+			case isPath && paths.Within(pattern.Root, from):
+				pattern.Root = to + pattern.Root[len(from):]
+			case isPath && paths.Within(from, pattern.Root) && strings.HasPrefix(pattern.Glob, "**/") && !key.Grants():
+				pattern.Root = to
+			default:
+				continue
+			}
+			if entry.value = pattern; !key.Grants() {
+				next.entries[key] = append(next.entries[key], entry)
+			} else if !strings.ContainsAny(entry.Text[:1], "/~$") {
+				next.entries[key][i] = entry
+			}
+		}
+	}
+	return next
+}
+
+// Unlimited returns p with no resource limit.
+func (p *Policy) Unlimited() *Policy {
+	next := p.extend()
+	for key := range numKeys {
+		if key.IsLimit() {
+			next.entries[key] = nil
+		}
+	}
+	return next
+}
+
+// Inert reports whether the entry is the same as leaving its key out.
+func (e Entry) Inert() bool { return e.Key == Cooldown && e.measure() == 0 }
+
+// Limits holds the resource limits. Zero means no limit.
+type Limits struct {
+	Memory, TmpSize int64
+	Pids, NoFile    int64
+	CPUs            float64
+	Timeout         time.Duration
+}
+
+// Limits returns the resource limits.
+func (p *Policy) Limits() Limits {
+	return Limits{
+		Memory:  int64(p.one(Memory).measure()),
+		TmpSize: int64(p.one(TmpSize).measure()),
+		Pids:    int64(p.one(Pids).measure()),
+		NoFile:  int64(p.one(NoFile).measure()),
+		CPUs:    p.one(CPUs).measure(),
+		Timeout: time.Duration(p.one(Timeout).measure()),
+	}
+}
+
+// IsDefault reports whether no layer has set a key.
+func (p *Policy) IsDefault(key Key) bool {
+	return !slices.ContainsFunc(p.entries[key], func(e Entry) bool { return e.Origin != defaultOrigin })
+}
+
+// IsDefault reports whether the entry has the value that its key has unless it is set.
+func (e Entry) IsDefault() bool { return e.Text == specs[e.Key].preset && e.Text != "" }

@@ -1,0 +1,90 @@
+// Package scratch gives a run a folder of the host's that does not outlast it, even if the run is killed.
+package scratch
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+)
+
+// scratchDir is in the state directory, and its last name is the format's version. All names are short, as the path of a socket must be.
+const scratchDir = "tmp/v1"
+
+// Folder is locked for as long as it is in use.
+type Folder struct {
+	// Path holds no link.
+	Path string
+	lock int
+}
+
+// Make first removes the folders of runs that were killed.
+func Make(stateDir string) (*Folder, error) {
+	if stateDir == "" {
+		return nil, errors.New("this backend needs a state directory; set HOME or XDG_STATE_HOME")
+	}
+	parent := hostfs.Resolve(path.Join(stateDir, scratchDir)).Path
+	unlock, err := hostfs.Lock(parent)
+	if err != nil {
+		return nil, fmt.Errorf("cannot make %w; set XDG_STATE_HOME to a folder that you can write to", err)
+	}
+	defer unlock()
+	entries, _, _ := hostfs.List(parent, 0)
+	for _, entry := range entries {
+		if abandoned, err := claim(path.Join(parent, entry.Name())); err == nil {
+			abandoned.Remove()
+		}
+	}
+	for {
+		// On macOS a process may outlive its run, and keeps its rights by path. So no name is soon used again.
+		name := path.Join(parent, strings.ToLower(rand.Text()[:5]))
+		if err := os.Mkdir(name, 0o700); err == nil {
+			return claim(name)
+		} else if !errors.Is(err, fs.ErrExist) {
+			return nil, err
+		}
+	}
+}
+
+// Temporary is for a trial that must leave nothing in the state directory.
+func Temporary() (*Folder, error) {
+	name, err := os.MkdirTemp("", "cordon-")
+	if err != nil {
+		return nil, err
+	}
+	return claim(hostfs.Resolve(name).Path)
+}
+
+func claim(name string) (*Folder, error) {
+	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	} else if err = unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		_ = unix.Close(fd)
+		return nil, err
+	}
+	return &Folder{name, fd}, nil
+}
+
+// Write makes a read-only file that only Cordon has chosen the path of.
+func Write(name, content string) error { return os.WriteFile(name, []byte(content), 0o444) }
+
+// Remove does nothing to a nil Folder.
+func (f *Folder) Remove() {
+	if f != nil {
+		_ = hostfs.RemoveAll(f.Path) // the next run tries again
+		_ = unix.Close(f.lock)
+	}
+}
+
+// Example returns a path such as Make would.
+func Example(stateDir string) string {
+	return hostfs.Resolve(path.Join("/", stateDir, scratchDir, "0")).Path
+}

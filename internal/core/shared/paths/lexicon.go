@@ -1,0 +1,38 @@
+// Package paths is the part of policy that init needs. It is apart because
+// policy imports net/url, and Go would initialise most libraries before init could begin.
+package paths
+
+import (
+	"slices"
+	"strings"
+)
+
+const (
+	// AgentOrigin is that of the defaults for a whole agent.
+	AgentOrigin = "the agents' default"
+	// Dangerous joins all the built-in sets of command rules.
+	Dangerous = "@dangerous"
+	// MaxRuleWords bounds a command rule.
+	MaxRuleWords = 16
+	// LockFile is in the workspace.
+	LockFile = "cordon.lock.json"
+)
+
+// loaderVariables make a program load or run other code before its own.
+var loaderVariables = []string{
+	"BASH_ENV", "ENV", "SHELLOPTS", "BASHOPTS", "PS4", "PROMPT_COMMAND", "ZDOTDIR",
+	"GCONV_PATH", "GLIBC_TUNABLES",
+	"NODE_OPTIONS", "NODE_PATH",
+	"PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP",
+	"PERL5OPT", "PERL5LIB", "PERLLIB", "RUBYOPT", "RUBYLIB",
+	"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS",
+}
+
+var loaderPrefixes = []string{"LD_", "DYLD_", "BASH_FUNC_"}
+
+// IsLoaderVariable reports whether setting the variable injects code into
+// programs that did not ask for it.
+func IsLoaderVariable(name string) bool {
+	return slices.Contains(loaderVariables, name) ||
+		slices.ContainsFunc(loaderPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}

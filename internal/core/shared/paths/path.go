@@ -1,0 +1,52 @@
+package paths
+
+import (
+	"path"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// GlobCharacters make a name a pattern.
+const GlobCharacters = `*?[{\`
+
+// Covers reports whether a glob, which starts at root, names the clean, absolute path or one of its parents.
+func Covers(root, glob, name string) bool {
+	if Within(name, path.Join(root, glob)) {
+		return true
+	}
+	if glob == "" || name == root || !Within(name, root) {
+		return false
+	}
+	for rel := strings.TrimPrefix(name[len(root):], "/"); rel != "."; rel = path.Dir(rel) {
+		if doublestar.MatchUnvalidated(glob, rel) {
+			return true
+		}
+	}
+	return false
+}
+
+// Within reports whether name is dir or lies beneath it. Both are clean and absolute.
+func Within(name, dir string) bool {
+	return dir == "/" || (strings.HasPrefix(name, dir) && (len(name) == len(dir) || name[len(dir)] == '/'))
+}
+
+// Spell returns the pattern that names exactly one clean, absolute path: from
+// the workspace, if it lies in that.
+func Spell(name, workspace string) string {
+	if name == workspace {
+		return "."
+	} else if Within(name, workspace) && workspace != "/" {
+		if name = name[len(workspace)+1:]; strings.ContainsAny(name[:1], "~$-") {
+			name = "./" + name
+		}
+	}
+	var spelled []byte
+	for _, c := range []byte(name) {
+		if strings.IndexByte(GlobCharacters+"]}", c) >= 0 {
+			spelled = append(spelled, '\\')
+		}
+		spelled = append(spelled, c)
+	}
+	return string(spelled)
+}

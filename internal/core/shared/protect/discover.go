@@ -1,0 +1,277 @@
+package protect
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+)
+
+// Names need no search. But a link or a git config can make any other path a
+// protected one, and those have to be found. That waits for the first write.
+
+// searchBudget bounds the entries that are listed in search of untracked links.
+const searchBudget = 10_000
+
+// Approach learns what bears on a path that is about to change. A folder that
+// has been examined lies only in others that have.
+func (r *Rules) Approach(name string) {
+	if !r.discovered {
+		r.discover()
+	}
+	root := r.Root(name)
+	for dir := parent(name); root != "" && len(dir) >= len(root); dir = parent(dir) {
+		if _, examined := r.trees[dir]; !examined {
+			r.Examine(dir)
+		} else if dir == parent(name) {
+			return
+		}
+	}
+}
+
+// Knows reports whether a guarded folder needs no Approach.
+func (r *Rules) Knows(dir string) bool {
+	_, examined := r.trees[dir]
+	return examined && r.Root(dir) != ""
+}
+
+// MadeFolder notes a folder that is new, and so holds nothing.
+func (r *Rules) MadeFolder(dir string) {
+	if r.trees[dir] = nil; isDotGit(path.Base(dir)) {
+		r.Made(dir)
+	}
+}
+
+// Forget drops what is known of a folder that has moved.
+func (r *Rules) Forget(dir string) { delete(r.trees, dir) }
+
+// Refresh has the disk read anew. What was found stays protected. The branches stay as they
+// were, or a command could check out what it has committed.
+func (r *Rules) Refresh() {
+	r.discovered = false
+	clear(r.trees)
+}
+
+func (r *Rules) discover() {
+	r.discovered = true
+	r.catchUp()
+	for _, root := range r.roots {
+		if root != r.workspace {
+			r.searchTop(root)
+		}
+	}
+	if r.Root(r.workspace) != "" {
+		r.searchTop(r.workspace)
+		r.search(r.workspace, searchBudget)
+	}
+}
+
+// catchUp looks at the paths that other runs found or made.
+func (r *Rules) catchUp() {
+	for _, fact := range r.memory.News() {
+		if name, isWatched := strings.CutPrefix(fact, watchFact); isWatched && exists(name) {
+			r.Inspect(name, hostfs.Lstat(name).Kind())
+		}
+	}
+}
+
+// searchTop is complete, however large or locked the folder.
+func (r *Rules) searchTop(dir string) {
+	if _, examined := r.trees[dir]; !examined {
+		r.Examine(dir)
+	}
+	for _, protection := range paths.Protections {
+		name := dir + "/" + protection.Name
+		if kind := hostfs.Lstat(name).Kind(); kind == unix.S_IFDIR && dir == r.workspace {
+			r.search(name, searchBudget/10)
+		} else if kind == unix.S_IFDIR {
+			r.search(name, searchBudget/100)
+		} else if kind != 0 {
+			r.Inspect(name, kind)
+		}
+	}
+}
+
+// search inspects what lies in dir, nearest first.
+func (r *Rules) search(dir string, budget int) {
+	const folderCost = 20
+	for queue := []string{dir}; len(queue) > 0 && budget > 0; queue = queue[1:] {
+		entries, _, _ := hostfs.List(queue[0], budget)
+		budget -= len(entries) + folderCost
+		inProtected := r.Classify(queue[0]+"/file", unix.S_IFREG).Class != Free
+		for _, entry := range entries {
+			base, kind := entry.Name(), hostfs.KindOf(entry.Type())
+			if kind == unix.S_IFDIR && !isDotGit(base) && base != "node_modules" && base != "site-packages" {
+				queue = append(queue, queue[0]+"/"+base)
+			} else if inProtected || kind == unix.S_IFLNK || isDotGit(base) || paths.ProtectionOf(base) != "" {
+				r.Inspect(queue[0]+"/"+base, kind)
+			}
+		}
+	}
+}
+
+// Inspect protects what a protected file shares its content with.
+func (r *Rules) Inspect(name string, kind uint32) {
+	if isDotGit(path.Base(name)) {
+		if r.trees[parent(name)] == nil || kind != unix.S_IFDIR {
+			r.Forget(parent(name))
+		}
+		r.Approach(name)
+		return
+	}
+	if kind == unix.S_IFDIR && IsGitDir(name) {
+		r.anchorWorkTree(name)
+	}
+	verdict := r.classify(name, unix.S_IFREG)
+	switch {
+	case verdict.Class == Free || kind == unix.S_IFDIR:
+	case kind == unix.S_IFLNK:
+		// A denied folder may link to much that is not meant, as node_modules does.
+		if verdict.Class != Denied || r.Classify(parent(name), unix.S_IFDIR).Class != Denied {
+			_ = r.memory.Add(watchFact + name)
+			r.anchor(parent(name), name)
+			r.follow(name, "the protected "+strings.TrimPrefix(name, r.workspace+"/")+" links to it")
+		}
+	default:
+		if info := hostfs.Lstat(name); info.Links > 1 {
+			r.aliases[[2]uint64{info.Device, info.Inode}] = name
+		}
+	}
+}
+
+// follow protects where a name leads, and each link on the way.
+func (r *Rules) follow(name, reason string) {
+	if r.IsLifted(path.Clean(name)) {
+		return
+	}
+	place := hostfs.Resolve(name)
+	for _, step := range place.Links {
+		r.addWay(step.Path, Verdict{Fixed, reason})
+	}
+	// A link to a folder around it would protect that whole work tree.
+	if paths.Within(parent(name), place.Path) || r.Root(place.Path) == "" || r.listed[place.Path] != "" {
+		return
+	}
+	r.anchor(place.Path, "")
+	if r.listed[place.Path] = reason; place.Mode.IsDir() {
+		r.search(place.Path, searchBudget/10)
+	} else if place.Exists {
+		r.Inspect(place.Path, unix.S_IFREG)
+	}
+}
+
+// Examine reads the repository that a folder is, or is the work tree of.
+func (r *Rules) Examine(dir string) {
+	r.trees[dir] = nil
+	if IsGitDir(dir) {
+		r.repo(dir)
+		r.examineGitDir(dir)
+	}
+	dotGit := dir + "/.git"
+	gitDir := dotGit
+	switch hostfs.Lstat(dotGit).Kind() {
+	case 0:
+		return
+	case unix.S_IFDIR:
+	default:
+		if data, err := hostfs.ReadFile(dotGit, gitconfig.MaxFileSize); err == nil {
+			gitDir = absolute(strings.TrimPrefix(trimLine(data), "gitdir: "), dir)
+		}
+		place := hostfs.Resolve(gitDir)
+		for _, step := range place.Links {
+			r.addWay(step.Path, Verdict{Fixed, pointerReason})
+		}
+		gitDir = place.Path
+		r.anchor(gitDir, dotGit)
+		_ = r.memory.Add(watchFact + dotGit)
+	}
+	config := r.loadConfig(gitDir)
+	r.trees[dir] = &Tree{dir, gitDir, r.IsMade(gitDir), r.isPlacedByUser(dir, gitDir, config)}
+	r.examineGitDir(gitDir)
+	for _, file := range config.Files[2:] {
+		r.follow(file, configReason)
+	}
+	for _, hooks := range r.hookFolders(config, gitDir, dir) {
+		r.follow(hooks, hooksReason+" (core.hooksPath)")
+	}
+	if repo := r.repo(gitDir); repo != nil {
+		r.inspectTracked(repo, gitDir, dir)
+	}
+}
+
+func (r *Rules) examineGitDir(gitDir string) {
+	common := gitrepo.CommonDir(gitDir)
+	r.anchorWorkTree(gitDir)
+	r.search(common+"/hooks", searchBudget/10)
+	for _, name := range []string{common + "/hooks", common + "/config", gitDir + "/config.worktree"} {
+		if kind := hostfs.Lstat(name).Kind(); kind != 0 {
+			r.Inspect(name, kind)
+		}
+	}
+}
+
+func (r *Rules) inspectTracked(repo *gitrepo.Repo, gitDir, top string) {
+	var found []string
+	repo.Index(gitDir, func(entry gitrepo.IndexEntry) bool {
+		if entry.Mode == gitrepo.ModeLink {
+			found = append(found, path.Join(top, path.Clean("/"+string(entry.Path))))
+		}
+		return true
+	})
+	for _, name := range found {
+		if r.Classify(name, unix.S_IFREG).Class != Free {
+			r.Inspect(name, hostfs.Lstat(name).Kind())
+		}
+	}
+}
+
+// loadConfig puts the repository's own two files first in Files.
+func (r *Rules) loadConfig(gitDir string) *gitconfig.Loader {
+	own := []string{gitrepo.CommonDir(gitDir) + "/config", gitDir + "/config.worktree"}
+	config := &gitconfig.Loader{Home: r.homes[""], Homes: r.homes, EveryInclude: true}
+	for _, file := range own {
+		config.Load(file)
+	}
+	config.Files = slices.Concat(own, slices.DeleteFunc(config.Files, func(file string) bool { return slices.Contains(own, file) }))
+	return config
+}
+
+// hookFolders returns where core.hooksPath may lead. Some hooks run in the git directory.
+func (r *Rules) hookFolders(config *gitconfig.Loader, gitDir, top string) (folders []string) {
+	for _, hooks := range config.Paths("core.hookspath") {
+		if hooks != "" {
+			folders = append(folders, path.Clean(config.Path(hooks, top)))
+		}
+		if hooks != "" && !strings.HasPrefix(hooks, "..") {
+			folders = append(folders, path.Clean(config.Path(hooks, gitDir)))
+		}
+	}
+	return folders
+}
+
+func (r *Rules) anchorWorkTree(gitDir string) {
+	for _, top := range r.loadConfig(gitDir).Values("core.worktree") {
+		r.anchor(absolute(top, gitDir), gitDir+"/config")
+		_ = r.memory.Add(watchFact + gitDir)
+	}
+}
+
+// repo returns a repository with its branches as they were before this run
+// could move them, or nil if the run made it.
+func (r *Rules) repo(gitDir string) *gitrepo.Repo {
+	common := gitrepo.CommonDir(gitDir)
+	identity := hostfs.Identity(common)
+	repo, known := r.repos[identity]
+	if !known && identity != "" {
+		repo = gitrepo.Open(common)
+		repo.Snapshot()
+		r.repos[identity] = repo
+	}
+	return repo
+}

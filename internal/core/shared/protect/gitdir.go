@@ -1,0 +1,282 @@
+package protect
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+)
+
+func exists(name string) bool { return hostfs.Lstat(name).Mode != 0 }
+
+// IsGitDir reports whether git would take a folder for a repository's.
+func IsGitDir(dir string) bool { return isGitDirWith(dir, "") }
+
+// isGitDirWith is IsGitDir, as if the folder also held a name.
+func isGitDirWith(dir, added string) bool {
+	has := func(name string) bool { return strings.EqualFold(name, added) || exists(dir+"/"+name) }
+	switch {
+	case isDotGit(path.Base(dir)):
+		return true
+	case has("HEAD"):
+		return (has("objects") && has("refs")) || has("commondir")
+	}
+	// A linked worktree uses its repository whether or not that has a HEAD.
+	return has("worktrees") && has("objects") && has("refs")
+}
+
+// IsMarker reports whether a name is one by which git knows its directories.
+func IsMarker(name string) bool {
+	for _, marker := range []string{"HEAD", "objects", "refs", "commondir", "worktrees"} {
+		if strings.EqualFold(name, marker) {
+			return true
+		}
+	}
+	return false
+}
+
+// Completes reports whether making a path would turn its folder into a git directory.
+func Completes(name string) bool {
+	dir, base := parent(name), path.Base(name)
+	return IsMarker(base) && isGitDirWith(dir, base) && !IsGitDir(dir)
+}
+
+func gitDirAround(root, name string) string {
+	for dir := parent(name); len(dir) >= len(root); dir = parent(dir) {
+		if IsGitDir(dir) {
+			return dir
+		}
+	}
+	return ""
+}
+
+// The kinds of fact in a Memory.
+const (
+	madeFact   = "made "   // a git directory that a command made
+	remoteFact = "remote " // a remote that a command added
+	watchFact  = "watch "  // a path that bears on others, wherever it lies
+)
+
+// watch has later runs look at a file that points git somewhere, so that they keep links out of its way.
+func (r *Rules) watch(name string) error {
+	if err := r.memory.Add(watchFact + name); err != nil {
+		return fmt.Errorf("it points git elsewhere, and that cannot be recorded: %w", err)
+	}
+	return nil
+}
+
+// IsMade reports whether a sandboxed command made a git directory, in any run.
+func (r *Rules) IsMade(gitDir string) bool { return r.memory.Has(madeFact + hostfs.Identity(gitDir)) }
+
+// Made notes a git directory that has just come to be.
+func (r *Rules) Made(gitDir string) {
+	if identity := hostfs.Identity(gitDir); identity != "" && !r.IsMade(gitDir) {
+		_ = r.memory.Add(madeFact + identity)
+		r.repos[identity] = nil
+	}
+	if isDotGit(path.Base(gitDir)) {
+		r.Examine(parent(gitDir))
+	}
+}
+
+// Offence is a path that is in the way of a change.
+type Offence struct {
+	Path string
+	Verdict
+	// IsReplaced means that another file was there when the run began. Old is that, if it was git's config.
+	IsReplaced bool
+	Old        []byte
+}
+
+func (o *Offence) Error() string { return o.Path + ": " + o.Reason }
+
+// CheckGitDir judges a folder that is about to be a git directory at the path
+// to. It returns the files that were judged by content. The caller must write
+// them anew, since a descriptor may be open on one.
+func (r *Rules) CheckGitDir(dir hostfs.Entry, to string) (judged map[string][]byte, err error) {
+	if r.isProtectedFolder(to) {
+		return nil, &Offence{Path: to, Verdict: Verdict{Fixed, repositoryReason}}
+	}
+	judged = map[string][]byte{}
+	return judged, dir.Descend(to, func(child hostfs.Entry, name string, kind uint32) error {
+		first, rest, _ := strings.Cut(name[len(to)+1:], "/")
+		verdict := gitFile(first)
+		if verdict.Class != Free {
+			verdict = classifyGitFile(verdict, rest, kind)
+		} else if kind == unix.S_IFLNK {
+			verdict = Verdict{Fixed, linkReason}
+		}
+		switch {
+		case verdict.Class == Free || r.IsLifted(name):
+			return nil
+		case verdict.Class == Fixed:
+			return &Offence{Path: name, Verdict: verdict}
+		}
+		data, err := child.Read(verdict.Class.MaxSize())
+		if err == nil {
+			err = r.checkContent(name, verdict.Class, nil, data, true)
+		}
+		if err != nil {
+			return &Offence{Path: name, Verdict: Verdict{verdict.Class, err.Error()}}
+		}
+		judged[child.Name] = data
+		return nil
+	})
+}
+
+// CheckContent says what is wrong with data as the content of a path that is judged by that.
+func (r *Rules) CheckContent(name string, class Class, old, data []byte) error {
+	return r.checkContent(name, class, old, data, r.IsMade(parent(name)))
+}
+
+func (r *Rules) checkContent(name string, class Class, old, data []byte, made bool) error {
+	switch class {
+	case Config:
+		return r.checkConfig(name, old, data, made)
+	case Modules:
+		return r.checkModules(name, old, data)
+	case Index:
+		return r.checkIndex(name, data)
+	case Pointer:
+		return r.checkPointer(name, data)
+	case CommonDir:
+		if common := gitrepo.CommonDir(parent(name)); trimLine(data) != "../.." || common == parent(name) || !IsGitDir(r.now(common)) {
+			return errors.New(pointerReason)
+		}
+		return nil
+	case BackPointer:
+		target := absolute(trimLine(data), parent(name))
+		if !made || (r.Root(target) == "" && !strings.HasPrefix(target, "/tmp/")) {
+			return errors.New("it would give a work tree outside the sandbox this repository")
+		}
+		return r.checkTop(hostfs.Resolve(path.Dir(target)).Path) // `git worktree repair` puts a pointer there
+	default:
+		return errors.New("it is protected")
+	}
+}
+
+func trimLine(data []byte) string { return strings.TrimRight(string(data), "\r\n") }
+
+func absolute(name, dir string) string {
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	return path.Join(dir, name)
+}
+
+// Moving has the checks look for what will be in to where it still is, until done is called.
+func (r *Rules) Moving(from, to string) (done func()) {
+	r.movingFrom, r.movingTo = from, to
+	return func() { r.movingFrom, r.movingTo = "", "" }
+}
+
+func (r *Rules) now(name string) string {
+	if r.movingTo != "" && paths.Within(name, r.movingTo) {
+		return r.movingFrom + name[len(r.movingTo):]
+	}
+	return name
+}
+
+// plainTarget returns where a path in one of git's files leads, if that is a
+// guarded place and no link can change it.
+func (r *Rules) plainTarget(text, dir string) (string, error) {
+	target := absolute(text, dir)
+	if strings.TrimPrefix(text, "./") != path.Clean(text) || strings.ContainsAny(text, "\x00\n") ||
+		r.Root(target) == "" || len(hostfs.Resolve(r.now(target)).Links) > 0 {
+		return "", fmt.Errorf("it points git to %.200s, which is not a plain path in the workspace", text)
+	}
+	return target, nil
+}
+
+func (r *Rules) checkPointer(name string, data []byte) error {
+	text, isPointer := strings.CutPrefix(trimLine(data), "gitdir: ")
+	if !isPointer {
+		return errors.New(pointerReason)
+	}
+	gitDir, err := r.plainTarget(text, parent(name))
+	if err = cmp.Or(err, r.checkTop(parent(name))); err != nil {
+		return err
+	}
+	// Git checks out no path with .git in it, but a clone can hold a bare repository.
+	common := gitrepo.CommonDir(gitDir)
+	isOwn := strings.Contains(common+"/", "/.git/") || strings.HasPrefix(common+"/", r.repository+"/") && r.repository != ""
+	if IsGitDir(r.now(common)) && !isOwn && !r.IsMade(r.now(common)) {
+		return fmt.Errorf("it points git to %s, whose config and hooks came with the workspace", gitDir)
+	}
+	for _, hooks := range r.hookFolders(r.loadConfig(r.now(gitDir)), gitDir, parent(name)) {
+		place := hostfs.Resolve(r.now(hooks))
+		// Another repository may name it as its work tree before it exists.
+		isTaken := place.Exists || place.Barrier != "" || len(place.Links) > 0 || r.steps[hooks] != ""
+		if isTaken && r.Root(hooks) != "" && r.listed[hooks] == "" {
+			return fmt.Errorf("git would then run the hooks in %s", hooks)
+		}
+	}
+	return r.watch(name)
+}
+
+// Keeps returns why a path that may be written may yet not be removed.
+func (r *Rules) Keeps(name string) Verdict {
+	dir, base := parent(name), path.Base(name)
+	if IsMarker(base) && base != "worktrees" && !isDotGit(path.Base(dir)) && IsGitDir(dir) && !r.IsMade(dir) && !r.IsLifted(name) {
+		return Verdict{Fixed, "without it, the folder's config and hooks would not be protected"}
+	}
+	if at := strings.LastIndex(dir, "/worktrees/"); at >= 0 && !strings.HasSuffix(name, ".lock") {
+		own, _, _ := strings.Cut(dir[at+len("/worktrees/"):], "/")
+		if r.isOutOfView(dir[:at]+"/worktrees/"+own) && !r.IsLifted(name) {
+			return Verdict{Fixed, outOfViewReason}
+		}
+	}
+	return Verdict{}
+}
+
+// MustStayOpen reports whether a folder is, or lies on the way to, something that later runs read to know what to protect.
+func (r *Rules) MustStayOpen(dir string) bool {
+	_, isStep := r.steps[dir]
+	return (isStep || IsGitDir(dir) || (path.Base(dir) == "hooks" && IsGitDir(parent(dir)))) && !r.IsLifted(dir)
+}
+
+const outOfViewReason = "its work tree is outside the sandbox, and not gone"
+
+// isOutOfView reports whether git inside would take a linked worktree for deleted, and prune it.
+func (r *Rules) isOutOfView(gitDir string) bool {
+	data, err := hostfs.ReadFile(gitDir+"/gitdir", gitconfig.MaxFileSize)
+	return err == nil && r.Root(absolute(trimLine(data), gitDir)) == "" && IsGitDir(gitDir) && !r.IsMade(gitDir)
+}
+
+// MayRemove reports whether one of git's own files is a sandbox's to delete or move.
+func (r *Rules) MayRemove(name string, class Class) bool {
+	switch class {
+	case Config, CommonDir, BackPointer:
+		return r.IsMade(parent(name))
+	case Index:
+		return true
+	case Pointer:
+		return r.memory.Has(madeFact + hostfs.Identity(name))
+	case Modules:
+		tree := r.trees[parent(name)]
+		return tree != nil && tree.made && tree.Top != r.workspace
+	default:
+		return false
+	}
+}
+
+// Installed notes new content at a path that is judged by that.
+func (r *Rules) Installed(name string, class Class, old, data []byte) {
+	switch class {
+	case Pointer:
+		_ = r.memory.Add(madeFact + hostfs.Identity(name))
+		r.Examine(parent(name))
+	case Config:
+		r.noteRemotes(name, old, data)
+		r.anchorWorkTree(parent(name))
+	default:
+	}
+}

@@ -1,0 +1,111 @@
+package protect
+
+import (
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+)
+
+// What a branch holds may be checked out at a protected path. Whoever chooses where a work
+// tree starts could so map any tracked file onto one. Hence no command may start a work tree
+// or a repository in a protected folder, and one that it starts above vouches only for
+// paths that are protected wherever it lies.
+
+const repositoryReason = "git would take a protected folder for a repository or a work tree"
+
+// Tree is a git work tree.
+type Tree struct {
+	Top, gitDir string
+	// made is about its git directory. isUsers means that no sandbox chose its place either.
+	made, isUsers bool
+}
+
+// isProtectedFolder reports whether all that a folder could hold is protected.
+func (r *Rules) isProtectedFolder(dir string) bool {
+	root := r.Root(dir)
+	return root != "" && !r.IsLifted(dir+"/.git") &&
+		(classifyNames(root, dir+"/file", unix.S_IFREG).Class != Free || r.covering(r.listed, link.Protected, dir) != "")
+}
+
+// checkTop judges a folder that is to be the top of a work tree.
+func (r *Rules) checkTop(dir string) error {
+	if len(dir) >= unix.PathMax {
+		return unix.ENAMETOOLONG
+	} else if r.Approach(dir); r.isProtectedFolder(dir) {
+		return fmt.Errorf("git would then check files out into the protected %.200s", dir)
+	}
+	return nil
+}
+
+// startsRepository reports whether making a path would bring a git directory about.
+func startsRepository(name string) bool {
+	return Completes(name) || (isDotGit(path.Base(name)) && !exists(name))
+}
+
+// isPlacedByUser does not rest on the memory alone, which `cordon clean` drops. Anyone
+// can point at a repository, so that must name the work tree in return.
+func (r *Rules) isPlacedByUser(top, gitDir string, config *gitconfig.Loader) bool {
+	dotGit := top + "/.git"
+	if r.IsMade(gitDir) || r.IsMade(dotGit) {
+		return false
+	} else if hostfs.Lstat(dotGit).Kind() != unix.S_IFREG {
+		return true
+	}
+	named := config.Values("core.worktree")
+	if back, err := hostfs.ReadFile(gitDir+"/gitdir", gitconfig.MaxFileSize); err == nil {
+		named = []string{path.Dir(trimLine(back))}
+	}
+	return slices.ContainsFunc(named, func(name string) bool { return hostfs.Resolve(absolute(name, gitDir)).Path == top })
+}
+
+// Vouches reports whether a work tree that a command has placed at top may stand for a protected path in it.
+func (r *Rules) Vouches(top, gitDir, name string) bool {
+	if r.isProtectedFolder(top) {
+		return false
+	}
+	rel := name[len(top):]
+	return classifyNames(top, name, unix.S_IFLNK).Class != Free || r.covering(r.listed, link.Protected, r.workspace+rel) != "" ||
+		slices.ContainsFunc(r.loadConfig(gitDir).Paths("core.hookspath"), func(hooks string) bool {
+			return filepath.IsLocal(hooks) && hooks[0] != '~' && paths.Within(name, path.Join(top, hooks))
+		})
+}
+
+// TreeOf returns the innermost work tree that may stand for a protected path that was approached, or nil.
+func (r *Rules) TreeOf(name string) *Tree {
+	for dir := parent(name); dir != ""; dir = parent(dir) {
+		if tree := r.trees[dir]; tree != nil && (tree.isUsers || dir == r.workspace || r.Vouches(dir, tree.gitDir, name)) {
+			return tree
+		}
+	}
+	return nil
+}
+
+// IsNew reports whether this run made the work tree's repository.
+func (r *Rules) IsNew(tree *Tree) bool {
+	repo, known := r.repos[hostfs.Identity(gitrepo.CommonDir(tree.gitDir))]
+	return known && repo == nil
+}
+
+// IsDisposable reports whether a sandbox made a work tree other than the workspace.
+func (r *Rules) IsDisposable(tree *Tree) bool {
+	return tree.Top != r.workspace && (tree.made || r.IsMade(tree.gitDir))
+}
+
+// Tracked returns what the local branches held at a path when the run began.
+func (r *Rules) Tracked(name string) (*gitrepo.Repo, []gitrepo.Entry) {
+	if tree := r.TreeOf(name); tree != nil {
+		if repo := r.repo(tree.gitDir); repo != nil {
+			return repo, repo.Held(name[len(tree.Top)+1:])
+		}
+	}
+	return nil, nil
+}

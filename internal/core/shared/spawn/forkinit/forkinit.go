@@ -1,0 +1,70 @@
+// Package forkinit starts the running binary again as init.
+//
+// Go initialises a package once its imports are ready. These are little more
+// than os, so that init can be on its way before the libraries are set up.
+// Even strings or x/sys/unix would put it behind most of them.
+package forkinit
+
+import (
+	"os"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/cordon/cordon/internal/core/shared/spawn"
+)
+
+// Package link describes these three.
+const (
+	Name       = "cordon-init"
+	WalledMode = "walled"
+	LinkFD     = 3
+)
+
+// Child is an init that has started, and this side's end of its link.
+type Child struct{ Pid, Link int }
+
+// Start makes a link of a pair, and has exec start init with files as its descriptors.
+func Start(pair func() ([2]int, error), exec func(env []string, files []int) (pid int, err error)) (Child, error) {
+	null, err := syscall.Open(os.DevNull, syscall.O_RDWR|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return Child{}, err
+	}
+	defer syscall.Close(null)
+	ends, err := pair()
+	if err != nil {
+		return Child{}, err
+	}
+	defer syscall.Close(ends[1])
+	// A second processor would only cost init threads.
+	env := []string{"GOMAXPROCS=1"}
+	// A host program may need this to load at all.
+	if libraries, ok := os.LookupEnv("LD_LIBRARY_PATH"); ok {
+		env = append(env, "LD_LIBRARY_PATH="+libraries)
+	}
+	pid, err := exec(env, []int{null, null, null, LinkFD: ends[1]})
+	if err != nil {
+		_ = syscall.Close(ends[0])
+		return Child{}, err
+	}
+	return Child{pid, ends[0]}, nil
+}
+
+type started struct {
+	child Child
+	err   error
+}
+
+// ahead holds the init that StartAhead made, until a run takes it.
+var ahead atomic.Pointer[started]
+
+// IsAhead reports whether such an init is waiting.
+func IsAhead() bool { return ahead.Load() != nil }
+
+// DiscardAhead ends it, if no run has taken it.
+func DiscardAhead() {
+	if unused := ahead.Swap(nil); unused != nil && unused.err == nil {
+		_ = syscall.Shutdown(unused.child.Link, syscall.SHUT_RDWR)
+		_ = syscall.Close(unused.child.Link)
+		spawn.Reap(unused.child.Pid)
+	}
+}

@@ -1,0 +1,60 @@
+package agent
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/feature/commandrules"
+)
+
+// ErrAdministrators means that an agent gets no rules of Cordon's.
+var ErrAdministrators = errors.New("the administrator's file is in the place of Cordon's")
+
+// denials reads the agent's files back.
+func (l *Launch) denials() (rules []string, err error) {
+	for name, text := range l.Config.Launch.Files {
+		var settings struct {
+			Permissions struct{ Deny []string }
+			Permission  struct{ Bash map[string]string }
+		}
+		if strings.HasSuffix(name, ".json") {
+			err = errors.Join(err, json.Unmarshal([]byte(text), &settings))
+		}
+		maps.DeleteFunc(settings.Permission.Bash, func(_, action string) bool { return action != "deny" })
+		for _, rule := range slices.AppendSeq(settings.Permissions.Deny, maps.Keys(settings.Permission.Bash)) {
+			rules = append(rules, strings.TrimRight(strings.TrimPrefix(rule, "Bash("), " *)"))
+		}
+		for _, rule := range regexp.MustCompile(`pattern=\["(.*)"\], decision="forbidden"`).FindAllStringSubmatch(text, -1) {
+			rules = append(rules, strings.ReplaceAll(rule[1], `","`, " "))
+		}
+	}
+	slices.Sort(rules)
+	return rules, err
+}
+
+// CheckDenials holds the agent's files against the command rules, both ways.
+func (l *Launch) CheckDenials() error {
+	told, err := l.denials()
+	if err != nil {
+		return err
+	} else if len(told) == 0 && l.lacksFile {
+		return ErrAdministrators
+	}
+	rules := commandrules.New(l.Config.Commands())
+	for _, words := range rules.Prefixes() {
+		if !slices.Contains(told, strings.Join(words, " ")) {
+			return fmt.Errorf("it does not deny %s", strings.Join(words, " "))
+		}
+	}
+	for _, rule := range told {
+		if rules.Script(rule+" more", l.Config.Workspace).Outcome != commandrules.Denied {
+			return fmt.Errorf("it denies %s, and Cordon does not", rule)
+		}
+	}
+	return nil
+}

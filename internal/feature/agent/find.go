@@ -1,0 +1,63 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"runtime"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/program"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/feature/agent/published"
+)
+
+// Find returns the user's installed agent, and the path that a sandbox must see for it to run.
+func (a *Agent) Find(c *config.Config) (binary, needed string, err error) {
+	finder := c.Programs()
+	finder.InPackages = true
+	found, err := finder.Find(a.Name)
+	// Their installers use these folders, which only an interactive shell may have on its PATH.
+	for _, dir := range []string{".local/bin", "." + a.Name + "/bin", "." + a.Name + "/local"} {
+		if errors.Is(err, program.ErrAbsent) && c.Host.Home != "" {
+			found, err = finder.Find(path.Join(c.Host.Home, dir, a.Name))
+		}
+	}
+	if errors.Is(err, program.ErrAbsent) {
+		return "", "", fmt.Errorf("%w; install %s with `npm install -g %s`", err, a.Title, published.Of(a.Name).Name)
+	} else if err != nil {
+		return "", "", fmt.Errorf("%s: %w; install %s outside the workspace", a.Name, program.ErrPlanted, a.Title)
+	}
+	binary = hostfs.Resolve(found).Path
+	if isScript(binary) {
+		// npm's file only starts the real one, and without its install script it cannot even do that.
+		if native := a.findNative(binary); native != "" && finder.IsSafe(native) {
+			binary = hostfs.Resolve(native).Path
+		} else if modules, _, isPackage := strings.Cut(binary, "/node_modules/"); isPackage {
+			return binary, modules + "/node_modules", nil
+		}
+	}
+	if top := path.Dir(path.Dir(binary)); hostfs.Resolve(path.Join(top, "codex-package.json")).Exists {
+		return binary, top, nil
+	} else if path.Base(binary) != a.Name && path.Base(path.Dir(found)) == "shims" || path.Base(binary) == "volta-shim" {
+		return found, binary, nil // a version manager's shim goes by the name that it was started with
+	}
+	return binary, binary, nil
+}
+
+func (a *Agent) findNative(script string) string {
+	for dir := path.Dir(script); strings.Contains(dir+"/", "/node_modules/"); dir = path.Dir(dir) {
+		for _, modules := range []string{dir, dir + "/node_modules"} {
+			for _, binary := range published.Of(a.Name).Binaries(runtime.GOOS) {
+				if name := path.Join(modules, binary.Package, binary.File); hostfs.Resolve(name).IsProgram() {
+					return name
+				}
+			}
+		}
+	}
+	return ""
+}
+
+// isScript goes by size, as a stub need not start with #!.
+func isScript(name string) bool { return hostfs.Lstat(name).Size < 1<<20 }

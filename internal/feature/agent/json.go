@@ -1,0 +1,94 @@
+package agent
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"path"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+)
+
+type object map[string]any
+
+// child returns the object at a key, and first puts one there if there is none.
+func (o object) child(key string) object {
+	switch found := o[key].(type) {
+	case map[string]any:
+		return found
+	case object:
+		return found
+	}
+	made := object{}
+	o[key] = made
+	return made
+}
+
+func asJSON(value any) string {
+	data, _ := json.MarshalIndent(value, "", "  ") // it holds only what JSON can
+	return string(data) + "\n"
+}
+
+// decode keeps numbers as they are written.
+func decode(data []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	return decoder.Decode(into)
+}
+
+// quoted spells a string, or a list of them, for TOML and Starlark.
+func quoted(value any) string {
+	data, _ := json.Marshal(value)
+	return strings.ReplaceAll(string(data), "\x7f", `\u007f`)
+}
+
+// home is the real path of an agent's home, whose content is hostile.
+type home string
+
+const maxStateFile = 16 << 20
+
+// read returns an empty object for a file that is absent.
+func (h home) read(name string) (object, error) {
+	var data []byte
+	err := hostfs.At(path.Join(string(h), name), func(file hostfs.Entry) (err error) {
+		data, err = file.Read(maxStateFile)
+		return err
+	})
+	var content object
+	if hostfs.IsAbsent(err) {
+		return object{}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if err := decode(data, &content); err != nil || content == nil {
+		return nil, errors.Join(errors.New(name+" is not a JSON object"), err)
+	}
+	return content, nil
+}
+
+// edit starts anew from a file that cannot be read. It follows no link.
+func (h home) edit(name string, change func(object)) error {
+	content, err := h.read(name)
+	if err != nil {
+		content = object{}
+	}
+	change(content)
+	name = path.Join(string(h), name)
+	if err := hostfs.MakeDir(path.Dir(name), 0o700); err != nil {
+		return err
+	}
+	return hostfs.At(name, func(file hostfs.Entry) error {
+		next := file.Sibling(file.Name + ".cordon")
+		_ = next.RemoveAll()
+		out, err := next.Create(0o600)
+		if err != nil {
+			return err
+		}
+		_, err = out.WriteString(asJSON(content))
+		if err = errors.Join(err, out.Close()); err != nil {
+			return err
+		}
+		return next.MoveTo(file)
+	})
+}

@@ -1,0 +1,161 @@
+package agent
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+)
+
+// loginsDir is in the state directory. Its last name is the format's version.
+const loginsDir = "logins/v1"
+
+// loginFile is a file of an agent's home that holds a login among other things. Only the fields
+// go from one workspace's home to another's, since other fields can make the agent run code.
+type loginFile struct {
+	name   string
+	fields fields
+}
+
+// fields has nil for a plain value or a list of them, and else the fields of an object.
+type fields map[string]fields
+
+// anyProvider stands for each name that is not a URL.
+const anyProvider = "*"
+
+func plain(names string) fields {
+	f := fields{}
+	for name := range strings.FieldsSeq(names) {
+		f[name] = nil
+	}
+	return f
+}
+
+func isNested(value any) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		return true
+	case []any:
+		return slices.ContainsFunc(value, isNested)
+	}
+	return false
+}
+
+func (f fields) pick(from map[string]any) map[string]any {
+	picked := map[string]any{}
+	for name, value := range from {
+		inner, known := f[name]
+		child, isObject := value.(map[string]any)
+		if !known && (child["type"] == "oauth" || child["type"] == "api") && !strings.ContainsAny(name, ":/") {
+			inner, known = f[anyProvider]
+		}
+		if known && inner != nil && isObject {
+			picked[name] = inner.pick(child)
+		} else if known && inner == nil && !isNested(value) {
+			picked[name] = value
+		}
+	}
+	return picked
+}
+
+// login has the picked fields of each file that has any.
+type login map[string]map[string]any
+
+func (l login) digest() string {
+	if len(l) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(asJSON(l))))
+}
+
+// logins keeps one agent's login, and one home in step with it.
+type logins struct {
+	agent *Agent
+	dir   string
+	home  home
+}
+
+func (s logins) file() string { return path.Join(s.dir, s.agent.Name+".json") }
+
+// marker holds the digest of the login that the home last had in common with the store.
+func (s logins) marker() string { return string(s.home) + ".login" }
+
+func (s logins) stored() (login, error) {
+	held := login{}
+	data, err := hostfs.ReadFile(s.file(), maxStateFile)
+	if hostfs.IsAbsent(err) {
+		return held, nil
+	} else if err == nil {
+		err = decode(data, &held)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the login in %s (%w); remove that file, and log in again", s.file(), err)
+	}
+	return held, nil
+}
+
+func (s logins) inHome() (login, error) {
+	const largest = 256 << 10
+	held := login{}
+	for _, file := range s.agent.logins {
+		content, err := s.home.read(file.name)
+		if err != nil {
+			return nil, err
+		} else if picked := file.fields.pick(content); len(picked) > 0 {
+			held[file.name] = picked
+		}
+	}
+	if len(asJSON(held)) > largest {
+		return nil, errors.New("it is too large to be a login")
+	}
+	return held, nil
+}
+
+// sync passes a change on, whichever side made it: a refresh in one workspace voids the token in the others.
+// If both have changed, the store wins. So it does over a file that cannot be read, unless the agent may be writing that.
+func (s logins) sync(isRunning bool) error {
+	unlock, err := hostfs.Lock(s.dir)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	stored, err := s.stored()
+	if err != nil {
+		return err
+	}
+	marked, _ := hostfs.ReadFile(s.marker(), 2*sha256.Size)
+	local, unreadable := s.inHome()
+	switch {
+	case unreadable != nil && (isRunning || len(stored) == 0):
+		return nil
+	case unreadable == nil && local.digest() == stored.digest():
+	case unreadable == nil && stored.digest() == string(marked):
+		stored, err = local, hostfs.WriteState(s.file(), []byte(asJSON(local)))
+	default:
+		err = s.copyToHome(stored)
+	}
+	if err != nil || stored.digest() == string(marked) {
+		return err
+	}
+	return hostfs.WriteState(s.marker(), []byte(stored.digest()))
+}
+
+func (s logins) copyToHome(stored login) (err error) {
+	for _, file := range s.agent.logins {
+		if content, err := s.home.read(file.name); err == nil && asJSON(file.fields.pick(content)) == asJSON(file.fields.pick(stored[file.name])) {
+			continue
+		}
+		err = errors.Join(err, s.home.edit(file.name, func(content object) {
+			for name := range file.fields.pick(content) {
+				delete(content, name)
+			}
+			maps.Copy(content, file.fields.pick(stored[file.name]))
+		}))
+	}
+	return err
+}

@@ -1,0 +1,233 @@
+// Package files holds a host program's own file operations to a policy.
+//
+// A path is resolved, the real place is judged, and that place is then opened one name
+// at a time with no link followed. So a link that is swapped in can only make the call fail.
+// Changes take the lock that the workspace's guards share, so no command moves a folder meanwhile.
+package files
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/protect"
+)
+
+// Guard is safe for concurrent use.
+type Guard struct {
+	config *config.Config
+	// onlyGranted leaves out the places that a command has by default.
+	onlyGranted bool
+
+	mu      sync.Mutex // guards the rest, and is held throughout a call
+	plan    *layout.Plan
+	planned time.Time
+	rules   *protect.Rules // nil until a change needs them
+}
+
+// New reads nothing yet.
+func New(c *config.Config) *Guard { return &Guard{config: c} }
+
+// NewGranted is New for what filesystem.read and filesystem.write name, and no more.
+func NewGranted(c *config.Config) *Guard { return &Guard{config: c, onlyGranted: true} }
+
+// Refusal is the error for a path that the policy keeps out of reach.
+type Refusal struct{ Category, Path, Hint string }
+
+func (r *Refusal) Error() string { return r.Path + ": " + r.Hint }
+
+// do calls act while no other call runs, and for a change while no command's does.
+func (g *Guard) do(changes bool, act func() error) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if shelf := g.shelf(); changes && shelf != "" {
+		unlock, err := hostfs.Lock(shelf)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+	}
+	return act()
+}
+
+// locate returns where a path leads. Unless follow is set, a final link is itself the place.
+func (g *Guard) locate(name string, follow bool) (hostfs.Place, error) {
+	if name == "" || strings.ContainsRune(name, 0) || len(name) > unix.PathMax {
+		return hostfs.Place{}, fs.ErrInvalid
+	} else if !path.IsAbs(name) {
+		name = g.config.StartDir() + "/" + name
+	}
+	place := hostfs.Resolve(name)
+	if dir, base := path.Split(strings.TrimRight(name, "/")); !follow && base != "" && base != "." && base != ".." {
+		place = hostfs.Resolve(dir)
+		place.Path = path.Join(place.Path, base)
+	}
+	return place, g.refresh(place.Path)
+}
+
+// OpenFile opens a regular file, or for reading a folder.
+func (g *Guard) OpenFile(name string, flags int, mode fs.FileMode) (file *os.File, err error) {
+	const allowed = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREATE | os.O_EXCL | os.O_SYNC | os.O_TRUNC
+	if flags&^allowed != 0 {
+		return nil, fs.ErrInvalid
+	}
+	changes := flags&^os.O_SYNC != 0
+	err = g.do(changes, func() error {
+		place, err := g.locate(name, flags&os.O_EXCL == 0)
+		if err == nil && changes {
+			err = g.checkChange(place, unix.S_IFREG)
+		} else if err == nil {
+			err = g.checkRead(place.Path)
+		}
+		if err != nil {
+			return err
+		}
+		return hostfs.At(place.Path, func(entry hostfs.Entry) (err error) {
+			file, err = g.open(entry, place.Path, flags, mode)
+			return err
+		})
+	})
+	return file, err
+}
+
+// ErrSpecial is the error for a device, a FIFO or a socket, which is never opened.
+var ErrSpecial = errors.New("not a regular file or a folder")
+
+func (g *Guard) open(entry hostfs.Entry, name string, flags int, mode fs.FileMode) (*os.File, error) {
+	isPlain := func(info hostfs.Info) bool { return info.Kind() == unix.S_IFREG || info.Kind() == unix.S_IFDIR }
+	// Opening a device can itself have effects, so look first.
+	if info, _ := entry.Stat(); info.Mode != 0 && !isPlain(info) && flags&os.O_EXCL == 0 {
+		return nil, ErrSpecial
+	}
+	fd, err := unix.Openat(entry.Dir, entry.Name, flags&^os.O_TRUNC|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, uint32(mode.Perm()))
+	if err != nil {
+		return nil, err
+	}
+	var stat unix.Stat_t
+	if err = errors.Join(unix.Fstat(fd, &stat), unix.SetNonblock(fd, false)); err == nil && !isPlain(hostfs.InfoOf(&stat)) {
+		err = ErrSpecial
+	} else if err == nil && flags&^os.O_SYNC != 0 {
+		err = g.checkOtherNames(hostfs.InfoOf(&stat))
+	}
+	if err == nil && flags&os.O_TRUNC != 0 {
+		err = unix.Ftruncate(fd, 0)
+	}
+	if err != nil {
+		_ = unix.Close(fd)
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
+
+// Readlink returns the target of a link that may be read, wherever that leads.
+func (g *Guard) Readlink(name string) (target string, err error) {
+	err = g.do(false, func() error {
+		place, err := g.locate(name, false)
+		if err == nil {
+			err = g.checkRead(place.Path)
+		}
+		if err != nil {
+			return err
+		}
+		return hostfs.At(place.Path, func(entry hostfs.Entry) (err error) {
+			target, err = entry.Readlink()
+			return err
+		})
+	})
+	return target, err
+}
+
+// MkdirAll makes a folder and its parents.
+func (g *Guard) MkdirAll(name string, mode fs.FileMode) error {
+	return g.do(true, func() error {
+		place, err := g.locate(name, true)
+		if err != nil {
+			return err
+		} else if place.Mode.IsDir() && g.checkRead(place.Path) == nil {
+			return nil
+		}
+		missing := []string{place.Path}
+		for dir := path.Dir(place.Path); g.plan.MayWrite(dir) && hostfs.Lstat(dir).Mode == 0; dir = path.Dir(dir) {
+			missing = append(missing, dir)
+		}
+		// Nothing is made unless the whole path may be.
+		for _, dir := range missing {
+			if err := g.checkChange(hostfs.Place{Path: dir, Links: place.Links}, unix.S_IFDIR); err != nil {
+				return err
+			}
+		}
+		for i := len(missing) - 1; i >= 0 && err == nil; i-- {
+			err = hostfs.At(missing[i], func(entry hostfs.Entry) error { return unix.Mkdirat(entry.Dir, entry.Name, uint32(mode.Perm())) })
+		}
+		return err
+	})
+}
+
+// Remove deletes a file, a link or an empty folder.
+func (g *Guard) Remove(name string) error {
+	return g.do(true, func() error {
+		place, err := g.locate(name, false)
+		if err == nil {
+			err = g.checkRemove(place)
+		}
+		if err != nil {
+			return err
+		}
+		return hostfs.At(place.Path, func(entry hostfs.Entry) error {
+			if info, _ := entry.Stat(); info.Mode == 0 {
+				return unix.ENOENT
+			}
+			return entry.Remove()
+		})
+	})
+}
+
+// Rename moves a file, or a folder that holds nothing protected at either place.
+func (g *Guard) Rename(oldName, newName string) error {
+	return g.do(true, func() error {
+		from, err := g.locate(oldName, false)
+		if err != nil {
+			return err
+		}
+		to, err := g.locate(newName, false)
+		if err == nil {
+			err = g.checkRemove(from)
+		}
+		if err != nil {
+			return err
+		}
+		return hostfs.At(from.Path, func(source hostfs.Entry) error {
+			if err := g.checkMove(source, from.Path, to); err != nil {
+				return err
+			}
+			g.rules = nil // what they know of these folders is about to be wrong
+			return hostfs.At(to.Path, source.MoveTo)
+		})
+	})
+}
+
+// Check judges a path for a program that will open it itself. A link that is swapped in after this is not seen.
+func (g *Guard) Check(name string, changes bool) error {
+	return g.do(changes, func() error {
+		place, err := g.locate(name, true)
+		if err != nil {
+			return err
+		} else if !changes {
+			return g.checkRead(place.Path)
+		} else if err := g.checkChange(place, unix.S_IFREG); err != nil {
+			return err
+		} else if info := hostfs.Lstat(place.Path); info.Links > 1 && info.Kind() == unix.S_IFREG {
+			return g.checkOtherNames(info)
+		}
+		return nil
+	})
+}

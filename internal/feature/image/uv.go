@@ -1,0 +1,79 @@
+package image
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/feature/agent/published"
+	"github.com/cordon/cordon/internal/feature/cooldown"
+)
+
+const publicPyPI = "https://pypi.org/simple"
+
+func (b *builder) pypiIndex() string {
+	index := b.PyPI
+	if index == "" {
+		index = append(b.config.Registries().Find("@pypi").Indexes, publicPyPI)[0]
+	}
+	return strings.TrimSuffix(index, "/")
+}
+
+func (b *builder) uvFiles() (map[string]cooldown.File, error) {
+	index, err := policy.ParseRegistry(policy.PyPI, b.pypiIndex())
+	if err != nil {
+		return nil, err
+	}
+	files, err := cooldown.Files(b.ctx, index, "uv", func(request *http.Request, _ policy.Target) (*http.Response, error) {
+		return b.client.Transport.RoundTrip(request)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; name a mirror in %s", index.URL, err, policy.ImagePyPI)
+	}
+	return files, nil
+}
+
+// wheelVersion returns "" unless the file is a stable release for this processor and glibc.
+func wheelVersion(file string) string {
+	parts := strings.Split(file, "-")
+	if len(parts) != 5 || !isStable(parts[1]) || !strings.Contains(parts[4], "manylinux") || !strings.HasSuffix(file, "_"+published.Machine()+".whl") {
+		return ""
+	}
+	return parts[1]
+}
+
+func (b *builder) chooseUV() error {
+	files, err := b.uvFiles()
+	if err != nil {
+		return err
+	}
+	wheels := slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool { return wheelVersion(name) == "" || files[name].IsYanked })
+	slices.SortStableFunc(wheels, func(a, b string) int { return highestFirst(wheelVersion(a), wheelVersion(b)) })
+	for _, name := range wheels {
+		if file := files[name]; file.Uploaded.IsZero() || !isSHA256(file.SHA256) {
+			return fmt.Errorf("the index gives no upload time or no SHA-256 for %s; name one that does in %s", name, policy.ImagePyPI)
+		} else if !file.Uploaded.After(b.Cutoff) {
+			b.UV = release{"uv", wheelVersion(name), file.Uploaded.UTC().Truncate(time.Second), name, b.pypiIndex(), file.URL, file.SHA256}
+			b.say("  uv %s of %s", b.UV.Version, when(file.Uploaded))
+			return nil
+		}
+	}
+	return errors.New("it has no release for Linux from before the cutoff; shorten that with --cooldown")
+}
+
+// wheelURL asks an index other than the locked one where it keeps that very file.
+func (b *builder) wheelURL() (string, error) {
+	if isPublic := b.pypiIndex() == publicPyPI; b.pypiIndex() == b.UV.Index || (isPublic && b.PyPI == "") {
+		return b.UV.URL, nil
+	}
+	files, err := b.uvFiles()
+	if err == nil && files[b.UV.Path].URL == "" {
+		err = fmt.Errorf("%s does not list %s; name another mirror in %s", b.pypiIndex(), b.UV.Path, policy.ImagePyPI)
+	}
+	return files[b.UV.Path].URL, err
+}

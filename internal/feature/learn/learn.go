@@ -1,0 +1,88 @@
+// Package learn turns what a run was refused into the config that would allow it.
+package learn
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/printable"
+)
+
+// Grant is the setting that would lift one block.
+type Grant struct {
+	Key policy.Key
+	// Value is as it goes in a config file, and "" if no grant would do.
+	Value string
+	// Path is the real path, for a key that lists paths.
+	Path string
+	// Warning says why a person must decide on it.
+	Warning string
+}
+
+// Config writes the fewest settings that cover the grants. One with a warning is left commented out.
+func Config(grants []Grant) string {
+	grants = slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool { return g.Value == "" })
+	slices.SortFunc(grants, func(a, b Grant) int { return cmp.Or(cmp.Compare(a.Key, b.Key), strings.Compare(a.Value, b.Value)) })
+	grants = slices.Compact(grants)
+	for i, g := range grants {
+		for _, other := range grants {
+			if grants[i].Warning == "" && g.Path != "" && other.Key != policy.Unprotect && paths.Within(other.Path, g.Path) {
+				grants[i].Warning = other.Warning
+			}
+		}
+	}
+	needed := slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool {
+		return slices.ContainsFunc(grants, func(other Grant) bool { return other.covers(g) })
+	})
+	var out strings.Builder
+	section := ""
+	for i, g := range needed {
+		table, name, _ := strings.Cut(g.Key.String(), ".")
+		if table != section {
+			if section != "" {
+				out.WriteString("\n")
+			}
+			section = table
+			out.WriteString("[" + table + "]\n")
+		}
+		if i == 0 || needed[i-1].Key != g.Key {
+			out.WriteString(name + " = [\n")
+		}
+		if g.Warning != "" {
+			out.WriteString("  # warning: " + printable.Line(g.Warning) + "\n  #")
+		}
+		out.WriteString("  " + quote(g.Value) + ",\n")
+		if i == len(needed)-1 || needed[i+1].Key != g.Key {
+			out.WriteString("]\n")
+		}
+	}
+	return out.String()
+}
+
+func (g Grant) covers(other Grant) bool {
+	return g != other && g.Path != "" && g.Warning == "" && paths.Within(other.Path, g.Path) && other.Warning == "" &&
+		(g.Key == other.Key || (g.Key == policy.Write && other.Key == policy.Read))
+}
+
+// quote writes a TOML string with nothing in it that a terminal would act on.
+func quote(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		switch {
+		case r == '"' || r == '\\':
+			out.WriteString(`\` + string(r))
+		case r == unicode.ReplacementChar:
+			out.WriteByte('?') // TOML has no way to write a stray byte, but a glob matches it
+		case !unicode.IsPrint(r):
+			fmt.Fprintf(&out, `\U%08X`, r)
+		default:
+			out.WriteRune(r)
+		}
+	}
+	return `"` + out.String() + `"`
+}

@@ -1,0 +1,278 @@
+package undo
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+)
+
+const formatVersion = 2
+
+func savedDir(run journal.Run) string { return run.Dir() + "/saved" }
+
+// span is a stretch in which only the run changed a path. An edit from outside starts another.
+type span struct {
+	before, after state
+	// at is when it began. Runs that overlap are put in order by that.
+	at int64
+	// ended says that after is known; restoring, that an undo may have got halfway.
+	ended, restoring bool
+}
+
+// changes is a run's log. All that is in it comes by way of apply.
+type changes struct {
+	run     journal.Run
+	version int
+	paths   map[string][]*span
+	// folders has the derived folders in which changes went unsaved: true if a file from before the run was lost.
+	folders map[string]bool
+	// rewritten has the slots of large files that were opened for writing with no copy.
+	rewritten map[string]bool
+	// objects has the slots of git's objects that are kept alive, by their paths.
+	objects map[string]string
+	repos   map[string]*repoChanges
+	// scope is set if the changes were found by a checkpoint, which cannot tell whose they are.
+	scope    *Scope
+	lastSlot int
+	// at is the time of the lines that follow, and latest that of the last change.
+	at, latest int64
+	sealed     bool
+	// lastAlive is about when the run was last known to be going.
+	lastAlive int64
+}
+
+func newChanges(run journal.Run) *changes {
+	return &changes{
+		run: run, at: run.Started().UnixNano(), version: 1, paths: map[string][]*span{},
+		folders: map[string]bool{}, rewritten: map[string]bool{},
+		objects: map[string]string{}, repos: map[string]*repoChanges{},
+	}
+}
+
+// readChanges returns nil if the run has no log.
+func readChanges(run journal.Run) (*changes, error) {
+	c := newChanges(run)
+	err := journal.ReadLines(run.LogFile(), func(head, text string) {
+		c.apply(head, strings.Clone(text)) // or the whole line stays in memory
+	})
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if c.version > formatVersion {
+		return nil, fmt.Errorf("run %s was saved by a later Cordon; use that one", run.ID)
+	} else if c.lastAlive == 0 {
+		c.lastAlive = hostfs.Lstat(run.LogFile()).Modified
+	}
+	return c, nil
+}
+
+// line is one of the log's.
+type line struct{ head, text string }
+
+// began returns when the run first changed a path.
+func (c *changes) began() int64 {
+	first := c.latest
+	for _, spans := range c.paths {
+		first = min(first, spans[0].at)
+	}
+	return first
+}
+
+func (c *changes) last(name string) *span {
+	if spans := c.paths[name]; len(spans) > 0 {
+		return spans[len(spans)-1]
+	}
+	return nil
+}
+
+func (c *changes) apply(head, text string) {
+	word, fields, _ := strings.Cut(head, " ")
+	switch word {
+	case "version":
+		c.version, _ = strconv.Atoi(text)
+	case "at":
+		c.at, _ = strconv.ParseInt(text, 10, 64)
+		c.latest = max(c.latest, c.at)
+	case "before":
+		if s, slot, ok := parseState(fields); ok {
+			s.slot = c.noteSlot(slot)
+			c.paths[text] = append(c.paths[text], &span{before: s, at: c.at})
+			noteSize(len(c.paths))
+		}
+	case "after", "result", "again", "restoring", "drop":
+		c.applyToSpan(word, fields, text)
+	case "folder":
+		c.folders[text] = c.folders[text] || fields == "lost"
+	case "rewritten":
+		c.rewritten[text] = true
+	case "intact":
+		delete(c.rewritten, text)
+	case "object":
+		c.objects[text] = c.noteSlot(fields)
+	case "repo", "was", "now":
+		c.applyToRepo(word, fields, text)
+	case "root", "skip", "all":
+		c.applyToScope(word, text)
+	case "alive":
+		c.lastAlive, _ = strconv.ParseInt(text, 10, 64)
+	case "sealed":
+		c.sealed = true
+	}
+}
+
+func (c *changes) noteSlot(slot string) string {
+	if number, err := strconv.Atoi(slot); err == nil {
+		c.lastSlot = max(c.lastSlot, number)
+	}
+	return strings.Clone(slot)
+}
+
+func (c *changes) applyToSpan(word, fields, name string) {
+	last := c.last(name)
+	if last == nil {
+		return
+	}
+	switch word {
+	case "after":
+		if s, digest, ok := parseState(fields); ok {
+			s.digest = strings.Clone(digest)
+			last.after, last.ended = s, true
+		}
+	case "result":
+		last.after.slot = c.noteSlot(fields)
+	case "again":
+		last.ended = false
+	case "restoring":
+		last.restoring = true
+	case "drop":
+		c.setSpans(name, c.paths[name][:len(c.paths[name])-1])
+	}
+}
+
+func (c *changes) setSpans(name string, spans []*span) {
+	if len(spans) == 0 {
+		delete(c.paths, name)
+	} else {
+		c.paths[name] = spans
+	}
+}
+
+func (c *changes) applyToScope(word, text string) {
+	if c.scope == nil {
+		c.scope = new(Scope)
+	}
+	switch word {
+	case "root":
+		c.scope.Roots = append(c.scope.Roots, text)
+	case "skip":
+		c.scope.Skip = append(c.scope.Skip, text)
+	case "all":
+		c.scope.All = true
+	}
+}
+
+func sortedKeys[T any](table map[string]T) []string { return slices.Sorted(maps.Keys(table)) }
+
+func atLine(when int64) line { return line{"at", strconv.FormatInt(when, 10)} }
+
+// OnLarge is called, if it is set, when a log or a manifest comes to have very many paths.
+// A program that owns its process can then have the garbage collector work harder.
+var OnLarge func()
+
+func noteSize(paths int) {
+	const large = 10_000
+	if paths == large && OnLarge != nil {
+		OnLarge()
+	}
+}
+
+// SpareMemory is for OnLarge.
+func SpareMemory() { debug.SetGCPercent(20) }
+
+func folderLine(folder string, isLost bool) line {
+	if isLost {
+		return line{"folder lost", folder}
+	}
+	return line{"folder", folder}
+}
+
+// eachLine gives the fewest lines that make the same log.
+func (c *changes) eachLine(emit func(line)) {
+	emit(line{"version", strconv.Itoa(formatVersion)})
+	if c.scope != nil {
+		c.scope.eachLine(emit)
+	}
+	for _, name := range sortedKeys(c.paths) {
+		for _, s := range c.paths[name] {
+			emit(atLine(s.at))
+			emit(line{s.before.format("before", s.before.slot), name})
+			if s.ended {
+				emit(line{s.after.format("after", s.after.digest), name})
+			}
+			if s.after.slot != "" {
+				emit(line{"result " + s.after.slot, name})
+			}
+			if s.restoring {
+				emit(line{"restoring", name})
+			}
+		}
+	}
+	for folder, isLost := range c.folders {
+		emit(folderLine(folder, isLost))
+	}
+	for slot := range c.rewritten {
+		emit(line{"rewritten", slot})
+	}
+	for name, slot := range c.objects {
+		emit(line{"object " + slot, name})
+	}
+	for _, repo := range c.repos {
+		repo.eachLine(emit)
+	}
+	emit(atLine(max(c.latest, c.at)))
+	emit(line{"alive", strconv.FormatInt(c.lastAlive, 10)})
+	if c.sealed {
+		emit(line{"sealed", ""})
+	}
+}
+
+// savedFile returns where a slot's content is, if it has been saved.
+func (c *changes) savedFile(slot string) string {
+	name := savedDir(c.run) + "/" + slot
+	if isDigest(slot) && hostfs.Lstat(name).Mode == 0 {
+		return contentsDir(c.run.Shelf) + "/" + slot // the checkpoint is not finished
+	}
+	return name
+}
+
+func isDigest(slot string) bool { return len(slot) == 64 }
+
+// saved returns a state of the run's with its saved content, if that is there and whole.
+func (c *changes) saved(name string, s state) *version {
+	v := &version{state: s, name: name}
+	if s.slot == "" {
+		return v
+	}
+	file := c.savedFile(s.slot)
+	info := hostfs.Lstat(file)
+	isWhole := s.Size == unknownSize || info.Size == s.Size
+	// One that was saved by a link can still be written to, by a descriptor or another name.
+	isSpoilt := inodeOf(info) == inodeOf(s.Info) && s.Size != unknownSize && info.Modified != s.Modified && !c.isObject(name)
+	if info.Mode != 0 && isWhole && !isSpoilt {
+		v.source, v.isSaved = file, true
+	}
+	if isDigest(s.slot) && !isIndexName(name) {
+		v.digest = s.slot
+	}
+	return v
+}

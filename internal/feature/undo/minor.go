@@ -1,0 +1,105 @@
+package undo
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
+	"github.com/cordon/cordon/internal/feature/undo/derived"
+)
+
+// GitNotes says what the runs did to git that neither a changed file nor Refs shows.
+func (set *Set) GitNotes() (notes []string) {
+	for _, dir := range sortedKeys(set.repos) {
+		if !set.isChosen(dir) || set.isMade(dir+"/HEAD") {
+			continue
+		}
+		place := ""
+		if dir != set.Workspace+"/.git" {
+			place = " in " + strings.TrimSuffix(set.short(dir), "/.git")
+		}
+		remotes := slices.DeleteFunc(sortedKeys(set.repos[dir].moves), func(name string) bool {
+			return !strings.HasPrefix(name, "refs/remotes/")
+		})
+		if set.paths[dir+"/index"] != nil {
+			notes = append(notes, "changed what is staged"+place)
+		}
+		if len(remotes) == 1 {
+			notes = append(notes, "changed the remote branch "+strings.TrimPrefix(remotes[0], "refs/remotes/")+place)
+		} else if len(remotes) > 1 {
+			notes = append(notes, fmt.Sprintf("changed %d remote branches%s", len(remotes), place))
+		}
+		if set.paths[dir+"/config"] != nil {
+			notes = append(notes, "changed git's config"+place)
+		}
+		if deletes, repacks := set.objectWork(dir); deletes && !repacks {
+			notes = append(notes, "deleted or overwrote git's objects"+place)
+		}
+	}
+	return notes
+}
+
+// objectWork reports whether the runs removed objects of a repository, and whether they made a pack there too, as a gc does.
+func (set *Set) objectWork(dir string) (deletes, repacks bool) {
+	for _, name := range set.under(dir + "/objects/") {
+		steps := set.paths[name]
+		if !gitrepo.IsObjectFile(name[len(dir)+1:]) {
+			continue
+		}
+		deletes = deletes || steps[0].before.isFile()
+		repacks = repacks || (strings.HasSuffix(name, ".pack") && steps[len(steps)-1].after.isFile())
+	}
+	return deletes, repacks
+}
+
+// isMinor reports whether a run only rebuilt, repacked, or wrote files again as they were. Whoever
+// asks for the latest change then means an earlier run. It also returns what of that is worth a word.
+func (set *Set) isMinor() (isMinor bool, what string) {
+	if len(set.Refs())+len(set.GitNotes()) > 0 {
+		return false, ""
+	}
+	for _, folder := range set.unsavedFolders() {
+		// If the run made or removed the folder itself, that is among the paths.
+		if !derived.IsCache(folder) {
+			what = "it changed only " + set.short(folder) + ", which is not saved"
+		}
+	}
+	for _, name := range set.names {
+		if !set.isMinorAt(name) {
+			return false, ""
+		}
+	}
+	for dir := range set.repos {
+		if gitrepo.OpenRefs(dir).IsWrecked() {
+			return false, ""
+		} else if _, repacks := set.objectWork(dir); repacks {
+			what = "it only repacked git's objects"
+		}
+	}
+	return true, what
+}
+
+func (set *Set) isMinorAt(name string) bool {
+	steps := set.paths[name]
+	first, last := steps[0], steps[len(steps)-1]
+	repo, rel := set.understood(name)
+	isFolder := !first.before.isFile() && !last.after.isFile()
+	switch part := partOf(rel); {
+	case len(steps) > 1 || !last.ended:
+		return false
+	case derived.IsCache(name):
+		return true
+	case last.after.exists() && !last.after.isFile() && !last.after.isDir():
+		return false
+	case part == lockFile:
+		return !last.after.exists()
+	case part == objectFile:
+		return !last.after.exists() || !isForged(name)
+	case repo != nil && part != progressFile && (part != plainFile || isFolder):
+		return rel != "refs" && rel != "objects"
+	}
+	before := set.before(name, first)
+	isSameFile := before.isFile() && before.source != "" && (before.Links == 1 || before.Inode == last.after.Inode)
+	return isSameFile && last.after.digest != "" && before.Mode == last.after.Mode && before.sum() == last.after.digest
+}

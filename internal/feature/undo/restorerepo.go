@@ -1,0 +1,202 @@
+package undo
+
+import (
+	"bytes"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+)
+
+// repoUndo takes back the changes to one git directory.
+type repoUndo struct {
+	*undo
+	*repoChanges
+	editor gitrepo.Editor
+	// edits has the refs that are still to be moved back.
+	edits []gitrepo.Edit
+}
+
+// restoreRepos follows the files. Objects go first, as refs need them, and the index last, as that depends on HEAD.
+func (u *undo) restoreRepos() {
+	filesAreBack := !slices.ContainsFunc(u.Left, func(left Left) bool { return !left.isFinal })
+	var repos []*repoUndo
+	for _, dir := range sortedKeys(u.repos) {
+		if repo, _ := u.understood(dir + "/HEAD"); repo != nil && u.isChosen(dir) {
+			editor := gitrepo.Editor{Dir: dir, Message: "cordon undo " + u.Runs[0].ID, Around: u.around}
+			repos = append(repos, &repoUndo{undo: u, repoChanges: repo, editor: editor})
+		}
+	}
+	repos = slices.DeleteFunc(repos, func(r *repoUndo) bool {
+		isGone := gitrepo.OpenRefs(r.dir).IsWrecked()
+		if isGone && len(r.moves) > 0 {
+			u.leave(r.dir, "it is no longer a repository that git could open", false)
+		}
+		return isGone
+	})
+	if len(repos) > 0 {
+		u.restoreObjects()
+	}
+	for _, r := range repos {
+		r.restoreReflogs()
+		r.planRefs()
+	}
+	// One ref may have to wait for another: a branch cannot go while a HEAD is on it.
+	for isMoving := true; isMoving; {
+		isMoving = false
+		for _, r := range repos {
+			isMoving = r.moveRefs(false) || isMoving
+		}
+	}
+	for _, r := range repos {
+		r.moveRefs(true)
+		r.restoreStashes(filesAreBack)
+		r.restoreIndex()
+	}
+}
+
+// around goes on if the undo's log has no room. Only the run's own refs and staged entries are replaced.
+func (u *undo) around(name string, act func() error) error {
+	info, _ := hostfs.Look(name)
+	_ = u.save(name, info, Remove)
+	err := act()
+	u.saver.After(err != nil)
+	return err
+}
+
+// restoreObjects brings back those that a gc has deleted since. More objects harm no repository.
+func (u *undo) restoreObjects() {
+	for _, log := range u.logs {
+		// Git knows a pack by its index, so that must come after it.
+		names := sortedKeys(log.objects)
+		slices.Reverse(names)
+		for _, name := range names {
+			repo, _ := u.understood(name)
+			if info, _ := hostfs.Look(name); info.Mode != 0 || (repo != nil && !u.isChosen(repo.dir)) {
+				continue
+			}
+			if store, _, _ := strings.Cut(name, "/objects/"); !isGitDir(store) && repo == nil {
+				continue
+			}
+			if err := u.restoreObject(log.savedFile(log.objects[name]), name); err != nil {
+				u.leave(name, "it cannot be brought back: "+err.Error(), false)
+				return
+			}
+		}
+	}
+}
+
+func (u *undo) restoreObject(saved, name string) error {
+	if err := hostfs.MakeDir(path.Dir(name), 0o777); err != nil {
+		return err
+	}
+	return hostfs.With(name, true, func(entry hostfs.Entry) error {
+		temp := entry.Sibling(u.tempName())
+		defer func() { _ = temp.Remove() }()
+		_ = temp.Remove() // a killed undo may have left it
+		if hostfs.Own(saved).LinkTo(temp) != nil {
+			if err := errors.Join(hostfs.Own(saved).CopyTo(temp), temp.Chmod(0o444)); err != nil {
+				return err
+			}
+		}
+		return temp.MoveTo(entry)
+	})
+}
+
+// restoreReflogs puts back the entries that the runs removed, and keeps all that have come since.
+func (r *repoUndo) restoreReflogs() {
+	for _, name := range r.under(r.dir + "/logs/") {
+		rel := name[len(r.dir)+1:]
+		if partOf(rel) != reflogFile {
+			continue
+		}
+		var old []byte
+		for _, s := range r.paths[name] {
+			data, _ := r.before(name, s).read(gitrepo.MaxIndex)
+			old = mergeLines(old, data)
+		}
+		now, _ := current(name)
+		data, _ := now.read(gitrepo.MaxIndex)
+		if bytes.Equal(r.mergeReflog(old, data), data) {
+			continue
+		}
+		err := r.editor.Rewrite(rel, 0, func(now []byte) ([]byte, error) { return r.mergeReflog(old, now), nil })
+		if err != nil && r.moves[strings.TrimPrefix(rel, "logs/")] == nil {
+			r.leave(name, err.Error(), false)
+		}
+	}
+}
+
+// under returns the chosen paths that start with a prefix.
+func (set *Set) under(prefix string) []string {
+	from, _ := slices.BinarySearch(set.names, prefix)
+	to := from
+	for to < len(set.names) && strings.HasPrefix(set.names[to], prefix) {
+		to++
+	}
+	return set.names[from:to]
+}
+
+// mergeLines returns the lines of old, and then those of now that old lacks.
+func mergeLines(old, now []byte) []byte {
+	merged, count := slices.Clone(old), map[string]int{}
+	for line := range strings.Lines(string(old)) {
+		count[line]++
+	}
+	for line := range strings.Lines(string(now)) {
+		if count[line] > 0 {
+			count[line]--
+		} else {
+			merged = append(merged, line...)
+		}
+	}
+	return merged
+}
+
+// mergeReflog leaves out a line that only one side has, if it names a commit that is gone. Git takes such a line
+// for damage.
+func (r *repoUndo) mergeReflog(old, now []byte) (merged []byte) {
+	repo, sides := r.open(), map[string]int{}
+	for side, text := range [][]byte{old, now} {
+		for line := range strings.Lines(string(text)) {
+			sides[line] |= 1 << side
+		}
+	}
+	isGone := func(id string) bool { return strings.Trim(id, "0") != "" && !repo.Has(id) }
+	for line := range strings.Lines(string(mergeLines(old, now))) {
+		const both = 3
+		fields := strings.Fields(line)
+		if sides[line] == both || (len(fields) > 2 && !slices.ContainsFunc(fields[:2], isGone)) {
+			merged = append(merged, line...)
+		}
+	}
+	if merged == nil && now != nil {
+		return []byte{}
+	}
+	return merged
+}
+
+func (r *repoUndo) open() *gitrepo.Repo { return gitrepo.Open(gitrepo.CommonDir(r.dir)) }
+
+func (r *repoUndo) leaveRef(name, why string, isFinal bool) {
+	what := refTitle(name)
+	if r.dir != r.Workspace+"/.git" {
+		what += " in " + strings.TrimSuffix(r.short(r.dir), "/.git")
+	}
+	r.Left = append(r.Left, Left{what, why, isFinal})
+}
+
+// restoreProgress does not bring back a merge or a rebase onto another commit than it was for.
+func (u *undo) restoreProgress(tasks []*task) {
+	for _, t := range tasks {
+		repo, _ := u.understood(t.name)
+		if t.problem == "" && t.target.exists() && gitrepo.OpenRefs(repo.dir).HeadCommit() != repo.head {
+			t.problem = stuckRepository
+		}
+	}
+	u.keepTogether(tasks)
+	u.restoreFiles(tasks)
+}

@@ -1,0 +1,64 @@
+package undo
+
+import (
+	"errors"
+	"path"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/protect"
+)
+
+// Each file that an undo puts back stood there once, but not all of them at the same time. A command could
+// leave half of a git directory, and have the undo add the config or the HEAD that the guard would refuse.
+
+// mayBecomeGitDirs returns the folders to which an undo would add a file that git acts on, or one that makes them
+// a git directory. All in a folder that is named .git has been protected all along.
+func (u *undo) mayBecomeGitDirs(tasks []*task) (dirs []string) {
+	for _, t := range tasks {
+		if t.problem != "" || !t.target.exists() || u.isUnwalled {
+			continue
+		}
+		for at := t.name; len(at) > 1; at = path.Dir(at) {
+			dir, base := path.Dir(at), path.Base(at)
+			isRun := protect.IsRunByGit(base) && !strings.HasSuffix(t.name, ".sample") && !t.target.isDir()
+			if path.Base(dir) != ".git" && (isRun || (protect.IsMarker(base) && !protect.IsGitDir(dir))) {
+				dirs = append(dirs, dir)
+			}
+		}
+	}
+	return distinct(dirs)
+}
+
+// vetGitDirs takes out of those that are git directories now what the guard would not have let in.
+func (u *undo) vetGitDirs(dirs []string) {
+	for _, dir := range dirs {
+		if !protect.IsGitDir(dir) {
+			continue
+		}
+		places := []link.Rule{
+			{Kind: link.Workspace, Path: u.Workspace}, {Kind: link.Guarded, Path: u.Workspace}, {Kind: link.Guarded, Path: dir},
+		}
+		rules := protect.New(places, journal.NewMemory(""))
+		for err := error(nil); err == nil; {
+			err = hostfs.With(dir, false, func(entry hostfs.Entry) error {
+				_, err := rules.CheckGitDir(entry, dir)
+				return err
+			})
+			offence, isOffence := errors.AsType[*protect.Offence](err)
+			if !isOffence {
+				break
+			}
+			u.leave(offence.Path, "its folder is a git directory now, and "+offence.Reason, true)
+			if offence.Path == dir {
+				offence.Path += "/HEAD"
+			}
+			if info, _ := hostfs.Look(offence.Path); info.Mode == 0 {
+				break
+			}
+			err = u.change(offence.Path, Remove, hostfs.Entry.RemoveAll)
+		}
+	}
+}

@@ -1,0 +1,174 @@
+package warm
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/core/shared/link"
+)
+
+// Verb is the hidden command that must lead to Serve.
+const Verb = "keep-warm"
+
+// DefaultIdle is how long a sandbox lasts with no command.
+const DefaultIdle = 30 * time.Minute
+
+// Spec is all that a sandbox's policy is loaded from, anew for each command. It may
+// hold secrets, so it is never stored.
+type Spec struct {
+	Host config.Host
+	// Sources names the workspace by its real path.
+	Sources config.Sources
+	Idle    time.Duration
+}
+
+// Load's errors are *supervisor.Failure.
+func (s Spec) load() (*config.Config, error) {
+	c, err := s.Sources.Load(s.Host)
+	if err == nil && c.Workspace != s.Sources.Workspace {
+		err = fmt.Errorf("the workspace %s now leads to %s; start the sandbox anew", s.Sources.Workspace, c.Workspace)
+	}
+	if err != nil {
+		return nil, &supervisor.Failure{Status: supervisor.BadConfig, Err: err}
+	}
+	return c, nil
+}
+
+// greeting is the one thing that a sandbox's process writes.
+type greeting struct {
+	Warnings []string
+	Status   int
+	Error    string
+	Exists   bool
+}
+
+// Start returns once the sandbox is up.
+func Start(name string, spec Spec) (warnings []string, err error) {
+	input, err := json.Marshal(spec)
+	if err != nil {
+		return nil, err
+	}
+	cmd := &exec.Cmd{Path: initproc.Running(), Args: []string{"cordon", Verb, name, detach}, Dir: "/", Stdin: bytes.NewReader(input), SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
+	output, err := cmd.Output()
+	var answer greeting
+	switch {
+	case json.Unmarshal(output, &answer) != nil:
+		return nil, errors.Join(errors.New("the sandbox's process ended as it started"), err)
+	case answer.Exists:
+		return nil, named(name, ErrExists)
+	case answer.Error != "":
+		return answer.Warnings, &supervisor.Failure{Status: answer.Status, Err: errors.New(answer.Error)}
+	}
+	return answer.Warnings, nil
+}
+
+// Client reaches one sandbox.
+type Client struct {
+	Record
+	store Store
+}
+
+// Find returns a client for a sandbox that is up.
+func (s Store) Find(name string) (*Client, error) {
+	record, err := s.find(name)
+	if errors.Is(err, ErrAbsent) {
+		_, _ = s.List()
+	} else if err == nil && record.Build != build() {
+		err = named(name, ErrOutdated)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Client{record, s}, nil
+}
+
+func (c *Client) dial() (conn *link.Conn, err error) {
+	err = c.store.atSocket(c.Name, func(address *net.UnixAddr) error {
+		socket, err := net.DialUnix("unix", nil, address)
+		if err == nil {
+			conn, err = linkOver(socket, isSameUser)
+		}
+		return err
+	})
+	if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED) {
+		return nil, named(c.Name, ErrAbsent)
+	} else if err != nil {
+		return nil, named(c.Name, fmt.Errorf("cannot be reached: %w", err))
+	}
+	return conn, nil
+}
+
+// Run runs a command to its end. One that the warm walls cannot take gets a run of its own, under the same policy.
+func (c *Client) Run(request supervisor.Request) (supervisor.Result, error) {
+	result, err := c.RunWarm(request)
+	if !errors.Is(err, supervisor.ErrCold) {
+		return result, err
+	} else if request.Config, err = c.config(); err != nil {
+		return result, err
+	}
+	return supervisor.Complete(request)
+}
+
+// RunWarm is Run, but leaves supervisor.ErrCold to its caller.
+func (c *Client) RunWarm(request supervisor.Request) (supervisor.Result, error) {
+	conn, err := c.dial()
+	if err != nil {
+		return supervisor.Result{}, err
+	}
+	defer conn.Close()
+	process, err := supervisor.Follow(request, conn)
+	if err != nil {
+		return supervisor.Result{}, err
+	}
+	return process.Wait(), nil
+}
+
+func (c *Client) config() (*config.Config, error) {
+	conn, err := c.dial()
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	if err := conn.Send(&link.Message{Kind: link.Notice}); err != nil {
+		return nil, err
+	}
+	answer, _, err := conn.Receive()
+	if err != nil {
+		return nil, err
+	}
+	var spec Spec
+	if err := json.Unmarshal([]byte(answer.Text), &spec); err != nil {
+		return nil, err
+	}
+	return spec.load()
+}
+
+// Close ends a sandbox that works on copies, and waits for its last changes. Store.Stop must follow, which also ends one that does not answer.
+func (c *Client) Close(warn func(string)) (lost error) {
+	const patience, longestCopy = 2 * time.Second, 10 * time.Minute
+	conn, err := c.dial()
+	if err != nil {
+		return nil //nolint:nilerr // Stop says what is wrong
+	}
+	defer conn.Close()
+	timer := time.AfterFunc(patience, func() { _ = conn.Close() })
+	defer timer.Stop()
+	_ = conn.Send(&link.Message{Kind: link.Dismiss})
+	for message, _, err := conn.Receive(); err == nil; message, _, err = conn.Receive() {
+		if timer.Reset(longestCopy); message.Kind == link.Notice {
+			warn(message.Text)
+		} else if message.Kind == link.Failed {
+			lost = errors.New(message.Text)
+		}
+	}
+	return lost
+}
