@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/host/supervisor"
 )
 
 // Description is a policy as it would be enforced on this host now. As JSON it
@@ -38,7 +38,7 @@ type Line struct {
 
 // Describe tries the backend and works out the sandbox, without running anything in it.
 func (p *Policy) Describe() *Description {
-	found := supervisor.Inspect(p.config)
+	found := assemble.Supervisor().Inspect(p.config)
 	d := &Description{
 		Workspace: p.Workspace(), Backend: found.Backend, Sandboxed: found.Backend != policy.None,
 		Paths: []Line{}, Environment: []string{}, Problems: []string{},

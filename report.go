@@ -48,7 +48,7 @@ type Report struct {
 	// terminal. The calling program got no signal for that.
 	Interrupted bool `json:"-"`
 
-	grants []learn.Grant
+	grants []policy.Grant
 }
 
 // Config returns the smallest config file that would allow what was blocked, or

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 )
@@ -27,7 +28,7 @@ func NewSandbox(policy *Policy) (s *Sandbox, err error) {
 		}
 	}
 	s = &Sandbox{policy: policy}
-	if s.walls, s.warnings, err = supervisor.NewSandbox("(library)", policy.config, nil); err != nil {
+	if s.walls, s.warnings, err = assemble.Supervisor().NewSandbox("(library)", policy.config, nil); err != nil {
 		return nil, startError(err)
 	}
 	for i, warning := range s.warnings {

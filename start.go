@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/core/shared/paths"
@@ -99,7 +100,7 @@ func (c *Cmd) launch(request supervisor.Request) (supervisor.Process, error) {
 			return process, err
 		}
 	}
-	run, err := supervisor.Start(request)
+	run, err := assemble.Supervisor().Start(request)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +113,7 @@ func (c *Cmd) enterWorktree(request *supervisor.Request) (err error) {
 	} else if c.Undoable {
 		return configError(errors.New("a run in a worktree cannot be undoable; to take it back, delete its branch"))
 	}
-	if c.worktree, err = worktree.Add(request.Config); err != nil {
+	if c.worktree, err = worktree.Add(assemble.Supervisor(), request.Config); err != nil {
 		return startError(err)
 	}
 	if from := request.Config.Workspace; paths.Within(request.Dir, from) {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/gateway"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 )
@@ -40,7 +41,7 @@ func (t *Transport) prepare() {
 			return
 		}
 	}
-	if t.client, t.err = supervisor.NewClient(t.policy.config); t.err != nil {
+	if t.client, t.err = assemble.Supervisor().NewClient(t.policy.config); t.err != nil {
 		t.err = startError(t.err)
 	}
 }

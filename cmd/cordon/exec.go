@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cordon/cordon"
+	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/streams"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
@@ -85,7 +86,10 @@ func execIn(name string, request supervisor.Request, detached bool) error {
 		request.Dir = host.Dir
 	}
 	if !detached {
-		return exitAs(onOwnStreams(request, client.Run))
+		run := func(request supervisor.Request) (supervisor.Result, error) {
+			return client.Run(assemble.Supervisor(), request)
+		}
+		return exitAs(onOwnStreams(request, run))
 	}
 	// With no terminal, there is none to hang up on it.
 	result, err := onStreams(inBackground(request), client.RunWarm, nil, nil, struct{ io.Writer }{os.Stderr})

@@ -230,14 +230,14 @@ func TestAutoNeverPicksAnEmulatedMachine(t *testing.T) {
 func TestAnyRunFinishesHalfAppliedChanges(t *testing.T) {
 	p := newProject(t)
 	const id, digestOfX = "20260101-000000-000000", "2d711642b726b04401627ca9fbac32f5c8530fb1903cc4db02258717921a4881"
-	shelf := journal.Shelf(p.root+"/home/.local/state/cordon", p.dir)
+	recordsDir := journal.RecordsDir(p.root+"/home/.local/state/cordon", p.dir)
 	intent := fmt.Sprintf("cordon incoming 1\nrule workspace %q \"\" \"\"\nrule guarded %[1]q \"\" \"\"\n", p.dir)
 	for _, name := range []string{"new", ".envrc"} {
 		intent += fmt.Sprintf("step 0 %064d 100644 %s 1 0 1 false false false %q\n", 0, digestOfX, p.dir+"/"+name)
 	}
 	for name, content := range map[string]string{"pending/" + id: "", id + "/incoming/contents": "x", id + "/incoming/intent": intent} {
-		p.check(os.MkdirAll(filepath.Dir(shelf+"/"+name), 0o700))
-		p.check(os.WriteFile(shelf+"/"+name, []byte(content), 0o600))
+		p.check(os.MkdirAll(filepath.Dir(recordsDir+"/"+name), 0o700))
+		p.check(os.WriteFile(recordsDir+"/"+name, []byte(content), 0o600))
 	}
 	stdout, stderr, _ := p.run("run", "cat", "new")
 	p.holds("the next run", stderr, "the rest of them are applied now", `blocked: write: \S*/.envrc`)

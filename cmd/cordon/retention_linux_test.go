@@ -49,7 +49,7 @@ func TestTimeoutEndsARunBehindAFrozenOne(t *testing.T) {
 	t.Parallel()
 	defer p.run("down", "dev")
 	p.must("cordon", "up", "dev", "--timeout", "1s")
-	unlock, err := hostfs.Lock(journal.Shelf(p.root+"/home/.local/state/cordon", p.dir))
+	unlock, err := hostfs.Lock(journal.RecordsDir(p.root+"/home/.local/state/cordon", p.dir))
 	p.check(err)
 	for _, words := range [][]string{{"run", "--timeout", "1s"}, {"exec", "dev"}} {
 		_, stderr, status := p.run(append(words, "-c", "trap '' TERM; while :; do echo x > file; done")...)

@@ -28,7 +28,7 @@ func TestHooksRunEarly(t *testing.T) {
 		}
 		return len(before)
 	}
-	for hook, later := range map[string]string{"core/shared/bigstack": "os", "entry/ahead": "unicode", "core/inside/sandboxinit": "net"} {
+	for hook, later := range map[string]string{"core/shared/bigstack": "os", "entry/ahead": "unicode", "entry/early": "net"} {
 		if place("github.com/cordon/cordon/internal/"+hook) > place(later) {
 			t.Errorf("%s is initialised after %s; see Start-up in docs/architecture.md", hook, later)
 		}

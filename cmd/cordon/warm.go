@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
@@ -135,5 +136,5 @@ func brief(d time.Duration) string {
 }
 
 func keepWarmCommand() *cobra.Command {
-	return &cobra.Command{Use: warm.Verb, Hidden: true, RunE: func(_ *cobra.Command, args []string) error { return warm.Serve(args) }}
+	return &cobra.Command{Use: warm.Verb, Hidden: true, RunE: func(_ *cobra.Command, args []string) error { return warm.Serve(assemble.Supervisor(), args) }}
 }

@@ -26,17 +26,17 @@ type Plan struct {
 	Homes  int
 
 	stateDir, homesDir string
-	// workspaces has the name of each that has a shelf or a home.
+	// workspaces has the name of each that has a records folder or a home.
 	workspaces []string
 }
 
 // Survey drops nothing.
 func Survey(stateDir string) *Plan {
 	p := &Plan{stateDir: stateDir, homesDir: hostfs.Resolve(path.Join(stateDir, layout.HomesDir)).Path}
-	shelves, isBusy := journal.Shelves(stateDir), map[string]bool{}
-	for _, run := range journal.Runs(shelves...) {
+	recordsDirs, isBusy := journal.RecordsDirs(stateDir), map[string]bool{}
+	for _, run := range journal.Runs(recordsDirs...) {
 		if run.IsBusy() {
-			isBusy[path.Base(run.Shelf)] = true
+			isBusy[path.Base(run.RecordsDir)] = true
 			continue
 		}
 		p.Runs = append(p.Runs, run)
@@ -48,8 +48,8 @@ func Survey(stateDir string) *Plan {
 			p.Losses = append(p.Losses, loss)
 		}
 	}
-	for _, shelf := range shelves {
-		p.workspaces = append(p.workspaces, path.Base(shelf))
+	for _, recordsDir := range recordsDirs {
+		p.workspaces = append(p.workspaces, path.Base(recordsDir))
 	}
 	homes, _, _ := hostfs.List(p.homesDir, 0)
 	for _, home := range homes {
@@ -83,7 +83,7 @@ const trashPrefix = "dropped-"
 
 // dropWorkspace only moves things away while it keeps runs from starting, as deleting a home takes long.
 func (p *Plan) dropWorkspace(name string, done *Done) error {
-	home, shelf := path.Join(p.homesDir, name), journal.ShelfNamed(p.stateDir, name)
+	home, recordsDir := path.Join(p.homesDir, name), journal.RecordsDirNamed(p.stateDir, name)
 	hasHome := hostfs.Lstat(home).Mode != 0
 	var trash []string
 	// A later clean finds what a killed one leaves, as it takes that for another workspace's.
@@ -97,14 +97,14 @@ func (p *Plan) dropWorkspace(name string, done *Done) error {
 		}
 		return err
 	}
-	isIdle, err := journal.IfIdle(shelf, func() error {
-		var shelfErr error
+	isIdle, err := journal.IfIdle(recordsDir, func() error {
+		var recordsDirErr error
 		if strings.HasPrefix(name, trashPrefix) {
-			shelfErr = discard(shelf, shelf)
-		} else if !undo.HasUnfinished(shelf) {
-			shelfErr = discard(journal.CacheDir(shelf), shelf)
+			recordsDirErr = discard(recordsDir, recordsDir)
+		} else if !undo.HasUnfinished(recordsDir) {
+			recordsDirErr = discard(journal.CacheDir(recordsDir), recordsDir)
 		}
-		return errors.Join(discard(home, home), shelfErr, journal.RemoveShelf(shelf))
+		return errors.Join(discard(home, home), recordsDirErr, journal.RemoveRecordsDir(recordsDir))
 	})
 	for _, dir := range trash {
 		err = errors.Join(err, hostfs.RemoveAll(dir))

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/app/wrap"
+	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/feature/agent"
 	"github.com/cordon/cordon/internal/feature/trust"
 )
@@ -53,7 +53,7 @@ func (e *exam) wrapper(a *agent.Agent) {
 	case isOff:
 		faults = append(faults, "the sandbox is off ("+c.Policy.Origin(policy.Mode)+"); run `cordon on`")
 	default:
-		found := supervisor.Inspect(c)
+		found := assemble.Supervisor().Inspect(c)
 		for _, problem := range found.Problems {
 			faults = append(faults, "each call fails: "+problem.Error())
 		}

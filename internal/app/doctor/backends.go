@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/backend/podman"
 	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/config"
@@ -31,7 +32,7 @@ func (e *exam) backends() {
 		e.add("config", Problem, "%v", err)
 		return
 	}
-	own := supervisor.Inspect(c)
+	own := assemble.Supervisor().Inspect(c)
 	for _, problem := range own.Problems {
 		e.add("config", Problem, "%v", problem)
 	}
@@ -100,7 +101,7 @@ func (e *exam) backend(name, workspace string) {
 		e.add(topic, Note, "%s", strings.Join(append([]string{"try it with `cordon verify --backend " + name + "`"}, backend.Named(c, name).Describe()[1:]...), "; "))
 		return
 	}
-	found := supervisor.Inspect(c)
+	found := assemble.Supervisor().Inspect(c)
 	for _, problem := range found.Problems {
 		e.add(topic, Note, "%v", problem)
 	}

@@ -53,7 +53,7 @@ func (s *Server) changesSince(r *request, last journal.Run, paths []string, purp
 	first, _, err := s.runOf(r, since[0])
 	if err != nil {
 		return nil, err
-	} else if first.Shelf != last.Shelf || first.ID > last.ID {
+	} else if first.RecordsDir != last.RecordsDir || first.ID > last.ID {
 		return nil, failf(http.StatusBadRequest, "since must be this run, or an earlier one in its workspace")
 	}
 	isVisible := map[journal.Run]bool{}
@@ -149,7 +149,7 @@ func (s *Server) undoRun(w http.ResponseWriter, r *request) error {
 	defer set.Close()
 	outcome, err := set.Undo()
 	if outcome.Run != "" && r.role != admin {
-		s.ownRuns.add(journal.Run{Shelf: set.Runs[0].Shelf, ID: outcome.Run}, true)
+		s.ownRuns.add(journal.Run{RecordsDir: set.Runs[0].RecordsDir, ID: outcome.Run}, true)
 	}
 	if err != nil {
 		return &failure{http.StatusInternalServerError, err}

@@ -28,7 +28,7 @@ func (p *page) undo() {
 
 // forgetEnd leaves a run's record as a kill would, with only its first line.
 func (c client) forgetEnd(run string) {
-	name := journal.Shelf(c.server.state, c.root+"/ws") + "/" + run + ".json"
+	name := journal.RecordsDir(c.server.state, c.root+"/ws") + "/" + run + ".json"
 	data, err := os.ReadFile(name)
 	c.check(err)
 	first, _, _ := strings.Cut(string(data), "\n")

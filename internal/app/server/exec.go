@@ -200,7 +200,7 @@ func (s *Server) run(ctx context.Context, cmd *cordon.Cmd, asked *execRequest, o
 		result.Error = err.Error()
 	}
 	if result.Run != "" {
-		s.ownRuns.add(journal.Run{Shelf: journal.Shelf(s.state, cmd.Policy.Workspace()), ID: result.Run}, result.Saved)
+		s.ownRuns.add(journal.Run{RecordsDir: journal.RecordsDir(s.state, cmd.Policy.Workspace()), ID: result.Run}, result.Saved)
 	}
 	s.metrics.ended(result, time.Since(started))
 	tell(event{Type: "exit", Run: result.Run, ExitCode: &result.ExitCode})

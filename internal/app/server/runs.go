@@ -39,7 +39,7 @@ func (o *ownRuns) add(run journal.Run, isUndoable bool) {
 // visibleRuns returns the newest first.
 func (s *Server) visibleRuns(r *request) []journal.Run {
 	if r.role == admin {
-		return journal.Runs(journal.Shelves(s.state)...)
+		return journal.Runs(journal.RecordsDirs(s.state)...)
 	}
 	s.ownRuns.mu.Lock()
 	runs := slices.Concat(s.ownRuns.plain, s.ownRuns.undoable)

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/streams"
@@ -116,7 +117,7 @@ func (at *site) inSandbox(a attempt) (outcome, error) {
 	if request.Streams, err = set.Open(nil, output, output); err != nil {
 		return outcome{}, err
 	}
-	run, err := supervisor.Start(request)
+	run, err := assemble.Supervisor().Start(request)
 	if err != nil {
 		set.Abandon()
 		if _, isBlock := errors.AsType[*supervisor.Refusal](err); isBlock {

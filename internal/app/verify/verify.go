@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/backend/kubernetes"
 	"github.com/cordon/cordon/internal/backend/podman"
 	"github.com/cordon/cordon/internal/core/host/config"
@@ -235,7 +236,7 @@ func (s *suite) prepare() (backend string, err error) {
 		return "", fmt.Errorf("no program can be run from %s (%w); set XDG_CACHE_HOME to a folder that allows that, with no : in its path", path.Dir(s.root), err)
 	}
 	if c, err := first.load(attempt{}); err == nil {
-		found := supervisor.Inspect(c)
+		found := assemble.Supervisor().Inspect(c)
 		if s.noGuard, s.routes = found.NoGuard, found.Routes; s.backend == policy.Auto {
 			s.backend = found.Backend // or a case that it cannot enforce would be tried on another
 		}

@@ -12,6 +12,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
@@ -97,7 +98,7 @@ func (in *Install) Run(c Command, request supervisor.Request) (result supervisor
 	} else if request.Config, err = in.loadOn(c.Project); err != nil {
 		return result, err
 	}
-	return supervisor.Complete(request)
+	return assemble.Supervisor().Complete(request)
 }
 
 func (in *Install) loadOn(p Project) (*config.Config, error) {

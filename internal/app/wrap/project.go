@@ -21,7 +21,7 @@ import (
 func inWorkspace(host config.Host, name string) bool {
 	state := hostfs.Resolve(host.StateDir()).Path
 	for dir := path.Dir(name); dir != "/"; dir = path.Dir(dir) {
-		if hostfs.Lstat(journal.Shelf(state, dir)).Mode != 0 {
+		if hostfs.Lstat(journal.RecordsDir(state, dir)).Mode != 0 {
 			return true
 		}
 	}

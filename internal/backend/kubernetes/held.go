@@ -65,7 +65,7 @@ func await(holder *link.Conn) (h *held, err error) {
 }
 
 // begin sends what the pod lacks, and then has the pool filled again. It gives the pod up if it fails.
-func (h *held) begin(original *transfer.Original, shelf string, spares pool) (*initproc.Process, error) {
+func (h *held) begin(original *transfer.Original, recordsDir string, spares pool) (*initproc.Process, error) {
 	if h.isSeeded {
 		if err := original.Assume(h.files); err != nil {
 			defer h.release()
@@ -73,7 +73,7 @@ func (h *held) begin(original *transfer.Original, shelf string, spares pool) (*i
 		}
 	}
 	var filling sync.WaitGroup
-	files := copies.NewFiles(original, h.files, shelf, h.explain, h.release)
+	files := copies.NewFiles(original, h.files, recordsDir, h.explain, h.release)
 	if err := files.Push(); err != nil {
 		return nil, err
 	}

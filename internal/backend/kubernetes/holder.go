@@ -43,12 +43,13 @@ type task struct {
 	Files []byte
 }
 
-// As for init, the hook is here so that any program that imports the library can be a holder.
-func init() {
-	if len(os.Args) == 1 && os.Args[0] == holderName {
-		hold()
-		syscall.Exit(0)
-	}
+// IsHolder reports whether this process was started to hold a pod.
+func IsHolder() bool { return len(os.Args) == 1 && os.Args[0] == holderName }
+
+// HolderMain is that process, and returns its exit status.
+func HolderMain() int {
+	hold()
+	return 0
 }
 
 // startHolder takes over the socket.

@@ -62,7 +62,7 @@ func (b Backend) checkSecrets() error {
 func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
 	init, err := b.start(plan)
 	if err != nil && !errors.Is(err, program.ErrAbsent) {
-		return nil, initproc.Setback{Err: err}
+		return nil, initproc.NoFallbackError{Err: err}
 	}
 	return init, err
 }
@@ -85,7 +85,7 @@ func (b Backend) start(plan *layout.Plan) (*initproc.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return held.begin(original, b.config.Shelf(), spares)
+	return held.begin(original, b.config.RecordsDir(), spares)
 }
 
 // Describe lists the mechanisms.
@@ -105,5 +105,5 @@ func (Backend) Diagnose(cause error) error {
 	if errors.Is(cause, program.ErrAbsent) {
 		return fmt.Errorf("%w; install kubectl, and see that `kubectl get pods` works", cause)
 	}
-	return initproc.Setback{Err: fmt.Errorf("the network cannot be enforced within the pod: %w; use nodes with Linux 5.19 or later and Landlock, or set %s to one for gVisor", cause, policy.KubernetesRuntimeClass)}
+	return initproc.NoFallbackError{Err: fmt.Errorf("the network cannot be enforced within the pod: %w; use nodes with Linux 5.19 or later and Landlock, or set %s to one for gVisor", cause, policy.KubernetesRuntimeClass)}
 }

@@ -30,9 +30,9 @@ type order struct {
 	Pod     podSpec
 	// Init is Cordon's binary for the pod.
 	Init string
-	// Outline is the Build that says which files travel. Shelf is the workspace's.
-	Outline []byte
-	Shelf   string
+	// Outline is the Build that says which files travel. RecordsDir is the workspace's.
+	Outline    []byte
+	RecordsDir string
 	// Sources stands for the content of the binaries and of kubectl's config.
 	Sources string
 }
@@ -55,7 +55,7 @@ func (b Backend) order(mounts []link.Mount, home string) (*order, error) {
 			StartTimeout: time.Duration(p.Number(policy.KubernetesStartTimeout, float64(defaultStartTimeout))),
 			Lifetime:     time.Duration(p.Number(policy.KubernetesLifetime, float64(defaultLifetime))),
 		},
-		Outline: outline(mounts, home), Shelf: b.config.Shelf(),
+		Outline: outline(mounts, home), RecordsDir: b.config.RecordsDir(),
 	}
 	if o.Init, o.Pod.Architecture, err = b.Init(); err != nil {
 		return nil, err

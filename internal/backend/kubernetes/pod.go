@@ -83,7 +83,7 @@ func (p *pod) seed(o *order, wanted []byte) error {
 	if err != nil {
 		return err
 	}
-	files := copies.NewFiles(original, p.files, o.Shelf, p.explain, p.hangUp)
+	files := copies.NewFiles(original, p.files, o.RecordsDir, p.explain, p.hangUp)
 	err = files.Push()
 	p.manifest = files.Manifest()
 	return err

@@ -38,12 +38,12 @@ func (Backend) Traits() initproc.Traits {
 
 // Start starts init with no capability, even for root.
 func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
-	return StartInit(plan.Walls.Mounts, b.config.Shelf())
+	return StartInit(plan.Walls.Mounts, b.config.RecordsDir())
 }
 
 // StartInit is Start for the mounts of an Unmounted plan, and a folder of records.
-func StartInit(mounts []link.Mount, shelf string) (*initproc.Process, error) {
-	ruleset, err := sandboxinit.InitRuleset(mounts, shelf)
+func StartInit(mounts []link.Mount, recordsDir string) (*initproc.Process, error) {
+	ruleset, err := sandboxinit.InitRuleset(mounts, recordsDir)
 	if err != nil {
 		return nil, err
 	}

@@ -47,7 +47,7 @@ func (g *guest) begin(plan *layout.Plan, original *transfer.Original, c *config.
 	if timer.Stop(); err != nil {
 		return fail(err)
 	}
-	files := copies.NewFiles(original, stream, c.Shelf(), g.explain, g.destroy)
+	files := copies.NewFiles(original, stream, c.RecordsDir(), g.explain, g.destroy)
 	if err := files.Push(); err != nil {
 		return nil, err
 	} else if stream, err = g.session.Open(); err != nil {

@@ -93,7 +93,7 @@ func startVMM(argv []string, mounts []link.Mount, more ...int) (*vmm, error) {
 	v.stop = sync.OnceFunc(v.walls.End)
 	walls := link.Walls{Mounts: slices.Concat(plan.Walls.Mounts, systemMounts(argv[0]), mounts), NameServer: 1}
 	_ = v.walls.Link.Send(&link.Message{Kind: link.Build, Walls: walls}) // its reason for a failure is on the link
-	_ = v.walls.Link.Send(&link.Message{Kind: link.Exec, Command: link.Command{Argv: argv, Dir: "/", Reply: int64(len(more))}},
+	_ = v.walls.Link.Send(&link.Message{Kind: link.Exec, Command: link.Command{Argv: argv, Dir: "/", Reply: len(more) > 0}},
 		append([]int{int(null.Fd()), int(output.Fd()), int(output.Fd())}, more...)...)
 	if err := v.await(link.Started); err != nil {
 		v.stop()

@@ -117,7 +117,7 @@ func (p *profile) addWays(plan *layout.Plan, places map[string]access) {
 		}
 	}
 	for _, rule := range plan.Rules {
-		if rule.Kind == link.Denied || rule.Kind == link.Way || rule.Kind == link.Pinned || (rule.Kind == link.Protected && !isLifted(plan, rule.Path)) {
+		if rule.Kind == link.Denied || rule.Kind == link.LinkOnPath || rule.Kind == link.Pinned || (rule.Kind == link.Protected && !isLifted(plan, rule.Path)) {
 			markWay(fixed, rule.Path)
 		}
 	}
@@ -148,6 +148,6 @@ func markWay(marked map[string]bool, name string) {
 
 func isLifted(plan *layout.Plan, name string) bool {
 	return slices.ContainsFunc(plan.Rules, func(rule link.Rule) bool {
-		return rule.Kind == link.Lifted && policy.Path{Root: rule.Path, Glob: rule.Glob}.Covers(name)
+		return rule.Kind == link.Unprotected && policy.Path{Root: rule.Path, Glob: rule.Glob}.Covers(name)
 	})
 }

@@ -174,8 +174,8 @@ func TestTheSweepFindsWhatIsMovedIn(t *testing.T) {
 	s := planAt(t, root, "ws")
 	testenv.Shell(t, root+"/ws", `mkdir -p a/.git; : > a/.gitconﬁg; printf '[core]\nfsmonitor = x\n' > a/.git/conﬁg; : > a/free`)
 	var planted []string
-	for _, offence := range protect.New(s.plan.Rules, journal.NewMemory("")).Planted(s.plan.Kept) {
-		planted = append(planted, strings.TrimPrefix(offence.Path, root+"/ws/"))
+	for _, violation := range protect.New(s.plan.Rules, journal.NewMemory("")).Planted(s.plan.Kept) {
+		planted = append(planted, strings.TrimPrefix(violation.Path, root+"/ws/"))
 	}
 	if slices.Sort(planted); !slices.Equal(planted, []string{"a/.git/conﬁg", "a/.gitconﬁg"}) {
 		t.Errorf("got %q", planted)

@@ -65,7 +65,7 @@ func (p protection) own(top string) []filter { return p.beneath(top, pathsOf(p.p
 // lifted matches what filesystem.unprotect names, and the folders that it must have.
 func (p protection) lifted() (filters []filter) {
 	for _, rule := range p.plan.Rules {
-		if rule.Kind != link.Lifted {
+		if rule.Kind != link.Unprotected {
 			continue
 		}
 		filters = append(filters, p.pattern(rule, narrow))

@@ -49,8 +49,8 @@ func (r *Refusal) Error() string { return r.Path + ": " + r.Hint }
 func (g *Guard) do(changes bool, act func() error) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if shelf := g.shelf(); changes && shelf != "" {
-		unlock, err := hostfs.Lock(shelf)
+	if recordsDir := g.recordsDir(); changes && recordsDir != "" {
+		unlock, err := hostfs.Lock(recordsDir)
 		if err != nil {
 			return err
 		}

@@ -18,9 +18,9 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
-func (g *Guard) shelf() string {
+func (g *Guard) recordsDir() string {
 	if state := g.config.Host.StateDir(); state != "" {
-		return journal.Shelf(state, g.config.Origin)
+		return journal.RecordsDir(state, g.config.Origin)
 	}
 	return ""
 }
@@ -95,7 +95,7 @@ func (g *Guard) refusal(category, name string) error {
 	return &Refusal{category, name, hint}
 }
 
-func (g *Guard) offence(name string, verdict protect.Verdict) error {
+func (g *Guard) violation(name string, verdict protect.Verdict) error {
 	if verdict.Class == protect.Free {
 		return nil
 	}
@@ -113,7 +113,7 @@ func (g *Guard) checkChange(place hostfs.Place, kind uint32) error {
 		return err
 	}
 	if g.rules == nil {
-		g.rules = protect.New(g.plan.Rules, journal.NewMemory(g.shelf()))
+		g.rules = protect.New(g.plan.Rules, journal.NewMemory(g.recordsDir()))
 	}
 	g.rules.Approach(name)
 	for _, link := range place.Links {
@@ -128,12 +128,12 @@ func (g *Guard) checkChange(place hostfs.Place, kind uint32) error {
 	case verdict.Class == protect.Free && !g.rules.IsLifted(name) && (protect.Completes(name) || strings.EqualFold(path.Base(name), ".git")):
 		verdict = protect.Verdict{Class: protect.Fixed, Reason: "git would take the folder for a repository, and run its hooks"}
 	}
-	return g.offence(name, verdict)
+	return g.violation(name, verdict)
 }
 
 func (g *Guard) checkOtherNames(info hostfs.Info) error {
 	if other := g.rules.AliasOf(info.Device, info.Inode); other != "" && hostfs.Lstat(other).Inode == info.Inode {
-		return g.offence(other, g.rules.Classify(other, unix.S_IFREG))
+		return g.violation(other, g.rules.Classify(other, unix.S_IFREG))
 	}
 	return nil
 }
@@ -149,7 +149,7 @@ func (g *Guard) checkRemove(place hostfs.Place) error {
 	} else if g.plan.IsPinned(place.Path) || !g.plan.MayWrite(path.Dir(place.Path)) {
 		return &Refusal{"write", place.Path, "a grant or a denial names it, or something in it, so it must stay where it is"}
 	}
-	return g.offence(place.Path, g.rules.Keeps(place.Path))
+	return g.violation(place.Path, g.rules.Keeps(place.Path))
 }
 
 func (g *Guard) checkMove(source hostfs.Entry, from string, to hostfs.Place) error {
@@ -164,7 +164,7 @@ func (g *Guard) checkMove(source hostfs.Entry, from string, to hostfs.Place) err
 	}
 	item := func(_ hostfs.Entry, old string, kind uint32) error {
 		if kind == unix.S_IFDIR && protect.IsGitDir(old) && !g.rules.IsLifted(old) {
-			return g.offence(old, protect.Verdict{Class: protect.Fixed, Reason: "git runs its hooks, and the commands that its config names"})
+			return g.violation(old, protect.Verdict{Class: protect.Fixed, Reason: "git runs its hooks, and the commands that its config names"})
 		} else if err := g.checkRemove(hostfs.Place{Path: old}); err != nil {
 			return err
 		}

@@ -13,21 +13,12 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
-// Grant is the setting that would lift one block.
-type Grant struct {
-	Key policy.Key
-	// Value is as it goes in a config file, and "" if no grant would do.
-	Value string
-	// Path is the real path, for a key that lists paths.
-	Path string
-	// Warning says why a person must decide on it.
-	Warning string
-}
-
 // Config writes the fewest settings that cover the grants. One with a warning is left commented out.
-func Config(grants []Grant) string {
-	grants = slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool { return g.Value == "" })
-	slices.SortFunc(grants, func(a, b Grant) int { return cmp.Or(cmp.Compare(a.Key, b.Key), strings.Compare(a.Value, b.Value)) })
+func Config(grants []policy.Grant) string {
+	grants = slices.DeleteFunc(slices.Clone(grants), func(g policy.Grant) bool { return g.Value == "" })
+	slices.SortFunc(grants, func(a, b policy.Grant) int {
+		return cmp.Or(cmp.Compare(a.Key, b.Key), strings.Compare(a.Value, b.Value))
+	})
 	grants = slices.Compact(grants)
 	for i, g := range grants {
 		for _, other := range grants {
@@ -36,8 +27,8 @@ func Config(grants []Grant) string {
 			}
 		}
 	}
-	needed := slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool {
-		return slices.ContainsFunc(grants, func(other Grant) bool { return other.covers(g) })
+	needed := slices.DeleteFunc(slices.Clone(grants), func(g policy.Grant) bool {
+		return slices.ContainsFunc(grants, func(other policy.Grant) bool { return covers(other, g) })
 	})
 	var out strings.Builder
 	section := ""
@@ -64,7 +55,7 @@ func Config(grants []Grant) string {
 	return out.String()
 }
 
-func (g Grant) covers(other Grant) bool {
+func covers(g, other policy.Grant) bool {
 	return g != other && g.Path != "" && g.Warning == "" && paths.Within(other.Path, g.Path) && other.Warning == "" &&
 		(g.Key == other.Key || (g.Key == policy.Write && other.Key == policy.Read))
 }

@@ -18,7 +18,7 @@ func checkGrantsExactly(t interface{ Fatalf(string, ...any) }, name string) {
 	if len(name) > 1000 || strings.TrimSpace(name) != name || strings.TrimSpace(name[3:]) == "/" {
 		return
 	}
-	config := Config([]Grant{{Key: policy.Read, Value: paths.Spell(name, "/ws"), Path: name}, {Key: policy.Write, Value: "/other", Path: "/other", Warning: name}})
+	config := Config([]policy.Grant{{Key: policy.Read, Value: paths.Spell(name, "/ws"), Path: name}, {Key: policy.Write, Value: "/other", Path: "/other", Warning: name}})
 	file, err := policy.Parse("learned", []byte(config), policy.Base{Workspace: "/ws", Home: "/home"}, "")
 	if err != nil {
 		t.Fatalf("%v in\n%s", err, config)

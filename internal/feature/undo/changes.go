@@ -250,7 +250,7 @@ func (c *changes) eachLine(emit func(line)) {
 func (c *changes) savedFile(slot string) string {
 	name := savedDir(c.run) + "/" + slot
 	if isDigest(slot) && hostfs.Lstat(name).Mode == 0 {
-		return contentsDir(c.run.Shelf) + "/" + slot // the checkpoint is not finished
+		return contentsDir(c.run.RecordsDir) + "/" + slot // the checkpoint is not finished
 	}
 	return name
 }

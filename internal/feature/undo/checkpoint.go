@@ -41,7 +41,7 @@ type Checkpoint struct {
 
 // TakeCheckpoint saves all in a scope. Seal then finds what changed, also after a crash.
 func TakeCheckpoint(run journal.Run, scope Scope, warn func(string)) (*Checkpoint, error) {
-	sealAbandoned(run.Shelf)
+	sealAbandoned(run.RecordsDir)
 	scope.Roots = slices.DeleteFunc(slices.Clone(scope.Roots), func(root string) bool {
 		isLeftOut := !scope.All && root != scope.Workspace && !isGitDir(root) && isCrowded(root)
 		if isLeftOut {
@@ -64,7 +64,7 @@ func TakeCheckpoint(run journal.Run, scope Scope, warn func(string)) (*Checkpoin
 	hasChanged := !maps.Equal(cp.latest, cp.manifest)
 	cp.latest, cp.manifest = nil, nil
 	if hasChanged {
-		dropUnusedContents(run.Shelf)
+		dropUnusedContents(run.RecordsDir)
 	}
 	go cp.beat()
 	return cp, nil
@@ -86,16 +86,16 @@ func isCrowded(dir string) bool {
 
 func (cp *Checkpoint) take() error {
 	const patience = 10 * time.Second
-	s, shelf := cp.saver, cp.saver.run.Shelf
-	unlock, err := hostfs.Share(contentsDir(shelf), patience)
+	s, recordsDir := cp.saver, cp.saver.run.RecordsDir
+	unlock, err := hostfs.Share(contentsDir(recordsDir), patience)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if err := errors.Join(s.openLog(), os.MkdirAll(manifestsDir(shelf), 0o700)); err != nil {
+	if err := errors.Join(s.openLog(), os.MkdirAll(manifestsDir(recordsDir), 0o700)); err != nil {
 		return err
 	}
-	cp.latest, _ = readManifest(latestFile(shelf))
+	cp.latest, _ = readManifest(latestFile(recordsDir))
 	var lines []line
 	s.Scope.eachLine(func(l line) { lines = append(lines, l) })
 	if err := s.write(lines...); err != nil {
@@ -117,7 +117,7 @@ func (cp *Checkpoint) take() error {
 	}
 	temp := own + ".latest"
 	if os.Link(own, temp) == nil {
-		_ = os.Rename(temp, latestFile(shelf)) // without it, the next run only reads more
+		_ = os.Rename(temp, latestFile(recordsDir)) // without it, the next run only reads more
 	}
 	return nil
 }
@@ -148,7 +148,7 @@ func (cp *Checkpoint) saveContents() error {
 	s, room := cp.saver, int64(MaxCheckpoint)
 	names := slices.Collect(maps.Keys(cp.manifest))
 	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(cp.manifest[a].Size, cp.manifest[b].Size) })
-	isStored := storedContents(s.run.Shelf)
+	isStored := storedContents(s.run.RecordsDir)
 	for _, name := range names {
 		found := cp.manifest[name]
 		if !found.hasContent() {
@@ -176,9 +176,9 @@ func (cp *Checkpoint) saveContents() error {
 	return nil
 }
 
-func storedContents(shelf string) map[string]bool {
+func storedContents(recordsDir string) map[string]bool {
 	stored := map[string]bool{}
-	entries, _, _ := hostfs.List(contentsDir(shelf), 0)
+	entries, _, _ := hostfs.List(contentsDir(recordsDir), 0)
 	for _, entry := range entries {
 		stored[entry.Name()] = true
 	}
@@ -220,7 +220,7 @@ func (cp *Checkpoint) storeContent(name string, found state) error {
 		found.Size, found.Changed = copied.Size, 0 // which no status matches
 	}
 	cp.manifest[name] = found
-	stored := hostfs.Own(contentsDir(s.run.Shelf) + "/" + found.slot)
+	stored := hostfs.Own(contentsDir(s.run.RecordsDir) + "/" + found.slot)
 	if hostfs.Lstat(stored.Name).Size == found.Size && found.Size > 0 {
 		return nil
 	}

@@ -216,13 +216,13 @@ func copyTarget(name string, to hostfs.Entry) error {
 }
 
 // objectsDir has copies of git's objects, where the repository is on another disk. Each is made once for all runs.
-func objectsDir(shelf string) string { return journal.CacheDir(shelf) + "/objects" }
+func objectsDir(recordsDir string) string { return journal.CacheDir(recordsDir) + "/objects" }
 
 func (s *Saver) keepObject(c *content, name string) error {
 	if s.link(c, name) {
 		return nil
 	}
-	dir := objectsDir(s.run.Shelf)
+	dir := objectsDir(s.run.RecordsDir)
 	shared := hostfs.Own(fmt.Sprintf("%s/%s%s-%d", dir, path.Base(path.Dir(name)), path.Base(name), c.before.Size))
 	saved := s.slotEntry(c.before.slot)
 	if shared.LinkTo(saved) == nil {

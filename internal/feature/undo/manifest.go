@@ -11,11 +11,11 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/journal"
 )
 
-func contentsDir(shelf string) string  { return journal.CacheDir(shelf) + "/contents" }
-func latestFile(shelf string) string   { return journal.CacheDir(shelf) + "/manifest" }
-func manifestsDir(shelf string) string { return journal.CacheDir(shelf) + "/unfinished" }
+func contentsDir(recordsDir string) string  { return journal.CacheDir(recordsDir) + "/contents" }
+func latestFile(recordsDir string) string   { return journal.CacheDir(recordsDir) + "/manifest" }
+func manifestsDir(recordsDir string) string { return journal.CacheDir(recordsDir) + "/unfinished" }
 
-func manifestFile(run journal.Run) string { return manifestsDir(run.Shelf) + "/" + run.ID }
+func manifestFile(run journal.Run) string { return manifestsDir(run.RecordsDir) + "/" + run.ID }
 
 // manifest has the state of each path, whose slot is the digest of its content.
 // A derived folder has the slot derivedMark, and what it holds is not listed.
@@ -60,10 +60,10 @@ func (c *changes) adoptContents() error {
 func closeCheckpoint(run journal.Run) error { return hostfs.Own(manifestFile(run)).Remove() }
 
 // sealAbandoned finishes the checkpoints of killed runs, before more is changed that is not theirs.
-func sealAbandoned(shelf string) {
-	entries, _, _ := hostfs.List(manifestsDir(shelf), 0)
+func sealAbandoned(recordsDir string) {
+	entries, _, _ := hostfs.List(manifestsDir(recordsDir), 0)
 	for _, entry := range entries {
-		run := journal.Run{Shelf: shelf, ID: entry.Name()}
+		run := journal.Run{RecordsDir: recordsDir, ID: entry.Name()}
 		record, err := run.Record()
 		if hostfs.IsAbsent(err) && time.Since(time.Unix(0, hostfs.Lstat(manifestFile(run)).Modified)) > time.Hour {
 			_ = closeCheckpoint(run)
@@ -80,16 +80,16 @@ func sealAbandoned(shelf string) {
 }
 
 // dropUnusedContents does nothing while another checkpoint is being taken.
-func dropUnusedContents(shelf string) {
-	unlock, err := hostfs.LockWithin(contentsDir(shelf), time.Nanosecond)
+func dropUnusedContents(recordsDir string) {
+	unlock, err := hostfs.LockWithin(contentsDir(recordsDir), time.Nanosecond)
 	if err != nil {
 		return
 	}
 	defer unlock()
-	unused := storedContents(shelf)
-	entries, _, _ := hostfs.List(manifestsDir(shelf), 0)
+	unused := storedContents(recordsDir)
+	entries, _, _ := hostfs.List(manifestsDir(recordsDir), 0)
 	for _, entry := range entries {
-		listed, err := readManifest(manifestsDir(shelf) + "/" + entry.Name())
+		listed, err := readManifest(manifestsDir(recordsDir) + "/" + entry.Name())
 		if err != nil && !hostfs.IsAbsent(err) {
 			return
 		}
@@ -98,14 +98,14 @@ func dropUnusedContents(shelf string) {
 		}
 	}
 	for slot := range unused {
-		_ = os.Remove(contentsDir(shelf) + "/" + slot)
+		_ = os.Remove(contentsDir(recordsDir) + "/" + slot)
 	}
 }
 
 // HasUnfinished reports whether a run that is on record still needs the workspace's cache for its checkpoint.
-func HasUnfinished(shelf string) bool {
-	entries, _, _ := hostfs.List(manifestsDir(shelf), 0)
+func HasUnfinished(recordsDir string) bool {
+	entries, _, _ := hostfs.List(manifestsDir(recordsDir), 0)
 	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
-		return HasLog(journal.Run{Shelf: shelf, ID: entry.Name()})
+		return HasLog(journal.Run{RecordsDir: recordsDir, ID: entry.Name()})
 	})
 }

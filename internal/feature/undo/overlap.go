@@ -28,7 +28,7 @@ func warmDuring(first journal.Run) (whole []journal.Run, gaps []Left) {
 // overlapping returns the logs of the runs that began before one, and changed something after it did.
 func overlapping(later journal.Run) (logs []*changes) {
 	since := later.Started().UnixNano()
-	for _, run := range journal.RunsWithFiles(later.Shelf) {
+	for _, run := range journal.RunsWithFiles(later.RecordsDir) {
 		if run.ID >= later.ID || hostfs.Lstat(run.LogFile()).Modified < since-int64(clockTick) || run.IsUndone() {
 			continue
 		}
@@ -77,7 +77,7 @@ func background(runs []journal.Run) (gaps []Left) {
 	if len(runs) == 0 {
 		return nil
 	}
-	for _, run := range journal.RunsWithFiles(runs[0].Shelf) {
+	for _, run := range journal.RunsWithFiles(runs[0].RecordsDir) {
 		if !run.IsLive() {
 			continue
 		}

@@ -14,7 +14,7 @@ var ErrForeignRun = errors.New("the range has another's changes")
 // The set neither holds nor names a run that isOwn refuses. If such a run may have changed something, it fails.
 func OpenRange(first, last journal.Run, isOwn func(journal.Run) bool, paths []string, purpose Purpose) (*Set, error) {
 	var runs []journal.Run
-	for _, run := range slices.Backward(journal.Runs(last.Shelf)) {
+	for _, run := range slices.Backward(journal.Runs(last.RecordsDir)) {
 		switch {
 		case run.ID < first.ID || run.ID > last.ID:
 		case isOwn(run):

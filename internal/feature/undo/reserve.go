@@ -23,19 +23,19 @@ func diskSpace(dir string) (size, free int64) {
 	return int64(disk.Blocks) * blockSize, int64(disk.Bavail) * blockSize
 }
 
-func keepReserve(shelf string) {
+func keepReserve(recordsDir string) {
 	const mostOfDisk = 16
-	file, err := hostfs.Own(journal.ReserveFile(shelf)).Create(0o600)
+	file, err := hostfs.Own(journal.ReserveFile(recordsDir)).Create(0o600)
 	if err != nil {
 		return
 	}
 	defer file.Close()
-	size, free := diskSpace(shelf)
+	size, free := diskSpace(recordsDir)
 	noise := make([]byte, min(reserveSize, size/mostOfDisk)) // which no file system can compress
 	_, _ = rand.Read(noise)
 	// It must not be what fills the disk.
 	if free < 2*int64(len(noise)) {
-		_ = os.Remove(journal.ReserveFile(shelf))
+		_ = os.Remove(journal.ReserveFile(recordsDir))
 	} else {
 		_, _ = file.Write(noise)
 	}
@@ -46,8 +46,8 @@ func (u *undo) spendReserve(all bool) {
 	if len(u.Runs) == 0 {
 		return
 	}
-	name := journal.ReserveFile(u.Runs[0].Shelf)
-	if _, free := diskSpace(u.Runs[0].Shelf); free >= reserveSize {
+	name := journal.ReserveFile(u.Runs[0].RecordsDir)
+	if _, free := diskSpace(u.Runs[0].RecordsDir); free >= reserveSize {
 		return
 	} else if all {
 		_ = os.Remove(name)

@@ -299,8 +299,8 @@ func (u *undo) recreateFile(v *version, at hostfs.Entry) error {
 		err = fill(at, file, v)
 	}
 	// With no room for a copy, the saved file itself will do, unless other runs share it.
-	if shelf := u.Runs[0].Shelf; hostfs.IsFull(err) && isDigest(v.slot) && !HasUnfinished(shelf) {
-		_ = os.Remove(contentsDir(shelf) + "/" + v.slot) // the next checkpoint stores it again
+	if recordsDir := u.Runs[0].RecordsDir; hostfs.IsFull(err) && isDigest(v.slot) && !HasUnfinished(recordsDir) {
+		_ = os.Remove(contentsDir(recordsDir) + "/" + v.slot) // the next checkpoint stores it again
 		saved = hostfs.Lstat(v.source)
 	}
 	if hostfs.IsFull(err) && v.isSaved && saved.Links == 1 && at.Remove() == nil && byLink() == nil {

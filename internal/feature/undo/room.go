@@ -36,7 +36,7 @@ const (
 // MakeRoom follows a run that saved about that many bytes. It returns a line for each thing that it dropped the
 // only copy of.
 func MakeRoom(run journal.Run, saved int64) (told []string) {
-	size, free := diskSpace(run.Shelf)
+	size, free := diskSpace(run.RecordsDir)
 	if size == 0 {
 		return nil
 	}
@@ -62,14 +62,14 @@ type hoard struct {
 
 // hoardsIn returns the oldest first.
 func hoardsIn(stateDir string) (hoards []hoard) {
-	for _, shelf := range journal.Shelves(stateDir) {
-		for _, run := range journal.RunsWithFiles(shelf) {
+	for _, recordsDir := range journal.RecordsDirs(stateDir) {
+		for _, run := range journal.RunsWithFiles(recordsDir) {
 			hoards = append(hoards, hoard{run, SizeOf(run), run.Age()})
 		}
-		dropUnusedObjects(shelf)
-		if size, _ := diskUse(journal.CacheDir(shelf)); size > 0 {
-			used := hostfs.Lstat(journal.CacheDir(shelf)).Modified
-			hoards = append(hoards, hoard{journal.Run{Shelf: shelf}, size, time.Since(time.Unix(0, used))})
+		dropUnusedObjects(recordsDir)
+		if size, _ := diskUse(journal.CacheDir(recordsDir)); size > 0 {
+			used := hostfs.Lstat(journal.CacheDir(recordsDir)).Modified
+			hoards = append(hoards, hoard{journal.Run{RecordsDir: recordsDir}, size, time.Since(time.Unix(0, used))})
 		}
 	}
 	slices.SortFunc(hoards, func(a, b hoard) int { return cmp.Compare(b.age, a.age) })
@@ -80,13 +80,13 @@ func hoardsIn(stateDir string) (hoards []hoard) {
 func chooseVictims(hoards []hoard, l limits) (victims []hoard) {
 	latest := map[string]journal.Run{}
 	for _, h := range hoards {
-		if h.run.ID > latest[h.run.Shelf].ID {
-			latest[h.run.Shelf] = h.run
+		if h.run.ID > latest[h.run.RecordsDir].ID {
+			latest[h.run.RecordsDir] = h.run
 		}
 	}
 	// A workspace's latest is the one that its user may be about to undo. However large it is, it costs no other
 	// its place.
-	isKept := func(h hoard) bool { return h.age < grace && (h.run == latest[h.run.Shelf] || h.run.ID == "") }
+	isKept := func(h hoard) bool { return h.age < grace && (h.run == latest[h.run.RecordsDir] || h.run.ID == "") }
 	excess := -l.room
 	for _, h := range hoards {
 		if !isKept(h) {
@@ -110,7 +110,7 @@ func evict(hoards []hoard, l limits) (told []string) {
 	const mostTold = 5
 	for _, h := range chooseVictims(hoards, l) {
 		if h.run.ID == "" {
-			dropCache(h.run.Shelf)
+			dropCache(h.run.RecordsDir)
 			continue
 		}
 		loss := DescribeLoss(h.run)
@@ -134,21 +134,21 @@ func dropFiles(run journal.Run) error {
 }
 
 // dropCache leaves one that an unfinished checkpoint needs.
-func dropCache(shelf string) {
-	sealAbandoned(shelf)
-	unlock, err := hostfs.LockWithin(contentsDir(shelf), time.Nanosecond)
+func dropCache(recordsDir string) {
+	sealAbandoned(recordsDir)
+	unlock, err := hostfs.LockWithin(contentsDir(recordsDir), time.Nanosecond)
 	if err != nil {
 		return
 	}
 	defer unlock()
-	if !HasUnfinished(shelf) {
-		_ = os.Remove(latestFile(shelf))
-		_ = hostfs.Own(contentsDir(shelf)).Each(0, func(stored hostfs.Entry, _ uint32) error { return stored.Remove() })
+	if !HasUnfinished(recordsDir) {
+		_ = os.Remove(latestFile(recordsDir))
+		_ = hostfs.Own(contentsDir(recordsDir)).Each(0, func(stored hostfs.Entry, _ uint32) error { return stored.Remove() })
 	}
 }
 
-func dropUnusedObjects(shelf string) {
-	_ = hostfs.Own(objectsDir(shelf)).Each(0, func(shared hostfs.Entry, _ uint32) error {
+func dropUnusedObjects(recordsDir string) {
+	_ = hostfs.Own(objectsDir(recordsDir)).Each(0, func(shared hostfs.Entry, _ uint32) error {
 		if info, _ := shared.Stat(); info.Links == 1 {
 			_ = shared.Remove() // it only takes room
 		}

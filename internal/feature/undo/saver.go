@@ -71,7 +71,7 @@ type pendingAct struct {
 	linked *content
 }
 
-// NewSaver takes a run with no shelf as one whose record found no room.
+// NewSaver takes a run with no records folder as one whose record found no room.
 func NewSaver(run journal.Run, scope Scope) *Saver {
 	return &Saver{
 		changes: newChanges(run), Scope: scope, Started: time.Now().UnixNano(),

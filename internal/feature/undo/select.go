@@ -48,11 +48,11 @@ func (h History) Runs() ([]journal.Run, error) {
 	if err != nil {
 		return nil, noRunError{err}
 	}
-	return journal.Runs(journal.Shelf(h.stateDir, workspace)), nil
+	return journal.Runs(journal.RecordsDir(h.stateDir, workspace)), nil
 }
 
 // AllRuns returns every workspace's, newest first.
-func (h History) AllRuns() []journal.Run { return journal.Runs(journal.Shelves(h.stateDir)...) }
+func (h History) AllRuns() []journal.Run { return journal.Runs(journal.RecordsDirs(h.stateDir)...) }
 
 // Named returns the run whose name starts or ends with text, in any workspace.
 func (h History) Named(text string) (journal.Run, error) {
@@ -119,7 +119,7 @@ func (h History) selectRange(selection Selection, purpose Purpose) (*Set, error)
 	if err != nil {
 		return nil, err
 	}
-	runs := slices.DeleteFunc(journal.Runs(first.Shelf), func(run journal.Run) bool { return run.ID < first.ID })
+	runs := slices.DeleteFunc(journal.Runs(first.RecordsDir), func(run journal.Run) bool { return run.ID < first.ID })
 	if selection.Run != "" {
 		last, err := h.Named(selection.Run)
 		if err != nil {
@@ -217,7 +217,7 @@ func (set *Set) add(run journal.Run, purpose Purpose) error {
 
 // logsAfter returns the logs of a workspace's later runs, oldest first.
 func logsAfter(first journal.Run) (logs []*changes) {
-	runs := journal.RunsWithFiles(first.Shelf)
+	runs := journal.RunsWithFiles(first.RecordsDir)
 	slices.SortFunc(runs, func(a, b journal.Run) int { return strings.Compare(a.ID, b.ID) })
 	for _, run := range runs {
 		if run.ID <= first.ID {

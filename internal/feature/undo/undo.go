@@ -100,7 +100,7 @@ func (u *undo) save(name string, info hostfs.Info, act Act) error {
 		start := journal.Record{Workspace: u.Workspace, Command: u.command(), Undoable: true, Saves: journal.SavesAll}
 		start.Undoes = u.RunNames()
 		var run journal.Run
-		if record, err := journal.Begin(u.Runs[0].Shelf, start, journal.NewRedactor(nil, nil)); err == nil {
+		if record, err := journal.Begin(u.Runs[0].RecordsDir, start, journal.NewRedactor(nil, nil)); err == nil {
 			u.record, run = record, record.Run
 		}
 		u.saver = NewSaver(run, Scope{Workspace: u.Workspace, All: true})
@@ -187,7 +187,7 @@ func undoneBy(run journal.Run, onlyWhole bool) (runs []journal.Run) {
 	record, _ := run.Record()
 	for _, id := range record.Undoes {
 		if id < run.ID && (record.UndidAll || !onlyWhole) {
-			runs = append(runs, journal.Run{Shelf: run.Shelf, ID: path.Base(id)})
+			runs = append(runs, journal.Run{RecordsDir: run.RecordsDir, ID: path.Base(id)})
 		}
 	}
 	return runs

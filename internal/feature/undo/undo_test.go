@@ -58,8 +58,8 @@ func FuzzChanges(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) { checkLogReadsBack(t, data) })
 }
 
-func undoRun(shelf, id string) (Outcome, error) {
-	set, err := OpenRun(journal.Run{Shelf: shelf, ID: id}, nil, ToUndo)
+func undoRun(recordsDir, id string) (Outcome, error) {
+	set, err := OpenRun(journal.Run{RecordsDir: recordsDir, ID: id}, nil, ToUndo)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -74,13 +74,13 @@ func TestVersionOne(t *testing.T) {
 	const digestOfNew = "cf19467a9f04eebe4e7c657b33cd1c1f00a62f0a38746694a442cbf5f34ff460"
 	for name, end := range map[string]string{"sealed": "\nafter 100755 6 1 2 1 :" + digestOfNew + " PATH\nsealed \"\"", "killed": ""} {
 		file := testenv.Tree(t, map[string]string{"file": "new\n"}) + "/file"
-		shelf := testenv.Tree(t, map[string]string{
+		recordsDir := testenv.Tree(t, map[string]string{
 			"1.json": undoableRecord, "1/saved/1": "old\n",
 			"1/changes": strings.ReplaceAll("\nbefore 100600 5 1 2 1 :1 PATH"+end, "PATH", fmt.Sprintf("%q", file)),
 		})
 		_ = os.Chmod(file, 0o755)
-		_ = os.Chtimes(shelf+"/1/changes", time.Time{}, time.Now())
-		outcome, err := undoRun(shelf, "1")
+		_ = os.Chtimes(recordsDir+"/1/changes", time.Time{}, time.Now())
+		outcome, err := undoRun(recordsDir, "1")
 		if data, _ := os.ReadFile(file); string(data) != "old\n" || hostfs.Lstat(file).Mode != 0o100600 {
 			t.Errorf("%s: the file holds %q: %v, %v", name, data, outcome, err)
 		}
@@ -89,8 +89,8 @@ func TestVersionOne(t *testing.T) {
 
 func TestALogThatCannotBeReadIsNotTakenAsUndone(t *testing.T) {
 	for name, text := range map[string]string{"1/changes/": "", "1/changes": "\nversion \"3\""} {
-		shelf := testenv.Tree(t, map[string]string{"1.json": undoableRecord, name: text})
-		if _, err := undoRun(shelf, "1"); err == nil || (journal.Run{Shelf: shelf, ID: "1"}).IsUndone() {
+		recordsDir := testenv.Tree(t, map[string]string{"1.json": undoableRecord, name: text})
+		if _, err := undoRun(recordsDir, "1"); err == nil || (journal.Run{RecordsDir: recordsDir, ID: "1"}).IsUndone() {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
@@ -107,16 +107,16 @@ func TestRoomIsMade(t *testing.T) {
 		"young runs stay on a roomy disk": {limits{room: 1}, "3 4"},
 		"the latest stays on a full one":  {limits{room: 1, isShort: true}, "4"},
 	} {
-		shelf := t.TempDir()
+		recordsDir := t.TempDir()
 		var hoards []hoard
 		for i, age := range []time.Duration{100 * day, 8 * day, day, 0} {
-			run := journal.Run{Shelf: shelf, ID: fmt.Sprint(i + 1)}
+			run := journal.Run{RecordsDir: recordsDir, ID: fmt.Sprint(i + 1)}
 			_ = os.MkdirAll(run.Aside(), 0o700)
 			hoards = append(hoards, hoard{run, 10, age})
 		}
 		told := evict(hoards, test.limits)
 		var kept []string
-		for _, run := range journal.RunsWithFiles(shelf) {
+		for _, run := range journal.RunsWithFiles(recordsDir) {
 			kept = append(kept, run.ID)
 		}
 		if got := strings.Join(distinct(kept), " "); got != test.kept || len(told) != len(hoards)-len(kept) {

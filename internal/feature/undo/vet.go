@@ -47,18 +47,18 @@ func (u *undo) vetGitDirs(dirs []string) {
 				_, err := rules.CheckGitDir(entry, dir)
 				return err
 			})
-			offence, isOffence := errors.AsType[*protect.Offence](err)
-			if !isOffence {
+			violation, isViolation := errors.AsType[*protect.Violation](err)
+			if !isViolation {
 				break
 			}
-			u.leave(offence.Path, "its folder is a git directory now, and "+offence.Reason, true)
-			if offence.Path == dir {
-				offence.Path += "/HEAD"
+			u.leave(violation.Path, "its folder is a git directory now, and "+violation.Reason, true)
+			if violation.Path == dir {
+				violation.Path += "/HEAD"
 			}
-			if info, _ := hostfs.Look(offence.Path); info.Mode == 0 {
+			if info, _ := hostfs.Look(violation.Path); info.Mode == 0 {
 				break
 			}
-			err = u.change(offence.Path, Remove, hostfs.Entry.RemoveAll)
+			err = u.change(violation.Path, Remove, hostfs.Entry.RemoveAll)
 		}
 	}
 }

@@ -14,7 +14,7 @@ import (
 func (s *Saver) openLog() error {
 	if s.file != nil || s.isOffline {
 		return nil
-	} else if s.run.Shelf == "" {
+	} else if s.run.RecordsDir == "" {
 		return unix.ENOSPC
 	}
 	earlier, err := readChanges(s.run)
@@ -30,7 +30,7 @@ func (s *Saver) openLog() error {
 	}
 	_ = file.Chmod(0o600) // whatever the umask of the command that init serves
 	s.file = file
-	keepReserve(s.run.Shelf)
+	keepReserve(s.run.RecordsDir)
 	if earlier != nil {
 		s.changes = earlier
 	}

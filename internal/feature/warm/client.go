@@ -108,14 +108,14 @@ func (c *Client) dial() (conn *link.Conn, err error) {
 }
 
 // Run runs a command to its end. One that the warm walls cannot take gets a run of its own, under the same policy.
-func (c *Client) Run(request supervisor.Request) (supervisor.Result, error) {
+func (c *Client) Run(sup *supervisor.Supervisor, request supervisor.Request) (supervisor.Result, error) {
 	result, err := c.RunWarm(request)
 	if !errors.Is(err, supervisor.ErrCold) {
 		return result, err
 	} else if request.Config, err = c.config(); err != nil {
 		return result, err
 	}
-	return supervisor.Complete(request)
+	return sup.Complete(request)
 }
 
 // RunWarm is Run, but leaves supervisor.ErrCold to its caller.

@@ -28,11 +28,12 @@ const detach = "detach"
 // server is a sandbox's process.
 type server struct {
 	Store
-	name     string
-	spec     Spec
-	record   *os.File
-	listener *net.UnixListener
-	sandbox  *supervisor.Sandbox
+	supervisor *supervisor.Supervisor
+	name       string
+	spec       Spec
+	record     *os.File
+	listener   *net.UnixListener
+	sandbox    *supervisor.Sandbox
 
 	loading sync.Mutex
 
@@ -43,7 +44,7 @@ type server struct {
 }
 
 // Serve is the body of Verb. It reads a Spec, and returns when the sandbox has ended.
-func Serve(args []string) error {
+func Serve(sup *supervisor.Supervisor, args []string) error {
 	if len(args) == 0 || CheckName(args[0]) != nil {
 		return errors.New("use `cordon up`")
 	} else if len(args) > 1 {
@@ -53,7 +54,7 @@ func Serve(args []string) error {
 	signals := make(chan os.Signal, 1)
 	// Catching a signal also keeps the commands from inheriting that it was ignored.
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-	s := &server{name: args[0]}
+	s := &server{name: args[0], supervisor: sup}
 	warnings, err := s.start()
 	answer := greeting{Warnings: warnings, Exists: errors.Is(err, ErrExists), Status: supervisor.Unavailable}
 	if failure, ok := errors.AsType[*supervisor.Failure](err); ok {
@@ -102,7 +103,7 @@ func (s *server) start() (warnings []string, err error) {
 	} else if err := s.claimName(); err != nil {
 		return nil, err
 	}
-	s.sandbox, warnings, err = supervisor.NewSandbox(s.name, c, func(sandbox *supervisor.Sandbox) { _ = s.reload(sandbox) }) // the next command hears of a mistake
+	s.sandbox, warnings, err = s.supervisor.NewSandbox(s.name, c, func(sandbox *supervisor.Sandbox) { _ = s.reload(sandbox) }) // the next command hears of a mistake
 	return warnings, err
 }
 

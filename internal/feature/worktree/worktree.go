@@ -21,6 +21,8 @@ import (
 
 // Worktree is a checkout of HEAD on a new branch.
 type Worktree struct {
+	supervisor *supervisor.Supervisor
+
 	Branch string
 	// Config is the policy for commands in it.
 	Config *config.Config
@@ -49,13 +51,13 @@ git update-ref "refs/heads/$branch" HEAD || exit
 )
 
 // Add makes a worktree. It holds only what is committed.
-func Add(c *config.Config) (*Worktree, error) {
+func Add(sup *supervisor.Supervisor, c *config.Config) (*Worktree, error) {
 	base := c.Host.XDG("DATA", "cordon/worktrees")
 	if base == "" {
 		return nil, errors.New("there is nowhere to put a worktree; set HOME or XDG_DATA_HOME")
 	}
 	name := fmt.Sprintf("%s-%04x", time.Now().UTC().Format("20060102-150405"), rand.N(1<<16))
-	w := &Worktree{Branch: "cordon/" + name, origin: c, dir: path.Join(hostfs.Resolve(base).Path, name)}
+	w := &Worktree{supervisor: sup, Branch: "cordon/" + name, origin: c, dir: path.Join(hostfs.Resolve(base).Path, name)}
 	if err := hostfs.MakeDir(w.dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -114,7 +116,7 @@ func (w *Worktree) git(script string, keys ...policy.Key) (string, error) {
 	if err = errors.Join(err, nullErr, pipeErr); err != nil {
 		return "", err
 	}
-	run, err := supervisor.Start(supervisor.Request{
+	run, err := w.supervisor.Start(supervisor.Request{
 		Config: w.origin.Unlimited().With(&layer), Argv: []string{"/bin/sh", "-c", script, "sh", w.dir, w.Branch, saysDiverged, saysNested}, Dir: w.origin.Workspace,
 		Streams: [3]int{int(null.Fd()), int(writer.Fd()), int(writer.Fd())}, Unlisted: true, Own: true,
 		OnBlock: func(supervisor.Block) {}, OnWarning: func(string) {},

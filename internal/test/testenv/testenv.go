@@ -22,6 +22,16 @@ func Lacks(t Reporter, reason string) {
 	t.Skip(reason)
 }
 
+// Slow skips the test unless CORDON_TEST_SLOW is set, as it is in CI.
+func Slow(t Reporter) {
+	if !WantsSlow() {
+		t.Skip("this test is slow; set CORDON_TEST_SLOW=1 to run it")
+	}
+}
+
+// WantsSlow reports whether the slow tests are to run too.
+func WantsSlow() bool { return os.Getenv("CORDON_TEST_SLOW") != "" }
+
 // Need stops the test unless each program is on PATH.
 func Need(t Reporter, programs ...string) {
 	for _, program := range programs {

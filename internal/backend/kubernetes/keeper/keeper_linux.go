@@ -18,16 +18,18 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// As for init, the hook is here so that any program that imports the library can be a keeper.
-func init() {
-	if len(os.Args) == 0 || os.Args[0] != program {
-		return
-	} else if err := run(); !errors.Is(err, io.EOF) {
-		fmt.Fprintln(os.Stderr, err)
-		time.Sleep(time.Second) // the runtime drops what a process writes just before its end
-		syscall.Exit(1)
+// IsAsked reports whether this process was started as a pod's keeper.
+func IsAsked() bool { return len(os.Args) > 0 && os.Args[0] == program }
+
+// Main is the keeper, and returns its exit status.
+func Main() int {
+	err := run()
+	if errors.Is(err, io.EOF) {
+		return 0
 	}
-	syscall.Exit(0)
+	fmt.Fprintln(os.Stderr, err)
+	time.Sleep(time.Second) // the runtime drops what a process writes just before its end
+	return 1
 }
 
 func run() error {
@@ -53,7 +55,7 @@ func run() error {
 		return err
 	}
 	far := copies.Far{
-		Session: session, Walls: &walls{umask: int(outline.Number), home: outline.Text, isCutOff: isCutOff}, Shelf: shelfDir, RaisesSignals: isCutOff,
+		Session: session, Walls: &walls{umask: int(outline.Number), home: outline.Text, isCutOff: isCutOff}, RecordsDir: recordsDir, RaisesSignals: isCutOff,
 		Places: transfer.PlacesOf(outline.Walls.Mounts), Locate: locator(outline.Walls.Mounts),
 	}
 	return far.Serve(files)

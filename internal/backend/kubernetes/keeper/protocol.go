@@ -15,9 +15,9 @@ import (
 const Dir = link.OwnDir + "/pod"
 
 const (
-	program  = Dir + "/cordon-keeper"
-	lease    = Dir + "/lease"
-	shelfDir = Dir + "/shelf"
+	program    = Dir + "/cordon-keeper"
+	lease      = Dir + "/lease"
+	recordsDir = Dir + "/records"
 	// InImage is where an image can have Cordon's binary, so that none need be sent.
 	InImage = "/usr/local/bin/cordon"
 

@@ -47,7 +47,7 @@ func newView(planned []link.Mount, home string) (*view, error) {
 
 func (v *view) show(name string, flags link.Flags) {
 	if flags&(link.Writable|link.Device) == link.Writable {
-		flags |= link.Served
+		flags |= link.GuardWritten
 	}
 	v.mounts = append(v.mounts, link.Mount{Op: link.Bind, Flags: flags, Path: name, Source: name})
 }

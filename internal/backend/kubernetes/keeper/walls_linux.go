@@ -28,7 +28,7 @@ func (w *walls) Start(build *link.Message) (init *initproc.Process, err error) {
 		return nil, err
 	}
 	unix.Umask(w.umask)
-	build.Walls.ImagePath = 0 // Fit sees to that
+	build.Walls.ImagePath = false // Fit sees to that
 	switch {
 	case w.isCutOff:
 		build.Walls.Mounts = nil
@@ -37,7 +37,7 @@ func (w *walls) Start(build *link.Message) (init *initproc.Process, err error) {
 		return nil, copies.Refusal{Reason: link.FailHost, Err: errors.New("the node's kernel has no Landlock")}
 	}
 	build.Walls.Mounts = w.view.mounts
-	return landlock.StartInit(w.view.mounts, shelfDir)
+	return landlock.StartInit(w.view.mounts, recordsDir)
 }
 
 func (w *walls) Fit(command *link.Command) error {
@@ -45,10 +45,10 @@ func (w *walls) Fit(command *link.Command) error {
 		return fmt.Errorf("%s cannot be enforced, as no cgroup holds the pod to it; use a whole number", policy.CPUs)
 	}
 	command.Limits.Quota, command.Env = 0, sandboxinit.WithOwnPath(command.Env)
-	if request := &command.Guard; request.Writes != 0 && !w.isCutOff {
+	if request := &command.Guard; request.Writes && !w.isCutOff {
 		request.Rules = append(request.Rules, w.view.rules...)
-	} else if request.Explain == 0 && request.Warm == 0 {
-		request.Writes = 0 // the host judges them as they come back
+	} else if !request.Explain && !request.Warm {
+		request.Writes = false // the host judges them as they come back
 	}
 	return nil
 }

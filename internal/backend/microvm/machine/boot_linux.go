@@ -18,8 +18,8 @@ import (
 
 // These are at the top of the guest's own root, out of the command's sight.
 const (
-	copiesDir = "/.copies"
-	shelfDir  = "/.shelf"
+	copiesDir  = "/.copies"
+	recordsDir = "/.records"
 )
 
 // boot leaves the image as the root, beneath a layer in memory, and returns the link.
@@ -88,7 +88,7 @@ func switchRoot() error {
 		mount("tmpfs", "tmpfs", "/layer", inert, ""), os.Mkdir("/layer/upper", 0o755), os.Mkdir("/layer/work", 0o755),
 		mount("overlay", "overlay", "/new", inert, "lowerdir=/image,upperdir=/layer/upper,workdir=/layer/work"),
 		mount("ext4", disks[1], "/new"+copiesDir, inert|unix.MS_NOATIME, "noinit_itable,no_prefetch_block_bitmaps,nobarrier,noauto_da_alloc"),
-		mount("tmpfs", "tmpfs", "/new"+shelfDir, inert, ""),
+		mount("tmpfs", "tmpfs", "/new"+recordsDir, inert, ""),
 		mount("proc", "proc", "/new/proc", inert, ""),
 		mount("sysfs", "sysfs", "/new/sys", inert, ""),
 		mount("", "/dev", "/new/dev", unix.MS_MOVE, ""))
@@ -129,7 +129,7 @@ func become(setup Setup, home string) error {
 	}
 	addAccount("/etc/group", group, fmt.Sprintf("cordon:x:%d:", group))
 	return errors.Join(
-		os.Chown(copiesDir, user, group), os.Chown(shelfDir, user, group),
+		os.Chown(copiesDir, user, group), os.Chown(recordsDir, user, group),
 		syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: openFiles, Max: openFiles}),
 		syscall.Setresgid(group, group, group), syscall.Setresuid(user, user, user),
 		unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0)) // or no child could write its own uid_map

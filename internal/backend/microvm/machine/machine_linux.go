@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -39,14 +38,14 @@ const Hello = 'H'
 // Setup is what a command inherits from its caller.
 type Setup struct{ User, Group, Umask, Now int64 }
 
-// As for init, the hook is here so that any program that imports the library can be a guest's.
-func init() {
-	if len(os.Args) > 0 && os.Args[0] == Program && os.Getpid() == 1 {
-		// The kernel panics at this exit, which ends the machine.
-		fmt.Fprintln(os.Stderr, "the guest failed:", run())
-		_ = unix.IoctlSetInt(2, unix.TCSBRK, 1)
-		syscall.Exit(1)
-	}
+// IsAsked reports whether this process is a microVM's PID 1.
+func IsAsked() bool { return len(os.Args) > 0 && os.Args[0] == Program && os.Getpid() == 1 }
+
+// Main is that process. It returns only if it fails. The kernel then panics at the exit, which ends the machine.
+func Main() int {
+	fmt.Fprintln(os.Stderr, "the guest failed:", run())
+	_ = unix.IoctlSetInt(2, unix.TCSBRK, 1)
+	return 1
 }
 
 func run() error {
@@ -80,7 +79,7 @@ func run() error {
 		return err
 	}
 	far := copies.Far{
-		Session: session, Walls: walls{mounts, int(setup.Umask)}, Places: transfer.PlacesOf(build.Walls.Mounts), Shelf: shelfDir,
+		Session: session, Walls: walls{mounts, int(setup.Umask)}, Places: transfer.PlacesOf(build.Walls.Mounts), RecordsDir: recordsDir,
 		Locate: func(name string) string { return copiesDir + name },
 	}
 	return far.Serve(files)

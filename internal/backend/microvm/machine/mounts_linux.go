@@ -14,7 +14,7 @@ import (
 )
 
 // unshown are the top names of an image that the sandbox has its own of, or has no use for.
-var unshown = []string{"/boot", "/dev", "/home", "/lost+found", "/media", "/mnt", "/proc", "/root", "/run", "/sys", "/tmp", copiesDir, shelfDir}
+var unshown = []string{"/boot", "/dev", "/home", "/lost+found", "/media", "/mnt", "/proc", "/root", "/run", "/sys", "/tmp", copiesDir, recordsDir}
 
 // withImage turns a plan's mounts into those for the guest: the image's folders, and then the copies in
 // place of the host's files. What the plan would make within those folders is made in the image's top layer.

@@ -39,8 +39,8 @@ type Far struct {
 	Places  transfer.Places
 	// Locate says where a path of the host's is kept.
 	Locate func(string) string
-	// Shelf is for a record, which lets the guard hold a new repository's protected files. It ends with the sandbox.
-	Shelf string
+	// RecordsDir is for a record, which lets the guard hold a new repository's protected files. It ends with the sandbox.
+	RecordsDir string
 	// RaisesSignals is as for bridge.Guest.
 	RaisesSignals bool
 
@@ -143,11 +143,11 @@ func (f *Far) toInit(host *link.Conn) error {
 func (f *Far) start(build *link.Message) (*link.Conn, *journal.Live, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	record, err := journal.Begin(f.Shelf, journal.Record{}, journal.NewRedactor(nil, nil))
+	record, err := journal.Begin(f.RecordsDir, journal.Record{}, journal.NewRedactor(nil, nil))
 	if err != nil {
 		return nil, nil, err
 	}
-	rules := protect.New(nil, journal.NewMemory(f.Shelf))
+	rules := protect.New(nil, journal.NewMemory(f.RecordsDir))
 	for _, name := range f.made {
 		rules.Made(f.Locate(name))
 	}

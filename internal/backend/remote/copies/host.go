@@ -50,17 +50,17 @@ type Files struct {
 	explain func(error) error
 	abandon func()
 
-	mu       sync.Mutex
-	original *transfer.Original
-	stream   io.ReadWriter
-	shelf    string
+	mu         sync.Mutex
+	original   *transfer.Original
+	stream     io.ReadWriter
+	recordsDir string
 	// failure is that of the first Pull to fail. Another would discard what that one has left for the next run to apply.
 	failure error
 }
 
-// NewFiles takes the workspace's shelf of records. explain adds to an error what else is known of the far end, and abandon destroys that.
-func NewFiles(original *transfer.Original, stream io.ReadWriter, shelf string, explain func(error) error, abandon func()) *Files {
-	return &Files{explain: explain, abandon: abandon, original: original, stream: impatient{stream, abandon}, shelf: shelf}
+// NewFiles takes the workspace's records folder of records. explain adds to an error what else is known of the far end, and abandon destroys that.
+func NewFiles(original *transfer.Original, stream io.ReadWriter, recordsDir string, explain func(error) error, abandon func()) *Files {
+	return &Files{explain: explain, abandon: abandon, original: original, stream: impatient{stream, abandon}, recordsDir: recordsDir}
 }
 
 // Push returns once the far end has the host's files as they are now.
@@ -69,7 +69,7 @@ func (f *Files) Push() error {
 	defer f.mu.Unlock()
 	_, err := f.stream.Write([]byte{push})
 	if err == nil {
-		err = f.original.Send(f.stream, f.shelf)
+		err = f.original.Send(f.stream, f.recordsDir)
 	}
 	if err == nil {
 		err = Expect(f.stream, received)

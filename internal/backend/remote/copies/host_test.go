@@ -20,8 +20,8 @@ func TestAPullAfterAFailedOneDiscardsNothing(t *testing.T) {
 		io.Reader
 		io.Writer
 	}{new(bytes.Buffer), io.Discard}
-	run, abandoned := journal.Run{Shelf: t.TempDir(), ID: "run"}, 0
-	files := NewFiles(original, silent, run.Shelf, func(err error) error { return err }, func() { abandoned++ })
+	run, abandoned := journal.Run{RecordsDir: t.TempDir(), ID: "run"}, 0
+	files := NewFiles(original, silent, run.RecordsDir, func(err error) error { return err }, func() { abandoned++ })
 	if err := files.Pull(run, func(*link.Message) {}, false); err == nil || abandoned != 1 {
 		t.Fatal(err, abandoned)
 	}

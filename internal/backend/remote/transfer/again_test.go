@@ -85,7 +85,7 @@ func TestThePlanIsCheckedBeforeANewFileTravels(t *testing.T) {
 		return nil
 	}
 	var stream bytes.Buffer
-	if err := s.original.Send(&stream, s.run.Shelf); !errors.Is(err, os.ErrInvalid) || strings.Contains(stream.String(), "too-new") {
+	if err := s.original.Send(&stream, s.run.RecordsDir); !errors.Is(err, os.ErrInvalid) || strings.Contains(stream.String(), "too-new") {
 		t.Error(err)
 	}
 }

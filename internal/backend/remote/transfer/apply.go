@@ -40,7 +40,7 @@ func (c *Changes) apply() error {
 		return nil
 	}
 	// Behind a frozen run, the changes are stored all the same. Each step is judged only as it is taken.
-	unlock, lockErr := hostfs.LockWithin(c.run.Shelf, c.Patience)
+	unlock, lockErr := hostfs.LockWithin(c.run.RecordsDir, c.Patience)
 	if lockErr == nil {
 		defer unlock()
 	}
@@ -60,7 +60,7 @@ func unfinished(run journal.Run, cause error) error {
 
 // commit stores the intent, after all that it rests on.
 func (c *Changes) commit() (intent, error) {
-	in := intent{c.rules, c.plan(protect.New(c.rules, journal.NewMemory(c.run.Shelf)))}
+	in := intent{c.rules, c.plan(protect.New(c.rules, journal.NewMemory(c.run.RecordsDir)))}
 	if len(in.steps) == 0 {
 		c.discard()
 		return in, nil
@@ -86,7 +86,7 @@ func Resume(run journal.Run, patience time.Duration, report Report) (resumed boo
 	if err != nil {
 		return false, fmt.Errorf("cannot apply the changes in %s: %w", run.Incoming(), err)
 	}
-	unlock, err := hostfs.LockWithin(run.Shelf, patience)
+	unlock, err := hostfs.LockWithin(run.RecordsDir, patience)
 	if err != nil {
 		return false, unfinished(run, err)
 	}
@@ -122,7 +122,7 @@ func newApplier(run journal.Run, in intent, report Report) (*applier, error) {
 		saver = undo.NewSaver(run, undo.ScopeOf(in.rules, record.Saves != journal.SavesMost))
 	}
 	return &applier{
-		saver: saver, run: run, rules: protect.New(in.rules, journal.NewMemory(run.Shelf)), report: report, spool: spool,
+		saver: saver, run: run, rules: protect.New(in.rules, journal.NewMemory(run.RecordsDir)), report: report, spool: spool,
 		buffer: make([]byte, bufferSize), batch: batch, aside: map[string]string{}, stays: map[string]bool{},
 	}, err
 }
@@ -145,7 +145,7 @@ func carryOut(run journal.Run, in intent, report Report) error {
 	if err != nil {
 		return unfinished(run, err)
 	}
-	flush(in.steps, a.run.Shelf, len(a.stays) > 0)
+	flush(in.steps, a.run.RecordsDir, len(a.stays) > 0)
 	// The intent goes first, so that it is never there without the contents.
 	return errors.Join(os.Remove(path.Join(run.Incoming(), intentFile)), hostfs.RemoveAll(run.Incoming()))
 }

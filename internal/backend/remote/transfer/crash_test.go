@@ -19,7 +19,7 @@ import (
 
 // nextRun does what a run's start does, and reports whether a pending run is left.
 func (s *site) nextRun() (isPending bool) {
-	journal.EachAbandoned(s.run.Shelf, func(run journal.Run) {
+	journal.EachAbandoned(s.run.RecordsDir, func(run journal.Run) {
 		_, err := Resume(run, 0, s.hear)
 		s.check(err)
 		run.Settled()

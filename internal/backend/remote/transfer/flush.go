@@ -7,7 +7,7 @@ import (
 )
 
 // flush has what was applied reach the disk, before the intent that could redo it goes.
-func flush(steps []step, shelf string, hasAside bool) {
+func flush(steps []step, recordsDir string, hasAside bool) {
 	// Past this many, one call for a whole file system is quicker, whatever else waits to be written there.
 	const few = 64
 	names, devices := map[string]bool{}, map[uint64]bool{}
@@ -17,7 +17,7 @@ func flush(steps []step, shelf string, hasAside bool) {
 		}
 	}
 	if hasAside {
-		names[shelf] = true
+		names[recordsDir] = true
 	}
 	for name := range names {
 		info := hostfs.Lstat(name)
@@ -28,7 +28,7 @@ func flush(steps []step, shelf string, hasAside bool) {
 		if err != nil {
 			continue
 		}
-		if len(steps) <= few && name != shelf {
+		if len(steps) <= few && name != recordsDir {
 			_ = unix.Fsync(fd)
 		} else {
 			devices[info.Device] = syncFileSystem(fd) == nil

@@ -19,11 +19,11 @@ import (
 // longestPath leaves room to look for git's files beneath.
 const longestPath = unix.PathMax - 128
 
-func offence(name string, verdict protect.Verdict) error {
+func violation(name string, verdict protect.Verdict) error {
 	if verdict.Class == protect.Free {
 		return nil
 	}
-	return &protect.Offence{Path: name, Verdict: verdict}
+	return &protect.Violation{Path: name, Verdict: verdict}
 }
 
 // checkReach refuses a path that the rules, which go by names, could not look around.
@@ -54,7 +54,7 @@ func (a *applier) judge(s step, entry hostfs.Entry) (class protect.Class, old []
 	case mayBeTracked(verdict) && s.isTracked && (kindOf(s.to.mode) == unix.S_IFREG || a.leadsToProtected(s)):
 		return protect.Named, nil, nil
 	case verdict.Class < protect.Modules || kindOf(s.was.mode) == unix.S_IFLNK || s.size > verdict.Class.MaxSize():
-		return verdict.Class, nil, offence(s.path, verdict)
+		return verdict.Class, nil, violation(s.path, verdict)
 	}
 	if s.was.exists() && verdict.Class != protect.Index {
 		if old, err = entry.Read(gitrepo.MaxObject); err != nil {
@@ -62,7 +62,7 @@ func (a *applier) judge(s step, entry hostfs.Entry) (class protect.Class, old []
 		}
 	}
 	if err := a.checkContent(s, verdict, old); err != nil {
-		return verdict.Class, nil, offence(s.path, protect.Verdict{Class: verdict.Class, Reason: err.Error()})
+		return verdict.Class, nil, violation(s.path, protect.Verdict{Class: verdict.Class, Reason: err.Error()})
 	}
 	return verdict.Class, old, a.checkShape(s, entry)
 }
@@ -89,7 +89,7 @@ func (a *applier) judgeRemoval(s step) (protect.Class, []byte, error) {
 	}
 	switch verdict := a.rules.Classify(s.path, kind); {
 	case verdict.Class == protect.Free:
-		return protect.Free, nil, offence(s.path, a.rules.Keeps(s.path))
+		return protect.Free, nil, violation(s.path, a.rules.Keeps(s.path))
 	case mayBeTracked(verdict) && s.was.isDir(): // it goes only if it is empty
 		return protect.Free, nil, nil
 	case mayBeTracked(verdict) && s.isTracked:
@@ -97,14 +97,14 @@ func (a *applier) judgeRemoval(s step) (protect.Class, []byte, error) {
 	case kindOf(s.was.mode) == unix.S_IFREG && a.rules.MayRemove(s.path, verdict.Class) && len(a.rules.Outlived(s.path, verdict.Class)) == 0:
 		return protect.Free, nil, nil
 	default:
-		return verdict.Class, nil, offence(s.path, verdict)
+		return verdict.Class, nil, violation(s.path, verdict)
 	}
 }
 
 func (a *applier) judgeFolder(s step, entry hostfs.Entry, verdict protect.Verdict) error {
 	switch {
 	case s.to.mode&0o500 != 0o500 && a.rules.MustStayOpen(s.path):
-		return offence(s.path, protect.Verdict{Class: protect.Fixed, Reason: "the next run must be able to see what it protects there"})
+		return violation(s.path, protect.Verdict{Class: protect.Fixed, Reason: "the next run must be able to see what it protects there"})
 	case verdict.Class == protect.Free:
 		return a.checkShape(s, entry)
 	case verdict.Class == protect.Denied || s.was.exists():
@@ -112,7 +112,7 @@ func (a *applier) judgeFolder(s step, entry hostfs.Entry, verdict protect.Verdic
 		verdict.Class == protect.Named && protect.LeadsToAgentWork(a.rules.Root(s.path), s.path):
 		return nil
 	}
-	return offence(s.path, verdict)
+	return violation(s.path, verdict)
 }
 
 // leadsToProtected allows the checkout of a link only if what it leads to has been protected all along.

@@ -17,7 +17,7 @@ import (
 // refuse reports a step that is not taken, and keeps what it would have written.
 func (a *applier) refuse(number int, s step, cause error) error {
 	message := &link.Message{Kind: link.Refused, Number: link.DeniedWrite, Text: s.path, Hint: cause.Error()}
-	if o, isOffence := errors.AsType[*protect.Offence](cause); isOffence {
+	if o, isViolation := errors.AsType[*protect.Violation](cause); isViolation {
 		if message.Text, message.Hint = o.Path, a.rules.Hint(o.Path, o.Verdict); o.Class != protect.Denied {
 			message.Number = link.RefusedWrite
 		}

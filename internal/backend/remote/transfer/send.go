@@ -53,10 +53,10 @@ func (b *budget) spendOn(f found) error {
 
 func inPlace(name string) string { return name }
 
-// Send writes, for Receive, what the far end lacks. shelf is the workspace's, and says which repositories are a sandbox's own.
-func (o *Original) Send(to io.Writer, shelf string) error {
+// Send writes, for Receive, what the far end lacks. records folder is the workspace's, and says which repositories are a sandbox's own.
+func (o *Original) Send(to io.Writer, recordsDir string) error {
 	out, buffer := bufio.NewWriterSize(to, bufferSize), make([]byte, bufferSize)
-	rules, gone := protect.New(o.rules, journal.NewMemory(shelf)), maps.Clone(o.stamps)
+	rules, gone := protect.New(o.rules, journal.NewMemory(recordsDir)), maps.Clone(o.stamps)
 	var own []string
 	var spent budget
 	o.checked = time.Time{}

@@ -70,7 +70,7 @@ func (s *site) onHost(script string) string {
 
 // send begins a run, and returns what travelled.
 func (s *site) send() []byte {
-	live, err := journal.Begin(s.root+"/shelf", journal.Record{}, journal.NewRedactor(nil, nil))
+	live, err := journal.Begin(s.root+"/records", journal.Record{}, journal.NewRedactor(nil, nil))
 	s.check(err)
 	s.check(live.End(journal.Record{}))
 	s.run, s.base, s.said = live.Run, s.root+"/far-"+live.ID, nil
@@ -82,7 +82,7 @@ func (s *site) send() []byte {
 
 func (s *site) sendAgain() []byte {
 	var stream bytes.Buffer
-	s.check(s.original.Send(&stream, s.run.Shelf))
+	s.check(s.original.Send(&stream, s.run.RecordsDir))
 	s.check(s.copy.Receive(bytes.NewReader(stream.Bytes())))
 	return stream.Bytes()
 }

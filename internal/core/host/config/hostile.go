@@ -76,9 +76,9 @@ func (c *Config) Programs() *program.Finder {
 	return &program.Finder{Path: search, Dir: c.Host.Dir, IsHostile: c.hostileTest()}
 }
 
-// Shelf is the folder of the workspace's records.
-func (c *Config) Shelf() string {
-	return journal.Shelf(hostfs.Resolve(c.Host.StateDir()).Path, c.Origin)
+// RecordsDir is the folder of the workspace's records.
+func (c *Config) RecordsDir() string {
+	return journal.RecordsDir(hostfs.Resolve(c.Host.StateDir()).Path, c.Origin)
 }
 
 // BackendHost is the user whose programs and images a backend uses.

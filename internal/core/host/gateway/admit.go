@@ -9,13 +9,12 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/printable"
-	"github.com/cordon/cordon/internal/feature/learn"
 )
 
 // Refusal is a block, in the words that the client gets too.
 type Refusal struct {
 	Category, What, Hint string
-	Grant                learn.Grant
+	Grant                policy.Grant
 }
 
 func (r *Refusal) Error() string {
@@ -27,7 +26,7 @@ func isRefusal(err error) bool {
 	return refused
 }
 
-func (g *Gateway) refuse(what, hint string, grant learn.Grant) error {
+func (g *Gateway) refuse(what, hint string, grant policy.Grant) error {
 	refusal := &Refusal{"network", what, hint, grant}
 	g.Blocked(refusal)
 	return refusal
@@ -39,7 +38,7 @@ const longestQuote = 100
 func (g *Gateway) refuseSpelling(text string) error {
 	text = printable.Short(text, longestQuote)
 	g.ledger.add(Connection{Host: text, Verdict: Blocked})
-	return g.refuse(text, "not a valid host name and port", learn.Grant{})
+	return g.refuse(text, "not a valid host name and port", policy.Grant{})
 }
 
 // admit takes a host as a client spelled it.
@@ -76,7 +75,7 @@ func (g *Gateway) isHostPort(target policy.Target) bool {
 	return target.IsLocalhost() && slices.Contains(g.hostPorts, target.Port)
 }
 
-func (g *Gateway) howToReach(target policy.Target) (hint string, grant learn.Grant) {
+func (g *Gateway) howToReach(target policy.Target) (hint string, grant policy.Grant) {
 	if denial, denied := g.Policy.Denies(target); denied {
 		return printable.Denial(denial.Text, denial.Origin), grant
 	}
@@ -85,9 +84,9 @@ func (g *Gateway) howToReach(target policy.Target) (hint string, grant learn.Gra
 	if g.Policy.Allows(target) && !isLifted {
 		return offline, grant
 	}
-	hint, grant = "allow it with --allow "+printable.ShellWord(target.Pattern()), learn.Grant{Key: policy.Allow, Value: target.Pattern()}
+	hint, grant = "allow it with --allow "+printable.ShellWord(target.Pattern()), policy.Grant{Key: policy.Allow, Value: target.Pattern()}
 	if port := strconv.Itoa(int(target.Port)); target.IsLocalhost() {
-		hint, grant = "allow it with --host-port "+port, learn.Grant{Key: policy.HostPorts, Value: port, Warning: "this is a server on your own machine"}
+		hint, grant = "allow it with --host-port "+port, policy.Grant{Key: policy.HostPorts, Value: port, Warning: "this is a server on your own machine"}
 	}
 	if g.Policy.On(policy.Offline) && !isLifted {
 		hint = offline + " and " + hint
@@ -98,7 +97,7 @@ func (g *Gateway) howToReach(target policy.Target) (hint string, grant learn.Gra
 func (g *Gateway) refusePrivate(target policy.Target, addr netip.Addr) error {
 	prefix := netip.PrefixFrom(addr, addr.BitLen()).String()
 	return g.refuse(target.String(), "it leads to "+addr.String()+", which is not public; allow that with --private "+prefix,
-		learn.Grant{Key: policy.Private, Value: prefix, Warning: target.String() + " leads to your own machine or network"})
+		policy.Grant{Key: policy.Private, Value: prefix, Warning: target.String() + " leads to your own machine or network"})
 }
 
 // checkName judges a name that a client gives the server, in the place that source describes.
@@ -111,7 +110,7 @@ func (g *Gateway) checkName(target policy.Target, given policy.Target, spelling,
 	spelling = printable.Short(spelling, longestQuote)
 	g.ledger.add(Connection{Host: cmp.Or(given.Name, spelling), Port: target.Port, Verdict: Blocked})
 	return g.refuse(spelling+" on a connection to "+target.String(),
-		"the "+source+" must be the host that is connected to; no flag allows another", learn.Grant{})
+		"the "+source+" must be the host that is connected to; no flag allows another", policy.Grant{})
 }
 
 func (g *Gateway) checkAuthority(target policy.Target, text, source string) error {

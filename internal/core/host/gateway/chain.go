@@ -20,7 +20,6 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/printable"
-	"github.com/cordon/cordon/internal/feature/learn"
 )
 
 // chain is the company's proxy, as the host's variables give it.
@@ -130,7 +129,7 @@ func (g *Gateway) checkAhead(ctx context.Context, target policy.Target) error {
 	zone := target.Name[strings.LastIndexByte(target.Name, '.')+1:]
 	if (zone == target.Name || slices.Contains(innerZones, zone)) && !g.Policy.Names(target) && ctx.Value(databaseKey{}) == nil {
 		return g.refuse(target.String(), "only the proxy can resolve it, and it is not a public name; allow it with --allow "+printable.ShellWord(target.Pattern()),
-			learn.Grant{Key: policy.Allow, Value: target.Pattern(), Warning: target.Name + " is on your own network"})
+			policy.Grant{Key: policy.Allow, Value: target.Pattern(), Warning: target.Name + " is on your own network"})
 	}
 	return nil
 }

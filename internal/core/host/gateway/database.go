@@ -16,7 +16,6 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/feature/learn"
 )
 
 // Database is a server that the gateway logs in to.
@@ -172,7 +171,7 @@ func (g *Gateway) checkDatabase(target policy.Target) error {
 		hint, grant := g.howToReach(target)
 		return g.refuse(target.String(), hint, grant)
 	} else if g.Policy.On(policy.Offline) {
-		return g.refuse(target.String(), "the run is offline; drop "+g.Policy.Origin(policy.Offline), learn.Grant{})
+		return g.refuse(target.String(), "the run is offline; drop "+g.Policy.Origin(policy.Offline), policy.Grant{})
 	}
 	return nil
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/printable"
-	"github.com/cordon/cordon/internal/feature/learn"
 )
 
 // dial connects to a target that was admitted.
@@ -115,7 +114,7 @@ func (g *Gateway) sort(ctx context.Context, target policy.Target, found []netip.
 func (g *Gateway) checkDenied(target policy.Target, address netip.AddrPort) error {
 	for _, addr := range []netip.Addr{address.Addr(), embeddedIPv4(address.Addr())} {
 		if denial, denied := g.Policy.Denies(policy.Target{Addr: addr, Port: address.Port()}); denied {
-			return g.refuse(target.String(), printable.Denial(denial.Text, denial.Origin), learn.Grant{})
+			return g.refuse(target.String(), printable.Denial(denial.Text, denial.Origin), policy.Grant{})
 		}
 	}
 	return g.checkReserved(target, address)
@@ -123,7 +122,7 @@ func (g *Gateway) checkDenied(target policy.Target, address netip.AddrPort) erro
 
 func (g *Gateway) checkReserved(target policy.Target, address netip.AddrPort) error {
 	if addr := address.Addr().Unmap().WithZone(""); g.IsReserved != nil && (addr.IsLoopback() || addr.IsUnspecified()) && g.IsReserved(address.Port()) {
-		return g.refuse(target.String(), "`cordon serve` listens there, and no flag allows that", learn.Grant{})
+		return g.refuse(target.String(), "`cordon serve` listens there, and no flag allows that", policy.Grant{})
 	}
 	return nil
 }

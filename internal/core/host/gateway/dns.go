@@ -14,7 +14,6 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/feature/learn"
 )
 
 // standIns gives each allowed name an address in 198.19.0.0/16, a range that is
@@ -155,7 +154,7 @@ func (g *Gateway) record(spelling string, kind dnsmessage.Type) (dnsmessage.Reso
 	}
 	addr, ok := g.names.addressOf(target.Name)
 	if !ok {
-		g.Blocked(&Refusal{"limit", "more than 65,000 host names in one run", "start another", learn.Grant{}})
+		g.Blocked(&Refusal{"limit", "more than 65,000 host names in one run", "start another", policy.Grant{}})
 		return nil, dnsmessage.RCodeServerFailure
 	}
 	return addressRecord(kind, addr)

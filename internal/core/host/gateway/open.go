@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/feature/learn"
 )
 
 // mustOpen reports whether the gateway has to see the requests to a target.
@@ -58,7 +57,7 @@ var silent = log.New(io.Discard, "", 0)
 
 func (g *Gateway) serveOpened(o *opened) {
 	refuseOther := func() {
-		_ = g.refuse("something other than HTTP, on a connection to "+o.target.String(), "network.rules, a credential or the cooldown covers that port; name only the web port there", learn.Grant{})
+		_ = g.refuse("something other than HTTP, on a connection to "+o.target.String(), "network.rules, a credential or the cooldown covers that port; name only the web port there", policy.Grant{})
 	}
 	if !o.target.IsWeb() && !o.isBase {
 		_ = o.SetReadDeadline(time.Now().Add(g.handshakeTimeout)) // the client may be waiting for a greeting

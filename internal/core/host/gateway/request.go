@@ -16,7 +16,6 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/printable"
-	"github.com/cordon/cordon/internal/feature/learn"
 )
 
 // overrides have some servers take a request for another.
@@ -37,7 +36,7 @@ func (g *Gateway) applyRules(r *http.Request, target policy.Target) error {
 	if entry, forbidden := g.Policy.Forbids(target, request); forbidden || r.Method == policy.WebSocket {
 		asked := printable.Short(request.Method+" "+request.Path, 2*longestQuote)
 		method, path, _ := strings.Cut(asked, " ")
-		return g.refuse(method+" "+target.Pattern()+path, "add "+strconv.Quote(asked)+" to network.rules in "+entry.Origin, learn.Grant{})
+		return g.refuse(method+" "+target.Pattern()+path, "add "+strconv.Quote(asked)+" to network.rules in "+entry.Origin, policy.Grant{})
 	}
 	r.URL.Path, _ = url.PathUnescape(request.Path)
 	r.URL.RawPath, r.URL.RawQuery = request.Path, request.Query
@@ -64,7 +63,7 @@ func (g *Gateway) serveRequest(w http.ResponseWriter, r *http.Request, o *opened
 	}
 	var err error
 	if r.Method == http.MethodConnect || r.URL.Opaque != "" {
-		err = g.refuse(r.Method+" on a connection to "+o.target.String(), "only requests for a path are sent there; no flag allows another", learn.Grant{})
+		err = g.refuse(r.Method+" on a connection to "+o.target.String(), "only requests for a path are sent there; no flag allows another", policy.Grant{})
 	} else if !o.isBase && r.Host != "" && !g.isHostPort(o.target) {
 		err = g.checkAuthority(o.target, r.Host, "Host header")
 	}
@@ -140,9 +139,9 @@ func (g *Gateway) explain(err error, target policy.Target) error {
 	switch {
 	case isRefusal(err):
 	case errors.Is(err, errEncoding):
-		return g.refuse("an answer from "+target.String(), err.Error(), learn.Grant{})
+		return g.refuse("an answer from "+target.String(), err.Error(), policy.Grant{})
 	case isUnverified:
-		err = g.refuse(target.String(), "its certificate cannot be verified; if you trust its issuer, pass that with --ca-file", learn.Grant{})
+		err = g.refuse(target.String(), "its certificate cannot be verified; if you trust its issuer, pass that with --ca-file", policy.Grant{})
 	case !isUnreached:
 		return errors.New(target.String() + " gave no valid answer")
 	}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/link"
-	"github.com/cordon/cordon/internal/feature/learn"
 )
 
 // session is one connection from inside.
@@ -205,7 +204,7 @@ func (s *session) finish(cause error) {
 		if s.tunnel != nil {
 			what += ", on a connection to " + s.tunnel.target.String()
 		}
-		_ = s.refuse(what, "the gateway cannot check it; no flag allows that", learn.Grant{})
+		_ = s.refuse(what, "the gateway cannot check it; no flag allows that", policy.Grant{})
 	}
 	_, isMalformed := errors.AsType[malformed](cause)
 	switch t := s.tunnel; {

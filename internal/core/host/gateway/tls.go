@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/feature/learn"
 )
 
 // From RFC 8446 and RFC 6066.
@@ -101,7 +100,7 @@ func (s *session) forwardHello() error {
 		err = s.checkName(target, given, name, "TLS name")
 	case target.Port == 443 && !target.Addr.IsValid():
 		// Clients of databases and mail often give none, but every web client does.
-		err = s.refuse("TLS with no server name, on a connection to "+target.String(), "have the client send the name (SNI); no flag allows it without", learn.Grant{})
+		err = s.refuse("TLS with no server name, on a connection to "+target.String(), "have the client send the name (SNI); no flag allows it without", policy.Grant{})
 	}
 	if err != nil {
 		return err

@@ -105,7 +105,7 @@ func (p *planner) dotenvNames(dir string) []string {
 		return names
 	}
 	if hostfs.IsLarge(dir) && p.Host.StateDir() != "" {
-		return journal.Remembered(journal.Shelf(p.Host.StateDir(), p.Origin), dir, list)
+		return journal.Remembered(journal.RecordsDir(p.Host.StateDir(), p.Origin), dir, list)
 	}
 	return list()
 }

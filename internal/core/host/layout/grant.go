@@ -33,7 +33,7 @@ func (p *planner) grantSystem() {
 		p.grantPath(tools, "tools directory")
 	}
 	if p.shape.Image {
-		p.plan.Env["PATH"], p.plan.Walls.ImagePath = "", 1
+		p.plan.Env["PATH"], p.plan.Walls.ImagePath = "", true
 		if tools != "" && !strings.Contains(tools, ":") {
 			p.plan.Env["PATH"] = tools
 		}

@@ -20,7 +20,7 @@ import (
 func (p *planner) addNetwork() error {
 	p.plan.Walls.HostPorts = p.Policy.Ports(policy.HostPorts)
 	if p.hasNetwork() {
-		p.plan.Walls.Routes = 1
+		p.plan.Walls.Routes = true
 	}
 	p.setProxy()
 	p.addResolver()

@@ -42,7 +42,7 @@ func (p *planner) addRules() {
 		if !slices.ContainsFunc(place.Links, func(l hostfs.Link) bool { return p.isHostile(l.Path) }) {
 			pattern.Root = place.Path
 		}
-		p.addRule(link.Lifted, pattern.Root, pattern.Glob, "")
+		p.addRule(link.Unprotected, pattern.Root, pattern.Glob, "")
 	}
 	p.plan.writable = roots
 	p.addDenials()
@@ -55,7 +55,7 @@ func (p *planner) restrictName(kind link.RuleKind, name, glob, text string) {
 	place := p.fs.Resolve(name)
 	for _, step := range place.Links {
 		if p.isWritable(step.Path) {
-			p.addRule(link.Way, step.Path, "", text)
+			p.addRule(link.LinkOnPath, step.Path, "", text)
 		}
 	}
 	p.addRule(kind, place.Path, glob, text)
@@ -146,7 +146,7 @@ func (p *planner) serve(mounts []link.Mount) {
 			p.addRule(link.Scratch, m.Path, "", "")
 		}
 		if p.plan.Guarded && (!isScratch || p.shape.Unmounted || p.holdsOthers(m.Path)) {
-			mounts[i].Flags |= link.Served
+			mounts[i].Flags |= link.GuardWritten
 		}
 	}
 }

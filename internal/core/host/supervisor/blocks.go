@@ -5,14 +5,14 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/printable"
-	"github.com/cordon/cordon/internal/feature/learn"
 )
 
 // Block is one thing that the sandbox refused.
 type Block struct {
 	Category, What, Hint string
-	Grant                learn.Grant
+	Grant                policy.Grant
 }
 
 // Shown escapes a block's text, and adds any advice that the config gives.

@@ -113,7 +113,7 @@ func (c *Call) Send(message *link.Message, fds ...int) error {
 
 func (c *Call) spawn(message *link.Message, fds []int) error {
 	asked := message.Command
-	if len(asked.Argv) == 0 || asked.Argv[0] == "" || asked.Terminals&^7 != 0 || asked.Reply&^1 != 0 || len(fds) != asked.Descriptors() {
+	if len(asked.Argv) == 0 || asked.Argv[0] == "" || asked.Terminals&^7 != 0 || len(fds) != asked.Descriptors() {
 		return &Failure{BadConfig, errors.New("the command is empty, or its streams are missing")}
 	}
 	s := c.sandbox
@@ -133,7 +133,7 @@ func (c *Call) spawn(message *link.Message, fds []int) error {
 	for _, news := range r.calls.takeUnheard() {
 		c.warn(news)
 	}
-	request := Request{Config: r.Config, Argv: asked.Argv, IsScript: asked.Script != 0, Judged: message.Text, Dir: asked.Dir, Env: map[string]string{}, OnWarning: c.warn}
+	request := Request{Config: r.Config, Argv: asked.Argv, IsScript: asked.Script, Judged: message.Text, Dir: asked.Dir, Env: map[string]string{}, OnWarning: c.warn}
 	for _, pair := range asked.Env {
 		name, value, _ := strings.Cut(pair, "=")
 		request.Env[name] = value

@@ -91,8 +91,8 @@ func shapeFor(traits initproc.Traits, guarded bool, makeFolder func() (*scratch.
 	return shape, folder, err
 }
 
-// furnish makes what a plan needs on the host.
-func furnish(plan *layout.Plan) error {
+// createHostFiles makes what a plan needs on the host.
+func createHostFiles(plan *layout.Plan) error {
 	for _, folder := range plan.Folders {
 		if err := hostfs.MakeDir(folder.Path, folder.Mode); err != nil {
 			return fmt.Errorf("cannot make %w; private homes go where XDG_STATE_HOME says", err)
@@ -120,7 +120,7 @@ func probe(b backend.Backend) error {
 			plan, err = layout.Minimal(shape)
 		}
 		if err == nil {
-			err = furnish(plan)
+			err = createHostFiles(plan)
 		}
 		if err != nil {
 			return err

@@ -13,7 +13,6 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
-	"github.com/cordon/cordon/internal/feature/learn"
 )
 
 // refused turns what the guard saw fail into a block, if the sandbox was the cause.
@@ -33,7 +32,7 @@ func (r *Run) refused(message *link.Message) {
 			r.blocks.force(r.protectedBlock(name, r.keepHint(name, newRepositoryReason)))
 		} else if r.record != nil {
 			if !path.IsAbs(to) {
-				to = r.record.Shelf + "/" + to
+				to = r.record.RecordsDir + "/" + to
 			}
 			r.blocks.force(r.quarantinedBlock(name, r.keepHint(name, newRepositoryReason), to))
 		}
@@ -58,7 +57,7 @@ func (r *Run) refused(message *link.Message) {
 
 func (r *Run) protectedBlock(name, hint string) Block {
 	reason, _, _ := strings.Cut(hint, ";")
-	return Block{"write", name, hint, learn.Grant{
+	return Block{"write", name, hint, policy.Grant{
 		Key: policy.Unprotect, Value: paths.Spell(name, r.Config.Workspace), Path: name,
 		Warning: "this lets the command run code on the host: " + reason,
 	}}
@@ -106,7 +105,7 @@ func (r *Run) blockRead(name string) {
 }
 
 func (r *Run) grantable(category, name string, key policy.Key, granted string) Block {
-	grant := learn.Grant{Key: key, Value: paths.Spell(granted, r.Config.Workspace), Path: granted}
+	grant := policy.Grant{Key: key, Value: paths.Spell(granted, r.Config.Workspace), Path: granted}
 	hint := "allow it with --" + category + " " + printable.ShellWord(grant.Value)
 	switch {
 	case r.mayHoldCredentials(granted):

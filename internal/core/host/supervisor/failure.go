@@ -55,8 +55,8 @@ var errGuard = errors.New("the write guard cannot run here")
 var errNotWarm = errors.New("none can stay warm")
 
 func hostFailure(b backend.Backend, cause error) error {
-	switch _, isSetback := errors.AsType[initproc.Setback](cause); {
-	case b.Name() == policy.None, isSetback:
+	switch _, isFinal := errors.AsType[initproc.NoFallbackError](cause); {
+	case b.Name() == policy.None, isFinal:
 		return cause
 	case layout.InsideSandbox():
 		return errors.New("this is already a Cordon sandbox, and sandboxes do not nest; run the command directly")
@@ -65,7 +65,7 @@ func hostFailure(b backend.Backend, cause error) error {
 		return fmt.Errorf("the host is out of processes, memory or descriptors (%w); try again", cause)
 	}
 	diagnosis := b.Diagnose(cause)
-	if _, isSetback := errors.AsType[initproc.Setback](diagnosis); isSetback {
+	if _, isFinal := errors.AsType[initproc.NoFallbackError](diagnosis); isFinal {
 		return diagnosis
 	}
 	return fmt.Errorf("%w: %w", errHost, diagnosis)

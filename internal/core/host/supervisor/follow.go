@@ -32,7 +32,7 @@ func Follow(request Request, peer Peer) (Process, error) {
 		f.terminal.Wanted = f.terminal.Streams&(stdin|stdout) != 0
 		f.terminal.OnSuspend = func() { _ = peer.Send(&link.Message{Kind: link.Suspend}) }
 	}
-	spawn := &link.Message{Kind: link.Spawn, Text: f.Judged, Command: link.Command{Argv: f.Argv, Dir: f.Dir, Script: flag(f.IsScript), Umask: hostfs.Umask()}}
+	spawn := &link.Message{Kind: link.Spawn, Text: f.Judged, Command: link.Command{Argv: f.Argv, Dir: f.Dir, Script: f.IsScript, Umask: hostfs.Umask()}}
 	for name, value := range f.Env {
 		spawn.Command.Env = append(spawn.Command.Env, name+"="+value)
 	}

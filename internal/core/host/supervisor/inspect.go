@@ -33,7 +33,7 @@ type Inspection struct {
 }
 
 // Inspect takes the steps of Start that have no effect on the host.
-func Inspect(c *config.Config) *Inspection {
+func (sup *Supervisor) Inspect(c *config.Config) *Inspection {
 	c = c.WithPresets()
 	in := &Inspection{Backend: c.Policy.Text(policy.Backend)}
 	note := func(err error) {

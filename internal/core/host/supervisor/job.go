@@ -37,7 +37,7 @@ func (r *caller) streams(command *link.Command) (fds []int) {
 		}
 	}
 	if r.Reply != nil {
-		command.Reply, fds = 1, append(fds, int(r.Reply.Fd()))
+		command.Reply, fds = true, append(fds, int(r.Reply.Fd()))
 	}
 	return fds
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/internal/feature/cooldown"
-	"github.com/cordon/cordon/internal/feature/learn"
 )
 
 // network joins a run to its gateway.
@@ -29,7 +28,7 @@ type network struct {
 }
 
 // NewClient returns what makes requests from the host under a config's network rules.
-func NewClient(c *config.Config) (*gateway.Client, error) {
+func (sup *Supervisor) NewClient(c *config.Config) (*gateway.Client, error) {
 	if c.Presets == nil {
 		c = c.WithPresets()
 	}
@@ -161,10 +160,10 @@ func (r *Run) blockSocket(name string) {
 		return
 	}
 	p := r.Config.Policy
-	grant := learn.Grant{Key: policy.Sockets, Value: paths.Spell(place.Path, r.Config.Workspace), Warning: "the server at " + place.Path + " acts outside the sandbox"}
+	grant := policy.Grant{Key: policy.Sockets, Value: paths.Spell(place.Path, r.Config.Workspace), Warning: "the server at " + place.Path + " acts outside the sandbox"}
 	block := Block{"socket", name, "allow it with --socket " + printable.ShellWord(grant.Value), grant}
 	if hint := r.plan.Hiding(place.Path); hint != "" {
-		block.Hint, block.Grant = hint, learn.Grant{}
+		block.Hint, block.Grant = hint, policy.Grant{}
 	} else if p.On(policy.Offline) && p.Origin(policy.Offline) != policy.ShellOrigin {
 		block.Hint = "the run is offline; drop " + p.Origin(policy.Offline) + " and " + block.Hint
 	}

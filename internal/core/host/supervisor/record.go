@@ -16,16 +16,16 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
-// openShelf makes the folder of the records, and does what crashed runs left undone.
-func (r *Run) openShelf() {
+// openRecordsDir makes the folder of the records, and does what crashed runs left undone.
+func (r *Run) openRecordsDir() {
 	if r.Config.Host.StateDir() == "" {
 		return
 	}
 	// The plan can hide the state directory only if that is there. beginRecord meets the same error.
-	if r.shelf = r.Config.Shelf(); hostfs.Lstat(r.shelf).Mode == 0 {
-		_ = hostfs.MakeDir(r.shelf, 0o700)
+	if r.recordsDir = r.Config.RecordsDir(); hostfs.Lstat(r.recordsDir).Mode == 0 {
+		_ = hostfs.MakeDir(r.recordsDir, 0o700)
 	}
-	journal.EachAbandoned(r.shelf, func(run journal.Run) {
+	journal.EachAbandoned(r.recordsDir, func(run journal.Run) {
 		r.resume(run)
 		pending, _ := run.Pending()
 		r.recovered = append(r.recovered, r.quarantine(run, pending, "it was left by run "+run.ID+", which was killed")...)
@@ -35,7 +35,7 @@ func (r *Run) openShelf() {
 // beginRecord fails only if the run cannot do without a record.
 func (r *Run) beginRecord() error {
 	err := errors.New("neither HOME nor XDG_STATE_HOME is set")
-	if r.shelf != "" {
+	if r.recordsDir != "" {
 		r.record, err = r.begin(r.Request)
 	}
 	r.hasRecord()
@@ -55,7 +55,7 @@ func (r *Run) beginRecord() error {
 	case r.record == nil && r.saves != journal.SavesNone:
 		r.saves = journal.SavesNone
 		r.warn("this run is not recorded, and cannot be undone: " + err.Error())
-	case err != nil && r.shelf != "":
+	case err != nil && r.recordsDir != "":
 		r.warn("this run is not recorded: " + err.Error())
 	}
 	return r.takeCheckpoint()
@@ -78,7 +78,7 @@ func (r *Run) begin(request Request) (*journal.Live, error) {
 	if request.Judged != "" {
 		start.Command = []string{request.Argv[0], "-c", "--", request.Judged}
 	}
-	return journal.Begin(r.shelf, start, journal.NewRedactor(handed, c.Host.Environ))
+	return journal.Begin(r.recordsDir, start, journal.NewRedactor(handed, c.Host.Environ))
 }
 
 const newRepositoryReason = "a new repository's protected files do not stay"
@@ -93,9 +93,9 @@ func (r *Run) quarantinedBlock(name, hint, to string) Block {
 
 // quarantine moves what a run must not leave in the workspace, and says so.
 func (r *Run) quarantine(run journal.Run, pending journal.Pending, heldReason string) (blocks []Block) {
-	var planted []protect.Offence
+	var planted []protect.Violation
 	for _, name := range pending.Held {
-		planted = append(planted, protect.Offence{Path: name, Verdict: protect.Verdict{Reason: heldReason}})
+		planted = append(planted, protect.Violation{Path: name, Verdict: protect.Verdict{Reason: heldReason}})
 	}
 	if pending.Sweep {
 		planted = append(planted, protect.New(pending.Rules, journal.NewMemory("")).Planted(pending.Kept)...)
@@ -104,9 +104,9 @@ func (r *Run) quarantine(run journal.Run, pending journal.Pending, heldReason st
 	for _, rule := range pending.Rules {
 		hidden[rule.Path] = hidden[rule.Path] || rule.Kind == link.Hidden
 	}
-	for _, offence := range planted {
-		name := offence.Path
-		if offence.IsReplaced && offence.Class == protect.Denied { // nothing runs it unasked, and it is most likely the user's own edit
+	for _, violation := range planted {
+		name := violation.Path
+		if violation.IsReplaced && violation.Class == protect.Denied { // nothing runs it unasked, and it is most likely the user's own edit
 			if !hidden[name] {
 				r.warn(name + " was replaced during the run, and the command could write to it for a moment; check it")
 			}
@@ -117,14 +117,14 @@ func (r *Run) quarantine(run journal.Run, pending journal.Pending, heldReason st
 		if !isMoved {
 			to, err = run.Quarantine(name)
 		}
-		hint := r.keepHint(name, offence.Reason)
-		if offence.Class == protect.Denied {
-			hint = offence.Reason
-		} else if offence.IsReplaced {
-			hint = "it was replaced during the run, so the command could write to it, and " + offence.Reason
+		hint := r.keepHint(name, violation.Reason)
+		if violation.Class == protect.Denied {
+			hint = violation.Reason
+		} else if violation.IsReplaced {
+			hint = "it was replaced during the run, so the command could write to it, and " + violation.Reason
 		}
-		if err == nil && len(offence.Old) > 0 {
-			err = hostfs.With(name, true, func(entry hostfs.Entry) error { return restore(entry, offence.Old) })
+		if err == nil && len(violation.Old) > 0 {
+			err = hostfs.With(name, true, func(entry hostfs.Entry) error { return restore(entry, violation.Old) })
 			hint += "; the earlier one is back"
 		}
 		if err != nil {
@@ -134,7 +134,7 @@ func (r *Run) quarantine(run journal.Run, pending journal.Pending, heldReason st
 			blocks = append(blocks, r.quarantinedBlock(name, hint, to))
 		}
 	}
-	if settled && run.Shelf != "" {
+	if settled && run.RecordsDir != "" {
 		run.Settled()
 	}
 	return blocks

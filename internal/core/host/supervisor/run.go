@@ -27,8 +27,8 @@ type Result struct {
 }
 
 // Complete is Start and then Wait.
-func Complete(request Request) (Result, error) {
-	run, err := Start(request)
+func (sup *Supervisor) Complete(request Request) (Result, error) {
+	run, err := sup.Start(request)
 	if err != nil {
 		return Result{}, err
 	}

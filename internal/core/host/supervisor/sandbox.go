@@ -22,8 +22,9 @@ import (
 // Sandbox is a warm one: many commands in one set of walls. Walls cannot be changed, so it raises
 // new ones when they no longer fit. It is safe for concurrent use.
 type Sandbox struct {
-	name   string
-	copies atomic.Bool
+	supervisor *Supervisor
+	name       string
+	copies     atomic.Bool
 
 	mu     sync.Mutex // guards the rest, and is held while a command is handed over
 	config *config.Config
@@ -46,8 +47,8 @@ var ErrCold = errors.New("the command needs a run of its own")
 var errClosed = errors.New("the sandbox has been closed")
 
 // NewSandbox raises the walls. The name is for the record. reload, if it is set, is called now and then while anything runs inside.
-func NewSandbox(name string, c *config.Config, reload func(*Sandbox)) (s *Sandbox, warnings []string, err error) {
-	s = &Sandbox{name: name, config: c, retired: map[*Run]bool{}, done: make(chan struct{})}
+func (sup *Supervisor) NewSandbox(name string, c *config.Config, reload func(*Sandbox)) (s *Sandbox, warnings []string, err error) {
+	s = &Sandbox{supervisor: sup, name: name, config: c, retired: map[*Run]bool{}, done: make(chan struct{})}
 	if err = s.raise(); err != nil {
 		return nil, s.news, err
 	}
@@ -88,7 +89,7 @@ func (s *Sandbox) raise() (err error) {
 	var starting sync.Mutex
 	var warnings []string
 	s.secrets = s.storeState()
-	s.walls, err = Start(Request{
+	s.walls, err = s.supervisor.Start(Request{
 		Config: s.config, Argv: append(slices.Clone(undo.WarmCommand), s.name), calls: &calls{running: map[int64]*Call{}}, OnBlock: func(Block) {},
 		OnWarning: func(warning string) {
 			starting.Lock()

@@ -75,7 +75,7 @@ func (r *Run) checkpointScope() undo.Scope {
 // can save by a link.
 func (r *Run) openMounts() (roots []string, fds []int) {
 	const most = link.MaxFDs / 2
-	disk := hostfs.Lstat(r.shelf).Device
+	disk := hostfs.Lstat(r.recordsDir).Device
 	for _, rule := range r.plan.Rules {
 		if rule.Kind != link.Guarded || len(fds) == most || hostfs.Lstat(rule.Path).Device != disk {
 			continue
@@ -127,7 +127,7 @@ func (r *Run) warnOfUnsaved(result undo.Result, warn func(string)) {
 		warn(fmt.Sprintf("undo cannot restore %d more files; `cordon diff --stat` lists them", more))
 	}
 	// Every build rewrites its folder, so that is said once, unless the folder is gone.
-	memory := journal.NewMemory(r.shelf)
+	memory := journal.NewMemory(r.recordsDir)
 	for _, folder := range result.Folders {
 		switch {
 		case folder.IsNew:

@@ -78,7 +78,7 @@ type Run struct {
 	backstop backstop
 	blocks   blockLog
 
-	shelf      string        // "" with no state directory
+	recordsDir string        // "" with no state directory
 	record     *journal.Live // nil if there is nowhere to keep one
 	saves      journal.Saves
 	checkpoint *undo.Checkpoint // nil unless one was taken
@@ -94,7 +94,7 @@ type Run struct {
 }
 
 // Start returns once the command is running. Its errors are *Failure.
-func Start(request Request) (*Run, error) {
+func (sup *Supervisor) Start(request Request) (*Run, error) {
 	request.Config = request.Config.WithPresets()
 	p, notify, told := request.Config.Policy, request.OnWarning, new(warningLog)
 	request.OnWarning = func(warning string) { told.add(warning, notify) } // each attempt has much the same
@@ -208,7 +208,7 @@ func start(request Request, chosen backend.Backend, guarded bool) (*Run, error) 
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	if err := r.launch(guarded); err != nil {
 		failure := asFailure(err)
-		if r.cleanUp(); r.record == nil && r.shelf != "" {
+		if r.cleanUp(); r.record == nil && r.recordsDir != "" {
 			r.record, _ = r.begin(r.Request) // the failure is what matters
 		}
 		if r.record != nil {
@@ -230,7 +230,7 @@ func (r *Run) walled() bool { return r.backend.Name() != policy.None }
 
 func (r *Run) makePlan(guarded bool) (err error) {
 	r.vault, err = credentials.Open(r.Config, r.walled())
-	if r.openShelf(); err != nil {
+	if r.openRecordsDir(); err != nil {
 		return err
 	}
 	var shape layout.Shape
@@ -245,8 +245,8 @@ func (r *Run) makePlan(guarded bool) (err error) {
 
 // blame explains the failure of a backend that starts after the plan. A workspace can cause that, so only a probe can show that the host has.
 func (r *Run) blame(cause error) error {
-	if setback, is := errors.AsType[initproc.Setback](cause); is {
-		return setback
+	if final, is := errors.AsType[initproc.NoFallbackError](cause); is {
+		return final
 	} else if errors.Is(cause, copies.ErrOutdated) {
 		return cause
 	} else if lack := probe(r.backend); errors.Is(lack, errHost) || (lack != nil && layout.InsideSandbox()) {
@@ -312,7 +312,7 @@ func (r *Run) prepare() error {
 	for _, warning := range append(r.vault.Warnings, r.plan.Warnings...) {
 		r.warn(warning)
 	}
-	if err := furnish(r.plan); err != nil || r.Prepare == nil {
+	if err := createHostFiles(r.plan); err != nil || r.Prepare == nil {
 		return err
 	}
 	return r.Prepare(r.plan.Env)
@@ -341,7 +341,7 @@ func (r *Run) command(request Request, warn func(string)) link.Command {
 		}
 		return hidden
 	}
-	command, env := link.Command{Dir: request.dir(), Script: flag(request.IsScript)}, maps.Clone(r.plan.Env)
+	command, env := link.Command{Dir: request.dir(), Script: request.IsScript}, maps.Clone(r.plan.Env)
 	maps.Copy(env, request.Env)
 	for _, argument := range request.Argv {
 		command.Argv = append(command.Argv, withoutCredentials(argument, "an argument"))
@@ -367,7 +367,7 @@ func (r *Run) sendCommand() error {
 		fds = r.streams(&command)
 	}
 	command.Limits = limits.byInit
-	command.Guard = link.Guard{Rules: r.plan.Rules, Writes: flag(r.plan.Guarded), Explain: flag(r.Explain), Warm: flag(r.calls != nil)}
+	command.Guard = link.Guard{Rules: r.plan.Rules, Writes: r.plan.Guarded, Explain: r.Explain, Warm: r.calls != nil}
 	if r.hasRules() {
 		command.Guard.Commands = r.commands()
 	}
@@ -393,13 +393,6 @@ func (r *Run) sendCommand() error {
 		return err
 	}
 	return nil
-}
-
-func flag(on bool) int64 {
-	if on {
-		return 1
-	}
-	return 0
 }
 
 func (r *Run) awaitStart() error {

@@ -123,7 +123,7 @@ func (g *Guard) chmod(s subject, argument uint64) error {
 // checkLockOut is checkChange for a change that may take away the owner's access.
 func (g *Guard) checkLockOut(p *place) error {
 	if p.isDir() && g.isGuarded(p) && g.rules.MustStayOpen(p.path) {
-		return offence(p.path, protect.Verdict{Class: protect.Fixed, Reason: "the next run must be able to see what it protects there"})
+		return violation(p.path, protect.Verdict{Class: protect.Fixed, Reason: "the next run must be able to see what it protects there"})
 	}
 	return g.checkChange(p)
 }

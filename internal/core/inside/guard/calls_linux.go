@@ -52,13 +52,13 @@ func calls(options Options, hasPhantoms bool) []call {
 	} else if !options.ConfinesSockets {
 		list = append(list, onDatagrams(unix.SYS_SOCKET, (*Guard).socket), onDatagrams(unix.SYS_SOCKETPAIR, (*Guard).socketPair))
 	}
-	if options.Writes != 0 || !options.ConfinesSockets {
+	if options.Writes || !options.ConfinesSockets {
 		list = append(list, unlessOwn(unix.SYS_UMASK, func(g *Guard, _ *arguments) error { return g.umaskCall() }))
 	}
-	if options.Writes != 0 {
-		list = append(list, fileCalls(options.Explain != 0 || hasPhantoms, isUnmounted)...)
+	if options.Writes {
+		list = append(list, fileCalls(options.Explain || hasPhantoms, isUnmounted)...)
 	}
-	if options.Explain != 0 || len(options.Commands.Rules) > 0 || isUnmounted {
+	if options.Explain || len(options.Commands.Rules) > 0 || isUnmounted {
 		list = append(list, execCalls()...)
 	}
 	return list

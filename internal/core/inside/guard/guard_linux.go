@@ -21,15 +21,16 @@ import (
 // Options are what init gives the guard.
 type Options struct {
 	link.Guard
-	// Shelf is the workspace's folder of records, or -1.
-	Shelf int
+	Features Features
+	// RecordsDir is the workspace's folder of records, or -1.
+	RecordsDir int
 	// Mounts has a descriptor for each place in Guard.Mounted.
 	Mounts map[string]int
 	// Timeout is how long a command may take, or 0.
 	Timeout time.Duration
-	// Served lists the mounts that Landlock gives the command no write to.
-	Served  []string
-	Streams []int
+	// GuardWritten lists the mounts that Landlock gives the command no write to.
+	GuardWritten []string
+	Streams      []int
 	// Truncates says that Landlock covers truncation, as from ABI 3.
 	Truncates bool
 	// ConfinesSockets says that it covers the host's Unix sockets, as from ABI 9.
@@ -126,8 +127,8 @@ func New(options Options) *Guard {
 	for _, name := range options.Sockets {
 		g.sockets.named = append(g.sockets.named, inodeOf(hostfs.Lstat(name)))
 	}
-	if options.Shelf >= 0 {
-		g.run = journal.Run{Shelf: ownName(options.Shelf), ID: options.Run}
+	if options.RecordsDir >= 0 {
+		g.run = journal.Run{RecordsDir: ownName(options.RecordsDir), ID: options.Run}
 	}
 	g.saving.began = fileTime()
 	return g
@@ -179,7 +180,7 @@ func (g *Guard) Serve(fd int) {
 	}
 }
 
-// A handler returns nil for success, an errno, a *protect.Offence, or one of these.
+// A handler returns nil for success, an errno, a *protect.Violation, or one of these.
 var (
 	errProceed  = errors.New("left to the kernel")
 	errAnswered = errors.New("answered elsewhere")
@@ -192,8 +193,8 @@ func (g *Guard) serve() {
 		g.prepare()
 	}
 	if g.rules == nil {
-		g.rules = protect.New(g.Rules, journal.NewMemory(g.run.Shelf))
-	} else if g.Warm != 0 && len(g.running) == 0 && time.Since(g.refreshed) > backgroundRefresh {
+		g.rules = protect.New(g.Rules, journal.NewMemory(g.run.RecordsDir))
+	} else if g.Warm && len(g.running) == 0 && time.Since(g.refreshed) > backgroundRefresh {
 		g.refresh()
 	}
 	// With no processor idle, the runtime's monitor wakes every 20 µs to take this one.
@@ -206,8 +207,8 @@ func (g *Guard) serve() {
 	g.isServing = true
 	err := g.handlers[g.now.call](g, &g.now.args)
 	g.isServing, g.hasFailed = false, err != nil
-	if offence, refused := errors.AsType[*protect.Offence](err); refused {
-		g.refuse(offence)
+	if violation, refused := errors.AsType[*protect.Violation](err); refused {
+		g.refuse(violation)
 		err = unix.EACCES
 	}
 	// A file that init still has open for writing could not be run.
@@ -262,11 +263,11 @@ func (g *Guard) release() {
 func (g *Guard) lock() error {
 	// Once the command has ended, nobody waits but its user.
 	const noticeAfter, lastPatience = 2 * time.Second, time.Second
-	if g.locked || g.Shelf < 0 {
+	if g.locked || g.RecordsDir < 0 {
 		return nil
 	}
 	hasTold := false
-	err := hostfs.AwaitLock(g.Shelf, unix.LOCK_EX, func(waited time.Duration) bool {
+	err := hostfs.AwaitLock(g.RecordsDir, unix.LOCK_EX, func(waited time.Duration) bool {
 		if waited > noticeAfter && !hasTold {
 			hasTold = true
 			g.Send(&link.Message{Kind: link.Notice, Text: "a write is waiting for another run in this workspace, which may be frozen"})
@@ -288,7 +289,7 @@ const errStalled = unix.ETIMEDOUT
 
 func (g *Guard) unlock() {
 	if g.locked {
-		g.locked, _ = false, unix.Flock(g.Shelf, unix.LOCK_UN)
+		g.locked, _ = false, unix.Flock(g.RecordsDir, unix.LOCK_UN)
 	}
 }
 
@@ -327,7 +328,7 @@ func (g *Guard) Finish() {
 func (g *Guard) Abandon() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.dropIPC(); g.Shelf >= 0 {
+	if g.dropIPC(); g.RecordsDir >= 0 {
 		g.useUmask(ownUmask)
 		g.closeSavers()
 		g.run.QuarantineUnreported()

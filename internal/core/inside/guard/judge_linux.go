@@ -21,7 +21,7 @@ func (g *Guard) isServed(p *place) bool {
 	if g.view != nil {
 		return g.view.isWritable(p.path)
 	}
-	return within(p.path, g.Served)
+	return within(p.path, g.GuardWritten)
 }
 
 // isInGuarded is false for the sandbox's own folders, which with no mounts may lie in a place of the host's.
@@ -43,11 +43,11 @@ func (g *Guard) isStream(p *place) bool {
 	return p.Name == "" && slices.ContainsFunc(g.streams, func(s hostfs.Info) bool { return s.Device == p.info.Device && s.Inode == p.info.Inode })
 }
 
-func offence(name string, verdict protect.Verdict) error {
+func violation(name string, verdict protect.Verdict) error {
 	if verdict.Class == protect.Free {
 		return nil
 	}
-	return &protect.Offence{Path: name, Verdict: verdict}
+	return &protect.Violation{Path: name, Verdict: verdict}
 }
 
 // classify takes a path that is held for quarantine as free.
@@ -84,11 +84,11 @@ func kindAtRest(kind uint32) uint32 {
 
 // checkChange judges a change to the content or the attributes of a file that exists.
 func (g *Guard) checkChange(p *place) error {
-	if err := offence(p.path, g.judge(p, kindAtRest(p.info.Kind()))); err != nil {
+	if err := violation(p.path, g.judge(p, kindAtRest(p.info.Kind()))); err != nil {
 		return err
 	}
 	if other := g.rules.AliasOf(p.info.Device, p.info.Inode); other != "" && hostfs.Lstat(other).Inode == p.info.Inode {
-		return offence(other, g.classify(other, unix.S_IFREG))
+		return violation(other, g.classify(other, unix.S_IFREG))
 	}
 	return nil
 }
@@ -108,19 +108,19 @@ func (g *Guard) checkCreate(p *place, kind uint32) error {
 	case kind == unix.S_IFDIR && verdict.Class == protect.Named && protect.LeadsToAgentWork(g.rules.Root(p.path), p.path):
 		return nil
 	}
-	return offence(p.path, verdict)
+	return violation(p.path, verdict)
 }
 
 // checkRemove judges the removal of a name.
 func (g *Guard) checkRemove(name string, kind uint32, verdict protect.Verdict) error {
 	switch {
 	case verdict.Class == protect.Free:
-		return offence(name, g.rules.Keeps(name))
+		return violation(name, g.rules.Keeps(name))
 	case verdict.Class == protect.Denied:
 	case g.isCreated(name), kind == unix.S_IFREG && g.rules.MayRemove(name, verdict.Class):
 		return g.dropIndexes(name, verdict)
 	}
-	return offence(name, verdict)
+	return violation(name, verdict)
 }
 
 // dropIndexes removes the indexes that git would read differently without a file.
@@ -189,11 +189,11 @@ func (g *Guard) isHeld(name string) bool {
 
 // mayHold asks for git where the folder is an old one: `git init` must not be a way past every protection there.
 func (g *Guard) mayHold(name string) bool {
-	if g.Warm != 0 && len(g.running) == 0 {
+	if g.Warm && len(g.running) == 0 {
 		return false // no command's end would take it away
 	}
 	tree := g.rules.TreeOf(name)
-	return g.Shelf >= 0 && tree != nil && g.rules.IsNew(tree) && (g.isCreated(tree.Top) || g.isGit())
+	return g.RecordsDir >= 0 && tree != nil && g.rules.IsNew(tree) && (g.isCreated(tree.Top) || g.isGit())
 }
 
 func (g *Guard) hold(name string) error {

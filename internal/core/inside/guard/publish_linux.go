@@ -22,12 +22,12 @@ func (g *Guard) publish(p *place, verdict protect.Verdict, c content) error {
 	case kind == unix.S_IFREG && verdict.Class != protect.Index:
 		var err error
 		if old, err = p.Read(gitrepo.MaxObject); err != nil {
-			return offence(p.path, verdict)
+			return violation(p.path, verdict)
 		} else if bytes.Equal(old, c.data) && (p.info.Mode^c.mode)&0o100 == 0 {
 			return nil
 		}
 	case kind != 0 && kind != unix.S_IFREG && (kind != unix.S_IFLNK || !mayBeTracked(verdict)):
-		return offence(p.path, verdict)
+		return violation(p.path, verdict)
 	}
 	c.mode = c.mode&^0o002 | 0o400
 	if mayBeTracked(verdict) && g.isKnown(p.path, c.data, c.mode) {
@@ -40,7 +40,7 @@ func (g *Guard) publish(p *place, verdict protect.Verdict, c content) error {
 	if err != nil && isHoldable(verdict) && !p.exists() && g.mayHold(p.path) {
 		err = g.hold(p.path)
 	}
-	if _, isOffence := errors.AsType[*protect.Offence](err); err != nil && !isOffence {
+	if _, isViolation := errors.AsType[*protect.Violation](err); err != nil && !isViolation {
 		return because(p.path, verdict, err)
 	} else if err != nil {
 		return err
@@ -57,7 +57,7 @@ func (g *Guard) publish(p *place, verdict protect.Verdict, c content) error {
 func (g *Guard) publishCopy(from, to *place, verdict protect.Verdict) error {
 	data, err := from.Read(verdict.Class.MaxSize())
 	if err != nil {
-		return offence(to.path, verdict)
+		return violation(to.path, verdict)
 	}
 	return g.publish(to, verdict, content{data, from.info.Mode & 0o777, from.info.Modified})
 }

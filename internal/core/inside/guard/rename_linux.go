@@ -119,7 +119,7 @@ func (m *move) check() error {
 	}
 	if to.exists() {
 		// What is replaced may be of a kind that is protected where the new one is not.
-		if err := offence(to.path, m.judge(to, kindAtRest(to.info.Kind()))); err != nil {
+		if err := violation(to.path, m.judge(to, kindAtRest(to.info.Kind()))); err != nil {
 			return err
 		}
 	}
@@ -142,8 +142,8 @@ func (m *move) checkFolder() error {
 	if err == nil {
 		err = m.from.Descend(m.from.path, m.checkItem)
 	}
-	if _, refused := errors.AsType[*protect.Offence](err); !refused && errors.Is(err, unix.EACCES) {
-		return offence(m.from.path, protect.Verdict{Class: protect.Fixed, Reason: "it holds a folder that cannot be searched for protected files"})
+	if _, refused := errors.AsType[*protect.Violation](err); !refused && errors.Is(err, unix.EACCES) {
+		return violation(m.from.path, protect.Verdict{Class: protect.Fixed, Reason: "it holds a folder that cannot be searched for protected files"})
 	}
 	for dir, judged := range m.judged {
 		if err == nil {
@@ -162,7 +162,7 @@ func (m *move) checkGitDir(entry hostfs.Entry, item movedItem) error {
 		return nil
 	}
 	if was && !m.rules.IsMade(item.old) && !m.rules.IsLifted(item.old) {
-		return offence(item.old, protect.Verdict{Class: protect.Fixed, Reason: "git runs its hooks, and the commands that its config names"})
+		return violation(item.old, protect.Verdict{Class: protect.Fixed, Reason: "git runs its hooks, and the commands that its config names"})
 	}
 	judged, err := m.rules.CheckGitDir(entry, item.name)
 	if m.gitDirs[item.old] = true; !was {
@@ -184,9 +184,9 @@ func (m *move) checkItem(entry hostfs.Entry, old string, kind uint32) error {
 	before, after := m.rules.Classify(old, kindAtRest(kind)), m.classify(item.name, kind)
 	switch {
 	case before.Class == protect.Denied:
-		return offence(old, before)
+		return violation(old, before)
 	case after.Class == protect.Denied:
-		return offence(item.name, after)
+		return violation(item.name, after)
 	case m.gitDirs[path.Dir(old)] && (isGitsOwn(before) || isGitsOwn(after)):
 		return nil // judged with its folder
 	case isHoldable(before) && m.isHeld(old):
@@ -194,7 +194,7 @@ func (m *move) checkItem(entry hostfs.Entry, old string, kind uint32) error {
 			return m.hold(item.name)
 		}
 	case before.Class != protect.Free && !m.mayMove(old, before):
-		return offence(old, before)
+		return violation(old, before)
 	case before.Class == after.Class && after.Class >= protect.Modules:
 		data, err := entry.Read(after.Class.MaxSize())
 		if err == nil {
@@ -202,7 +202,7 @@ func (m *move) checkItem(entry hostfs.Entry, old string, kind uint32) error {
 		}
 		return because(item.name, after, err)
 	}
-	return offence(item.name, after)
+	return violation(item.name, after)
 }
 
 func isGitsOwn(verdict protect.Verdict) bool {
@@ -214,13 +214,13 @@ func (m *move) mayMove(old string, verdict protect.Verdict) bool {
 	return m.isCreated(old) || m.rules.MayRemove(old, verdict.Class)
 }
 
-// because returns an offence with a closer reason, if there is one.
+// because returns a violation with a closer reason, if there is one.
 func because(name string, verdict protect.Verdict, err error) error {
 	if err == nil {
 		return nil
 	}
 	verdict.Reason = err.Error()
-	return offence(name, verdict)
+	return violation(name, verdict)
 }
 
 // saveContents saves all that is in the folder, and what is at each of its new names.

@@ -34,7 +34,7 @@ func (g *Guard) report(what int64, name, hint string) {
 
 func (g *Guard) notice(text string) { g.post(&link.Message{Kind: link.Notice, Text: text}) }
 
-func (g *Guard) refuse(o *protect.Offence) {
+func (g *Guard) refuse(o *protect.Violation) {
 	what := int64(link.RefusedWrite)
 	if o.Class == protect.Denied {
 		what = link.DeniedWrite
@@ -79,7 +79,7 @@ func (g *Guard) unresolved(p *place, err error, creates bool) error {
 
 // explain reports a read that may fail because of the sandbox. The supervisor knows whether it does.
 func (g *Guard) explain(dirfd int, address uint64, opens bool) error {
-	if g.Explain == 0 {
+	if !g.Explain {
 		return errProceed
 	}
 	p, err := g.resolveAt(dirfd, address, lookup{follow: true})

@@ -19,7 +19,7 @@ func (g *Guard) openQuickly(dirfd int, text string, flags int, mode uint32) (boo
 	switch name := g.plainPath(dirfd, text); {
 	case name == "":
 		return false, nil
-	case within(name, g.Served):
+	case within(name, g.GuardWritten):
 		return g.createPlain(name, flags, mode)
 	case !g.Truncates || (name != "/dev/null" && !within(name, g.scratch)):
 		return false, nil

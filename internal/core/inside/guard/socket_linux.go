@@ -63,7 +63,7 @@ func (g *Guard) bindPath(socket int, to address) error {
 		return unix.EPROTONOSUPPORT
 	}
 	p, err := g.resolve(cwd, to.path(), asEntry)
-	if g.Writes == 0 {
+	if !g.Writes {
 		return g.bindUnguarded(socket, to.path(), p, err)
 	}
 	if err = g.checkNewEntry(p, err); errors.Is(err, unix.EEXIST) {
@@ -117,7 +117,7 @@ func (g *Guard) bindAt(socket int, p *place, dir int, name string) error {
 	}
 	file, err := unix.Openat(p.Dir, p.Name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	// Where renames are not served, an older socket may have been moved there since.
-	if err == nil && (g.Writes != 0 || isBornSince(file, before)) && g.sockets.remember(file) {
+	if err == nil && (g.Writes || isBornSince(file, before)) && g.sockets.remember(file) {
 		return nil
 	}
 	_ = unix.Close(file)

@@ -102,7 +102,7 @@ func (g *Guard) settle(slot int, closing bool) error {
 	return g.at(s.path, func(p *place) error {
 		verdict := g.judge(p, unix.S_IFREG)
 		err := g.publish(p, verdict, content{data: data, mode: s.mode})
-		if refusal, refused := errors.AsType[*protect.Offence](err); refused && mayBeTracked(verdict) {
+		if refusal, refused := errors.AsType[*protect.Violation](err); refused && mayBeTracked(verdict) {
 			g.refuse(refusal) // git would not look at an error from here
 			return errProceed
 		} else if err != nil {
@@ -121,7 +121,7 @@ func (g *Guard) settle(slot int, closing bool) error {
 func (g *Guard) reportUnsettled() {
 	for _, s := range g.git.staged {
 		if info, err := s.file.Stat(); err == nil && info.Size() > 0 {
-			g.refuse(&protect.Offence{Path: s.path, Verdict: g.classify(s.path, unix.S_IFREG)})
+			g.refuse(&protect.Violation{Path: s.path, Verdict: g.classify(s.path, unix.S_IFREG)})
 		}
 	}
 }

@@ -35,7 +35,7 @@ func mayBeTracked(verdict protect.Verdict) bool {
 
 // tracks reports whether a local branch held something at a path that matches.
 func (g *Guard) tracks(name string, matches func(*gitrepo.Repo, gitrepo.Entry) bool) bool {
-	if g.Warm != 0 {
+	if g.Warm {
 		g.rules.Approach(name) // the rules may have been refreshed
 	}
 	repo, entries := g.rules.Tracked(name)
@@ -157,7 +157,7 @@ func (g *Guard) finishUnlinks(tid int, except string) {
 		delete(g.git.unlinked, name)
 		_ = g.at(name, func(p *place) error {
 			if !g.tracksMode(name, 0) || !g.isAsTracked(p) {
-				g.refuse(&protect.Offence{Path: name, Verdict: pending.verdict})
+				g.refuse(&protect.Violation{Path: name, Verdict: pending.verdict})
 			} else if g.perform(p, undo.Remove, p.Remove) == nil {
 				g.removed(p)
 				g.noticeCheckout(name)

@@ -119,7 +119,7 @@ func (g *Guard) openInView(dirfd int, text string, flags int, mode uint32) error
 	m := g.view.at(p.path)
 	switch isReplaced := m.Op == link.Bind && m.Source != m.Path && m.Flags&link.IsFile != 0; {
 	case isReplaced && !writes && !creates && m.Path == strings.TrimSuffix(p.path, " (deleted)"):
-		if g.hidden[m.Path] && g.Explain != 0 {
+		if g.hidden[m.Path] && g.Explain {
 			g.report(link.Unreadable, m.Path, "")
 		}
 		return g.giveFile(m.Source, flags)
@@ -149,7 +149,7 @@ func (g *Guard) openInView(dirfd int, text string, flags int, mode uint32) error
 	case p.isDir() && (g.view.ancestors[p.path] || m.Path == p.path):
 		return g.giveFile(g.view.empty, flags)
 	}
-	if g.Explain != 0 {
+	if g.Explain {
 		g.report(link.Unreadable, p.path, "")
 	}
 	return unix.EACCES

@@ -55,7 +55,7 @@ func (g *Guard) Leads(id int64, pid int) {
 }
 
 func (g *Guard) noteHolder(name string) {
-	if g.Warm != 0 {
+	if g.Warm {
 		g.holders[name] = g.callersCommand()
 	}
 }
@@ -121,7 +121,7 @@ func (g *Guard) quarantine(id int64, isLast bool) {
 			continue
 		}
 		if delete(g.held, name); to != "" {
-			g.report(link.Quarantined, name, strings.TrimPrefix(to, g.run.Shelf+"/"))
+			g.report(link.Quarantined, name, strings.TrimPrefix(to, g.run.RecordsDir+"/"))
 		}
 	}
 	if len(g.held) == 0 {

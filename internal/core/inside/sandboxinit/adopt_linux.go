@@ -18,19 +18,15 @@ import (
 
 // Where another program has made the mounts, init checks them, and adds Landlock and seccomp.
 
-// RunBridged is the hook for an init whose link goes over a bridge, which carry serves. It
-// returns in any other process. The bridge needs package net, for which no other init should wait.
-func RunBridged(carry func(far *link.Conn, isOnGVisor bool)) {
-	if mode, isInit := ownMode(); !isInit || mode != link.Bridged {
-		return
-	}
+// MainBridged is Main for an init whose link goes over a bridge, which carry serves.
+func MainBridged(features Features, carry func(far *link.Conn, isOnGVisor bool)) int {
 	keepDescriptorsPrivate()
 	ends, err := link.SocketPair()
 	if err != nil {
-		syscall.Exit(1)
+		return 1
 	}
 	go carry(link.NewConn(ends[0], link.MaxToSupervisor), IsOnGVisor())
-	syscall.Exit(run(link.Bridged, ends[1]))
+	return run(link.Bridged, ends[1], features)
 }
 
 func (w *walls) beginAdopting() (err error) {
@@ -81,7 +77,7 @@ func (w *walls) adopt(m link.Mount) error {
 	}
 	// An image may have links on the way, which are no command's doing.
 	fd, err := openPath(w.root, relative(m.Path), 0)
-	if errors.Is(err, unix.ELOOP) && w.plan.ImagePath != 0 && m.Flags&link.Create != 0 {
+	if errors.Is(err, unix.ELOOP) && w.plan.ImagePath && m.Flags&link.Create != 0 {
 		fd, err = unix.Open(m.Path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	}
 	switch {
@@ -161,7 +157,7 @@ func pipeInput(fd int) {
 
 // withImagePath goes on with the PATH that the image has given init.
 func (w *walls) withImagePath(env []string) []string {
-	if w == nil || w.plan.ImagePath == 0 {
+	if w == nil || !w.plan.ImagePath {
 		return env
 	}
 	return WithOwnPath(env)

@@ -19,12 +19,14 @@ const (
 	firstStreamFD
 )
 
-func init() {
-	if len(os.Args) == 2 && os.Args[1] == confinedVerb {
-		g := &guest{link: link.NewConn(confinedFD, link.MaxToInit)}
-		g.send(failureMessage(g.becomeCommand()))
-		syscall.Exit(1)
-	}
+// IsConfined reports whether sandbox-exec started this process to become the command.
+func IsConfined() bool { return len(os.Args) == 2 && os.Args[1] == confinedVerb }
+
+// ConfinedMain becomes the command. It returns only if that fails.
+func ConfinedMain() int {
+	g := &guest{link: link.NewConn(confinedFD, link.MaxToInit)}
+	g.send(failureMessage(g.becomeCommand()))
+	return 1
 }
 
 // becomeCommand looks for the program within the profile, and returns only if that does not start.

@@ -28,7 +28,11 @@ type execError struct{ syscall.Errno }
 
 // takeStreams returns the descriptors that follow those of the streams. A terminal's place holds -1.
 func (l *launch) takeStreams(command *link.Command, fds []int) (rest []int) {
-	for i := range 3 + int(command.Reply) {
+	count := 3
+	if command.Reply {
+		count++
+	}
+	for i := range count {
 		if l.streams = append(l.streams, -1); command.Terminals&(1<<i) == 0 {
 			l.streams[i], fds = fds[0], fds[1:]
 		}
@@ -45,15 +49,15 @@ func (l *launch) useTerminal(fd int) {
 }
 
 func (g *guest) exec(command *link.Command, fds []int) (err error) {
-	l, shelf := &launch{argv: command.Argv, env: command.Env, limits: command.Limits, cgroups: fds}, -1
-	if command.Guard.Warm == 0 {
+	l, recordsDir := &launch{argv: command.Argv, env: command.Env, limits: command.Limits, cgroups: fds}, -1
+	if !command.Guard.Warm {
 		l.cgroups = l.takeStreams(command, fds)
 		defer link.CloseAll(fds[:len(fds)-len(l.cgroups)])
 	}
 	mounts := map[string]int{}
 	if command.Guard.Run != "" {
 		// These stay open. The record's lock tells other runs that this one lives.
-		shelf, l.cgroups = l.cgroups[0], l.cgroups[2:]
+		recordsDir, l.cgroups = l.cgroups[0], l.cgroups[2:]
 		for _, root := range command.Guard.Mounted {
 			mounts[root], l.cgroups = l.cgroups[0], l.cgroups[1:]
 		}
@@ -63,11 +67,11 @@ func (g *guest) exec(command *link.Command, fds []int) (err error) {
 		if err := g.walls.enter(l, command.Guard); err != nil {
 			return err
 		}
-		if err := g.prepareGuard(command, shelf, mounts, l.streams); err != nil {
+		if err := g.prepareGuard(command, recordsDir, mounts, l.streams); err != nil {
 			return err
 		}
 	}
-	if command.Guard.Warm != 0 {
+	if command.Guard.Warm {
 		g.template = l
 		return nil
 	}
@@ -88,13 +92,13 @@ func (g *guest) launch(l *launch, command *link.Command, fork func(*launch) (int
 		return 0, failure{link.FailDirectory, fmt.Errorf("cannot start in %s: %w", command.Dir, err)}
 	}
 	l.env = g.walls.withImagePath(l.env)
-	if command.Script != 0 && syscall.Access(l.argv[0], 0) != nil { // an image may lack the host's shell
+	if command.Script && syscall.Access(l.argv[0], 0) != nil { // an image may lack the host's shell
 		l.argv = append([]string{"/bin/sh"}, l.argv[1:]...)
 	}
 	if l.program, err = lookPath(l.argv[0], l.env); err != nil {
 		return 0, err
 	}
-	if command.Script == 0 {
+	if !command.Script {
 		if err := g.walls.judgeFirst(l, command.Dir); err != nil {
 			return 0, err
 		}

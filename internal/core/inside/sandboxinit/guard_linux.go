@@ -52,20 +52,20 @@ func (w *walls) probeGuard() error {
 	return errors.New("the probe is over")
 }
 
-func (g *guest) prepareGuard(command *link.Command, shelf int, mounts map[string]int, streams []int) error {
+func (g *guest) prepareGuard(command *link.Command, recordsDir int, mounts map[string]int, streams []int) error {
 	w, request := g.walls, command.Guard
-	if w.mode == link.Unmounted && request.Writes == 0 {
+	if w.mode == link.Unmounted && !request.Writes {
 		return failure{link.FailHost, errListenerTaken.error}
-	} else if err := w.checkGuard(); err != nil && (request.Writes != 0 || len(request.Commands.Rules) > 0) {
+	} else if err := w.checkGuard(); err != nil && (request.Writes || len(request.Commands.Rules) > 0) {
 		return err
 	} else if err != nil {
 		return nil //nolint:nilerr // the proxies serve without it, and `cordon policy` says so
 	}
 	abi := LandlockABI()
 	options := guard.Options{
-		Guard: request, Shelf: shelf, Served: w.served, Streams: streams, Sockets: w.sockets, HostPorts: w.plan.HostPorts, NamePort: w.namePort,
+		Guard: request, RecordsDir: recordsDir, GuardWritten: w.served, Streams: streams, Sockets: w.sockets, HostPorts: w.plan.HostPorts, NamePort: w.namePort,
 		Truncates: abi >= truncateSince, ConfinesSockets: abi >= socketsSince, Send: func(message *link.Message) { g.send(message) },
-		Mounts: mounts, Timeout: time.Duration(command.Limits.TimeoutNano),
+		Features: g.features.Guard, Mounts: mounts, Timeout: time.Duration(command.Limits.TimeoutNano),
 	}
 	if w.mode == link.Unmounted {
 		options.Unmounted, options.CredentialPorts, options.ProcSecrets, options.Hand = w.plan.Mounts, w.plan.CredentialPorts, SecretsInProc(), g.send
@@ -106,7 +106,7 @@ func (w *walls) dropListener(cause error) error {
 
 // forgoGuard reports whether a start that failed can be tried again with no guard, as that was only for sockets.
 func (w *walls) forgoGuard(cause error) bool {
-	if !errors.Is(cause, errListenerTaken) || w.guard.Writes != 0 || w.guard.HasCommandRules() {
+	if !errors.Is(cause, errListenerTaken) || w.guard.Writes || w.guard.HasCommandRules() {
 		return false
 	}
 	w.guard = nil

@@ -13,21 +13,25 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cordon/cordon/internal/core/inside/guard"
 	"github.com/cordon/cordon/internal/core/shared/bigstack"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/feature/commandrules"
 )
 
-// The hook is here, not in main, so that any program or test that imports the
-// library can be its own init.
-func init() {
-	if mode, isInit := ownMode(); isInit && mode != link.Bridged {
-		keepDescriptorsPrivate()
-		syscall.Exit(run(mode, link.InitFD))
-	}
+// Features is the optional code that init calls. Package entry/early connects it.
+type Features struct {
+	Guard guard.Features
 }
 
-func ownMode() (mode string, isInit bool) {
+// Main is init, from its start to its exit status.
+func Main(mode string, features Features) int {
+	keepDescriptorsPrivate()
+	return run(mode, link.InitFD, features)
+}
+
+// OwnMode reports whether this process was started as init, and in which mode.
+func OwnMode() (mode string, isInit bool) {
 	if len(os.Args) != 2 || path.Base(os.Args[0]) != link.InitName {
 		return "", false
 	}
@@ -35,6 +39,7 @@ func ownMode() (mode string, isInit bool) {
 }
 
 type guest struct {
+	features Features
 	link     *link.Conn
 	walls    *walls // nil where there are none
 	terminal *terminal
@@ -62,8 +67,8 @@ type refusal commandrules.Verdict
 
 func (r refusal) Error() string { return r.What }
 
-func run(mode string, linkFD int) int {
-	g := &guest{link: link.NewConn(linkFD, link.MaxToInit), lingers: mode == link.Bridged || mode == link.Walled}
+func run(mode string, linkFD int, features Features) int {
+	g := &guest{features: features, link: link.NewConn(linkFD, link.MaxToInit), lingers: mode == link.Bridged || mode == link.Walled}
 	if mode == link.Adopted || mode == link.Bridged {
 		g.send(&link.Message{Kind: link.Ready, Text: link.Version()})
 	}

@@ -93,7 +93,7 @@ func (w *walls) grant(tree int, m link.Mount) error {
 		w.sockets = append(w.sockets, m.Path)
 		return w.landlock.allow(tree, unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX)
 	}
-	if m.Flags&link.Served != 0 {
+	if m.Flags&link.GuardWritten != 0 {
 		w.served = append(w.served, m.Path)
 		return nil
 	}

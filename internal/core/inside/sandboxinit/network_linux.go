@@ -86,7 +86,7 @@ func (w *walls) openNetwork(g *guest, plan link.Walls) error {
 	for _, port := range plan.CredentialPorts {
 		err = errors.Join(err, offer(unix.SOCK_STREAM, localhost(int(port))[0], int(port), ""))
 	}
-	if plan.Routes != 0 && !w.isAdopted() {
+	if plan.Routes && !w.isAdopted() {
 		err = errors.Join(err, addOwnAddresses())
 	}
 	return err

@@ -84,7 +84,7 @@ func (w *walls) start(l *launch, sys *syscall.SysProcAttr, t *terminal) (int, er
 	if err != nil {
 		return 0, err
 	}
-	command := link.Command{Argv: l.argv, Env: l.env, Dir: ".", Reply: int64(len(l.streams) - 3)}
+	command := link.Command{Argv: l.argv, Env: l.env, Dir: ".", Reply: len(l.streams) > 3}
 	if err = inside.link.Send(&link.Message{Kind: link.Exec, Command: command}); err == nil {
 		// The exec closes the other end.
 		if answer, _, closed := inside.link.Receive(); closed == nil {

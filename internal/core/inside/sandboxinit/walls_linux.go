@@ -61,7 +61,7 @@ func raiseWalls(g *guest, mode string) (*walls, error) {
 	}
 	if request.Number == link.Probe {
 		return nil, w.probeGuard()
-	} else if w.isAdopted() && w.plan.ImagePath != 0 {
+	} else if w.isAdopted() && w.plan.ImagePath {
 		return w, w.checkUnplanned()
 	}
 	return w, nil
@@ -93,7 +93,7 @@ func (w *walls) enter(l *launch, request link.Guard) error {
 	if w.isAdopted() {
 		if err := w.checkQuota(l.limits.Quota); err != nil {
 			return err
-		} else if len(streams) > 0 && request.Writes == 0 {
+		} else if len(streams) > 0 && !request.Writes {
 			pipeInput(streams[0])
 		}
 	} else if w.mode != link.Unmounted {
@@ -131,7 +131,7 @@ func (w *walls) confine(script *spawn.Script, limits link.Limits) error {
 	if options.OnHost = w.mode == link.Unmounted; w.guard != nil {
 		options.ConfinesSignals = w.guard.ConfinesSignals
 		options.StaysDumpable = tracing() == 0
-		options.Guarded, options.GuardsWrites, flags = w.guard.Handed(), w.guard.Writes != 0, guard.FilterFlags()
+		options.Guarded, options.GuardsWrites, flags = w.guard.Handed(), w.guard.Writes, guard.FilterFlags()
 	}
 	if user := uintptr(os.Geteuid()); w.onGVisor {
 		script.Call("leaving init's user", unix.SYS_SETRESUID, user, user, user)

@@ -14,11 +14,11 @@ func (r Run) Aside() string { return r.Dir() + "/quarantine" }
 
 // ExpectIncoming makes the Incoming folder, so that a later run finds it even after a loss of power.
 func (r Run) ExpectIncoming() error {
-	if r.Shelf == "" {
+	if r.RecordsDir == "" {
 		return errors.New("the run has no record")
 	}
 	err := errors.Join(r.addPending((*os.File).Sync), os.MkdirAll(r.Incoming(), 0o700))
-	for _, name := range []string{path.Dir(r.pendingFile()), r.Dir(), r.Shelf} {
+	for _, name := range []string{path.Dir(r.pendingFile()), r.Dir(), r.RecordsDir} {
 		if dir, err := open(name, os.O_RDONLY); err == nil {
 			_, _ = dir.Sync(), dir.Close()
 		}

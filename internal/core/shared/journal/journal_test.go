@@ -83,23 +83,23 @@ func TestCutLinesHarmNoOthers(t *testing.T) {
 
 func TestRecordsAreBounded(t *testing.T) {
 	state := t.TempDir()
-	shelf, long := Shelf(state, "/ws"), slices.Repeat([]string{strings.Repeat("x", 10_000)}, 500)
-	live, err := Begin(shelf, Record{Command: long}, NewRedactor(nil, nil))
+	recordsDir, long := RecordsDir(state, "/ws"), slices.Repeat([]string{strings.Repeat("x", 10_000)}, 500)
+	live, err := Begin(recordsDir, Record{Command: long}, NewRedactor(nil, nil))
 	if err != nil {
 		t.Fatal(err)
 	}
-	old := Run{shelf, time.Now().Add(-maxAge-time.Hour).UTC().Format(idTime) + "-000000"}
+	old := Run{recordsDir, time.Now().Add(-maxAge-time.Hour).UTC().Format(idTime) + "-000000"}
 	for i := range maxRuns + 10 {
-		run := Run{shelf, fmt.Sprintf("%s-%06d", time.Now().Add(time.Hour).UTC().Format(idTime), i)}
+		run := Run{recordsDir, fmt.Sprintf("%s-%06d", time.Now().Add(time.Hour).UTC().Format(idTime), i)}
 		_ = os.WriteFile(run.recordFile(), nil, 0o600)
 	}
-	other := Run{Shelf(state, "/other"), old.ID}
-	_, _ = os.MkdirAll(other.Shelf, 0o700), os.WriteFile(other.recordFile(), nil, 0o600)
+	other := Run{RecordsDir(state, "/other"), old.ID}
+	_, _ = os.MkdirAll(other.RecordsDir, 0o700), os.WriteFile(other.recordFile(), nil, 0o600)
 	// Age alone drops no run that has saved something.
 	_, _ = os.Mkdir(old.Dir(), 0o700), os.WriteFile(old.recordFile(), nil, 0o600)
 	live.Tidy()
-	if runs := Runs(Shelves(state)...); len(runs) != maxRuns+2 || !slices.Contains(runs, live.Run) || !slices.Contains(runs, old) || len(Shelves(state)) != 1 {
-		t.Errorf("%d runs are left, in %d workspaces", len(runs), len(Shelves(state)))
+	if runs := Runs(RecordsDirs(state)...); len(runs) != maxRuns+2 || !slices.Contains(runs, live.Run) || !slices.Contains(runs, old) || len(RecordsDirs(state)) != 1 {
+		t.Errorf("%d runs are left, in %d workspaces", len(runs), len(RecordsDirs(state)))
 	}
 	if err := live.End(Record{Changed: long}); err != nil {
 		t.Fatal(err)
@@ -111,17 +111,17 @@ func TestRecordsAreBounded(t *testing.T) {
 
 // These files are as format 1 stored them. They must always open.
 func TestFormatOne(t *testing.T) {
-	shelf := testenv.Tree(t, map[string]string{
+	recordsDir := testenv.Tree(t, map[string]string{
 		"R.json":    `{"id":"R","workspace":"/ws","command":["a"],"started":"2026-01-02T03:04:05Z","undoable":true}` + "\n" + `{"ended":"2026-01-02T03:04:06Z","exit_code":3,"backend":"native","blocked":[{"category":"c","what":"w","hint":"h"}],"changed":["file"],"changed_count":1}` + "\n",
 		"pending/R": "\nhold \"/a\"\nmoved \"/a\\x00/b\"\nrule \"denied\\x00/c\\x00*\\x00why\"\nkeep \"/d\"\nsweep \"\"",
 		"memory":    "\nmade \"1@2.3\"",
 	})
-	run := Runs(shelf)[0]
+	run := Runs(recordsDir)[0]
 	if record, err := run.Record(); err != nil || record.ExitCode != 3 || record.Command[0] != "a" || record.Blocked[0].Hint != "h" || !record.Undoable {
 		t.Errorf("got %+v, %v", record, err)
 	}
 	want := Pending{[]string{"/a"}, map[string]string{"/a": "/b"}, true, []link.Rule{{Kind: link.Denied, Path: "/c", Glob: "*", Text: "why"}}, []string{"/d"}}
-	if got, _ := run.Pending(); fmt.Sprint(got) != fmt.Sprint(want) || !NewMemory(shelf).Has("made 1@2.3") {
+	if got, _ := run.Pending(); fmt.Sprint(got) != fmt.Sprint(want) || !NewMemory(recordsDir).Has("made 1@2.3") {
 		t.Errorf("got %v", got)
 	}
 }

@@ -12,10 +12,10 @@ import (
 const listingFile = "listing"
 
 // Remembered returns what list says of a folder, from an earlier run if the folder has not changed since.
-func Remembered(shelf, dir string, list func() []string) []string {
+func Remembered(recordsDir, dir string, list func() []string) []string {
 	// A change within one tick of the clock leaves the same time.
 	const tick = 50 * time.Millisecond
-	info, name := hostfs.Lstat(dir), shelf+"/"+listingFile
+	info, name := hostfs.Lstat(dir), recordsDir+"/"+listingFile
 	stamp := fmt.Sprintf("%s %d %d\x00", dir, info.Inode, info.Changed)
 	data, _ := os.ReadFile(name)
 	if names, isCurrent := strings.CutPrefix(string(data), stamp); isCurrent && strings.HasSuffix(names, "/") {
@@ -23,7 +23,7 @@ func Remembered(shelf, dir string, list func() []string) []string {
 	}
 	settled := time.Since(time.Unix(0, info.Changed)) > tick
 	names := list()
-	if settled && hostfs.Resolve(shelf).Exists {
+	if settled && hostfs.Resolve(recordsDir).Exists {
 		_ = hostfs.WriteState(name, []byte(stamp+strings.Join(names, "/")+"/"))
 	}
 	return names

@@ -16,20 +16,22 @@ const (
 )
 
 // Memory holds facts that the runs in one workspace share. A fact is a word, a
-// space and any text. Runs take turns at it, under the shelf's lock.
+// space and any text. Runs take turns at it, under the records folder's lock.
 type Memory struct {
-	shelf string
-	known map[string]bool
-	news  []string
-	size  int64
+	recordsDir string
+	known      map[string]bool
+	news       []string
+	size       int64
 }
 
-// NewMemory reads nothing yet. With no shelf, the facts last for this run.
-func NewMemory(shelf string) *Memory { return &Memory{shelf: shelf, known: map[string]bool{}} }
+// NewMemory reads nothing yet. With no records folder, the facts last for this run.
+func NewMemory(recordsDir string) *Memory {
+	return &Memory{recordsDir: recordsDir, known: map[string]bool{}}
+}
 
 func (m *Memory) refresh() {
-	name := m.shelf + "/" + memoryFile
-	if m.shelf == "" {
+	name := m.recordsDir + "/" + memoryFile
+	if m.recordsDir == "" {
 		return
 	}
 	size := hostfs.Lstat(name).Size
@@ -70,11 +72,11 @@ func (m *Memory) News() (facts []string) {
 
 // Add stores a fact.
 func (m *Memory) Add(fact string) error {
-	if m.shelf != "" && !m.Has(fact) {
+	if m.recordsDir != "" && !m.Has(fact) {
 		if m.size > maxMemory {
 			return errors.New("this workspace's notes are over 16 MiB; run `cordon clean`")
 		}
-		file, err := OpenLines(m.shelf + "/" + memoryFile)
+		file, err := OpenLines(m.recordsDir + "/" + memoryFile)
 		if err != nil {
 			return err
 		}
@@ -89,8 +91,8 @@ func (m *Memory) Add(fact string) error {
 }
 
 // forget drops all facts but those about a path that exists, which protections may rest on.
-func forget(shelf string) error {
-	name := shelf + "/" + memoryFile
+func forget(recordsDir string) error {
+	name := recordsDir + "/" + memoryFile
 	data, err := os.ReadFile(name)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil

@@ -54,7 +54,7 @@ func (r Run) Started() time.Time {
 func (r Run) Age() time.Duration { return time.Since(r.Started()) }
 
 // StateDir returns the state directory that the run is in.
-func (r Run) StateDir() string { return path.Dir(path.Dir(path.Dir(r.Shelf))) }
+func (r Run) StateDir() string { return path.Dir(path.Dir(path.Dir(r.RecordsDir))) }
 
 // IsDue reports, once an hour, that it is time for a chore.
 func IsDue(stateDir, chore string) bool {
@@ -71,27 +71,27 @@ func (r Run) Tidy() {
 	if IsDue(r.StateDir(), "pruned") {
 		Prune(r.StateDir())
 	} else if rand.N(100) == 0 {
-		pruneShelf(r.Shelf)
+		pruneRecordsDir(r.RecordsDir)
 	}
 }
 
 // Prune drops the records that are past the bounds, in every workspace.
 func Prune(stateDir string) {
-	for _, shelf := range Shelves(stateDir) {
-		pruneShelf(shelf)
-		if len(Runs(shelf)) == 0 {
-			_ = RemoveShelf(shelf)
+	for _, recordsDir := range RecordsDirs(stateDir) {
+		pruneRecordsDir(recordsDir)
+		if len(Runs(recordsDir)) == 0 {
+			_ = RemoveRecordsDir(recordsDir)
 		}
 	}
 }
 
-func pruneShelf(shelf string) {
+func pruneRecordsDir(recordsDir string) {
 	hasFiles := map[Run]bool{}
-	for _, run := range RunsWithFiles(shelf) {
+	for _, run := range RunsWithFiles(recordsDir) {
 		hasFiles[run] = true
 	}
 	count := 0
-	for _, run := range Runs(shelf) {
+	for _, run := range Runs(recordsDir) {
 		if hasFiles[run] {
 			continue
 		}
@@ -102,28 +102,28 @@ func pruneShelf(shelf string) {
 	}
 }
 
-// RunsWithFiles returns the runs on a shelf that have a Dir, in no order.
-func RunsWithFiles(shelf string) (runs []Run) {
-	entries, _, _ := hostfs.List(shelf, 0)
+// RunsWithFiles returns the runs on a records folder that have a Dir, in no order.
+func RunsWithFiles(recordsDir string) (runs []Run) {
+	entries, _, _ := hostfs.List(recordsDir, 0)
 	for _, entry := range entries {
 		if entry.IsDir() && strings.Trim(entry.Name(), "0123456789-") == "" {
-			runs = append(runs, Run{shelf, entry.Name()})
+			runs = append(runs, Run{recordsDir, entry.Name()})
 		}
 	}
 	return runs
 }
 
-// CacheDir returns a shelf's folder of content that several runs share. Each run links what it needs.
-func CacheDir(shelf string) string { return shelf + "/cache" }
+// CacheDir returns a records folder's folder of content that several runs share. Each run links what it needs.
+func CacheDir(recordsDir string) string { return recordsDir + "/cache" }
 
 // ReserveFile holds room for an undo on a full disk.
-func ReserveFile(shelf string) string { return shelf + "/reserve" }
+func ReserveFile(recordsDir string) string { return recordsDir + "/reserve" }
 
-// RemoveShelf drops what a workspace's runs have noted for each other, and the folder if that leaves it empty.
-func RemoveShelf(shelf string) error {
-	err := forget(shelf)
-	_, _ = os.Remove(shelf+"/"+listingFile), os.Remove(ReserveFile(shelf))
-	_, _ = os.Remove(shelf+"/"+pendingDir), os.Remove(shelf) // if they are empty
+// RemoveRecordsDir drops what a workspace's runs have noted for each other, and the folder if that leaves it empty.
+func RemoveRecordsDir(recordsDir string) error {
+	err := forget(recordsDir)
+	_, _ = os.Remove(recordsDir+"/"+listingFile), os.Remove(ReserveFile(recordsDir))
+	_, _ = os.Remove(recordsDir+"/"+pendingDir), os.Remove(recordsDir) // if they are empty
 	return err
 }
 
@@ -139,12 +139,12 @@ func Starting(stateDir string) (done func()) {
 }
 
 // IfIdle calls take while no run in a workspace is starting, going, or has a quarantine to do. take must be quick.
-func IfIdle(shelf string, take func() error) (isIdle bool, err error) {
+func IfIdle(recordsDir string, take func() error) (isIdle bool, err error) {
 	const patience = 2 * time.Second
 	// Most of the records can be looked at first, so that no start waits for that.
 	checked := map[Run]bool{}
 	isBusy := func() bool {
-		for _, run := range Runs(shelf) {
+		for _, run := range Runs(recordsDir) {
 			if !checked[run] && run.IsBusy() {
 				return true
 			}
@@ -155,7 +155,7 @@ func IfIdle(shelf string, take func() error) (isIdle bool, err error) {
 	if isBusy() {
 		return false, nil
 	}
-	unlock, err := hostfs.LockWithin(path.Dir(shelf), patience)
+	unlock, err := hostfs.LockWithin(path.Dir(recordsDir), patience)
 	if errors.Is(err, hostfs.ErrLocked) {
 		return false, nil
 	} else if err != nil {

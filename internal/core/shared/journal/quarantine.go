@@ -14,7 +14,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-// A run that will have paths to quarantine lists them in a file of its shelf's
+// A run that will have paths to quarantine lists them in a file of its records folder's
 // pending folder. If it crashes, the next run finds that and does the work.
 
 const pendingDir = "pending"
@@ -31,10 +31,10 @@ type Pending struct {
 	Kept  []string
 }
 
-func (r Run) pendingFile() string { return r.Shelf + "/" + pendingDir + "/" + r.ID }
+func (r Run) pendingFile() string { return r.RecordsDir + "/" + pendingDir + "/" + r.ID }
 
 func (r Run) addPending(write func(*os.File) error) error {
-	_ = os.Mkdir(r.Shelf+"/"+pendingDir, 0o700)
+	_ = os.Mkdir(r.RecordsDir+"/"+pendingDir, 0o700)
 	file, err := OpenLines(r.pendingFile())
 	if err != nil {
 		return err
@@ -72,7 +72,7 @@ func (r Run) Pending() (pending Pending, found bool) {
 		case "moved":
 			name, to, _ := strings.Cut(text, "\x00")
 			if to != "" && !path.IsAbs(to) {
-				to = r.Shelf + "/" + to
+				to = r.RecordsDir + "/" + to
 			}
 			pending.Moved[name] = to
 		case "hold":
@@ -98,7 +98,7 @@ func (r Run) QuarantineUnreported() {
 	for _, name := range pending.Held {
 		if to, err := r.Quarantine(name); err == nil {
 			_ = r.addPending(func(file *os.File) error {
-				return appendLine(file, "moved", name+"\x00"+strings.TrimPrefix(to, r.Shelf+"/"))
+				return appendLine(file, "moved", name+"\x00"+strings.TrimPrefix(to, r.RecordsDir+"/"))
 			})
 		}
 	}
@@ -112,13 +112,13 @@ func (r Run) Settled() {
 }
 
 // EachAbandoned calls finish for each run that crashed with a quarantine to do.
-func EachAbandoned(shelf string, finish func(Run)) {
-	if hostfs.Lstat(shelf+"/"+pendingDir).Mode == 0 {
+func EachAbandoned(recordsDir string, finish func(Run)) {
+	if hostfs.Lstat(recordsDir+"/"+pendingDir).Mode == 0 {
 		return
 	}
-	entries, _, _ := hostfs.List(shelf+"/"+pendingDir, 0)
+	entries, _, _ := hostfs.List(recordsDir+"/"+pendingDir, 0)
 	for _, entry := range entries {
-		run := Run{shelf, entry.Name()}
+		run := Run{recordsDir, entry.Name()}
 		if release, held := run.hold(); held {
 			finish(run)
 			release()
@@ -151,7 +151,7 @@ func (r Run) Quarantine(name string) (moved string, err error) {
 
 // moveOut gives each path a folder of its own, so that no two make up a repository there.
 func (r Run) moveOut(entry hostfs.Entry) (string, error) {
-	if r.Shelf == "" {
+	if r.RecordsDir == "" {
 		return "", os.ErrNotExist
 	}
 	base := r.Aside()

@@ -121,12 +121,12 @@ type Block struct {
 
 // Run is where one run's files are.
 type Run struct {
-	// Shelf is the folder of its workspace's runs.
-	Shelf, ID string
+	// RecordsDir is the folder of its workspace's runs.
+	RecordsDir, ID string
 }
 
 // Dir is the folder of what the run saved or quarantined. Most runs have none.
-func (r Run) Dir() string { return r.Shelf + "/" + r.ID }
+func (r Run) Dir() string { return r.RecordsDir + "/" + r.ID }
 
 func (r Run) recordFile() string { return r.Dir() + recordSuffix }
 
@@ -137,30 +137,32 @@ func WorkspaceName(workspace string) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// Shelf returns the folder of a workspace's runs.
-func Shelf(stateDir, workspace string) string { return ShelfNamed(stateDir, WorkspaceName(workspace)) }
+// RecordsDir returns the folder of a workspace's runs.
+func RecordsDir(stateDir, workspace string) string {
+	return RecordsDirNamed(stateDir, WorkspaceName(workspace))
+}
 
-// ShelfNamed is Shelf for a WorkspaceName.
-func ShelfNamed(stateDir, name string) string { return path.Join(stateDir, runsDir, name) }
+// RecordsDirNamed is RecordsDir for a WorkspaceName.
+func RecordsDirNamed(stateDir, name string) string { return path.Join(stateDir, runsDir, name) }
 
 // Live is a run in progress. Its record is locked for as long as the
 // supervisor or init lives.
 type Live struct {
 	Run
-	shelf, record *os.File
-	redactor      *Redactor
+	recordsDir, record *os.File
+	redactor           *Redactor
 	progress
 }
 
 // Begin records the start of a run.
-func Begin(shelf string, record Record, redactor *Redactor) (*Live, error) {
-	l := &Live{Run: Run{Shelf: shelf}, redactor: redactor}
+func Begin(recordsDir string, record Record, redactor *Redactor) (*Live, error) {
+	l := &Live{Run: Run{RecordsDir: recordsDir}, redactor: redactor}
 	err := os.ErrExist
 	for tries := 0; tries < 100 && errors.Is(err, os.ErrExist); tries++ {
 		now := time.Now().UTC()
 		l.ID, record.Started = fmt.Sprintf("%s-%06d", now.Format(idTime), now.Nanosecond()/1000), now
 		if l.record, err = createLocked(l.recordFile()); errors.Is(err, os.ErrNotExist) {
-			if err = os.MkdirAll(shelf, 0o700); err == nil {
+			if err = os.MkdirAll(recordsDir, 0o700); err == nil {
 				err = os.ErrExist // try again
 			}
 		}
@@ -173,7 +175,7 @@ func Begin(shelf string, record Record, redactor *Redactor) (*Live, error) {
 		record.Command = append(record.Command[:maxArguments], "...")
 	}
 	record.Command = bounded(record.Command, func(text string) string { return text })
-	if l.shelf, err = open(shelf, os.O_RDONLY); err == nil {
+	if l.recordsDir, err = open(recordsDir, os.O_RDONLY); err == nil {
 		err = l.append(record)
 	}
 	if err != nil {
@@ -211,8 +213,8 @@ func open(name string, flags int) (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
-// Descriptors returns the shelf and the record, for init.
-func (l *Live) Descriptors() []int { return []int{int(l.shelf.Fd()), int(l.record.Fd())} }
+// Descriptors returns the records folder and the record, for init.
+func (l *Live) Descriptors() []int { return []int{int(l.recordsDir.Fd()), int(l.record.Fd())} }
 
 func (l *Live) append(record Record) error {
 	line, err := json.Marshal(record)
@@ -261,7 +263,7 @@ func (l *Live) Drop() {
 
 func (l *Live) close() {
 	_ = unix.Flock(int(l.record.Fd()), unix.LOCK_UN) // init's copy may stay open a little longer
-	_, _ = l.record.Close(), l.shelf.Close()
+	_, _ = l.record.Close(), l.recordsDir.Close()
 }
 
 func (l *Live) clean(text string) string { return cut(l.redactor.Text(text)) }
@@ -337,24 +339,24 @@ func (r Run) Await() (release func(), err error) {
 // IsLive reports whether the run is in progress.
 func (r Run) IsLive() bool { return hostfs.IsLocked(r.recordFile()) }
 
-// Shelves returns the folder of each workspace that has one.
-func Shelves(stateDir string) (shelves []string) {
+// RecordsDirs returns the folder of each workspace that has one.
+func RecordsDirs(stateDir string) (recordsDirs []string) {
 	entries, _ := os.ReadDir(path.Join(stateDir, runsDir))
 	for _, entry := range entries {
 		if entry.IsDir() {
-			shelves = append(shelves, path.Join(stateDir, runsDir, entry.Name()))
+			recordsDirs = append(recordsDirs, path.Join(stateDir, runsDir, entry.Name()))
 		}
 	}
-	return shelves
+	return recordsDirs
 }
 
-// Runs returns the runs on some shelves, newest first.
-func Runs(shelves ...string) (runs []Run) {
-	for _, shelf := range shelves {
-		entries, _, _ := hostfs.List(shelf, 0)
+// Runs returns the runs on some records folders, newest first.
+func Runs(recordsDirs ...string) (runs []Run) {
+	for _, recordsDir := range recordsDirs {
+		entries, _, _ := hostfs.List(recordsDir, 0)
 		for _, entry := range entries {
 			if id, isRecord := strings.CutSuffix(entry.Name(), recordSuffix); isRecord {
-				runs = append(runs, Run{shelf, id})
+				runs = append(runs, Run{recordsDir, id})
 			}
 		}
 	}

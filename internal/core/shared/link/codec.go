@@ -15,7 +15,8 @@ type codec struct {
 
 func (m *Message) code(c *codec) {
 	small(c, &m.Kind)
-	c.numbers(&m.ID, &m.Command.Reply, &m.Command.Umask, &m.Command.Guard.Warm, &m.Number, &m.Signal, &m.Walls.Routes, &m.Walls.ImagePath, &m.Command.Terminals, &m.Command.Script)
+	c.numbers(&m.ID, &m.Number, &m.Signal, &m.Command.Umask, &m.Command.Terminals)
+	c.bools(&m.Walls.Routes, &m.Walls.ImagePath, &m.Command.Script, &m.Command.Reply)
 	c.text(&m.Text)
 	c.text(&m.Hint)
 	list(c, &m.Walls.Mounts, func(mount *Mount) {
@@ -52,7 +53,7 @@ func (m *Message) code(c *codec) {
 	c.text(&guard.Run)
 	c.text(&guard.Saves)
 	list(c, &guard.Mounted, c.text)
-	c.numbers(&guard.Writes, &guard.Explain)
+	c.bools(&guard.Writes, &guard.Explain, &guard.Warm)
 	limits := &m.Command.Limits
 	c.numbers(&limits.NoFile, &limits.Processes, &limits.Memory, &limits.Cores, &limits.Quota, &limits.TmpSize, &limits.TimeoutNano)
 }
@@ -80,6 +81,19 @@ func (c *codec) numbers(numbers ...*int64) {
 			*number, c.data = value, c.data[size:]
 		} else {
 			c.broken = true
+		}
+	}
+}
+
+func (c *codec) bools(values ...*bool) {
+	for _, value := range values {
+		var number int64
+		if *value {
+			number = 1
+		}
+		c.numbers(&number)
+		if c.reading {
+			*value = number != 0
 		}
 	}
 }

@@ -8,14 +8,16 @@ type Guard struct {
 	Commands Commands
 	// Run names the run's record. It is "" where there is nowhere to keep one. In a Spawn, it names the command's own.
 	Run string
-	// These are 1 when they are on. Without Writes, the guard serves only calls on sockets.
-	Writes, Explain int64
+	// Writes is set if the guard judges writes. Without it, the guard serves only calls on sockets.
+	Writes bool
+	// Explain is set if reads that fail are to be reported too.
+	Explain bool
 	// Saves is one of journal's values of that name. With "", nothing is saved.
 	Saves string
 	// Mounted has the places for which a descriptor follows the record's, on the host's own mount.
 	Mounted []string
-	// Warm is 1 if many commands are to follow.
-	Warm int64
+	// Warm is set if many commands are to follow.
+	Warm bool
 }
 
 // Rule says one thing about a real path.
@@ -32,19 +34,19 @@ type RuleKind uint8
 
 // The kinds of rule.
 const (
-	Workspace  RuleKind = iota
-	Guarded             // a writable place of the host's
-	Repository          // the workspace's repository, where that lies outside it
-	Scratch             // a writable place of the sandbox's own
-	Denied              // Text says how to allow it
-	Protected           // Text says why
-	Lifted              // by filesystem.unprotect
+	Workspace   RuleKind = iota
+	Guarded              // a writable place of the host's
+	Repository           // the workspace's repository, where that lies outside it
+	Scratch              // a writable place of the sandbox's own
+	Denied               // Text says how to allow it
+	Protected            // Text says why
+	Unprotected          // by filesystem.unprotect
 	Hidden
-	Mapped   // Text is the folder that is shown at Path
-	HostHome // what ~ means in a git config, or with a name in Text, ~NAME
-	Way      // a link on the way to a denied path; Text says how to allow it
-	Pinned   // must not be moved or removed, where no mount sees to that
-	Unsaved  // what changes there need not be undone
+	Mapped     // Text is the folder that is shown at Path
+	HostHome   // what ~ means in a git config, or with a name in Text, ~NAME
+	LinkOnPath // a link on the way to a denied path; Text says how to allow it
+	Pinned     // must not be moved or removed, where no mount sees to that
+	Unsaved    // what changes there need not be undone
 )
 
 // ruleKindNames are stored with a sweep that is still to do, so none may change.
@@ -80,7 +82,7 @@ const (
 	DatagramSocket
 	// RefusedCommand: Text names a command that was not started, and Hint says how to allow it.
 	RefusedCommand
-	// Quarantined: Text has been moved to Hint, which starts at the shelf unless it is absolute.
+	// Quarantined: Text has been moved to Hint, which starts at the records folder unless it is absolute.
 	Quarantined
 	// HostDatagrams: Text is a UDP port that could not be bound, as the network is the host's.
 	HostDatagrams

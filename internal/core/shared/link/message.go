@@ -159,12 +159,12 @@ type Walls struct {
 	CredentialPorts []uint16
 	// NameServer is the last byte of the stub's address in 127.0.0.0/24.
 	NameServer uint8
-	// Routes is 1 if the policy allows any host.
-	Routes int64
+	// Routes is set if the policy allows any host.
+	Routes bool
 	// StandInPorts are those to listen on at each name's address, where no guard can route a connection.
 	StandInPorts []uint16
-	// ImagePath is 1 if the command's PATH is to go on with the image's.
-	ImagePath int64
+	// ImagePath is set if the command's PATH is to go on with the image's.
+	ImagePath bool
 }
 
 // Op is what a Mount puts at its path.
@@ -195,8 +195,8 @@ const (
 	// Create means that Path lies on one of the sandbox's own file systems,
 	// where init makes it. Init never makes a path on the host's.
 	Create
-	// Served means that Landlock refuses writes here, and the guard performs them.
-	Served
+	// GuardWritten means that Landlock refuses writes here, and the guard performs them.
+	GuardWritten
 	// Socket means that the command may connect to what is mounted.
 	Socket
 )
@@ -217,10 +217,10 @@ type Command struct {
 	Dir       string
 	// Terminals has bit n set where descriptor n is to be the pty.
 	Terminals int64
-	// Script is 1 if the program is the shell that Cordon chose for a string, which needs no permission.
-	Script int64
-	// Reply is 1 if one more descriptor follows the streams, to be the command's 3.
-	Reply int64
+	// Script is set if the program is the shell that Cordon chose for a string, which needs no permission.
+	Script bool
+	// Reply is set if one more descriptor follows the streams, to be the command's 3.
+	Reply bool
 	// Umask is for a Spawn.
 	Umask  int64
 	Limits Limits
@@ -239,7 +239,13 @@ type Limits struct {
 }
 
 // Descriptors returns how many come with the command for its streams and its reply.
-func (c *Command) Descriptors() int { return 3 + int(c.Reply) - bits.OnesCount64(uint64(c.Terminals)) }
+func (c *Command) Descriptors() int {
+	count := 3 - bits.OnesCount64(uint64(c.Terminals))
+	if c.Reply {
+		count++
+	}
+	return count
+}
 
 // Version tells whether two builds for different systems speak alike.
 func Version() string {

@@ -87,8 +87,8 @@ func (r *Rules) Made(gitDir string) {
 	}
 }
 
-// Offence is a path that is in the way of a change.
-type Offence struct {
+// Violation is a path that is in the way of a change.
+type Violation struct {
 	Path string
 	Verdict
 	// IsReplaced means that another file was there when the run began. Old is that, if it was git's config.
@@ -96,14 +96,14 @@ type Offence struct {
 	Old        []byte
 }
 
-func (o *Offence) Error() string { return o.Path + ": " + o.Reason }
+func (o *Violation) Error() string { return o.Path + ": " + o.Reason }
 
 // CheckGitDir judges a folder that is about to be a git directory at the path
 // to. It returns the files that were judged by content. The caller must write
 // them anew, since a descriptor may be open on one.
 func (r *Rules) CheckGitDir(dir hostfs.Entry, to string) (judged map[string][]byte, err error) {
 	if r.isProtectedFolder(to) {
-		return nil, &Offence{Path: to, Verdict: Verdict{Fixed, repositoryReason}}
+		return nil, &Violation{Path: to, Verdict: Verdict{Fixed, repositoryReason}}
 	}
 	judged = map[string][]byte{}
 	return judged, dir.Descend(to, func(child hostfs.Entry, name string, kind uint32) error {
@@ -118,14 +118,14 @@ func (r *Rules) CheckGitDir(dir hostfs.Entry, to string) (judged map[string][]by
 		case verdict.Class == Free || r.IsLifted(name):
 			return nil
 		case verdict.Class == Fixed:
-			return &Offence{Path: name, Verdict: verdict}
+			return &Violation{Path: name, Verdict: verdict}
 		}
 		data, err := child.Read(verdict.Class.MaxSize())
 		if err == nil {
 			err = r.checkContent(name, verdict.Class, nil, data, true)
 		}
 		if err != nil {
-			return &Offence{Path: name, Verdict: Verdict{verdict.Class, err.Error()}}
+			return &Violation{Path: name, Verdict: Verdict{verdict.Class, err.Error()}}
 		}
 		judged[child.Name] = data
 		return nil

@@ -63,9 +63,9 @@ func New(rules []link.Rule, memory Memory) *Rules {
 			r.homes[rule.Text] = rule.Path
 		case link.Guarded:
 			r.roots = append(r.roots, rule.Path)
-		case link.Lifted:
+		case link.Unprotected:
 			r.lifted = append(r.lifted, rule)
-		case link.Way:
+		case link.LinkOnPath:
 			r.addWay(rule.Path, Verdict{Denied, rule.Text})
 		case link.Denied, link.Protected:
 			r.addRestriction(rule)

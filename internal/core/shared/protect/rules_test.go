@@ -48,7 +48,7 @@ func checkNames(t interface{ Fatalf(string, ...any) }, parts []string) {
 	if got := rulesFor("/no/such").Classify(name, unix.S_IFREG).Class != Free; got != want {
 		t.Fatalf("%q: protected is %v", name, got)
 	}
-	lifted := link.Rule{Kind: link.Lifted, Path: name}
+	lifted := link.Rule{Kind: link.Unprotected, Path: name}
 	if rulesFor("/no/such", lifted).Classify(name, unix.S_IFREG).Class != Free {
 		t.Fatalf("%q stays protected when lifted", name)
 	}

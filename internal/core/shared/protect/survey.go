@@ -71,7 +71,7 @@ func withTime(name string) string { return fmt.Sprint(name, "\x00", hostfs.Lstat
 
 // Planted returns the protected paths that are not among those kept, and that
 // the guard would not have allowed.
-func (r *Rules) Planted(kept []string) (planted []Offence) {
+func (r *Rules) Planted(kept []string) (planted []Violation) {
 	if r.trees[r.workspace] == nil && slices.Contains(kept, r.workspace+"/.git/config") {
 		r.Examine(r.workspace)
 	}
@@ -94,7 +94,7 @@ func (r *Rules) Planted(kept []string) (planted []Offence) {
 			}
 			verdict.Reason = err.Error()
 		}
-		planted = append(planted, Offence{name, verdict, isReplaced, old})
+		planted = append(planted, Violation{name, verdict, isReplaced, old})
 	})
 	return planted
 }

@@ -23,7 +23,7 @@ func TestNoProtectedFolderBecomesATop(t *testing.T) {
 		"node_modules/unsearched/h": false, "a": true, "tools": true, ".claude/worktrees/a": true, ".codex": true,
 	} {
 		dir = top + "/" + dir
-		rules := func() *Rules { return rulesFor(top, link.Rule{Kind: link.Lifted, Path: top + "/.codex"}) }
+		rules := func() *Rules { return rulesFor(top, link.Rule{Kind: link.Unprotected, Path: top + "/.codex"}) }
 		for class, file := range map[Class][2]string{
 			Pointer:     {dir + "/.git", "gitdir: " + top + "/.git"},
 			BackPointer: {top + "/.git/worktrees/a/gitdir", dir + "/.git"},

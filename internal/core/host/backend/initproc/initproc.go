@@ -10,7 +10,7 @@ import (
 	"syscall"
 
 	"github.com/cordon/cordon/internal/core/host/quickexit"
-	_ "github.com/cordon/cordon/internal/core/inside/sandboxinit" // what the new process runs
+
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/spawn"

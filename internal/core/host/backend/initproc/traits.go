@@ -36,12 +36,12 @@ type Traits struct {
 	Mechanisms map[string]string
 }
 
-// Setback is an error of a backend that is no lack of this host's, and so never leads to the fallback.
-type Setback struct{ Err error }
+// NoFallbackError is an error of a backend that is no lack of this host's, and so never leads to the fallback.
+type NoFallbackError struct{ Err error }
 
-func (s Setback) Error() string { return s.Err.Error() }
+func (s NoFallbackError) Error() string { return s.Err.Error() }
 
-func (s Setback) Unwrap() error { return s.Err }
+func (s NoFallbackError) Unwrap() error { return s.Err }
 
 // OnGVisor returns the traits of any backend whose init runs on gVisor's kernel.
 func OnGVisor() Traits {

@@ -1,0 +1,4 @@
+package supervisor
+
+// Supervisor starts sandboxes. Package assemble makes one.
+type Supervisor struct{}

@@ -1,0 +1,31 @@
+package entry
+
+import (
+	"os"
+
+	"github.com/cordon/cordon/internal/backend/kubernetes"
+	"github.com/cordon/cordon/internal/backend/kubernetes/keeper"
+	"github.com/cordon/cordon/internal/backend/microvm/machine"
+	"github.com/cordon/cordon/internal/backend/remote/bridge"
+	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/entry/early"
+)
+
+var roles = []role{
+	{isBridgedInit, bridgedInit},                 // init where no descriptor can be passed in, as on gVisor
+	{machine.IsAsked, machine.Main},              // PID 1 of a microVM
+	{keeper.IsAsked, keeper.Main},                // in a pod, the process that takes the files and starts init
+	{kubernetes.IsHolder, kubernetes.HolderMain}, // on the host, the process that creates and deletes a pod
+}
+
+func isBridgedInit() bool {
+	mode, isInit := sandboxinit.OwnMode()
+	return isInit && mode == link.Bridged
+}
+
+func bridgedInit() int {
+	return sandboxinit.MainBridged(early.Features(), func(far *link.Conn, isOnGVisor bool) {
+		bridge.Guest(bridge.Join(os.Stdin, os.Stdout), far, isOnGVisor)
+	})
+}
