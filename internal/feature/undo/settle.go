@@ -1,6 +1,7 @@
 package undo
 
 import (
+	"errors"
 	"path"
 	"time"
 
@@ -29,19 +30,23 @@ func (s *Saver) IsSettled() bool {
 	return true
 }
 
-// Settle notes the result at each path that nothing has open for writing.
+// Settle notes the result at each path that nothing has open for writing. It runs beside the command, which must not
+// see a folder's mode change. So a path in a locked folder waits until that is unlocked, or for Close.
 func (s *Saver) Settle() {
 	var lines []line
 	for name, shouldTry := range s.open {
 		if !shouldTry {
 			continue
 		}
-		info, err := hostfs.Look(name)
+		info, err := hostfs.Peek(name)
 		if info.Kind() == unix.S_IFREG {
 			if !s.isClosed(name) {
 				continue
 			}
-			info, err = hostfs.Look(name) // it may have been written until just now
+			info, err = hostfs.Peek(name) // it may have been written until just now
+		}
+		if errors.Is(err, unix.EACCES) {
+			continue
 		}
 		lines = s.appendResult(lines, name, info, err)
 	}
@@ -56,7 +61,7 @@ func (s *Saver) markAlive() { _ = unix.Futimes(int(s.file.Fd()), nil) }
 
 func (s *Saver) isClosed(name string) bool {
 	var hasWriter bool
-	err := hostfs.With(name, false, func(entry hostfs.Entry) error {
+	err := hostfs.WithoutBorrowing(name, func(entry hostfs.Entry) error {
 		info, err := entry.Stat()
 		if info.Kind() == unix.S_IFREG {
 			hasWriter, err = entry.HasWriter()

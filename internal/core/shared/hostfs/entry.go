@@ -117,15 +117,34 @@ func openBorrowing(folder string) (int, error) {
 // OpenFolder returns a descriptor to name paths from, on a folder whose path holds no link.
 func OpenFolder(dir string) (int, error) { return openInOneStep(dir) }
 
-// Look returns the status of a real path, by way of no link. Beneath a file or a link there is nothing.
-func Look(name string) (info Info, err error) {
+// WithoutBorrowing is With, but borrows no permission. So it changes no mode, not even for a moment.
+func WithoutBorrowing(name string, use func(Entry) error) error {
 	folder, base := path.Split(name)
-	if dir, err := openInOneStep(folder); err == nil {
-		info, err = Entry{dir, base}.Stat()
-		_ = unix.Close(dir)
-		if err == nil {
-			return info, nil
-		}
+	dir, err := openInOneStep(folder)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	return use(Entry{dir, base})
+}
+
+// Peek returns the status of a real path, and follows no link. Beneath a file or a link there is nothing: the zero Info.
+func Peek(name string) (info Info, err error) {
+	err = WithoutBorrowing(name, func(entry Entry) (err error) {
+		info, err = entry.Stat()
+		return err
+	})
+	if IsCutOff(err) {
+		return Info{}, nil
+	}
+	return info, err
+}
+
+// Look is Peek, but also sees into folders that their owner may not search.
+func Look(name string) (Info, error) {
+	info, err := Peek(name)
+	if err == nil {
+		return info, nil
 	}
 	err = With(name, false, func(entry Entry) (err error) {
 		info, err = entry.Stat()
