@@ -34,6 +34,12 @@ type Policy struct {
 	rules   *commandrules.Rules
 }
 
+// newPolicy returns the Policy for a loaded config.
+func newPolicy(c *config.Config) *Policy { return &Policy{config: c} }
+
+// loaded returns the config behind the policy.
+func (p *Policy) loaded() *config.Config { return p.config }
+
 func init() {
 	config.Library.Wrap = func(c *config.Config) any { return &Policy{config: c} }
 	config.Library.Unwrap = func(p any) *config.Config { return p.(*Policy).config }
