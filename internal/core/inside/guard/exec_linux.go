@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/inside/seccomp"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/spawn"
 	"github.com/cordon/cordon/internal/feature/commandrules"
@@ -120,4 +121,17 @@ func (g *Guard) ancestors() func(int) commandrules.Process {
 		}
 		return p
 	}
+}
+
+// JudgeFirstExec holds a command's first program, which init starts itself, to the command rules.
+func (g *Guard) JudgeFirstExec(program string, argv []string, dir string) *Denial {
+	if !g.HasCommandRules() {
+		return nil
+	}
+	if !path.IsAbs(program) {
+		program = dir + "/" + program
+	}
+	e := Exec{Path: program, Real: hostfs.Resolve(program).Path, Argv: argv, Dir: dir}
+	e.By = func(int) Process { return Process{} }
+	return g.Features.CommandRules(g.Commands)(e)
 }

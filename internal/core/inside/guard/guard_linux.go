@@ -42,6 +42,9 @@ type Options struct {
 	NamePort uint16
 	Send     func(*link.Message)
 
+	// NoNamespaces is nil unless the sandbox has none.
+	NoNamespaces *NoNamespaces
+
 	// Unmounted, unless it is nil, says what may be reached where there are no namespaces. The rest is for that alone.
 	Unmounted       []link.Mount
 	CredentialPorts []uint16
@@ -50,6 +53,27 @@ type Options struct {
 	ConfinesSignals bool
 	Hand            func(message *link.Message, fds ...int)
 }
+
+// NoNamespaces describes a sandbox that shares the host's mounts, network, processes and IPC.
+type NoNamespaces struct {
+	// Mounts is the plan that would have been mounted.
+	Mounts          []link.Mount
+	CredentialPorts []uint16
+	ProcSecrets     []string
+	ConfinesSignals bool
+	Hand            func(message *link.Message, fds ...int)
+}
+
+// Validate returns an error if the options need a feature that is not connected.
+func (o *Options) Validate() error {
+	if len(o.Commands.Rules) > 0 && o.Features.CommandRules == nil {
+		return errors.New("this build has no command rules")
+	}
+	return nil
+}
+
+// GuardsWrites reports whether the guard serves the calls on files.
+func (g *Guard) GuardsWrites() bool { return g.Writes }
 
 // Guard serves one command's calls.
 type Guard struct {
@@ -108,6 +132,10 @@ type Guard struct {
 
 // New prepares a guard. What can wait for the first call does.
 func New(options Options) *Guard {
+	if n := options.NoNamespaces; n != nil {
+		options.Unmounted, options.CredentialPorts, options.ProcSecrets = n.Mounts, n.CredentialPorts, n.ProcSecrets
+		options.ConfinesSignals, options.Hand = n.ConfinesSignals, n.Hand
+	}
 	g := &Guard{Options: options, umask: -1}
 	if options.Unmounted != nil {
 		g.phantoms = phantoms(options.Unmounted)
