@@ -23,8 +23,9 @@ jobs:
           CGO_ENABLED: "0"
       # Only the packaged binary has a profile, and the other two need user namespaces as well.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: go test -run '^Test(Promised|Stored)' ./cmd/cordon -skip TestStored/microvm
+      - run: go test -run '^Test(Promised|Stored)' ./cmd/cordon ./internal/test/e2e -skip TestStored/microvm
         env:
+          CORDON_TEST_SLOW: "1"
           CGO_ENABLED: "0"
       - run: .ci/release --all
   draft:

@@ -18,25 +18,9 @@ import (
 	"github.com/cordon/cordon/internal/feature/files"
 )
 
-// pluginQuestion and pluginAnswer are stored formats, as an installed plugin outlives an update.
-type pluginQuestion struct {
-	Project, Fetch, Accept, Switch string
-	Read, Write, Hosts             []string
-}
-
-type pluginAnswer struct {
-	On bool `json:"on"`
-	// Blocked has the block line for each path, host or URL that is refused.
-	Blocked map[string]string `json:"blocked"`
-	Advice  string            `json:"advice"`
-	Status  int               `json:"status,omitempty"`
-	Type    string            `json:"type,omitempty"`
-	Body    []byte            `json:"body,omitempty"`
-}
-
 // answerPlugin judges a call of one of OpenCode's own tools.
 func answerPlugin(in *wrap.Install, input io.Reader, output io.Writer) error {
-	var question pluginQuestion
+	var question wrap.PluginQuestion
 	if err := json.NewDecoder(io.LimitReader(input, 16<<20)).Decode(&question); err != nil {
 		return err
 	}
@@ -56,12 +40,12 @@ func answerPlugin(in *wrap.Install, input io.Reader, output io.Writer) error {
 	if err != nil {
 		return err
 	}
-	answer := pluginAnswer{On: !isOff, Blocked: map[string]string{}}
+	answer := wrap.PluginAnswer{On: !isOff, Blocked: map[string]string{}}
 	if answer.On {
-		err = answer.judge(c, question)
+		err = judgeForPlugin(&answer, c, question)
 	}
 	if err == nil && question.Fetch != "" {
-		err = answer.fetch(c, question)
+		err = fetchForPlugin(&answer, c, question)
 	}
 	if err != nil {
 		return err
@@ -70,7 +54,7 @@ func answerPlugin(in *wrap.Install, input io.Reader, output io.Writer) error {
 	return json.NewEncoder(output).Encode(answer)
 }
 
-func (a *pluginAnswer) judge(c *config.Config, question pluginQuestion) error {
+func judgeForPlugin(a *wrap.PluginAnswer, c *config.Config, question wrap.PluginQuestion) error {
 	refuse := func(key string, block supervisor.Block) { a.Blocked[key] = blockLine(block.Shown(c.Policy.Hint())) }
 	guard := files.New(c)
 	for i, name := range slices.Concat(question.Read, question.Write) {
@@ -89,7 +73,7 @@ func (a *pluginAnswer) judge(c *config.Config, question pluginQuestion) error {
 	return nil
 }
 
-func (a *pluginAnswer) fetch(c *config.Config, question pluginQuestion) error {
+func fetchForPlugin(a *wrap.PluginAnswer, c *config.Config, question wrap.PluginQuestion) error {
 	const largest = 5 << 20 // as for OpenCode's own
 	// The script has fixed where the config is, whatever this process was told.
 	for _, name := range []string{"HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"} {

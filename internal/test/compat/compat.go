@@ -4,7 +4,7 @@
 // docs/compatibility.md has the rules.
 package compat
 
-//go:generate env CORDON_RECORD=$PWD/promised go test -count=1 -run ^TestPromised . ../../core/host/policy ../../app/server ../../../cmd/cordon
+//go:generate env CORDON_RECORD=$PWD/promised go test -C ../../.. -count=1 -run ^TestPromised ./...
 
 import (
 	"embed"
@@ -35,9 +35,19 @@ func Check(t testing.TB, name string, facts []string) {
 	}
 }
 
+// Promised returns the lines of promised/NAME.txt.
+func Promised(name string) []string {
+	recorded, _ := promised.ReadFile("promised/" + name + ".txt")
+	return splitLines(string(recorded))
+}
+
+func splitLines(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
+}
+
 func reconcile(file, recorded string, facts []string, recordIn string) error {
 	facts = slices.Compact(slices.Sorted(slices.Values(facts)))
-	lines := strings.FieldsFunc(recorded, func(r rune) bool { return r == '\n' || r == '\r' })
+	lines := splitLines(recorded)
 	lost, added := without(lines, facts), without(facts, lines)
 	switch {
 	case len(lost) > 0:

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	scriptsDir = "cmd/cordon/testdata/stored/"
+	scriptsDir = "internal/test/e2e/testdata/stored/"
 	stateDir   = "home/.local/state/cordon/"
 )
 
@@ -61,7 +61,7 @@ func TestPromisedSamples(t *testing.T) {
 		if link == nil {
 			t.Errorf("%s has no sample", row[0])
 		} else if text := read(t, link[1]); !strings.HasPrefix(link[1], scriptsDir) {
-			files[link[1]] = []byte(text)
+			files[path.Base(link[1])] = []byte(text)
 		}
 	}
 	for name, data := range files {

@@ -9,16 +9,24 @@ import (
 	"pgregory.net/rapid"
 )
 
-// Check runs a property test from a fixed seed, unless -rapid.seed gives another.
+// Check runs a property test from a fixed seed, unless -rapid.seed gives another. The quick suite tries fewer cases.
 func Check(t *testing.T, property func(*rapid.T)) {
 	t.Helper()
-	check(t, "1000", property)
+	if WantsSlow() {
+		check(t, "1000", property)
+	} else {
+		check(t, "200", property)
+	}
 }
 
-// CheckSlowly is Check with fewer cases, for a property that starts programs.
+// CheckSlowly is Check with fewer cases, for a property that starts programs. The quick suite tries only ten.
 func CheckSlowly(t *testing.T, property func(*rapid.T)) {
 	t.Helper()
-	check(t, "100", property)
+	if WantsSlow() {
+		check(t, "100", property)
+	} else {
+		check(t, "10", property)
+	}
 }
 
 var seedGiven = sync.OnceValue(func() bool { return flag.Lookup("rapid.seed").Value.String() != "0" })

@@ -59,7 +59,7 @@ func TestPromisedConfig(t *testing.T) {
 }
 
 func TestEachKeyHasAStoredSample(t *testing.T) {
-	const samples = "../../../../cmd/cordon/testdata/stored/"
+	const samples = "../../../../internal/test/e2e/testdata/stored/"
 	names, _ := filepath.Glob(samples + "config*.txt")
 	var all []byte
 	for _, name := range names {

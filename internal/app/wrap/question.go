@@ -1,0 +1,18 @@
+package wrap
+
+// PluginQuestion is what OpenCode's plugin asks. It is a stored format, as an installed plugin outlives an update.
+type PluginQuestion struct {
+	Project, Fetch, Accept, Switch string
+	Read, Write, Hosts             []string
+}
+
+// PluginAnswer is the reply to a PluginQuestion, and a stored format too.
+type PluginAnswer struct {
+	On bool `json:"on"`
+	// Blocked has the block line for each path, host or URL that is refused.
+	Blocked map[string]string `json:"blocked"`
+	Advice  string            `json:"advice"`
+	Status  int               `json:"status,omitempty"`
+	Type    string            `json:"type,omitempty"`
+	Body    []byte            `json:"body,omitempty"`
+}
