@@ -139,6 +139,20 @@ const (
 	Index
 )
 
+// GoesByContent reports whether a file of the class may change if its new content is harmless.
+func (c Class) GoesByContent() bool { return c >= Modules }
+
+// MayBeTracked reports whether git may check out a path of the class.
+func (c Class) MayBeTracked() bool { return c == Named || c == Listed || c == Modules }
+
+// mayBeQuarantined reports whether a path of the class may be written in a repository that the run made.
+func (c Class) mayBeQuarantined() bool { return c == Named || c == Modules }
+
+// isInGitDir reports whether the class is for a file of a git directory that is judged by its content.
+func (c Class) isInGitDir() bool {
+	return c == Config || c == CommonDir || c == BackPointer || c == Index
+}
+
 // Verdict is a path's class, and why.
 type Verdict struct {
 	Class  Class

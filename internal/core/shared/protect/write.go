@@ -1,0 +1,126 @@
+package protect
+
+import "github.com/cordon/cordon/internal/core/shared/hostfs"
+
+// Write is a question for Decide: one change to one real path.
+type Write struct {
+	Act Act
+	// Path is empty for a file that has no name in a guarded place. Only its other names are judged then.
+	Path string
+	// Links are the symbolic links that were followed on the way to Path.
+	Links []string
+	// Kind is the S_IF value of the new file, for Create, Install, Carry and Found.
+	Kind uint32
+	// Was is what is at Path now. Its Mode is zero if nothing is.
+	Was hostfs.Info
+	// Entry is Path, open. For MoveFolder and Carry it is From. It is read only around git's own files.
+	Entry hostfs.Entry
+	// Mode has the new permissions, for Chmod and Install.
+	Mode uint32
+	// Target is where a new symbolic link leads.
+	Target string
+	// Content returns the new bytes for Install, or an error if there are more than limit.
+	Content func(limit int64) ([]byte, error)
+	// From is the old path, for MoveFolder and Carry.
+	From string
+	// Replaced is set for Found if another file was at Path when the run began.
+	Replaced *Replaced
+	// Witness knows the run that writes. Without one, no exception holds that needs such knowledge:
+	// git's own files are refused whatever their content, and no repository may be started.
+	Witness Witness
+}
+
+// Replaced describes a file whose read-only mount fell off during a run.
+type Replaced struct {
+	// Config is its content, if it was a git config.
+	Config []byte
+}
+
+// Act is the kind of change that a Write makes.
+type Act uint8
+
+// The acts.
+const (
+	// Modify changes a file in place: its content, owner or extended attributes. A new hard link counts too.
+	Modify Act = iota
+	// Chmod sets a file's permissions.
+	Chmod
+	// LockOut takes away the owner's access by other means than Chmod, such as an ACL.
+	LockOut
+	// SetTimes sets a file's times.
+	SetTimes
+	// Create makes a name, or puts another file at it. What a regular file will hold is not known.
+	Create
+	// Install puts a finished file or link at a name, as a new inode that nobody has open.
+	Install
+	// Remove deletes a file or an empty folder.
+	Remove
+	// MoveAway is the old name's side of a rename. The new name's side is a Create.
+	MoveAway
+	// MoveFolder is asked after those two for a folder, as that may be or become a git directory.
+	MoveFolder
+	// Carry is asked next for each path beneath a folder that is renamed, parents first.
+	Carry
+	// Found is the sweep's question: may a path stay that a run without the guard has made?
+	Found
+)
+
+// Witness answers what only the mechanism that watches a run can know. Decide asks it only about protected paths and
+// symbolic links.
+type Witness interface {
+	// HasCreated reports whether this run made the name.
+	HasCreated(name string) bool
+	// IsCheckout reports whether checking out a local branch would make this same write.
+	// It is asked for Create of a folder or a link, for Install and for Remove.
+	IsCheckout(w Write) bool
+	// MayQuarantine reports whether a new path may be written now, and moved to quarantine when the run ends.
+	MayQuarantine(name string) bool
+	// WillQuarantine reports whether the path, or a folder around it, has had that outcome.
+	WillQuarantine(name string) bool
+}
+
+// Outcome is what must become of a Write.
+type Outcome uint8
+
+// The outcomes.
+const (
+	// Refuse is the zero value, so a Decision that was never made allows nothing.
+	Refuse Outcome = iota
+	// Allow lets the write happen.
+	Allow
+	// CheckOut allows a protected path to become what a local branch holds. The user is told.
+	CheckOut
+	// Quarantine allows the write once the caller has recorded that the path goes to quarantine when the run ends.
+	Quarantine
+)
+
+// Decision is Decide's answer. A caller that cannot do what Rewrite or RemoveFirst asks must refuse the write.
+type Decision struct {
+	Outcome Outcome
+	// Path and Verdict describe the path that settled the outcome, which need not be the path that is written.
+	Path string
+	Verdict
+	// Failure is set if the write is refused because something could not be examined.
+	Failure error
+
+	// Rewrite is not nil if a folder is about to become a git directory. It has the files there that were judged by
+	// their content, by name. Each must first be written anew, since a descriptor may be open on it.
+	Rewrite map[string][]byte
+	// RemoveFirst has the indexes that git would read differently once the path is gone.
+	RemoveFirst []string
+	// IsGitDir is set for MoveFolder and Carry if the folder is a git directory at its old or its new path.
+	IsGitDir bool
+	// Old is what an Install replaces, if the path is judged by its content. Pass it to Installed.
+	Old []byte
+}
+
+// Err returns nil unless the write is refused. The error is then a *Violation, or the Failure.
+func (d *Decision) Err() error {
+	switch {
+	case d.Outcome != Refuse:
+		return nil
+	case d.Failure != nil:
+		return d.Failure
+	}
+	return &Violation{Path: d.Path, Verdict: d.Verdict}
+}
