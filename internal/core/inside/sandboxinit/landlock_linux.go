@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/core/shared/kernel"
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
@@ -42,20 +43,8 @@ const (
 	socketsSince = 9
 )
 
-// newestABI is set when tests link a binary that is to act as on an older kernel.
-var newestABI string
-
-// LandlockABI returns the version of Landlock in this kernel, or 0.
-func LandlockABI() int {
-	version, _, errno := unix.RawSyscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
-	if errno != 0 {
-		return 0
-	}
-	if newestABI != "" {
-		return min(int(version), int(newestABI[0]-'0'))
-	}
-	return int(version)
-}
+// LandlockABI is kernel.LandlockABI.
+func LandlockABI() int { return kernel.LandlockABI() }
 
 // ConfinesSockets reports whether the kernel itself keeps the host's Unix sockets out of reach.
 func ConfinesSockets() bool { return LandlockABI() >= socketsSince }

@@ -2,29 +2,40 @@ package link
 
 import "slices"
 
-// Guard is what the guard needs to know.
+// Guard is what the write guard needs to know.
 type Guard struct {
 	Rules    []Rule
 	Commands Commands
-	// Run names the run's record. It is "" where there is nowhere to keep one. In a Spawn, it names the command's own.
+	// Run names the run's record, or is "" if there is nowhere to keep one. In a Spawn, it names the command's record.
 	Run string
 	// Writes is set if the guard judges writes. Without it, the guard serves only calls on sockets.
 	Writes bool
 	// Explain is set if reads that fail are to be reported too.
 	Explain bool
-	// Saves is one of journal's values of that name. With "", nothing is saved.
-	Saves string
-	// Mounted has the places for which a descriptor follows the record's, on the host's own mount.
+	Saves   Saves
+	// Mounted lists writable folders. For each, Exec carries a descriptor on the host's own mount, because the hard
+	// links that save old contents cannot cross mounts.
 	Mounted []string
-	// Warm is set if many commands are to follow.
+	// Warm is set if the sandbox is to run many commands.
 	Warm bool
 }
+
+// Saves says which files the guard saves for undo before it changes them. The values are spelled as in a run's record.
+type Saves = string
+
+// The values of Saves.
+const (
+	SavesNothing Saves = ""
+	// SavesMost leaves out dependency and build folders, and large files that are rewritten in place.
+	SavesMost Saves = "most"
+	SavesAll  Saves = "all"
+)
 
 // Rule says one thing about a real path.
 type Rule struct {
 	Kind RuleKind
 	Path string
-	// Glob continues Path.
+	// Glob, if it is set, is a pattern for what lies beneath Path.
 	Glob string
 	Text string
 }
@@ -36,21 +47,24 @@ type RuleKind uint8
 const (
 	Workspace   RuleKind = iota
 	Guarded              // a writable place of the host's
-	Repository           // the workspace's repository, where that lies outside it
+	Repository           // the workspace's repository, if it lies outside the workspace
 	Scratch              // a writable place of the sandbox's own
 	Denied               // Text says how to allow it
 	Protected            // Text says why
 	Unprotected          // by filesystem.unprotect
-	Hidden
-	Mapped     // Text is the folder that is shown at Path
-	HostHome   // what ~ means in a git config, or with a name in Text, ~NAME
-	LinkOnPath // a link on the way to a denied path; Text says how to allow it
-	Pinned     // must not be moved or removed, where no mount sees to that
-	Unsaved    // what changes there need not be undone
+	Hidden               // masked by an empty file or folder
+	Mapped               // Text is the folder that is shown at Path
+	HostHome             // what ~ means in a git config, or with a name in Text, ~NAME
+	LinkOnPath           // a link on the way to a denied path; Text says how to allow it
+	Pinned               // must not be moved or removed, and no mount prevents that
+	Unsaved              // changes there need not be undone
 )
 
-// ruleKindNames are stored with a sweep that is still to do, so none may change.
-var ruleKindNames = []string{"workspace", "guarded", "repository", "scratch", "denied", "protected", "lifted", "hidden", "mapped", "home", "way", "pinned", "unsaved"}
+// ruleKindNames are stored on disk with a pending sweep, so none may change.
+var ruleKindNames = []string{
+	"workspace", "guarded", "repository", "scratch", "denied", "protected", "lifted", "hidden", "mapped", "home", "way",
+	"pinned", "unsaved",
+}
 
 func (k RuleKind) String() string {
 	if int(k) >= len(ruleKindNames) {
@@ -59,33 +73,5 @@ func (k RuleKind) String() string {
 	return ruleKindNames[k]
 }
 
-// RuleKindNamed undoes String.
+// RuleKindNamed is the inverse of String.
 func RuleKindNamed(name string) RuleKind { return RuleKind(slices.Index(ruleKindNames, name)) }
-
-// What a Refused message is about, in its Number.
-const (
-	// RefusedWrite: Text is a protected path, and Hint says how to allow it.
-	RefusedWrite = iota
-	// DeniedWrite: the same, where no grant can allow it.
-	DeniedWrite
-	// ReadOnly: Text could not be made or removed, in a folder that is visible.
-	ReadOnly
-	// ReadOnlyFile: Text is visible, and could not be changed.
-	ReadOnlyFile
-	// MissingFolder: Text could not be written, as its folder is absent.
-	MissingFolder
-	// Unreadable: Text is absent or hidden. It is sent only under Explain.
-	Unreadable
-	// ForeignSocket: Text is absent, or is a socket that no process inside has bound.
-	ForeignSocket
-	// DatagramSocket: Text was given to a Unix datagram socket, where Landlock cannot confine those.
-	DatagramSocket
-	// RefusedCommand: Text names a command that was not started, and Hint says how to allow it.
-	RefusedCommand
-	// Quarantined: Text has been moved to Hint, which starts at the records folder unless it is absolute.
-	Quarantined
-	// HostDatagrams: Text is a UDP port that could not be bound, as the network is the host's.
-	HostDatagrams
-	// RefusedNetwork: Text describes what tried to pass by the gateway, and Hint says how to allow it.
-	RefusedNetwork
-)

@@ -20,8 +20,13 @@ const (
 	LinkFD     = 3
 )
 
-// Child is an init that has started, and this side's end of its link.
-type Child struct{ Pid, Link int }
+// Child is an init that has started. Its owner must close Link and Stderr.
+type Child struct {
+	Pid int
+	// Link is the supervisor's end of the link.
+	Link   int
+	Stderr Stderr
+}
 
 // Start makes a link of a pair, and has exec start init with files as its descriptors.
 func Start(pair func() ([2]int, error), exec func(env []string, files []int) (pid int, err error)) (Child, error) {
@@ -41,12 +46,17 @@ func Start(pair func() ([2]int, error), exec func(env []string, files []int) (pi
 	if libraries, ok := os.LookupEnv("LD_LIBRARY_PATH"); ok {
 		env = append(env, "LD_LIBRARY_PATH="+libraries)
 	}
-	pid, err := exec(env, []int{null, null, null, LinkFD: ends[1]})
+	stderr, initStderr := newStderr(null)
+	if initStderr != null && initStderr != stderr.fd {
+		defer syscall.Close(initStderr) // a pipe's other end
+	}
+	pid, err := exec(env, []int{null, null, initStderr, LinkFD: ends[1]})
 	if err != nil {
+		stderr.Close()
 		_ = syscall.Close(ends[0])
 		return Child{}, err
 	}
-	return Child{pid, ends[0]}, nil
+	return Child{pid, ends[0], stderr}, nil
 }
 
 type started struct {
@@ -65,6 +75,7 @@ func DiscardAhead() {
 	if unused := ahead.Swap(nil); unused != nil && unused.err == nil {
 		_ = syscall.Shutdown(unused.child.Link, syscall.SHUT_RDWR)
 		_ = syscall.Close(unused.child.Link)
+		unused.child.Stderr.Close()
 		spawn.Reap(unused.child.Pid)
 	}
 }

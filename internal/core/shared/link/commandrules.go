@@ -1,0 +1,29 @@
+package link
+
+// Commands is a policy's command rules, with the places that the rules can refer to.
+type Commands struct {
+	Rules     []CommandRule
+	Workspace string
+	// Home is what ~ stands for.
+	Home string
+	// Writable holds the write grants.
+	Writable []Rule
+	// Path holds the folders of the command's PATH.
+	Path []string
+}
+
+// CommandRule is one value of a key in [commands], as it was written.
+type CommandRule struct {
+	List         CommandList
+	Text, Origin string
+}
+
+// CommandList says which list a rule is in: DenyList, OutsideList, or an allowlist. Allowlists are numbered from 0,
+// and a command must pass every one of them.
+type CommandList = int64
+
+// The lists that are not allowlists.
+const (
+	DenyList    = -1
+	OutsideList = -2
+)

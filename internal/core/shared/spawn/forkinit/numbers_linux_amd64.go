@@ -1,0 +1,3 @@
+package forkinit
+
+const sysMemfdCreate = 319
