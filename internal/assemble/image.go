@@ -1,0 +1,6 @@
+package assemble
+
+import "github.com/cordon/cordon/internal/core/host/supervisor"
+
+// UntrustedLock is the block for image.ErrUntrusted.
+func UntrustedLock() supervisor.Block { return supervisor.UntrustedLock() }
