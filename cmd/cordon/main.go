@@ -29,7 +29,7 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 func main() {
-	undo.OnLarge = undo.SpareMemory
+	undo.SetGCTuning(undo.TuneGC)
 	status := execute()
 	forkinit.DiscardAhead()
 	quickexit.Exit(status)

@@ -65,7 +65,7 @@ func (f *selectionFlags) open(cmd *cobra.Command, args []string) (*cordon.Histor
 	}
 	// With a process to itself, this need spare memory only as that nears a limit.
 	const memoryLimit = 96 << 20
-	undo.OnLarge = nil
+	undo.SetGCTuning(undo.LeaveGC)
 	debug.SetMemoryLimit(memoryLimit)
 	history, err := cordon.OpenHistory(cordon.Options{Workspace: f.workspace})
 	return history, selection, err

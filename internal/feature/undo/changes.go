@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -184,20 +183,6 @@ func (c *changes) applyToScope(word, text string) {
 func sortedKeys[T any](table map[string]T) []string { return slices.Sorted(maps.Keys(table)) }
 
 func atLine(when int64) line { return line{"at", strconv.FormatInt(when, 10)} }
-
-// OnLarge is called, if it is set, when a log or a manifest comes to have very many paths.
-// A program that owns its process can then have the garbage collector work harder.
-var OnLarge func()
-
-func noteSize(paths int) {
-	const large = 10_000
-	if paths == large && OnLarge != nil {
-		OnLarge()
-	}
-}
-
-// SpareMemory is for OnLarge.
-func SpareMemory() { debug.SetGCPercent(20) }
 
 func folderLine(folder string, isLost bool) line {
 	if isLost {

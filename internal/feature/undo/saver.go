@@ -36,6 +36,8 @@ type Saver struct {
 	Mounts map[string]int
 	// Started is when the run began, by the clock that gives files their times.
 	Started int64
+	// OnLarge, if set, is called once the log has very many paths. See SpareMemory.
+	OnLarge func()
 
 	*changes
 	Scope

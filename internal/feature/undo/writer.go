@@ -106,4 +106,8 @@ func (s *Saver) applyAll(lines []line) {
 	for _, l := range lines {
 		s.apply(l.head, l.text)
 	}
+	if onLarge := s.OnLarge; onLarge != nil && len(s.paths) >= manyPaths {
+		s.OnLarge = nil
+		onLarge()
+	}
 }

@@ -100,13 +100,13 @@ func (g *Guard) use(id int64) *undo.Saver {
 	}
 	g.saving.lastID = id
 	if g.saving.savers[id] == nil {
-		undo.OnLarge = undo.SpareMemory
 		run, began := g.run, g.saving.began
 		if call, isCall := g.saving.calls[id]; isCall {
 			run.ID, began = call.name, call.began
 		}
 		saver := undo.NewSaver(run, undo.ScopeOf(g.Rules, journal.Saves(g.Saves) == journal.SavesAll))
 		saver.Mounts, saver.Started = g.Mounts, began
+		saver.OnLarge = undo.SpareMemory
 		if g.saving.savers == nil {
 			g.saving.savers = map[int64]*undo.Saver{}
 		}
