@@ -6,7 +6,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
@@ -35,26 +35,19 @@ func (s *search) goSettings(program string) settings {
 	return found
 }
 
-// Go is how the user's go command finds modules.
-type Go struct {
-	// Variables has GOPROXY without its passwords.
-	Variables map[string]string
-	// FirstProxy has no name if there is none, or if that is not known.
-	FirstProxy policy.Target
-}
-
-// Go runs nothing. It takes the real path of the go command.
-func (f Finder) Go(program string) Go {
-	found := (&search{Finder: f}).goSettings(program)
-	g := Go{Variables: map[string]string{}}
+// GoSettings reads the user's settings for the go command at a real path. It runs nothing.
+func GoSettings(c *config.Config, program string) config.GoSettings {
+	found := (&search{Finder: NewFinder(c)}).goSettings(program)
+	result := config.GoSettings{Variables: map[string]string{}}
 	for _, name := range goVariables {
-		g.Variables[name] = found[name].value
+		result.Variables[name] = found[name].value
 	}
 	cleaned, proxies := cleanProxies(found["GOPROXY"].value)
-	if g.Variables["GOPROXY"] = cleaned; len(proxies) > 0 {
-		_, g.FirstProxy, _ = parseURL(proxies[0])
+	result.Variables["GOPROXY"] = cleaned
+	if len(proxies) > 0 {
+		_, result.FirstProxy, _ = parseURL(proxies[0])
 	}
-	return g
+	return result
 }
 
 // cleanProxies returns a GOPROXY list without its passwords, and the URLs in that.

@@ -12,32 +12,23 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/core/host/approvals"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/feature/formats"
 )
-
-// Version is what an approval holds of a file.
-type Version struct {
-	// Path starts at the workspace.
-	Path string
-	// SHA256 is in hex. It is "" for a link that leads to no file.
-	SHA256 string
-	// Links holds the target of each link on the way, a line each.
-	Links      string
-	Executable bool
-}
 
 // File is one that can make a tool run code.
 type File struct {
-	Version
+	approvals.Version
 	Reason string
 	// Content is the bytes that were hashed, or that the hashed part was taken from.
 	// It is nil for a file over maxKept, and for one outside the workspace.
 	Content []byte
 	// Earlier is the latest approval of its path, if Approved is false and there was one.
-	Earlier  *Version
+	Earlier  *approvals.Version
 	Approved bool
 
 	part part
@@ -46,6 +37,17 @@ type File struct {
 	isSecret   bool
 	// isRun is set once a command is seen to hand it to an interpreter, whatever its name says.
 	isRun bool
+}
+
+// State is "approved", "changed" or "new".
+func (f *File) State() string {
+	switch {
+	case f.Approved:
+		return "approved"
+	case f.Earlier != nil:
+		return "changed"
+	}
+	return "new"
 }
 
 // IsWhole reports whether every byte of Content was hashed.
@@ -86,7 +88,7 @@ func (p part) of(content []byte) string {
 			}
 		}
 	case packageScripts:
-		leaves, err := policy.Leaves("package.json", content)
+		leaves, err := formats.Leaves("package.json", content)
 		if err != nil {
 			return string(content)
 		}
@@ -126,7 +128,7 @@ func (v *survey) read(name, reason string, part part) *File {
 		return nil
 	}
 	place := v.paths.Resolve(name)
-	file := &File{Version: Version{Path: rel, Executable: place.IsProgram()}, Reason: reason, part: part}
+	file := &File{Version: approvals.Version{Path: rel, Executable: place.IsProgram()}, Reason: reason, part: part}
 	file.isSecret = paths.IsDotenv(path.Base(name)) || paths.IsDotenv(path.Base(place.Path))
 	for _, link := range place.Links {
 		file.Links += link.Target + "\n"
@@ -155,11 +157,6 @@ func (v *survey) read(name, reason string, part part) *File {
 	return file
 }
 
-func digest(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
-}
-
 func (v *survey) hash(file *File, entry hostfs.Entry) error {
 	opened, err := entry.Open(unix.O_RDONLY)
 	if err != nil {
@@ -169,7 +166,7 @@ func (v *survey) hash(file *File, entry hostfs.Entry) error {
 	start, err := io.ReadAll(io.LimitReader(opened, maxKept+1))
 	if v.size += int64(len(start)); err == nil && len(start) <= maxKept && v.size <= maxTotal {
 		file.Content, file.text = start, file.part.of(start)
-		file.SHA256 = digest([]byte(file.text))
+		file.SHA256 = approvals.Digest([]byte(file.text))
 		return nil
 	} else if err != nil {
 		return err
@@ -193,7 +190,7 @@ func (v *survey) hashOutside(place hostfs.Place) string {
 		sum, _, _ := v.hashTree(place.Path, mostEntries)
 		return sum
 	} else if data, err := hostfs.ReadFile(place.Path, maxKept); err == nil {
-		return digest(data)
+		return approvals.Digest(data)
 	}
 	return ""
 }
@@ -218,7 +215,7 @@ func (v *survey) hashTree(dir string, mostEntries int) (sum string, entries int,
 	if slices.Sort(lines); err != nil {
 		return "", 0, err
 	}
-	return digest([]byte(strings.Join(lines, ""))), len(lines), nil
+	return approvals.Digest([]byte(strings.Join(lines, ""))), len(lines), nil
 }
 
 // addPackages takes installed packages as one file.
@@ -228,6 +225,6 @@ func (v *survey) addPackages(dir, reason string) {
 	if err != nil {
 		v.err = fmt.Errorf("cannot read %s: %w", dir, err)
 	}
-	version := Version{Path: v.rel(dir), SHA256: sum}
+	version := approvals.Version{Path: v.rel(dir), SHA256: sum}
 	v.files[version.Path] = &File{Version: version, Reason: reason, note: fmt.Sprintf("installed packages, %d files and folders", entries)}
 }

@@ -32,7 +32,7 @@ func (v *survey) gitDir(gitDir, top string) {
 	}
 	v.gitDirs = append(v.gitDirs, gitDir, common)
 	if v.userGit == nil {
-		user := gitconfig.User(v.host, gitDir)
+		user := gitconfig.User(v.user, gitDir)
 		v.userGit = &user
 	}
 	folders := append(v.userGit.Paths("core.hookspath"), common+"/hooks")

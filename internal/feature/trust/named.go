@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/feature/formats"
 )
 
 func among(list, word string) bool {
@@ -257,7 +257,7 @@ func (v *survey) addScripts(name, reason string, asked []string) {
 	if file == nil {
 		return
 	}
-	leaves, _ := policy.Leaves(name, file.Content)
+	leaves, _ := formats.Leaves(name, file.Content)
 	if slices.Contains(asked, "ci") || slices.Contains(asked, "install") || slices.Contains(asked, "i") {
 		asked = append(slices.Clip(asked), "install", "prepare")
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/formats"
 	"github.com/cordon/cordon/internal/feature/secret"
 )
 
@@ -21,7 +22,7 @@ func (f *File) leaves() (leaves []policy.Leaf, isStructured bool) {
 	if f.part != whole || !among(".json .jsonc .toml", path.Ext(f.Path)) {
 		return nil, false
 	}
-	leaves, err := policy.Leaves(f.Path, f.Content)
+	leaves, err := formats.Leaves(f.Path, f.Content)
 	return leaves, err == nil
 }
 
@@ -151,7 +152,7 @@ func (f *File) Summary() string {
 
 // Diff returns what has changed since a file's latest approval, escaped. Where that cannot be shown, it is the Summary.
 func (s *Store) Diff(f *File) string {
-	old, err := hostfs.ReadFile(s.contentFile(f.Earlier.SHA256), 2*maxKept)
+	old, err := s.approvals.Text(*f.Earlier)
 	now := f.keptText()
 	if err != nil || f.Links != f.Earlier.Links || now == "" {
 		if f.Earlier.Links != "" && f.Links != f.Earlier.Links {

@@ -1,5 +1,3 @@
-// Package trust finds the files of a workspace that can make a tool run code, and keeps which content the user has approved.
-// It runs nothing.
 package trust
 
 import (
@@ -26,8 +24,9 @@ const (
 
 // survey is one search of a workspace.
 type survey struct {
-	*Store
-	paths hostfs.Resolver
+	user      gitconfig.Folders
+	workspace string
+	paths     hostfs.Resolver
 	// known is nil, or makes the survey quick: it holds the folders to search beyond the nearest.
 	known map[string]bool
 	queue []string
@@ -42,14 +41,18 @@ type survey struct {
 	err               error
 }
 
-func (s *Store) survey(known map[string]bool) *survey {
-	v := &survey{Store: s, known: known, queue: []string{s.workspace}, files: map[string]*File{}, entered: map[string]bool{}, followed: map[string]bool{}}
+// runSurvey searches a workspace. With knownDirs nil, it searches all of it.
+func runSurvey(user gitconfig.Folders, workspace string, knownDirs map[string]bool) *survey {
+	v := &survey{
+		user: user, workspace: workspace, known: knownDirs, queue: []string{workspace},
+		files: map[string]*File{}, entered: map[string]bool{}, followed: map[string]bool{},
+	}
 	for searched := 0; searched < len(v.queue) && v.err == nil; searched++ {
 		v.search(v.queue[searched])
 	}
 	// Agents start the servers of each folder above, too. The one at home is the user's own.
-	home := v.paths.Resolve(s.host.PathVariable("HOME", "")).Path
-	for dir := s.workspace; dir != "/"; {
+	home := v.paths.Resolve(user.PathVariable("HOME", "")).Path
+	for dir := workspace; dir != "/"; {
 		if dir = path.Dir(dir); dir != home && hostfs.Lstat(path.Join(dir, ".mcp.json")).Mode != 0 {
 			v.add(path.Join(dir, ".mcp.json"), paths.ProtectionOf(".mcp.json"), whole)
 		}

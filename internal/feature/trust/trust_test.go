@@ -12,6 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/cordon/cordon/internal/core/host/approvals"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
@@ -26,6 +27,11 @@ func (h host) PathVariable(name, inHome string) string {
 }
 func (h host) XDG(_, name string) string { return path.Join(string(h), "home/.config", name) }
 func (h host) StateDir() string          { return string(h) + "/state" }
+
+// storeDir returns the folder that holds the approvals. Every later release must look there.
+func storeDir(s *Store) string {
+	return s.host.StateDir() + "/trust/v1/" + approvals.Digest([]byte(s.workspace))[:32]
+}
 
 // newStore takes files by their path from the workspace.
 func newStore(t *testing.T, files map[string]string) *Store {
@@ -154,7 +160,7 @@ func TestNoSecretIsShownOrKept(t *testing.T) {
 	})
 	files, _ := review(t, s)
 	approve(t, s)
-	shown := testenv.Shell(t, s.dir, "cat approved contents/*")
+	shown := testenv.Shell(t, storeDir(s), "cat approved contents/*")
 	for _, file := range files {
 		shown += file.Summary()
 	}
@@ -184,13 +190,13 @@ func TestApprovalsAtOnceAllLast(t *testing.T) {
 	var approving sync.WaitGroup
 	for i := range 20 {
 		approving.Go(func() {
-			if err := s.Approve([]*File{{Version: Version{Path: fmt.Sprint("\xff\n", i)}}}); err != nil {
+			if err := s.Approve([]*File{{Version: approvals.Version{Path: fmt.Sprint("\xff\n", i)}}}); err != nil {
 				t.Error(err)
 			}
 		})
 	}
 	approving.Wait()
-	if versions, err := s.load(); len(versions) != 20 || versions[0].Path[:2] != "\xff\n" {
+	if versions, err := s.approvals.Versions(); len(versions) != 20 || versions[0].Path[:2] != "\xff\n" {
 		t.Error(versions, err)
 	}
 }
@@ -199,11 +205,11 @@ func TestApprovalsAtOnceAllLast(t *testing.T) {
 func TestFormatOne(t *testing.T) {
 	const sum = "2d711642b726b04401627ca9fbac32f5c8530fb1903cc4db02258717921a4881"
 	s := newStore(t, map[string]string{"cordon.toml": "->a", "a": "x"})
-	if got := Open(host("/h"), "/ws").dir; got != "/h/state/trust/v1/"+digest([]byte("/ws"))[:32] {
-		t.Error(got)
-	}
-	store := func(record string) {
-		if err := write(s.dir+"/approved", record, false); err != nil {
+	store := func(list string) {
+		if err := os.MkdirAll(storeDir(s), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(storeDir(s)+"/approved", []byte(list), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -211,7 +217,7 @@ func TestFormatOne(t *testing.T) {
 	if trusted, err := s.Vouch("cordon.toml", []byte("x")); !trusted {
 		t.Error(err)
 	}
-	testenv.Shell(t, s.dir, "mkdir contents; echo kept > contents/"+sum+"; echo y > "+s.workspace+"/a")
+	testenv.Shell(t, storeDir(s), "mkdir contents; echo kept > contents/"+sum+"; echo y > "+s.workspace+"/a")
 	if files, _ := review(t, s); !strings.HasSuffix(s.Diff(files[0]), "-kept\n+y\n") {
 		t.Error(s.Diff(files[0]))
 	}
@@ -237,8 +243,8 @@ func TestLockedFoldersHideNothing(t *testing.T) {
 func checkAnyFile(t interface{ Fatalf(string, ...any) }, s *Store, content []byte) {
 	for _, name := range []string{"a.json", "a.toml", "a.md", "hook", ".env"} {
 		for part := range runConfigurations + 1 {
-			f := &File{Version: Version{Path: name}, Reason: "an agent", Content: content, text: part.of(content), part: part, isSecret: name == ".env"}
-			(&survey{Store: s}).follow(f, f.commands())
+			f := &File{Version: approvals.Version{Path: name}, Reason: "an agent", Content: content, text: part.of(content), part: part, isSecret: name == ".env"}
+			(&survey{user: s.host, workspace: s.workspace}).follow(f, f.commands())
 			hiddenIn(name, content, true)
 			if shown := f.Summary(); slices.ContainsFunc(strings.Split(shown, "\n"), func(line string) bool { return printable.Line(line) != line }) {
 				t.Fatalf("%q as %s shows %q", content, name, shown)

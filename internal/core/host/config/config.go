@@ -7,7 +7,6 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
-	"github.com/cordon/cordon/internal/feature/presets"
 )
 
 // Config is a policy with the places that it was made for. It is immutable.
@@ -21,8 +20,9 @@ type Config struct {
 	// Files are the trusted config files that were read.
 	Files  []string
 	Policy *policy.Policy
-	// Presets holds those that the policy allows, unless it is offline. WithPresets sets it.
-	Presets map[string]presets.Preset
+	// Presets holds the presets that the policy allows, unless it is offline. It is nil until feature/presets has
+	// expanded the policy, and again after any further layer.
+	Presets map[string]Preset
 
 	// Launch is nil unless a whole agent is to run.
 	Launch *Launch
@@ -34,6 +34,7 @@ type Config struct {
 	// workTrees are the first workspace and those around it.
 	workTrees    []string
 	formerGrants func() []policy.Entry
+	features     Features
 }
 
 // Launch is what a whole agent's sandbox has beyond the policy.
@@ -138,6 +139,7 @@ func (c *Config) Unlimited() *Config {
 }
 
 func (c *Config) bind() {
+	c.Presets = nil
 	c.Policy = c.unbound
 	for _, layer := range c.ceiling {
 		c.Policy = c.Policy.Bound(layer)

@@ -7,13 +7,13 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/cordon/cordon/internal/core/host/approvals"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/program"
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/paths"
-	"github.com/cordon/cordon/internal/feature/trust"
 )
 
 // IsWritable reports whether this policy lets a command change a real path.
@@ -35,9 +35,12 @@ func (c *Config) WasWritable(name string) bool { return anyCovers(c.formerGrants
 
 func (c *Config) findFormerGrants() []policy.Entry {
 	var layer policy.Layer
-	for _, text := range trust.Open(c.Host, c.Origin).Texts(WorkspaceFile) {
-		leaves, _ := policy.Leaves(WorkspaceFile, text)
-		for _, leaf := range leaves {
+	for _, text := range approvals.Open(c.Host.StateDir(), c.Origin).Texts(WorkspaceFile) {
+		root, err := policy.NewDocument(WorkspaceFile, text).ParseTOML()
+		if err != nil {
+			continue
+		}
+		for _, leaf := range root.Leaves() {
 			if strings.HasSuffix(strings.Join(leaf.Keys, "."), policy.Write.String()) {
 				for _, value := range leaf.Values {
 					_ = layer.Set(c.Base(), policy.Write.String(), value, WorkspaceFile) // one that is no path granted nothing
@@ -48,9 +51,9 @@ func (c *Config) findFormerGrants() []policy.Entry {
 	return policy.Defaults().Trusted(&layer).Entries(policy.Write)
 }
 
-// hostileTest covers all that this run or an earlier one could have changed. That takes in the work
+// HostileTest covers all that this run or an earlier one could have changed. That takes in the work
 // trees around this one, its repository, the private homes, and the worktrees made for runs.
-func (c *Config) hostileTest() func(string) bool {
+func (c *Config) HostileTest() func(string) bool {
 	places := sync.OnceValue(c.sharedPlaces) // most runs never ask
 	return func(name string) bool {
 		return c.IsWritable(name) || c.WasWritable(name) || slices.ContainsFunc(places(), func(dir string) bool { return paths.Within(name, dir) })
@@ -73,7 +76,7 @@ func (c *Config) sharedPlaces() []string {
 // Programs finds programs to run on the host.
 func (c *Config) Programs() *program.Finder {
 	search, _ := c.Host.Getenv("PATH")
-	return &program.Finder{Path: search, Dir: c.Host.Dir, IsHostile: c.hostileTest()}
+	return &program.Finder{Path: search, Dir: c.Host.Dir, IsHostile: c.HostileTest()}
 }
 
 // RecordsDir is the folder of the workspace's records.

@@ -1,15 +1,16 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/cordon/cordon/internal/core/host/approvals"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/feature/trust"
 )
 
 // The names of the config files.
@@ -27,6 +28,8 @@ type Sources struct {
 	Defaults, Flags []Setting
 	// Wrapped is for an agent's wrapped calls, to which its own config and `cordon off` apply.
 	Wrapped bool
+	// Features does not survive JSON. Whoever decodes a Sources must set it again.
+	Features Features `json:"-"`
 }
 
 // Load stacks every layer but the flags. workspace, file and agent may be empty.
@@ -49,6 +52,10 @@ func (s Sources) Load(host Host) (*Config, error) {
 		return nil, err
 	}
 	c := &Config{Host: host, Workspace: workspace, Origin: workspace, Agent: agent, unbound: policy.Defaults()}
+	c.features = s.Features
+	if c.features.Survey == nil && c.features.ParseForeign == nil {
+		c.features = oldFeatures()
+	}
 	c.formerGrants = sync.OnceValue(c.findFormerGrants)
 	if s.Wrapped {
 		s.Defaults = append(slices.Clip(s.Defaults), AgentCooldown())
@@ -111,7 +118,7 @@ func (c *Config) loadTrusted(named string) error {
 		}
 	}
 	if named != "" {
-		file, err := c.read(named, policy.ParseAny)
+		file, err := c.read(named, c.features.parseNamedFile)
 		if err != nil {
 			return err
 		}
@@ -126,10 +133,7 @@ func (c *Config) loadTrusted(named string) error {
 	return nil
 }
 
-// parser returns nil for a file that holds no policy.
-type parser func(name string, data []byte, base policy.Base, agent string) (*policy.File, error)
-
-func (c *Config) read(name string, parse parser) (*policy.File, error) {
+func (c *Config) read(name string, parse policy.Parser) (*policy.File, error) {
 	data, err := hostfs.ReadFile(c.Host.Abs(name), policy.MaxFileSize)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read config: %w", err)
@@ -139,7 +143,7 @@ func (c *Config) read(name string, parse parser) (*policy.File, error) {
 }
 
 // loadWorkspaceFile reads it once, so that the bytes that are checked are the ones that are used.
-func (c *Config) loadWorkspaceFile(dir, name string, parse parser) error {
+func (c *Config) loadWorkspaceFile(dir, name string, parse policy.Parser) error {
 	data, err := hostfs.ReadBeneath(dir, name, policy.MaxFileSize)
 	if hostfs.IsAbsent(err) {
 		return nil
@@ -152,15 +156,34 @@ func (c *Config) loadWorkspaceFile(dir, name string, parse parser) error {
 	if err != nil || file == nil {
 		return err
 	}
-	layer := file.Flat()
 	if dir != c.Workspace {
-		layer.Advice = "`cordon trust` approves it only for its own workspace; pass it with --config"
-	} else if trusted, doubt := trust.Open(c.Host, dir).Vouch(name, data); trusted {
+		return c.addUntrusted(file, "`cordon trust` approves it only for its own workspace; pass it with --config")
+	}
+	trusted, doubt := approvals.Open(c.Host.StateDir(), dir).Vouch(name, data, c.survey)
+	switch {
+	case trusted:
 		c.unbound = c.unbound.Trusted(&file.Layer).Trusted(&file.Agent)
 		return nil
-	} else if doubt != nil {
-		layer.Advice = doubt.Error() + "; approve that with `cordon trust`"
+	case errors.Is(doubt, errNoSurvey):
+		return fmt.Errorf("%s: %w", file.Source, doubt)
+	case doubt != nil:
+		return c.addUntrusted(file, doubt.Error()+"; approve that with `cordon trust`")
 	}
+	return c.addUntrusted(file, "")
+}
+
+// addUntrusted adds the parts of a file that restrict. advice says how to have the rest apply, or is "" for the
+// usual advice.
+func (c *Config) addUntrusted(file *policy.File, advice string) (err error) {
+	layer := file.Flat()
+	layer.Advice = advice
 	c.unbound, err = c.unbound.Untrusted(layer)
 	return err
+}
+
+func (c *Config) survey(approved []approvals.Version) error {
+	if c.features.Survey == nil {
+		return errNoSurvey
+	}
+	return c.features.Survey(c.Host, c.Workspace, approved)
 }

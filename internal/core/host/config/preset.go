@@ -1,52 +1,33 @@
 package config
 
 import (
-	"slices"
-
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/shared/paths"
-	"github.com/cordon/cordon/internal/feature/presets"
+	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 )
 
-// WithPresets returns c with the hosts of its presets. That may run a tool, so
-// it must wait for the last layer, which could make the tool's folder writable.
-func (c *Config) WithPresets() *Config {
-	next := *c
-	next.Presets = map[string]presets.Preset{}
-	next.Policy = c.Policy.Expand(func(key policy.Key, name string) ([]policy.Site, []string) {
-		preset := c.Registries().Find(name)
-		if key == policy.Allow && !c.Policy.On(policy.Offline) {
-			next.Presets[name] = preset
-		}
-		// The agents' default names every registry, and few users have every tool.
-		isAsked := func(e policy.Entry) bool { return e.Text == name && e.Origin != paths.AgentOrigin }
-		if preset.LacksTool && !slices.ContainsFunc(c.Policy.Entries(key), isAsked) {
-			return preset.Sites, nil
-		}
-		return preset.Sites, preset.Warnings
-	})
-	return &next
+// Preset is what tools in the sandbox need to use the registries of a preset such as @npm. feature/presets finds it.
+type Preset struct {
+	// Indexes are the registries' URLs, with no login.
+	Indexes []string
+	// Env holds variables to set, and Files the text of files to show, by path.
+	Env, Files map[string]string
+	// Git holds settings for git.
+	Git []gitconfig.Setting
 }
 
-// Registries finds the user's own.
-func (c *Config) Registries() presets.Finder {
-	return presets.Finder{Host: c.Host, Workspace: c.Workspace, IsHostile: c.hostileTest()}
+// GoSettings is how the user's go command finds modules.
+type GoSettings struct {
+	// Variables holds GOPATH, GOPROXY and the like, with no passwords.
+	Variables map[string]string
+	// FirstProxy has no name if there is no proxy, or if the settings do not say.
+	FirstProxy policy.Target
 }
 
-// Mirrors returns the registries of the user's own settings, allowed by a preset or not.
-func (c *Config) Mirrors() (mirrors []policy.Registry) {
-	// Another registry within one of the administrator's would take some of its paths.
-	named := c.Ceiling().Registries()
-	for _, kind := range policy.RegistryKinds {
-		preset, isKnown := c.Presets["@"+kind]
-		if !isKnown {
-			preset = c.Registries().Find("@" + kind)
-		}
-		for _, address := range preset.Indexes {
-			if mirror, err := policy.ParseRegistry(kind, address); err == nil && !slices.ContainsFunc(named, mirror.IsWithin) {
-				mirrors = append(mirrors, mirror)
-			}
-		}
+// GoSettings returns the user's settings for the go command at a real path. known is false if the feature that
+// reads them is not connected.
+func (c *Config) GoSettings(program string) (settings GoSettings, known bool) {
+	if c.features.GoSettings == nil {
+		return GoSettings{}, false
 	}
-	return mirrors
+	return c.features.GoSettings(c, program), true
 }

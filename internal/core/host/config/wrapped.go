@@ -15,8 +15,12 @@ import (
 var OpenCodeFiles = []string{"opencode.json", "opencode.jsonc"}
 
 func (c *Config) loadOpenCode() error {
+	parse := c.features.ParseOpenCode
+	if parse == nil {
+		return errNoOpenCode
+	}
 	for _, name := range OpenCodeFiles {
-		file, err := c.read(path.Join(c.Host.XDG("CONFIG", "opencode"), name), policy.ParseOpenCode)
+		file, err := c.read(path.Join(c.Host.XDG("CONFIG", "opencode"), name), parse)
 		if err != nil && !hostfs.IsAbsent(err) {
 			return err
 		} else if file != nil {
@@ -25,7 +29,7 @@ func (c *Config) loadOpenCode() error {
 	}
 	for _, folder := range []string{"", ".opencode"} {
 		for _, name := range OpenCodeFiles {
-			if err := c.loadWorkspaceFile(c.Workspace, path.Join(folder, name), policy.ParseOpenCode); err != nil {
+			if err := c.loadWorkspaceFile(c.Workspace, path.Join(folder, name), parse); err != nil {
 				return err
 			}
 		}

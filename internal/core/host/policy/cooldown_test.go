@@ -23,7 +23,7 @@ func TestMistakesInTheCooldown(t *testing.T) {
 		`exempt = ["a@1.0.0"]`: "with no version", `exempt = ["*"]`: "not a package", `exempt = ["maven:a"]`: "npm", `exempt = ["a==1"]`: "with no version",
 		`registries = {"a.test" = "maven"}`: "pypi", `registries = {"ftp://a.test" = "npm"}`: "write a registry like", `registries = {"https://u:p@a.test" = "npm"}`: "no login",
 	} {
-		if _, err := ParseAny("user", []byte("cooldown."+text), testBase, ""); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := Parse("user", []byte("cooldown."+text), testBase, ""); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s gave %v, want %q", text, err, want)
 		}
 	}

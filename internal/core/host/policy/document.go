@@ -13,21 +13,23 @@ import (
 // MaxFileSize is the most bytes that a config file may hold.
 const MaxFileSize = 1 << 20
 
-const maxDepth = 32
+// MaxDepth is how deeply the tables and lists of a config file may nest.
+const MaxDepth = 32
 
-// kind is a set of node types.
-type kind uint8
+// Kind is the type of a Node, or a set of such types.
+type Kind uint8
 
+// The types of a Node.
 const (
-	stringKind kind = 1 << iota
-	numberKind
-	boolKind
-	listKind
-	tableKind
-	otherKind
+	StringKind Kind = 1 << iota
+	NumberKind
+	BoolKind
+	ListKind
+	TableKind
+	OtherKind // null or a date
 )
 
-func (k kind) String() string {
+func (k Kind) String() string {
 	var names []string
 	for i, name := range []string{"a string", "a number", "true or false", "a list", "a table", "null or a date"} {
 		if k&(1<<i) != 0 {
@@ -37,20 +39,21 @@ func (k kind) String() string {
 	return strings.Join(names, " or ")
 }
 
-// node is a value from a TOML or JSON file, with its line.
-type node struct {
-	kind     kind
-	name     string // its key, where its parent is a table
-	text     string
-	line     int
-	children []*node
-	byName   map[string]*node
+// Node is a value from a TOML or JSON file, with its line.
+type Node struct {
+	Kind     Kind
+	Name     string // its key, if its parent is a table
+	Text     string
+	Line     int
+	Children []*Node
+
+	byName map[string]*Node
 	// defined is true for a TOML table that may not be opened again.
 	defined bool
 }
 
-// get returns the member at a path of keys, or nil.
-func (n *node) get(names ...string) *node {
+// Get returns the member at a path of keys, or nil.
+func (n *Node) Get(names ...string) *Node {
 	for _, name := range names {
 		if n == nil {
 			return nil
@@ -60,16 +63,20 @@ func (n *node) get(names ...string) *node {
 	return n
 }
 
-// document is a config file being read.
-type document struct {
-	file     string
-	data     []byte
-	newlines []int
+// Document is the text of a config file. Its methods build the file's tree of Nodes, and make errors
+// that name a line.
+type Document struct {
+	File string
+	// Data is UTF-8, with "\n" for line ends.
+	Data []byte
+
+	newlines []int // the offset of each
 }
 
-func newDocument(file string, data []byte) *document {
-	d := &document{file: file, data: toUTF8(data)}
-	for offset, b := range d.data {
+// NewDocument takes a file's bytes as an editor saved them.
+func NewDocument(file string, data []byte) *Document {
+	d := &Document{File: file, Data: toUTF8(data)}
+	for offset, b := range d.Data {
 		if b == '\n' {
 			d.newlines = append(d.newlines, offset)
 		}
@@ -95,44 +102,50 @@ func toUTF8(data []byte) []byte {
 		data = []byte(string(utf16.Decode(units)))
 	}
 	data = bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
-	return bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	return bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 }
 
-func (d *document) lineAt(offset int) int {
+// LineAt returns the number of the line that holds an offset of Data.
+func (d *Document) LineAt(offset int) int {
 	before, _ := slices.BinarySearch(d.newlines, offset)
 	return before + 1
 }
 
-func (d *document) origin(line int) string { return d.file + ":" + strconv.Itoa(line) }
+// Origin returns "FILE:LINE".
+func (d *Document) Origin(line int) string { return d.File + ":" + strconv.Itoa(line) }
 
-func (d *document) errorf(line int, format string, args ...any) error {
-	return fmt.Errorf("%s: %w", d.origin(line), fmt.Errorf(format, args...))
+// Errorf returns an error that starts with the file and the line.
+func (d *Document) Errorf(line int, format string, args ...any) error {
+	return fmt.Errorf("%s: %w", d.Origin(line), fmt.Errorf(format, args...))
 }
 
-func (d *document) tooDeep(line int) error {
-	return d.errorf(line, "nested more than %d deep, which is the limit", maxDepth)
+// TooDeep returns the error for nesting beyond MaxDepth.
+func (d *Document) TooDeep(line int) error {
+	return d.Errorf(line, "nested more than %d deep, which is the limit", MaxDepth)
 }
 
-// insert adds a member to a table, and refuses a second one of that name.
-func (d *document) insert(table, member *node) error {
-	if first := table.byName[member.name]; first != nil {
-		return d.repeated(member.line, first)
+// Insert adds a member to a table. A repeated name is an error.
+func (d *Document) Insert(table, member *Node) error {
+	if first := table.byName[member.Name]; first != nil {
+		return d.repeated(member.Line, first)
 	}
 	if table.byName == nil {
-		table.byName = map[string]*node{}
+		table.byName = map[string]*Node{}
 	}
-	table.byName[member.name] = member
-	table.children = append(table.children, member)
+	table.byName[member.Name] = member
+	table.Children = append(table.Children, member)
 	return nil
 }
 
-func (d *document) repeated(line int, first *node) error {
-	return d.errorf(line, "repeated key %.80q, first on line %d; merge the two", first.name, first.line)
+func (d *Document) repeated(line int, first *Node) error {
+	return d.Errorf(line, "repeated key %.80q, first on line %d; merge the two", first.Name, first.Line)
 }
 
-func (d *document) expect(n *node, name string, want kind) error {
-	if n.kind&want == 0 {
-		return d.errorf(n.line, "%s takes %s, not %s", name, want, n.kind)
+// Expect returns an error unless n is of a wanted kind. name is what the error calls n.
+func (d *Document) Expect(n *Node, name string, want Kind) error {
+	if n.Kind&want == 0 {
+		return d.Errorf(n.Line, "%s takes %s, not %s", name, want, n.Kind)
 	}
 	return nil
 }

@@ -8,16 +8,17 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
-// parseTOML reads the file with the library's parser alone: its decoder
+// ParseTOML returns the file's tree. It uses only the library's parser, because the library's decoder
 // keeps no line numbers, and its reflection is slow on first use.
-func (d *document) parseTOML() (*node, error) {
+func (d *Document) ParseTOML() (*Node, error) {
 	var parser unstable.Parser
-	parser.Reset(d.data)
-	root := &node{kind: tableKind, line: 1}
+	parser.Reset(d.Data)
+	root := &Node{Kind: TableKind, Line: 1}
 	current := root
 	for parser.NextExpression() {
 		var err error
-		if expression := parser.Expression(); expression.Kind == unstable.KeyValue {
+		expression := parser.Expression()
+		if expression.Kind == unstable.KeyValue {
 			err = d.tomlAssign(current, expression, 0)
 		} else {
 			current, err = d.tomlHeader(root, expression)
@@ -27,18 +28,18 @@ func (d *document) parseTOML() (*node, error) {
 		}
 	}
 	if err := parser.Error(); err != nil {
-		offset := len(d.data)
+		offset := len(d.Data)
 		if at, ok := errors.AsType[*unstable.ParserError](err); ok && cap(at.Highlight) > 0 {
-			offset = cap(d.data) - cap(at.Highlight)
+			offset = cap(d.Data) - cap(at.Highlight)
 		}
-		return nil, d.errorf(d.lineAt(offset), "not valid TOML: %w", err)
+		return nil, d.Errorf(d.LineAt(offset), "not valid TOML: %w", err)
 	}
 	return root, nil
 }
 
 // tomlKey follows a dotted key. It returns the table that holds the key's
 // last part, and a new node named for that part.
-func (d *document) tomlKey(table *node, expression *unstable.Node) (parent, last *node, err error) {
+func (d *Document) tomlKey(table *Node, expression *unstable.Node) (parent, last *Node, err error) {
 	depth := 0
 	for parts := expression.Key(); parts.Next(); depth++ {
 		if last != nil {
@@ -47,50 +48,55 @@ func (d *document) tomlKey(table *node, expression *unstable.Node) (parent, last
 			}
 		}
 		part := parts.Node()
-		last = &node{kind: tableKind, name: string(part.Data), line: d.lineAt(int(part.Raw.Offset))}
-		if depth > maxDepth {
-			return nil, nil, d.tooDeep(last.line)
+		last = &Node{Kind: TableKind, Name: string(part.Data), Line: d.LineAt(int(part.Raw.Offset))}
+		if depth > MaxDepth {
+			return nil, nil, d.TooDeep(last.Line)
 		}
 	}
 	return table, last, nil
 }
 
-func (d *document) tomlDescend(table, step *node, defines bool) (*node, error) {
-	existing := table.get(step.name)
+// tomlDescend returns the table that one part of a dotted key leads to, and adds it if it is new.
+// In an array of tables, the part leads to the last table.
+func (d *Document) tomlDescend(table, step *Node, defines bool) (*Node, error) {
+	existing := table.Get(step.Name)
 	if existing == nil {
 		step.defined = defines
-		return step, d.insert(table, step)
+		return step, d.Insert(table, step)
 	}
-	if existing.kind == listKind && len(existing.children) > 0 {
-		existing = existing.children[len(existing.children)-1]
+	if existing.Kind == ListKind && len(existing.Children) > 0 {
+		existing = existing.Children[len(existing.Children)-1]
 	}
-	if existing.kind != tableKind {
-		return nil, d.repeated(step.line, table.get(step.name))
+	if existing.Kind != TableKind {
+		return nil, d.repeated(step.Line, table.Get(step.Name))
 	}
 	return existing, nil
 }
 
-func (d *document) tomlHeader(root *node, expression *unstable.Node) (*node, error) {
+// tomlHeader returns the table that a [header] or a [[header]] opens.
+func (d *Document) tomlHeader(root *Node, expression *unstable.Node) (*Node, error) {
 	parent, table, err := d.tomlKey(root, expression)
 	if err != nil {
 		return nil, err
 	}
 	table.defined = true
-	existing := parent.get(table.name)
-	switch isArray := expression.Kind == unstable.ArrayTable; {
+	existing := parent.Get(table.Name)
+	isArray := expression.Kind == unstable.ArrayTable
+	switch {
 	case isArray && existing == nil:
-		return table, d.insert(parent, &node{kind: listKind, name: table.name, line: table.line, children: []*node{table}})
-	case isArray && existing.kind == listKind:
-		existing.children = append(existing.children, table)
+		array := &Node{Kind: ListKind, Name: table.Name, Line: table.Line, Children: []*Node{table}}
+		return table, d.Insert(parent, array)
+	case isArray && existing.Kind == ListKind:
+		existing.Children = append(existing.Children, table)
 		return table, nil
-	case !isArray && existing != nil && existing.kind == tableKind && !existing.defined:
+	case !isArray && existing != nil && existing.Kind == TableKind && !existing.defined:
 		existing.defined = true
 		return existing, nil
 	}
-	return table, d.insert(parent, table)
+	return table, d.Insert(parent, table)
 }
 
-func (d *document) tomlAssign(table *node, expression *unstable.Node, depth int) error {
+func (d *Document) tomlAssign(table *Node, expression *unstable.Node, depth int) error {
 	parent, member, err := d.tomlKey(table, expression)
 	if err != nil {
 		return err
@@ -98,42 +104,44 @@ func (d *document) tomlAssign(table *node, expression *unstable.Node, depth int)
 	if err := d.tomlValue(member, expression.Value(), depth); err != nil {
 		return err
 	}
-	return d.insert(parent, member)
+	return d.Insert(parent, member)
 }
 
-func (d *document) tomlValue(into *node, value *unstable.Node, depth int) error {
-	if depth > maxDepth {
-		return d.tooDeep(into.line)
+func (d *Document) tomlValue(into *Node, value *unstable.Node, depth int) error {
+	if depth > MaxDepth {
+		return d.TooDeep(into.Line)
 	}
-	into.text = string(value.Data)
+	into.Text = string(value.Data)
 	switch value.Kind {
 	case unstable.String:
-		into.kind = stringKind
+		into.Kind = StringKind
 	case unstable.Bool:
-		into.kind = boolKind
+		into.Kind = BoolKind
 	case unstable.Integer, unstable.Float:
-		into.kind, into.text = numberKind, strings.ReplaceAll(into.text, "_", "")
-		if number, err := strconv.ParseInt(into.text, 0, 64); err == nil {
-			into.text = strconv.FormatInt(number, 10)
+		into.Kind = NumberKind
+		into.Text = strings.ReplaceAll(into.Text, "_", "")
+		if number, err := strconv.ParseInt(into.Text, 0, 64); err == nil {
+			into.Text = strconv.FormatInt(number, 10)
 		}
 	case unstable.Array:
-		into.kind = listKind
+		into.Kind = ListKind
 		for items := value.Children(); items.Next(); {
-			item := &node{line: max(into.line, d.lineAt(int(items.Node().Raw.Offset)))}
+			item := &Node{Line: max(into.Line, d.LineAt(int(items.Node().Raw.Offset)))}
 			if err := d.tomlValue(item, items.Node(), depth+1); err != nil {
 				return err
 			}
-			into.children = append(into.children, item)
+			into.Children = append(into.Children, item)
 		}
 	case unstable.InlineTable:
-		into.kind, into.defined = tableKind, true
+		into.Kind = TableKind
+		into.defined = true
 		for members := value.Children(); members.Next(); {
 			if err := d.tomlAssign(into, members.Node(), depth+1); err != nil {
 				return err
 			}
 		}
 	default:
-		into.kind = otherKind
+		into.Kind = OtherKind
 	}
 	return nil
 }

@@ -164,6 +164,12 @@ func parseHostPattern(text string, defaultPort int) (hostPattern, error) {
 	return pattern, nil
 }
 
+// HasPort reports whether a host pattern ends in a port.
+func HasPort(pattern string) bool {
+	_, _, hasPort := splitPort(pattern)
+	return hasPort
+}
+
 // splitPort splits HOST, HOST:PORT, [V6] or [V6]:PORT.
 func splitPort(text string) (host, port string, hasPort bool) {
 	if colon := strings.LastIndexByte(text, ':'); colon >= 0 && !strings.HasSuffix(text, "]") {

@@ -54,7 +54,7 @@ func (l *Layer) Set(base Base, keyName, text, origin string) error {
 			return fmt.Errorf("%s: %s: %q has no \"=\"; write NAME=VALUE", origin, key, name)
 		}
 	}
-	return l.add(base, Entry{Key: key, Name: name, Text: text, Origin: origin})
+	return l.Add(base, Entry{Key: key, Name: name, Text: text, Origin: origin})
 }
 
 // Replace makes the layer's values for a list of grants take the place of the earlier ones.
@@ -68,7 +68,35 @@ func CheckKey(name string) error {
 	return nil
 }
 
-func (l *Layer) add(base Base, entry Entry) (err error) {
+// Entries returns the layer's values, in the order that they were added.
+func (l *Layer) Entries() []Entry { return slices.Clone(l.entries) }
+
+// Warn adds a warning, which a policy takes over with the layer.
+func (l *Layer) Warn(warning string) { l.warnings = append(l.warnings, warning) }
+
+// SetHint sets advice to add to every block. It counts only in a trusted layer.
+func (l *Layer) SetHint(hint string) { l.hint = hint }
+
+// ReopenGrants makes the layer's read and write grants exceptions to its own filesystem.deny_read, as srt's
+// format asks. The denials of other layers still hold.
+func (l *Layer) ReopenGrants() {
+	var granted []Path
+	for _, entry := range l.entries {
+		if entry.Key == Read || entry.Key == Write {
+			granted = append(granted, entry.Path())
+		}
+	}
+	for i, entry := range l.entries {
+		if entry.Key == DenyRead {
+			denied := entry.Path()
+			denied.except = &granted
+			l.entries[i].value = denied
+		}
+	}
+}
+
+// Add checks and parses the entry's Name and Text, and adds it.
+func (l *Layer) Add(base Base, entry Entry) (err error) {
 	if entry.value, err = parseValue(base, entry); err != nil {
 		return fmt.Errorf("%s: %s: %w", entry.Origin, entry.Key, err)
 	}

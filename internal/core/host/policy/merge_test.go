@@ -17,7 +17,7 @@ var testBase = Base{Workspace: "/ws", Home: "/home/u", Dir: "/ws/sub"}
 
 func mustParse(t rapid.TB, name, text string) *Layer {
 	t.Helper()
-	file, err := ParseAny(name, []byte(text), testBase, "")
+	file, err := Parse(name, []byte(text), testBase, "")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -18,10 +18,11 @@ type Site struct {
 	Origin string
 }
 
-// preset has no sites until Expand gives it some.
+// preset is the value of an entry such as "@npm". It has no sites until Expand gives it some.
 type preset struct {
-	name  string
-	sites []Site
+	name       string
+	sites      []Site
+	isExpanded bool
 }
 
 func parsePreset(text string) (any, error) {
@@ -55,6 +56,7 @@ func (p *Policy) Expand(find func(key Key, name string) (sites []Site, warnings 
 			}
 			var warnings []string
 			value.sites, warnings = find(key, value.name)
+			value.isExpanded = true
 			next.entries[key][i].value = value
 			for _, warning := range warnings {
 				next.warnings = append(next.warnings, entry.Origin+": "+value.name+": "+warning)
@@ -69,6 +71,20 @@ func (p *Policy) Expand(find func(key Key, name string) (sites []Site, warnings 
 		}
 	}
 	return next
+}
+
+// CheckExpanded returns an error if the policy has a preset that has not been through Expand. Such a
+// policy must not run, as a denied preset would deny nothing.
+func (p *Policy) CheckExpanded() error {
+	for _, key := range []Key{Allow, Deny} {
+		for _, entry := range p.entries[key] {
+			if value, isPreset := entry.value.(preset); isPreset && !value.isExpanded {
+				return fmt.Errorf("%s: %s: this program has no support for presets; name the hosts of %s instead",
+					entry.Origin, key, value.name)
+			}
+		}
+	}
+	return nil
 }
 
 // covers gives a site on a web port the other one too, as servers redirect between them.

@@ -20,7 +20,7 @@ func TestPromisedConfig(t *testing.T) {
 	}
 	for _, s := range specs {
 		add("key %s: is %s, and merges as %s", s.name, shapes[s.shape], classes[s.class])
-		for k := stringKind; k <= otherKind; k <<= 1 {
+		for k := StringKind; k <= OtherKind; k <<= 1 {
 			if s.kinds&k != 0 {
 				add("key %s: takes %s", s.name, k)
 			}

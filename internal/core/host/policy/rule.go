@@ -13,11 +13,14 @@ import (
 // WebSocket stands in a rule for the GET that opens one, since that is no mere read.
 const WebSocket = "WEBSOCKET"
 
-// rule is one value of network.rules.
-type rule struct {
-	host         hostPattern
-	method, path string
-	query        url.Values
+// Rule is one value of network.rules, such as "GET /repos/**". feature/requestrules matches requests against it.
+type Rule struct {
+	// Method is in upper case, or "*". Path is a glob.
+	Method, Path string
+	// Query holds the parameters that a request must have, with exactly these values.
+	Query url.Values
+
+	host hostPattern
 }
 
 func parseRule(_ Base, host, text string) (any, error) {
@@ -25,19 +28,44 @@ func parseRule(_ Base, host, text string) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	words := append(strings.Fields(text), "", "")
-	glob, query, _ := strings.Cut(words[1], "?")
-	r := rule{host: pattern, method: strings.ToUpper(words[0]), path: glob}
-	r.query, err = url.ParseQuery(query)
-	isMethod := r.method == "*" || strings.Trim(r.method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-") == ""
-	if err != nil || len(words) != 4 || !isMethod || !strings.HasPrefix(glob, "/") || !doublestar.ValidatePattern(glob) {
-		return nil, fmt.Errorf("%q is not a method and a path; write it like \"GET /repos/**\"", text)
+	malformed := func() error {
+		return fmt.Errorf("%q is not a method and a path; write it like \"GET /repos/**\"", text)
 	}
-	if r.path != "/" {
-		r.path = strings.TrimSuffix(r.path, "/")
+	words := strings.Fields(text)
+	if len(words) != 2 {
+		return nil, malformed()
+	}
+	glob, query, _ := strings.Cut(words[1], "?")
+	r := Rule{host: pattern, Method: strings.ToUpper(words[0]), Path: glob}
+	r.Query, err = url.ParseQuery(query)
+	isMethod := r.Method == "*" || strings.Trim(r.Method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-") == ""
+	if err != nil || !isMethod || !strings.HasPrefix(glob, "/") || !doublestar.ValidatePattern(glob) {
+		return nil, malformed()
+	}
+	if r.Path != "/" {
+		r.Path = strings.TrimSuffix(r.Path, "/")
 	}
 	return r, checkGlob(glob, text)
 }
+
+// Rule returns the value of an entry of network.rules.
+func (e Entry) Rule() Rule {
+	r, _ := e.value.(Rule)
+	return r
+}
+
+// RulesFor returns the entries of network.rules that limit t.
+func (p *Policy) RulesFor(t Target) (entries []Entry) {
+	for _, entry := range p.entries[Rules] {
+		if entry.Rule().host.matches(t) {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
+// HasRules reports whether network.rules limits t.
+func (p *Policy) HasRules(t Target) bool { return len(p.RulesFor(t)) > 0 }
 
 // Request is an HTTP request, as rules judge it.
 type Request struct {
@@ -96,35 +124,27 @@ func (r Request) readings() (paths []string) {
 	return paths
 }
 
-func (r rule) permits(request Request, reading string) bool {
-	if (r.method != "*" && r.method != request.Method) || !doublestar.MatchUnvalidated(r.path, path.Clean(reading)) {
+func (r Rule) permits(request Request, reading string) bool {
+	if (r.Method != "*" && r.Method != request.Method) || !doublestar.MatchUnvalidated(r.Path, path.Clean(reading)) {
 		return false
 	}
 	given, err := url.ParseQuery(request.Query)
-	for name, values := range r.query {
+	for name, values := range r.Query {
 		if err != nil || !slices.Equal(given[name], values) {
 			return false
 		}
 	}
 	// Some frameworks take the method from there.
 	given, _ = url.ParseQuery(strings.ReplaceAll(request.Query, ";", "&"))
-	return r.method == "*" || !given.Has("_method")
-}
-
-// HasRules reports whether network.rules limits t.
-func (p *Policy) HasRules(t Target) bool {
-	return slices.ContainsFunc(p.entries[Rules], func(entry Entry) bool {
-		r, _ := entry.value.(rule)
-		return r.host.matches(t)
-	})
+	return r.Method == "*" || !given.Has("_method")
 }
 
 // Forbids returns an entry from a list of rules that limits t, and has no rule for the request.
 func (p *Policy) Forbids(t Target, request Request) (Entry, bool) {
 	var limiting []Entry
-	lists := map[int][]rule{}
+	lists := map[int][]Rule{}
 	for _, entry := range p.entries[Rules] {
-		if r, _ := entry.value.(rule); r.host.matches(t) {
+		if r, _ := entry.value.(Rule); r.host.matches(t) {
 			if lists[entry.Also] = append(lists[entry.Also], r); len(lists[entry.Also]) == 1 {
 				limiting = append(limiting, entry)
 			}
@@ -133,7 +153,7 @@ func (p *Policy) Forbids(t Target, request Request) (Entry, bool) {
 	readings := request.readings()
 	for _, entry := range limiting {
 		isForbidden := func(reading string) bool {
-			return !slices.ContainsFunc(lists[entry.Also], func(r rule) bool { return r.permits(request, reading) })
+			return !slices.ContainsFunc(lists[entry.Also], func(r Rule) bool { return r.permits(request, reading) })
 		}
 		if readings == nil || slices.ContainsFunc(readings, isForbidden) {
 			return entry, true

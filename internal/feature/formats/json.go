@@ -1,36 +1,39 @@
-package policy
+package formats
 
 import (
 	"fmt"
 	"strings"
 
 	"github.com/tailscale/hujson"
+
+	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
 // parseJSON reads JSON with comments and trailing commas.
-func (d *document) parseJSON() (*node, error) {
-	if offset := jsonTooDeepAt(d.data); offset >= 0 {
-		return nil, d.tooDeep(d.lineAt(offset))
+func (r reader) parseJSON() (*policy.Node, error) {
+	if offset := jsonTooDeepAt(r.Data); offset >= 0 {
+		return nil, r.TooDeep(r.LineAt(offset))
 	}
 	// The newline ends a comment on the last line.
-	value, err := hujson.Parse(append(d.data, '\n'))
+	value, err := hujson.Parse(append(r.Data, '\n'))
 	if err != nil {
 		line, column := 1, 1
 		_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d", &line, &column) // the error has no fields
 		_, cause, _ := strings.Cut(strings.TrimPrefix(err.Error(), "hujson: "), ": ")
-		return nil, d.errorf(line, "not valid JSON at column %d: %.200s", column, cause)
+		return nil, r.Errorf(line, "not valid JSON at column %d: %.200s", column, cause)
 	}
-	root, err := d.jsonValue(value)
+	root, err := r.jsonValue(value)
 	if err != nil {
 		return nil, err
 	}
-	return root, d.expect(root, "the file", tableKind)
+	return root, r.Expect(root, "the file", policy.TableKind)
 }
 
-// jsonTooDeepAt returns where data nests past the limit, or -1. The parser
-// recurses with no limit of its own.
+// jsonTooDeepAt returns where data nests past the limit, or -1. It runs first because
+// hujson recurses with no limit of its own.
 func jsonTooDeepAt(data []byte) int {
-	depth, closer := 0, ""
+	depth := 0
+	closer := "" // what ends the current string or comment
 	for i := 0; i < len(data); i++ {
 		ahead := string(data[i:min(i+2, len(data))])
 		switch {
@@ -38,16 +41,19 @@ func jsonTooDeepAt(data []byte) int {
 			i++
 		case closer != "":
 			if strings.HasPrefix(ahead, closer) {
-				i, closer = i+len(closer)-1, ""
+				i += len(closer) - 1
+				closer = ""
 			}
 		case data[i] == '"':
 			closer = `"`
 		case ahead == "//":
 			closer = "\n"
 		case ahead == "/*":
-			i, closer = i+1, "*/"
+			i++
+			closer = "*/"
 		case data[i] == '[' || data[i] == '{':
-			if depth++; depth > maxDepth {
+			depth++
+			if depth > policy.MaxDepth {
 				return i
 			}
 		case data[i] == ']' || data[i] == '}':
@@ -57,40 +63,41 @@ func jsonTooDeepAt(data []byte) int {
 	return -1
 }
 
-func (d *document) jsonValue(value hujson.Value) (*node, error) {
-	n := &node{kind: otherKind, line: d.lineAt(value.StartOffset)}
+func (r reader) jsonValue(value hujson.Value) (*policy.Node, error) {
+	n := &policy.Node{Kind: policy.OtherKind, Line: r.LineAt(value.StartOffset)}
 	switch v := value.Value.(type) {
 	case *hujson.Object:
-		n.kind = tableKind
+		n.Kind = policy.TableKind
 		for _, member := range v.Members {
-			child, err := d.jsonValue(member.Value)
+			child, err := r.jsonValue(member.Value)
 			if err != nil {
 				return nil, err
 			}
 			name, _ := member.Name.Value.(hujson.Literal)
-			child.name, child.line = name.String(), d.lineAt(member.Name.StartOffset)
-			if err := d.insert(n, child); err != nil {
+			child.Name = name.String()
+			child.Line = r.LineAt(member.Name.StartOffset)
+			if err := r.Insert(n, child); err != nil {
 				return nil, err
 			}
 		}
 	case *hujson.Array:
-		n.kind = listKind
+		n.Kind = policy.ListKind
 		for _, element := range v.Elements {
-			child, err := d.jsonValue(element)
+			child, err := r.jsonValue(element)
 			if err != nil {
 				return nil, err
 			}
-			n.children = append(n.children, child)
+			n.Children = append(n.Children, child)
 		}
 	case hujson.Literal:
-		n.text = v.String()
+		n.Text = v.String()
 		switch v.Kind() {
 		case '"':
-			n.kind = stringKind
+			n.Kind = policy.StringKind
 		case '0':
-			n.kind = numberKind
+			n.Kind = policy.NumberKind
 		case 't', 'f':
-			n.kind = boolKind
+			n.Kind = policy.BoolKind
 		}
 	}
 	return n, nil

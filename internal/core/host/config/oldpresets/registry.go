@@ -1,6 +1,6 @@
 // Package presets finds the servers that a preset such as @npm stands for, in the
 // user's own settings, and what tools inside need to use them. No token is passed on.
-package presets
+package oldpresets
 
 import (
 	"fmt"

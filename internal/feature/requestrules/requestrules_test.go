@@ -1,4 +1,4 @@
-package policy
+package requestrules
 
 import (
 	"net/url"
@@ -8,26 +8,27 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
-var ruledHost = Target{Name: "a.test", Port: 443}
+var ruledHost = policy.Target{Name: "a.test", Port: 443}
 
-func ruled(t interface{ Fatal(...any) }, rules ...string) *Policy {
-	var layer Layer
+func ruled(t interface{ Fatal(...any) }, rules ...string) *policy.Policy {
+	var layer policy.Layer
 	for _, rule := range rules {
-		if err := layer.Set(testBase, "network.rules", "a.test="+rule, "test"); err != nil {
+		if err := layer.Set(policy.Base{}, "network.rules", "a.test="+rule, "test"); err != nil {
 			t.Fatal(err)
 		}
 	}
-	return Defaults().Trusted(&layer)
+	return policy.Defaults().Trusted(&layer)
 }
 
-func permits(p *Policy, line string) bool {
+func permits(p *policy.Policy, line string) bool {
 	method, target, _ := strings.Cut(line, " ")
 	escaped, query, _ := strings.Cut(target, "?")
-	_, forbidden := p.Forbids(ruledHost, NewRequest(method, escaped, query))
+	_, forbidden := Forbids(p, ruledHost, NewRequest(method, escaped, query))
 	return !forbidden
 }
 
@@ -51,8 +52,8 @@ func TestRules(t *testing.T) {
 }
 
 func TestAWorkspacesRulesApplyAsWell(t *testing.T) {
-	var layer Layer
-	_ = layer.Set(testBase, "network.rules", "*.test=* /a/**", "workspace")
+	var layer policy.Layer
+	_ = layer.Set(policy.Base{}, "network.rules", "*.test=* /a/**", "workspace")
 	p, _ := ruled(t, "GET /**").Untrusted(&layer)
 	if !permits(p, "GET /a/b") || permits(p, "GET /b") || permits(p, "PUT /a/b") {
 		t.Error("a request must pass both lists")
@@ -62,13 +63,14 @@ func TestAWorkspacesRulesApplyAsWell(t *testing.T) {
 // checkStaysWithin holds that no amount of decoding takes what is sent on out of the allowed folder.
 func checkStaysWithin(t rapid.TB, escaped string) {
 	request := NewRequest("GET", escaped, "")
-	if _, forbidden := ruled(t, "GET /ok/**").Forbids(ruledHost, request); forbidden {
+	if _, forbidden := Forbids(ruled(t, "GET /ok/**"), ruledHost, request); forbidden {
 		return
 	}
 	for sent, round := request.Path, 0; round < 3; round++ {
 		if !paths.Within(path.Clean(strings.ReplaceAll(sent, `\`, "/")), "/ok") {
 			t.Fatalf("%q is sent as %q, which can be read as %q", escaped, request.Path, sent)
-		} else if plain, err := url.PathUnescape(sent); err == nil {
+		}
+		if plain, err := url.PathUnescape(sent); err == nil {
 			sent = plain
 		}
 	}
