@@ -188,6 +188,7 @@ func protectsWhatTheHostReplaces(p project) {
 
 // A guest's kernel can hang, and take init's watchdog along.
 func TestTimeoutHoldsWithoutInit(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	v := variants[slices.IndexFunc(variants, func(v variant) bool { return v.name == "gvisor" })]
 	p := v.project(t, v.variables(t))

@@ -45,6 +45,7 @@ func TestCleanSparesStartingRuns(t *testing.T) {
 
 // To other runs, a frozen one is a lock that is never released.
 func TestTimeoutEndsARunBehindAFrozenOne(t *testing.T) {
+	testenv.Slow(t)
 	p := newGuardedProject(t)
 	t.Parallel()
 	defer p.run("down", "dev")
