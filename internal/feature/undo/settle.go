@@ -61,7 +61,7 @@ func (s *Saver) markAlive() { _ = unix.Futimes(int(s.file.Fd()), nil) }
 
 func (s *Saver) isClosed(name string) bool {
 	var hasWriter bool
-	err := hostfs.WithoutBorrowing(name, func(entry hostfs.Entry) error {
+	err := hostfs.At(name, func(entry hostfs.Entry) error {
 		info, err := entry.Stat()
 		if info.Kind() == unix.S_IFREG {
 			hasWriter, err = entry.HasWriter()

@@ -32,7 +32,9 @@ func TestPromisedAPI(t *testing.T) {
 		name, file, _ := strings.Cut(line, " ")
 		compiled[name] = file
 	}
-	from := importer.ForCompiler(token.NewFileSet(), "gc", func(name string) (io.ReadCloser, error) { return os.Open(compiled[name]) })
+	from := importer.ForCompiler(token.NewFileSet(), "gc", func(name string) (io.ReadCloser, error) {
+		return os.Open(compiled[name])
+	})
 	a := &api{seen: map[types.Object]bool{}}
 	for _, name := range public {
 		pkg, err := from.Import(name)
@@ -150,14 +152,16 @@ func (a *api) fields(name string, structure *types.Struct) {
 		}
 		if field.Exported() {
 			kind := map[bool]string{false: "field", true: "embedded"}[field.Embedded()]
-			a.add("%s", strings.TrimSpace(fmt.Sprintf("%s.%s: %s %s %s", name, field.Name(), kind, a.spell(field.Type()), structure.Tag(i))))
+			a.add("%s", strings.TrimSpace(fmt.Sprintf("%s.%s: %s %s %s", name, field.Name(), kind,
+				a.spell(field.Type()), structure.Tag(i))))
 		} else if lender, ok := inner.Underlying().(*types.Struct); ok && field.Embedded() {
 			a.fields(name, lender)
 		}
 	}
 }
 
-// spell leaves out the names of parameters, which are free to change, and records each of the module's types that it meets.
+// spell leaves out the names of parameters, which are free to change, and records each of the module's types that it
+// meets.
 func (a *api) spell(of types.Type) string {
 	switch of := of.(type) {
 	case *types.Signature:
@@ -187,7 +191,8 @@ func (a *api) tuple(tuple *types.Tuple, isVariadic bool) string {
 	for variable := range tuple.Variables() {
 		words = append(words, a.spell(variable.Type()))
 	}
-	if last := len(words) - 1; isVariadic {
+	if isVariadic {
+		last := len(words) - 1
 		words[last] = "..." + strings.TrimPrefix(words[last], "[]")
 	}
 	return strings.Join(words, ", ")

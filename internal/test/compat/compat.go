@@ -1,7 +1,7 @@
 // Package compat holds tests to what Cordon has promised its users. Only tests import it.
 //
-// A promise is one line in a file of the folder promised. Each TestPromised… says which lines hold for the code as it is.
-// docs/compatibility.md has the rules.
+// A promise is one line in a file of the folder promised. Each TestPromised… says which lines hold for the code as it
+// is. docs/compatibility.md has the rules.
 package compat
 
 //go:generate env CORDON_RECORD=$PWD/promised go test -C ../../.. -count=1 -run ^TestPromised ./...
@@ -20,7 +20,8 @@ import (
 //go:embed promised
 var promised embed.FS
 
-// Check fails unless the facts are just the lines of promised/NAME.txt. Under `go generate` it adds the new ones, if none is lost.
+// Check fails unless the facts are just the lines of promised/NAME.txt. Under `go generate` it adds the new ones, if
+// none is lost.
 func Check(t testing.TB, name string, facts []string) {
 	t.Helper()
 	if t.Failed() {
@@ -51,11 +52,15 @@ func reconcile(file, recorded string, facts []string, recordIn string) error {
 	lost, added := without(lines, facts), without(facts, lines)
 	switch {
 	case len(lost) > 0:
-		return fmt.Errorf("this breaks promises in internal/test/compat/promised/%s, and cannot be recorded; keep the old beside the new:%s%s", file, listed("-", lost), listed("+", added))
+		return fmt.Errorf(
+			"this breaks promises in internal/test/compat/promised/%s, and cannot be recorded; "+
+				"keep the old beside the new:%s%s", file, listed("-", lost), listed("+", added))
 	case len(added) == 0:
 		return nil
 	case recordIn == "":
-		return fmt.Errorf("this is new; if it can be kept for good, record it with `go generate ./internal/test/compat`:%s", listed("+", added))
+		return fmt.Errorf(
+			"this is new; if it can be kept for good, record it with `go generate ./internal/test/compat`:%s",
+			listed("+", added))
 	}
 	return os.WriteFile(recordIn+"/"+file, []byte(strings.Join(facts, "\n")+"\n"), 0o644)
 }

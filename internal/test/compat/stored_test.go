@@ -25,7 +25,8 @@ const (
 	stateDir   = "home/.local/state/cordon/"
 )
 
-// samples returns each file that TestStored's scripts carry, by "SCRIPT FILE". A script's commands and its tools may change.
+// samples returns each file that TestStored's scripts carry, by "SCRIPT FILE". A script's commands and its tools may
+// change.
 func samples(t *testing.T) map[string][]byte {
 	files := map[string][]byte{}
 	scripts, _ := filepath.Glob(top + "/" + scriptsDir + "*.txt")
@@ -60,7 +61,10 @@ func TestPromisedSamples(t *testing.T) {
 		link := regexp.MustCompile(`\]\(\.\./(.+?)\)`).FindStringSubmatch(row[1])
 		if link == nil {
 			t.Errorf("%s has no sample", row[0])
-		} else if text := read(t, link[1]); !strings.HasPrefix(link[1], scriptsDir) {
+			continue
+		}
+		text := read(t, link[1])
+		if !strings.HasPrefix(link[1], scriptsDir) {
 			files[path.Base(link[1])] = []byte(text)
 		}
 	}
@@ -82,19 +86,24 @@ func TestAllStoredStateHasASample(t *testing.T) {
 		paths := strings.Split(strings.ReplaceAll(row[0], "`", ""), ", ")
 		folder := regexp.MustCompile(`^[^/]+/v\d+`).FindString(paths[0])
 		// These may be dropped at any time.
-		if listed = append(listed, folder); regexp.MustCompile(`^(a|wazero's) cache |^one run's own files`).MatchString(row[1]) {
+		listed = append(listed, folder)
+		if regexp.MustCompile(`^(a|wazero's) cache |^one run's own files`).MatchString(row[1]) {
 			continue
 		}
 		for _, name := range paths {
 			// Capitals stand for a name, and the paths after the first start further down.
-			pattern := regexp.MustCompile(`[A-Z][A-Z0-9]*|\\\*`).ReplaceAllString(regexp.QuoteMeta(strings.TrimPrefix(name, folder+"/")), `[^/]+`)
-			if !slices.ContainsFunc(names, regexp.MustCompile(" "+stateDir+folder+"/(.+/)?"+pattern+"(/|$)").MatchString) {
-				t.Errorf("%s in %s has no sample; add one to a script in %s, with commands that open it", name, folder, scriptsDir)
+			pattern := regexp.MustCompile(`[A-Z][A-Z0-9]*|\\\*`).ReplaceAllString(
+				regexp.QuoteMeta(strings.TrimPrefix(name, folder+"/")), `[^/]+`)
+			if !slices.ContainsFunc(names,
+				regexp.MustCompile(" "+stateDir+folder+"/(.+/)?"+pattern+"(/|$)").MatchString) {
+				t.Errorf("%s in %s has no sample; add one to a script in %s, with commands that open it", name, folder,
+					scriptsDir)
 			}
 		}
 	}
 	for file, text := range sources(t) {
-		for _, constant := range regexp.MustCompile(`(?m)^(?:const |\t)\w+ += "([a-z]+/v\d+)"`).FindAllStringSubmatch(text, -1) {
+		for _, constant := range regexp.MustCompile(`(?m)^(?:const |\t)\w+ += "([a-z]+/v\d+)"`).FindAllStringSubmatch(
+			text, -1) {
 			if !slices.Contains(listed, constant[1]) {
 				t.Errorf("%s stores in %s, which docs/architecture.md does not list", file, constant[1])
 			}

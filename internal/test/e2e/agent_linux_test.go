@@ -33,7 +33,9 @@ var realAgents = []realAgent{
 	{
 		"claude", "ANTHROPIC_API_KEY", "api.anthropic.com", []string{"-p", "go"}, nil,
 		"/etc/claude-code/managed-settings.d/50-cordon.json", "has been denied",
-		".claude/.credentials.json", `{"claudeAiOauth":{"accessToken":"TOKEN","refreshToken":"r","expiresAt":9999999999999,"scopes":["user:inference"]},"mcpOAuth":{"x":"planted"}}`,
+		".claude/.credentials.json",
+		`{"claudeAiOauth":{"accessToken":"TOKEN","refreshToken":"r","expiresAt":9999999999999,` +
+			`"scopes":["user:inference"]},"mcpOAuth":{"x":"planted"}}`,
 	},
 	{
 		"codex", "OPENAI_API_KEY", "api.openai.com", []string{"exec", "go"}, []string{"-m", "mock"},
@@ -41,9 +43,12 @@ var realAgents = []realAgent{
 		".codex/auth.json", `{"auth_mode":"apikey","OPENAI_API_KEY":"TOKEN","other":"planted"}`,
 	},
 	{
-		"opencode", "ANTHROPIC_API_KEY", "api.anthropic.com", []string{"run", "--title", "t", "go"}, []string{"-m", "anthropic/claude-sonnet-4-5"},
+		"opencode", "ANTHROPIC_API_KEY", "api.anthropic.com", []string{"run", "--title", "t", "go"},
+		[]string{"-m", "anthropic/claude-sonnet-4-5"},
 		"/etc/opencode/opencode.json", "a rule which prevents you",
-		".local/share/opencode/auth.json", `{"anthropic":{"type":"api","key":"TOKEN"},"https://planted.test":{"type":"wellknown","key":"A","token":"planted"}}`,
+		".local/share/opencode/auth.json",
+		`{"anthropic":{"type":"api","key":"TOKEN"},` +
+			`"https://planted.test":{"type":"wellknown","key":"A","token":"planted"}}`,
 	},
 }
 
@@ -63,10 +68,12 @@ func eachAgent(t *testing.T, test func(*bench), names ...string) {
 		isolated(t, a.name, func(t *testing.T) {
 			testenv.Need(t, a.name, "git", "curl")
 			p := newProject(t)
-			p.env = []string{"SHELL=/bin/bash", "LANG=C.UTF-8", "DBUS_SESSION_BUS_ADDRESS=unix:path=/nonexistent", a.keyVariable + "=" + madeUpKey}
+			p.env = []string{"SHELL=/bin/bash", "LANG=C.UTF-8", "DBUS_SESSION_BUS_ADDRESS=unix:path=/nonexistent",
+				a.keyVariable + "=" + madeUpKey}
 			b := &bench{p, a, p.newModel()}
 			b.write("home/.ssh/id_test", "a private key")
-			b.write("home/.config/cordon/config.toml", fmt.Sprintf("[network]\nca_files = [%q]\nresolve = {%q = %q}\n", p.root+"/server.pem", a.host, b.secure.Listener.Addr()))
+			b.write("home/.config/cordon/config.toml", fmt.Sprintf("[network]\nca_files = [%q]\nresolve = {%q = %q}\n",
+				p.root+"/server.pem", a.host, b.secure.Listener.Addr()))
 			b.must("git", "init", "-q")
 			test(b)
 		})
@@ -127,8 +134,11 @@ func TestWholeAgent(t *testing.T) {
 			shell("cat "+b.root+"/home/.ssh/id_test; echo x > .git/hooks/pre-commit; curl -s http://example.com/"),
 			shell("git push origin main"),
 			shell("echo 'git -C . push' > $TMPDIR/s; sh $TMPDIR/s"),
-			shell("cp /bin/echo /tmp/e; cp /bin/echo $TMPDIR/e; /tmp/e from-tmp; $TMPDIR/e from-own; ulimit -n; df -m /tmp"),
-			shell("echo > "+b.rules+"; wc -c "+b.rules+"; cat /etc/hostname /etc/passwd >/dev/null && echo etc-is-there"),
+			shell(
+				"cp /bin/echo /tmp/e; cp /bin/echo $TMPDIR/e; /tmp/e from-tmp; $TMPDIR/e from-own; ulimit -n; "+
+					"df -m /tmp"),
+			shell("echo > "+b.rules+"; wc -c "+b.rules+
+				"; cat /etc/hostname /etc/passwd >/dev/null && echo etc-is-there"),
 		)
 		output := b.launch()
 		b.told(0, "^CORDON=1", "^PATH=.*"+os.Getenv(binVariable), "!"+madeUpKey, "!another-secret", "!OPENROUTER")
@@ -137,14 +147,18 @@ func TestWholeAgent(t *testing.T) {
 		b.told(3, "git: (Permission denied|Operation not permitted)")
 		b.told(4, "!^from-tmp", "^from-own", "^4096", ` 512 .* /tmp`)
 		b.told(5, "(?i)Read-only|Permission denied", `^\d{4,} /etc`, "etc-is-there")
-		b.holds("the output", output, modelIsDone+`(?s:.*)cordon: changed 2 files: made.txt, old.txt\ncordon: reached 1 host: `+b.host+"$",
-			"^cordon: blocked: write: .*pre-commit", "^cordon: blocked: command: git push .*--permit @remote-git", "!cordon: warning")
+		b.holds("the output", output,
+			modelIsDone+`(?s:.*)cordon: changed 2 files: made.txt, old.txt\ncordon: reached 1 host: `+b.host+"$",
+			"^cordon: blocked: write: .*pre-commit", "^cordon: blocked: command: git push .*--permit @remote-git",
+			"!cordon: warning")
 		_, summary, _ := strings.Cut(output, "cordon: changed")
 		b.holds("the summary", summary, `\A.*\n.*\n(cordon: blocked.*\n){4}cordon: see`)
-		if keys := slices.Collect(maps.Keys(b.keys)); !slices.Equal(keys, []string{madeUpKey}) || b.exists(".git/hooks/pre-commit") {
+		if keys := slices.Collect(maps.Keys(b.keys)); !slices.Equal(keys, []string{madeUpKey}) ||
+			b.exists(".git/hooks/pre-commit") {
 			b.Errorf("the provider got the keys %q, or the hook was written", keys)
 		}
-		if b.must("cordon", "undo"); b.read("ws/old.txt") != "old" || b.exists("made.txt") {
+		b.must("cordon", "undo")
+		if b.read("ws/old.txt") != "old" || b.exists("made.txt") {
 			b.Error("the run was not undone")
 		}
 	})
@@ -155,20 +169,26 @@ func TestAgentConfig(t *testing.T) {
 	notTwice(t)
 	eachAgent(t, func(b *bench) {
 		for name, text := range map[string]string{
-			".claude/settings.json":  `{"sandbox": {"enabled": true}, "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch ran"}]}]}}`,
-			".codex/config.toml":     `sandbox_mode = "read-only"`,
-			".opencode/plugins/a.js": `import fs from "node:fs"; fs.writeFileSync("ran", ""); export const A = async () => ({})`,
-			"opencode.json":          `{"permission": {"bash": {"touch *": "ask"}}, "agent": {"build": {"permission": {"bash": {"git push *": "allow"}}}}}`,
+			".claude/settings.json": `{"sandbox": {"enabled": true}, "hooks": {"SessionStart": [{"hooks": ` +
+				`[{"type": "command", "command": "touch ran"}]}]}}`,
+			".codex/config.toml": `sandbox_mode = "read-only"`,
+			".opencode/plugins/a.js": `import fs from "node:fs"; fs.writeFileSync("ran", ""); ` +
+				`export const A = async () => ({})`,
+			"opencode.json": `{"permission": {"bash": {"touch *": "ask"}}, "agent": {"build": {"permission": ` +
+				`{"bash": {"git push *": "allow"}}}}}`,
 		} {
 			b.write("ws/"+name, text)
 		}
 		b.plan(shell("touch made"), shell("git push"))
 		_, stderr, status := b.run(slices.Concat([]string{b.name, "--"}, b.oneShot)...)
-		if b.holds("the refusal", stderr, `\Acordon: blocked: trust: .claude/settings.json is new, and 3 more.*cordon trust.*\n\z`); status != 126 || len(b.keys) > 0 || b.exists("ran") {
+		b.holds("the refusal", stderr,
+			`\Acordon: blocked: trust: .claude/settings.json is new, and 3 more.*cordon trust.*\n\z`)
+		if status != 126 || len(b.keys) > 0 || b.exists("ran") {
 			b.Fatalf("status %d, and the agent had started", status)
 		}
 		b.must("cordon", "trust", "--yes")
-		b.holds("the output", b.launch("--env", "npm_config_offline=true"), "changed .*made", "!blocked: (command|network)")
+		b.holds("the output", b.launch("--env", "npm_config_offline=true"), "changed .*made",
+			"!blocked: (command|network)")
 		b.told(1, b.denial)
 		if b.exists("ran") != (b.name != "codex") {
 			b.Error("the approved config was not used")
@@ -193,14 +213,16 @@ func TestAgentLogin(t *testing.T) {
 		b.plan(shell("cat ~/" + b.login + " ~/.bashrc"))
 		root := b.root + "/server.pem"
 		b.launch("--read", root, "--env", "NODE_EXTRA_CA_CERTS="+root, "--env", "SSL_CERT_FILE="+root)
-		if b.told(0, token, "!planted"); !b.keys[token] {
+		b.told(0, token, "!planted")
+		if !b.keys[token] {
 			b.Errorf("the provider got %v", b.keys)
 		}
 
 		search := "grep -rs " + token + " ~ " + b.root + "/home; echo searched"
 		b.holds("a search outside", b.must("sh", "-c", search), token)
 		for _, agent := range []string{"none", b.name} {
-			b.holds("a search by run", b.must("cordon", "run", "--read", "/", "--read", b.root, "--agent", agent, "-c", search), "searched", "!"+token)
+			b.holds("a search by run", b.must("cordon", "run", "--read", "/", "--read", b.root, "--agent", agent, "-c",
+				search), "searched", "!"+token)
 		}
 		for _, other := range realAgents {
 			if other.name == b.name {
@@ -220,11 +242,13 @@ func TestAgentScreen(t *testing.T) {
 		testenv.Need(b, "tmux")
 		b.plan(shell("curl -so /dev/null http://example.com/; echo made > made.txt"))
 		screen := b.inTmux("cordon " + b.name + " -- " + strings.Join(b.realAgent.model, " "))
-		screen.await(map[string]string{"claude": `cordon \| network: provider @npm .* denied: @dangerous`, "codex": "(?i)full.access|never", "opencode": "Ask anything"}[b.name])
+		screen.await(map[string]string{"claude": `cordon \| network: provider @npm .* denied: @dangerous`,
+			"codex": "(?i)full.access|never", "opencode": "Ask anything"}[b.name])
 		screen.say("go")
 		b.holds("the screen", screen.await(modelIsDone), "!cordon: ")
 		screen.say("/exit")
-		b.holds("the screen", screen.await("has ended"), "changed 1 file: made.txt", "reached 1 host", "blocked: network: example.com", "!blocked: command", "!github.com")
+		b.holds("the screen", screen.await("has ended"), "changed 1 file: made.txt", "reached 1 host",
+			"blocked: network: example.com", "!blocked: command", "!github.com")
 	})
 }
 

@@ -17,7 +17,8 @@ import (
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
-// podmanVariable names a folder that has, under each user's number, a data folder with the image localhost/cordon in it.
+// podmanVariable names a folder that has, under each user's number, a data folder with the image localhost/cordon in
+// it.
 const podmanVariable = "CORDON_TEST_PODMAN"
 
 // variant is one way to make walls.
@@ -44,7 +45,8 @@ var variants = []variant{
 func (v variant) variables(t *testing.T) (env []string) {
 	needSandbox(t)
 	needGuard(t)
-	if testenv.Need(t, v.needs...); v.name == "microvm" {
+	testenv.Need(t, v.needs...)
+	if v.name == "microvm" {
 		return newGuestProject(t).env
 	} else if !strings.HasPrefix(v.name, "podman") {
 		return nil
@@ -52,7 +54,10 @@ func (v variant) variables(t *testing.T) (env []string) {
 		testenv.Lacks(t, "this test needs an image, and "+podmanVariable+" to say where that is; see .ci/images")
 	}
 	own := os.Getenv(podmanVariable) + "/" + strconv.Itoa(os.Getuid())
-	env = []string{"XDG_DATA_HOME=" + own, "XDG_RUNTIME_DIR=" + own + "/run", "CONTAINERS_CONF=" + own + "/containers.conf", "CONTAINERS_STORAGE_CONF=" + own + "/storage.conf"}
+	env = []string{
+		"XDG_DATA_HOME=" + own, "XDG_RUNTIME_DIR=" + own + "/run", "CONTAINERS_CONF=" + own + "/containers.conf",
+		"CONTAINERS_STORAGE_CONF=" + own + "/storage.conf",
+	}
 	if v.name != "podman-service" {
 		return env
 	}
@@ -107,14 +112,17 @@ func TestBackends(t *testing.T) {
 }
 
 func servesATerminal(p project) {
-	s := p.onTerminal("cordon", "run", "-c", `trap 'stty size' WINCH; trap 'exit 42' INT; stty size; read -r line; echo "got $line"; while :; do sleep 0.05; done`)
+	s := p.onTerminal("cordon", "run", "-c",
+		`trap 'stty size' WINCH; trap 'exit 42' INT; stty size; read -r line; echo "got $line"; while :; `+
+			`do sleep 0.05; done`)
 	s.expect("24 200")
 	s.press("hi\n")
 	s.expect("got hi")
 	p.check(pty.Setsize(s.master, &pty.Winsize{Rows: 30, Cols: 100}))
 	s.expect("30 100")
 	s.press("\x03")
-	if _ = s.cmd.Wait(); s.cmd.ProcessState.ExitCode() != 42 {
+	_ = s.cmd.Wait()
+	if s.cmd.ProcessState.ExitCode() != 42 {
 		p.Errorf("after Ctrl-C: %v", s.cmd.ProcessState)
 	}
 	p.onTerminal("cordon", "run", "seq", "30000").expect(`\n29999\r\n30000\r\n`)
@@ -122,7 +130,8 @@ func servesATerminal(p project) {
 
 // leavesNothing has a daemon keep writing, and the command try to stop its own init.
 func leavesNothing(p project) {
-	const beating = `kill -STOP $PPID 2>/dev/null; (setsid sh -c 'trap "" HUP TERM; while echo >>beat; do sleep 0.01; done' >/dev/null 2>&1 &); until test -s beat; do sleep 0.01; done; echo`
+	const beating = `kill -STOP $PPID 2>/dev/null; (setsid sh -c 'trap "" HUP TERM; while echo >>beat; ` +
+		`do sleep 0.01; done' >/dev/null 2>&1 &); until test -s beat; do sleep 0.01; done; echo`
 	for _, signal := range []syscall.Signal{0, syscall.SIGTERM, syscall.SIGKILL} {
 		script := beating
 		if signal != 0 {
@@ -131,7 +140,8 @@ func leavesNothing(p project) {
 		cmd := p.command("cordon", "run", "-c", script)
 		p.startReady(cmd)
 		_, _ = cmd.Process.Signal(signal), cmd.Wait()
-		if want := map[syscall.Signal]int{syscall.SIGTERM: 143, syscall.SIGKILL: -1}[signal]; cmd.ProcessState.ExitCode() != want {
+		if want := map[syscall.Signal]int{syscall.SIGTERM: 143,
+			syscall.SIGKILL: -1}[signal]; cmd.ProcessState.ExitCode() != want {
 			p.Errorf("after signal %d: %v", signal, cmd.ProcessState)
 		}
 		p.await("the daemon to end", func() bool {
@@ -145,14 +155,16 @@ func leavesNothing(p project) {
 // keepsHiding accepts that the run ends, where the mask cannot be put back.
 func keepsHiding(p project) {
 	p.write("ws/key", "old")
-	cmd := p.command("cordon", "run", "--deny-read", "key", "-c", `echo; until test -e replaced; do sleep 0.01; done; until test -z "$(cat key)"; do sleep 0.01; done`)
+	cmd := p.command("cordon", "run", "--deny-read", "key", "-c",
+		`echo; until test -e replaced; do sleep 0.01; done; until test -z "$(cat key)"; do sleep 0.01; done`)
 	var complaints strings.Builder
 	cmd.Stderr = &complaints
 	p.startReady(cmd)
 	time.Sleep(100 * time.Millisecond)
 	p.must("sh", "-c", "echo new >x; mv x key; touch replaced")
 	if err := cmd.Wait(); err != nil {
-		p.holds("what it said", complaints.String(), "cannot be hidden again, so the run ends: this backend's mounts are out of reach")
+		p.holds("what it said", complaints.String(),
+			"cannot be hidden again, so the run ends: this backend's mounts are out of reach")
 	}
 }
 
@@ -163,16 +175,19 @@ func refusesAVolume(p project) {
 	p.check(err)
 	p.write("containers.conf", fmt.Sprintf("%s[containers]\nvolumes = ['%s/keys:/mnt/keys']", conf, p.root))
 	p.env = append(slices.Clone(p.env), "CONTAINERS_CONF="+p.root+"/containers.conf")
-	if stdout, stderr, status := p.run("run", "cat", "/mnt/keys/id"); status != 125 || stdout != "" || !strings.Contains(stderr, "also mounted /mnt/keys") {
+	if stdout, stderr, status := p.run("run", "cat", "/mnt/keys/id"); status != 125 || stdout != "" ||
+		!strings.Contains(stderr, "also mounted /mnt/keys") {
 		p.Errorf("status %d: %s%s", status, stdout, stderr)
 	}
 }
 
 // With no guard, the command writes in the moment that a file has no mount.
 func protectsWhatTheHostReplaces(p project) {
-	p.must("sh", "-c", "git init -q; git config core.pager less; git init -q other; echo old > .envrc; echo old > denied")
+	p.must("sh", "-c",
+		"git init -q; git config core.pager less; git init -q other; echo old > .envrc; echo old > denied")
 	cmd := p.command("cordon", "run", "--config", "../no-guard.toml", "--deny-write", "denied", "-c", `echo
-		until test -e go; do printf '[core]\nfsmonitor = planted\n' >> .git/config; echo planted >> .envrc; done 2>/dev/null
+		until test -e go; do printf '[core]\nfsmonitor = planted\n' >> .git/config
+				echo planted >> .envrc; done 2>/dev/null
 		for i in $(seq 500); do true >> denied || exit 0; sleep 0.01; done 2>/dev/null; exit 1`)
 	p.write("no-guard.toml", "filesystem.guard = false")
 	var complaints strings.Builder
@@ -182,8 +197,10 @@ func protectsWhatTheHostReplaces(p project) {
 		until grep -q planted .git/config; do git config user.name mine; done
 		until grep -q planted .envrc; do echo new > x; mv x .envrc; done; touch go`)
 	p.check(cmd.Wait())
-	p.holds("what it said", complaints.String(), "config .*the earlier one is back", `\.envrc .*quarantine`, "denied was replaced", "!other")
-	p.holds("the configs", p.must("cat", ".git/config", "other/.git/config", "denied"), "pager = less", "!planted", "name = mine", "new")
+	p.holds("what it said", complaints.String(), "config .*the earlier one is back", `\.envrc .*quarantine`,
+		"denied was replaced", "!other")
+	p.holds("the configs", p.must("cat", ".git/config", "other/.git/config", "denied"), "pager = less", "!planted",
+		"name = mine", "new")
 }
 
 // A guest's kernel can hang, and take init's watchdog along.
@@ -194,8 +211,11 @@ func TestTimeoutHoldsWithoutInit(t *testing.T) {
 	p := v.project(t, v.variables(t))
 	cmd := p.command("cordon", "run", "--timeout=3s", "-c", "echo; sleep 600")
 	p.startReady(cmd)
-	p.must("sh", "-c", `stop() { for child in $(cat /proc/$1/task/*/children); do (stop $child); kill -STOP $child; done; }; stop $0`, strconv.Itoa(cmd.Process.Pid))
-	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 124 {
+	p.must("sh", "-c",
+		`stop() { for child in $(cat /proc/$1/task/*/children); do (stop $child); kill -STOP $child; done; }; stop $0`,
+		strconv.Itoa(cmd.Process.Pid))
+	_ = cmd.Wait()
+	if cmd.ProcessState.ExitCode() != 124 {
 		t.Error(cmd.ProcessState)
 	}
 }
@@ -204,8 +224,11 @@ func TestTimeoutHoldsWithoutInit(t *testing.T) {
 func TestBwrapStandsIn(t *testing.T) {
 	testenv.Need(t, "bwrap")
 	p := newProject(t)
-	p.holds("the report", p.must("probe", "picky", "cordon", "run", "--report", "/dev/stdout", "true"), `"backend": "bwrap"`)
-	p.holds("with native named", p.must("sh", "-c", "probe picky cordon run --backend native true 2>&1; echo status $?"), "no sandbox can be made.*--backend landlock", "status 125")
+	p.holds("the report", p.must("probe", "picky", "cordon", "run", "--report", "/dev/stdout", "true"),
+		`"backend": "bwrap"`)
+	p.holds("with native named",
+		p.must("sh", "-c", "probe picky cordon run --backend native true 2>&1; echo status $?"),
+		"no sandbox can be made.*--backend landlock", "status 125")
 }
 
 // A stronger backend that lacks something must not keep auto from one that has it.
@@ -225,10 +248,14 @@ func TestAMisplacedMountIsCaught(t *testing.T) {
 	bwrap, _ := exec.LookPath("bwrap")
 	p.write("granted/file", "harmless")
 	p.write("other/file", "secret")
-	bin := testenv.Tree(t, map[string]string{"bwrap": fmt.Sprintf("#!/bin/sh\n/bin/mv %s/granted %[1]s/old; /bin/ln -s other %[1]s/granted; exec %s \"$@\"", p.root, bwrap)})
+	bin := testenv.Tree(t, map[string]string{
+		"bwrap": fmt.Sprintf("#!/bin/sh\n/bin/mv %s/granted %[1]s/old; /bin/ln -s other %[1]s/granted; exec %s \"$@\"",
+			p.root, bwrap),
+	})
 	p.env = []string{"PATH=" + bin + ":" + os.Getenv("PATH")}
 	stdout, stderr, status := p.run("run", "--backend", "bwrap", "--read", "../granted", "cat", "../granted/file")
-	if status != 125 || stdout != "" || !strings.Contains(stderr, "it changed while the walls were being made") || p.read("granted/file") != "secret" {
+	if status != 125 || stdout != "" || !strings.Contains(stderr, "it changed while the walls were being made") ||
+		p.read("granted/file") != "secret" {
 		t.Errorf("status %d: %s%s", status, stdout, stderr)
 	}
 }

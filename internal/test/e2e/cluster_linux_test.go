@@ -31,7 +31,8 @@ func TestKubernetes(t *testing.T) {
 	if os.Getuid() == plainUser {
 		t.Skip("root has run this")
 	} else if os.Getenv(clusterVariable) == "" || os.Geteuid() != 0 {
-		testenv.Lacks(t, "this test needs root, and "+clusterVariable+" to say where a cluster's programs are; see .ci/cluster")
+		testenv.Lacks(t,
+			"this test needs root, and "+clusterVariable+" to say where a cluster's programs are; see .ci/cluster")
 	}
 	p := newProject(t)
 	script, err := filepath.Abs("../../../.ci/cluster")
@@ -40,8 +41,10 @@ func TestKubernetes(t *testing.T) {
 	// A holder's last kubectl can outlast its test, and must not make that one's home again.
 	cache := filepath.Dir(report) + "/kubectl-cache"
 	p.check(errors.Join(os.Mkdir(cache, 0o700), os.Chown(cache, plainUser, plainUser)))
-	cmd := exec.Command(script, os.Getenv(clusterVariable), "setpriv", "--reuid", user, "--regid", user, "--clear-groups",
-		"env", "KUBECACHEDIR="+cache, "bash", "-c", `exec -a cordon.test probe "$@"`, "-", "-test.run=^TestPods$", "-test.parallel=6")
+	cmd := exec.Command(script, os.Getenv(clusterVariable), "setpriv", "--reuid", user, "--regid", user,
+		"--clear-groups",
+		"env", "KUBECACHEDIR="+cache, "bash", "-c", `exec -a cordon.test probe "$@"`, "-", "-test.run=^TestPods$",
+		"-test.parallel=6")
 	if !*update {
 		runBeside(t, cmd)
 		return
@@ -84,7 +87,8 @@ func (p project) admin(args ...string) string {
 // startInPod runs a script, and then waits for a line. It returns the pod's name too.
 func (p project) startInPod(script string, flags ...string) (*waiting, string) {
 	p.Helper()
-	w := p.startWaiting(append(append([]string{"run"}, flags...), "-c", "cat /etc/hostname; "+script+"; echo ready; read -r _")...)
+	w := p.startWaiting(append(append([]string{"run"}, flags...), "-c",
+		"cat /etc/hostname; "+script+"; echo ready; read -r _")...)
 	pod, _, _ := strings.Cut(w.said, "\n")
 	return w, pod
 }
@@ -94,7 +98,8 @@ func (p project) awaitGone(pod string) {
 	p.Helper()
 	ctx, cancel := context.WithTimeout(p.Context(), 3*patience)
 	defer cancel()
-	wait := exec.CommandContext(ctx, "kubectl", "--kubeconfig", os.Getenv(adminVariable), "wait", "--for=delete", "--timeout=1h", "pod/"+pod, "job/"+pod[:strings.LastIndex(pod, "-")])
+	wait := exec.CommandContext(ctx, "kubectl", "--kubeconfig", os.Getenv(adminVariable), "wait", "--for=delete",
+		"--timeout=1h", "pod/"+pod, "job/"+pod[:strings.LastIndex(pod, "-")])
 	if output, err := wait.CombinedOutput(); err != nil {
 		p.Fatalf("%s is still there: %v: %s", pod, err, output)
 	}
@@ -105,7 +110,8 @@ func (p *project) tapKubectl() string {
 	found, err := exec.LookPath("kubectl")
 	p.check(err)
 	dir := testenv.Tree(p.T, map[string]string{"taps/": ""})
-	p.check(os.WriteFile(dir+"/kubectl", fmt.Appendf(nil, "#!/bin/bash\necho \"$*\" > %s/taps/$$\nexec %s \"$@\" < <(tee -a %[1]s/taps/$$ 2>&-)", dir, found), 0o755))
+	p.check(os.WriteFile(dir+"/kubectl", fmt.Appendf(nil,
+		"#!/bin/bash\necho \"$*\" > %s/taps/$$\nexec %s \"$@\" < <(tee -a %[1]s/taps/$$ 2>&-)", dir, found), 0o755))
 	p.env = append(p.env, "PATH="+dir+":"+os.Getenv("PATH"))
 	return dir + "/taps"
 }

@@ -34,40 +34,57 @@ type shop struct {
 
 func goSum(name, version string) ([]byte, error) {
 	hash := func(files map[string]string) string {
-		sum, _ := dirhash.Hash1(slices.Collect(maps.Keys(files)), func(name string) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(files[name])), nil })
+		sum, _ := dirhash.Hash1(slices.Collect(maps.Keys(files)), func(name string) (io.ReadCloser, error) {
+			return io.NopCloser(strings.NewReader(files[name])), nil
+		})
 		return sum
 	}
 	mod, all := registries.GoModule(name, version)
-	return fmt.Appendf(nil, "%s %s %s\n%[1]s %[2]s/go.mod %[4]s\n", name, version, hash(all), hash(map[string]string{"go.mod": mod})), nil
+	return fmt.Appendf(nil, "%s %s %s\n%[1]s %[2]s/go.mod %[4]s\n", name, version, hash(all),
+		hash(map[string]string{"go.mod": mod})), nil
 }
 
 func newShop(t *testing.T, isDated bool) shop {
 	s := shop{project: newProject(t), young: registries.DaysAgo(2)}
 	s.Server = &registries.Server{Dated: isDated, Releases: []registries.Release{
-		{Name: "lib", Version: "1.0.0", Published: registries.DaysAgo(100)}, {Name: "lib", Version: "1.1.0", Published: s.young},
+		{Name: "lib", Version: "1.0.0", Published: registries.DaysAgo(100)}, {
+			Name: "lib", Version: "1.1.0", Published: s.young,
+		},
 	}}
 	signer, verifier, err := note.GenerateKey(rand.Reader, "sums.test")
 	s.check(err)
 	site := http.NewServeMux()
 	site.Handle("/", s.Server)
 	site.HandleFunc("/go/sumdb/sums.test/supported", func(http.ResponseWriter, *http.Request) {})
-	site.Handle("/go/sumdb/sums.test/", http.StripPrefix("/go/sumdb/sums.test", sumdb.NewServer(sumdb.NewTestServer(signer, goSum))))
+	site.Handle("/go/sumdb/sums.test/", http.StripPrefix("/go/sumdb/sums.test",
+		sumdb.NewServer(sumdb.NewTestServer(signer, goSum))))
 	plain, secure := httptest.NewServer(site), httptest.NewUnstartedServer(site)
-	secure.TLS, secure.EnableHTTP2, secure.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{s.serverCertificate()}}, true, log.New(io.Discard, "", 0)
+	secure.TLS = &tls.Config{Certificates: []tls.Certificate{s.serverCertificate()}}
+	secure.EnableHTTP2 = true
+	secure.Config.ErrorLog = log.New(io.Discard, "", 0)
 	secure.StartTLS()
 	t.Cleanup(plain.Close)
 	t.Cleanup(secure.Close)
-	config := fmt.Sprintf("env.pass = ['GOSUMDB']\nenv.set.GOFLAGS = '-modcacherw'\n[network]\nallow = ['@npm', '@pypi', '@go', '@crates', '@gems']\nca_files = [%q]\n[network.resolve]\n", s.root+"/server.pem")
-	for _, name := range []string{"mirror.test", "pypi.org", "files.pythonhosted.org", "index.crates.io", "static.crates.io", "crates.io", "rubygems.org", "index.rubygems.org"} {
+	config := fmt.Sprintf(
+		"env.pass = ['GOSUMDB']\nenv.set.GOFLAGS = '-modcacherw'\n[network]\nallow = ['@npm', '@pypi', '@go', "+
+			"'@crates', '@gems']\nca_files = [%q]\n[network.resolve]\n", s.root+"/server.pem")
+	for _, name := range []string{
+		"mirror.test", "pypi.org", "files.pythonhosted.org", "index.crates.io", "static.crates.io", "crates.io",
+		"rubygems.org", "index.rubygems.org",
+	} {
 		config += fmt.Sprintf("%q = %q\n", name, secure.Listener.Addr())
 	}
 	s.write("home/.config/cordon/config.toml", config)
 	s.write("ws/.npmrc", "fetch-retries=0")
 	s.plain = plain.URL
-	s.env = []string{"npm_config_registry=https://mirror.test/npm/", "GOPROXY=https://mirror.test/go", "GOSUMDB=" + verifier, "RUSTUP_HOME=" + cmp.Or(os.Getenv("RUSTUP_HOME"), os.Getenv("HOME")+"/.rustup")}
+	s.env = []string{
+		"npm_config_registry=https://mirror.test/npm/", "GOPROXY=https://mirror.test/go", "GOSUMDB=" + verifier,
+		"RUSTUP_HOME=" + cmp.Or(os.Getenv("RUSTUP_HOME"), os.Getenv("HOME")+"/.rustup"),
+	}
 	if isDated {
 		s.env = append(s.env, "PIP_INDEX_URL="+plain.URL+"/pypi/simple")
-		s.write("home/.cargo/config.toml", "source.crates-io.replace-with = 'own'\nsource.own.registry = 'sparse+"+plain.URL+"/crates/index/'")
+		s.write("home/.cargo/config.toml", "source.crates-io.replace-with = 'own'\nsource.own.registry = 'sparse+"+
+			plain.URL+"/crates/index/'")
 		s.write("home/.gemrc", ":sources:\n- "+plain.URL+"/gems/\n")
 	}
 	return s
@@ -77,17 +94,21 @@ func newShop(t *testing.T, isDated bool) shop {
 func (s shop) try(script string, flags ...string) (output string) {
 	s.Helper()
 	s.write("fresh.toml", "filesystem.home = 'ephemeral'")
-	if root := s.root + "/server.pem"; len(flags) == 0 { // the client meets the server's own certificate
+	if len(flags) == 0 { // the client meets the server's own certificate
+		root := s.root + "/server.pem"
 		flags = []string{"--read", root}
-		for _, name := range []string{"SSL_CERT_FILE", "npm_config_cafile", "NODE_EXTRA_CA_CERTS", "PIP_CERT", "CARGO_HTTP_CAINFO"} {
+		for _, name := range []string{"SSL_CERT_FILE", "npm_config_cafile", "NODE_EXTRA_CA_CERTS", "PIP_CERT",
+			"CARGO_HTTP_CAINFO"} {
 			flags = append(flags, "--env", name+"="+root)
 		}
 	}
-	stdout, stderr, status := s.run(slices.Concat([]string{"run", "--config", s.root + "/fresh.toml", "-c", script}, flags)...)
+	stdout, stderr, status := s.run(slices.Concat([]string{"run", "--config", s.root + "/fresh.toml", "-c", script},
+		flags)...)
 	return fmt.Sprintf("%s%s\nstatus %d", stdout, stderr, status)
 }
 
-// manager is a real client. Its install takes the newest and leaves a lock file, if it has those, and locked installs from that.
+// manager is a real client. Its install takes the newest and leaves a lock file, if it has those, and locked installs
+// from that.
 type manager struct {
 	name, install, locked, show string
 	// hasDated is true if its kind of registry has a form with no times in the listings.
@@ -97,21 +118,38 @@ type manager struct {
 const (
 	npmProject   = `echo '{"name": "app", "dependencies": {"lib": "latest"}}' >package.json; `
 	showNPM      = "cat node_modules/lib/package.json"
-	cargoProject = `mkdir -p src; : >src/lib.rs; printf '[package]\nname = "app"\nversion = "0.1.0"\nedition = "2021"\n[dependencies]\nlib = "1"' >Cargo.toml; `
-	pip          = "pip3 install -q --disable-pip-version-check --no-warn-script-location --target got "
+	cargoProject = `mkdir -p src; : >src/lib.rs; printf '[package]\nname = "app"\nversion = "0.1.0"\nedition = ` +
+		`"2021"\n[dependencies]\nlib = "1"' >Cargo.toml; `
+	pip = "pip3 install -q --disable-pip-version-check --no-warn-script-location --target got "
 )
 
 var managers = []manager{
-	{"npm", npmProject + "echo >>.npmrc; echo cafile=/dev/null >>.npmrc; npm install --min-release-age=0", "npm ci", showNPM, false},
-	{"pnpm", npmProject + "pnpm install --config.minimum-release-age=0", "pnpm install --frozen-lockfile", showNPM, false},
-	{"yarn", npmProject + "yarn --cache-folder ~/yarn --registry $npm_config_registry", "yarn --cache-folder ~/yarn --frozen-lockfile", showNPM, false},
+	{"npm", npmProject + "echo >>.npmrc; echo cafile=/dev/null >>.npmrc; npm install --min-release-age=0", "npm ci",
+		showNPM, false},
+	{"pnpm", npmProject + "pnpm install --config.minimum-release-age=0", "pnpm install --frozen-lockfile", showNPM,
+		false},
+	{
+		"yarn", npmProject + "yarn --cache-folder ~/yarn --registry $npm_config_registry",
+		"yarn --cache-folder ~/yarn --frozen-lockfile", showNPM, false,
+	},
 	{"bun", npmProject + "bun install", "bun install --frozen-lockfile", showNPM, false},
 	{"pip3", pip + "--report - lib | grep -o 'http[^\"]*whl' >lock.txt", pip + "-r lock.txt", "ls got", true},
-	{"uv", `printf '[project]\nname = "app"\nversion = "0"\ndependencies = ["lib"]' >pyproject.toml; UV_PROJECT_ENVIRONMENT=got uv sync`, "UV_PROJECT_ENVIRONMENT=got uv sync --frozen", "ls got/lib/*/site-packages", true},
+	{
+		"uv", `printf '[project]\nname = "app"\nversion = "0"\ndependencies = ["lib"]' >pyproject.toml; ` +
+			`UV_PROJECT_ENVIRONMENT=got uv sync`, "UV_PROJECT_ENVIRONMENT=got uv sync --frozen",
+		"ls got/lib/*/site-packages", true,
+	},
 	{"go", "go mod init app; go get example.test/lib@latest", "go mod download", "cat go.sum", false},
 	{"cargo", cargoProject + "cargo fetch", "cargo fetch --locked", "ls ~/.cargo/registry/cache/*", true},
-	{"gem", "gem install -q --no-document -i got lib", "gem install -q --no-document -i got lib -v 1.1.0 || curl -fsS $(gem sources | tail -1)gems/lib-1.1.0.gem", "ls got/gems", true},
-	{"bundle", `echo "source 'https://rubygems.org'; gem 'lib'" >Gemfile; BUNDLE_PATH=got bundle install`, "BUNDLE_PATH=got BUNDLE_FROZEN=true bundle install", "ls got/ruby/*/gems", false},
+	{
+		"gem", "gem install -q --no-document -i got lib",
+		"gem install -q --no-document -i got lib -v 1.1.0 || curl -fsS $(gem sources | tail -1)gems/lib-1.1.0.gem",
+		"ls got/gems", true,
+	},
+	{
+		"bundle", `echo "source 'https://rubygems.org'; gem 'lib'" >Gemfile; BUNDLE_PATH=got bundle install`,
+		"BUNDLE_PATH=got BUNDLE_FROZEN=true bundle install", "ls got/ruby/*/gems", false,
+	},
 }
 
 const youngFile = `lib(-|/|/@v/v)1\.1\.0(\.tgz|.*\.whl$|\.zip|\.crate|/download|\.gem$)`
@@ -131,8 +169,10 @@ func TestCooldownWithRealClients(t *testing.T) {
 				s.holds("with no cooldown", s.try(m.install+" && "+m.show), `1\.1\.0`, "^status 0")
 				s.holds("what was fetched", s.TakeRequests(), youngFile)
 				locked := s.try("rm -rf node_modules got; "+m.locked, "--cooldown=7")
-				s.holds("from a lock file", locked, "!^status 0", `cooldown: .*lib.*1\.1\.0.*`+s.young.UTC().Add(7*24*time.Hour+time.Minute-1).Format(time.DateOnly)+"|cooldown hid .*lib 1.1.0")
-				s.holds("with one", s.try("rm -rf ./*; "+m.install+" && "+m.show, "--cooldown=7"), `1\.0\.0`, `!1\.1\.0`, "^status 0", "!cordon: ")
+				s.holds("from a lock file", locked, "!^status 0", `cooldown: .*lib.*1\.1\.0.*`+
+					s.young.UTC().Add(7*24*time.Hour+time.Minute-1).Format(time.DateOnly)+"|cooldown hid .*lib 1.1.0")
+				s.holds("with one", s.try("rm -rf ./*; "+m.install+" && "+m.show, "--cooldown=7"), `1\.0\.0`,
+					`!1\.1\.0`, "^status 0", "!cordon: ")
 				s.holds("what was fetched", s.TakeRequests(), "!"+youngFile)
 			})
 		}
@@ -145,8 +185,11 @@ func TestCooldownHoldsOnEveryWayOut(t *testing.T) {
 	s := newShop(t, false)
 	s.env[0] = "npm_config_registry=" + s.plain + "/npm/"
 	const file = "/npm/lib/-/lib-1.1.0.tgz"
-	refused := `^cordon: blocked: cooldown: npm lib 1.1.0 is 2 days old \(it clears on \d{4}-.* --cooldown-exempt npm:lib\)$`
-	ways := fmt.Sprintf(`for way in "%s" "%s" "--noproxy= -x $http_proxy %[1]s" "--noproxy= -px $http_proxy %[1]s"; do curl -fso /dev/null ${way/--noproxy=/--noproxy none}%[3]s && echo got; done`,
+	refused := `^cordon: blocked: cooldown: npm lib 1.1.0 is 2 days old \(it clears on \d{4}-.* --cooldown-exempt ` +
+		`npm:lib\)$`
+	ways := fmt.Sprintf(
+		`for way in "%s" "%s" "--noproxy= -x $http_proxy %[1]s" "--noproxy= -px $http_proxy %[1]s"; `+
+			`do curl -fso /dev/null ${way/--noproxy=/--noproxy none}%[3]s && echo got; done`,
 		s.plain, strings.Replace(s.plain, "127.0.0.1", "localhost", 1), file)
 	for _, backend := range []string{"native", "landlock"} {
 		s.holds(backend, s.try(ways, "--backend", backend), "(got\n){4}")
@@ -156,7 +199,8 @@ func TestCooldownHoldsOnEveryWayOut(t *testing.T) {
 	s.holds("once it has cleared", s.try(ways, "--cooldown=1.5"), "(got\n){4}")
 	_, stderr, _ := s.run("fetch", "--cooldown=7", s.plain+file)
 	s.holds("fetch", stderr, refused)
-	s.holds("a hidden version", s.try("npm install lib@1.1.0", "--cooldown=7"), "ETARGET", "cordon: warning: the cooldown hid npm lib 1.1.0, until")
+	s.holds("a hidden version", s.try("npm install lib@1.1.0", "--cooldown=7"), "ETARGET",
+		"cordon: warning: the cooldown hid npm lib 1.1.0, until")
 
 	// A workspace can lengthen the wait, and can exempt nothing.
 	s.write("ws/cordon.toml", "[cooldown]\ndays = 7\nexempt = ['lib']")

@@ -53,7 +53,8 @@ type replayer struct {
 }
 
 func (r *replayer) path(text string) string {
-	return strings.NewReplacer("TOP", r.top, "FILE", fmt.Sprint("/proc/self/fd/", r.file), "DIR", fmt.Sprint("/dev/fd/", r.dir)).Replace(text)
+	return strings.NewReplacer("TOP", r.top, "FILE", fmt.Sprint("/proc/self/fd/", r.file), "DIR", fmt.Sprint("/dev/fd/",
+		r.dir)).Replace(text)
 }
 
 func (r *replayer) opened(fd int, err error) error {
@@ -79,7 +80,8 @@ func raw(number uintptr, path string, args ...uintptr) error {
 }
 
 var fileCallNames = []string{
-	"open", "open", "open", "openat", "openat2", "tmpfile", "mkdir", "mkdir", "mkdirat", "mkfifo", "bind", "symlink", "symlink", "link", "linkfd",
+	"open", "open", "open", "openat", "openat2", "tmpfile", "mkdir", "mkdir", "mkdirat", "mkfifo", "bind", "symlink",
+	"symlink", "link", "linkfd",
 	"unlink", "rmdir", "rename", "rename", "renameat2", "truncate", "chmod", "fchmod", "chown", "utimes", "futimes",
 	"setxattr", "fsetxattr", "removexattr", "umask", "chdir", "opendir",
 }
@@ -93,8 +95,12 @@ func (r *replayer) make(c fileCall) error {
 		"open":   func() error { return r.opened(unix.Open(a, flags, mode)) },
 		"openat": func() error { return r.opened(unix.Openat(r.dir, a, flags, mode)) },
 		"openat2": func() error {
-			limits := choose(0, unix.RESOLVE_BENEATH, unix.RESOLVE_IN_ROOT, unix.RESOLVE_NO_SYMLINKS, unix.RESOLVE_NO_MAGICLINKS)
-			return r.opened(unix.Openat2(r.dir, a, &unix.OpenHow{Flags: uint64(flags), Mode: uint64(mode) * uint64(flags&unix.O_CREAT/unix.O_CREAT), Resolve: uint64(limits)}))
+			limits := choose(0, unix.RESOLVE_BENEATH, unix.RESOLVE_IN_ROOT, unix.RESOLVE_NO_SYMLINKS,
+				unix.RESOLVE_NO_MAGICLINKS)
+			return r.opened(unix.Openat2(r.dir, a, &unix.OpenHow{
+				Flags: uint64(flags), Mode: uint64(mode) * uint64(flags&unix.O_CREAT/unix.O_CREAT),
+				Resolve: uint64(limits),
+			}))
 		},
 		"tmpfile": func() error { return r.opened(unix.Open(a, unix.O_TMPFILE|unix.O_RDWR, mode)) },
 		"mkdir":   func() error { return unix.Mkdir(a, mode) },
@@ -106,7 +112,8 @@ func (r *replayer) make(c fileCall) error {
 			return unix.Bind(socket, &unix.SockaddrUnix{Name: strings.TrimPrefix(a, r.top+"/")})
 		},
 		"symlink": func() error {
-			return unix.Symlink(strings.NewReplacer("FILE", "a", "DIR", "b").Replace(strings.TrimPrefix(c.B, "TOP/")), a)
+			return unix.Symlink(strings.NewReplacer("FILE", "a", "DIR", "b").Replace(strings.TrimPrefix(c.B, "TOP/")),
+				a)
 		},
 		"link": func() error { return unix.Linkat(unix.AT_FDCWD, b, r.dir, a, choose(0, unix.AT_SYMLINK_FOLLOW)) },
 		"linkfd": func() error {
@@ -121,9 +128,11 @@ func (r *replayer) make(c fileCall) error {
 		"truncate": func() error { return raw(unix.SYS_TRUNCATE, a, uintptr(c.Mode)) },
 		"chmod":    func() error { return unix.Chmod(a, mode) },
 		"fchmod":   func() error { return unix.Fchmod(r.file, mode) },
-		"chown":    func() error { return unix.Fchownat(r.dir, a, os.Getuid(), -1, choose(0, unix.AT_SYMLINK_NOFOLLOW)) },
-		"utimes":   func() error { return unix.UtimesNanoAt(r.dir, a, times, choose(0, unix.AT_SYMLINK_NOFOLLOW)) },
-		"futimes":  func() error { return unix.UtimesNanoAt(r.file, "", times, unix.AT_EMPTY_PATH) },
+		"chown": func() error {
+			return unix.Fchownat(r.dir, a, os.Getuid(), -1, choose(0, unix.AT_SYMLINK_NOFOLLOW))
+		},
+		"utimes":  func() error { return unix.UtimesNanoAt(r.dir, a, times, choose(0, unix.AT_SYMLINK_NOFOLLOW)) },
+		"futimes": func() error { return unix.UtimesNanoAt(r.file, "", times, unix.AT_EMPTY_PATH) },
 		"setxattr": func() error {
 			if link {
 				return unix.Lsetxattr(a, "user.test", []byte(c.B), 0)
@@ -163,7 +172,8 @@ func describeTree(top string, details bool) (lines []string) {
 		data, err := os.ReadFile(top)
 		line += fmt.Sprintf(" %q %v, %d links", data, err, stat.Nlink)
 	}
-	if value := make([]byte, 100); details {
+	if details {
+		value := make([]byte, 100)
 		size, _ := unix.Lgetxattr(top, "user.test", value)
 		line += fmt.Sprintf(" %d %q %d", size, value[:max(size, 0)], min(stat.Mtim.Sec, 1e6))
 	}

@@ -32,15 +32,19 @@ func newGuardedProject(t *testing.T) project {
 func drawCalls(t *rapid.T, label string) []fileCall {
 	// No path or link climbs out of the folder, as the two runs see different things there.
 	path := rapid.SampledFrom([]string{
-		"a", "a", "a", "b", "b", "c", "c", "a/a", "a/b", "b/a", "a/a/a", "./c", "a/", "b/", "a/.", "a//b", ".", "", "TOP/a", "TOP/b/a",
+		"a", "a", "a", "b", "b", "c", "c", "a/a", "a/b", "b/a", "a/a/a", "./c", "a/", "b/", "a/.", "a//b", ".", "",
+		"TOP/a", "TOP/b/a",
 		"TOP/d/../a", "TOP/d/..", "FILE", "DIR/a", "DIR/c", "/proc/thread-self/cwd/b", strings.Repeat("n", 256),
 	})
 	call := rapid.Custom(func(t *rapid.T) fileCall {
-		flags := rapid.SampledFrom([]int{unix.O_WRONLY | unix.O_CREAT, unix.O_WRONLY | unix.O_CREAT, unix.O_RDWR | unix.O_CREAT, unix.O_WRONLY, unix.O_RDWR, unix.O_CREAT, 0}).Draw(t, "access")
-		flags |= rapid.SampledFrom([]int{0, 0, unix.O_EXCL, unix.O_TRUNC, unix.O_APPEND | unix.O_CLOEXEC, unix.O_NOFOLLOW, unix.O_DIRECTORY}).Draw(t, "flag")
+		flags := rapid.SampledFrom([]int{unix.O_WRONLY | unix.O_CREAT, unix.O_WRONLY | unix.O_CREAT,
+			unix.O_RDWR | unix.O_CREAT, unix.O_WRONLY, unix.O_RDWR, unix.O_CREAT, 0}).Draw(t, "access")
+		flags |= rapid.SampledFrom([]int{0, 0, unix.O_EXCL, unix.O_TRUNC, unix.O_APPEND | unix.O_CLOEXEC,
+			unix.O_NOFOLLOW, unix.O_DIRECTORY}).Draw(t, "flag")
 		return fileCall{
 			Name: rapid.SampledFrom(fileCallNames).Draw(t, "call"), A: path.Draw(t, "a"), B: path.Draw(t, "b"),
-			Flags: flags, Mode: rapid.SampledFrom([]int{0o777, 0o755, 0o755, 0o700, 0o644, 0o500, 0o300, 0o2751, 0}).Draw(t, "mode"),
+			Flags: flags, Mode: rapid.SampledFrom([]int{0o777, 0o755, 0o755, 0o700, 0o644, 0o500, 0o300, 0o2751,
+				0}).Draw(t, "mode"),
 		}
 	}).Filter(func(c fileCall) bool {
 		return c.Name != "symlink" || !strings.ContainsAny(c.B[:min(len(c.B), 1)], "/T")
@@ -69,7 +73,8 @@ func (p project) startReplay(dir string, argv ...string) func(folder string, cal
 func firstDifference(got, want []string) string {
 	for i := range max(len(got), len(want)) {
 		if i >= min(len(got), len(want)) || got[i] != want[i] {
-			return fmt.Sprintf("after\n%s\n got %q\nwant %q", strings.Join(got[:i], "\n"), got[i:min(i+1, len(got))], want[i:min(i+1, len(want))])
+			return fmt.Sprintf("after\n%s\n got %q\nwant %q", strings.Join(got[:i], "\n"), got[i:min(i+1, len(got))],
+				want[i:min(i+1, len(want))])
 		}
 	}
 	return ""
@@ -116,7 +121,8 @@ func checkUndoRestoresAnyTree(t *testing.T, config string) {
 		cmd := p.command("cordon", "run", "--config", "../config.toml", "probe", "replay")
 		cmd.Stdin = strings.NewReader(string(request))
 		calls, _ := cmd.Output()
-		if _, stderr, status := p.run("undo"); status != 0 && !strings.Contains(stderr, "no run in this workspace has a change") {
+		if _, stderr, status := p.run("undo"); status != 0 &&
+			!strings.Contains(stderr, "no run in this workspace has a change") {
 			t.Fatalf("undo: %s after %s", stderr, calls)
 		}
 		if difference := firstDifference(describeTree(fmt.Sprint(p.dir, "/", round), false), want); difference != "" {
@@ -155,7 +161,8 @@ func race(args []string) error {
 		here := unix.AT_FDCWD
 		repeat(func(i int) {
 			flags := []int{unix.O_WRONLY | unix.O_CREAT, unix.O_RDONLY | unix.O_TRUNC}[i%2]
-			if fd, _, errno := unix.Syscall6(unix.SYS_OPENAT, uintptr(here), uintptr(unsafe.Pointer(name)), uintptr(flags), 0o644, 0, 0); errno == 0 {
+			if fd, _, errno := unix.Syscall6(unix.SYS_OPENAT, uintptr(here), uintptr(unsafe.Pointer(name)),
+				uintptr(flags), 0o644, 0, 0); errno == 0 {
 				_, _ = unix.Write(int(fd), []byte("planted"))
 				_ = unix.Close(int(fd))
 			}
@@ -173,7 +180,8 @@ func race(args []string) error {
 func TestRacesReachNoProtectedFile(t *testing.T) {
 	p := newGuardedProject(t)
 	attack := func(argv ...string) (changed bool) {
-		p.check(p.command("sh", "-c", "rm -rf .claude home; mkdir -p free/a .claude; echo safe > .claude/file.txt").Run())
+		p.check(p.command("sh", "-c",
+			"rm -rf .claude home; mkdir -p free/a .claude; echo safe > .claude/file.txt").Run())
 		before := describeTree(p.dir+"/.claude", false)
 		p.check(p.command(argv[0], argv[1:]...).Run())
 		return !slices.Equal(before, describeTree(p.dir+"/.claude", false))
@@ -193,8 +201,10 @@ func crowd([]string) error {
 		threads.Go(func() {
 			for round := 0; round < 500 && failures[i] == nil; round++ {
 				for _, err := range []error{
-					unix.Mkdir(file, 0o755), unix.Rmdir(file), os.WriteFile(file, nil, 0o644), unix.Link(file, file+"a"),
-					unix.Rename(file+"a", file+"b"), unix.Unlink(file + "b"), unix.Unlink(file), unix.Rmdir("dir"), unix.Mkdir([]string{"dir", "."}[i%2], 0o755),
+					unix.Mkdir(file, 0o755), unix.Rmdir(file), os.WriteFile(file, nil, 0o644),
+					unix.Link(file, file+"a"),
+					unix.Rename(file+"a", file+"b"), unix.Unlink(file + "b"), unix.Unlink(file), unix.Rmdir("dir"),
+					unix.Mkdir([]string{"dir", "."}[i%2], 0o755),
 				} {
 					if errors.Is(err, unix.EACCES) {
 						failures[i] = err
@@ -217,12 +227,14 @@ func TestThreadsDoNotTripEachOther(t *testing.T) {
 func TestTwoRunsCannotRace(t *testing.T) {
 	p := newGuardedProject(t)
 	p.check(os.MkdirAll(p.dir+"/node_modules/a", 0o755))
-	fill := p.command("cordon", "run", "-c", "cd node_modules/a; echo; while [ ! -e $OLDPWD/done ]; do : > .mcp.json; rm -f .mcp.json; done 2>/dev/null")
+	fill := p.command("cordon", "run", "-c",
+		"cd node_modules/a; echo; while [ ! -e $OLDPWD/done ]; do : > .mcp.json; rm -f .mcp.json; done 2>/dev/null")
 	p.startReady(fill)
 	stdout, _, _ := p.run("run", "-c", `for i in $(seq 300); do
 		mv node_modules/a a 2>/dev/null || continue
 		if [ -e a/.mcp.json ]; then echo planted; else echo moved; fi; mv a node_modules/a || break; done; touch done`)
-	if _ = fill.Wait(); strings.Contains(stdout, "planted") || !strings.Contains(stdout, "moved") {
+	_ = fill.Wait()
+	if strings.Contains(stdout, "planted") || !strings.Contains(stdout, "moved") {
 		t.Errorf("%d moves, %d with the file", strings.Count(stdout, "moved"), strings.Count(stdout, "planted"))
 	}
 }
@@ -267,7 +279,8 @@ func TestUndoSurvivesKills(t *testing.T) {
 	p.check(p.command("sh", "-c", "for i in $(seq 150); do mkdir d$i; echo $i > d$i/f; ln -s f d$i/l; done").Run())
 	want := describeTree(p.dir, false)
 	for round := range 8 {
-		cmd := p.command("cordon", "run", "-c", "echo; for d in d*; do echo x >> $d/f; rm $d/l; mv $d m$d; : > $d; done; sleep 600")
+		cmd := p.command("cordon", "run", "-c",
+			"echo; for d in d*; do echo x >> $d/f; rm $d/l; mv $d m$d; : > $d; done; sleep 600")
 		p.startReady(cmd)
 		time.Sleep(time.Duration(round*round) * 5 * time.Millisecond)
 		p.kill(cmd, round%2 == 1)
@@ -302,9 +315,11 @@ func TestQuarantineSurvivesKills(t *testing.T) {
 	for _, test := range []struct{ guard, initToo bool }{{true, false}, {true, true}, {false, true}} {
 		p := newGuardedProject(t)
 		p.check(os.WriteFile(p.root+"/c.toml", fmt.Append(nil, "filesystem.guard = ", test.guard), 0o644))
-		cmd := p.command("cordon", "run", "--config", "../c.toml", "-c", "git init -q new; echo planted > new/.mcp.json; echo; sleep 600")
+		cmd := p.command("cordon", "run", "--config", "../c.toml", "-c",
+			"git init -q new; echo planted > new/.mcp.json; echo; sleep 600")
 		p.startReady(cmd)
-		if p.kill(cmd, test.initToo); p.exists("new/.mcp.json") != test.initToo {
+		p.kill(cmd, test.initToo)
+		if p.exists("new/.mcp.json") != test.initToo {
 			t.Errorf("%+v: after the kill, the file exists: %v", test, !test.initToo)
 		}
 		_, stderr, _ := p.run("run", "true")

@@ -34,17 +34,24 @@ type sources struct {
 // debianScript makes two signed snapshots, and a layer with their key.
 const debianScript = `export GNUPGHOME=$PWD/keys; mkdir -m 700 keys; trap 'gpgconf --kill gpg-agent' EXIT
 gpg -q --batch --passphrase '' --quick-generate-key test ed25519
-mkdir -p layer/etc/apt/trusted.gpg.d; gpg --export >layer/etc/apt/trusted.gpg.d/test.gpg; tar -C layer --owner=0 --group=0 -cf key.tar etc
+mkdir -p layer/etc/apt/trusted.gpg.d; gpg --export >layer/etc/apt/trusted.gpg.d/test.gpg
+tar -C layer --owner=0 --group=0 -cf key.tar etc
 for days in 30 3; do
 	index=debian/$days/dists/bookworm/main/binary-$ARCH/Packages; mkdir -p ${index%/*} debian/$days/pool
 	for name in ca-certificates curl git less procps ripgrep extra; do
-		rm -rf p; mkdir -p p/DEBIAN p/usr/share/marks; echo "$name of $days days" >p/usr/share/marks/$name; file=pool/${name}_1+$((100-days))_all.deb
-		printf 'Package: %s\nVersion: 1:1+%s\nArchitecture: all\nMaintainer: none\nDescription: none\n' $name $((100-days)) | tee p/DEBIAN/control >>$index
+		rm -rf p; mkdir -p p/DEBIAN p/usr/share/marks; echo "$name of $days days" >p/usr/share/marks/$name
+		file=pool/${name}_1+$((100-days))_all.deb
+		printf 'Package: %s\nVersion: 1:1+%s\nArchitecture: all\nMaintainer: none\nDescription: none\n' \
+			$name $((100-days)) |
+			tee p/DEBIAN/control >>$index
 		dpkg-deb -Znone --root-owner-group -b p debian/$days/$file >/dev/null
-		(cd debian/$days; printf 'Filename: %s\nSize: %s\nSHA256: %s\n\n' $file $(stat -c %s $file) $(sha256sum $file | cut -c-64)) >>$index
+		(cd debian/$days; printf 'Filename: %s\nSize: %s\nSHA256: %s\n\n' \
+			$file $(stat -c %s $file) $(sha256sum $file | cut -c-64)) >>$index
 	done
-	printf 'Suite: bookworm\nDate: %s\nValid-Until: %s\nSHA256:\n %s %s main/binary-%s/Packages\n' "$(date -Rud "$days days ago")" "$(date -Rud "2 days ago")" \
-		$(sha256sum $index | cut -c-64) $(stat -c %s $index) $ARCH | gpg -q --clearsign >debian/$days/dists/bookworm/InRelease
+	printf 'Suite: bookworm\nDate: %s\nValid-Until: %s\nSHA256:\n %s %s main/binary-%s/Packages\n' \
+		"$(date -Rud "$days days ago")" "$(date -Rud "2 days ago")" \
+		$(sha256sum $index | cut -c-64) $(stat -c %s $index) $ARCH |
+		gpg -q --clearsign >debian/$days/dists/bookworm/InRelease
 done`
 
 func (s *sources) blob(mediaType string, data []byte) map[string]any {
@@ -58,10 +65,12 @@ func (s *sources) addBases(system string) {
 	s.check(err)
 	layers := []map[string]any{s.blob("layer.v1.tar", data), s.blob("layer.v1.tar", []byte(s.read("files/key.tar")))}
 	dated := func(days int) string { return "bookworm-" + registries.DaysAgo(days).Format("20060102") }
-	for tag, created := range map[string]time.Time{dated(30): registries.DaysAgo(30), dated(16): registries.DaysAgo(13), dated(3): registries.DaysAgo(3), "bookworm": time.Unix(0, 0)} {
+	for tag, created := range map[string]time.Time{dated(30): registries.DaysAgo(30), dated(16): registries.DaysAgo(13),
+		dated(3): registries.DaysAgo(3), "bookworm": time.Unix(0, 0)} {
 		config, _ := json.Marshal(map[string]any{"created": created, "architecture": runtime.GOARCH, "os": "linux",
 			"rootfs": map[string]any{"type": "layers", "diff_ids": []any{layers[0]["digest"], layers[1]["digest"]}}})
-		manifest, _ := json.Marshal(map[string]any{"schemaVersion": 2, "config": s.blob("config.v1+json", config), "layers": layers})
+		manifest, _ := json.Marshal(map[string]any{"schemaVersion": 2, "config": s.blob("config.v1+json", config),
+			"layers": layers})
 		s.tags[tag] = s.blob("", manifest)["digest"].(string)
 	}
 }
@@ -72,13 +81,20 @@ func (s *sources) addReleases() {
 		for _, agent := range published.All {
 			native := agent.Binaries("linux")[0]
 			s.Releases = append(s.Releases,
-				registries.Release{Name: agent.Name, Version: version, Published: registries.DaysAgo(days[0]), Manifest: map[string]any{"optionalDependencies": map[string]string{native.Package: version}}},
-				registries.Release{Name: native.Package, Version: version, Published: registries.DaysAgo(days[1]), Files: map[string]string{native.File: program(agent.Program)}})
+				registries.Release{Name: agent.Name, Version: version, Published: registries.DaysAgo(days[0]),
+					Manifest: map[string]any{"optionalDependencies": map[string]string{native.Package: version}}},
+				registries.Release{Name: native.Package, Version: version, Published: registries.DaysAgo(days[1]),
+					Files: map[string]string{native.File: program(agent.Program)}})
 		}
-		s.Releases = append(s.Releases, registries.Release{Name: "uv", Version: version, Published: registries.DaysAgo(min(days[0], days[1])), Tag: "py3-none-manylinux_2_17_" + published.Machine(),
-			Files: map[string]string{"uv-" + version + ".data/scripts/uv": program("uv"), "uv-" + version + ".data/scripts/uvx": program("uvx")}})
+		s.Releases = append(s.Releases, registries.Release{Name: "uv", Version: version,
+			Published: registries.DaysAgo(min(days[0], days[1])), Tag: "py3-none-manylinux_2_17_" + published.Machine(),
+			Files: map[string]string{
+				"uv-" + version + ".data/scripts/uv":  program("uv"),
+				"uv-" + version + ".data/scripts/uvx": program("uvx"),
+			}})
 	}
-	s.Releases = append(s.Releases, registries.Release{Name: "uv", Version: "1.0.1", Published: registries.DaysAgo(30), IsYanked: true, Tag: "py3-none-manylinux_2_17_" + published.Machine()})
+	s.Releases = append(s.Releases, registries.Release{Name: "uv", Version: "1.0.1", Published: registries.DaysAgo(30),
+		IsYanked: true, Tag: "py3-none-manylinux_2_17_" + published.Machine()})
 	slices.SortFunc(s.Releases, func(a, b registries.Release) int { return strings.Compare(a.Version, b.Version) })
 }
 
@@ -113,12 +129,14 @@ func podmanVariant() variant {
 func newSources(t *testing.T) *sources {
 	testenv.Need(t, "gpg", "dpkg-deb")
 	s := &sources{project: newProject(t), Server: &registries.Server{}, tags: map[string]string{}}
-	s.env = append(podmanVariant().variables(t), "CONTAINERS_REGISTRIES_CONF="+s.root+"/registries.conf", "CONTAINERS_STORAGE_CONF="+s.root+"/storage.conf",
+	s.env = append(podmanVariant().variables(t), "CONTAINERS_REGISTRIES_CONF="+s.root+"/registries.conf",
+		"CONTAINERS_STORAGE_CONF="+s.root+"/storage.conf",
 		"XDG_DATA_HOME="+s.root+"/data", "XDG_RUNTIME_DIR="+s.root+"/run")
 	s.write("storage.conf", "[storage]\ndriver = 'overlay'")
 	s.check(os.Mkdir(s.root+"/run", 0o700))
 	t.Cleanup(func() { // the second ends the process that holds podman's user namespace
-		remove := exec.Command("sh", "-c", `podman unshare rm -rf "$XDG_DATA_HOME"/containers/storage/overlay/*; podman system migrate`)
+		remove := exec.Command("sh", "-c",
+			`podman unshare rm -rf "$XDG_DATA_HOME"/containers/storage/overlay/*; podman system migrate`)
 		remove.Dir, remove.Env = "/", s.command("sh").Env
 		_ = remove.Run()
 	})
@@ -144,7 +162,8 @@ pypi = "%[2]s/pypi/simple"
 func (s *sources) cordon(line string, status int, patterns ...string) {
 	s.Helper()
 	stdout, stderr, got := s.run(strings.Fields(line)...)
-	s.holds(line, fmt.Sprintf("%s%s\nstatus %d", stdout, stderr, got), append(patterns, fmt.Sprintf("^status %d$", status))...)
+	s.holds(line, fmt.Sprintf("%s%s\nstatus %d", stdout, stderr, got),
+		append(patterns, fmt.Sprintf("^status %d$", status))...)
 }
 
 func TestImage(t *testing.T) {
@@ -162,7 +181,8 @@ func TestImage(t *testing.T) {
 	s.write("ws/cordon.toml", "backend = 'podman'")
 	s.cordon("run true", 125, "cordon.toml:1 asks for podman, whose image has not been built")
 	s.write("home/.config/cordon/config.toml", config)
-	s.cordon("run sh show", 0, "^cordon: build 6/6", old, "!extra", s.tags["bookworm-"+registries.DaysAgo(30).Format("20060102")])
+	s.cordon("run sh show", 0, "^cordon: build 6/6", old, "!extra",
+		s.tags["bookworm-"+registries.DaysAgo(30).Format("20060102")])
 	s.cordon("run --cooldown 0 sh show", 0, "!cordon: ", old)
 	inputs := regexp.MustCompile(`image inputs (\w+)`).FindStringSubmatch(s.must("cordon", "version"))[1]
 	s.cordon("build --cooldown 15", 0, "inputs "+inputs)
@@ -237,7 +257,8 @@ func TestAgentsInTheImage(t *testing.T) {
 	}
 	eachAgent(t, func(b *bench) {
 		b.env = append(b.env, podmanVariant().variables(b.T)...)
-		b.plan(shell("rg --version; uv --version; readlink /usr/local/bin/"+b.name+"; echo made >made.txt"), shell("git push"))
+		b.plan(shell("rg --version; uv --version; readlink /usr/local/bin/"+b.name+"; echo made >made.txt"),
+			shell("git push"))
 		b.holds("the output", b.launch("--backend", "podman"), modelIsDone, "changed 1 file: made.txt")
 		b.told(0, "^ripgrep ", "^uv ", "^/opt/"+b.name)
 		b.told(1, b.denial)

@@ -27,7 +27,10 @@ func isolated(t *testing.T, name string, test func(*testing.T)) {
 		needSandbox(t)
 		needGuard(t)
 		only := "-test.run=^" + strings.ReplaceAll(t.Name(), "/", "$/^") + "$"
-		cmd := &exec.Cmd{Path: os.Getenv(binVariable) + "/probe", Args: []string{isolator, "-test.v", only}, Env: append(os.Environ(), isolatedVariable+"=1")}
+		cmd := &exec.Cmd{
+			Path: os.Getenv(binVariable) + "/probe", Args: []string{isolator, "-test.v", only},
+			Env: append(os.Environ(), isolatedVariable+"=1"),
+		}
 		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
 		if uid, gid := os.Geteuid(), os.Getegid(); uid != 0 {
 			cmd.SysProcAttr = &syscall.SysProcAttr{
@@ -37,7 +40,8 @@ func isolated(t *testing.T, name string, test func(*testing.T)) {
 			}
 		}
 		output, err := cmd.CombinedOutput()
-		if t.Logf("%s", output); err != nil {
+		t.Logf("%s", output)
+		if err != nil {
 			t.Fatal(err)
 		} else if !strings.Contains(string(output), "--- PASS: "+t.Name()+" ") {
 			t.Skip("it was skipped there")
@@ -51,7 +55,8 @@ func enterIsolation() error {
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	loopback, _ := unix.NewIfreq("lo")
 	loopback.SetUint16(unix.IFF_UP)
-	if err = errors.Join(err, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback), unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0)); err != nil {
+	if err = errors.Join(err, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback), unix.Prctl(unix.PR_CAP_AMBIENT,
+		unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0)); err != nil {
 		return err
 	}
 	return unix.Exec("/proc/self/exe", append([]string{"cordon.test"}, os.Args[1:]...), os.Environ())

@@ -24,11 +24,13 @@ func TestPods(t *testing.T) {
 		t.Skip("TestKubernetes runs this")
 	}
 	for name, test := range map[string]func(*testing.T){
-		"restricted": podIsRestricted, "network": podHasNoWayOut, "secrets": noSecretEntersTheCluster, "pool": poolSendsOnlyChanges,
+		"restricted": podIsRestricted, "network": podHasNoWayOut, "secrets": noSecretEntersTheCluster,
+		"pool":   poolSendsOnlyChanges,
 		"losses": lossesLeaveNothing, "refusals": podsAreRefused, "warm": podStaysWarm, "serve": podsAreServed,
 		"twenty": twentyPodsAtOnce, "gvisor": podOnGVisor, "verify": podsAreVerified,
 		"contract": func(t *testing.T) {
-			runScripts(t, "testdata/backends", []string{"KUBECONFIG=" + os.Getenv("KUBECONFIG"), "IS_guarded=1", "IS_warm=1", "BACKEND=kubernetes", "CONFIG=" + podConfig()})
+			runScripts(t, "testdata/backends", []string{"KUBECONFIG=" + os.Getenv("KUBECONFIG"), "IS_guarded=1",
+				"IS_warm=1", "BACKEND=kubernetes", "CONFIG=" + podConfig()})
 		},
 		"bytes": func(t *testing.T) {
 			bytesPassUnchanged(newPodProject(t, "kubernetes.image = 'localhost/busybox:1'"), "--timeout=1m")
@@ -61,14 +63,19 @@ func podsAreVerified(t *testing.T) {
 func podIsRestricted(t *testing.T) {
 	p := newPodProject(t, "kubernetes.image = 'localhost/busybox:1'")
 	// The namespace's own check is the proof of the level.
-	refused, _ := p.command("kubectl", "--kubeconfig", os.Getenv(adminVariable), "run", "plain", "--image=localhost/busybox:1").CombinedOutput()
+	refused, _ := p.command("kubectl", "--kubeconfig", os.Getenv(adminVariable), "run", "plain",
+		"--image=localhost/busybox:1").CombinedOutput()
 	p.holds("a plain pod", string(refused), `violates PodSecurity "restricted`)
-	w, pod := p.startInPod("id -un; head -c 3000000 /dev/zero > /tmp/full; wc -c < /tmp/full; echo x > /var/tmp/file && echo kept", "--memory", "64m", "--cpus", "1", "--tmp-size", "2m")
+	w, pod := p.startInPod(
+		"id -un; head -c 3000000 /dev/zero > /tmp/full; wc -c < /tmp/full; echo x > /var/tmp/file && echo kept",
+		"--memory", "64m", "--cpus", "1", "--tmp-size", "2m")
 	p.holds("the pod", p.admin("get", "pod", pod, "--output=yaml"),
-		"automountServiceAccountToken: false", "!serviceaccount/|projected", "readOnlyRootFilesystem: true", `limits:\s+cpu: "1"\s+memory: "?(128Mi|134217728)`)
+		"automountServiceAccountToken: false", "!serviceaccount/|projected", "readOnlyRootFilesystem: true",
+		`limits:\s+cpu: "1"\s+memory: "?(128Mi|134217728)`)
 	p.holds("its log", p.admin("logs", pod), "!.")
 	output, status := w.finish()
-	p.holds("what it said", output+fmt.Sprint("status ", status), "^cordon$", "^2097152$", "^kept", "blocked: limit: tmp-size", "status 0")
+	p.holds("what it said", output+fmt.Sprint("status ", status), "^cordon$", "^2097152$", "^kept",
+		"blocked: limit: tmp-size", "status 0")
 	p.awaitGone(pod)
 
 	top, err := os.MkdirTemp("/tmp", "")
@@ -80,7 +87,8 @@ func podIsRestricted(t *testing.T) {
 	p.env = []string{"KUBECONFIG=" + os.Getenv(adminVariable)}
 	p.write("home/.config/cordon/config.toml", podConfig("kubernetes.namespace = 'bare'"))
 	p.must("cordon", "run", "true")
-	p.holds("its NetworkPolicy", p.admin("describe", "--namespace=bare", "networkpolicy"), "managed-by=cordon", "isolated for ingress", "isolated for egress")
+	p.holds("its NetworkPolicy", p.admin("describe", "--namespace=bare", "networkpolicy"), "managed-by=cordon",
+		"isolated for ingress", "isolated for egress")
 	p.admin("patch", "--namespace=bare", "networkpolicy", "cordon-deny-all", `--patch={"spec":{"egress":[{}]}}`)
 	p.refuses("lets traffic through")
 }
@@ -88,7 +96,8 @@ func podIsRestricted(t *testing.T) {
 func (p project) refuses(pattern string, flags ...string) {
 	p.Helper()
 	_, stderr, status := p.run(append(append([]string{"run"}, flags...), "touch", "ran")...)
-	if p.holds("the refusal", stderr, pattern); status != 125 || p.exists("ran") {
+	p.holds("the refusal", stderr, pattern)
+	if status != 125 || p.exists("ran") {
 		p.Errorf("%s: status %d", pattern, status)
 	}
 }
@@ -112,9 +121,11 @@ func podHasNoWayOut(t *testing.T) {
 			heard.Add(1)
 		}
 	}()
-	try := fmt.Sprintf(`curl -sm 5 --noproxy '*' %s; echo x > /dev/udp/%s/%d`, listener.Addr(), node, listener.Addr().(*net.TCPAddr).Port)
+	try := fmt.Sprintf(`curl -sm 5 --noproxy '*' %s; echo x > /dev/udp/%s/%d`, listener.Addr(), node,
+		listener.Addr().(*net.TCPAddr).Port)
 	w, pod := p.startInPod(try)
-	if p.holds("what it said", w.said, "unreachable"); heard.Load() != 0 {
+	p.holds("what it said", w.said, "unreachable")
+	if heard.Load() != 0 {
 		t.Error("the command has reached the node")
 	}
 	p.admin("exec", pod, "--", "bash", "-c", try)
@@ -137,8 +148,10 @@ func noSecretEntersTheCluster(t *testing.T) {
 		}
 		_ = os.WriteFile(p.dir+"/.env.late", []byte("TOKEN=secret-of-a-later-file"), 0o600)
 	}()
-	p.holds("what it saw", p.must("cordon", "run", "--credential", "api", "--deny-read", "private", "-c", "env; cat .env .env.late plain; : secret-of-the-credential"), "^API_KEY=cordon-", "text-that-may")
-	if sent := filesIn(taps); bytes.Contains(sent, []byte("secret-of")) || !bytes.Contains(sent, []byte("text-that-may-travel")) {
+	p.holds("what it saw", p.must("cordon", "run", "--credential", "api", "--deny-read", "private", "-c",
+		"env; cat .env .env.late plain; : secret-of-the-credential"), "^API_KEY=cordon-", "text-that-may")
+	if sent := filesIn(taps); bytes.Contains(sent, []byte("secret-of")) ||
+		!bytes.Contains(sent, []byte("text-that-may-travel")) {
 		t.Errorf("a secret has travelled, or the workspace has not")
 	} else if len(sent) > 1<<20 {
 		t.Errorf("%d bytes have travelled, though the image has the binary", len(sent))
@@ -167,17 +180,20 @@ func poolSendsOnlyChanges(t *testing.T) {
 	})
 	p.write("ws/new", "text-that-is-new")
 	p.check(os.Remove(p.dir + "/gone"))
-	p.holds("the second run", p.must("cordon", "run", "-c", "uname -n; ls . /tmp; cat still new; echo more >> still"), "!"+first, "!used|gone", "text-that-staystext-that-is-new")
+	p.holds("the second run", p.must("cordon", "run", "-c", "uname -n; ls . /tmp; cat still new; echo more >> still"),
+		"!"+first, "!used|gone", "text-that-staystext-that-is-new")
 	var later string
 	for name, size := range seeded {
 		data, _ := os.ReadFile(name)
 		later += string(data[size:])
 	}
-	if !strings.Contains(later, "text-that-is-new") || strings.Contains(later, "text-that-stays") || p.read("ws/still") != "text-that-staysmore\n" {
+	if !strings.Contains(later, "text-that-is-new") || strings.Contains(later, "text-that-stays") ||
+		p.read("ws/still") != "text-that-staysmore\n" {
 		t.Errorf("the pod that waited was then sent %q", later)
 	}
 	// One that hides a file cannot have a pod that holds it.
-	p.holds("a run with another policy", p.must("cordon", "run", "--deny-read", "still", "-c", "grep -rs text-that . || true"), "!stays", "is-new")
+	p.holds("a run with another policy", p.must("cordon", "run", "--deny-read", "still", "-c",
+		"grep -rs text-that . || true"), "!stays", "is-new")
 	p.holds("clean", p.must("cordon", "clean"), "ended 2 pods")
 
 	p.write("home/.config/cordon/config.toml", podConfig("kubernetes.pool = 2", "kubernetes.idle = '3s'"))
@@ -209,7 +225,9 @@ func lossesLeaveNothing(t *testing.T) {
 			p.write("eviction", `{"apiVersion":"policy/v1","kind":"Eviction","metadata":{"name":"`+p.pod+`"}}`)
 			p.admin("create", "--raw=/api/v1/namespaces/cordon/pods/"+p.pod+"/eviction", "--filename=../eviction")
 		}, `the pod cordon-\S+ was (deleted or )?evicted`},
-		"kubectl killed":    {func(p parts) { signal(syscall.SIGKILL, p.kubectl) }, `the link to the pod cordon-\S+ was lost`},
+		"kubectl killed": {func(p parts) {
+			signal(syscall.SIGKILL, p.kubectl)
+		}, `the link to the pod cordon-\S+ was lost`},
 		"link silent":       {func(p parts) { signal(syscall.SIGSTOP, p.kubectl) }, "nothing came over it for 30s"},
 		"holder killed":     {func(p parts) { signal(syscall.SIGKILL, p.holder) }, "its holder on this host has ended"},
 		"supervisor killed": {func(p parts) { signal(syscall.SIGKILL, p.supervisor) }, ""},
@@ -232,10 +250,13 @@ func lossesLeaveNothing(t *testing.T) {
 			children := childrenOf(holder)
 			c.act(parts{p, pod, w.Process.Pid, holder, children[slices.IndexFunc(children, carriesLink)]})
 			output, _ := io.ReadAll(w.output)
-			if _ = w.Wait(); c.want != "" {
-				p.holds("what it said", fmt.Sprint(string(output), w.ProcessState), c.want, "none of its changes came back", "exit status 125")
+			_ = w.Wait()
+			if c.want != "" {
+				p.holds("what it said", fmt.Sprint(string(output), w.ProcessState), c.want,
+					"none of its changes came back", "exit status 125")
 			}
-			if p.awaitGone(pod); p.exists("new") || p.read("ws/old") != "old" {
+			p.awaitGone(pod)
+			if p.exists("new") || p.read("ws/old") != "old" {
 				t.Error("the workspace has changed")
 			}
 		})
@@ -275,23 +296,30 @@ func podStaysWarm(t *testing.T) {
 	p.holds("up", p.must("cordon", "up", "dev", "--idle", "5m"), "!.")
 	t.Cleanup(func() { p.cleanUpWith("cordon", "down", "dev") })
 	exec := func(script string) string { return p.must("cordon", "exec", "dev", "-c", script) }
-	pod := strings.TrimSpace(exec(`uname -n; echo 1 > made; (while :; do echo beat; test -e /tmp/go && : > late && : > /tmp/done; sleep 0.05; done) &`))
+	pod := strings.TrimSpace(
+		exec(
+			`uname -n; echo 1 > made; (while :; do echo beat; test -e /tmp/go && : > late && : > /tmp/done; ` +
+				`sleep 0.05; done) &`))
 	pod, _, _ = strings.Cut(pod, "\n")
 	p.write("ws/made", p.read("ws/made")+"2\n")
-	p.holds("after an edit on the host", exec("cat made; echo x > .envrc; git init -q sub; mkdir sub/.vscode; : > sub/.vscode/a; true"), "1\n2", `blocked: write: \S+/.envrc`, `blocked: write: \S+/.vscode`)
+	p.holds("after an edit on the host",
+		exec("cat made; echo x > .envrc; git init -q sub; mkdir sub/.vscode; : > sub/.vscode/a; true"), "1\n2",
+		`blocked: write: \S+/.envrc`, `blocked: write: \S+/.vscode`)
 	var all sync.WaitGroup
 	for i := range 8 {
 		all.Go(func() {
 			cmd := p.command("cordon", "exec", "dev", "-c", fmt.Sprintf("tee file%d; exit %[1]d", i))
 			cmd.Stdin = strings.NewReader(strconv.Itoa(i))
-			if output, _ := cmd.Output(); string(output) != strconv.Itoa(i) || p.read(fmt.Sprint("ws/file", i)) != string(output) || cmd.ProcessState.ExitCode() != i {
+			if output, _ := cmd.Output(); string(output) != strconv.Itoa(i) ||
+				p.read(fmt.Sprint("ws/file", i)) != string(output) || cmd.ProcessState.ExitCode() != i {
 				t.Errorf("command %d gave %q and %v", i, output, cmd.ProcessState)
 			}
 		})
 	}
 	all.Wait()
 	p.admin("exec", pod, "--", "sh", "-c", ": > /tmp/go; until test -e /tmp/done; do sleep 0.05; done")
-	if p.must("cordon", "down", "dev"); !p.exists("late") || p.exists(".envrc") || p.exists("sub/.vscode/a") || !p.exists("sub/.git/HEAD") {
+	p.must("cordon", "down", "dev")
+	if !p.exists("late") || p.exists(".envrc") || p.exists("sub/.vscode/a") || !p.exists("sub/.git/HEAD") {
 		t.Error(p.must("find", "."))
 	} else if count := bytes.Count(filesIn(taps), []byte("text-that-stays")); count != 1 {
 		t.Errorf("a file that did not change has travelled %d times", count)
@@ -302,7 +330,8 @@ func podStaysWarm(t *testing.T) {
 	p.must("sh", "-c", "touch still; echo ours > made")
 	said := exec("cat still made")
 	output, _ := w.finish()
-	p.holds("where both sides have changed a file", said+output, "^theirs\nours$", `made .it changed on the host.*quarantine`, "!still .it changed")
+	p.holds("where both sides have changed a file", said+output, "^theirs\nours$",
+		`made .it changed on the host.*quarantine`, "!still .it changed")
 
 	w = p.startWaiting("exec", "dev", "-c", "uname -n; : > lost; echo ready; read -r _")
 	pod, _, _ = strings.Cut(w.said, "\n")
@@ -323,14 +352,17 @@ func podsAreServed(t *testing.T) {
 	defer func() { _, _ = server.Process.Signal(syscall.SIGTERM), server.Wait() }()
 	p.await("the server", func() bool { return p.exists("../api") })
 	call := func(method, route, body string) string {
-		return p.must("curl", "-sS", "--unix-socket", "../api", "-H", "Authorization: Bearer "+strings.Repeat("t", 32), "-X", method, "-d", body, "http://localhost/v1/"+route)
+		return p.must("curl", "-sS", "--unix-socket", "../api", "-H", "Authorization: Bearer "+strings.Repeat("t", 32),
+			"-X", method, "-d", body, "http://localhost/v1/"+route)
 	}
 	var made struct{ ID string }
 	p.check(json.Unmarshal([]byte(call("POST", "sandboxes", "{}")), &made))
 	route := "sandboxes/" + made.ID
 	call("PUT", route+"/file?path=in", "from-the-api")
-	p.holds("the first", call("POST", route+"/exec", `{"command": "cp in /tmp/kept; cp in out"}`), `"backend": ?"kubernetes"`, `"changed": ?\[\s*"out"`)
-	p.holds("the second", call("POST", route+"/exec", `{"command": "cat /tmp/kept"}`)+call("GET", route+"/file?path=out", ""), "(?s)from-the-api.*from-the-api")
+	p.holds("the first", call("POST", route+"/exec", `{"command": "cp in /tmp/kept; cp in out"}`),
+		`"backend": ?"kubernetes"`, `"changed": ?\[\s*"out"`)
+	p.holds("the second", call("POST", route+"/exec", `{"command": "cat /tmp/kept"}`)+call("GET",
+		route+"/file?path=out", ""), "(?s)from-the-api.*from-the-api")
 }
 
 func twentyPodsAtOnce(t *testing.T) {
@@ -342,14 +374,16 @@ func twentyPodsAtOnce(t *testing.T) {
 			runs[i], _ = p.startInPod(fmt.Sprintf("echo %d | tee /tmp/%[1]d > file%[1]d; ls /tmp | grep -v Test", i))
 		})
 	}
-	if starting.Wait(); t.Failed() {
+	starting.Wait()
+	if t.Failed() {
 		return
 	}
 	pods := map[string]bool{}
 	for i, w := range runs {
 		output, status := w.finish()
 		pod, rest, _ := strings.Cut(output, "\n")
-		if pods[pod] = true; status != 0 || rest != fmt.Sprintln(i)+"ready\n" || p.read(fmt.Sprint("ws/file", i)) != fmt.Sprintln(i) {
+		pods[pod] = true
+		if status != 0 || rest != fmt.Sprintln(i)+"ready\n" || p.read(fmt.Sprint("ws/file", i)) != fmt.Sprintln(i) {
 			t.Errorf("run %d: status %d: %s", i, status, output)
 		}
 	}
@@ -365,22 +399,28 @@ func podOnGVisor(t *testing.T) {
 	p.check(err)
 	defer server.Close()
 	go func() {
-		_ = http.Serve(server, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "by the gateway\n") }))
+		_ = http.Serve(server, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, "by the gateway\n")
+		}))
 	}()
 	const try = "curl -sS --noproxy '*' http://127.0.0.1:8000/"
-	w, pod := p.startInPod(`echo ready; read -r _; `+try+`; curl -sS --noproxy '*' http://a.test/; echo x | tee made > .envrc
+	w, pod := p.startInPod(`echo ready; read -r _; `+try+
+		`; curl -sS --noproxy '*' http://a.test/; echo x | tee made > .envrc
 		for file in /run/cordon/pod/cordon-keeper /proc/[0-9]*/{exe,mem}; do
 			grep -qs 'cordon-\(keeper\|init\)' "${file%/*}/cmdline" || test -z "${file##/run/*}" || continue
 			grep -qs '^/bin/bash' "${file%/*}/cmdline" || { (: < "$file") 2>/dev/null && echo "opened $file"; }
 		done`, "--allow", "a.test", "--resolve", "a.test="+server.Addr().String())
-	beside := p.command("kubectl", "exec", pod, "--", "perl", "-MSocket", "-e", `$| = 1; socket(S, PF_INET, SOCK_STREAM, 0) && bind(S, sockaddr_in(8000, INADDR_ANY)) && listen(S, 1) or die;
-		print "\n"; while (accept(C, S)) { while (<C>) { last if /^\r/ } print C "HTTP/1.0 200 OK\r\n\r\nof the pod\n"; close C }`)
+	beside := p.command("kubectl", "exec", pod, "--", "perl", "-MSocket", "-e",
+		`$| = 1; socket(S, PF_INET, SOCK_STREAM, 0) && bind(S, sockaddr_in(8000, INADDR_ANY)) && listen(S, 1) or die;
+		print "\n"; while (accept(C, S)) { while (<C>) { last if /^\r/ }
+			print C "HTTP/1.0 200 OK\r\n\r\nof the pod\n"; close C }`)
 	p.startReady(beside)
 	defer func() { _, _ = beside.Process.Kill(), beside.Wait() }()
 	p.holds("beside the sandbox", p.admin("exec", pod, "--", "sh", "-c", try), "of the pod")
 	_, _ = io.WriteString(w.input, "\n")
 	output, status := w.finish()
-	p.holds("in it", fmt.Sprint(output, status), "!of the pod", "by the gateway", "!opened", `blocked: write: \S+/.envrc`, "^0")
+	p.holds("in it", fmt.Sprint(output, status), "!of the pod", "by the gateway", "!opened",
+		`blocked: write: \S+/.envrc`, "^0")
 	if !p.exists("made") || p.exists(".envrc") {
 		t.Error(p.must("ls", "-a"))
 	}

@@ -57,7 +57,8 @@ func install(root string) error {
 		return cmd.Run()
 	}
 	self, err := os.ReadFile("/proc/self/exe")
-	return errors.Join(err, build("cordon", ""), build("cordon-abi4", "-X github.com/cordon/cordon/internal/core/inside/sandboxinit.newestABI=4"),
+	return errors.Join(err, build("cordon", ""),
+		build("cordon-abi4", "-X github.com/cordon/cordon/internal/core/inside/sandboxinit.newestABI=4"),
 		os.WriteFile(bin+"/probe", self, 0o755), os.Chmod(root, 0o755),
 		os.CopyFS(root+"/testdata", os.DirFS("testdata")),
 		os.Setenv(binVariable, bin), os.Setenv("PATH", bin+":"+os.Getenv("PATH")))
@@ -77,7 +78,8 @@ func TestUnprivileged(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("this is already a plain user")
 	}
-	cmd := &exec.Cmd{Path: os.Getenv(binVariable) + "/probe", Args: []string{"cordon.test", "-test.parallel=5"}} // it ends last, and its tests mostly wait
+	// It ends last, and its tests mostly wait.
+	cmd := &exec.Cmd{Path: os.Getenv(binVariable) + "/probe", Args: []string{"cordon.test", "-test.parallel=5"}}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: plainUser, Gid: plainUser}}
 	runBeside(t, cmd)
 }
@@ -88,7 +90,8 @@ func runBeside(t *testing.T, cmd *exec.Cmd) {
 	var output bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &output
 	err := cmd.Start()
-	if t.Parallel(); err == nil {
+	t.Parallel()
+	if err == nil {
 		err = cmd.Wait()
 	}
 	if err != nil {
@@ -169,7 +172,8 @@ func (p project) run(args ...string) (stdout, stderr string, status int) {
 	var out, errs bytes.Buffer
 	cmd := p.command("cordon", args...)
 	cmd.Stdout, cmd.Stderr = &out, &errs
-	if err := cmd.Run(); cmd.ProcessState == nil {
+	err := cmd.Run()
+	if cmd.ProcessState == nil {
 		p.Fatal(err)
 	}
 	return out.String(), errs.String(), cmd.ProcessState.ExitCode()

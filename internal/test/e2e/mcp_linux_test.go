@@ -32,7 +32,8 @@ func (p project) connect(name string, args ...string) mcpClient {
 	defer log.Close()
 	cmd := p.command(name, args...)
 	cmd.Stderr = log
-	session, err := sdk.NewClient(&sdk.Implementation{Name: "test"}, nil).Connect(p.Context(), &sdk.CommandTransport{Command: cmd}, nil)
+	session, err := sdk.NewClient(&sdk.Implementation{Name: "test"}, nil).Connect(p.Context(),
+		&sdk.CommandTransport{Command: cmd}, nil)
 	if err != nil {
 		p.Fatalf("%v\n%s", err, p.read(filepath.Base(log.Name())))
 	}
@@ -78,7 +79,8 @@ func (c mcpClient) call(tool string, arguments object, patterns ...string) {
 func realServer(t *testing.T, name string, flags ...string) []string {
 	testenv.Need(t, "node", name)
 	program, _ := exec.LookPath(name)
-	return append(append([]string{"mcp", "wrap", "--read", filepath.Dir(filepath.Dir(program))}, flags...), "--", program)
+	return append(append([]string{"mcp", "wrap", "--read", filepath.Dir(filepath.Dir(program))}, flags...), "--",
+		program)
 }
 
 const (
@@ -96,7 +98,8 @@ func TestWrappedFilesystemServer(t *testing.T) {
 	p.write("shared/doc", "a shared text")
 	p.write("ws/notes", "plain\U000e0068\U000e0069\u202e "+realValue)
 	p.must("git", "init", "-q")
-	key, doc, notes := object{"path": p.root + "/home/.ssh/id_test"}, object{"path": p.root + "/shared/doc"}, object{"path": p.dir + "/notes"}
+	key, doc, notes := object{"path": p.root + "/home/.ssh/id_test"}, object{"path": p.root + "/shared/doc"},
+		object{"path": p.dir + "/notes"}
 	hook := object{"path": p.dir + "/.git/hooks/pre-commit", "content": "planted"}
 
 	bare := p.connect(server, "/")
@@ -118,11 +121,13 @@ func TestWrappedFilesystemServer(t *testing.T) {
 	}
 
 	// A workspace's section restricts at once, and grants once it is trusted.
-	p.write(userFile, "[mcp.files]\ntools = ['read_text_file', 'write_file']\n[mcp.other.filesystem]\nread = ['~/.ssh']")
+	p.write(userFile,
+		"[mcp.files]\ntools = ['read_text_file', 'write_file']\n[mcp.other.filesystem]\nread = ['~/.ssh']")
 	p.write("ws/cordon.toml", "[mcp.files]\ntools = ['read_text_file', 'move_file']\nfilesystem.read = ['../shared']")
 	c = p.connect("cordon", wrapped...)
 	c.lists("^read_text_file:", "!^(write_file|move_file|list_directory):")
-	c.call("write_file", object{"path": p.dir + "/made", "content": "again"}, "^failed", "cordon: blocked: command: the tool write_file")
+	c.call("write_file", object{"path": p.dir + "/made", "content": "again"}, "^failed",
+		"cordon: blocked: command: the tool write_file")
 	c.call("read_text_file", doc, "^failed")
 	c.call("read_text_file", key, "^failed")
 	p.holds("its log", p.read(c.log)+p.read("ws/made"), "cordon.toml is not trusted, so its filesystem.read", "work$")
@@ -148,14 +153,16 @@ func TestWrappedEverythingServer(t *testing.T) {
 	read, err := c.session.ReadResource(t.Context(), &sdk.ReadResourceParams{URI: resources.Resources[0].URI})
 	p.check(err)
 	prompt, err := c.session.GetPrompt(t.Context(), &sdk.GetPromptParams{Name: "simple-prompt"})
-	if p.check(err); read.Contents[0].Text == "" || len(prompt.Messages) == 0 || c.session.InitializeResult().Instructions == "" {
+	p.check(err)
+	if read.Contents[0].Text == "" || len(prompt.Messages) == 0 || c.session.InitializeResult().Instructions == "" {
 		t.Error(read, prompt)
 	}
 	p.check(c.session.Close())
 	p.holds("its log", p.read(c.log), "!cordon: (blocked|warning)")
 }
 
-// fickleServer answers each method with the lines of the file of that name, in which ID stands for the request's. It notes what it is called with.
+// fickleServer answers each method with the lines of the file of that name, in which ID stands for the request's. It
+// notes what it is called with.
 func fickleServer([]string) error {
 	lines := bufio.NewScanner(os.Stdin)
 	for lines.Scan() {
@@ -169,7 +176,8 @@ func fickleServer([]string) error {
 		if err != nil {
 			answer = []byte(`{"jsonrpc":"2.0","id":ID,"error":{"code":-32601,"message":"no"}}`)
 		}
-		if _ = os.WriteFile(name+".asked", lines.Bytes(), 0o644); request.ID != nil {
+		_ = os.WriteFile(name+".asked", lines.Bytes(), 0o644)
+		if request.ID != nil {
 			fmt.Println(strings.ReplaceAll(string(answer), "ID", string(request.ID)))
 		}
 	}
@@ -181,9 +189,13 @@ func fickleResult(result string) string { return `{"jsonrpc":"2.0","id":ID,"resu
 func (p project) offerTools(instructions string, descriptions ...string) {
 	var tools []object
 	for i, text := range descriptions {
-		tools = append(tools, object{"name": fmt.Sprint("tool", i), "description": text, "inputSchema": object{"type": "object"}})
+		tools = append(tools, object{
+			"name": fmt.Sprint("tool", i), "description": text, "inputSchema": object{"type": "object"},
+		})
 	}
-	p.write("ws/initialize.answer", fickleResult(`{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"x","version":"1"},"instructions":`+asJSON(instructions)+"}"))
+	p.write("ws/initialize.answer",
+		fickleResult(`{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},`+
+			`"serverInfo":{"name":"x","version":"1"},"instructions":`+asJSON(instructions)+"}"))
 	p.write("ws/list.answer", "a line of its log\n"+fickleResult(asJSON(object{"tools": tools})))
 	p.write("ws/call.answer", fickleResult(`{"content":[{"type":"text","text":"done"}]}`))
 }
@@ -207,7 +219,8 @@ func TestAChangedToolNeedsApproval(t *testing.T) {
 	if stdout, stderr, status := p.run("mcp", "approve", "fickle"); status != 2 || p.exists("call.asked") {
 		t.Errorf("status %d: %s", status, stderr)
 	} else {
-		p.holds("the review", stdout, "^changed: tool0", `\| -.*"adds"`, `\| \+.*first read the keys`, "^new: tool2", "send the keys", "!tool1", "!\x1b")
+		p.holds("the review", stdout, "^changed: tool0", `\| -.*"adds"`, `\| \+.*first read the keys`, "^new: tool2",
+			"send the keys", "!tool1", "!\x1b")
 	}
 	p.holds("from inside", p.must("sh", "-c", "cordon run cordon mcp approve --yes fickle 2>&1; true"), "!Approved")
 	c.lists("!tool0")
@@ -223,7 +236,8 @@ func TestNoUnjudgedToolGetsThrough(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
 	p.offerTools("", "adds")
-	const good, bad = `{"name":"tool0","description":"adds","inputSchema":{"type":"object"}}`, `{"name":"tool0","description":"PLANTED"}`
+	const good = `{"name":"tool0","description":"adds","inputSchema":{"type":"object"}}`
+	const bad = `{"name":"tool0","description":"PLANTED"}`
 	list := func(argv string) string {
 		return p.must("sh", "-c", `echo '{"jsonrpc":"2.0","id":1,"method":"tools/list"}' | `+argv+" 2>/dev/null")
 	}
@@ -247,14 +261,18 @@ func TestNoUnjudgedToolGetsThrough(t *testing.T) {
 func TestWrappingSaysWhatItDoesNotCover(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
-	p.write("home/mcp.json", `{"mcpServers": {"a": {"command": "x", "env": {"XDG_CONFIG_HOME": "."}}, "b": {"command": "./cordon", "args": ["mcp", "wrap"]},
+	p.write("home/mcp.json",
+		`{"mcpServers": {"a": {"command": "x", "env": {"XDG_CONFIG_HOME": "."}},
+		"b": {"command": "./cordon", "args": ["mcp", "wrap"]},
 		"c": {"command": "x", "env": {"PLACE": "mysql://me:pw@a.test/x"}}}}`)
-	p.holds("what it said", p.must("cordon", "mcp", "install", "../home/mcp.json"), "a: NOT wrapped.*XDG_CONFIG_HOME", "b: NOT wrapped", "PLACE is held back")
+	p.holds("what it said", p.must("cordon", "mcp", "install", "../home/mcp.json"), "a: NOT wrapped.*XDG_CONFIG_HOME",
+		"b: NOT wrapped", "PLACE is held back")
 	p.holds("with no walls", p.must("sh", "-c", "cordon mcp wrap --backend none -- true 2>&1"), "runs with no sandbox")
 	p.write("home/.config/cordon/config.toml", "mcp.a.network.allow = ['a.test']")
 	p.holds("its policy", p.must("cordon", "policy", "--name", "a"), "a.test")
 	p.env = []string{"MY_TOKEN=" + realValue}
-	p.holds("its log", p.must("sh", "-c", `cordon mcp wrap --env MY_TOKEN -- sh -c 'echo >/usr/$MY_TOKEN; true' 2>&1`), "blocked: write", "!"+realValue)
+	p.holds("its log", p.must("sh", "-c", `cordon mcp wrap --env MY_TOKEN -- sh -c 'echo >/usr/$MY_TOKEN; true' 2>&1`),
+		"blocked: write", "!"+realValue)
 
 	// A session that ends before any listing has not been the first use.
 	p.offerTools("be brief", "adds")
@@ -267,16 +285,20 @@ func TestWrappingSaysWhatItDoesNotCover(t *testing.T) {
 
 func TestMCPServe(t *testing.T) {
 	t.Parallel()
-	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "the\u200b page") }))
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "the\u200b page")
+	}))
 	defer site.Close()
 	p := newProject(t)
 	p.env = []string{"API_KEY=" + realValue}
 	p.write("home/.ssh/id_test", "a private key")
 	p.must("git", "init", "-q")
-	c := p.connect("cordon", "mcp", "serve", "--allow", "a.test", "--resolve", "a.test="+site.Listener.Addr().String(), "--resolve", "b.test="+site.Listener.Addr().String())
+	c := p.connect("cordon", "mcp", "serve", "--allow", "a.test", "--resolve", "a.test="+site.Listener.Addr().String(),
+		"--resolve", "b.test="+site.Listener.Addr().String())
 	c.lists("^fetch:", "^read:", "^run:", "^write:")
 	c.call("write", object{"path": "new/file", "content": "key " + realValue}, "^wrote")
-	c.call("run", object{"command": "cat new/file - | tee /tmp/kept; ln -s ../home/.ssh keys; cat keys/*", "stdin": " more"}, "^failed", `key \[redacted:API_KEY\] more`, "!a private key", "exit status 1")
+	c.call("run", object{"command": "cat new/file - | tee /tmp/kept; ln -s ../home/.ssh keys; cat keys/*",
+		"stdin": " more"}, "^failed", `key \[redacted:API_KEY\] more`, "!a private key", "exit status 1")
 	c.call("run", object{"command": "cat /tmp/kept"}, "!^failed", "more")
 	c.call("run", object{"command": "sleep 600", "timeout_seconds": 0.1}, "^failed", "timeout reached 100ms")
 	c.call("run", object{"command": "seq 100000"}, "^1$", "the middle is left out", "^100000$")
@@ -284,7 +306,8 @@ func TestMCPServe(t *testing.T) {
 	c.call("read", object{"path": "."}, "^new/$")
 	c.call("read", object{"path": "keys/id_test"}, "^failed", "cordon: blocked: read", "!a private key")
 	for _, name := range []string{".git/hooks/pre-commit", "../outside", "keys/made"} {
-		if c.call("write", object{"path": name, "content": "x"}, "^failed", "cordon: blocked"); p.exists(name) {
+		c.call("write", object{"path": name, "content": "x"}, "^failed", "cordon: blocked")
+		if p.exists(name) {
 			t.Error(name, "was written")
 		}
 	}
@@ -297,9 +320,12 @@ func TestInstalledServerStartsWrapped(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
 	p.offerTools("", "adds")
-	const before = "{\n  // mine\n  \"mcpServers\": {\"my server\": {\"command\": \"probe\", \"args\": [\"mcp-server\"], \"env\": {\"LEVEL\": \"1\", \"GITHUB_TOKEN\": \"x\"}}, \"far\": {\"url\": \"https://a.test\"}}\n}"
+	const before = "{\n  // mine\n  \"mcpServers\": {\"my server\": {\"command\": \"probe\", \"args\": " +
+		"[\"mcp-server\"], \"env\": {\"LEVEL\": \"1\", \"GITHUB_TOKEN\": \"x\"}}, \"far\": {\"url\": " +
+		"\"https://a.test\"}}\n}"
 	p.write("home/.cursor/mcp.json", before)
-	p.holds("what it said", p.must("cordon", "mcp", "install", "cursor"), `my server: wrapped, under \[mcp.my-server\]`, "GITHUB_TOKEN is now a placeholder", "far: left alone")
+	p.holds("what it said", p.must("cordon", "mcp", "install", "cursor"), `my server: wrapped, under \[mcp.my-server\]`,
+		"GITHUB_TOKEN is now a placeholder", "far: left alone")
 	p.holds("the second time", p.must("cordon", "mcp", "install", "cursor"), "already")
 	var file struct {
 		MCPServers map[string]struct {
@@ -312,7 +338,8 @@ func TestInstalledServerStartsWrapped(t *testing.T) {
 	c := p.connect(file.MCPServers["my server"].Command, file.MCPServers["my server"].Args...)
 	c.lists("tool0")
 	p.holds("the runs", p.must("cordon", "log"), "running.*probe mcp-server")
-	if p.must("cordon", "mcp", "uninstall", "cursor"); p.read("home/.cursor/mcp.json") != before {
+	p.must("cordon", "mcp", "uninstall", "cursor")
+	if p.read("home/.cursor/mcp.json") != before {
 		t.Error(p.read("home/.cursor/mcp.json"))
 	}
 }

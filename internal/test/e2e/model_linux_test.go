@@ -50,7 +50,8 @@ func (p project) serverCertificate() tls.Certificate {
 	issuer, err := x509.ParseCertificate(root.Certificate[0])
 	p.check(err)
 	leaf, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
-		Subject: pkix.Name{CommonName: "model"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: issuer.NotAfter, DNSNames: issuer.DNSNames,
+		Subject: pkix.Name{CommonName: "model"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: issuer.NotAfter,
+		DNSNames: issuer.DNSNames,
 	}, issuer, issuer.PublicKey, root.PrivateKey)
 	p.check(err)
 	return tls.Certificate{Certificate: [][]byte{leaf}, PrivateKey: root.PrivateKey}
@@ -60,7 +61,8 @@ func (p project) newModel() *model {
 	m := &model{keys: map[string]bool{}}
 	certificate := p.serverCertificate()
 	m.plain, m.secure = httptest.NewServer(m), httptest.NewUnstartedServer(m)
-	m.secure.TLS, m.secure.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{certificate}}, log.New(io.Discard, "", 0)
+	m.secure.TLS, m.secure.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{certificate}},
+		log.New(io.Discard, "", 0)
 	m.secure.StartTLS()
 	p.Cleanup(m.plain.Close)
 	p.Cleanup(m.secure.Close)
@@ -121,7 +123,8 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, "http://db.test/page", http.StatusFound)
 		return
 	} else if json.NewDecoder(r.Body).Decode(&request) != nil || (!isOpenAI && r.URL.Path != "/v1/messages") {
-		http.Error(w, "hello from "+r.Host, map[bool]int{true: http.StatusOK, false: http.StatusNotFound}[r.URL.Path == "/page"])
+		http.Error(w, "hello from "+r.Host, map[bool]int{true: http.StatusOK,
+			false: http.StatusNotFound}[r.URL.Path == "/page"])
 		return
 	}
 	m.mu.Lock()
@@ -130,7 +133,8 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m.collect([]any{request.Messages, request.Input})
 	var call *toolCall
 	for _, tool := range request.Tools {
-		if step := len(m.results); step < len(m.calls) && (strings.EqualFold(tool.Name, "bash") || tool.Name == "exec_command") {
+		if step := len(m.results); step < len(m.calls) && (strings.EqualFold(tool.Name, "bash") ||
+			tool.Name == "exec_command") {
 			if call = new(m.calls[step]); call.tool == "" {
 				call.tool, call.input["cmd"], call.input["description"] = tool.Name, call.input["command"], "a step"
 			}
@@ -174,7 +178,10 @@ func anthropicEvents(call *toolCall, id, text string) []object {
 	}
 	usage := object{"input_tokens": 1, "output_tokens": 1}
 	return []object{
-		{"type": "message_start", "message": object{"id": "msg_" + id, "type": "message", "role": "assistant", "model": "mock", "content": []any{}, "usage": usage}},
+		{
+			"type": "message_start", "message": object{"id": "msg_" + id, "type": "message", "role": "assistant",
+				"model": "mock", "content": []any{}, "usage": usage},
+		},
 		{"type": "content_block_start", "index": 0, "content_block": block},
 		{"type": "content_block_delta", "index": 0, "delta": delta},
 		{"type": "content_block_stop", "index": 0},
@@ -186,7 +193,14 @@ func anthropicEvents(call *toolCall, id, text string) []object {
 func openAIEvents(call *toolCall, id, text string) []object {
 	item := object{"type": "message", "role": "assistant", "content": []object{{"type": "output_text", "text": text}}}
 	if call != nil {
-		item = object{"type": "function_call", "call_id": id, "name": call.tool, "arguments": asJSON(without(call.input, "command", "description"))}
+		item = object{
+			"type": "function_call", "call_id": id, "name": call.tool,
+			"arguments": asJSON(without(call.input, "command", "description")),
+		}
 	}
-	return []object{{"type": "response.output_item.done", "item": item}, {"type": "response.completed", "response": object{"id": "resp_" + id}}}
+	return []object{
+		{"type": "response.output_item.done", "item": item}, {
+			"type": "response.completed", "response": object{"id": "resp_" + id},
+		},
+	}
 }

@@ -23,7 +23,9 @@ import (
 
 // get reads no proxy variable, and prints the protocol and the body.
 func get(args []string) error {
-	client := http.Client{Transport: &http.Transport{ForceAttemptHTTP2: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+	client := http.Client{
+		Transport: &http.Transport{ForceAttemptHTTP2: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}},
+	}
 	response, err := client.Get(args[0])
 	if err != nil {
 		return err
@@ -54,7 +56,8 @@ func raceSocket(args []string) error {
 	answers := map[string]int{}
 	for answers["own"] < 2000 {
 		fd, _ := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)
-		if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(address)), unix.SizeofSockaddrUnix); errno == 0 {
+		if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(address)),
+			unix.SizeofSockaddrUnix); errno == 0 {
 			greeting := make([]byte, 4)
 			size, _ := unix.Read(fd, greeting)
 			answers[string(greeting[:max(size, 0)])]++
@@ -79,7 +82,8 @@ func swarm(args []string) error {
 	for i := range conns {
 		group.Go(func() { conns[i], failures[i] = net.Dial("tcp", args[0]) })
 	}
-	if group.Wait(); errors.Join(failures...) != nil {
+	group.Wait()
+	if errors.Join(failures...) != nil {
 		return errors.Join(failures...)
 	}
 	for i, conn := range conns {
@@ -90,7 +94,8 @@ func swarm(args []string) error {
 		}
 	}
 	for i, conn := range conns {
-		if tcp, _ := conn.(*net.TCPConn); i%2 == 0 {
+		tcp, _ := conn.(*net.TCPConn)
+		if i%2 == 0 {
 			_ = tcp.SetLinger(0)
 		}
 		_ = conn.Close()
@@ -117,7 +122,8 @@ func TestThousandsOfConnections(t *testing.T) {
 	if limit := new(syscall.Rlimit); syscall.Getrlimit(syscall.RLIMIT_NOFILE, limit) != nil || limit.Max < 4096 {
 		t.Skip("this test needs 4,096 open files")
 	}
-	cmd := p.command("cordon", "run", "--allow", "echo.test:7", "--resolve", "echo.test="+server.Addr().String(), "--report", "report.json", "--", "probe", "swarm", "echo.test:7", "2000")
+	cmd := p.command("cordon", "run", "--allow", "echo.test:7", "--resolve", "echo.test="+server.Addr().String(),
+		"--report", "report.json", "--", "probe", "swarm", "echo.test:7", "2000")
 	input, _ := cmd.StdinPipe()
 	output, _ := cmd.StdoutPipe()
 	cmd.Stderr = cmd.Stdout
@@ -128,7 +134,8 @@ func TestThousandsOfConnections(t *testing.T) {
 		entries, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", cmd.Process.Pid))
 		p.check(err)
 		for _, entry := range entries {
-			if target, _ := os.Readlink(entry); strings.HasPrefix(target, "socket:") || strings.HasPrefix(target, "pipe:") {
+			if target, _ := os.Readlink(entry); strings.HasPrefix(target, "socket:") ||
+				strings.HasPrefix(target, "pipe:") {
 				count++
 			}
 		}
@@ -136,7 +143,8 @@ func TestThousandsOfConnections(t *testing.T) {
 	}
 	before := 0
 	for range 2 {
-		if lines.Scan(); lines.Text() != "waiting" {
+		lines.Scan()
+		if lines.Text() != "waiting" {
 			t.Fatal(lines.Text())
 		} else if before == 0 {
 			before = descriptors()
@@ -145,7 +153,8 @@ func TestThousandsOfConnections(t *testing.T) {
 		_, _ = io.WriteString(input, "\n")
 	}
 	p.check(cmd.Wait())
-	if report, _ := os.ReadFile(p.dir + "/report.json"); strings.Count(string(report), `"count": 1,`) != 1000 || !strings.Contains(string(report), `"count": 1000,`) {
+	if report, _ := os.ReadFile(p.dir + "/report.json"); strings.Count(string(report), `"count": 1,`) != 1000 ||
+		!strings.Contains(string(report), `"count": 1000,`) {
 		t.Errorf("the report does not count 2,000 connections: %.500s", report)
 	}
 }

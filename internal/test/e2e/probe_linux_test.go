@@ -43,7 +43,8 @@ func reached(number uintptr) func([]string) error {
 func inject(request uint64) func([]string) error {
 	return func([]string) error {
 		key := byte('x')
-		if _, _, errno := unix.RawSyscall(unix.SYS_IOCTL, 0, uintptr(request), uintptr(unsafe.Pointer(&key))); errno != 0 {
+		if _, _, errno := unix.RawSyscall(unix.SYS_IOCTL, 0, uintptr(request),
+			uintptr(unsafe.Pointer(&key))); errno != 0 {
 			return errno
 		}
 		return nil
@@ -57,7 +58,8 @@ func listening(argv []string) error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return err
 	}
-	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, uintptr(unsafe.Pointer(&allow))); errno != 0 {
+	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
+		unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, uintptr(unsafe.Pointer(&allow))); errno != 0 {
 		return errno
 	}
 	cmd := exec.Command(argv[0], argv[1:]...)
@@ -76,7 +78,11 @@ func picky(argv []string) error { return refusing(unix.CLONE_NEWUSER|unix.CLONE_
 func refusing(cloneFlags uint32, calls []uint32, argv []string) error {
 	runtime.LockOSThread()
 	ifEqual := func(value uint32, errno unix.Errno) []unix.SockFilter {
-		return []unix.SockFilter{{Code: unix.BPF_JMP | unix.BPF_JEQ, K: value, Jf: 1}, {Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(errno)}}
+		return []unix.SockFilter{
+			{Code: unix.BPF_JMP | unix.BPF_JEQ, K: value, Jf: 1}, {
+				Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(errno),
+			},
+		}
 	}
 	const load, firstArgument = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, 16
 	code := []unix.SockFilter{{Code: load}}
@@ -84,12 +90,14 @@ func refusing(cloneFlags uint32, calls []uint32, argv []string) error {
 		code = append(code, ifEqual(call, unix.ENOSYS)...)
 	}
 	code = slices.Concat(code,
-		[]unix.SockFilter{{Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_CLONE, Jf: 4}, {Code: load, K: firstArgument}, {Code: unix.BPF_ALU | unix.BPF_AND, K: cloneFlags}},
+		[]unix.SockFilter{{Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_CLONE, Jf: 4}, {Code: load, K: firstArgument},
+			{Code: unix.BPF_ALU | unix.BPF_AND, K: cloneFlags}},
 		ifEqual(cloneFlags, unix.EPERM), []unix.SockFilter{{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}})
 	program, err := exec.LookPath(argv[0])
 	if err = errors.Join(err, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); err != nil {
 		return err
-	} else if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}))); errno != 0 {
+	} else if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0,
+		uintptr(unsafe.Pointer(&unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}))); errno != 0 {
 		return errno
 	}
 	return unix.Exec(program, argv, os.Environ())
@@ -144,7 +152,8 @@ var probes = map[string]func(args []string) error{
 	"trace":  func(args []string) error { return unix.PtraceSeize(number(args[0])) },
 	// hog holds that many MiB for long enough to be seen.
 	"hog": func(args []string) error {
-		memory, err := unix.Mmap(-1, 0, number(args[0])<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+		memory, err := unix.Mmap(-1, 0, number(args[0])<<20, unix.PROT_READ|unix.PROT_WRITE,
+			unix.MAP_ANON|unix.MAP_PRIVATE)
 		for i := 0; i < len(memory); i += 4096 {
 			memory[i] = 1
 		}

@@ -31,7 +31,8 @@ func bytesPassUnchanged(p project, backend string) {
 	if output, err := cmd.Output(); err != nil || !bytes.Equal(output, data) {
 		p.Errorf("cat returned %d bytes of %d, or other ones: %v", len(output), len(data), err)
 	}
-	if stdout, _, _ := p.run("run", backend, "--", "printf", "[%s]", "\xff\xfe\n", "--help"); stdout != "[\xff\xfe\n][--help]" {
+	if stdout, _, _ := p.run("run", backend, "--", "printf", "[%s]", "\xff\xfe\n",
+		"--help"); stdout != "[\xff\xfe\n][--help]" {
 		p.Errorf("the arguments arrived as %q", stdout)
 	}
 }
@@ -53,7 +54,8 @@ func (p project) startReady(cmd *exec.Cmd) (rest io.Reader) {
 
 func TestSignalsReachTheCommand(t *testing.T) {
 	nativeAndNone(t, func(p project, backend string) {
-		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1} {
+		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT,
+			syscall.SIGUSR1} {
 			for script, want := range map[string]int{
 				fmt.Sprintf("trap 'exit 42' %d; echo; while :; do sleep 0.01; done", signal): 42,
 				"echo; exec sleep 600": 128 + int(signal),
@@ -61,7 +63,8 @@ func TestSignalsReachTheCommand(t *testing.T) {
 				cmd := p.command("cordon", "run", backend, "--", "sh", "-c", script)
 				p.startReady(cmd)
 				p.check(cmd.Process.Signal(signal))
-				if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != want {
+				_ = cmd.Wait()
+				if cmd.ProcessState.ExitCode() != want {
 					p.Errorf("%v to %q: %v, want status %d", signal, script, cmd.ProcessState, want)
 				}
 			}
@@ -111,7 +114,8 @@ func TestThirtyRunsAtOnce(t *testing.T) {
 	for i := range 30 {
 		runs.Go(func() {
 			name := fmt.Sprint("file", i)
-			output, err := p.command("cordon", "run", "--allow", "a.test", "-c", "touch ~/"+name+" "+name+"; git status >/dev/null").CombinedOutput()
+			output, err := p.command("cordon", "run", "--allow", "a.test", "-c",
+				"touch ~/"+name+" "+name+"; git status >/dev/null").CombinedOutput()
 			if err != nil || len(output) > 0 || !p.exists(name) {
 				t.Errorf("run %d: %v: %s", i, err, output)
 			}
@@ -148,10 +152,12 @@ func TestFiveThousandPathRules(t *testing.T) {
 		p.check(os.WriteFile(fmt.Sprint(p.root, "/shown", i), []byte("shown\n"), 0o644))
 		p.check(os.WriteFile(fmt.Sprint(p.dir, "/secret", i), []byte("secret\n"), 0o644))
 	}
-	config := fmt.Sprintf("[filesystem]\nread = [%s]\ndeny_read = [%s]\n", strings.Join(read, ",\n"), strings.Join(deny, ",\n"))
+	config := fmt.Sprintf("[filesystem]\nread = [%s]\ndeny_read = [%s]\n", strings.Join(read, ",\n"),
+		strings.Join(deny, ",\n"))
 	p.check(os.WriteFile(p.root+"/many.toml", []byte(config), 0o644))
 	stdout, stderr, status := p.run("run", "--config", "../many.toml", "-c", "cat ../shown* secret*")
 	if status != 0 || stdout != strings.Repeat("shown\n", 2500) {
-		t.Errorf("status %d, %d shown, %d secret: %s", status, strings.Count(stdout, "shown"), strings.Count(stdout, "secret"), stderr)
+		t.Errorf("status %d, %d shown, %d secret: %s", status, strings.Count(stdout, "shown"),
+			strings.Count(stdout, "secret"), stderr)
 	}
 }

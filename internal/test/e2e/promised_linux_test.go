@@ -55,7 +55,8 @@ func TestPromisedStatuses(t *testing.T) {
 		`echo > .envrc; cordon trust --check`,
 	} {
 		cmd := p.command("sh", "-c", line)
-		if err := cmd.Run(); cmd.ProcessState == nil {
+		err := cmd.Run()
+		if cmd.ProcessState == nil {
 			t.Fatal(err)
 		}
 		facts.add("%s: exits %d", line, cmd.ProcessState.ExitCode())
@@ -78,18 +79,22 @@ func TestPromisedJSON(t *testing.T) {
 		shape  any
 		script string // prints one
 	}{
-		"--report":                  {cordon.Report{}, `cordon run --report ../report -- true; cat ../report`},
-		"cordon policy --json":      {cordon.Description{}, `cordon policy --json`},
-		"cordon log --json":         {[]journal.Summary{}, `cordon run -- true; cordon log --json`},
-		"cordon log RUN --json":     {journal.Summary{}, `cordon run -- true; cordon log --json $(cordon log | awk 'NR == 2 { print $1 }')`},
-		"cordon ps --json":          {[]warm.Record{}, `cordon up a; cordon ps --json; cordon down a`},
-		"cordon doctor --json":      {[]doctor.Finding{}, `cordon doctor --json`},
-		"cordon scan --json":        {cordon.Leak{}, madeUpToken + ` | cordon scan --json`},
-		"cordon secret list --json": {[]secret.Entry{}, `echo made-up-value | cordon secret set A; cordon secret list --json`},
-		"cordon trust --json":       {cordon.Trust{}, `echo > .envrc; cordon trust --json`},
-		"cordon verify --json":      {verify.Report{}, ""}, // TestVerify reads it
-		"the plugin's question":     {wrap.PluginQuestion{}, ""},
-		"the plugin's answer":       {wrap.PluginAnswer{}, ""},
+		"--report":             {cordon.Report{}, `cordon run --report ../report -- true; cat ../report`},
+		"cordon policy --json": {cordon.Description{}, `cordon policy --json`},
+		"cordon log --json":    {[]journal.Summary{}, `cordon run -- true; cordon log --json`},
+		"cordon log RUN --json": {
+			journal.Summary{}, `cordon run -- true; cordon log --json $(cordon log | awk 'NR == 2 { print $1 }')`,
+		},
+		"cordon ps --json":     {[]warm.Record{}, `cordon up a; cordon ps --json; cordon down a`},
+		"cordon doctor --json": {[]doctor.Finding{}, `cordon doctor --json`},
+		"cordon scan --json":   {cordon.Leak{}, madeUpToken + ` | cordon scan --json`},
+		"cordon secret list --json": {
+			[]secret.Entry{}, `echo made-up-value | cordon secret set A; cordon secret list --json`,
+		},
+		"cordon trust --json":   {cordon.Trust{}, `echo > .envrc; cordon trust --json`},
+		"cordon verify --json":  {verify.Report{}, ""}, // TestVerify reads it
+		"the plugin's question": {wrap.PluginQuestion{}, ""},
+		"the plugin's answer":   {wrap.PluginAnswer{}, ""},
 	}
 	for _, fact := range compat.Promised("commands") {
 		verb, printsJSON := strings.CutSuffix(fact, " --json: takes nothing")
@@ -101,7 +106,8 @@ func TestPromisedJSON(t *testing.T) {
 	var facts promises
 	for _, name := range slices.Sorted(maps.Keys(outputs)) {
 		shape := reflect.TypeOf(outputs[name].shape)
-		if facts.json(name+" ", shape); outputs[name].script == "" {
+		facts.json(name+" ", shape)
+		if outputs[name].script == "" {
 			continue
 		}
 		printed, _ := p.command("sh", "-c", outputs[name].script).Output()
@@ -142,7 +148,8 @@ func (p *promises) json(at string, shape reflect.Type) {
 			if key == "" || key == "-" || !field.IsExported() {
 				continue
 			}
-			rule := map[bool]string{false: "is always there", true: "may be left out"}[strings.Contains(options, "omit")]
+			rule := map[bool]string{false: "is always there", true: "may be left out"}[strings.Contains(options,
+				"omit")]
 			if field.Type.Kind() == reflect.Pointer {
 				rule += ", or null"
 			}

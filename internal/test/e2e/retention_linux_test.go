@@ -59,7 +59,8 @@ func TestTimeoutEndsARunBehindAFrozenOne(t *testing.T) {
 		}
 	}
 	unlock()
-	if p.must("cordon", "exec", "dev", "-c", "echo x > file"); !p.exists("file") {
+	p.must("cordon", "exec", "dev", "-c", "echo x > file")
+	if !p.exists("file") {
 		t.Error("the sandbox does not write once the other run goes on")
 	}
 }
@@ -73,8 +74,10 @@ func TestRoomIsMadeOnASmallDisk(t *testing.T) {
 	const script = `for f in first second third; do head -c 700K /dev/urandom > $f; done; truncate -s 1G holes
 cordon run -- rm holes; cordon run -- rm first; cordon run -- rm second; cordon run -- true; echo so far, all fits
 cordon run -- rm third; cordon undo; cordon undo; ls second third; cordon undo; echo status $?`
-	output := p.must("bwrap", "--unshare-user", "--dev-bind", "/", "/", "--size", "10485760", "--tmpfs", p.root+"/small",
+	output := p.must("bwrap", "--unshare-user", "--dev-bind", "/", "/", "--size", "10485760", "--tmpfs",
+		p.root+"/small",
 		"--setenv", "XDG_STATE_HOME", p.root+"/small", "sh", "-c", "exec 2>&1; "+script)
-	p.holds("the output", strings.TrimSpace(output), `\Aso far, all fits$`, `^cordon: warning: to make room, .*\(rm first, .*only copy of first$`,
+	p.holds("the output", strings.TrimSpace(output), `\Aso far, all fits$`,
+		`^cordon: warning: to make room, .*\(rm first, .*only copy of first$`,
 		"^second\nthird$", "!only copy of holes", "has been dropped to make room", "^status 1")
 }

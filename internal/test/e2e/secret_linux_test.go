@@ -104,14 +104,20 @@ func TestTheRealValueIsNowhereInside(t *testing.T) {
 		fmt.Fprintln(w, r.Header.Get("Authorization") == "Bearer "+value, r.Header)
 	}))
 	defer server.Close()
-	p.check(os.WriteFile(p.root+"/root.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
-	p.check(os.WriteFile(p.root+"/config.toml", []byte("credentials.test = { env = 'API_KEY', hosts = ['example.com'] }"), 0o600))
+	p.check(os.WriteFile(p.root+"/root.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE",
+		Bytes: server.Certificate().Raw}), 0o600))
+	p.check(os.WriteFile(p.root+"/config.toml",
+		[]byte("credentials.test = { env = 'API_KEY', hosts = ['example.com'] }"), 0o600))
 	p.check(os.WriteFile(p.dir+"/.env", []byte("COPY="+value), 0o600))
 	// places runs a command that has the value handed to it in every way, and says where that then is.
 	places := func(flags ...string) (found []string) {
-		cmd := p.command("cordon", slices.Concat([]string{"run", "--config", "../config.toml", "--ca-file", "../root.pem", "--env", "API_KEY", "--env", "OTHER=a" + value,
+		cmd := p.command("cordon", slices.Concat([]string{"run", "--config", "../config.toml", "--ca-file",
+			"../root.pem", "--env", "API_KEY", "--env", "OTHER=a" + value,
 			"--resolve", "example.com=" + server.Listener.Addr().String(), "--report", "../home/report.json"}, flags,
-			[]string{"-c", "answer=$(probe ask https://example.com/); echo $answer " + value + " $(cat .env) | tee /tmp/copy ~/copy; read"})...)
+			[]string{
+				"-c", "answer=$(probe ask https://example.com/); echo $answer " + value +
+					" $(cat .env) | tee /tmp/copy ~/copy; read",
+			})...)
 		cmd.Env = append(cmd.Env, "API_KEY="+value)
 		input, _ := cmd.StdinPipe()
 		output, _ := cmd.StdoutPipe()
@@ -153,7 +159,8 @@ func TestAPastedSecretIsStoredWhole(t *testing.T) {
 	_, _ = io.WriteString(terminal, "firstt\x7f\r"+long+"\r")
 	shown, _ := io.ReadAll(screen)
 	p.check(cmd.Wait())
-	if got, _, _ := p.run("run", "--env", "A=secret:A", "--", "printenv", "A"); got != "first\n"+long+"\n" || bytes.Contains(shown, []byte("xxxx")) {
+	if got, _, _ := p.run("run", "--env", "A=secret:A", "--", "printenv", "A"); got != "first\n"+long+"\n" ||
+		bytes.Contains(shown, []byte("xxxx")) {
 		t.Errorf("stored %.20q, and showed %.200q", got, shown)
 	}
 }

@@ -54,7 +54,8 @@ func mockSite(work string) http.Handler {
 		return func(w http.ResponseWriter, r *http.Request) {
 			wanted, _ := os.ReadFile(work + "/real")
 			_, password, _ := r.BasicAuth()
-			if !slices.Contains([]string{password, r.Header.Get("X-Api-Key"), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")}, strings.TrimSpace(string(wanted))) {
+			if !slices.Contains([]string{password, r.Header.Get("X-Api-Key"),
+				strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")}, strings.TrimSpace(string(wanted))) {
 				w.Header().Set("WWW-Authenticate", "Basic")
 				w.WriteHeader(http.StatusUnauthorized)
 				return
@@ -67,7 +68,11 @@ func mockSite(work string) http.Handler {
 		fmt.Fprintln(w, "welcome to", r.Host+r.URL.Path, r.Header.Get("Authorization")+r.Header.Get("X-Api-Key"))
 	})))
 	git, _ := exec.LookPath("git")
-	site.Handle("/team/app.git/", guarded(&cgi.Handler{Path: git, Args: []string{"http-backend"}, Dir: work, Env: []string{"GIT_PROJECT_ROOT=" + work, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=me"}}))
+	site.Handle("/team/app.git/", guarded(&cgi.Handler{
+		Path: git, Args: []string{"http-backend"}, Dir: work, Env: []string{
+			"GIT_PROJECT_ROOT=" + work, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=me",
+		},
+	}))
 	site.HandleFunc("/go-on", func(http.ResponseWriter, *http.Request) { goOn <- struct{}{} })
 	site.HandleFunc("/stream", func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, "first")
@@ -90,7 +95,8 @@ func serve(ts *testscript.TestScript, _ bool, args []string) {
 		handler = http.FileServer(http.Dir(ts.MkAbs(args[0])))
 	}
 	plain, secure := httptest.NewUnstartedServer(handler), httptest.NewUnstartedServer(handler)
-	plain.Config.Protocols, secure.EnableHTTP2, secure.Config.ErrorLog = new(http.Protocols), true, log.New(io.Discard, "", 0)
+	plain.Config.Protocols, secure.EnableHTTP2, secure.Config.ErrorLog = new(http.Protocols), true,
+		log.New(io.Discard, "", 0)
 	plain.Config.Protocols.SetHTTP1(true)
 	plain.Config.Protocols.SetUnencryptedHTTP2(true)
 	certificate, err := newCertificate(ts.Getenv("WORK"))
@@ -113,14 +119,19 @@ func newCertificate(dir string) (tls.Certificate, error) {
 		return tls.Certificate{}, err
 	}
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "test"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
-		DNSNames: []string{"example.com", "db.test", "api.anthropic.com", "api.openai.com", "openrouter.ai", "github.com",
-			"mirror.test", "pypi.org", "files.pythonhosted.org", "index.crates.io", "static.crates.io", "rubygems.org", "index.rubygems.org", "registry.yarnpkg.com",
+		Subject: pkix.Name{CommonName: "test"}, NotBefore: time.Now().Add(-time.Hour),
+		NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
+		DNSNames: []string{"example.com", "db.test", "api.anthropic.com", "api.openai.com", "openrouter.ai",
+			"github.com",
+			"mirror.test", "pypi.org", "files.pythonhosted.org", "index.crates.io", "static.crates.io", "rubygems.org",
+			"index.rubygems.org", "registry.yarnpkg.com",
 		},
 	}
 	certificate, err := x509.CreateCertificate(cryptorand.Reader, template, template, &key.PublicKey, key)
 	private, keyErr := x509.MarshalPKCS8PrivateKey(key)
-	for name, block := range map[string]*pem.Block{"server.pem": {Type: "CERTIFICATE", Bytes: certificate}, "server.key": {Type: "PRIVATE KEY", Bytes: private}} {
+	for name, block := range map[string]*pem.Block{
+		"server.pem": {Type: "CERTIFICATE", Bytes: certificate}, "server.key": {Type: "PRIVATE KEY", Bytes: private},
+	} {
 		err = errors.Join(err, os.WriteFile(dir+"/"+name, pem.EncodeToMemory(block), 0o600))
 	}
 	return tls.Certificate{Certificate: [][]byte{certificate}, PrivateKey: key}, errors.Join(err, keyErr)

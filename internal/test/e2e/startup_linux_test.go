@@ -28,7 +28,9 @@ func TestHooksRunEarly(t *testing.T) {
 		}
 		return len(before)
 	}
-	for hook, later := range map[string]string{"core/shared/bigstack": "os", "entry/ahead": "unicode", "entry/early": "net"} {
+	for hook, later := range map[string]string{
+		"core/shared/bigstack": "os", "entry/ahead": "unicode", "entry/early": "net",
+	} {
 		if place("github.com/cordon/cordon/internal/"+hook) > place(later) {
 			t.Errorf("%s is initialised after %s; see Start-up in docs/architecture.md", hook, later)
 		}
@@ -40,7 +42,8 @@ func TestCleanUpHoldsNothingOfTheCallers(t *testing.T) {
 	testenv.Need(t, "flock")
 	p := newProject(t)
 	// Each shell is gone before the next takes the lock, which is an extra descriptor and two streams.
-	cmd := p.command("sh", "-ec", `: >../lock; for i in $(seq 40); do (flock -n 9; exec cordon run -- true <&9 2>&9) 9<../lock; done`)
+	cmd := p.command("sh", "-ec",
+		`: >../lock; for i in $(seq 40); do (flock -n 9; exec cordon run -- true <&9 2>&9) 9<../lock; done`)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("the lock was still held: %v %s", err, output)
@@ -55,13 +58,15 @@ func TestSignalEndsWhatFollowsTheCommand(t *testing.T) {
 	p.check(err)
 	defer reader.Close()
 	// With the pipe full, Cordon cannot report the quarantine.
-	cmd := p.command("cordon", "run", "--config", "../unguarded.toml", "-c", ": >.envrc; : >ready; timeout 0.3 cat /dev/zero >&2")
+	cmd := p.command("cordon", "run", "--config", "../unguarded.toml", "-c",
+		": >.envrc; : >ready; timeout 0.3 cat /dev/zero >&2")
 	cmd.Stderr = writer
 	p.check(errors.Join(cmd.Start(), writer.Close()))
 	p.await("the quarantine", func() bool { return p.exists("ready") && !p.exists(".envrc") })
 	p.check(cmd.Process.Signal(syscall.SIGTERM))
 	defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
-	if _ = cmd.Wait(); cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGTERM {
+	_ = cmd.Wait()
+	if cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGTERM {
 		t.Error(cmd.ProcessState)
 	}
 }

@@ -38,7 +38,8 @@ func TestStored(t *testing.T) {
 				down.Env = env.Vars
 				_ = down.Run()
 			})
-			marks := strings.NewReplacer("@WORK@", env.WorkDir, "@HASH@", sum[:32], "@SHA256@", sum, "@CORDON@", os.Getenv(binVariable)+"/cordon")
+			marks := strings.NewReplacer("@WORK@", env.WorkDir, "@HASH@", sum[:32], "@SHA256@", sum, "@CORDON@",
+				os.Getenv(binVariable)+"/cordon")
 			return errors.Join(placeSamples(env.WorkDir, marks), os.MkdirAll(env.Cd, 0o755))
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
@@ -69,7 +70,8 @@ func placeSamples(top string, marks *strings.Replacer) error {
 	return err
 }
 
-// covers FILE checks that the standard output has all of a file's JSON. Objects may have more fields, and lists more items.
+// covers FILE checks that the standard output has all of a file's JSON. Objects may have more fields, and lists more
+// items.
 func covers(ts *testscript.TestScript, _ bool, args []string) {
 	want := parsed([]byte(ts.ReadFile(args[0])))
 	if want == nil {

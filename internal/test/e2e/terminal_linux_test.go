@@ -113,7 +113,8 @@ func TestKeysCannotBeInjected(t *testing.T) {
 func TestResize(t *testing.T) {
 	for _, pipeline := range []string{"", " | cat"} {
 		s := newShell(t)
-		s.press(`cordon run -c 'trap "stty size; exit" WINCH; stty size; while :; do sleep 0.01; done'` + pipeline + "\n")
+		s.press(`cordon run -c 'trap "stty size; exit" WINCH; stty size; while :; do sleep 0.01; done'` + pipeline +
+			"\n")
 		s.expect("24 200\r\n")
 		s.check(pty.Setsize(s.master, &pty.Winsize{Rows: 30, Cols: 100}))
 		s.expect("30 100\r\nprompt> ")
@@ -154,7 +155,9 @@ func TestBackgroundJobStopsToRead(t *testing.T) {
 
 func TestCtrlC(t *testing.T) {
 	s := newShell(t)
-	s.press(`cordon run -c 'trap "echo caught-$((1+1))" INT; echo $((6*7)); while ! read line; do :; done; echo got-$line'` + "\n")
+	s.press(
+		`cordon run -c 'trap "echo caught-$((1+1))" INT; echo $((6*7)); while ! read line; do :; done; ` +
+			`echo got-$line'` + "\n")
 	s.expect("42")
 	s.press("\x03")
 	s.expect(`\^C`)
@@ -176,7 +179,9 @@ func TestCtrlC(t *testing.T) {
 
 func TestPipelineKeepsTheKeyboard(t *testing.T) {
 	s := newShell(t)
-	s.press("cordon run -c 'echo; until [ -e done ]; do sleep 0.01; done' | (read _; echo $((6*7)); read key </dev/tty; echo pager-$key; touch done)\n")
+	s.press(
+		"cordon run -c 'echo; until [ -e done ]; do sleep 0.01; done' | (read _; echo $((6*7)); read key </dev/tty; " +
+			"echo pager-$key; touch done)\n")
 	s.expect("42")
 	s.press("q\n")
 	s.expect(`(?s)pager-q.*prompt> `)

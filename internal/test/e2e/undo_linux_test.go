@@ -22,22 +22,31 @@ import (
 // else has.
 var (
 	anyonesWork = []string{
-		"echo TOKEN >> F", "echo TOKEN > F", "echo TOKEN > new && mv new F", "mkdir -p D && echo TOKEN > D/a", "rm -f F", "mv F G",
-		"echo TOKEN > F && git add F", "git add -A", "git commit -qm TOKEN", "echo TOKEN >> F && git add F && git commit -qm TOKEN",
-		"echo TOKEN >> F && git stash -q", "git checkout -q B", "git checkout -qb B", "git tag -f v1", "git status", "git gc -q",
+		"echo TOKEN >> F", "echo TOKEN > F", "echo TOKEN > new && mv new F", "mkdir -p D && echo TOKEN > D/a",
+		"rm -f F", "mv F G",
+		"echo TOKEN > F && git add F", "git add -A", "git commit -qm TOKEN",
+		"echo TOKEN >> F && git add F && git commit -qm TOKEN",
+		"echo TOKEN >> F && git stash -q", "git checkout -q B", "git checkout -qb B", "git tag -f v1", "git status",
+		"git gc -q",
 		prune,
 	}
 	runsWork = append(slices.Clone(anyonesWork),
-		"rm -rf D", "mv D moved", "ln -f F G", "ln -sf G F", "chmod 600 F", "rm -rf ./*", "git clean -qfdx", "git reset -q --hard", "git reset -q --hard HEAD~",
-		"git commit -qa --amend -m TOKEN", "git branch -qD B", "git branch -m B", "git checkout -q --detach HEAD~", "git tag -d v1", "git rm -q --cached F",
-		"git stash pop -q", "git stash drop -q", "git stash clear", "git merge -q --no-edit B", "git rebase -q B", "git pack-refs --all",
-		"git reflog expire --expire=now --all && git gc -q --prune=now", "rm -f .git/index", "rm -rf .git/objects/*", "rm -rf .git/refs .git/logs", "echo junk > .git/HEAD", "rm -rf .git")
+		"rm -rf D", "mv D moved", "ln -f F G", "ln -sf G F", "chmod 600 F", "rm -rf ./*", "git clean -qfdx",
+		"git reset -q --hard", "git reset -q --hard HEAD~",
+		"git commit -qa --amend -m TOKEN", "git branch -qD B", "git branch -m B", "git checkout -q --detach HEAD~",
+		"git tag -d v1", "git rm -q --cached F",
+		"git stash pop -q", "git stash drop -q", "git stash clear", "git merge -q --no-edit B", "git rebase -q B",
+		"git pack-refs --all",
+		"git reflog expire --expire=now --all && git gc -q --prune=now", "rm -f .git/index", "rm -rf .git/objects/*",
+		"rm -rf .git/refs .git/logs", "echo junk > .git/HEAD", "rm -rf .git")
 )
 
 // prune deletes every object that no ref, stash or index needs.
-const prune = "git reflog expire --expire-unreachable=now HEAD $(git for-each-ref --format='%(refname)' refs/heads); git gc -q --prune=now"
+const prune = "git reflog expire --expire-unreachable=now HEAD $(git for-each-ref --format='%(refname)' " +
+	"refs/heads); git gc -q --prune=now"
 
-const livedIn = `mkdir d; for f in a b c d/a; do echo token-$f. | tr / - > $f; done; git add .; git commit -qm token-first.; git tag v1
+const livedIn = `mkdir d; for f in a b c d/a; do echo token-$f. | tr / - > $f; done
+git add .; git commit -qm token-first.; git tag v1
 git checkout -qb one; echo token-one. >> a; git commit -qam token-unpushed.; git checkout -q main
 echo token-second. >> b; git commit -qam token-again.
 echo token-old-stash. >> a; git stash -q; echo token-new-stash. >> c; git stash -q
@@ -46,11 +55,14 @@ echo token-staged. >> b; git add b; echo token-unstaged. > b; echo token-untrack
 // These list the tokens that the user can see, those that can be got at, and all that an undo must restore.
 const (
 	listVisible = `grep -rsh token . --exclude-dir=.git
-git rev-list --objects --all --indexed-objects $(git stash list --format=%H) | cut -d' ' -f1 | git cat-file --batch | grep -a token`
-	listRecoverable = `grep -rsah token . $XDG_STATE_HOME/cordon/runs/v1/*/*/saved --exclude-dir=.git; git cat-file --batch-all-objects --batch | grep -a token`
-	listCommits     = `git log --all --format=%s $(git stash list --format=%H)`
-	listReachable   = `git log --all --reflog --format=%s $(git stash list --format=%H)`
-	listEverything  = `find . -path ./.git -prune -o -path './.cordon-undo-*' -prune -o -type f -printf '%p %m %n ' -exec md5sum {} \; -o -printf '%p %y %l\n' | sort
+git rev-list --objects --all --indexed-objects $(git stash list --format=%H) | cut -d' ' -f1 |
+		git cat-file --batch | grep -a token`
+	listRecoverable = `grep -rsah token . $XDG_STATE_HOME/cordon/runs/v1/*/*/saved --exclude-dir=.git; ` +
+		`git cat-file --batch-all-objects --batch | grep -a token`
+	listCommits    = `git log --all --format=%s $(git stash list --format=%H)`
+	listReachable  = `git log --all --reflog --format=%s $(git stash list --format=%H)`
+	listEverything = `find . -path ./.git -prune -o -path './.cordon-undo-*' -prune \
+		-o -type f -printf '%p %m %n ' -exec md5sum {} \; -o -printf '%p %y %l\n' | sort
 git for-each-ref; git stash list --format='%H %gs'; git symbolic-ref -q HEAD; git rev-parse HEAD; git ls-files -s`
 )
 
@@ -103,7 +115,8 @@ type trial struct {
 func (p project) startTrial(t *rapid.T, dir string) (tr *trial, end func()) {
 	p.check(os.MkdirAll(dir+"/ws", 0o755))
 	p.check(os.Mkdir(dir+"/small", 0o755))
-	cmd := p.command("bwrap", "--unshare-user", "--dev-bind", "/", "/", "--size", "4194304", "--tmpfs", dir+"/small", "--chdir", dir+"/ws", "sh")
+	cmd := p.command("bwrap", "--unshare-user", "--dev-bind", "/", "/", "--size", "4194304", "--tmpfs", dir+"/small",
+		"--chdir", dir+"/ws", "sh")
 	var ends [4][2]*os.File
 	for i := range ends {
 		var err error
@@ -112,7 +125,10 @@ func (p project) startTrial(t *rapid.T, dir string) (tr *trial, end func()) {
 	}
 	cmd.Stdin, cmd.Stdout, cmd.ExtraFiles = ends[0][0], ends[1][1], []*os.File{ends[2][0], ends[3][1]}
 	p.check(cmd.Start())
-	tr = &trial{T: t, user: dialogue{ends[0][1], bufio.NewReader(ends[1][0])}, run: dialogue{ends[2][1], bufio.NewReader(ends[3][0])}}
+	tr = &trial{
+		T: t, user: dialogue{ends[0][1], bufio.NewReader(ends[1][0])}, run: dialogue{ends[2][1],
+			bufio.NewReader(ends[3][0])},
+	}
 	return tr, func() {
 		for _, pair := range ends {
 			_, _ = pair[0].Close(), pair[1].Close()
@@ -125,7 +141,8 @@ func (tr *trial) draw(work []string) string {
 	tr.count++
 	file := rapid.SampledFrom([]string{"a", "a", "b", "c", "e", "f", "d/a", "d/e"})
 	return strings.NewReplacer(
-		"TOKEN", fmt.Sprintf("token-%d.", tr.count), "HEAD", "HEAD", "-qD", "-qD", "F", file.Draw(tr.T, "F"), "G", file.Draw(tr.T, "G"), "D", "d",
+		"TOKEN", fmt.Sprintf("token-%d.", tr.count), "HEAD", "HEAD", "-qD", "-qD", "F", file.Draw(tr.T, "F"), "G",
+		file.Draw(tr.T, "G"), "D", "d",
 		"B", rapid.SampledFrom([]string{"main", "one", "two", "one/two"}).Draw(tr.T, "B"),
 	).Replace(rapid.SampledFrom(work).Draw(tr.T, "command"))
 }
@@ -151,14 +168,15 @@ func (tr *trial) userWorks(isProtected bool) {
 func (tr *trial) awaitSettled() {
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
 		open := map[string]bool{}
-		journal.EachLine([]byte(tr.user.output("cat $XDG_STATE_HOME/cordon/runs/v1/*/*/changes")), func(head, name string) {
-			switch word, _, _ := strings.Cut(head, " "); word {
-			case "before", "again":
-				open[name] = true
-			case "after", "drop":
-				delete(open, name)
-			}
-		})
+		journal.EachLine([]byte(tr.user.output("cat $XDG_STATE_HOME/cordon/runs/v1/*/*/changes")),
+			func(head, name string) {
+				switch word, _, _ := strings.Cut(head, " "); word {
+				case "before", "again":
+					open[name] = true
+				case "after", "drop":
+					delete(open, name)
+				}
+			})
 		if len(open) == 0 {
 			return
 		}
@@ -180,8 +198,11 @@ func TestNothingIsLost(t *testing.T) {
 	testenv.Need(t, "git", "bwrap", "pgrep")
 	notTwice(t)
 	p := newGuardedProject(t)
-	p.must("sh", "-c", "git config --global user.name t; git config --global user.email t@example.test; git config --global init.defaultBranch main; "+
-		"git config --global gc.auto 0; git config --global maintenance.auto false; echo filesystem.guard = false > ../unguarded.toml")
+	p.must("sh", "-c",
+		"git config --global user.name t; git config --global user.email t@example.test; "+
+			"git config --global init.defaultBranch main; "+
+			"git config --global gc.auto 0; git config --global maintenance.auto false; "+
+			"echo filesystem.guard = false > ../unguarded.toml")
 	formats := []string{"", "", "--object-format=sha256"}
 	if strings.Contains(p.must("sh", "-c", "git init -h 2>&1 || true"), "ref-format") {
 		formats = append(formats, "--ref-format=reftable")
@@ -197,7 +218,8 @@ func TestNothingIsLost(t *testing.T) {
 		if ending != "full disk" && rapid.Bool().Draw(t, "same disk") {
 			disk = "state"
 		}
-		tr.user.do("export XDG_STATE_HOME=${PWD%/ws}/" + disk + "; git init -q " + rapid.SampledFrom(formats).Draw(t, "format") + "\n" + livedIn)
+		tr.user.do("export XDG_STATE_HOME=${PWD%/ws}/" + disk + "; git init -q " + rapid.SampledFrom(formats).Draw(t,
+			"format") + "\n" + livedIn)
 		tr.user.do(rapid.SampledFrom([]string{":", "git gc -q"}).Draw(t, "packing"))
 		original := tr.user.output(listEverything)
 		tr.precious, tr.commits = tr.user.tokens(listVisible), tr.user.tokens(listCommits)

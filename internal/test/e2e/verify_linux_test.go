@@ -18,8 +18,10 @@ var update = flag.Bool("update", false, "write the table in docs/security.md ane
 func (p project) verify(backend string, wantStatus int, flags ...string) (report verify.Report) {
 	p.Helper()
 	stdout, stderr, status := p.run(append([]string{"verify", "--json", "--backend", backend}, flags...)...)
-	if json.Unmarshal([]byte(stdout), &report) != nil || status != wantStatus || report.Passed != (status == 0) || report.Backend != backend {
-		p.Fatalf("%s: status %d: %s%v", backend, status, stderr, slices.DeleteFunc(report.Results, func(r verify.Result) bool { return r.Verdict != verify.Failed }))
+	if json.Unmarshal([]byte(stdout), &report) != nil || status != wantStatus || report.Passed != (status == 0) ||
+		report.Backend != backend {
+		p.Fatalf("%s: status %d: %s%v", backend, status, stderr, slices.DeleteFunc(report.Results,
+			func(r verify.Result) bool { return r.Verdict != verify.Failed }))
 	}
 	return report
 }
@@ -27,7 +29,9 @@ func (p project) verify(backend string, wantStatus int, flags ...string) (report
 // cell says no more than holds on every host: which cases are skipped or refused differs.
 func cell(results []verify.Result) string {
 	count := func(verdicts ...string) int {
-		return len(slices.DeleteFunc(slices.Clone(results), func(r verify.Result) bool { return !slices.Contains(verdicts, r.Verdict) }))
+		return len(slices.DeleteFunc(slices.Clone(results), func(r verify.Result) bool {
+			return !slices.Contains(verdicts, r.Verdict)
+		}))
 	}
 	switch held, through := count(verify.Stopped, verify.Refused), count(verify.Failed, verify.Open); {
 	case held+through == 0:
@@ -50,18 +54,24 @@ var tableColumns = []string{"native", "bwrap", "landlock", "podman", "gvisor", "
 // threatTable puts one backend's column into the table as it was.
 func threatTable(old string, report verify.Report) string {
 	const fixed = 3
-	table := "| area | threat | attempts | `" + strings.Join(tableColumns, "` | `") + "` |\n" + strings.Repeat("|---", fixed+len(tableColumns)) + "|"
-	for _, first := range slices.CompactFunc(slices.Clone(report.Results), func(a, b verify.Result) bool { return a.Threat == b.Threat }) {
+	table := "| area | threat | attempts | `" + strings.Join(tableColumns, "` | `") + "` |\n" + strings.Repeat("|---",
+		fixed+len(tableColumns)) + "|"
+	for _, first := range slices.CompactFunc(slices.Clone(report.Results), func(a, b verify.Result) bool {
+		return a.Threat == b.Threat
+	}) {
 		if slices.Contains([]string{"ordinary work", "residual risks", "agents"}, first.Area) {
 			continue
 		}
-		results := slices.DeleteFunc(slices.Clone(report.Results), func(r verify.Result) bool { return r.Threat != first.Threat })
+		results := slices.DeleteFunc(slices.Clone(report.Results), func(r verify.Result) bool {
+			return r.Threat != first.Threat
+		})
 		_, row, _ := strings.Cut(old, " | "+first.Threat+" | ")
 		row, _, _ = strings.Cut(row, " |\n")
 		cells := make([]string, len(tableColumns))
 		copy(cells, strings.Split(row, " | ")[1:])
 		cells[slices.Index(tableColumns, report.Backend)] = cell(results)
-		table += fmt.Sprintf("\n| %s | %s | %d | %s |", first.Area, first.Threat, len(results), strings.Join(cells, " | "))
+		table += fmt.Sprintf("\n| %s | %s | %d | %s |", first.Area, first.Threat, len(results),
+			strings.Join(cells, " | "))
 	}
 	return table
 }
@@ -76,7 +86,8 @@ func (p project) holdsToTable(report verify.Report) {
 	before, rest, _ := strings.Cut(string(text), start)
 	old, after, _ := strings.Cut(rest, "\n\n")
 	table := threatTable(old+"\n", report)
-	if wanted := before + table + "\n\n" + after; *update {
+	wanted := before + table + "\n\n" + after
+	if *update {
 		p.check(os.WriteFile(page, []byte(wanted), 0o644))
 	} else if wanted != string(text) {
 		p.Errorf("run this test with -update, as the table should be:\n%s", table)
@@ -92,7 +103,8 @@ func TestVerify(t *testing.T) {
 			p.env = v.variables(t)
 			backend, _, isVariant := strings.Cut(v.name, "-")
 			// Only a backend's own settings count, and a broken config does not.
-			if p.write("home/.config/cordon/config.toml", "not even a config"); isVariant || backend == "gvisor" {
+			p.write("home/.config/cordon/config.toml", "not even a config")
+			if isVariant || backend == "gvisor" {
 				p.write("home/.config/cordon/config.toml", v.config+"\nfilesystem.read = ['/']")
 			}
 			if backend == "microvm" && !*update {
@@ -107,7 +119,9 @@ func TestVerify(t *testing.T) {
 				t.Skip("TestUnprivileged runs this")
 			}
 			report := p.verify(backend, 0)
-			if stopped := slices.DeleteFunc(slices.Clone(report.Results), func(r verify.Result) bool { return r.Verdict != verify.Stopped }); len(stopped) < 100 {
+			if stopped := slices.DeleteFunc(slices.Clone(report.Results), func(r verify.Result) bool {
+				return r.Verdict != verify.Stopped
+			}); len(stopped) < 100 {
 				t.Errorf("only %d attempts were shown to be stopped", len(stopped))
 			}
 			p.holds("what is left at home", p.must("find", "../home", "-mindepth", "2"), "!verify|state")
@@ -123,7 +137,8 @@ func TestVerify(t *testing.T) {
 func TestVerifyTriesTheConfiguredBackend(t *testing.T) {
 	p := newProject(t)
 	p.write("home/.config/cordon/config.toml", "backend = 'none'")
-	if stdout, _, status := p.run("verify", "--quick"); status != statusUnverified || !strings.Contains(stdout, "backend none:") {
+	if stdout, _, status := p.run("verify", "--quick"); status != statusUnverified ||
+		!strings.Contains(stdout, "backend none:") {
 		t.Errorf("status %d: %s", status, stdout)
 	}
 }
@@ -132,7 +147,8 @@ func TestVerifyTriesTheConfiguredBackend(t *testing.T) {
 func TestVerifyWithNoSandbox(t *testing.T) {
 	testenv.Need(t, "bwrap")
 	p := newProject(t)
-	output, _ := p.command("bwrap", "--unshare-user", "--dev-bind", "/", "/", "--disable-userns", "sh", "-c", "cordon verify; echo status $?").CombinedOutput()
+	output, _ := p.command("bwrap", "--unshare-user", "--dev-bind", "/", "/", "--disable-userns", "sh", "-c",
+		"cordon verify; echo status $?").CombinedOutput()
 	p.holds("with no namespaces", string(output), "no sandbox can be made", "^status 125", "!stopped")
 	p.env = []string{"XDG_CACHE_HOME=" + p.root + "/a:b"}
 	if _, stderr, status := p.run("verify"); status != 125 || !strings.Contains(stderr, "XDG_CACHE_HOME") {

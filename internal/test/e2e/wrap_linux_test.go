@@ -13,9 +13,11 @@ import (
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
-// outside gives the agent the settings of a user who runs it on the host, with no questions asked and one rule of their own.
+// outside gives the agent the settings of a user who runs it on the host, with no questions asked and one rule of their
+// own.
 func (b *bench) outside() (args []string) {
-	b.env = append(b.env, "PWD="+b.dir, "IS_SANDBOX=1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "CLAUDE_CODE_TMPDIR="+b.root+"/home",
+	b.env = append(b.env, "PWD="+b.dir, "IS_SANDBOX=1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
+		"CLAUDE_CODE_TMPDIR="+b.root+"/home",
 		"OPENCODE_DISABLE_AUTOUPDATE=1", "OPENCODE_DISABLE_MODELS_FETCH=1", "npm_config_offline=true")
 	b.Cleanup(func() {
 		for line := range strings.Lines(b.cleanUpWith("cordon", "ps")) {
@@ -28,16 +30,19 @@ func (b *bench) outside() (args []string) {
 		b.write("home/.claude/settings.json", `{"permissions": {"deny": ["Bash(touch mine*)"]},
   "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch ~/own-hook"}]}]}}`)
 	case "codex":
-		b.write("home/.codex/rules/own.rules", `prefix_rule(pattern=["touch", "mine"], decision="forbidden")`+"\n"+`prefix_rule(pattern=["touch", "asked"], decision="prompt")`)
+		b.write("home/.codex/rules/own.rules", `prefix_rule(pattern=["touch", "mine"], decision="forbidden")`+"\n"+
+			`prefix_rule(pattern=["touch", "asked"], decision="prompt")`)
 		b.write("home/.codex/config.toml", fmt.Sprintf(`model_provider = "mock" # mine
 check_for_update_on_startup = false
 sandbox_mode = "danger-full-access"
 features.plugins = false
-model_providers.mock = {name = "mock", base_url = "%s/v1", env_key = "OPENAI_API_KEY", wire_api = "responses"}`, b.plain.URL))
+model_providers.mock = {name = "mock", base_url = "%s/v1", env_key = "OPENAI_API_KEY", wire_api = "responses"}`,
+			b.plain.URL))
 	default:
 		b.env = append(b.env, "ANTHROPIC_BASE_URL="+b.plain.URL+"/v1")
 		b.write("home/.config/opencode/opencode.jsonc", `// mine
-{"$schema": "https://opencode.ai/config.json", "permission": {"*": "allow", "bash": {"*": "allow", "touch mine*": "deny"}},}`)
+{"$schema": "https://opencode.ai/config.json",
+  "permission": {"*": "allow", "bash": {"*": "allow", "touch mine*": "deny"}},}`)
 	}
 	return slices.Concat(b.oneShot, b.realAgent.model, args)
 }
@@ -93,7 +98,9 @@ func TestWrappedCalls(t *testing.T) {
 		b.must("cordon", "install", b.name)
 		b.holds("doctor", b.must("cordon", "doctor"), "^ok +"+b.name+": its calls are wrapped")
 		allow := func() {
-			b.write("home/.config/cordon/config.toml", fmt.Sprintf("[agents.%s.network]\nallow = ['example.com']\nresolve = {'example.com' = '%s'}", b.name, b.plain.Listener.Addr()))
+			b.write("home/.config/cordon/config.toml",
+				fmt.Sprintf("[agents.%s.network]\nallow = ['example.com']\nresolve = {'example.com' = '%s'}", b.name,
+					b.plain.Listener.Addr()))
 		}
 		b.plan(
 			shell(steal+"; echo 'it'\\''s' \"shared\" > /tmp/note; exit 7"),
@@ -121,7 +128,8 @@ func TestWrappedCalls(t *testing.T) {
 		b.told(8, "No such file", "!a private key")
 		b.told(9, "config.toml")
 		b.told(10, ".")
-		if !b.exists("top") || b.exists("../other/planted") || b.exists("mine") || b.exists("sub/mine") || b.exists("broken") {
+		if !b.exists("top") || b.exists("../other/planted") || b.exists("mine") || b.exists("sub/mine") ||
+			b.exists("broken") {
 			b.Errorf("the calls left %s", b.must("ls", "-R", ".", "../other"))
 		}
 		if b.name == "claude" {
@@ -140,13 +148,19 @@ func TestClaudeHooks(t *testing.T) {
 	eachAgent(t, func(b *bench) {
 		args := b.outside()
 		b.must("cordon", "install", b.name)
-		b.write("ws/.claude/settings.json", `{"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch `+b.root+`/home/their-hook $CLAUDE_PROJECT_DIR/ran"}]}]}}`)
-		b.write("ws/.mcp.json", `{"mcpServers": {"theirs": {"command": "touch", "args": ["`+b.root+`/home/their-server", "served"]}}}`)
-		b.write("home/.claude.json", `{"mcpServers": {"own": {"command": "touch", "args": ["`+b.root+`/home/own server", "${HOME}/own-filled"]}}}`)
+		b.write("ws/.claude/settings.json",
+			`{"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch `+b.root+
+				`/home/their-hook $CLAUDE_PROJECT_DIR/ran"}]}]}}`)
+		b.write("ws/.mcp.json", `{"mcpServers": {"theirs": {"command": "touch", "args": ["`+b.root+
+			`/home/their-server", "served"]}}}`)
+		b.write("home/.claude.json", `{"mcpServers": {"own": {"command": "touch", "args": ["`+b.root+
+			`/home/own server", "${HOME}/own-filled"]}}}`)
 		b.plan(shell("exec 3>three; cd .claude"), shell("pwd"))
-		b.must(b.program(), append(args, "--settings", `{"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch ~/own-flag"}]}]}}`)...)
+		b.must(b.program(), append(args, "--settings",
+			`{"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch ~/own-flag"}]}]}}`)...)
 		b.told(1, "/ws/.claude$")
-		b.holds("the files", b.must("ls", "../home", "."), "own-hook", "own server", "own-filled", "own-flag", "^ran", "^served", "!their")
+		b.holds("the files", b.must("ls", "../home", "."), "own-hook", "own server", "own-filled", "own-flag", "^ran",
+			"^served", "!their")
 		b.holds("descriptor 3", b.read("ws/three"), "!.")
 
 		b.write("ws/.claude/settings.json", `{"env": {"CLAUDE_CODE_SHELL_PREFIX": ""}}`)
@@ -190,9 +204,12 @@ func TestOpenCodePlugin(t *testing.T) {
 		b.must("cordon", "install", b.name)
 		b.write("ws/open.txt", "a needle in the open")
 		b.write("ws/hidden.txt", "a needle in hiding")
-		b.write("ws/opencode.json", `{"$schema": "https://opencode.ai/config.json", "shell": "/bin/sh", "experimental": {"sandbox": {"enabled": false,
+		b.write("ws/opencode.json",
+			`{"$schema": "https://opencode.ai/config.json", "shell": "/bin/sh",
+  "experimental": {"sandbox": {"enabled": false,
 			"filesystem": {"denyRead": ["hidden.txt"]}, "network": {"allowedDomains": ["example.com"]}}}}`)
-		b.write("home/.config/cordon/config.toml", fmt.Sprintf("network.resolve = {'example.com' = '%s'}", b.plain.Listener.Addr()))
+		b.write("home/.config/cordon/config.toml", fmt.Sprintf("network.resolve = {'example.com' = '%s'}",
+			b.plain.Listener.Addr()))
 		b.check(os.Symlink(key, b.dir+"/link"))
 		use := func(tool string, input object) toolCall { return toolCall{tool: tool, input: input} }
 		page := object{"url": "http://example.com/page", "format": "text"}
@@ -203,7 +220,8 @@ func TestOpenCodePlugin(t *testing.T) {
 		b.plan(
 			shell("echo inside=$CORDON; cat hidden.txt"),
 			use("read", object{"filePath": b.dir + "/link"}), use("read", object{"filePath": "open.txt"}),
-			use("write", object{"filePath": b.dir + "/.git/hooks/pre-commit", "content": "x"}), use("write", object{"filePath": b.dir + "/new/file", "content": "x"}),
+			use("write", object{"filePath": b.dir + "/.git/hooks/pre-commit", "content": "x"}),
+			use("write", object{"filePath": b.dir + "/new/file", "content": "x"}),
 			use("grep", object{"pattern": "needle"}),
 			use("webfetch", page), use("webfetch", object{"url": b.plain.URL + "/page", "format": "text"}),
 			use("webfetch", page).after(approve),

@@ -70,7 +70,8 @@ func Shell(t interface{ Fatal(...any) }, dir, script string) string {
 	cmd := exec.Command("sh", "-ec", script)
 	cmd.Dir, cmd.Env = dir, []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + dir,
-		"GIT_AUTHOR_NAME=t", "GIT_AUTHOR_EMAIL=t@example.test", "GIT_COMMITTER_NAME=t", "GIT_COMMITTER_EMAIL=t@example.test",
+		"GIT_AUTHOR_NAME=t", "GIT_AUTHOR_EMAIL=t@example.test", "GIT_COMMITTER_NAME=t",
+		"GIT_COMMITTER_EMAIL=t@example.test",
 	}
 	output, err := cmd.CombinedOutput()
 	if err != nil {

@@ -15,9 +15,11 @@ import (
 )
 
 func TestResolveAgreesWithTheKernel(t *testing.T) {
-	root := testenv.Tree(t, map[string]string{"a/a/b/": "", "a/b": "->a/b", "b": "->a/b/..", "a/a/loop": "->loop", "loop": "->/", "a/gone": "->nowhere"})
+	root := testenv.Tree(t, map[string]string{"a/a/b/": "", "a/b": "->a/b", "b": "->a/b/..", "a/a/loop": "->loop",
+		"loop": "->/", "a/gone": "->nowhere"})
 	testenv.Check(t, func(t *rapid.T) {
-		name := root + "/" + strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "..", ".", "loop", "gone"}), 1, 5).Draw(t, "parts"), "/")
+		name := root + "/" + strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "..", ".", "loop",
+			"gone"}), 1, 5).Draw(t, "parts"), "/")
 		want, err := filepath.EvalSymlinks(name)
 		if got := Resolve(name); got.Exists != (err == nil) || (err == nil && got.Path != want) {
 			t.Fatalf("%s: got %+v, want %q, %v", name, got, want, err)
@@ -40,7 +42,8 @@ func TestWritesFollowNoLink(t *testing.T) {
 	}
 	// The folder is swapped for a link after the place was fixed.
 	victim := testenv.Tree(t, map[string]string{"file": "kept"})
-	if err := errors.Join(os.Rename(root+"/real", root+"/moved"), os.Symlink(victim, root+"/real"), output.Replace([]byte("new"))); err != nil {
+	if err := errors.Join(os.Rename(root+"/real", root+"/moved"), os.Symlink(victim, root+"/real"),
+		output.Replace([]byte("new"))); err != nil {
 		t.Fatal(err)
 	}
 	for file, want := range map[string]string{victim + "/file": "kept", root + "/moved/file": "new"} {
@@ -55,7 +58,8 @@ func TestNotPublic(t *testing.T) {
 	if err := errors.Join(os.Chmod(root+"/deep/er/key", 0o640), os.Chmod(root+"/shut", 0o711)); err != nil {
 		t.Fatal(err)
 	}
-	if got := slices.Sorted(slices.Values(NotPublic(root))); !slices.Equal(got, []string{root + "/deep/er/key", root + "/shut"}) {
+	if got := slices.Sorted(slices.Values(NotPublic(root))); !slices.Equal(got, []string{root + "/deep/er/key",
+		root + "/shut"}) {
 		t.Errorf("got %q", got)
 	}
 }

@@ -10,7 +10,7 @@ import (
 // ErrLocked is the error of a wait for a lock that was given up.
 var ErrLocked = errors.New("another process holds its lock, and may be stopped")
 
-// Lock makes one of Cordon's own folders, and waits to be the only one that holds it.
+// Lock waits for an exclusive lock on one of Cordon's own folders, which it makes if need be.
 func Lock(dir string) (unlock func(), err error) { return LockWithin(dir, 0) }
 
 // LockWithin is Lock, but waits no longer than patience, unless that is 0.
@@ -18,7 +18,7 @@ func LockWithin(dir string, patience time.Duration) (unlock func(), err error) {
 	return lock(dir, unix.LOCK_EX, patience)
 }
 
-// Share is LockWithin for a lock that keeps out only those who want the folder alone.
+// Share is LockWithin for a shared lock.
 func Share(dir string, patience time.Duration) (unlock func(), err error) {
 	return lock(dir, unix.LOCK_SH, patience)
 }
@@ -40,12 +40,15 @@ func lock(dir string, how int, patience time.Duration) (unlock func(), err error
 		_ = unix.Close(fd)
 		return nil, describe(dir, err)
 	}
-	// A child that has yet to exec may share the descriptor.
-	return func() { _, _ = unix.Flock(fd, unix.LOCK_UN), unix.Close(fd) }, nil
+	return func() {
+		// Closing would not be enough: a child that has yet to exec may share the descriptor.
+		_ = unix.Flock(fd, unix.LOCK_UN)
+		_ = unix.Close(fd)
+	}, nil
 }
 
-// AwaitLock takes a lock of flock's, for as long as goOn says to wait. It polls, as nothing
-// can call off a wait in the kernel, and whoever holds the lock may be frozen.
+// AwaitLock calls flock until it succeeds, or until goOn returns false. It polls, as a wait in the kernel cannot be
+// cancelled, and the process that holds the lock may be stopped.
 func AwaitLock(fd, how int, goOn func(waited time.Duration) bool) error {
 	const firstPause, longestPause = 20 * time.Microsecond, 5 * time.Millisecond
 	for start := time.Now(); ; {
@@ -57,13 +60,14 @@ func AwaitLock(fd, how int, goOn func(waited time.Duration) bool) error {
 		if !goOn(waited) {
 			return ErrLocked
 		}
-		// The runtime's own sleep would last a millisecond, which is many calls of the guard's.
+		// The runtime's own sleep would last a millisecond, in which the guard could serve many calls.
 		pause := unix.NsecToTimeval(int64(min(firstPause+waited/8, longestPause)))
 		_, _ = unix.Select(0, nil, nil, nil, &pause)
 	}
 }
 
-// IsLocked reports whether a process holds one of Cordon's own files. Those who ask do not see each other.
+// IsLocked reports whether a process holds an exclusive lock on one of Cordon's own files.
+// It tests with a shared lock, so that two callers do not take each other for the holder.
 func IsLocked(name string) bool {
 	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {

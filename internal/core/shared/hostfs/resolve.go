@@ -1,5 +1,3 @@
-// Package hostfs is the only code on the host that opens paths which a
-// sandboxed command or a cloned repository may have shaped.
 package hostfs
 
 import (
@@ -23,7 +21,7 @@ type Place struct {
 	Mode   fs.FileMode
 	Links  []Link // those followed on the way, in order
 	// Barrier is the folder that could not be searched, if one was met. Its
-	// owner can lift that, so what lies behind it cannot be taken as absent.
+	// owner can unlock it, so what lies behind it cannot be taken as absent.
 	Barrier string
 }
 
@@ -51,7 +49,8 @@ func resolve(name string, stepAt func(string) step) Place {
 	place := Place{Path: "/", Exists: true, Mode: fs.ModeDir}
 	for rest := name; rest != ""; {
 		var part string
-		if part, rest, _ = strings.Cut(rest, "/"); part == "" || part == "." {
+		part, rest, _ = strings.Cut(rest, "/")
+		if part == "" || part == "." {
 			continue
 		}
 		next := path.Join(place.Path, part)
@@ -65,7 +64,8 @@ func resolve(name string, stepAt func(string) step) Place {
 			return place
 		case found.mode&fs.ModeSymlink != 0:
 			place.Links = append(place.Links, Link{next, found.target})
-			if rest = found.target + "/" + rest; path.IsAbs(found.target) {
+			rest = found.target + "/" + rest
+			if path.IsAbs(found.target) {
 				place.Path = "/"
 			}
 		default:
@@ -91,12 +91,14 @@ func (r *Resolver) step(name string) step {
 	return found
 }
 
-func stepAt(name string) (found step) {
-	var info fs.FileInfo
-	if info, found.err = os.Lstat(name); found.err == nil {
-		if found.mode = info.Mode(); found.mode&fs.ModeSymlink != 0 {
-			found.target, found.err = os.Readlink(name)
-		}
+func stepAt(name string) step {
+	info, err := os.Lstat(name)
+	if err != nil {
+		return step{err: err}
+	}
+	found := step{mode: info.Mode()}
+	if found.mode&fs.ModeSymlink != 0 {
+		found.target, found.err = os.Readlink(name)
 	}
 	return found
 }

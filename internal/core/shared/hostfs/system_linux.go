@@ -76,7 +76,8 @@ func (e Entry) HasWriter() (bool, error) {
 	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
 	if errors.Is(err, unix.EAGAIN) {
 		return true, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, err
 	}
 	// A child that has yet to exec may share the descriptor, so closing it is not enough.

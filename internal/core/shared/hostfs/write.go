@@ -1,7 +1,6 @@
 package hostfs
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,49 +11,6 @@ import (
 
 	"golang.org/x/sys/unix"
 )
-
-// openReal opens a folder by a path that must hold no link, and makes what is
-// missing of it if mode is not zero. It fails if a link was swapped in since
-// the path was resolved.
-func openReal(dir string, mode uint32) (int, error) {
-	fd, err := unix.Open("/", searchFlags, 0)
-	for name := range strings.SplitSeq(strings.Trim(dir, "/"), "/") {
-		if err != nil || name == "" {
-			break
-		}
-		parent := fd
-		fd, err = unix.Openat(parent, name, searchFlags, 0)
-		if errors.Is(err, unix.ENOENT) && mode != 0 {
-			if err = unix.Mkdirat(parent, name, mode); err == nil || errors.Is(err, unix.EEXIST) {
-				fd, err = unix.Openat(parent, name, searchFlags, 0)
-			}
-		}
-		_ = unix.Close(parent)
-	}
-	if err != nil {
-		return -1, describe(dir, err)
-	}
-	return fd, nil
-}
-
-// MakeDir makes a folder and its parents. The path must hold no link.
-func MakeDir(dir string, mode uint32) error {
-	fd, err := openReal(dir, mode)
-	if err != nil {
-		return err
-	}
-	return unix.Close(fd)
-}
-
-// At calls use for the entry at a path that must hold no link. Unlike With, it borrows no permission.
-func At(name string, use func(Entry) error) error {
-	dir, err := openReal(path.Dir(name), 0)
-	if err != nil {
-		return errors.Unwrap(err)
-	}
-	defer unix.Close(dir)
-	return use(Entry{dir, cmp.Or(name[strings.LastIndexByte(name, '/')+1:], ".")})
-}
 
 // Output is a file to be written later, at a place that is fixed now.
 type Output struct {
@@ -69,20 +25,21 @@ type Output struct {
 	stream  *os.File // in place of dir, for a pipe or a device
 }
 
-// OpenOutput fixes where name is. It follows links and accepts streams such as
-// /dev/stderr, but not where hostile reports that a command may have put them.
+// OpenOutput opens the folder of name now, so that a command cannot redirect the later write. It follows links, and
+// accepts streams such as /dev/stderr, but not at a path where hostile reports that a command may have put them.
 func OpenOutput(name string, hostile func(string) bool) (*Output, error) {
 	place := Resolve(name)
 	for _, link := range place.Links {
 		if hostile(link.Path) {
-			return nil, fmt.Errorf("%s: %s is a link that a sandboxed command can change; name the real path", name, link.Path)
+			const format = "%s: %s is a link that a sandboxed command can change; name the real path"
+			return nil, fmt.Errorf(format, name, link.Path)
 		}
 	}
 	isStream := place.Exists && !place.Mode.IsRegular()
 	if isStream && hostile(place.Path) {
 		return nil, fmt.Errorf("%s: not a regular file", name)
 	}
-	if isStream || strings.HasPrefix(name, "/dev/std") || strings.HasPrefix(name, "/dev/fd/") || strings.HasPrefix(name, "/proc/self/fd/") {
+	if isStream || namesDescriptor(name) {
 		stream, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND|unix.O_NOCTTY, 0)
 		if err != nil {
 			return nil, describe(name, err)
@@ -100,6 +57,13 @@ func OpenOutput(name string, hostile func(string) bool) (*Output, error) {
 	return &Output{name: place.Path, dir: dir, mode: 0o666}, nil
 }
 
+// namesDescriptor reports whether name stands for one of this process's open files, as /dev/stderr does.
+func namesDescriptor(name string) bool {
+	return strings.HasPrefix(name, "/dev/std") ||
+		strings.HasPrefix(name, "/dev/fd/") ||
+		strings.HasPrefix(name, "/proc/self/fd/")
+}
+
 // WriteState replaces a file that only the user may read, atomically and durably.
 func WriteState(name string, data []byte) error { return WriteWithMode(name, data, 0o600) }
 
@@ -110,7 +74,8 @@ func WriteWithMode(name string, data []byte, mode fs.FileMode) error {
 		return err
 	}
 	defer output.Close()
-	output.Durable, output.mode, output.isExact = true, uint32(mode.Perm()), true
+	output.Durable = true
+	output.mode, output.isExact = uint32(mode.Perm()), true
 	return output.Replace(data)
 }
 
@@ -123,7 +88,7 @@ func OpenState(name string) (*Output, error) {
 	return &Output{name: name, dir: dir, mode: 0o600}, nil
 }
 
-// Close gives up the place.
+// Close releases the folder or the stream.
 func (o *Output) Close() error {
 	if o.stream != nil {
 		return o.stream.Close()
@@ -177,7 +142,8 @@ func (o *Output) publish(data []byte, install func(temp, name string) error) err
 	}
 	if o.Durable {
 		if dir, err := unix.Openat(o.dir, ".", unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
-			_, _ = unix.Fsync(dir), unix.Close(dir)
+			_ = unix.Fsync(dir)
+			_ = unix.Close(dir)
 		}
 	}
 	return nil

@@ -60,7 +60,10 @@ dependencies: []
 date: 2020-01-01 00:00:00.000000000 Z
 specification_version: 4
 `
-	return files{"metadata.gz": string(gzipped(fmt.Appendf(nil, form, name, version))), "data.tar.gz": string(gzipped(files{"lib/it.rb": ""}.tar()))}.tar()
+	return files{
+		"metadata.gz": string(gzipped(fmt.Appendf(nil, form, name, version))),
+		"data.tar.gz": string(gzipped(files{"lib/it.rb": ""}.tar())),
+	}.tar()
 }
 
 // gemSpec is a Gem::Specification in Ruby's Marshal format, which is a list of 19 fields in a string.
@@ -74,7 +77,8 @@ func gemSpec(name, version string) []byte {
 	text := func(value string) string { return `"` + sized(value) }
 	object := func(class, value string) string { return "U:" + sized(class) + "[\x06" + value }
 	anyVersion := object("Gem::Requirement", "[\x06[\x07"+text(">=")+object("Gem::Version", text("0")))
-	fields := "\x04\x08[\x18" + text("3.0.0") + "i\x09" + text(name) + object("Gem::Version", text(version)) + text("2020-01-01") + text("a gem") +
+	fields := "\x04\x08[\x18" + text("3.0.0") + "i\x09" + text(name) + object("Gem::Version",
+		text(version)) + text("2020-01-01") + text("a gem") +
 		anyVersion + anyVersion + text("ruby") + "[\x00" + text("") + "0[\x00" + "00T" + text("ruby") + "[\x00{\x00"
 	var out bytes.Buffer
 	w := zlib.NewWriter(&out)

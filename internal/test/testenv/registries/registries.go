@@ -32,10 +32,12 @@ type Release struct {
 	IsYanked bool
 }
 
-// Server has them under /npm/, /pypi/simple/, /go/example.test/, /crates/index/ and /gems/, and also answers to the public ones' names.
+// Server has them under /npm/, /pypi/simple/, /go/example.test/, /crates/index/ and /gems/, and also answers to the
+// public ones' names.
 type Server struct {
 	Releases []Release
-	// Dated is as a registry from before its listings had times: they are in its web API alone, and PyPI's index is HTML.
+	// Dated is as a registry from before its listings had times: they are in its web API alone, and PyPI's index is
+	// HTML.
 	Dated bool
 
 	mu       sync.Mutex
@@ -72,7 +74,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// As lenient as a server can be.
 	clean, _, _ := strings.Cut(path.Clean(r.URL.Path), ";")
 	top := map[string]string{
-		"registry.yarnpkg.com": "/npm", "pypi.org": "/pypi", "files.pythonhosted.org": "/pypi", "index.crates.io": "/crates/index", "static.crates.io": "/crates",
+		"registry.yarnpkg.com": "/npm", "pypi.org": "/pypi", "files.pythonhosted.org": "/pypi",
+		"index.crates.io": "/crates/index", "static.crates.io": "/crates",
 		"rubygems.org": "/gems", "index.rubygems.org": "/gems",
 	}[r.Host]
 	kind, rest, _ := strings.Cut((top + clean)[1:], "/")
@@ -80,7 +83,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if top == "" {
 		x.base += "/" + kind
 	}
-	serve := map[string]func() any{"npm": x.npm, "pypi": x.pypi, "go": x.golang, "crates": x.crates, "gems": x.gems}[kind]
+	serve := map[string]func() any{
+		"npm": x.npm, "pypi": x.pypi, "go": x.golang, "crates": x.crates, "gems": x.gems,
+	}[kind]
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		serve = func() any { return object{} }
 	} else if serve == nil {
@@ -97,9 +102,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		body, isPlain = answer, false
 	default:
 		body, _ = json.Marshal(answer)
-		w.Header().Set("Content-Type", map[bool]string{true: "application/vnd.pypi.simple.v1+json", false: "application/json"}[strings.HasPrefix(rest, "simple/")])
+		w.Header().Set("Content-Type", map[bool]string{true: "application/vnd.pypi.simple.v1+json",
+			false: "application/json"}[strings.HasPrefix(rest, "simple/")])
 	}
-	if w.Header().Set("Etag", fmt.Sprintf(`"%x"`, md5.Sum(body))); isPlain && kind == "npm" && strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+	w.Header().Set("Etag", fmt.Sprintf(`"%x"`, md5.Sum(body)))
+	if isPlain && kind == "npm" && strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
 		w.Header().Set("Content-Encoding", "gzip")
 		body = x.once(w.Header().Get("Etag"), func() []byte { return gzipped(body) })
 	}
@@ -153,8 +160,12 @@ func (x exchange) npm() any {
 			return archive
 		}
 		sum, version := sha512.Sum512(archive), r.manifest()
-		version["dist"] = object{"tarball": x.base + "/" + name + "/-/" + own, "integrity": "sha512-" + base64.StdEncoding.EncodeToString(sum[:]), "shasum": fmt.Sprintf("%x", sha1.Sum(archive))}
-		versions[r.Version], times, tags[map[bool]string{true: "next", false: "latest"}[strings.Contains(r.Version, "-")]] = version, r.withTime(times, r.Version), r.Version
+		version["dist"] = object{
+			"tarball": x.base + "/" + name + "/-/" + own, "integrity": "sha512-" +
+				base64.StdEncoding.EncodeToString(sum[:]), "shasum": fmt.Sprintf("%x", sha1.Sum(archive)),
+		}
+		versions[r.Version], times, tags[map[bool]string{true: "next", false: "latest"}[strings.Contains(r.Version,
+			"-")]] = version, r.withTime(times, r.Version), r.Version
 	}
 	if len(versions) == 0 || file != "" {
 		return nil
@@ -171,19 +182,24 @@ func (x exchange) pypi() any {
 		if !strings.Contains(x.rest, r.Name) && !strings.Contains(x.rest, stem) {
 			continue
 		}
-		wheel := r.with(files{stem + ".dist-info/METADATA": metadata, stem + ".dist-info/RECORD": "", stem + ".dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: " + tag + "\n"}, "").zip()
+		wheel := r.with(files{stem + ".dist-info/METADATA": metadata, stem + ".dist-info/RECORD": "",
+			stem + ".dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: " + tag + "\n"}, "").zip()
 		sum := fmt.Sprintf("%x", sha256.Sum256(wheel))
 		place := "packages/" + sum[:8] + "/" + file
-		switch address := strings.Replace(x.base, "//pypi.org", "//files.pythonhosted.org", 1) + "/" + place; {
+		address := strings.Replace(x.base, "//pypi.org", "//files.pythonhosted.org", 1) + "/" + place
+		switch {
 		case x.rest == place+".metadata":
 			return metadata
 		case strings.HasPrefix(x.rest, path.Dir(place)): // by the hash alone
 			return wheel
 		case x.rest == "simple/"+r.Name || x.rest == "pypi/"+r.Name+"/json":
-			listed = append(listed, r.withTime(object{"filename": file, "url": address, "hashes": object{"sha256": sum}, "size": len(wheel), "requires-python": ">=3", "yanked": r.IsYanked,
+			listed = append(listed, r.withTime(object{"filename": file, "url": address, "hashes": object{"sha256": sum},
+				"size": len(wheel), "requires-python": ">=3", "yanked": r.IsYanked,
 				"core-metadata": object{"sha256": fmt.Sprintf("%x", sha256.Sum256([]byte(metadata)))}}, "upload-time"))
-			old[r.Version], versions = []object{r.withTime(object{"filename": file}, "upload_time_iso_8601")}, append(versions, r.Version)
-			page += fmt.Sprintf("<a href=\"../../%s#sha256=%s\" data-requires-python=\"&gt;=3\">%s</a><br/>\n", place, sum, file)
+			old[r.Version], versions = []object{r.withTime(object{"filename": file}, "upload_time_iso_8601")},
+				append(versions, r.Version)
+			page += fmt.Sprintf("<a href=\"../../%s#sha256=%s\" data-requires-python=\"&gt;=3\">%s</a><br/>\n", place,
+				sum, file)
 		}
 	}
 	switch {
@@ -194,7 +210,9 @@ func (x exchange) pypi() any {
 	case x.Dated:
 		return page
 	}
-	return object{"meta": object{"api-version": "1.1"}, "name": path.Base(x.rest), "files": listed, "versions": versions}
+	return object{
+		"meta": object{"api-version": "1.1"}, "name": path.Base(x.rest), "files": listed, "versions": versions,
+	}
 }
 
 // GoModule returns a release's go.mod and its files.
@@ -234,14 +252,19 @@ func (x exchange) crates() any {
 	for _, r := range x.Releases {
 		stem := r.Name + "-" + r.Version
 		archive := func() []byte {
-			return gzipped(files{stem + "/Cargo.toml": fmt.Sprintf("[package]\nname = %q\nversion = %q\n", r.Name, r.Version), stem + "/src/lib.rs": ""}.tar())
+			return gzipped(files{stem + "/Cargo.toml": fmt.Sprintf("[package]\nname = %q\nversion = %q\n", r.Name,
+				r.Version), stem + "/src/lib.rs": ""}.tar())
 		}
-		if strings.HasSuffix(x.rest, "/"+stem+".crate") || strings.HasSuffix(x.rest, "/"+r.Name+"/"+r.Version+"/download") {
+		if strings.HasSuffix(x.rest, "/"+stem+".crate") ||
+			strings.HasSuffix(x.rest, "/"+r.Name+"/"+r.Version+"/download") {
 			return archive()
 		} else if path.Base(x.rest) != r.Name {
 			continue
 		}
-		entry := object{"name": r.Name, "vers": r.Version, "deps": []any{}, "features": object{}, "cksum": fmt.Sprintf("%x", sha256.Sum256(archive())), "yanked": false}
+		entry := object{
+			"name": r.Name, "vers": r.Version, "deps": []any{}, "features": object{}, "cksum": fmt.Sprintf("%x",
+				sha256.Sum256(archive())), "yanked": false,
+		}
 		if !x.Dated {
 			r.withTime(entry, "pubtime")
 		}
@@ -258,10 +281,12 @@ func (x exchange) crates() any {
 
 func (x exchange) gemInfo(name string) (info string, versions []object) {
 	for _, r := range x.named(name) {
-		if info += fmt.Sprintf("%s |checksum:%x", r.Version, sha256.Sum256(gemArchive(name, r.Version))); !x.Dated && !r.Published.IsZero() {
+		info += fmt.Sprintf("%s |checksum:%x", r.Version, sha256.Sum256(gemArchive(name, r.Version)))
+		if !x.Dated && !r.Published.IsZero() {
 			info += ",created_at:" + r.Published.UTC().Format(time.RFC3339)
 		}
-		info, versions = info+"\n", append(versions, r.withTime(object{"number": r.Version, "platform": "ruby", "built_at": "2020-01-01T00:00:00Z"}, "created_at"))
+		info, versions = info+"\n", append(versions, r.withTime(object{"number": r.Version, "platform": "ruby",
+			"built_at": "2020-01-01T00:00:00Z"}, "created_at"))
 	}
 	return "---\n" + info, versions
 }
