@@ -58,7 +58,7 @@ func install(root string) error {
 	}
 	self, err := os.ReadFile("/proc/self/exe")
 	return errors.Join(err, build("cordon", ""),
-		build("cordon-abi4", "-X github.com/cordon/cordon/internal/core/inside/sandboxinit.newestABI=4"),
+		build("cordon-abi4", "-X github.com/cordon/cordon/internal/core/shared/kernel.newestABI=4"),
 		os.WriteFile(bin+"/probe", self, 0o755), os.Chmod(root, 0o755),
 		os.CopyFS(root+"/testdata", os.DirFS("testdata")),
 		os.Setenv(binVariable, bin), os.Setenv("PATH", bin+":"+os.Getenv("PATH")))
