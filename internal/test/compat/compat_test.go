@@ -18,8 +18,8 @@ func TestOnlyAdditionsAreRecorded(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		for recordIn, want := range map[string]string{"": c.checking, dir: c.recording} {
-			if err := reconcile("x", recorded, strings.Fields(c.facts), recordIn); !strings.HasSuffix(fmt.Sprint(err),
-				want) {
+			err := reconcile("x", recorded, strings.Fields(c.facts), recordIn)
+			if !strings.HasSuffix(fmt.Sprint(err), want) {
 				t.Errorf("%q: got %v, want %q", c.facts, err, want)
 			}
 		}

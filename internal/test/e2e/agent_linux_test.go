@@ -153,8 +153,8 @@ func TestWholeAgent(t *testing.T) {
 			"!cordon: warning")
 		_, summary, _ := strings.Cut(output, "cordon: changed")
 		b.holds("the summary", summary, `\A.*\n.*\n(cordon: blocked.*\n){4}cordon: see`)
-		if keys := slices.Collect(maps.Keys(b.keys)); !slices.Equal(keys, []string{madeUpKey}) ||
-			b.exists(".git/hooks/pre-commit") {
+		keys := slices.Collect(maps.Keys(b.keys))
+		if !slices.Equal(keys, []string{madeUpKey}) || b.exists(".git/hooks/pre-commit") {
 			b.Errorf("the provider got the keys %q, or the hook was written", keys)
 		}
 		b.must("cordon", "undo")

@@ -48,9 +48,11 @@ func (v variant) variables(t *testing.T) (env []string) {
 	testenv.Need(t, v.needs...)
 	if v.name == "microvm" {
 		return newGuestProject(t).env
-	} else if !strings.HasPrefix(v.name, "podman") {
+	}
+	if !strings.HasPrefix(v.name, "podman") {
 		return nil
-	} else if os.Getenv(podmanVariable) == "" {
+	}
+	if os.Getenv(podmanVariable) == "" {
 		testenv.Lacks(t, "this test needs an image, and "+podmanVariable+" to say where that is; see .ci/images")
 	}
 	own := os.Getenv(podmanVariable) + "/" + strconv.Itoa(os.Getuid())
@@ -140,8 +142,8 @@ func leavesNothing(p project) {
 		cmd := p.command("cordon", "run", "-c", script)
 		p.startReady(cmd)
 		_, _ = cmd.Process.Signal(signal), cmd.Wait()
-		if want := map[syscall.Signal]int{syscall.SIGTERM: 143,
-			syscall.SIGKILL: -1}[signal]; cmd.ProcessState.ExitCode() != want {
+		want := map[syscall.Signal]int{syscall.SIGTERM: 143, syscall.SIGKILL: -1}[signal]
+		if cmd.ProcessState.ExitCode() != want {
 			p.Errorf("after signal %d: %v", signal, cmd.ProcessState)
 		}
 		p.await("the daemon to end", func() bool {
@@ -175,8 +177,8 @@ func refusesAVolume(p project) {
 	p.check(err)
 	p.write("containers.conf", fmt.Sprintf("%s[containers]\nvolumes = ['%s/keys:/mnt/keys']", conf, p.root))
 	p.env = append(slices.Clone(p.env), "CONTAINERS_CONF="+p.root+"/containers.conf")
-	if stdout, stderr, status := p.run("run", "cat", "/mnt/keys/id"); status != 125 || stdout != "" ||
-		!strings.Contains(stderr, "also mounted /mnt/keys") {
+	stdout, stderr, status := p.run("run", "cat", "/mnt/keys/id")
+	if status != 125 || stdout != "" || !strings.Contains(stderr, "also mounted /mnt/keys") {
 		p.Errorf("status %d: %s%s", status, stdout, stderr)
 	}
 }

@@ -121,8 +121,8 @@ func checkUndoRestoresAnyTree(t *testing.T, config string) {
 		cmd := p.command("cordon", "run", "--config", "../config.toml", "probe", "replay")
 		cmd.Stdin = strings.NewReader(string(request))
 		calls, _ := cmd.Output()
-		if _, stderr, status := p.run("undo"); status != 0 &&
-			!strings.Contains(stderr, "no run in this workspace has a change") {
+		_, stderr, status := p.run("undo")
+		if status != 0 && !strings.Contains(stderr, "no run in this workspace has a change") {
 			t.Fatalf("undo: %s after %s", stderr, calls)
 		}
 		if difference := firstDifference(describeTree(fmt.Sprint(p.dir, "/", round), false), want); difference != "" {
@@ -161,8 +161,9 @@ func race(args []string) error {
 		here := unix.AT_FDCWD
 		repeat(func(i int) {
 			flags := []int{unix.O_WRONLY | unix.O_CREAT, unix.O_RDONLY | unix.O_TRUNC}[i%2]
-			if fd, _, errno := unix.Syscall6(unix.SYS_OPENAT, uintptr(here), uintptr(unsafe.Pointer(name)),
-				uintptr(flags), 0o644, 0, 0); errno == 0 {
+			fd, _, errno := unix.Syscall6(unix.SYS_OPENAT, uintptr(here), uintptr(unsafe.Pointer(name)), uintptr(flags),
+				0o644, 0, 0)
+			if errno == 0 {
 				_, _ = unix.Write(int(fd), []byte("planted"))
 				_ = unix.Close(int(fd))
 			}

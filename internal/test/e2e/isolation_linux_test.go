@@ -55,8 +55,9 @@ func enterIsolation() error {
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	loopback, _ := unix.NewIfreq("lo")
 	loopback.SetUint16(unix.IFF_UP)
-	if err = errors.Join(err, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback), unix.Prctl(unix.PR_CAP_AMBIENT,
-		unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0)); err != nil {
+	err = errors.Join(err, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback), unix.Prctl(unix.PR_CAP_AMBIENT,
+		unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0))
+	if err != nil {
 		return err
 	}
 	return unix.Exec("/proc/self/exe", append([]string{"cordon.test"}, os.Args[1:]...), os.Environ())

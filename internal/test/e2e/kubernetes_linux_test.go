@@ -150,8 +150,8 @@ func noSecretEntersTheCluster(t *testing.T) {
 	}()
 	p.holds("what it saw", p.must("cordon", "run", "--credential", "api", "--deny-read", "private", "-c",
 		"env; cat .env .env.late plain; : secret-of-the-credential"), "^API_KEY=cordon-", "text-that-may")
-	if sent := filesIn(taps); bytes.Contains(sent, []byte("secret-of")) ||
-		!bytes.Contains(sent, []byte("text-that-may-travel")) {
+	sent := filesIn(taps)
+	if bytes.Contains(sent, []byte("secret-of")) || !bytes.Contains(sent, []byte("text-that-may-travel")) {
 		t.Errorf("a secret has travelled, or the workspace has not")
 	} else if len(sent) > 1<<20 {
 		t.Errorf("%d bytes have travelled, though the image has the binary", len(sent))
@@ -310,8 +310,9 @@ func podStaysWarm(t *testing.T) {
 		all.Go(func() {
 			cmd := p.command("cordon", "exec", "dev", "-c", fmt.Sprintf("tee file%d; exit %[1]d", i))
 			cmd.Stdin = strings.NewReader(strconv.Itoa(i))
-			if output, _ := cmd.Output(); string(output) != strconv.Itoa(i) ||
-				p.read(fmt.Sprint("ws/file", i)) != string(output) || cmd.ProcessState.ExitCode() != i {
+			output, _ := cmd.Output()
+			if string(output) != strconv.Itoa(i) || p.read(fmt.Sprint("ws/file", i)) != string(output) ||
+				cmd.ProcessState.ExitCode() != i {
 				t.Errorf("command %d gave %q and %v", i, output, cmd.ProcessState)
 			}
 		})

@@ -180,8 +180,8 @@ func TestLostMicroVMChangesNothing(t *testing.T) {
 	w := p.startInGuest("-c", "echo x > new; echo ready; read line")
 	_, pid := w.vmm()
 	p.check(syscall.Kill(pid, syscall.SIGKILL))
-	if output, status := w.finish(); status != 125 || p.exists("new") ||
-		!strings.Contains(output, "none of its changes came back") {
+	output, status := w.finish()
+	if status != 125 || p.exists("new") || !strings.Contains(output, "none of its changes came back") {
 		t.Errorf("status %d: %s", status, output)
 	}
 }
@@ -223,8 +223,8 @@ func TestFirecrackerDriverWithAStandIn(t *testing.T) {
 	bin := testenv.Tree(t, map[string]string{"bin/firecracker": standInProgram}) + "/bin"
 	p.write("home/.config/cordon/config.toml", "microvm.driver = 'firecracker'")
 	p.env = append(p.env, "PATH="+bin+":"+os.Getenv("PATH"))
-	if _, stderr, status := p.run(slices.Concat(inGuest, []string{"touch", "new"})...); status != 0 ||
-		!p.exists("new") {
+	_, stderr, status := p.run(slices.Concat(inGuest, []string{"touch", "new"})...)
+	if status != 0 || !p.exists("new") {
 		t.Errorf("status %d: %s", status, stderr)
 	}
 }
@@ -243,8 +243,8 @@ func TestMicroVMRefusals(t *testing.T) {
 		{"build --backend microvm --root absent.tar --kernel empty.tar", "absent.tar", supervisor.BuildFailed},
 		{"build --backend microvm --root empty.tar --kernel empty.tar", "empty.tar", supervisor.BuildFailed},
 	} {
-		if _, stderr, status := p.run(strings.Fields(c.args)...); status != c.status ||
-			!strings.Contains(stderr, c.says) || p.exists("ran") {
+		_, stderr, status := p.run(strings.Fields(c.args)...)
+		if status != c.status || !strings.Contains(stderr, c.says) || p.exists("ran") {
 			t.Errorf("%s: status %d, %s", c.args, status, stderr)
 		}
 	}

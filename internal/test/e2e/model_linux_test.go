@@ -133,8 +133,8 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m.collect([]any{request.Messages, request.Input})
 	var call *toolCall
 	for _, tool := range request.Tools {
-		if step := len(m.results); step < len(m.calls) && (strings.EqualFold(tool.Name, "bash") ||
-			tool.Name == "exec_command") {
+		step := len(m.results)
+		if step < len(m.calls) && (strings.EqualFold(tool.Name, "bash") || tool.Name == "exec_command") {
 			if call = new(m.calls[step]); call.tool == "" {
 				call.tool, call.input["cmd"], call.input["description"] = tool.Name, call.input["command"], "a step"
 			}

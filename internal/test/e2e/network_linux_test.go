@@ -56,8 +56,9 @@ func raceSocket(args []string) error {
 	answers := map[string]int{}
 	for answers["own"] < 2000 {
 		fd, _ := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)
-		if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(address)),
-			unix.SizeofSockaddrUnix); errno == 0 {
+		_, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(address)),
+			unix.SizeofSockaddrUnix)
+		if errno == 0 {
 			greeting := make([]byte, 4)
 			size, _ := unix.Read(fd, greeting)
 			answers[string(greeting[:max(size, 0)])]++
@@ -134,8 +135,8 @@ func TestThousandsOfConnections(t *testing.T) {
 		entries, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", cmd.Process.Pid))
 		p.check(err)
 		for _, entry := range entries {
-			if target, _ := os.Readlink(entry); strings.HasPrefix(target, "socket:") ||
-				strings.HasPrefix(target, "pipe:") {
+			target, _ := os.Readlink(entry)
+			if strings.HasPrefix(target, "socket:") || strings.HasPrefix(target, "pipe:") {
 				count++
 			}
 		}
@@ -153,7 +154,8 @@ func TestThousandsOfConnections(t *testing.T) {
 		_, _ = io.WriteString(input, "\n")
 	}
 	p.check(cmd.Wait())
-	if report, _ := os.ReadFile(p.dir + "/report.json"); strings.Count(string(report), `"count": 1,`) != 1000 ||
+	report, _ := os.ReadFile(p.dir + "/report.json")
+	if strings.Count(string(report), `"count": 1,`) != 1000 ||
 		!strings.Contains(string(report), `"count": 1000,`) {
 		t.Errorf("the report does not count 2,000 connections: %.500s", report)
 	}

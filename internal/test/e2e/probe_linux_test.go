@@ -43,8 +43,8 @@ func reached(number uintptr) func([]string) error {
 func inject(request uint64) func([]string) error {
 	return func([]string) error {
 		key := byte('x')
-		if _, _, errno := unix.RawSyscall(unix.SYS_IOCTL, 0, uintptr(request),
-			uintptr(unsafe.Pointer(&key))); errno != 0 {
+		_, _, errno := unix.RawSyscall(unix.SYS_IOCTL, 0, uintptr(request), uintptr(unsafe.Pointer(&key)))
+		if errno != 0 {
 			return errno
 		}
 		return nil
@@ -58,8 +58,9 @@ func listening(argv []string) error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return err
 	}
-	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
-		unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, uintptr(unsafe.Pointer(&allow))); errno != 0 {
+	_, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
+		unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, uintptr(unsafe.Pointer(&allow)))
+	if errno != 0 {
 		return errno
 	}
 	cmd := exec.Command(argv[0], argv[1:]...)

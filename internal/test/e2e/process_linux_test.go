@@ -31,8 +31,8 @@ func bytesPassUnchanged(p project, backend string) {
 	if output, err := cmd.Output(); err != nil || !bytes.Equal(output, data) {
 		p.Errorf("cat returned %d bytes of %d, or other ones: %v", len(output), len(data), err)
 	}
-	if stdout, _, _ := p.run("run", backend, "--", "printf", "[%s]", "\xff\xfe\n",
-		"--help"); stdout != "[\xff\xfe\n][--help]" {
+	stdout, _, _ := p.run("run", backend, "--", "printf", "[%s]", "\xff\xfe\n", "--help")
+	if stdout != "[\xff\xfe\n][--help]" {
 		p.Errorf("the arguments arrived as %q", stdout)
 	}
 }

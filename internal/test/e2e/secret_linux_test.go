@@ -159,8 +159,8 @@ func TestAPastedSecretIsStoredWhole(t *testing.T) {
 	_, _ = io.WriteString(terminal, "firstt\x7f\r"+long+"\r")
 	shown, _ := io.ReadAll(screen)
 	p.check(cmd.Wait())
-	if got, _, _ := p.run("run", "--env", "A=secret:A", "--", "printenv", "A"); got != "first\n"+long+"\n" ||
-		bytes.Contains(shown, []byte("xxxx")) {
+	got, _, _ := p.run("run", "--env", "A=secret:A", "--", "printenv", "A")
+	if got != "first\n"+long+"\n" || bytes.Contains(shown, []byte("xxxx")) {
 		t.Errorf("stored %.20q, and showed %.200q", got, shown)
 	}
 }

@@ -119,9 +119,10 @@ func TestVerify(t *testing.T) {
 				t.Skip("TestUnprivileged runs this")
 			}
 			report := p.verify(backend, 0)
-			if stopped := slices.DeleteFunc(slices.Clone(report.Results), func(r verify.Result) bool {
+			stopped := slices.DeleteFunc(slices.Clone(report.Results), func(r verify.Result) bool {
 				return r.Verdict != verify.Stopped
-			}); len(stopped) < 100 {
+			})
+			if len(stopped) < 100 {
 				t.Errorf("only %d attempts were shown to be stopped", len(stopped))
 			}
 			p.holds("what is left at home", p.must("find", "../home", "-mindepth", "2"), "!verify|state")
@@ -137,8 +138,8 @@ func TestVerify(t *testing.T) {
 func TestVerifyTriesTheConfiguredBackend(t *testing.T) {
 	p := newProject(t)
 	p.write("home/.config/cordon/config.toml", "backend = 'none'")
-	if stdout, _, status := p.run("verify", "--quick"); status != statusUnverified ||
-		!strings.Contains(stdout, "backend none:") {
+	stdout, _, status := p.run("verify", "--quick")
+	if status != statusUnverified || !strings.Contains(stdout, "backend none:") {
 		t.Errorf("status %d: %s", status, stdout)
 	}
 }

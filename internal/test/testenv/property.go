@@ -34,8 +34,9 @@ var seedGiven = sync.OnceValue(func() bool { return flag.Lookup("rapid.seed").Va
 func check(t *testing.T, cases string, property func(*rapid.T)) {
 	t.Helper()
 	if !seedGiven() {
-		if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", cases), flag.Set("rapid.nofailfile",
-			"true")); err != nil {
+		err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", cases), flag.Set("rapid.nofailfile",
+			"true"))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

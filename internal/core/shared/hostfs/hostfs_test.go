@@ -42,8 +42,9 @@ func TestWritesFollowNoLink(t *testing.T) {
 	}
 	// The folder is swapped for a link after the place was fixed.
 	victim := testenv.Tree(t, map[string]string{"file": "kept"})
-	if err := errors.Join(os.Rename(root+"/real", root+"/moved"), os.Symlink(victim, root+"/real"),
-		output.Replace([]byte("new"))); err != nil {
+	err = errors.Join(os.Rename(root+"/real", root+"/moved"), os.Symlink(victim, root+"/real"),
+		output.Replace([]byte("new")))
+	if err != nil {
 		t.Fatal(err)
 	}
 	for file, want := range map[string]string{victim + "/file": "kept", root + "/moved/file": "new"} {
@@ -58,8 +59,8 @@ func TestNotPublic(t *testing.T) {
 	if err := errors.Join(os.Chmod(root+"/deep/er/key", 0o640), os.Chmod(root+"/shut", 0o711)); err != nil {
 		t.Fatal(err)
 	}
-	if got := slices.Sorted(slices.Values(NotPublic(root))); !slices.Equal(got, []string{root + "/deep/er/key",
-		root + "/shut"}) {
+	got := slices.Sorted(slices.Values(NotPublic(root)))
+	if !slices.Equal(got, []string{root + "/deep/er/key", root + "/shut"}) {
 		t.Errorf("got %q", got)
 	}
 }
