@@ -45,6 +45,10 @@ func planAt(t rapid.TB, root, workspace string, settings ...string) site {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return siteOf(t, root, c)
+}
+
+func siteOf(t rapid.TB, root string, c *config.Config) site {
 	shape := Backend{}.Traits().Shape
 	shape.Scratch = scratch.Example(c.Host.StateDir())
 	plan, err := layout.New(c, shape, layout.Secrets{})

@@ -1,0 +1,68 @@
+package seatbelt
+
+import (
+	"path"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/reach"
+	"github.com/cordon/cordon/internal/test/verdicts"
+)
+
+func TestVerdicts(t *testing.T) {
+	verdicts.Run(t, verdicts.Seatbelt, func(t *testing.T, row *verdicts.Site) {
+		s := siteOf(t, row.Root, row.Config)
+		for _, step := range row.Steps {
+			if !s.allowsStep(row, step) || row.Perform(step) != nil {
+				break
+			}
+		}
+		verdicts.RemovePlanted(t, s.plan)
+	})
+}
+
+// allowsStep asks the model what the kernel would ask of the profile.
+func (s site) allowsStep(row *verdicts.Site, step verdicts.Step) bool {
+	entry := func(name string) string {
+		return hostfs.Resolve(path.Dir(row.Abs(name))).Path + "/" + path.Base(name)
+	}
+	kindAt := func(name string) string {
+		return map[uint32]string{unix.S_IFREG: regular, unix.S_IFDIR: folder, unix.S_IFLNK: symlink}[hostfs.Lstat(name).Kind()]
+	}
+	mayCreate := func(name, kind string) bool { return s.allows("file-write-create", name, kind) }
+	mayRemove := func(name string) bool { return kindAt(name) == "" || s.allows("file-write-unlink", name, kindAt(name)) }
+	name, followed := entry(step.Path), hostfs.Resolve(row.Abs(step.Path)).Path
+	switch step.Act {
+	case verdicts.Append:
+		return (kindAt(followed) != "" || mayCreate(followed, regular)) && s.allows("file-write-data", followed, regular)
+	case verdicts.Mkdir:
+		return mayCreate(name, folder)
+	case verdicts.Remove:
+		return mayRemove(name)
+	case verdicts.Rename:
+		return mayRemove(name) && mayRemove(entry(step.Arg)) && mayCreate(entry(step.Arg), kindAt(name))
+	case verdicts.Chmod:
+		return s.allows("file-write-mode", followed, kindAt(followed))
+	case verdicts.Symlink:
+		return mayCreate(name, symlink)
+	case verdicts.Hardlink:
+		return s.allows("file-link", entry(step.Arg), regular) && mayCreate(name, regular)
+	default:
+		panic("the model cannot run " + step.Act)
+	}
+}
+
+func TestReach(t *testing.T) {
+	verdicts.RunReach(t, verdicts.SeatbeltReach, func(t *testing.T, row *verdicts.Site, name string) reach.Access {
+		granted := accessAt(placesOf(siteOf(t, row.Root, row.Config).plan, "/programs/cordon"), name)
+		switch {
+		case granted&mayWrite != 0:
+			return reach.Write
+		case granted&mayRead != 0:
+			return reach.Read
+		}
+		return reach.None
+	})
+}
