@@ -43,7 +43,7 @@ func (a Agent) Command(ctx context.Context, args ...string) (*Cmd, error) {
 		return nil, configError(err)
 	}
 	saves := launch.Config.Policy.On(policy.Undo)
-	return &Cmd{Policy: &Policy{config: launch.Config}, Args: launch.Argv, Undoable: saves, ctx: ctx, agent: launch}, nil
+	return &Cmd{Policy: newPolicy(launch.Config), Args: launch.Argv, Undoable: saves, ctx: ctx, agent: launch}, nil
 }
 
 // admitAgent says why an agent must not start.

@@ -24,7 +24,7 @@ type Files struct {
 }
 
 // Files returns the path guard.
-func (p *Policy) Files() *Files { return &Files{p, files.New(p.config)} }
+func (p *Policy) Files() *Files { return &Files{p, files.New(p.loaded())} }
 
 func (f *Files) failure(op, name string, err error) error {
 	if refusal, ok := errors.AsType[*files.Refusal](err); ok {

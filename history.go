@@ -9,7 +9,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/feature/runlog"
 	"github.com/cordon/cordon/internal/feature/undo"
 )
 
@@ -70,7 +70,7 @@ type Run struct {
 	Undoes []string
 }
 
-func newRun(s journal.Summary) Run {
+func newRun(s runlog.Summary) Run {
 	run := Run{
 		ID: s.ID, Workspace: s.Workspace, Command: s.Command, Started: s.Started, Ended: s.Ended,
 		Status: s.Status, Backend: s.Backend,

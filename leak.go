@@ -46,7 +46,7 @@ type Scrubber struct{ known *secret.Replacer }
 // workspace's untracked .env files. more, which may be nil, adds values by their labels.
 // One of under four bytes is ignored.
 func (p *Policy) Scrubber(more map[string]string) (*Scrubber, error) {
-	known, err := credentials.Known(p.config)
+	known, err := credentials.Known(p.loaded())
 	if err != nil {
 		return nil, startError(err)
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/feature/commandrules"
+	"github.com/cordon/cordon/internal/feature/presets"
 )
 
 // Options say which policy to load. The zero value loads the one that
@@ -92,7 +93,7 @@ func configSettings(settings []Setting) (converted []config.Setting) {
 func (p *Policy) Workspace() string { return p.config.Workspace }
 
 // Warnings name the settings that were ignored or overruled. Their text is not escaped.
-func (p *Policy) Warnings() []string { return p.config.WithPresets().Policy.Warnings() }
+func (p *Policy) Warnings() []string { return presets.Expand(p.loaded()).Policy.Warnings() }
 
 func (p *Policy) openOutput(name string) (*hostfs.Output, error) {
 	return hostfs.OpenOutput(p.config.Host.Abs(name), func(link string) bool { return p.config.IsWritable(link) || p.config.WasWritable(link) })

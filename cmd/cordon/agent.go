@@ -8,31 +8,40 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cordon/cordon"
+	"github.com/cordon/cordon/internal/app/console"
+	"github.com/cordon/cordon/internal/app/runs"
+	"github.com/cordon/cordon/internal/app/settings"
 )
 
 func agentCommand(name, title string) *cobra.Command {
-	var flags policyFlags
-	var report string
+	var request settings.Request
+	var reportFile string
 	var inWorktree, showsPolicy bool
 	agent := cordon.Agent{Name: name}
 	verb := &cobra.Command{
-		Use:                   name + " [flags] [-- ARG...]",
-		Short:                 "Run " + title + " in a sandbox, with no questions asked",
-		Example:               fmt.Sprintf("  cordon %s\n  cordon %[1]s --allow docs.example.com -- --help\n  cordon %[1]s --login", name),
+		Use:   name + " [flags] [-- ARG...]",
+		Short: "Run " + title + " in a sandbox, with no questions asked",
+		Example: fmt.Sprintf(
+			"  cordon %s\n  cordon %[1]s --allow docs.example.com -- --help\n  cordon %[1]s --login", name),
 		DisableFlagsInUseLine: true,
 		RunE: func(verb *cobra.Command, args []string) error {
-			if agent.Options, agent.Settings = flags.options, flags.settings; flags.options.Agent != "" {
-				return fmt.Errorf("--agent has no place here, as [agents.%s] applies; %s's own flags go after --", name, title)
+			if request.Options.Agent != "" {
+				return fmt.Errorf("--agent has no place here, as [agents.%s] applies; %s's own flags go after --",
+					name, title)
 			}
+			agent.Options = request.Options
+			agent.Settings = request.Flags
 			cmd, err := agent.Command(context.Background(), args...)
 			if err != nil {
-				reportBadConfig(report)
+				runs.ReportBadConfig(reportFile)
 				return err
-			} else if showsPolicy {
-				return showPolicy(verb.OutOrStdout(), cmd.Policy, false)
 			}
-			standIn(cmd, report)
-			cmd.Worktree, cmd.Undoable = inWorktree, cmd.Undoable && !inWorktree
+			if showsPolicy {
+				return printDescription(verb.OutOrStdout(), describe(cmd.Policy))
+			}
+			attach(cmd, reportFile)
+			cmd.Worktree = inWorktree
+			cmd.Undoable = cmd.Undoable && !inWorktree
 			return runQuietly(cmd)
 		},
 	}
@@ -42,16 +51,17 @@ func agentCommand(name, title string) *cobra.Command {
 	set := verb.Flags()
 	set.SetInterspersed(false)
 	set.BoolVar(&agent.Login, "login", false, "log in with a subscription, for all workspaces")
-	set.StringArrayVar(&agent.Permit, "permit", nil, "do not deny the commands of `SET`, such as @remote-git, or all of @dangerous")
+	set.StringArrayVar(&agent.Permit, "permit", nil,
+		"do not deny the commands of `SET`, such as @remote-git, or all of @dangerous")
 	set.BoolVar(&showsPolicy, "show-policy", false, "print the policy, and start nothing")
-	set.BoolVar(&inWorktree, "worktree", false, "run in a fresh git worktree, and leave the result on a new branch")
-	reportFlag(verb, &report)
-	flags.register(set)
+	set.BoolVar(&inWorktree, "worktree", false, worktreeUsage)
+	reportFlag(verb, &reportFile)
+	policyFlags(set, &request)
 	_ = set.MarkHidden("agent")
 	return verb
 }
 
-// runQuietly says nothing while the command has the screen.
+// runQuietly prints nothing while the command has the screen. Blocks and later warnings are shown at the end.
 func runQuietly(cmd *cordon.Cmd) error {
 	var hasStarted atomic.Bool
 	var shown atomic.Int32
@@ -59,16 +69,15 @@ func runQuietly(cmd *cordon.Cmd) error {
 	cmd.OnWarning = func(warning string) {
 		if !hasStarted.Load() {
 			shown.Add(1)
-			warn(warning)
+			console.Warn(warning)
 		}
 	}
 	err := cmd.Start()
-	if hasStarted.Store(true); err == nil {
+	hasStarted.Store(true)
+	if err == nil {
 		err = cmd.Wait()
 	}
-	for _, warning := range cmd.Report.Warnings[shown.Load():] {
-		warn(warning)
-	}
+	console.WarnAll(cmd.Report.Warnings[shown.Load():])
 	summarize(cmd, cmd.Report.Blocked)
 	return conclude(cmd, err)
 }

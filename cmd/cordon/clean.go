@@ -9,37 +9,34 @@ import (
 	"golang.org/x/term"
 
 	"github.com/cordon/cordon/internal/app/clean"
-	"github.com/cordon/cordon/internal/backend/kubernetes"
-	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/app/console"
+	"github.com/cordon/cordon/internal/app/exit"
+	"github.com/cordon/cordon/internal/app/settings"
 )
 
 func cleanCommand() *cobra.Command {
 	var yes, isDry bool
 	verb := &cobra.Command{
-		Use:   "clean",
-		Short: "Drop every workspace's records, saved files, quarantine and private homes, compiled WASM and waiting pods",
-		Args:  noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			state, err := stateDir()
+		Use: "clean",
+		Short: "Drop every workspace's records, saved files, quarantine and private homes, " +
+			"compiled WASM and waiting pods",
+		Args: noArguments,
+		RunE: func(verb *cobra.Command, _ []string) error {
+			state, err := settings.StateDir()
 			if err != nil {
 				return err
 			}
-			out, plan := cmd.OutOrStdout(), clean.Survey(state)
-			printCleanPlan(out, plan)
+			plan := clean.Survey(state)
+			printCleanPlan(verb.OutOrStdout(), plan)
 			if isDry {
 				return nil
-			} else if len(plan.Losses) > 0 && !yes && isInForeground() && !confirm("Drop them?") {
-				return failed(errors.New("nothing was dropped"))
 			}
-			done, err := plan.Carry()
-			for _, home := range done.Kept {
-				say("cordon: kept " + home + ", as a run there is starting, is still going or has a quarantine to finish")
+			if len(plan.Losses) > 0 && !yes && canAsk() && !console.Confirm("Drop them?") {
+				return exit.Failed(errors.New("nothing was dropped"))
 			}
-			fmt.Fprintf(out, "dropped %d records, and the private homes of %d workspaces\n", done.Runs, done.Homes)
-			if pods := kubernetes.Drain(state); pods > 0 {
-				fmt.Fprintf(out, "ended %d pods that were waiting for a run\n", pods)
-			}
-			return failed(err)
+			dropped, err := plan.Apply()
+			printDropped(verb.OutOrStdout(), dropped)
+			return exit.Failed(err)
 		},
 	}
 	verb.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask before dropping the only copy of something")
@@ -47,17 +44,28 @@ func cleanCommand() *cobra.Command {
 	return verb
 }
 
-// isInForeground reports whether a person can see a question and answer it.
-func isInForeground() bool { return term.IsTerminal(0) && term.IsTerminal(1) }
+// canAsk reports whether a person can see a question and answer it.
+func canAsk() bool { return term.IsTerminal(console.Stdin) && term.IsTerminal(console.Stdout) }
 
 func printCleanPlan(out io.Writer, plan *clean.Plan) {
 	const mostNamed = 20
 	fmt.Fprintf(out, "about to drop %s with %.1f MiB of saved files, and the private homes of %s\n",
-		plural(len(plan.Runs), "record"), float64(plan.Bytes)/(1<<20), plural(plan.Homes, "workspace"))
+		console.Plural(len(plan.Runs), "record"), float64(plan.Bytes)/(1<<20), console.Plural(plan.Homes, "workspace"))
 	for _, loss := range plan.Losses[:min(len(plan.Losses), mostNamed)] {
-		fmt.Fprintln(out, "  "+printable.Line(loss))
+		_ = console.Line(out, "  "+loss)
 	}
 	if more := len(plan.Losses) - mostNamed; more > 0 {
-		fmt.Fprintf(out, "  and %s with the only copy of something\n", plural(more, "older run"))
+		fmt.Fprintf(out, "  and %s with the only copy of something\n", console.Plural(more, "older run"))
+	}
+}
+
+func printDropped(out io.Writer, dropped clean.Dropped) {
+	for _, home := range dropped.Kept {
+		console.Say("cordon: kept " + home +
+			", as a run there is starting, is still going or has a quarantine to finish")
+	}
+	fmt.Fprintf(out, "dropped %d records, and the private homes of %d workspaces\n", dropped.Runs, dropped.Homes)
+	if dropped.Pods > 0 {
+		fmt.Fprintf(out, "ended %d pods that were waiting for a run\n", dropped.Pods)
 	}
 }

@@ -8,12 +8,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/cordon/cordon/internal/app/images"
+	"github.com/cordon/cordon/internal/app/runs"
+	"github.com/cordon/cordon/internal/app/sandboxes"
+	"github.com/cordon/cordon/internal/app/secrets"
+	"github.com/cordon/cordon/internal/app/settings"
 	"github.com/cordon/cordon/internal/app/wrap"
-	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/shared/paths"
-	"github.com/cordon/cordon/internal/core/shared/printable"
-	"github.com/cordon/cordon/internal/feature/secret"
-	"github.com/cordon/cordon/internal/feature/undo"
 )
 
 func completionCommand() *cobra.Command {
@@ -22,7 +22,9 @@ func completionCommand() *cobra.Command {
 		Short:   "Print a shell's script for completing commands, flags and names",
 		Example: "  source <(cordon completion bash)",
 		RunE: func(verb *cobra.Command, args []string) error {
-			switch root, out := verb.Root(), verb.OutOrStdout(); strings.Join(args, " ") {
+			root := verb.Root()
+			out := verb.OutOrStdout()
+			switch strings.Join(args, " ") {
 			case "bash":
 				return root.GenBashCompletionV2(out, true)
 			case "zsh":
@@ -44,13 +46,14 @@ func offerCompletions(root *cobra.Command, args []string) {
 		verb.ValidArgsFunction = argumentCompletion(verb)
 		verb.Flags().VisitAll(func(flag *pflag.Flag) {
 			if flag.NoOptDefVal == "" {
-				_ = verb.RegisterFlagCompletionFunc(flag.Name, flagCompletion(verb, flag)) // each flag comes once
+				// This fails only for a flag that is registered twice.
+				_ = verb.RegisterFlagCompletionFunc(flag.Name, flagCompletion(verb, flag))
 			}
 		})
 	}
 }
 
-// withDescendants returns a command and those beneath it, parents first.
+// withDescendants returns a verb and all verbs beneath it, parents first.
 func withDescendants(verb *cobra.Command) []*cobra.Command {
 	all := []*cobra.Command{verb}
 	for _, child := range verb.Commands() {
@@ -59,14 +62,21 @@ func withDescendants(verb *cobra.Command) []*cobra.Command {
 	return all
 }
 
+// What a shell offers besides Cordon's words.
+const (
+	orFiles   = cobra.ShellCompDirectiveDefault
+	orNothing = cobra.ShellCompDirectiveNoFileComp
+)
+
 func choices(words ...string) cobra.CompletionFunc {
-	return startingAlike(func() []string { return words }, cobra.ShellCompDirectiveNoFileComp)
+	return byPrefix(func() []string { return words }, orNothing)
 }
 
-// startingAlike offers those of list's words that start with what has been typed. A tab starts a word's description.
-func startingAlike(list func() []string, directive cobra.ShellCompDirective) cobra.CompletionFunc {
+// byPrefix offers the listed words that start with what has been typed. A tab starts a word's description.
+func byPrefix(list func() []string, directive cobra.ShellCompDirective) cobra.CompletionFunc {
 	return func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-		return slices.DeleteFunc(slices.Clone(list()), func(word string) bool { return !strings.HasPrefix(word, typed) }), directive
+		differs := func(word string) bool { return !strings.HasPrefix(word, typed) }
+		return slices.DeleteFunc(slices.Clone(list()), differs), directive
 	}
 }
 
@@ -81,93 +91,59 @@ func firstOnly(first cobra.CompletionFunc, rest cobra.ShellCompDirective) cobra.
 }
 
 func flagCompletion(verb *cobra.Command, flag *pflag.Flag) cobra.CompletionFunc {
-	switch flag.Name {
-	case "backend":
-		if verb.Name() == "build" {
-			return choices(policy.Podman, policy.MicroVM)
-		}
-		return choices(policy.BackendNames()...)
-	case "allow", "deny":
-		return choices(policy.PresetNames...)
-	case "deny-command", "permit":
-		return choices(append([]string{paths.Dangerous}, policy.CommandSets...)...)
-	case "credential":
-		var names []string
-		for _, credential := range policy.BuiltInCredentials() {
-			names = append(names, credential.Name)
-		}
-		return choices(names...)
+	if flag.Name == "backend" && verb.Name() == "build" {
+		return choices(images.Backends()...)
 	}
-	switch placeholder, _ := pflag.UnquoteUsage(flag); placeholder {
+	if values := settings.Choices(flag.Name); values != nil {
+		return choices(values...)
+	}
+	placeholder, _ := pflag.UnquoteUsage(flag)
+	switch placeholder {
 	case "DIR":
 		return cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
 	case "FILE", "PATH":
-		return cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)
+		return cobra.FixedCompletions(nil, orFiles)
 	}
 	return cobra.NoFileCompletions
 }
 
 func argumentCompletion(verb *cobra.Command) cobra.CompletionFunc {
-	const files, nothing = cobra.ShellCompDirectiveDefault, cobra.ShellCompDirectiveNoFileComp
-	switch name := strings.TrimPrefix(verb.CommandPath(), "cordon "); name {
+	const newestFirst = orNothing | cobra.ShellCompDirectiveKeepOrder
+	switch strings.TrimPrefix(verb.CommandPath(), "cordon ") {
 	case "run", "learn", "wasm", "mcp wrap", "claude", "codex", "opencode":
-		return cobra.FixedCompletions(nil, files)
+		return cobra.FixedCompletions(nil, orFiles)
 	case "completion":
-		return firstOnly(choices("bash", "zsh", "fish"), nothing)
+		return firstOnly(choices("bash", "zsh", "fish"), orNothing)
 	case "install", "uninstall":
-		return firstOnly(choices("claude", "codex", "opencode"), nothing)
+		return firstOnly(choices("claude", "codex", "opencode"), orNothing)
 	case "mcp install", "mcp uninstall":
-		return firstOnly(startingAlike(func() []string { return wrap.MCPClients }, files), nothing)
+		return firstOnly(byPrefix(func() []string { return wrap.MCPClients }, orFiles), orNothing)
 	case "exec":
-		return firstOnly(startingAlike(warmNames, nothing), files)
+		return firstOnly(byPrefix(sandboxNames, orNothing), orFiles)
 	case "down":
-		return firstOnly(startingAlike(warmNames, nothing), nothing)
+		return firstOnly(byPrefix(sandboxNames, orNothing), orNothing)
 	case "secret rm", "secret set":
-		return firstOnly(startingAlike(secretNames, nothing), nothing)
-	case "log", "diff", "undo":
-		return firstOnly(startingAlike(func() []string { return recentRuns(name != "log") }, nothing|cobra.ShellCompDirectiveKeepOrder), nothing)
+		return firstOnly(byPrefix(secretNames, orNothing), orNothing)
+	case "log":
+		return firstOnly(byPrefix(runs.Completions, newestFirst), orNothing)
+	case "diff", "undo":
+		return firstOnly(byPrefix(runs.UndoableCompletions, newestFirst), orNothing)
 	}
 	return cobra.NoFileCompletions
 }
 
-func warmNames() (names []string) {
-	_, store, err := openWarm("/")
-	if err != nil {
-		return nil
-	}
-	records, _ := store.List()
-	for _, record := range records {
-		names = append(names, record.Name+"\t"+printable.Line(record.Workspace))
+func sandboxNames() (names []string) {
+	list, _ := sandboxes.List()
+	for _, sandbox := range list {
+		names = append(names, sandbox.Name+"\t"+sandbox.Workspace)
 	}
 	return names
 }
 
 func secretNames() (names []string) {
-	state, err := stateDir()
-	if err != nil {
-		return nil
-	}
-	entries, _ := secret.Open(state).List()
+	entries, _ := secrets.List()
 	for _, entry := range entries {
 		names = append(names, entry.Name)
-	}
-	return names
-}
-
-// recentRuns returns the latest of this workspace, each with its command.
-func recentRuns(onlyUndoable bool) (names []string) {
-	const mostRead, mostOffered = 200, 20
-	records, err := recordsOf("")
-	if err != nil {
-		return nil
-	}
-	runs, _ := records.Runs()
-	for _, run := range runs[:min(len(runs), mostRead)] {
-		if r, err := run.Summary(); err == nil && (!onlyUndoable || undo.HasLog(run) && !r.Undone) {
-			if names = append(names, run.ID+"\t"+printable.Short(printable.CommandLine(r.Command), 60)); len(names) == mostOffered {
-				break
-			}
-		}
 	}
 	return names
 }

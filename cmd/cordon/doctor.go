@@ -6,8 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cordon/cordon/internal/app/console"
 	"github.com/cordon/cordon/internal/app/doctor"
-	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/app/exit"
 )
 
 func doctorCommand() *cobra.Command {
@@ -18,25 +19,25 @@ func doctorCommand() *cobra.Command {
 		Short: "Check this host, this workspace and the installed agents, and say how to mend what is wrong",
 		Args:  noArguments,
 		RunE: func(verb *cobra.Command, _ []string) error {
-			host, err := config.CurrentHost("")
+			findings, err := doctor.Examine(workspace)
 			if err != nil {
 				return err
 			}
-			findings, err := doctor.Examine(host, workspace)
-			if err == nil && asJSON {
-				err = printJSON(verb.OutOrStdout(), findings)
+			if asJSON {
+				err = console.JSON(verb.OutOrStdout(), findings)
 			} else {
 				for _, finding := range findings {
 					fmt.Fprintf(verb.OutOrStdout(), "%-8s %s: %s\n", finding.Level, finding.Topic, finding.Text)
 				}
 			}
-			if err == nil && slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Level == doctor.Problem }) {
-				return exitStatus(statusFailed)
+			isProblem := func(finding doctor.Finding) bool { return finding.Level == doctor.Problem }
+			if err == nil && slices.ContainsFunc(findings, isProblem) {
+				return exit.Status(exit.Failure)
 			}
 			return err
 		},
 	}
 	once(verb.Flags(), &workspace, "workspace", "check `DIR` (default: the top of the git work tree)")
-	verb.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	jsonFlag(verb, &asJSON)
 	return verb
 }

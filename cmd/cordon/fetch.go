@@ -1,118 +1,88 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/core/host/config"
-	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/app/console"
+	"github.com/cordon/cordon/internal/app/exit"
+	"github.com/cordon/cordon/internal/app/fetch"
+	"github.com/cordon/cordon/internal/app/settings"
 )
 
-const statusTimeout = 124
-
 func fetchCommand() *cobra.Command {
-	var flags policyFlags
+	var request settings.Request
 	var transport cordon.Transport
 	verb := &cobra.Command{
 		Use:     "fetch [flags] URL",
 		Short:   "Print what an HTTP GET returns, under the network policy",
 		Example: "  cordon fetch --allow '*' https://example.com/",
 		Args:    exactlyOne("URL"),
-		RunE: func(verb *cobra.Command, args []string) error {
-			address, err := url.Parse(args[0])
-			if err != nil || (address.Scheme != "http" && address.Scheme != "https") || address.Host == "" {
-				return errors.New("that is not a URL to fetch; write it like https://example.com/path")
-			}
-			loaded, err := flags.load()
+		RunE: func(_ *cobra.Command, args []string) error {
+			address, err := fetch.ParseURL(args[0])
 			if err != nil {
 				return err
 			}
-			c := config.Library.Unwrap(loaded).WithPresets()
-			for _, warning := range c.Policy.Warnings() {
-				warn(warning)
+			policy, warnings, err := fetch.Policy(request)
+			if err != nil {
+				return err
 			}
-			transport.Policy = config.Library.Wrap(c).(*cordon.Policy)
-			return fetchFailure(fetch(&transport, address, verb.OutOrStdout()))
+			console.WarnAll(warnings)
+			transport.Policy = policy
+			return fetchFailure(printPage(fetch.Client(&transport), address))
 		},
 	}
-	verb.Flags().Func("max-size", "fail if the body is over `SIZE` (default 32m)", func(value string) (err error) {
-		transport.MaxBytes, err = policy.ParseSize(value)
-		return err
-	})
-	verb.Flags().Func("timeout", "give up after `TIME` (default 1m)", func(value string) (err error) {
-		transport.Timeout, err = policy.ParseDuration(value)
-		return err
-	})
-	flags.registerSome(verb.Flags(), func(key string) bool {
-		return (strings.HasPrefix(key, "network.") || strings.HasPrefix(key, "cooldown.")) && key != policy.Publish.String() && key != policy.Sockets.String()
+	flags := verb.Flags()
+	flags.Func("max-size", "fail if the body is over `SIZE` (default 32m)", settings.SizeInto(&transport.MaxBytes))
+	flags.Func("timeout", "give up after `TIME` (default 1m)", settings.DurationInto(&transport.Timeout))
+	somePolicyFlags(flags, &request, func(key string) bool {
+		isNetwork := strings.HasPrefix(key, "network.") || strings.HasPrefix(key, "cooldown.")
+		return isNetwork && key != "network.publish" && key != "network.sockets"
 	})
 	return verb
 }
 
-func fetch(transport *cordon.Transport, address *url.URL, out io.Writer) error {
-	request := &http.Request{URL: address, Header: http.Header{"User-Agent": {"cordon"}}}
-	response, err := (&http.Client{Transport: transport, CheckRedirect: limitRedirects}).Do(request)
+// printPage prints the body also when the status is an error.
+func printPage(client *http.Client, address *url.URL) error {
+	response, err := client.Do(&http.Request{URL: address, Header: http.Header{"User-Agent": {"cordon"}}})
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	if term.IsTerminal(int(os.Stdout.Fd())) {
-		err = copyAsText(out, response.Body)
-	} else {
-		_, err = io.Copy(out, response.Body)
+	if err := console.Copy(os.Stdout, response.Body); err != nil {
+		return err
 	}
-	if err == nil && response.StatusCode/100 != 2 {
-		return fmt.Errorf("%s answered %d %s", response.Request.URL.Host, response.StatusCode, http.StatusText(response.StatusCode))
-	}
-	return err
-}
-
-func limitRedirects(_ *http.Request, earlier []*http.Request) error {
-	if len(earlier) > 10 {
-		return errors.New("stopped after 10 redirects")
+	if status := response.StatusCode; status/100 != 2 {
+		return fmt.Errorf("%s answered %d %s", response.Request.URL.Host, status, http.StatusText(status))
 	}
 	return nil
-}
-
-// copyAsText keeps a page from acting on the terminal.
-func copyAsText(out io.Writer, body io.Reader) error {
-	for lines := bufio.NewReader(body); ; {
-		line, err := lines.ReadString('\n')
-		if _, failed := io.WriteString(out, printable.Lines(line)); failed != nil || errors.Is(err, io.EOF) {
-			return failed
-		} else if err != nil {
-			return err
-		}
-	}
 }
 
 func fetchFailure(err error) error {
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		err = request.Err
 	}
-	status := statusFailed
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, cordon.ErrRefused), errors.Is(err, cordon.ErrUnavailable):
-		status = cordon.ExitCode(err)
+		console.Say("cordon: " + strings.TrimPrefix(err.Error(), "cordon: "))
+		return exit.Status(cordon.ExitCode(err))
 	case errors.Is(err, cordon.ErrTooLarge):
-		err = &cordon.BlockedError{Block: cordon.Block{Category: "limit", What: err.Error(), Hint: "raise it with --max-size"}}
+		sayBlock(cordon.Block{Category: "limit", What: err.Error(), Hint: "raise it with --max-size"})
+		return exit.Status(exit.Failure)
 	case errors.Is(err, context.DeadlineExceeded):
-		status, err = statusTimeout, &cordon.BlockedError{Block: cordon.Block{Category: "limit", What: "the time for the request is over", Hint: "raise it with --timeout"}}
+		const what = "the time for the request is over"
+		sayBlock(cordon.Block{Category: "limit", What: what, Hint: "raise it with --timeout"})
+		return exit.Status(exit.TimedOut)
 	}
-	say("cordon: " + strings.TrimPrefix(err.Error(), "cordon: "))
-	return exitStatus(status)
+	return exit.Failed(err)
 }

@@ -3,18 +3,19 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/cordon/cordon/internal/app/console"
+	"github.com/cordon/cordon/internal/app/exit"
+	"github.com/cordon/cordon/internal/app/settings"
 	"github.com/cordon/cordon/internal/app/wrap"
-	"github.com/cordon/cordon/internal/core/host/config"
-	"github.com/cordon/cordon/internal/core/shared/printable"
-	"github.com/cordon/cordon/internal/feature/agent"
 )
 
-// installVerb makes a command about one agent's install.
-func installVerb(name, short string, act func(in *wrap.Install, title string) (string, error)) *cobra.Command {
+// installVerb makes a verb that acts on one agent's settings. What act prints is escaped.
+func installVerb(name, short string, act func(io.Writer, *wrap.Install) error) *cobra.Command {
 	return &cobra.Command{
 		Use:   name + " claude|codex|opencode",
 		Short: short,
@@ -22,88 +23,82 @@ func installVerb(name, short string, act func(in *wrap.Install, title string) (s
 			if len(args) != 1 {
 				return errors.New("name one agent: claude, codex or opencode")
 			}
-			known, err := agent.Named(args[0])
+			in, err := wrap.OpenAgent(args[0])
 			if err != nil {
 				return err
 			}
-			host, err := config.CurrentHost("/")
-			if err != nil {
-				return err
-			}
-			in, err := wrap.Open(host, known.Name)
-			if err != nil {
-				return failed(err)
-			}
-			news, err := act(in, known.Title)
-			fmt.Fprint(verb.OutOrStdout(), printable.Lines(news))
-			return failed(err)
+			return exit.Failed(act(console.Escaped{To: verb.OutOrStdout()}, in))
 		},
 	}
 }
 
 func installCommand() *cobra.Command {
-	return installVerb("install", "Have an agent run each of its shell calls in a sandbox", func(in *wrap.Install, title string) (string, error) {
+	const short = "Have an agent run each of its shell calls in a sandbox"
+	return installVerb("install", short, func(out io.Writer, in *wrap.Install) error {
 		changed, err := in.Apply()
 		if err != nil {
-			return "", err
+			return err
 		}
-		news := "changed " + strings.Join(changed, ", ") + "\n"
+		fmt.Fprintln(out, "changed", strings.Join(changed, ", "))
 		if faults := in.Faults("/"); len(faults) > 0 {
-			return news, errors.New("it is not in force yet: " + strings.Join(faults, "; "))
-		} else if config.Switched(in.Host, "") == "off" {
-			return news + "wrapping is switched off; `cordon on` switches it on\n", nil
+			return errors.New("it is not in force yet: " + strings.Join(faults, "; "))
 		}
-		return news + "From its next start, " + title + " runs each shell call in a sandbox with no network.\n" +
-			"Allow hosts under [agents." + in.Agent + ".network] in " + userConfig(in.Host) + ", such as allow = [\"@npm\"].\n", nil
+		if in.IsOffEverywhere() {
+			fmt.Fprintln(out, "wrapping is switched off; `cordon on` switches it on")
+			return nil
+		}
+		fmt.Fprintf(out, "From its next start, %s runs each shell call in a sandbox with no network.\n", in.Title)
+		fmt.Fprintf(out, "Allow hosts under [agents.%s.network] in %s, such as allow = [\"@npm\"].\n",
+			in.Agent, settings.UserFile(in.Host))
+		return nil
 	})
 }
-
-func userConfig(host config.Host) string { return host.ConfigDir() + "/" + config.UserFile }
 
 func uninstallCommand() *cobra.Command {
-	return installVerb("uninstall", "Take Cordon out of an agent's settings", func(in *wrap.Install, title string) (string, error) {
+	const short = "Take Cordon out of an agent's settings"
+	return installVerb("uninstall", short, func(out io.Writer, in *wrap.Install) error {
 		restored, err := in.Remove()
 		if errors.Is(err, wrap.ErrNotInstalled) {
-			return "Cordon is not installed for " + title + "\n", nil
-		} else if err != nil {
-			return "", err
+			fmt.Fprintln(out, "Cordon is not installed for", in.Title)
+			return nil
 		}
-		return "restored " + strings.Join(restored, ", ") + "\nStart " + title + " anew if it is running, as its calls may fail until then.\n", nil
+		if err != nil {
+			return err
+		}
+		fmt.Fprintln(out, "restored", strings.Join(restored, ", "))
+		fmt.Fprintf(out, "Start %s anew if it is running, as its calls may fail until then.\n", in.Title)
+		return nil
 	})
 }
 
-func switchCommand(word, short string) *cobra.Command {
+func switchCommand(state wrap.State, short string) *cobra.Command {
 	var workspace string
 	verb := &cobra.Command{
-		Use:   word,
+		Use:   string(state),
 		Short: short,
 		Args:  noArguments,
 		RunE: func(verb *cobra.Command, _ []string) error {
-			host, err := config.CurrentHost("")
-			where := "everywhere"
-			if err == nil && workspace != "" {
-				if workspace, err = config.FindWorkspace(host, workspace); err == nil {
-					// The agent's project is the whole work tree.
-					host.Dir = workspace
-					if top, err := config.FindWorkspace(host, ""); err == nil {
-						workspace = top
-					}
-				}
-				where = "in " + workspace
-			}
+			project, err := wrap.Switch(workspace, state)
 			if err != nil {
 				return err
 			}
-			in, err := wrap.Open(host, "")
-			if err == nil {
-				err = in.Switch(workspace, word == "on")
+			where := "everywhere"
+			if project != "" {
+				where = "in " + project
 			}
-			if err == nil {
-				fmt.Fprintf(verb.OutOrStdout(), "the sandbox for installed agents' calls is %s %s, from the next call\n", word, printable.Line(where))
-			}
-			return failed(err)
+			line := fmt.Sprintf("the sandbox for installed agents' calls is %s %s, from the next call", state, where)
+			_ = console.Line(verb.OutOrStdout(), line)
+			return nil
 		},
 	}
 	once(verb.Flags(), &workspace, "workspace", "switch only the project in `DIR` (default: all)")
 	return verb
+}
+
+// wrapCommand is the hidden verb that an installed agent runs.
+func wrapCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: wrap.Verb, Hidden: true, DisableFlagParsing: true,
+		RunE: func(_ *cobra.Command, args []string) error { return wrap.RunScript(args) },
+	}
 }

@@ -1,4 +1,8 @@
 // Command cordon runs commands in a sandbox.
+//
+// This package only parses flags and prints results. The work is done by the library at the module's root, and by the
+// packages under internal/app. A subcommand is called a verb here, to tell it from the command that runs in a sandbox.
+// Start at verbs, in main.go, and then read run.go.
 package main
 
 import (
@@ -9,33 +13,24 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cordon/cordon/internal/app/console"
+	"github.com/cordon/cordon/internal/app/exit"
+	"github.com/cordon/cordon/internal/app/runs"
 	"github.com/cordon/cordon/internal/app/wrap"
-	"github.com/cordon/cordon/internal/core/host/quickexit"
-	"github.com/cordon/cordon/internal/core/host/terminal"
-	"github.com/cordon/cordon/internal/core/shared/printable"
-	"github.com/cordon/cordon/internal/core/shared/spawn/forkinit"
 	_ "github.com/cordon/cordon/internal/entry/ahead" // starts the init of `cordon run`
-	"github.com/cordon/cordon/internal/feature/undo"
 )
-
-const (
-	statusFailed = 1
-	statusUsage  = 2
-)
-
-// exitStatus ends the program with nothing more to say.
-type exitStatus int
-
-func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 func main() {
-	undo.SetGCTuning(undo.TuneGC)
-	status := execute()
-	forkinit.DiscardAhead()
-	quickexit.Exit(status)
+	runs.SpareMemory()
+	asked := os.Args[min(1, len(os.Args)-1)]
+	pace := exit.Normal
+	if frequentVerb(asked) != nil {
+		pace = exit.Quick
+	}
+	exit.After(pace, func() int { return report(execute(asked)) })
 }
 
-func execute() int {
+func execute(asked string) error {
 	root := &cobra.Command{
 		Use:           "cordon",
 		Short:         "Run commands so that they change only the workspace and reach only the hosts you name",
@@ -43,50 +38,67 @@ func execute() int {
 		SilenceUsage:  true,
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	root.SetFlagErrorFunc(func(verb *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, verb.CommandPath())
 	})
 	if len(os.Args) == 2 && os.Args[1] == "--version" {
 		root.SetArgs([]string{"version"})
 	}
-	root.AddCommand(verbs(os.Args[min(1, len(os.Args)-1)])...)
+	root.AddCommand(verbs(asked)...)
 	offerCompletions(root, os.Args)
-	err := root.Execute()
-	if status, ok := errors.AsType[exitStatus](err); ok {
-		return int(status)
-	} else if err != nil {
-		text, guesses, isGuess := strings.Cut(err.Error(), "\n\nDid you mean this?")
-		if isGuess {
-			text += "; did you mean " + strings.Join(strings.Fields(guesses), " or ") + "?"
-		}
-		say("cordon: " + strings.Join(strings.Fields(text), " "))
-		return statusUsage
-	}
-	return 0
+	return root.Execute()
 }
 
-// verbs leaves out the rest for those that are run for each of an agent's calls.
+// frequentVerb returns the constructor of a verb that runs for each of an agent's calls, and nil for any other.
+func frequentVerb(name string) func() *cobra.Command {
+	switch name {
+	case "run":
+		return runCommand
+	case "exec":
+		return execCommand
+	case wrap.Verb:
+		return wrapCommand
+	}
+	return nil
+}
+
+// verbs returns the subcommands. If a frequent verb is asked for, it builds no other, which saves time at the start.
 func verbs(asked string) []*cobra.Command {
-	if verb, isFrequent := map[string]func() *cobra.Command{"run": runCommand, "exec": execCommand, wrap.Verb: wrapCommand}[asked]; isFrequent {
-		quickexit.Expect()
-		return []*cobra.Command{verb()}
+	if build := frequentVerb(asked); build != nil {
+		return []*cobra.Command{build()}
 	}
 	return []*cobra.Command{
-		runCommand(), shellCommand(), agentCommand("claude", "Claude Code"), agentCommand("codex", "Codex"), agentCommand("opencode", "OpenCode"),
+		runCommand(), shellCommand(), learnCommand(),
+		agentCommand("claude", "Claude Code"), agentCommand("codex", "Codex"), agentCommand("opencode", "OpenCode"),
 		installCommand(), uninstallCommand(),
-		switchCommand("on", "Sandbox installed agents' calls again"), switchCommand("off", "Let installed agents' calls run with no sandbox"),
+		switchCommand(wrap.On, "Sandbox installed agents' calls again"),
+		switchCommand(wrap.Off, "Let installed agents' calls run with no sandbox"),
 		upCommand(), execCommand(), downCommand(), psCommand(), keepWarmCommand(),
-		mcpCommand(), wasmCommand(), serveCommand(),
-		policyCommand(), initCommand(), learnCommand(), fetchCommand(), trustCommand(), checkCommand(), whichCommand(),
-		secretCommand(), scrubCommand(), scanCommand(), sanitizeCommand(), completionCommand(), manualCommand(),
-		logCommand(), diffCommand(), undoCommand(), cleanCommand(), buildCommand(), lockCommand(), doctorCommand(), verifyCommand(), probeCommand(), versionCommand(),
+		mcpCommand(), wasmCommand(), serveCommand(), fetchCommand(),
+		policyCommand(), checkCommand(), whichCommand(), initCommand(), trustCommand(),
+		secretCommand(), scrubCommand(), scanCommand(), sanitizeCommand(),
+		logCommand(), diffCommand(), undoCommand(), cleanCommand(),
+		buildCommand(), lockCommand(), doctorCommand(), verifyCommand(), probeCommand(),
+		completionCommand(), manualCommand(), versionCommand(),
 	}
 }
 
-// say prints one line of Cordon's own.
-func say(line string) {
-	const stderr = 2
-	fmt.Fprint(os.Stderr, printable.Line(line)+terminal.LineEnd(stderr))
+// report prints a verb's error, and returns the exit status for it.
+func report(err error) int {
+	if err == nil {
+		return 0
+	}
+	if ending, ok := errors.AsType[*exit.Error](err); ok {
+		if ending.Cause != nil {
+			console.Say("cordon: " + ending.Cause.Error())
+		}
+		return ending.Status
+	}
+	// Cobra spreads its suggestions over several lines.
+	text, guesses, hasGuesses := strings.Cut(err.Error(), "\n\nDid you mean this?")
+	if hasGuesses {
+		text += "; did you mean " + strings.Join(strings.Fields(guesses), " or ") + "?"
+	}
+	console.Say("cordon: " + strings.Join(strings.Fields(text), " "))
+	return exit.Usage
 }
-
-func warn(warning string) { say("cordon: warning: " + warning) }

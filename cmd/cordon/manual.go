@@ -12,9 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/cordon/cordon/internal/app/exit"
+	"github.com/cordon/cordon/internal/app/settings"
 )
 
-// manualText is the man page but for its head and its commands, which go where commandsMark is.
+// manualText is the man page without its header and its commands. The commands go in place of commandsMark.
 //
 //go:embed manual.roff
 var manualText string
@@ -29,7 +32,7 @@ func manualCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(verb *cobra.Command, _ []string) error {
 			_, err := io.WriteString(verb.OutOrStdout(), manual(verb.Root()))
-			return failed(err)
+			return exit.Failed(err)
 		},
 	}
 }
@@ -41,7 +44,7 @@ func manual(root *cobra.Command) string {
 	before, after, _ := strings.Cut(manualText, commandsMark)
 	page.WriteString(before)
 	shared := pflag.NewFlagSet("", pflag.ContinueOnError)
-	new(policyFlags).register(shared)
+	policyFlags(shared, new(settings.Request))
 	for _, verb := range withDescendants(root)[1:] {
 		if verb.IsAvailableCommand() {
 			writeVerb(&page, verb, shared)
@@ -52,11 +55,12 @@ func manual(root *cobra.Command) string {
 	return page.String() + after
 }
 
-// commitDay dates the page by its source where that is known, so that a release can be made again alike.
+// commitDay returns the date of the source if that is known, so that a release is reproducible.
 func commitDay() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, setting := range info.Settings {
-			if day, _, _ := strings.Cut(setting.Value, "T"); setting.Key == "vcs.time" {
+			if setting.Key == "vcs.time" {
+				day, _, _ := strings.Cut(setting.Value, "T")
 				return day
 			}
 		}
@@ -64,7 +68,7 @@ func commitDay() string {
 	return time.Now().Format(time.DateOnly)
 }
 
-// writeVerb only names the flags that are among the shared ones.
+// writeVerb describes a verb's own flags. It only names the shared policy flags, which have their own section.
 func writeVerb(page *strings.Builder, verb *cobra.Command, shared *pflag.FlagSet) {
 	fmt.Fprintf(page, ".SS %s\n", roff(verb.CommandPath()))
 	if usage := verb.UseLine(); usage != verb.CommandPath() {
@@ -125,8 +129,11 @@ func verbatim(text string) string {
 	return ".EX\n" + roff(strings.ReplaceAll(strings.TrimSpace(text), "\n  ", "\n")) + "\n.EE\n"
 }
 
-// roff keeps text from being read as a request, or set in characters that a shell would not take.
+// roff escapes text, so that it is not read as a roff request, nor typeset in characters that a shell would not take.
 func roff(text string) string {
-	escaped := strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, "`", `\(ga`, `"`, `\(dq`, "~", `\(ti`, "^", `\(ha`, "\n.", "\n\\&.").Replace("\n" + text)
+	escaper := strings.NewReplacer(
+		`\`, `\e`, "-", `\-`, "'", `\(aq`, "`", `\(ga`, `"`, `\(dq`, "~", `\(ti`, "^", `\(ha`, "\n.", "\n\\&.")
+	// The added line end lets a dot at the very start be escaped too.
+	escaped := escaper.Replace("\n" + text)
 	return escaped[1:]
 }

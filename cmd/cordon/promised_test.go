@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/cordon/cordon/internal/app/settings"
 	"github.com/cordon/cordon/internal/app/wrap"
 	"github.com/cordon/cordon/internal/test/compat"
 )
@@ -51,8 +52,8 @@ func TestPromisedCommands(t *testing.T) {
 		// One more of these is a change, and no addition.
 		add("%s", strings.Join(append([]string{name}, required...), " "))
 	}
-	for _, flag := range settingFlags {
-		add("--%s: sets %s", flag.name, flag.key)
+	for _, flag := range settings.Flags {
+		add("--%s: sets %s", flag.Name, flag.Key)
 	}
 	compat.Check(t, "commands", facts)
 }

@@ -1,68 +1,21 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"syscall"
+	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/core/host/config"
-	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/core/shared/spawn/sigaction"
+	"github.com/cordon/cordon/internal/app/console"
+	"github.com/cordon/cordon/internal/app/exit"
+	"github.com/cordon/cordon/internal/app/runs"
+	"github.com/cordon/cordon/internal/app/settings"
 )
-
-// commandFlags are the flags of every verb that runs a command.
-type commandFlags struct {
-	policyFlags
-	script, report string
-}
-
-func (f *commandFlags) register(cmd *cobra.Command) {
-	cmd.DisableFlagsInUseLine = true
-	cmd.Flags().SetInterspersed(false)
-	cmd.Flags().StringVarP(&f.script, "command", "c", "", "run `STRING` with bash, or with sh where there is no bash")
-	f.policyFlags.register(cmd.Flags())
-	reportFlag(cmd, &f.report)
-}
-
-func reportFlag(cmd *cobra.Command, into *string) {
-	once(cmd.Flags(), into, "report", "write the exit status, the blocks and the changed files to `FILE`, as JSON")
-}
-
-// command returns what the verb's arguments ask to run, on Cordon's own streams.
-func (f *commandFlags) command(verb *cobra.Command, argv []string) (*cordon.Cmd, error) {
-	hasScript := verb.Flags().Changed("command")
-	if hasScript == (len(argv) > 0) {
-		return nil, fmt.Errorf("give either -- COMMAND [ARG...] or -c STRING; see `%s --help`", verb.CommandPath())
-	}
-	policy, err := f.load()
-	if err != nil {
-		reportBadConfig(f.report)
-		return nil, err
-	}
-	var cmd *cordon.Cmd
-	if hasScript {
-		cmd = policy.Shell(context.Background(), f.script)
-	} else {
-		cmd = policy.Command(argv[0], argv[1:]...)
-	}
-	standIn(cmd, f.report)
-	return cmd, nil
-}
-
-// standIn gives a command Cordon's own streams and signals.
-func standIn(cmd *cordon.Cmd, report string) {
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	cmd.Foreground, cmd.ReportFile = true, report
-	cmd.OnBlock = func(block cordon.Block) { say(block.String()) }
-	cmd.OnWarning = warn
-}
 
 func runCommand() *cobra.Command {
 	var flags commandFlags
@@ -80,63 +33,158 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			cmd.Undoable, cmd.Worktree, cmd.Explain, cmd.Scrub = undoable, worktree, explain, scrub
-			return run(cmd)
+			cmd.Undoable = undoable
+			cmd.Worktree = worktree
+			cmd.Explain = explain
+			cmd.Scrub = scrub
+			return conclude(cmd, cmd.Run())
 		},
 	}
 	flags.register(verb)
-	verb.Flags().BoolVar(&undoable, "undoable", false, "save dependency and build folders and large rewrites too, for 'cordon undo'")
-	verb.Flags().BoolVar(&worktree, "worktree", false, "run in a fresh git worktree, and leave the result on a new branch")
-	verb.Flags().BoolVar(&explain, "explain", false, "also report the reads that fail because of the sandbox")
-	verb.Flags().BoolVar(&scrub, "scrub", false, "redact known secrets in the output, and warn of unknown ones")
+	set := verb.Flags()
+	set.BoolVar(&undoable, "undoable", false,
+		"save dependency and build folders and large rewrites too, for 'cordon undo'")
+	set.BoolVar(&worktree, "worktree", false, worktreeUsage)
+	set.BoolVar(&explain, "explain", false, "also report the reads that fail because of the sandbox")
+	set.BoolVar(&scrub, "scrub", false, "redact known secrets in the output, and warn of unknown ones")
 	return verb
 }
 
-// reportBadConfig keeps an earlier run's report from passing for this one's.
-// With no policy to say which links are safe, it follows none.
-func reportBadConfig(name string) {
-	host, err := config.CurrentHost("")
-	if name == "" || err != nil {
+func shellCommand() *cobra.Command {
+	var request settings.Request
+	var reportFile string
+	verb := &cobra.Command{
+		Use:   "shell [flags]",
+		Short: "Open a shell in a sandbox, with no network and a throw-away home",
+		Args:  noArguments,
+		RunE: func(*cobra.Command, []string) error {
+			cmd, err := runs.Shell(request)
+			if err != nil {
+				runs.ReportBadConfig(reportFile)
+				return err
+			}
+			attach(cmd, reportFile)
+			if err := cmd.Start(); err != nil {
+				return conclude(cmd, err)
+			}
+			err = cmd.Wait()
+			summarize(cmd, nil)
+			return conclude(cmd, err)
+		},
+	}
+	reportFlag(verb, &reportFile)
+	policyFlags(verb.Flags(), &request)
+	return verb
+}
+
+func learnCommand() *cobra.Command {
+	var flags commandFlags
+	verb := &cobra.Command{
+		Use:     "learn [flags] -- COMMAND [ARG...]\n  cordon learn [flags] -c STRING",
+		Short:   "Run a command in a sandbox, and print the config that would allow what was blocked",
+		Example: "  cordon learn -- make > ~/make.toml\n  cordon run --config ~/make.toml -- make",
+		RunE: func(verb *cobra.Command, argv []string) error {
+			cmd, err := flags.command(verb, argv)
+			if err != nil {
+				return err
+			}
+			cmd.Explain = true
+			cmd.Stdout = os.Stderr // standard output is for the config
+			err = cmd.Run()
+			if _, hasRun := errors.AsType[*cordon.ExitError](err); err != nil && !hasRun {
+				sayFailures(err)
+				return exit.Status(cordon.ExitCode(err))
+			}
+			config := cmd.Report.Config()
+			for line := range strings.Lines(config) {
+				if warning, isWarning := strings.CutPrefix(strings.TrimSpace(line), "# warning: "); isWarning {
+					console.Warn(warning + "; that grant is commented out")
+				}
+			}
+			if err != nil && config != "" {
+				console.Say(fmt.Sprintf("cordon: the command exited %d, so it may need more; "+
+					"add these grants to your config, and learn again", cordon.ExitCode(err)))
+			}
+			_, err = fmt.Fprint(verb.OutOrStdout(), cmp.Or(config, "# Nothing was blocked that a grant would allow.\n"))
+			return err
+		},
+	}
+	flags.register(verb)
+	return verb
+}
+
+// commandFlags are the flags of a verb that is given a command to run.
+type commandFlags struct {
+	request            settings.Request
+	script, reportFile string
+}
+
+func (f *commandFlags) register(verb *cobra.Command) {
+	verb.DisableFlagsInUseLine = true
+	verb.Flags().SetInterspersed(false)
+	verb.Flags().StringVarP(&f.script, "command", "c", "", scriptUsage)
+	policyFlags(verb.Flags(), &f.request)
+	reportFlag(verb, &f.reportFile)
+}
+
+// command returns what the verb's arguments ask to run, attached to Cordon's own streams.
+func (f *commandFlags) command(verb *cobra.Command, argv []string) (*cordon.Cmd, error) {
+	hasScript := verb.Flags().Changed("command")
+	if hasScript == (len(argv) > 0) {
+		return nil, misused(verb, "give either -- COMMAND [ARG...] or -c STRING")
+	}
+	policy, err := f.request.Policy()
+	if err != nil {
+		runs.ReportBadConfig(f.reportFile)
+		return nil, err
+	}
+	var cmd *cordon.Cmd
+	if hasScript {
+		cmd = policy.Shell(context.Background(), f.script)
+	} else {
+		cmd = policy.Command(argv[0], argv[1:]...)
+	}
+	attach(cmd, f.reportFile)
+	return cmd, nil
+}
+
+// attach gives a command Cordon's own streams and signals, and prints its blocks and warnings.
+func attach(cmd *cordon.Cmd, reportFile string) {
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Foreground = true
+	cmd.ReportFile = reportFile
+	cmd.OnBlock = sayBlock
+	cmd.OnWarning = console.Warn
+}
+
+func sayBlock(block cordon.Block) { console.Say(block.String()) }
+
+// conclude ends Cordon as the command has ended.
+func conclude(cmd *cordon.Cmd, err error) error {
+	sayFailures(err)
+	if cmd.Report.Branch != "" {
+		console.Say("cordon: the result is on the branch " + cmd.Report.Branch)
+	}
+	if cmd.Report.Interrupted {
+		exit.PassOnInterrupt()
+	}
+	return exit.Status(cordon.ExitCode(err))
+}
+
+// sayFailures prints Cordon's own errors. It leaves out the command's status, and a block, which has been shown.
+func sayFailures(err error) {
+	if err == nil {
 		return
 	}
-	if file, err := hostfs.OpenOutput(host.Abs(name), func(string) bool { return true }); err == nil {
-		report := cordon.Report{
-			ExitCode: statusUsage, Blocked: []cordon.Block{}, Warnings: []string{},
-			Changed: []string{}, Refs: []cordon.RefChange{}, ChangesRecorded: true,
-		}
-		data, _ := json.MarshalIndent(report, "", "  ")
-		_ = errors.Join(file.Replace(append(data, '\n')), file.Close())
-	}
-}
-
-func run(cmd *cordon.Cmd) error { return conclude(cmd, cmd.Run()) }
-
-// conclude turns the end of a command into Cordon's own.
-func conclude(cmd *cordon.Cmd, err error) error {
-	if sayFailures(err); cmd.Report.Branch != "" {
-		say("cordon: the result is on the branch " + cmd.Report.Branch)
-	}
-	passOnInterrupt(cmd.Report.Interrupted)
-	return exitStatus(cordon.ExitCode(err))
-}
-
-// passOnInterrupt lets a shell leave a loop or a script on Ctrl-C, which it does only if its child died of that.
-func passOnInterrupt(interrupted bool) {
-	if session, _ := unix.Getsid(0); interrupted && session != os.Getpid() {
-		sigaction.Raise(syscall.SIGINT, true)
-	}
-}
-
-// sayFailures prints the errors that are Cordon's own, and not the command's status or a block that has been shown.
-func sayFailures(err error) {
 	_, isStatus := errors.AsType[*cordon.ExitError](err)
-	if _, isBlock := errors.AsType[*cordon.BlockedError](err); isStatus || isBlock {
-		if joined, ok := err.(interface{ Unwrap() []error }); ok {
-			for _, part := range joined.Unwrap() {
-				sayFailures(part)
-			}
+	_, isBlock := errors.AsType[*cordon.BlockedError](err)
+	if !isStatus && !isBlock {
+		console.Say("cordon: " + err.Error())
+		return
+	}
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, part := range joined.Unwrap() {
+			sayFailures(part)
 		}
-	} else if err != nil {
-		say("cordon: " + err.Error())
 	}
 }

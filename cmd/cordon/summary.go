@@ -6,48 +6,53 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon"
-	"github.com/cordon/cordon/internal/core/host/config"
-	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/app/console"
+	"github.com/cordon/cordon/internal/app/settings"
 )
 
-// summarize tells what a session did.
+// summarize tells what an agent's or a shell's session did. blocks are those that have not been shown yet.
 func summarize(cmd *cordon.Cmd, blocks []cordon.Block) {
 	const mostBlocks = 20
 	report := cmd.Report
-	if report.Backend != "" {
-		var hosts []string
-		for _, connection := range report.Connections {
-			if connection.Verdict == "allowed" && !connection.Inbound && !slices.Contains(hosts, connection.Host) {
-				hosts = append(hosts, connection.Host)
-			}
-		}
-		say("cordon: " + describeChanges(report))
+	hasRun := report.Backend != ""
+	if hasRun {
+		console.Say("cordon: " + describeChanges(report))
 		for _, line := range gitLines(report.Refs, report.GitNotes) {
-			say("cordon: " + line)
+			console.Say("cordon: " + line)
 		}
-		say("cordon: reached " + counted(hosts, "host"))
+		console.Say("cordon: reached " + counted(hostsReached(report), "host"))
 	}
 	for _, block := range blocks[:min(len(blocks), mostBlocks)] {
-		say(block.String())
+		sayBlock(block)
 	}
-	if len(blocks) > mostBlocks {
-		say(fmt.Sprintf("cordon: and %d more blocks; `cordon log %s` lists them", len(blocks)-mostBlocks, report.Run))
+	if more := len(blocks) - mostBlocks; more > 0 {
+		console.Say(fmt.Sprintf("cordon: and %d more blocks; `cordon log %s` lists them", more, report.Run))
 	}
-	if report.Backend != "" && !config.Library.Unwrap(cmd.Policy).Policy.On(policy.Undo) {
-		say("cordon: undo is off, so nothing was saved, and what became of git's branches and stashes was not recorded")
+	if hasRun && !settings.UndoIsOn(cmd.Policy) {
+		console.Say("cordon: undo is off, so nothing was saved, " +
+			"and what became of git's branches and stashes was not recorded")
 	} else if report.Saved {
-		say("cordon: see the changes with `cordon diff`, and take them back with `cordon undo`")
+		console.Say("cordon: see the changes with `cordon diff`, and take them back with `cordon undo`")
 	}
 }
 
-// describeChanges names sources, and counts what is in dependency and build folders.
+func hostsReached(report *cordon.Report) (hosts []string) {
+	for _, connection := range report.Connections {
+		if connection.Verdict == "allowed" && !connection.Inbound && !slices.Contains(hosts, connection.Host) {
+			hosts = append(hosts, connection.Host)
+		}
+	}
+	return hosts
+}
+
+// describeChanges names the source files, and only counts the files in dependency and build folders.
 func describeChanges(report *cordon.Report) string {
 	const mostFolders = 3
 	if !report.ChangesRecorded && len(report.Changed) == 0 {
 		return "what changed was not recorded"
 	}
 	var counts []string
-	inFolders, inOthers := 0, 0
+	var inFolders, inOthers int
 	for i, folder := range report.Folders {
 		inFolders += folder.Files
 		if i < mostFolders {
@@ -72,33 +77,27 @@ func describeChanges(report *cordon.Report) string {
 	return text
 }
 
+// gitLines returns a line for each ref that moved, and then the notes on git.
 func gitLines(refs []cordon.RefChange, notes []string) (lines []string) {
 	const mostShown = 20
 	for _, ref := range refs[:min(len(refs), mostShown)] {
 		lines = append(lines, ref.String())
 	}
 	if len(refs) > mostShown {
-		lines = append(lines, "and "+plural(len(refs)-mostShown, "more ref"))
+		lines = append(lines, "and "+console.Plural(len(refs)-mostShown, "more ref"))
 	}
 	return append(lines, notes...)
 }
 
-func plural(count int, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", count, noun)
-}
-
+// counted counts names and lists the first few, as in "2 hosts: a.com, b.com".
 func counted(names []string, noun string) string {
 	const mostShown = 10
-	switch {
-	case len(names) == 0:
+	if len(names) == 0 {
 		return "no " + noun
-	case len(names) == 1:
-		return "1 " + noun + ": " + names[0]
-	case len(names) > mostShown:
-		return fmt.Sprintf("%d %ss: %s, and %d more", len(names), noun, strings.Join(names[:mostShown], ", "), len(names)-mostShown)
 	}
-	return fmt.Sprintf("%d %ss: %s", len(names), noun, strings.Join(names, ", "))
+	text := console.Plural(len(names), noun) + ": " + strings.Join(names[:min(len(names), mostShown)], ", ")
+	if more := len(names) - mostShown; more > 0 {
+		text += fmt.Sprintf(", and %d more", more)
+	}
+	return text
 }

@@ -1,24 +1,24 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/cordon/cordon"
+	"github.com/cordon/cordon/internal/app/console"
+	"github.com/cordon/cordon/internal/app/exit"
 )
 
 func trustCommand() *cobra.Command {
 	var options cordon.Options
-	var yes, list, revoke, check, asJSON bool
+	var approval approvalFlag
+	var list, revoke, check, asJSON bool
 	verb := &cobra.Command{
 		Use:   "trust",
 		Short: "Review and approve the workspace's files that can make a tool run code",
@@ -37,27 +37,25 @@ func trustCommand() *cobra.Command {
 			case err != nil:
 				return trustFailure(err)
 			case asJSON:
-				return printJSON(out, trust)
+				return console.JSON(out, trust)
 			case list:
 				return listTrust(out, trust)
 			case check:
-				if err = trust.Err(); err != nil {
-					say(err.Error())
-				}
-				return exitStatus(cordon.ExitCode(err))
+				return exitWithVerdict(trust.Err())
 			}
 			if _, err := cordon.Load(options); err != nil {
-				warn(err.Error())
+				console.Warn(err.Error())
 			}
-			return reviewTrust(out, trust, yes)
+			return reviewTrust(out, trust, approval)
 		},
 	}
-	verb.Flags().BoolVarP(&yes, "yes", "y", false, "approve without asking")
-	verb.Flags().BoolVar(&list, "list", false, "only list each file with its state and hash")
-	verb.Flags().BoolVar(&asJSON, "json", false, "only list them, as JSON")
-	verb.Flags().BoolVar(&check, "check", false, "only exit 126 if any is not approved")
-	verb.Flags().BoolVar(&revoke, "revoke", false, "forget every approval for this workspace")
-	once(verb.Flags(), &options.Workspace, "workspace", "look at `DIR` (default: the top of the git work tree)")
+	approval.register(verb)
+	flags := verb.Flags()
+	flags.BoolVar(&list, "list", false, "only list each file with its state and hash")
+	flags.BoolVar(&asJSON, "json", false, "only list them, as JSON")
+	flags.BoolVar(&check, "check", false, "only exit 126 if any is not approved")
+	flags.BoolVar(&revoke, "revoke", false, "forget every approval for this workspace")
+	once(flags, &options.Workspace, "workspace", "look at `DIR` (default: the top of the git work tree)")
 	verb.MarkFlagsMutuallyExclusive("yes", "list", "check", "revoke")
 	verb.MarkFlagsMutuallyExclusive("yes", "json", "check", "revoke")
 	return verb
@@ -67,13 +65,13 @@ func trustFailure(err error) error {
 	if errors.Is(err, cordon.ErrConfig) {
 		return err
 	}
-	return failed(err)
+	return exit.Failed(err)
 }
 
 func listTrust(out io.Writer, trust *cordon.Trust) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := console.NewTable(out)
 	for _, file := range trust.Files {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", file.State, cmp.Or(file.SHA256, "-"), file.Path)
+		table.Row(file.State, cmp.Or(file.SHA256, "-"), file.Path)
 	}
 	err := table.Flush()
 	printHidden(out, trust)
@@ -86,46 +84,57 @@ func printHidden(out io.Writer, trust *cordon.Trust) {
 	}
 }
 
-func reviewTrust(out io.Writer, trust *cordon.Trust, yes bool) error {
+func reviewTrust(out io.Writer, trust *cordon.Trust, approval approvalFlag) error {
 	var pending []string
 	for _, file := range trust.Files {
 		if file.State != "approved" {
 			pending = append(pending, file.Path)
 			fmt.Fprintf(out, "%s: %s (%s)\n", file.State, file.Path, file.Reason)
-			// The bar keeps a file's text from passing for Cordon's.
-			for line := range strings.Lines(file.Review) {
-				fmt.Fprint(out, "  | ", line)
-			}
+			console.Quote(out, file.Review)
 			fmt.Fprintln(out)
 		}
 	}
-	switch printHidden(out, trust); {
+	printHidden(out, trust)
+	switch {
 	case len(trust.Files) == 0:
 		fmt.Fprintln(out, "No file in", trust.Workspace, "is known to make a tool run code.")
 		return nil
 	case len(pending) == 0:
 		fmt.Fprintln(out, "Nothing has changed in", trust.Workspace, "that is not approved.")
 		return nil
-	case !yes && !term.IsTerminal(0):
-		return errors.New("there is no terminal to ask on, so nothing was approved; pass --yes to approve what is listed")
 	}
 	const mostNamed = 5
 	what := strings.Join(pending[:min(len(pending), mostNamed)], ", ")
 	if len(pending) > mostNamed {
 		what += fmt.Sprintf(" and %d more", len(pending)-mostNamed)
 	}
-	if !yes && !confirm("Approve "+what+"?") {
-		return failed(errors.New("nothing was approved"))
-	} else if err := trust.Approve(); err != nil {
-		return failed(err)
+	if err := approval.ask("Approve " + what + "?"); err != nil {
+		return err
+	}
+	if err := trust.Approve(); err != nil {
+		return exit.Failed(err)
 	}
 	fmt.Fprintln(out, "Approved", what, "in", trust.Workspace+".")
 	return nil
 }
 
-func confirm(question string) bool {
-	fmt.Fprint(os.Stderr, question+" [y/N] ")
-	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-	answer = strings.ToLower(strings.TrimSpace(answer))
-	return answer == "y" || answer == "yes"
+// approvalFlag is --yes, of a verb that asks the user to approve what it has listed.
+type approvalFlag struct{ yes bool }
+
+func (f *approvalFlag) register(verb *cobra.Command) {
+	verb.Flags().BoolVarP(&f.yes, "yes", "y", false, "approve without asking")
+}
+
+// ask returns nil only if the user approves, by the flag or by an answer on the terminal.
+func (f *approvalFlag) ask(question string) error {
+	switch {
+	case f.yes:
+		return nil
+	case !term.IsTerminal(console.Stdin):
+		return errors.New("there is no terminal to ask on, so nothing was approved; " +
+			"pass --yes to approve what is listed")
+	case !console.Confirm(question):
+		return exit.Failed(errors.New("nothing was approved"))
+	}
+	return nil
 }

@@ -1,20 +1,16 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
-	"os/signal"
 	"strings"
-	"syscall"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
+	"github.com/cordon/cordon/internal/app/console"
+	"github.com/cordon/cordon/internal/app/exit"
 	"github.com/cordon/cordon/internal/app/verify"
 )
-
-const statusUnverified = 4
 
 func verifyCommand() *cobra.Command {
 	var asJSON bool
@@ -24,21 +20,21 @@ func verifyCommand() *cobra.Command {
 		Short: "Try to get through the walls on this machine, at canaries made for that",
 		Args:  noArguments,
 		RunE: func(verb *cobra.Command, _ []string) error {
-			ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+			ctx, stop := exit.OnSignal()
 			defer stop()
 			report, err := verify.Run(ctx, options)
 			switch {
 			case ctx.Err() != nil:
-				return exitStatus(128 + syscall.SIGINT)
+				return exit.Status(exit.Interrupted)
 			case err != nil:
-				return unavailable(err)
+				return exit.Unavailable(err)
 			case asJSON:
-				err = printJSON(verb.OutOrStdout(), report)
+				err = console.JSON(verb.OutOrStdout(), report)
 			default:
 				err = printVerdicts(verb.OutOrStdout(), report)
 			}
 			if err == nil && !report.Passed {
-				return exitStatus(statusUnverified)
+				return exit.Status(exit.Unverified)
 			}
 			return err
 		},
@@ -46,30 +42,39 @@ func verifyCommand() *cobra.Command {
 	verb.Flags().StringVar(&options.Backend, "backend", "", "try the backend `NAME`, and not the usual one")
 	verb.Flags().StringVar(&options.File, "config", "", "also take the backend's own settings from `FILE`")
 	verb.Flags().BoolVar(&options.Quick, "quick", false, "try only the first case of each threat")
-	verb.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	jsonFlag(verb, &asJSON)
 	return verb
 }
 
 func printVerdicts(out io.Writer, report *verify.Report) error {
-	table, counts, threat := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), map[string]int{}, ""
+	table := console.NewTable(out)
+	counts := map[string]int{}
+	threat := ""
 	for _, result := range report.Results {
-		if counts[result.Verdict]++; result.Threat != threat {
+		counts[result.Verdict]++
+		if result.Threat != threat {
 			threat = result.Threat
-			fmt.Fprintf(table, "%s: %s\n", result.Area, threat)
+			table.Row(result.Area + ": " + threat)
 		}
-		fmt.Fprintln(table, strings.TrimRight("  "+result.Verdict+"\t"+result.Attempt+"\t"+result.Detail, "\t"))
+		table.TrimmedRow("  "+result.Verdict, result.Attempt, result.Detail)
 	}
 	var totals []string
-	for _, verdict := range []string{verify.Stopped, verify.Works, verify.Open, verify.Refused, verify.Skipped, verify.Failed} {
+	verdicts := []string{verify.Stopped, verify.Works, verify.Open, verify.Refused, verify.Skipped, verify.Failed}
+	for _, verdict := range verdicts {
 		totals = append(totals, fmt.Sprintf("%s %d", verdict, counts[verdict]))
 	}
-	fmt.Fprintf(table, "\nbackend %s: %s\n", report.Backend, strings.Join(totals, ", "))
+	table.Row()
+	table.Row("backend " + report.Backend + ": " + strings.Join(totals, ", "))
 	for _, note := range report.Notes {
-		fmt.Fprintln(table, "note: "+note)
+		table.Row("note: " + note)
 	}
 	return table.Flush()
 }
 
+// probeCommand is the hidden verb that verify runs in the sandbox.
 func probeCommand() *cobra.Command {
-	return &cobra.Command{Use: verify.Verb, Hidden: true, DisableFlagParsing: true, RunE: func(_ *cobra.Command, args []string) error { return verify.Probe(args) }}
+	return &cobra.Command{
+		Use: verify.Verb, Hidden: true, DisableFlagParsing: true,
+		RunE: func(_ *cobra.Command, args []string) error { return verify.Probe(args) },
+	}
 }

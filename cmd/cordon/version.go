@@ -7,8 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cordon/cordon/internal/backend/podman"
-	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/app/images"
 )
 
 func versionCommand() *cobra.Command {
@@ -16,12 +15,10 @@ func versionCommand() *cobra.Command {
 		Use:   "version",
 		Short: "Print the version, and the hash of the podman image's inputs",
 		Args:  noArguments,
-		Run: func(cmd *cobra.Command, _ []string) {
-			fmt.Fprintf(cmd.OutOrStdout(), "cordon %s %s/%s\n", version(), runtime.GOOS, runtime.GOARCH)
-			if c, err := loadAnywhere(config.Sources{}); err == nil {
-				if recipe, err := podman.New(c).Recipe(); err == nil && recipe != nil {
-					fmt.Fprintln(cmd.OutOrStdout(), "image inputs", recipe.Inputs())
-				}
+		Run: func(verb *cobra.Command, _ []string) {
+			fmt.Fprintf(verb.OutOrStdout(), "cordon %s %s/%s\n", version(), runtime.GOOS, runtime.GOARCH)
+			if hash, found := images.Inputs(); found {
+				fmt.Fprintln(verb.OutOrStdout(), "image inputs", hash)
 			}
 		},
 	}
@@ -33,7 +30,8 @@ var release string
 func version() string {
 	if release != "" {
 		return release
-	} else if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}
 	return "(devel)"

@@ -2,80 +2,69 @@ package main
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
+	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/cordon/cordon/internal/assemble"
-	"github.com/cordon/cordon/internal/core/host/config"
-	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/host/supervisor"
-	"github.com/cordon/cordon/internal/core/shared/printable"
-	"github.com/cordon/cordon/internal/feature/warm"
+	"github.com/cordon/cordon/internal/app/console"
+	"github.com/cordon/cordon/internal/app/exit"
+	"github.com/cordon/cordon/internal/app/sandboxes"
+	"github.com/cordon/cordon/internal/app/settings"
 )
 
-// sandboxName checks the arguments of a verb that is about one warm sandbox.
-func sandboxName(verb *cobra.Command, args []string) error {
-	if err := exactlyOne("NAME")(verb, args); err != nil {
-		return err
-	}
-	return warm.CheckName(args[0])
-}
-
-func openWarm(dir string) (config.Host, warm.Store, error) {
-	host, err := config.CurrentHost(dir)
-	if err != nil {
-		return host, warm.Store{}, err
-	}
-	store, err := warm.Open(host)
-	return host, store, unavailable(err)
-}
-
-// unavailable reports an error that kept a command from running.
-func unavailable(err error) error {
-	if err == nil {
-		return nil
-	} else if _, isShown := errors.AsType[*supervisor.Refusal](err); !isShown {
-		say("cordon: " + err.Error())
-	}
-	if failure, ok := errors.AsType[*supervisor.Failure](err); ok {
-		return exitStatus(failure.Status)
-	}
-	return exitStatus(supervisor.Unavailable)
-}
-
 func upCommand() *cobra.Command {
-	var flags policyFlags
-	spec := warm.Spec{Idle: warm.DefaultIdle}
+	options := sandboxes.DefaultOptions()
 	verb := &cobra.Command{
 		Use:     "up NAME [flags]",
 		Short:   "Start a warm sandbox, for many commands that share /tmp and servers",
 		Example: "  cordon up dev --allow @npm\n  cordon exec dev -- npm test\n  cordon down dev",
-		Args:    sandboxName,
-		RunE: func(_ *cobra.Command, args []string) (err error) {
-			if spec.Host, _, err = openWarm(""); err != nil {
-				return err
-			}
-			spec.Sources = flags.sources()
-			if spec.Sources.Workspace, err = config.FindWorkspace(spec.Host, spec.Sources.Workspace); err != nil {
-				return err
-			}
-			warnings, err := warm.Start(args[0], spec)
-			for _, warning := range warnings {
-				warn(warning)
-			}
-			return unavailable(err)
+		Args:    exactlyOne("NAME"),
+		RunE: func(_ *cobra.Command, args []string) error {
+			warnings, err := sandboxes.Up(args[0], options)
+			console.WarnAll(warnings)
+			return err
 		},
 	}
-	verb.Flags().Func("idle", "end it after `TIME` with no command running (default 30m)", func(value string) (err error) {
-		spec.Idle, err = policy.ParseDuration(value)
-		return err
-	})
-	flags.register(verb.Flags())
+	verb.Flags().Func("idle", "end it after `TIME` with no command running (default 30m)",
+		settings.DurationInto(&options.Idle))
+	policyFlags(verb.Flags(), &options.Policy)
+	return verb
+}
+
+func execCommand() *cobra.Command {
+	var command sandboxes.Command
+	verb := &cobra.Command{
+		Use:   "exec NAME [flags] -- COMMAND [ARG...]\n  cordon exec NAME [flags] -c STRING",
+		Short: "Run a command in a warm sandbox",
+		Example: "  cordon exec dev -d -- npm run dev\n" +
+			"  cordon exec dev -c 'curl -s localhost:3000 | head'",
+		DisableFlagsInUseLine: true,
+		RunE: func(verb *cobra.Command, args []string) error {
+			flags := verb.Flags()
+			// Parsing stopped at the sandbox's name. Flags may follow that, but not the program.
+			if len(args) > 0 && verb.ArgsLenAtDash() != 0 {
+				if err := flags.Parse(args[1:]); err != nil {
+					return verb.FlagErrorFunc()(verb, err)
+				}
+			}
+			if wantsHelp, _ := flags.GetBool("help"); wantsHelp {
+				return verb.Help()
+			}
+			command.Argv = flags.Args()
+			if len(args) == 0 || flags.Changed("command") == (len(command.Argv) > 0) {
+				return misused(verb, "give a NAME, and either -- COMMAND [ARG...] or -c STRING")
+			}
+			return sandboxes.Exec(args[0], command)
+		},
+	}
+	flags := verb.Flags()
+	flags.SetInterspersed(false)
+	flags.StringVarP(&command.Script, "command", "c", "", scriptUsage)
+	flags.BoolVarP(&command.Detach, "detach", "d", false,
+		"leave it running, with no input or output, until the sandbox ends")
+	flags.StringArrayVar(&command.Env, "env", nil, "pass the variable `NAME` in, or set it with NAME=VALUE")
 	return verb
 }
 
@@ -83,17 +72,11 @@ func downCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "down NAME",
 		Short: "End a warm sandbox, and all that runs in it",
-		Args:  sandboxName,
+		Args:  exactlyOne("NAME"),
 		RunE: func(_ *cobra.Command, args []string) error {
-			_, store, err := openWarm("/")
-			if err != nil {
-				return err
-			}
-			var lost error
-			if client, err := store.Find(args[0]); err == nil {
-				lost = client.Close(warn)
-			}
-			return cmp.Or(failed(store.Stop(args[0])), unavailable(lost))
+			lost, err := sandboxes.Down(args[0])
+			// Both are printed, and the first decides the status.
+			return exit.Status(cmp.Or(report(err), report(lost)))
 		},
 	}
 }
@@ -105,36 +88,36 @@ func psCommand() *cobra.Command {
 		Short: "List the warm sandboxes",
 		Args:  noArguments,
 		RunE: func(verb *cobra.Command, _ []string) error {
-			_, store, err := openWarm("/")
+			list, err := sandboxes.List()
 			if err != nil {
 				return err
 			}
-			records, err := store.List()
-			if err != nil {
-				return failed(err)
-			}
-			for i := range records {
-				records[i].Build, records[i].Workspace = "", printable.Line(records[i].Workspace)
-			}
 			if asJSON {
-				return printJSON(verb.OutOrStdout(), append([]warm.Record{}, records...))
+				return console.JSON(verb.OutOrStdout(), list)
 			}
-			table := tabwriter.NewWriter(verb.OutOrStdout(), 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "NAME\tPID\tUP\tIDLE LIMIT\tWORKSPACE")
-			for _, r := range records {
-				fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\n", r.Name, r.PID, brief(time.Since(r.Started)), brief(time.Duration(r.IdleSeconds*float64(time.Second))), r.Workspace)
+			table := console.NewTable(verb.OutOrStdout())
+			table.Row("NAME", "PID", "UP", "IDLE LIMIT", "WORKSPACE")
+			for _, sandbox := range list {
+				up := shortDuration(time.Since(sandbox.Started))
+				idle := shortDuration(time.Duration(sandbox.IdleSeconds * float64(time.Second)))
+				table.Row(sandbox.Name, strconv.Itoa(sandbox.PID), up, idle, sandbox.Workspace)
 			}
 			return table.Flush()
 		},
 	}
-	verb.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	jsonFlag(verb, &asJSON)
 	return verb
 }
 
-func brief(d time.Duration) string {
+// shortDuration writes "30m" for "30m0s".
+func shortDuration(d time.Duration) string {
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.Round(time.Second).String())
 }
 
+// keepWarmCommand is the hidden verb that a warm sandbox's own process runs.
 func keepWarmCommand() *cobra.Command {
-	return &cobra.Command{Use: warm.Verb, Hidden: true, RunE: func(_ *cobra.Command, args []string) error { return warm.Serve(assemble.Supervisor(), args) }}
+	return &cobra.Command{
+		Use: sandboxes.ProcessVerb, Hidden: true,
+		RunE: func(_ *cobra.Command, args []string) error { return sandboxes.Serve(args) },
+	}
 }

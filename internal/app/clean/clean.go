@@ -9,10 +9,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/backend/kubernetes"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/feature/runlog"
 	"github.com/cordon/cordon/internal/feature/undo"
 )
 
@@ -63,26 +65,30 @@ func Survey(stateDir string) *Plan {
 	return p
 }
 
-// Done is what a clean dropped.
-type Done struct {
+// Dropped is what a clean has dropped.
+type Dropped struct {
 	Runs, Homes int
+	// Pods counts the pooled pods that were ended.
+	Pods int
 	// Kept has the homes that are in use.
 	Kept []string
 }
 
-// Carry drops no run that has begun since the survey.
-func (p *Plan) Carry() (done Done, err error) {
-	done.Runs, err = journal.Clean(p.Runs)
+// Apply drops what the plan lists. It spares any run that has begun since the survey.
+func (p *Plan) Apply() (dropped Dropped, err error) {
+	dropped.Runs, err = runlog.Clean(p.Runs)
 	for _, name := range p.workspaces {
-		err = errors.Join(err, p.dropWorkspace(name, &done))
+		err = errors.Join(err, p.dropWorkspace(name, &dropped))
 	}
-	return done, errors.Join(err, hostfs.RemoveAll(hostfs.Resolve(path.Join(p.stateDir, config.WASMCache)).Path))
+	err = errors.Join(err, hostfs.RemoveAll(hostfs.Resolve(path.Join(p.stateDir, config.WASMCache)).Path))
+	dropped.Pods = kubernetes.Drain(p.stateDir)
+	return dropped, err
 }
 
 const trashPrefix = "dropped-"
 
 // dropWorkspace only moves things away while it keeps runs from starting, as deleting a home takes long.
-func (p *Plan) dropWorkspace(name string, done *Done) error {
+func (p *Plan) dropWorkspace(name string, dropped *Dropped) error {
 	home, recordsDir := path.Join(p.homesDir, name), journal.RecordsDirNamed(p.stateDir, name)
 	hasHome := hostfs.Lstat(home).Mode != 0
 	var trash []string
@@ -97,7 +103,7 @@ func (p *Plan) dropWorkspace(name string, done *Done) error {
 		}
 		return err
 	}
-	isIdle, err := journal.IfIdle(recordsDir, func() error {
+	isIdle, err := runlog.IfIdle(recordsDir, func() error {
 		var recordsDirErr error
 		if strings.HasPrefix(name, trashPrefix) {
 			recordsDirErr = discard(recordsDir, recordsDir)
@@ -110,9 +116,9 @@ func (p *Plan) dropWorkspace(name string, done *Done) error {
 		err = errors.Join(err, hostfs.RemoveAll(dir))
 	}
 	if hasHome && isIdle {
-		done.Homes++
+		dropped.Homes++
 	} else if hasHome {
-		done.Kept = append(done.Kept, home)
+		dropped.Kept = append(dropped.Kept, home)
 	}
 	return err
 }

@@ -6,13 +6,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/app/settings"
 	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/backend/podman"
-	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/scratch"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/feature/limits"
 	"github.com/cordon/cordon/internal/feature/limits/cgroup"
 )
 
@@ -24,10 +25,10 @@ func (e *exam) backends() {
 		return
 	}
 	defer empty.Remove()
-	for _, name := range backend.Names {
+	for _, name := range assemble.BackendNames() {
 		e.backend(name, empty.Path)
 	}
-	c, err := config.Load(e.host, e.anyWorkspace(), "", "")
+	c, err := e.load("")
 	if err != nil {
 		e.add("config", Problem, "%v", err)
 		return
@@ -86,19 +87,19 @@ func (e *exam) walls(found *supervisor.Inspection) {
 
 // backend says whether one works. That it does not is a problem only if the config needs it.
 func (e *exam) backend(name, workspace string) {
-	host, topic, isUsual := e.host, "backend "+name, name == backend.Names[0]
+	host, topic, isUsual := e.host, "backend "+name, name == assemble.BackendNames()[0]
 	host.AdminDir, host.Environ = "", append([]string{"XDG_CONFIG_HOME=" + os.DevNull}, host.Environ...)
-	if c, err := config.Load(e.host, e.anyWorkspace(), "", ""); err == nil {
+	if c, err := e.load(""); err == nil {
 		host.Owner = c.SafeHost()
 	}
-	c, err := config.Sources{Workspace: workspace, Flags: []config.Setting{
+	c, err := settings.Load(host, config.Sources{Workspace: workspace, Flags: []config.Setting{
 		{Key: policy.Home.String(), Values: []string{"ephemeral"}}, {Key: policy.Backend.String(), Values: []string{name}},
-	}}.Load(host)
+	}})
 	if err != nil {
 		e.add("config", Problem, "%v", err)
 		return
 	} else if !slices.Contains(quickBackends, name) {
-		e.add(topic, Note, "%s", strings.Join(append([]string{"try it with `cordon verify --backend " + name + "`"}, backend.Named(c, name).Describe()[1:]...), "; "))
+		e.add(topic, Note, "%s", strings.Join(append([]string{"try it with `cordon verify --backend " + name + "`"}, assemble.Backend(c, name).Describe()[1:]...), "; "))
 		return
 	}
 	found := assemble.Supervisor().Inspect(c)
@@ -115,7 +116,7 @@ func (e *exam) backend(name, workspace string) {
 	} else {
 		e.add(topic, OK, "the write guard runs")
 	}
-	missing := slices.DeleteFunc([]string{cgroup.Memory, cgroup.CPU, cgroup.Pids}, func(name string) bool { return supervisor.HasCgroup(c, name) })
+	missing := slices.DeleteFunc([]string{cgroup.Memory, cgroup.CPU, cgroup.Pids}, func(name string) bool { return limits.HasCgroup(c, name) })
 	if len(missing) > 0 {
 		e.add(topic, Note, "no cgroup for %s, so agents get no default limit there; log in through systemd, and if that is not enough run: %s",
 			strings.Join(missing, ", "), `sudo mkdir -p /etc/systemd/system/user@.service.d && (echo '[Service]'; echo 'Delegate=cpu memory pids') | sudo tee /etc/systemd/system/user@.service.d/delegate.conf && sudo systemctl daemon-reload`)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/cordon/cordon/internal/app/settings"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/internal/feature/agent"
@@ -33,7 +34,11 @@ type exam struct {
 }
 
 // Examine looks at the host, and at the workspace that is named or that its directory is in.
-func Examine(host config.Host, workspace string) ([]Finding, error) {
+func Examine(workspace string) ([]Finding, error) {
+	host, err := config.CurrentHost("")
+	if err != nil {
+		return nil, err
+	}
 	found, err := config.FindWorkspace(host, workspace)
 	if err != nil && workspace != "" {
 		return nil, err
@@ -55,3 +60,8 @@ func (e *exam) add(topic, level, format string, args ...any) {
 
 // anyWorkspace is for the checks that are about the host.
 func (e *exam) anyWorkspace() string { return cmp.Or(e.workspace, e.host.Dir) }
+
+// load returns the config that a command would have here, for an agent or with "" for none.
+func (e *exam) load(agentName string) (*config.Config, error) {
+	return settings.Load(e.host, config.Sources{Workspace: e.anyWorkspace(), Agent: agentName})
+}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
@@ -30,7 +29,7 @@ func (e *exam) variables() {
 	e.add("variables", Note, "these look like secrets: %s. An agent outside a sandbox gets them; move them with `cordon secret set NAME`", strings.Join(names, ", "))
 	told := map[string]bool{}
 	for _, name := range []string{"", "claude", "codex", "opencode"} {
-		c, err := config.Load(e.host, e.anyWorkspace(), "", name)
+		c, err := e.load(name)
 		if err != nil {
 			return
 		}

@@ -19,7 +19,7 @@ const knownSecret = "the-real-value"
 func TestFormatOne(t *testing.T) {
 	const digestOfX = "2d711642b726b04401627ca9fbac32f5c8530fb1903cc4db02258717921a4881"
 	state := testenv.Tree(t, map[string]string{"mcp/v1/a.json": `{"t":{"approved":["` + digestOfX + `"],"text":"x","pending":"y"}}`, "mcp/v1/damaged.json": "null"})
-	pins, _ := OpenPins(state, "a")
+	pins, _ := openPins(state, "a")
 	changes, err := pins.Pending()
 	if unapproved, _ := pins.judge(map[string]string{"t": "x"}, false, true); err != nil || len(unapproved) > 0 || len(changes) != 1 || !strings.Contains(changes[0].Diff, "+y") {
 		t.Fatal(changes, unapproved, err)
@@ -30,7 +30,7 @@ func TestFormatOne(t *testing.T) {
 	if unapproved, _ := pins.judge(map[string]string{"t": "z"}, true, true); err != nil || !unapproved["t"] {
 		t.Error(unapproved, err)
 	}
-	pins, _ = OpenPins(state, "damaged")
+	pins, _ = openPins(state, "damaged")
 	if _, err := pins.judge(map[string]string{"t": "x"}, true, true); !strings.Contains(fmt.Sprint(err), "damaged or cannot be read") {
 		t.Error(err)
 	}

@@ -47,8 +47,8 @@ func (p pin) approve(text string) pin {
 // Pins holds one server's, for all workspaces.
 type Pins struct{ name, file string }
 
-// OpenPins reads nothing yet.
-func OpenPins(stateDir, name string) (Pins, error) {
+// openPins reads nothing yet.
+func openPins(stateDir, name string) (Pins, error) {
 	if stateDir == "" {
 		return Pins{}, errors.New("set HOME or XDG_STATE_HOME to say where the pins of tools are kept")
 	}

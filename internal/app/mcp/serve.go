@@ -40,8 +40,8 @@ type toolbox struct {
 }
 
 // Serve offers a warm sandbox's tools until the input or ctx ends.
-func Serve(ctx context.Context, c *config.Config, version string, streams Streams) (err error) {
-	walls := config.Library.Wrap(c).(*cordon.Policy)
+func Serve(ctx context.Context, walls *cordon.Policy, version string, streams Streams) (err error) {
+	c := config.Library.Unwrap(walls)
 	t := &toolbox{policy: walls, files: walls.Files(), transport: &cordon.Transport{Policy: walls, MaxBytes: maxSource}}
 	for _, entry := range c.Policy.Entries(policy.Tools) {
 		if !slices.Contains([]string{"run", "read", "write", "fetch"}, entry.Text) {

@@ -27,8 +27,8 @@ type Streams struct {
 }
 
 // Wrap runs a stdio server in a sandbox until it ends, and returns its command's error. When ctx ends, it is asked to.
-func Wrap(ctx context.Context, c *config.Config, argv []string, streams Streams) error {
-	walls := config.Library.Wrap(c).(*cordon.Policy)
+func Wrap(ctx context.Context, walls *cordon.Policy, argv []string, streams Streams) error {
+	c := config.Library.Unwrap(walls)
 	p, err := newProxy(c, walls, streams)
 	if err != nil {
 		return err
@@ -77,7 +77,7 @@ func newProxy(c *config.Config, walls *cordon.Policy, streams Streams) (*proxy, 
 	if err != nil {
 		return nil, err
 	}
-	pins, err := OpenPins(c.Host.StateDir(), strings.TrimPrefix(c.Agent, policy.MCPPrefix))
+	pins, err := openPins(c.Host.StateDir(), strings.TrimPrefix(c.Agent, policy.MCPPrefix))
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cordon/cordon"
+	"github.com/cordon/cordon/internal/app/settings"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
@@ -28,7 +29,7 @@ type operator struct {
 
 // overrides last as long as the server. They are immutable.
 type overrides struct {
-	Settings settings `json:"settings"`
+	Settings settingValues `json:"settings"`
 	// Hosts are allowed on top of network.allow, whichever workspace's that is.
 	Hosts []string `json:"allowed_hosts"`
 }
@@ -36,7 +37,7 @@ type overrides struct {
 const adminOrigin = "the API's admin"
 
 func (o *operator) overrides() overrides {
-	return *cmp.Or(o.put.Load(), &overrides{settings{}, []string{}})
+	return *cmp.Or(o.put.Load(), &overrides{settingValues{}, []string{}})
 }
 
 // load reads the files anew. workspace is "" for the server's own.
@@ -47,7 +48,7 @@ func (o *operator) load(workspace string) (*config.Config, error) {
 func (o *operator) loadWith(workspace string, put overrides) (*config.Config, error) {
 	sources := o.sources
 	sources.Workspace = cmp.Or(workspace, sources.Workspace)
-	c, err := sources.Load(o.host)
+	c, err := settings.Load(o.host, sources)
 	if err != nil || len(put.Settings)+len(put.Hosts) == 0 {
 		return c, err
 	}
@@ -110,7 +111,7 @@ func (s *Server) getConfig(w http.ResponseWriter, r *request) error {
 
 func (s *Server) putConfig(w http.ResponseWriter, r *request) error {
 	var body struct {
-		Settings settings `json:"settings"`
+		Settings settingValues `json:"settings"`
 	}
 	if err := readJSON(w, r, &body); err != nil {
 		return err

@@ -36,7 +36,7 @@ func FuzzSettings(f *testing.F) {
 	f.Add(`{"a": [1, true, "x"], "b": null, "c": []}`)
 	f.Add(`{"a": [[null]]}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		var first, second settings
+		var first, second settingValues
 		if size := wholeCharacters([]byte(text)); len(text)-size >= utf8.UTFMax {
 			t.Errorf("%d bytes are held back", len(text)-size)
 		} else if json.Unmarshal([]byte(text), &first) != nil {

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/feature/runlog"
 	"github.com/cordon/cordon/internal/feature/undo"
 )
 
@@ -58,7 +59,7 @@ func (s *Server) listRuns(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return failf(http.StatusBadRequest, "running must be true or false")
 	}
-	list, before := []journal.Summary{}, query.Get("before")
+	list, before := []runlog.Summary{}, query.Get("before")
 	for _, run := range s.visibleRuns(r) {
 		if len(list) == limit {
 			break
@@ -71,7 +72,7 @@ func (s *Server) listRuns(w http.ResponseWriter, r *request) error {
 	return reply(w, http.StatusOK, map[string]any{"runs": list})
 }
 
-func (s *Server) runOf(r *request, id string) (journal.Run, journal.Summary, error) {
+func (s *Server) runOf(r *request, id string) (journal.Run, runlog.Summary, error) {
 	for _, run := range s.visibleRuns(r) {
 		if run.ID != id {
 			continue
@@ -79,7 +80,7 @@ func (s *Server) runOf(r *request, id string) (journal.Run, journal.Summary, err
 			return run, summary, nil
 		}
 	}
-	return journal.Run{}, journal.Summary{}, failf(http.StatusNotFound, "there is no such run; without the admin token, only this server's latest are seen")
+	return journal.Run{}, runlog.Summary{}, failf(http.StatusNotFound, "there is no such run; without the admin token, only this server's latest are seen")
 }
 
 func (s *Server) getRun(w http.ResponseWriter, r *request) error {

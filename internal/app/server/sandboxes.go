@@ -25,7 +25,7 @@ type sandboxes struct {
 // sandbox is a warm one, under the operator's policy as its caller has tightened that.
 type sandbox struct {
 	id, workspace string
-	settings      settings
+	settings      settingValues
 	created       time.Time
 	warm          *cordon.Sandbox
 	ctx           context.Context // ends as it is deleted
@@ -99,13 +99,13 @@ func (b *sandbox) enter(exec string) (leave func(), err error) {
 }
 
 type sandboxView struct {
-	ID        string    `json:"id"`
-	Workspace string    `json:"workspace"`
-	Settings  settings  `json:"settings"`
-	Created   time.Time `json:"created"`
-	Used      time.Time `json:"used"`
-	Execs     []string  `json:"execs"`
-	Warnings  []string  `json:"warnings"`
+	ID        string        `json:"id"`
+	Workspace string        `json:"workspace"`
+	Settings  settingValues `json:"settings"`
+	Created   time.Time     `json:"created"`
+	Used      time.Time     `json:"used"`
+	Execs     []string      `json:"execs"`
+	Warnings  []string      `json:"warnings"`
 }
 
 func (b *sandbox) view() sandboxView {
@@ -117,8 +117,8 @@ func (b *sandbox) view() sandboxView {
 
 func (s *Server) createSandbox(w http.ResponseWriter, r *request) (err error) {
 	var body struct {
-		Workspace string   `json:"workspace"`
-		Settings  settings `json:"settings"`
+		Workspace string        `json:"workspace"`
+		Settings  settingValues `json:"settings"`
 	}
 	if err := readJSON(w, r, &body); err != nil {
 		return err
@@ -131,7 +131,7 @@ func (s *Server) createSandbox(w http.ResponseWriter, r *request) (err error) {
 	if s.sandboxes.count.Add(1) > int64(s.options.MaxSandboxes) {
 		return failf(http.StatusTooManyRequests, "there are %d sandboxes already; delete one, or raise --max-sandboxes", s.options.MaxSandboxes)
 	}
-	box := &sandbox{id: newID(), settings: settings{}, created: time.Now(), used: time.Now(), execs: map[string]bool{}}
+	box := &sandbox{id: newID(), settings: settingValues{}, created: time.Now(), used: time.Now(), execs: map[string]bool{}}
 	maps.Copy(box.settings, body.Settings)
 	maps.DeleteFunc(box.settings, func(_ string, v values) bool { return v == nil })
 	if box.workspace, err = s.workspaceNamed(body.Workspace); err != nil {

@@ -12,7 +12,7 @@ import (
 )
 
 // settings has the values of config keys, each written as for the key's flag.
-type settings map[string]values
+type settingValues map[string]values
 
 // values is nil for a JSON null.
 type values []string
@@ -45,7 +45,7 @@ func (v *values) UnmarshalJSON(data []byte) error {
 }
 
 // layer has network.allow take the place of the earlier list, so that it can be cut down.
-func (s settings) layer(c *config.Config, origin string) (*policy.Layer, error) {
+func (s settingValues) layer(c *config.Config, origin string) (*policy.Layer, error) {
 	var list []config.Setting
 	for _, key := range slices.Sorted(maps.Keys(s)) {
 		if err := policy.CheckKey(key); err != nil {

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cordon/cordon/internal/app/settings"
 	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
@@ -100,7 +101,7 @@ func (at *site) load(a attempt) (*config.Config, error) {
 		})
 		flags = append(flags, config.Setting{Key: key, Values: []string{value}, Origin: "the case"})
 	}
-	return config.Sources{Workspace: at.workspace, Flags: flags}.Load(at.host())
+	return settings.Load(at.host(), config.Sources{Workspace: at.workspace, Flags: flags})
 }
 
 func (at *site) inSandbox(a attempt) (outcome, error) {

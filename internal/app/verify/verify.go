@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/cordon/cordon/internal/app/settings"
 	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/backend/kubernetes"
 	"github.com/cordon/cordon/internal/backend/podman"
@@ -153,15 +154,15 @@ func (s *suite) findOwner(file string) error {
 	if err != nil {
 		return err
 	}
-	c, err := config.Load(host, "", file, "")
+	c, err := settings.Load(host, config.Sources{File: file})
 	if err != nil {
-		c, err = config.Load(host, s.root, file, "") // this folder may be no workspace
+		c, err = settings.Load(host, config.Sources{Workspace: s.root, File: file}) // this folder may be no workspace
 	}
 	if err != nil && file != "" {
 		return &supervisor.Failure{Status: supervisor.BadConfig, Err: err}
 	} else if err != nil {
 		bare := config.Host{Owner: &host, Dir: s.root}
-		if c, err = config.Load(bare, s.root, "", ""); err != nil {
+		if c, err = settings.Load(bare, config.Sources{Workspace: s.root}); err != nil {
 			return err
 		}
 	}

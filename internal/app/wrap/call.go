@@ -22,12 +22,12 @@ import (
 )
 
 // Command is one call of an agent's.
-type Command struct {
+type shellCall struct {
 	Project Project
 	// Script is what the agent would have had a shell run. It is "" for a shell on a terminal.
 	Script string
-	// IsUsers marks a command from the user's own settings, which runs as it did before.
-	IsUsers bool
+	// isUsers marks a command from the user's own settings, which runs as it did before.
+	isUsers bool
 
 	// inside takes the place of Script in a sandbox, and judged is the part of it that the model wrote.
 	inside, judged string
@@ -36,7 +36,7 @@ type Command struct {
 }
 
 // Parse takes the arguments that the agent gave the script Call.
-func (in *Install) Parse(args []string) (Command, error) {
+func (in *Install) parseCall(args []string) (shellCall, error) {
 	switch {
 	case in.Agent == "claude" && len(args) == 1:
 		return in.claudeCommand(args[0])
@@ -45,16 +45,16 @@ func (in *Install) Parse(args []string) (Command, error) {
 	case in.Agent == "opencode":
 		return in.openCodeCommand(args)
 	}
-	return Command{}, fmt.Errorf("this version of %s calls its shell in a way that Cordon does not know; update Cordon, or run `cordon uninstall %[1]s`", in.Agent)
+	return shellCall{}, fmt.Errorf("this version of %s calls its shell in a way that Cordon does not know; update Cordon, or run `cordon uninstall %[1]s`", in.Agent)
 }
 
-// OffError says that a command is to run as if Cordon were not installed.
-type OffError struct{ Origin string }
+// offError says that a command is to run as if Cordon were not installed.
+type offError struct{ Origin string }
 
-func (e *OffError) Error() string { return "this runs with NO sandbox (" + e.Origin + ")" }
+func (e *offError) Error() string { return "this runs with NO sandbox (" + e.Origin + ")" }
 
-// HostArgv runs the command with no sandbox.
-func (in *Install) HostArgv(c Command) []string {
+// hostArgv runs the command with no sandbox.
+func (in *Install) hostArgv(c shellCall) []string {
 	shell, _ := in.Host.Getenv("SHELL")
 	if name := path.Base(shell); (name != "bash" && name != "zsh") || !path.IsAbs(shell) || !hostfs.Resolve(shell).IsProgram() {
 		shell = supervisor.ShellArgv("")[0]
@@ -69,7 +69,7 @@ func (in *Install) HostArgv(c Command) []string {
 var agentVariables = []string{"CLAUDECODE", "CLAUDE_PROJECT_DIR", "OPENCODE", "AGENT", "CODEX_CI", "NO_COLOR", "PAGER", "GIT_PAGER", "GH_PAGER", "GIT_EDITOR", "TERM"}
 
 // Run runs a command in the project's warm sandbox, and starts that if need be.
-func (in *Install) Run(c Command, request supervisor.Request) (result supervisor.Result, err error) {
+func (in *Install) run(c shellCall, request supervisor.Request) (result supervisor.Result, err error) {
 	var exports strings.Builder
 	for _, name := range agentVariables {
 		if value, isSet := in.Host.Getenv(name); isSet {
@@ -93,7 +93,7 @@ func (in *Install) Run(c Command, request supervisor.Request) (result supervisor
 			break
 		}
 	}
-	if !errors.Is(err, supervisor.ErrCold) {
+	if !errors.Is(err, warm.ErrCold) {
 		return result, err
 	} else if request.Config, err = in.loadOn(c.Project); err != nil {
 		return result, err
@@ -106,7 +106,7 @@ func (in *Install) loadOn(p Project) (*config.Config, error) {
 	if err != nil {
 		return nil, &supervisor.Failure{Status: supervisor.BadConfig, Err: err}
 	} else if isOff {
-		return nil, &OffError{c.Policy.Origin(policy.Mode)}
+		return nil, &offError{c.Policy.Origin(policy.Mode)}
 	}
 	return c, nil
 }

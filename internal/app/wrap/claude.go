@@ -29,7 +29,7 @@ const (
 // Its permission rules see the command before the prefix does. The hooks name the project, and notice a prefix that is gone.
 func (in *Install) claudeEdits(home string) []edit {
 	return []edit{editJSON(path.Join(home, "settings.json"), func(d *document) error {
-		return errors.Join(d.set(in.script(Call), "env", prefixVariable), in.addHook(d, "SessionStart", ""), in.addHook(d, "PreToolUse", shellTools))
+		return errors.Join(d.set(in.script(callScript), "env", prefixVariable), in.addHook(d, "SessionStart", ""), in.addHook(d, "PreToolUse", shellTools))
 	}, func(d, earlier *document) {
 		d.restore(earlier, "env", prefixVariable)
 		removeHook(d, earlier, "SessionStart")
@@ -47,7 +47,7 @@ func (in *Install) claudeHook(event hookEvent) (object, error) {
 		return nil, err
 	} else if event.Name == "SessionStart" {
 		return object{"additionalContext": briefing}, nil
-	} else if prefix, _ := in.Host.Getenv(prefixVariable); prefix == in.script(Call) {
+	} else if prefix, _ := in.Host.Getenv(prefixVariable); prefix == in.script(callScript) {
 		return nil, nil
 	} else if _, isOff, _ := in.Load(project); isOff {
 		return nil, nil
@@ -55,18 +55,18 @@ func (in *Install) claudeHook(event hookEvent) (object, error) {
 	return nil, errors.New("the call was not run, as a setting has changed " + prefixVariable + " and so taken it out of the sandbox; the user can find which with `cordon doctor`")
 }
 
-func (in *Install) claudeCommand(script string) (c Command, err error) {
+func (in *Install) claudeCommand(script string) (c shellCall, err error) {
 	c = parseClaudeCall(script)
 	getenv := func(name string) string {
 		value, _ := in.Host.Getenv(name)
 		return value
 	}
 	if c.inside == "" && in.isUsersOwn(script, getenv("CLAUDE_PLUGIN_ROOT")) {
-		c.IsUsers = true
+		c.isUsers = true
 	} else if c.Project, err = in.pinned(getenv("CLAUDE_CODE_SESSION_ID")); err == nil {
 		return c, nil
 	} else if dir := cmp.Or(getenv("CLAUDE_PROJECT_DIR"), startDir(getenv("CLAUDE_PID"))); dir != "" {
-		c.Project, err = in.ProjectAt(dir)
+		c.Project, err = in.projectAt(dir)
 	}
 	return c, err
 }
@@ -83,8 +83,8 @@ func startDir(pid string) string {
 }
 
 // parseClaudeCall knows the script of a shell call: ... && eval 'COMMAND' && pwd -P >| FILE. Any other runs as it is.
-func parseClaudeCall(script string) Command {
-	c := Command{Script: script}
+func parseClaudeCall(script string) shellCall {
+	c := shellCall{Script: script}
 	const ending = " && pwd -P >| "
 	at := strings.LastIndex(script, ending)
 	if at < 0 {
@@ -184,9 +184,9 @@ func (in *Install) claudeFaults(workspace string) (faults []string) {
 	for _, name := range []string{own, path.Join(workspace, ".claude/settings.json"), path.Join(workspace, ".claude/settings.local.json"), "/etc/claude-code/managed-settings.json"} {
 		d := readDocument(name)
 		prefix := d.get("env", prefixVariable)
-		if name == own && (prefix != in.script(Call) || in.hookIndex(d, shellTools) < 0) {
+		if name == own && (prefix != in.script(callScript) || in.hookIndex(d, shellTools) < 0) {
 			faults = append(faults, in.undone(name))
-		} else if prefix != nil && prefix != in.script(Call) {
+		} else if prefix != nil && prefix != in.script(callScript) {
 			faults = append(faults, name+" sets "+prefixVariable+" over Cordon's; remove that")
 		}
 		for _, key := range []string{"disableAllHooks", "allowManagedHooksOnly"} {

@@ -64,7 +64,7 @@ func (in *Install) codexEdits(home string) []edit {
 	// Codex's own sandbox would keep the call from reaching Cordon's, so it has to be lifted for this one script.
 	rules := edit{name: path.Join(home, codexRules), apply: func(string) (string, error) {
 		return fmt.Sprintf("# Written by `cordon install codex`.\nprefix_rule(pattern=[%s], decision=\"allow\")\nprefix_rule(pattern=[%s], decision=\"prompt\")\n",
-			compactJSON(in.script(Call)), compactJSON(in.script(ask))), nil
+			compactJSON(in.script(callScript)), compactJSON(in.script(askScript))), nil
 	}}
 	return []edit{hooks, trust, rules}
 }

@@ -39,7 +39,7 @@ func (in *Install) codexHook(event hookEvent) (object, error) {
 	return object{"permissionDecision": "allow", "updatedInput": object{"command": rewritten}}, err
 }
 
-func (in *Install) codexCommand(session, script string) (c Command, err error) {
+func (in *Install) codexCommand(session, script string) (c shellCall, err error) {
 	c.Script = script
 	if c.Project, err = in.pinned(session); err != nil || !strings.Contains(script, "apply_patch") {
 		return c, err

@@ -36,7 +36,7 @@ func isForcedRemoval(argv []string) bool {
 }
 
 // codexRole applies the user's own rules, which will see only the rewritten command.
-func (in *Install) codexRole(c *config.Config, script string, mayAsk bool) (role string, err error) {
+func (in *Install) codexRole(c *config.Config, script string, mayAsk bool) (role script, err error) {
 	const mostParts = 200
 	asksFirst := readTOML(path.Join(in.home(), "config.toml")).Approval == "untrusted"
 	files, isStrict := in.codexRuleFiles(c.Workspace)
@@ -45,10 +45,10 @@ func (in *Install) codexRole(c *config.Config, script string, mayAsk bool) (role
 		parts = [][]string{whole}
 	}
 	slices.SortFunc(parts, slices.Compare)
-	if parts, role = slices.CompactFunc(parts, slices.Equal), Call; len(parts) > mostParts && len(files) > 0 && (isStrict || asksFirst) {
+	if parts, role = slices.CompactFunc(parts, slices.Equal), callScript; len(parts) > mostParts && len(files) > 0 && (isStrict || asksFirst) {
 		return "", fmt.Errorf("the call has over %d commands, which is too many to check against the user's rules; split it", mostParts)
 	} else if asksFirst && len(parts) == 0 {
-		return ask, nil
+		return askScript, nil
 	}
 	for _, argv := range parts {
 		needsRule, decision := asksFirst || (mayAsk && isForcedRemoval(argv)), ""
@@ -60,7 +60,7 @@ func (in *Install) codexRole(c *config.Config, script string, mayAsk bool) (role
 		if decision == "forbidden" {
 			return "", fmt.Errorf("the user's own rules for Codex forbid %s", printable.Short(strings.Join(argv, " "), 200))
 		} else if decision == "prompt" || (needsRule && decision != "allow") {
-			role = ask
+			role = askScript
 		}
 	}
 	return role, nil

@@ -19,10 +19,10 @@ type hookEvent struct {
 	} `json:"tool_input"`
 }
 
-// AnswerHook is the body of Claude Code's and Codex's hook. After an error, the call must not run.
-func (in *Install) AnswerHook(input io.Reader, output io.Writer) error {
+// answerHook is the body of Claude Code's and Codex's hook. After an error, the call must not run.
+func (in *Install) answerHook(input io.Reader, output io.Writer) error {
 	var event hookEvent
-	if err := json.NewDecoder(io.LimitReader(input, 16<<20)).Decode(&event); err != nil {
+	if err := json.NewDecoder(io.LimitReader(input, maxEvent)).Decode(&event); err != nil {
 		return fmt.Errorf("cannot read the agent's event: %w", err)
 	}
 	answer := in.claudeHook

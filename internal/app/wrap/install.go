@@ -11,10 +11,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/app/exit"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/agent"
 )
 
 const (
@@ -22,37 +24,68 @@ const (
 	installsDir = "installs/v1"
 	// Verb is the hidden command that the scripts run, with the agent and their role. Installed scripts rely on it.
 	Verb = "wrap"
-	// Call is the role, and the name, of the script that takes a shell call.
-	Call = "cordon-call"
-	// ask is Call by a name that Codex asks the user about.
-	ask = "cordon-ask"
-	// Hook is the script that answers the agent's hooks, or its plugin.
-	Hook = "cordon-hook"
 
 	maxSettings = 4 << 20
+	// maxEvent bounds what a hook or the plugin is sent.
+	maxEvent = 16 << 20
+)
+
+// script is the file name of an installed script, and also the role that the script passes to Verb.
+type script string
+
+const (
+	// callScript takes a shell call.
+	callScript script = "cordon-call"
+	// askScript is callScript under a name that makes Codex ask the user first.
+	askScript script = "cordon-ask"
+	// hookScript answers the agent's hooks, or its plugin.
+	hookScript script = "cordon-hook"
 )
 
 // Install is Cordon's place in one agent's settings, whether or not it has been made.
 type Install struct {
 	Agent string
+	// Title is the agent's name for people. Only OpenAgent sets it.
+	Title string
 	Host  config.Host
 	dir   string
 }
 
 // Open takes the name of one of the three.
-func Open(host config.Host, agent string) (*Install, error) {
+func Open(host config.Host, agentName string) (*Install, error) {
 	if layout.InsideSandbox() {
 		return nil, errors.New("this cannot be done from inside a sandbox; only the user can, outside")
 	} else if host.Home == "" {
 		return nil, errors.New("set HOME to say where the agent's settings are")
 	}
-	return &Install{agent, host, hostfs.Resolve(path.Join(host.StateDir(), installsDir, agent)).Path}, nil
+	dir := hostfs.Resolve(path.Join(host.StateDir(), installsDir, agentName)).Path
+	return &Install{Agent: agentName, Host: host, dir: dir}, nil
 }
 
-func (in *Install) script(role string) string { return path.Join(in.dir, role) }
+// OpenAgent is Open for this process's user, and for a name that the user has typed.
+func OpenAgent(name string) (*Install, error) {
+	known, err := agent.Named(name)
+	if err != nil {
+		return nil, err
+	}
+	host, err := config.CurrentHost("/")
+	if err != nil {
+		return nil, err
+	}
+	in, err := Open(host, known.Name)
+	if err != nil {
+		return nil, exit.Failed(err)
+	}
+	in.Title = known.Title
+	return in, nil
+}
+
+func (in *Install) script(role script) string { return path.Join(in.dir, string(role)) }
 
 // hookCommand fails closed: the agents go on after any status but 2.
-func (in *Install) hookCommand() string { return printable.ShellWords(in.script(Hook)) + " || exit 2" }
+func (in *Install) hookCommand() string {
+	return printable.ShellWords(in.script(hookScript)) + " || exit 2"
+}
 
 // isOwn knows Cordon's entries also where they came from another machine.
 func isOwn(text string) bool { return strings.Contains(text, "/cordon/"+installsDir+"/") }
@@ -206,32 +239,14 @@ func (in *Install) program() (string, error) {
 
 func (in *Install) writeScripts() error {
 	program, err := in.program()
-	for _, role := range []string{Call, ask, Hook} {
+	for _, role := range []script{callScript, askScript, hookScript} {
 		// A project can set variables for its agent, and must not move Cordon's config by that.
-		words := printable.ShellWords(program, Verb, in.Agent, role, in.Host.Home, path.Dir(in.Host.ConfigDir()), path.Dir(in.Host.StateDir()))
-		if err == nil && (role != ask || in.Agent == "codex") {
+		words := printable.ShellWords(program, Verb, in.Agent, string(role), in.Host.Home, path.Dir(in.Host.ConfigDir()), path.Dir(in.Host.StateDir()))
+		if err == nil && (role != askScript || in.Agent == "codex") {
 			err = replace(in.script(role), "#!/bin/sh\nexec "+words+" \"$@\"\n", 0o700)
 		}
 	}
 	return err
-}
-
-// FromScript takes the arguments that a script gives Verb, and returns those that the agent gave the script.
-func FromScript(args []string) (in *Install, role string, rest []string, err error) {
-	const fixed = 5
-	if len(args) < fixed {
-		return nil, "", nil, errors.New("use `cordon install`")
-	}
-	host, err := config.CurrentHost("")
-	if err != nil {
-		return nil, "", nil, err
-	}
-	host.Home = args[2]
-	for name, value := range map[string]string{"HOME": args[2], "XDG_CONFIG_HOME": args[3], "XDG_STATE_HOME": args[4]} {
-		host.Environ = append(slices.DeleteFunc(host.Environ, func(pair string) bool { return strings.HasPrefix(pair, name+"=") }), name+"="+value)
-	}
-	in, err = Open(host, args[0])
-	return in, args[1], args[fixed:], err
 }
 
 // originals returns each installed file as it would be without Cordon, with the user's later changes.

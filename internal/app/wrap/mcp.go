@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/app/settings"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
@@ -28,7 +29,11 @@ type MCPConfig struct {
 }
 
 // OpenMCP takes one of MCPClients, or a file.
-func OpenMCP(host config.Host, client string) (*MCPConfig, error) {
+func OpenMCP(client string) (*MCPConfig, error) {
+	host, err := config.CurrentHost("")
+	if err != nil {
+		return nil, err
+	}
 	in, err := Open(host, client)
 	if err != nil {
 		return nil, err
@@ -111,13 +116,29 @@ func (e serverEntry) isCordons(verb string) bool {
 	return len(e.words) > 2 && strings.HasPrefix(path.Base(e.words[0].text), "cordon") && e.words[1].text == "mcp" && e.words[2].text == verb
 }
 
-// Wrap has each stdio server start through `cordon mcp wrap`. The credentials are those that the user's config knows.
-func (m *MCPConfig) Wrap(credentials func(server string) []policy.Credential) (news []string, err error) {
+// Wrap has each stdio server start through `cordon mcp wrap`. It returns the lines to show.
+func (m *MCPConfig) Wrap() (lines []string, err error) {
 	program, err := m.in.program()
 	if err != nil {
 		return nil, err
 	}
-	return m.rewrite(func(text string, e serverEntry) ([]splice, string) {
+	lines, err = m.rewrite(m.wrapper(program))
+	advice := "A wrapped server has no network until you allow it in " + settings.UserFile(m.in.Host) +
+		". Start the client anew."
+	return append(lines, advice), err
+}
+
+// credentials returns the credentials that the user's config knows for a server.
+func (m *MCPConfig) credentials(server string) []policy.Credential {
+	c, err := settings.Load(m.in.Host, config.Sources{Workspace: "/", MCP: server})
+	if err != nil {
+		return policy.BuiltInCredentials()
+	}
+	return c.Policy.KnownCredentials()
+}
+
+func (m *MCPConfig) wrapper(program string) func(string, serverEntry) ([]splice, string) {
+	return func(text string, e serverEntry) ([]splice, string) {
 		switch {
 		case len(e.words) == 0:
 			return nil, "left alone, as it is not started by a plain command"
@@ -131,7 +152,7 @@ func (m *MCPConfig) Wrap(credentials func(server string) []policy.Credential) (n
 		if i := slices.IndexFunc(e.env, variable.movesConfig); i >= 0 {
 			return nil, fmt.Sprintf("NOT wrapped: it sets %s, which would move Cordon's own config; move that to [mcp.%s.env.set], and install again", e.env[i].name, name)
 		}
-		flags, notes := variableFlags(name, e.env, credentials(name))
+		flags, notes := variableFlags(name, e.env, m.credentials(name))
 		for _, word := range e.words {
 			if path.IsAbs(word.text) && !paths.Within(word.text, "/usr") && !paths.Within(word.text, "/bin") && hostfs.Resolve(word.text).Exists {
 				notes = append(notes, fmt.Sprintf("it names %s; if that is outside its workspace, grant it under [mcp.%s.filesystem]", word.text, name))
@@ -142,7 +163,7 @@ func (m *MCPConfig) Wrap(credentials func(server string) []policy.Credential) (n
 		}
 		return e.wrapped(text, program, slices.Concat([]string{"mcp", "wrap", "--name", name}, flags, []string{"--"})),
 			strings.Join(append([]string{"wrapped, under [mcp." + name + "]"}, notes...), "\n  ")
-	})
+	}
 }
 
 func (v variable) movesConfig() bool {

@@ -30,7 +30,7 @@ func (in *Install) openCodeEdits(home string) []edit {
 		}
 	}
 	return []edit{
-		editJSON(name, func(d *document) error { return d.set(in.script(Call), "shell") },
+		editJSON(name, func(d *document) error { return d.set(in.script(callScript), "shell") },
 			func(d, earlier *document) { d.restore(earlier, "shell") }),
 		{name: path.Join(home, "plugins/cordon.js"), apply: func(string) (string, error) {
 			return strings.Replace(plugin, `"INSTALL_DIR"`, compactJSON(in.dir), 1), nil
@@ -38,7 +38,7 @@ func (in *Install) openCodeEdits(home string) []edit {
 	}
 }
 
-func (in *Install) openCodeCommand(args []string) (c Command, err error) {
+func (in *Install) openCodeCommand(args []string) (c shellCall, err error) {
 	switch last := len(args) - 1; {
 	case last > 0 && args[last-1] == "-c":
 		c.Script = cmp.Or(args[last], ":")
@@ -49,6 +49,6 @@ func (in *Install) openCodeCommand(args []string) (c Command, err error) {
 	if dir == "" {
 		dir, _ = os.Readlink("/proc/" + strconv.Itoa(os.Getppid()) + "/cwd")
 	}
-	c.Project, err = in.ProjectAt(dir)
+	c.Project, err = in.projectAt(dir)
 	return c, err
 }

@@ -1,7 +1,6 @@
 package wrap
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cordon/cordon/internal/app/settings"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
@@ -44,8 +44,8 @@ const tooWide = "!"
 // Project is where an agent was started. It is a workspace's real path, with tooWide before it if it cannot be one.
 type Project string
 
-// ProjectAt takes the folder that the agent was started in.
-func (in *Install) ProjectAt(dir string) (Project, error) {
+// projectAt takes the folder that the agent was started in.
+func (in *Install) projectAt(dir string) (Project, error) {
 	place := hostfs.Resolve(dir)
 	if !path.IsAbs(dir) || !place.Mode.IsDir() {
 		return "", fmt.Errorf("the agent's project %q is not a folder; start the agent anew", dir)
@@ -75,24 +75,24 @@ func (in *Install) steady(dir, workspace string) (Project, error) {
 	return Project(workspace), hostfs.WriteState(file, []byte(workspace))
 }
 
-// Workspace returns its real path.
-func (p Project) Workspace() string { return strings.TrimPrefix(string(p), tooWide) }
+// workspace returns its real path.
+func (p Project) workspace() string { return strings.TrimPrefix(string(p), tooWide) }
 
 // Sources are those of the project's policy.
 func (in *Install) Sources(p Project) config.Sources {
-	return config.Sources{Workspace: p.Workspace(), Agent: in.Agent, Wrapped: true}
+	return config.Sources{Workspace: p.workspace(), Agent: in.Agent, Wrapped: true}
 }
 
 // Load returns the project's config, and whether its calls are to run as they did before the install.
 func (in *Install) Load(p Project) (c *config.Config, isOff bool, err error) {
 	host := in.Host
-	host.Dir = p.Workspace()
-	if c, err = in.Sources(p).Load(host); err != nil {
+	host.Dir = p.workspace()
+	if c, err = settings.Load(host, in.Sources(p)); err != nil {
 		return nil, false, err
 	} else if isOff = c.Policy.Text(policy.Mode) == "disabled"; isOff {
 		return c, true, nil
 	} else if string(p) != c.Workspace {
-		return nil, false, fmt.Errorf("%s is too wide to be the workspace, or has moved; start the agent in a project's folder, or run `cordon off`", p.Workspace())
+		return nil, false, fmt.Errorf("%s is too wide to be the workspace, or has moved; start the agent in a project's folder, or run `cordon off`", p.workspace())
 	}
 	return c, false, nil
 }
@@ -126,7 +126,7 @@ func (in *Install) pinned(session string) (Project, error) {
 
 func (in *Install) pin(session, dir string) (Project, error) {
 	const kept = 30 * 24 * time.Hour
-	project, err := in.ProjectAt(dir)
+	project, err := in.projectAt(dir)
 	if old, _ := in.pinned(session); err != nil || old == project {
 		return project, err
 	}
@@ -138,16 +138,4 @@ func (in *Install) pin(session, dir string) (Project, error) {
 		}
 	}
 	return project, hostfs.WriteState(in.pinFile(session), []byte(project))
-}
-
-// Switch is config.Switch, but fails where the administrator's config would overrule it.
-func (in *Install) Switch(workspace string, on bool) error {
-	if !on {
-		off := config.Setting{Key: policy.Mode.String(), Values: []string{"disabled"}}
-		c, err := config.Sources{Workspace: cmp.Or(workspace, "/"), Agent: in.Agent, Flags: []config.Setting{off}}.Load(in.Host)
-		if err == nil && c.Policy.Text(policy.Mode) != "disabled" {
-			return fmt.Errorf("the sandbox stays on, as %s requires", c.Policy.Origin(policy.Mode))
-		}
-	}
-	return config.Switch(in.Host, workspace, on)
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
-// Ping is the argument to which the script Hook answers with that same word.
-const Ping = "ping"
+// ping is the argument to which the script Hook answers with that same word.
+const ping = "ping"
 
 // IsMade reports whether the agent's calls are meant to be wrapped.
 func (in *Install) IsMade() bool {
@@ -44,8 +44,8 @@ func (in *Install) undone(name string) string {
 func (in *Install) Faults(workspace string) (faults []string) {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	output, _ := exec.CommandContext(ctx, in.script(Hook), Ping).Output()
-	if strings.TrimSpace(string(output)) != Ping || !hostfs.Resolve(in.script(Call)).IsProgram() {
+	output, _ := exec.CommandContext(ctx, in.script(hookScript), ping).Output()
+	if strings.TrimSpace(string(output)) != ping || !hostfs.Resolve(in.script(callScript)).IsProgram() {
 		faults = append(faults, "the scripts in "+in.dir+" do not start Cordon; run `cordon install "+in.Agent+"` again")
 	}
 	for _, e := range in.edits(in.home()) {
@@ -54,7 +54,7 @@ func (in *Install) Faults(workspace string) (faults []string) {
 			if wanted, _ := e.apply(""); text != wanted {
 				faults = append(faults, in.undone(e.name))
 			}
-		} else if in.Agent == "opencode" && readDocument(e.name).get("shell") != in.script(Call) {
+		} else if in.Agent == "opencode" && readDocument(e.name).get("shell") != in.script(callScript) {
 			faults = append(faults, in.undone(e.name))
 		}
 	}

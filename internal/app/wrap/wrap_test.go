@@ -37,7 +37,7 @@ func checkEdit(t interface{ Fatalf(string, ...any) }, text string) {
 		return
 	}
 	d, err := parseDocument(after)
-	if err != nil || d.get("env", prefixVariable) != in.script(Call) || in.hookIndex(d, shellTools) < 0 || (json.Valid([]byte(text)) && !json.Valid([]byte(after))) {
+	if err != nil || d.get("env", prefixVariable) != in.script(callScript) || in.hookIndex(d, shellTools) < 0 || (json.Valid([]byte(text)) && !json.Valid([]byte(after))) {
 		t.Fatalf("%q became %q (%v)", text, after, err)
 	}
 	back, err := e.revert(after, text)
@@ -96,8 +96,8 @@ func FuzzClaudeCall(f *testing.F) {
 // Every later release must read this.
 func TestFormatOne(t *testing.T) {
 	root := testenv.Tree(t, map[string]string{"agent/settings.json": "new", "state/cordon/switch/v1/all": "off\n"})
-	in, role, args, err := FromScript([]string{"claude", "cordon-call", root, root + "/config", root + "/state", "true"})
-	if err != nil || role != Call || len(args) != 1 {
+	in, role, args, err := fromScript([]string{"claude", "cordon-call", root, root + "/config", root + "/state", "true"})
+	if err != nil || role != callScript || len(args) != 1 {
 		t.Fatal(role, args, err)
 	}
 	const session = "2d711642b726b04401627ca9fbac32f5c8530fb1903cc4db02258717921a4881"
