@@ -13,10 +13,13 @@ import (
 var testBase = policy.Base{Workspace: "/ws", Home: "/home/u", Dir: "/ws/sub"}
 
 const (
-	sampleTOML     = "# é\n[filesystem]\ndeny_read = [\n  \"$HOME/.ssh\", # keys\n]\n[limits]\nmemory = \"4g\"\n"
-	sampleSrt      = "{\n// é\n\"network\": {\"allowedDomains\": [\"a.test\", \"b.test:22\",],},\n\"filesystem\": {\"allowWrite\": [\".\"]} /* [[ */ }\n// end"
-	sampleOpenCode = "{\"theme\": 1,\n\"experimental\": {\"other\": 1, \"sandbox\": {\"enabled\": false, \"excludedCommands\": [\"docker\"]}}}"
-	sampleSpacebot = "[llm]\nkey = 1\n[[agents]]\nid = \"a\"\n[[agents]]\nid = \"b\"\ndefault = true\n[agents.sandbox]\nmode = \"disabled\"\nwritable_paths = [\"/data\"]\npassthrough_env = [\"T\"]\n"
+	sampleTOML = "# é\n[filesystem]\ndeny_read = [\n  \"$HOME/.ssh\", # keys\n]\n[limits]\nmemory = \"4g\"\n"
+	sampleSrt  = "{\n// é\n\"network\": {\"allowedDomains\": [\"a.test\", \"b.test:22\",],},\n\"filesystem\": " +
+		"{\"allowWrite\": [\".\"]} /* [[ */ }\n// end"
+	sampleOpenCode = "{\"theme\": 1,\n\"experimental\": {\"other\": 1, \"sandbox\": {\"enabled\": false, " +
+		"\"excludedCommands\": [\"docker\"]}}}"
+	sampleSpacebot = "[llm]\nkey = 1\n[[agents]]\nid = \"a\"\n[[agents]]\nid = \"b\"\ndefault = true\n" +
+		"[agents.sandbox]\nmode = \"disabled\"\nwritable_paths = [\"/data\"]\npassthrough_env = [\"T\"]\n"
 )
 
 func summary(layer *policy.Layer) string {
@@ -48,7 +51,9 @@ func TestFormatsAsPeopleSaveThem(t *testing.T) {
 		sampleSpacebot: "mode=disabled@f:9 filesystem.write=/data@f:10 env.pass=T@f:11",
 	} {
 		crlf := strings.ReplaceAll(text, "\n", "\r\n")
-		for _, saved := range []string{text, "\ufeff" + crlf, strings.ReplaceAll(text, "\n", "\r"), littleEndian(crlf)} {
+		for _, saved := range []string{
+			text, "\ufeff" + crlf, strings.ReplaceAll(text, "\n", "\r"), littleEndian(crlf),
+		} {
 			file, err := Parse("f", []byte(saved), testBase, "")
 			if err != nil {
 				t.Fatal(err)

@@ -9,7 +9,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 )
 
-// cargoConfig is all of Cargo's config that goes inside.
+// cargoConfig is the part of Cargo's config that is copied into the sandbox.
 type cargoConfig struct {
 	Source     map[string]cargoSource `toml:"source,omitempty"`
 	Registries map[string]cargoIndex  `toml:"registries,omitempty"`
@@ -28,37 +28,44 @@ func (s *search) crates() {
 	var user cargoConfig
 	var file string
 	if home := s.PathVariable("CARGO_HOME", ".cargo"); home != "" {
-		file = firstThere(home+"/config", home+"/config.toml")
+		file = firstExisting(home+"/config", home+"/config.toml")
 	}
 	s.readTOML(file, &user)
-	addIndex := func(index setting) string {
-		plain, isSparse := strings.CutPrefix(index.value, "sparse+")
-		address := s.addURL(setting{plain, index.origin})
-		if isSparse && address != "" {
-			return "sparse+" + address
-		} else if strings.HasPrefix(address, "https://github.com/") || strings.HasPrefix(address, "https://gitlab.com/") {
-			s.Indexes = s.Indexes[:len(s.Indexes)-1] // a forge has the index's repository, and none of its crates
-		}
-		return address
-	}
 	inside := cargoConfig{map[string]cargoSource{}, map[string]cargoIndex{}}
 	for _, name := range slices.Sorted(maps.Keys(user.Registries)) {
 		fromEnv := s.variable("CARGO_REGISTRIES_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_")) + "_INDEX")
-		if index := addIndex(cmp.Or(fromEnv, setting{user.Registries[name].Index, file})); index != "" {
+		if index := s.addCargoIndex(cmp.Or(fromEnv, setting{user.Registries[name].Index, file})); index != "" {
 			inside.Registries[name] = cargoIndex{index}
 		}
 	}
 	name := "crates-io"
-	for range user.Source { // a chain is no longer than that
+	for range user.Source { // a chain of replacements has no more steps than there are sources
 		name = cmp.Or(user.Source[name].ReplaceWith, name)
 	}
-	if index := addIndex(setting{user.Source[name].Registry, file}); name == "crates-io" || (index == "" && inside.Registries[name].Index == "") {
+	index := s.addCargoIndex(setting{user.Source[name].Registry, file})
+	if name == "crates-io" || (index == "" && inside.Registries[name].Index == "") {
 		s.addDefaults("index.crates.io", "static.crates.io", "crates.io")
-	} else if inside.Source["crates-io"] = (cargoSource{ReplaceWith: name}); index != "" {
-		inside.Source[name] = cargoSource{Registry: index}
+	} else {
+		inside.Source["crates-io"] = cargoSource{ReplaceWith: name}
+		if index != "" {
+			inside.Source[name] = cargoSource{Registry: index}
+		}
 	}
-	// Cargo reads this in each folder above the project, whose own settings so still win.
+	// Cargo reads this file in every folder above the project. At the root it ranks below the project's own.
 	if data, err := toml.Marshal(inside); err == nil && len(inside.Source)+len(inside.Registries) > 0 {
 		s.Files["/.cargo/config.toml"] = string(data)
 	}
+}
+
+// addCargoIndex is addURL for an index, which is a git repository unless it starts with "sparse+".
+func (s *search) addCargoIndex(index setting) string {
+	plain, isSparse := strings.CutPrefix(index.value, "sparse+")
+	address := s.addURL(setting{plain, index.origin})
+	if isSparse && address != "" {
+		return "sparse+" + address
+	}
+	if strings.HasPrefix(address, "https://github.com/") || strings.HasPrefix(address, "https://gitlab.com/") {
+		s.Indexes = s.Indexes[:len(s.Indexes)-1] // a forge has the index's repository, but none of its crates
+	}
+	return address
 }

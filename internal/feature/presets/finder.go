@@ -60,9 +60,10 @@ type setting struct{ value, origin string }
 type settings map[string]setting
 
 const (
+	// builtIn is the origin of a registry that the user has not chosen.
 	builtIn = "built in"
-	// ownDir is where files go inside.
-	ownDir = link.OwnDir + "/"
+	// sandboxDir holds the config files that are made for the sandbox.
+	sandboxDir = link.OwnDir + "/"
 )
 
 func (s *search) warn(format string, args ...any) {
@@ -81,9 +82,10 @@ func (s *search) variable(names ...string) setting {
 	return setting{}
 }
 
-// paths returns the absolute ones in a variable that lists some.
+// paths returns the absolute paths in a variable that lists them with colons.
 func (s *search) paths(name string) []string {
-	return slices.DeleteFunc(strings.Split(s.variable(name).value, ":"), func(one string) bool { return !path.IsAbs(one) })
+	isRelative := func(item string) bool { return !path.IsAbs(item) }
+	return slices.DeleteFunc(strings.Split(s.variable(name).value, ":"), isRelative)
 }
 
 // systemFiles returns a file's path in each of XDG's folders for the system's settings.
@@ -97,27 +99,29 @@ func (s *search) systemFiles(name string) (names []string) {
 	return names
 }
 
-// macSettings is where pip and Go keep theirs on macOS, under the home and under the root.
+// macSettings is where pip and Go keep their settings on macOS, under the home and under the root.
 const macSettings = "Library/Application Support/"
 
 func exists(name string) bool { return name != "" && hostfs.Resolve(name).Exists }
 
-// firstThere returns "" if none of the files exists.
-func firstThere(names ...string) string {
+// firstExisting returns the first of the files that exists, or "".
+func firstExisting(names ...string) string {
 	if i := slices.IndexFunc(names, exists); i >= 0 {
 		return names[i]
 	}
 	return ""
 }
 
-// isTrusted is false for a place that a command could have written, or led elsewhere.
+// isTrusted is false for a place that a command could have written, or redirected with a link.
 func (f Finder) isTrusted(place hostfs.Place) bool {
-	return !f.IsHostile(place.Path) && !slices.ContainsFunc(place.Links, func(l hostfs.Link) bool { return f.IsHostile(l.Path) })
+	isHostile := func(l hostfs.Link) bool { return f.IsHostile(l.Path) }
+	return !f.IsHostile(place.Path) && !slices.ContainsFunc(place.Links, isHostile)
 }
 
 const maxFileSize = 1 << 20
 
-// read returns a file's text with plain line ends, or "".
+// read returns the text of one of the user's config files, with plain line ends. It returns "" for a file that
+// is absent or not trusted.
 func (s *search) read(name string) string {
 	if name == "" {
 		return ""
@@ -125,7 +129,8 @@ func (s *search) read(name string) string {
 	place := hostfs.Resolve(name)
 	if !place.Mode.IsRegular() || !place.Exists {
 		return ""
-	} else if !s.isTrusted(place) {
+	}
+	if !s.isTrusted(place) {
 		s.warn("%s is ignored, as a sandboxed command can change it", name)
 		return ""
 	}
@@ -136,7 +141,7 @@ func (s *search) read(name string) string {
 	return hostfs.PlainText(string(data))
 }
 
-// readProject returns a workspace's own settings. They never add a host.
+// readProject returns the text of a file in the workspace. Such a file must never add a host.
 func (s *search) readProject(name string) string {
 	data, _ := hostfs.ReadBeneath(s.Workspace, name, maxFileSize)
 	return hostfs.PlainText(string(data))
@@ -154,7 +159,7 @@ func (s *search) addSite(target policy.Target, origin string) {
 	}
 }
 
-// addURL allows a URL's server. It returns the URL as it may go inside, or "".
+// addURL adds a URL's server to the preset. It returns the URL without its login, for the sandbox, or "".
 func (s *search) addURL(given setting) string {
 	if given.value == "" {
 		return ""
@@ -186,18 +191,23 @@ func (s *search) addURLs(lists ...setting) (addresses []string) {
 	return addresses
 }
 
-// parseURL leaves out the parts where tokens go.
+// parseURL returns a URL without its login, query and fragment, where tokens go.
 func parseURL(text string) (cleaned string, target policy.Target, ok bool) {
 	address, err := url.Parse(text)
-	// In user:pass/word@host, the start of the password would pass for a port.
-	if err != nil || (address.User == nil && strings.Contains(address.Host, ":") && strings.Contains(strings.ReplaceAll(text, "/@", ""), "@")) {
+	if err != nil {
+		return "", target, false
+	}
+	// In user:pass/word@host, the start of the password would be taken for a port.
+	hasStrayAt := strings.Contains(strings.ReplaceAll(text, "/@", ""), "@")
+	if address.User == nil && strings.Contains(address.Host, ":") && hasStrayAt {
 		return "", target, false
 	}
 	port := map[string]uint16{"http": 80, "https": 443}[address.Scheme]
 	if target, err = policy.ParseAuthority(address.Host, port); err != nil || port == 0 {
 		return "", target, false
 	}
-	return (&url.URL{Scheme: address.Scheme, Host: address.Host, Path: address.Path, RawPath: address.RawPath}).String(), target, true
+	plain := url.URL{Scheme: address.Scheme, Host: address.Host, Path: address.Path, RawPath: address.RawPath}
+	return plain.String(), target, true
 }
 
 func isSameServer(one, other string) bool {
@@ -206,8 +216,9 @@ func isSameServer(one, other string) bool {
 	return first == second
 }
 
-// cleanShared covers the system's settings, which are readable inside, if they hold a login.
-func (s *search) cleanShared(names ...string) {
+// maskLogins gives the sandbox a clean copy of each system-wide config file that holds a login. The real file would
+// be readable there.
+func (s *search) maskLogins(names ...string) {
 	for _, name := range names {
 		text := s.read(name)
 		if clean := withoutLogins(text); clean != text {
@@ -241,7 +252,8 @@ func (s *search) setEnv(value string, names ...string) {
 }
 
 func unquote(value string) string {
-	if value = strings.TrimSpace(value); len(value) > 1 && value[0] == value[len(value)-1] && strings.ContainsAny(value[:1], `"'`) {
+	value = strings.TrimSpace(value)
+	if len(value) > 1 && value[0] == value[len(value)-1] && strings.ContainsAny(value[:1], `"'`) {
 		return value[1 : len(value)-1]
 	}
 	return value

@@ -19,7 +19,9 @@ import (
 // find looks at the home in root, whose folder ws is the workspace. It returns the hosts, and all that goes inside or is said.
 func find(root, name string, env ...string) (hosts, shown string) {
 	host := config.Host{Home: root, Environ: append(env, "HOME="+root, "PATH="+root+"/ws/bin:"+root+"/bin")}
-	preset := presets.Finder{Host: host, Workspace: root + "/ws", IsHostile: func(name string) bool { return paths.Within(name, root+"/ws") }}.Find(name)
+	preset := presets.Finder{Host: host, Workspace: root + "/ws", IsHostile: func(name string) bool {
+		return paths.Within(name, root+"/ws")
+	}}.Find(name)
 	var names []string
 	for _, site := range preset.Sites {
 		names = append(names, site.Pattern())
@@ -28,26 +30,62 @@ func find(root, name string, env ...string) (hosts, shown string) {
 }
 
 var samples = []struct{ preset, file, text, hosts, shown string }{
-	{"@npm", ".npmrc", "; mine\nregistry = \"https://me:hunter2@a.test:8443/npm/?hunter2\"\n@x:registry=https://b.test/ # x\n//b.test/:_authToken=hunter2\n", "a.test:8443 b.test", "@x:registry=https://b.test/\n"},
-	{"@npm", ".npmrc", "registry=https://${MY_TOKEN}@${MIRROR}/\n@x:registry=https://b.test/${MY_TOKEN}/\n", "m.test", "may be a secret"},
+	{
+		"@npm", ".npmrc",
+		"; mine\nregistry = \"https://me:hunter2@a.test:8443/npm/?hunter2\"\n@x:registry=https://b.test/ # x\n" +
+			"//b.test/:_authToken=hunter2\n", "a.test:8443 b.test", "@x:registry=https://b.test/\n",
+	},
+	{"@npm", ".npmrc", "registry=https://${MY_TOKEN}@${MIRROR}/\n@x:registry=https://b.test/${MY_TOKEN}/\n", "m.test",
+		"may be a secret"},
 	{"@npm", ".npmrc", "registry=https://a.test/${PAT}/\n", "", "may be a secret"},
 	{"@pypi", ".pip/pip.conf", "[global]\nindex-url=https://pypi.org/simple\n", "pypi.org files.pythonhosted.org", ""},
 	{"@npm", ".npmrc", "registry=https://me:1/hunter2@a.test/\n", "", "left out"},
-	{"@go", ".config/go/env", "GOPROXY=me:hunter2@a.test/go|https://b.test,direct\nGOSUMDB=sum.test+k https://me:hunter2@c.test/db\n", "a.test b.test c.test", "sum.test+k https://c.test/db"},
+	{
+		"@go", ".config/go/env",
+		"GOPROXY=me:hunter2@a.test/go|https://b.test,direct\nGOSUMDB=sum.test+k https://me:hunter2@c.test/db\n",
+		"a.test b.test c.test", "sum.test+k https://c.test/db",
+	},
 	{"@go", ".config/go/env", "GOPROXY=direct\nGOSUMDB=off\n", "", "names no proxy"},
-	{"@pypi", ".config/pip/pip.conf", "[global]\nindex_url: https://me:hunter2@a.test/simple\nextra-index-url =\n  https://b.test/\n  https://c.test/\n[freeze]\nindex-url=https://no.test\n", "a.test b.test c.test", "UV_DEFAULT_INDEX:https://a.test/simple"},
-	{"@pypi", ".config/uv/uv.toml", "[[index]]\nurl = 'https://hunter2@a.test/'\ndefault = true\n[[index]]\nurl = 'https://b.test/'\n", "a.test b.test", "PIP_INDEX_URL:https://a.test/"},
+	{
+		"@pypi", ".config/pip/pip.conf",
+		"[global]\nindex_url: https://me:hunter2@a.test/simple\nextra-index-url =\n  https://b.test/\n  " +
+			"https://c.test/\n[freeze]\nindex-url=https://no.test\n", "a.test b.test c.test",
+		"UV_DEFAULT_INDEX:https://a.test/simple",
+	},
+	{
+		"@pypi", ".config/uv/uv.toml",
+		"[[index]]\nurl = 'https://hunter2@a.test/'\ndefault = true\n[[index]]\nurl = 'https://b.test/'\n",
+		"a.test b.test", "PIP_INDEX_URL:https://a.test/",
+	},
 	{"@pypi", "none", "", "pypi.org files.pythonhosted.org", ""},
-	{"@crates", ".cargo/config.toml", "[source.crates-io]\nreplace-with = 'a'\n[source.a]\nreplace-with = 'b'\n[source.b]\nregistry = 'sparse+https://hunter2@a.test/i/'\n", "a.test", "sparse+https://a.test/i/"},
-	{"@crates", ".cargo/config", "[registries.x]\nindex = 'https://b.test/i'\ntoken = 'hunter2'\n", "b.test index.crates.io static.crates.io crates.io", "[registries.x]"},
-	{"@gems", ".gemrc", "---\n:sources:\n  - 'https://hunter2@a.test/' # ours\n:verbose: true\n:other:\n- https://no.test\n", "a.test", "BUNDLE_MIRROR__RUBYGEMS__ORG:https://a.test/"},
-	{"@gems", ".bundle/config", "---\nBUNDLE_MIRROR__HTTPS://RUBYGEMS__ORG/: \"https://a.test\"\nBUNDLE_A__TEST: \"me:hunter2\"\n", "a.test", "- \"https://a.test\""},
+	{
+		"@crates", ".cargo/config.toml",
+		"[source.crates-io]\nreplace-with = 'a'\n[source.a]\nreplace-with = 'b'\n[source.b]\nregistry = " +
+			"'sparse+https://hunter2@a.test/i/'\n", "a.test", "sparse+https://a.test/i/",
+	},
+	{
+		"@crates", ".cargo/config", "[registries.x]\nindex = 'https://b.test/i'\ntoken = 'hunter2'\n",
+		"b.test index.crates.io static.crates.io crates.io", "[registries.x]",
+	},
+	{
+		"@gems", ".gemrc",
+		"---\n:sources:\n  - 'https://hunter2@a.test/' # ours\n:verbose: true\n:other:\n- https://no.test\n", "a.test",
+		"BUNDLE_MIRROR__RUBYGEMS__ORG:https://a.test/",
+	},
+	{
+		"@gems", ".bundle/config",
+		"---\nBUNDLE_MIRROR__HTTPS://RUBYGEMS__ORG/: \"https://a.test\"\nBUNDLE_A__TEST: \"me:hunter2\"\n", "a.test",
+		"- \"https://a.test\"",
+	},
 }
 
 func TestSettingsAsPeopleSaveThem(t *testing.T) {
 	for _, c := range samples {
-		for _, text := range []string{c.text, "\ufeff" + strings.ReplaceAll(c.text, "\n", " \r\n"), strings.TrimSpace(c.text)} {
-			hosts, shown := find(testenv.Tree(t, map[string]string{c.file: text}), c.preset, "MY_TOKEN=hunter2", "PAT=hunter2", "MIRROR=m.test")
+		for _, text := range []string{
+			c.text, "\ufeff" + strings.ReplaceAll(c.text, "\n", " \r\n"), strings.TrimSpace(c.text),
+		} {
+			hosts, shown := find(testenv.Tree(t, map[string]string{c.file: text}), c.preset, "MY_TOKEN=hunter2",
+				"PAT=hunter2", "MIRROR=m.test")
 			if hosts != c.hosts || !strings.Contains(shown, c.shown) || strings.Contains(shown, "hunter2") {
 				t.Errorf("%q: got the hosts %q, and %s", text, hosts, shown)
 			}
@@ -70,26 +108,45 @@ func TestEachToolsOwnPrecedence(t *testing.T) {
 		{"@pypi", "XDG_CONFIG_DIRS=~/x:~/y", map[string]string{"y/pip/pip.conf": pip}, "a.test", ""},
 		{"@pypi", "", map[string]string{mac + "pip/pip.conf": pip, ".config/pip/pip.conf": other(pip)}, "a.test", ""},
 		{"@pypi", "XDG_CONFIG_DIRS=~/x:~/y", map[string]string{"y/uv/uv.toml": uv}, "a.test", ""},
-		{"@pypi", "XDG_CONFIG_DIRS=~/x", map[string]string{".config/uv/uv.toml": uv + other(uv), "x/uv/uv.toml": other(uv)}, "a.test", ""},
+		{
+			"@pypi", "XDG_CONFIG_DIRS=~/x", map[string]string{".config/uv/uv.toml": uv + other(uv),
+				"x/uv/uv.toml": other(uv)}, "a.test", "",
+		},
 		{"@pypi", "UV_NO_CONFIG=1", map[string]string{".config/uv/uv.toml": uv}, pypi, ""},
-		{"@pypi", "", map[string]string{".config/uv/uv.toml": uv + "[[index]]\nurl = 'https://b.test/'\nexplicit = true\n"}, "a.test b.test", "UV_DEFAULT_INDEX:https://a.test/]"},
+		{
+			"@pypi", "",
+			map[string]string{".config/uv/uv.toml": uv + "[[index]]\nurl = 'https://b.test/'\nexplicit = true\n"},
+			"a.test b.test", "UV_DEFAULT_INDEX:https://a.test/]",
+		},
 		{
 			"@pypi", "UV_INDEX=n=https://b.test UV_EXTRA_INDEX_URL=https://c.test",
-			map[string]string{".config/uv/uv.toml": "extra-index-url = ['https://e.test']\n" + uv + "[[index]]\nurl = 'https://d.test'\n"},
-			"a.test b.test c.test d.test e.test", "UV_INDEX:https://b.test https://c.test https://d.test https://e.test]",
+			map[string]string{
+				".config/uv/uv.toml": "extra-index-url = ['https://e.test']\n" + uv +
+					"[[index]]\nurl = 'https://d.test'\n",
+			},
+			"a.test b.test c.test d.test e.test",
+			"UV_INDEX:https://b.test https://c.test https://d.test https://e.test]",
 		},
 		{"@go", "", map[string]string{mac + "go/env": goEnv}, "a.test", ""},
 		{"@go", "GOENV=off", map[string]string{".config/go/env": goEnv}, "", ""},
 		{"@crates", "CARGO_REGISTRIES_OUR_OWN_INDEX=sparse+https://b.test/", map[string]string{
-			".cargo/config.toml": "source.crates-io.replace-with = 'our-own'\nregistries.our-own.index = 'sparse+https://a.test/'\n",
+			".cargo/config.toml": "source.crates-io.replace-with = 'our-own'\nregistries.our-own.index = " +
+				"'sparse+https://a.test/'\n",
 		}, "b.test", "sparse+https://b.test/"},
-		{"@crates", "", map[string]string{".cargo/config": "", ".cargo/config.toml": "registries.x.index = 'https://a.test/'\n"}, "index.crates.io static.crates.io crates.io", ""},
+		{
+			"@crates", "", map[string]string{".cargo/config": "",
+				".cargo/config.toml": "registries.x.index = 'https://a.test/'\n"},
+			"index.crates.io static.crates.io crates.io", "",
+		},
 		{"@gems", "GEMRC=~/x:~/y", map[string]string{"x": other(gemrc), "y": gemrc}, "a.test", ""},
-		{"@gems", "", map[string]string{".gemrc": "", ".config/gem/gemrc": gemrc}, "rubygems.org index.rubygems.org", ""},
-		{"@gems", "BUNDLE_USER_HOME=~/x", map[string]string{"x/config": "BUNDLE_MIRROR__ALL: https://a.test/\n"}, "a.test", ""},
+		{"@gems", "", map[string]string{".gemrc": "", ".config/gem/gemrc": gemrc}, "rubygems.org index.rubygems.org",
+			""},
+		{"@gems", "BUNDLE_USER_HOME=~/x", map[string]string{"x/config": "BUNDLE_MIRROR__ALL: https://a.test/\n"},
+			"a.test", ""},
 	} {
 		root := testenv.Tree(t, c.files)
-		if hosts, shown := find(root, c.preset, strings.Fields(strings.ReplaceAll(c.env, "~", root))...); hosts != c.hosts || !strings.Contains(shown, c.shown) {
+		if hosts, shown := find(root, c.preset, strings.Fields(strings.ReplaceAll(c.env, "~",
+			root))...); hosts != c.hosts || !strings.Contains(shown, c.shown) {
 			t.Errorf("%s, %s, %q: got the hosts %q, and %s", c.preset, c.env, c.files, hosts, shown)
 		}
 	}
@@ -102,7 +159,8 @@ func TestWhatACommandCanWriteAddsNoHost(t *testing.T) {
 		"bin/npm":    "#!/bin/sh\necho $PWD $MY_TOKEN >>$HOME/asked; echo https://default.test/",
 	})
 	for range 2 {
-		if hosts, shown := find(root, "@npm", "MY_TOKEN=hunter2"); !strings.HasPrefix(hosts, "default.test") || strings.Contains(hosts, "evil") || !strings.Contains(shown, "is ignored") {
+		if hosts, shown := find(root, "@npm", "MY_TOKEN=hunter2"); !strings.HasPrefix(hosts, "default.test") ||
+			strings.Contains(hosts, "evil") || !strings.Contains(shown, "is ignored") {
 			t.Errorf("got the hosts %q, and %s", hosts, shown)
 		}
 	}
@@ -124,11 +182,14 @@ func TestTheRealToolsNameTheirDefaults(t *testing.T) {
 	testenv.Need(t, "npm", "go")
 	root := testenv.Tree(t, nil)
 	for _, name := range []string{"@npm", "@go"} {
-		if hosts, shown := find(root, name, "PATH="+os.Getenv("PATH")); len(strings.Fields(hosts)) < 1 || !strings.HasSuffix(shown, " []") {
+		if hosts, shown := find(root, name, "PATH="+os.Getenv("PATH")); len(strings.Fields(hosts)) < 1 ||
+			!strings.HasSuffix(shown, " []") {
 			t.Errorf("%s: got the hosts %q, and %s", name, hosts, shown)
 		}
 	}
-	if entries, _ := os.ReadDir(root); slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == ".npm" }) {
+	if entries, _ := os.ReadDir(root); slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		return entry.Name() == ".npm"
+	}) {
 		t.Error("npm left files in the home")
 	}
 }
@@ -163,7 +224,8 @@ func TestNoTextPassesAPassword(t *testing.T) {
 	}
 	root := sampleTree(t)
 	testenv.CheckSlowly(t, func(t *rapid.T) {
-		checkText(t, root, strings.Join(rapid.SliceOfN(rapid.SampledFrom(lines), 1, 12).Draw(t, "lines"), ""), "hunter2")
+		checkText(t, root, strings.Join(rapid.SliceOfN(rapid.SampledFrom(lines), 1, 12).Draw(t, "lines"), ""),
+			"hunter2")
 	})
 }
 

@@ -19,8 +19,10 @@ func parseGemSources(text string) (sources []string) {
 		case isItem && inList:
 			sources = append(sources, unquote(item))
 		case isKey:
-			inList, sources = true, nil
-			for _, item := range strings.FieldsFunc(rest, func(r rune) bool { return strings.ContainsRune("[], \t\n", r) }) {
+			inList = true
+			sources = nil
+			isSeparator := func(r rune) bool { return strings.ContainsRune("[], \t\n", r) }
+			for _, item := range strings.FieldsFunc(rest, isSeparator) {
 				sources = append(sources, unquote(item))
 			}
 		default:
@@ -30,14 +32,17 @@ func parseGemSources(text string) (sources []string) {
 	return sources
 }
 
-// bundlerKeys are the spellings of a mirror of the default source, the one that wins first.
-var bundlerKeys = []string{"BUNDLE_MIRROR__ALL", "BUNDLE_MIRROR__HTTPS://RUBYGEMS__ORG/", "BUNDLE_MIRROR__RUBYGEMS__ORG"}
+// bundlerKeys are Bundler's spellings of a mirror of the default source, in order of precedence.
+var bundlerKeys = []string{
+	"BUNDLE_MIRROR__ALL", "BUNDLE_MIRROR__HTTPS://RUBYGEMS__ORG/", "BUNDLE_MIRROR__RUBYGEMS__ORG",
+}
 
 func (s *search) bundlerMirror() setting {
-	name, found := cmp.Or(s.PathVariable("BUNDLE_CONFIG", ""), s.PathVariable("BUNDLE_USER_CONFIG", "")), settings{}
+	name := cmp.Or(s.PathVariable("BUNDLE_CONFIG", ""), s.PathVariable("BUNDLE_USER_CONFIG", ""))
 	if home := s.PathVariable("BUNDLE_USER_HOME", ".bundle"); name == "" && home != "" {
 		name = home + "/config"
 	}
+	found := settings{}
 	for line := range strings.Lines(s.read(name)) {
 		key, value, _ := strings.Cut(line, ": ")
 		found[unquote(key)] = setting{unquote(value), name}
@@ -47,13 +52,13 @@ func (s *search) bundlerMirror() setting {
 
 func (s *search) gems() {
 	var listed setting
-	own := firstThere(s.PathVariable("", ".gemrc"), s.XDG("CONFIG", "gem/gemrc"))
+	own := firstExisting(s.PathVariable("", ".gemrc"), s.XDG("CONFIG", "gem/gemrc"))
 	for _, name := range append([]string{"/etc/gemrc", own}, s.paths("GEMRC")...) {
 		if sources := parseGemSources(s.read(name)); sources != nil {
 			listed = setting{strings.Join(sources, " "), name}
 		}
 	}
-	s.cleanShared("/etc/gemrc")
+	s.maskLogins("/etc/gemrc")
 	mirror := s.bundlerMirror()
 	sources := s.addURLs(cmp.Or(listed, mirror))
 	if len(sources) == 0 || strings.Contains(strings.Join(sources, " "), "://rubygems.org") {
@@ -67,6 +72,7 @@ func (s *search) gems() {
 		for _, source := range sources {
 			gemrc += "- " + strconv.Quote(source) + "\n"
 		}
-		s.Files[ownDir+"gemrc"], s.Env["GEMRC"] = gemrc, ownDir+"gemrc"
+		s.Files[sandboxDir+"gemrc"] = gemrc
+		s.Env["GEMRC"] = sandboxDir + "gemrc"
 	}
 }

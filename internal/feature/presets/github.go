@@ -26,7 +26,9 @@ func (s *search) github() {
 		from, target, _ := parseURL(given.Value)
 		if !isURL || !isRewrite || target.Name != "github.com" || !strings.HasPrefix(address, "http") {
 			continue
-		} else if address = s.addURL(setting{address, "git's url.*.insteadOf"}); address != "" && address != from {
+		}
+		address = s.addURL(setting{address, "git's url.*.insteadOf"})
+		if address != "" && address != from {
 			s.Git = append(s.Git, gitconfig.Setting{Key: "url." + address + ".insteadof", Value: from})
 		}
 	}

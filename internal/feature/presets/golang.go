@@ -12,7 +12,7 @@ import (
 
 var goVariables = []string{"GOPATH", "GOMODCACHE", "GOPROXY", "GOSUMDB", "GOPRIVATE", "GONOPROXY", "GONOSUMDB"}
 
-// goSettings takes them from where the go command at a real path would.
+// goSettings reads the settings from the places where the go command at a real path would read them.
 func (s *search) goSettings(program string) settings {
 	found := settings{}
 	add := func(text, origin string) {
@@ -26,7 +26,8 @@ func (s *search) goSettings(program string) settings {
 		add(s.read(path.Dir(path.Dir(program))+"/go.env"), builtIn)
 	}
 	if s.variable("GOENV").value != "off" {
-		userFile := cmp.Or(s.PathVariable("GOENV", ""), firstThere(s.PathVariable("", macSettings+"go/env"), s.XDG("CONFIG", "go/env")))
+		usual := firstExisting(s.PathVariable("", macSettings+"go/env"), s.XDG("CONFIG", "go/env"))
+		userFile := cmp.Or(s.PathVariable("GOENV", ""), usual)
 		add(s.read(userFile), userFile)
 	}
 	for _, name := range goVariables {
@@ -50,7 +51,7 @@ func GoSettings(c *config.Config, program string) config.GoSettings {
 	return result
 }
 
-// cleanProxies returns a GOPROXY list without its passwords, and the URLs in that.
+// cleanProxies returns a GOPROXY list without its passwords, and the URLs of its proxies.
 func cleanProxies(list string) (cleaned string, proxies []string) {
 	for list != "" {
 		proxy, separator := list, ""
@@ -62,22 +63,29 @@ func cleanProxies(list string) (cleaned string, proxies []string) {
 			proxy = "https://" + proxy
 		}
 		if address, _, ok := parseURL(proxy); ok {
-			cleaned, proxies = cleaned+address+separator, append(proxies, address)
-		} else if local, err := url.Parse(proxy); proxy == "direct" || proxy == "off" || (err == nil && local.Scheme == "file" && local.User == nil) {
+			cleaned += address + separator
+			proxies = append(proxies, address)
+		} else if proxy == "direct" || proxy == "off" || isLocalProxy(proxy) {
 			cleaned += proxy + separator
 		}
 	}
 	return cleaned, proxies
 }
 
+func isLocalProxy(proxy string) bool {
+	address, err := url.Parse(proxy)
+	return err == nil && address.Scheme == "file" && address.User == nil
+}
+
 func (s *search) golang() {
-	program, _ := s.tool("go")
+	program, _ := s.findTool("go")
 	if program != "" {
 		program = hostfs.Resolve(program).Path
 	}
 	found := s.goSettings(program)
 	if found["GOPROXY"].value == "" || (found["GOSUMDB"].value == "" && program != "") {
-		proxy, database, _ := strings.Cut(s.ask([]string{"go", "env", "GOPROXY", "GOSUMDB"}, "GOENV=off", "GOTOOLCHAIN=local"), "\n")
+		answer := s.ask([]string{"go", "env", "GOPROXY", "GOSUMDB"}, "GOENV=off", "GOTOOLCHAIN=local")
+		proxy, database, _ := strings.Cut(answer, "\n")
 		found["GOPROXY"] = cmp.Or(found["GOPROXY"], setting{proxy, builtIn})
 		found["GOSUMDB"] = cmp.Or(found["GOSUMDB"], setting{strings.TrimSpace(database), builtIn})
 	}
@@ -86,14 +94,19 @@ func (s *search) golang() {
 	if len(proxies) == 0 && found["GOPROXY"].value != "" {
 		s.warn("GOPROXY names no proxy, so each module comes from its own host; allow those")
 	}
-	defer func(proxies []string) { s.Indexes = proxies }(s.Indexes) // the checksum database serves no module
-	// It is NAME, NAME+KEY or NAME+KEY URL. The key is a public one.
-	database := found["GOSUMDB"]
+	indexes := s.Indexes
+	s.addChecksumDatabase(found["GOSUMDB"])
+	s.Indexes = indexes // the checksum database serves no module
+}
+
+// addChecksumDatabase takes GOSUMDB, which is NAME, NAME+KEY or NAME+KEY URL. The key is public.
+func (s *search) addChecksumDatabase(database setting) {
 	key, address, hasURL := strings.Cut(database.value, " ")
 	if name, _, _ := strings.Cut(key, "+"); !hasURL && name != "off" && name != "" {
 		address = "https://" + name
 	}
-	if address = s.addURL(setting{strings.TrimSpace(address), database.origin}); hasURL {
+	address = s.addURL(setting{strings.TrimSpace(address), database.origin})
+	if hasURL {
 		key += " " + address
 	}
 	if database.origin != builtIn {

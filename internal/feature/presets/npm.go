@@ -11,7 +11,7 @@ import (
 // secretMark stands in for a variable that may be a secret.
 const secretMark = "cordon-withheld"
 
-// parseNpmrc keeps the registry, and that of each scope.
+// parseNpmrc returns the default registry, the registry of each scope, and the path of the global config.
 func parseNpmrc(text, origin string) settings {
 	found := settings{}
 	for line := range strings.Lines(text) {
@@ -22,7 +22,8 @@ func parseNpmrc(text, origin string) settings {
 		if value = strings.TrimSpace(value); unquote(value) == value {
 			value = unquote(value[:strings.IndexAny(value+";", ";#")])
 		}
-		isScope := strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry") && !strings.ContainsAny(key, " \t;#")
+		isScope := strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry") &&
+			!strings.ContainsAny(key, " \t;#")
 		if key == "registry" || key == "globalconfig" || isScope {
 			found[key] = setting{unquote(value), origin}
 		}
@@ -38,7 +39,8 @@ func (s *search) readNpmrc(name string) settings {
 	return found
 }
 
-// expandURL fills in variables only up to the path, which is where some registries take a token.
+// expandURL fills in the variables before a URL's path. It withholds those in the path, where some registries take a
+// token.
 func (s *search) expandURL(text string) string {
 	start := 0
 	if scheme, _, found := strings.Cut(text, "://"); found {
@@ -56,7 +58,8 @@ func (s *search) expandNpm(name string) string {
 	return s.variable(strings.TrimSuffix(name, "?")).value
 }
 
-// npmVariable is empty under npx or npm run, which export a project's settings as if they were the user's.
+// npmVariable returns a setting from the environment. It returns nothing under npx or npm run, which export a
+// project's settings as if they were the user's.
 func (s *search) npmVariable(key string) setting {
 	if s.variable("npm_config_local_prefix", "npm_execpath").value != "" {
 		return setting{}
@@ -71,11 +74,14 @@ func (s *search) npm() {
 	if registry.value == "" {
 		global := s.askNpm(cmp.Or(s.npmVariable("globalconfig").value, found["globalconfig"].value))
 		maps.Copy(global, found)
-		found, registry = global, global["registry"]
+		found = global
+		registry = global["registry"]
 	}
 	address := s.addURL(registry)
-	if exported := s.variable("npm_config_registry").value; fromEnv.value == "" && exported != "" && !isSameServer(exported, address) {
-		s.warn("$npm_config_registry is ignored under npm, which may have taken it from the project; name its host instead")
+	exported := s.variable("npm_config_registry").value
+	if fromEnv.value == "" && exported != "" && !isSameServer(exported, address) {
+		s.warn("$npm_config_registry is ignored under npm, which may have taken it from the project; " +
+			"name its host instead")
 	}
 	if registry.origin == builtIn || strings.Contains(address, ".npmjs.") {
 		s.addDefaults("registry.yarnpkg.com") // Yarn's name for npm's own, which its lock files hold
@@ -90,25 +96,28 @@ func (s *search) npm() {
 			s.setEnv(address, "YARN_NPM_REGISTRY_SERVER")
 		}
 	}
-	s.cleanShared("/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc")
+	s.maskLogins("/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc")
 	var scopes strings.Builder
 	for _, key := range slices.Sorted(maps.Keys(found)) {
 		if key[0] != '@' {
 			continue
-		} else if address := s.addURL(found[key]); address != "" {
+		}
+		if address := s.addURL(found[key]); address != "" {
 			scopes.WriteString(key + "=" + address + "\n")
 		}
 	}
 	if scopes.Len() > 0 {
-		s.Files[ownDir+"npmrc"], s.Env["npm_config_globalconfig"] = scopes.String(), ownDir+"npmrc"
+		s.Files[sandboxDir+"npmrc"] = scopes.String()
+		s.Env["npm_config_globalconfig"] = sandboxDir + "npmrc"
 	}
 }
 
-// askNpm returns the settings that hold where the user has none. Only npm knows where its global file is.
+// askNpm returns npm's global and built-in settings. Only npm itself knows where its global file is.
 func (s *search) askNpm(globalFile string) settings {
 	ask := func(words ...string) string {
 		return strings.TrimSpace(s.ask(append([]string{"npm", "config", "get"}, words...),
-			"npm_config_userconfig=/dev/null", "npm_config_cache=/dev/null", "npm_config_logs_max=0", "npm_config_update_notifier=false"))
+			"npm_config_userconfig=/dev/null", "npm_config_cache=/dev/null",
+			"npm_config_logs_max=0", "npm_config_update_notifier=false"))
 	}
 	if prefix := s.npmVariable("prefix").value; globalFile == "" && prefix != "" {
 		globalFile = prefix + "/etc/npmrc"

@@ -10,14 +10,15 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
-// parsePipConf adds each key as SECTION.KEY. An indented line goes on with the value above it.
+// parsePipConf adds each key to found as SECTION.KEY. An indented line continues the value above it.
 func parsePipConf(text, origin string, found settings) {
 	var section, key string
 	var depth int
 	for line := range strings.Lines(text) {
 		content := strings.TrimSpace(line)
 		indent := len(line) - len(strings.TrimLeft(line, " \t"))
-		switch cut := strings.IndexAny(content, "=:"); {
+		cut := strings.IndexAny(content, "=:")
+		switch {
 		case content == "" || content[0] == '#' || content[0] == ';':
 		case key != "" && indent > depth:
 			found[key] = setting{strings.TrimSpace(found[key].value + " " + content), origin}
@@ -26,22 +27,26 @@ func parsePipConf(text, origin string, found settings) {
 			key = ""
 		case cut > 0:
 			name := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(content[:cut])), "_", "-")
-			key, depth = section+"."+strings.TrimPrefix(name, "--"), indent
+			key = section + "." + strings.TrimPrefix(name, "--")
+			depth = indent
 			found[key] = setting{strings.TrimSpace(content[cut+1:]), origin}
 		}
 	}
 }
 
-// pipFiles lists those that pip reads, the one that wins last.
+// pipFiles lists pip's config files. A later file overrides an earlier one.
 func (s *search) pipFiles() []string {
 	shared := append(s.systemFiles("pip/pip.conf"), "/etc/pip.conf", "/"+macSettings+"pip/pip.conf")
-	s.cleanShared(shared...)
-	if named := s.PathVariable("PIP_CONFIG_FILE", ""); named == "/dev/null" {
+	s.maskLogins(shared...)
+	named := s.PathVariable("PIP_CONFIG_FILE", "")
+	if named == "/dev/null" {
 		return nil
-	} else if exists(named) {
+	}
+	if exists(named) {
 		return append(shared, named)
 	}
-	return append(shared, s.PathVariable("", ".pip/pip.conf"), firstThere(s.PathVariable("", macSettings+"pip/pip.conf"), s.XDG("CONFIG", "pip/pip.conf")))
+	own := firstExisting(s.PathVariable("", macSettings+"pip/pip.conf"), s.XDG("CONFIG", "pip/pip.conf"))
+	return append(shared, s.PathVariable("", ".pip/pip.conf"), own)
 }
 
 func (s *search) pypi() {
@@ -50,7 +55,8 @@ func (s *search) pypi() {
 		parsePipConf(s.read(name), name, found)
 	}
 	pip := func(key string) setting {
-		return cmp.Or(s.variable("PIP_"+strings.ToUpper(strings.ReplaceAll(key, "-", "_"))), found["install."+key], found["global."+key])
+		fromEnv := s.variable("PIP_" + strings.ToUpper(strings.ReplaceAll(key, "-", "_")))
+		return cmp.Or(fromEnv, found["install."+key], found["global."+key])
 	}
 	uvIndex, uvExtra, uvPinned := s.uvIndexes()
 	pipIndex := pip("index-url")
@@ -71,13 +77,15 @@ func (s *search) pypi() {
 	}
 }
 
-// uvFiles lists those that uv reads outside a project, the one that wins first.
+// uvFiles lists uv's config files outside a project. An earlier file overrides a later one.
 func (s *search) uvFiles() []string {
-	shared := firstThere(append(s.systemFiles("uv/uv.toml"), "/etc/uv/uv.toml")...)
-	s.cleanShared(shared, "/etc/uv/uv.toml")
+	shared := firstExisting(append(s.systemFiles("uv/uv.toml"), "/etc/uv/uv.toml")...)
+	s.maskLogins(shared, "/etc/uv/uv.toml")
 	if named := s.PathVariable("UV_CONFIG_FILE", ""); named != "" {
 		return []string{named}
-	} else if slices.Contains([]string{"1", "true", "t", "yes", "y", "on"}, strings.ToLower(s.variable("UV_NO_CONFIG").value)) {
+	}
+	noConfig := strings.ToLower(s.variable("UV_NO_CONFIG").value)
+	if slices.Contains([]string{"1", "true", "t", "yes", "y", "on"}, noConfig) {
 		return nil
 	}
 	return []string{s.XDG("CONFIG", "uv/uv.toml"), shared}
@@ -88,7 +96,8 @@ type uvURLs struct {
 	Extra []string `toml:"extra-index-url"`
 }
 
-// uvIndexes has those that uv searches for any package in extra, in its order. It takes from those in pinned only what a project names them for.
+// uvIndexes returns uv's default index, the extra indexes that it searches for any package, in its order, and the
+// pinned indexes, which it uses only for the packages that a project assigns to them.
 func (s *search) uvIndexes() (main setting, extra, pinned []setting) {
 	main = withoutNames(s.variable("UV_DEFAULT_INDEX", "UV_INDEX_URL"))
 	extra = []setting{withoutNames(s.variable("UV_INDEX")), s.variable("UV_EXTRA_INDEX_URL")}
@@ -106,7 +115,8 @@ func (s *search) uvIndexes() (main setting, extra, pinned []setting) {
 		}
 		s.readTOML(name, &file)
 		for _, index := range file.Index {
-			switch given := (setting{index.URL, name}); {
+			given := setting{index.URL, name}
+			switch {
 			case index.Explicit || index.Format == "flat":
 				pinned = append(pinned, given)
 			case !index.Default:
@@ -123,7 +133,7 @@ func (s *search) uvIndexes() (main setting, extra, pinned []setting) {
 	return cmp.Or(main, olderMain), append(extra, olderExtra...), pinned
 }
 
-// withoutNames takes uv's NAME=URL for the URL.
+// withoutNames turns each of uv's NAME=URL into the URL.
 func withoutNames(given setting) setting {
 	words := strings.Fields(given.value)
 	for i, word := range words {

@@ -35,15 +35,21 @@ func permits(p *policy.Policy, line string) bool {
 func TestRules(t *testing.T) {
 	p := ruled(t, "GET /repos/**", "* /files/*.json", "get /**/info/refs?service=git-upload-pack", "POST /")
 	for line, want := range map[string]bool{
-		"GET /repos": true, "GET /repos/a/b/": true, "GET //repos/./%61": true, "GET /x/../repos/a": true, "GET /repos/a%2Fb": true, "PUT /files/a.json": true,
+		"GET /repos": true, "GET /repos/a/b/": true, "GET //repos/./%61": true, "GET /x/../repos/a": true,
+		"GET /repos/a%2Fb": true, "PUT /files/a.json": true,
 		"GET /a/b.git/info/refs?service=git-upload-pack": true, "POST /": true,
 
-		"POST /repos/a": false, "get /repos/a": false, "WEBSOCKET /repos/a": false, "GET /repository": false, "GET /REPOS/a": false, "GET /repos/a?_method=DELETE": false, "GET /repos/a?a=1;_method=PUT": false,
-		"GET /repos/../admin": false, "GET /repos/%2e%2E/admin": false, "GET /repos/..%2fadmin": false, "GET /repos/%252e%252e/admin": false,
-		"GET /repos/..;/admin": false, "GET /repos/..%5cadmin": false, "GET /repos%2fa": false, "GET /repos/a%00": false, "GET /repos/%zz": false,
-		"PUT /files/a/b.json": false, "PUT /files/a%2fb.json": false, "PUT /files/a;.json": false, "PUT /files/a%3f.json": false,
-		"GET /a/info/refs?service=git-receive-pack": false, "GET /a/info/refs?service=git-upload-pack&service=git-receive-pack": false,
-		"GET /repos" + strings.Repeat("/a", maxSegments): false,
+		"POST /repos/a": false, "get /repos/a": false, "WEBSOCKET /repos/a": false, "GET /repository": false,
+		"GET /REPOS/a": false, "GET /repos/a?_method=DELETE": false, "GET /repos/a?a=1;_method=PUT": false,
+		"GET /repos/../admin": false, "GET /repos/%2e%2E/admin": false, "GET /repos/..%2fadmin": false,
+		"GET /repos/%252e%252e/admin": false,
+		"GET /repos/..;/admin":        false, "GET /repos/..%5cadmin": false, "GET /repos%2fa": false,
+		"GET /repos/a%00": false, "GET /repos/%zz": false,
+		"PUT /files/a/b.json": false, "PUT /files/a%2fb.json": false, "PUT /files/a;.json": false,
+		"PUT /files/a%3f.json":                                              false,
+		"GET /a/info/refs?service=git-receive-pack":                         false,
+		"GET /a/info/refs?service=git-upload-pack&service=git-receive-pack": false,
+		"GET /repos" + strings.Repeat("/a", maxSegments):                    false,
 	} {
 		if permits(p, line) != want {
 			t.Errorf("%s: should be %v", line, want)

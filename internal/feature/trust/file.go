@@ -20,22 +20,24 @@ import (
 	"github.com/cordon/cordon/internal/feature/formats"
 )
 
-// File is one that can make a tool run code.
+// File is a file that can make a tool run code.
 type File struct {
 	approvals.Version
+	// Reason says which tool runs it, or which other file names it.
 	Reason string
 	// Content is the bytes that were hashed, or that the hashed part was taken from.
-	// It is nil for a file over maxKept, and for one outside the workspace.
+	// It is nil for a file over maxContent, and for a file outside the workspace.
 	Content []byte
 	// Earlier is the latest approval of its path, if Approved is false and there was one.
 	Earlier  *approvals.Version
 	Approved bool
 
 	part part
-	// text is what was hashed, if Content is there. note says why it is not.
+	// text is what was hashed. If Content is nil, text is empty and note says why.
 	text, note string
-	isSecret   bool
-	// isRun is set once a command is seen to hand it to an interpreter, whatever its name says.
+	// isSecret marks a .env file, or a link to one.
+	isSecret bool
+	// isRun is set if some command hands the file to a shell. It is then a script, whatever its name says.
 	isRun bool
 }
 
@@ -55,16 +57,18 @@ func (f *File) IsWhole() bool { return f.part == whole }
 
 // isBinary is false for a script with a NUL in it, which a shell runs all the same.
 func (f *File) isBinary() bool {
-	isScript := f.isRun || f.isShellScript() || among(".js .mjs .cjs .ts .py .rb .pl .php .json .jsonc .toml .md", path.Ext(f.Path))
-	return bytes.IndexByte(f.Content, 0) >= 0 && (!isScript || (f.Executable && bytes.HasPrefix(f.Content, []byte("\x7fELF"))))
+	const textTypes = ".js .mjs .cjs .ts .py .rb .pl .php .json .jsonc .toml .md"
+	isScript := f.isRun || f.isShellScript() || hasWord(textTypes, path.Ext(f.Path))
+	isProgram := f.Executable && bytes.HasPrefix(f.Content, []byte("\x7fELF"))
+	return bytes.IndexByte(f.Content, 0) >= 0 && (!isScript || isProgram)
 }
 
 const (
-	maxKept  = policy.MaxFileSize
-	maxTotal = 1 << 30
+	maxContent   = policy.MaxFileSize
+	maxTotalSize = 1 << 30
 )
 
-// part says how much of a file counts. The rest changes all day and runs nothing.
+// part says how much of a file an approval covers. The rest of such a file changes often, and runs nothing.
 type part uint8
 
 const (
@@ -74,6 +78,7 @@ const (
 	runConfigurations
 )
 
+// of returns the text to hash. If the file does not parse, that is all of it.
 func (p part) of(content []byte) string {
 	var text strings.Builder
 	switch p {
@@ -109,36 +114,42 @@ func (p part) of(content []byte) string {
 	return text.String()
 }
 
-// isViewState is false for the parts of JetBrains' workspace.xml that hold commands.
+// viewComponents are the components of JetBrains' workspace.xml that hold no command.
+const viewComponents = `ChangeListManager TaskManager PropertiesComponent ProjectViewState ProjectId ProjectColorInfo
+	Git.Settings Vcs.Log.Tabs.Properties VcsManagerConfiguration XDebuggerManager RecentsManager
+	FileTemplateManagerImpl FileEditorManager SpellCheckerSettings SharedIndexes AutoImportSettings
+	WindowStateProjectService HighlightingSettingsPerFile GitHubPullRequestSearchHistory GithubPullRequestsUISettings
+	com.intellij.coverage.CoverageDataManagerImpl TypeScriptGeneratedFilesManager`
+
 func isViewState(component string) bool {
 	name, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(component), `name="`), `"`)
-	return strings.HasPrefix(component, "<?xml") || slices.Contains(strings.Fields(`ChangeListManager TaskManager PropertiesComponent ProjectViewState ProjectId
-		ProjectColorInfo Git.Settings Vcs.Log.Tabs.Properties VcsManagerConfiguration XDebuggerManager RecentsManager FileTemplateManagerImpl FileEditorManager
-		SpellCheckerSettings SharedIndexes AutoImportSettings WindowStateProjectService HighlightingSettingsPerFile GitHubPullRequestSearchHistory
-		GithubPullRequestsUISettings com.intellij.coverage.CoverageDataManagerImpl TypeScriptGeneratedFilesManager`), name)
+	return strings.HasPrefix(component, "<?xml") || hasWord(viewComponents, name)
 }
 
-// read hashes a file once. It returns nil for one that has nothing that counts.
+// read hashes a file, once, and adds it to the survey. It returns nil if the part to approve is empty.
 func (v *survey) read(name, reason string, part part) *File {
 	rel := v.rel(name)
 	if file := v.files[rel]; v.err != nil || (file != nil && (file.part == part || file.part == whole)) {
 		return file
-	} else if len(v.files) >= maxFiles {
-		v.err = fmt.Errorf("more than %d files can make a tool run code, which is the limit; remove some from %s", maxFiles, path.Dir(name))
+	}
+	if len(v.files) >= maxFiles {
+		v.err = fmt.Errorf("more than %d files can make a tool run code, which is the limit; remove some from %s",
+			maxFiles, path.Dir(name))
 		return nil
 	}
-	place := v.paths.Resolve(name)
+	place := v.resolver.Resolve(name)
 	file := &File{Version: approvals.Version{Path: rel, Executable: place.IsProgram()}, Reason: reason, part: part}
 	file.isSecret = paths.IsDotenv(path.Base(name)) || paths.IsDotenv(path.Base(place.Path))
 	for _, link := range place.Links {
 		file.Links += link.Target + "\n"
 	}
-	switch isOwn := v.isOwn(place.Path) || len(place.Links) == 0; {
-	case place.Mode.IsDir() && isOwn:
+	linksOut := !v.isInside(place.Path) && len(place.Links) > 0
+	switch {
+	case place.Mode.IsDir() && !linksOut:
 		file.note = "a folder, whose files are listed under " + v.rel(place.Path)
 	case !place.Exists && place.Barrier == "":
 		file.note = "nothing is there"
-	case !isOwn:
+	case linksOut:
 		file.note = "it leads out of the workspace, to " + place.Path + ", which is not shown"
 		if file.SHA256 = v.hashOutside(place); file.SHA256 == "" {
 			file.note += " or hashed"
@@ -146,7 +157,8 @@ func (v *survey) read(name, reason string, part part) *File {
 	case place.Exists && !place.Mode.IsRegular():
 		file.note = "not a regular file"
 	default:
-		if err := hostfs.With(place.Path, false, func(entry hostfs.Entry) error { return v.hash(file, entry) }); err != nil && v.err == nil {
+		err := hostfs.With(place.Path, false, func(entry hostfs.Entry) error { return v.hash(file, entry) })
+		if err != nil && v.err == nil {
 			v.err = fmt.Errorf("cannot read %s: %w", name, err)
 		}
 		if part != whole && file.Content != nil && file.text == "" {
@@ -157,52 +169,64 @@ func (v *survey) read(name, reason string, part part) *File {
 	return file
 }
 
+// hash sets the file's SHA256, and its Content unless it is too large to hold.
 func (v *survey) hash(file *File, entry hostfs.Entry) error {
 	opened, err := entry.Open(unix.O_RDONLY)
 	if err != nil {
 		return err
 	}
 	defer opened.Close()
-	start, err := io.ReadAll(io.LimitReader(opened, maxKept+1))
-	if v.size += int64(len(start)); err == nil && len(start) <= maxKept && v.size <= maxTotal {
-		file.Content, file.text = start, file.part.of(start)
-		file.SHA256 = approvals.Digest([]byte(file.text))
-		return nil
-	} else if err != nil {
+	start, err := io.ReadAll(io.LimitReader(opened, maxContent+1))
+	v.size += int64(len(start))
+	if err != nil {
 		return err
 	}
+	if len(start) <= maxContent && v.size <= maxTotalSize {
+		file.Content = start
+		file.text = file.part.of(start)
+		file.SHA256 = approvals.Digest([]byte(file.text))
+		return nil
+	}
 	info, _ := entry.Stat()
-	if v.size += info.Size - int64(len(start)); v.size > maxTotal {
-		return fmt.Errorf("with it, the files to approve are over the limit of %d GiB", maxTotal>>30)
+	v.size += info.Size - int64(len(start))
+	if v.size > maxTotalSize {
+		return fmt.Errorf("with it, the files to approve are over the limit of %d GiB", maxTotalSize>>30)
 	}
 	sum := sha256.New()
-	_, err = io.Copy(sum, io.MultiReader(bytes.NewReader(start), io.LimitReader(opened, maxTotal)))
-	file.SHA256, file.note = hex.EncodeToString(sum.Sum(nil)), fmt.Sprintf("%d bytes: too many to show, or to search for the scripts that it names", info.Size)
+	_, err = io.Copy(sum, io.MultiReader(bytes.NewReader(start), io.LimitReader(opened, maxTotalSize)))
+	file.SHA256 = hex.EncodeToString(sum.Sum(nil))
+	file.note = fmt.Sprintf("%d bytes: too many to show, or to search for the scripts that it names", info.Size)
 	return err
 }
 
-// hashOutside returns "" for what is too large, or is the kernel's.
+// hashOutside hashes the target of a link that leaves the workspace. It returns "" if the target is too large, or
+// belongs to the kernel.
 func (v *survey) hashOutside(place hostfs.Place) string {
-	const mostEntries = 1000
-	if slices.ContainsFunc([]string{"/proc", "/sys", "/dev"}, func(dir string) bool { return paths.Within(place.Path, dir) || place.Path == "/" }) {
+	const maxEntries = 1000
+	holds := func(dir string) bool { return paths.Within(place.Path, dir) }
+	if place.Path == "/" || slices.ContainsFunc([]string{"/proc", "/sys", "/dev"}, holds) {
 		return ""
-	} else if place.Mode.IsDir() {
-		sum, _, _ := v.hashTree(place.Path, mostEntries)
-		return sum
-	} else if data, err := hostfs.ReadFile(place.Path, maxKept); err == nil {
-		return approvals.Digest(data)
 	}
-	return ""
+	if place.Mode.IsDir() {
+		sum, _, _ := v.hashTree(place.Path, maxEntries)
+		return sum
+	}
+	data, err := hostfs.ReadFile(place.Path, maxContent)
+	if err != nil {
+		return ""
+	}
+	return approvals.Digest(data)
 }
 
-func (v *survey) hashTree(dir string, mostEntries int) (sum string, entries int, err error) {
+// hashTree returns one hash of the names, contents and link targets beneath a folder.
+func (v *survey) hashTree(dir string, maxEntries int) (sum string, entries int, err error) {
 	var lines []string
 	err = hostfs.With(dir, false, func(top hostfs.Entry) error {
 		return top.Descend("", func(entry hostfs.Entry, name string, kind uint32) (err error) {
 			var file File
 			switch {
-			case len(lines) == mostEntries:
-				err = fmt.Errorf("it holds over %d files and folders, which is the limit", mostEntries)
+			case len(lines) == maxEntries:
+				err = fmt.Errorf("it holds over %d files and folders, which is the limit", maxEntries)
 			case kind == unix.S_IFREG:
 				err = v.hash(&file, entry)
 			case kind == unix.S_IFLNK:
@@ -212,19 +236,21 @@ func (v *survey) hashTree(dir string, mostEntries int) (sum string, entries int,
 			return err
 		})
 	})
-	if slices.Sort(lines); err != nil {
+	if err != nil {
 		return "", 0, err
 	}
+	slices.Sort(lines)
 	return approvals.Digest([]byte(strings.Join(lines, ""))), len(lines), nil
 }
 
-// addPackages takes installed packages as one file.
+// addPackages adds a folder of installed packages as if it were one file.
 func (v *survey) addPackages(dir, reason string) {
-	const mostEntries = 1_000_000
-	sum, entries, err := v.hashTree(dir, mostEntries)
+	const maxEntries = 1_000_000
+	sum, entries, err := v.hashTree(dir, maxEntries)
 	if err != nil {
 		v.err = fmt.Errorf("cannot read %s: %w", dir, err)
 	}
 	version := approvals.Version{Path: v.rel(dir), SHA256: sum}
-	v.files[version.Path] = &File{Version: version, Reason: reason, note: fmt.Sprintf("installed packages, %d files and folders", entries)}
+	note := fmt.Sprintf("installed packages, %d files and folders", entries)
+	v.files[version.Path] = &File{Version: version, Reason: reason, note: note}
 }

@@ -17,44 +17,65 @@ type Hidden struct {
 	What string
 }
 
-const instructionNames = "agents.md agents.override.md agent.md claude.md claude.local.md gemini.md copilot-instructions.md .cursorrules .windsurfrules .clinerules .rules"
+// The files and folders of instructions for agents, apart from those in protected folders.
+const (
+	instructionNames = `agents.md agents.override.md agent.md claude.md claude.local.md gemini.md
+		copilot-instructions.md .cursorrules .windsurfrules .clinerules .rules`
+	instructionFolders = `/.github/instructions/ /.github/prompts/ /.github/agents/ /.windsurf/ /.clinerules/ /.roo/
+		/.continue/ /.kiro/`
+)
 
-// isInstructions covers the rule files that lie outside protected folders.
 func isInstructions(name string) bool {
-	return among(instructionNames, strings.ToLower(path.Base(name))) || (isMarkdown(name) && slices.ContainsFunc(
-		[]string{"/.github/instructions/", "/.github/prompts/", "/.github/agents/", "/.windsurf/", "/.clinerules/", "/.roo/", "/.continue/", "/.kiro/"},
-		func(folder string) bool { return strings.Contains(name, folder) }))
+	if hasWord(instructionNames, strings.ToLower(path.Base(name))) {
+		return true
+	}
+	holds := func(folder string) bool { return strings.Contains(name, folder) }
+	return isMarkdown(name) && slices.ContainsFunc(strings.Fields(instructionFolders), holds)
 }
 
-// hidden looks through the instructions, and through each file that was found.
+// hidden searches the instructions, and each file that the survey found, for text that a person would not see.
 func (v *survey) hidden() (all []Hidden) {
 	const largest = 16 << 20
 	for _, name := range v.instructions {
-		place := v.paths.Resolve(name)
-		if !v.isOwn(place.Path) || !place.Mode.IsRegular() || !place.Exists {
+		place := v.resolver.Resolve(name)
+		if !v.isInside(place.Path) || !place.Mode.IsRegular() || !place.Exists {
 			continue
 		}
-		if err := hostfs.With(place.Path, false, func(entry hostfs.Entry) error {
+		err := hostfs.With(place.Path, false, func(entry hostfs.Entry) error {
 			data, err := entry.Read(largest)
-			all = append(all, hiddenIn(v.rel(name), data, true)...)
+			all = append(all, hiddenInMarkdown(v.rel(name), data)...)
 			return err
-		}); err != nil {
+		})
+		if err != nil {
 			all = append(all, Hidden{v.rel(name), 1, "it cannot be checked: " + err.Error()})
 		}
 	}
 	for _, file := range v.sorted() {
-		if isText := isMarkdown(file.Path); isText && file.Content == nil && file.SHA256 != "" {
+		isText := isMarkdown(file.Path)
+		switch {
+		case isText && file.Content == nil && file.SHA256 != "":
 			all = append(all, Hidden{file.Path, 1, "it cannot be checked: " + file.note})
-		} else if !file.isSecret && (isText || bytes.IndexByte(file.Content, 0) < 0) {
-			all = append(all, hiddenIn(file.Path, file.Content, isText)...)
+		case file.isSecret:
+		case isText:
+			all = append(all, hiddenInMarkdown(file.Path, file.Content)...)
+		case bytes.IndexByte(file.Content, 0) < 0:
+			all = append(all, invisibleCharacters(file.Path, file.Content)...)
 		}
 	}
 	slices.SortStableFunc(all, func(a, b Hidden) int { return strings.Compare(a.Path, b.Path) })
 	return all
 }
 
-func hiddenIn(name string, data []byte, isMarkdown bool) (all []Hidden) {
-	const most, longest = 20, 200
+// maxFindings is how many findings of one sort are listed for a file.
+const maxFindings = 20
+
+func hiddenInMarkdown(name string, data []byte) []Hidden {
+	all := append(invisibleCharacters(name, data), htmlComments(name, data)...)
+	slices.SortStableFunc(all, func(a, b Hidden) int { return a.Line - b.Line })
+	return all
+}
+
+func invisibleCharacters(name string, data []byte) (all []Hidden) {
 	for _, found := range sanitize.Find(data) {
 		kinds := make([]string, len(found.Kinds))
 		for i, kind := range found.Kinds {
@@ -66,26 +87,31 @@ func hiddenIn(name string, data []byte, isMarkdown bool) (all []Hidden) {
 		}
 		all = append(all, Hidden{name, found.Line, what})
 	}
-	if len(all) > most {
-		all = append(all[:most], Hidden{name, all[most].Line, "and more from here on"})
+	if len(all) > maxFindings {
+		all = append(all[:maxFindings], Hidden{name, all[maxFindings].Line, "and more from here on"})
 	}
-	line, comments := 1, 0
-	for rest := data; isMarkdown && comments <= most; comments++ {
-		before, after, opens := bytes.Cut(rest, []byte("<!--"))
+	return all
+}
+
+func htmlComments(name string, data []byte) (all []Hidden) {
+	const maxShown = 200
+	line := 1
+	for len(all) <= maxFindings {
+		before, after, opens := bytes.Cut(data, []byte("<!--"))
 		if !opens {
 			break
 		}
 		comment, after, _ := bytes.Cut(after, []byte("-->"))
 		line += bytes.Count(before, []byte("\n"))
-		text := strings.Join(strings.Fields(string(comment[:min(len(comment), 100*longest)])), " ")
-		if comments == most {
+		text := strings.Join(strings.Fields(string(comment[:min(len(comment), 100*maxShown)])), " ")
+		if len(all) == maxFindings {
 			text = "and more from here on"
-		} else if len(text) > longest {
-			text = text[:longest] + "..."
+		} else if len(text) > maxShown {
+			text = text[:maxShown] + "..."
 		}
 		all = append(all, Hidden{name, line, "an HTML comment: " + text})
-		line, rest = line+bytes.Count(comment, []byte("\n")), after
+		line += bytes.Count(comment, []byte("\n"))
+		data = after
 	}
-	slices.SortStableFunc(all, func(a, b Hidden) int { return a.Line - b.Line })
 	return all
 }

@@ -11,38 +11,44 @@ import (
 	"github.com/cordon/cordon/internal/feature/formats"
 )
 
-func among(list, word string) bool {
+// hasWord reports whether a list, separated by white space, has the word.
+func hasWord(list, word string) bool {
 	return strings.Contains(list, word) && slices.Contains(strings.Fields(list), word)
 }
 
 const (
-	scriptTypes = ".sh .bash .zsh .fish .js .mjs .cjs .ts .mts .cts .py .rb .pl .php .lua .ps1 .jar .go .nix .awk .mk .wasm"
-	// These take a script as an argument, whatever its name.
+	scriptTypes = `.sh .bash .zsh .fish .js .mjs .cjs .ts .mts .cts .py .rb .pl .php .lua .ps1 .jar .go .nix .awk
+		.mk .wasm`
+	// Shells and interpreters run their argument as a script, whatever its name.
 	shells       = "sh bash zsh dash source source_env source_env_if_exists source_up"
 	interpreters = "node deno bun tsx python ruby perl php exec"
 )
 
-// recipes are what a program runs without naming it.
-var recipes = []struct{ programs, files string }{
+// implicitFiles lists the files that a program runs without their being named on its command line.
+var implicitFiles = []struct{ programs, files string }{
 	{"make gmake", "GNUmakefile makefile Makefile"},
 	{"just", "justfile Justfile .justfile"},
 	{"pre-commit -mpre_commit pre_commit", ".pre-commit-config.yaml"},
 	{"lefthook", "lefthook.yml lefthook.yaml .lefthook.yml lefthook-local.yml"},
 	{"flake nix", "flake.nix shell.nix default.nix"},
 	{"npm pnpm yarn bun", "package.json"},
-	{"lint-staged", "package.json .lintstagedrc .lintstagedrc.json .lintstagedrc.js .lintstagedrc.cjs .lintstagedrc.mjs lint-staged.config.js lint-staged.config.cjs lint-staged.config.mjs"},
+	{"lint-staged", `package.json .lintstagedrc .lintstagedrc.json .lintstagedrc.js .lintstagedrc.cjs
+		.lintstagedrc.mjs lint-staged.config.js lint-staged.config.cjs lint-staged.config.mjs`},
 }
 
-// commands returns the texts of a file in which it may name a script.
+// commands returns the parts of a file that may name a script.
 func (f *File) commands() (texts []string) {
 	base := path.Base(f.Path)
 	switch {
-	// Cordon runs nothing of the workspace's on the host, and a debugger only what it is asked to.
 	case f.isRun && !f.isSecret && !f.isBinary():
 		return []string{f.text}
-	case base == "cordon.toml" || base == paths.LockFile || base == "launch.json" || f.part == runConfigurations || f.isBinary():
+	case base == "cordon.toml" || base == paths.LockFile:
+	// Cordon runs nothing of the workspace's on the host.
+	case base == "launch.json" || f.part == runConfigurations:
+	// A debugger runs only what the user asks it to.
+	case f.isBinary():
 	case paths.IsDotenv(base):
-		return []string{f.keptText()} // which has the variables that load code
+		return []string{f.maskedText()} // only the variables that load code are left in it
 	case f.part == gitSettings:
 		for _, s := range gitconfig.Parse(f.Content) {
 			if !s.IsHarmless() {
@@ -52,7 +58,7 @@ func (f *File) commands() (texts []string) {
 	case isMarkdown(base):
 		text := hostfs.PlainText(f.text)
 		return append(markdownCommands(text), frontMatter(text))
-	case among(".xml .iml", path.Ext(base)) && base != "watcherTasks.xml":
+	case hasWord(".xml .iml", path.Ext(base)) && base != "watcherTasks.xml":
 	default:
 		leaves, isStructured := f.leaves()
 		if !isStructured {
@@ -72,7 +78,7 @@ func (f *File) commands() (texts []string) {
 }
 
 func isMarkdown(name string) bool {
-	return among(".md .mdc .markdown .txt", strings.ToLower(path.Ext(name)))
+	return hasWord(".md .mdc .markdown .txt", strings.ToLower(path.Ext(name)))
 }
 
 func frontMatter(text string) string {
@@ -84,7 +90,8 @@ func frontMatter(text string) string {
 	return front
 }
 
-// markdownCommands finds the hooks in front matter, and the commands whose output an agent puts in place of !`…`.
+// markdownCommands finds the hooks in a file's front matter, and the commands in !`…`, which an agent runs to put
+// their output in the text.
 func markdownCommands(text string) (commands []string) {
 	for line := range strings.Lines(frontMatter(text)) {
 		if command, is := strings.CutPrefix(strings.TrimLeft(line, " -"), "command:"); is {
@@ -100,14 +107,15 @@ func markdownCommands(text string) (commands []string) {
 	return commands
 }
 
-// mentions returns what may be paths in a text: each word, each quoted stretch, and the whole.
+// mentions returns everything in a text that may be a path: each word, and each stretch between quotes.
 func mentions(text string) (words []string) {
 	text = strings.ReplaceAll(hostfs.PlainText(text), "\x00", "")
 	for line := range strings.Lines(text) {
 		if line = strings.TrimSpace(line); strings.HasPrefix(line, "#") && !strings.HasPrefix(line, "#!") {
 			continue
 		}
-		words = slices.AppendSeq(words, strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(" \t\"'`;|&()<>[]{},=:!\\", r) }))
+		isSeparator := func(r rune) bool { return strings.ContainsRune(" \t\"'`;|&()<>[]{},=:!\\", r) }
+		words = slices.AppendSeq(words, strings.FieldsFuncSeq(line, isSeparator))
 		for _, quote := range []string{`"`, "'"} {
 			for stretch := range strings.SplitSeq(line, quote) {
 				if strings.ContainsAny(stretch, " ()[]") && strings.Contains(stretch, ".") {
@@ -119,17 +127,19 @@ func mentions(text string) (words []string) {
 	return words
 }
 
-// withoutRoot drops a first part such as $CLAUDE_PROJECT_DIR or ${workspaceFolder}.
+// withoutRoot makes a path relative: it drops the workspace's own path, or a first part such as
+// $CLAUDE_PROJECT_DIR or ${workspaceFolder}.
 func (v *survey) withoutRoot(word string) string {
 	if paths.Within(word, v.workspace) {
 		return "." + word[len(v.workspace):]
-	} else if first, rest, has := strings.Cut(word, "/"); has && (first == "" || first[0] == '$') {
+	}
+	if first, rest, has := strings.Cut(word, "/"); has && (first == "" || first[0] == '$') {
 		return "./" + rest
 	}
 	return word
 }
 
-// follow adds the workspace's scripts that some texts of a file name.
+// follow adds the workspace's scripts that are named in texts, which come from the file `by`.
 func (v *survey) follow(by *File, texts []string) {
 	var words []string
 	for _, text := range texts {
@@ -140,50 +150,80 @@ func (v *survey) follow(by *File, texts []string) {
 		name  string
 		isRun bool
 	}
-	tried, runner := map[attempt]bool{}, ""
+	tried := map[attempt]bool{}
+	runner := "" // the program that takes the current word as its script, if any
 	for i, word := range words {
 		before := strings.Join(words[max(i-2, 0):i], " ")
 		if before == "make -f" {
 			runner = "make"
 		}
-		names, isRun := candidates(v.withoutRoot(word), runner, strings.HasSuffix(before, "-m"))
+		names, isRun := candidates(v.withoutRoot(word), runner, before)
 		if before == "go run" {
 			names = append(names, word+"/*.go")
 		}
-		byShell := isRun && among(shells, runner)
-		if !strings.HasPrefix(word, "-") && word != "pipefail" {
-			if runner = strings.TrimRight(path.Base(word), "0123456789."); word == "." {
-				runner = "source"
-			} else if runner == "" || !among(shells+" "+interpreters, runner) {
-				runner = ""
-			}
+		use := onlyNamed
+		if isRun && hasWord(shells, runner) {
+			use = runByShell
+		} else if isRun {
+			use = runByProgram
 		}
+		runner = runnerAfter(word, runner)
 		for _, name := range names {
-			if key := (attempt{name, isRun}); !tried[key] {
-				tried[key] = true
-				for _, dir := range dirs {
-					for _, match := range v.matches(path.Join(dir, name)) {
-						v.addNamed(match, by, isRun, byShell, words)
-					}
+			key := attempt{name, isRun}
+			if tried[key] {
+				continue
+			}
+			tried[key] = true
+			for _, dir := range dirs {
+				for _, match := range v.matches(path.Join(dir, name)) {
+					v.addNamed(match, by, use, words)
 				}
 			}
 		}
 	}
 }
 
-// startingPoints returns where a path may start: at any folder from the file's up, or at one that the file changes to.
+// usage says what a command does with a file that it names.
+type usage uint8
+
+const (
+	onlyNamed usage = iota // it counts only if it is executable, or has a script's extension
+	runByProgram
+	runByShell
+)
+
+// runnerAfter returns the shell or interpreter that would run the word after this one, or "". Options leave the
+// current runner in place.
+func runnerAfter(word, current string) string {
+	if strings.HasPrefix(word, "-") || word == "pipefail" {
+		return current
+	}
+	if word == "." {
+		return "source"
+	}
+	program := strings.TrimRight(path.Base(word), "0123456789.") // as in python3.12
+	if hasWord(shells, program) || hasWord(interpreters, program) {
+		return program
+	}
+	return ""
+}
+
+// startingPoints returns the folders that a relative path in a file may start from: the file's own, those above
+// it in the workspace, and those that the file changes to.
 func (v *survey) startingPoints(by *File, words []string) []string {
 	dirs := []string{v.workspace}
-	for dir := path.Dir(path.Join(v.workspace, by.Path)); paths.Within(dir, v.workspace) && dir != v.workspace; dir = path.Dir(dir) {
+	dir := path.Dir(path.Join(v.workspace, by.Path))
+	for ; paths.Within(dir, v.workspace) && dir != v.workspace; dir = path.Dir(dir) {
 		dirs = append(dirs, dir)
 	}
-	const mostDirs = 32
+	const maxDirs = 32
 	for i, word := range words {
-		if i > 0 && among("cd pushd cwd -C --prefix --directory", words[i-1]) && len(dirs) < mostDirs {
+		if i > 0 && hasWord("cd pushd cwd -C --prefix --directory", words[i-1]) && len(dirs) < maxDirs {
 			if word == "$" && i+2 < len(words) {
 				word = words[i+2] // after ${workspaceFolder}
 			}
-			if place := v.paths.Resolve(v.workspace + "/" + v.withoutRoot(word)); place.Mode.IsDir() && v.isOwn(place.Path) {
+			place := v.resolver.Resolve(v.workspace + "/" + v.withoutRoot(word))
+			if place.Mode.IsDir() && v.isInside(place.Path) {
 				dirs = append(dirs, place.Path)
 			}
 		}
@@ -191,11 +231,12 @@ func (v *survey) startingPoints(by *File, words []string) []string {
 	return dirs
 }
 
-// candidates returns the files that a word may stand for, and whether they are run whatever they hold.
-func candidates(word, runner string, isModule bool) (names []string, isRun bool) {
-	for _, recipe := range recipes {
-		if among(recipe.programs, path.Base(word)) {
-			names = strings.Fields(recipe.files)
+// candidates returns the files that a word may stand for, and whether they are run whatever they hold. before is the
+// two words before it.
+func candidates(word, runner, before string) (names []string, isRun bool) {
+	for _, implicit := range implicitFiles {
+		if hasWord(implicit.programs, path.Base(word)) {
+			names = strings.Fields(implicit.files)
 		}
 	}
 	switch {
@@ -203,12 +244,12 @@ func candidates(word, runner string, isModule bool) (names []string, isRun bool)
 		return append(names, word), true
 	case strings.HasPrefix(word, "-") || len(word) > 1024:
 		return nil, false
-	case isModule && runner != "":
+	case strings.HasSuffix(before, "-m") && runner != "":
 		word = strings.ReplaceAll(word, ".", "/")
 		return []string{word + ".py", word + "/__main__.py", word + "/__init__.py"}, true
 	case runner != "" || (strings.HasPrefix(word, ".") && strings.Contains(word, "/") && path.Ext(word) == ""):
 		return []string{word, word + ".js", word + ".ts", word + "/index.js", word + "/__main__.py"}, runner != ""
-	case strings.Contains(word, "/") || among(scriptTypes, path.Ext(word)):
+	case strings.Contains(word, "/") || hasWord(scriptTypes, path.Ext(word)):
 		return []string{word}, false
 	}
 	return nil, false
@@ -217,10 +258,11 @@ func candidates(word, runner string, isModule bool) (names []string, isRun bool)
 // matches expands a * in the last name of a shell script or a Go file.
 func (v *survey) matches(name string) (found []string) {
 	dir, glob := path.Dir(name), path.Base(name)
-	if !strings.Contains(glob, "*") || !among(".sh .bash .zsh .go", path.Ext(glob)) || !v.isOwn(v.paths.Resolve(dir).Path) {
+	isPattern := strings.Contains(glob, "*") && hasWord(".sh .bash .zsh .go", path.Ext(glob))
+	if !isPattern || !v.isInside(v.resolver.Resolve(dir).Path) {
 		return []string{name}
 	}
-	for _, c := range list(dir) {
+	for _, c := range listDir(dir) {
 		if fits, _ := path.Match(glob, c.name); fits {
 			found = append(found, dir+"/"+c.name)
 		}
@@ -228,12 +270,14 @@ func (v *survey) matches(name string) (found []string) {
 	return found
 }
 
-func (v *survey) addNamed(name string, by *File, isRun, byShell bool, words []string) {
+// addNamed adds a file that `by` names, if it is a script. words are all the words of the commands in `by`.
+func (v *survey) addNamed(name string, by *File, use usage, words []string) {
 	if !paths.Within(name, v.workspace) || v.err != nil {
 		return
 	}
-	place := v.paths.Resolve(name)
-	if !place.Exists || !place.Mode.IsRegular() || (!isRun && !place.IsProgram() && !among(scriptTypes, path.Ext(name))) {
+	place := v.resolver.Resolve(name)
+	isScript := use != onlyNamed || place.IsProgram() || hasWord(scriptTypes, path.Ext(name))
+	if !place.Exists || !place.Mode.IsRegular() || !isScript {
 		return
 	}
 	reason := by.Path + namedReason
@@ -241,17 +285,20 @@ func (v *survey) addNamed(name string, by *File, isRun, byShell bool, words []st
 		v.addScripts(name, reason, words)
 		return
 	}
-	switch file := v.read(name, reason, whole); {
+	file := v.read(name, reason, whole)
+	switch {
 	case file == nil || file.isRun:
-	case byShell && !file.isSecret:
-		file.isRun, v.followed[name] = true, true
+	case use == runByShell && !file.isSecret:
+		file.isRun = true
+		v.followed[name] = true
 		v.follow(file, file.commands())
-	case file.isShellScript() || among(".yaml .yml", path.Ext(name)) || strings.Contains(path.Base(name), "staged"):
+	case file.isShellScript() || hasWord(".yaml .yml", path.Ext(name)) || strings.Contains(path.Base(name), "staged"):
 		v.add(name, reason, whole)
 	}
 }
 
-// addScripts follows only the package's scripts that are asked for, as the others name all its source.
+// addScripts adds a package.json. It follows only the scripts that the asking command mentions, because the others,
+// such as "start", would lead to all of the package's source.
 func (v *survey) addScripts(name, reason string, asked []string) {
 	file := v.read(name, reason, packageScripts)
 	if file == nil {
@@ -266,8 +313,10 @@ func (v *survey) addScripts(name, reason string, asked []string) {
 			continue
 		}
 		first, _, _ := strings.Cut(leaf.Keys[1], ":")
-		isAsked := slices.ContainsFunc([]string{first, strings.TrimPrefix(first, "pre"), strings.TrimPrefix(first, "post"), leaf.Keys[0]},
-			func(script string) bool { return script != "scripts" && slices.Contains(asked, script) })
+		spellings := []string{first, strings.TrimPrefix(first, "pre"), strings.TrimPrefix(first, "post"), leaf.Keys[0]}
+		isAsked := slices.ContainsFunc(spellings, func(script string) bool {
+			return script != "scripts" && slices.Contains(asked, script)
+		})
 		if key := name + "\x00" + leaf.Keys[1]; isAsked && !v.followed[key] {
 			v.followed[key] = true
 			v.follow(file, leaf.Values)
@@ -278,19 +327,27 @@ func (v *survey) addScripts(name, reason string, asked []string) {
 func (f *File) isShellScript() bool {
 	first, _, _ := strings.Cut(f.text, "\n")
 	if strings.HasPrefix(first, "#!") {
-		return slices.ContainsFunc(strings.Fields(first), func(word string) bool { return among("sh bash zsh dash", path.Base(word)) })
+		isShell := func(word string) bool { return hasWord("sh bash zsh dash", path.Base(word)) }
+		return slices.ContainsFunc(strings.Fields(first), isShell)
 	}
 	extension := path.Ext(f.Path)
-	return among(".sh .bash .zsh .envrc .profile", extension) || strings.HasPrefix(extension, ".bash") || strings.HasPrefix(extension, ".z") && extension != ".zip" || (extension == "" && !strings.HasSuffix(strings.ToLower(f.Path), "file"))
+	if extension == "" {
+		return !strings.HasSuffix(strings.ToLower(f.Path), "file") // not a Makefile, a Dockerfile or the like
+	}
+	return hasWord(".sh .envrc .profile", extension) || strings.HasPrefix(extension, ".bash") ||
+		(strings.HasPrefix(extension, ".z") && extension != ".zip")
 }
 
 const namedReason = " names it"
 
-// ForAgents returns the files that an agent acts on. If there are any, those that some file names are among them.
+// ForAgents returns the files that an agent acts on: its config and, if there is any, the scripts that any file
+// names.
 func ForAgents(files []*File) []*File {
+	agentReason := paths.ProtectionOf(".claude")
+	isAgentName := func(name string) bool { return paths.ProtectionOf(name) == agentReason }
 	isConfig := func(f *File) bool {
-		return f.Reason == paths.ProtectionOf(".claude") || f.Reason == paths.ProtectionOf(".mcp.json") ||
-			slices.ContainsFunc(strings.Split(f.Path, "/"), func(name string) bool { return paths.ProtectionOf(name) == paths.ProtectionOf(".claude") })
+		return f.Reason == agentReason || f.Reason == paths.ProtectionOf(".mcp.json") ||
+			slices.ContainsFunc(strings.Split(f.Path, "/"), isAgentName)
 	}
 	var config, named []*File
 	for _, f := range files {

@@ -19,21 +19,23 @@ import (
 )
 
 func (f *File) leaves() (leaves []policy.Leaf, isStructured bool) {
-	if f.part != whole || !among(".json .jsonc .toml", path.Ext(f.Path)) {
+	if f.part != whole || !hasWord(".json .jsonc .toml", path.Ext(f.Path)) {
 		return nil, false
 	}
 	leaves, err := formats.Leaves(f.Path, f.Content)
 	return leaves, err == nil
 }
 
-// setting is a leaf for people: a command has its arguments with it.
+// setting is a policy.Leaf as it is shown to a person. A command and its "args" make one setting.
 type setting struct {
 	key, value string
 	words      []string
 	runs       bool
 }
 
-const commandKeys = "command cmd notify apikeyhelper otelheadershelper headershelper awsauthrefresh awscredentialexport"
+// commandKeys are the keys whose value is a command line.
+const commandKeys = `command cmd notify apikeyhelper otelheadershelper headershelper awsauthrefresh
+	awscredentialexport`
 
 func settingsOf(leaves []policy.Leaf) (settings []setting) {
 	for i, leaf := range leaves {
@@ -42,14 +44,17 @@ func settingsOf(leaves []policy.Leaf) (settings []setting) {
 			words[i] = printable.ShellWord(value)
 		}
 		last := len(leaf.Keys) - 1
-		isArgs := i > 0 && leaf.Keys[last] == "args" && slices.Equal(leaves[i-1].Keys, append(leaf.Keys[:last:last], "command"))
+		isArgs := i > 0 && leaf.Keys[last] == "args" &&
+			slices.Equal(leaves[i-1].Keys, append(leaf.Keys[:last:last], "command"))
 		if isArgs {
 			command := &settings[len(settings)-1]
-			command.value, command.words = command.value+" "+strings.Join(words, " "), slices.Concat(command.words, leaf.Values)
+			command.value += " " + strings.Join(words, " ")
+			command.words = slices.Concat(command.words, leaf.Values)
 			continue
 		}
-		s := setting{words: leaf.Values, runs: among(commandKeys, strings.ToLower(leaf.Keys[len(leaf.Keys)-1]))}
-		s.key = strings.Join(slices.DeleteFunc(slices.Clone(leaf.Keys), func(key string) bool { return key == "" }), ".")
+		s := setting{words: leaf.Values, runs: hasWord(commandKeys, strings.ToLower(leaf.Keys[last]))}
+		isListItem := func(key string) bool { return key == "" }
+		s.key = strings.Join(slices.DeleteFunc(slices.Clone(leaf.Keys), isListItem), ".")
 		switch {
 		case !leaf.IsList:
 			s.value = leaf.Values[0]
@@ -63,19 +68,22 @@ func settingsOf(leaves []policy.Leaf) (settings []setting) {
 	return settings
 }
 
-// keptText returns the text that is kept for a later diff, and so holds no secret that Cordon can tell.
-func (f *File) keptText() string {
+// maskedText returns the text with every secret hidden that Cordon can recognise. It is what the prompt shows,
+// and what is stored for a later diff.
+func (f *File) maskedText() string {
 	if f.isBinary() {
 		return ""
 	}
 	var out strings.Builder
 	for line := range strings.Lines(f.text) {
 		name, _, isSetting := strings.Cut(line, "=")
-		variable := strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(strings.TrimPrefix(name, "\ufeff")), "export "))
+		name = strings.TrimSpace(strings.TrimPrefix(name, "\ufeff"))
+		variable := strings.TrimSpace(strings.TrimPrefix(name, "export "))
+		isPlainName := len(variable) <= 40 && strings.Trim(variable, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == ""
 		switch {
 		case f.isSecret && (paths.IsLoaderVariable(variable) || variable == "PATH"):
 			out.WriteString(line)
-		case f.isSecret && (!isSetting || len(variable) > 40 || strings.Trim(variable, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != ""):
+		case f.isSecret && (!isSetting || !isPlainName):
 			if text := strings.TrimSpace(line); text != "" && text[0] != '#' {
 				out.WriteString("[a hidden line that is no plain setting, and may be a command]\n")
 			}
@@ -87,11 +95,12 @@ func (f *File) keptText() string {
 			out.WriteString(line)
 		}
 	}
-	return withoutTokens(out.String())
+	return maskTokens(out.String())
 }
 
-// withoutTokens replaces only whole words, which can hide no code.
-func withoutTokens(text string) string {
+// maskTokens hides API tokens. It replaces only whole words with no shell syntax, so that no code can pass for a
+// token and be hidden.
+func maskTokens(text string) string {
 	const shortest = 20
 	if len(secret.Leaks(text)) == 0 {
 		return text
@@ -107,7 +116,7 @@ func withoutTokens(text string) string {
 	return strings.NewReplacer(swaps...).Replace(text)
 }
 
-// Summary returns what a file would run, escaped. All of a config file or a script is in it.
+// Summary returns what a file would run, escaped for a terminal. It shows a config file or a script in full.
 func (f *File) Summary() string {
 	var lines []string
 	for link := range strings.Lines(f.Links) {
@@ -117,15 +126,16 @@ func (f *File) Summary() string {
 		lines = append(lines, "(what it would run is hidden, as it leads to a .env file; read it yourself)")
 	}
 	leaves, isStructured := f.leaves()
-	switch text := strings.ReplaceAll(strings.TrimPrefix(f.keptText(), "\ufeff"), "\r\n", "\n"); {
+	text := strings.ReplaceAll(strings.TrimPrefix(f.maskedText(), "\ufeff"), "\r\n", "\n")
+	switch {
 	case f.note != "":
 		lines = append(lines, "("+f.note+")")
 	case isStructured && !f.isSecret && !f.isRun:
 		for _, s := range settingsOf(leaves) {
 			if s.runs {
-				lines = append(lines, withoutTokens(s.key+" runs: "+s.value))
+				lines = append(lines, maskTokens(s.key+" runs: "+s.value))
 			} else {
-				lines = append(lines, withoutTokens(s.key+" = "+s.value))
+				lines = append(lines, maskTokens(s.key+" = "+s.value))
 			}
 		}
 	case f.isBinary():
@@ -142,7 +152,8 @@ func (f *File) Summary() string {
 		lines = append(lines, "(instructions for an agent, "+strconv.Itoa(strings.Count(text, "\n"))+" lines)")
 	default:
 		// Blank lines could push a command off the screen.
-		lines = append(lines, slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })...)
+		isBlank := func(line string) bool { return strings.TrimSpace(line) == "" }
+		lines = append(lines, slices.DeleteFunc(strings.Split(text, "\n"), isBlank)...)
 	}
 	for i, line := range lines {
 		lines[i] = printable.Line(strings.ReplaceAll(line, "\t", "    ")) + "\n"
@@ -150,13 +161,15 @@ func (f *File) Summary() string {
 	return strings.Join(lines, "")
 }
 
-// Diff returns what has changed since a file's latest approval, escaped. Where that cannot be shown, it is the Summary.
+// Diff returns what has changed since a file's latest approval, escaped for a terminal. If no diff can be made, it
+// returns the Summary.
 func (s *Store) Diff(f *File) string {
 	old, err := s.approvals.Text(*f.Earlier)
-	now := f.keptText()
+	now := f.maskedText()
 	if err != nil || f.Links != f.Earlier.Links || now == "" {
 		if f.Earlier.Links != "" && f.Links != f.Earlier.Links {
-			return printable.Line("linked to "+strings.Join(strings.Fields(f.Earlier.Links), ", ")) + "\n" + f.Summary()
+			earlier := "linked to " + strings.Join(strings.Fields(f.Earlier.Links), ", ")
+			return printable.Line(earlier) + "\n" + f.Summary()
 		}
 		return f.Summary()
 	}
@@ -166,7 +179,8 @@ func (s *Store) Diff(f *File) string {
 	}
 	if _, hunks, differs := bytes.Cut(diff.Diff("a", old, "b", []byte(now)), []byte("+++ b\n")); differs {
 		return text + printable.Lines(strings.ReplaceAll(string(hunks), "\r\n", "\\r\n"))
-	} else if f.SHA256 != f.Earlier.SHA256 {
+	}
+	if f.SHA256 != f.Earlier.SHA256 {
 		text += "(only what is hidden has changed)\n"
 	}
 	return text

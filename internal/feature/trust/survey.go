@@ -18,7 +18,7 @@ import (
 
 const (
 	maxFiles = 20_000
-	// nearestFolders is how many a quick survey searches for new files.
+	// nearestFolders is how many folders a quick survey searches for new files, breadth first.
 	nearestFolders = 50
 )
 
@@ -26,34 +26,37 @@ const (
 type survey struct {
 	user      gitconfig.Folders
 	workspace string
-	paths     hostfs.Resolver
-	// known is nil, or makes the survey quick: it holds the folders to search beyond the nearest.
-	known map[string]bool
+	resolver  hostfs.Resolver
+	// knownDirs is nil for a full survey. A quick survey searches only these folders, and the nearest ones.
+	knownDirs map[string]bool
+	// queue holds the folders to search, and those that have been searched.
 	queue []string
-	// gitDirs are as much the workspace's as what lies in it.
+	// gitDirs count as inside the workspace, wherever they are.
 	gitDirs []string
 	userGit *gitconfig.Loader
 
-	files             map[string]*File
-	entered, followed map[string]bool
-	instructions      []string
-	size              int64
-	err               error
+	files        map[string]*File // by File.Path
+	entered      map[string]bool  // the folders that addTree has been through
+	followed     map[string]bool  // the files and package scripts whose commands have been followed
+	instructions []string         // files for agents to read, which Review searches for hidden text
+	size         int64            // the bytes hashed so far
+	err          error            // ends the survey
 }
 
 // runSurvey searches a workspace. With knownDirs nil, it searches all of it.
 func runSurvey(user gitconfig.Folders, workspace string, knownDirs map[string]bool) *survey {
 	v := &survey{
-		user: user, workspace: workspace, known: knownDirs, queue: []string{workspace},
+		user: user, workspace: workspace, knownDirs: knownDirs, queue: []string{workspace},
 		files: map[string]*File{}, entered: map[string]bool{}, followed: map[string]bool{},
 	}
 	for searched := 0; searched < len(v.queue) && v.err == nil; searched++ {
 		v.search(v.queue[searched])
 	}
-	// Agents start the servers of each folder above, too. The one at home is the user's own.
-	home := v.paths.Resolve(user.PathVariable("HOME", "")).Path
+	// Agents also start the MCP servers listed in each folder above. The list in the home is the user's own.
+	home := v.resolver.Resolve(user.PathVariable("HOME", "")).Path
 	for dir := workspace; dir != "/"; {
-		if dir = path.Dir(dir); dir != home && hostfs.Lstat(path.Join(dir, ".mcp.json")).Mode != 0 {
+		dir = path.Dir(dir)
+		if dir != home && hostfs.Lstat(path.Join(dir, ".mcp.json")).Mode != 0 {
 			v.add(path.Join(dir, ".mcp.json"), paths.ProtectionOf(".mcp.json"), whole)
 		}
 	}
@@ -72,8 +75,10 @@ func (v *survey) rel(name string) string {
 	return rel
 }
 
-func (v *survey) isOwn(resolved string) bool {
-	return paths.Within(resolved, v.workspace) || slices.ContainsFunc(v.gitDirs, func(dir string) bool { return paths.Within(resolved, dir) })
+// isInside reports whether a real path is in the workspace, or in one of its git directories.
+func (v *survey) isInside(resolved string) bool {
+	holds := func(dir string) bool { return paths.Within(resolved, dir) }
+	return holds(v.workspace) || slices.ContainsFunc(v.gitDirs, holds)
 }
 
 type child struct {
@@ -81,8 +86,9 @@ type child struct {
 	kind uint32
 }
 
-// list sees into a folder that a command has locked. One that is another user's has nothing in it.
-func list(dir string) (children []child) {
+// listDir lists a folder, even if a command has removed its read permission. Another user's unreadable folder lists
+// as empty.
+func listDir(dir string) (children []child) {
 	entries, _, err := hostfs.List(dir, 0)
 	for _, entry := range entries {
 		children = append(children, child{entry.Name(), hostfs.KindOf(entry.Type())})
@@ -98,72 +104,78 @@ func list(dir string) (children []child) {
 	return children
 }
 
+// search adds what one folder holds, and queues its subfolders.
 func (v *survey) search(dir string) {
 	var folders []string
-	for _, c := range list(dir) {
+	for _, c := range listDir(dir) {
 		isFolder := c.kind == unix.S_IFDIR
-		switch reason := paths.ProtectionOf(c.name); {
+		reason := paths.ProtectionOf(c.name)
+		switch {
 		case strings.EqualFold(c.name, ".git"):
-			v.repository(dir)
+			v.addRepository(dir)
 		case reason != "" && (!isFolder || !paths.IsDotenv(c.name)):
 			v.addTree(path.Join(dir, c.name), reason)
 		case isFolder && c.name != "node_modules" && c.name != "site-packages":
 			folders = append(folders, path.Join(dir, c.name))
 		case c.name == "HEAD" && protect.IsGitDir(dir):
-			v.gitDir(dir, dir)
-		case v.known == nil && isInstructions(path.Join(dir, c.name)):
+			v.addGitDir(dir, dir)
+		case v.knownDirs == nil && isInstructions(path.Join(dir, c.name)):
 			v.instructions = append(v.instructions, path.Join(dir, c.name))
 		}
 	}
 	slices.Sort(folders)
 	for _, folder := range folders {
-		if v.known == nil || v.known[folder] || len(v.queue) < nearestFolders {
+		if v.knownDirs == nil || v.knownDirs[folder] || len(v.queue) < nearestFolders {
 			v.queue = append(v.queue, folder)
 		}
 	}
 }
 
-// scratch lists what tools keep rewriting in their folders, and never run.
-var scratch = []string{
-	".idea/shelf", ".idea/httpRequests", ".idea/dataSources", ".idea/dataSources.local.xml", ".idea/caches", ".idea/sonarlint",
-	".idea/tasks.xml", ".idea/usage.statistics.xml", ".claude/scheduled_tasks.lock", ".opencode/plans",
+// toolState lists what tools keep rewriting in their folders, and never run.
+var toolState = []string{
+	".idea/shelf", ".idea/httpRequests", ".idea/dataSources", ".idea/dataSources.local.xml", ".idea/caches",
+	".idea/sonarlint", ".idea/tasks.xml", ".idea/usage.statistics.xml", ".claude/scheduled_tasks.lock",
+	".opencode/plans",
 }
 
 // addTree adds a file, or all that a folder holds.
 func (v *survey) addTree(name, reason string) {
-	place, base := v.paths.Resolve(name), path.Base(name)
-	switch tail := path.Join(path.Base(path.Dir(name)), base); {
-	case v.err != nil || slices.Contains(scratch, tail) || base == ".DS_Store":
+	place := v.resolver.Resolve(name)
+	base := path.Base(name)
+	tail := path.Join(path.Base(path.Dir(name)), base)
+	switch {
+	case v.err != nil || slices.Contains(toolState, tail) || base == ".DS_Store":
 		return
 	case tail == ".idea/workspace.xml":
 		v.add(name, reason, runConfigurations)
 		return
-	case place.Barrier != "" && v.isOwn(place.Barrier):
-		v.err = fmt.Errorf("%s cannot be searched, so what it holds cannot be approved; give it back its permissions", place.Barrier)
+	case place.Barrier != "" && v.isInside(place.Barrier):
+		v.err = fmt.Errorf("%s cannot be searched, so what it holds cannot be approved; "+
+			"give it back its permissions", place.Barrier)
 	case !place.Mode.IsDir() || len(place.Links) > 0:
 		v.add(name, reason, whole)
 	case tail == ".claude/worktrees":
 		v.queue = append(v.queue, name)
 		return
 	case base == "node_modules":
-		if v.known == nil {
+		if v.knownDirs == nil {
 			v.addPackages(name, reason)
 		}
 		return
 	}
-	if place.Mode.IsDir() && v.isOwn(place.Path) && !v.entered[place.Path] {
+	if place.Mode.IsDir() && v.isInside(place.Path) && !v.entered[place.Path] {
 		v.entered[place.Path] = true
-		for _, c := range list(place.Path) {
-			if child := path.Join(place.Path, c.name); strings.EqualFold(c.name, ".git") {
-				v.repository(place.Path)
+		for _, c := range listDir(place.Path) {
+			if strings.EqualFold(c.name, ".git") {
+				v.addRepository(place.Path)
 			} else if !strings.HasSuffix(c.name, ".sample") || path.Base(place.Path) != "hooks" {
-				v.addTree(child, reason)
+				v.addTree(path.Join(place.Path, c.name), reason)
 			}
 		}
 	}
 }
 
-// add takes in one file, and the scripts that it names.
+// add adds one file, and the scripts that it names.
 func (v *survey) add(name, reason string, part part) {
 	if file := v.read(name, reason, part); file != nil && !v.followed[name] {
 		v.followed[name] = true

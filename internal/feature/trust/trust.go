@@ -119,7 +119,7 @@ func (s *Store) Approve(files []*File) error {
 	for i, file := range files {
 		list[i].Version = file.Version
 		if file.Content != nil && !file.Approved {
-			list[i].Text = file.keptText
+			list[i].Text = file.maskedText
 		}
 	}
 	return s.approvals.Approve(list)

@@ -69,38 +69,70 @@ func approve(t *testing.T, s *Store) {
 
 func TestWhatIsListed(t *testing.T) {
 	for want, files := range map[string]map[string]string{
-		"": {"a.sh": "", ".env.example": "", ".env/bin/x": "", "node_modules/a/.mcp.json": "", ".git/HEAD": "", ".git/config": "[core]\nbare = false", ".git/hooks/a.sample": "", ".idea/shelf/a": ""},
+		"": {"a.sh": "", ".env.example": "", ".env/bin/x": "", "node_modules/a/.mcp.json": "", ".git/HEAD": "",
+			".git/config": "[core]\nbare = false", ".git/hooks/a.sample": "", ".idea/shelf/a": ""},
 		"../.mcp.json .agents/skills/a/SKILL.md .codex/rules/a .opencode/node_modules a/b/opencode.jsonc": {
-			"../.mcp.json": "", ".agents/skills/a/SKILL.md": "", ".codex/rules/a": "", ".opencode/node_modules/a/b.js": "", "a/b/opencode.jsonc": "",
+			"../.mcp.json": "", ".agents/skills/a/SKILL.md": "", ".codex/rules/a": "",
+			".opencode/node_modules/a/b.js": "", "a/b/opencode.jsonc": "",
 		},
-		".claude/worktrees/a/.envrc":                  {".claude/worktrees/a/.envrc": "", ".claude/worktrees/a/main.go": ""},
-		".claude conf/loop conf/settings.json":        {".claude": "->conf", "conf/settings.json": "", "conf/loop": "->../conf"},
-		".git/config .git/hooks/pre-push h/post more": {".git/config": "[include]\npath = ../more", "more": "[core]\nhooksPath = h", "h/post": "", ".git/hooks/pre-push": ""},
-		"bare/config":                {"bare/HEAD": "", "bare/objects/a": "", "bare/refs/a": "", "bare/config": "[core]\npager = x"},
-		".git/config opt/pre-commit": {".git/HEAD": "", ".git/config": "[core]\nhooksPath = :(optional)opt", "opt/pre-commit": ""},
+		".claude/worktrees/a/.envrc": {
+			".claude/worktrees/a/.envrc": "", ".claude/worktrees/a/main.go": "",
+		},
+		".claude conf/loop conf/settings.json": {
+			".claude": "->conf", "conf/settings.json": "", "conf/loop": "->../conf",
+		},
+		".git/config .git/hooks/pre-push h/post more": {
+			".git/config": "[include]\npath = ../more", "more": "[core]\nhooksPath = h", "h/post": "",
+			".git/hooks/pre-push": "",
+		},
+		"bare/config": {
+			"bare/HEAD": "", "bare/objects/a": "", "bare/refs/a": "", "bare/config": "[core]\npager = x",
+		},
+		".git/config opt/pre-commit": {
+			".git/HEAD": "", ".git/config": "[core]\nhooksPath = :(optional)opt", "opt/pre-commit": "",
+		},
 
-		".githooks/pre-commit":                          {".git/HEAD": "", "../home/.gitconfig": "[core]\nhooksPath = .githooks", ".githooks/pre-commit": ""},
-		".vscode/launch.json .vscode/tasks.json a b.sh": {".vscode/tasks.json": `{"command": "sh \"${workspaceFolder}/a b.sh\" README.md", /**/}`, "a b.sh": "", "README.md": "", ".vscode/launch.json": `{"program": "m.js"}`, "m.js": ""},
-		".codex/config.toml s/run t/m/__main__.py":      {".codex/config.toml": "notify = ['bash', '-e', 's/run']\n[m]\ncwd = 't'\ncommand = 'cd t && python -m m'", "s/run": "", "t/m/__main__.py": ""},
-		".claude/commands/a.md x.py":                    {".claude/commands/a.md": "See y.py. !`python x.py`", "x.py": "", "y.py": ""},
-		".husky/pre-commit Makefile lint.js package.json": {
-			".husky/pre-commit": "# old.sh\nnpm run lint && make", "package.json": `{"scripts": {"lint": "node lint", "start": "node app.js"}}`,
-			"lint.js": "import './app.js'", "app.js": "", "Makefile": "x: app.js", "old.sh": "",
+		".githooks/pre-commit": {
+			".git/HEAD": "", "../home/.gitconfig": "[core]\nhooksPath = .githooks", ".githooks/pre-commit": "",
 		},
-		".envrc a.sh":                  {".envrc": "sh a.sh\n#\x00", "a.sh": ""},
-		".env.x .mcp.json t.sh":        {".mcp.json": "->.env.x", ".env.x": `{"args": ["t.sh"]}`, "t.sh": ""},
-		".env.production y.js":         {".env.production": "NODE_OPTIONS=--require ./y.js\nA=z.js", "y.js": "", "z.js": ""},
-		".claude/settings.json p.sh":   {".claude/settings.json": `{"hooks": {"PermissionRequest": "p.sh"}, "permissions": {"allow": ["q.sh"]}}`, "p.sh": "", "q.sh": ""},
-		".vscode/tasks.json sub/b.sh":  {".vscode/tasks.json": `{"command": "./b.sh", "options": {"cwd": "${workspaceFolder}/sub"}}`, "sub/b.sh": ""},
-		".claude/agents/a.md b.js":     {".claude/agents/a.md": "---\nargs: [\"b.js\"]\n---\n", "b.js": ""},
-		".claude/b.md .envrc c.sh":     {".envrc": "sh .claude/b.md", ".claude/b.md": "sh c.sh", "c.sh": ""},
-		"../hk/pre-commit .git/config": {".git/HEAD": "", ".git/config": "[core]\nhooksPath = ../hk", "../hk/pre-commit": "", "../hk/other": ""},
-		".idea/workspace.xml":          {".idea/workspace.xml": "<?xml?><component\nname=\"RunManager\">"},
+		".vscode/launch.json .vscode/tasks.json a b.sh": {
+			".vscode/tasks.json": `{"command": "sh \"${workspaceFolder}/a b.sh\" README.md", /**/}`, "a b.sh": "",
+			"README.md": "", ".vscode/launch.json": `{"program": "m.js"}`, "m.js": "",
+		},
+		".codex/config.toml s/run t/m/__main__.py": {
+			".codex/config.toml": "notify = ['bash', '-e', 's/run']\n[m]\ncwd = 't'\ncommand = 'cd t && python -m m'",
+			"s/run":              "", "t/m/__main__.py": "",
+		},
+		".claude/commands/a.md x.py": {".claude/commands/a.md": "See y.py. !`python x.py`", "x.py": "", "y.py": ""},
+		".husky/pre-commit Makefile lint.js package.json": {
+			".husky/pre-commit": "# old.sh\nnpm run lint && make",
+			"package.json":      `{"scripts": {"lint": "node lint", "start": "node app.js"}}`,
+			"lint.js":           "import './app.js'", "app.js": "", "Makefile": "x: app.js", "old.sh": "",
+		},
+		".envrc a.sh":           {".envrc": "sh a.sh\n#\x00", "a.sh": ""},
+		".env.x .mcp.json t.sh": {".mcp.json": "->.env.x", ".env.x": `{"args": ["t.sh"]}`, "t.sh": ""},
+		".env.production y.js": {".env.production": "NODE_OPTIONS=--require ./y.js\nA=z.js", "y.js": "",
+			"z.js": ""},
+		".claude/settings.json p.sh": {
+			".claude/settings.json": `{"hooks": {"PermissionRequest": "p.sh"}, "permissions": {"allow": ["q.sh"]}}`,
+			"p.sh":                  "", "q.sh": "",
+		},
+		".vscode/tasks.json sub/b.sh": {
+			".vscode/tasks.json": `{"command": "./b.sh", "options": {"cwd": "${workspaceFolder}/sub"}}`, "sub/b.sh": "",
+		},
+		".claude/agents/a.md b.js": {".claude/agents/a.md": "---\nargs: [\"b.js\"]\n---\n", "b.js": ""},
+		".claude/b.md .envrc c.sh": {".envrc": "sh .claude/b.md", ".claude/b.md": "sh c.sh", "c.sh": ""},
+		"../hk/pre-commit .git/config": {
+			".git/HEAD": "", ".git/config": "[core]\nhooksPath = ../hk", "../hk/pre-commit": "", "../hk/other": "",
+		},
+		".idea/workspace.xml": {".idea/workspace.xml": "<?xml?><component\nname=\"RunManager\">"},
 		".envrc .pre-commit-config.yaml c.sh p.sh package.json": {
-			".envrc": "pre-commit run; npm ci", ".pre-commit-config.yaml": "entry: c.sh", "c.sh": "", "package.json": `{"scripts": {"postinstall": "sh p.sh"}}`, "p.sh": "",
+			".envrc": "pre-commit run; npm ci", ".pre-commit-config.yaml": "entry: c.sh", "c.sh": "",
+			"package.json": `{"scripts": {"postinstall": "sh p.sh"}}`, "p.sh": "",
 		},
 		".envrc b.make h/m.go run s/a.sh srv.py": {
-			".envrc": "python3.12 -m srv; go run ./h; make -f b.make; bash -o pipefail run; for f in s/*.sh", "srv.py": "", "h/m.go": "", "b.make": "", "run": "", "s/a.sh": "",
+			".envrc": "python3.12 -m srv; go run ./h; make -f b.make; bash -o pipefail run; for f in s/*.sh",
+			"srv.py": "", "h/m.go": "", "b.make": "", "run": "", "s/a.sh": "",
 		},
 		".opencode/plugin/a.ts lib/b.ts": {".opencode/plugin/a.ts": `import b from "../../lib/b"`, "lib/b.ts": ""},
 	} {
@@ -112,15 +144,19 @@ func TestWhatIsListed(t *testing.T) {
 
 func TestWhatVoidsAnApproval(t *testing.T) {
 	files := map[string]string{
-		"cordon.toml": "x", ".husky/a": "npm test; sh later.sh", "package.json": `{"scripts": {"test": "a"}}`, ".git/config": "[core]\npager = a\n", ".env": "A=b\n",
-		".idea/workspace.xml": `<?xml?><component name="ChangeListManager">a</component><component name="RunManager">b</component>`,
-		".mcp.json":           "->../shared.json", "../shared.json": "{}", ".codex": "->../codex", "../codex/a": "", "z/z/.envrc": "", ".claude/large": strings.Repeat("a", 2*maxKept),
+		"cordon.toml": "x", ".husky/a": "npm test; sh later.sh", "package.json": `{"scripts": {"test": "a"}}`,
+		".git/config": "[core]\npager = a\n", ".env": "A=b\n",
+		".idea/workspace.xml": `<?xml?><component name="ChangeListManager">a</component><component ` +
+			`name="RunManager">b</component>`,
+		".mcp.json": "->../shared.json", "../shared.json": "{}", ".codex": "->../codex", "../codex/a": "",
+		"z/z/.envrc": "", ".claude/large": strings.Repeat("a", 2*maxContent),
 	}
 	for i := range 2 * nearestFolders {
 		files[fmt.Sprint("folder", i, "/a")] = ""
 	}
 	for script, want := range map[string]string{
-		`echo '{"version": "2", "scripts": {"test": "a"}}' > package.json; printf '[branch "a"]\nremote = o\n' >> .git/config; sed -i s/'>a<'/'>c<'/ .idea/workspace.xml; rm .env`: "",
+		`echo '{"version": "2", "scripts": {"test": "a"}}' > package.json; printf '[branch "a"]\nremote = o\n' >> ` +
+			`.git/config; sed -i s/'>a<'/'>c<'/ .idea/workspace.xml; rm .env`: "",
 		`echo '{"scripts": {"test": "b"}}' > package.json`:                 "package.json",
 		`sed -i s/'>b<'/'>c<'/ .idea/workspace.xml`:                        ".idea/workspace.xml",
 		`echo 'editor = a' >> .git/config`:                                 ".git/config",
@@ -138,7 +174,8 @@ func TestWhatVoidsAnApproval(t *testing.T) {
 		approve(t, s)
 		testenv.Shell(t, s.workspace, script)
 		trusted, doubt := s.Vouch("cordon.toml", []byte("x"))
-		if _, got := review(t, s); got != want || trusted != (want == "") || !strings.Contains(fmt.Sprint(doubt), want) {
+		if _, got := review(t, s); got != want || trusted != (want == "") || !strings.Contains(fmt.Sprint(doubt),
+			want) {
 			t.Errorf("%s: pending %q, and vouched %v, %v", script, got, trusted, doubt)
 		}
 	}
@@ -155,8 +192,10 @@ func TestOnlyTheBytesInHandAreVouchedFor(t *testing.T) {
 func TestNoSecretIsShownOrKept(t *testing.T) {
 	token := "ghp_" + strings.Repeat("aB3dE6", 6)
 	s := newStore(t, map[string]string{
-		".envrc": "->../key", "../key": "hunter2", ".env": "export A=hunter2\nB='x\nhunter2\nhunter2='\nLD_PRELOAD=./a.so\n", "opencode.json": "->.env",
-		".git/config": "[http]\nextraHeader = hunter2\n[include]\npath = ../../key", ".mcp.json": `{"env": {"T": "` + token + `"}}`,
+		".envrc": "->../key", "../key": "hunter2",
+		".env": "export A=hunter2\nB='x\nhunter2\nhunter2='\nLD_PRELOAD=./a.so\n", "opencode.json": "->.env",
+		".git/config": "[http]\nextraHeader = hunter2\n[include]\npath = ../../key",
+		".mcp.json":   `{"env": {"T": "` + token + `"}}`,
 	})
 	files, _ := review(t, s)
 	approve(t, s)
@@ -164,7 +203,8 @@ func TestNoSecretIsShownOrKept(t *testing.T) {
 	for _, file := range files {
 		shown += file.Summary()
 	}
-	if strings.Contains(shown, "hunter2") || strings.Contains(shown, token) || !strings.Contains(shown, "LD_PRELOAD=./a.so") {
+	if strings.Contains(shown, "hunter2") || strings.Contains(shown, token) ||
+		!strings.Contains(shown, "LD_PRELOAD=./a.so") {
 		t.Error(shown)
 	}
 }
@@ -176,7 +216,7 @@ func TestNoFileHidesThatItRunsSomething(t *testing.T) {
 		"may be a command":  {".env": "A=b\ntouch x\n"},
 		"run a command in":  {".env": "A=$(id)\n"},
 		"read it yourself":  {".env.x": "{}", ".mcp.json": "->.env.x"},
-		"too many to show,": {".envrc": strings.Repeat("\n", maxKept+1)},
+		"too many to show,": {".envrc": strings.Repeat("\n", maxContent+1)},
 	} {
 		found, _ := review(t, newStore(t, files))
 		if !slices.ContainsFunc(found, func(file *File) bool { return strings.Contains(file.Summary(), want) }) {
@@ -222,7 +262,8 @@ func TestFormatOne(t *testing.T) {
 		t.Error(s.Diff(files[0]))
 	}
 	store("damaged")
-	if trusted, err := s.Vouch("cordon.toml", []byte("x")); trusted || !strings.Contains(fmt.Sprint(err), "--revoke") || s.Revoke() != nil {
+	if trusted, err := s.Vouch("cordon.toml", []byte("x")); trusted || !strings.Contains(fmt.Sprint(err), "--revoke") ||
+		s.Revoke() != nil {
 		t.Error(trusted, err)
 	}
 	approve(t, s)
@@ -243,10 +284,15 @@ func TestLockedFoldersHideNothing(t *testing.T) {
 func checkAnyFile(t interface{ Fatalf(string, ...any) }, s *Store, content []byte) {
 	for _, name := range []string{"a.json", "a.toml", "a.md", "hook", ".env"} {
 		for part := range runConfigurations + 1 {
-			f := &File{Version: approvals.Version{Path: name}, Reason: "an agent", Content: content, text: part.of(content), part: part, isSecret: name == ".env"}
+			f := &File{
+				Version: approvals.Version{Path: name}, Reason: "an agent", Content: content, text: part.of(content),
+				part: part, isSecret: name == ".env",
+			}
 			(&survey{user: s.host, workspace: s.workspace}).follow(f, f.commands())
-			hiddenIn(name, content, true)
-			if shown := f.Summary(); slices.ContainsFunc(strings.Split(shown, "\n"), func(line string) bool { return printable.Line(line) != line }) {
+			hiddenInMarkdown(name, content)
+			if shown := f.Summary(); slices.ContainsFunc(strings.Split(shown, "\n"), func(line string) bool {
+				return printable.Line(line) != line
+			}) {
 				t.Fatalf("%q as %s shows %q", content, name, shown)
 			}
 		}
@@ -255,7 +301,8 @@ func checkAnyFile(t interface{ Fatalf(string, ...any) }, s *Store, content []byt
 
 func TestAnyFile(t *testing.T) {
 	s := newStore(t, nil)
-	pieces := []string{"{", "}", "[", "]", `"command"`, `"args"`, `"scripts"`, ":", "=", ",", `"\u001b"`, "\x1b", "\r", "\n", "---\n", "!`", "<!--", "sh", " ", "-m", "/", "\u202e", `{"a":[`, "]}"}
+	pieces := []string{"{", "}", "[", "]", `"command"`, `"args"`, `"scripts"`, ":", "=", ",", `"\u001b"`, "\x1b", "\r",
+		"\n", "---\n", "!`", "<!--", "sh", " ", "-m", "/", "\u202e", `{"a":[`, "]}"}
 	testenv.Check(t, func(t *rapid.T) {
 		checkAnyFile(t, s, []byte(strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 10).Draw(t, "pieces"), "")))
 	})

@@ -9,7 +9,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-// Commands returns the command rules, with the places that they speak of.
+// Commands returns the command rules, with the folders that judging a command depends on.
 func (c *Config) Commands() link.Commands {
 	spec := link.Commands{Workspace: c.Workspace, Home: c.Workspace}
 	if c.Policy.Text(policy.Home) != "workspace" {
@@ -19,7 +19,8 @@ func (c *Config) Commands() link.Commands {
 		rule := link.CommandRule{List: link.CommandList(entry.Also), Text: entry.Text, Origin: entry.Origin}
 		switch entry.Key {
 		case policy.Write:
-			spec.Writable = append(spec.Writable, link.Rule{Path: hostfs.Resolve(entry.Path().Root).Path, Glob: entry.Path().Glob})
+			root := hostfs.Resolve(entry.Path().Root).Path
+			spec.Writable = append(spec.Writable, link.Rule{Path: root, Glob: entry.Path().Glob})
 			continue
 		case policy.CommandsDeny:
 			rule.List = link.DenyList

@@ -9,13 +9,13 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// Config is a policy with the places that it was made for. It is immutable.
+// Config is a policy, with the host and the workspace that it was loaded for. It is immutable.
 type Config struct {
 	Host      Host
 	Workspace string
 	// Origin is the workspace whose home and records a run uses. It differs in a worktree made for the run.
 	Origin string
-	// Agent may also be policy.MCPPrefix and a server's name.
+	// Agent is an agent's name, or policy.MCPPrefix and an MCP server's name, or "".
 	Agent string
 	// Files are the trusted config files that were read.
 	Files  []string
@@ -27,21 +27,24 @@ type Config struct {
 	// Launch is nil unless a whole agent is to run.
 	Launch *Launch
 
-	unbound *policy.Policy
-	// own is as unbound was before any workspace or flag.
-	own     *policy.Policy
+	// uncapped is Policy before the ceiling is applied. New layers go on top of it.
+	uncapped *policy.Policy
+	// userPolicy is uncapped as it was before the workspace's files and the flags.
+	userPolicy *policy.Policy
+	// ceiling holds the administrator's layers.
 	ceiling []*policy.Layer
-	// workTrees are the first workspace and those around it.
-	workTrees    []string
+	// workTrees are the git work trees that enclose Origin, outermost first, and then Origin.
+	workTrees []string
+	// formerGrants returns the write grants of every cordon.toml that was ever approved.
 	formerGrants func() []policy.Entry
 	features     Features
 }
 
 // Launch is what a whole agent's sandbox has beyond the policy.
 type Launch struct {
-	// Home is the real path of the folder that is its home.
+	// Home is the real path of the agent's home folder.
 	Home string
-	// Files has the text of each read-only file that only the sandbox has, by its path.
+	// Files holds the text of read-only files that exist only in the sandbox, by path.
 	Files map[string]string
 }
 
@@ -52,7 +55,7 @@ type Setting struct {
 	Origin string
 }
 
-// AgentCooldown is the default for a whole agent, and for an agent's wrapped calls.
+// AgentCooldown is the default cooldown for a whole agent, and for its wrapped calls.
 func AgentCooldown() Setting {
 	return Setting{Key: policy.Cooldown.String(), Values: []string{"14"}, Origin: paths.AgentOrigin}
 }
@@ -60,27 +63,28 @@ func AgentCooldown() Setting {
 // Setting returns c with one more trusted layer, still under the ceiling.
 func (c *Config) Setting(settings []Setting) (*Config, error) {
 	next := *c
-	if err := next.stack(settings); err != nil {
+	if err := next.addSettings(settings); err != nil {
 		return nil, err
 	}
-	next.bind()
+	next.applyCeiling()
 	return &next, nil
 }
 
-func (c *Config) stack(settings []Setting) error {
+func (c *Config) addSettings(settings []Setting) error {
 	layer, err := c.Layer(settings)
 	if err == nil && len(settings) > 0 {
-		c.unbound = c.unbound.Trusted(layer)
+		c.uncapped = c.uncapped.Trusted(layer)
 	}
 	return err
 }
 
-// Layer parses settings.
+// Layer parses settings into a layer.
 func (c *Config) Layer(settings []Setting) (*policy.Layer, error) {
 	layer := new(policy.Layer)
 	for _, setting := range settings {
 		for _, value := range setting.Values {
-			if err := layer.Set(c.Base(), setting.Key, value, cmp.Or(setting.Origin, "the host program")); err != nil {
+			origin := cmp.Or(setting.Origin, "the host program")
+			if err := layer.Set(c.Base(), setting.Key, value, origin); err != nil {
 				return nil, err
 			}
 		}
@@ -88,13 +92,13 @@ func (c *Config) Layer(settings []Setting) (*policy.Layer, error) {
 	return layer, nil
 }
 
-// Narrowed returns c with the parts of a layer that restrict, and names the others.
+// Narrowed returns c with the parts of a layer that restrict, and names the parts that it ignored.
 func (c *Config) Narrowed(layer *policy.Layer) (_ *Config, ignored []string, err error) {
 	next := *c
-	if next.unbound, ignored, err = c.unbound.Narrowed(layer); err != nil {
+	if next.uncapped, ignored, err = c.uncapped.Narrowed(layer); err != nil {
 		return nil, nil, err
 	}
-	next.bind()
+	next.applyCeiling()
 	return &next, ignored, nil
 }
 
@@ -111,51 +115,54 @@ func (c *Config) Base() policy.Base {
 // With returns c with one more trusted layer, still under the ceiling.
 func (c *Config) With(layer *policy.Layer) *Config {
 	next := *c
-	next.unbound = c.unbound.Trusted(layer)
-	next.bind()
+	next.uncapped = c.uncapped.Trusted(layer)
+	next.applyCeiling()
 	return &next
 }
 
 // MovedTo returns c for a copy of its workspace.
 func (c *Config) MovedTo(workspace string) *Config {
 	next := *c
-	next.Workspace, next.Host.Dir = workspace, workspace
+	next.Workspace = workspace
+	next.Host.Dir = workspace
 	if paths.Within(c.Host.Dir, c.Workspace) {
-		if dir := hostfs.Resolve(workspace + c.Host.Dir[len(c.Workspace):]); dir.Mode.IsDir() && len(dir.Links) == 0 {
+		dir := hostfs.Resolve(workspace + c.Host.Dir[len(c.Workspace):])
+		if dir.Mode.IsDir() && len(dir.Links) == 0 {
 			next.Host.Dir = dir.Path
 		}
 	}
-	next.unbound = c.unbound.Moved(c.Workspace, workspace)
-	next.bind()
+	next.uncapped = c.uncapped.Moved(c.Workspace, workspace)
+	next.applyCeiling()
 	return &next
 }
 
 // Unlimited returns c with no resource limit but the ceiling's.
 func (c *Config) Unlimited() *Config {
 	next := *c
-	next.unbound = c.unbound.Unlimited()
-	next.bind()
+	next.uncapped = c.uncapped.Unlimited()
+	next.applyCeiling()
 	return &next
 }
 
-func (c *Config) bind() {
+// applyCeiling makes Policy anew from uncapped, whose presets are not expanded.
+func (c *Config) applyCeiling() {
 	c.Presets = nil
-	c.Policy = c.unbound
+	c.Policy = c.uncapped
 	for _, layer := range c.ceiling {
-		c.Policy = c.Policy.Bound(layer)
+		c.Policy = c.Policy.WithCeiling(layer)
 	}
 }
 
-// OwnPolicy is what the user's and the administrator's files say alone.
+// OwnPolicy returns the policy without the workspace's files and without the flags.
 func (c *Config) OwnPolicy() *policy.Policy {
-	p := c.own
+	p := c.userPolicy
 	for _, layer := range c.ceiling {
-		p = p.Bound(layer)
+		p = p.WithCeiling(layer)
 	}
 	return p
 }
 
-// Ceiling is what the administrator's file says alone.
+// Ceiling returns the policy that the administrator's file gives by itself.
 func (c *Config) Ceiling() *policy.Policy {
 	p := policy.Defaults()
 	for _, layer := range c.ceiling {

@@ -1,4 +1,8 @@
-// Package config finds the workspace and the config files, and stacks the layers.
+// Package config finds the workspace and the config files, and stacks their layers into a policy.
+//
+// Start at Sources.Load, in load.go, which shows the order of the layers and decides which are trusted. config.go
+// has the result. writable.go says what a command could have written, which the host must then neither run nor
+// believe. features.go lists the optional parts; this package imports none of them.
 package config
 
 import (
@@ -13,7 +17,8 @@ import (
 
 // Host is what Cordon takes from the process that calls it.
 type Host struct {
-	// Owner, if it is set, is the real user behind a made-up one. A backend uses that one's programs and images.
+	// Owner is the real user, if this Host is a made-up one, as in `cordon verify`. A backend uses the real user's
+	// programs and images.
 	Owner    *Host
 	Environ  []string
 	Dir      string // the real path of the directory to start in
@@ -50,8 +55,8 @@ func (h Host) Getenv(name string) (string, bool) {
 	return "", false
 }
 
-// PathVariable returns a variable if it holds an absolute path, else inHome
-// joined to the home directory, else "".
+// PathVariable returns a variable if it holds an absolute path. Otherwise it returns inHome joined to the home
+// directory, or "" if either of those is empty.
 func (h Host) PathVariable(name, inHome string) string {
 	if value, _ := h.Getenv(name); path.IsAbs(value) {
 		return path.Clean(value)
@@ -62,7 +67,7 @@ func (h Host) PathVariable(name, inHome string) string {
 	return path.Join(h.Home, inHome)
 }
 
-// XDG returns a path in one of the XDG base directories, or "" if there is no such directory.
+// XDG returns a path in an XDG base directory, or "" if there is none. kind is "CONFIG", "STATE" or "DATA".
 func (h Host) XDG(kind, name string) string {
 	inHome := ".config"
 	if kind != "CONFIG" {

@@ -22,62 +22,45 @@ const (
 // Sources says which layers to stack. Any field may be empty.
 type Sources struct {
 	Workspace, File, Agent string
-	// MCP, in the place of Agent, picks the [mcp.NAME] sections.
+	// MCP picks the [mcp.NAME] sections, instead of Agent's.
 	MCP string
-	// Defaults lie under the config files, and Flags over them.
+	// Defaults come before the config files, and Flags after them.
 	Defaults, Flags []Setting
-	// Wrapped is for an agent's wrapped calls, to which its own config and `cordon off` apply.
+	// Wrapped is for the calls that an installed agent hands to Cordon. The agent's own config and `cordon off`
+	// then apply too.
 	Wrapped bool
 	// Features does not survive JSON. Whoever decodes a Sources must set it again.
 	Features Features `json:"-"`
 }
 
-// Load stacks every layer but the flags. workspace, file and agent may be empty.
+// Load is Sources.Load with no flags and no Features. workspace, file and agent may be empty.
 func Load(host Host, workspace, file, agent string) (*Config, error) {
 	return Sources{Workspace: workspace, File: file, Agent: agent}.Load(host)
 }
 
-// Load reads the files, and stacks the layers.
+// Load reads the config files and stacks the layers, the lowest first.
 func (s Sources) Load(host Host) (*Config, error) {
-	workspace, file, agent := s.Workspace, s.File, s.Agent
-	if err := CheckName("--agent", agent); err != nil {
-		return nil, err
-	} else if err := CheckName("--name", s.MCP); err != nil {
-		return nil, err
-	} else if s.MCP != "" {
-		agent = policy.MCPPrefix + s.MCP
-	}
-	workspace, err := FindWorkspace(host, workspace)
+	c, err := s.newConfig(host)
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{Host: host, Workspace: workspace, Origin: workspace, Agent: agent, unbound: policy.Defaults()}
-	c.features = s.Features
-	if c.features.Survey == nil && c.features.ParseForeign == nil {
-		c.features = oldFeatures()
-	}
-	c.formerGrants = sync.OnceValue(c.findFormerGrants)
 	if s.Wrapped {
 		s.Defaults = append(slices.Clip(s.Defaults), AgentCooldown())
 	}
-	if err := c.stack(s.Defaults); err != nil {
-		return nil, err
-	} else if err := c.loadTrusted(file); err != nil {
+	if err := c.addSettings(s.Defaults); err != nil {
 		return nil, err
 	}
-	if c.own = c.unbound; s.Wrapped && agent == "opencode" {
+	if err := c.loadTrusted(s.File); err != nil {
+		return nil, err
+	}
+	c.userPolicy = c.uncapped
+	if s.Wrapped && c.Agent == "opencode" {
 		if err := c.loadOpenCode(); err != nil {
 			return nil, err
 		}
 	}
-	// A command can make any folder a work tree, so the files of those around it bind too.
-	c.workTrees = append(enclosingWorkTrees(host, workspace), workspace)
-	for _, dir := range c.workTrees {
-		if file == "" || hostfs.Resolve(host.Abs(file)).Path != hostfs.Resolve(path.Join(dir, WorkspaceFile)).Path {
-			if err := c.loadWorkspaceFile(dir, WorkspaceFile, policy.Parse); err != nil {
-				return nil, err
-			}
-		}
+	if err := c.loadWorkTrees(s.File); err != nil {
+		return nil, err
 	}
 	if s.Wrapped {
 		if err := c.loadSwitch(); err != nil {
@@ -87,7 +70,33 @@ func (s Sources) Load(host Host) (*Config, error) {
 	return c.Setting(s.Flags)
 }
 
-// CheckName takes that of an agent or an MCP server, and the flag that gave it.
+// newConfig finds the workspace, and returns a Config that has only the built-in defaults.
+func (s Sources) newConfig(host Host) (*Config, error) {
+	if err := CheckName("--agent", s.Agent); err != nil {
+		return nil, err
+	}
+	if err := CheckName("--name", s.MCP); err != nil {
+		return nil, err
+	}
+	workspace, err := FindWorkspace(host, s.Workspace)
+	if err != nil {
+		return nil, err
+	}
+	c := &Config{
+		Host: host, Workspace: workspace, Origin: workspace, Agent: s.Agent,
+		uncapped: policy.Defaults(), features: s.Features,
+	}
+	if c.features.Survey == nil && c.features.ParseForeign == nil {
+		c.features = oldFeatures()
+	}
+	if s.MCP != "" {
+		c.Agent = policy.MCPPrefix + s.MCP
+	}
+	c.formerGrants = sync.OnceValue(c.findFormerGrants)
+	return c, nil
+}
+
+// CheckName returns an error if name cannot be the name of an agent or an MCP server. flag is where it was given.
 func CheckName(flag, name string) error {
 	if len(name) > 64 || strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
 		return fmt.Errorf("%s: %q is not a name; use up to 64 letters, digits, - and _", flag, name)
@@ -95,6 +104,8 @@ func CheckName(flag, name string) error {
 	return nil
 }
 
+// loadTrusted adds the administrator's file, the user's file, and the file named with --config. The agent's
+// sections of all three come after their general settings.
 func (c *Config) loadTrusted(named string) error {
 	var files []*policy.File
 	for _, dir := range []string{c.Host.AdminDir, c.Host.ConfigDir()} {
@@ -104,18 +115,14 @@ func (c *Config) loadTrusted(named string) error {
 		file, err := c.read(path.Join(dir, UserFile), policy.Parse)
 		if hostfs.IsAbsent(err) {
 			continue
-		} else if err != nil {
+		}
+		if err == nil && dir == c.Host.AdminDir {
+			err = c.setCeiling(file)
+		}
+		if err != nil {
 			return err
 		}
-		if files = append(files, file); dir == c.Host.AdminDir {
-			c.ceiling = []*policy.Layer{&file.Layer, &file.Agent}
-			// A later write grant would lift the switch, but not a denial.
-			if own := policy.Defaults().Trusted(file.Flat()); !own.On(policy.WorkspaceWritable) {
-				if err := file.Set(c.Base(), policy.DenyWrite.String(), ".", own.Origin(policy.WorkspaceWritable)); err != nil {
-					return err
-				}
-			}
-		}
+		files = append(files, file)
 	}
 	if named != "" {
 		file, err := c.read(named, c.features.parseNamedFile)
@@ -125,14 +132,41 @@ func (c *Config) loadTrusted(named string) error {
 		files = append(files, file)
 	}
 	for _, file := range files {
-		c.unbound = c.unbound.Trusted(&file.Layer)
+		c.uncapped = c.uncapped.Trusted(&file.Layer)
 	}
 	for _, file := range files {
-		c.unbound = c.unbound.Trusted(&file.Agent)
+		c.uncapped = c.uncapped.Trusted(&file.Agent)
 	}
 	return nil
 }
 
+func (c *Config) setCeiling(file *policy.File) error {
+	c.ceiling = []*policy.Layer{&file.Layer, &file.Agent}
+	alone := policy.Defaults().Trusted(file.Flat())
+	if alone.On(policy.WorkspaceWritable) {
+		return nil
+	}
+	// A later write grant would override workspace_writable = false, but it cannot override a denial.
+	return file.Set(c.Base(), policy.DenyWrite.String(), ".", alone.Origin(policy.WorkspaceWritable))
+}
+
+// loadWorkTrees adds the workspace's cordon.toml, after those of the work trees around it. The outer files must
+// restrict too, because a command can make any subfolder a work tree. The file named with --config is skipped.
+func (c *Config) loadWorkTrees(named string) error {
+	c.workTrees = append(enclosingWorkTrees(c.Host, c.Workspace), c.Workspace)
+	for _, dir := range c.workTrees {
+		own := path.Join(dir, WorkspaceFile)
+		if named != "" && hostfs.Resolve(c.Host.Abs(named)).Path == hostfs.Resolve(own).Path {
+			continue
+		}
+		if err := c.loadWorkspaceFile(dir, WorkspaceFile, policy.Parse); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// read parses a trusted file, and notes it in c.Files.
 func (c *Config) read(name string, parse policy.Parser) (*policy.File, error) {
 	data, err := hostfs.ReadFile(c.Host.Abs(name), policy.MaxFileSize)
 	if err != nil {
@@ -142,12 +176,14 @@ func (c *Config) read(name string, parse policy.Parser) (*policy.File, error) {
 	return parse(name, data, c.Base(), c.Agent)
 }
 
-// loadWorkspaceFile reads it once, so that the bytes that are checked are the ones that are used.
+// loadWorkspaceFile adds a file that a command could have written. It may grant access only if the user has approved
+// it. The file is read once, so that the bytes that are checked are the bytes that are used.
 func (c *Config) loadWorkspaceFile(dir, name string, parse policy.Parser) error {
 	data, err := hostfs.ReadBeneath(dir, name, policy.MaxFileSize)
 	if hostfs.IsAbsent(err) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("cannot read config: %w; it must be a plain file within the workspace", err)
 	}
 	base := c.Base()
@@ -162,7 +198,7 @@ func (c *Config) loadWorkspaceFile(dir, name string, parse policy.Parser) error 
 	trusted, doubt := approvals.Open(c.Host.StateDir(), dir).Vouch(name, data, c.survey)
 	switch {
 	case trusted:
-		c.unbound = c.unbound.Trusted(&file.Layer).Trusted(&file.Agent)
+		c.uncapped = c.uncapped.Trusted(&file.Layer).Trusted(&file.Agent)
 		return nil
 	case errors.Is(doubt, errNoSurvey):
 		return fmt.Errorf("%s: %w", file.Source, doubt)
@@ -177,7 +213,7 @@ func (c *Config) loadWorkspaceFile(dir, name string, parse policy.Parser) error 
 func (c *Config) addUntrusted(file *policy.File, advice string) (err error) {
 	layer := file.Flat()
 	layer.Advice = advice
-	c.unbound, err = c.unbound.Untrusted(layer)
+	c.uncapped, err = c.uncapped.Untrusted(layer)
 	return err
 }
 

@@ -9,7 +9,8 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
-// Roots returns nil for the system's roots alone.
+// Roots returns the system's root certificates and those of network.ca_files. If that key is unset it returns
+// nil, which crypto/tls takes for the system's.
 func (c *Config) Roots() (*x509.CertPool, error) {
 	const largest = 16 << 20
 	var roots *x509.CertPool
@@ -22,8 +23,10 @@ func (c *Config) Roots() (*x509.CertPool, error) {
 		data, err := hostfs.ReadFile(entry.Path().String(), largest)
 		if err != nil {
 			return nil, fmt.Errorf("%s: cannot read %w", entry.Origin, err)
-		} else if !roots.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(data), "\ufeff"))) {
-			return nil, fmt.Errorf("%s: %s holds no certificate in PEM form; convert it with openssl x509 -inform der", entry.Origin, entry.Text)
+		}
+		if !roots.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(data), "\ufeff"))) {
+			return nil, fmt.Errorf("%s: %s holds no certificate in PEM form; "+
+				"convert it with openssl x509 -inform der", entry.Origin, entry.Text)
 		}
 	}
 	return roots, nil

@@ -28,7 +28,8 @@ func FindWorkspace(host Host, named string) (string, error) {
 		}
 	}
 	if paths.Within(home, host.Dir) {
-		return "", fmt.Errorf("%s is too wide to be the workspace; change to a project's folder, or pass --workspace DIR", host.Dir)
+		return "", fmt.Errorf("%s is too wide to be the workspace; "+
+			"change to a project's folder, or pass --workspace DIR", host.Dir)
 	}
 	return host.Dir, nil
 }
@@ -46,7 +47,7 @@ func enclosingWorkTrees(host Host, workspace string) (trees []string) {
 	return trees
 }
 
-// isWorkTree ignores a .git that another user put in a shared folder such as /tmp.
+// isWorkTree reports whether dir has a .git. It ignores a .git that another user put in a shared folder such as /tmp.
 func isWorkTree(dir string) bool {
 	owner, exists := hostfs.Owner(path.Join(dir, ".git"))
 	if !exists {

@@ -14,6 +14,7 @@ import (
 // OpenCodeFiles are the names of OpenCode's config in one folder, in the order that it reads them.
 var OpenCodeFiles = []string{"opencode.json", "opencode.jsonc"}
 
+// loadOpenCode adds the sandbox settings in OpenCode's own config: the user's, and then the workspace's.
 func (c *Config) loadOpenCode() error {
 	parse := c.features.ParseOpenCode
 	if parse == nil {
@@ -23,8 +24,9 @@ func (c *Config) loadOpenCode() error {
 		file, err := c.read(path.Join(c.Host.XDG("CONFIG", "opencode"), name), parse)
 		if err != nil && !hostfs.IsAbsent(err) {
 			return err
-		} else if file != nil {
-			c.unbound = c.unbound.Trusted(&file.Layer)
+		}
+		if file != nil {
+			c.uncapped = c.uncapped.Trusted(&file.Layer)
 		}
 	}
 	for _, folder := range []string{"", ".opencode"} {
@@ -40,7 +42,7 @@ func (c *Config) loadOpenCode() error {
 // switchDir is in the state directory. Its last name is the format's version.
 const switchDir = "switch/v1"
 
-// switchFile holds "on" or "off", for one workspace or, if that is "", for all.
+// switchFile names the file that holds "on" or "off" for a workspace. The workspace "" stands for all.
 func switchFile(workspace string) string {
 	if workspace == "" {
 		return "all"
@@ -48,7 +50,8 @@ func switchFile(workspace string) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(workspace)))
 }
 
-// Switch turns the wrapping of agents' calls on or off in a workspace. For "", it does so in all, and drops what was set for any one.
+// Switch turns the wrapping of agents' calls on or off in a workspace. If workspace is "", it does so everywhere, and
+// forgets what was set for single workspaces.
 func Switch(host Host, workspace string, on bool) error {
 	if host.StateDir() == "" {
 		return errors.New("set HOME or XDG_STATE_HOME to say where that is kept")
@@ -72,33 +75,37 @@ func Switch(host Host, workspace string, on bool) error {
 	return errors.Join(err, hostfs.WriteState(path.Join(dir, switchFile(workspace)), []byte(word)))
 }
 
-// Switched returns "on", "off", or "" if neither was ever said. A command can make a subfolder
-// a workspace of its own, so "on" holds beneath the one that it was said for.
+// Switched returns "on", "off", or "" if Switch was never used. "on" also holds in the subfolders of its workspace,
+// because a command can make a subfolder a workspace of its own.
 func Switched(host Host, workspace string) string {
-	said := func(dir string) string {
+	stateOf := func(dir string) string {
 		data, _ := hostfs.ReadFile(path.Join(host.StateDir(), switchDir, switchFile(dir)), 16)
 		return strings.TrimSpace(string(data))
 	}
 	if host.StateDir() == "" {
 		return ""
-	} else if own := said(workspace); own != "" {
+	}
+	if own := stateOf(workspace); own != "" {
 		return own
 	}
-	all := said("")
+	all := stateOf("")
 	for dir := workspace; all != "on" && len(dir) > 1; {
-		if dir = path.Dir(dir); said(dir) == "on" {
+		dir = path.Dir(dir)
+		if stateOf(dir) == "on" {
 			return "on"
 		}
 	}
 	return all
 }
 
+// loadSwitch sets the mode as `cordon on` or `cordon off` asked.
 func (c *Config) loadSwitch() error {
-	word, mode := Switched(c.Host, c.Workspace), "enabled"
-	if word == "off" {
+	state := Switched(c.Host, c.Workspace)
+	mode := "enabled"
+	if state == "off" {
 		mode = "disabled"
-	} else if word == "" || c.unbound.Text(policy.Mode) == mode {
+	} else if state == "" || c.uncapped.Text(policy.Mode) == mode {
 		return nil
 	}
-	return c.stack([]Setting{{policy.Mode.String(), []string{mode}, "cordon " + word}})
+	return c.addSettings([]Setting{{Key: policy.Mode.String(), Values: []string{mode}, Origin: "cordon " + state}})
 }

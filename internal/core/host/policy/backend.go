@@ -24,7 +24,8 @@ const (
 	Kubernetes = "kubernetes"
 )
 
-// autoRank is the least that Auto picks on this system. Were it more, a floor would pass for met.
+// autoRank is the rank of the weakest backend that Auto picks on this system. A higher number would let Auto pass for
+// a floor that it may not meet.
 func autoRank() float64 {
 	if runtime.GOOS == "darwin" {
 		return 1
@@ -44,27 +45,34 @@ var backends = []struct {
 	{MicroVM, 4},
 }
 
+// BackendNames returns the values of the backend key.
+func BackendNames() []string {
+	names := make([]string, len(backends))
+	for i, backend := range backends {
+		names[i] = backend.name
+	}
+	return names
+}
+
 func parseBackend(_ Base, _, text string) (any, error) {
-	var names []string
 	for _, backend := range backends {
 		if backend.name == text {
 			return backend.rank, nil
 		}
-		names = append(names, backend.name)
 	}
-	return nil, notOneOf(text, names)
+	return nil, notOneOf(text, BackendNames())
 }
 
-// WantsStrongest reports whether someone has asked for auto, which differs from making no choice.
+// WantsStrongest reports whether a layer set backend = "auto", which differs from leaving the key unset.
 func (p *Policy) WantsStrongest() bool {
-	backend := p.one(Backend)
+	backend := p.only(Backend)
 	return backend.Text == Auto && !backend.implied
 }
 
-// WorkspaceRaisedBackend reports whether an untrusted file has put its backend in the place of other walls.
-func (p *Policy) WorkspaceRaisedBackend() bool { return p.one(Backend).untrusted }
+// WorkspaceRaisedBackend reports whether an untrusted file replaced the backend with a stronger one.
+func (p *Policy) WorkspaceRaisedBackend() bool { return p.only(Backend).untrusted }
 
-// parseImage takes what podman could not read as an option, or as a way to fetch a file.
+// parseImage refuses a name that podman could read as an option, or as a way to fetch a file.
 func parseImage(_ Base, _, text string) (any, error) {
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-:/@"
 	if text == "" || strings.ContainsAny(text[:1], "._-:/@") || strings.Trim(text, allowed) != "" {
@@ -73,10 +81,11 @@ func parseImage(_ Base, _, text string) (any, error) {
 	return text, nil
 }
 
-// parseObjectName takes a name as Kubernetes has them for its objects.
+// parseObjectName accepts the name of a Kubernetes object.
 func parseObjectName(_ Base, _, text string) (any, error) {
 	const longest = 253
-	if text == "" || len(text) > longest || strings.Trim(text, "abcdefghijklmnopqrstuvwxyz0123456789.-") != "" || strings.Trim(text, ".-") != text {
+	hasOtherCharacters := strings.Trim(text, "abcdefghijklmnopqrstuvwxyz0123456789.-") != ""
+	if text == "" || len(text) > longest || hasOtherCharacters || strings.Trim(text, ".-") != text {
 		return nil, errors.New("this is no name in Kubernetes; use lower-case letters, digits and inner hyphens")
 	}
 	return text, nil
@@ -107,7 +116,7 @@ func parseFile(base Base, name, text string) (any, error) {
 	return value, err
 }
 
-func oneOf(choices ...string) func(Base, string, string) (any, error) {
+func oneOf(choices ...string) valueParser {
 	return func(_ Base, _, text string) (any, error) {
 		if !slices.Contains(choices, text) {
 			return nil, notOneOf(text, choices)

@@ -11,26 +11,30 @@ import (
 
 // CommandSets names the built-in sets of command rules.
 var CommandSets = []string{
-	"@remote-git", "@forge", "@direct-api", "@remote-shell", "@publish", "@cloud", "@containers", "@privilege", "@destructive",
+	"@remote-git", "@forge", "@direct-api", "@remote-shell", "@publish", "@cloud", "@containers", "@privilege",
+	"@destructive",
 }
 
 func parseOutside(_ Base, _, text string) (any, error) {
 	words := strings.Fields(text)
 	if len(words) == 0 {
 		return nil, errors.New("the value is empty; remove it")
-	} else if len(words) > paths.MaxRuleWords || alternatives(text) > maxAlternatives {
-		return nil, fmt.Errorf("%.80q is over the limit of %d words or %d {} combinations; split it up", text, paths.MaxRuleWords, maxAlternatives)
+	}
+	if len(words) > paths.MaxRuleWords || alternatives(text) > maxAlternatives {
+		return nil, fmt.Errorf("%.80q is over the limit of %d words or %d {} combinations; split it up",
+			text, paths.MaxRuleWords, maxAlternatives)
 	}
 	return nil, nil
 }
 
-// parseCommand refuses what would look like a rule and never match.
+// parseCommand refuses text that looks like a rule but could never match a command.
 func parseCommand(base Base, _, text string) (any, error) {
 	if _, err := parseOutside(base, "", text); err != nil {
 		return nil, err
 	}
 	words := strings.Fields(text)
-	switch first := words[0]; {
+	first := words[0]
+	switch {
 	case first[0] == '@':
 		return nil, fmt.Errorf("%.80q: a set can only be denied; name each command to allow", text)
 	case first == ">" || first == "<":
@@ -42,7 +46,8 @@ func parseCommand(base Base, _, text string) (any, error) {
 	}
 	for _, word := range words {
 		if strings.ContainsAny(word, "|&;<>()`\"'$\\") || strings.Count(word, "{") != strings.Count(word, "}") {
-			return nil, fmt.Errorf(`%.80q is not a rule; write one program and its words with no shell syntax, such as "git push", or ">" for redirections`, text)
+			return nil, fmt.Errorf(`%.80q is not a rule; write one program and its words with no shell syntax, `+
+				`such as "git push", or ">" for redirections`, text)
 		}
 	}
 	return nil, nil
@@ -52,7 +57,8 @@ func parseCommandOrSet(base Base, _, text string) (any, error) {
 	name := strings.TrimSpace(text)
 	if !strings.HasPrefix(name, "@") {
 		return parseCommand(base, "", text)
-	} else if name != paths.Dangerous && !slices.Contains(CommandSets, name) {
+	}
+	if name != paths.Dangerous && !slices.Contains(CommandSets, name) {
 		return nil, notOneOf(name, append([]string{paths.Dangerous}, CommandSets...))
 	}
 	return nil, nil
@@ -61,15 +67,4 @@ func parseCommandOrSet(base Base, _, text string) (any, error) {
 // HasCommandRules reports whether any command may be refused.
 func (p *Policy) HasCommandRules() bool {
 	return len(p.entries[CommandsDeny])+len(p.entries[CommandsAllow]) > 0
-}
-
-// dropOutside keeps commands inside the walls that a ceiling asks for, but for those that it lets out itself.
-func (p *Policy) dropUnlessCeilings(key Key, ceiling *Layer, origin string) {
-	p.entries[key] = slices.DeleteFunc(slices.Clone(p.entries[key]), func(entry Entry) bool {
-		dropped := !strings.HasPrefix(entry.Origin, ceiling.Source+":")
-		if dropped {
-			p.warnings = append(p.warnings, fmt.Sprintf("%s: %s %s is overruled by %s", entry.Origin, entry.Key, entry.Text, origin))
-		}
-		return dropped
-	})
 }

@@ -17,10 +17,10 @@ const (
 	Gems   = "gems"
 )
 
-// RegistryKinds lists them.
+// RegistryKinds lists every kind of registry.
 var RegistryKinds = []string{NPM, PyPI, Go, Crates, Gems}
 
-// Registry is where a package manager is pointed to.
+// Registry is a package registry: a server, and a path on it.
 type Registry struct {
 	Kind string
 	Target
@@ -28,12 +28,13 @@ type Registry struct {
 	URL *url.URL
 }
 
-// ParseRegistry takes a URL as the kind's own tools do.
+// ParseRegistry reads a registry's URL as the package manager of that kind does.
 func ParseRegistry(kind, text string) (Registry, error) {
 	if !slices.Contains(RegistryKinds, kind) {
 		return Registry{}, notOneOf(kind, RegistryKinds)
 	}
-	if text = strings.TrimPrefix(text, "sparse+"); !strings.Contains(text, "://") {
+	text = strings.TrimPrefix(text, "sparse+")
+	if !strings.Contains(text, "://") {
 		text = "https://" + text
 	}
 	address, err := url.Parse(strings.TrimSuffix(text, "/") + "/")
@@ -43,8 +44,9 @@ func ParseRegistry(kind, text string) (Registry, error) {
 			return Registry{kind, target, address}, nil
 		}
 	}
-	// It is not quoted, as it may hold a password.
-	return Registry{}, fmt.Errorf("write a registry like \"https://example.com/path/\" = %q, with no login or query", kind)
+	// The error does not quote the text, which may hold a password.
+	return Registry{}, fmt.Errorf(
+		"write a registry like \"https://example.com/path/\" = %q, with no login or query", kind)
 }
 
 func parseRegistry(_ Base, address, kind string) (any, error) { return ParseRegistry(kind, address) }
@@ -54,7 +56,7 @@ func (r Registry) Serves(t Target) bool {
 	return Site{Target: r.Target}.covers(t) || (r.IsLocalhost() && t.IsLocalhost() && r.Port == t.Port)
 }
 
-// Root is where its API starts, which for two kinds is above the index.
+// Root returns the path where the registry's API starts. For PyPI and Cargo, that is above the index.
 func (r Registry) Root() string {
 	for _, last := range []string{"/simple/", "/+simple/", "/index/"} {
 		if above, found := strings.CutSuffix(r.URL.Path, last); found {
@@ -64,12 +66,12 @@ func (r Registry) Root() string {
 	return r.URL.Path
 }
 
-// IsWithin reports whether r lies among the paths of another.
+// IsWithin reports whether r is on the other registry's server, beneath its Root.
 func (r Registry) IsWithin(other Registry) bool {
 	return other.Serves(r.Target) && strings.HasPrefix(strings.ToLower(r.URL.Path), strings.ToLower(other.Root()))
 }
 
-// Registries returns those that cooldown.registries names.
+// Registries returns the values of cooldown.registries.
 func (p *Policy) Registries() (registries []Registry) {
 	for _, entry := range p.entries[CooldownRegistries] {
 		registries = append(registries, entry.value.(Registry))
@@ -79,7 +81,7 @@ func (p *Policy) Registries() (registries []Registry) {
 
 // Window returns how old a release must be. It is 0 if there is no cooldown.
 func (p *Policy) Window() time.Duration {
-	return time.Duration(p.one(Cooldown).measure() * float64(24*time.Hour))
+	return time.Duration(p.only(Cooldown).number() * float64(24*time.Hour))
 }
 
 // Cools reports whether there is a cooldown, and some host to apply it to.
@@ -89,7 +91,7 @@ func (p *Policy) Cools() bool {
 
 // exemption is one value of cooldown.exempt.
 type exemption struct {
-	kind, name string // any kind, if that is ""
+	kind, name string // kind is "" for every kind
 	isPrefix   bool
 }
 
@@ -97,16 +99,20 @@ func parseExemption(_ Base, _, text string) (any, error) {
 	var e exemption
 	name := strings.TrimSpace(text)
 	if kind, rest, found := strings.Cut(name, ":"); found {
-		if e.kind, name = kind, rest; !slices.Contains(RegistryKinds, kind) {
+		if !slices.Contains(RegistryKinds, kind) {
 			return nil, notOneOf(kind, RegistryKinds)
 		}
+		e.kind = kind
+		name = rest
 	}
 	if strings.HasPrefix(name, "@") && !strings.Contains(name, "/") {
 		name += "/*"
 	}
 	e.name, e.isPrefix = strings.CutSuffix(name, "*")
-	if e.name+e.kind == "" || name == "" || strings.ContainsAny(e.name, "*?[]=<>:, \t") || strings.LastIndexByte(e.name, '@') > 0 {
-		return nil, fmt.Errorf("%q is not a package; write it like left-pad, npm:left-pad, @scope or go:example.com/team/*, with no version", text)
+	hasVersion := strings.LastIndexByte(e.name, '@') > 0
+	if e.name+e.kind == "" || name == "" || strings.ContainsAny(e.name, "*?[]=<>:, \t") || hasVersion {
+		return nil, fmt.Errorf("%q is not a package; "+
+			"write it like left-pad, npm:left-pad, @scope or go:example.com/team/*, with no version", text)
 	}
 	return e, nil
 }
@@ -121,7 +127,7 @@ func (p *Policy) Exempts(kind, name string) bool {
 	})
 }
 
-// PackageName gives one spelling for all that a kind of registry takes for the same package.
+// PackageName returns the canonical spelling of a name. PyPI and crates.io accept several for one package.
 func PackageName(kind, name string) string {
 	if kind != PyPI && kind != Crates {
 		return name

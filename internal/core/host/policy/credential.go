@@ -13,33 +13,45 @@ import (
 // SecretPrefix marks a value that names a secret in the store.
 const SecretPrefix = "secret:"
 
-// Credential says where a real value comes from, and who may see it.
+// Credential says where a real secret comes from, and which hosts may see it. The sandbox gets a placeholder.
 type Credential struct {
 	Name, Origin string
 	// Env lists the variables that hold the placeholder.
 	Env []string
 	// Secret is the name in the store, if the config gives one.
 	Secret string
-	// Header carries it, as well as the usual ones.
+	// Header names an HTTP header that may carry the placeholder, besides the usual ones.
 	Header string
-	// BaseURLEnv holds a local URL that ends in BasePath, and stands for the first host.
+	// BaseURLEnv names a variable that is set to a local URL, which leads to the first host and ends in BasePath.
 	BaseURLEnv, BasePath string
 	Hosts                []string
 
-	always bool
+	always bool // every run gets it, without asking
 }
 
-// BuiltInCredentials returns those that need no config.
+// BuiltInCredentials returns the credentials that need no config.
 func BuiltInCredentials() []Credential {
 	return []Credential{
-		{Name: "anthropic", Env: []string{"ANTHROPIC_API_KEY"}, Hosts: []string{"api.anthropic.com"}, BaseURLEnv: "ANTHROPIC_BASE_URL"},
-		{Name: "openai", Env: []string{"OPENAI_API_KEY"}, Hosts: []string{"api.openai.com"}, BaseURLEnv: "OPENAI_BASE_URL", BasePath: "/v1"},
-		{Name: "openrouter", Env: []string{"OPENROUTER_API_KEY"}, Hosts: []string{"openrouter.ai"}, BaseURLEnv: "OPENROUTER_BASE_URL", BasePath: "/api/v1"},
-		{Name: "github", Env: []string{"GH_TOKEN", "GITHUB_TOKEN"}, Hosts: []string{"github.com", "api.github.com", "uploads.github.com"}},
+		{
+			Name: "anthropic", Env: []string{"ANTHROPIC_API_KEY"}, Hosts: []string{"api.anthropic.com"},
+			BaseURLEnv: "ANTHROPIC_BASE_URL",
+		},
+		{
+			Name: "openai", Env: []string{"OPENAI_API_KEY"}, Hosts: []string{"api.openai.com"},
+			BaseURLEnv: "OPENAI_BASE_URL", BasePath: "/v1",
+		},
+		{
+			Name: "openrouter", Env: []string{"OPENROUTER_API_KEY"}, Hosts: []string{"openrouter.ai"},
+			BaseURLEnv: "OPENROUTER_BASE_URL", BasePath: "/api/v1",
+		},
+		{
+			Name: "github", Env: []string{"GH_TOKEN", "GITHUB_TOKEN"},
+			Hosts: []string{"github.com", "api.github.com", "uploads.github.com"},
+		},
 	}
 }
 
-// newCredential starts from the built-in one of that name, if there is one.
+// newCredential returns the built-in credential of that name, or else an empty credential.
 func newCredential(name string) Credential {
 	for _, c := range BuiltInCredentials() {
 		if c.Name == name {
@@ -49,10 +61,14 @@ func newCredential(name string) Credential {
 	return Credential{Name: name}
 }
 
-// CheckName is for the name of a secret or of a credential.
+// CheckName returns an error if name cannot be the name of a secret or of a credential.
 func CheckName(name string) error {
-	if name == "" || len(name) > 128 || strings.ContainsAny(name[:1], ".-") || strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" || len(strings.ToLower(name)) != len(name) {
-		return errors.New("a name has up to 128 letters, digits, _, - and dots, and starts with neither of the last two")
+	lower := strings.ToLower(name)
+	// A change of length means a character such as the Kelvin sign, whose lower case is an ASCII letter.
+	isPlain := strings.Trim(lower, "abcdefghijklmnopqrstuvwxyz0123456789-_.") == "" && len(lower) == len(name)
+	if name == "" || len(name) > 128 || strings.ContainsAny(name[:1], ".-") || !isPlain {
+		return errors.New("a name has up to 128 letters, digits, _, - and dots, " +
+			"and starts with neither of the last two")
 	}
 	return nil
 }
@@ -73,20 +89,24 @@ func (c *Credential) set(field, text string) (err error) {
 		c.Env = []string{text}
 		_, err = parseEnvName(Base{}, "", text)
 	case "base_url_env":
-		if c.BaseURLEnv = text; text != "" {
+		c.BaseURLEnv = text
+		if text != "" {
 			_, err = parseEnvName(Base{}, "", text)
 		}
 	case "base_path":
-		if c.BasePath = text; text != "" && text[0] != '/' {
+		c.BasePath = text
+		if text != "" && text[0] != '/' {
 			err = errors.New("it must start with /")
 		}
 	case "header":
-		if c.Header = text; !httpguts.ValidHeaderFieldName(text) {
+		c.Header = text
+		if !httpguts.ValidHeaderFieldName(text) {
 			err = fmt.Errorf("%q is not a header's name", text)
 		}
 	case "value":
-		// The text is not quoted, as it may be the secret itself.
-		if c.Secret = strings.TrimPrefix(text, SecretPrefix); c.Secret == text || CheckName(c.Secret) != nil {
+		c.Secret = strings.TrimPrefix(text, SecretPrefix)
+		if c.Secret == text || CheckName(c.Secret) != nil {
+			// The error does not quote the text, which may be the secret itself.
 			err = errors.New(`write "secret:NAME", and store the value with ` + "`cordon secret set NAME`")
 		}
 	case "hosts":
@@ -119,11 +139,12 @@ func (c Credential) Base() (Target, bool) {
 	return Target{}, false
 }
 
-// KnownCredentials returns those that config defines, and the built-in ones that it leaves alone.
+// KnownCredentials returns the credentials that the config defines, and the built-in ones that it does not redefine.
 func (p *Policy) KnownCredentials() (known []Credential) {
 	for _, entry := range p.entries[Credentials] {
 		c, _ := entry.value.(Credential)
-		c.Origin, known = entry.Origin, slices.DeleteFunc(known, func(other Credential) bool { return other.Name == c.Name })
+		c.Origin = entry.Origin
+		known = slices.DeleteFunc(known, func(other Credential) bool { return other.Name == c.Name })
 		known = append(known, c)
 	}
 	for _, c := range BuiltInCredentials() {
@@ -134,7 +155,7 @@ func (p *Policy) KnownCredentials() (known []Credential) {
 	return known
 }
 
-// UsedCredentials returns those that a run gets.
+// UsedCredentials returns the credentials that a run gets: those marked always, and those in use_credentials.
 func (p *Policy) UsedCredentials() (used []Credential, err error) {
 	if len(p.entries[Credentials])+len(p.entries[UseCredentials]) == 0 {
 		return nil, nil
@@ -143,7 +164,8 @@ func (p *Policy) UsedCredentials() (used []Credential, err error) {
 	for _, c := range p.KnownCredentials() {
 		names = append(names, c.Name)
 		if i := slices.IndexFunc(p.entries[UseCredentials], func(e Entry) bool { return e.Text == c.Name }); i >= 0 {
-			c.Origin, c.always = cmp.Or(c.Origin, p.entries[UseCredentials][i].Origin), true
+			c.Origin = cmp.Or(c.Origin, p.entries[UseCredentials][i].Origin)
+			c.always = true
 		}
 		if c.always {
 			used = append(used, c)
@@ -151,7 +173,8 @@ func (p *Policy) UsedCredentials() (used []Credential, err error) {
 	}
 	for _, entry := range p.entries[UseCredentials] {
 		if !slices.Contains(names, entry.Text) {
-			return nil, fmt.Errorf("%s: there is no credential %s; use one of %s, or add [credentials.%[2]s] to your own config", entry.Origin, entry.Text, strings.Join(names, ", "))
+			return nil, fmt.Errorf("%s: there is no credential %s; use one of %s, "+
+				"or add [credentials.%[2]s] to your own config", entry.Origin, entry.Text, strings.Join(names, ", "))
 		}
 	}
 	return used, nil
@@ -159,10 +182,11 @@ func (p *Policy) UsedCredentials() (used []Credential, err error) {
 
 // Allowing returns p with the hosts of a credential allowed.
 func (p *Policy) Allowing(c Credential) *Policy {
-	next := p.extend()
+	next := p.clone()
 	for _, host := range c.Hosts {
 		pattern, _ := parseHostPattern(host, webPorts)
-		next.entries[Allow] = append(next.entries[Allow], Entry{Key: Allow, Text: host, Origin: "credential " + c.Name, value: pattern})
+		entry := Entry{Key: Allow, Text: host, Origin: "credential " + c.Name, value: pattern}
+		next.entries[Allow] = append(next.entries[Allow], entry)
 	}
 	return next
 }

@@ -72,7 +72,8 @@ func plain(n *Node) any {
 }
 
 func TestTOMLTreeAgreesWithTheDecoder(t *testing.T) {
-	line := rapid.SampledFrom([]string{"[a]", "[a.b]", "[b]", "[[a]]", "[[a.b]]", "a = 1", "b = 2", "a.b = 3", "b.a = [4, 5]", "b = {a = 6}", "'a' = 7"})
+	line := rapid.SampledFrom([]string{"[a]", "[a.b]", "[b]", "[[a]]", "[[a.b]]", "a = 1", "b = 2", "a.b = 3",
+		"b.a = [4, 5]", "b = {a = 6}", "'a' = 7"})
 	testenv.Check(t, func(t *rapid.T) {
 		text := []byte(strings.Join(rapid.SliceOfN(line, 0, 5).Draw(t, "lines"), "\n"))
 		want := map[string]any{}

@@ -14,7 +14,7 @@ import (
 // Target is a normalised destination. The gateway matches and dials the same value.
 type Target struct {
 	Name string     // lower-case ASCII with no trailing dot, or Addr's text
-	Addr netip.Addr // valid only where the client gave an address
+	Addr netip.Addr // valid only if the client gave an address
 	Port uint16
 }
 
@@ -63,6 +63,7 @@ func ParseAuthority(text string, defaultPort uint16) (Target, error) {
 	return ParseTarget(host, uint16(port))
 }
 
+// normalizeName returns the one spelling of a host name. It refuses a name that could be read as an address.
 func normalizeName(name string) (string, error) {
 	if len(name) > 1024 || !utf8.ValidString(name) {
 		return "", errHostName
@@ -97,6 +98,7 @@ type hostPattern struct {
 	port     int
 }
 
+// The values of hostPattern.port that stand for several ports.
 const (
 	webPorts = 0
 	anyPort  = -1
@@ -117,11 +119,13 @@ func (h hostPattern) matches(t Target) bool {
 	return h.name == "" || h.name == t.Name
 }
 
-// holdsPattern reports whether e is a wildcard that covers all that other does. "*" does not count, as a host that is named has more rights.
-func (e Entry) holdsPattern(other Entry) bool {
+// coversPattern reports whether e is a wildcard such as *.example.com that covers everything other does. A plain "*"
+// does not count, because a host that is named gets more rights than "*" gives it.
+func (e Entry) coversPattern(other Entry) bool {
 	wide, _ := e.value.(hostPattern)
 	narrow, _ := other.value.(hostPattern)
-	hasPort := wide.port == anyPort || wide.port == narrow.port || (wide.port == webPorts && narrow.port > 0 && isWebPort(uint16(narrow.port)))
+	isWeb := narrow.port > 0 && isWebPort(uint16(narrow.port))
+	hasPort := wide.port == anyPort || wide.port == narrow.port || (wide.port == webPorts && isWeb)
 	return wide.children && hasPort && !narrow.addrs.IsValid() && strings.HasSuffix(narrow.name, "."+wide.name)
 }
 
@@ -159,7 +163,8 @@ func parseHostPattern(text string, defaultPort int) (hostPattern, error) {
 		pattern.addrs = netip.PrefixFrom(target.Addr, target.Addr.BitLen())
 	}
 	if err != nil || (pattern.children && pattern.addrs.IsValid()) {
-		return hostPattern{}, fmt.Errorf("%q is not a host pattern; write it like example.com, *.example.com or example.com:22, with no scheme or path", text)
+		return hostPattern{}, fmt.Errorf("%q is not a host pattern; "+
+			"write it like example.com, *.example.com or example.com:22, with no scheme or path", text)
 	}
 	return pattern, nil
 }

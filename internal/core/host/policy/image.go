@@ -15,7 +15,7 @@ const (
 // IsImages reports whether only the build of an image reads the key.
 func (k Key) IsImages() bool { return k >= ImageBase && k <= ImagePackages }
 
-// IsImageName is false for what podman could read as an option, or as a way to fetch a file.
+// IsImageName is false for text that podman could read as an option, or as a way to fetch a file.
 func IsImageName(text string) bool {
 	_, err := parseImage(Base{}, "", text)
 	return err == nil
@@ -23,8 +23,11 @@ func IsImageName(text string) bool {
 
 func parseBase(_ Base, _, text string) (any, error) {
 	before, after, isDated := strings.Cut(text, DateMark)
-	if !IsImageName(before+after) || (isDated && (strings.ContainsAny(before+after, "@") || strings.Contains(after, "/") || strings.LastIndex(before, ":") <= strings.LastIndex(before, "/"))) {
-		return nil, errors.New(`this is no image's name; write one such as "example.com/debian:bookworm-{date}-slim", with any {date} in its tag`)
+	isDateInTag := strings.LastIndex(before, ":") > strings.LastIndex(before, "/") &&
+		!strings.Contains(after, "/") && !strings.Contains(before+after, "@")
+	if !IsImageName(before+after) || (isDated && !isDateInTag) {
+		return nil, errors.New(`this is no image's name; ` +
+			`write one such as "example.com/debian:bookworm-{date}-slim", with any {date} in its tag`)
 	}
 	return text, nil
 }
@@ -44,11 +47,11 @@ func parseArchive(base Base, name, text string) (any, error) {
 	return parseMirror(base, name, address)
 }
 
-// IsDebianName is true for that of a package or a suite.
+// IsDebianName reports whether text can name a Debian package or suite.
 func IsDebianName(text string) bool {
 	const plain = "abcdefghijklmnopqrstuvwxyz0123456789"
-	// apt takes a last "-" for a removal.
-	return text != "" && strings.Contains(plain, text[:1]) && strings.Trim(text, plain+"+-.") == "" && !strings.HasSuffix(text, "-")
+	isRemoval := strings.HasSuffix(text, "-") // so apt would read it
+	return text != "" && strings.Contains(plain, text[:1]) && strings.Trim(text, plain+"+-.") == "" && !isRemoval
 }
 
 func parseDebianPackage(_ Base, _, text string) (any, error) {

@@ -1,5 +1,3 @@
-// Package policy parses settings and merges their layers into one immutable
-// value. It does no I/O and imports no other part of Cordon.
 package policy
 
 // Key identifies a setting.
@@ -79,28 +77,36 @@ const (
 	table // NAME = value
 )
 
-// class is a key's row in the merge table.
+// class says how a key's values from several layers merge.
 type class uint8
 
 const (
-	toggle    class = iota // has values ordered by safety
-	denial                 // always adds
-	grant                  // adds, if trusted
-	allowlist              // trusted replaces; untrusted applies as well
-	maximum                // lower is stricter
-	minimum                // higher is stricter
-	ranked                 // the backend
+	toggle    class = iota // its values are ordered by safety; an untrusted layer can only pick a safer one
+	denial                 // every layer adds to it
+	grant                  // only a trusted layer adds to it
+	allowlist              // a trusted layer replaces it; an untrusted layer's list applies as well
+	maximum                // an untrusted layer can only lower it
+	minimum                // an untrusted layer can only raise it
+	ranked                 // the backend; an untrusted layer can only pick a stronger one
 )
 
+// valueParser checks one value, and returns its parsed form. name is the member's name if the key is a table.
+// Each key has its own type of result, which only the methods of Entry and Policy unwrap.
+type valueParser func(base Base, name, text string) (any, error)
+
+// spec describes one key.
 type spec struct {
-	name   string
-	shape  shape
-	class  class
-	kinds  Kind // what a file may write for one value
-	parse  func(base Base, name, text string) (any, error)
-	safety []string // a toggle's values, least safe first
-	preset string   // the default, if there is one
+	name      string
+	shape     shape
+	class     class
+	kinds     Kind // what a file may write for one value
+	parse     valueParser
+	safety    []string // a toggle's values, least safe first
+	byDefault string   // the default value, if there is one
 }
+
+// numeric is for a quantity, which a file may write with or without quotes.
+const numeric = NumberKind | StringKind
 
 var (
 	trueIsSafer  = []string{"false", "true"}
@@ -108,76 +114,97 @@ var (
 )
 
 var specs = [numKeys]spec{
-	Backend:  {name: "backend", class: ranked, kinds: StringKind, parse: parseBackend, preset: Auto},
-	Mode:     {name: "mode", kinds: StringKind, safety: []string{"disabled", "enabled"}, preset: "enabled"},
-	Fallback: {name: "fallback", kinds: BoolKind, safety: falseIsSafer, preset: "false"},
-	Undo:     {name: "undo", kinds: BoolKind, safety: trueIsSafer, preset: "true"},
+	Backend:  {name: "backend", class: ranked, kinds: StringKind, parse: parseBackend, byDefault: Auto},
+	Mode:     {name: "mode", kinds: StringKind, safety: []string{"disabled", "enabled"}, byDefault: "enabled"},
+	Fallback: {name: "fallback", kinds: BoolKind, safety: falseIsSafer, byDefault: "false"},
+	Undo:     {name: "undo", kinds: BoolKind, safety: trueIsSafer, byDefault: "true"},
 
-	Read:              {name: "filesystem.read", shape: list, class: grant, kinds: StringKind, parse: parsePath},
-	Write:             {name: "filesystem.write", shape: list, class: grant, kinds: StringKind, parse: parsePath},
-	DenyRead:          {name: "filesystem.deny_read", shape: list, class: denial, kinds: StringKind, parse: parsePath},
-	DenyWrite:         {name: "filesystem.deny_write", shape: list, class: denial, kinds: StringKind, parse: parsePath},
-	Unprotect:         {name: "filesystem.unprotect", shape: list, class: grant, kinds: StringKind, parse: parsePath},
-	WorkspaceWritable: {name: "filesystem.workspace_writable", kinds: BoolKind, safety: falseIsSafer, preset: "true"},
-	Home:              {name: "filesystem.home", kinds: StringKind, safety: []string{"workspace", "private", "ephemeral"}, preset: "private"},
-	TmpExec:           {name: "filesystem.tmp_exec", kinds: BoolKind, safety: falseIsSafer, preset: "true"},
-	Guard:             {name: "filesystem.guard", kinds: BoolKind, safety: trueIsSafer, preset: "true"},
-	Map:               {name: "filesystem.map", shape: table, class: grant, kinds: StringKind, parse: parseMap},
+	Read:      {name: "filesystem.read", shape: list, class: grant, kinds: StringKind, parse: parsePath},
+	Write:     {name: "filesystem.write", shape: list, class: grant, kinds: StringKind, parse: parsePath},
+	DenyRead:  {name: "filesystem.deny_read", shape: list, class: denial, kinds: StringKind, parse: parsePath},
+	DenyWrite: {name: "filesystem.deny_write", shape: list, class: denial, kinds: StringKind, parse: parsePath},
+	Unprotect: {name: "filesystem.unprotect", shape: list, class: grant, kinds: StringKind, parse: parsePath},
+	WorkspaceWritable: {
+		name:  "filesystem.workspace_writable",
+		kinds: BoolKind, safety: falseIsSafer, byDefault: "true",
+	},
+	Home: {
+		name:  "filesystem.home",
+		kinds: StringKind, safety: []string{"workspace", "private", "ephemeral"}, byDefault: "private",
+	},
+	TmpExec: {name: "filesystem.tmp_exec", kinds: BoolKind, safety: falseIsSafer, byDefault: "true"},
+	Guard:   {name: "filesystem.guard", kinds: BoolKind, safety: trueIsSafer, byDefault: "true"},
+	Map:     {name: "filesystem.map", shape: table, class: grant, kinds: StringKind, parse: parseMap},
 
-	Offline:   {name: "network.offline", kinds: BoolKind, safety: trueIsSafer, preset: "false"},
+	Offline:   {name: "network.offline", kinds: BoolKind, safety: trueIsSafer, byDefault: "false"},
 	Allow:     {name: "network.allow", shape: list, class: grant, kinds: StringKind, parse: parseAllow},
 	Deny:      {name: "network.deny", shape: list, class: denial, kinds: StringKind, parse: parseDeny},
 	Private:   {name: "network.private", shape: list, class: grant, kinds: StringKind, parse: parseRange},
 	Resolve:   {name: "network.resolve", shape: table, class: grant, kinds: StringKind, parse: parseResolve},
-	HostPorts: {name: "network.host_ports", shape: list, class: grant, kinds: NumberKind | StringKind, parse: parsePortValue},
-	Publish:   {name: "network.publish", shape: list, class: grant, kinds: NumberKind | StringKind, parse: parsePortValue},
+	HostPorts: {name: "network.host_ports", shape: list, class: grant, kinds: numeric, parse: parsePortValue},
+	Publish:   {name: "network.publish", shape: list, class: grant, kinds: numeric, parse: parsePortValue},
 	Sockets:   {name: "network.sockets", shape: list, class: grant, kinds: StringKind, parse: parsePath},
 	CAFiles:   {name: "network.ca_files", shape: list, class: grant, kinds: StringKind, parse: parsePath},
 	Rules:     {name: "network.rules", shape: table, class: allowlist, kinds: StringKind, parse: parseRule},
 
 	EnvPass: {name: "env.pass", shape: list, class: grant, kinds: StringKind, parse: parseEnvName},
-	EnvSet:  {name: "env.set", shape: table, class: grant, kinds: StringKind | NumberKind | BoolKind, parse: parseEnvValue},
+	EnvSet: {
+		name:  "env.set",
+		shape: table, class: grant, kinds: numeric | BoolKind, parse: parseEnvValue,
+	},
 
-	Memory:  {name: "limits.memory", class: maximum, kinds: NumberKind | StringKind, parse: parseSize},
-	CPUs:    {name: "limits.cpus", class: maximum, kinds: NumberKind | StringKind, parse: parseCPUs},
-	Pids:    {name: "limits.pids", class: maximum, kinds: NumberKind | StringKind, parse: parseCount},
-	NoFile:  {name: "limits.nofile", class: maximum, kinds: NumberKind | StringKind, parse: parseCount},
-	TmpSize: {name: "limits.tmp_size", class: maximum, kinds: NumberKind | StringKind, parse: parseSize},
-	Timeout: {name: "limits.timeout", class: maximum, kinds: NumberKind | StringKind, parse: parseDuration},
+	Memory:  {name: "limits.memory", class: maximum, kinds: numeric, parse: parseSize},
+	CPUs:    {name: "limits.cpus", class: maximum, kinds: numeric, parse: parseCPUs},
+	Pids:    {name: "limits.pids", class: maximum, kinds: numeric, parse: parseCount},
+	NoFile:  {name: "limits.nofile", class: maximum, kinds: numeric, parse: parseCount},
+	TmpSize: {name: "limits.tmp_size", class: maximum, kinds: numeric, parse: parseSize},
+	Timeout: {name: "limits.timeout", class: maximum, kinds: numeric, parse: parseDuration},
 
 	CommandsDeny:    {name: "commands.deny", shape: list, class: denial, kinds: StringKind, parse: parseCommandOrSet},
 	CommandsAllow:   {name: "commands.allow", shape: list, class: allowlist, kinds: StringKind, parse: parseCommand},
 	CommandsOutside: {name: "commands.outside", shape: list, class: grant, kinds: StringKind, parse: parseOutside},
 
-	Credentials:        {name: "credentials", shape: table, class: grant, kinds: StringKind, parse: parseCredentialSwitch},
-	UseCredentials:     {name: "use_credentials", shape: list, class: grant, kinds: StringKind, parse: parseCredentialName},
-	Cooldown:           {name: "cooldown.days", class: minimum, kinds: NumberKind | StringKind, parse: parseDays},
-	CooldownExempt:     {name: "cooldown.exempt", shape: list, class: grant, kinds: StringKind, parse: parseExemption},
-	CooldownRegistries: {name: "cooldown.registries", shape: table, class: grant, kinds: StringKind, parse: parseRegistry},
-	Tools:              {name: "tools", shape: list, class: allowlist, kinds: StringKind, parse: parseTool},
+	Credentials: {
+		name:  "credentials",
+		shape: table, class: grant, kinds: StringKind, parse: parseCredentialSwitch,
+	},
+	UseCredentials: {name: "use_credentials", shape: list, class: grant, kinds: StringKind, parse: parseCredentialName},
+	Cooldown:       {name: "cooldown.days", class: minimum, kinds: numeric, parse: parseDays},
+	CooldownExempt: {name: "cooldown.exempt", shape: list, class: grant, kinds: StringKind, parse: parseExemption},
+	CooldownRegistries: {
+		name:  "cooldown.registries",
+		shape: table, class: grant, kinds: StringKind, parse: parseRegistry,
+	},
+	Tools: {name: "tools", shape: list, class: allowlist, kinds: StringKind, parse: parseTool},
 
 	ImageBase:         {name: "image.base", class: grant, kinds: StringKind, parse: parseBase},
-	ImageFloatingBase: {name: "image.floating_base", kinds: BoolKind, safety: falseIsSafer, preset: "false"},
+	ImageFloatingBase: {name: "image.floating_base", kinds: BoolKind, safety: falseIsSafer, byDefault: "false"},
 	ImageDebian:       {name: "image.debian", shape: list, class: grant, kinds: StringKind, parse: parseArchive},
 	ImageNPM:          {name: "image.npm", class: grant, kinds: StringKind, parse: parseMirror},
 	ImagePyPI:         {name: "image.pypi", class: grant, kinds: StringKind, parse: parseMirror},
-	ImagePackages:     {name: "image.packages", shape: list, class: grant, kinds: StringKind, parse: parseDebianPackage},
+	ImagePackages: {
+		name:  "image.packages",
+		shape: list, class: grant, kinds: StringKind, parse: parseDebianPackage,
+	},
 
 	PodmanImage:   {name: "podman.image", class: grant, kinds: StringKind, parse: parseImage},
 	PodmanRuntime: {name: "podman.runtime", class: grant, kinds: StringKind, parse: oneOf("crun", "runc", "runsc")},
 	PodmanInit:    {name: "podman.init", class: grant, kinds: StringKind, parse: parseFile},
 
-	MicroVMDriver: {name: "microvm.driver", class: grant, kinds: StringKind, parse: oneOf("qemu", "qemu-emulated", "firecracker")},
+	MicroVMDriver: {
+		name:  "microvm.driver",
+		class: grant, kinds: StringKind, parse: oneOf("qemu", "qemu-emulated", "firecracker"),
+	},
 
 	KubernetesImage:        {name: "kubernetes.image", class: grant, kinds: StringKind, parse: parseImage},
 	KubernetesContext:      {name: "kubernetes.context", class: grant, kinds: StringKind, parse: parseContext},
 	KubernetesNamespace:    {name: "kubernetes.namespace", class: grant, kinds: StringKind, parse: parseObjectName},
 	KubernetesRuntimeClass: {name: "kubernetes.runtime_class", class: grant, kinds: StringKind, parse: parseObjectName},
 	KubernetesInit:         {name: "kubernetes.init", class: grant, kinds: StringKind, parse: parseFile},
-	KubernetesPool:         {name: "kubernetes.pool", class: grant, kinds: NumberKind | StringKind, parse: parsePoolSize},
-	KubernetesIdle:         {name: "kubernetes.idle", class: grant, kinds: NumberKind | StringKind, parse: parseDuration},
-	KubernetesStartTimeout: {name: "kubernetes.start_timeout", class: grant, kinds: NumberKind | StringKind, parse: parseDuration},
-	KubernetesLifetime:     {name: "kubernetes.lifetime", class: grant, kinds: NumberKind | StringKind, parse: parseDuration},
+	KubernetesPool:         {name: "kubernetes.pool", class: grant, kinds: numeric, parse: parsePoolSize},
+	KubernetesIdle:         {name: "kubernetes.idle", class: grant, kinds: numeric, parse: parseDuration},
+	KubernetesStartTimeout: {name: "kubernetes.start_timeout", class: grant, kinds: numeric, parse: parseDuration},
+	KubernetesLifetime:     {name: "kubernetes.lifetime", class: grant, kinds: numeric, parse: parseDuration},
 }
 
 // String returns the key's dotted name, as in a config file.
@@ -186,7 +213,7 @@ func (k Key) String() string { return specs[k].name }
 // Grants reports whether the key can only widen access.
 func (k Key) Grants() bool { return specs[k].class == grant }
 
-// IsBackends reports whether the key is in a table of one backend's own.
+// IsBackends reports whether the key belongs to one backend's table, such as [podman].
 func (k Key) IsBackends() bool { return k >= PodmanImage }
 
 // IsLimit reports whether the key is in the limits table.

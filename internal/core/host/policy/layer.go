@@ -20,22 +20,24 @@ type Entry struct {
 	Name   string // the member, where the key is a table
 	Text   string // the value as written
 	Origin string // "FILE:LINE", a flag, or "default"
-	// Also marks an allowlist entry that applies as well as the list before
-	// it: it numbers the list that the entry belongs to.
+	// Also numbers the allowlist that the entry belongs to. The trusted layers share list 0. An untrusted layer's
+	// list gets the next number, and a request must pass every list.
 	Also  int
 	value any
-	// implied marks a value that Cordon chose, and untrusted a backend that a workspace did.
-	implied, untrusted bool
+	// implied marks a value that Cordon chose itself.
+	implied bool
+	// untrusted marks a backend that an untrusted layer chose.
+	untrusted bool
 }
 
 // Layer is the settings from one source.
 type Layer struct {
 	Source string
-	// Advice says how to have it trusted, where that is not the usual way.
+	// Advice tells the user how to make an untrusted layer trusted, if the usual advice does not apply.
 	Advice  string
 	entries []Entry
-	// emptied holds the allowlists that the source set to [].
-	emptied  []Key
+	// replaced holds the keys whose earlier values this layer drops, such as an allowlist that it sets to [].
+	replaced []Key
 	warnings []string
 	// hint is added to the hint of each block.
 	hint string
@@ -57,10 +59,10 @@ func (l *Layer) Set(base Base, keyName, text, origin string) error {
 	return l.Add(base, Entry{Key: key, Name: name, Text: text, Origin: origin})
 }
 
-// Replace makes the layer's values for a list of grants take the place of the earlier ones.
-func (l *Layer) Replace(key Key) { l.emptied = append(l.emptied, key) }
+// Replace makes the layer's values for a list replace those of earlier layers, instead of adding to them.
+func (l *Layer) Replace(key Key) { l.replaced = append(l.replaced, key) }
 
-// CheckKey says why a dotted name is not a key's.
+// CheckKey returns an error, with a suggestion, if no key has that dotted name.
 func CheckKey(name string) error {
 	if _, known := keyNamed(name); !known {
 		return unknownKey(name, keyNames())
@@ -128,10 +130,10 @@ func (l *Layer) has(key Key) bool {
 	return slices.ContainsFunc(l.entries, func(e Entry) bool { return e.Key == key })
 }
 
-// measure is the number behind a toggle, a limit or a backend.
-func (e Entry) measure() float64 {
-	number, _ := e.value.(float64)
-	return number
+// number returns the value of a quantity, the safety of a toggle, or the rank of a backend.
+func (e Entry) number() float64 {
+	value, _ := e.value.(float64)
+	return value
 }
 
 // Path returns the pattern of an entry whose key lists paths.

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// MCPPrefix starts the name of an MCP server where an agent's would stand. No agent's name has a dot.
+// MCPPrefix marks an MCP server's name where an agent's name is expected. No agent's name has a dot.
 const MCPPrefix = "mcp."
 
 func parseTool(_ Base, _, text string) (any, error) {
@@ -15,7 +15,7 @@ func parseTool(_ Base, _, text string) (any, error) {
 	return nil, nil
 }
 
-// WithholdsTool returns where the list stands that leaves a tool out, or "" if the tool is offered.
+// WithholdsTool returns the origin of a tools list that leaves out the tool, or "" if the tool is offered.
 func (p *Policy) WithholdsTool(name string) (origin string) {
 	isListed := map[int]bool{}
 	for _, entry := range p.entries[Tools] {

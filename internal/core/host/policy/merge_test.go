@@ -36,21 +36,27 @@ var (
 var samples = map[Key][]string{
 	Backend: {`"auto"`, `"none"`, `"landlock"`, `"native"`, `"podman"`, `"kubernetes"`, `"gvisor"`, `"microvm"`},
 	Mode:    {`"enabled"`, `"disabled"`}, Home: {`"private"`, `"ephemeral"`, `"workspace"`},
-	Fallback: someBools, Undo: someBools, WorkspaceWritable: someBools, TmpExec: someBools, Guard: someBools, Offline: someBools, ImageFloatingBase: someBools,
-	Read: somePaths, Write: somePaths, DenyRead: somePaths, DenyWrite: somePaths, Unprotect: somePaths, Sockets: somePaths, CAFiles: somePaths,
+	Fallback: someBools, Undo: someBools, WorkspaceWritable: someBools, TmpExec: someBools, Guard: someBools,
+	Offline: someBools, ImageFloatingBase: someBools,
+	Read: somePaths, Write: somePaths, DenyRead: somePaths, DenyWrite: somePaths, Unprotect: somePaths,
+	Sockets: somePaths, CAFiles: somePaths,
 	Map: {`{a = "b"}`, `{a = "c"}`}, Allow: someHosts, Deny: someHosts, Private: {`["10.0.0.0/8"]`},
 	Resolve: {`{"a.test" = "127.0.0.1:1"}`}, HostPorts: {"[1]"}, Publish: {"[2]"},
 	Rules:   {`{"a.test" = ["GET /a"]}`, `{"a.test" = ["GET /b"]}`},
 	EnvPass: {`["TOKEN"]`}, EnvSet: {`{LD_PRELOAD = "x"}`, `{PATH = "."}`},
-	Memory: someNumbers, CPUs: someNumbers, Pids: someNumbers, NoFile: someNumbers, TmpSize: someNumbers, Timeout: someNumbers, Cooldown: someNumbers,
+	Memory: someNumbers, CPUs: someNumbers, Pids: someNumbers, NoFile: someNumbers, TmpSize: someNumbers,
+	Timeout: someNumbers, Cooldown: someNumbers,
 	CommandsDeny: someCommands, CommandsAllow: someCommands, CommandsOutside: someCommands,
 	Credentials: {`{x = {always = true}}`, `{x = {hosts = ["a.test"]}}`}, UseCredentials: {`["github"]`},
 	CooldownExempt: {`["a"]`, `["npm:*"]`}, CooldownRegistries: {`{"a.test" = "npm"}`},
-	ImageBase: {`"a:{date}"`}, ImageDebian: {`["http://a.test b"]`}, ImageNPM: {`"http://a.test"`}, ImagePyPI: {`"http://a.test"`}, ImagePackages: {`["a"]`},
+	ImageBase: {`"a:{date}"`}, ImageDebian: {`["http://a.test b"]`}, ImageNPM: {`"http://a.test"`},
+	ImagePyPI: {`"http://a.test"`}, ImagePackages: {`["a"]`},
 	PodmanImage: {`"a"`, `"b"`}, PodmanRuntime: {`"crun"`, `"runsc"`}, PodmanInit: {`"a"`, `"/b"`},
 	MicroVMDriver:   {`"qemu"`, `"firecracker"`},
-	KubernetesImage: {`"a"`}, KubernetesContext: {`"a"`, `"b"`}, KubernetesNamespace: {`"a"`, `"b"`}, KubernetesRuntimeClass: {`"a"`, `"b"`}, KubernetesInit: {`"a"`},
-	KubernetesPool: {"0", "3"}, KubernetesIdle: someNumbers, KubernetesStartTimeout: someNumbers, KubernetesLifetime: someNumbers,
+	KubernetesImage: {`"a"`}, KubernetesContext: {`"a"`, `"b"`}, KubernetesNamespace: {`"a"`, `"b"`},
+	KubernetesRuntimeClass: {`"a"`, `"b"`}, KubernetesInit: {`"a"`},
+	KubernetesPool: {"0", "3"}, KubernetesIdle: someNumbers, KubernetesStartTimeout: someNumbers,
+	KubernetesLifetime: someNumbers,
 }
 
 func drawLayer(t *rapid.T, name string) *Layer {
@@ -71,25 +77,35 @@ func drawLayer(t *rapid.T, name string) *Layer {
 // documented meaning of each key, and not from the table that merging uses.
 func abilities(p *Policy) map[string]bool {
 	can := map[string]bool{}
-	for key, risky := range map[Key]string{Fallback: "true", Undo: "false", WorkspaceWritable: "true", TmpExec: "true", Guard: "false", Offline: "false", ImageFloatingBase: "true", Home: "workspace"} {
+	for key, risky := range map[Key]string{Fallback: "true", Undo: "false", WorkspaceWritable: "true", TmpExec: "true",
+		Guard: "false", Offline: "false", ImageFloatingBase: "true", Home: "workspace"} {
 		can[key.String()] = p.Text(key) == risky
 	}
 	can["keep a home"] = p.Text(Home) != "ephemeral"
-	ranks := map[string]int{"landlock": 1, "auto": 2, "native": 2, "podman": 2, "kubernetes": 2, "gvisor": 3, "microvm": 4}
+	ranks := map[string]int{
+		"landlock": 1, "auto": 2, "native": 2, "podman": 2, "kubernetes": 2, "gvisor": 3, "microvm": 4,
+	}
 	for rank := range 5 {
 		can[fmt.Sprint("run at rank ", rank)] = p.Text(Mode) == "disabled" || ranks[p.Text(Backend)] <= rank
 	}
-	for _, key := range []Key{Read, Write, Unprotect, Map, Allow, Private, Resolve, HostPorts, Publish, Sockets, CAFiles, EnvPass, EnvSet, CommandsOutside, Credentials, UseCredentials, ImageBase, ImageDebian, ImageNPM, ImagePyPI, ImagePackages} {
+	for _, key := range []Key{
+		Read, Write, Unprotect, Map, Allow, Private, Resolve, HostPorts, Publish, Sockets, CAFiles, EnvPass, EnvSet,
+		CommandsOutside, Credentials, UseCredentials, ImageBase, ImageDebian, ImageNPM, ImagePyPI, ImagePackages,
+	} {
 		for _, entry := range p.Entries(key) {
 			can[fmt.Sprint(key, entry.Name, entry.Text)] = true
 		}
 	}
 	for _, key := range []Key{DenyRead, DenyWrite} {
 		for _, name := range []string{"/etc", "/home/u/.ssh/key", "/ws/a", "/ws/x/b"} {
-			can[fmt.Sprint("pass ", key, name)] = !slices.ContainsFunc(p.Entries(key), func(e Entry) bool { return e.Path().Covers(name) })
+			can[fmt.Sprint("pass ", key, name)] = !slices.ContainsFunc(p.Entries(key), func(e Entry) bool {
+				return e.Path().Covers(name)
+			})
 		}
 	}
-	for _, target := range []Target{{Name: "a.test", Port: 443}, {Name: "x.a.test", Port: 1}, {Name: "b.test", Port: 22}} {
+	for _, target := range []Target{
+		{Name: "a.test", Port: 443}, {Name: "x.a.test", Port: 1}, {Name: "b.test", Port: 22},
+	} {
 		_, denied := p.Denies(target)
 		can["pass "+target.String()], can["reach "+target.String()] = !denied, p.Reaches(target)
 	}
@@ -102,7 +118,9 @@ func abilities(p *Policy) map[string]bool {
 	}
 	can["a young a"] = p.Window() == 0 || p.Exempts(NPM, "a")
 	for _, use := range []string{"git", "npm", "curl", "GET /a", "GET /b"} {
-		can["pass denials with "+use] = !slices.ContainsFunc(p.Entries(CommandsDeny), func(e Entry) bool { return e.Text == use })
+		can["pass denials with "+use] = !slices.ContainsFunc(p.Entries(CommandsDeny), func(e Entry) bool {
+			return e.Text == use
+		})
 		for _, key := range []Key{CommandsAllow, Rules} {
 			lists := map[int]bool{}
 			for _, entry := range p.Entries(key) {
@@ -136,7 +154,8 @@ func TestUntrustedNeverYieldsMoreAccess(t *testing.T) {
 		}
 		flags, ceiling := drawLayer(t, "flags"), drawLayer(t, "ceiling")
 		checkNoMore(t, with.Trusted(flags), without.Trusted(flags), func(string) bool { return true })
-		checkNoMore(t, with.Trusted(flags).Bound(ceiling), without.Trusted(flags).Bound(ceiling), func(string) bool { return true })
+		checkNoMore(t, with.Trusted(flags).WithCeiling(ceiling), without.Trusted(flags).WithCeiling(ceiling),
+			func(string) bool { return true })
 	})
 }
 
@@ -144,7 +163,7 @@ func TestCeilingBindsEveryLayer(t *testing.T) {
 	testenv.Check(t, func(t *rapid.T) {
 		ceiling := drawLayer(t, "ceiling")
 		alone := Defaults().Trusted(ceiling)
-		bound := alone.Trusted(drawLayer(t, "user")).Trusted(drawLayer(t, "flags")).Bound(ceiling)
+		bound := alone.Trusted(drawLayer(t, "user")).Trusted(drawLayer(t, "flags")).WithCeiling(ceiling)
 		checkNoMore(t, bound, alone, func(ability string) bool {
 			return strings.HasPrefix(ability, "pass ") || strings.HasPrefix(ability, "limits.") ||
 				(strings.HasPrefix(ability, "run at") && ceiling.has(Backend))
@@ -158,7 +177,8 @@ func TestCeilingBindsEveryLayer(t *testing.T) {
 func TestCeilingKeepsItsCluster(t *testing.T) {
 	ceiling := mustParse(t, "ceiling", `backend = "kubernetes"`)
 	for _, weaker := range []string{"none", "landlock"} {
-		bound := Defaults().Trusted(ceiling).Trusted(mustParse(t, "user", fmt.Sprintf("backend = %q", weaker))).Bound(ceiling)
+		bound := Defaults().Trusted(ceiling).Trusted(mustParse(t, "user", fmt.Sprintf("backend = %q",
+			weaker))).WithCeiling(ceiling)
 		if got := bound.Text(Backend); got != "kubernetes" {
 			t.Errorf("a user's %s gave %s", weaker, got)
 		}
@@ -171,7 +191,7 @@ func TestMergingChangesNoEarlierPolicy(t *testing.T) {
 		first := shared.Trusted(drawLayer(t, "first"))
 		before := fmt.Sprint(shared, first)
 		second := drawLayer(t, "second")
-		_, _ = shared.Trusted(second).Bound(second).Untrusted(second)
+		_, _ = shared.Trusted(second).WithCeiling(second).Untrusted(second)
 		if after := fmt.Sprint(shared, first); after != before {
 			t.Fatalf("%s became %s", before, after)
 		}
@@ -218,7 +238,8 @@ func TestMergeTable(t *testing.T) {
 		}
 		first := Defaults().Trusted(parse(c.first))
 		untrusted, err := first.Untrusted(parse(c.second))
-		if got := texts(first.Trusted(parse(c.second)), c.key); err != nil || got != c.trusted || texts(untrusted, c.key) != c.untrusted {
+		if got := texts(first.Trusted(parse(c.second)), c.key); err != nil || got != c.trusted ||
+			texts(untrusted, c.key) != c.untrusted {
 			t.Errorf("%+v: got %q and %q (%v)", c, got, texts(untrusted, c.key), err)
 		}
 	}

@@ -22,7 +22,7 @@ func (p *Policy) Allows(t Target) bool {
 
 // ReachesName reports whether the command may ask for a name on any port at all.
 func (p *Policy) ReachesName(name string) bool {
-	// No pattern names port 0, so it stands for all the others.
+	// No pattern can name port 0, so it stands for every port that no pattern names.
 	ports := []uint16{0, 80, 443}
 	for _, entry := range p.entries[Allow] {
 		if pattern, ok := entry.value.(hostPattern); ok && pattern.port > 0 {
@@ -34,7 +34,8 @@ func (p *Policy) ReachesName(name string) bool {
 		}
 	}
 	slices.Sort(ports)
-	return slices.ContainsFunc(slices.Compact(ports), func(port uint16) bool { return p.Reaches(Target{Name: name, Port: port}) })
+	isReached := func(port uint16) bool { return p.Reaches(Target{Name: name, Port: port}) }
+	return slices.ContainsFunc(slices.Compact(ports), isReached)
 }
 
 // Names reports whether something narrower than "*" allows t.
@@ -107,7 +108,7 @@ func (e Entry) Port() uint16 {
 	return uint16(port)
 }
 
-// Cancelled says what keeps a host port, a published port or a socket from being granted, or returns "".
+// Cancelled returns why a grant of a host port, a published port or a socket has no effect, or "" if it has one.
 func (p *Policy) Cancelled(entry Entry) string {
 	switch {
 	case entry.Key != HostPorts && entry.Key != Publish && entry.Key != Sockets:
@@ -140,7 +141,7 @@ func (p *Policy) Ports(key Key) (ports []uint16) {
 	return slices.Compact(ports)
 }
 
-// AllowedPorts returns the web's ports, and each other that network.allow spells out.
+// AllowedPorts returns 80, 443, and every other port that network.allow names.
 func (p *Policy) AllowedPorts() []uint16 {
 	ports := []uint16{80, 443}
 	for _, entry := range p.entries[Allow] {

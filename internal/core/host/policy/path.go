@@ -14,7 +14,7 @@ import (
 
 // Path is a path pattern. It covers what it names and all beneath that.
 type Path struct {
-	// Root is absolute and literal. It is apart from Glob because the
+	// Root is absolute and literal. It is kept apart from Glob because the
 	// workspace's own path may hold characters such as '['.
 	Root string
 	Glob string // relative to Root; "" for a literal path
@@ -25,7 +25,7 @@ type Path struct {
 
 const (
 	maxPath = 4096
-	// Matching time is exponential in these two.
+	// The time to match a glob grows exponentially with these two.
 	maxAlternatives = 256
 	maxDoubleStars  = 4
 )
@@ -51,7 +51,8 @@ func parsePath(base Base, _, text string) (any, error) {
 		if !isLiteral {
 			break
 		}
-		root, rest = path.Join(root, name), tail
+		root = path.Join(root, name)
+		rest = tail
 	}
 	if !doublestar.ValidatePattern(rest) {
 		return nil, fmt.Errorf(`%q is not a valid glob; close each [ and {, or escape it with \`, text)
@@ -61,12 +62,13 @@ func parsePath(base Base, _, text string) (any, error) {
 
 func checkGlob(glob, spelled string) error {
 	if alternatives(glob) > maxAlternatives || strings.Count(glob, "**") > maxDoubleStars {
-		return fmt.Errorf("%q is over the limit of %d {} combinations or %d **; split it up", spelled, maxAlternatives, maxDoubleStars)
+		return fmt.Errorf("%q is over the limit of %d {} combinations or %d **; split it up",
+			spelled, maxAlternatives, maxDoubleStars)
 	}
 	return nil
 }
 
-// unescape undoes Spell for one name, and returns false for a glob.
+// unescape undoes paths.Spell for one name. It returns false if the name is a glob.
 func unescape(segment string) (string, bool) {
 	var name []byte
 	for i := 0; i < len(segment); i++ {
@@ -93,7 +95,8 @@ func splitAnchor(base Base, text string) (root, rest string, err error) {
 		return base.Home, tail, nil
 	case first[0] == '~' || first[0] == '$':
 		// Taken literally, a denial such as $XDG_CONFIG_HOME/gh would deny nothing.
-		return "", "", fmt.Errorf("%q: only ~ and $HOME are expanded; write the path out, or ./%s for a name in the workspace", text, text)
+		return "", "", fmt.Errorf("%q: only ~ and $HOME are expanded; "+
+			"write the path out, or ./%s for a name in the workspace", text, text)
 	}
 	return base.Workspace, text, nil
 }
@@ -102,7 +105,8 @@ func splitAnchor(base Base, text string) (root, rest string, err error) {
 func alternatives(glob string) int {
 	total := 1
 	for _, group := range strings.Split(glob, "{")[1:] {
-		if total *= strings.Count(group, ",") + 1; total > maxAlternatives {
+		total *= strings.Count(group, ",") + 1
+		if total > maxAlternatives {
 			break
 		}
 	}

@@ -65,7 +65,8 @@ func checkTarget(t rapid.TB, host string, port uint16) {
 	if again, err := ParseTarget(target.Name, port); err != nil || again != target {
 		t.Fatalf("%q became %+v, and then %+v", host, target, again)
 	}
-	if _, err := netip.ParseAddr(target.Name); (err == nil) != target.Addr.IsValid() || (err != nil && !canonicalName.MatchString(target.Name)) {
+	if _, err := netip.ParseAddr(target.Name); (err == nil) != target.Addr.IsValid() || (err != nil &&
+		!canonicalName.MatchString(target.Name)) {
 		t.Fatalf("%q became %+v", host, target)
 	}
 	if pattern, err := parseHostPattern(target.Pattern(), webPorts); err != nil || !pattern.matches(target) {
@@ -74,9 +75,11 @@ func checkTarget(t rapid.TB, host string, port uint16) {
 }
 
 func TestTargetsAreCanonical(t *testing.T) {
-	part := rapid.SampledFrom([]string{"a", "B", "1", "0x", ".", ".", "。", "é", "-", ":", "::", "%", "\x00", "@", "*", "１"})
+	part := rapid.SampledFrom([]string{"a", "B", "1", "0x", ".", ".", "。", "é", "-", ":", "::", "%", "\x00", "@", "*",
+		"１"})
 	testenv.Check(t, func(t *rapid.T) {
-		checkTarget(t, strings.Join(rapid.SliceOfN(part, 1, 7).Draw(t, "host"), ""), rapid.SampledFrom([]uint16{22, 443}).Draw(t, "port"))
+		checkTarget(t, strings.Join(rapid.SliceOfN(part, 1, 7).Draw(t, "host"), ""),
+			rapid.SampledFrom([]uint16{22, 443}).Draw(t, "port"))
 	})
 }
 
@@ -115,7 +118,8 @@ func TestPathPatterns(t *testing.T) {
 func checkPath(t rapid.TB, text, name string) {
 	parsed, err := parsePath(testBase, "", text)
 	pattern, _ := parsed.(Path)
-	if name = path.Clean("/" + name); err != nil {
+	name = path.Clean("/" + name)
+	if err != nil {
 		return
 	}
 	if !path.IsAbs(pattern.Root) || path.Clean(pattern.Root) != pattern.Root {

@@ -25,7 +25,8 @@ func (p *Policy) All() iter.Seq[Entry] {
 // Entries returns a key's values.
 func (p *Policy) Entries(key Key) []Entry { return slices.Clone(p.entries[key]) }
 
-func (p *Policy) one(key Key) Entry {
+// only returns the entry of a single-valued key, or the zero Entry if the key is unset or takes a list.
+func (p *Policy) only(key Key) Entry {
 	if len(p.entries[key]) == 0 || specs[key].shape != single {
 		return Entry{}
 	}
@@ -33,17 +34,17 @@ func (p *Policy) one(key Key) Entry {
 }
 
 // Text returns a single-valued key as it was written, or "" if it is unset.
-func (p *Policy) Text(key Key) string { return p.one(key).Text }
+func (p *Policy) Text(key Key) string { return p.only(key).Text }
 
 // Origin returns where a single-valued key was set.
-func (p *Policy) Origin(key Key) string { return p.one(key).Origin }
+func (p *Policy) Origin(key Key) string { return p.only(key).Origin }
 
-// Number returns a single-valued key's quantity, with times in nanoseconds, or otherwise if it is unset.
+// Number returns a single-valued key's quantity, or `otherwise` if it is unset. Times are in nanoseconds.
 func (p *Policy) Number(key Key, otherwise float64) float64 {
 	if p.IsDefault(key) {
 		return otherwise
 	}
-	return p.one(key).measure()
+	return p.only(key).number()
 }
 
 // On reports whether a boolean key is true.
@@ -52,16 +53,16 @@ func (p *Policy) On(key Key) bool { return p.Text(key) == "true" }
 // Walled reports whether the policy asks for a sandbox at all.
 func (p *Policy) Walled() bool { return p.Text(Mode) == "enabled" && p.Text(Backend) != None }
 
-// Warnings returns what the user should hear about how the layers were read.
+// Warnings returns the messages about settings that were ignored or overruled.
 func (p *Policy) Warnings() []string { return slices.Clone(p.warnings) }
 
 // Hint returns advice that the config asked to have added to each block.
 func (p *Policy) Hint() string { return p.hint }
 
-// Moved returns p for a copy of a workspace. Denials hold in both, and a grant
-// goes along unless it was written as an absolute path.
+// Moved returns p for a copy of a workspace. A denial holds in both the original and the copy. A grant moves to the
+// copy, unless it was written as an absolute path.
 func (p *Policy) Moved(from, to string) *Policy {
-	next := p.extend()
+	next := p.clone()
 	for key := range numKeys {
 		next.entries[key] = slices.Clone(p.entries[key])
 		for i, entry := range p.entries[key] {
@@ -74,7 +75,8 @@ func (p *Policy) Moved(from, to string) *Policy {
 			default:
 				continue
 			}
-			if entry.value = pattern; !key.Grants() {
+			entry.value = pattern
+			if !key.Grants() {
 				next.entries[key] = append(next.entries[key], entry)
 			} else if !strings.ContainsAny(entry.Text[:1], "/~$") {
 				next.entries[key][i] = entry
@@ -86,7 +88,7 @@ func (p *Policy) Moved(from, to string) *Policy {
 
 // Unlimited returns p with no resource limit.
 func (p *Policy) Unlimited() *Policy {
-	next := p.extend()
+	next := p.clone()
 	for key := range numKeys {
 		if key.IsLimit() {
 			next.entries[key] = nil
@@ -96,7 +98,7 @@ func (p *Policy) Unlimited() *Policy {
 }
 
 // Inert reports whether the entry is the same as leaving its key out.
-func (e Entry) Inert() bool { return e.Key == Cooldown && e.measure() == 0 }
+func (e Entry) Inert() bool { return e.Key == Cooldown && e.number() == 0 }
 
 // Limits holds the resource limits. Zero means no limit.
 type Limits struct {
@@ -109,12 +111,12 @@ type Limits struct {
 // Limits returns the resource limits.
 func (p *Policy) Limits() Limits {
 	return Limits{
-		Memory:  int64(p.one(Memory).measure()),
-		TmpSize: int64(p.one(TmpSize).measure()),
-		Pids:    int64(p.one(Pids).measure()),
-		NoFile:  int64(p.one(NoFile).measure()),
-		CPUs:    p.one(CPUs).measure(),
-		Timeout: time.Duration(p.one(Timeout).measure()),
+		Memory:  int64(p.only(Memory).number()),
+		TmpSize: int64(p.only(TmpSize).number()),
+		Pids:    int64(p.only(Pids).number()),
+		NoFile:  int64(p.only(NoFile).number()),
+		CPUs:    p.only(CPUs).number(),
+		Timeout: time.Duration(p.only(Timeout).number()),
 	}
 }
 
@@ -123,5 +125,5 @@ func (p *Policy) IsDefault(key Key) bool {
 	return !slices.ContainsFunc(p.entries[key], func(e Entry) bool { return e.Origin != defaultOrigin })
 }
 
-// IsDefault reports whether the entry has the value that its key has unless it is set.
-func (e Entry) IsDefault() bool { return e.Text == specs[e.Key].preset && e.Text != "" }
+// IsDefault reports whether the entry's value equals its key's default.
+func (e Entry) IsDefault() bool { return e.Text == specs[e.Key].byDefault && e.Text != "" }

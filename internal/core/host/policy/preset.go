@@ -13,7 +13,7 @@ var PresetNames = []string{"@npm", "@go", "@pypi", "@crates", "@gems", "@github"
 // Site is one server of a preset.
 type Site struct {
 	Target
-	// Mirror means that the user's own settings name it, and so that it may be on their network.
+	// Mirror means that the user's own settings name the server, so it may be on their private network.
 	Mirror bool
 	Origin string
 }
@@ -32,7 +32,7 @@ func parsePreset(text string) (any, error) {
 	return preset{name: text}, nil
 }
 
-// Sites returns what an entry stands for, and whether it is a preset at all.
+// Sites returns the servers that an entry stands for, and whether it is a preset at all.
 func (e Entry) Sites() (sites []Site, isPreset bool) {
 	value, isPreset := e.value.(preset)
 	return value.sites, isPreset
@@ -46,7 +46,7 @@ func (e Entry) IsEmptyPreset() bool {
 
 // Expand returns p with the sites that find gives each of its presets.
 func (p *Policy) Expand(find func(key Key, name string) (sites []Site, warnings []string)) *Policy {
-	next := p.extend()
+	next := p.clone()
 	for _, key := range []Key{Allow, Deny} {
 		next.entries[key] = slices.Clone(p.entries[key])
 		for i, entry := range p.entries[key] {
@@ -62,9 +62,10 @@ func (p *Policy) Expand(find func(key Key, name string) (sites []Site, warnings 
 				next.warnings = append(next.warnings, entry.Origin+": "+value.name+": "+warning)
 			}
 			for _, site := range value.sites {
-				// Clients ask no proxy and no name server for localhost.
+				// A client reaches localhost without a proxy or a name server, so the port must be forwarded.
 				if key == Allow && site.IsLocalhost() {
-					port := Entry{Key: HostPorts, Text: strconv.Itoa(int(site.Port)), Origin: site.Origin, value: int(site.Port)}
+					number := int(site.Port)
+					port := Entry{Key: HostPorts, Text: strconv.Itoa(number), Origin: site.Origin, value: number}
 					next.entries[HostPorts] = append(next.entries[HostPorts], port)
 				}
 			}
@@ -87,7 +88,7 @@ func (p *Policy) CheckExpanded() error {
 	return nil
 }
 
-// covers gives a site on a web port the other one too, as servers redirect between them.
+// covers treats ports 80 and 443 as one, as servers redirect between them.
 func (s Site) covers(t Target) bool {
 	return s.Name == t.Name && (s.Port == t.Port || (isWebPort(s.Port) && isWebPort(t.Port)))
 }

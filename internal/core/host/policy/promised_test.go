@@ -16,7 +16,8 @@ func TestPromisedConfig(t *testing.T) {
 	add := func(format string, args ...any) { facts = append(facts, fmt.Sprintf(format, args...)) }
 	shapes := map[shape]string{single: "one value", list: "a list", table: "a table"}
 	classes := map[class]string{
-		toggle: "a switch", denial: "a denial", grant: "a grant", allowlist: "an allowlist", maximum: "a maximum", minimum: "a minimum", ranked: "a rank",
+		toggle: "a switch", denial: "a denial", grant: "a grant", allowlist: "an allowlist", maximum: "a maximum",
+		minimum: "a minimum", ranked: "a rank",
 	}
 	for _, s := range specs {
 		add("key %s: is %s, and merges as %s", s.name, shapes[s.shape], classes[s.class])
@@ -25,8 +26,8 @@ func TestPromisedConfig(t *testing.T) {
 				add("key %s: takes %s", s.name, k)
 			}
 		}
-		if s.preset != "" {
-			add("key %s: is %s by default", s.name, s.preset)
+		if s.byDefault != "" {
+			add("key %s: is %s by default", s.name, s.byDefault)
 		}
 		for i, safer := range s.safety {
 			for _, value := range s.safety[:i] {
@@ -35,7 +36,8 @@ func TestPromisedConfig(t *testing.T) {
 		}
 	}
 	for _, backend := range backends {
-		if add("backend %s", backend.name); backend.name != Auto { // whose rank is the system's
+		add("backend %s", backend.name)
+		if backend.name != Auto { // whose rank is the system's
 			add("backend %s: has the rank %v", backend.name, backend.rank)
 		}
 	}
@@ -64,13 +66,16 @@ func TestEachKeyHasAStoredSample(t *testing.T) {
 	var all []byte
 	for _, name := range names {
 		data, err := os.ReadFile(name)
-		if all = append(all, data...); err != nil {
+		all = append(all, data...)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
 	for _, key := range keyNames() {
 		if !bytes.Contains(all, []byte(`{"key": "`+key+`"`)) {
-			t.Errorf("no sample opens %s; add a config file with it, and what `cordon policy --json` makes of it, to %sconfig.txt", key, samples[len("../../../../"):])
+			t.Errorf(
+				"no sample opens %s; add a config file with it, and what `cordon policy --json` makes of it, "+
+					"to %sconfig.txt", key, samples[len("../../../../"):])
 		}
 	}
 }

@@ -70,14 +70,14 @@ func parseDays(_ Base, _, text string) (any, error) {
 	return days, nil
 }
 
-// ParseSize reads a number of bytes, as the limits do.
+// ParseSize reads a number of bytes such as "512m", as limits.memory does.
 func ParseSize(text string) (int64, error) {
 	value, err := parseSize(Base{}, "", text)
-	return int64(Entry{value: value}.measure()), err
+	return int64(Entry{value: value}.number()), err
 }
 
-// ParseDuration reads a time, as the limits do.
+// ParseDuration reads a time such as "30s", as limits.timeout does.
 func ParseDuration(text string) (time.Duration, error) {
 	value, err := parseDuration(Base{}, "", text)
-	return time.Duration(Entry{value: value}.measure()), err
+	return time.Duration(Entry{value: value}.number()), err
 }

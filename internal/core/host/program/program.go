@@ -1,4 +1,5 @@
-// Package program finds programs to run on the host, and never one that a repository or a command chose.
+// Package program finds programs to run on the host. It never returns one that a repository or a sandboxed
+// command could have planted. Start at Finder.Find.
 package program
 
 import (
@@ -15,7 +16,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
-// Why no program was found.
+// The reasons why Find fails.
 var (
 	ErrAbsent  = errors.New("command not found")
 	ErrPlanted = errors.New("a repository or a sandboxed command may have put it there")
@@ -27,21 +28,24 @@ type Finder struct {
 	Path, Dir string
 	// IsHostile reports whether a repository or a command chose what is at a real path.
 	IsHostile func(string) bool
-	// InPackages takes node_modules/.bin too, for a program that is to run in a sandbox.
+	// InPackages also accepts node_modules/.bin, for a program that will run in a sandbox.
 	InPackages bool
 
 	paths hostfs.Resolver
 }
 
-// IsSafe reports whether no step of the way to a path is hostile.
+// IsSafe reports whether a path is absolute, and passes through no hostile place or link.
 func (f *Finder) IsSafe(name string) bool {
 	place := f.paths.Resolve(name)
-	return path.IsAbs(name) && !f.IsHostile(place.Path) && !slices.ContainsFunc(place.Links, func(link hostfs.Link) bool {
+	isHostileLink := func(link hostfs.Link) bool {
 		return f.IsHostile(link.Path) || f.climbsOut(path.Dir(link.Path), link.Target)
-	}) && !f.climbsOut("/", name)
+	}
+	return path.IsAbs(name) && !f.IsHostile(place.Path) &&
+		!slices.ContainsFunc(place.Links, isHostileLink) && !f.climbsOut("/", name)
 }
 
-// climbsOut finds a hostile folder that ".." leaves again. That could be swapped for a link.
+// climbsOut reports whether a path enters a hostile folder and leaves it again by "..". A command could swap that
+// folder for a link, and so send the path elsewhere.
 func (f *Finder) climbsOut(dir, name string) bool {
 	if !path.IsAbs(name) {
 		name = dir + "/" + name
@@ -54,23 +58,28 @@ func (f *Finder) climbsOut(dir, name string) bool {
 	return false
 }
 
-// Dirs returns the folders of PATH that are safe, and in which each of some names is, if it is there.
-// They make the PATH for a program on the host.
+// Dirs returns the safe folders of PATH, to be the PATH of a program on the host. It also leaves out a folder in
+// which any of the given names leads somewhere hostile.
 func (f *Finder) Dirs(names ...string) (dirs []string) {
 	for dir := range strings.SplitSeq(f.Path, ":") {
 		// A package manager puts its project's folder on PATH, and that may be another sandbox's workspace.
-		if f.IsSafe(dir) && (f.InPackages || !strings.Contains(dir+"/", "/node_modules/")) && !slices.ContainsFunc(names, func(name string) bool { return !f.IsSafe(dir + "/" + name) }) {
+		isForPackages := strings.Contains(dir+"/", "/node_modules/")
+		isHostileName := func(name string) bool { return !f.IsSafe(dir + "/" + name) }
+		if f.IsSafe(dir) && (f.InPackages || !isForPackages) && !slices.ContainsFunc(names, isHostileName) {
 			dirs = append(dirs, dir)
 		}
 	}
 	return dirs
 }
 
-// Find returns an absolute path. Its last name is the one that was asked for, which some programs go by.
+// Find returns the absolute path of a program. It does not resolve a link in the last name, as some programs act on
+// the name that they were started by.
 func (f *Finder) Find(name string) (string, error) {
-	dirs, safe := strings.Split(f.Path, ":"), f.Dirs()
+	dirs := strings.Split(f.Path, ":")
+	safe := f.Dirs()
 	if strings.Contains(name, "/") {
-		dirs, name = []string{path.Dir(f.abs(name))}, path.Base(name)
+		dirs = []string{path.Dir(f.abs(name))}
+		name = path.Base(name)
 		safe = dirs
 	}
 	failure := fmt.Errorf("%s: %w", name, ErrAbsent)
@@ -81,7 +90,8 @@ func (f *Finder) Find(name string) (string, error) {
 		}
 		if slices.Contains(safe, dir) && f.IsSafe(candidate) && f.hasSafeInterpreter(candidate, 0) {
 			return candidate, nil
-		} else if errors.Is(failure, ErrAbsent) {
+		}
+		if errors.Is(failure, ErrAbsent) {
 			failure = fmt.Errorf("%s is not run on the host, as %w", path.Clean(candidate), ErrPlanted)
 		}
 	}
@@ -95,7 +105,8 @@ func (f *Finder) abs(name string) string {
 	return path.Join(f.Dir, name)
 }
 
-// hasSafeInterpreter follows a #! line, which an editable install points into a project's environment.
+// hasSafeInterpreter checks the programs on a script's #! line. An editable install, for one, points that line into a
+// project's virtual environment.
 func (f *Finder) hasSafeInterpreter(name string, depth int) bool {
 	const longestLine, deepest = 256, 5
 	file, err := hostfs.OpenRegular(name)
@@ -108,7 +119,8 @@ func (f *Finder) hasSafeInterpreter(name string, depth int) bool {
 	words := strings.Fields(rest)
 	if !isScript || len(words) == 0 {
 		return true
-	} else if depth == deepest || !f.IsSafe(words[0]) || !f.hasSafeInterpreter(words[0], depth+1) {
+	}
+	if depth == deepest || !f.IsSafe(words[0]) || !f.hasSafeInterpreter(words[0], depth+1) {
 		return false
 	}
 	if slices.ContainsFunc(words[1:], func(word string) bool { return path.IsAbs(word) && !f.IsSafe(word) }) {
@@ -117,7 +129,9 @@ func (f *Finder) hasSafeInterpreter(name string, depth int) bool {
 	at := slices.IndexFunc(words[1:], func(word string) bool { return word[0] != '-' && !strings.Contains(word, "=") })
 	if path.Base(words[0]) != "env" || at < 0 {
 		return true
-	} else if name = words[1+at]; strings.Contains(name, "/") {
+	}
+	name = words[1+at] // the program that env runs
+	if strings.Contains(name, "/") {
 		return f.IsSafe(name) && f.hasSafeInterpreter(name, depth+1)
 	}
 	for _, dir := range f.Dirs() {

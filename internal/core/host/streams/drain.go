@@ -8,14 +8,14 @@ import (
 	"time"
 )
 
-// Last is a writer that is closed as soon as the command has no more to say.
+// Last is a writer that is closed as soon as the command's output ends.
 type Last struct {
 	io.WriteCloser
-	// Pipe is nil, or one that was adopted, whose reader waits for its end.
+	// Pipe is nil, or a pipe from Set.Adopt, whose reader is waiting for it to close.
 	Pipe io.Closer
 }
 
-// Close closes both.
+// Close closes the writer, and then the pipe.
 func (l *Last) Close() error {
 	if l.Pipe != nil {
 		defer l.Pipe.Close()
@@ -23,6 +23,7 @@ func (l *Last) Close() error {
 	return l.WriteCloser.Close()
 }
 
+// drain copies a command's output from a pipe to the caller's writer.
 type drain struct {
 	from *os.File
 	to   io.Writer
@@ -33,7 +34,7 @@ func (d drain) run() error {
 	_, err := io.Copy(d.to, struct{ io.Reader }{d.from})
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		_ = d.from.SetReadDeadline(time.Time{})
-		err = d.copyWhatIsThere()
+		err = d.copyBuffered()
 		// A server that the command left behind would die of a closed pipe.
 		go func() {
 			_, _ = io.Copy(io.Discard, d.from)
@@ -48,7 +49,8 @@ func (d drain) run() error {
 	return err
 }
 
-func (d drain) copyWhatIsThere() error {
+// copyBuffered copies what the pipe holds now, and does not wait for more.
+func (d drain) copyBuffered() error {
 	const largestPipe = 1 << 20
 	raw, err := d.from.SyscallConn()
 	var buffer [4096]byte

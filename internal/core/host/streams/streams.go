@@ -1,4 +1,5 @@
 // Package streams connects a command's readers and writers to descriptors that are safe to hand to a sandbox.
+// Start at Set.Open.
 package streams
 
 import (
@@ -18,53 +19,77 @@ import (
 
 // Set is one command's three streams. Open is followed by Abandon, or by Started and Finish.
 type Set struct {
-	// Warm says that the sandbox is there before the command, and that what the command starts may outlive it.
+	// Warm says that the sandbox is already running, and that processes which the command starts may outlive it.
 	Warm bool
 
 	theirs  []io.Closer // the command's ends, closed once it has them
-	ours    []io.Closer // closed when it has ended
-	adopted []io.Closer
-	feed    func()
-	rewind  func()
+	ours    []io.Closer // closed when the command has ended
+	adopted []io.Closer // the command's ends that Adopt gave away
+	feed    func()      // copies stdin to the command
+	rewind  func()      // gives the unread input back to a file
 	drains  []drain
-	errors  chan error
+	errors  chan error // gets one result from each drain
 }
 
-// Pipe returns one that the set will close.
-func (s *Set) Pipe(toCommand bool) (theirs, ours *os.File, err error) {
-	if ours, theirs, err = os.Pipe(); err != nil {
+// InputPipe returns a pipe for the command's input. The set closes both ends.
+func (s *Set) InputPipe() (reader, writer *os.File, err error) {
+	if reader, writer, err = os.Pipe(); err != nil {
 		return nil, nil, err
 	}
-	if toCommand {
-		ours, theirs = theirs, ours
-	}
-	s.theirs, s.ours = append(s.theirs, theirs), append(s.ours, ours)
-	return theirs, ours, nil
+	s.theirs = append(s.theirs, reader)
+	s.ours = append(s.ours, writer)
+	return reader, writer, nil
 }
 
-// Adopt returns w if it is the command's end of a pipe, which the caller must then close.
+// OutputPipe returns a pipe for the command's output. The set closes both ends.
+func (s *Set) OutputPipe() (reader, writer *os.File, err error) {
+	if reader, writer, err = os.Pipe(); err != nil {
+		return nil, nil, err
+	}
+	s.theirs = append(s.theirs, writer)
+	s.ours = append(s.ours, reader)
+	return reader, writer, nil
+}
+
+// Pipe is InputPipe or OutputPipe, with the command's end first.
+func (s *Set) Pipe(toCommand bool) (theirs, ours *os.File, err error) {
+	if toCommand {
+		return s.InputPipe()
+	}
+	ours, theirs, err = s.OutputPipe()
+	return theirs, ours, err
+}
+
+// Adopt returns w if it is the command's end of one of the set's pipes, or else nil. The caller must then close it.
 func (s *Set) Adopt(w io.Writer) io.Closer {
 	file, _ := w.(*os.File)
 	i := slices.Index(s.theirs, io.Closer(file))
 	if i < 0 {
 		return nil
 	}
-	s.theirs, s.adopted = slices.Delete(s.theirs, i, i+1), append(s.adopted, file)
+	s.theirs = slices.Delete(s.theirs, i, i+1)
+	s.adopted = append(s.adopted, file)
 	return file
 }
 
-// Open takes nil for the null device.
+// Open returns a descriptor for each stream. A nil stream gets the null device.
 func (s *Set) Open(stdin io.Reader, stdout, stderr io.Writer) (fds [3]int, err error) {
-	for i, stream := range []any{stdin, stdout, stderr} {
-		if i == 2 && IsSame(stderr, stdout) {
-			fds[2] = fds[1] // one pipe keeps their order, and one goroutine on the writer
+	input, err := s.input(stdin)
+	if err != nil {
+		return fds, fmt.Errorf("standard stream 0: %w", err)
+	}
+	fds[0] = int(input.Fd())
+	for i, stream := range []io.Writer{stdout, stderr} {
+		number := 1 + i
+		if number == 2 && IsSame(stderr, stdout) {
+			fds[2] = fds[1] // one pipe keeps their order, and keeps two goroutines from sharing the writer
 			break
 		}
-		file, err := s.file(stream, i == 0)
+		output, err := s.output(stream)
 		if err != nil {
-			return fds, fmt.Errorf("standard stream %d: %w", i, err)
+			return fds, fmt.Errorf("standard stream %d: %w", number, err)
 		}
-		fds[i] = int(file.Fd())
+		fds[number] = int(output.Fd())
 	}
 	return fds, nil
 }
@@ -74,42 +99,82 @@ func IsSame(one, other io.Writer) bool {
 	return one != nil && reflect.ValueOf(one).Comparable() && one == other
 }
 
-func (s *Set) file(stream any, input bool) (*os.File, error) {
-	if stream == nil {
-		null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
-		if err == nil {
-			s.theirs = append(s.theirs, null)
-		}
-		return null, err
+func (s *Set) input(reader io.Reader) (*os.File, error) {
+	if reader == nil {
+		return s.nullDevice()
 	}
-	if file, ok := stream.(*os.File); ok {
-		info, err := file.Stat()
+	if file, ok := reader.(*os.File); ok {
+		mode, err := streamMode(file)
 		switch {
 		case err != nil:
 			return nil, err
-		case info.IsDir():
-			return nil, errors.New("it is a directory, which would lead out of the sandbox")
-		case s.Warm && input && info.Mode().IsRegular():
-			// Walls that stand already cannot keep it from being opened anew, for writing.
+		case s.Warm && mode.IsRegular():
+			// A running sandbox's walls cannot be changed to keep the command from reopening the file for writing.
 			return s.relay(file)
-		case info.Mode()&os.ModeSocket == 0 || isUnixStream(int(file.Fd())):
+		case canHandOver(file, mode):
 			return file, nil
 		}
 	}
-	theirs, ours, err := s.Pipe(input)
-	if reader, ok := stream.(io.Reader); ok && input {
-		s.feed = func() {
-			_, _ = io.Copy(ours, reader) // the command need not read it all
-			_ = ours.Close()
-		}
-	} else if writer, ok := stream.(io.Writer); ok {
-		s.drains = append(s.drains, drain{ours, writer})
-		s.ours = slices.DeleteFunc(s.ours, func(end io.Closer) bool { return end == io.Closer(ours) })
+	theirs, ours, err := s.InputPipe()
+	if err != nil {
+		return nil, err
 	}
-	return theirs, err
+	s.feed = func() {
+		_, _ = io.Copy(ours, reader) // the command need not read it all
+		_ = ours.Close()
+	}
+	return theirs, nil
 }
 
-// relay feeds a file through a pipe. It then gives back what was not read, for a loop that reads the same file.
+func (s *Set) output(writer io.Writer) (*os.File, error) {
+	if writer == nil {
+		return s.nullDevice()
+	}
+	if file, ok := writer.(*os.File); ok {
+		mode, err := streamMode(file)
+		if err != nil {
+			return nil, err
+		}
+		if canHandOver(file, mode) {
+			return file, nil
+		}
+	}
+	ours, theirs, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	s.theirs = append(s.theirs, theirs)
+	s.drains = append(s.drains, drain{ours, writer}) // which closes ours
+	return theirs, nil
+}
+
+func (s *Set) nullDevice() (*os.File, error) {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err == nil {
+		s.theirs = append(s.theirs, null)
+	}
+	return null, err
+}
+
+// streamMode returns the type of a file, and refuses a directory.
+func streamMode(file *os.File) (os.FileMode, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return 0, err
+	}
+	if info.IsDir() {
+		return 0, errors.New("it is a directory, which would lead out of the sandbox")
+	}
+	return info.Mode(), nil
+}
+
+// canHandOver reports whether the command may hold the file itself. Any other file is copied through a pipe.
+func canHandOver(file *os.File, mode os.FileMode) bool {
+	return mode&os.ModeSocket == 0 || isUnixStream(int(file.Fd()))
+}
+
+// relay feeds a file through a pipe. Afterwards it moves the file's offset to just after what the command read,
+// for a shell loop that goes on reading the same file.
 func (s *Set) relay(file *os.File) (*os.File, error) {
 	start, err := file.Seek(0, io.SeekCurrent)
 	if err != nil {
@@ -179,7 +244,7 @@ func (s *Set) Finish() (err error) {
 	return err
 }
 
-// Abandon is for a command that did not start.
+// Abandon closes everything, for a command that did not start.
 func (s *Set) Abandon() {
 	for _, drain := range s.drains {
 		_ = drain.from.Close()

@@ -11,14 +11,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// keyboard passes keys to the pty. It can be stopped without swallowing one.
+// keyboard copies keys from the real terminal to the pty. Stopping it loses no key.
 type keyboard struct {
-	in           int
-	master       *os.File
-	modes        *unix.Termios // as they were before raw mode
-	early        []byte
-	wake, waking *os.File
-	stopped      chan struct{}
+	in         int
+	master     *os.File
+	modes      *unix.Termios // as they were before raw mode
+	typedAhead []byte
+	// Closing stopWriter wakes the relay, which polls stopReader.
+	stopReader, stopWriter *os.File
+	stopped                chan struct{}
 	// lastSignal is what the last keys would have raised on the real terminal, or 0.
 	lastSignal atomic.Int32
 	onSuspend  func()
@@ -32,7 +33,7 @@ func newKeyboard(in int, master *os.File) (k *keyboard, err error) {
 		return nil, err
 	}
 	var buffer [4096]byte
-	for k.modes.Lflag&unix.ICANON != 0 && len(k.early) < len(buffer) {
+	for k.modes.Lflag&unix.ICANON != 0 && len(k.typedAhead) < len(buffer) {
 		ready := []unix.PollFd{{Fd: int32(in), Events: unix.POLLIN}}
 		if _, err := unix.Poll(ready, 0); err != nil || ready[0].Revents != unix.POLLIN {
 			break
@@ -41,33 +42,40 @@ func newKeyboard(in int, master *os.File) (k *keyboard, err error) {
 		if err != nil {
 			break
 		}
-		if k.early = append(k.early, buffer[:size]...); size == 0 || buffer[size-1] != '\n' {
-			k.early = append(k.early, k.modes.Cc[unix.VEOF])
+		k.typedAhead = append(k.typedAhead, buffer[:size]...)
+		if size == 0 || buffer[size-1] != '\n' {
+			k.typedAhead = append(k.typedAhead, k.modes.Cc[unix.VEOF])
 		}
 	}
 	_ = master.SetWriteDeadline(time.Time{})
-	k.wake, k.waking, err = os.Pipe()
+	k.stopReader, k.stopWriter, err = os.Pipe()
 	return k, err
 }
 
 func (k *keyboard) relay() {
 	defer close(k.stopped)
-	defer k.wake.Close()
+	defer k.stopReader.Close()
 	buffer := make([]byte, 4096)
-	for keys := k.early; ; {
+	for keys := k.typedAhead; ; {
 		if len(keys) > 0 {
-			k.note(keys)
+			k.noteSignal(keys)
 			if _, err := k.master.Write(keys); err != nil {
 				return
-			} else if k.lastSignal.Load() == int32(syscall.SIGTSTP) {
+			}
+			if k.lastSignal.Load() == int32(syscall.SIGTSTP) {
 				k.onSuspend()
 			}
 		}
 		keys = nil
-		ready := []unix.PollFd{{Fd: int32(k.in), Events: unix.POLLIN}, {Fd: int32(k.wake.Fd()), Events: unix.POLLIN}}
-		if _, err := unix.Poll(ready, -1); errors.Is(err, unix.EINTR) {
+		ready := []unix.PollFd{
+			{Fd: int32(k.in), Events: unix.POLLIN},
+			{Fd: int32(k.stopReader.Fd()), Events: unix.POLLIN},
+		}
+		_, err := unix.Poll(ready, -1)
+		if errors.Is(err, unix.EINTR) {
 			continue
-		} else if err != nil || ready[1].Revents != 0 {
+		}
+		if err != nil || ready[1].Revents != 0 {
 			return
 		}
 		size, err := unix.Read(k.in, buffer)
@@ -79,7 +87,7 @@ func (k *keyboard) relay() {
 	}
 }
 
-func (k *keyboard) note(keys []byte) {
+func (k *keyboard) noteSignal(keys []byte) {
 	var signal syscall.Signal
 	if bytes.IndexByte(keys, k.modes.Cc[unix.VINTR]) >= 0 {
 		signal = syscall.SIGINT
@@ -90,7 +98,7 @@ func (k *keyboard) note(keys []byte) {
 }
 
 func (k *keyboard) stop() {
-	_ = k.waking.Close()
+	_ = k.stopWriter.Close()
 	_ = k.master.SetWriteDeadline(time.Now())
 	<-k.stopped
 }

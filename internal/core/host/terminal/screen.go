@@ -30,7 +30,7 @@ func (t *Terminal) finishShowing() {
 	_ = t.master.SetReadDeadline(time.Now())
 	<-t.drained
 	_ = t.pump()
-	t.showHeld()
+	t.flushFilter()
 }
 
 // pump shows what the pty holds now. It returns nil if there may be more.
@@ -43,7 +43,8 @@ func (t *Terminal) pump() error {
 		size, err := unix.Read(t.masterFD, buffer[:])
 		if errors.Is(err, unix.EINTR) {
 			continue
-		} else if size <= 0 {
+		}
+		if size <= 0 {
 			return cmp.Or[error](err, unix.EIO)
 		}
 		data := buffer[:size]
@@ -56,29 +57,31 @@ func (t *Terminal) pump() error {
 	return nil
 }
 
-// write shows what a filter holds back after a pause, as that may be the echo of a key.
+// write shows data, through the filter if there is one. What the filter holds back is shown after a pause,
+// as it may be the echo of a key.
 func (t *Terminal) write(data []byte) {
 	const pause = 50 * time.Millisecond
 	if t.filter == nil {
 		writeAll(t.out, data)
 		return
 	}
-	if _, _ = t.filter.Write(data); t.quiet == nil {
-		t.quiet = time.AfterFunc(pause, t.showHeld)
+	_, _ = t.filter.Write(data)
+	if t.flushTimer == nil {
+		t.flushTimer = time.AfterFunc(pause, t.flushFilter)
 	}
-	t.quiet.Reset(pause)
+	t.flushTimer.Reset(pause)
 }
 
-func (t *Terminal) showHeld() {
+func (t *Terminal) flushFilter() {
 	t.writing.Lock()
 	defer t.writing.Unlock()
-	if t.quiet != nil {
-		t.quiet.Stop()
+	if t.flushTimer != nil {
+		t.flushTimer.Stop()
 		_ = t.filter.Close()
 	}
 }
 
-// screen is a terminal's descriptor.
+// screen is an io.Writer on a terminal's descriptor.
 type screen int
 
 func (s screen) Write(data []byte) (int, error) {
@@ -89,7 +92,8 @@ func (s screen) Write(data []byte) (int, error) {
 // writeAll drops data if the terminal is gone, so that the command is not left blocked.
 func writeAll(fd int, data []byte) {
 	for len(data) > 0 {
-		switch size, err := unix.Write(fd, data); {
+		size, err := unix.Write(fd, data)
+		switch {
 		case err == nil:
 			data = data[size:]
 		case errors.Is(err, unix.EAGAIN):
@@ -100,6 +104,7 @@ func writeAll(fd int, data []byte) {
 	}
 }
 
+// addsReturns reports whether a terminal turns each "\n" into "\r\n".
 func addsReturns(fd int) bool {
 	modes, err := unix.IoctlGetTermios(fd, getModes)
 	return err == nil && modes.Oflag&unix.OPOST != 0 && modes.Oflag&unix.ONLCR != 0

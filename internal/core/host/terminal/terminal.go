@@ -1,5 +1,5 @@
-// Package terminal joins the caller's terminal to the sandbox's private pty.
-// The command never holds the real one.
+// Package terminal joins the caller's terminal to the sandbox's private pty. The command never holds the real
+// terminal, into which it could type. Start at Find and Attach; screen.go copies output, and keyboard.go input.
 package terminal
 
 import (
@@ -18,12 +18,12 @@ import (
 type Terminal struct {
 	// Streams has bit n set where descriptor n is a terminal.
 	Streams int64
-	// Wanted says whether to take the keyboard when it can be had. In a
-	// pipeline that waits until the command asks, since a pager may want it.
+	// Wanted says whether to take the keyboard when possible. In a pipeline it is false until the command asks
+	// for input, since a pager may want the keyboard.
 	Wanted bool
 	// OnSuspend, if it is set, is called when a key has raised SIGTSTP on the pty.
 	OnSuspend func()
-	// OnResize, if it is set, gets the size that a socket in the pty's place cannot take.
+	// OnResize, if it is set, gets the new size when a socket stands in for the pty, as a socket has no size.
 	OnResize func(rows, columns uint16)
 
 	in, out  int
@@ -34,10 +34,12 @@ type Terminal struct {
 	everRaw  bool
 	keyboard *keyboard
 
-	writing sync.Mutex
-	raw     bool           // guarded by writing
-	filter  io.WriteCloser // the same
-	quiet   *time.Timer    // the same
+	// writing guards the three fields below it.
+	writing    sync.Mutex
+	raw        bool
+	filter     io.WriteCloser
+	flushTimer *time.Timer
+
 	drained chan struct{}
 }
 
@@ -47,7 +49,8 @@ func Find(streams [3]int) *Terminal {
 	for _, i := range []int{0, 2, 1} {
 		if term.IsTerminal(streams[i]) {
 			t.Streams |= 1 << i
-			if t.out = streams[i]; t.in < 0 {
+			t.out = streams[i]
+			if t.in < 0 {
 				t.in = streams[i]
 			}
 		}
@@ -69,8 +72,10 @@ func (t *Terminal) Attach(master int, filter func(io.Writer) io.WriteCloser) err
 		_ = syscall.Close(master)
 		return err
 	}
-	t.master, t.masterFD = os.NewFile(uintptr(master), "pty"), master
-	t.in, t.out = t.usable(t.in, unix.O_WRONLY), t.usable(t.out, unix.O_RDONLY)
+	t.master = os.NewFile(uintptr(master), "pty")
+	t.masterFD = master
+	t.in = t.usable(t.in, unix.O_WRONLY)
+	t.out = t.usable(t.out, unix.O_RDONLY)
 	if filter != nil {
 		t.filter = filter(screen(t.out))
 	}
@@ -100,7 +105,7 @@ func (t *Terminal) copyModes() {
 	}
 }
 
-// Resize gives the pty the terminal's size. It returns false if that has had to go by OnResize.
+// Resize gives the pty the terminal's size. It returns false if it had to call OnResize instead.
 func (t *Terminal) Resize() bool {
 	size, err := unix.IoctlGetWinsize(t.out, unix.TIOCGWINSZ)
 	if err == nil && unix.IoctlSetWinsize(t.masterFD, unix.TIOCSWINSZ, size) != nil && t.OnResize != nil {
@@ -131,7 +136,7 @@ func (t *Terminal) Take() bool {
 		return true
 	}
 	if !t.everRaw {
-		t.copyModes() // at a start in the background they were the shell's
+		t.copyModes() // if the run began in the background, Attach copied the shell's modes
 	}
 	keys, err := newKeyboard(t.in, t.master)
 	if err != nil {
@@ -141,9 +146,11 @@ func (t *Terminal) Take() bool {
 	t.saved, err = term.MakeRaw(t.in)
 	t.raw = err == nil
 	t.writing.Unlock()
-	t.keyboard, t.everRaw = keys, true
+	t.keyboard = keys
+	t.everRaw = true
 	keys.onSuspend = func() {
-		if modes, err := unix.IoctlGetTermios(t.masterFD, getModes); t.OnSuspend != nil && err == nil && modes.Lflag&unix.ISIG != 0 {
+		modes, err := unix.IoctlGetTermios(t.masterFD, getModes)
+		if t.OnSuspend != nil && err == nil && modes.Lflag&unix.ISIG != 0 {
 			t.OnSuspend()
 		}
 	}
@@ -166,7 +173,8 @@ func (t *Terminal) Release() {
 	if t.inForeground() {
 		_ = term.Restore(t.in, t.saved)
 	}
-	t.saved, t.raw = nil, false
+	t.saved = nil
+	t.raw = false
 }
 
 // Typed reports whether the last keys included the one that raises signal.

@@ -29,8 +29,8 @@ func anyCovers(grants []policy.Entry, name string) bool {
 	})
 }
 
-// WasWritable reports whether an approved cordon.toml ever let a command change a real path.
-// A command can void an approval, and what it wrote must not then pass for the user's.
+// WasWritable reports whether an approved cordon.toml ever let a command change a real path. A command can void an
+// approval, which drops its grants, and the files that it wrote under them must still not pass for the user's.
 func (c *Config) WasWritable(name string) bool { return anyCovers(c.formerGrants(), name) }
 
 func (c *Config) findFormerGrants() []policy.Entry {
@@ -43,7 +43,8 @@ func (c *Config) findFormerGrants() []policy.Entry {
 		for _, leaf := range root.Leaves() {
 			if strings.HasSuffix(strings.Join(leaf.Keys, "."), policy.Write.String()) {
 				for _, value := range leaf.Values {
-					_ = layer.Set(c.Base(), policy.Write.String(), value, WorkspaceFile) // one that is no path granted nothing
+					// A value that is not a valid path granted nothing.
+					_ = layer.Set(c.Base(), policy.Write.String(), value, WorkspaceFile)
 				}
 			}
 		}
@@ -51,15 +52,17 @@ func (c *Config) findFormerGrants() []policy.Entry {
 	return policy.Defaults().Trusted(&layer).Entries(policy.Write)
 }
 
-// HostileTest covers all that this run or an earlier one could have changed. That takes in the work
-// trees around this one, its repository, the private homes, and the worktrees made for runs.
+// HostileTest returns a test for the real paths that this run or an earlier one could have changed. Besides the write
+// grants, those are the enclosing work trees, the repository, the private homes, and the worktrees made for runs.
 func (c *Config) HostileTest() func(string) bool {
 	places := sync.OnceValue(c.sharedPlaces) // most runs never ask
 	return func(name string) bool {
-		return c.IsWritable(name) || c.WasWritable(name) || slices.ContainsFunc(places(), func(dir string) bool { return paths.Within(name, dir) })
+		holdsName := func(dir string) bool { return paths.Within(name, dir) }
+		return c.IsWritable(name) || c.WasWritable(name) || slices.ContainsFunc(places(), holdsName)
 	}
 }
 
+// sharedPlaces returns the folders outside the grants that other runs may have written to.
 func (c *Config) sharedPlaces() []string {
 	places := slices.Clone(c.workTrees)
 	for _, dir := range []string{c.Host.StateDir(), c.Host.XDG("DATA", "cordon/worktrees")} {
@@ -73,7 +76,7 @@ func (c *Config) sharedPlaces() []string {
 	return places
 }
 
-// Programs finds programs to run on the host.
+// Programs returns a finder of programs that are safe to run on the host.
 func (c *Config) Programs() *program.Finder {
 	search, _ := c.Host.Getenv("PATH")
 	return &program.Finder{Path: search, Dir: c.Host.Dir, IsHostile: c.HostileTest()}
@@ -87,21 +90,23 @@ func (c *Config) RecordsDir() string {
 // BackendHost is the user whose programs and images a backend uses.
 func (c *Config) BackendHost() Host { return *cmp.Or(c.Host.Owner, &c.Host) }
 
-// BackendProgram finds a program that makes walls, and returns the variables to run it with.
+// BackendProgram finds a backend's program, such as podman, and returns the environment to run it with.
 func (c *Config) BackendProgram(name string) (found string, env []string, err error) {
-	finder, host := c.Programs(), c.SafeHost()
+	finder := c.Programs()
+	host := c.SafeHost()
 	finder.Path, _ = host.Getenv("PATH")
 	found, err = finder.Find(name)
 	return found, host.Environ, err
 }
 
-// SafeHost returns the host with a PATH that leads to nothing hostile, to be another config's Owner.
+// SafeHost returns BackendHost with the hostile folders dropped from its PATH. It can be another Host's Owner.
 func (c *Config) SafeHost() *Host {
 	host := c.BackendHost()
 	finder := c.Programs()
 	search, _ := host.Getenv("PATH")
 	finder.Path = cmp.Or(search, "/usr/local/bin:/usr/bin:/bin")
-	host.Environ = slices.DeleteFunc(slices.Clone(host.Environ), func(pair string) bool { return strings.HasPrefix(pair, "PATH=") })
+	isPath := func(pair string) bool { return strings.HasPrefix(pair, "PATH=") }
+	host.Environ = slices.DeleteFunc(slices.Clone(host.Environ), isPath)
 	host.Environ = append(host.Environ, "PATH="+strings.Join(finder.Dirs(), ":"))
 	return &host
 }
