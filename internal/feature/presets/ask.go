@@ -73,7 +73,8 @@ func (s *search) ask(argv []string, env ...string) string {
 		return ""
 	}
 	cached.Answer = string(output)
-	if data, _ := json.Marshal(cached); file != "" {
+	if file != "" {
+		data, _ := json.Marshal(cached)
 		cacheAnswer(file, data)
 	}
 	return cached.Answer

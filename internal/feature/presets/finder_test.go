@@ -16,7 +16,8 @@ import (
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
-// find looks at the home in root, whose folder ws is the workspace. It returns the hosts, and all that goes inside or is said.
+// find looks at the home in root, whose folder ws is the workspace. It returns the preset's hosts,
+// and everything that goes into the sandbox or into a warning.
 func find(root, name string, env ...string) (hosts, shown string) {
 	host := config.Host{Home: root, Environ: append(env, "HOME="+root, "PATH="+root+"/ws/bin:"+root+"/bin")}
 	preset := presets.Finder{Host: host, Workspace: root + "/ws", IsHostile: func(name string) bool {
@@ -198,7 +199,8 @@ func TestTheRealToolsNameTheirDefaults(t *testing.T) {
 func checkText(t rapid.TB, root, text, forbidden string) {
 	presets := map[string]bool{}
 	for _, c := range samples {
-		if presets[c.preset] = true; os.WriteFile(root+"/"+c.file, []byte(text), 0o600) != nil {
+		presets[c.preset] = true
+		if os.WriteFile(root+"/"+c.file, []byte(text), 0o600) != nil {
 			t.Fatalf("cannot write %s", c.file)
 		}
 	}

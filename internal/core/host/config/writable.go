@@ -14,6 +14,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/reach"
 )
 
 // IsWritable reports whether this policy lets a command change a real path.
@@ -21,12 +22,14 @@ func (c *Config) IsWritable(name string) bool {
 	return paths.Within(name, c.Workspace) || anyCovers(c.Policy.Entries(policy.Write), name)
 }
 
+// anyCovers resolves the grants anew on each call, as a link on the way to one may have changed.
 func anyCovers(grants []policy.Entry, name string) bool {
-	return slices.ContainsFunc(grants, func(entry policy.Entry) bool {
+	var granted reach.Map
+	for _, entry := range grants {
 		pattern := entry.Path()
-		pattern.Root = hostfs.Resolve(pattern.Root).Path
-		return pattern.Covers(name)
-	})
+		granted.AddWriteGrant(hostfs.Resolve(pattern.Root).Path, pattern.Glob)
+	}
+	return granted.At(name) == reach.Write
 }
 
 // WasWritable reports whether an approved cordon.toml ever let a command change a real path. A command can void an
