@@ -16,6 +16,8 @@ type Features struct {
 	ParseForeign policy.Parser
 	// ParseOpenCode reads OpenCode's own config, for its wrapped calls.
 	ParseOpenCode policy.Parser
+	// Switch returns what `cordon on` or `cordon off` has set for a workspace, for wrapped calls.
+	Switch func(host Host, workspace string) SwitchState
 	// Survey returns an error if a file of the workspace that can make a tool run code is not among the approved.
 	// A workspace's config is trusted only if Survey passes.
 	Survey func(user gitconfig.Folders, workspace string, approved []approvals.Version) error
@@ -36,5 +38,6 @@ func (f Features) parseNamedFile(name string, data []byte, base policy.Base, age
 
 var (
 	errNoOpenCode = errors.New("this program cannot read OpenCode's config")
+	errNoSwitch   = errors.New("this program cannot tell whether `cordon on` was used")
 	errNoSurvey   = errors.New("this program cannot check that the workspace is as it was approved")
 )

@@ -89,6 +89,9 @@ func (s Sources) newConfig(host Host) (*Config, error) {
 	if c.features.Survey == nil && c.features.ParseForeign == nil {
 		c.features = oldFeatures()
 	}
+	if c.features.Switch == nil {
+		c.features.Switch = func(h Host, dir string) SwitchState { return SwitchState(Switched(h, dir)) }
+	}
 	if s.MCP != "" {
 		c.Agent = policy.MCPPrefix + s.MCP
 	}

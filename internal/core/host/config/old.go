@@ -1,10 +1,16 @@
 package config
 
 import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/cordon/cordon/internal/core/host/config/oldpresets"
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/feature/formats"
 	"github.com/cordon/cordon/internal/feature/trust"
@@ -54,7 +60,66 @@ func (c *Config) Mirrors() (mirrors []policy.Registry) {
 }
 
 func oldFeatures() Features {
-	return Features{formats.Parse, formats.ParseOpenCode, trust.Survey, func(c *Config, program string) GoSettings {
+	return Features{formats.Parse, formats.ParseOpenCode, nil, trust.Survey, func(c *Config, program string) GoSettings {
 		return GoSettings(c.Registries().Go(program))
 	}}
+}
+
+// switchDir is in the state directory. Its last name is the format's version.
+const switchDir = "switch/v1"
+
+// switchFile names the file that holds "on" or "off" for a workspace. The workspace "" stands for all.
+func switchFile(workspace string) string {
+	if workspace == "" {
+		return "all"
+	}
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(workspace)))
+}
+
+// Switch turns the wrapping of agents' calls on or off in a workspace. If workspace is "", it does so everywhere, and
+// forgets what was set for single workspaces.
+func Switch(host Host, workspace string, on bool) error {
+	if host.StateDir() == "" {
+		return errors.New("set HOME or XDG_STATE_HOME to say where that is kept")
+	}
+	dir := hostfs.Resolve(path.Join(host.StateDir(), switchDir)).Path
+	unlock, err := hostfs.Lock(dir)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	entries, _, _ := hostfs.List(dir, 0)
+	for _, entry := range entries {
+		if workspace == "" && len(entry.Name()) == 2*sha256.Size {
+			err = errors.Join(err, hostfs.RemoveAll(path.Join(dir, entry.Name())))
+		}
+	}
+	word := "off\n"
+	if on {
+		word = "on\n"
+	}
+	return errors.Join(err, hostfs.WriteState(path.Join(dir, switchFile(workspace)), []byte(word)))
+}
+
+// Switched returns "on", "off", or "" if Switch was never used. "on" also holds in the subfolders of its workspace,
+// because a command can make a subfolder a workspace of its own.
+func Switched(host Host, workspace string) string {
+	stateOf := func(dir string) string {
+		data, _ := hostfs.ReadFile(path.Join(host.StateDir(), switchDir, switchFile(dir)), 16)
+		return strings.TrimSpace(string(data))
+	}
+	if host.StateDir() == "" {
+		return ""
+	}
+	if own := stateOf(workspace); own != "" {
+		return own
+	}
+	all := stateOf("")
+	for dir := workspace; all != "on" && len(dir) > 1; {
+		dir = path.Dir(dir)
+		if stateOf(dir) == "on" {
+			return "on"
+		}
+	}
+	return all
 }

@@ -89,28 +89,38 @@ func (p *Policy) Cools() bool {
 	return p.Window() > 0 && !p.On(Offline) && len(p.entries[Allow])+len(p.entries[HostPorts]) > 0
 }
 
-// exemption is one value of cooldown.exempt.
-type exemption struct {
-	kind, name string // kind is "" for every kind
-	isPrefix   bool
+// Exemption is one value of cooldown.exempt: a package, or all whose names start with Name.
+type Exemption struct {
+	// Kind is one of RegistryKinds, or "" for every kind.
+	Kind     string
+	Name     string
+	IsPrefix bool
+}
+
+// Exemptions returns the values of cooldown.exempt.
+func (p *Policy) Exemptions() (exemptions []Exemption) {
+	for _, entry := range p.entries[CooldownExempt] {
+		exemptions = append(exemptions, entry.value.(Exemption))
+	}
+	return exemptions
 }
 
 func parseExemption(_ Base, _, text string) (any, error) {
-	var e exemption
+	var e Exemption
 	name := strings.TrimSpace(text)
 	if kind, rest, found := strings.Cut(name, ":"); found {
 		if !slices.Contains(RegistryKinds, kind) {
 			return nil, notOneOf(kind, RegistryKinds)
 		}
-		e.kind = kind
+		e.Kind = kind
 		name = rest
 	}
 	if strings.HasPrefix(name, "@") && !strings.Contains(name, "/") {
 		name += "/*"
 	}
-	e.name, e.isPrefix = strings.CutSuffix(name, "*")
-	hasVersion := strings.LastIndexByte(e.name, '@') > 0
-	if e.name+e.kind == "" || name == "" || strings.ContainsAny(e.name, "*?[]=<>:, \t") || hasVersion {
+	e.Name, e.IsPrefix = strings.CutSuffix(name, "*")
+	hasVersion := strings.LastIndexByte(e.Name, '@') > 0
+	if e.Name+e.Kind == "" || name == "" || strings.ContainsAny(e.Name, "*?[]=<>:, \t") || hasVersion {
 		return nil, fmt.Errorf("%q is not a package; "+
 			"write it like left-pad, npm:left-pad, @scope or go:example.com/team/*, with no version", text)
 	}
@@ -121,9 +131,9 @@ func parseExemption(_ Base, _, text string) (any, error) {
 func (p *Policy) Exempts(kind, name string) bool {
 	name = PackageName(kind, name)
 	return slices.ContainsFunc(p.entries[CooldownExempt], func(entry Entry) bool {
-		e := entry.value.(exemption)
-		own := PackageName(kind, e.name)
-		return (e.kind == "" || e.kind == kind) && (name == own || (e.isPrefix && strings.HasPrefix(name, own)))
+		e := entry.value.(Exemption)
+		own := PackageName(kind, e.Name)
+		return (e.Kind == "" || e.Kind == kind) && (name == own || (e.IsPrefix && strings.HasPrefix(name, own)))
 	})
 }
 
