@@ -52,9 +52,6 @@ const useProxy = "on macOS, only a client that reads the proxy variables reaches
 
 // explain returns nil for what programs try as a routine, and do well without.
 func (e explainer) explain(d denial) *link.Message {
-	refused := func(kind int64, what, hint string) *link.Message {
-		return &link.Message{Kind: link.Refused, Number: kind, Text: what, Hint: hint}
-	}
 	number, err := strconv.ParseUint(d.target[strings.LastIndexByte(d.target, ':')+1:], 10, 16)
 	name, port := path.Clean(d.target), strconv.FormatUint(number, 10)
 	isPath, connects := path.IsAbs(name), d.operation == "network-outbound"
@@ -65,25 +62,25 @@ func (e explainer) explain(d denial) *link.Message {
 			return nil
 		}
 		kind, hint := e.whyUnwritable(name, d.operation)
-		return refused(kind, name, hint)
+		return link.NewRefused(kind, name, hint)
 	case connects && name == "/private/var/run/mDNSResponder":
-		return refused(link.RefusedNetwork, "a look-up of a name", useProxy)
+		return link.NewRefused(link.RefusedNetwork, "a look-up of a name", useProxy)
 	case connects && isPath && name != "/private/var/run/syslog":
-		return refused(link.ForeignSocket, name, "")
+		return link.NewRefused(link.ForeignSocket, name, "")
 	case listens && isPath:
-		return refused(link.DeniedWrite, name, "on macOS, a command's own sockets must lie in $TMPDIR or $HOME")
+		return link.NewRefused(link.DeniedWrite, name, "on macOS, a command's own sockets must lie in $TMPDIR or $HOME")
 	case isPath || err != nil:
 	case connects:
-		return refused(link.RefusedNetwork, "a direct connection to port "+port, useProxy+"; for localhost, allow it with --host-port "+port)
+		return link.NewRefused(link.RefusedNetwork, "a direct connection to port "+port, useProxy+"; for localhost, allow it with --host-port "+port)
 	case listens && number == 0:
-		return refused(link.RefusedNetwork, "a server on a random port", "on macOS, give it a fixed one, and allow that with --publish")
+		return link.NewRefused(link.RefusedNetwork, "a server on a random port", "on macOS, give it a fixed one, and allow that with --publish")
 	case listens:
-		return refused(link.RefusedNetwork, "a server on port "+port, "allow it with --publish "+port)
+		return link.NewRefused(link.RefusedNetwork, "a server on port "+port, "allow it with --publish "+port)
 	}
 	return nil
 }
 
-func (e explainer) whyUnwritable(name, operation string) (kind int64, hint string) {
+func (e explainer) whyUnwritable(name, operation string) (kind link.RefusedKind, hint string) {
 	switch verdict := e.rules.Classify(name, unix.S_IFREG); {
 	case verdict.Class == protect.Denied:
 		return link.DeniedWrite, verdict.Reason

@@ -46,7 +46,7 @@ func FuzzEvent(f *testing.F) {
 		} else if d.operation == "" || d.target == "" || strings.Contains(tag, "\n") {
 			t.Fatalf("got %q and %q", d, tag)
 		}
-		if m := blocks.explain(d); m != nil && (m.Kind != link.Refused || (m.Number != link.RefusedNetwork && m.Text[0] != '/')) {
+		if m := blocks.explain(d); m != nil && (m.Kind != link.Refused || (m.RefusedKind() != link.RefusedNetwork && m.Text[0] != '/')) {
 			t.Fatalf("%q became %+v", d, m)
 		}
 	})
@@ -55,10 +55,10 @@ func FuzzEvent(f *testing.F) {
 func TestDenialsBecomeTheGuardsMessages(t *testing.T) {
 	s := planAt(t, testenv.Tree(t, repository), "ws", "filesystem.deny_write=*.pem")
 	blocks := explainer{s.plan, protect.New(s.plan.Rules, journal.NewMemory(""))}
-	const silent = -1
+	const silent link.RefusedKind = 100 // no kind has this number
 	for _, c := range []struct {
 		operation, target string
-		kind              int64
+		kind              link.RefusedKind
 		hint              string
 	}{
 		{"file-write-create", "@/ws/a/.mcp.json", link.RefusedWrite, "--unprotect a/.mcp.json"},
@@ -78,7 +78,7 @@ func TestDenialsBecomeTheGuardsMessages(t *testing.T) {
 		{"file-read-data", "@/other/notes", silent, ""},
 	} {
 		got := blocks.explain(denial{c.operation, strings.Replace(c.target, "@", s.root, 1)})
-		if (got == nil) != (c.kind == silent) || (got != nil && (got.Number != c.kind || !strings.Contains(got.Hint, c.hint))) {
+		if (got == nil) != (c.kind == silent) || (got != nil && (got.RefusedKind() != c.kind || !strings.Contains(got.Hint, c.hint))) {
 			t.Errorf("%+v: got %+v", c, got)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/reach"
 )
 
 // access is what holds at a path and beneath it, down to the next place.
@@ -28,24 +29,17 @@ const (
 	running = "process-exec* file-map-executable"
 )
 
-// publicFiles are replaced by other backends to suit the sandbox, and not to hide anything.
-var publicFiles = []string{"/etc/passwd", "/etc/hosts", "/etc/resolv.conf"}
-
-// placesOf reads the plan's mounts as what may be reached.
-func placesOf(plan *layout.Plan, self string) map[string]access {
-	places := map[string]access{dataVolume: 0}
+// placesOf returns the mounts that a profile must stand for. self is Cordon's own program.
+func placesOf(plan *layout.Plan, self string) *reach.Map {
+	places := &reach.Map{}
+	places.Add(link.Mount{Op: link.Tmpfs, Path: dataVolume})
 	for _, m := range plan.Walls.Mounts {
-		_, isHidden := plan.Masks[m.Path]
-		switch {
-		case m.Op != link.Bind && m.Op != link.Tmpfs, isBaseDevice(m.Path), paths.Within(m.Path, link.OwnDir):
-		case !isHidden && m.Source != m.Path && slices.Contains(publicFiles, strings.TrimPrefix(m.Path, "/private")):
-		case isHidden || m.Op == link.Tmpfs || m.Source != m.Path:
-			places[m.Path] = 0
-		default:
-			places[m.Path] = accessOf(m.Flags)
+		isPlace := m.Op == link.Bind || m.Op == link.Tmpfs
+		if isPlace && !isBaseDevice(m.Path) && !paths.Within(m.Path, link.OwnDir) && !plan.IsStandIn(m) {
+			places.Add(m)
 		}
 	}
-	places[self] = mayRead | mayRun
+	places.Add(link.Mount{Op: link.Bind, Path: self, Source: self})
 	return places
 }
 
@@ -56,34 +50,28 @@ func isBaseDevice(name string) bool {
 		slices.Contains([]string{"null", "zero", "full", "random", "urandom", "fd", "shm"}, device))
 }
 
-func accessOf(flags link.Flags) access {
+func accessAt(places *reach.Map, name string) access {
+	m := places.MountAt(name)
+	if reach.Of(m) == reach.None {
+		return 0
+	}
 	granted := mayRead
-	if flags&link.Writable != 0 {
+	if m.Flags&link.Writable != 0 {
 		granted |= mayWrite
 	}
-	if flags&link.NoExec == 0 {
+	if m.Flags&link.NoExec == 0 {
 		granted |= mayRun
 	}
 	return granted
 }
 
-func accessAbove(places map[string]access, name string) access {
-	for name != "/" {
-		name = path.Dir(name)
-		if granted, found := places[name]; found {
-			return granted
-		}
-	}
-	return 0
-}
-
 // addPlaces puts parents first, so that the nearest place wins.
-func (p *profile) addPlaces(places map[string]access) {
-	names := slices.Sorted(maps.Keys(places))
+func (p *profile) addPlaces(places *reach.Map) {
+	names := places.MountPoints()
 	add := func(one access, operations string, deny func(string, ...filter)) {
 		for _, name := range names {
-			switch granted := places[name] & one; {
-			case granted == accessAbove(places, name)&one:
+			switch granted := accessAt(places, name) & one; {
+			case granted == accessAt(places, path.Dir(name))&one:
 			case granted != 0:
 				p.allow(operations, p.subpath(name))
 			default:
@@ -98,27 +86,30 @@ func (p *profile) addPlaces(places map[string]access) {
 	add(mayWrite, writing, p.refuse)
 }
 
-// addWays lets the command pass through the folders and links that lead to its places, but not list them. It also keeps
-// whatever a rule is named by where it is: rules go by paths, so a folder that moved would leave its rules behind.
-func (p *profile) addWays(plan *layout.Plan, places map[string]access) {
+// addAncestors lets the command pass through the folders and links that lead to its places, but not list them.
+// It also keeps in place every folder that a rule's path leads through: rules go by paths, so a folder that
+// moved would leave its rules behind.
+func (p *profile) addAncestors(plan *layout.Plan, places *reach.Map) {
 	passable, fixed := map[string]bool{}, map[string]bool{}
-	for name, granted := range places {
-		if markWay(fixed, name); granted != 0 {
-			markWay(passable, path.Dir(name))
+	for _, name := range places.MountPoints() {
+		markAncestors(fixed, name)
+		if accessAt(places, name) != 0 {
+			markAncestors(passable, path.Dir(name))
 		}
 	}
 	for _, m := range plan.Walls.Mounts {
 		switch m.Op {
 		case link.Symlink:
-			markWay(passable, m.Path)
+			markAncestors(passable, m.Path)
 		case link.Pin:
-			markWay(fixed, m.Path)
+			markAncestors(fixed, m.Path)
 		default:
 		}
 	}
 	for _, rule := range plan.Rules {
-		if rule.Kind == link.Denied || rule.Kind == link.LinkOnPath || rule.Kind == link.Pinned || (rule.Kind == link.Protected && !isLifted(plan, rule.Path)) {
-			markWay(fixed, rule.Path)
+		isProtected := rule.Kind == link.Protected && !isUnprotected(plan, rule.Path)
+		if isProtected || rule.Kind == link.Denied || rule.Kind == link.LinkOnPath || rule.Kind == link.Pinned {
+			markAncestors(fixed, rule.Path)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(passable)) {
@@ -133,20 +124,13 @@ func (p *profile) addWays(plan *layout.Plan, places map[string]access) {
 	}
 }
 
-func accessAt(places map[string]access, name string) access {
-	if granted, found := places[name]; found {
-		return granted
-	}
-	return accessAbove(places, name)
-}
-
-func markWay(marked map[string]bool, name string) {
+func markAncestors(marked map[string]bool, name string) {
 	for ; path.IsAbs(name) && name != "/" && !marked[name]; name = path.Dir(name) {
 		marked[name] = true
 	}
 }
 
-func isLifted(plan *layout.Plan, name string) bool {
+func isUnprotected(plan *layout.Plan, name string) bool {
 	return slices.ContainsFunc(plan.Rules, func(rule link.Rule) bool {
 		return rule.Kind == link.Unprotected && policy.Path{Root: rule.Path, Glob: rule.Glob}.Covers(name)
 	})

@@ -37,7 +37,7 @@ func compile(plan *layout.Plan, r run) ([]string, error) {
 	guarded.addWrites()
 	// The rest name single operations.
 	guarded.addEntries()
-	p.addWays(plan, places)
+	p.addAncestors(plan, places)
 	p.addNetwork(plan, r)
 	for _, value := range p.values {
 		if value != dataVolume && paths.Within(value, dataVolume) {

@@ -30,7 +30,7 @@ func newProtection(p *profile, plan *layout.Plan) protection {
 	}
 	var gitDirs []string
 	for _, name := range plan.Kept {
-		if base := path.Base(name); (base == "config" || base == "commondir" || base == "hooks") && protect.IsGitDir(path.Dir(name)) {
+		if protect.IsRunByGit(path.Base(name)) && protect.IsGitDir(path.Dir(name)) {
 			gitDirs = append(gitDirs, path.Dir(name))
 		}
 	}
@@ -98,7 +98,7 @@ func (p protection) addWrites() {
 	}
 	for _, dir := range p.gitDirs {
 		var own []string
-		for _, name := range []string{"config", "config.worktree", "commondir", "gitdir", "hooks"} {
+		for _, name := range protect.ReadOnlyGitFiles() {
 			own = append(own, inAnyCase(name))
 		}
 		p.refuse(writing, allOf(p.subpath(dir), p.after(dir, "/"+either(own)+nameEnd)).unless(p.lifted()...))
@@ -113,7 +113,11 @@ func (p protection) names(root string) filter {
 	if strings.EqualFold(path.Base(root), ".git") {
 		return ""
 	}
-	exempt := anyDepth + "/(node_modules|site-packages|" + inAnyCase(".git") + ")/"
+	exemptNames := []string{inAnyCase(".git")}
+	for _, folder := range protect.PackageFolders {
+		exemptNames = append(exemptNames, exactly(folder))
+	}
+	exempt := anyDepth + "/" + either(exemptNames) + "/"
 	var names, templates []string
 	for _, protected := range paths.Protections {
 		if !paths.IsDotenv(protected.Name) {
@@ -136,8 +140,10 @@ func (p protection) names(root string) filter {
 }
 
 func (p protection) hooks(root string) filter {
-	folder, sample := p.after(root, dotGit()+"/hooks$"), p.after(root, dotGit()+`/hooks/[^/]*\.sample$`)
-	return p.after(root, dotGit()+"/"+inAnyCase("hooks")+nameEnd).unless(allOf(folder, isFolder), sample.unless(isFolder))
+	hooks := dotGit() + "/" + protect.HooksFolder
+	folder := allOf(p.after(root, hooks+"$"), isFolder)
+	sample := p.after(root, hooks+"/[^/]*"+exactly(protect.SampleSuffix)+"$").unless(isFolder)
+	return p.after(root, dotGit()+"/"+inAnyCase(protect.HooksFolder)+nameEnd).unless(folder, sample)
 }
 
 // addEntries has the rules that go by a file's type.

@@ -8,6 +8,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 // Seatbelt's regexes have no flags, counts or look-ahead. These also avoid ".", which may not match a newline.
@@ -61,20 +63,44 @@ func casesOf(r rune) []rune {
 	return all
 }
 
-// ligatures are single characters that APFS takes for two letters.
-var ligatures = map[string]string{"ff": "\ufb00", "fi": "\ufb01", "fl": "\ufb02", "ss": "\u00df|\u1e9e", "st": "\ufb05|\ufb06"}
-
 // inAnyCase matches the spellings that a Mac's disk takes for text.
 func inAnyCase(text string) (regex string) {
-	for letters := []rune(text); len(letters) > 0; letters = letters[1:] {
-		one := oneOf(casesOf(letters[0]))
-		if joined := ligatures[strings.ToLower(string(letters[:min(2, len(letters))]))]; joined != "" {
-			letters = letters[1:]
-			one = "(" + one + oneOf(casesOf(letters[0])) + "|" + joined + ")"
+	for letters := []rune(text); len(letters) > 0; {
+		// A ligature may start within another, as in "ffi", so all that overlap are spelled out together.
+		size := 1
+		for i := 0; i < size; i++ {
+			for _, ligature := range ligaturesAt(letters[i:]) {
+				size = max(size, i+len(ligature.Letters))
+			}
 		}
-		regex += one
+		size = min(size, longestOverlap)
+		regex += spellingsOf(letters[:size])
+		letters = letters[size:]
 	}
 	return regex
+}
+
+// longestOverlap bounds the letters that are spelled out together, as their spellings grow exponentially.
+const longestOverlap = 4
+
+func ligaturesAt(letters []rune) (found []paths.Ligature) {
+	for _, ligature := range paths.Ligatures {
+		if strings.EqualFold(string(letters[:min(len(ligature.Letters), len(letters))]), ligature.Letters) {
+			found = append(found, ligature)
+		}
+	}
+	return found
+}
+
+func spellingsOf(letters []rune) string {
+	if len(letters) == 0 {
+		return ""
+	}
+	choices := []string{oneOf(casesOf(letters[0])) + spellingsOf(letters[1:])}
+	for _, ligature := range ligaturesAt(letters) {
+		choices = append(choices, ligature.Character+spellingsOf(letters[len(ligature.Letters):]))
+	}
+	return either(choices)
 }
 
 func exactly(text string) (regex string) {

@@ -2,12 +2,15 @@ package seatbelt
 
 import (
 	"path"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/reach"
+	"github.com/cordon/cordon/internal/test/testenv"
 	"github.com/cordon/cordon/internal/test/verdicts"
 )
 
@@ -65,4 +68,15 @@ func TestReach(t *testing.T) {
 		}
 		return reach.None
 	})
+}
+
+func TestEveryProtectedNameIsRefused(t *testing.T) {
+	s := planAt(t, testenv.Tree(t, repository), "ws")
+	for _, protection := range paths.Protections {
+		spellings := []string{protection.Name, strings.ToUpper(protection.Name)}
+		for _, ligature := range paths.Ligatures {
+			spellings = append(spellings, strings.ReplaceAll(protection.Name, ligature.Letters, ligature.Character))
+		}
+		s.expect(t, "no create new/"+strings.Join(spellings, " new/"))
+	}
 }

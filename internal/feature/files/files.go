@@ -46,10 +46,10 @@ type Refusal struct{ Category, Path, Hint string }
 func (r *Refusal) Error() string { return r.Path + ": " + r.Hint }
 
 // do calls act while no other call runs, and for a change while no command's does.
-func (g *Guard) do(changes bool, act func() error) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if recordsDir := g.recordsDir(); changes && recordsDir != "" {
+func (f *Guard) do(changes bool, act func() error) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if recordsDir := f.recordsDir(); changes && recordsDir != "" {
 		unlock, err := hostfs.Lock(recordsDir)
 		if err != nil {
 			return err
@@ -60,39 +60,39 @@ func (g *Guard) do(changes bool, act func() error) error {
 }
 
 // locate returns where a path leads. Unless follow is set, a final link is itself the place.
-func (g *Guard) locate(name string, follow bool) (hostfs.Place, error) {
+func (f *Guard) locate(name string, follow bool) (hostfs.Place, error) {
 	if name == "" || strings.ContainsRune(name, 0) || len(name) > unix.PathMax {
 		return hostfs.Place{}, fs.ErrInvalid
 	} else if !path.IsAbs(name) {
-		name = g.config.StartDir() + "/" + name
+		name = f.config.StartDir() + "/" + name
 	}
 	place := hostfs.Resolve(name)
 	if dir, base := path.Split(strings.TrimRight(name, "/")); !follow && base != "" && base != "." && base != ".." {
 		place = hostfs.Resolve(dir)
 		place.Path = path.Join(place.Path, base)
 	}
-	return place, g.refresh(place.Path)
+	return place, f.refresh(place.Path)
 }
 
 // OpenFile opens a regular file, or for reading a folder.
-func (g *Guard) OpenFile(name string, flags int, mode fs.FileMode) (file *os.File, err error) {
+func (f *Guard) OpenFile(name string, flags int, mode fs.FileMode) (file *os.File, err error) {
 	const allowed = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREATE | os.O_EXCL | os.O_SYNC | os.O_TRUNC
 	if flags&^allowed != 0 {
 		return nil, fs.ErrInvalid
 	}
 	changes := flags&^os.O_SYNC != 0
-	err = g.do(changes, func() error {
-		place, err := g.locate(name, flags&os.O_EXCL == 0)
+	err = f.do(changes, func() error {
+		place, err := f.locate(name, flags&os.O_EXCL == 0)
 		if err == nil && changes {
-			err = g.checkChange(place, unix.S_IFREG)
+			err = f.checkCreate(place, unix.S_IFREG)
 		} else if err == nil {
-			err = g.checkRead(place.Path)
+			err = f.checkRead(place.Path)
 		}
 		if err != nil {
 			return err
 		}
 		return hostfs.At(place.Path, func(entry hostfs.Entry) (err error) {
-			file, err = g.open(entry, place.Path, flags, mode)
+			file, err = f.open(entry, place.Path, flags, mode)
 			return err
 		})
 	})
@@ -102,7 +102,7 @@ func (g *Guard) OpenFile(name string, flags int, mode fs.FileMode) (file *os.Fil
 // ErrSpecial is the error for a device, a FIFO or a socket, which is never opened.
 var ErrSpecial = errors.New("not a regular file or a folder")
 
-func (g *Guard) open(entry hostfs.Entry, name string, flags int, mode fs.FileMode) (*os.File, error) {
+func (f *Guard) open(entry hostfs.Entry, name string, flags int, mode fs.FileMode) (*os.File, error) {
 	isPlain := func(info hostfs.Info) bool { return info.Kind() == unix.S_IFREG || info.Kind() == unix.S_IFDIR }
 	// Opening a device can itself have effects, so look first.
 	if info, _ := entry.Stat(); info.Mode != 0 && !isPlain(info) && flags&os.O_EXCL == 0 {
@@ -116,7 +116,7 @@ func (g *Guard) open(entry hostfs.Entry, name string, flags int, mode fs.FileMod
 	if err = errors.Join(unix.Fstat(fd, &stat), unix.SetNonblock(fd, false)); err == nil && !isPlain(hostfs.InfoOf(&stat)) {
 		err = ErrSpecial
 	} else if err == nil && flags&^os.O_SYNC != 0 {
-		err = g.checkOtherNames(hostfs.InfoOf(&stat))
+		err = f.checkOtherNames(hostfs.InfoOf(&stat))
 	}
 	if err == nil && flags&os.O_TRUNC != 0 {
 		err = unix.Ftruncate(fd, 0)
@@ -129,11 +129,11 @@ func (g *Guard) open(entry hostfs.Entry, name string, flags int, mode fs.FileMod
 }
 
 // Readlink returns the target of a link that may be read, wherever that leads.
-func (g *Guard) Readlink(name string) (target string, err error) {
-	err = g.do(false, func() error {
-		place, err := g.locate(name, false)
+func (f *Guard) Readlink(name string) (target string, err error) {
+	err = f.do(false, func() error {
+		place, err := f.locate(name, false)
 		if err == nil {
-			err = g.checkRead(place.Path)
+			err = f.checkRead(place.Path)
 		}
 		if err != nil {
 			return err
@@ -147,21 +147,21 @@ func (g *Guard) Readlink(name string) (target string, err error) {
 }
 
 // MkdirAll makes a folder and its parents.
-func (g *Guard) MkdirAll(name string, mode fs.FileMode) error {
-	return g.do(true, func() error {
-		place, err := g.locate(name, true)
+func (f *Guard) MkdirAll(name string, mode fs.FileMode) error {
+	return f.do(true, func() error {
+		place, err := f.locate(name, true)
 		if err != nil {
 			return err
-		} else if place.Mode.IsDir() && g.checkRead(place.Path) == nil {
+		} else if place.Mode.IsDir() && f.checkRead(place.Path) == nil {
 			return nil
 		}
 		missing := []string{place.Path}
-		for dir := path.Dir(place.Path); g.plan.MayWrite(dir) && hostfs.Lstat(dir).Mode == 0; dir = path.Dir(dir) {
+		for dir := path.Dir(place.Path); f.plan.MayWrite(dir) && hostfs.Lstat(dir).Mode == 0; dir = path.Dir(dir) {
 			missing = append(missing, dir)
 		}
 		// Nothing is made unless the whole path may be.
 		for _, dir := range missing {
-			if err := g.checkChange(hostfs.Place{Path: dir, Links: place.Links}, unix.S_IFDIR); err != nil {
+			if err := f.checkCreate(hostfs.Place{Path: dir, Links: place.Links}, unix.S_IFDIR); err != nil {
 				return err
 			}
 		}
@@ -173,11 +173,11 @@ func (g *Guard) MkdirAll(name string, mode fs.FileMode) error {
 }
 
 // Remove deletes a file, a link or an empty folder.
-func (g *Guard) Remove(name string) error {
-	return g.do(true, func() error {
-		place, err := g.locate(name, false)
+func (f *Guard) Remove(name string) error {
+	return f.do(true, func() error {
+		place, err := f.locate(name, false)
 		if err == nil {
-			err = g.checkRemove(place)
+			err = f.checkRemove(place)
 		}
 		if err != nil {
 			return err
@@ -192,41 +192,41 @@ func (g *Guard) Remove(name string) error {
 }
 
 // Rename moves a file, or a folder that holds nothing protected at either place.
-func (g *Guard) Rename(oldName, newName string) error {
-	return g.do(true, func() error {
-		from, err := g.locate(oldName, false)
+func (f *Guard) Rename(oldName, newName string) error {
+	return f.do(true, func() error {
+		from, err := f.locate(oldName, false)
 		if err != nil {
 			return err
 		}
-		to, err := g.locate(newName, false)
+		to, err := f.locate(newName, false)
 		if err == nil {
-			err = g.checkRemove(from)
+			err = f.checkRemove(from)
 		}
 		if err != nil {
 			return err
 		}
 		return hostfs.At(from.Path, func(source hostfs.Entry) error {
-			if err := g.checkMove(source, from.Path, to); err != nil {
+			if err := f.checkMove(source, from.Path, to); err != nil {
 				return err
 			}
-			g.rules = nil // what they know of these folders is about to be wrong
+			f.rules = nil // what they know of these folders is about to be wrong
 			return hostfs.At(to.Path, source.MoveTo)
 		})
 	})
 }
 
 // Check judges a path for a program that will open it itself. A link that is swapped in after this is not seen.
-func (g *Guard) Check(name string, changes bool) error {
-	return g.do(changes, func() error {
-		place, err := g.locate(name, true)
+func (f *Guard) Check(name string, changes bool) error {
+	return f.do(changes, func() error {
+		place, err := f.locate(name, true)
 		if err != nil {
 			return err
 		} else if !changes {
-			return g.checkRead(place.Path)
-		} else if err := g.checkChange(place, unix.S_IFREG); err != nil {
+			return f.checkRead(place.Path)
+		} else if err := f.checkCreate(place, unix.S_IFREG); err != nil {
 			return err
 		} else if info := hostfs.Lstat(place.Path); info.Links > 1 && info.Kind() == unix.S_IFREG {
-			return g.checkOtherNames(info)
+			return f.checkOtherNames(info)
 		}
 		return nil
 	})

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,36 +17,49 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
-func (g *Guard) recordsDir() string {
-	if state := g.config.Host.StateDir(); state != "" {
-		return journal.RecordsDir(state, g.config.Origin)
+// The categories of refusal. Each is also the name of the flag that grants it.
+const (
+	reading = "read"
+	writing = "write"
+)
+
+func (f *Guard) recordsDir() string {
+	if state := f.config.Host.StateDir(); state != "" {
+		return journal.RecordsDir(state, f.config.Origin)
 	}
 	return ""
 }
 
-// refresh plans as a run that started now would. Whether a .env file is hidden depends on its content.
-func (g *Guard) refresh(name string) (err error) {
-	if g.plan == nil || time.Since(g.planned) > time.Second || paths.IsDotenv(path.Base(name)) {
-		g.plan, err = layout.New(g.config, layout.Shape{Guarded: true}, layout.Secrets{})
-		g.planned, g.rules = time.Now(), nil
+// refresh plans as a run that started now would. A plan serves for a second, but never for a .env file:
+// whether that is hidden depends on its content.
+func (f *Guard) refresh(name string) (err error) {
+	if f.plan == nil || time.Since(f.planned) > time.Second || paths.IsDotenv(path.Base(name)) {
+		f.plan, err = layout.New(f.config, layout.Shape{Guarded: true}, layout.Secrets{})
+		f.planned = time.Now()
+		f.rules = nil
 	}
 	return err
 }
 
-// denial finds a denial of a path that may be newer than the plan, or may not exist.
-func (g *Guard) denial(name string) (hint string) {
-	for _, entry := range g.config.Policy.Entries(policy.DenyRead) {
-		pattern := entry.Path()
-		if len(pattern.Exceptions()) > 0 && g.plan.Sees(name) && hostfs.Lstat(name).Mode != 0 &&
-			slices.ContainsFunc(pattern.Exceptions(), func(open policy.Path) bool { return covers(open, name) }) {
-			continue
-		} else if covers(pattern, name) {
+// denial returns the hint of a deny_read entry that covers a path, or "".
+// The plan is not enough, as the path may be newer than the plan, or may not exist.
+func (f *Guard) denial(name string) (hint string) {
+	for _, entry := range f.config.Policy.Entries(policy.DenyRead) {
+		if pattern := entry.Path(); !f.isException(pattern, name) && covers(pattern, name) {
 			return printable.Denial(entry.Text, entry.Origin)
 		}
 	}
 	return ""
 }
 
+// isException reports whether a denial leaves a path open, and the plan shows it.
+func (f *Guard) isException(denial policy.Path, name string) bool {
+	exceptions := denial.Exceptions()
+	return len(exceptions) > 0 && f.plan.Sees(name) && hostfs.Lstat(name).Mode != 0 &&
+		slices.ContainsFunc(exceptions, func(open policy.Path) bool { return covers(open, name) })
+}
+
+// covers tries a pattern as it is written, and from where its root leads.
 func covers(pattern policy.Path, name string) bool {
 	if pattern.Covers(name) {
 		return true
@@ -56,122 +68,128 @@ func covers(pattern policy.Path, name string) bool {
 	return pattern.Covers(name)
 }
 
-func (g *Guard) checkRead(name string) error {
-	if hint := g.denial(name); hint != "" {
-		return &Refusal{"read", name, hint}
-	} else if !g.plan.Sees(name) {
-		return g.refusal("read", name)
+func (f *Guard) checkRead(name string) error {
+	if hint := f.denial(name); hint != "" {
+		return &Refusal{reading, name, hint}
 	}
-	return g.checkGranted("read", name, policy.Read, policy.Write)
+	if !f.plan.Sees(name) {
+		return f.outOfReach(reading, name)
+	}
+	return f.checkGranted(reading, name, policy.Read, policy.Write)
 }
 
-func (g *Guard) checkGranted(category, name string, keys ...policy.Key) error {
-	if !g.onlyGranted {
+func (f *Guard) checkWritable(name string) error {
+	if hint := f.denial(name); hint != "" {
+		return &Refusal{writing, name, hint}
+	}
+	if !f.plan.MayWrite(name) {
+		return f.outOfReach(writing, name)
+	}
+	return f.checkGranted(writing, name, policy.Write)
+}
+
+func (f *Guard) checkGranted(category, name string, keys ...policy.Key) error {
+	if !f.onlyGranted {
 		return nil
 	}
+	coversName := func(grant policy.Entry) bool { return covers(grant.Path(), name) }
 	for _, key := range keys {
-		if slices.ContainsFunc(g.config.Policy.Entries(key), func(grant policy.Entry) bool { return covers(grant.Path(), name) }) {
+		if slices.ContainsFunc(f.config.Policy.Entries(key), coversName) {
 			return nil
 		}
 	}
-	return &Refusal{category, name, g.grantHint(category, name)}
+	return &Refusal{category, name, f.grantHint(category, name)}
 }
 
-func (g *Guard) grantHint(category, name string) string {
-	if category == "write" {
+func (f *Guard) grantHint(category, name string) string {
+	if category == writing {
 		name = path.Dir(name) // a grant must name something that exists
 	}
-	return "allow it with --" + category + " " + printable.ShellWord(paths.Spell(name, g.config.Workspace))
+	return "allow it with --" + category + " " + printable.ShellWord(paths.Spell(name, f.config.Workspace))
 }
 
-// refusal says the same whether or not the path exists.
-func (g *Guard) refusal(category, name string) error {
-	hint, grant := g.plan.Restriction(name)
+// outOfReach says the same whether or not the path exists.
+func (f *Guard) outOfReach(category, name string) error {
+	hint, grant := f.plan.Restriction(name)
 	if grant != "" {
-		hint = "allow it with --read " + printable.ShellWord(paths.Spell(grant, g.config.Workspace))
+		hint = f.grantHint(reading, grant)
 	} else if hint == "" {
-		hint = g.grantHint(category, name)
+		hint = f.grantHint(category, name)
 	}
 	return &Refusal{category, name, hint}
 }
 
-func (g *Guard) violation(name string, verdict protect.Verdict) error {
-	if verdict.Class == protect.Free {
+// decide asks with no witness, as no run stands behind these writes. So all that is judged by content is refused.
+func (f *Guard) decide(w protect.Write) error {
+	if f.rules == nil {
+		f.rules = protect.New(f.plan.Rules, journal.NewMemory(f.recordsDir()))
+	}
+	decision := f.rules.Decide(w)
+	if decision.Outcome == protect.Allow {
 		return nil
 	}
-	return &Refusal{"write", name, g.rules.Hint(name, verdict)}
+	return &Refusal{writing, decision.Path, f.rules.Hint(decision.Path, decision.Verdict)}
 }
 
-// checkChange judges a new or a changed file of some kind. What the write guard judges by content is refused.
-func (g *Guard) checkChange(place hostfs.Place, kind uint32) error {
-	name := place.Path
-	if hint := g.denial(name); hint != "" {
-		return &Refusal{"write", name, hint}
-	} else if !g.plan.MayWrite(name) {
-		return g.refusal("write", name)
-	} else if err := g.checkGranted("write", name, policy.Write); err != nil {
+// checkWrite judges an act at a place. kind is that of the new file, if there is one.
+func (f *Guard) checkWrite(act protect.Act, place hostfs.Place, kind uint32) error {
+	if err := f.checkWritable(place.Path); err != nil {
 		return err
 	}
-	if g.rules == nil {
-		g.rules = protect.New(g.plan.Rules, journal.NewMemory(g.recordsDir()))
-	}
-	g.rules.Approach(name)
+	w := protect.Write{Act: act, Path: place.Path, Kind: kind, Was: hostfs.Lstat(place.Path)}
 	for _, link := range place.Links {
-		g.rules.Inspect(link.Path, unix.S_IFLNK)
+		w.Links = append(w.Links, link.Path)
 	}
-	verdict := g.rules.Classify(name, kind)
-	switch {
-	case kind == unix.S_IFDIR && verdict.Class != protect.Denied && g.rules.LeadsToLifted(name):
-		return nil
-	case kind == unix.S_IFDIR && verdict.Class == protect.Named && hostfs.Lstat(name).Mode == 0 && protect.LeadsToAgentWork(g.rules.Root(name), name):
-		return nil
-	case verdict.Class == protect.Free && !g.rules.IsLifted(name) && (protect.Completes(name) || strings.EqualFold(path.Base(name), ".git")):
-		verdict = protect.Verdict{Class: protect.Fixed, Reason: "git would take the folder for a repository, and run its hooks"}
-	}
-	return g.violation(name, verdict)
+	return f.decide(w)
 }
 
-func (g *Guard) checkOtherNames(info hostfs.Info) error {
-	if other := g.rules.AliasOf(info.Device, info.Inode); other != "" && hostfs.Lstat(other).Inode == info.Inode {
-		return g.violation(other, g.rules.Classify(other, unix.S_IFREG))
+// checkCreate judges a file that is made, replaced or written to.
+func (f *Guard) checkCreate(place hostfs.Place, kind uint32) error {
+	return f.checkWrite(protect.Create, place, kind)
+}
+
+// checkOtherNames refuses a file that is a hard link to a protected one.
+func (f *Guard) checkOtherNames(info hostfs.Info) error {
+	return f.decide(protect.Write{Act: protect.Modify, Was: info})
+}
+
+// checkRemove also keeps the folders and links that lead to something hidden or protected.
+func (f *Guard) checkRemove(place hostfs.Place) error {
+	if err := f.checkWrite(protect.Remove, place, 0); err != nil {
+		return err
+	}
+	if f.plan.IsPinned(place.Path) || !f.plan.MayWrite(path.Dir(place.Path)) {
+		const hint = "a grant or a denial names it, or something in it, so it must stay where it is"
+		return &Refusal{writing, place.Path, hint}
 	}
 	return nil
 }
 
-// checkRemove also keeps the folders and links that lead to something hidden or protected.
-func (g *Guard) checkRemove(place hostfs.Place) error {
-	kind := uint32(unix.S_IFREG)
-	if hostfs.Lstat(place.Path).Kind() == unix.S_IFDIR {
-		kind = unix.S_IFDIR
-	}
-	if err := g.checkChange(place, kind); err != nil {
-		return err
-	} else if g.plan.IsPinned(place.Path) || !g.plan.MayWrite(path.Dir(place.Path)) {
-		return &Refusal{"write", place.Path, "a grant or a denial names it, or something in it, so it must stay where it is"}
-	}
-	return g.violation(place.Path, g.rules.Keeps(place.Path))
-}
-
-func (g *Guard) checkMove(source hostfs.Entry, from string, to hostfs.Place) error {
+// checkMove takes a rename for the removal of each old path, and the making of each new one.
+func (f *Guard) checkMove(source hostfs.Entry, from string, to hostfs.Place) error {
 	info, err := source.Stat()
 	if info.Mode == 0 {
 		return cmp.Or(err, error(unix.ENOENT))
 	}
 	if hostfs.Lstat(to.Path).Mode != 0 {
-		if err := g.checkRemove(to); err != nil {
+		if err := f.checkRemove(to); err != nil {
 			return err
 		}
 	}
-	item := func(_ hostfs.Entry, old string, kind uint32) error {
-		if kind == unix.S_IFDIR && protect.IsGitDir(old) && !g.rules.IsLifted(old) {
-			return g.violation(old, protect.Verdict{Class: protect.Fixed, Reason: "git runs its hooks, and the commands that its config names"})
-		} else if err := g.checkRemove(hostfs.Place{Path: old}); err != nil {
+	checkItem := func(_ hostfs.Entry, old string, kind uint32) error {
+		moved := hostfs.Place{Path: to.Path + old[len(from):], Links: to.Links}
+		if kind == unix.S_IFDIR {
+			if err := f.decide(protect.Write{Act: protect.MoveFolder, From: old, Path: moved.Path}); err != nil {
+				return err
+			}
+		}
+		if err := f.checkRemove(hostfs.Place{Path: old}); err != nil {
 			return err
 		}
-		return g.checkChange(hostfs.Place{Path: to.Path + old[len(from):], Links: to.Links}, kind)
+		return f.checkCreate(moved, kind)
 	}
-	if err := item(source, from, info.Kind()); err != nil || info.Kind() != unix.S_IFDIR {
+	if err := checkItem(source, from, info.Kind()); err != nil || info.Kind() != unix.S_IFDIR {
 		return err
 	}
-	return source.Descend(from, item)
+	return source.Descend(from, checkItem)
 }

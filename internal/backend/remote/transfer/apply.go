@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
 	"sync"
 	"time"
 
@@ -162,7 +161,7 @@ func (a *applier) take(number int, s step) error {
 		a.stays[parent(s.path)] = true
 		return nil
 	}
-	err := checkReach(s.path)
+	err := checkSearchable(s.path)
 	if err == nil {
 		err = hostfs.With(s.path, true, func(entry hostfs.Entry) error { return a.takeAt(entry, s) })
 	}
@@ -170,16 +169,12 @@ func (a *applier) take(number int, s step) error {
 	switch {
 	case err == nil, isCutOff && !s.to.exists():
 		return nil
-	case isTransient(err):
+	case protect.IsTransient(err):
 		return fmt.Errorf("%s: %w", s.path, err)
 	case isCutOff, errors.Is(err, fs.ErrExist):
 		err = errContested
 	}
 	return a.refuse(number, s, err)
-}
-
-func isTransient(err error) bool {
-	return slices.ContainsFunc([]error{unix.ENOSPC, unix.EDQUOT, unix.EIO, unix.ENOMEM, unix.EMFILE, unix.ENFILE}, func(cause error) bool { return errors.Is(err, cause) })
 }
 
 func (a *applier) takeAt(entry hostfs.Entry, s step) error {
@@ -198,19 +193,18 @@ func (a *applier) takeAt(entry hostfs.Entry, s step) error {
 	case s.isContested || now != s.was:
 		return errContested
 	}
-	class, old, err := a.judge(s, entry)
+	decision, err := a.judge(s, entry)
 	if err != nil {
 		return err
 	}
-	completes := !s.was.exists() && protect.Completes(s.path)
-	if class != protect.Free && kindOf(s.to.mode) == unix.S_IFREG {
-		s.to.mode = s.to.mode&^0o002 | 0o400
+	if decision.Class != protect.Free && kindOf(s.to.mode) == unix.S_IFREG {
+		s.to.mode = s.to.mode&^0o002 | 0o400 // no other user may write it, and the next run must read it
 	}
 	if err := a.saveAndPerform(entry, seen, s); err != nil {
 		return err
 	}
-	a.note(s, class, old, completes)
-	a.noteChanged(s, class)
+	a.updateRules(s, decision)
+	a.noteChanged(s, decision.Outcome)
 	return nil
 }
 

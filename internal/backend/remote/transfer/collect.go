@@ -70,7 +70,7 @@ func (c *Changes) read(in io.Reader) error {
 		case r.verb == pulse:
 		case r.verb == made || isRepeated:
 			return fmt.Errorf("%.200q is out of turn", r.path)
-		case !c.places.at(r.path).isWritable():
+		case !c.places.isWritable(r.path):
 			return fmt.Errorf("%.200q is not writable", r.path)
 		case r.verb == rival:
 			c.contest(r.path)
@@ -94,7 +94,8 @@ func whyLeftOut(r record) string {
 
 func (c *Changes) take(r record, in io.Reader, buffer []byte) (err error) {
 	s := step{path: r.path, was: c.sent[r.path], modified: r.modified, offset: c.spool.size, size: r.size}
-	if s.isPrivate = c.places.at(r.path) == private; r.verb == put {
+	s.isPrivate = c.places.isPrivate(r.path)
+	if r.verb == put {
 		s.to, err = stateOf(r, unbroken{in}, &c.spool, buffer)
 	}
 	c.steps[r.path] = s
@@ -119,7 +120,7 @@ func (c *Changes) checkTree() error {
 		if !isChanged {
 			folder.to = c.sent[parent(name)]
 		}
-		_, isTop := c.places.access[name]
+		isTop := c.places.mounts.IsMountPoint(name)
 		switch {
 		case !s.was.exists() && (isTop || !s.to.exists()):
 			return fmt.Errorf("%.200q was never sent", name)

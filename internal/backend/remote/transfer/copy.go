@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/reach"
 )
 
 // Copy is the sandbox's end of the transfers. It trusts the host, and not the files, which commands may be changing.
@@ -79,7 +80,7 @@ func (c *Copy) hasOwnChange(name string, now hostfs.Info) bool {
 	if was.Links > 1 && was.Changed != 0 { // the removal of another link changes these
 		now.Links, now.Changed = was.Links, was.Changed
 	}
-	return canTravel(now.Mode) && now.Kind() != unix.S_IFDIR && now != was && c.places.at(name).isWritable()
+	return canTravel(now.Mode) && now.Kind() != unix.S_IFDIR && now != was && c.places.isWritable(name)
 }
 
 // holdsOwnChange is the same for a file, or for all that is in a folder.
@@ -124,14 +125,14 @@ func (c *Copy) put(r record, in io.Reader, buffer []byte) (info hostfs.Info, err
 		return err
 	})
 	if errors.Is(err, errRival) || ((isGone(err) || errors.Is(err, unix.EEXIST)) && !c.places.isFixed(r.path)) {
-		if c.places.at(r.path).isWritable() {
+		if c.places.isWritable(r.path) {
 			c.rivals = append(c.rivals, r.path)
 		}
 		delete(c.synced, r.path) // or the host would be told to remove what it has just written
 		_, err = io.Copy(io.Discard, content)
 		return hostfs.Info{}, err
 	}
-	if c.places.at(r.path).isWritable() {
+	if c.places.isWritable(r.path) {
 		c.synced[r.path] = info
 	}
 	return info, err
@@ -168,7 +169,7 @@ func (c *Copy) settle(folders []record) {
 	for _, r := range slices.Backward(folders) {
 		_ = hostfs.With(c.locate(r.path), false, func(entry hostfs.Entry) error {
 			_, _ = entry.SetTimes(r.modified), entry.Chmod(r.mode&0o777)
-			if c.places.at(r.path).isWritable() {
+			if c.places.isWritable(r.path) {
 				c.synced[r.path], _ = entry.Stat()
 			}
 			return nil
@@ -187,7 +188,7 @@ func (c *Copy) SendChanges(to io.Writer, isLive bool) error {
 		_ = record{verb: rival, path: name}.write(out) // a later write has the error
 	}
 	c.rivals = nil
-	err := c.places.walk(c.locate, access.isWritable, func(f found) error {
+	err := c.places.walk(c.locate, reach.Write, func(f found) error {
 		if seen++; seen%pulseEvery == 0 {
 			_, _ = record{verb: pulse}.write(out), out.Flush() // a later write has the error
 		}

@@ -152,8 +152,8 @@ func FuzzCollect(f *testing.F) {
 	s.send()
 	const mark = "/$"
 	f.Add(forge(folder(mark+"/a"), file(mark+"/a/b", "x"), symlink(mark+"/file", "a"), removal(mark+"/link")))
-	s.original.places = PlacesOf(nil)
-	s.original.places.access[mark], s.original.sent = writable, map[string]state{mark: {mode: unix.S_IFDIR}, mark + "/link": {mode: unix.S_IFLNK}}
+	s.original.places = PlacesOf([]link.Mount{{Op: link.Bind, Flags: link.Writable, Path: mark, Source: mark}})
+	s.original.sent = map[string]state{mark: {mode: unix.S_IFDIR}, mark + "/link": {mode: unix.S_IFLNK}}
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		changes, err := s.original.Collect(bytes.NewReader(stream), s.run, func(*link.Message) {})
 		if err != nil {

@@ -2,170 +2,132 @@ package transfer
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"io"
-	"path"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
-// Each step is judged as the guard judges a call: against the disk as the steps before have left it.
+// Each step is put to protect.Decide just before it is taken, so it meets the disk as the earlier steps have left it.
 
-// longestPath leaves room to look for git's files beneath.
+// longestPath leaves room to look for git's files beneath a path.
 const longestPath = unix.PathMax - 128
 
-func violation(name string, verdict protect.Verdict) error {
-	if verdict.Class == protect.Free {
-		return nil
-	}
-	return &protect.Violation{Path: name, Verdict: verdict}
-}
-
-// checkReach refuses a path that the rules, which go by names, could not look around.
-func checkReach(name string) error {
+// checkSearchable refuses a path that the rules could not look around, as they go by names.
+func checkSearchable(name string) error {
 	if len(name) >= longestPath {
 		return unix.ENAMETOOLONG
-	} else if err := unix.Access(parent(name)+"/.", unix.X_OK); errors.Is(err, unix.EACCES) {
+	}
+	if err := unix.Access(parent(name)+"/.", unix.X_OK); errors.Is(err, unix.EACCES) {
 		return err
 	}
 	return nil
 }
 
-// judge returns the class of a step that may be taken, and what the path holds if that class goes by content.
-func (a *applier) judge(s step, entry hostfs.Entry) (class protect.Class, old []byte, err error) {
-	if s.isPrivate {
-		return protect.Free, nil, nil
+// witness tells Decide what is known of a step. The host sees only the end state of a run, and never who wrote what.
+type witness struct{ isTracked bool }
+
+// HasCreated is false, since a file that a run makes and removes again leaves no step.
+func (witness) HasCreated(string) bool { return false }
+
+// IsCheckout takes the removal of any folder for git's, as it succeeds only if the folder is empty.
+func (w witness) IsCheckout(write protect.Write) bool {
+	return w.isTracked || (write.Act == protect.Remove && write.Was.Kind() == unix.S_IFDIR)
+}
+
+// MayQuarantine is false, since the run is over: a refused file goes straight to quarantine.
+func (witness) MayQuarantine(string) bool { return false }
+
+func (witness) WillQuarantine(string) bool { return false }
+
+// writeOf describes a step to Decide.
+func (a *applier) writeOf(s step, entry hostfs.Entry) (protect.Write, error) {
+	w := protect.Write{
+		Act:     protect.Install,
+		Path:    s.path,
+		Kind:    kindOf(s.to.mode),
+		Mode:    s.to.mode & 0o777,
+		Was:     hostfs.Info{Mode: s.was.mode},
+		Entry:   entry,
+		Witness: witness{s.isTracked},
+		Content: func(limit int64) ([]byte, error) {
+			if s.size > limit {
+				return nil, unix.EFBIG
+			}
+			return io.ReadAll(s.content(a.spool))
+		},
 	}
-	a.rules.Approach(s.path)
-	if !s.to.exists() {
-		return a.judgeRemoval(s)
-	}
-	verdict := a.rules.Classify(s.path, kindOf(s.to.mode))
 	switch {
+	case !s.to.exists():
+		w.Act = protect.Remove
+	case s.to.isDir() && s.was.exists():
+		w.Act = protect.Chmod
 	case s.to.isDir():
-		return protect.Free, nil, a.judgeFolder(s, entry, verdict)
-	case verdict.Class == protect.Free:
-		return protect.Free, nil, a.checkShape(s, entry)
-	case mayBeTracked(verdict) && s.isTracked && (kindOf(s.to.mode) == unix.S_IFREG || a.leadsToProtected(s)):
-		return protect.Named, nil, nil
-	case verdict.Class < protect.Modules || kindOf(s.was.mode) == unix.S_IFLNK || s.size > verdict.Class.MaxSize():
-		return verdict.Class, nil, violation(s.path, verdict)
+		w.Act = protect.Create
+	case w.Kind == unix.S_IFLNK:
+		target, err := w.Content(unix.PathMax)
+		w.Target = string(target)
+		return w, err
 	}
-	if s.was.exists() && verdict.Class != protect.Index {
-		if old, err = entry.Read(gitrepo.MaxObject); err != nil {
-			return verdict.Class, nil, err
-		}
-	}
-	if err := a.checkContent(s, verdict, old); err != nil {
-		return verdict.Class, nil, violation(s.path, protect.Verdict{Class: verdict.Class, Reason: err.Error()})
-	}
-	return verdict.Class, old, a.checkShape(s, entry)
+	return w, nil
 }
 
-func (a *applier) checkContent(s step, verdict protect.Verdict, old []byte) error {
-	switch isOwn := a.rules.MayRemove(s.path, verdict.Class); {
-	case verdict.Class == protect.Pointer && s.was.exists() && !isOwn:
-		return errors.New(verdict.Reason)
-	case verdict.Class == protect.Modules && isOwn:
-		old = nil
+// judge returns an error unless a step may be taken.
+func (a *applier) judge(s step, entry hostfs.Entry) (protect.Decision, error) {
+	if s.isPrivate {
+		return protect.Decision{Outcome: protect.Allow}, nil
 	}
-	data, err := io.ReadAll(s.content(a.spool))
+	w, err := a.writeOf(s, entry)
 	if err != nil {
-		return err
+		return protect.Decision{}, err
 	}
-	return cmp.Or(a.rules.CheckContent(s.path, verdict.Class, old, data), a.rules.CheckHashSize(s.path, verdict.Class, data))
+	decision := a.rules.Decide(w)
+	// Only the run's own steps are taken, so no index is removed to make way for one.
+	if len(decision.RemoveFirst) > 0 || decision.Outcome == protect.Quarantine {
+		decision.Outcome = protect.Refuse
+	}
+	if err := decision.Err(); err != nil {
+		return decision, err
+	}
+	return decision, a.rewrite(entry, decision.Rewrite)
 }
 
-func (a *applier) judgeRemoval(s step) (protect.Class, []byte, error) {
-	// A link that is there already is not subject to the rules on where one may be made.
-	kind := uint32(unix.S_IFREG)
-	if s.was.isDir() {
-		kind = unix.S_IFDIR
-	}
-	switch verdict := a.rules.Classify(s.path, kind); {
-	case verdict.Class == protect.Free:
-		return protect.Free, nil, violation(s.path, a.rules.Keeps(s.path))
-	case mayBeTracked(verdict) && s.was.isDir(): // it goes only if it is empty
-		return protect.Free, nil, nil
-	case mayBeTracked(verdict) && s.isTracked:
-		return protect.Named, nil, nil
-	case kindOf(s.was.mode) == unix.S_IFREG && a.rules.MayRemove(s.path, verdict.Class) && len(a.rules.Outlived(s.path, verdict.Class)) == 0:
-		return protect.Free, nil, nil
-	default:
-		return verdict.Class, nil, violation(s.path, verdict)
-	}
-}
-
-func (a *applier) judgeFolder(s step, entry hostfs.Entry, verdict protect.Verdict) error {
-	switch {
-	case s.to.mode&0o500 != 0o500 && a.rules.MustStayOpen(s.path):
-		return violation(s.path, protect.Verdict{Class: protect.Fixed, Reason: "the next run must be able to see what it protects there"})
-	case verdict.Class == protect.Free:
-		return a.checkShape(s, entry)
-	case verdict.Class == protect.Denied || s.was.exists():
-	case a.rules.LeadsToLifted(s.path), mayBeTracked(verdict) && s.isTracked,
-		verdict.Class == protect.Named && protect.LeadsToAgentWork(a.rules.Root(s.path), s.path):
-		return nil
-	}
-	return violation(s.path, verdict)
-}
-
-// leadsToProtected allows the checkout of a link only if what it leads to has been protected all along.
-func (a *applier) leadsToProtected(s step) bool {
-	data, err := io.ReadAll(s.content(a.spool))
-	target := string(data)
-	if !path.IsAbs(target) {
-		target = parent(s.path) + "/" + target
-	}
-	leads := hostfs.Resolve(target)
-	for _, way := range append(leads.Links, hostfs.Link{Path: leads.Path}) {
-		if a.rules.Root(way.Path) != "" && a.rules.Classify(way.Path, unix.S_IFREG).Class == protect.Free {
-			return false
-		}
-	}
-	return err == nil
-}
-
-// checkShape vets a folder that a new name would turn into a git directory.
-func (a *applier) checkShape(s step, entry hostfs.Entry) error {
-	if s.was.exists() || !protect.Completes(s.path) {
-		return nil
-	}
-	judged, err := a.rules.CheckGitDir(entry.Sibling("."), parent(s.path))
-	// Another sandbox may hold one of these open, so each gets a new inode.
+// rewrite gives each judged file beside an entry a new inode, as another sandbox may hold the old one open.
+func (a *applier) rewrite(beside hostfs.Entry, judged map[string][]byte) error {
 	for name, data := range judged {
-		info, _ := entry.Sibling(name).Stat()
-		if r := (record{mode: info.Mode&(unix.S_IFMT|0o755) | 0o400, modified: info.Modified, size: int64(len(data))}); err == nil {
-			err = a.install(entry.Sibling(name), info, r, bytes.NewReader(data))
+		entry := beside.Sibling(name)
+		info, _ := entry.Stat()
+		r := record{mode: info.Mode&(unix.S_IFMT|0o755) | 0o400, modified: info.Modified, size: int64(len(data))}
+		if err := a.install(entry, info, r, bytes.NewReader(data)); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-// note tells the rules of a step that has been taken.
-func (a *applier) note(s step, class protect.Class, old []byte, completes bool) {
+// updateRules tells the rules of a step that has been taken.
+func (a *applier) updateRules(s step, decision protect.Decision) {
 	switch {
 	case s.isPrivate:
 		return
 	case !s.to.exists():
 		a.rules.Forget(s.path)
+		return
 	case s.to.isDir() && !s.was.exists():
 		a.rules.MadeFolder(s.path)
 	case s.to.isDir() && s.was.mode&0o500 != 0o500:
 		a.rules.Refresh()
-	case class == protect.Named:
+	case decision.Outcome == protect.CheckOut:
 		a.rules.Inspect(s.path, kindOf(s.to.mode))
 	}
-	if completes {
+	if decision.Rewrite != nil { // the step has made its folder a git directory
 		a.rules.Made(parent(s.path))
 	}
-	if class == protect.Config || class == protect.Pointer {
+	if decision.Class == protect.Config || decision.Class == protect.Pointer {
 		data, _ := io.ReadAll(s.content(a.spool))
-		a.rules.Installed(s.path, class, old, data)
+		a.rules.Installed(s.path, decision.Class, decision.Old, data)
 	}
 }

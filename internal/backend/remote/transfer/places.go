@@ -1,12 +1,8 @@
-// Package transfer copies a plan's files to a sandbox that shares none with the host, and brings its
-// changes back. Nothing that comes back is trusted: the far end's kernel may be the attacker's.
 package transfer
 
 import (
 	"errors"
-	"maps"
 	"path"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -14,55 +10,43 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/reach"
 )
 
-type access uint8
-
-const (
-	withheld access = iota
-	readable
-	writable
-	// private is the sandbox's home, where nothing is protected.
-	private
-)
-
-func (a access) isShown() bool    { return a != withheld }
-func (a access) isWritable() bool { return a >= writable }
-
-// Places says which of the host's paths travel, and which of those may change.
+// Places says which of the host's paths are copied, and which of them may change.
 type Places struct {
-	access map[string]access
-	pinned map[string]bool
+	// mounts has each copied folder at the host's path, wherever the sandbox shows it.
+	mounts reach.Map
+	// private has the mount points of the sandbox's home, where nothing is protected.
+	private map[string]bool
+	pinned  map[string]bool
 }
 
-// Travels reports whether a mount's source is one of the files that are copied.
+// Travels reports whether a mount's source is copied to the sandbox.
 func Travels(m link.Mount) bool { return m.Op == link.Bind && m.Flags&(link.Device|link.Socket) == 0 }
 
 // PlacesOf reads mounts in a plan's order, parents first.
 func PlacesOf(mounts []link.Mount) Places {
-	p := Places{map[string]access{}, map[string]bool{}}
-	granted := func(m link.Mount) access {
-		switch {
-		case m.Flags&link.Writable == 0:
-			return readable
-		case paths.Within(m.Path, link.OwnDir):
-			return private
-		}
-		return writable
+	p := Places{private: map[string]bool{}, pinned: map[string]bool{}}
+	isPrivate := func(m link.Mount) bool { return m.Flags&link.Writable != 0 && paths.Within(m.Path, link.OwnDir) }
+	addSource := func(m link.Mount) {
+		p.mounts.Add(link.Mount{Op: link.Bind, Flags: m.Flags, Path: m.Source, Source: m.Source})
+		p.private[m.Source] = isPrivate(m)
 	}
 	for _, m := range mounts {
 		switch {
 		case m.Op == link.Pin:
 			p.pinned[m.Path] = true
 		case Travels(m) && m.Source == m.Path:
-			p.access[m.Path] = granted(m)
-		case p.at(m.Path).isShown():
-			p.access[m.Path] = withheld
+			addSource(m)
+		case p.isCopied(m.Path): // the mount covers the host's files there
+			p.mounts.Add(link.Mount{Op: link.Tmpfs, Path: m.Path})
 		}
 	}
+	// What the sandbox shows at another path must travel too.
 	for _, m := range mounts {
-		if Travels(m) && m.Source != m.Path && (!p.at(m.Source).isShown() || granted(m) == private) {
-			p.access[m.Source] = granted(m)
+		if Travels(m) && m.Source != m.Path && (!p.isCopied(m.Source) || isPrivate(m)) {
+			addSource(m)
 		}
 	}
 	return p
@@ -71,39 +55,35 @@ func PlacesOf(mounts []link.Mount) Places {
 // parent is path.Dir for a clean path, with "" in place of "/".
 func parent(name string) string { return name[:max(strings.LastIndexByte(name, '/'), 0)] }
 
-func (p Places) at(name string) access {
-	for ; name != ""; name = parent(name) {
-		if a, found := p.access[name]; found {
-			return a
-		}
-	}
-	return withheld
+func (p Places) isCopied(name string) bool   { return p.mounts.At(name) >= reach.Read }
+func (p Places) isWritable(name string) bool { return p.mounts.At(name) == reach.Write }
+
+func (p Places) isPrivate(name string) bool {
+	return p.isWritable(name) && p.private[p.mounts.MountAt(name).Path]
 }
 
-// isFixed is true for what a mount holds in its place.
-func (p Places) isFixed(name string) bool {
-	_, isMounted := p.access[name]
-	return isMounted || p.pinned[name]
-}
+// isFixed reports whether a mount keeps a path from being moved or removed.
+func (p Places) isFixed(name string) bool { return p.mounts.IsMountPoint(name) || p.pinned[name] }
 
-// found is one thing that a walk has met. If it is not wanted, it lies at the edge, and nothing beneath it follows.
+// found is a file that a walk has met.
 type found struct {
 	hostfs.Entry
-	path     string
-	info     hostfs.Info
+	path string
+	info hostfs.Info
+	// isWanted is false for a mount point with less access than the walk asks for. The walk does not enter it.
 	isWanted bool
 }
 
-// walk visits the places that are wanted, parents first, in a tree that has them where locate says. It follows no link.
-func (p Places) walk(locate func(string) string, wanted func(access) bool, visit func(found) error) error {
+// walk visits the paths that have at least some access, parents first. locate says where each of the host's paths is
+// kept at this end. It follows no link.
+func (p Places) walk(locate func(string) string, least reach.Access, visit func(found) error) error {
 	var descend func(entry hostfs.Entry, name string) error
 	descend = func(entry hostfs.Entry, name string) error {
 		info, _ := entry.Stat()
 		if info.Mode == 0 {
 			return nil
 		}
-		a, isEdge := p.access[name]
-		f := found{entry, name, info, !isEdge || wanted(a)}
+		f := found{entry, name, info, !p.mounts.IsMountPoint(name) || p.mounts.At(name) >= least}
 		if err := visit(f); err != nil || !f.isWanted || info.Kind() != unix.S_IFDIR {
 			return err
 		}
@@ -117,9 +97,9 @@ func (p Places) walk(locate func(string) string, wanted func(access) bool, visit
 		}
 		return err
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.access)) {
-		if !wanted(p.access[name]) || wanted(p.at(parent(name))) {
-			continue
+	for _, name := range p.mounts.MountPoints() {
+		if p.mounts.At(name) < least || p.mounts.At(parent(name)) >= least {
+			continue // it is not wanted, or the walk from above has been there
 		}
 		if err := hostfs.At(locate(name), func(entry hostfs.Entry) error { return descend(entry, name) }); err != nil {
 			return err

@@ -161,15 +161,14 @@ func (c *Changes) review(s *step, rules *protect.Rules, buffer []byte) bool {
 	}
 	var verdict protect.Verdict
 	if !s.isPrivate && len(s.path) < longestPath {
-		rules.Approach(s.path)
-		verdict = rules.Classify(s.path, kindOf(cmp.Or(s.to.mode, s.was.mode)))
+		verdict = rules.ClassOf(protect.Write{Path: s.path, Kind: kindOf(cmp.Or(s.to.mode, s.was.mode))})
 	}
 	if s.to == s.was {
 		// Only its time is new, which a build may go by.
 		return now == s.was && info.Modified != s.modified && kindOf(s.to.mode) == unix.S_IFREG && verdict.Class == protect.Free
 	}
 	s.isContested = now != s.was && now != s.to && (!now.isDir() || !s.to.isDir())
-	s.isTracked = mayBeTracked(verdict) && c.isTracked(*s, rules)
+	s.isTracked = verdict.Class.MayBeTracked() && c.isTracked(*s, rules)
 	return true
 }
 

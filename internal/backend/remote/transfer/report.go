@@ -14,23 +14,29 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
+func (r Report) notice(text string) { r(&link.Message{Kind: link.Notice, Text: text}) }
+
 // refuse reports a step that is not taken, and keeps what it would have written.
 func (a *applier) refuse(number int, s step, cause error) error {
-	message := &link.Message{Kind: link.Refused, Number: link.DeniedWrite, Text: s.path, Hint: cause.Error()}
-	if o, isViolation := errors.AsType[*protect.Violation](cause); isViolation {
-		if message.Text, message.Hint = o.Path, a.rules.Hint(o.Path, o.Verdict); o.Class != protect.Denied {
-			message.Number = link.RefusedWrite
+	kind := link.RefusedKind(link.DeniedWrite)
+	name, hint := s.path, cause.Error()
+	if violation, isViolation := errors.AsType[*protect.Violation](cause); isViolation {
+		name = violation.Path
+		hint = a.rules.Hint(name, violation.Verdict)
+		if violation.Class != protect.Denied {
+			kind = link.RefusedWrite
 		}
 	}
-	if a.stays[parent(s.path)] = true; s.to.exists() && (!s.to.isDir() || !s.was.exists()) {
-		// Each has a folder of its own, so that no two make up a repository there.
+	a.stays[parent(s.path)] = true
+	if s.to.exists() && (!s.to.isDir() || !s.was.exists()) {
+		// Each refused file has a folder of its own, so that no two make up a repository there.
 		place := fmt.Sprintf("%s/%s-%d/%s", a.run.Aside(), a.batch(), number, path.Base(s.path))
 		if err := a.putAside(s, place); err != nil {
 			return err
 		}
-		message.Hint += "; the sandbox's version is in quarantine at " + place
+		hint += "; the sandbox's version is in quarantine at " + place
 	}
-	a.report(message)
+	a.report(link.NewRefused(kind, name, hint))
 	return nil
 }
 
@@ -52,7 +58,7 @@ func (a *applier) putAside(s step, place string) error {
 			return create(entry, r, s.content(a.spool), a.buffer)
 		})
 	}
-	if isTransient(err) {
+	if protect.IsTransient(err) {
 		return err
 	} else if err != nil {
 		a.report(&link.Message{Kind: link.Notice, Text: fmt.Sprintf("the sandbox's version of %.1000s is lost: %v", s.path, err)})
@@ -60,9 +66,9 @@ func (a *applier) putAside(s step, place string) error {
 	return nil
 }
 
-func (a *applier) noteChanged(s step, class protect.Class) {
-	if class == protect.Named {
-		a.report(&link.Message{Kind: link.Notice, Text: "git changed the protected " + s.path + " to a version from a local branch"})
+func (a *applier) noteChanged(s step, outcome protect.Outcome) {
+	if outcome == protect.CheckOut {
+		a.report.notice("git changed the protected " + s.path + " to a version from a local branch")
 	}
 	if !s.isPrivate && !s.was.isDir() && !s.to.isDir() {
 		a.changed = append(a.changed, s.path)

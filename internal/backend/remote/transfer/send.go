@@ -16,6 +16,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/protect"
+	"github.com/cordon/cordon/internal/core/shared/reach"
 )
 
 // Original is the host's end of the transfers to one sandbox. It is not safe for concurrent use.
@@ -41,7 +42,7 @@ func newOriginal(places Places, rules []link.Rule) *Original {
 // Measure takes a plan's mounts and rules. It fails if the files are too much to copy, and reads none.
 func Measure(mounts []link.Mount, rules []link.Rule) (*Original, error) {
 	o := newOriginal(PlacesOf(mounts), rules)
-	return o, o.places.walk(inPlace, access.isShown, new(budget).spendOn)
+	return o, o.places.walk(inPlace, reach.Read, new(budget).spendOn)
 }
 
 func (b *budget) spendOn(f found) error {
@@ -60,7 +61,7 @@ func (o *Original) Send(to io.Writer, recordsDir string) error {
 	var own []string
 	var spent budget
 	o.checked = time.Time{}
-	err := o.places.walk(inPlace, access.isShown, func(f found) error {
+	err := o.places.walk(inPlace, reach.Read, func(f found) error {
 		if err := o.recheck(f.info); err != nil {
 			return err
 		}
@@ -174,7 +175,7 @@ func (o *Original) read(f found, out *bufio.Writer, buffer []byte) error {
 			return err
 		}
 	}
-	if !o.places.at(f.path).isWritable() {
+	if !o.places.isWritable(f.path) {
 		return copyExactly(to, content, r.size, buffer)
 	} else if !isIndex(f.path, r.mode) || r.size > protect.Index.MaxSize() {
 		delete(o.listings, f.path)

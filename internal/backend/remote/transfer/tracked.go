@@ -13,10 +13,6 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
-func mayBeTracked(verdict protect.Verdict) bool {
-	return verdict.Class == protect.Named || verdict.Class == protect.Listed || verdict.Class == protect.Modules
-}
-
 // isTracked reports whether a checkout of a local branch would take the same step.
 func (c *Changes) isTracked(s step, rules *protect.Rules) bool {
 	repo, entries := c.branchesAt(s.path, rules)

@@ -25,6 +25,6 @@ func TestVerdicts(t *testing.T) {
 func TestReach(t *testing.T) {
 	verdicts.RunReach(t, verdicts.TransferReach, func(t *testing.T, row *verdicts.Site, name string) reach.Access {
 		places := PlacesOf(row.Plan(t, layout.Shape{Guarded: true, Image: true}).Walls.Mounts)
-		return map[access]reach.Access{readable: reach.Read, writable: reach.Write}[places.at(name)]
+		return places.mounts.At(name)
 	})
 }

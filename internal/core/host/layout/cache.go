@@ -18,7 +18,10 @@ func (p *planner) grantGoCache() {
 	if program == "" {
 		return
 	}
-	found := p.Registries().Go(program)
+	found, known := p.GoSettings(program)
+	if !known {
+		return
+	}
 	settings := found.Variables
 	cache := settings["GOMODCACHE"]
 	if goPath, _, _ := strings.Cut(settings["GOPATH"], ":"); cache == "" && goPath != "" {

@@ -79,6 +79,17 @@ func (p *planner) addDisguise(name string) string {
 	return file
 }
 
+// HiddenDotenvs returns the text of each .env file of the workspace that a command does not see. It follows no link.
+func HiddenDotenvs(c *config.Config) (texts []string) {
+	p := newPlanner(c)
+	p.findRepository()
+	names := p.untrackedDotenv(c.Workspace, p.gitDir)
+	for _, name := range names[:min(len(names), mostDisguises)] {
+		texts = append(texts, readDotenv(name))
+	}
+	return texts
+}
+
 // DotenvSecrets returns the values that a command does not see of the workspace's .env files. It follows no link.
 func DotenvSecrets(c *config.Config) (all []secret.Setting) {
 	p := newPlanner(c)

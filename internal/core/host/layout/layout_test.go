@@ -11,6 +11,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/test/testenv"
@@ -109,4 +110,21 @@ func TestMountsMatchThePolicy(t *testing.T) {
 			}
 		}
 	})
+}
+
+// A preset replaces a system-wide file that holds a login. The file API must not read the real one.
+func TestAFileThatIsReplacedForItsLoginIsNotSeen(t *testing.T) {
+	root, file := testenv.Tree(t, map[string]string{"ws/": ""}), hostfs.Resolve("/etc/group").Path
+	c, err := config.Load(config.Host{Dir: root + "/ws", Home: root + "/home"}, "", "", "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.Presets = map[string]config.Preset{"@npm": {Files: map[string]string{file: ""}}}
+	plan, err := New(c, Shape{Guarded: true}, Secrets{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if plan.Sees(file) || !plan.Sees(path.Dir(file)) {
+		t.Error("only the replaced file must be out of sight")
+	}
 }

@@ -19,9 +19,12 @@ func TestMacOSFolders(t *testing.T) {
 		t.Fatal(err)
 	}
 	p := newPlanner(c)
-	p.plan.planner, p.plan.hidden, p.plan.Env["PATH"] = p, p.hidden, "/first:/usr/bin:/bin"
+	p.plan.Env["PATH"] = "/first:/usr/bin:/bin"
 	p.grantPath(root+"/opt", "system")
 	p.grantMacOS(root)
+	if err := p.assemble(); err != nil {
+		t.Fatal(err)
+	}
 	for name, want := range map[string]bool{
 		"/System/Library": true, "/private/var/db/timezone": true, "/Applications/Xcode_16.app/Contents/Frameworks": true, "/opt/homebrew/bin": true,
 		"/System/Volumes/Data": false, "/private/var/db/other": false, "/Applications/Other.app": false, "/Library/Keychains": false, "/opt/homebrew/var/postgres": false,

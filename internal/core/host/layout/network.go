@@ -68,8 +68,9 @@ func (p *planner) setProxy() {
 	p.plan.Env["no_proxy"] = p.plan.Env["NO_PROXY"]
 }
 
-// replaceFile shows content wherever name leads, unless the policy names that place or the host has no file there to cover.
-func (p *planner) replaceFile(name, content string) bool {
+// replaceFile shows content wherever a name leads, and returns that real path. It returns "" and does nothing if the
+// policy names that place, or if the host has no file there to cover.
+func (p *planner) replaceFile(name, content string) (replaced string) {
 	place := hostfs.Place{Path: name}
 	if !paths.Within(name, link.OwnDir) && (!p.shape.Image || p.isVisible(name)) {
 		place = p.fs.Resolve(name)
@@ -78,7 +79,7 @@ func (p *planner) replaceFile(name, content string) bool {
 	_, _, isOwn := nearest(p.private, place.Path)
 	switch {
 	case isHidden || isOwn || p.grants[place.Path].writable || p.plantedLink(place, nil) != "":
-		return false
+		return ""
 	case !p.isVisible(path.Dir(place.Path)):
 		p.addOwn(link.Mount{Op: link.File, Path: place.Path, Source: content})
 	case place.Exists && place.Mode.IsRegular():
@@ -86,16 +87,25 @@ func (p *planner) replaceFile(name, content string) bool {
 		p.addOwn(link.Mount{Op: link.File, Path: source, Source: content})
 		p.addOwn(link.Mount{Op: link.Copy, Flags: link.IsFile, Path: place.Path, Source: source})
 	default:
-		return false
+		return ""
 	}
 	p.addLinks(place)
-	return true
+	return place.Path
+}
+
+// addStandIn is replaceFile for a file that holds no secret. It reports whether the file is replaced.
+func (p *planner) addStandIn(name, content string) bool {
+	replaced := p.replaceFile(name, content)
+	if replaced != "" {
+		p.standIns = append(p.standIns, replaced)
+	}
+	return replaced != ""
 }
 
 // addResolver leaves out the host's search domains, which would be tried on every name.
 func (p *planner) addResolver() {
 	p.plan.Walls.NameServer = 1 // where clients ask if they have no settings
-	if p.replaceFile("/etc/resolv.conf", "nameserver 127.0.0.53\nsearch .\noptions ndots:0\n") {
+	if p.addStandIn("/etc/resolv.conf", "nameserver 127.0.0.53\nsearch .\noptions ndots:0\n") {
 		p.plan.Walls.NameServer = 53
 	}
 }
@@ -106,10 +116,13 @@ func (p *planner) addHosts() {
 	data, err := hostfs.ReadFile(name, largest)
 	if hostfs.IsAbsent(err) {
 		return
-	} else if err != nil || p.shape.Image {
-		p.replaceFile(name, "127.0.0.1 localhost\n::1 localhost\n")
-	} else if kept, differs := filterHosts(string(data), p.staysInside); differs {
-		p.replaceFile(name, kept)
+	}
+	if err != nil || p.shape.Image {
+		p.addStandIn(name, "127.0.0.1 localhost\n::1 localhost\n")
+		return
+	}
+	if kept, differs := filterHosts(string(data), p.staysInside); differs {
+		p.addStandIn(name, kept)
 	}
 }
 

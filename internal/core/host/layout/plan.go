@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cordon/cordon/internal/core/host/config"
@@ -14,6 +15,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/reach"
 )
 
 // Plan is a policy applied to this host at this moment.
@@ -42,15 +44,15 @@ type Plan struct {
 	// Frozen has the paths that only a read-only mount protects, each with link.Itself.
 	Frozen map[string]string
 
-	hidden, frozen map[string]restriction
-	writable       []string // the outermost writable grants
-	planner        *planner
+	planner   *planner
+	reach     reach.Map // see hostReach
+	reachOnce sync.Once
 }
 
 // Restriction says how to allow a path that a mount hides or keeps read-only.
 // If a read grant would do, it returns the path to grant too.
 func (p *Plan) Restriction(name string) (howToAllow, grant string) {
-	for _, restrictions := range []map[string]restriction{p.hidden, p.frozen} {
+	for _, restrictions := range []map[string]restriction{p.planner.hidden, p.planner.frozen} {
 		if r, found := covering(restrictions, name); found {
 			return r.howToAllow(), r.grant
 		}
@@ -60,7 +62,7 @@ func (p *Plan) Restriction(name string) (howToAllow, grant string) {
 
 // Hiding says how to allow a path that is hidden, and is "" for any other.
 func (p *Plan) Hiding(name string) string {
-	if r, found := covering(p.hidden, name); found {
+	if r, found := covering(p.planner.hidden, name); found {
 		return r.howToAllow()
 	}
 	return ""
@@ -104,6 +106,8 @@ type planner struct {
 	// reopened lists the exceptions of all restrictions.
 	reopened  []string
 	disguises int
+	// standIns lists the host's files that are replaced, though they hold no secret.
+	standIns []string
 	// dotenvs holds the state of each .env file at the workspace's top.
 	dotenvs map[string]hostfs.Info
 	watched watched
@@ -118,7 +122,7 @@ func New(c *config.Config, shape Shape, secrets Secrets) (*Plan, error) {
 	p := newPlanner(c)
 	p.shape = shape
 	p.secrets, p.plan.Walls.CredentialPorts = secrets, secrets.Ports
-	p.plan.Guarded, p.plan.hidden, p.plan.frozen, p.plan.planner = shape.Guarded, p.hidden, p.frozen, p
+	p.plan.Guarded = shape.Guarded
 	p.addPrivate()
 	p.grantWritable()
 	if p.grantSystem(); !shape.Image {
@@ -166,6 +170,7 @@ func newPlanner(c *config.Config) *planner {
 		sockets: map[string]string{},
 		dotenvs: map[string]hostfs.Info{},
 	}
+	p.plan.planner = p
 	p.setBasics()
 	return p
 }

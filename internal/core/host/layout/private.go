@@ -166,5 +166,6 @@ func (p *planner) addPasswd(home string) {
 	p.addOwn(link.Mount{Op: link.File, Path: link.OwnDir + "/passwd", Source: fmt.Sprintln(strings.Join(own, ":")) + strings.Join(others, "")})
 	if _, g, visible := nearest(p.grants, place.Path); visible && !g.writable {
 		p.addOwn(link.Mount{Op: link.Copy, Flags: link.IsFile, Path: place.Path, Source: link.OwnDir + "/passwd"})
+		p.standIns = append(p.standIns, place.Path)
 	}
 }

@@ -44,7 +44,6 @@ func (p *planner) addRules() {
 		}
 		p.addRule(link.Unprotected, pattern.Root, pattern.Glob, "")
 	}
-	p.plan.writable = roots
 	p.addDenials()
 	p.addUnsaved()
 	p.addUserGitRules(roots)

@@ -20,7 +20,13 @@ type Secrets struct {
 	Ports  []uint16
 	// Root is the gateway's certificate, if it opens any TLS.
 	Root string
+	// DisguiseDotenv writes what a command sees of a hidden .env file. Without it, the file is empty.
+	DisguiseDotenv DotenvDisguiser
 }
+
+// DotenvDisguiser returns a .env file with the same keys as text, and placeholders for the values that look secret.
+// standIn may give the value to show for a key.
+type DotenvDisguiser func(text string, standIn func(key, value string) (shown string, found bool)) string
 
 // Swap is a real value, and what a command may see in its place.
 type Swap struct{ Real, Shown string }

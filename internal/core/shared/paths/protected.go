@@ -3,10 +3,13 @@ package paths
 import (
 	"slices"
 	"strings"
+	"sync"
+	"unicode/utf8"
 )
 
-// Protection is a name that stays read-only because a host tool acts on it unasked.
+// Protection is a name that stays read-only, because a tool on the host acts on it without being asked.
 type Protection struct {
+	// Name is one element of a path, in ASCII.
 	Name   string
 	Reason string
 }
@@ -17,7 +20,7 @@ const (
 	envReason   = "programs load their environment from it"
 )
 
-// Protections lists the protected names of a work tree. Names that start
+// Protections lists the protected names of a work tree. All other names that start
 // with ".env." are protected too; see IsDotenv.
 var Protections = []Protection{
 	{".gitmodules", "git fetches what it names"},
@@ -40,33 +43,71 @@ var Protections = []Protection{
 	{".env.production", envReason}, {".env.staging", envReason}, {".env.test", envReason},
 }
 
-// EnvTemplates end the names of .env files that only document the real one.
+// EnvTemplates end the names of .env files that only document the real file.
 var EnvTemplates = []string{"example", "sample", "template", "dist", "defaults", "schema"}
 
-// IsDotenv reports whether a file of that name holds an environment.
+// IsDotenv reports whether a file with this name holds an environment.
 func IsDotenv(name string) bool {
 	const stem = ".env"
 	if len(name) < len(stem) || !strings.EqualFold(name[:len(stem)], stem) {
 		return false
 	}
-	return len(name) == len(stem) ||
-		(name[len(stem)] == '.' && !slices.Contains(EnvTemplates, strings.ToLower(name[strings.LastIndexByte(name, '.')+1:])))
+	if len(name) == len(stem) {
+		return true
+	}
+	extension := name[strings.LastIndexByte(name, '.')+1:]
+	return name[len(stem)] == '.' && !slices.Contains(EnvTemplates, strings.ToLower(extension))
 }
 
-// WithoutLigature spells out the one ligature that a protected name could hold. A Mac's disk takes it for its letters, and EqualFold does not.
-func WithoutLigature(name string) string { return strings.ReplaceAll(name, "\ufb01", "fi") }
+// Ligature is a single character that a Mac's disk takes for several letters. strings.EqualFold does not.
+type Ligature struct{ Character, Letters string }
 
-// ProtectionOf returns why a name in a work tree is protected, or "". Case is
-// ignored, as some file systems ignore it.
+// Ligatures lists every character whose case folding is several ASCII letters.
+var Ligatures = []Ligature{
+	{"\ufb00", "ff"}, {"\ufb01", "fi"}, {"\ufb02", "fl"}, {"\ufb03", "ffi"}, {"\ufb04", "ffl"},
+	{"\u00df", "ss"}, {"\u1e9e", "ss"}, {"\ufb05", "st"}, {"\ufb06", "st"},
+}
+
+// WithoutLigatures spells out each ligature in a name.
+func WithoutLigatures(name string) string {
+	if !strings.ContainsFunc(name, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		return name
+	}
+	for _, ligature := range Ligatures {
+		name = strings.ReplaceAll(name, ligature.Character, ligature.Letters)
+	}
+	return name
+}
+
+// initials has the first byte of each of the Protections, in both cases. It is filled on first use.
+var initials struct {
+	once sync.Once
+	has  [utf8.RuneSelf]bool
+}
+
+func fillInitials() {
+	for _, protection := range Protections {
+		initials.has[strings.ToLower(protection.Name)[0]] = true
+		initials.has[strings.ToUpper(protection.Name)[0]] = true
+	}
+}
+
+// mayBeProtected is a shortcut: ProtectionOf runs for each name in each write, and few start as a protected name does.
+// A character beyond ASCII may fold to any letter.
+func mayBeProtected(name string) bool {
+	initials.once.Do(fillInitials)
+	return name != "" && (name[0] >= utf8.RuneSelf || initials.has[name[0]])
+}
+
+// ProtectionOf returns why a name in a work tree is protected, or "". It ignores case, as some file systems do.
 func ProtectionOf(name string) string {
-	// This runs for each name in each write, and few start as a protected one does.
-	if name == "" || !strings.ContainsRune(".cCoO", rune(name[0])) {
+	if !mayBeProtected(name) {
 		return ""
 	}
 	if IsDotenv(name) {
 		return envReason
 	}
-	name = WithoutLigature(name)
+	name = WithoutLigatures(name)
 	for _, protection := range Protections {
 		if strings.EqualFold(name, protection.Name) {
 			return protection.Reason

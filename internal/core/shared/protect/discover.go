@@ -107,7 +107,7 @@ func (r *Rules) search(dir string, budget int) {
 		inProtected := r.Classify(queue[0]+"/file", unix.S_IFREG).Class != Free
 		for _, entry := range entries {
 			base, kind := entry.Name(), hostfs.KindOf(entry.Type())
-			if kind == unix.S_IFDIR && !isDotGit(base) && base != "node_modules" && base != "site-packages" {
+			if kind == unix.S_IFDIR && !isDotGit(base) && !isPackageFolder(base) {
 				queue = append(queue, queue[0]+"/"+base)
 			} else if inProtected || kind == unix.S_IFLNK || isDotGit(base) || paths.ProtectionOf(base) != "" {
 				r.Inspect(queue[0]+"/"+base, kind)

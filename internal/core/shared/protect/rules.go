@@ -166,12 +166,19 @@ const (
 	linkReason    = "git on the host would write through a link there"
 )
 
+const (
+	// HooksFolder is in a git directory.
+	HooksFolder = "hooks"
+	// SampleSuffix ends the files there that git init writes, and git never runs.
+	SampleSuffix = ".sample"
+)
+
 // gitFiles lists the protected names of a git directory.
 var gitFiles = []struct {
 	name string
 	Verdict
 }{
-	{"hooks", Verdict{Fixed, hooksReason}},
+	{HooksFolder, Verdict{Fixed, hooksReason}},
 	{"config", Verdict{Config, configReason}},
 	{"config.worktree", Verdict{Config, configReason}},
 	{"commondir", Verdict{CommonDir, pointerReason}},
@@ -183,7 +190,7 @@ func gitFile(name string) Verdict {
 	if isIndexName(name) {
 		return Verdict{Index, indexReason}
 	}
-	name = paths.WithoutLigature(name)
+	name = paths.WithoutLigatures(name)
 	for i := range gitFiles {
 		if strings.EqualFold(name, gitFiles[i].name) {
 			return gitFiles[i].Verdict
@@ -191,6 +198,22 @@ func gitFile(name string) Verdict {
 	}
 	return Verdict{}
 }
+
+// ReadOnlyGitFiles returns the names in a git directory that must be read-only where nothing can judge their content.
+// The index is not among them, as git cannot work without writing it.
+func ReadOnlyGitFiles() (names []string) {
+	for _, file := range gitFiles {
+		if file.Class != Index {
+			names = append(names, file.name)
+		}
+	}
+	return names
+}
+
+// PackageFolders hold installed packages. No tool acts on the protected names in them, but git's own files count.
+var PackageFolders = []string{"node_modules", "site-packages"}
+
+func isPackageFolder(name string) bool { return slices.Contains(PackageFolders, name) }
 
 // IsRunByGit reports whether a name in a git directory is that of its hooks, or of a file that can name a command to run.
 func IsRunByGit(name string) bool {
@@ -275,7 +298,7 @@ func classifyNames(root, name string, kind uint32) (verdict Verdict) {
 		switch reason := paths.ProtectionOf(part); {
 		case isDotGit(part) && !isFolder:
 			return ifRegular(Verdict{Pointer, pointerReason}, kind)
-		case isDotGit(part) || part == "node_modules" || part == "site-packages":
+		case isDotGit(part) || isPackageFolder(part):
 			exempt = true
 		case exempt || reason == "" || verdict.Class != Free:
 		case isAgentWork(part, rest, kind):
@@ -307,7 +330,7 @@ func LeadsToAgentWork(root, dir string) bool {
 }
 
 func classifyGitFile(own Verdict, rest string, kind uint32) Verdict {
-	isSample := kind == unix.S_IFREG && strings.HasSuffix(rest, ".sample") && !strings.Contains(rest, "/")
+	isSample := kind == unix.S_IFREG && strings.HasSuffix(rest, SampleSuffix) && !strings.Contains(rest, "/")
 	switch {
 	case own.Reason == hooksReason && (isSample || (rest == "" && kind == unix.S_IFDIR)):
 		return Verdict{}

@@ -99,3 +99,43 @@ type notes struct {
 }
 
 func (n notes) News() []string { return n.news }
+
+func TestEveryProtectedNameIsRefusedAndSwept(t *testing.T) {
+	files := map[string]string{}
+	for _, protection := range paths.Protections {
+		files["deep/"+protection.Name] = "planted"
+	}
+	top := testenv.Tree(t, files)
+	for name := range files {
+		w := Write{Act: Create, Path: top + "/new/" + name, Kind: unix.S_IFREG}
+		if rulesFor(top).Decide(w).Outcome != Refuse {
+			t.Errorf("%s can be made", name)
+		}
+	}
+	if planted := rulesFor(top).Planted(nil); len(planted) != len(files) {
+		t.Errorf("the sweep finds only %v", planted)
+	}
+}
+
+type idleWitness struct{}
+
+func (*idleWitness) HasCreated(string) bool     { return false }
+func (*idleWitness) IsCheckout(Write) bool      { return false }
+func (*idleWitness) MayQuarantine(string) bool  { return false }
+func (*idleWitness) WillQuarantine(string) bool { return false }
+
+func TestAnOrdinaryWriteAllocatesNothing(t *testing.T) {
+	top := testenv.Tree(t, map[string]string{"src/": ""})
+	r := rulesFor(top)
+	for _, act := range []Act{Modify, Chmod, SetTimes, Create, Remove, MoveAway} {
+		w := Write{Act: act, Path: top + "/src/code.go", Kind: unix.S_IFREG, Witness: &idleWitness{}}
+		allocations := testing.AllocsPerRun(10, func() {
+			if r.Decide(w).Outcome != Allow {
+				t.Errorf("act %d is refused", act)
+			}
+		})
+		if allocations != 0 {
+			t.Errorf("act %d allocates %v times", act, allocations)
+		}
+	}
+}

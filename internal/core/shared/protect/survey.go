@@ -69,14 +69,13 @@ func replacement(kept []string, name string) (old []byte, isReplaced bool) {
 
 func withTime(name string) string { return fmt.Sprint(name, "\x00", hostfs.Lstat(name).Changed) }
 
-// Planted returns the protected paths that are not among those kept, and that
-// the guard would not have allowed.
+// Planted is the sweep. It returns the protected paths that are not among those kept, and that Decide refuses.
 func (r *Rules) Planted(kept []string) (planted []Violation) {
 	if r.trees[r.workspace] == nil && slices.Contains(kept, r.workspace+"/.git/config") {
 		r.Examine(r.workspace)
 	}
 	slices.Sort(kept)
-	r.survey(func(entry hostfs.Entry, name string, _ uint32, verdict Verdict) {
+	r.survey(func(entry hostfs.Entry, name string, kind uint32, verdict Verdict) {
 		key := name
 		if verdict.Class == Index {
 			key = withTime(name)
@@ -85,16 +84,13 @@ func (r *Rules) Planted(kept []string) (planted []Violation) {
 		if _, isKept := slices.BinarySearch(kept, key); (isKept && !isReplaced) || verdict.Class == Free {
 			return
 		}
-		if verdict.Class >= Modules {
-			data, err := entry.Read(verdict.Class.MaxSize())
-			if err == nil {
-				if err = r.checkContent(name, verdict.Class, old, data, !isReplaced); err == nil {
-					return
-				}
-			}
-			verdict.Reason = err.Error()
+		w := Write{Act: Found, Path: name, Kind: kind, Entry: entry}
+		if isReplaced {
+			w.Replaced = &Replaced{Config: old}
 		}
-		planted = append(planted, Violation{name, verdict, isReplaced, old})
+		if decision := r.Decide(w); decision.Outcome != Allow {
+			planted = append(planted, Violation{name, decision.Verdict, isReplaced, old})
+		}
 	})
 	return planted
 }
@@ -121,9 +117,7 @@ func (r *Rules) surveyFolder(dir hostfs.Entry, base string, whole bool, visit fu
 		name := base + "/" + child.Name
 		var verdict Verdict
 		if inGits || inProtected || kind == unix.S_IFLNK || r.mayMatter(name, child.Name) {
-			if verdict = r.Classify(name, kind); kind == unix.S_IFDIR && verdict.Class != Denied && r.LeadsToLifted(name) {
-				verdict = Verdict{}
-			}
+			verdict = r.classifyFound(name, kind)
 			visit(child, name, kind, verdict)
 		}
 		if kind == unix.S_IFDIR && verdict.Class == Free && (whole || isDotGit(child.Name)) {
