@@ -44,7 +44,7 @@ func (set *Set) GitNotes() (notes []string) {
 func (set *Set) objectWork(dir string) (deletes, repacks bool) {
 	for _, name := range set.under(dir + "/objects/") {
 		steps := set.paths[name]
-		if !gitrepo.IsObjectFile(name[len(dir)+1:]) {
+		if !isObjectFile(name[len(dir)+1:]) {
 			continue
 		}
 		deletes = deletes || steps[0].before.isFile()
@@ -71,7 +71,7 @@ func (set *Set) isMinor() (isMinor bool, what string) {
 		}
 	}
 	for dir := range set.repos {
-		if gitrepo.OpenRefs(dir).IsWrecked() {
+		if gitrepo.OpenRefs(dir).IsCorrupt() {
 			return false, ""
 		} else if _, repacks := set.objectWork(dir); repacks {
 			what = "it only repacked git's objects"

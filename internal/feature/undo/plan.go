@@ -42,16 +42,16 @@ type task struct {
 
 // plan returns the paths to restore as files, parents first.
 func (set *Set) plan() (tasks []*task) {
-	isWrecked := map[string]bool{}
+	isCorrupt := map[string]bool{}
 	for dir := range set.repos {
-		isWrecked[dir] = gitrepo.OpenRefs(dir).IsWrecked()
+		isCorrupt[dir] = gitrepo.OpenRefs(dir).IsCorrupt()
 	}
 	for _, name := range set.withFolders(set.names) {
 		var t *task
 		repo, rel := set.understood(name)
 		whole := set.wholeAround(name)
 		if repo != nil {
-			t = set.planInRepo(name, partOf(rel), isWrecked[repo.dir])
+			t = set.planInRepo(name, partOf(rel), isCorrupt[repo.dir])
 		} else if whole == "" || set.isMade(whole) || !isNewObject(name, whole, set.paths[name][0]) {
 			t = set.planFile(name)
 		}
@@ -106,7 +106,7 @@ func isNewObject(name, gitDir string, first step) bool {
 	return !first.before.exists() && isInStore && !strings.Contains(above, "/refs")
 }
 
-func (set *Set) planInRepo(name string, part part, isWrecked bool) *task {
+func (set *Set) planInRepo(name string, part part, isCorrupt bool) *task {
 	steps := set.paths[name]
 	first, last := steps[0].before, steps[len(steps)-1].after
 	isFolder := (first.isDir() || !first.exists()) && (last.isDir() || !last.exists())
@@ -117,7 +117,7 @@ func (set *Set) planInRepo(name string, part part, isWrecked bool) *task {
 	case isFolder, isOdd:
 	case part == indexFile, part == objectFile && !first.exists() && !isForged(name):
 		return nil
-	case (part == refFile || part == reflogFile) && !isWrecked:
+	case (part == refFile || part == reflogFile) && !isCorrupt:
 		return nil
 	}
 	t := set.planFile(name)
@@ -125,7 +125,7 @@ func (set *Set) planInRepo(name string, part part, isWrecked bool) *task {
 		return nil
 	}
 	t.part, t.isQuiet = part, (isFolder && part != progressFile) || (part != plainFile && part != progressFile)
-	if part == cacheFile && !isFolder && !isWrecked {
+	if part == cacheFile && !isFolder && !isCorrupt {
 		t.target = &version{name: name}
 	}
 	return t
@@ -134,7 +134,7 @@ func (set *Set) planInRepo(name string, part part, isWrecked bool) *task {
 // isForged reports whether a new file in the store is not the object that it is named for. Git would trust it, and
 // never write that.
 func isForged(name string) bool {
-	return !strings.Contains(name, "/objects/pack/") && strings.Contains(name, "/objects/") && gitrepo.IsForgedLoose(name)
+	return !strings.Contains(name, "/objects/pack/") && strings.Contains(name, "/objects/") && isForgedLoose(name)
 }
 
 // rewind returns the earliest of a path's steps that can be taken back: none before an edit from outside.

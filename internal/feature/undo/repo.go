@@ -51,13 +51,13 @@ func partOf(rel string) part {
 	switch {
 	case strings.HasSuffix(rel, ".lock"):
 		return lockFile
-	case gitrepo.HoldsRefs(rel):
+	case holdsRefs(rel):
 		return refFile
 	case isInLogs && gitrepo.IsRefName(logged):
 		return reflogFile
 	case rel == "index":
 		return indexFile
-	case gitrepo.IsObjectFile(rel), strings.HasPrefix(rel, "sharedindex."):
+	case isObjectFile(rel), strings.HasPrefix(rel, "sharedindex."):
 		return objectFile
 	case rel == "info/refs", rel == "objects/info/packs", strings.HasPrefix(rel, "objects/info/commit-graph"),
 		strings.HasPrefix(rel, "objects/pack/multi-pack-index"), first == "objects" && strings.HasSuffix(rel, ".bitmap"):
@@ -183,7 +183,7 @@ func (c *changes) isObject(name string) bool { return c.partAt(name) == objectFi
 // isTable reports whether a path is one of the tables of a reftable.
 func (c *changes) isTable(name string) bool {
 	_, rel := repoAround(c.repos, name)
-	return gitrepo.IsTable(rel)
+	return isTableFile(rel)
 }
 
 // newGitDirs returns the git directories around a path that are not among those known, outermost first.

@@ -9,10 +9,11 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/feature/undo/gitedit"
 )
 
 // restaging is the runs' last change to what is staged at a path.
-type restaging struct{ from, to gitrepo.Staged }
+type restaging struct{ from, to gitedit.Staged }
 
 // restoreIndex takes back what the runs staged or unstaged, path by path. What the user has staged since stays.
 func (r *repoUndo) restoreIndex() {
@@ -44,29 +45,29 @@ func (r *repoUndo) restoreIndex() {
 // mergeIndex returns old itself where that is the outcome, as it has git's caches too.
 func (r *repoUndo) mergeIndex(name string, old, now []byte) (merged []byte, left []Left, err error) {
 	repo, head := r.open(), gitrepo.OpenRefs(r.dir).HeadCommit()
-	staged, nowErr := repo.ReadIndex(now)
+	staged, nowErr := gitedit.ReadIndex(repo, now)
 	moves, err := r.restagings(repo, name)
 	if err = cmp.Or(nowErr, err); err != nil {
 		return r.wholeIndex(name, old, now, head, err)
 	}
-	changes := map[string]gitrepo.Staged{}
+	changes := map[string]gitedit.Staged{}
 	for _, file := range sortedKeys(moves) {
 		m := moves[file]
 		committed, _ := repo.At(r.head, file)
-		wasStaged := m.from != committed.Staged()
+		wasStaged := m.from != gitedit.StagedFrom(committed)
 		// What was as in HEAD is to be so again, also where that has stayed on a later commit.
 		target := m.from
 		if onHead, isKnown := repo.At(head, file); !wasStaged && head != r.head && isKnown {
-			target = onHead.Staged()
+			target = gitedit.StagedFrom(onHead)
 		}
 		switch what := "the staged " + file; {
 		case staged[file] == target:
 		case staged[file] != m.to:
-			if blob := repo.Blob(m.from); wasStaged && blob != "" {
+			if blob := gitedit.Blob(repo, m.from); wasStaged && blob != "" {
 				why := "it has been staged anew since the run; `git show " + blob + "` has what was staged before"
 				left = append(left, Left{what, why, true})
 			}
-		case wasStaged && !repo.HasBlobs(target):
+		case wasStaged && !gitedit.HasBlobs(repo, target):
 			left = append(left, Left{what, "the repository no longer has its content", false})
 		default:
 			changes[file] = target
@@ -76,22 +77,22 @@ func (r *repoUndo) mergeIndex(name string, old, now []byte) (merged []byte, left
 		return now, left, nil
 	}
 	maps.Copy(staged, changes)
-	maps.DeleteFunc(staged, func(_ string, s gitrepo.Staged) bool { return s == "" })
-	if before, err := repo.ReadIndex(old); err == nil && maps.Equal(staged, before) {
+	maps.DeleteFunc(staged, func(_ string, s gitedit.Staged) bool { return s == "" })
+	if before, err := gitedit.ReadIndex(repo, old); err == nil && maps.Equal(staged, before) {
 		return old, left, nil
 	}
-	merged, err = repo.MergeIndex(now, changes)
+	merged, err = gitedit.MergeIndex(repo, now, changes)
 	return merged, left, err
 }
 
 // restagings compares each index that the runs found with the one that they left.
 func (r *repoUndo) restagings(repo *gitrepo.Repo, name string) (map[string]restaging, error) {
-	read := func(v *version) (map[string]gitrepo.Staged, error) {
+	read := func(v *version) (map[string]gitedit.Staged, error) {
 		data, err := v.read(gitrepo.MaxIndex)
 		if err != nil {
 			return nil, err
 		}
-		return repo.ReadIndex(data)
+		return gitedit.ReadIndex(repo, data)
 	}
 	moves := map[string]restaging{}
 	for _, s := range r.paths[name] {

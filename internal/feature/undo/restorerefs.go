@@ -8,6 +8,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/feature/undo/gitedit"
 )
 
 // planRefs takes back the last of a ref's moves. Any before it were followed by one of the user's.
@@ -33,7 +34,7 @@ func (r *repoUndo) planRefs() {
 			r.leaveRef(name, why+r.rescue(name, first.from, last.from), true)
 		}
 		if now != last.from {
-			r.edits = append(r.edits, gitrepo.Edit{Name: name, From: now, To: last.from})
+			r.edits = append(r.edits, gitedit.Edit{Name: name, From: now, To: last.from})
 		}
 	}
 }
@@ -42,13 +43,13 @@ func (r *repoUndo) planRefs() {
 func (r *repoUndo) rescue(name, was, stays string) string {
 	const mostRead = 10_000
 	commit, repo := gitrepo.Ref{Name: name, Value: was}.Target(), r.open()
-	if commit == "" || !repo.Has(commit) || repo.Descends(stays, commit, mostRead) {
+	if commit == "" || !repo.Has(commit) || descends(repo, stays, commit, mostRead) {
 		return ""
 	}
 	editor := r.editor
 	editor.Dir = gitrepo.CommonDir(r.dir)
 	kept := "refs/cordon/" + r.Runs[0].ID + "/" + strings.TrimPrefix(name, "refs/")
-	if gitrepo.OpenRefs(editor.Dir).Get(kept) != commit && editor.SetRefs([]gitrepo.Edit{{Name: kept, To: commit}})[0] != nil {
+	if gitrepo.OpenRefs(editor.Dir).Get(kept) != commit && editor.SetRefs([]gitedit.Edit{{Name: kept, To: commit}})[0] != nil {
 		return "; before the run it was at " + commit
 	}
 	return "; what it had before the run is now at " + strings.TrimPrefix(kept, "refs/")
@@ -61,7 +62,7 @@ func (r *repoUndo) moveRefs(isLast bool) bool {
 		return false
 	}
 	view := r.look()
-	var ready, waiting []gitrepo.Edit
+	var ready, waiting []gitedit.Edit
 	for _, edit := range r.edits {
 		if why := r.obstacle(edit, view); why == "" {
 			ready = append(ready, edit)
@@ -85,7 +86,7 @@ func (r *repoUndo) moveRefs(isLast bool) bool {
 	return true
 }
 
-func (r *repoUndo) noteMoved(edit gitrepo.Edit) {
+func (r *repoUndo) noteMoved(edit gitedit.Edit) {
 	change, isMoved := r.refChange(r.dir, edit.Name, edit.From, edit.To)
 	if isMoved && !strings.HasPrefix(edit.Name, "refs/remotes/") {
 		r.Outcome.Refs = append(r.Outcome.Refs, change)
@@ -125,7 +126,7 @@ func (r *repoUndo) look() refView {
 
 // obstacle says why an edit would leave a broken ref, or take the user off their own work. It returns "" if it
 // would not.
-func (r *repoUndo) obstacle(edit gitrepo.Edit, view refView) string {
+func (r *repoUndo) obstacle(edit gitedit.Edit, view refView) string {
 	target, isSymbolic := strings.CutPrefix(edit.To, gitrepo.Symbolic)
 	switch {
 	case edit.Name == gitrepo.Head && r.hasGoneOn(edit.From, view):
@@ -137,7 +138,7 @@ func (r *repoUndo) obstacle(edit gitrepo.Edit, view refView) string {
 		}
 		return ""
 	case isSymbolic:
-		isComing := slices.ContainsFunc(r.edits, func(other gitrepo.Edit) bool {
+		isComing := slices.ContainsFunc(r.edits, func(other gitedit.Edit) bool {
 			return other.Name == target && view.repo.Has(other.To)
 		})
 		if view.values[target] == "" && !isComing && (edit.Name != gitrepo.Head || r.head != "") {
@@ -175,7 +176,7 @@ func (r *repoUndo) hasGoneOn(head string, view refView) bool {
 func (r *repoUndo) restoreStashes(filesAreBack bool) {
 	now, repo := gitrepo.OpenRefs(r.dir).Stashes(), r.open()
 	wanted := slices.Clone(now)
-	var edits []gitrepo.Edit
+	var edits []gitedit.Edit
 	for _, name := range r.order {
 		moves := r.moves[name]
 		if moves == nil || !strings.HasPrefix(name, gitrepo.Stash) {
@@ -187,7 +188,7 @@ func (r *repoUndo) restoreStashes(filesAreBack bool) {
 		case was.Value == "" && at >= 0 && !filesAreBack:
 			r.leaveRef(name, "it may hold work that could not be put back", false)
 		case was.Value == "" && at >= 0:
-			edits = append(edits, gitrepo.Edit{Name: name, From: wanted[at].Value})
+			edits = append(edits, gitedit.Edit{Name: name, From: wanted[at].Value})
 			wanted = slices.Delete(wanted, at, at+1)
 		case was.Value == "":
 		case at >= 0:
@@ -195,7 +196,7 @@ func (r *repoUndo) restoreStashes(filesAreBack bool) {
 		case !repo.Has(was.Target()):
 			r.leaveRef(name, "the repository no longer has its commit", false)
 		default:
-			edits = append(edits, gitrepo.Edit{Name: name, To: was.Value})
+			edits = append(edits, gitedit.Edit{Name: name, To: was.Value})
 			wanted = append(wanted, was)
 		}
 	}

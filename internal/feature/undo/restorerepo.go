@@ -9,15 +9,16 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/feature/undo/gitedit"
 )
 
 // repoUndo takes back the changes to one git directory.
 type repoUndo struct {
 	*undo
 	*repoChanges
-	editor gitrepo.Editor
+	editor gitedit.Editor
 	// edits has the refs that are still to be moved back.
-	edits []gitrepo.Edit
+	edits []gitedit.Edit
 }
 
 // restoreRepos follows the files. Objects go first, as refs need them, and the index last, as that depends on HEAD.
@@ -26,12 +27,12 @@ func (u *undo) restoreRepos() {
 	var repos []*repoUndo
 	for _, dir := range sortedKeys(u.repos) {
 		if repo, _ := u.understood(dir + "/HEAD"); repo != nil && u.isChosen(dir) {
-			editor := gitrepo.Editor{Dir: dir, Message: "cordon undo " + u.Runs[0].ID, Around: u.around}
+			editor := gitedit.Editor{Dir: dir, Message: "cordon undo " + u.Runs[0].ID, WrapChange: u.around}
 			repos = append(repos, &repoUndo{undo: u, repoChanges: repo, editor: editor})
 		}
 	}
 	repos = slices.DeleteFunc(repos, func(r *repoUndo) bool {
-		isGone := gitrepo.OpenRefs(r.dir).IsWrecked()
+		isGone := gitrepo.OpenRefs(r.dir).IsCorrupt()
 		if isGone && len(r.moves) > 0 {
 			u.leave(r.dir, "it is no longer a repository that git could open", false)
 		}

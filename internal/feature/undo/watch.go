@@ -12,6 +12,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/feature/undo/gitedit"
 )
 
 // A Saver reads the refs that rest on a file just before and just after the run changes that.
@@ -93,7 +94,7 @@ func (s *Saver) noteMoves(name string) {
 	var lines []line
 	dropsCommits, branch := false, ""
 	for _, ref := range refs {
-		if s.until != 0 && ref.Value != "" && s.watches.of(repo.dir).refs.ChangedAt(ref.Name) > s.until {
+		if s.until != 0 && ref.Value != "" && refChangedAt(s.watches.of(repo.dir).refs, repo.dir, ref.Name) > s.until {
 			ref.Value = unknownValue
 		}
 		lines = append(lines, repo.refLine("now", ref.Name, ref.Value))
@@ -115,7 +116,7 @@ func (s *Saver) noteMoves(name string) {
 
 func (s *Saver) differingRefs(name string) (*repoChanges, []gitrepo.Ref) {
 	repo, rel := repoAround(s.repos, name)
-	refs, covers := s.watches.of(repo.dir).refs.InFile(rel)
+	refs, covers := refsInFile(s.watches.of(repo.dir).refs, rel)
 	if covers != nil {
 		refs = append(refs, repo.lacking(refs, covers)...)
 	}
@@ -151,7 +152,7 @@ func (s *Saver) noteBranch(dir, branch string) {
 // drops reports whether a move may leave commits that no ref leads to.
 func drops(dir string, from, to gitrepo.Ref) bool {
 	const mostRead = 100
-	return from.Target() != "" && !gitrepo.Open(gitrepo.CommonDir(dir)).Descends(to.Target(), from.Target(), mostRead)
+	return from.Target() != "" && !descends(gitrepo.Open(gitrepo.CommonDir(dir)), to.Target(), from.Target(), mostRead)
 }
 
 // keepObjects saves a repository's objects, which a later gc would otherwise be free to delete.
@@ -166,7 +167,7 @@ func (s *Saver) keepObjects(dir string) error {
 	}
 	defer func() { watch.keptAt = time.Now() }()
 	files, _ := hostfs.Walk(dir+"/objects", func(rel string, entry fs.DirEntry) (match, descend bool) {
-		return entry.Type().IsRegular() && gitrepo.IsObjectFile("objects/"+rel), !strings.Contains(rel, "/")
+		return entry.Type().IsRegular() && isObjectFile("objects/"+rel), !strings.Contains(rel, "/")
 	})
 	return s.keepAlive(files)
 }
@@ -257,7 +258,7 @@ func isSameIndex(repo *gitrepo.Repo, one, other string) bool {
 	var sums [2]string
 	for i, name := range []string{one, other} {
 		err := withFile(name, func(file *os.File) (err error) {
-			sums[i], err = repo.IndexSum(file)
+			sums[i], err = gitedit.IndexSum(repo, file)
 			return err
 		})
 		if err != nil {

@@ -1,30 +1,30 @@
 package gitrepo
 
 import (
-	"bufio"
 	"bytes"
 	"compress/zlib"
-	"encoding/binary"
+	"encoding/hex"
 	"io"
-	"math"
 	"path"
-	"sort"
+	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
-// object returns no kind unless the object is found and matches its name.
-func (r *Repo) object(id string) (kind string, data []byte) {
+// Object reads a commit or a tree. The kind is "" unless the object is found, and its content matches its ID.
+func (r *Repo) Object(id string) (kind string, data []byte) {
 	if len(id) != r.IDSize() {
 		return "", nil
 	}
 	for _, store := range r.stores() {
-		if kind, data = readLoose(store, id); r.name(kind, data) == id {
+		kind, data = readLooseObject(store, id)
+		if r.idOf(kind, data) == id {
 			return kind, data
 		}
 		for _, name := range packsIn(store) {
-			if kind, data = readPacked(name, id); r.name(kind, data) == id {
+			kind, data = readPackedObject(name, id)
+			if r.idOf(kind, data) == id {
 				return kind, data
 			}
 		}
@@ -32,12 +32,32 @@ func (r *Repo) object(id string) (kind string, data []byte) {
 	return "", nil
 }
 
-// stores returns the repository's folder of objects, and those that it borrows from.
+// IsStored reports whether the repository lists an object. It does not check the content, which may be of any size.
+func (r *Repo) IsStored(id string) bool {
+	if len(id) != r.IDSize() {
+		return false
+	}
+	isInPack := func(name string) bool {
+		index, err := hostfs.OpenRegular(name + ".idx")
+		if err != nil {
+			return false
+		}
+		defer index.Close()
+		p := pack{index: index, idSize: int64(len(id))}
+		return p.locate(id) >= 0 && hostfs.Lstat(name+".pack").Size > 0
+	}
+	return slices.ContainsFunc(r.stores(), func(store string) bool {
+		return hostfs.Lstat(loosePath(store, id)).Size > 0 || slices.ContainsFunc(packsIn(store), isInPack)
+	})
+}
+
+// stores returns the repository's own folder of objects, and then its alternates.
 func (r *Repo) stores() []string {
 	stores := []string{r.dir + "/objects"}
-	alternates, _ := hostfs.ReadFile(stores[0]+"/info/alternates", 1<<20)
+	alternates, _ := hostfs.ReadFile(stores[0]+"/info/alternates", maxSmallFile)
 	for line := range strings.Lines(string(alternates)) {
-		if line = strings.TrimSpace(line); !path.IsAbs(line) {
+		line = strings.TrimSpace(line)
+		if !path.IsAbs(line) {
 			line = stores[0] + "/" + line
 		}
 		stores = append(stores, line)
@@ -45,7 +65,7 @@ func (r *Repo) stores() []string {
 	return stores
 }
 
-// packsIn returns their paths, with no extension.
+// packsIn returns the paths of a store's packs, without the extension.
 func packsIn(store string) (names []string) {
 	files, _, _ := hostfs.List(store+"/pack", 0)
 	for _, file := range files {
@@ -56,6 +76,7 @@ func packsIn(store string) (names []string) {
 	return names
 }
 
+// inflate decompresses at most MaxObject bytes. A damaged or cut stream fails the check against the ID.
 func inflate(in io.Reader) []byte {
 	stream, err := zlib.NewReader(in)
 	if err != nil {
@@ -65,7 +86,12 @@ func inflate(in io.Reader) []byte {
 	return data
 }
 
-func readLoose(store, id string) (kind string, data []byte) {
+func loosePath(store, id string) string {
+	name := hex.EncodeToString([]byte(id))
+	return store + "/" + name[:2] + "/" + name[2:]
+}
+
+func readLooseObject(store, id string) (kind string, data []byte) {
 	file, err := hostfs.OpenRegular(loosePath(store, id))
 	if err != nil {
 		return "", nil
@@ -76,7 +102,7 @@ func readLoose(store, id string) (kind string, data []byte) {
 	return kind, data
 }
 
-func readPacked(name, id string) (kind string, data []byte) {
+func readPackedObject(name, id string) (kind string, data []byte) {
 	index, err := hostfs.OpenRegular(name + ".idx")
 	if err != nil {
 		return "", nil
@@ -89,97 +115,4 @@ func readPacked(name, id string) (kind string, data []byte) {
 	defer content.Close()
 	p := pack{index: index, content: content, idSize: int64(len(id)), budget: 4 * MaxObject}
 	return p.read(p.locate(id))
-}
-
-// pack is a pack file with its index, of version 2.
-type pack struct {
-	index, content io.ReaderAt
-	idSize         int64
-	// budget is what one chain of deltas may still inflate.
-	budget int
-}
-
-func (p *pack) indexBytes(at, size int64) []byte {
-	data := make([]byte, size)
-	_, _ = p.index.ReadAt(data, at)
-	return data
-}
-
-// locate returns an object's offset, or -1.
-func (p *pack) locate(id string) int64 {
-	const names, isLarge = 8 + 256*4, 1 << 31
-	count := int64(binary.BigEndian.Uint32(p.indexBytes(names-4, 4)))
-	at, found := sort.Find(int(count), func(i int) int { return strings.Compare(id, string(p.indexBytes(names+int64(i)*p.idSize, p.idSize))) })
-	if !found {
-		return -1
-	}
-	offsets := names + count*(p.idSize+4)
-	offset := int64(binary.BigEndian.Uint32(p.indexBytes(offsets+4*int64(at), 4)))
-	if offset >= isLarge {
-		return int64(binary.BigEndian.Uint64(p.indexBytes(offsets+4*count+8*(offset-isLarge), 8)))
-	}
-	return offset
-}
-
-func (p *pack) read(offset int64) (kind string, data []byte) {
-	const commit, tree, byOffset, byName = 1, 2, 6, 7
-	const linkCost = 16 << 10 // git makes no chain longer than 4,095
-	if p.budget -= linkCost; offset < 0 || p.budget < 0 {
-		return "", nil
-	}
-	in := bufio.NewReader(io.NewSectionReader(p.content, offset, math.MaxInt64-offset))
-	first, _ := in.ReadByte()
-	if first >= 0x80 {
-		_, _ = binary.ReadUvarint(in) // the rest of the size
-	}
-	switch first >> 4 & 7 {
-	case commit:
-		return "commit", inflate(in)
-	case tree:
-		return "tree", inflate(in)
-	case byOffset:
-		offset -= readOffset(in)
-	case byName:
-		id := make([]byte, p.idSize)
-		_, _ = io.ReadFull(in, id)
-		offset = p.locate(string(id))
-	default:
-		return "", nil
-	}
-	delta := inflate(in)
-	p.budget -= len(delta)
-	kind, data = p.read(offset)
-	return kind, applyDelta(data, delta)
-}
-
-// applyDelta returns nil for a delta that is malformed or makes too much.
-func applyDelta(base, delta []byte) (out []byte) {
-	in := bytes.NewBuffer(delta)
-	_, _ = binary.ReadUvarint(in) // the two sizes
-	_, _ = binary.ReadUvarint(in)
-	for in.Len() > 0 && len(out) <= MaxObject {
-		op, _ := in.ReadByte()
-		if op < 0x80 {
-			out = append(out, in.Next(int(op))...)
-			continue
-		}
-		var fields [8]byte // four bytes of offset, then three of size
-		for i := range 7 {
-			if op&(1<<i) != 0 {
-				fields[i], _ = in.ReadByte()
-			}
-		}
-		from, size := int(binary.LittleEndian.Uint32(fields[:])), int(binary.LittleEndian.Uint32(fields[4:]))
-		if size == 0 {
-			size = 0x10000
-		}
-		if from+size > len(base) {
-			return nil
-		}
-		out = append(out, base[from:from+size]...)
-	}
-	if in.Len() > 0 {
-		return nil
-	}
-	return out
 }

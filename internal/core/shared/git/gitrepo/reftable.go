@@ -17,51 +17,67 @@ import (
 
 // The format is in git's Documentation/technical/reftable.
 
-const tableList = "reftable/tables.list"
+// TableList is the file that names a git directory's tables, oldest first.
+const TableList = "reftable/tables.list"
 
-// The kinds of record in a table. A log has only the first two.
+// RecordKind is the kind of a record in a table.
+type RecordKind int
+
+// The kinds of record. A log has only the first two.
 const (
-	deletion = iota
-	plainRecord
-	peeledRecord
-	symbolicRecord
+	DeletionRecord RecordKind = iota
+	PlainRecord
+	PeeledRecord
+	SymbolicRecord
 )
 
-// stack is what a list of tables comes to. Later ones override earlier ones.
-type stack struct {
+// Stack is the result of reading all tables in order. A later table overrides an earlier one.
+type Stack struct {
+	// Refs has each ref's value, by name.
+	Refs map[string]string
+	// Stashes has the log of StashRef, by update number. It is nil unless it was asked for.
+	Stashes map[uint64]LogEntry
+	// LastUpdate is the highest update number in any table.
+	LastUpdate uint64
+	// IsValid says that every table was read, and is well formed.
+	IsValid bool
+
 	idSize int
-	refs   map[string]string
-	// stashes has the log of refs/stash, by the number of each update. It is nil unless it was asked for.
-	stashes    map[uint64]logEntry
-	lastUpdate uint64
-	isWhole    bool
 }
 
-func (s *RefStore) readStack(withStashes bool) *stack {
-	st := &stack{idSize: s.idSize, refs: map[string]string{}}
-	if withStashes {
-		st.stashes = map[uint64]logEntry{}
-	}
-	list, err := hostfs.ReadFile(s.dir+"/"+tableList, 1<<20)
-	st.isWhole = err == nil
+func (s *RefStore) readStack() *Stack { return s.readTables(&Stack{}) }
+
+// ReadStackWithStashes reads the store's reftables, including their logs, which must be decompressed.
+func (s *RefStore) ReadStackWithStashes() *Stack {
+	return s.readTables(&Stack{Stashes: map[uint64]LogEntry{}})
+}
+
+func (s *RefStore) readTables(st *Stack) *Stack {
+	st.idSize = s.IDSize
+	st.Refs = map[string]string{}
+	list, err := hostfs.ReadFile(s.dir+"/"+TableList, maxSmallFile)
+	st.IsValid = err == nil
 	for table := range strings.FieldsSeq(string(list)) {
 		data, _ := hostfs.ReadFile(s.dir+"/reftable/"+path.Base(table), maxRefs)
-		st.isWhole = st.add(data) && st.isWhole
+		if !st.addTable(data) {
+			st.IsValid = false
+		}
 	}
 	return st
 }
 
-func (st *stack) stashLog() (log []logEntry) {
-	for _, update := range slices.Sorted(maps.Keys(st.stashes)) {
-		log = append(log, st.stashes[update])
+func (st *Stack) stashLog() (log []LogEntry) {
+	for _, update := range slices.Sorted(maps.Keys(st.Stashes)) {
+		log = append(log, st.Stashes[update])
 	}
 	return log
 }
 
 func uint24(data []byte) int { return int(data[0])<<16 | int(data[1])<<8 | int(data[2]) }
 
-// add reads one table, and reports whether it is well formed.
-func (st *stack) add(table []byte) bool {
+// addTable applies one table, and reports whether it is well formed.
+func (st *Stack) addTable(table []byte) bool {
+	// The footer repeats the header, and then has 44 bytes of fields. One field says where the logs start.
 	const footerFields, logsField = 44, 24
 	header := 24
 	if len(table) > 4 && table[4] == 2 {
@@ -70,10 +86,11 @@ func (st *stack) add(table []byte) bool {
 	if len(table) < 2*header+footerFields || string(table[:4]) != "REFT" {
 		return false
 	}
-	st.lastUpdate = max(st.lastUpdate, binary.BigEndian.Uint64(table[16:]))
+	st.LastUpdate = max(st.LastUpdate, binary.BigEndian.Uint64(table[16:]))
 	logs := binary.BigEndian.Uint64(table[len(table)-footerFields+logsField:])
 	body := table[:len(table)-footerFields-header]
-	// The first block's length counts the file's header.
+	// Blocks of refs start with 'r' and their length, and may be padded with zeros. The first block's length
+	// includes the file's header.
 	for start, at := 0, header; at+4 < len(body) && body[at] == 'r'; start = at {
 		end := start + uint24(body[at+1:])
 		if end > len(body) || end < at+4 || !st.scanBlock(body[at+4:end], st.readRef) {
@@ -81,13 +98,14 @@ func (st *stack) add(table []byte) bool {
 		}
 		at = len(body) - len(bytes.TrimLeft(body[end:], "\x00"))
 	}
-	if st.stashes == nil || logs > uint64(len(body)) {
+	if st.Stashes == nil || logs > uint64(len(body)) {
 		return true
 	}
 	return st.addLogs(body[max(int(logs), header):])
 }
 
-func (st *stack) addLogs(blocks []byte) bool {
+// addLogs applies blocks of logs, which start with 'g' and are compressed. It reports whether they are well formed.
+func (st *Stack) addLogs(blocks []byte) bool {
 	for budget := maxRefs; len(blocks) > 4 && blocks[0] == 'g'; {
 		in := bytes.NewReader(blocks[4:])
 		stream, err := zlib.NewReader(in)
@@ -104,8 +122,9 @@ func (st *stack) addLogs(blocks []byte) bool {
 	return true
 }
 
-// scanBlock has readValue read what follows each key.
-func (st *stack) scanBlock(block []byte, readValue func(in *bytes.Buffer, key string, kind int)) bool {
+// scanBlock decodes the key of each record in a block, and has readValue read the value after it. A key is stored
+// as the length that it shares with the previous key, and a suffix. The table of restart points is skipped.
+func (st *Stack) scanBlock(block []byte, readValue func(in *bytes.Buffer, key string, kind RecordKind)) bool {
 	if len(block) < 2 {
 		return false
 	}
@@ -116,48 +135,56 @@ func (st *stack) scanBlock(block []byte, readValue func(in *bytes.Buffer, key st
 	}
 	in := bytes.NewBuffer(block[:records])
 	for key := ""; in.Len() > 0; {
-		shared, sizeAndKind := readOffset(in), readOffset(in)
+		shared := readVarint(in)
+		sizeAndKind := readVarint(in)
 		if shared < 0 || shared > int64(len(key)) || sizeAndKind < 0 || len(key) > maxPath {
 			return false
 		}
 		key = key[:shared] + string(in.Next(int(sizeAndKind>>3)))
-		readValue(in, key, int(sizeAndKind&7))
+		readValue(in, key, RecordKind(sizeAndKind&7))
 	}
 	return true
 }
 
-func readText(in *bytes.Buffer) string { return string(in.Next(int(max(readOffset(in), 0)))) }
+func readText(in *bytes.Buffer) string { return string(in.Next(int(max(readVarint(in), 0)))) }
 
-func (st *stack) readRef(in *bytes.Buffer, name string, kind int) {
-	readOffset(in) // when it was updated
+func (st *Stack) readRef(in *bytes.Buffer, name string, kind RecordKind) {
+	readVarint(in) // the update number
 	switch kind {
-	case plainRecord, peeledRecord:
-		st.refs[name] = hex.EncodeToString(in.Next(st.idSize))
-		in.Next((kind - plainRecord) * st.idSize)
-	case symbolicRecord:
-		st.refs[name] = Symbolic + readText(in)
+	case PlainRecord, PeeledRecord:
+		st.Refs[name] = hex.EncodeToString(in.Next(st.idSize))
+		if kind == PeeledRecord {
+			in.Next(st.idSize) // the object that the tag points to
+		}
+	case SymbolicRecord:
+		st.Refs[name] = Symbolic + readText(in)
 	default:
-		delete(st.refs, name)
+		delete(st.Refs, name)
 	}
 }
 
-func (st *stack) readLog(in *bytes.Buffer, key string, kind int) {
-	var entry logEntry
-	if kind != deletion {
-		entry.from, entry.to = hex.EncodeToString(in.Next(st.idSize)), hex.EncodeToString(in.Next(st.idSize))
-		name, email, seconds := readText(in), readText(in), readOffset(in)
+func (st *Stack) readLog(in *bytes.Buffer, key string, kind RecordKind) {
+	var entry LogEntry
+	if kind != DeletionRecord {
+		entry.From = hex.EncodeToString(in.Next(st.idSize))
+		entry.To = hex.EncodeToString(in.Next(st.idSize))
+		name := readText(in)
+		email := readText(in)
+		seconds := readVarint(in)
 		var zone int16
 		_ = binary.Read(in, binary.BigEndian, &zone)
-		entry.rest = fmt.Sprintf("%s <%s> %d %+05d\t%s", name, email, seconds, zone, strings.TrimSuffix(readText(in), "\n"))
+		message := strings.TrimSuffix(readText(in), "\n")
+		entry.Details = fmt.Sprintf("%s <%s> %d %+05d\t%s", name, email, seconds, zone, message)
 	}
-	number, isStash := strings.CutPrefix(key, stashRef+"\x00")
+	// The key is the ref's name, a NUL, and the update number with its bits inverted.
+	number, isStash := strings.CutPrefix(key, StashRef+"\x00")
 	if !isStash || len(number) != 8 {
 		return
 	}
 	update := ^binary.BigEndian.Uint64([]byte(number))
-	if kind == deletion {
-		delete(st.stashes, update)
+	if kind == DeletionRecord {
+		delete(st.Stashes, update)
 	} else {
-		st.stashes[update] = entry
+		st.Stashes[update] = entry
 	}
 }

@@ -1,6 +1,9 @@
-// Package gitrepo reads a repository's refs, objects and index, and edits its refs and index,
-// without running git. The repository is hostile: sizes are bounded, and each object is
-// checked against its name.
+// Package gitrepo reads a repository's refs, objects and index without running git. It never writes.
+//
+// The repository is hostile: every size is bounded, and every object is checked against its hash.
+//
+// Start with repo.go. tree.go finds what the branches hold at a path, which is what the protection of tracked files
+// rests on. The other files each parse one of git's formats.
 package gitrepo
 
 import (
@@ -10,7 +13,6 @@ import (
 	"encoding/hex"
 	"hash"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -18,41 +20,47 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
+// The bounds on what is read, in bytes.
 const (
+	MaxObject = 16 << 20
+	MaxIndex  = 512 << 20
+
 	maxPath = 32 << 10
-	// MaxObject is the largest object that is read.
-	MaxObject   = 16 << 20
-	maxRefs     = 256 << 20
-	maxBranches = 10_000
-	maxHeld     = 256
+	maxRefs = 256 << 20
+	// maxSmallFile is for files that hold only a few names, such as a loose ref or a .git file.
+	maxSmallFile = 1 << 20
 )
 
-// Repo is a repository's common directory.
+// Repo is a repository's common directory: the git directory that all of its worktrees share.
+//
+// An object's ID is a string of the hash's raw bytes, except where a comment says that it is in hex.
 type Repo struct {
 	dir     string
 	newHash func() hash.Hash
-	tips    []string
-	trees   map[string]map[string]Entry
-	held    map[string][]Entry
-}
-
-// Entry is what a commit holds at a path. The zero value is nothing.
-type Entry struct {
-	Mode uint32
-	ID   string // binary
+	// tips are the commits that Snapshot found.
+	tips []string
+	// trees caches parsed trees and commits, by ID.
+	trees map[string]map[string]Entry
+	// onBranches caches the answers of Held, by path.
+	onBranches map[string][]Entry
 }
 
 // Open reads only the repository's config.
 func Open(commonDir string) *Repo {
-	r := &Repo{dir: commonDir, newHash: sha1.New, trees: map[string]map[string]Entry{}, held: map[string][]Entry{}}
-	data, _ := hostfs.ReadFile(commonDir+"/config", gitconfig.MaxFileSize)
-	if IDSizeUnder(data) == sha256.Size {
+	r := &Repo{
+		dir:        commonDir,
+		newHash:    sha1.New,
+		trees:      map[string]map[string]Entry{},
+		onBranches: map[string][]Entry{},
+	}
+	config, _ := hostfs.ReadFile(commonDir+"/config", gitconfig.MaxFileSize)
+	if IDSizeUnder(config) == sha256.Size {
 		r.newHash = sha256.New
 	}
 	return r
 }
 
-// IDSizeUnder returns the size of the object names in a repository with that config.
+// IDSizeUnder returns the size of object IDs in a repository that has the given config file.
 func IDSizeUnder(config []byte) int {
 	last := map[string]string{}
 	for _, setting := range gitconfig.Parse(config) {
@@ -64,7 +72,26 @@ func IDSizeUnder(config []byte) int {
 	return sha1.Size
 }
 
-// CommonDir returns the repository that a linked worktree's git directory belongs to.
+// GitDir returns the real path of a work tree's git directory, or "". The .git at the top of the work tree is
+// either that directory, or a file that points to it.
+func GitDir(top string) string {
+	place := hostfs.Resolve(top + "/.git")
+	if place.Mode.IsDir() {
+		return place.Path
+	}
+	data, _ := hostfs.ReadFile(place.Path, maxSmallFile)
+	target, isPointer := strings.CutPrefix(strings.TrimRight(string(data), "\r\n"), "gitdir: ")
+	if !isPointer {
+		return ""
+	}
+	if !path.IsAbs(target) {
+		target = top + "/" + target
+	}
+	return hostfs.Resolve(target).Path
+}
+
+// CommonDir returns the repository that a linked worktree's git directory belongs to. Any other git directory is
+// its own common directory.
 func CommonDir(gitDir string) string {
 	if parent := path.Dir(gitDir); path.Base(parent) == "worktrees" {
 		return path.Dir(parent)
@@ -72,40 +99,30 @@ func CommonDir(gitDir string) string {
 	return gitDir
 }
 
-// IDSize returns the size of an object's name.
+// IDSize returns the size of an object's ID, in bytes.
 func (r *Repo) IDSize() int { return r.newHash().Size() }
 
-func (r *Repo) name(kind string, data []byte) string {
+// NewHash returns the hash that the repository uses for IDs and checksums.
+func (r *Repo) NewHash() hash.Hash { return r.newHash() }
+
+// idOf returns the ID that git gives to an object.
+func (r *Repo) idOf(kind string, data []byte) string {
 	sum := r.newHash()
 	sum.Write([]byte(kind + " " + strconv.Itoa(len(data)) + "\x00"))
 	sum.Write(data)
 	return string(sum.Sum(nil))
 }
 
-// IsBlob reports whether a checkout of the blob id gives data, with either line end.
+// IsBlob reports whether checking out the blob id gives data, with either LF or CRLF line ends.
 func (r *Repo) IsBlob(id string, data []byte) bool {
-	return r.name("blob", data) == id || r.name("blob", bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))) == id
-}
-
-// Index scans the index of one of the repository's git directories. One that
-// cannot be read has no entries.
-func (r *Repo) Index(gitDir string, visit func(IndexEntry) bool) {
-	if file, err := hostfs.OpenRegular(gitDir + "/index"); err == nil {
-		defer file.Close()
-		_ = ScanIndex(file, r.IDSize(), visit)
+	if r.idOf("blob", data) == id {
+		return true
 	}
+	return r.idOf("blob", bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))) == id
 }
 
-// Snapshot notes where the local branches and a detached HEAD are now.
-func (r *Repo) Snapshot() {
-	for name, value := range OpenRefs(r.dir).under("refs/heads/") {
-		if id := (Ref{name, value}).Target(); id != "" && len(r.tips) < maxBranches {
-			r.tips = append(r.tips, fromHex(id))
-		}
-	}
-}
-
-func fromHex(text string) string {
+// FromHex returns the raw form of an ID, or "" if text is not hex.
+func FromHex(text string) string {
 	id, err := hex.DecodeString(text)
 	if err != nil {
 		return ""
@@ -113,83 +130,8 @@ func fromHex(text string) string {
 	return string(id)
 }
 
-// Held returns what each branch of the snapshot has at a path.
-func (r *Repo) Held(rel string) []Entry {
-	entries, known := r.held[rel]
-	if known {
-		return entries
-	}
-	for _, tip := range r.tips {
-		if entry, ok := r.find(tip, rel); ok && !slices.Contains(entries, entry) {
-			entries = append(entries, entry)
-		}
-	}
-	if len(r.held) >= maxHeld {
-		clear(r.held) // a command can ask about any number of paths
-	}
-	r.held[rel] = entries
-	return entries
-}
-
-// find returns false if an object is missing: that is not the same as a branch without the path.
-func (r *Repo) find(commit, rel string) (Entry, bool) {
-	entry := Entry{ModeTree, commit}
-	for part := range strings.SplitSeq("/"+rel, "/") {
-		if entry.Mode != ModeTree {
-			return Entry{}, true
-		}
-		tree := r.tree(entry.ID)
-		if tree == nil {
-			return Entry{}, false
-		}
-		entry = tree[part]
-	}
-	return entry, true
-}
-
-// tree lists a tree. A commit is listed as one entry with no name.
-func (r *Repo) tree(id string) map[string]Entry {
-	entries, known := r.trees[id]
-	if known {
-		return entries
-	}
-	switch kind, data := r.object(id); kind {
-	case "commit":
-		line, _, _ := bytes.Cut(bytes.TrimPrefix(data, []byte("tree ")), []byte("\n"))
-		entries = map[string]Entry{"": {ModeTree, fromHex(string(line))}}
-	case "tree":
-		entries = parseTree(data, len(id))
-	}
-	r.trees[id] = entries
-	return entries
-}
-
-func parseTree(data []byte, idSize int) map[string]Entry {
-	entries := map[string]Entry{}
-	for len(data) > 0 {
-		head, rest, _ := bytes.Cut(data, []byte{0})
-		digits, name, _ := bytes.Cut(head, []byte(" "))
-		mode, err := strconv.ParseUint(string(digits), 8, 32)
-		if err != nil || len(rest) < idSize {
-			return nil
-		}
-		entries[string(name)], data = Entry{uint32(mode), string(rest[:idSize])}, rest[idSize:]
-	}
-	return entries
-}
-
-// GitDir returns the real path of the git directory that a work tree's .git is or names, or "".
-func GitDir(top string) string {
-	place := hostfs.Resolve(top + "/.git")
-	if place.Mode.IsDir() {
-		return place.Path
-	}
-	data, _ := hostfs.ReadFile(place.Path, 1<<20)
-	named, isPointer := strings.CutPrefix(strings.TrimRight(string(data), "\r\n"), "gitdir: ")
-	if !isPointer {
-		return ""
-	} else if !path.IsAbs(named) {
-		named = top + "/" + named
-	}
-	return hostfs.Resolve(named).Path
+// IsHexID reports whether text is a SHA-1 or a SHA-256 in hex.
+func IsHexID(text string) bool {
+	_, err := hex.DecodeString(text)
+	return err == nil && (len(text) == 2*sha1.Size || len(text) == 2*sha256.Size)
 }

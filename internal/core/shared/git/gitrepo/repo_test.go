@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"fmt"
-	"maps"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -23,17 +23,19 @@ git rm -q a/b/changing; git commit -qm gone; git branch -qD topic/3
 func TestBranchesAgreeWithGit(t *testing.T) {
 	testenv.Need(t, "git")
 	for name, script := range map[string]string{
-		"loose":           "git init -q\n" + history,
-		"packed":          "git init -q\n" + history + "git gc -q --aggressive",
-		"deltas by name":  "git init -q\n" + history + "git -c repack.useDeltaBaseOffset=false repack -qadf",
-		"SHA-256":         "git init -q --object-format=sha256\n" + history + "git gc -q",
-		"shared":          "git init -q first; cd first\n" + history + "cd ..; git clone -q --shared --mirror first .git",
-		"reftable":        "git init -q --ref-format=reftable\n" + history,
-		"large reftables": "git init -q --ref-format=reftable\n" + history + `seq 900 | sed 's|.*|create refs/heads/many& HEAD|' | git update-ref --stdin; git gc -q`,
+		"loose":          "git init -q\n" + history,
+		"packed":         "git init -q\n" + history + "git gc -q --aggressive",
+		"deltas by name": "git init -q\n" + history + "git -c repack.useDeltaBaseOffset=false repack -qadf",
+		"SHA-256":        "git init -q --object-format=sha256\n" + history + "git gc -q",
+		"shared":         "git init -q first; cd first\n" + history + "cd ..; git clone -q --shared --mirror first .git",
+		"reftable":       "git init -q --ref-format=reftable\n" + history,
+		"large reftables": "git init -q --ref-format=reftable\n" + history +
+			`seq 900 | sed 's|.*|create refs/heads/many& HEAD|' | git update-ref --stdin; git gc -q`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
-			if strings.Contains(name, "reftable") && !strings.Contains(testenv.Shell(t, dir, "git init -h 2>&1 || true"), "ref-format") {
+			usage := testenv.Shell(t, dir, "git init -h 2>&1 || true")
+			if strings.Contains(name, "reftable") && !strings.Contains(usage, "ref-format") {
 				testenv.Lacks(t, "this test needs git 2.45 or later")
 			}
 			testenv.Shell(t, dir, script)
@@ -43,16 +45,20 @@ func TestBranchesAgreeWithGit(t *testing.T) {
 			for _, entry := range repo.Held("a/b/changing") {
 				got = append(got, fmt.Sprintf("%x", entry.ID))
 			}
-			want := append(strings.Fields(testenv.Shell(t, dir, "for i in 1 2 4 5 6 7 8 9 10; do git rev-parse topic/$i:a/b/changing; done")), "")
-			if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+			const listBlobs = "for i in 1 2 4 5 6 7 8 9 10; do git rev-parse topic/$i:a/b/changing; done"
+			want := append(strings.Fields(testenv.Shell(t, dir, listBlobs)), "")
+			slices.Sort(got)
+			if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 				t.Errorf("got %q\nwant %q", got, want)
 			}
-			for i := range 2 * maxHeld {
-				if repo.Held(fmt.Sprint(".env.", i)); len(repo.held) > maxHeld {
+			for i := range 2 * maxCachedPaths {
+				repo.Held(fmt.Sprint(".env.", i))
+				if len(repo.onBranches) > maxCachedPaths {
 					t.Fatal("what is known of paths grows with their number")
 				}
 			}
-			if link := repo.Held("link"); len(link) != 1 || link[0].Mode != ModeLink || !repo.IsBlob(link[0].ID, []byte("a")) {
+			link := repo.Held("link")
+			if len(link) != 1 || link[0].Mode != ModeLink || !repo.IsBlob(link[0].ID, []byte("a")) {
 				t.Errorf("the link is %v", link)
 			}
 		})
@@ -62,13 +68,26 @@ func TestBranchesAgreeWithGit(t *testing.T) {
 func TestForgedObjectsAreNotBelieved(t *testing.T) {
 	testenv.Need(t, "git")
 	dir := t.TempDir()
-	testenv.Shell(t, dir, `git init -q; echo good > file; git add .; git commit -qm good; good=$(git rev-parse HEAD^{tree})
+	testenv.Shell(t, dir, `git init -q; echo good > file; git add .; git commit -qm good
+		good=$(git rev-parse HEAD^{tree})
 		echo evil > file; git add .; evil=$(git write-tree); at() { echo $1 | sed 's|..|.git/objects/&/|'; }
 		cp -f $(at $evil) $(at $good); git show HEAD:file | grep evil`)
 	repo := Open(dir + "/.git")
-	if repo.Snapshot(); len(repo.Held("file")) != 0 {
+	repo.Snapshot()
+	if len(repo.Held("file")) != 0 {
 		t.Errorf("got %v", repo.Held("file"))
 	}
+}
+
+func TestRefNamesAgreeWithGit(t *testing.T) {
+	testenv.Need(t, "git")
+	part := rapid.SampledFrom([]string{"a", "a", "b", "/", "/", ".", ".lock", "@", "{", " ", "~", "\\", "é", "-"})
+	testenv.CheckSlowly(t, func(t *rapid.T) {
+		name := "refs/" + strings.Join(rapid.SliceOfN(part, 0, 5).Draw(t, "parts"), "")
+		if want := exec.Command("git", "check-ref-format", name).Run() == nil; IsRefName(name) != want {
+			t.Fatalf("for %q, git says %v", name, want)
+		}
+	})
 }
 
 func TestIndexAgreesWithGit(t *testing.T) {
@@ -77,13 +96,15 @@ func TestIndexAgreesWithGit(t *testing.T) {
 	testenv.Shell(t, dir, "git init -q")
 	testenv.CheckSlowly(t, func(t *rapid.T) {
 		script := "rm -f .git/index; git read-tree --empty\n"
-		for _, name := range rapid.SliceOfN(rapid.StringMatching(`([ab]{1,9}/){0,30}[c-e]{1,9}`), 0, 5).Draw(t, "names") {
+		names := rapid.SliceOfN(rapid.StringMatching(`([ab]{1,9}/){0,30}[c-e]{1,9}`), 0, 5)
+		for _, name := range names.Draw(t, "names") {
 			script += "git update-index --add --cacheinfo 120000," + strings.Repeat("1", 40) + "," + name + "\n"
 			if rapid.Bool().Draw(t, "extended") {
 				script += "git update-index --skip-worktree " + name + "\n"
 			}
 		}
-		want := testenv.Shell(t, dir, fmt.Sprint(script, "git update-index --index-version ", rapid.IntRange(3, 4).Draw(t, "version"), "; git ls-files -s"))
+		version := rapid.IntRange(3, 4).Draw(t, "version")
+		want := testenv.Shell(t, dir, fmt.Sprint(script, "git update-index --index-version ", version, "; git ls-files -s"))
 		got := ""
 		Open(dir+"/.git").Index(dir+"/.git", func(entry IndexEntry) bool {
 			got += fmt.Sprintf("%o %s 0\t%s\n", entry.Mode, hex.EncodeToString(entry.ID), entry.Path)
@@ -95,22 +116,16 @@ func TestIndexAgreesWithGit(t *testing.T) {
 	})
 }
 
-// FuzzFormats holds that no input makes a reader crash, hang or grow past its bounds.
+// FuzzFormats checks that no input makes a reader crash, hang or grow past its bounds.
 func FuzzFormats(f *testing.F) {
 	f.Add([]byte("DIRC\x00\x00\x00\x04\x00\x00\x00\x01"), []byte("\x00\x00\x91\x00\x04"))
-	f.Add([]byte("REFT\x01"+strings.Repeat("\x00", 19)+"r\x00\x00\x24\x00\x08a\x00\x00\x00\x00\x00"), []byte("\x60\x00"))
+	table := []byte("REFT\x01" + strings.Repeat("\x00", 19) + "r\x00\x00\x24\x00\x08a\x00\x00\x00\x00\x00")
+	f.Add(table, []byte("\x60\x00"))
 	f.Fuzz(func(t *testing.T, data, other []byte) {
 		_ = ScanIndex(bytes.NewReader(data), 20, func(IndexEntry) bool { return true })
-		(&stack{idSize: 20, refs: map[string]string{}, stashes: map[uint64]logEntry{}}).add(data)
+		(&Stack{idSize: 20, Refs: map[string]string{}, Stashes: map[uint64]LogEntry{}}).addTable(data)
 		parsePacked(string(data))
 		parseLog(string(data))
-		parents(data)
-		if merged, err := Open("/absent").MergeIndex(data, nil); err == nil {
-			before, _ := Open("/absent").ReadIndex(data)
-			if after, err := Open("/absent").ReadIndex(merged); err != nil || !maps.Equal(before, after) {
-				t.Errorf("%q became %q: %v", before, after, err)
-			}
-		}
 		parseTree(data, 20)
 		p := pack{index: bytes.NewReader(data), content: bytes.NewReader(other), idSize: 20, budget: MaxObject}
 		p.read(0)

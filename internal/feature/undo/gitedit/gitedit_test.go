@@ -1,12 +1,14 @@
-package gitrepo
+package gitedit
 
 import (
 	"fmt"
+	"maps"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 
 	"pgregory.net/rapid"
 
@@ -14,14 +16,16 @@ import (
 )
 
 func editorOf(dir string) Editor {
-	return Editor{Dir: dir + "/.git", Message: "test", Around: func(_ string, act func() error) error { return act() }}
+	justAct := func(_ string, act func() error) error { return act() }
+	return Editor{Dir: dir + "/.git", Message: "test", WrapChange: justAct}
 }
 
 // asGitLists is what All should give.
-const asGitLists = `echo "HEAD ref: $(git symbolic-ref HEAD)"; git for-each-ref --format='%(refname) %(objectname)' | grep -v '^refs/stash '
+const asGitLists = `echo "HEAD ref: $(git symbolic-ref HEAD)"
+git for-each-ref --format='%(refname) %(objectname)' | grep -v '^refs/stash '
 git stash list --date=raw --format='refs/stash@%H %gn <%ge> %gd%x09%gs' | sed 's|stash@{\(.*\)}|\1|' | tac`
 
-func listed(store *RefStore) (text string) {
+func listed(store *gitrepo.RefStore) (text string) {
 	for _, ref := range store.All() {
 		text += ref.Name + " " + ref.Value + "\n"
 	}
@@ -30,31 +34,40 @@ func listed(store *RefStore) (text string) {
 
 func TestEditedRefsAgreeWithGit(t *testing.T) {
 	testenv.Need(t, "git")
-	for _, options := range []string{"", "--object-format=sha256", "--ref-format=reftable", "--ref-format=reftable --object-format=sha256"} {
+	const sha256, reftable = "--object-format=sha256", "--ref-format=reftable"
+	for _, options := range []string{"", sha256, reftable, reftable + " " + sha256} {
 		t.Run(options, func(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()
-			if strings.Contains(options, "reftable") && !strings.Contains(testenv.Shell(t, dir, "git init -h 2>&1 || true"), "ref-format") {
+			usage := testenv.Shell(t, dir, "git init -h 2>&1 || true")
+			if strings.Contains(options, "reftable") && !strings.Contains(usage, "ref-format") {
 				testenv.Lacks(t, "this test needs git 2.45 or later")
 			}
-			testenv.Shell(t, dir, "git init -q "+options+`; git commit -q --allow-empty -m one; touch f; git add f; git commit -qm two
-				export TZ=XYZ+3:30; for i in 1 2 3; do echo $i > f; git stash -q -m "number $i"; done; git tag -am note v1`)
+			testenv.Shell(t, dir, "git init -q "+options+`; git commit -q --allow-empty -m one
+				touch f; git add f; git commit -qm two
+				export TZ=XYZ+3:30; for i in 1 2 3; do echo $i > f; git stash -q -m "number $i"; done
+				git tag -am note v1`)
 			commits := strings.Fields(testenv.Shell(t, dir, "git rev-list HEAD"))
-			store, editor := OpenRefs(dir+"/.git"), editorOf(dir)
+			store, editor := gitrepo.OpenRefs(dir+"/.git"), editorOf(dir)
 			stashes := store.Stashes()
-			if len(stashes) != 3 || !Open(dir+"/.git").Descends(commits[0], commits[1], 9) || Open(dir+"/.git").Descends(commits[1], commits[0], 9) {
+			if len(stashes) != 3 {
 				t.Fatalf("the stashes are %q", stashes)
 			}
 			testenv.CheckSlowly(t, func(t *rapid.T) {
-				name := rapid.SampledFrom([]string{"refs/heads/a", "refs/heads/d/e/f", "refs/tags/v1", "refs/remotes/o/x"}).Draw(t, "name")
+				names := []string{"refs/heads/a", "refs/heads/d/e/f", "refs/tags/v1", "refs/remotes/o/x"}
+				name := rapid.SampledFrom(names).Draw(t, "name")
 				to := rapid.SampledFrom(append(commits, "")).Draw(t, "to")
 				kept := rapid.SliceOfDistinct(rapid.SampledFrom(stashes), rapid.ID).Draw(t, "stashes")
-				errs := append(editor.SetRefs([]Edit{{name, store.Get(name), to}}), editor.SetStashes(store.Stashes(), kept))
-				if stale := editor.SetRefs([]Edit{{name, Broken, commits[0]}}); errs[0] != nil || errs[1] != nil || stale[0] == nil {
+				errs := editor.SetRefs([]Edit{{name, store.Get(name), to}})
+				errs = append(errs, editor.SetStashes(store.Stashes(), kept))
+				stale := editor.SetRefs([]Edit{{name, gitrepo.Broken, commits[0]}})
+				if errs[0] != nil || errs[1] != nil || stale[0] == nil {
 					t.Fatalf("got %v, and from a stale value %v", errs, stale)
 				}
-				testenv.Shell(t, dir, rapid.SampledFrom([]string{":", ":", "git pack-refs --all", "git fsck"}).Draw(t, "git"))
-				if got, want := listed(store), testenv.Shell(t, dir, asGitLists); got != want || store.Get(name) != to || !slices.Equal(store.Stashes(), kept) {
+				gitCommands := []string{":", ":", "git pack-refs --all", "git fsck"}
+				testenv.Shell(t, dir, rapid.SampledFrom(gitCommands).Draw(t, "git"))
+				got, want := listed(store), testenv.Shell(t, dir, asGitLists)
+				if got != want || store.Get(name) != to || !slices.Equal(store.Stashes(), kept) {
 					t.Fatalf("got\n%s\nwant\n%s", got, want)
 				}
 			})
@@ -62,25 +75,15 @@ func TestEditedRefsAgreeWithGit(t *testing.T) {
 	}
 }
 
-func TestRefNamesAgreeWithGit(t *testing.T) {
-	testenv.Need(t, "git")
-	part := rapid.SampledFrom([]string{"a", "a", "b", "/", "/", ".", ".lock", "@", "{", " ", "~", "\\", "é", "-"})
-	testenv.CheckSlowly(t, func(t *rapid.T) {
-		name := "refs/" + strings.Join(rapid.SliceOfN(part, 0, 5).Draw(t, "parts"), "")
-		if want := exec.Command("git", "check-ref-format", name).Run() == nil; IsRefName(name) != want {
-			t.Fatalf("for %q, git says %v", name, want)
-		}
-	})
-}
-
 func TestMergedIndexAgreesWithGit(t *testing.T) {
 	testenv.Need(t, "git")
 	dir := t.TempDir()
 	testenv.Shell(t, dir, "git init -q")
-	repo := Open(dir + "/.git")
+	repo := gitrepo.Open(dir + "/.git")
 	draw := func(t *rapid.T, label string) (data []byte, lines map[string]string) {
 		script := "rm -f .git/index; git read-tree --empty\n"
-		for _, name := range rapid.SliceOfNDistinct(rapid.StringMatching(`(a/){0,2}[c-e]{1,2}`), 0, 4, rapid.ID).Draw(t, label) {
+		names := rapid.SliceOfNDistinct(rapid.StringMatching(`(a/){0,2}[c-e]{1,2}`), 0, 4, rapid.ID)
+		for _, name := range names.Draw(t, label) {
 			id := strings.Repeat(rapid.StringMatching(`[1-3]`).Draw(t, "id"), 40)
 			script += rapid.SampledFrom([]string{
 				fmt.Sprintf("git update-index --add --cacheinfo 100755,%s,%s\n", id, name),
@@ -99,8 +102,8 @@ func TestMergedIndexAgreesWithGit(t *testing.T) {
 	testenv.CheckSlowly(t, func(t *rapid.T) {
 		other, otherLines := draw(t, "changes")
 		base, lines := draw(t, "base")
-		changes, _ := repo.ReadIndex(other)
-		merged, err := repo.MergeIndex(base, changes)
+		changes, _ := ReadIndex(repo, other)
+		merged, err := MergeIndex(repo, base, changes)
 		if err != nil || os.WriteFile(dir+"/.git/index", merged, 0o644) != nil {
 			t.Fatal(err)
 		}
@@ -114,6 +117,22 @@ func TestMergedIndexAgreesWithGit(t *testing.T) {
 		got := slices.Sorted(strings.Lines(testenv.Shell(t, dir, "git ls-files -st")))
 		if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 			t.Fatalf("got %q\nwant %q", got, want)
+		}
+	})
+}
+
+// FuzzMergeIndex checks that an index which is written anew stages the same.
+func FuzzMergeIndex(f *testing.F) {
+	f.Add([]byte("DIRC\x00\x00\x00\x04\x00\x00\x00\x01"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		repo := gitrepo.Open("/absent")
+		merged, err := MergeIndex(repo, data, nil)
+		if err != nil {
+			return
+		}
+		before, _ := ReadIndex(repo, data)
+		if after, err := ReadIndex(repo, merged); err != nil || !maps.Equal(before, after) {
+			t.Errorf("%q became %q: %v", before, after, err)
 		}
 	})
 }
