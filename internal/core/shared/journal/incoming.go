@@ -6,13 +6,13 @@ import (
 	"path"
 )
 
-// Incoming is the folder of the changes that a sandbox has sent back. The run is pending for as long as that is there.
+// Incoming is the folder for changes that a remote sandbox has sent back. While it exists, the run is pending, so
+// that the next run finishes applying them after a crash.
 func (r Run) Incoming() string { return r.Dir() + "/incoming" }
 
-// Aside is the folder for what a run may not leave in the workspace.
-func (r Run) Aside() string { return r.Dir() + "/quarantine" }
-
-// ExpectIncoming makes the Incoming folder, so that a later run finds it even after a loss of power.
+// ExpectIncoming makes the Incoming folder durably, so that a later run finds it even after a loss of power.
+//
+//nolint:forbidigo // in the state directory
 func (r Run) ExpectIncoming() error {
 	if r.RecordsDir == "" {
 		return errors.New("the run has no record")
@@ -20,7 +20,8 @@ func (r Run) ExpectIncoming() error {
 	err := errors.Join(r.addPending((*os.File).Sync), os.MkdirAll(r.Incoming(), 0o700))
 	for _, name := range []string{path.Dir(r.pendingFile()), r.Dir(), r.RecordsDir} {
 		if dir, err := open(name, os.O_RDONLY); err == nil {
-			_, _ = dir.Sync(), dir.Close()
+			_ = dir.Sync()
+			_ = dir.Close()
 		}
 	}
 	return err

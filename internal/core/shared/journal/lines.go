@@ -10,9 +10,9 @@ import (
 	"strings"
 )
 
-// The journal's files grow by lines of a word and a quoted text. Each line goes
-// out in one write and starts with a line end, so one that a crash or a full
-// disk cut short neither parses nor harms the next.
+// Apart from records, the state of runs is kept in files of lines, which only grow. A line is a head of one or more
+// words, and a quoted text. It is written in one call, and starts with a newline. So a line that a crash or a full
+// disk cut short neither parses nor harms the next line.
 
 // FormatLine returns one line.
 func FormatLine(head, text string) string { return "\n" + head + " " + strconv.Quote(text) }
@@ -22,7 +22,7 @@ func appendLine(file *os.File, head, text string) error {
 	return err
 }
 
-// EachLine visits the lines that are whole.
+// EachLine visits the complete lines in data.
 func EachLine(data []byte, visit func(head, text string)) {
 	for line := range bytes.SplitSeq(data, []byte{'\n'}) {
 		visitLine(string(line), visit)
@@ -36,12 +36,14 @@ func ReadLines(name string, visit func(head, text string)) error {
 		return err
 	}
 	defer file.Close()
-	for in := bufio.NewReaderSize(file, 64<<10); ; {
+	in := bufio.NewReaderSize(file, 64<<10)
+	for {
 		line, err := in.ReadString('\n')
 		visitLine(strings.TrimSuffix(line, "\n"), visit)
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -55,5 +57,5 @@ func visitLine(line string, visit func(head, text string)) {
 	}
 }
 
-// OpenLines opens such a file to add to, and makes it if need be.
+// OpenLines opens a file of lines for appending, and creates it if need be.
 func OpenLines(name string) (*os.File, error) { return open(name, os.O_RDWR|os.O_CREATE|os.O_APPEND) }

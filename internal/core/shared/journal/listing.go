@@ -11,19 +11,21 @@ import (
 
 const listingFile = "listing"
 
-// Remembered returns what list says of a folder, from an earlier run if the folder has not changed since.
+// Remembered caches the names that list finds in a folder. It calls list only if the folder has changed since an
+// earlier run did. The cache holds a stamp of the folder, and then each name with a slash after it.
 func Remembered(recordsDir, dir string, list func() []string) []string {
-	// A change within one tick of the clock leaves the same time.
+	// A second change within one tick of the clock leaves the folder's ctime as it was.
 	const tick = 50 * time.Millisecond
-	info, name := hostfs.Lstat(dir), recordsDir+"/"+listingFile
+	info := hostfs.Lstat(dir)
+	name := recordsDir + "/" + listingFile
 	stamp := fmt.Sprintf("%s %d %d\x00", dir, info.Inode, info.Changed)
-	data, _ := os.ReadFile(name)
+	data, _ := os.ReadFile(name) //nolint:forbidigo // in the state directory
 	if names, isCurrent := strings.CutPrefix(string(data), stamp); isCurrent && strings.HasSuffix(names, "/") {
 		return strings.FieldsFunc(names, func(r rune) bool { return r == '/' })
 	}
-	settled := time.Since(time.Unix(0, info.Changed)) > tick
+	isStable := time.Since(time.Unix(0, info.Changed)) > tick
 	names := list()
-	if settled && hostfs.Resolve(recordsDir).Exists {
+	if isStable && hostfs.Resolve(recordsDir).Exists {
 		_ = hostfs.WriteState(name, []byte(stamp+strings.Join(names, "/")+"/"))
 	}
 	return names

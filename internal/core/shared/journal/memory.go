@@ -15,13 +15,15 @@ const (
 	maxMemory  = 16 << 20
 )
 
-// Memory holds facts that the runs in one workspace share. A fact is a word, a
-// space and any text. Runs take turns at it, under the records folder's lock.
+// Memory holds the facts that the runs in one workspace share, such as which repositories a sandbox made. A fact is
+// a word, a space and any text. Callers hold the lock on the records folder, so that runs take turns.
 type Memory struct {
 	recordsDir string
 	known      map[string]bool
-	news       []string
-	size       int64
+	// unreported has the facts of other runs that News has not returned yet.
+	unreported []string
+	// size is how much of the file has been read.
+	size int64
 }
 
 // NewMemory reads nothing yet. With no records folder, the facts last for this run.
@@ -29,6 +31,7 @@ func NewMemory(recordsDir string) *Memory {
 	return &Memory{recordsDir: recordsDir, known: map[string]bool{}}
 }
 
+// refresh reads the facts that have been appended since the last call.
 func (m *Memory) refresh() {
 	name := m.recordsDir + "/" + memoryFile
 	if m.recordsDir == "" {
@@ -44,13 +47,14 @@ func (m *Memory) refresh() {
 	}
 	defer file.Close()
 	if size < m.size {
-		m.size = 0
+		m.size = 0 // a clean has rewritten the file
 	}
 	data, _ := io.ReadAll(io.NewSectionReader(file, m.size, size-m.size))
 	m.size = size
 	EachLine(data, func(head, text string) {
 		if fact := head + " " + text; !m.known[fact] {
-			m.known[fact], m.news = true, append(m.news, fact)
+			m.known[fact] = true
+			m.unreported = append(m.unreported, fact)
 		}
 	})
 }
@@ -63,10 +67,11 @@ func (m *Memory) Has(fact string) bool {
 	return m.known[fact]
 }
 
-// News returns the facts of other runs that it has not returned before.
+// News returns the facts that other runs have added since the last call.
 func (m *Memory) News() (facts []string) {
 	m.refresh()
-	facts, m.news = m.news, nil
+	facts = m.unreported
+	m.unreported = nil
 	return facts
 }
 
@@ -90,13 +95,16 @@ func (m *Memory) Add(fact string) error {
 	return nil
 }
 
-// forget drops all facts but those about a path that exists, which protections may rest on.
+// forget drops a workspace's facts. It keeps the facts about paths that still exist, as protections may depend on them.
+//
+//nolint:forbidigo // in the state directory
 func forget(recordsDir string) error {
 	name := recordsDir + "/" + memoryFile
 	data, err := os.ReadFile(name)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	var kept []byte

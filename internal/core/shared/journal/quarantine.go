@@ -14,8 +14,8 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-// A run that will have paths to quarantine lists them in a file of its records folder's
-// pending folder. If it crashes, the next run finds that and does the work.
+// To quarantine a path is to move it out of the workspace, into the run's folder, when the run ends. The run lists
+// such paths beforehand in pending/RUN. If it crashes, the next run finds that file and does the work.
 
 const pendingDir = "pending"
 
@@ -23,18 +23,22 @@ const pendingDir = "pending"
 type Pending struct {
 	// Held are the paths to move.
 	Held []string
-	// Moved says where paths went that are moved, but not yet reported.
+	// Moved has the new place of each path that has been moved, but not yet reported.
 	Moved map[string]string
-	// Sweep means that all protected paths are to move, but for those Kept.
+	// Sweep means that every path that Rules protect is to be moved, except the Kept paths, which existed before.
 	Sweep bool
 	Rules []link.Rule
 	Kept  []string
 }
 
+// Aside is the run's quarantine: the folder for what the run may not leave in the workspace.
+func (r Run) Aside() string { return r.Dir() + "/quarantine" }
+
 func (r Run) pendingFile() string { return r.RecordsDir + "/" + pendingDir + "/" + r.ID }
 
+// addPending opens the pending file for write to append to.
 func (r Run) addPending(write func(*os.File) error) error {
-	_ = os.Mkdir(r.RecordsDir+"/"+pendingDir, 0o700)
+	_ = os.Mkdir(r.RecordsDir+"/"+pendingDir, 0o700) //nolint:forbidigo // in the state directory
 	file, err := OpenLines(r.pendingFile())
 	if err != nil {
 		return err
@@ -47,11 +51,12 @@ func (r Run) Hold(name string) error {
 	return r.addPending(func(file *os.File) error { return appendLine(file, "hold", name) })
 }
 
-// PlanSweep notes the protected paths that exist before a run with no guard.
+// PlanSweep prepares the sweep after a run with no guard. kept has the protected paths that exist beforehand.
 func (r Run) PlanSweep(rules []link.Rule, kept []string) error {
 	return r.addPending(func(file *os.File) (err error) {
 		for _, rule := range rules {
-			err = errors.Join(err, appendLine(file, "rule", strings.Join([]string{rule.Kind.String(), rule.Path, rule.Glob, rule.Text}, "\x00")))
+			fields := []string{rule.Kind.String(), rule.Path, rule.Glob, rule.Text}
+			err = errors.Join(err, appendLine(file, "rule", strings.Join(fields, "\x00")))
 		}
 		for _, name := range kept {
 			err = errors.Join(err, appendLine(file, "keep", name))
@@ -63,9 +68,9 @@ func (r Run) PlanSweep(rules []link.Rule, kept []string) error {
 	})
 }
 
-// Pending returns false if there is nothing to do.
+// Pending reads the run's pending file. It returns false if there is nothing to do.
 func (r Run) Pending() (pending Pending, found bool) {
-	data, err := os.ReadFile(r.pendingFile())
+	data, err := os.ReadFile(r.pendingFile()) //nolint:forbidigo // in the state directory
 	pending.Moved = map[string]string{}
 	EachLine(data, func(head, text string) {
 		switch head {
@@ -79,7 +84,9 @@ func (r Run) Pending() (pending Pending, found bool) {
 			pending.Held = append(pending.Held, text)
 		case "rule":
 			if fields := strings.Split(text, "\x00"); len(fields) == 4 {
-				pending.Rules = append(pending.Rules, link.Rule{Kind: link.RuleKindNamed(fields[0]), Path: fields[1], Glob: fields[2], Text: fields[3]})
+				kind := link.RuleKindNamed(fields[0])
+				rule := link.Rule{Kind: kind, Path: fields[1], Glob: fields[2], Text: fields[3]}
+				pending.Rules = append(pending.Rules, rule)
 			}
 		case "keep":
 			pending.Kept = append(pending.Kept, text)
@@ -92,7 +99,7 @@ func (r Run) Pending() (pending Pending, found bool) {
 	return pending, err == nil
 }
 
-// QuarantineUnreported is for an init that has lost its supervisor. The next run reports what it moves.
+// QuarantineUnreported moves the held paths for an init that has lost its supervisor. The next run reports them.
 func (r Run) QuarantineUnreported() {
 	pending, _ := r.Pending()
 	for _, name := range pending.Held {
@@ -104,10 +111,10 @@ func (r Run) QuarantineUnreported() {
 	}
 }
 
-// Settled notes that the quarantine is done.
+// Settled notes that the quarantine is done. The run stays pending while it has Incoming changes.
 func (r Run) Settled() {
 	if hostfs.Lstat(r.Incoming()).Mode == 0 {
-		_ = os.Remove(r.pendingFile())
+		_ = os.Remove(r.pendingFile()) //nolint:forbidigo // in the state directory
 	}
 }
 
@@ -119,7 +126,7 @@ func EachAbandoned(recordsDir string, finish func(Run)) {
 	entries, _, _ := hostfs.List(recordsDir+"/"+pendingDir, 0)
 	for _, entry := range entries {
 		run := Run{recordsDir, entry.Name()}
-		if release, held := run.hold(); held {
+		if release, isLocked := run.tryLock(); isLocked {
 			finish(run)
 			release()
 		}
@@ -137,9 +144,10 @@ func (r Run) Quarantine(name string) (moved string, err error) {
 			_ = entry.Chmod(info.Mode | 0o700) // a folder must be writable to be moved
 		}
 		if moved, err = r.moveOut(entry); err != nil {
-			// With no room in the state directory, a name that no tool knows will do.
+			// With no room in the state directory, rename it in place, to a name that no tool acts on.
 			aside := "quarantined-" + r.ID + entry.Name
-			moved, err = path.Join(path.Dir(name), aside), entry.MoveTo(entry.Sibling(aside))
+			moved = path.Join(path.Dir(name), aside)
+			err = entry.MoveTo(entry.Sibling(aside))
 		}
 		return err
 	})
@@ -149,13 +157,14 @@ func (r Run) Quarantine(name string) (moved string, err error) {
 	return moved, nil
 }
 
-// moveOut gives each path a folder of its own, so that no two make up a repository there.
+// moveOut moves an entry into the run's quarantine. Each entry gets a folder of its own, so that two of them
+// cannot combine into a git directory there.
 func (r Run) moveOut(entry hostfs.Entry) (string, error) {
 	if r.RecordsDir == "" {
 		return "", os.ErrNotExist
 	}
 	base := r.Aside()
-	if err := os.MkdirAll(base, 0o700); err != nil {
+	if err := os.MkdirAll(base, 0o700); err != nil { //nolint:forbidigo // in the state directory
 		return "", err
 	}
 	dir, err := os.MkdirTemp(base, "")

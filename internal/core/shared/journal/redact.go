@@ -7,14 +7,14 @@ import (
 
 const redacted = "[redacted]"
 
-// Redactor takes secrets out of text that is to be stored. It knows some by
-// value, and others by their shape or by the word before them.
+// Redactor takes secrets out of text that is to be stored. It knows some secrets by value. It recognises others by
+// their shape, or by the word before them.
 type Redactor struct{ values []string }
 
 // shortestSecret keeps values such as 1 and true from blanking out every record.
 const shortestSecret = 6
 
-// NewRedactor takes the values that were handed to the command, and the host's NAME=VALUE pairs.
+// NewRedactor takes the secret values that were handed to the command, and the host's NAME=VALUE pairs.
 func NewRedactor(handed, environ []string) *Redactor {
 	values := slices.Clone(handed)
 	for _, variable := range environ {
@@ -23,15 +23,17 @@ func NewRedactor(handed, environ []string) *Redactor {
 		}
 	}
 	values = slices.DeleteFunc(values, func(value string) bool { return len(value) < shortestSecret })
-	slices.SortFunc(values, func(a, b string) int { return len(b) - len(a) })
+	slices.SortFunc(values, func(a, b string) int { return len(b) - len(a) }) // one secret may contain another
 	return &Redactor{values}
 }
 
+// namesSecret reports whether the name of a variable, a flag or a header suggests that its value is secret.
 func namesSecret(name string) bool {
 	name = strings.ToLower(name)
-	return strings.HasSuffix(name, "key") || strings.HasSuffix(name, "pass") || strings.HasSuffix(name, "auth") || strings.HasSuffix(name, "_pwd") ||
-		slices.ContainsFunc([]string{"token", "secret", "password", "passwd", "credential", "authorization", "cookie"},
-			func(word string) bool { return strings.Contains(name, word) })
+	suffixes := []string{"key", "pass", "auth", "_pwd"}
+	words := []string{"token", "secret", "password", "passwd", "credential", "authorization", "cookie"}
+	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) }) ||
+		slices.ContainsFunc(words, func(word string) bool { return strings.Contains(name, word) })
 }
 
 var tokenPrefixes = []string{
@@ -39,29 +41,41 @@ var tokenPrefixes = []string{
 	"xoxb-", "xoxp-", "xoxa-", "AKIA", "ASIA", "AIza", "eyJ",
 }
 
+// isToken reports whether a word has the shape of a well-known service's token.
 func isToken(word string) bool {
-	return len(word) >= 16 && slices.ContainsFunc(tokenPrefixes, func(prefix string) bool { return strings.HasPrefix(word, prefix) })
+	const shortestToken = 16
+	startsWord := func(prefix string) bool { return strings.HasPrefix(word, prefix) }
+	return len(word) >= shortestToken && slices.ContainsFunc(tokenPrefixes, startsWord)
 }
 
-// announces reports whether a secret follows a word and the separator after it.
-func announces(word, separator string) bool {
-	switch {
-	case strings.EqualFold(word, "bearer") || word == "Basic" || word == "--user":
+// precedesSecret reports whether a secret follows a word and the separator after it.
+func precedesSecret(word, separator string) bool {
+	if strings.EqualFold(word, "bearer") || word == "Basic" || word == "--user" {
 		return true
-	case (strings.HasPrefix(word, "-") || strings.Contains(word, "_")) && !strings.Contains(word, ".") && !strings.ContainsAny(separator, "/;|&\n"):
+	}
+	isFlagOrSetting := (strings.HasPrefix(word, "-") || strings.Contains(word, "_")) && !strings.Contains(word, ".")
+	if isFlagOrSetting && !strings.ContainsAny(separator, "/;|&\n") {
 		return namesSecret(word)
 	}
 	return strings.ContainsAny(separator, "=:") && namesSecret(word)
 }
 
-// Command redacts a command's words. One may announce the next.
+// Command redacts a command's arguments. It treats them as one text, since a flag may precede a secret.
 func (r *Redactor) Command(argv []string) []string {
 	return strings.Split(r.Text(strings.Join(argv, "\x00")), "\x00")
 }
 
-// Text redacts one text.
+const (
+	// separators end a word. valueEnds end a value, which may hold several words.
+	separators = " \t\n\x00=:'\"&;|,/?@()<>\\"
+	valueEnds  = " \t\n\x00'\"&;|\\"
+)
+
+// passwordCommands are the words after which -p gives a password, as it does for mysql and not for mkdir.
+var passwordCommands = []string{"login", "sshpass", "mysql", "mysqldump", "mariadb"}
+
+// Text redacts one text. It first replaces the known values, and then scans the text word by word.
 func (r *Redactor) Text(text string) string {
-	const separators, valueEnds = " \t\n\x00=:'\"&;|,/?@()<>\\", " \t\n\x00'\"&;|\\"
 	for _, value := range r.values {
 		text = strings.ReplaceAll(text, value, redacted)
 	}
@@ -69,20 +83,25 @@ func (r *Redactor) Text(text string) string {
 		text = before + redacted
 	}
 	var out strings.Builder
-	takesPassword := false // as -p does in mysql, and not in mkdir
+	takesPassword := false
 	for text != "" {
 		word, rest := cutAny(text, separators)
+		// The secret may be joined to its flag, as in -pPASSWORD and -uUSER:PASSWORD.
+		isPassword := takesPassword && strings.HasPrefix(word, "-p")
+		isLogin := strings.HasPrefix(word, "-u") && strings.HasPrefix(rest, ":")
+		if len(word) > 2 && (isPassword || isLogin) {
+			out.WriteString(word[:2] + redacted)
+			_, text = cutAny(text, valueEnds)
+			continue
+		}
 		text = strings.TrimLeft(rest, separators)
 		separator := rest[:len(rest)-len(text)]
-		if value, _ := cutAny(word+rest, valueEnds); len(word) > 2 && ((takesPassword && word[:2] == "-p") || (word[:2] == "-u" && strings.HasPrefix(rest, ":"))) {
-			out.WriteString(word[:2] + redacted)
-			text = (word + rest)[len(value):]
-			continue
-		} else if isToken(word) {
+		if isToken(word) {
 			word = redacted
 		}
-		takesPassword = takesPassword || slices.Contains([]string{"login", "sshpass", "mysql", "mysqldump", "mariadb"}, word)
+		takesPassword = takesPassword || slices.Contains(passwordCommands, word)
 		out.WriteString(word + separator)
+
 		next, _ := cutAny(text, valueEnds)
 		user := userPart(next)
 		switch {
@@ -90,8 +109,9 @@ func (r *Redactor) Text(text string) string {
 			text = redacted + text[len(user):]
 		case (word == "-u" && strings.Contains(next, ":")) || (word == "-p" && takesPassword && next != ""):
 			text = redacted + text[len(next):]
-		case next == "" || !announces(word, separator) || announces(next, " "):
-		case strings.EqualFold(next, "token") || strings.EqualFold(word, "cookie"): // more of the secret follows
+		case next == "" || !precedesSecret(word, separator) || precedesSecret(next, " "):
+			// No secret follows, or it follows the next word, as in "Authorization: Bearer".
+		case strings.EqualFold(next, "token") || strings.EqualFold(word, "cookie"): // the secret has several words
 			value, _ := cutAny(text, "'\"\x00\n")
 			text = redacted + text[len(value):]
 		default:
@@ -101,7 +121,8 @@ func (r *Redactor) Text(text string) string {
 	return out.String()
 }
 
-// userPart returns what comes before the host in the rest of a URL. People leave slashes in passwords unescaped.
+// userPart returns the user and password in a URL, given the text after "://". It allows for the unescaped slashes
+// that people leave in passwords.
 func userPart(rest string) string {
 	authority, _ := cutAny(rest, "/")
 	_, port, hasPort := strings.Cut(authority, ":")
@@ -111,7 +132,8 @@ func userPart(rest string) string {
 	return authority[:max(strings.LastIndexByte(authority, '@'), 0)]
 }
 
-// valueLength covers all of a value that is in quotes, or is an argument of its own.
+// valueLength returns the length of the value that text starts with. A value in quotes, or in an argument of its
+// own, may be longer than its first word.
 func valueLength(text, separator, word string) int {
 	if last := separator[len(separator)-1:]; strings.ContainsAny(last, "'\"\x00") {
 		value, _ := cutAny(text, last+"\x00")
@@ -121,6 +143,7 @@ func valueLength(text, separator, word string) int {
 	return len(word)
 }
 
+// cutAny splits text before the first of any of the characters.
 func cutAny(text, characters string) (before, from string) {
 	if at := strings.IndexAny(text, characters); at >= 0 {
 		return text[:at], text[at:]

@@ -38,10 +38,13 @@ func (r Run) Summary() (Summary, error) {
 	isLive := r.IsLive()
 	record, err := r.Record()
 	summary := Summary{
-		ID: record.ID, Workspace: record.Workspace, Command: record.Command, Started: record.Started, Ended: record.Ended, Status: "killed",
-		Backend: record.Backend, Blocked: append([]Block{}, record.Blocked...), Changed: append([]string{}, record.Changed...),
-		ChangedCount: record.ChangedCount, Warnings: append([]string{}, record.Warnings...), Connections: append([]Connection{}, record.Connections...),
-		Undoable: record.Undoable && !r.IsEvicted(record), Undone: record.Undoable && r.IsUndone(),
+		ID: record.ID, Workspace: record.Workspace, Command: record.Command, Started: record.Started,
+		Ended: record.Ended, Status: "killed",
+		Backend: record.Backend, Blocked: append([]Block{}, record.Blocked...),
+		Changed:      append([]string{}, record.Changed...),
+		ChangedCount: record.ChangedCount, Warnings: append([]string{}, record.Warnings...),
+		Connections: append([]Connection{}, record.Connections...),
+		Undoable:    record.Undoable && !r.IsEvicted(record), Undone: record.Undoable && r.IsUndone(),
 		// The first release listed changes only under the guard, which an undoable run had.
 		ChangesRecorded: record.Recorded || (record.Saves == "" && !record.Ended.IsZero() && (record.Undoable || record.ChangedCount > 0)),
 		Refs:            append([]RefChange{}, record.Refs...), Folders: append([]Folder{}, record.Folders...),
@@ -73,7 +76,8 @@ func (r Run) IsUndone() bool { return hostfs.Lstat(r.undoneMark()).Mode != 0 }
 func (r Run) MarkUndone(isUndone bool) error {
 	if !isUndone {
 		return os.RemoveAll(r.undoneMark())
-	} else if r.IsUndone() || hostfs.Lstat(r.Dir()).Mode == 0 {
+	}
+	if r.IsUndone() || hostfs.Lstat(r.Dir()).Mode == 0 {
 		return nil
 	}
 	return os.WriteFile(r.undoneMark(), nil, 0o600)

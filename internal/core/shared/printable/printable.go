@@ -1,4 +1,5 @@
-// Package printable keeps text from a sandbox or a workspace from acting on a terminal.
+// Package printable escapes text from a sandbox or a workspace, so that it cannot control a terminal (Line), or
+// run anything when it is pasted into a shell (ShellWord).
 package printable
 
 import (
@@ -58,22 +59,22 @@ func ShellWord(s string) string {
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }
 
-// Denial is the hint for something that a denial covers, given how and where that is written.
+// Denial returns the hint for a block that a deny rule caused. text is the rule, and origin is where it was set.
 func Denial(text, origin string) string {
 	return "denied; remove " + ShellWord(text) + " from " + origin
 }
 
-// ShellWords joins words for a shell to run, which gets back every byte of them.
+// ShellWords quotes and joins words, so that a shell which runs the result gets every byte of them unchanged.
 func ShellWords(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		// Not every parser of shell strings follows a backslash.
+		// Quote the apostrophe, as not every parser of shell strings understands a backslash.
 		quoted[i] = "'" + strings.ReplaceAll(word, "'", `'"'"'`) + "'"
 	}
 	return strings.Join(quoted, " ")
 }
 
-// CommandLine joins a command's words for a person to read, and quotes only those that need it.
+// CommandLine joins a command's words for a person to read, and quotes only the words that need it.
 func CommandLine(argv []string) string {
 	words := make([]string, len(argv))
 	for i, word := range argv {

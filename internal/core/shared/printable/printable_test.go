@@ -12,7 +12,8 @@ func FuzzLine(f *testing.F) {
 	f.Add("a\x1b[2J\r\n\x9b\u009b\u202e\xff")
 	f.Fuzz(func(t *testing.T, text string) {
 		got := Line(text)
-		if strings.ContainsFunc(got, func(r rune) bool { return !strconv.IsPrint(r) }) || strings.ToValidUTF8(got, "") != got || Line(got) != got {
+		hasControl := strings.ContainsFunc(got, func(r rune) bool { return !strconv.IsPrint(r) })
+		if hasControl || strings.ToValidUTF8(got, "") != got || Line(got) != got {
 			t.Errorf("%q became %q", text, got)
 		}
 	})
@@ -20,7 +21,8 @@ func FuzzLine(f *testing.F) {
 
 func TestShellWord(t *testing.T) {
 	for _, word := range []string{"", "a.test:22", "*", "a b", "it's", "a$(echo b)c", "~"} {
-		if got, err := exec.Command("sh", "-c", "printf '[%s]' "+ShellWord(word)).Output(); err != nil || string(got) != "["+word+"]" {
+		got, err := exec.Command("sh", "-c", "printf '[%s]' "+ShellWord(word)).Output()
+		if err != nil || string(got) != "["+word+"]" {
 			t.Errorf("%q came back as %q, %v", word, got, err)
 		}
 	}

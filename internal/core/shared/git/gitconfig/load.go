@@ -17,9 +17,9 @@ const maxFiles = 64 // a file may include itself
 // Loader reads config files along with those that they include.
 type Loader struct {
 	Home string
-	// Homes has accounts' homes by their names, where /etc/passwd does not have the host's.
+	// Homes has users' home folders by user name. It is for use in a sandbox, whose /etc/passwd is not the host's.
 	Homes map[string]string
-	// GitDir decides includeIf "gitdir:" conditions; other conditions do not hold.
+	// GitDir is what includeIf "gitdir:" conditions are matched against. All other conditions count as false.
 	GitDir string
 	// EveryInclude follows includes whatever their condition.
 	EveryInclude bool
@@ -62,7 +62,7 @@ func (l *Loader) Load(file string) {
 	for _, setting := range Parse(data) {
 		condition, conditional := strings.CutPrefix(setting.Key, "includeif.")
 		condition, isPath := strings.CutSuffix(condition, ".path")
-		if setting.Key == "include.path" || (conditional && isPath && l.holds(condition, path.Dir(file))) {
+		if setting.Key == "include.path" || (conditional && isPath && l.conditionHolds(condition, path.Dir(file))) {
 			l.Load(l.Path(setting.Value, path.Dir(file)))
 		} else {
 			l.Settings = append(l.Settings, setting)
@@ -70,7 +70,7 @@ func (l *Loader) Load(file string) {
 	}
 }
 
-// Values returns each value that key was given, in order.
+// Values returns all values of a key, in order.
 func (l *Loader) Values(key string) []string {
 	var values []string
 	for _, setting := range l.Settings {
@@ -89,7 +89,8 @@ func (l *Loader) Paths(key string) (names []string) {
 	return names
 }
 
-// Readings returns what a value that names a file may mean. Only a recent git knows the mark of an optional one.
+// Readings returns the paths that a value may name. A recent git strips the prefix ":(optional)", while an older
+// git takes it as part of the name.
 func Readings(value string) []string {
 	if name, isMarked := strings.CutPrefix(value, ":(optional)"); isMarked {
 		return []string{value, name}
@@ -97,7 +98,7 @@ func Readings(value string) []string {
 	return []string{value}
 }
 
-// Path makes a path from a config file absolute.
+// Path expands ~ and ~user in a path from a config file, and makes a relative path start at dir.
 func (l *Loader) Path(value, dir string) string {
 	if named, ok := strings.CutPrefix(value, "~"); ok {
 		user, rest, _ := strings.Cut(named, "/")
@@ -114,7 +115,8 @@ func (l *Loader) Path(value, dir string) string {
 func (l *Loader) homeOf(user string) (home string, found bool) {
 	if user == "" {
 		return l.Home, true
-	} else if home, found = l.Homes[user]; found {
+	}
+	if home, found = l.Homes[user]; found {
 		return home, true
 	}
 	const homeField = 5
@@ -127,7 +129,8 @@ func (l *Loader) homeOf(user string) (home string, found bool) {
 	return "", false
 }
 
-func (l *Loader) holds(condition, dir string) bool {
+// conditionHolds evaluates the condition of an includeIf in a config file that lies in dir.
+func (l *Loader) conditionHolds(condition, dir string) bool {
 	kind, pattern, _ := strings.Cut(condition, ":")
 	if l.EveryInclude || l.GitDir == "" || (kind != "gitdir" && kind != "gitdir/i") {
 		return l.EveryInclude

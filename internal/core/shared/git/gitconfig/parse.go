@@ -1,5 +1,7 @@
-// Package gitconfig reads git's config files without running git, which
-// would act on a hostile repository's settings and cost a process.
+// Package gitconfig reads git's config files without running git, which would act on a hostile repository's
+// settings and cost a process.
+//
+// parse.go parses one file, load.go follows includes, and safe.go says which settings a sandbox may write.
 package gitconfig
 
 import (
@@ -16,32 +18,36 @@ func Parse(data []byte) []Setting {
 	return settings
 }
 
-// ParseExact is Parse, and also reports whether the file is so plain that git
-// must read it the same way.
+// ParseExact is Parse, and also reports whether the file is so plain that git must read it the same way. Only then
+// can a check of the settings be trusted, as an odd file could hide a setting from this parser.
 func ParseExact(data []byte) (settings []Setting, exact bool) {
 	text := strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")
 	exact = !strings.ContainsAny(text, "\x00\r")
 	section := ""
 	for text = strings.TrimLeft(text, " \t\r\n"); text != ""; text = strings.TrimLeft(text, " \t\r\n") {
-		var whole bool
+		var valid bool
 		if text[0] == '[' {
-			section, text, whole = parseSection(text[1:])
-			exact = exact && whole
+			section, text, valid = parseSection(text[1:])
+			exact = exact && valid
 			continue
 		}
 		rest := strings.TrimLeft(text, nameCharacters)
 		key := section + "." + strings.ToLower(text[:len(text)-len(rest)])
 		named := len(rest) < len(text)
-		exact = exact && (text[0] == '#' || text[0] == ';' || (named && section != "" && text[0] >= 'A'))
+		isComment := text[0] == '#' || text[0] == ';'
+		isValidKey := named && section != "" && text[0] >= 'A' // a name must start with a letter
+		exact = exact && (isComment || isValidKey)
 		rest = strings.TrimLeft(rest, " \t")
 		switch {
 		case named && strings.HasPrefix(rest, "="):
 			var value string
-			value, text, whole = parseValue(rest[1:])
-			settings, exact = append(settings, Setting{key, value}), exact && whole
+			value, text, valid = parseValue(rest[1:])
+			settings = append(settings, Setting{key, value})
+			exact = exact && valid
 			continue
 		case named:
-			settings, exact = append(settings, Setting{key, "true"}), exact && (rest == "" || rest[0] == '\n')
+			settings = append(settings, Setting{key, "true"})
+			exact = exact && (rest == "" || rest[0] == '\n')
 		}
 		_, text, _ = strings.Cut(rest, "\n")
 	}
@@ -50,10 +56,11 @@ func ParseExact(data []byte) (settings []Setting, exact bool) {
 
 const nameCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
 
-func parseSection(text string) (section, rest string, whole bool) {
+// parseSection reads a section's header, from after its "[". valid says that git would read it the same way.
+func parseSection(text string) (section, rest string, valid bool) {
 	rest = strings.TrimLeft(text, nameCharacters+".")
 	name := []byte(strings.ToLower(text[:len(text)-len(rest)]))
-	whole = len(name) > 0 && (strings.HasPrefix(rest, "]") || strings.HasPrefix(rest, ` "`))
+	valid = len(name) > 0 && (strings.HasPrefix(rest, "]") || strings.HasPrefix(rest, ` "`))
 	rest, quoted := strings.CutPrefix(strings.TrimLeft(rest, " \t"), `"`)
 	if quoted {
 		name = append(name, '.')
@@ -61,17 +68,20 @@ func parseSection(text string) (section, rest string, whole bool) {
 			if rest[0] == '\\' && len(rest) > 1 {
 				rest = rest[1:]
 			}
-			name, whole = append(name, rest[0]), whole && rest[0] != '\n'
+			name = append(name, rest[0])
+			valid = valid && rest[0] != '\n'
 		}
-		whole = whole && strings.HasPrefix(rest, `"]`)
+		valid = valid && strings.HasPrefix(rest, `"]`)
 	}
-	return string(name), strings.TrimPrefix(strings.TrimPrefix(rest, `"`), "]"), whole
+	return string(name), strings.TrimPrefix(strings.TrimPrefix(rest, `"`), "]"), valid
 }
 
-func parseValue(text string) (value, rest string, whole bool) {
+// parseValue reads a value, from after its "=" to the end of the line. valid says that git would read it the same way.
+func parseValue(text string) (value, rest string, valid bool) {
 	var out []byte
-	whole = true
-	kept, quoted, comment := 0, false, false
+	valid = true
+	kept := 0 // the length of out without its trailing white space
+	var quoted, comment bool
 	for ; text != "" && text[0] != '\n'; text = text[1:] {
 		switch c := text[0]; {
 		case comment:
@@ -91,14 +101,15 @@ func parseValue(text string) (value, rest string, whole bool) {
 			if i := strings.IndexByte(`ntb\"`, text[0]); i >= 0 {
 				out = append(out, "\n\t\b\\\""[i])
 			} else if text[0] != '\n' {
-				whole = false
+				valid = false
 			}
 		default:
-			out, whole = append(out, c), whole && c != '\\'
+			out = append(out, c)
+			valid = valid && c != '\\'
 		}
 		kept = len(out)
 	}
-	return string(out[:kept]), text, whole && !quoted
+	return string(out[:kept]), text, valid && !quoted
 }
 
 // Format writes settings as a config file.

@@ -39,7 +39,7 @@ func TestParseAgreesWithGit(t *testing.T) {
 	})
 }
 
-// FuzzParse also holds that no value can add a key to a file that Format writes.
+// FuzzParse also checks that no value can add a key to a file that Format writes.
 func FuzzParse(f *testing.F) {
 	f.Add("x\"\n[core]\n\tpager = \\evil ")
 	f.Fuzz(func(t *testing.T, text string) {
@@ -54,7 +54,8 @@ func FuzzParse(f *testing.F) {
 func TestIncludeLoopEnds(t *testing.T) {
 	dir := testenv.Tree(t, map[string]string{"config": "[include]\npath = config\npath = config\n[a]\nb = c"})
 	var loader Loader
-	if loader.Load(dir + "/config"); len(loader.Values("a.b")) != maxFiles {
+	loader.Load(dir + "/config")
+	if len(loader.Values("a.b")) != maxFiles {
 		t.Errorf("read it %d times", len(loader.Values("a.b")))
 	}
 }

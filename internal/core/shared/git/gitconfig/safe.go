@@ -5,9 +5,8 @@ import (
 	"strings"
 )
 
-// harmless lists the keys that cannot run a program, name a file that git acts
-// on, or say where data goes. * stands for any subsection. A section that ends
-// in a dot is harmless as a whole.
+// harmless lists the keys that are safe with any value: they cannot run a program, name a file that git acts on,
+// or say where data goes. * stands for any subsection. A section that ends in a dot is harmless as a whole.
 const harmless = `
 	advice. color. column. index. status. user.name user.email user.useconfigonly
 	author.name author.email committer.name committer.email init.defaultbranch
@@ -28,7 +27,7 @@ const harmless = `
 	diff.algorithm diff.renames diff.renamelimit diff.colormoved diff.noprefix diff.mnemonicprefix
 	log.date log.decorate log.follow gc.auto gc.autodetach maintenance.auto http.postbuffer protocol.version`
 
-// Split returns a key with * for its subsection, and that subsection.
+// Split returns the key with * in place of its subsection, and the subsection.
 func (s Setting) Split() (pattern, subsection string) {
 	first, last := strings.IndexByte(s.Key, '.'), strings.LastIndexByte(s.Key, '.')
 	if first == last {
@@ -43,13 +42,13 @@ func (s Setting) IsAddress() bool {
 	return pattern == "remote.*.url" || pattern == "remote.*.pushurl" || pattern == "submodule.*.url"
 }
 
-// IsHarmless reports whether host git can act on the setting with no risk. That
-// includes an address, so the caller must see to it that none is redirected.
+// IsHarmless reports whether git on the host can act on the setting without running the command's code. A plain
+// address counts as harmless, so the caller must check separately that no existing remote is redirected.
 func (s Setting) IsHarmless() bool {
 	pattern, subsection := s.Split()
 	section, _, _ := strings.Cut(pattern, ".")
 	switch {
-	case section == "submodule" && slices.Contains(strings.FieldsFunc(subsection, isSeparator), ".."):
+	case section == "submodule" && hasDotDot(subsection):
 		return false // the name is a path under .git/modules
 	case strings.HasPrefix(subsection, "-") || (section == "remote" && strings.Contains(subsection, ":")):
 		return false // git would take it for an option, or put it in place of a URL
@@ -64,24 +63,32 @@ func (s Setting) IsHarmless() bool {
 	case pattern == "submodule.*.update":
 		return slices.Contains([]string{"checkout", "rebase", "merge", "none"}, s.Value)
 	case pattern == "submodule.*.path":
-		return !strings.HasPrefix(s.Value, "-") && !hasControl(s.Value) && !slices.Contains(strings.FieldsFunc(s.Value, isSeparator), "..")
+		return !strings.HasPrefix(s.Value, "-") && !hasControl(s.Value) && !hasDotDot(s.Value)
 	}
-	return slices.ContainsFunc(strings.Fields(harmless), func(known string) bool { return known == pattern || known == section+"." })
+	keys := strings.Fields(harmless)
+	return slices.Contains(keys, pattern) || slices.Contains(keys, section+".")
 }
 
-func isSeparator(r rune) bool { return r == '/' || r == '\\' }
+// hasDotDot reports whether a path has ".." as one of its names, with either kind of slash.
+func hasDotDot(name string) bool {
+	isSeparator := func(r rune) bool { return r == '/' || r == '\\' }
+	return slices.Contains(strings.FieldsFunc(name, isSeparator), "..")
+}
 
 func hasControl(text string) bool {
 	return strings.ContainsFunc(text, func(r rune) bool { return r < ' ' })
 }
 
-// isPlainAddress is false where git would start a helper of that name, or pass ssh an option.
+// isPlainAddress is false for an address that makes git start a remote helper, or pass an option to ssh.
 func isPlainAddress(address string) bool {
 	scheme, rest, isURL := strings.Cut(address, "://")
 	if !isURL {
 		scheme, rest = "file", address
 	}
-	beforeHelper, _, hasHelper := strings.Cut(address, "::")
-	return slices.Contains([]string{"https", "http", "ssh", "git", "file"}, scheme) && !hasControl(address) &&
-		(!hasHelper || strings.ContainsAny(beforeHelper, "/[")) && !strings.HasPrefix(rest, "-") && !strings.Contains(rest, "@-")
+	isBuiltIn := slices.Contains([]string{"https", "http", "ssh", "git", "file"}, scheme)
+	// HELPER::ADDRESS names a helper, unless the colons are part of a path or an IPv6 address.
+	helper, _, hasColons := strings.Cut(address, "::")
+	namesHelper := hasColons && !strings.ContainsAny(helper, "/[")
+	isOption := strings.HasPrefix(rest, "-") || strings.Contains(rest, "@-")
+	return isBuiltIn && !namesHelper && !isOption && !hasControl(address)
 }

@@ -27,8 +27,9 @@ func TestBranchesAgreeWithGit(t *testing.T) {
 		"packed":         "git init -q\n" + history + "git gc -q --aggressive",
 		"deltas by name": "git init -q\n" + history + "git -c repack.useDeltaBaseOffset=false repack -qadf",
 		"SHA-256":        "git init -q --object-format=sha256\n" + history + "git gc -q",
-		"shared":         "git init -q first; cd first\n" + history + "cd ..; git clone -q --shared --mirror first .git",
-		"reftable":       "git init -q --ref-format=reftable\n" + history,
+		"shared": "git init -q first; cd first\n" + history +
+			"cd ..; git clone -q --shared --mirror first .git",
+		"reftable": "git init -q --ref-format=reftable\n" + history,
 		"large reftables": "git init -q --ref-format=reftable\n" + history +
 			`seq 900 | sed 's|.*|create refs/heads/many& HEAD|' | git update-ref --stdin; git gc -q`,
 	} {
@@ -104,7 +105,8 @@ func TestIndexAgreesWithGit(t *testing.T) {
 			}
 		}
 		version := rapid.IntRange(3, 4).Draw(t, "version")
-		want := testenv.Shell(t, dir, fmt.Sprint(script, "git update-index --index-version ", version, "; git ls-files -s"))
+		want := testenv.Shell(t, dir, fmt.Sprint(script, "git update-index --index-version ", version,
+			"; git ls-files -s"))
 		got := ""
 		Open(dir+"/.git").Index(dir+"/.git", func(entry IndexEntry) bool {
 			got += fmt.Sprintf("%o %s 0\t%s\n", entry.Mode, hex.EncodeToString(entry.ID), entry.Path)
