@@ -15,7 +15,7 @@ import (
 	"github.com/cordon/cordon/internal/app/verify"
 	"github.com/cordon/cordon/internal/app/wrap"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
-	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/feature/runlog"
 	"github.com/cordon/cordon/internal/feature/secret"
 	"github.com/cordon/cordon/internal/feature/warm"
 	"github.com/cordon/cordon/internal/test/compat"
@@ -81,9 +81,9 @@ func TestPromisedJSON(t *testing.T) {
 	}{
 		"--report":             {cordon.Report{}, `cordon run --report ../report -- true; cat ../report`},
 		"cordon policy --json": {cordon.Description{}, `cordon policy --json`},
-		"cordon log --json":    {[]journal.Summary{}, `cordon run -- true; cordon log --json`},
+		"cordon log --json":    {[]runlog.Summary{}, `cordon run -- true; cordon log --json`},
 		"cordon log RUN --json": {
-			journal.Summary{}, `cordon run -- true; cordon log --json $(cordon log | awk 'NR == 2 { print $1 }')`,
+			runlog.Summary{}, `cordon run -- true; cordon log --json $(cordon log | awk 'NR == 2 { print $1 }')`,
 		},
 		"cordon ps --json":     {[]warm.Record{}, `cordon up a; cordon ps --json; cordon down a`},
 		"cordon doctor --json": {[]doctor.Finding{}, `cordon doctor --json`},
