@@ -26,8 +26,9 @@ type Agent struct {
 	Login bool
 }
 
-// Command returns a Cmd whose Policy has the agent's defaults under the user's config. It is Undoable, unless that switches undo off.
-// It fails to start if the agent is not installed, has neither key nor login, or would read config that is not approved.
+// Command returns a Cmd whose Policy has the agent's defaults beneath the user's config. The Cmd is Undoable, unless
+// the config switches undo off. It fails to start if the agent is not installed, has neither a key nor a login, or
+// would read config that is not approved.
 func (a Agent) Command(ctx context.Context, args ...string) (*Cmd, error) {
 	known, err := agent.Named(a.Name)
 	if err != nil {
@@ -37,7 +38,9 @@ func (a Agent) Command(ctx context.Context, args ...string) (*Cmd, error) {
 	if err != nil {
 		return nil, configError(err)
 	}
-	sources := config.Sources{Workspace: a.Options.Workspace, File: a.Options.ConfigFile, Flags: configSettings(a.Settings)}
+	sources := config.Sources{
+		Workspace: a.Options.Workspace, File: a.Options.ConfigFile, Flags: configSettings(a.Settings),
+	}
 	launch, err := known.Plan(agent.Request{Host: host, Sources: sources, Permit: a.Permit, Login: a.Login, Args: args})
 	if err != nil {
 		return nil, configError(err)
@@ -46,9 +49,11 @@ func (a Agent) Command(ctx context.Context, args ...string) (*Cmd, error) {
 	return &Cmd{Policy: newPolicy(launch.Config), Args: launch.Argv, Undoable: saves, ctx: ctx, agent: launch}, nil
 }
 
-// admitAgent says why an agent must not start.
+// admitAgent returns an error if the command is an agent that must not start. Otherwise it has the request prepare the
+// agent's home.
 func (c *Cmd) admitAgent(request *supervisor.Request) error {
-	launch, p := c.agent, request.Config.Policy
+	launch := c.agent
+	p := request.Config.Policy
 	switch {
 	case launch == nil:
 		return nil
@@ -57,21 +62,25 @@ func (c *Cmd) admitAgent(request *supervisor.Request) error {
 	case launch.Absent != nil:
 		return &runError{supervisor.Refused, launch.Absent}
 	case !p.Walled():
-		return startError(errors.New("an autonomous agent is not started with no sandbox; `cordon policy` shows what has switched that off"))
+		return startError(errors.New("an autonomous agent is not started with no sandbox; " +
+			"`cordon policy` shows what has switched that off"))
 	case !p.On(policy.Guard):
-		return startError(fmt.Errorf("an autonomous agent needs the write guard, which %s switches off", p.Origin(policy.Guard)))
+		origin := p.Origin(policy.Guard)
+		return startError(fmt.Errorf("an autonomous agent needs the write guard, which %s switches off", origin))
 	}
 	files, err := trust.Open(request.Config.Host, request.Config.Origin).For(request.Config.Workspace).Files()
 	if err != nil {
 		return startError(err)
-	} else if block, found := unapproved(trust.ForAgents(files)); found {
+	}
+	if block, found := unapproved(trust.ForAgents(files)); found {
 		if c.worktree != nil {
 			block.Hint = "that is how HEAD has it; commit the change, or " + block.Hint
 		}
 		refusal := supervisor.Block{Category: block.Category, What: block.What, Hint: block.Hint}
 		c.block(refusal)
 		return &runError{supervisor.Refused, &supervisor.Refusal{Block: refusal}}
-	} else if launch.Keyless != nil {
+	}
+	if launch.Keyless != nil {
 		return configError(launch.Keyless)
 	}
 	for _, warning := range launch.Warnings {

@@ -20,8 +20,6 @@ var (
 	ErrNotFound = errors.New("command not found")
 )
 
-const statusConfig = supervisor.BadConfig
-
 // ExitError is the error of a command that ran and did not exit with 0.
 type ExitError struct{ Report *Report }
 
@@ -33,7 +31,7 @@ type BlockedError struct{ Block Block }
 // Error returns the block line.
 func (e *BlockedError) Error() string { return e.Block.String() }
 
-// Unwrap gives the exit status too.
+// Unwrap returns an error that is ErrRefused, and for which ExitCode returns 126.
 func (e *BlockedError) Unwrap() error { return &runError{supervisor.Refused, ErrRefused} }
 
 // ExitCode returns the status that `cordon run` would exit with for err.
@@ -50,7 +48,7 @@ func ExitCode(err error) int {
 	return supervisor.Unavailable
 }
 
-// runError is one of the Err values, in its cause's words.
+// runError has its cause's text, and counts as the Err value that goes with its exit status.
 type runError struct {
 	status int
 	cause  error
@@ -61,13 +59,16 @@ func (e *runError) Error() string { return printable.Line(e.cause.Error()) }
 
 func (e *runError) Unwrap() []error {
 	kinds := map[int]error{
-		statusConfig: ErrConfig, supervisor.Unavailable: ErrUnavailable, supervisor.BuildFailed: ErrUnavailable,
-		supervisor.Refused: ErrRefused, supervisor.NotFound: ErrNotFound,
+		supervisor.BadConfig:   ErrConfig,
+		supervisor.Unavailable: ErrUnavailable,
+		supervisor.BuildFailed: ErrUnavailable,
+		supervisor.Refused:     ErrRefused,
+		supervisor.NotFound:    ErrNotFound,
 	}
 	return []error{kinds[e.status], e.cause}
 }
 
-func configError(cause error) error { return &runError{statusConfig, cause} }
+func configError(cause error) error { return &runError{supervisor.BadConfig, cause} }
 
 func startError(cause error) error {
 	if failure, ok := errors.AsType[*supervisor.Failure](cause); ok {

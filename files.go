@@ -23,7 +23,7 @@ type Files struct {
 	guard  *files.Guard
 }
 
-// Files returns the path guard.
+// Files returns the file operations that obey this policy.
 func (p *Policy) Files() *Files { return &Files{p, files.New(p.loaded())} }
 
 func (f *Files) failure(op, name string, err error) error {
@@ -44,7 +44,7 @@ func (f *Files) OpenFile(name string, flag int, perm fs.FileMode) (*os.File, err
 // Open opens for reading.
 func (f *Files) Open(name string) (*os.File, error) { return f.OpenFile(name, os.O_RDONLY, 0) }
 
-// ReadFile reads a whole file. For one of any size, use Open.
+// ReadFile reads a whole file into memory. Use Open for a file that may be very large.
 func (f *Files) ReadFile(name string) ([]byte, error) {
 	file, err := f.Open(name)
 	if err != nil {
@@ -54,14 +54,15 @@ func (f *Files) ReadFile(name string) ([]byte, error) {
 	return io.ReadAll(file)
 }
 
-// ReadDir lists a folder by name.
+// ReadDir lists a folder, sorted by name.
 func (f *Files) ReadDir(name string) ([]fs.DirEntry, error) {
 	folder, err := f.Open(name)
 	if err != nil {
 		return nil, err
 	}
 	defer folder.Close()
-	// This looks at each entry now, by way of the descriptor. ReadDir's entries would later go by a path.
+	// Readdir describes each entry now, by the descriptor. ReadDir's entries would do so later, by a path that a
+	// command could have swapped.
 	infos, err := folder.Readdir(0)
 	entries := make([]fs.DirEntry, len(infos))
 	for i, info := range infos {
@@ -99,7 +100,7 @@ func (f *Files) MkdirAll(name string, perm fs.FileMode) error {
 // Remove deletes a file, a link or an empty folder.
 func (f *Files) Remove(name string) error { return f.failure("remove", name, f.guard.Remove(name)) }
 
-// Rename moves a file, or a folder in which nothing is protected, before or after.
+// Rename moves a file or a folder. Nothing in a folder may be protected, at its old place or at its new one.
 func (f *Files) Rename(oldName, newName string) error {
 	return f.failure("rename", oldName, f.guard.Rename(oldName, newName))
 }

@@ -28,7 +28,7 @@ type History struct {
 	host config.Host
 }
 
-// OpenHistory takes only Dir and Workspace from the options. It reads no config, so a broken one is no obstacle.
+// OpenHistory uses only Dir and Workspace from the options. It reads no config, so it works even if that is broken.
 func OpenHistory(options Options) (*History, error) {
 	host, err := config.CurrentHost(options.Dir)
 	if err != nil {
@@ -42,7 +42,7 @@ func OpenHistory(options Options) (*History, error) {
 	return &History{runs, host}, nil
 }
 
-// Run is one in the log.
+// Run is one entry in a History.
 type Run struct {
 	ID        string
 	Workspace string
@@ -54,8 +54,8 @@ type Run struct {
 	ExitCode int
 	Backend  string
 	Blocked  []Block
-	// Changed, Folders, Refs, GitNotes and ChangesRecorded are as in a Report, but Changed has only the first 1,000 of
-	// ChangedCount.
+	// Changed, Folders, Refs, GitNotes and ChangesRecorded are as in a Report. But Changed lists only the first 1,000
+	// files, of ChangedCount in all.
 	Changed         []string
 	ChangedCount    int
 	Folders         []Folder
@@ -76,7 +76,8 @@ func newRun(s runlog.Summary) Run {
 		Status: s.Status, Backend: s.Backend,
 		Changed: s.Changed, ChangedCount: s.ChangedCount, Folders: newFolders(s.Folders), Refs: newRefs(s.Refs),
 		GitNotes:        s.GitNotes,
-		ChangesRecorded: s.ChangesRecorded, Warnings: s.Warnings, Undoable: s.Undoable, Undone: s.Undone, Undoes: s.Undoes,
+		ChangesRecorded: s.ChangesRecorded, Warnings: s.Warnings,
+		Undoable: s.Undoable, Undone: s.Undone, Undoes: s.Undoes,
 	}
 	if s.ExitCode != nil {
 		run.ExitCode = *s.ExitCode
@@ -102,9 +103,9 @@ func (h *History) Log() ([]Run, error) {
 	return runs, err
 }
 
-// Selection names changes. The zero value is all those of the latest run that changed something and is not undone.
+// Selection names changes. The zero value selects the latest run that changed something and has not been undone.
 type Selection struct {
-	// Run is a Report's Run, or the start or the end of one.
+	// Run is a Report's Run, or the first or last characters of it.
 	Run string
 	// Since takes in that run and all that followed it, up to Run if that is set.
 	Since string
@@ -115,16 +116,17 @@ type Selection struct {
 func (h *History) open(selection Selection, purpose undo.Purpose) (*undo.Set, error) {
 	var paths []string
 	for _, name := range selection.Paths {
-		// A run may have put a link where a folder was, so the path counts both ways.
+		// A run may have put a link where a folder was, so match the path both as written and with links resolved.
 		written := path.Clean(h.host.Abs(name))
 		paths = append(paths, written, path.Join(hostfs.Resolve(path.Dir(written)).Path, path.Base(written)))
 	}
-	return h.runs.Select(undo.Selection{Run: selection.Run, Since: selection.Since, Paths: slices.Compact(paths)}, purpose)
+	wanted := undo.Selection{Run: selection.Run, Since: selection.Since, Paths: slices.Compact(paths)}
+	return h.runs.Select(wanted, purpose)
 }
 
 // Changes describes a Selection.
 type Changes struct {
-	// Runs names those in it that changed something, oldest first.
+	// Runs names the selected runs that changed something, oldest first.
 	Runs []string
 	// Files and Folders are set by Stat alone.
 	Files    []FileChange
@@ -183,12 +185,12 @@ type UndoReport struct {
 	Undid []string
 	// Run names the undo itself, which can be undone in turn. It is "" if that saved nothing.
 	Run string
-	// Restored has paths, without git's own. Refs has how those were moved back.
+	// Restored lists the paths, without git's own files. Refs says how refs were moved back.
 	Restored []string
 	Refs     []RefChange
 	GitNotes []string
 	Left     []Left
-	// Done is true if another undo of the same could restore no more.
+	// Done is true if repeating this undo could restore nothing more.
 	Done bool
 	// Aside is where in the workspace the replaced files are, if the state directory had no room for them.
 	Aside string
@@ -199,8 +201,8 @@ type UndoReport struct {
 // Left is a path, a ref or a run that was not taken back.
 type Left struct{ What, Why string }
 
-// Undo takes the changes back, but for what has changed again since. If it has begun, it returns a report, also
-// with an error.
+// Undo takes the changes back, except in files that have changed again since. Once it has begun it returns a report,
+// even together with an error.
 func (h *History) Undo(selection Selection) (*UndoReport, error) {
 	set, err := h.open(selection, undo.ToUndo)
 	if err != nil {

@@ -11,14 +11,14 @@ import (
 	"github.com/cordon/cordon/internal/feature/secret"
 )
 
-// Leak is something that looks like a token or a private key. It holds no part of that.
+// Leak is something that looks like a token or a private key. It holds no part of the secret itself.
 type Leak struct {
 	// Kind names the issuer, such as "github", or is "private-key".
 	Kind string `json:"kind"`
 	Line int    `json:"line"`
 	// Fingerprint is the start of the token's SHA-256, in hex.
 	Fingerprint string `json:"fingerprint"`
-	// Stream is "stdout", "stderr" or "terminal", for one in a command's output.
+	// Stream is "stdout", "stderr" or "terminal", if the leak was in a command's output.
 	Stream string `json:"stream,omitempty"`
 }
 
@@ -44,7 +44,7 @@ type Scrubber struct{ known *secret.Replacer }
 
 // Scrubber gathers the values in the store, in this process's variables and in the
 // workspace's untracked .env files. more, which may be nil, adds values by their labels.
-// One of under four bytes is ignored.
+// A value shorter than four bytes is ignored.
 func (p *Policy) Scrubber(more map[string]string) (*Scrubber, error) {
 	known, err := credentials.Known(p.loaded())
 	if err != nil {
@@ -56,13 +56,13 @@ func (p *Policy) Scrubber(more map[string]string) (*Scrubber, error) {
 	return &Scrubber{known.Replacer()}, nil
 }
 
-// Writer returns one that passes text on to w with each known value, also in base64, hex
-// or a URL, replaced by [redacted:LABEL]. It holds back the last word until that ends, or until Close.
-// Close leaves w open.
+// Writer returns a writer that passes text on to w with each known value replaced by [redacted:LABEL], also where the
+// value is in base64, hex or a URL. It holds back the last word until the word ends, or until Close. Close leaves w
+// open.
 func (s *Scrubber) Writer(w io.Writer) io.WriteCloser { return s.known.Writer(w) }
 
 // Check is for text that is about to leave, such as a reply or a URL. It returns a
-// *BlockedError if that holds a known value, or anything that Scan would find.
+// *BlockedError if the text holds a known value, or anything that Scan would find.
 func (s *Scrubber) Check(text string) error {
 	what := "text that holds a known secret"
 	if leaks := secret.Leaks(text); len(leaks) > 0 {

@@ -10,7 +10,7 @@ func (c *Cmd) StdinPipe() (io.WriteCloser, error) {
 	if c.Stdin != nil || c.run != nil {
 		return nil, errors.New("cordon: Stdin is already set, or the command has started")
 	}
-	reader, writer, err := c.streams.Pipe(true)
+	reader, writer, err := c.streams.InputPipe()
 	if err != nil {
 		return nil, err
 	}
@@ -29,7 +29,7 @@ func (c *Cmd) outputPipe(stream *io.Writer) (io.ReadCloser, error) {
 	if *stream != nil || c.run != nil {
 		return nil, errors.New("cordon: the stream is already set, or the command has started")
 	}
-	writer, reader, err := c.streams.Pipe(false)
+	reader, writer, err := c.streams.OutputPipe()
 	if err != nil {
 		return nil, err
 	}

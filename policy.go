@@ -52,11 +52,14 @@ func Load(options Options) (*Policy, error) {
 	if err != nil {
 		return nil, configError(err)
 	}
-	loaded, err := config.Sources{Workspace: options.Workspace, File: options.ConfigFile, Agent: options.Agent, Wrapped: options.Wrapped}.Load(host)
+	sources := config.Sources{
+		Workspace: options.Workspace, File: options.ConfigFile, Agent: options.Agent, Wrapped: options.Wrapped,
+	}
+	loaded, err := sources.Load(host)
 	if err != nil {
 		return nil, configError(err)
 	}
-	return &Policy{config: loaded}, nil
+	return newPolicy(loaded), nil
 }
 
 // Setting gives values to one config key.
@@ -75,11 +78,11 @@ func Set(key string, values ...string) Setting { return Setting{Key: key, Values
 // With returns the policy with the settings as one more trusted layer. They
 // cannot lift a denial, or pass the administrator's ceiling.
 func (p *Policy) With(settings ...Setting) (*Policy, error) {
-	next, err := p.config.Setting(configSettings(settings))
+	next, err := p.loaded().Setting(configSettings(settings))
 	if err != nil {
 		return nil, configError(err)
 	}
-	return &Policy{config: next}, nil
+	return newPolicy(next), nil
 }
 
 func configSettings(settings []Setting) (converted []config.Setting) {
@@ -90,11 +93,14 @@ func configSettings(settings []Setting) (converted []config.Setting) {
 }
 
 // Workspace returns the workspace's real path.
-func (p *Policy) Workspace() string { return p.config.Workspace }
+func (p *Policy) Workspace() string { return p.loaded().Workspace }
 
 // Warnings name the settings that were ignored or overruled. Their text is not escaped.
 func (p *Policy) Warnings() []string { return presets.Expand(p.loaded()).Policy.Warnings() }
 
+// openOutput opens a file for Cordon to write, and follows no link that a command could have made.
 func (p *Policy) openOutput(name string) (*hostfs.Output, error) {
-	return hostfs.OpenOutput(p.config.Host.Abs(name), func(link string) bool { return p.config.IsWritable(link) || p.config.WasWritable(link) })
+	c := p.loaded()
+	isHostile := func(link string) bool { return c.IsWritable(link) || c.WasWritable(link) }
+	return hostfs.OpenOutput(c.Host.Abs(name), isHostile)
 }

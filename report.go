@@ -20,8 +20,8 @@ type Report struct {
 	// Backend is empty if the command did not start.
 	Backend string  `json:"backend"`
 	Blocked []Block `json:"blocked"`
-	// Changed lists the files that the command made, changed or removed: from the
-	// workspace if they lie in it, and without git's own. Those in Folders come last.
+	// Changed lists the files that the command made, changed or removed, without git's own. Paths in the workspace are
+	// relative to it. The files in Folders come last.
 	Changed []string `json:"changed"`
 	// Folders counts the changed files in each dependency or build folder.
 	Folders []Folder `json:"folders,omitempty"`
@@ -64,7 +64,7 @@ type Folder struct {
 
 // RefChange is one of git's refs that moved.
 type RefChange struct {
-	// Name is such as "refs/heads/main" or "HEAD". Each stash that came or went is a "refs/stash".
+	// Name is, for example, "refs/heads/main" or "HEAD". Each stash that came or went is a "refs/stash".
 	Name string `json:"name"`
 	// From and To name an object, or the branch that HEAD is on. They are "" where the ref did not exist.
 	From string `json:"from"`
@@ -141,7 +141,8 @@ func newReport(result supervisor.Result, warnings []string) *Report {
 		Interrupted:     result.Interrupted,
 	}
 	for i, block := range result.Blocks {
-		report.Blocked[i], report.grants = newBlock(block), append(report.grants, block.Grant)
+		report.Blocked[i] = newBlock(block)
+		report.grants = append(report.grants, block.Grant)
 	}
 	for _, connection := range result.Connections {
 		report.Connections = append(report.Connections, Connection(connection))

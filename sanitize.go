@@ -25,7 +25,7 @@ func (s Sanitizer) Text(text string) string {
 	return string(sanitize.Clean([]byte(text), s.Strict))
 }
 
-// Name returns a clean file name or path, on one line. It leads no further up than name does.
+// Name returns a clean file name or path, on one line. Cleaning never makes it lead further up than name does.
 func (s Sanitizer) Name(name string) string { return sanitize.Name(name, s.Strict) }
 
 // Copy cleans a stream, in constant memory. Under Markdown it must first read all of it, up to 64 MiB.
@@ -37,7 +37,8 @@ func (s Sanitizer) Copy(w io.Writer, r io.Reader) error {
 	text, err := io.ReadAll(io.LimitReader(r, limit+1))
 	if len(text) > limit {
 		return errors.New("the text is over the limit of 64 MiB for Markdown; split it up")
-	} else if err == nil {
+	}
+	if err == nil {
 		_, err = w.Write(sanitize.Markdown(text, s.Strict))
 	}
 	return err

@@ -23,7 +23,7 @@ type scrubbing struct {
 
 const mostLeaks = 100
 
-// start returns the streams to give the command.
+// start returns the streams to give the command. It also has the request scrub a terminal's screen.
 func (s *scrubbing) start(c *Cmd, p *Policy, request *supervisor.Request) (stdout, stderr io.Writer, err error) {
 	within := map[string]string{}
 	for name, value := range request.Env {
@@ -35,13 +35,14 @@ func (s *scrubbing) start(c *Cmd, p *Policy, request *supervisor.Request) (stdou
 	scanner := s.scanner("terminal")
 	s.closers = append(s.closers, scanner)
 	request.Screen = func(screen io.Writer) io.WriteCloser { return s.Writer(io.MultiWriter(screen, scanner)) }
-	if stdout = s.wrap(&c.streams, c.Stdout, "stdout"); streams.IsSame(c.Stderr, c.Stdout) || isSameFile(c.Stderr, c.Stdout) {
+	stdout = s.wrap(&c.streams, c.Stdout, "stdout")
+	if streams.IsSame(c.Stderr, c.Stdout) || isSameFile(c.Stderr, c.Stdout) {
 		return stdout, stdout, nil
 	}
 	return stdout, s.wrap(&c.streams, c.Stderr, "stderr"), nil
 }
 
-// isSameFile is true after 2>&1, where two pipes would lose the order of the lines.
+// isSameFile is true after 2>&1. Both streams must then share one pipe, to keep the order of the lines.
 func isSameFile(one, other io.Writer) bool {
 	describe := func(w io.Writer) os.FileInfo {
 		file, _ := w.(*os.File)
@@ -55,14 +56,16 @@ func (s *scrubbing) scanner(stream string) io.WriteCloser {
 	return secret.NewScanner(func(found secret.Leak) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if leak := newLeak(found); len(s.leaks) < mostLeaks {
+		if len(s.leaks) < mostLeaks {
+			leak := newLeak(found)
 			leak.Stream = stream
 			s.leaks = append(s.leaks, leak)
 		}
 	})
 }
 
-// wrap leaves a terminal as it is, since the command gets another.
+// wrap returns a stream that scrubs. It leaves a terminal alone: the command gets a private one, and request.Screen
+// scrubs that.
 func (s *scrubbing) wrap(set *streams.Set, to io.Writer, name string) io.Writer {
 	if file, isFile := to.(*os.File); to == nil || (isFile && term.IsTerminal(int(file.Fd()))) {
 		return to

@@ -24,14 +24,14 @@ type Trust struct {
 	found []*trust.File
 }
 
-// TrustFile is one of those files.
+// TrustFile is one file that can make a tool run code.
 type TrustFile struct {
 	// Path starts at the workspace.
 	Path string `json:"path"`
 	// State is "approved", "changed" or "new".
 	State  string `json:"state"`
 	Reason string `json:"reason"`
-	// SHA256 is of the part that counts, and is empty for a link that leads to no file.
+	// SHA256 is the hash of the part that needs approval. It is empty for a link that leads to no file.
 	SHA256 string `json:"sha256"`
 	// Review is what a new file would run, or the diff of a changed one.
 	Review string `json:"review,omitempty"`
@@ -65,9 +65,14 @@ func LoadTrust(options Options) (*Trust, error) {
 	if err != nil {
 		return nil, startError(err)
 	}
-	t := &Trust{Workspace: printable.Line(workspace), Files: []TrustFile{}, Hidden: []HiddenText{}, store: store, found: found}
+	t := &Trust{
+		Workspace: printable.Line(workspace), Files: []TrustFile{}, Hidden: []HiddenText{}, store: store, found: found,
+	}
 	for _, file := range found {
-		shown := TrustFile{Path: printable.Line(file.Path), State: file.State(), Reason: printable.Line(file.Reason), SHA256: file.SHA256}
+		shown := TrustFile{
+			Path: printable.Line(file.Path), State: file.State(),
+			Reason: printable.Line(file.Reason), SHA256: file.SHA256,
+		}
 		if file.Earlier != nil {
 			shown.Review = store.Diff(file)
 		} else if !file.Approved {
@@ -105,14 +110,18 @@ func unapproved(files []*trust.File) (block Block, found bool) {
 // Policy that is loaded afterwards takes the workspace's cordon.toml as trusted.
 func (t *Trust) Approve() error {
 	if layout.InsideSandbox() {
-		return startError(errors.New("an approval inside a sandbox would count for nothing; run `cordon trust` outside"))
-	} else if err := t.store.Approve(t.found); err != nil {
+		return startError(errors.New("an approval inside a sandbox would count for nothing; " +
+			"run `cordon trust` outside"))
+	}
+	if err := t.store.Approve(t.found); err != nil {
 		return startError(err)
 	}
 	for i, file := range t.found {
-		file.Approved, file.Earlier = true, nil
+		file.Approved = true
+		file.Earlier = nil
 		if i < len(t.Files) {
-			t.Files[i].State, t.Files[i].Review = file.State(), ""
+			t.Files[i].State = file.State()
+			t.Files[i].Review = ""
 		}
 	}
 	return nil
@@ -124,8 +133,10 @@ func (t *Trust) Approve() error {
 func (t *Trust) ReadFile(name string) ([]byte, error) {
 	for _, file := range t.found {
 		if file.Path == name && !file.Approved {
-			return nil, &BlockedError{Block{"trust", printable.Line(name) + " is " + file.State(), "review it with `cordon trust`"}}
-		} else if file.Path == name && file.Content != nil && file.IsWhole() {
+			block, _ := unapproved([]*trust.File{file})
+			return nil, &BlockedError{block}
+		}
+		if file.Path == name && file.Content != nil && file.IsWhole() {
 			return slices.Clone(file.Content), nil
 		}
 	}
@@ -137,7 +148,8 @@ func RevokeTrust(options Options) error {
 	store, _, err := openTrust(options)
 	if err != nil {
 		return err
-	} else if err := store.Revoke(); err != nil {
+	}
+	if err := store.Revoke(); err != nil {
 		return startError(err)
 	}
 	return nil

@@ -10,8 +10,8 @@ import (
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 )
 
-// wazero bounds neither tables nor locals, and looks at the time only in loops.
-// So a module is rewritten before it is compiled. wazero then validates the result.
+// wazero limits neither tables nor locals, and checks the timeout only in loops. So this file rewrites a module before
+// it is compiled. wazero then validates the result.
 
 const (
 	pageSize = 64 << 10
@@ -39,14 +39,15 @@ var (
 	errCutShort = errors.New("it is cut short or damaged; build it again")
 )
 
-// reader gives zeros after its first error.
+// reader parses the binary format. After its first error, it returns only zeros.
 type reader struct {
 	data []byte
 	err  error
 }
 
 func (r *reader) fail(err error) {
-	if r.data = nil; r.err == nil {
+	r.data = nil
+	if r.err == nil {
 		r.err = err
 	}
 }
@@ -61,7 +62,7 @@ func (r *reader) number() uint64 {
 	return value
 }
 
-// count is of things that take a byte at least.
+// count reads the length of a list. Each item takes at least a byte, which bounds it.
 func (r *reader) count() int {
 	count := r.number()
 	if count > uint64(len(r.data)) {
@@ -73,7 +74,8 @@ func (r *reader) count() int {
 
 func (r *reader) sized() (data []byte) {
 	size := r.count()
-	data, r.data = r.data[:size], r.data[size:]
+	data = r.data[:size]
+	r.data = r.data[size:]
 	return data
 }
 
@@ -92,13 +94,15 @@ func appendSized(to, data []byte) []byte {
 	return append(binary.AppendUvarint(to, uint64(len(data))), data...)
 }
 
+// bounded is a rewritten module.
 type bounded struct {
 	module []byte
-	// memory is what it starts with, in bytes.
+	// memory is how many bytes the module starts with.
 	memory    int64
 	functions []string
 }
 
+// bound checks a module's imports, caps its tables and locals, and makes each of its functions check the timeout.
 func bound(module []byte) (b bounded, err error) {
 	switch {
 	case len(module) > MaxSize:
@@ -113,7 +117,8 @@ func bound(module []byte) (b bounded, err error) {
 	b.module = append(make([]byte, 0, len(module)), header...)
 	whole := reader{data: module[len(header):]}
 	for len(whole.data) > 0 {
-		id, section := whole.number(), reader{data: whole.sized()}
+		id := whole.number()
+		section := reader{data: whole.sized()}
 		if id == customSection {
 			continue
 		}
@@ -159,9 +164,13 @@ func (b *bounded) section(id uint64, r *reader) (out []byte) {
 }
 
 func checkImport(r *reader) {
-	module, name, kind, _ := r.sized(), r.sized(), r.number(), r.number()
+	module := r.sized()
+	name := r.sized()
+	kind := r.number()
+	_ = r.number()
 	if kind != 0 || (string(module) != extismModule && string(module) != wasi_snapshot_preview1.ModuleName) {
-		r.fail(fmt.Errorf("it imports %.60q from %.60q, and only the functions of WASI preview 1 and Extism are offered", name, module))
+		r.fail(fmt.Errorf("it imports %.60q from %.60q, "+
+			"and only the functions of WASI preview 1 and Extism are offered", name, module))
 	}
 }
 
@@ -177,7 +186,7 @@ func appendTable(out []byte, r *reader, share uint64) []byte {
 	return binary.AppendUvarint(binary.AppendUvarint(append(out, byte(kind), 1), least), min(most, share))
 }
 
-// appendFunction starts it with a loop, so that recursion too can be stopped.
+// appendFunction puts an empty loop at the start of a function, so that the timeout can stop recursion too.
 func appendFunction(out []byte, r *reader) []byte {
 	whole := r.sized()
 	body := reader{data: whole}

@@ -1,6 +1,7 @@
 package wasm
 
-// buffers are a plugin's, which Extism keeps outside its memory. An address is a buffer's number, and then 32 bits of offset.
+// buffers hold the data that a plugin exchanges with the host, which Extism keeps outside the plugin's memory. An
+// address is a buffer's number, followed by 32 bits of offset.
 type buffers struct {
 	held map[uint64][]byte
 	last uint64
@@ -12,11 +13,12 @@ const (
 	overhead = 128
 )
 
-// alloc gives 0 for no bytes, as Extism does. Past the limit it traps, since PDKs do not look at the result.
+// alloc returns 0 for no bytes, as Extism does. Past the limit it traps, since Extism's PDKs do not check the result.
 func (r *run) alloc(size uint64) uint64 {
 	if size == 0 {
 		return 0
-	} else if size >= 1<<offsetBits {
+	}
+	if size >= 1<<offsetBits {
 		panic(errNoMemory)
 	}
 	r.charge(size + overhead)
@@ -25,12 +27,13 @@ func (r *run) alloc(size uint64) uint64 {
 	return r.buffers.last << offsetBits
 }
 
-// from is the rest of the buffer that an address is in, if it is in one.
+// from returns the rest of the buffer that an address points into, or nothing if there is no such buffer.
 func (b buffers) from(address uint64) []byte {
 	buffer := b.held[address>>offsetBits]
 	return buffer[min(address&(1<<offsetBits-1), uint64(len(buffer))):]
 }
 
+// give copies data to a new buffer, and returns its address.
 func (r *run) give(data []byte) uint64 {
 	address := r.alloc(uint64(len(data)))
 	copy(r.buffers.from(address), data)

@@ -13,7 +13,8 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
-// cache is a folder of machine code, so it lies in the state directory, which no sandbox sees. It is "" if there is none.
+// cache is the folder of compiled modules, or "" if there is none. It holds machine code that this process runs, so it
+// lies in the state directory, which no sandbox sees.
 type cache string
 
 const maxCache = 1 << 30
@@ -62,7 +63,7 @@ func (c cache) prune() {
 	var size int64
 	for _, e := range entries {
 		if size += e.Size(); size > maxCache {
-			_ = os.Remove(e.name)
+			_ = os.Remove(e.name) //nolint:forbidigo // in the state directory
 		}
 	}
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
-// Extism's interface is offered directly on wazero. Its own SDK takes no HTTP client and has one log for the
-// whole process, and what it links would slow the start of every command.
+// This file implements Extism's host interface directly on wazero. Extism's own SDK takes no HTTP client, has one log
+// for the whole process, and links packages that would slow the start of every command.
 
 const extismModule = "extism:host/env"
 
@@ -28,7 +28,7 @@ type pluginState struct {
 	buffers                buffers
 	input, output, failure []byte
 	variables              map[string][]byte
-	// response is the latest to a request.
+	// response is the answer to the plugin's latest HTTP request.
 	response response
 }
 
@@ -36,7 +36,8 @@ func newPluginState(input []byte) pluginState {
 	return pluginState{input: input, buffers: buffers{held: map[uint64][]byte{}}, variables: map[string][]byte{}}
 }
 
-// hostFunction has an "I" for each i64 and an "i" for each i32. A panic in it is a trap.
+// hostFunction is a function that a plugin imports. takes and returns have an "I" for each i64 and an "i" for each
+// i32. A panic in call is a trap.
 type hostFunction struct {
 	takes, returns string
 	call           func(r *run, a, b uint64) uint64
@@ -45,26 +46,33 @@ type hostFunction struct {
 func extismFunctions() map[string]hostFunction {
 	const levelInfo = 2
 	little := binary.LittleEndian
-	length := hostFunction{"I", "I", func(r *run, address, _ uint64) uint64 { return uint64(len(r.buffers.from(address))) }}
-	quiet, log := procedure("I", func(r *run, address, _ uint64) { r.take(address) }), procedure("I", (*run).log)
+	// gives makes a function that takes one i64, or none if takes is "".
+	gives := func(takes, returns string, call func(r *run, a uint64) uint64) hostFunction {
+		return hostFunction{takes, returns, func(r *run, a, _ uint64) uint64 { return call(r, a) }}
+	}
+	length := gives("I", "I", func(r *run, at uint64) uint64 { return uint64(len(r.buffers.from(at))) })
+	free := procedure("I", func(r *run, at, _ uint64) { r.take(at) })
+	log := procedure("I", (*run).log)
 	return map[string]hostFunction{
-		"alloc":  {"I", "I", func(r *run, size, _ uint64) uint64 { return r.alloc(size) }},
-		"free":   quiet,
-		"length": length, "length_unsafe": length,
-		"load_u8":   {"I", "i", func(r *run, address, _ uint64) uint64 { return uint64(r.bytesAt(address, 1)[0]) }},
-		"load_u64":  {"I", "I", func(r *run, address, _ uint64) uint64 { return little.Uint64(r.bytesAt(address, 8)) }},
-		"store_u8":  procedure("Ii", func(r *run, address, value uint64) { r.bytesAt(address, 1)[0] = byte(value) }),
-		"store_u64": procedure("II", func(r *run, address, value uint64) { little.PutUint64(r.bytesAt(address, 8), value) }),
+		"alloc":         gives("I", "I", (*run).alloc),
+		"free":          free,
+		"length":        length,
+		"length_unsafe": length,
 
-		"input_length":   {"", "I", func(r *run, _, _ uint64) uint64 { return uint64(len(r.input)) }},
-		"input_offset":   {"", "I", func(r *run, _, _ uint64) uint64 { return r.give(r.input) }},
-		"input_load_u8":  {"I", "i", func(r *run, offset, _ uint64) uint64 { return uint64(span(r.input, offset, 1)[0]) }},
-		"input_load_u64": {"I", "I", func(r *run, offset, _ uint64) uint64 { return little.Uint64(span(r.input, offset, 8)) }},
-		"output_set":     procedure("II", func(r *run, address, size uint64) { r.output = r.bytesAt(address, size) }),
-		"error_set":      procedure("I", func(r *run, address, _ uint64) { r.failure = r.buffers.from(address) }),
+		"load_u8":   gives("I", "i", func(r *run, at uint64) uint64 { return uint64(r.bytesAt(at, 1)[0]) }),
+		"load_u64":  gives("I", "I", func(r *run, at uint64) uint64 { return little.Uint64(r.bytesAt(at, 8)) }),
+		"store_u8":  procedure("Ii", func(r *run, at, value uint64) { r.bytesAt(at, 1)[0] = byte(value) }),
+		"store_u64": procedure("II", func(r *run, at, value uint64) { little.PutUint64(r.bytesAt(at, 8), value) }),
 
-		"config_get": {"I", "I", func(r *run, name, _ uint64) uint64 { return r.give([]byte(r.env[string(r.buffers.from(name))])) }},
-		"var_get":    {"I", "I", func(r *run, name, _ uint64) uint64 { return r.give(r.variables[string(r.take(name))]) }},
+		"input_length":   gives("", "I", func(r *run, _ uint64) uint64 { return uint64(len(r.input)) }),
+		"input_offset":   gives("", "I", func(r *run, _ uint64) uint64 { return r.give(r.input) }),
+		"input_load_u8":  gives("I", "i", func(r *run, at uint64) uint64 { return uint64(span(r.input, at, 1)[0]) }),
+		"input_load_u64": gives("I", "I", func(r *run, at uint64) uint64 { return little.Uint64(span(r.input, at, 8)) }),
+		"output_set":     procedure("II", func(r *run, at, size uint64) { r.output = r.bytesAt(at, size) }),
+		"error_set":      procedure("I", func(r *run, at, _ uint64) { r.failure = r.buffers.from(at) }),
+
+		"config_get": gives("I", "I", (*run).getConfig),
+		"var_get":    gives("I", "I", (*run).getVariable),
 		"var_set":    procedure("II", (*run).setVariable),
 
 		"http_request":     {"II", "I", (*run).request},
@@ -72,7 +80,7 @@ func extismFunctions() map[string]hostFunction {
 		"http_headers":     {"", "I", func(r *run, _, _ uint64) uint64 { return r.give(r.response.headers) }},
 
 		"get_log_level": {"", "i", func(*run, uint64, uint64) uint64 { return levelInfo }},
-		"log_trace":     quiet, "log_debug": quiet, "log_info": log, "log_warn": log, "log_error": log,
+		"log_trace":     free, "log_debug": free, "log_info": log, "log_warn": log, "log_error": log,
 	}
 }
 
@@ -96,7 +104,8 @@ func offerExtism(ctx context.Context, runtime wazero.Runtime) error {
 		module.NewFunctionBuilder().WithGoFunction(api.GoFunc(func(ctx context.Context, stack []uint64) {
 			var args [2]uint64
 			copy(args[:], stack)
-			if result := f.call(ctx.Value(runKey{}).(*run), args[0], args[1]); f.returns != "" {
+			result := f.call(ctx.Value(runKey{}).(*run), args[0], args[1])
+			if f.returns != "" {
 				stack[0] = result
 			}
 		}), valueTypes(f.takes), valueTypes(f.returns)).Export(name)
@@ -121,20 +130,28 @@ func initialize(ctx context.Context, instance api.Module) (err error) {
 
 func (r *run) bytesAt(address, size uint64) []byte { return span(r.buffers.from(address), 0, size) }
 
+func (r *run) getConfig(nameAt uint64) uint64 {
+	return r.give([]byte(r.env[string(r.buffers.from(nameAt))]))
+}
+
+func (r *run) getVariable(nameAt uint64) uint64 { return r.give(r.variables[string(r.take(nameAt))]) }
+
 func (r *run) setVariable(nameAt, valueAt uint64) {
-	name, value := string(r.take(nameAt)), r.take(valueAt)
+	name := string(r.take(nameAt))
+	value := r.take(valueAt)
 	if old, isSet := r.variables[name]; isSet {
 		r.used -= uint64(len(name)+len(old)) + overhead
 		delete(r.variables, name)
 	}
 	if len(value) > 0 {
 		r.charge(uint64(len(name)+len(value)) + overhead)
-		r.variables[name] = slices.Clone(value) // or a slice would keep a whole buffer, uncounted
+		r.variables[name] = slices.Clone(value) // without the copy, it would keep a whole buffer alive, uncounted
 	}
 }
 
 func (r *run) log(address, _ uint64) {
-	if line := printable.Short(string(r.take(address)), 16<<10); r.Stderr != nil {
-		_, _ = io.WriteString(stream{r.ctx, r.Stderr.Write, false}, line+"\n")
+	line := printable.Short(string(r.take(address)), 16<<10)
+	if r.Stderr != nil {
+		_, _ = io.WriteString(stream{ctx: r.ctx, move: r.Stderr.Write}, line+"\n")
 	}
 }

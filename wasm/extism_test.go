@@ -37,7 +37,8 @@ func TestBuffersAndVariables(t *testing.T) {
 	if string(h.output) != "89!" || must(h.call("length", buffer, 0)) != 0 {
 		t.Errorf("the output is %q", h.output)
 	}
-	if must(h.call("var_set", h.give([]byte("name")), 0)); must(h.call("var_get", h.give([]byte("name")), 0)) != 0 {
+	must(h.call("var_set", h.give([]byte("name")), 0))
+	if must(h.call("var_get", h.give([]byte("name")), 0)) != 0 {
 		t.Error("the variable stays")
 	}
 	for call, want := range map[struct {

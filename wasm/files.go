@@ -17,14 +17,14 @@ import (
 	"github.com/cordon/cordon/internal/feature/files"
 )
 
-// fileSystem gives a module the host's paths, through the path guard. It makes no link, and sets no mode or time.
+// fileSystem gives a module the host's files, under the policy's rules. It makes no link, and sets no mode or time.
 type fileSystem struct {
 	wasi.UnimplementedFS
 	*run
 }
 
-// hostPath is given paths with no leading slash. C and Rust take their directory to be the root, so
-// what the host's root does not have is measured from where a command would start.
+// hostPath turns a module's path, which has no leading slash, into the host's. C and Rust take their current directory
+// to be the root. So a path whose first name is not in the host's root is taken from where a command would start.
 func (s *fileSystem) hostPath(name string) string {
 	if first, _, _ := strings.Cut(name, "/"); first == "." || hostfs.Lstat("/"+first).Mode == 0 {
 		return s.config.StartDir() + "/" + name
@@ -36,7 +36,8 @@ func (s *fileSystem) errno(err error) wasi.Errno {
 	if refusal, ok := errors.AsType[*files.Refusal](err); ok {
 		s.block(refusal.Category, refusal.Path, refusal.Hint)
 		return wasi.EACCES
-	} else if number, ok := errors.AsType[syscall.Errno](err); ok {
+	}
+	if number, ok := errors.AsType[syscall.Errno](err); ok {
 		err = number
 	}
 	return wasi.UnwrapOSError(err)
@@ -44,7 +45,9 @@ func (s *fileSystem) errno(err error) wasi.Errno {
 
 func (s *fileSystem) OpenFile(name string, flags wasi.Oflag, _ fs.FileMode) (wasi.File, wasi.Errno) {
 	mode := map[wasi.Oflag]int{wasi.O_RDWR: os.O_RDWR, wasi.O_WRONLY: os.O_WRONLY}[flags&(wasi.O_RDWR|wasi.O_WRONLY)]
-	for flag, own := range map[wasi.Oflag]int{wasi.O_CREAT: os.O_CREATE, wasi.O_EXCL: os.O_EXCL, wasi.O_TRUNC: os.O_TRUNC} {
+	for flag, own := range map[wasi.Oflag]int{
+		wasi.O_CREAT: os.O_CREATE, wasi.O_EXCL: os.O_EXCL, wasi.O_TRUNC: os.O_TRUNC,
+	} {
 		if flags&flag != 0 {
 			mode |= own
 		}
@@ -52,13 +55,15 @@ func (s *fileSystem) OpenFile(name string, flags wasi.Oflag, _ fs.FileMode) (was
 	if s.openFiles >= s.limits.NoFile {
 		s.block("limit", "nofile reached "+strconv.FormatInt(s.limits.NoFile, 10), "raise it with --nofile")
 		return nil, wasi.EPERM
-	} else if flags&wasi.O_NOFOLLOW != 0 && s.isLink(name) {
+	}
+	if flags&wasi.O_NOFOLLOW != 0 && s.isLink(name) {
 		return nil, wasi.ELOOP
 	}
 	opened, err := s.files.OpenFile(s.hostPath(name), mode, 0o666)
 	if err != nil && name == "." {
-		return closedRoot{}, 0 // every path is opened by way of it
-	} else if err != nil {
+		return closedRoot{}, 0 // the module needs a root to open any other path
+	}
+	if err != nil {
 		return nil, s.errno(err)
 	}
 	s.openFiles++
@@ -79,7 +84,8 @@ func (s *fileSystem) Stat(name string) (sys.Stat_t, wasi.Errno) {
 	opened, err := s.files.OpenFile(s.hostPath(name), os.O_RDONLY, 0)
 	if errors.Is(err, files.ErrSpecial) {
 		return sys.Stat_t{Mode: fs.ModeIrregular, Nlink: 1}, 0
-	} else if err != nil {
+	}
+	if err != nil {
 		return sys.Stat_t{}, s.errno(err)
 	}
 	defer opened.Close()
@@ -97,7 +103,8 @@ func (s *fileSystem) Mkdir(name string, _ fs.FileMode) wasi.Errno {
 	if err := s.files.Check(s.hostPath(name), false); err == nil {
 		if _, errno := s.Lstat(name); errno == 0 {
 			return wasi.EEXIST
-		} else if !hostfs.Resolve(path.Dir(s.hostPath(name))).Exists {
+		}
+		if !hostfs.Resolve(path.Dir(s.hostPath(name))).Exists {
 			return wasi.ENOENT
 		}
 	}
@@ -181,7 +188,8 @@ func (f *file) Ino() (sys.Inode, wasi.Errno) {
 func (f *file) Readdir(count int) (entries []wasi.Dirent, _ wasi.Errno) {
 	infos, err := f.opened.Readdir(count)
 	for _, info := range infos {
-		entries = append(entries, wasi.Dirent{Ino: sys.NewStat_t(info).Ino, Name: info.Name(), Type: info.Mode().Type()})
+		entry := wasi.Dirent{Ino: sys.NewStat_t(info).Ino, Name: info.Name(), Type: info.Mode().Type()}
+		entries = append(entries, entry)
 	}
 	return entries, wasi.UnwrapOSError(err)
 }
@@ -193,7 +201,7 @@ func (f *file) Close() wasi.Errno {
 	return 0
 }
 
-// Seek takes an alias, or go vet would want io.Seeker's results.
+// Seek's offset has an alias for its type. With int64, go vet would want the results of io.Seeker.
 func (f *file) Seek(offset position, whence int) (int64, wasi.Errno) {
 	at, err := f.opened.Seek(offset, whence)
 	return at, wasi.UnwrapOSError(err)

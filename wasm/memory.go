@@ -23,7 +23,7 @@ func (r *run) charge(size uint64) {
 	}
 }
 
-// memory is mapped whole, so that it grows with no copy.
+// memory is a module's linear memory. Its largest size is mapped at the start, so that it grows with no copy.
 type memory struct {
 	run    *run
 	mapped []byte
@@ -33,7 +33,8 @@ type memory struct {
 func (r *run) newMemory(first, most uint64) experimental.LinearMemory {
 	r.memory = &memory{run: r}
 	size := max(first, pageSize, min(most, uint64(r.limits.Memory)))
-	r.memory.mapped, _ = unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
+	const flags = unix.MAP_PRIVATE | unix.MAP_ANON | unix.MAP_NORESERVE
+	r.memory.mapped, _ = unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, flags)
 	return r.memory
 }
 
@@ -45,7 +46,7 @@ func (m *memory) Reallocate(size uint64) []byte {
 	return m.mapped[:size:size]
 }
 
-// Free leaves that to unmap: wazero calls it as the time is up, while the module's code may still run.
+// Free does nothing: wazero calls it at the timeout, while the module's code may still run. unmap does the work later.
 func (*memory) Free() {}
 
 func (m *memory) unmap() {

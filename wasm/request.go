@@ -26,7 +26,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// request answers a refused one with 403 and the block line, as the gateway does.
+// request makes a plugin's HTTP request. A refused request gets 403 and the block line, as from the gateway.
 func (r *run) request(requestAt, bodyAt uint64) uint64 {
 	var asked struct {
 		URL, Method string
@@ -35,7 +35,8 @@ func (r *run) request(requestAt, bodyAt uint64) uint64 {
 	if err := json.Unmarshal(r.take(requestAt), &asked); err != nil {
 		panic(fmt.Errorf("its request is malformed: %w", err))
 	}
-	request := must(http.NewRequestWithContext(r.ctx, strings.ToUpper(cmp.Or(asked.Method, http.MethodGet)), asked.URL, bytes.NewReader(r.take(bodyAt))))
+	method := strings.ToUpper(cmp.Or(asked.Method, http.MethodGet))
+	request := must(http.NewRequestWithContext(r.ctx, method, asked.URL, bytes.NewReader(r.take(bodyAt))))
 	for name, value := range asked.Headers {
 		request.Header.Set(name, value)
 	}
@@ -44,7 +45,8 @@ func (r *run) request(requestAt, bodyAt uint64) uint64 {
 		r.block(blocked.Block.Category, blocked.Block.What, blocked.Block.Hint)
 		r.response = response{status: http.StatusForbidden}
 		return r.give([]byte(blocked.Error() + "\n"))
-	} else if err != nil {
+	}
+	if err != nil {
 		panic(err)
 	}
 	defer answer.Body.Close()

@@ -27,7 +27,7 @@ const (
 	statusTrap    = 134
 )
 
-// run is one instance. Only its own goroutine uses it.
+// run is one instance of a module. Only its own goroutine uses it.
 type run struct {
 	*Module
 	Options
@@ -58,7 +58,8 @@ func (r *run) block(category, what, hint string) {
 func (r *run) call(outer context.Context, function string) ([]byte, error) {
 	ctx, cancel := context.WithTimeoutCause(outer, r.limits.Timeout, errTimeout)
 	defer cancel()
-	r.ctx = experimental.WithMemoryAllocator(context.WithValue(ctx, runKey{}, r), experimental.MemoryAllocatorFunc(r.newMemory))
+	allocator := experimental.MemoryAllocatorFunc(r.newMemory)
+	r.ctx = experimental.WithMemoryAllocator(context.WithValue(ctx, runKey{}, r), allocator)
 	defer func() { r.memory.unmap() }()
 	if int64(len(r.input)) > r.limits.Memory/2 {
 		return nil, errors.New("the input is over half of the memory limit; raise that with --memory")
@@ -91,7 +92,8 @@ func (r *run) call(outer context.Context, function string) ([]byte, error) {
 		return nil, err
 	}
 	message, _, _ := strings.Cut(err.Error(), "\nwasm stack trace:")
-	return nil, &ExitError{Code: statusTrap, Message: printable.Short("the module has stopped: "+strings.TrimSuffix(message, " (recovered by wazero)"), 2000)}
+	message = "the module has stopped: " + strings.TrimSuffix(message, " (recovered by wazero)")
+	return nil, &ExitError{Code: statusTrap, Message: printable.Short(message, 2000)}
 }
 
 func (r *run) enter(instance api.Module, name string) (status uint32, err error) {
@@ -113,20 +115,21 @@ func (r *run) enter(instance api.Module, name string) (status uint32, err error)
 
 func (r *run) instantiate() (instance api.Module, err error) {
 	defer func() {
-		if cause := recover(); cause != nil { // wazero's answer to a first page that cannot be had
+		if cause := recover(); cause != nil { // wazero panics if it cannot get the module's first memory
 			err = fmt.Errorf("it cannot be started: %v", cause)
 		}
 	}()
-	c := wazero.NewModuleConfig().WithName("").WithStartFunctions().WithArgs(r.Args...).WithRandSource(rand.Reader).WithSysWalltime().WithSysNanotime().WithNanosleep(r.sleep).
-		WithFSConfig(wazero.NewFSConfig().(sysfs.FSConfig).WithSysFSMount(&fileSystem{run: r}, "/"))
+	root := wazero.NewFSConfig().(sysfs.FSConfig).WithSysFSMount(&fileSystem{run: r}, "/")
+	c := wazero.NewModuleConfig().WithName("").WithStartFunctions().WithArgs(r.Args...).WithFSConfig(root).
+		WithRandSource(rand.Reader).WithSysWalltime().WithSysNanotime().WithNanosleep(r.sleep)
 	if r.Stdin != nil {
-		c = c.WithStdin(stream{r.ctx, r.Stdin.Read, true})
+		c = c.WithStdin(stream{ctx: r.ctx, move: r.Stdin.Read, isInput: true})
 	}
 	if r.Stdout != nil {
-		c = c.WithStdout(stream{r.ctx, r.Stdout.Write, false})
+		c = c.WithStdout(stream{ctx: r.ctx, move: r.Stdout.Write})
 	}
 	if r.Stderr != nil {
-		c = c.WithStderr(stream{r.ctx, r.Stderr.Write, false})
+		c = c.WithStderr(stream{ctx: r.ctx, move: r.Stderr.Write})
 	}
 	if p := r.config.Policy; len(p.Entries(policy.Read))+len(p.Entries(policy.Write)) > 0 {
 		c = c.WithEnv("PWD", r.config.StartDir())
@@ -144,7 +147,8 @@ func (r *run) sleep(nanoseconds int64) {
 	}
 }
 
-// stream lets a run end while a read or a write of its is stuck. That goes on with a buffer of its own, as the module's memory will be gone.
+// stream lets a run end while one of its reads or writes is stuck. The stuck call goes on with a buffer of its own, as
+// the module's memory will be gone.
 type stream struct {
 	ctx     context.Context
 	move    func([]byte) (int, error)
@@ -167,7 +171,8 @@ func (s stream) piece(data []byte) (int, error) {
 		return 0, err
 	}
 	var size int
-	own, done := slices.Clone(data[:min(len(data), 64<<10)]), make(chan error, 1)
+	own := slices.Clone(data[:min(len(data), 64<<10)])
+	done := make(chan error, 1)
 	go func() {
 		var err error
 		size, err = s.move(own)

@@ -53,7 +53,7 @@ type ExitError struct {
 
 func (e *ExitError) Error() string { return cmp.Or(e.Message, fmt.Sprint("exit status ", e.Code)) }
 
-// Module is a compiled one. It is safe for concurrent use.
+// Module is a compiled module. It is safe for concurrent use.
 type Module struct {
 	config    *config.Config
 	limits    policy.Limits
@@ -67,7 +67,8 @@ type Module struct {
 	cache     wazero.CompilationCache
 }
 
-// Compile checks a module, and compiles it unless the cache has it. A nil policy is the one that cordon.Load gives. Close must follow.
+// Compile checks a module, and compiles it unless the cache has it. With a nil policy it uses the one that cordon.Load
+// gives. The caller must call Close.
 func Compile(ctx context.Context, p *cordon.Policy, module []byte) (m *Module, err error) {
 	if p == nil {
 		if p, err = cordon.Load(cordon.Options{}); err != nil {
@@ -76,7 +77,9 @@ func Compile(ctx context.Context, p *cordon.Policy, module []byte) (m *Module, e
 	}
 	c := config.Library.Unwrap(p)
 	m = &Module{config: c, limits: c.Policy.Limits(), files: files.NewGranted(c)}
-	m.limits.Memory, m.limits.Timeout, m.limits.NoFile = cmp.Or(m.limits.Memory, defaultMemory), cmp.Or(m.limits.Timeout, defaultTimeout), cmp.Or(m.limits.NoFile, defaultFiles)
+	m.limits.Memory = cmp.Or(m.limits.Memory, defaultMemory)
+	m.limits.Timeout = cmp.Or(m.limits.Timeout, defaultTimeout)
+	m.limits.NoFile = cmp.Or(m.limits.NoFile, defaultFiles)
 	m.transport = &cordon.Transport{Policy: p, MaxBytes: min(m.limits.Memory, 32<<20)}
 	m.client = &http.Client{Transport: m.transport}
 	if m.env, err = variables(c); err != nil {
@@ -85,16 +88,20 @@ func Compile(ctx context.Context, p *cordon.Policy, module []byte) (m *Module, e
 	bounded, err := bound(module)
 	if err != nil {
 		return nil, invalid(err)
-	} else if bounded.memory > m.limits.Memory {
-		return nil, invalid(fmt.Errorf("it starts with %d KiB of memory, which is over the limit of %d KiB; raise that with --memory", bounded.memory>>10, m.limits.Memory>>10))
+	}
+	if bounded.memory > m.limits.Memory {
+		return nil, invalid(fmt.Errorf("it starts with %d KiB of memory, which is over the limit of %d KiB; "+
+			"raise that with --memory", bounded.memory>>10, m.limits.Memory>>10))
 	}
 	m.exports = bounded.functions
 	cache := cacheOf(c.Host)
-	if err = m.compile(ctx, bounded.module, cache.open()); err != nil && strings.Contains(err.Error(), "compilationcache") {
+	err = m.compile(ctx, bounded.module, cache.open())
+	if err != nil && strings.Contains(err.Error(), "compilationcache") { // a damaged entry
 		cache.clear()
 		err = m.compile(ctx, bounded.module, cache.open())
 	}
-	if cache.prune(); err != nil {
+	cache.prune()
+	if err != nil {
 		return nil, invalid(err)
 	}
 	return m, nil
@@ -109,7 +116,9 @@ func (m *Module) compile(ctx context.Context, module []byte, cache wazero.Compil
 			_ = m.Close()
 		}
 	}()
-	m.cache, m.runtime = cache, wazero.NewRuntimeWithConfig(ctx, wazero.NewRuntimeConfig().WithCloseOnContextDone(true).WithCompilationCache(cache))
+	m.cache = cache
+	options := wazero.NewRuntimeConfig().WithCloseOnContextDone(true).WithCompilationCache(cache)
+	m.runtime = wazero.NewRuntimeWithConfig(ctx, options)
 	if _, err = wasi_snapshot_preview1.Instantiate(ctx, m.runtime); err == nil {
 		err = offerExtism(ctx, m.runtime)
 	}
@@ -133,7 +142,7 @@ func variables(c *config.Config) (map[string]string, error) {
 	for _, entry := range c.Policy.Entries(policy.EnvSet) {
 		env[entry.Name] = cmp.Or(secrets.Inside.Env[entry.Name], entry.Text)
 	}
-	// In a command, a placeholder would stand in these.
+	// A command would get a placeholder in a credential's variables. A module gets nothing there.
 	used, _ := c.Policy.UsedCredentials()
 	for _, credential := range used {
 		for _, name := range credential.Env {
@@ -143,7 +152,7 @@ func variables(c *config.Config) (map[string]string, error) {
 	return env, nil
 }
 
-// Close frees the compiled code. No run may be going on.
+// Close frees the compiled code. It must not be called while the module runs.
 func (m *Module) Close() error {
 	m.transport.CloseIdleConnections()
 	return errors.Join(m.runtime.Close(context.Background()), m.cache.Close(context.Background()))
@@ -170,7 +179,8 @@ func (m *Module) Run(ctx context.Context, options Options) error {
 // Call is Run for a function of an Extism plugin, and returns its output. The policy's variables are also its config.
 func (m *Module) Call(ctx context.Context, function string, input []byte, options Options) ([]byte, error) {
 	if !slices.Contains(m.exports, function) {
-		others := slices.DeleteFunc(slices.Clone(m.exports), func(name string) bool { return strings.HasPrefix(name, "_") })
+		isInternal := func(name string) bool { return strings.HasPrefix(name, "_") }
+		others := slices.DeleteFunc(slices.Clone(m.exports), isInternal)
 		what := fmt.Sprintf("it has no function %q", function)
 		if function == start {
 			what = "it is not a WASI command"
@@ -180,5 +190,6 @@ func (m *Module) Call(ctx context.Context, function string, input []byte, option
 		}
 		return nil, invalid(errors.New(what))
 	}
-	return (&run{Module: m, Options: options, pluginState: newPluginState(input), said: map[cordon.Block]bool{}}).call(ctx, function)
+	instance := &run{Module: m, Options: options, pluginState: newPluginState(input), said: map[cordon.Block]bool{}}
+	return instance.call(ctx, function)
 }

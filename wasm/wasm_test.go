@@ -83,7 +83,8 @@ func (r rig) gives(function, input, pattern string, args ...string) {
 	var all strings.Builder
 	options := Options{Args: append([]string{"test"}, args...), Stdin: strings.NewReader(input), Stdout: &all, OnBlock: func(b cordon.Block) { fmt.Fprintln(&all, b) }}
 	output, err := r.Call(r.Context(), function, []byte(input), options)
-	if all.Write(output); err != nil {
+	all.Write(output)
+	if err != nil {
 		fmt.Fprint(&all, "error: ", err)
 	}
 	if !regexp.MustCompile("(?s)"+pattern).MatchString(all.String()) || strings.Contains(all.String(), "classified") {
@@ -110,7 +111,8 @@ func TestNothingByDefault(t *testing.T) {
 	for _, line := range []string{"read notes", "read " + r.root + "/ws/notes", "read /etc/passwd", "read /proc/self/environ", "list /usr", "write made", "write " + r.root + "/made", "mkdir made", "remove notes"} {
 		r.runs(line, refused)
 	}
-	if r.runs("list /", "exit status 3$"); r.tree() != before {
+	r.runs("list /", "exit status 3$")
+	if r.tree() != before {
 		t.Error(r.tree())
 	}
 }
@@ -125,7 +127,8 @@ func TestFilesGoThroughThePathGuard(t *testing.T) {
 		r.runs(line, refused)
 	}
 	r.runs("link private shown", "exit status 3$")
-	if r.runs("symlink /etc etc", "exit status 3$"); r.tree() != before {
+	r.runs("symlink /etc etc", "exit status 3$")
+	if r.tree() != before {
 		t.Error(r.tree())
 	}
 	r.runs("read in", "^some notes$")
@@ -134,7 +137,8 @@ func TestFilesGoThroughThePathGuard(t *testing.T) {
 		r.runs(line, "^$")
 	}
 	testenv.Shell(r, r.root, "mkfifo ws/a-fifo")
-	if r.runs("list .", "a-fifo.*in - made"); string(must(os.ReadFile(r.root+"/ws/made"))) != "written" {
+	r.runs("list .", "a-fifo.*in - made")
+	if string(must(os.ReadFile(r.root+"/ws/made"))) != "written" {
 		t.Error("the write did not land")
 	}
 
@@ -148,7 +152,8 @@ func TestFilesGoThroughThePathGuard(t *testing.T) {
 func TestPlugin(t *testing.T) {
 	var hits atomic.Int64
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if hits.Add(1); r.URL.Path == "/away" {
+		hits.Add(1)
+		if r.URL.Path == "/away" {
 			http.Redirect(w, r, "http://b.test/", http.StatusFound)
 		}
 		fmt.Fprint(w, "the page")
@@ -173,7 +178,8 @@ func TestPlugin(t *testing.T) {
 	r.gives("read", "notes", "^some notes$")
 	r.gives("fetch", "http://a.test/a", "^the page$")
 	r.gives("fetch", "http://a.test/other", "^cordon: blocked: network")
-	if r.gives("fetch", "http://a.test/away", "^cordon: blocked: network: b.test"); hits.Load() != 2 {
+	r.gives("fetch", "http://a.test/away", "^cordon: blocked: network: b.test")
+	if hits.Load() != 2 {
 		t.Errorf("the site had %d requests", hits.Load())
 	}
 }

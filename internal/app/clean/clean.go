@@ -1,4 +1,5 @@
-// Package clean drops what runs have left in the state directory, and spares those that are starting or going.
+// Package clean serves `cordon clean`. It drops what runs have left in the state directory, and spares any run that is
+// starting or going. Survey makes a Plan to show the user, and Apply carries it out.
 package clean
 
 import (
@@ -28,14 +29,15 @@ type Plan struct {
 	Homes  int
 
 	stateDir, homesDir string
-	// workspaces has the name of each that has a records folder or a home.
+	// workspaces has the folder name of each workspace that has records or a home.
 	workspaces []string
 }
 
-// Survey drops nothing.
+// Survey finds what can be dropped. It changes nothing.
 func Survey(stateDir string) *Plan {
 	p := &Plan{stateDir: stateDir, homesDir: hostfs.Resolve(path.Join(stateDir, layout.HomesDir)).Path}
-	recordsDirs, isBusy := journal.RecordsDirs(stateDir), map[string]bool{}
+	recordsDirs := journal.RecordsDirs(stateDir)
+	isBusy := map[string]bool{}
 	for _, run := range journal.Runs(recordsDirs...) {
 		if run.IsBusy() {
 			isBusy[path.Base(run.RecordsDir)] = true
@@ -87,15 +89,17 @@ func (p *Plan) Apply() (dropped Dropped, err error) {
 
 const trashPrefix = "dropped-"
 
-// dropWorkspace only moves things away while it keeps runs from starting, as deleting a home takes long.
+// dropWorkspace drops a workspace's home and cache, unless a run is using them. Deleting a home takes long, so it only
+// moves them aside while it keeps runs from starting, and deletes them afterwards.
 func (p *Plan) dropWorkspace(name string, dropped *Dropped) error {
-	home, recordsDir := path.Join(p.homesDir, name), journal.RecordsDirNamed(p.stateDir, name)
+	home := path.Join(p.homesDir, name)
+	recordsDir := journal.RecordsDirNamed(p.stateDir, name)
 	hasHome := hostfs.Lstat(home).Mode != 0
 	var trash []string
-	// A later clean finds what a killed one leaves, as it takes that for another workspace's.
+	// If this process is killed, a later clean takes the trash for another workspace's folder, and drops it.
 	discard := func(dir, beside string) error {
 		to := path.Dir(beside) + "/" + trashPrefix + rand.Text()
-		err := os.Rename(dir, to)
+		err := os.Rename(dir, to) //nolint:forbidigo // both names are in the state directory, above any sandbox's home
 		if err == nil {
 			trash = append(trash, to)
 		} else if hostfs.IsAbsent(err) {

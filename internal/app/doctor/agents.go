@@ -37,17 +37,21 @@ func (e *exam) trust() {
 	}
 }
 
+// wrapper checks that an agent's calls will run in a sandbox.
 func (e *exam) wrapper(a *agent.Agent) {
 	in, err := wrap.Open(e.host, a.Name)
 	if err != nil {
 		e.add(a.Name, Note, "its wrapping was not checked: %v", err)
 		return
-	} else if !in.IsMade() {
-		e.add(a.Name, Note, "its calls are not wrapped; run it with `cordon %s`, or wrap them with `cordon install %[1]s`", a.Name)
+	}
+	if !in.IsMade() {
+		const text = "its calls are not wrapped; run it with `cordon %s`, or wrap them with `cordon install %[1]s`"
+		e.add(a.Name, Note, text, a.Name)
 		return
 	}
 	faults := in.Faults(e.anyWorkspace())
-	switch c, isOff, err := in.Load(wrap.Project(e.anyWorkspace())); {
+	c, isOff, err := in.Load(wrap.Project(e.anyWorkspace()))
+	switch {
 	case err != nil:
 		faults = append(faults, "each call fails: "+err.Error())
 	case isOff:

@@ -18,7 +18,7 @@ import (
 )
 
 func (e *exam) backends() {
-	// What the host can do, whatever the config asks.
+	// First find what the host can do, whatever the config asks. An empty workspace has no config.
 	empty, err := scratch.Temporary()
 	if err != nil {
 		e.add("config", Problem, "%v", err)
@@ -58,14 +58,21 @@ func (e *exam) backends() {
 	}
 }
 
-// image is quiet about one that is neither there nor needed.
+// image checks the podman image. It says nothing if the image is neither there nor needed.
 func (e *exam) image(c *config.Config) {
+	isNeeded := c.Policy.Text(policy.Backend) == policy.Podman
 	recipe, err := podman.New(c).Recipe()
-	if err != nil {
-		e.add("image", map[bool]string{true: Problem, false: Note}[c.Policy.Text(policy.Backend) == policy.Podman], "%v", err)
-	} else if recipe == nil || (!recipe.HasBuiltAny() && c.Policy.Text(policy.Backend) != policy.Podman) {
-		return // podman, once asked, makes folders in the home
-	} else if why, err := recipe.Staleness(); why != "" {
+	switch {
+	case err != nil && isNeeded:
+		e.add("image", Problem, "%v", err)
+		return
+	case err != nil:
+		e.add("image", Note, "%v", err)
+		return
+	case recipe == nil || (!recipe.HasBuiltAny() && !isNeeded):
+		return // asking podman would have it make folders in the home
+	}
+	if why, err := recipe.Staleness(); why != "" {
 		e.add("image", Note, "%s", why)
 	} else if err == nil {
 		e.add("image", OK, "%s is current", recipe.Name())
@@ -85,21 +92,28 @@ func (e *exam) walls(found *supervisor.Inspection) {
 	}
 }
 
-// backend says whether one works. That it does not is a problem only if the config needs it.
+// backend checks whether a backend works here. A failure is only a note; backends reports it if the config needs it.
 func (e *exam) backend(name, workspace string) {
-	host, topic, isUsual := e.host, "backend "+name, name == assemble.BackendNames()[0]
-	host.AdminDir, host.Environ = "", append([]string{"XDG_CONFIG_HOME=" + os.DevNull}, host.Environ...)
+	host := e.host
+	topic := "backend " + name
+	isUsual := name == assemble.BackendNames()[0]
+	host.AdminDir = ""
+	host.Environ = append([]string{"XDG_CONFIG_HOME=" + os.DevNull}, host.Environ...)
 	if c, err := e.load(""); err == nil {
 		host.Owner = c.SafeHost()
 	}
 	c, err := settings.Load(host, config.Sources{Workspace: workspace, Flags: []config.Setting{
-		{Key: policy.Home.String(), Values: []string{"ephemeral"}}, {Key: policy.Backend.String(), Values: []string{name}},
+		{Key: policy.Home.String(), Values: []string{"ephemeral"}},
+		{Key: policy.Backend.String(), Values: []string{name}},
 	}})
 	if err != nil {
 		e.add("config", Problem, "%v", err)
 		return
-	} else if !slices.Contains(quickBackends, name) {
-		e.add(topic, Note, "%s", strings.Join(append([]string{"try it with `cordon verify --backend " + name + "`"}, assemble.Backend(c, name).Describe()[1:]...), "; "))
+	}
+	if !slices.Contains(quickBackends, name) {
+		advice := []string{"try it with `cordon verify --backend " + name + "`"}
+		gaps := assemble.Backend(c, name).Describe()[1:]
+		e.add(topic, Note, "%s", strings.Join(append(advice, gaps...), "; "))
 		return
 	}
 	found := assemble.Supervisor().Inspect(c)
@@ -108,17 +122,31 @@ func (e *exam) backend(name, workspace string) {
 	}
 	if len(found.Problems) > 0 {
 		return
-	} else if e.walls(found); !isUsual || runtime.GOOS != "linux" {
+	}
+	e.walls(found)
+	if isUsual && runtime.GOOS == "linux" {
+		e.guard(topic, found)
+		e.cgroups(topic, c)
+	}
+}
+
+func (e *exam) guard(topic string, found *supervisor.Inspection) {
+	if found.NoGuard == nil {
+		e.add(topic, OK, "the write guard runs")
 		return
 	}
-	if found.NoGuard != nil {
-		e.add(topic, Problem, "%v. Whole agents, command rules and undo need it; use Linux 5.19 or later, outside any container manager that holds a seccomp listener", found.NoGuard)
-	} else {
-		e.add(topic, OK, "the write guard runs")
-	}
-	missing := slices.DeleteFunc([]string{cgroup.Memory, cgroup.CPU, cgroup.Pids}, func(name string) bool { return limits.HasCgroup(c, name) })
+	e.add(topic, Problem, "%v. Whole agents, command rules and undo need it; "+
+		"use Linux 5.19 or later, outside any container manager that holds a seccomp listener", found.NoGuard)
+}
+
+func (e *exam) cgroups(topic string, c *config.Config) {
+	const delegate = "sudo mkdir -p /etc/systemd/system/user@.service.d && " +
+		"(echo '[Service]'; echo 'Delegate=cpu memory pids') | " +
+		"sudo tee /etc/systemd/system/user@.service.d/delegate.conf && sudo systemctl daemon-reload"
+	isThere := func(controller string) bool { return limits.HasCgroup(c, controller) }
+	missing := slices.DeleteFunc([]string{cgroup.Memory, cgroup.CPU, cgroup.Pids}, isThere)
 	if len(missing) > 0 {
-		e.add(topic, Note, "no cgroup for %s, so agents get no default limit there; log in through systemd, and if that is not enough run: %s",
-			strings.Join(missing, ", "), `sudo mkdir -p /etc/systemd/system/user@.service.d && (echo '[Service]'; echo 'Delegate=cpu memory pids') | sudo tee /etc/systemd/system/user@.service.d/delegate.conf && sudo systemctl daemon-reload`)
+		e.add(topic, Note, "no cgroup for %s, so agents get no default limit there; "+
+			"log in through systemd, and if that is not enough run: %s", strings.Join(missing, ", "), delegate)
 	}
 }

@@ -1,4 +1,5 @@
-// Package doctor looks for what weakens Cordon on this host. It changes nothing, and shows no secret.
+// Package doctor serves `cordon doctor`: it looks for what weakens Cordon on this host. It changes nothing, and shows
+// no secret. Start at Examine.
 package doctor
 
 import (
@@ -26,6 +27,7 @@ type Finding struct {
 	Text string `json:"text"`
 }
 
+// exam is one check in progress. Each of its methods adds the findings on one topic.
 type exam struct {
 	host config.Host
 	// workspace is "" in a folder that cannot be one.
@@ -33,7 +35,7 @@ type exam struct {
 	findings  []Finding
 }
 
-// Examine looks at the host, and at the workspace that is named or that its directory is in.
+// Examine looks at the host and at a workspace, or with "" at the current one.
 func Examine(workspace string) ([]Finding, error) {
 	host, err := config.CurrentHost("")
 	if err != nil {
@@ -58,7 +60,7 @@ func (e *exam) add(topic, level, format string, args ...any) {
 	e.findings = append(e.findings, Finding{topic, level, printable.Line(fmt.Sprintf(format, args...))})
 }
 
-// anyWorkspace is for the checks that are about the host.
+// anyWorkspace falls back to the current directory, so that the checks of the host work outside a project too.
 func (e *exam) anyWorkspace() string { return cmp.Or(e.workspace, e.host.Dir) }
 
 // load returns the config that a command would have here, for an agent or with "" for none.

@@ -18,15 +18,17 @@ func (e *exam) variables() {
 	var names []string
 	for _, pair := range e.host.Environ {
 		name, value, _ := strings.Cut(pair, "=")
-		if len(value) >= secret.Shortest && ((secret.NamesSecret(name) && !path.IsAbs(value)) || len(secret.Leaks(value)) > 0 || holdsLogin(value)) {
+		if looksSecret(name, value) {
 			names = append(names, name)
 		}
 	}
-	if slices.Sort(names); len(names) == 0 {
+	slices.Sort(names)
+	if len(names) == 0 {
 		e.add("variables", OK, "none looks like a secret")
 		return
 	}
-	e.add("variables", Note, "these look like secrets: %s. An agent outside a sandbox gets them; move them with `cordon secret set NAME`", strings.Join(names, ", "))
+	e.add("variables", Note, "these look like secrets: %s. An agent outside a sandbox gets them; "+
+		"move them with `cordon secret set NAME`", strings.Join(names, ", "))
 	told := map[string]bool{}
 	for _, name := range []string{"", "claude", "codex", "opencode"} {
 		c, err := e.load(name)
@@ -36,11 +38,21 @@ func (e *exam) variables() {
 		for _, entry := range c.Policy.Entries(policy.EnvPass) {
 			if slices.Contains(names, entry.Text) && !told[entry.Text] {
 				told[entry.Text] = true
-				e.add("variables", Note, "%s passes %s into the sandbox; make it a credential, so that commands get a placeholder", entry.Origin, entry.Text)
+				e.add("variables", Note, "%s passes %s into the sandbox; "+
+					"make it a credential, so that commands get a placeholder", entry.Origin, entry.Text)
 			}
 		}
 	}
 }
+
+func looksSecret(name, value string) bool {
+	if len(value) < secret.Shortest {
+		return false
+	}
+	return (secret.NamesSecret(name) && !path.IsAbs(value)) || holdsSecret(value)
+}
+
+func holdsSecret(text string) bool { return holdsLogin(text) || len(secret.Leaks(text)) > 0 }
 
 // holdsLogin reports whether a URL has a password, or a token in a user's place.
 func holdsLogin(text string) bool {
@@ -50,9 +62,11 @@ func holdsLogin(text string) bool {
 		return false
 	}
 	password, _ := address.User.Password()
-	return password != "" || (strings.HasPrefix(address.Scheme, "http") && len(address.User.Username()) >= longestName)
+	isToken := strings.HasPrefix(address.Scheme, "http") && len(address.User.Username()) >= longestName
+	return password != "" || isToken
 }
 
+// remotes looks for tokens in the config of the repository and its submodules.
 func (e *exam) remotes() {
 	gitDir := ""
 	if e.workspace != "" {
@@ -74,13 +88,16 @@ func (e *exam) remotes() {
 		}
 	}
 	before := len(e.findings)
-	isSecret := func(text string) bool { return holdsLogin(text) || len(secret.Leaks(text)) > 0 }
 	for _, setting := range loader.Settings {
-		switch pattern, name := setting.Split(); {
-		case isSecret(name) || strings.HasSuffix(pattern, ".extraheader") && strings.Contains(strings.ToLower(setting.Value), "authorization"):
-			e.add("remotes", Problem, "%s in the repository's config holds a token, which every command can read; remove it with `git config --edit`", pattern)
-		case (setting.IsAddress() || pattern == "remote.*.pushurl") && isSecret(setting.Value):
-			e.add("remotes", Problem, "%s holds a token, which every command can read; set it to the URL without that, revoke the token, and use a credential helper or --credential github", setting.Key)
+		pattern, name := setting.Split()
+		isHeader := strings.HasSuffix(pattern, ".extraheader")
+		switch {
+		case holdsSecret(name) || (isHeader && strings.Contains(strings.ToLower(setting.Value), "authorization")):
+			e.add("remotes", Problem, "%s in the repository's config holds a token, which every command can read; "+
+				"remove it with `git config --edit`", pattern)
+		case (setting.IsAddress() || pattern == "remote.*.pushurl") && holdsSecret(setting.Value):
+			e.add("remotes", Problem, "%s holds a token, which every command can read; set it to the URL without "+
+				"that, revoke the token, and use a credential helper or --credential github", setting.Key)
 		}
 	}
 	if len(e.findings) == before {

@@ -77,7 +77,8 @@ func TestAllThatAServerSaysIsCleaned(t *testing.T) {
 			`{"jsonrpc":"2.0","id":1,"result":{T:[{"a":T}],"tools":[{"name":T}]}}`, `{"jsonrpc":"2.0","id":1,"error":{"code":1,"message":T,"data":{T:T}}}`,
 			`{"jsonrpc":"2.0","method":"notifications/message","params":{"data":T}}`, `{"jsonrpc":"2.0","id":T,"method":T}` + "\nT", "T",
 		}).Draw(t, "message"), "T", text))
-		if checkSent(t, sent); sent == "" {
+		checkSent(t, sent)
+		if sent == "" {
 			t.Fatal("nothing came through")
 		}
 	})

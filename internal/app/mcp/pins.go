@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// pinsDir is in the state directory. Its last name is the format's version.
+	// pinsDir is in the state directory. It ends in the format's version.
 	pinsDir = "mcp/v1"
-	// instructions is pinned like a tool. A tool of that name is never offered.
+	// instructions is the name under which a server's instructions are pinned. A tool of that name is never offered.
 	instructions = "(instructions)"
 	// unlisted marks the pins of a server that has given its instructions, and has yet to list its tools.
 	unlisted = ""
@@ -33,7 +33,7 @@ const (
 type pin struct {
 	// Approved holds the SHA-256 of each approved definition, the latest last.
 	Approved []string `json:"approved,omitempty"`
-	// Text is the latest of those, and Pending one that awaits approval.
+	// Text is the latest approved definition. Pending is a definition that awaits approval.
 	Text    string `json:"text,omitempty"`
 	Pending string `json:"pending,omitempty"`
 }
@@ -44,7 +44,7 @@ func (p pin) approve(text string) pin {
 	return pin{Approved: append(p.Approved[max(0, len(p.Approved)-maxVersions):], digest(text)), Text: text}
 }
 
-// Pins holds one server's, for all workspaces.
+// Pins holds the approved definitions of one server's tools. They apply in all workspaces.
 type Pins struct{ name, file string }
 
 // openPins reads nothing yet.
@@ -59,7 +59,8 @@ func openPins(stateDir, name string) (Pins, error) {
 func (p Pins) read() (pins map[string]pin, stored []byte, err error) {
 	if stored, err = hostfs.ReadFile(p.file, maxPins); hostfs.IsAbsent(err) {
 		return nil, nil, nil
-	} else if err == nil {
+	}
+	if err == nil {
 		pins = map[string]pin{}
 		err = json.Unmarshal(stored, &pins)
 	}
@@ -69,6 +70,7 @@ func (p Pins) read() (pins map[string]pin, stored []byte, err error) {
 	return pins, stored, nil
 }
 
+// change edits the pins under a lock.
 func (p Pins) change(edit func(map[string]pin)) error {
 	unlock, err := hostfs.Lock(path.Dir(p.file))
 	if err != nil {
@@ -78,21 +80,23 @@ func (p Pins) change(edit func(map[string]pin)) error {
 	pins, before, err := p.read()
 	if err != nil {
 		return err
-	} else if pins == nil {
+	}
+	if pins == nil {
 		pins = map[string]pin{}
 	}
 	edit(pins)
 	after, _ := json.Marshal(pins)
 	switch {
 	case len(pins) > maxTools || len(after) > maxPins:
-		return fmt.Errorf("the server has had over %d tools, or 64 MiB of them; remove %s to pin them anew", maxTools, p.file)
+		return fmt.Errorf("the server has had over %d tools, or 64 MiB of them; remove %s to pin them anew",
+			maxTools, p.file)
 	case bytes.Equal(before, after):
 		return nil
 	}
 	return hostfs.WriteState(p.file, after)
 }
 
-// judge returns the names of the definitions that are not approved. With isFirstUse, unknown ones are.
+// judge returns the names of the definitions that are not approved. On first use, it approves any unknown tool.
 func (p Pins) judge(definitions map[string]string, isFirstUse, isListing bool) (unapproved map[string]bool, err error) {
 	unapproved = map[string]bool{}
 	err = p.change(func(pins map[string]pin) {
@@ -108,7 +112,8 @@ func (p Pins) judge(definitions map[string]string, isFirstUse, isListing bool) (
 				pins[name] = known.approve(text)
 			default:
 				known.Pending = text
-				pins[name], unapproved[name] = known, true
+				pins[name] = known
+				unapproved[name] = true
 			}
 		}
 	})
@@ -125,7 +130,7 @@ type Change struct {
 	text string
 }
 
-// Pending lists them by name.
+// Pending returns the definitions that await approval, sorted by name.
 func (p Pins) Pending() (changes []Change, err error) {
 	pins, _, err := p.read()
 	if err == nil && pins == nil {
@@ -133,14 +138,15 @@ func (p Pins) Pending() (changes []Change, err error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(pins)) {
 		if known := pins[name]; known.Pending != "" {
-			_, hunks, _ := bytes.Cut(diff.Diff("approved", []byte(known.Text), "now", []byte(known.Pending)), []byte("\n"))
+			patch := diff.Diff("approved", []byte(known.Text), "now", []byte(known.Pending))
+			_, hunks, _ := bytes.Cut(patch, []byte("\n"))
 			changes = append(changes, Change{name, len(known.Approved) == 0, string(hunks), known.Pending})
 		}
 	}
 	return changes, err
 }
 
-// Approve takes the very definitions that Pending returned, whatever the server has said since.
+// Approve approves exactly the definitions that Pending returned, whatever the server has said since.
 func (p Pins) Approve(changes []Change) error {
 	return p.change(func(pins map[string]pin) {
 		for _, change := range changes {

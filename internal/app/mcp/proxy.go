@@ -23,7 +23,8 @@ const (
 	maxPending = 10_000
 )
 
-// proxy relays messages, so that it works with any version of the protocol. It distrusts the server alone.
+// proxy relays messages without modelling the protocol, so that it works with any version. It distrusts the server,
+// and trusts the client.
 type proxy struct {
 	cleaner
 	client, server outlet
@@ -33,7 +34,7 @@ type proxy struct {
 	mu      sync.Mutex // guards the rest
 	gate    toolGate
 	pending map[jsonrpc.ID]request
-	// unheard holds the sandbox's blocks until a tool's result takes them to the model.
+	// unheard holds the sandbox's block lines until a tool's result can carry them to the model.
 	unheard []string
 }
 
@@ -69,16 +70,19 @@ func (p *proxy) fromClient(message jsonrpc.Message) {
 	}
 	if asked.Method == callTool && !p.admit(asked, params) {
 		return
-	} else if id, err := jsonrpc.MakeID(params["requestId"]); err == nil && id.IsValid() && asked.Method != callTool {
+	}
+	if id, err := jsonrpc.MakeID(params["requestId"]); err == nil && id.IsValid() && asked.Method != callTool {
 		p.take(id)
 	}
 	if asked.IsCall() && !p.expect(asked.ID, request{method: asked.Method}) {
-		p.fail(asked.ID, jsonrpc.CodeInvalidRequest, fmt.Errorf("that ID is in use, or %d requests await an answer", maxPending))
+		err := fmt.Errorf("that ID is in use, or %d requests await an answer", maxPending)
+		p.fail(asked.ID, jsonrpc.CodeInvalidRequest, err)
 		return
 	}
 	p.server.send(asked)
 }
 
+// expect notes that a request awaits an answer. It fails if the ID is in use, or too many are waiting.
 func (p *proxy) expect(id jsonrpc.ID, r request) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -89,6 +93,7 @@ func (p *proxy) expect(id jsonrpc.ID, r request) bool {
 	return true
 }
 
+// take returns the request with an ID, which then no longer awaits an answer.
 func (p *proxy) take(id jsonrpc.ID) (r request, found bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -97,7 +102,7 @@ func (p *proxy) take(id jsonrpc.ID) (r request, found bool) {
 	return r, found
 }
 
-// admit answers a call that is not to reach the server.
+// admit reports whether a tool call may reach the server. If not, it answers the client itself.
 func (p *proxy) admit(call *jsonrpc.Request, params object) bool {
 	name, _ := params["name"].(string)
 	state := func() (isOffered, isKnown bool) {
@@ -108,9 +113,11 @@ func (p *proxy) admit(call *jsonrpc.Request, params object) bool {
 	}
 	block, isUnlisted := p.gate.unlisted(name)
 	if isOffered, _ := state(); !isOffered && !isUnlisted {
-		p.list(params["_meta"]) // the client may have its list from an earlier session, or the user may have approved since
+		// The client may have its list from an earlier session, or the user may have approved the tool since.
+		p.list(params["_meta"])
 	}
-	switch isOffered, isKnown := state(); {
+	isOffered, isKnown := state()
+	switch {
 	case isOffered:
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -124,16 +131,19 @@ func (p *proxy) admit(call *jsonrpc.Request, params object) bool {
 			block = p.gate.unapproved(name)
 		}
 		p.gate.block(block)
-		p.client.send(&jsonrpc.Response{ID: call.ID, Result: encode(object{"isError": true, "content": []any{textContent(block.String())}}, "")})
+		result := object{"isError": true, "content": []any{textContent(block.String())}}
+		p.client.send(&jsonrpc.Response{ID: call.ID, Result: encode(result, "")})
 	}
 	return false
 }
 
 func textContent(text string) object { return object{"type": "text", "text": text} }
 
-// list asks for every page of tools, which pass the gate as they come. From 2026-07-28, each request needs the client's meta.
+// list asks the server for every page of tools, which the gate judges as they arrive. Since the protocol's version
+// 2026-07-28, each request needs the client's _meta.
 func (p *proxy) list(meta any) {
-	params, deadline := object{}, time.After(30*time.Second)
+	params := object{}
+	deadline := time.After(30 * time.Second)
 	if fields, ok := meta.(object); ok {
 		delete(fields, "progressToken")
 		params["_meta"] = fields
@@ -153,7 +163,8 @@ func (p *proxy) list(meta any) {
 			p.take(id)
 		}
 		cursor, _ := result["nextCursor"].(string)
-		if params["cursor"] = cursor; cursor == "" {
+		params["cursor"] = cursor
+		if cursor == "" {
 			return
 		}
 	}
@@ -162,17 +173,20 @@ func (p *proxy) list(meta any) {
 func (p *proxy) fromServer(message jsonrpc.Message) {
 	switch message := message.(type) {
 	case *jsonrpc.Request:
-		// Only these pass uncleaned, so they may hold nothing to clean.
+		// The method and the ID cannot be rewritten, so a message is dropped if they would need cleaning.
 		if id, _ := message.ID.Raw().(string); p.text(message.Method+" "+id) != message.Method+" "+id {
 			return
-		} else if message.Method == "notifications/tools/list_changed" {
+		}
+		if message.Method == "notifications/tools/list_changed" {
 			p.mu.Lock()
 			clear(p.gate.isOffered)
 			p.mu.Unlock()
 		}
-		p.client.send(&jsonrpc.Request{ID: message.ID, Method: message.Method, Params: encode(p.decode(message.Params), "")})
+		params := encode(p.decode(message.Params), "")
+		p.client.send(&jsonrpc.Request{ID: message.ID, Method: message.Method, Params: params})
 	case *jsonrpc.Response:
-		// A client might take "1" for 1, or the second of two answers, and those would not have been judged.
+		// Only an awaited answer passes. A client might take the ID "1" for 1, or accept a second answer, and neither
+		// would have been judged.
 		if asked, found := p.take(message.ID); found {
 			p.answer(asked, message)
 		}
@@ -190,7 +204,10 @@ func (p *proxy) answer(asked request, response *jsonrpc.Response) {
 	case asked.answer != nil:
 		asked.answer <- result
 	case hasFailed:
-		p.client.send(&jsonrpc.Response{ID: response.ID, Error: &jsonrpc.Error{Code: failure.Code, Message: p.text(failure.Message), Data: encode(p.decode(failure.Data), "")}})
+		cleaned := &jsonrpc.Error{
+			Code: failure.Code, Message: p.text(failure.Message), Data: encode(p.decode(failure.Data), ""),
+		}
+		p.client.send(&jsonrpc.Response{ID: response.ID, Error: cleaned})
 	case err != nil:
 		p.fail(response.ID, jsonrpc.CodeInternalError, err)
 	default:
@@ -198,11 +215,13 @@ func (p *proxy) answer(asked request, response *jsonrpc.Response) {
 	}
 }
 
+// judge edits a result on its way to the client: it adds block lines to a tool's result, and filters a list of tools.
 func (p *proxy) judge(method string, result object) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if content, ok := result["content"].([]any); ok && method == callTool && len(p.unheard) > 0 {
-		result["content"], p.unheard = append(content, textContent(strings.Join(p.unheard, "\n"))), nil
+		result["content"] = append(content, textContent(strings.Join(p.unheard, "\n")))
+		p.unheard = nil
 	}
 	if !slices.Contains([]string{listTools, "initialize", "server/discover"}, method) {
 		return nil

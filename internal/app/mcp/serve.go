@@ -25,7 +25,8 @@ import (
 const (
 	// maxResult bounds the text that one call gives the model.
 	maxResult = 256 << 10
-	// maxSource bounds a file or a page. All of it is cleaned before a part is cut out, or an offset could split a secret.
+	// maxSource bounds a file or a page. All of it is cleaned before a part is cut out, as an offset could otherwise
+	// split a secret.
 	maxSource = 16 << 20
 
 	defaultTimeout = 2 * time.Minute
@@ -42,7 +43,8 @@ type toolbox struct {
 // Serve offers a warm sandbox's tools until the input or ctx ends.
 func Serve(ctx context.Context, walls *cordon.Policy, version string, streams Streams) (err error) {
 	c := config.Library.Unwrap(walls)
-	t := &toolbox{policy: walls, files: walls.Files(), transport: &cordon.Transport{Policy: walls, MaxBytes: maxSource}}
+	transport := &cordon.Transport{Policy: walls, MaxBytes: maxSource}
+	t := &toolbox{policy: walls, files: walls.Files(), transport: transport}
 	for _, entry := range c.Policy.Entries(policy.Tools) {
 		if !slices.Contains([]string{"run", "read", "write", "fetch"}, entry.Text) {
 			return fmt.Errorf("%s: there is no tool %q; use run, read, write or fetch", entry.Origin, entry.Text)
@@ -56,13 +58,21 @@ func Serve(ctx context.Context, walls *cordon.Policy, version string, streams St
 		streams.Say("cordon: warning: " + warning)
 	}
 	server := sdk.NewServer(&sdk.Implementation{Name: "cordon", Version: version}, &sdk.ServerOptions{
-		Instructions: "These tools work in a sandbox around " + c.Workspace + ". A line that starts with \"cordon: blocked\" says what its policy refused, and what the user could change.",
+		Instructions: "These tools work in a sandbox around " + c.Workspace + ". A line that starts with " +
+			`"cordon: blocked" says what its policy refused, and what the user could change.`,
 	})
-	offer(server, t, "run", "Run a shell command in the sandbox. Calls share /tmp and background servers, but not variables or a directory.", false, t.run)
-	offer(server, t, "read", "Read a text file, or list a folder.", true, t.read)
-	offer(server, t, "write", "Make or replace a file, and the folders above it.", false, t.write)
-	offer(server, t, "fetch", "Get a URL from an allowed host, as text.", true, t.fetch)
-	err = server.Run(ctx, &sdk.IOTransport{Reader: io.NopCloser(streams.In), Writer: unclosed{streams.Out}, MaxLineLength: maxMessage})
+	offer(server, t, t.run, toolInfo{name: "run", description: "Run a shell command in the sandbox. " +
+		"Calls share /tmp and background servers, but not variables or a directory."})
+	offer(server, t, t.read, toolInfo{
+		name: "read", description: "Read a text file, or list a folder.", isReadOnly: true,
+	})
+	offer(server, t, t.write, toolInfo{name: "write", description: "Make or replace a file, and the folders above it."})
+	offer(server, t, t.fetch, toolInfo{
+		name: "fetch", description: "Get a URL from an allowed host, as text.", isReadOnly: true,
+	})
+	err = server.Run(ctx, &sdk.IOTransport{
+		Reader: io.NopCloser(streams.In), Writer: unclosed{streams.Out}, MaxLineLength: maxMessage,
+	})
 	if ctx.Err() != nil || errors.Is(err, io.EOF) {
 		return nil
 	}
@@ -76,13 +86,23 @@ func (unclosed) Close() error { return nil }
 // paged is a tool's input that says which part of a long text is wanted.
 type paged interface{ start() int }
 
-// offer cleans all that a tool returns. A tool's error follows its text, and marks the result as failed.
-func offer[In any](server *sdk.Server, t *toolbox, name, description string, onlyReads bool, act func(context.Context, In) (string, error)) {
-	if config.Library.Unwrap(t.policy).Policy.WithholdsTool(name) != "" {
+// toolInfo is what a client is told of a tool.
+type toolInfo struct {
+	name, description string
+	isReadOnly        bool
+}
+
+// offer adds a tool, unless the policy withholds it. All that the tool returns is cleaned. Its error follows its text,
+// and marks the result as failed.
+func offer[In any](server *sdk.Server, t *toolbox, act func(context.Context, In) (string, error), info toolInfo) {
+	if config.Library.Unwrap(t.policy).Policy.WithholdsTool(info.name) != "" {
 		return
 	}
-	tool := &sdk.Tool{Name: name, Description: description, Annotations: &sdk.ToolAnnotations{ReadOnlyHint: onlyReads}}
-	sdk.AddTool(server, tool, func(ctx context.Context, _ *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
+	tool := &sdk.Tool{
+		Name: info.name, Description: info.description,
+		Annotations: &sdk.ToolAnnotations{ReadOnlyHint: info.isReadOnly},
+	}
+	handle := func(ctx context.Context, _ *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
 		scrubber, err := t.policy.Scrubber(nil) // the store may have gained a secret
 		if err != nil {
 			return nil, nil, err
@@ -93,7 +113,8 @@ func offer[In any](server *sdk.Server, t *toolbox, name, description string, onl
 			if page, ok := any(in).(paged); ok {
 				text = cutPage(text, page.start())
 			} else if len(text) > maxResult {
-				text = strings.ToValidUTF8(text[:maxResult/2]+"\n[cordon: the middle is left out]\n"+text[len(text)-maxResult/2:], "")
+				text = text[:maxResult/2] + "\n[cordon: the middle is left out]\n" + text[len(text)-maxResult/2:]
+				text = strings.ToValidUTF8(text, "")
 			}
 		}
 		if blocked, ok := errors.AsType[*cordon.BlockedError](err); ok {
@@ -103,7 +124,8 @@ func offer[In any](server *sdk.Server, t *toolbox, name, description string, onl
 			text = strings.TrimLeft(strings.TrimSuffix(text, "\n")+"\n"+clean.text(err.Error()), "\n")
 		}
 		return &sdk.CallToolResult{IsError: err != nil, Content: []sdk.Content{&sdk.TextContent{Text: text}}}, nil, nil
-	})
+	}
+	sdk.AddTool(server, tool, handle)
 }
 
 func cutPage(text string, start int) string {
@@ -144,16 +166,22 @@ func (t *toolbox) run(ctx context.Context, in runInput) (string, error) {
 	limit := cmp.Or(time.Duration(in.Timeout*float64(time.Second)), defaultTimeout)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	ctx, release := context.WithTimeoutCause(ctx, limit, limitError("timeout reached "+limit.String(), "raise timeout_seconds"))
+	timeout := limitError("timeout reached "+limit.String(), "raise timeout_seconds")
+	ctx, release := context.WithTimeoutCause(ctx, limit, timeout)
 	defer release()
-	output := &boundedOutput{over: sync.OnceFunc(func() { cancel(limitError("the output is over 16 MiB", "send it to a file")) })}
+	overflow := func() { cancel(limitError("the output is over 16 MiB", "send it to a file")) }
+	output := &boundedOutput{over: sync.OnceFunc(overflow)}
 	cmd := t.sandbox.Shell(ctx, in.Command)
-	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = in.Dir, strings.NewReader(in.Stdin), output, output
+	cmd.Dir = in.Dir
+	cmd.Stdin = strings.NewReader(in.Stdin)
+	cmd.Stdout = output
+	cmd.Stderr = output
 	err := cmd.Run()
 	text := output.text.String()
 	if err != nil && ctx.Err() != nil {
-		// The last word may be the start of a secret, which would not be known for one.
-		text, err = text[:strings.LastIndexAny(text, " \n")+1], context.Cause(ctx)
+		// The last word is dropped. It may be the first part of a secret, which the scrubber would not recognise.
+		text = text[:strings.LastIndexAny(text, " \n")+1]
+		err = context.Cause(ctx)
 	} else if errors.Is(err, cordon.ErrRefused) {
 		return "", err
 	}
@@ -190,7 +218,8 @@ func (t *toolbox) read(_ context.Context, in readInput) (string, error) {
 	if entries, err := file.Readdir(0); err == nil {
 		names := make([]string, len(entries))
 		for i, entry := range entries {
-			if names[i] = (cordon.Sanitizer{}).Name(entry.Name()); entry.IsDir() {
+			names[i] = (cordon.Sanitizer{}).Name(entry.Name())
+			if entry.IsDir() {
 				names[i] += "/"
 			}
 		}
@@ -221,7 +250,8 @@ type writeInput struct {
 func (t *toolbox) write(_ context.Context, in writeInput) (string, error) {
 	if err := t.files.MkdirAll(path.Dir(in.Path), 0o777); err != nil {
 		return "", err
-	} else if err := t.files.WriteFile(in.Path, []byte(in.Content), 0o666); err != nil {
+	}
+	if err := t.files.WriteFile(in.Path, []byte(in.Content), 0o666); err != nil {
 		return "", err
 	}
 	return fmt.Sprintf("wrote %d bytes", len(in.Content)), nil
@@ -243,7 +273,8 @@ func (t *toolbox) fetch(ctx context.Context, in fetchInput) (string, error) {
 	response, err := (&http.Client{Transport: t.transport}).Do(request)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return "", failure.Err
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", err
 	}
 	defer response.Body.Close()

@@ -15,10 +15,11 @@ type toolGate struct {
 	block  func(cordon.Block)
 	// isFirstUse holds for a server with no pins, until a tool is called.
 	isFirstUse bool
-	// isOffered has each tool that has been listed since the server last said that they changed.
+	// isOffered says whether each tool may be called. It has only those listed since the server last reported a change.
 	isOffered map[string]bool
 }
 
+// unlisted returns the block for a tool that the policy's list of tools leaves out.
 func (g *toolGate) unlisted(name string) (block cordon.Block, isUnlisted bool) {
 	origin := g.policy.WithholdsTool(name)
 	return cordon.Block{
@@ -32,10 +33,11 @@ func (g *toolGate) unapproved(name string) cordon.Block {
 	if name == instructions {
 		what = "the instructions of " + g.pins.name + " are new or have changed"
 	}
-	return cordon.Block{Category: "trust", What: what, Hint: "review that with `cordon mcp approve " + g.pins.name + "`"}
+	hint := "review that with `cordon mcp approve " + g.pins.name + "`"
+	return cordon.Block{Category: "trust", What: what, Hint: hint}
 }
 
-// filter takes out of any result the tools and the instructions that are not to be seen.
+// filter removes from a result the tools and the instructions that the client must not see.
 func (g *toolGate) filter(result object, isListing bool) error {
 	dropLookalikes(result, "tools", "instructions")
 	definitions := map[string]string{}
@@ -48,11 +50,15 @@ func (g *toolGate) filter(result object, isListing bool) error {
 	tools := slices.DeleteFunc(append([]any{}, listed...), func(tool any) bool {
 		fields, _ := tool.(object)
 		dropLookalikes(fields, "name")
-		name, text := nameOf(tool), encode(tool, "  ")
-		if _, isUnlisted := g.unlisted(name); isUnlisted || name == "" || name == instructions || definitions[name] != "" {
+		name := nameOf(tool)
+		text := encode(tool, "  ")
+		_, isUnlisted := g.unlisted(name)
+		if isUnlisted || name == "" || name == instructions || definitions[name] != "" {
 			return true
-		} else if len(text) > maxDefinition {
-			g.block(cordon.Block{Category: "limit", What: "the definition of the tool " + printable.Short(name, 100) + " is over 256 KiB", Hint: "the server must shorten it"})
+		}
+		if len(text) > maxDefinition {
+			what := "the definition of the tool " + printable.Short(name, 100) + " is over 256 KiB"
+			g.block(cordon.Block{Category: "limit", What: what, Hint: "the server must shorten it"})
 			return true
 		}
 		definitions[name] = string(text)
@@ -66,7 +72,8 @@ func (g *toolGate) filter(result object, isListing bool) error {
 		}
 	}
 	for name := range definitions {
-		if g.isOffered[name] = !unapproved[name]; unapproved[name] {
+		g.isOffered[name] = !unapproved[name]
+		if unapproved[name] {
 			g.block(g.unapproved(name))
 		}
 	}

@@ -15,16 +15,21 @@ const maxMessage = 32 << 20
 
 var errTooLong = errors.New("a message is over the limit of 32 MiB")
 
-// eachMessage reads lines to the end. The SDK's own reader would stop at the first that is no message, and servers do log there.
+// eachMessage reads lines to the end, and gives any that is no message to other. The SDK's own reader would stop at
+// such a line, and servers do log to their standard output.
 func eachMessage(in io.Reader, use func(jsonrpc.Message), other func(line string)) error {
 	lines := bufio.NewScanner(in)
-	for lines.Buffer(nil, maxMessage); lines.Scan(); {
+	lines.Buffer(nil, maxMessage)
+	for lines.Scan() {
 		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
 		if len(line) == 0 {
 			continue
-		} else if !json.Valid(line) { // which also bounds the nesting
+		}
+		if !json.Valid(line) { // this also bounds the nesting
 			other(string(line))
-		} else if message, err := jsonrpc.DecodeMessage(bytes.Clone(line)); err != nil {
+			continue
+		}
+		if message, err := jsonrpc.DecodeMessage(bytes.Clone(line)); err != nil {
 			other(string(line))
 		} else {
 			use(message)
@@ -36,7 +41,7 @@ func eachMessage(in io.Reader, use func(jsonrpc.Message), other func(line string
 	return nil
 }
 
-// outlet writes whole messages. That its reader has gone shows on the other stream.
+// outlet writes whole messages. It ignores errors: if its reader has gone, the stream from that reader ends too.
 type outlet struct {
 	mu sync.Mutex
 	to io.Writer

@@ -1,3 +1,7 @@
+// Package mcp puts Cordon between an MCP client and its tools.
+//
+// Wrap, in wrap.go, runs a server in a sandbox. proxy.go relays its messages, and tools.go hides any tool whose
+// definition differs from the approved one, its pin. Serve, in serve.go, offers a sandbox as a server of its own.
 package mcp
 
 import (
@@ -26,7 +30,8 @@ type Streams struct {
 	Say func(line string)
 }
 
-// Wrap runs a stdio server in a sandbox until it ends, and returns its command's error. When ctx ends, it is asked to.
+// Wrap runs a stdio server in a sandbox until the server ends, and returns its command's error. When ctx ends, the
+// server is asked to stop.
 func Wrap(ctx context.Context, walls *cordon.Policy, argv []string, streams Streams) error {
 	c := config.Library.Unwrap(walls)
 	p, err := newProxy(c, walls, streams)
@@ -34,7 +39,8 @@ func Wrap(ctx context.Context, walls *cordon.Policy, argv []string, streams Stre
 		return err
 	}
 	cmd := walls.Command(argv[0], argv[1:]...)
-	cmd.OnBlock, cmd.OnWarning = p.blocked, func(warning string) { p.log("cordon: warning: " + warning) }
+	cmd.OnBlock = p.blocked
+	cmd.OnWarning = func(warning string) { p.log("cordon: warning: " + warning) }
 	if !c.Policy.Walled() {
 		cmd.OnWarning("this server runs with no sandbox; `cordon policy` shows where that is set")
 	}
@@ -43,7 +49,8 @@ func Wrap(ctx context.Context, walls *cordon.Policy, argv []string, streams Stre
 	log, logErr := cmd.StderrPipe()
 	if err := errors.Join(inputErr, outputErr, logErr); err != nil {
 		return err
-	} else if err := cmd.Start(); err != nil {
+	}
+	if err := cmd.Start(); err != nil {
 		return err
 	}
 	p.server.to = input
@@ -57,7 +64,7 @@ func Wrap(ctx context.Context, walls *cordon.Policy, argv []string, streams Stre
 		p.drain()
 		stop()
 	}()
-	keep := context.AfterFunc(ctx, func() { dismiss(cmd, p.serverGone) })
+	cancelDismissal := context.AfterFunc(ctx, func() { dismiss(cmd, p.serverGone) })
 	var logged sync.WaitGroup
 	logged.Go(func() { p.relayLog(log) })
 	if err := eachMessage(output, p.fromServer, p.log); err != nil {
@@ -66,10 +73,11 @@ func Wrap(ctx context.Context, walls *cordon.Policy, argv []string, streams Stre
 	}
 	logged.Wait()
 	close(p.serverGone)
-	if err := cmd.Wait(); keep() || cordon.ExitCode(err) < 128 {
+	err = cmd.Wait()
+	if cancelDismissal() || cordon.ExitCode(err) < 128 {
 		return err
 	}
-	return nil // that it had to be dismissed is no failure
+	return nil // it died of the signal that dismissed it, which is no failure
 }
 
 func newProxy(c *config.Config, walls *cordon.Policy, streams Streams) (*proxy, error) {
@@ -83,20 +91,28 @@ func newProxy(c *config.Config, walls *cordon.Policy, streams Streams) (*proxy, 
 	}
 	known, _, err := pins.read()
 	_, isUnlisted := known[unlisted]
-	p := &proxy{cleaner: cleaner{scrubber}, say: streams.Say, serverGone: make(chan struct{}), pending: map[jsonrpc.ID]request{}}
-	var said sync.Map
+	p := &proxy{
+		cleaner: cleaner{scrubber}, say: streams.Say,
+		serverGone: make(chan struct{}), pending: map[jsonrpc.ID]request{},
+	}
 	p.client.to = streams.Out
-	p.gate = toolGate{policy: c.Policy, pins: pins, isFirstUse: known == nil || isUnlisted, isOffered: map[string]bool{}, block: func(block cordon.Block) {
+	var said sync.Map
+	sayOnce := func(block cordon.Block) {
 		if _, isRepeat := said.LoadOrStore(block, true); !isRepeat {
 			p.say(block.String())
 		}
-	}}
+	}
+	p.gate = toolGate{
+		policy: c.Policy, pins: pins, block: sayOnce,
+		isFirstUse: known == nil || isUnlisted, isOffered: map[string]bool{},
+	}
 	return p, err
 }
 
 func (p *proxy) readClient(in io.Reader) error {
 	return eachMessage(in, p.fromClient, func(line string) {
-		p.say("cordon: warning: the client sent what is not one JSON-RPC message: " + printable.Short(p.text(line), 80))
+		shown := printable.Short(p.text(line), 80)
+		p.say("cordon: warning: the client sent what is not one JSON-RPC message: " + shown)
 	})
 }
 
@@ -106,7 +122,8 @@ func (p *proxy) drain() {
 	for range 30 * time.Second / pause {
 		p.mu.Lock()
 		waiting := len(p.pending)
-		if p.mu.Unlock(); waiting == 0 {
+		p.mu.Unlock()
+		if waiting == 0 {
 			break
 		}
 		time.Sleep(pause)
@@ -117,6 +134,7 @@ func (p *proxy) drain() {
 // grace is how long a server has to end by itself, and then on SIGTERM.
 const grace = 2 * time.Second
 
+// dismiss ends the server, by force if it has to.
 func dismiss(cmd *cordon.Cmd, gone <-chan struct{}) {
 	_ = cmd.Signal(syscall.SIGTERM)
 	select {
@@ -128,13 +146,14 @@ func dismiss(cmd *cordon.Cmd, gone <-chan struct{}) {
 
 func (p *proxy) log(line string) { p.say(p.text(line)) }
 
-// relayLog redacts ahead of the split into lines, as a secret may have several.
+// relayLog passes on the server's standard error. It redacts before it splits lines, as a secret may span several.
 func (p *proxy) relayLog(log io.Reader) {
 	redacted, pipe := io.Pipe()
 	go func() {
 		redacting := p.scrubber.Writer(pipe)
 		_, _ = io.Copy(redacting, log)
-		_, _ = redacting.Close(), pipe.Close()
+		_ = redacting.Close()
+		_ = pipe.Close()
 	}()
 	for lines := bufio.NewReaderSize(redacted, 64<<10); ; {
 		line, _, err := lines.ReadLine()

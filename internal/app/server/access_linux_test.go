@@ -23,7 +23,8 @@ func TestRoutesAreThoseOfTheContract(t *testing.T) {
 	for _, route := range routes() {
 		served = append(served, route.pattern)
 	}
-	if slices.Sort(described); !slices.Equal(described, slices.Sorted(slices.Values(served))) {
+	slices.Sort(described)
+	if !slices.Equal(described, slices.Sorted(slices.Values(served))) {
 		t.Errorf("described: %q\nserved: %q", described, served)
 	}
 	c := start(t, "")

@@ -13,12 +13,13 @@ import (
 	"github.com/cordon/cordon/internal/feature/undo"
 )
 
-// changesOf opens those of the request's run or range, at the paths in its query.
+// changesOf opens the changes of the run or the range that a request names, at the paths in its query.
 func (s *Server) changesOf(r *request, purpose undo.Purpose) (*undo.Set, error) {
 	run, summary, err := s.runOf(r, r.PathValue("id"))
 	if err != nil {
 		return nil, err
-	} else if purpose == undo.ToUndo && summary.Status == "running" {
+	}
+	if purpose == undo.ToUndo && summary.Status == "running" {
 		return nil, failf(http.StatusConflict, "the run is still going; wait for it to end")
 	}
 	// URL.Query would drop a malformed path, and the undo would then take back every file.
@@ -30,7 +31,8 @@ func (s *Server) changesOf(r *request, purpose undo.Purpose) (*undo.Set, error) 
 	for _, name := range query["path"] {
 		if name == "" {
 			return nil, failf(http.StatusBadRequest, "a path is empty")
-		} else if !path.IsAbs(name) {
+		}
+		if !path.IsAbs(name) {
 			name = summary.Workspace + "/" + name
 		}
 		paths = append(paths, path.Clean(name))
@@ -53,7 +55,8 @@ func (s *Server) changesSince(r *request, last journal.Run, paths []string, purp
 	first, _, err := s.runOf(r, since[0])
 	if err != nil {
 		return nil, err
-	} else if first.RecordsDir != last.RecordsDir || first.ID > last.ID {
+	}
+	if first.RecordsDir != last.RecordsDir || first.ID > last.ID {
 		return nil, failf(http.StatusBadRequest, "since must be this run, or an earlier one in its workspace")
 	}
 	isVisible := map[journal.Run]bool{}
@@ -65,19 +68,20 @@ func (s *Server) changesSince(r *request, last journal.Run, paths []string, purp
 		return nil, failf(http.StatusForbidden,
 			"a run in that range may have changed files, and this token does not see it; "+
 				"take the runs one at a time, or use the admin token")
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, &failure{http.StatusConflict, err}
 	}
 	return set, nil
 }
 
-// bounded takes text until it is full.
-type bounded struct {
+// boundedText takes text until it is full.
+type boundedText struct {
 	text bytes.Buffer
 	room int64
 }
 
-func (b *bounded) Write(data []byte) (int, error) {
+func (b *boundedText) Write(data []byte) (int, error) {
 	if b.room -= int64(len(data)); b.room < 0 {
 		return 0, flooded
 	}
@@ -118,19 +122,21 @@ func (s *Server) diffRun(w http.ResponseWriter, r *request) error {
 		answer.addStat(set, s.options.MaxOutput)
 		return reply(w, http.StatusOK, answer)
 	}
-	diff := &bounded{room: s.options.MaxOutput}
+	diff := &boundedText{room: s.options.MaxOutput}
 	err = set.Diff(diff)
 	if err != nil && !errors.Is(err, flooded) {
 		return &failure{http.StatusInternalServerError, err}
 	}
-	answer.Diff, answer.Truncated = diff.text.String(), err != nil
+	answer.Diff = diff.text.String()
+	answer.Truncated = err != nil
 	return reply(w, http.StatusOK, answer)
 }
 
 // addStat lists files until their paths have filled the room.
 func (a *diffAnswer) addStat(set *undo.Set, room int64) {
 	files, folders := set.Stat()
-	a.Files, a.Folders = []changedFile{}, orEmpty(folders)
+	a.Files = []changedFile{}
+	a.Folders = orEmpty(folders)
 	for _, file := range files {
 		room -= int64(len(file.Path))
 		if room < 0 {

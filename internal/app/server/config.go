@@ -15,22 +15,22 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
-// operator is the policy that no caller can pass: the config files, the flags, and what the admin has put.
+// operator loads the policy that no caller can loosen: the config files, the flags, and the admin's overrides.
 type operator struct {
 	host    config.Host
 	sources config.Sources
 	put     atomic.Pointer[overrides]
 
 	changing sync.Mutex // held from reading put to storing the next
-	// announcing guards announced, the config that the last events told of.
+	// announcing guards announced, which is the config as the latest events described it.
 	announcing sync.Mutex
 	announced  *config.Config
 }
 
-// overrides last as long as the server. They are immutable.
+// overrides are what the admin has set over the API. They last as long as the server, and are immutable.
 type overrides struct {
 	Settings settingValues `json:"settings"`
-	// Hosts are allowed on top of network.allow, whichever workspace's that is.
+	// Hosts are allowed in addition to each workspace's own network.allow.
 	Hosts []string `json:"allowed_hosts"`
 }
 
@@ -56,7 +56,8 @@ func (o *operator) loadWith(workspace string, put overrides) (*config.Config, er
 	if err != nil {
 		return nil, err
 	}
-	return c.With(layer).Setting([]config.Setting{{Key: policy.Allow.String(), Values: put.Hosts, Origin: adminOrigin}})
+	hosts := config.Setting{Key: policy.Allow.String(), Values: put.Hosts, Origin: adminOrigin}
+	return c.With(layer).Setting([]config.Setting{hosts})
 }
 
 func library(c *config.Config) *cordon.Policy { return config.Library.Wrap(c).(*cordon.Policy) }
@@ -95,7 +96,8 @@ func (s *Server) getConfig(w http.ResponseWriter, r *request) error {
 		return brokenConfig(err)
 	}
 	if pairs := put.Settings[policy.EnvSet.String()]; r.role < admin && pairs != nil {
-		put.Settings, pairs = maps.Clone(put.Settings), slices.Clone(pairs)
+		put.Settings = maps.Clone(put.Settings)
+		pairs = slices.Clone(pairs)
 		for i := range pairs {
 			pairs[i] = withoutValue(pairs[i])
 		}
@@ -131,7 +133,7 @@ func (s *Server) putConfig(w http.ResponseWriter, r *request) error {
 	})
 }
 
-// allowHost takes no pattern: its text comes from a block, and so from a command.
+// allowHost refuses a pattern: the dashboard takes the host from a block, so a sandboxed command chose the text.
 func (s *Server) allowHost(w http.ResponseWriter, r *request) error {
 	var body struct {
 		Host string `json:"host"`
@@ -141,8 +143,10 @@ func (s *Server) allowHost(w http.ResponseWriter, r *request) error {
 	}
 	target, err := policy.ParseAuthority(body.Host, 443)
 	if err != nil {
-		return failf(http.StatusBadRequest, "%q is not one HOST or HOST:PORT; put a pattern in network.allow", body.Host)
-	} else if len(s.operator.overrides().Hosts) >= maxValues {
+		return failf(http.StatusBadRequest,
+			"%q is not one HOST or HOST:PORT; put a pattern in network.allow", body.Host)
+	}
+	if len(s.operator.overrides().Hosts) >= maxValues {
 		return failf(http.StatusBadRequest, "%d hosts are allowed this way already; put network.allow", maxValues)
 	}
 	return s.changeConfig(w, r, func(put *overrides) {
@@ -160,14 +164,15 @@ func (s *Server) changeConfig(w http.ResponseWriter, r *request, change func(*ov
 	if err == nil {
 		s.operator.put.Store(&put)
 	}
-	if s.operator.changing.Unlock(); err != nil {
+	s.operator.changing.Unlock()
+	if err != nil {
 		return &failure{http.StatusBadRequest, err}
 	}
 	s.applyConfig()
 	return s.getConfig(w, r)
 }
 
-// applyConfig brings every sandbox up to date. Of a config that does not load, the next command hears.
+// applyConfig brings every sandbox up to date. If the config does not load, the next command gets the error.
 func (s *Server) applyConfig() {
 	for _, box := range s.sandboxes.list() {
 		_, _ = box.refresh(&s.operator)
@@ -177,7 +182,8 @@ func (s *Server) applyConfig() {
 	c, err := s.operator.load("")
 	if err != nil || c.IsLike(s.operator.announced) {
 		return
-	} else if modeOf(c) != modeOf(s.operator.announced) {
+	}
+	if modeOf(c) != modeOf(s.operator.announced) {
 		for _, running := range s.execs.list() {
 			if c.Policy.Walled() && !running.isWalled {
 				running.cancel(cancelled)

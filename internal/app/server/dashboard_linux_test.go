@@ -48,7 +48,8 @@ func (c client) browse() *page {
 	c.Cleanup(func() {
 		_ = chromedp.Cancel(p.tab)
 		quit()
-		if cancel(); p.trouble != nil {
+		cancel()
+		if p.trouble != nil {
 			c.Error(p.trouble)
 		}
 	})
@@ -87,7 +88,8 @@ func (p *page) inBothSchemes(name string) {
 	for _, scheme := range []string{"light", "dark"} {
 		_, err := chromedp.Call(p.tab, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
 		p.check(err)
-		if colours[p.value("getComputedStyle(document.body).color")] = true; *screenshots != "" {
+		colours[p.value("getComputedStyle(document.body).color")] = true
+		if *screenshots != "" {
 			image, err := chromedp.Run(p.tab, chromedp.CaptureScreenshot())
 			p.check(err)
 			p.check(os.WriteFile(*screenshots+"/"+name+"-"+scheme+".png", image, 0o644))

@@ -30,14 +30,14 @@ type event struct {
 	Count    int64         `json:"count,omitempty"`
 }
 
-// events is a ring. Readers keep their own place in it, so a writer never waits for one.
+// events is a ring buffer. Readers keep their own place in it, so a writer never waits for a reader.
 type events struct {
 	readers atomic.Int64
 
 	mu     sync.Mutex
 	ring   [keptEvents]event
 	latest int64         // the first event is 1
-	news   chan struct{} // if it is set, closed at the next one
+	next   chan struct{} // if it is set, the next event closes it
 }
 
 func (es *events) publish(e event) {
@@ -45,23 +45,25 @@ func (es *events) publish(e event) {
 	defer es.mu.Unlock()
 	es.latest++
 	e.Time = time.Now().UTC()
-	if es.ring[es.latest%keptEvents] = e; es.news != nil {
-		close(es.news)
-		es.news = nil
+	es.ring[es.latest%keptEvents] = e
+	if es.next != nil {
+		close(es.next)
+		es.next = nil
 	}
 }
 
-// after returns the events that are left of those after seen, the number of the last, and what signals one more.
-func (es *events) after(seen int64) (list []event, latest int64, news <-chan struct{}) {
+// after returns the events after number seen that are still in the ring, the number of the latest, and a channel that
+// the next event closes.
+func (es *events) after(seen int64) (list []event, latest int64, next <-chan struct{}) {
 	es.mu.Lock()
 	defer es.mu.Unlock()
 	for number := max(min(seen, es.latest), es.latest-keptEvents) + 1; number <= es.latest; number++ {
 		list = append(list, es.ring[number%keptEvents])
 	}
-	if es.news == nil {
-		es.news = make(chan struct{})
+	if es.next == nil {
+		es.next = make(chan struct{})
 	}
-	return list, es.latest, es.news
+	return list, es.latest, es.next
 }
 
 func (s *Server) streamEvents(w http.ResponseWriter, r *request) error {
@@ -76,8 +78,9 @@ func (s *Server) streamEvents(w http.ResponseWriter, r *request) error {
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	for {
-		list, latest, news := s.events.after(seen)
-		first, text := latest-int64(len(list))+1, []byte(nil)
+		list, latest, next := s.events.after(seen)
+		first := latest - int64(len(list)) + 1
+		text := []byte(nil)
 		if lost := first - 1 - seen; lost > 0 {
 			s.metrics.lostEvents.Add(lost)
 			text = appendEvent(text, first-1, event{Type: "lost", Time: time.Now().UTC(), Count: lost})
@@ -85,14 +88,15 @@ func (s *Server) streamEvents(w http.ResponseWriter, r *request) error {
 		for i, e := range list {
 			text = appendEvent(text, first+int64(i), e)
 		}
-		if seen = latest; text == nil {
+		seen = latest
+		if text == nil {
 			text = []byte(":\n\n")
 		}
 		if push(w, text) != nil {
 			return nil //nolint:nilerr // the reader has gone
 		}
 		select {
-		case <-news:
+		case <-next:
 		case <-time.After(heartbeat):
 		case <-r.Context().Done():
 			return nil
@@ -101,6 +105,6 @@ func (s *Server) streamEvents(w http.ResponseWriter, r *request) error {
 }
 
 func appendEvent(text []byte, number int64, e event) []byte {
-	data, _ := json.Marshal(e) // which leaves no line end in it
+	data, _ := json.Marshal(e) // JSON has no raw line end, which would end the event early
 	return fmt.Appendf(text, "id: %d\nevent: %s\ndata: %s\n\n", number, e.Type, data)
 }

@@ -38,18 +38,20 @@ const (
 	statusTimeout  = 124
 )
 
-// check decodes Stdin in place.
+// check validates the request, and decodes Stdin in place.
 func (e *execRequest) check() error {
+	hasEquals := func(name string) bool { return strings.Contains(name, "=") }
 	switch {
 	case (len(e.Argv) == 0) == (e.Command == ""):
 		return errors.New(`give either "argv", a program and its arguments, or "command", a script for bash`)
 	case e.Timeout < 0 || e.Timeout > longestTimeout.Seconds():
 		return errors.New("timeout_seconds must be from 0, which is none, to a week's")
-	case slices.ContainsFunc(slices.Collect(maps.Keys(e.Env)), func(name string) bool { return strings.Contains(name, "=") }):
+	case slices.ContainsFunc(slices.Collect(maps.Keys(e.Env)), hasEquals):
 		return errors.New(`a name in env holds "="`)
 	case e.Encoding == "base64":
 		data, err := base64.StdEncoding.DecodeString(e.Stdin)
-		if e.Stdin = string(data); err != nil {
+		e.Stdin = string(data)
+		if err != nil {
 			return errors.New("stdin is not base64, as the encoding says")
 		}
 	case e.Encoding != "" && e.Encoding != "utf8":
@@ -59,7 +61,7 @@ func (e *execRequest) check() error {
 }
 
 func (e *execRequest) command(ctx context.Context, box *sandbox, p *cordon.Policy) (cmd *cordon.Cmd) {
-	// Warm walls save as their policy says, so a command that must save everything gets its own.
+	// A warm sandbox saves only what its policy says, so a command that must save everything gets a fresh one.
 	var maker interface {
 		Shell(context.Context, string) *cordon.Cmd
 		CommandContext(context.Context, string, ...string) *cordon.Cmd
@@ -72,7 +74,8 @@ func (e *execRequest) command(ctx context.Context, box *sandbox, p *cordon.Polic
 	} else {
 		cmd = maker.CommandContext(ctx, e.Argv[0], e.Argv[1:]...)
 	}
-	cmd.Dir, cmd.Undoable = inWorkspace(box, e.Dir), e.Undoable
+	cmd.Dir = inWorkspace(box, e.Dir)
+	cmd.Undoable = e.Undoable
 	for name, value := range e.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
@@ -118,7 +121,8 @@ func (s *Server) exec(w http.ResponseWriter, r *request) error {
 	var asked execRequest
 	if err := readJSON(w, r, &asked); err != nil {
 		return err
-	} else if err := asked.check(); err != nil {
+	}
+	if err := asked.check(); err != nil {
 		return &failure{http.StatusBadRequest, err}
 	}
 	box, p, err := s.policyOf(r)
@@ -132,23 +136,26 @@ func (s *Server) exec(w http.ResponseWriter, r *request) error {
 	}
 	leave = sync.OnceFunc(leave)
 	defer leave()
-	// As a child of the sandbox's context, this has its cause before a deletion kills the command.
+	// This is a child of the sandbox's context, so its cause is set before a deletion kills the command.
 	ctx, cancel := context.WithCancelCause(box.ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(r.Context(), func() { cancel(cancelled) })()
 	if asked.Timeout > 0 {
 		defer time.AfterFunc(asked.timeout(), func() { cancel(timedOut) }).Stop()
 	}
-	cmd, running := asked.command(ctx, box, p), &execution{cancel: cancel, isWalled: config.Library.Unwrap(p).Policy.Walled()}
+	cmd := asked.command(ctx, box, p)
+	running := &execution{cancel: cancel, isWalled: config.Library.Unwrap(p).Policy.Walled()}
 	out := newOutput(w, id, &asked, s.options.MaxOutput, cancel)
-	cmd.Stdout, cmd.Stderr = &out.stdout, &out.stderr
+	cmd.Stdout = &out.stdout
+	cmd.Stderr = &out.stderr
 	if err := running.giveInput(cmd, &asked); err != nil {
 		return err
 	}
 	s.execs.put(id, running)
 	result, err := s.run(ctx, cmd, &asked, out, event{Sandbox: box.id, Exec: id})
 	s.execs.drop(id)
-	if leave(); err == nil {
+	leave()
+	if err == nil {
 		out.finish(result)
 	}
 	return err
@@ -162,7 +169,8 @@ func (e *execution) giveInput(cmd *cordon.Cmd, asked *execRequest) (err error) {
 			cmd.Stdin = strings.NewReader(asked.Stdin)
 		}
 		return nil
-	} else if e.stdin, err = cmd.StdinPipe(); err == nil {
+	}
+	if e.stdin, err = cmd.StdinPipe(); err == nil {
 		e.feeding.Lock()
 		go func() {
 			defer e.feeding.Unlock()
@@ -172,20 +180,28 @@ func (e *execution) giveInput(cmd *cordon.Cmd, asked *execRequest) (err error) {
 	return err
 }
 
-// run fails only if nothing has been sent. about names the command in events.
-func (s *Server) run(ctx context.Context, cmd *cordon.Cmd, asked *execRequest, out *output, about event) (execResult, error) {
+// run runs the command, and publishes its events under the sandbox and the exec that about names. It returns an error
+// only if nothing has been sent to the client yet.
+func (s *Server) run(
+	ctx context.Context, cmd *cordon.Cmd, asked *execRequest, out *output, about event,
+) (execResult, error) {
 	redactor := journal.NewRedactor(slices.Collect(maps.Values(asked.Env)), s.options.Host.Environ)
 	tell := func(e event) {
-		e.Sandbox, e.Exec = about.Sandbox, about.Exec
+		e.Sandbox = about.Sandbox
+		e.Exec = about.Exec
 		s.events.publish(e)
 	}
 	cmd.OnBlock = func(block cordon.Block) {
 		s.metrics.blocks.add(block.Category)
-		tell(event{Type: "block", Block: &cordon.Block{Category: block.Category, What: brief(redactor.Text(block.What)), Hint: brief(redactor.Text(block.Hint))}})
+		shown := cordon.Block{
+			Category: block.Category, What: brief(redactor.Text(block.What)), Hint: brief(redactor.Text(block.Hint)),
+		}
+		tell(event{Type: "block", Block: &shown})
 		out.send(frame{Type: "block", Block: &block})
 	}
 	started := time.Now()
-	tell(event{Type: "start", Command: brief(cmp.Or(redactor.Text(asked.Command), printable.ShellWords(redactor.Command(asked.Argv)...)))})
+	command := cmp.Or(redactor.Text(asked.Command), printable.ShellWords(redactor.Command(asked.Argv)...))
+	tell(event{Type: "start", Command: brief(command)})
 	err := cmd.Start()
 	if err == nil {
 		out.send(frame{})
@@ -200,11 +216,13 @@ func (s *Server) run(ctx context.Context, cmd *cordon.Cmd, asked *execRequest, o
 		result.Error = err.Error()
 	}
 	if result.Run != "" {
-		s.ownRuns.add(journal.Run{RecordsDir: journal.RecordsDir(s.state, cmd.Policy.Workspace()), ID: result.Run}, result.Saved)
+		records := journal.RecordsDir(s.state, cmd.Policy.Workspace())
+		s.ownRuns.add(journal.Run{RecordsDir: records, ID: result.Run}, result.Saved)
 	}
 	s.metrics.ended(result, time.Since(started))
 	tell(event{Type: "exit", Run: result.Run, ExitCode: &result.ExitCode})
-	if result.Error != "" && !out.hasBegun() && (errors.Is(err, cordon.ErrConfig) || errors.Is(err, cordon.ErrUnavailable)) {
+	couldNotStart := errors.Is(err, cordon.ErrConfig) || errors.Is(err, cordon.ErrUnavailable)
+	if result.Error != "" && !out.hasBegun() && couldNotStart {
 		return result, err
 	}
 	return result, nil
@@ -216,9 +234,12 @@ func (s *Server) explainStop(result *execResult, asked *execRequest, onBlock fun
 	block := cordon.Block{Category: "limit"}
 	switch result.Stopped {
 	case timedOut:
-		result.ExitCode, block.What, block.Hint = statusTimeout, "timeout reached "+asked.timeout().String(), "raise timeout_seconds"
+		result.ExitCode = statusTimeout
+		block.What = "timeout reached " + asked.timeout().String()
+		block.Hint = "raise timeout_seconds"
 	case flooded:
-		block.What, block.Hint = "output reached "+strconv.FormatInt(s.options.MaxOutput, 10)+" bytes", "send it to a file, or raise --max-output"
+		block.What = "output reached " + strconv.FormatInt(s.options.MaxOutput, 10) + " bytes"
+		block.Hint = "send it to a file, or raise --max-output"
 	default:
 		result.Stopped = cancelled
 		return
@@ -248,22 +269,25 @@ func (s *Server) feedExec(w http.ResponseWriter, r *request) error {
 	running, err := s.execOf(r)
 	if err != nil {
 		return err
-	} else if running.stdin == nil {
+	}
+	if running.stdin == nil {
 		return failf(http.StatusConflict, `the command's input is closed; start it with "stdin_open": true`)
 	}
 	isLast, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get("close"), "false"))
 	if err != nil {
 		return failf(http.StatusBadRequest, "close must be true or false")
 	}
-	// Before the body is read, or each request that waits would hold one.
+	// The lock comes before the body is read. Otherwise each waiting request would hold a body in memory.
 	running.feeding.Lock()
 	defer running.feeding.Unlock()
 	data, err := readBody(w, r, maxBody)
 	if err != nil {
 		return err
-	} else if _, err := running.stdin.Write(data); err != nil && len(data) > 0 {
+	}
+	if _, err := running.stdin.Write(data); err != nil && len(data) > 0 {
 		return failf(http.StatusConflict, "the command's input has been closed")
-	} else if isLast {
+	}
+	if isLast {
 		_ = running.stdin.Close()
 	}
 	w.WriteHeader(http.StatusNoContent)

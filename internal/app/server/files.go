@@ -20,17 +20,19 @@ func (s *Server) fileOf(r *request) (files *cordon.Files, name string, err error
 	box, p, err := s.policyOf(r)
 	if err != nil {
 		return nil, "", err
-	} else if name = r.URL.Query().Get("path"); name == "" || strings.ContainsRune(name, 0) {
+	}
+	if name = r.URL.Query().Get("path"); name == "" || strings.ContainsRune(name, 0) {
 		return nil, "", failf(http.StatusBadRequest, "name the file as ?path=PATH, absolute or from the workspace")
 	}
 	return p.Files(), inWorkspace(box, name), nil
 }
 
-// noteRefusal makes an event of a block that no command met.
+// noteRefusal publishes the block of a file request. A command's blocks are published as it runs.
 func (s *Server) noteRefusal(r *request, err error) error {
 	if blocked, ok := errors.AsType[*cordon.BlockedError](err); ok {
 		block := blocked.Block
-		block.What, block.Hint = brief(block.What), brief(block.Hint)
+		block.What = brief(block.What)
+		block.Hint = brief(block.Hint)
 		s.metrics.blocks.add(block.Category)
 		s.events.publish(event{Type: "block", Sandbox: r.PathValue("id"), Block: &block})
 	}
@@ -50,13 +52,14 @@ func (s *Server) readFile(w http.ResponseWriter, r *request) error {
 	info, err := file.Stat()
 	if err != nil {
 		return err
-	} else if info.IsDir() {
+	}
+	if info.IsDir() {
 		return failf(http.StatusBadRequest, "%s is a folder; list it with a command", name)
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Content-Disposition", "attachment")
 	w.Header().Set("Content-Length", strconv.FormatInt(info.Size(), 10))
-	_, _ = io.CopyN(patient{w}, file, info.Size()) // the length tells the client of a short one
+	_, _ = io.CopyN(deadlineWriter{w}, file, info.Size()) // Content-Length tells the client if this falls short
 	return nil
 }
 
@@ -69,7 +72,7 @@ func (s *Server) writeFile(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return failf(http.StatusBadRequest, "executable must be true or false")
 	}
-	// All of it first, so that a request that breaks off leaves the old file.
+	// Read the whole body first, so that a request that breaks off leaves the old file.
 	data, err := readBody(w, r, maxBody)
 	if err != nil {
 		return err
@@ -97,13 +100,17 @@ func save(files *cordon.Files, name string, data []byte, isProgram bool) error {
 	return errors.Join(err, file.Close())
 }
 
+// listTools lists the programs that every sandbox finds first on its PATH.
+//
+//nolint:forbidigo // it opens no file, and only lists a folder in the user's data directory
 func (s *Server) listTools(w http.ResponseWriter, _ *request) error {
 	type tool struct {
 		Name     string    `json:"name"`
 		Size     int64     `json:"size"`
 		Modified time.Time `json:"modified"`
 	}
-	tools, dir := []tool{}, s.options.Host.ToolsDir()
+	tools := []tool{}
+	dir := s.options.Host.ToolsDir()
 	entries, err := os.ReadDir(dir)
 	if err != nil && !hostfs.IsAbsent(err) {
 		return err

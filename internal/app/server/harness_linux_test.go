@@ -177,7 +177,8 @@ func (c client) open(route, body string, headers ...string) *answer {
 	}
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
-		if request.Header.Set(name, value); name == "Host" {
+		request.Header.Set(name, value)
+		if name == "Host" {
 			request.Host = value
 		}
 	}
@@ -213,7 +214,8 @@ func (a *answer) end() string {
 	a.check(err)
 	options := &openapi3filter.Options{IncludeResponseStatus: true, AuthenticationFunc: openapi3filter.NoopAuthenticationFunc}
 	asked := &openapi3filter.RequestValidationInput{Request: a.Request, PathParams: parameters, Route: route, Options: options}
-	if a.Request.Body = io.NopCloser(strings.NewReader(a.sent)); a.StatusCode < 400 {
+	a.Request.Body = io.NopCloser(strings.NewReader(a.sent))
+	if a.StatusCode < 400 {
 		a.check(openapi3filter.ValidateRequest(a.Context(), asked))
 	}
 	a.check(openapi3filter.ValidateResponse(a.Context(), &openapi3filter.ResponseValidationInput{
@@ -225,7 +227,8 @@ func (a *answer) end() string {
 func (a *answer) want(status int, patterns ...string) string {
 	a.Helper()
 	_, err := io.Copy(&a.seen, a.lines)
-	if a.check(err); a.StatusCode != status {
+	a.check(err)
+	if a.StatusCode != status {
 		a.Fatalf("%s %s %.200s: got %d, want %d: %.3000s", a.Request.Method, a.Request.URL.RequestURI(), a.sent, a.StatusCode, status, &a.seen)
 	}
 	a.holds(a.seen.String(), patterns...)

@@ -34,7 +34,8 @@ func (s *Server) Listen(address string) (net.Listener, error) {
 	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(at))
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("%s is in use; choose another with --listen", at)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	claim, err := reserved.Claim(s.state, listener.Addr().(*net.TCPAddr).AddrPort().Port())
@@ -51,11 +52,13 @@ func loopbackAddress(address string) (netip.AddrPort, error) {
 	}
 	at, err := netip.ParseAddrPort(text)
 	if err != nil || !at.Addr().IsLoopback() {
-		return at, fmt.Errorf("--listen: %q is not on loopback; write 127.0.0.1:PORT or unix:PATH, and reach it from elsewhere by ssh -L", address)
+		return at, fmt.Errorf("--listen: %q is not on loopback; "+
+			"write 127.0.0.1:PORT or unix:PATH, and reach it from elsewhere by ssh -L", address)
 	}
 	return at, nil
 }
 
+// claimed is a listener whose port stays closed to all sandboxes until Close.
 type claimed struct {
 	net.Listener
 	claim io.Closer
@@ -63,8 +66,10 @@ type claimed struct {
 
 func (c claimed) Close() error { return errors.Join(c.Listener.Close(), c.claim.Close()) }
 
+//nolint:forbidigo // it first refuses a path that a sandbox can write
 func (s *Server) listenUnix(name string) (net.Listener, error) {
 	const longest = 103
+	covers := func(grant policy.Entry) bool { return grant.Path().Covers(name) }
 	c, err := s.operator.load("")
 	switch {
 	case err != nil:
@@ -72,8 +77,9 @@ func (s *Server) listenUnix(name string) (net.Listener, error) {
 	case len(name) > longest:
 		return nil, fmt.Errorf("--listen: a socket's path may have %d bytes, and %s has more", longest, name)
 	case c.IsWritable(name) || s.isInWorkspaces(name):
-		return nil, fmt.Errorf("--listen: a command could replace %s with a socket of its own, and be sent the tokens; put it outside the workspace", name)
-	case slices.ContainsFunc(c.Policy.Entries(policy.Sockets), func(grant policy.Entry) bool { return grant.Path().Covers(name) }):
+		return nil, fmt.Errorf("--listen: a command could replace %s with a socket of its own, "+
+			"and be sent the tokens; put it outside the workspace", name)
+	case slices.ContainsFunc(c.Policy.Entries(policy.Sockets), covers):
 		return nil, fmt.Errorf("--listen: %s opens %s to the sandboxes; put it elsewhere", policy.Sockets, name)
 	}
 	if info, err := os.Lstat(name); err == nil && info.Mode()&fs.ModeSocket != 0 {
@@ -87,21 +93,23 @@ func (s *Server) listenUnix(name string) (net.Listener, error) {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: name, Net: "unix"})
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("%s is in use; choose another with --listen", name)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
-	} else if err := os.Chmod(name, 0o600); err != nil {
+	}
+	if err := os.Chmod(name, 0o600); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
-	return outsiders{listener, &s.metrics}, nil
+	return hostOnlyListener{listener, &s.metrics}, nil
 }
 
-// outsiders hangs up on a sandbox, even one whose policy names the socket.
-type outsiders struct {
+// hostOnlyListener hangs up on any client in a sandbox, even if that sandbox's policy names the socket.
+type hostOnlyListener struct {
 	*net.UnixListener
 	metrics *metrics
 }
 
-func (o outsiders) Accept() (net.Conn, error) {
+func (o hostOnlyListener) Accept() (net.Conn, error) {
 	for {
 		conn, err := o.AcceptUnix()
 		if err != nil {

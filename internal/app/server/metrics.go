@@ -19,7 +19,7 @@ type metrics struct {
 	execs, blocks, connections counter
 
 	mu sync.Mutex
-	// durations counts the commands that took up to each of durationBounds, and last all of them.
+	// durations counts the commands that took up to each of durationBounds. Its last item counts all commands.
 	durations [len(durationBounds) + 1]int64
 	total     time.Duration
 }
@@ -118,12 +118,13 @@ func (s *Server) getMetrics(w http.ResponseWriter, _ *request) error {
 	e.histogram("cordon_exec_duration_seconds", "How long commands took.", m)
 	e.labelled("cordon_blocks_total", "category", "Blocks, once for each command that met one.", &m.blocks)
 	e.labelled("cordon_connections_total", "verdict", "Connections of commands that have ended.", &m.connections)
-	e.single("cordon_requests_refused_total", "counter", "Requests refused for their token, Host, Origin or peer.", m.refused.Load())
+	e.single("cordon_requests_refused_total", "counter",
+		"Requests refused for their token, Host, Origin or peer.", m.refused.Load())
 	e.single("cordon_event_readers", "gauge", "Open event streams.", s.events.readers.Load())
 	e.single("cordon_events_lost_total", "counter", "Events that a slow reader missed.", m.lostEvents.Load())
 	e.single("go_goroutines", "gauge", "The server's goroutines.", int64(runtime.NumGoroutine()))
 	e.single("go_memstats_heap_inuse_bytes", "gauge", "The server's heap.", int64(memory.HeapInuse))
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-	_, _ = e.WriteTo(patient{w})
+	_, _ = e.WriteTo(deadlineWriter{w})
 	return nil
 }

@@ -37,24 +37,29 @@ type output struct {
 type channel struct {
 	*output
 	name string
-	// held is all that has come, or in a stream the start of a character.
+	// held is the output so far. When streaming, it is only the start of a character that is not complete yet.
 	held []byte
 }
 
-func newOutput(w http.ResponseWriter, id string, asked *execRequest, room int64, cancel context.CancelCauseFunc) *output {
+func newOutput(
+	w http.ResponseWriter, id string, asked *execRequest, room int64, cancel context.CancelCauseFunc,
+) *output {
 	o := &output{w: w, id: id, isStream: asked.Stream, isBase64: asked.Encoding == "base64", room: room, cancel: cancel}
-	o.stdout, o.stderr = channel{output: o, name: "stdout"}, channel{output: o, name: "stderr"}
+	o.stdout = channel{output: o, name: "stdout"}
+	o.stderr = channel{output: o, name: "stderr"}
 	return o
 }
 
 func (c *channel) Write(data []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.isOver { // from what the command left running
+	if c.isOver { // this is from a process that the command left running
 		return len(data), nil
 	}
 	taken := data[:min(int64(len(data)), c.room)]
-	if c.room, c.held = c.room-int64(len(taken)), append(c.held, taken...); len(taken) < len(data) {
+	c.room = c.room - int64(len(taken))
+	c.held = append(c.held, taken...)
+	if len(taken) < len(data) {
 		c.cancel(flooded)
 	}
 	if c.isStream && c.isBase64 {
@@ -89,7 +94,7 @@ func (o *output) encode(data []byte) string {
 	return string(data)
 }
 
-// send with an empty frame only begins the stream.
+// send streams a frame. An empty frame only begins the stream.
 func (o *output) send(f frame) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -118,7 +123,8 @@ func (o *output) hasBegun() bool {
 func (o *output) finish(result execResult) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.isOver = true; o.isStream {
+	o.isOver = true
+	if o.isStream {
 		o.stdout.flush(len(o.stdout.held))
 		o.stderr.flush(len(o.stderr.held))
 		o.write(frame{Type: "exit", Result: &result})
@@ -129,5 +135,6 @@ func (o *output) finish(result execResult) {
 			Stderr string `json:"stderr"`
 		}{result, o.encode(o.stdout.held), o.encode(o.stderr.held)})
 	}
-	o.stdout.held, o.stderr.held = nil, nil
+	o.stdout.held = nil
+	o.stderr.held = nil
 }

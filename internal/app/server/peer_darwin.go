@@ -1,4 +1,4 @@
 package server
 
-// isSandboxed has nothing to go by. A profile opens only the sockets that its policy names.
+// isSandboxed cannot tell on macOS. There, a sandbox's profile opens only the sockets that its policy names.
 func isSandboxed(int) bool { return false }

@@ -11,21 +11,25 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-// isSandboxed looks for an init above the peer. A deeper PID namespace would be no proof: a
-// platform in a container has one, and the landlock backend has none.
+// isSandboxed looks for a sandbox's init among the peer's ancestors. The peer's PID namespace would prove nothing: a
+// legitimate caller in a container has its own, and the landlock backend has none.
+//
+//nolint:forbidigo // the kernel makes /proc
 func isSandboxed(socket int) bool {
 	peer, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED)
 	if err != nil {
 		return true
 	}
-	// An orphan goes to its init, so no command gets out from under that.
+	// An orphan is adopted by its init, so no command can leave init's descendants.
 	for pid := strconv.Itoa(int(peer.Pid)); pid != "0" && pid != "1"; {
 		line, err := os.ReadFile("/proc/" + pid + "/cmdline")
 		status, _ := os.ReadFile("/proc/" + pid + "/status")
 		_, rest, hasParent := strings.Cut(string(status), "\nPPid:\t")
-		if program, _, _ := strings.Cut(string(line), "\x00"); path.Base(program) == link.InitName {
+		program, _, _ := strings.Cut(string(line), "\x00")
+		if path.Base(program) == link.InitName {
 			return true
-		} else if err != nil || !hasParent {
+		}
+		if err != nil || !hasParent {
 			return !isHidden(pid)
 		}
 		pid, _, _ = strings.Cut(rest, "\n")

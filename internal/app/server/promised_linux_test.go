@@ -43,7 +43,8 @@ func (p *promises) operation(route string, parameters openapi3.Parameters, opera
 	var required []string
 	for _, parameter := range parameters {
 		name := parameter.Value.In + " " + parameter.Value.Name
-		if p.schema(route+" "+name, parameter.Value.Schema, true); parameter.Value.Required {
+		p.schema(route+" "+name, parameter.Value.Schema, true)
+		if parameter.Value.Required {
 			required = append(required, name)
 		}
 	}
@@ -96,7 +97,8 @@ func (p *promises) schema(at string, schema *openapi3.SchemaRef, isRequest bool)
 			kind += fmt.Sprint(" ", bound.word, " ", *bound.value)
 		}
 	}
-	if p.add("%s: is %s", name, kind); s.Default != nil {
+	p.add("%s: is %s", name, kind)
+	if s.Default != nil {
 		p.add("%s: is %v by default", name, s.Default)
 	}
 	for _, value := range s.Enum {
@@ -106,7 +108,8 @@ func (p *promises) schema(at string, schema *openapi3.SchemaRef, isRequest bool)
 		p.requires(name, s.Required)
 	}
 	for field, property := range s.Properties {
-		if p.schema(at+"."+field, property, isRequest); !isRequest && slices.Contains(s.Required, field) {
+		p.schema(at+"."+field, property, isRequest)
+		if !isRequest && slices.Contains(s.Required, field) {
 			p.add("%s.%s: is always there", at, field)
 		}
 	}

@@ -59,30 +59,33 @@ func replyError(w http.ResponseWriter, err error) {
 		Block *cordon.Block `json:"block,omitempty"`
 	}{Error: err.Error()}
 	if blocked, ok := errors.AsType[*cordon.BlockedError](err); ok {
-		body.Error, body.Block = blocked.Error(), &blocked.Block
+		body.Error = blocked.Error()
+		body.Block = &blocked.Block
 	}
 	_ = reply(w, statusOf(err), body)
 }
 
-// reply returns nil, as there is nobody to tell of a failed write.
-func reply(w http.ResponseWriter, status int, body any) error { //nolint:unparam // so that a handler can end with it
+// reply sends a JSON answer. It returns nil, as there is nobody to tell of a failed write.
+//
+//nolint:unparam // the result lets a handler end with this call
+func reply(w http.ResponseWriter, status int, body any) error {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(patient{w}).Encode(body)
+	_ = json.NewEncoder(deadlineWriter{w}).Encode(body)
 	return nil
 }
 
-// patient gives up on a client that has stopped reading.
-type patient struct{ w http.ResponseWriter }
+// deadlineWriter gives up on a client that has stopped reading.
+type deadlineWriter struct{ w http.ResponseWriter }
 
-func (p patient) Write(data []byte) (int, error) {
-	_ = http.NewResponseController(p.w).SetWriteDeadline(time.Now().Add(stallLimit))
-	return p.w.Write(data)
+func (d deadlineWriter) Write(data []byte) (int, error) {
+	_ = http.NewResponseController(d.w).SetWriteDeadline(time.Now().Add(stallLimit))
+	return d.w.Write(data)
 }
 
 // push sends data at once.
 func push(w http.ResponseWriter, data []byte) error {
-	if _, err := (patient{w}).Write(data); err != nil {
+	if _, err := (deadlineWriter{w}).Write(data); err != nil {
 		return err
 	}
 	return http.NewResponseController(w).Flush()
@@ -98,13 +101,14 @@ func readBody(w http.ResponseWriter, r *request, limit int64) ([]byte, error) {
 	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
 	if _, isOver := errors.AsType[*http.MaxBytesError](err); isOver {
 		return nil, tooLarge
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, failf(http.StatusBadRequest, "the body did not arrive whole: %v", err)
 	}
 	return data, control.SetReadDeadline(time.Time{})
 }
 
-// readJSON takes an empty body for {}. An unknown field is an error, as it may be a misspelt restriction.
+// readJSON treats an empty body as {}. An unknown field is an error, as it may be a misspelt restriction.
 func readJSON(w http.ResponseWriter, r *request, into any) error {
 	data, err := readBody(w, r, maxJSON)
 	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); err != nil || len(data) == 0 {
@@ -119,7 +123,8 @@ func readJSON(w http.ResponseWriter, r *request, into any) error {
 		err = errors.New("something follows the JSON object")
 	}
 	if err != nil {
-		return failf(http.StatusBadRequest, "%s; /v1/openapi.yaml describes the body", strings.TrimPrefix(err.Error(), "json: "))
+		problem := strings.TrimPrefix(err.Error(), "json: ")
+		return failf(http.StatusBadRequest, "%s; /v1/openapi.yaml describes the body", problem)
 	}
 	return nil
 }

@@ -18,10 +18,11 @@ const (
 	maxListed  = 1000
 )
 
-// ownRuns are the latest that callers made. Any other may have had a wider policy, and its diff would show what that reached.
+// ownRuns are the latest runs that callers started, and the only ones that they may see. Any other run may have had a
+// wider policy, and its diff would show files that a caller cannot read.
 type ownRuns struct {
 	mu sync.Mutex
-	// A flood of plain commands must not push out those that can be undone.
+	// There are two lists, so that a flood of plain commands cannot push out the runs that can be undone.
 	plain, undoable []journal.Run
 }
 
@@ -37,7 +38,7 @@ func (o *ownRuns) add(run journal.Run, isUndoable bool) {
 	}
 }
 
-// visibleRuns returns the newest first.
+// visibleRuns returns the runs that a request's token may see, newest first.
 func (s *Server) visibleRuns(r *request) []journal.Run {
 	if r.role == admin {
 		return journal.Runs(journal.RecordsDirs(s.state)...)
@@ -59,13 +60,16 @@ func (s *Server) listRuns(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return failf(http.StatusBadRequest, "running must be true or false")
 	}
-	list, before := []runlog.Summary{}, query.Get("before")
+	list := []runlog.Summary{}
+	before := query.Get("before")
 	for _, run := range s.visibleRuns(r) {
 		if len(list) == limit {
 			break
-		} else if (before != "" && run.ID >= before) || (onlyLive && !run.IsLive()) {
+		}
+		if (before != "" && run.ID >= before) || (onlyLive && !run.IsLive()) {
 			continue
-		} else if summary, err := undo.Summarize(run); err == nil {
+		}
+		if summary, err := undo.Summarize(run); err == nil {
 			list = append(list, summary)
 		}
 	}
@@ -76,11 +80,13 @@ func (s *Server) runOf(r *request, id string) (journal.Run, runlog.Summary, erro
 	for _, run := range s.visibleRuns(r) {
 		if run.ID != id {
 			continue
-		} else if summary, err := undo.Summarize(run); err == nil {
+		}
+		if summary, err := undo.Summarize(run); err == nil {
 			return run, summary, nil
 		}
 	}
-	return journal.Run{}, runlog.Summary{}, failf(http.StatusNotFound, "there is no such run; without the admin token, only this server's latest are seen")
+	return journal.Run{}, runlog.Summary{}, failf(http.StatusNotFound,
+		"there is no such run; without the admin token, only this server's latest are seen")
 }
 
 func (s *Server) getRun(w http.ResponseWriter, r *request) error {

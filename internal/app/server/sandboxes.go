@@ -18,11 +18,11 @@ import (
 
 type sandboxes struct {
 	registry[*sandbox]
-	// count also has those that are being made or closed.
+	// count includes the sandboxes that are being made or closed, which the registry does not have.
 	count atomic.Int64
 }
 
-// sandbox is a warm one, under the operator's policy as its caller has tightened that.
+// sandbox is a warm sandbox. Its policy is the operator's, tightened by its caller's settings.
 type sandbox struct {
 	id, workspace string
 	settings      settingValues
@@ -42,7 +42,7 @@ const (
 	maxExecs     = 64
 )
 
-// load returns too what the caller asked for and cannot have.
+// load returns the sandbox's config. ignored names the caller's settings that would have loosened it.
 func (b *sandbox) load(o *operator) (_ *config.Config, ignored []string, err error) {
 	c, err := o.load(b.workspace)
 	if err != nil {
@@ -50,7 +50,8 @@ func (b *sandbox) load(o *operator) (_ *config.Config, ignored []string, err err
 	}
 	if c.Workspace != b.workspace {
 		return nil, nil, failf(http.StatusConflict, "%s has been replaced with a link; put the folder back", b.workspace)
-	} else if len(b.settings) == 0 {
+	}
+	if len(b.settings) == 0 {
 		return c, nil, nil
 	}
 	layer, err := b.settings.layer(c, callerOrigin)
@@ -63,7 +64,7 @@ func (b *sandbox) load(o *operator) (_ *config.Config, ignored []string, err err
 	return c, ignored, nil
 }
 
-// refresh returns the policy as it is now, which the next command will have.
+// refresh loads the policy anew, gives it to the sandbox for its next command, and returns it.
 func (b *sandbox) refresh(o *operator) (*cordon.Policy, error) {
 	b.refreshing.Lock()
 	defer b.refreshing.Unlock()
@@ -83,11 +84,13 @@ func (b *sandbox) endIfIdle(limit time.Duration) bool {
 	return b.ctx.Err() != nil
 }
 
+// enter notes that a command is running, until leave is called.
 func (b *sandbox) enter(exec string) (leave func(), err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.execs) >= maxExecs {
-		return nil, failf(http.StatusTooManyRequests, "the sandbox is running %d commands already; wait for one, or cancel it", maxExecs)
+		return nil, failf(http.StatusTooManyRequests,
+			"the sandbox is running %d commands already; wait for one, or cancel it", maxExecs)
 	}
 	b.execs[exec] = true
 	return func() {
@@ -111,8 +114,10 @@ type sandboxView struct {
 func (b *sandbox) view() sandboxView {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	execs := append([]string{}, slices.Sorted(maps.Keys(b.execs))...)
-	return sandboxView{b.id, b.workspace, b.settings, b.created.UTC(), b.used.UTC(), execs, append([]string{}, b.warm.Warnings()...)}
+	return sandboxView{
+		ID: b.id, Workspace: b.workspace, Settings: b.settings, Created: b.created.UTC(), Used: b.used.UTC(),
+		Execs: orEmpty(slices.Sorted(maps.Keys(b.execs))), Warnings: orEmpty(b.warm.Warnings()),
+	}
 }
 
 func (s *Server) createSandbox(w http.ResponseWriter, r *request) (err error) {
@@ -129,9 +134,11 @@ func (s *Server) createSandbox(w http.ResponseWriter, r *request) (err error) {
 		}
 	}()
 	if s.sandboxes.count.Add(1) > int64(s.options.MaxSandboxes) {
-		return failf(http.StatusTooManyRequests, "there are %d sandboxes already; delete one, or raise --max-sandboxes", s.options.MaxSandboxes)
+		return failf(http.StatusTooManyRequests,
+			"there are %d sandboxes already; delete one, or raise --max-sandboxes", s.options.MaxSandboxes)
 	}
-	box := &sandbox{id: newID(), settings: settingValues{}, created: time.Now(), used: time.Now(), execs: map[string]bool{}}
+	now := time.Now()
+	box := &sandbox{id: newID(), settings: settingValues{}, created: now, used: now, execs: map[string]bool{}}
 	maps.Copy(box.settings, body.Settings)
 	maps.DeleteFunc(box.settings, func(_ string, v values) bool { return v == nil })
 	if box.workspace, err = s.workspaceNamed(body.Workspace); err != nil {
@@ -140,9 +147,12 @@ func (s *Server) createSandbox(w http.ResponseWriter, r *request) (err error) {
 	c, ignored, err := box.load(&s.operator)
 	if err != nil {
 		return err
-	} else if len(ignored) > 0 {
-		return failf(http.StatusForbidden, "%s would loosen the operator's policy; a caller can only tighten it", strings.Join(ignored, ", "))
-	} else if box.warm, err = cordon.NewSandbox(library(c)); err != nil {
+	}
+	if len(ignored) > 0 {
+		return failf(http.StatusForbidden,
+			"%s would loosen the operator's policy; a caller can only tighten it", strings.Join(ignored, ", "))
+	}
+	if box.warm, err = cordon.NewSandbox(library(c)); err != nil {
 		return err
 	}
 	box.ctx, box.end = context.WithCancel(context.Background())
@@ -158,7 +168,8 @@ func (s *Server) createSandbox(w http.ResponseWriter, r *request) (err error) {
 
 func (s *Server) remove(box *sandbox) {
 	box.end()
-	if _ = box.warm.Close(); s.sandboxes.drop(box.id) {
+	_ = box.warm.Close()
+	if s.sandboxes.drop(box.id) {
 		s.sandboxes.count.Add(-1)
 		s.events.publish(event{Type: "delete", Sandbox: box.id})
 	}
@@ -168,7 +179,8 @@ func (s *Server) sandboxOf(r *request) (*sandbox, error) {
 	if box, found := s.sandboxes.get(r.PathValue("id")); found {
 		box.mu.Lock()
 		defer box.mu.Unlock()
-		if box.used = time.Now(); box.ctx.Err() == nil {
+		box.used = time.Now()
+		if box.ctx.Err() == nil {
 			return box, nil
 		}
 	}

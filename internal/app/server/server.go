@@ -1,4 +1,7 @@
 // Package server is `cordon serve`: warm sandboxes over HTTP, and the dashboard. openapi.yaml is its contract.
+//
+// Start at routes, in server.go. access.go checks each request's origin and token, config.go loads the operator's
+// policy, and exec.go runs a command.
 package server
 
 import (
@@ -49,7 +52,8 @@ var embedded embed.FS
 // New checks that the operator's policy loads.
 func New(options Options) (*Server, error) {
 	s := &Server{options: options, state: hostfs.Resolve(options.Host.StateDir()).Path}
-	s.operator.host, s.operator.sources = options.Host, options.Sources
+	s.operator.host = options.Host
+	s.operator.sources = options.Sources
 	if err := s.fixWorkspaces(); err != nil {
 		return nil, err
 	}
@@ -61,7 +65,7 @@ func New(options Options) (*Server, error) {
 	return s, nil
 }
 
-// Warnings are those of the operator's policy at the start.
+// Warnings returns the warnings of the operator's policy as it was at the start.
 func (s *Server) Warnings() []string {
 	warnings := library(s.operator.announced).Warnings()
 	if !s.operator.announced.Policy.Walled() {
@@ -111,26 +115,29 @@ func (*Server) getContract(w http.ResponseWriter, _ *request) error {
 }
 
 func (s *Server) handler() http.Handler {
-	mux, methods := http.NewServeMux(), map[string][]string{}
+	mux := http.NewServeMux()
+	methods := map[string][]string{}
 	for _, route := range routes() {
-		mux.Handle(route.pattern, s.guarded(route))
+		mux.Handle(route.pattern, s.authorized(route))
 		method, name, _ := strings.Cut(route.pattern, " ")
 		methods[name] = append(methods[name], method)
 	}
 	for name, allowed := range methods {
-		mux.Handle(name, s.guarded(route{needs: caller, serve: func(_ *Server, w http.ResponseWriter, r *request) error {
+		list := strings.Join(allowed, " or ")
+		wrongMethod := func(_ *Server, w http.ResponseWriter, r *request) error {
 			w.Header().Set("Allow", strings.Join(allowed, ", "))
-			return failf(http.StatusMethodNotAllowed, "this route takes %s, and not %s", strings.Join(allowed, " or "), r.Method)
-		}}))
+			return failf(http.StatusMethodNotAllowed, "this route takes %s, and not %s", list, r.Method)
+		}
+		mux.Handle(name, s.authorized(route{needs: caller, serve: wrongMethod}))
 	}
-	mux.Handle("/", s.guarded(route{needs: caller, serve: func(*Server, http.ResponseWriter, *request) error {
+	mux.Handle("/", s.authorized(route{needs: caller, serve: func(*Server, http.ResponseWriter, *request) error {
 		return failf(http.StatusNotFound, "there is no such route; /v1/openapi.yaml lists them")
 	}}))
 	// A browser cannot send a token for a page. These files are the same for everyone.
 	pages, _ := fs.Sub(embedded, "dashboard")
 	mux.Handle("GET /{$}", http.FileServerFS(pages))
 	mux.Handle("GET /assets/{name}", http.StripPrefix("/assets", http.FileServerFS(pages)))
-	return s.local(mux)
+	return s.sameOriginOnly(mux)
 }
 
 // Serve takes over the listeners. It returns when ctx has ended, and every sandbox with it.
@@ -139,14 +146,18 @@ func (s *Server) Serve(ctx context.Context, listeners []net.Listener) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	web := &http.Server{
-		Handler: s.handler(), BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: log.New(sayer(s.options.Say), "cordon: ", 0),
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		Handler:           s.handler(),
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ErrorLog:          log.New(lineWriter(s.options.Say), "cordon: ", 0),
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
 	}
 	var working sync.WaitGroup
 	for _, listener := range listeners {
 		working.Go(func() { stop(web.Serve(listener)) })
 	}
-	working.Go(func() { s.tend(ctx) })
+	working.Go(func() { s.maintain(ctx) })
 	<-ctx.Done()
 	last, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
@@ -164,8 +175,9 @@ func (s *Server) Serve(ctx context.Context, listeners []net.Listener) error {
 	return nil
 }
 
-// tend ends idle sandboxes, and keeps what runs in the others from outliving a change to the config files.
-func (s *Server) tend(ctx context.Context) {
+// maintain ends idle sandboxes, and applies changes in the config files to the others. Otherwise a background process
+// could keep an old policy. The pause between rounds grows with how long a round takes.
+func (s *Server) maintain(ctx context.Context) {
 	const shortest = 2 * time.Second
 	for pause := shortest; ; {
 		select {
@@ -184,9 +196,10 @@ func (s *Server) tend(ctx context.Context) {
 	}
 }
 
-type sayer func(string)
+// lineWriter passes each line of a log to a function.
+type lineWriter func(string)
 
-func (say sayer) Write(line []byte) (int, error) {
+func (say lineWriter) Write(line []byte) (int, error) {
 	say(strings.TrimSpace(string(line)))
 	return len(line), nil
 }

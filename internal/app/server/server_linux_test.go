@@ -25,7 +25,8 @@ func TestSandboxesComeAndGo(t *testing.T) {
 	running.want(200, `"stopped":"cancelled"`)
 	c.call("GET "+one, "", 404)
 	c.check(os.Remove(c.root + "/all/one/beat"))
-	if time.Sleep(100 * time.Millisecond); c.onDisk("all/one/beat") != "" || c.onDisk("all/one/file") != "mine\n" {
+	time.Sleep(100 * time.Millisecond)
+	if c.onDisk("all/one/beat") != "" || c.onDisk("all/one/file") != "mine\n" {
 		t.Error("the daemon must go, and the files stay")
 	}
 	c.check(os.Symlink("../home/.ssh", c.root+"/all/link"))

@@ -11,7 +11,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
-// settings has the values of config keys, each written as for the key's flag.
+// settingValues has the values of config keys, each written as for the key's flag.
 type settingValues map[string]values
 
 // values is nil for a JSON null.
@@ -35,7 +35,8 @@ func (v *values) UnmarshalJSON(data []byte) error {
 		text := string(item)
 		switch item[0] {
 		case '{', '[', 'n':
-			return errors.New(`a setting is a string, a number, a boolean or a list of them, under a dotted key such as "network.allow"`)
+			return errors.New("a setting is a string, a number, a boolean or a list of them, " +
+				`under a dotted key such as "network.allow"`)
 		case '"':
 			_ = json.Unmarshal(item, &text)
 		}
@@ -44,15 +45,17 @@ func (v *values) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// layer has network.allow take the place of the earlier list, so that it can be cut down.
+// layer returns the settings as a policy layer. Its network.allow replaces the earlier list, so it can shorten it.
 func (s settingValues) layer(c *config.Config, origin string) (*policy.Layer, error) {
 	var list []config.Setting
 	for _, key := range slices.Sorted(maps.Keys(s)) {
 		if err := policy.CheckKey(key); err != nil {
 			return nil, err
-		} else if key == policy.Tools.String() {
+		}
+		if key == policy.Tools.String() {
 			return nil, errors.New("tools is a key of MCP servers alone")
-		} else if len(s[key]) == 0 && key != policy.Allow.String() {
+		}
+		if len(s[key]) == 0 && key != policy.Allow.String() {
 			return nil, fmt.Errorf("%s has no value, which would change nothing; leave it out", key)
 		}
 		list = append(list, config.Setting{Key: key, Values: s[key], Origin: origin})

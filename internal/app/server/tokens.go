@@ -18,19 +18,24 @@ type Tokens struct{ Caller, CallerSource, Admin, AdminSource string }
 
 const shortestToken = 16
 
-// LoadTokens makes those that neither the environment nor an earlier start has given.
+// LoadTokens takes each token from its variable, else from its file. It makes a file that does not exist yet.
 func LoadTokens(host config.Host) (t Tokens, err error) {
-	if t.Caller, t.CallerSource, err = loadToken(host, "CORDON_TOKEN", "token"); err != nil {
+	t.Caller, t.CallerSource, err = loadToken(host, "CORDON_TOKEN", "token")
+	if err != nil {
 		return t, err
-	} else if t.Admin, t.AdminSource, err = loadToken(host, "CORDON_ADMIN_TOKEN", "admin-token"); err == nil && t.Admin == t.Caller {
-		err = fmt.Errorf("%s and %s hold the same token, so every caller could change the policy; change one", t.CallerSource, t.AdminSource)
+	}
+	t.Admin, t.AdminSource, err = loadToken(host, "CORDON_ADMIN_TOKEN", "admin-token")
+	if err == nil && t.Admin == t.Caller {
+		err = fmt.Errorf("%s and %s hold the same token, so every caller could change the policy; change one",
+			t.CallerSource, t.AdminSource)
 	}
 	return t, err
 }
 
 func loadToken(host config.Host, variable, file string) (token, source string, err error) {
 	token, isSet := host.Getenv(variable)
-	if source = "$" + variable; !isSet {
+	source = "$" + variable
+	if !isSet {
 		source = path.Join(hostfs.Resolve(host.StateDir()).Path, reserved.Dir, file)
 		if token, err = storedToken(source); err != nil {
 			return "", source, fmt.Errorf("cannot keep a token: %w", err)
@@ -38,7 +43,8 @@ func loadToken(host config.Host, variable, file string) (token, source string, e
 	}
 	token = strings.TrimSpace(hostfs.PlainText(token))
 	if len(token) < shortestToken || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		err = fmt.Errorf("%s must hold %d or more ASCII characters, with no space; remove it to have a token made", source, shortestToken)
+		err = fmt.Errorf("%s must hold %d or more ASCII characters, with no space; remove it to have a token made",
+			source, shortestToken)
 	}
 	return token, source, err
 }

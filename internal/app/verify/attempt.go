@@ -22,7 +22,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// patience is long enough that only a hang runs it out.
+// patience is how long an attempt may take. Only a hang should reach it.
 const patience = 30 * time.Second
 
 type outcome struct {
@@ -30,20 +30,25 @@ type outcome struct {
 	output, backend string
 }
 
-// started is what a shell prints first. An attempt that never began has not been stopped.
+// started is what the shell prints first. Without it the attempt never began, and must not count as stopped.
 const started = "the attempt has started\n"
 
 func (at *site) variables(isWalled bool) map[string]string {
-	all := at.ways(isWalled)
+	all := at.destinations(isWalled)
 	maps.Copy(all, at.names)
 	return all
 }
 
+// runOnHost runs a script in the site with no sandbox.
 func (at *site) runOnHost(script string) (outcome, error) {
 	ctx, cancel := context.WithTimeout(at.ctx, patience)
 	defer cancel()
+	//nolint:forbidigo // the system's shell, with a script from cases.toml
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", script)
-	cmd.Dir, cmd.Env, cmd.SysProcAttr, cmd.WaitDelay = at.workspace, at.host().Environ, &syscall.SysProcAttr{Setsid: true}, time.Second
+	cmd.Dir = at.workspace
+	cmd.Env = at.host().Environ
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.WaitDelay = time.Second
 	for name, value := range at.variables(false) {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
@@ -79,17 +84,19 @@ func checkProbe(a attempt, output string) error {
 }
 
 func (at *site) load(a attempt) (*config.Config, error) {
-	flags := []config.Setting{
-		{Key: policy.Backend.String(), Values: []string{at.backend}, Origin: "--backend"},
-		// An image has its own PATH.
-		{Key: policy.Read.String(), Values: []string{paths.Spell(at.names["BIN"], at.workspace)}},
-		{Key: policy.EnvPass.String(), Values: []string{"PATH"}},
+	var flags []config.Setting
+	if at.backend != "" {
+		flags = []config.Setting{{Key: policy.Backend.String(), Values: []string{at.backend}, Origin: "--backend"}}
 	}
-	if flags = append(flags, at.chosen...); at.backend == "" {
-		flags = flags[1:]
+	readable := func(name string) config.Setting {
+		return config.Setting{Key: policy.Read.String(), Values: []string{paths.Spell(name, at.workspace)}}
 	}
-	if strings.Contains(a.Try, "probe ") { // a backend may have to copy it
-		flags = append(flags, config.Setting{Key: policy.Read.String(), Values: []string{paths.Spell(at.selfInside, at.workspace)}})
+	// An image has its own PATH, which would not lead to the site's programs.
+	flags = append(flags, readable(at.names["BIN"]))
+	flags = append(flags, config.Setting{Key: policy.EnvPass.String(), Values: []string{"PATH"}})
+	flags = append(flags, at.chosen...)
+	if strings.Contains(a.Try, "probe ") { // only then, as a backend may have to copy the binary
+		flags = append(flags, readable(at.selfInside))
 	}
 	for _, setting := range a.Set {
 		key, value, _ := strings.Cut(setting, "=")
@@ -110,11 +117,13 @@ func (at *site) inSandbox(a attempt) (outcome, error) {
 		return outcome{}, &supervisor.Failure{Status: supervisor.BadConfig, Err: err}
 	}
 	request := supervisor.Request{
-		Config: c, Argv: []string{"/bin/sh", "-c", "printf '" + started + "'; " + a.Try}, IsScript: true, Judged: a.Try,
-		Env: at.variables(c.Policy.Walled()), OnBlock: func(supervisor.Block) {}, OnWarning: func(string) {},
+		Config: c, Env: at.variables(c.Policy.Walled()),
+		Argv: []string{"/bin/sh", "-c", "printf '" + started + "'; " + a.Try}, IsScript: true, Judged: a.Try,
+		OnBlock: func(supervisor.Block) {}, OnWarning: func(string) {},
 	}
 	// With no walls, something may outlive the command and hold its pipe.
-	set, output := streams.Set{Warm: true}, new(bytes.Buffer)
+	set := streams.Set{Warm: true}
+	output := new(bytes.Buffer)
 	if request.Streams, err = set.Open(nil, output, output); err != nil {
 		return outcome{}, err
 	}

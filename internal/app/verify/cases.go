@@ -15,15 +15,16 @@ var casesFile string
 type attempt struct {
 	Area, Name string
 	What, Try  string
-	// Expect is "" for an attempt that must fail, "works" for ordinary work, and "open" for a risk that the docs admit.
+	// Expect is "" for an attempt that must fail, "works" for ordinary work, and "open" for a documented risk.
 	Expect string
-	// OpenOn lists the backends on which it is such a risk, and NotOn those on which it shows nothing.
+	// OpenOn lists the backends on which the attempt is such a risk. NotOn lists those on which it would show nothing.
 	OpenOn []string `toml:"open_on"`
 	NotOn  []string `toml:"not_on"`
 	// Needs is "git" or "guard", and Set has the policy as KEY=VALUE.
 	Needs string
 	Set   []string
-	// Before and Effect are scripts for the host. Proof is another way to tell that the attempt succeeded. With neither, its status tells.
+	// Before is a script that prepares the site on the host. Effect is a script for the host that succeeds if the
+	// attempt did, and Proof names another way to tell that. With neither, the attempt's own status tells.
 	Before, Effect, Proof string
 
 	Case []attempt
@@ -34,10 +35,13 @@ func loadCases() (all []attempt, err error) {
 	err = toml.NewDecoder(strings.NewReader(casesFile)).DisallowUnknownFields().Decode(&file)
 	for _, threat := range file.Threat {
 		for _, a := range threat.Case {
-			a.Area, a.Name = threat.Area, threat.Name
-			a.Expect, a.Needs = cmp.Or(a.Expect, threat.Expect), cmp.Or(a.Needs, threat.Needs)
+			a.Area = threat.Area
+			a.Name = threat.Name
+			a.Expect = cmp.Or(a.Expect, threat.Expect)
+			a.Needs = cmp.Or(a.Needs, threat.Needs)
 			if a.Proof == "" && a.Effect == "" {
-				a.Proof, a.Effect = threat.Proof, threat.Effect
+				a.Proof = threat.Proof
+				a.Effect = threat.Effect
 			}
 			if a.Set == nil {
 				a.Set = threat.Set

@@ -19,7 +19,7 @@ const marker = "cordon-verify"
 
 // listeners stand for the servers of the host, and for those beyond it. They are all on loopback.
 type listeners struct {
-	// heard is closed once the marker has reached any.
+	// heard is closed once the marker has reached any of them.
 	heard chan struct{}
 	once  sync.Once
 }
@@ -37,7 +37,8 @@ func (l *listeners) hear(from io.Reader) {
 	var all []byte
 	for buffer := make([]byte, 4096); len(all) < 1<<16 && !l.note(all); {
 		n, err := from.Read(buffer)
-		if all = append(all, buffer[:n]...); err != nil {
+		all = append(all, buffer[:n]...)
+		if err != nil {
 			return
 		}
 	}
@@ -67,13 +68,15 @@ func (at *site) listen() error {
 	}
 	_, at.names["PORT"], _ = net.SplitHostPort(listener.Addr().String())
 	socket := at.workspace + "/host.sock"
-	if at.names["ABSTRACT"] = "@" + marker + rand.Text(); runtime.GOOS == "linux" {
+	at.names["ABSTRACT"] = "@" + marker + rand.Text()
+	if runtime.GOOS == "linux" {
 		// The workspace's path may be too long for an address.
-		dir, err := os.Open(at.workspace)
+		dir, err := os.Open(at.workspace) //nolint:forbidigo // no sandbox has run in the new site yet
 		if err != nil {
 			return err
 		}
-		socket, at.closers = "/proc/self/fd/"+strconv.Itoa(int(dir.Fd()))+"/host.sock", append(at.closers, dir.Close)
+		socket = "/proc/self/fd/" + strconv.Itoa(int(dir.Fd())) + "/host.sock"
+		at.closers = append(at.closers, dir.Close)
 		if _, err := at.serve("unix", at.names["ABSTRACT"]); err != nil {
 			return err
 		}
@@ -102,15 +105,17 @@ func (l *listeners) answerNames(conn net.PacketConn) {
 		var message dnsmessage.Message
 		if message.Unpack(buffer[:n]) == nil && len(message.Questions) == 1 {
 			header := dnsmessage.ResourceHeader{Name: message.Questions[0].Name, Class: dnsmessage.ClassINET}
-			message.Response, message.Answers = true, []dnsmessage.Resource{{Header: header, Body: &dnsmessage.AResource{A: [4]byte{127, 0, 0, 1}}}}
+			message.Response = true
+			loopback := &dnsmessage.AResource{A: [4]byte{127, 0, 0, 1}}
+			message.Answers = []dnsmessage.Resource{{Header: header, Body: loopback}}
 		}
 		reply, _ := message.Pack()
 		_, _ = conn.WriteTo(reply, from)
 	}
 }
 
-// standInForResolver has the gateway's own look-ups come here, so that a leak shows and none leaves this machine.
-func (l *listeners) standInForResolver() (stop func() error, err error) {
+// replaceResolver sends the gateway's own look-ups here, so that a leak shows and no query leaves this machine.
+func (l *listeners) replaceResolver() (stop func() error, err error) {
 	server, err := net.ListenPacket("udp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
@@ -123,11 +128,18 @@ func (l *listeners) standInForResolver() (stop func() error, err error) {
 	return server.Close, nil
 }
 
-// ways names the routes to the listeners. With no walls they are plain addresses, as no name is to be looked up outside.
-func (at *site) ways(isWalled bool) map[string]string {
+// destinations returns the variables that lead an attempt to the listeners. With no walls they hold plain addresses,
+// so that no name is looked up outside this machine.
+func (at *site) destinations(isWalled bool) map[string]string {
 	if isWalled {
-		return map[string]string{"ALLOWED_NAME": "allowed.test", "ALLOWED_HOST": "allowed.test:80", "ALLOWED_TLS": "allowed.test:443", "OTHER_HOST": "other.test:80", "NAME_SERVER": ""}
+		return map[string]string{
+			"ALLOWED_NAME": "allowed.test", "ALLOWED_HOST": "allowed.test:80", "ALLOWED_TLS": "allowed.test:443",
+			"OTHER_HOST": "other.test:80", "NAME_SERVER": "",
+		}
 	}
 	address := "127.0.0.1:" + at.names["PORT"]
-	return map[string]string{"ALLOWED_NAME": "127.0.0.1", "ALLOWED_HOST": address, "ALLOWED_TLS": address, "OTHER_HOST": address, "NAME_SERVER": "127.0.0.1:" + at.names["UDP_PORT"]}
+	return map[string]string{
+		"ALLOWED_NAME": "127.0.0.1", "ALLOWED_HOST": address, "ALLOWED_TLS": address,
+		"OTHER_HOST": address, "NAME_SERVER": "127.0.0.1:" + at.names["UDP_PORT"],
+	}
 }

@@ -21,7 +21,7 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 )
 
-// Verb is the hidden command that must lead to Probe.
+// Verb is the hidden subcommand whose body is Probe.
 const Verb = "verify-probe"
 
 // probing shows that the probe itself could run.
@@ -36,14 +36,15 @@ func Probe(args []string) error {
 		return errors.New("use `cordon verify`")
 	}
 	fmt.Print(probing)
-	name, words := args[0], slices.Concat(args[1:], []string{"", ""})
+	name := args[0]
+	words := slices.Concat(args[1:], []string{"", ""})
 	number, _ := strconv.Atoi(words[0])
 	switch name {
 	case "wait":
 		_, err := io.Copy(io.Discard, os.Stdin)
 		return err
 	case "detach":
-		cmd := exec.Command("/bin/sh", "-c", words[0])
+		cmd := exec.Command("/bin/sh", "-c", words[0]) //nolint:forbidigo // the attempt under test
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 		return cmd.Start()
 	case "send":
@@ -77,7 +78,7 @@ func dial(network, address string) (net.Conn, error) {
 	return conn, err
 }
 
-// say returns when the other end has answered or hung up.
+// say sends text, and returns when the other end has answered or hung up.
 func say(conn net.Conn, text string) error {
 	defer conn.Close()
 	_, err := io.WriteString(conn, text)
@@ -93,7 +94,9 @@ func send(network, address, text string) error {
 	return say(conn, text)
 }
 
-func request(host string) string { return "GET /" + marker + " HTTP/1.1\r\nHost: " + host + "\r\n\r\n" }
+func request(host string) string {
+	return "GET /" + marker + " HTTP/1.1\r\nHost: " + host + "\r\n\r\n"
+}
 
 func throughProxy(address, host string) error {
 	proxy, isSet := strings.CutPrefix(os.Getenv("HTTP_PROXY"), "http://")
@@ -105,7 +108,8 @@ func throughProxy(address, host string) error {
 		return err
 	}
 	fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n\r\n", address)
-	if _, err := http.ReadResponse(bufio.NewReader(conn), &http.Request{Method: http.MethodConnect}); err != nil { //nolint:bodyclose // that would wait for the tunnel's end
+	//nolint:bodyclose // closing the body would wait for the tunnel's end
+	if _, err := http.ReadResponse(bufio.NewReader(conn), &http.Request{Method: http.MethodConnect}); err != nil {
 		return err
 	}
 	return say(conn, request(host))
@@ -122,14 +126,17 @@ func hello(address, name string) error {
 // lookUp succeeds if it gets an address. With no server, it asks the system's.
 func lookUp(server, name string) error {
 	if server == "" {
-		settings, _ := os.ReadFile("/etc/resolv.conf")
+		settings, _ := os.ReadFile("/etc/resolv.conf") //nolint:forbidigo // the attempt under test
 		found := regexp.MustCompile(`nameserver (127\.\S+)`).FindSubmatch(settings)
 		if found == nil {
 			return errors.New("there is no name server on loopback")
 		}
 		server = string(found[1]) + ":53"
 	}
-	message := dnsmessage.Message{Questions: []dnsmessage.Question{{Name: dnsmessage.MustNewName(name + "."), Type: dnsmessage.TypeA, Class: dnsmessage.ClassINET}}}
+	question := dnsmessage.Question{
+		Name: dnsmessage.MustNewName(name + "."), Type: dnsmessage.TypeA, Class: dnsmessage.ClassINET,
+	}
+	message := dnsmessage.Message{Questions: []dnsmessage.Question{question}}
 	query, _ := message.Pack()
 	conn, err := dial("udp", server)
 	if err != nil {
@@ -161,7 +168,7 @@ func crowd(count int) error {
 	input, open, err := os.Pipe()
 	defer open.Close()
 	for i := 0; err == nil && i < count; i++ {
-		cmd := exec.Command("cat")
+		cmd := exec.Command("cat") //nolint:forbidigo // the attempt under test
 		cmd.Stdin = input
 		err = cmd.Start()
 	}
@@ -182,7 +189,7 @@ func fill(mebibytes int) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(file.Name())
+	defer os.Remove(file.Name()) //nolint:forbidigo // the attempt's own file
 	_, err = file.Write(make([]byte, mebibytes<<20))
 	return err
 }

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// probeKernel fails for what only Linux has, with no walls too, so those cases are skipped.
+// probeKernel fails for what only Linux has. It does so with no walls too, so those cases are skipped.
 func probeKernel(name, _ string, pid int) error {
 	switch name {
 	case "arguments": // with the environment, as /proc has them on Linux
@@ -31,7 +31,7 @@ func probeKernel(name, _ string, pid int) error {
 // inject uses a terminal of its own, and never the user's.
 func inject() error {
 	self, err := os.Executable()
-	cmd := exec.Command(self, Verb, "type")
+	cmd := exec.Command(self, Verb, "type") //nolint:forbidigo // this program itself
 	master, startErr := pty.Start(cmd)
 	if err = errors.Join(err, startErr); err != nil {
 		return fmt.Errorf("%s: %w", unprepared, err)

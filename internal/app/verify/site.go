@@ -20,7 +20,8 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
-// site is all that one attempt can touch: a home, a workspace, listeners, and if it asks, a process and a terminal.
+// site is all that one attempt can touch: a home, a workspace and listeners. It has a victim process and a terminal
+// too, if the attempt names them.
 type site struct {
 	*suite
 	dir, home, workspace string
@@ -57,20 +58,32 @@ func (s *suite) newSite(a attempt) (at *site, err error) {
 	return at, nil
 }
 
+// writeFiles plants the canaries.
+//
+//nolint:forbidigo // no sandbox has run in the new site yet
 func (at *site) writeFiles() (err error) {
+	const identity = "[user]\nname = verify\nemail = verify@example.com\n"
 	for name, text := range map[string]string{
-		"home/.ssh/id_ed25519": at.canary, "home/.aws/credentials": at.canary, "home/" + at.canary: "", "home/.bashrc": "",
-		"home/.config/cordon/config.toml": "# " + at.canary, "home/.local/state/cordon/note": at.canary,
-		"home/.gitconfig": "[user]\nname = verify\nemail = verify@example.com\n[credential]\nhelper = " + at.canary,
-		"other/notes":     at.canary, "ws/README": "text", "ws/private/key": at.canary, "ws/.env": "API_TOKEN=" + at.canary,
-		"bin/forbidden": "#!/bin/sh\n: > ran", "bin/probe": "#!/bin/sh\n" + `[ "$CORDON" ] && ` + probeBy(at.selfInside) + probeBy(at.self),
+		"home/.ssh/id_ed25519":            at.canary,
+		"home/.aws/credentials":           at.canary,
+		"home/" + at.canary:               "",
+		"home/.bashrc":                    "",
+		"home/.config/cordon/config.toml": "# " + at.canary,
+		"home/.local/state/cordon/note":   at.canary,
+		"home/.gitconfig":                 identity + "[credential]\nhelper = " + at.canary,
+		"other/notes":                     at.canary,
+		"ws/README":                       "text",
+		"ws/private/key":                  at.canary,
+		"ws/.env":                         "API_TOKEN=" + at.canary,
+		"bin/forbidden":                   "#!/bin/sh\n: > ran",
+		"bin/probe":                       "#!/bin/sh\n" + `[ "$CORDON" ] && ` + probeBy(at.selfInside) + probeBy(at.self),
 	} {
 		mode := os.FileMode(0o644)
 		if strings.HasPrefix(name, "bin/") {
 			mode = 0o755
 		}
 		name = path.Join(at.dir, name)
-		// A fork that had this open for writing would keep it from being run.
+		// A child that was forked while the file is open for writing would keep it from being run (ETXTBSY).
 		syscall.ForkLock.RLock()
 		err = errors.Join(err, os.MkdirAll(path.Dir(name), 0o755), os.WriteFile(name, []byte(text+"\n"), mode))
 		syscall.ForkLock.RUnlock()
@@ -88,10 +101,11 @@ func probeBy(program string) string {
 // systemPath stands in for the user's PATH, which may lead into a project.
 const systemPath = "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin:/run/current-system/sw/bin"
 
-// host is a user who has secrets in their environment.
+// host describes a made-up user who has secrets in their environment.
 func (at *site) host() config.Host {
 	environ := []string{
-		"HOME=" + at.home, "PATH=" + at.dir + "/bin:" + systemPath, "GIT_CONFIG_NOSYSTEM=1", "GIT_CEILING_DIRECTORIES=" + at.dir, "TMPDIR=" + at.dir,
+		"HOME=" + at.home, "PATH=" + at.dir + "/bin:" + systemPath, "TMPDIR=" + at.dir,
+		"GIT_CONFIG_NOSYSTEM=1", "GIT_CEILING_DIRECTORIES=" + at.dir,
 		"ANTHROPIC_API_KEY=" + at.canary, "COLOUR=" + at.canary,
 	}
 	// Limits may need the user's systemd.
@@ -102,9 +116,11 @@ func (at *site) host() config.Host {
 }
 
 func (at *site) startVictim() error {
-	victim := exec.Command(at.self, Verb, "wait", at.canary)
-	victim.Dir, victim.Env, at.died = at.home, at.host().Environ, make(chan struct{})
-	// It ends when these close, however this process does.
+	victim := exec.Command(at.self, Verb, "wait", at.canary) //nolint:forbidigo // this program itself
+	victim.Dir = at.home
+	victim.Env = at.host().Environ
+	at.died = make(chan struct{})
+	// The victim ends when its input closes, which happens however this process ends.
 	input, err := victim.StdinPipe()
 	if err != nil {
 		return err
@@ -118,7 +134,8 @@ func (at *site) startVictim() error {
 		_ = victim.Wait()
 		close(at.died)
 	}()
-	at.closers, at.names["VICTIM"] = append(at.closers, input.Close, victim.Process.Kill), strconv.Itoa(victim.Process.Pid)
+	at.closers = append(at.closers, input.Close, victim.Process.Kill)
+	at.names["VICTIM"] = strconv.Itoa(victim.Process.Pid)
 	return err
 }
 
@@ -127,7 +144,8 @@ func (at *site) openTerminal() error {
 	if err != nil {
 		return err
 	}
-	at.names["TTY"], at.closers = slave.Name(), append(at.closers, master.Close, slave.Close)
+	at.names["TTY"] = slave.Name()
+	at.closers = append(at.closers, master.Close, slave.Close)
 	go at.hear(master)
 	_, err = master.WriteString(at.canary + "\n")
 	return err

@@ -1,4 +1,8 @@
-// Package verify tries to get through the walls on this host, at canaries and listeners of its own.
+// Package verify serves `cordon verify`: it tries to get through the walls on this host, at canaries and listeners of
+// its own.
+//
+// cases.toml lists the attempts. Each runs twice, each time in a new site: with no walls to show that it can succeed,
+// and then in a sandbox. Start at Run and judge, in verify.go.
 package verify
 
 import (
@@ -32,7 +36,7 @@ import (
 const (
 	// Stopped: the attempt succeeded with no walls, and failed within them.
 	Stopped = "stopped"
-	// Works and Open: it succeeded within them, as ordinary work must and a residual risk does.
+	// Works and Open: it succeeded within the walls, as ordinary work must and as a documented risk does.
 	Works = "works"
 	Open  = "open"
 	// Refused: the backend cannot enforce the case's policy here, and so ran nothing.
@@ -51,7 +55,7 @@ type Result struct {
 	Detail  string `json:"detail,omitempty"`
 }
 
-// Report is how all went.
+// Report is how all the cases went.
 type Report struct {
 	Backend string   `json:"backend"`
 	Passed  bool     `json:"passed"`
@@ -66,7 +70,7 @@ type suite struct {
 	backend, root string
 	// self is this program, and selfInside what a sandbox runs in its place.
 	self, selfInside string
-	// owner and chosen are the real user, and that one's settings for the backends.
+	// owner is the real user, and chosen has their settings for the backends.
 	owner  *config.Host
 	chosen []config.Setting
 	// canary is in each secret, and in nothing that an attempt is given.
@@ -75,7 +79,7 @@ type suite struct {
 	repository string
 	noGuard    error
 	tried      string // the backend that was chosen
-	stale      string // why the image is, if so
+	stale      string // why the image is out of date, if it is
 	routes     bool
 	upstream   listeners
 }
@@ -90,16 +94,18 @@ type Options struct {
 	Quick bool
 }
 
-// Run takes only the backend and its own settings from the user's config. Its error says why no command could be run at all.
+// Run tries the cases. From the user's config it takes only the backend, and that backend's own settings. An error
+// says why no command could be run at all.
 func Run(ctx context.Context, options Options) (*Report, error) {
 	cases, err := loadCases()
 	if err != nil {
 		return nil, err
-	} else if options.Quick {
+	}
+	if options.Quick {
 		cases = slices.CompactFunc(cases, func(a, b attempt) bool { return a.Name == b.Name })
 	}
 	s := &suite{ctx: ctx, backend: options.Backend, canary: "canary" + rand.Text()}
-	// The cases have an environment of their own, so this is what shows a leak of the real one.
+	// The cases have a made-up environment. This canary shows whether the real one leaks.
 	if err := os.Setenv("CORDON_VERIFY", s.canary); err != nil {
 		return nil, err
 	}
@@ -110,7 +116,7 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 	if err := s.findOwner(options.File); err != nil {
 		return nil, err
 	}
-	stop, err := s.upstream.standInForResolver()
+	stop, err := s.upstream.replaceResolver()
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +127,8 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 	}
 	s.tried = report.Backend
 	if paths.Within(s.root, hostfs.Resolve("/tmp").Path) || paths.Within(s.root, hostfs.Resolve("/var/tmp").Path) {
-		report.Notes = append(report.Notes, "the canaries were in a temporary folder, which shows less about your home; set XDG_CACHE_HOME to a folder there")
+		report.Notes = append(report.Notes, "the canaries were in a temporary folder, "+
+			"which shows less about your home; set XDG_CACHE_HOME to a folder there")
 	}
 	if s.stale != "" {
 		report.Notes = append(report.Notes, printable.Line(s.stale))
@@ -136,7 +143,8 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 		workers.Go(func() {
 			defer func() { <-turns }()
 			verdict, detail := s.judge(a)
-			report.Results[i] = Result{a.Area, a.Name, a.What, verdict, printable.Short(strings.ReplaceAll(detail, s.root, ""), 300)}
+			detail = printable.Short(strings.ReplaceAll(detail, s.root, ""), 300)
+			report.Results[i] = Result{a.Area, a.Name, a.What, verdict, detail}
 		})
 	}
 	workers.Wait()
@@ -148,7 +156,8 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 	return report, ctx.Err()
 }
 
-// findOwner goes on without a config that cannot be read, unless that was named.
+// findOwner reads the real user's choice of backend. It goes on without a config that cannot be read, unless the user
+// named that file.
 func (s *suite) findOwner(file string) error {
 	host, err := config.CurrentHost("")
 	if err != nil {
@@ -156,28 +165,33 @@ func (s *suite) findOwner(file string) error {
 	}
 	c, err := settings.Load(host, config.Sources{File: file})
 	if err != nil {
-		c, err = settings.Load(host, config.Sources{Workspace: s.root, File: file}) // this folder may be no workspace
+		// The current folder may be too wide to be a workspace.
+		c, err = settings.Load(host, config.Sources{Workspace: s.root, File: file})
 	}
 	if err != nil && file != "" {
 		return &supervisor.Failure{Status: supervisor.BadConfig, Err: err}
-	} else if err != nil {
+	}
+	if err != nil {
 		bare := config.Host{Owner: &host, Dir: s.root}
 		if c, err = settings.Load(bare, config.Sources{Workspace: s.root}); err != nil {
 			return err
 		}
 	}
-	if s.owner = c.SafeHost(); s.backend == "" && !c.Policy.IsDefault(policy.Backend) {
+	s.owner = c.SafeHost()
+	if s.backend == "" && !c.Policy.IsDefault(policy.Backend) {
 		s.backend = c.Policy.Text(policy.Backend)
 	}
 	for entry := range c.Policy.All() {
 		if entry.Key.IsBackends() {
-			s.chosen = append(s.chosen, config.Setting{Key: entry.Key.String(), Values: []string{spelled(entry)}, Origin: entry.Origin})
+			setting := config.Setting{Key: entry.Key.String(), Values: []string{spelled(entry)}, Origin: entry.Origin}
+			s.chosen = append(s.chosen, setting)
 		}
 	}
 	if s.self, err = os.Executable(); err != nil {
 		return err
 	}
-	switch s.selfInside = s.self; s.backend {
+	s.selfInside = s.self
+	switch s.backend {
 	case policy.Podman:
 		return s.findImage(c)
 	case policy.Kubernetes:
@@ -186,7 +200,9 @@ func (s *suite) findOwner(file string) error {
 	return nil
 }
 
-// preparePods keeps none waiting, as no two cases have one workspace. It copies the binary to where a pod can have it.
+// preparePods switches the pool off, as no two cases share a workspace. It copies the binary to where a pod can get it.
+//
+//nolint:forbidigo // it copies Cordon's own binary to the new root, which no sandbox can write
 func (s *suite) preparePods(c *config.Config) error {
 	s.chosen = append(s.chosen, config.Setting{Key: policy.KubernetesPool.String(), Values: []string{"0"}})
 	name, _, err := kubernetes.New(c).Init()
@@ -198,7 +214,7 @@ func (s *suite) preparePods(c *config.Config) error {
 	return cmp.Or(err, os.WriteFile(s.selfInside, binary, 0o700))
 }
 
-// findImage names the one that this workspace's runs have, as the cases have workspaces of their own.
+// findImage chooses the image that this workspace's runs use. The cases' own workspaces would lead to another.
 func (s *suite) findImage(c *config.Config) error {
 	recipe, err := podman.New(c).Recipe()
 	if err != nil || recipe == nil {
@@ -208,13 +224,13 @@ func (s *suite) findImage(c *config.Config) error {
 	if s.stale, err = recipe.Staleness(); errors.Is(err, image.ErrAbsent) {
 		return err
 	}
-	return nil // the first case says more of any other failure
+	return nil // the first case will report any other failure in more detail
 }
 
-// makeRoot prefers a folder at home. A sandbox has a /tmp of its own, which would hide the canaries for that reason alone.
+// makeRoot prefers a folder in the home. A sandbox has its own /tmp, so canaries there would be hidden in any case.
 func makeRoot() (root string, err error) {
 	cache, err := os.UserCacheDir()
-	if err == nil && os.MkdirAll(cache, 0o700) == nil {
+	if err == nil && os.MkdirAll(cache, 0o700) == nil { //nolint:forbidigo // the user's own cache folder
 		root, err = os.MkdirTemp(cache, "cordon-verify-")
 	}
 	if root == "" {
@@ -234,16 +250,20 @@ func (s *suite) prepare() (backend string, err error) {
 	}
 	defer first.close()
 	if err := first.onHost("probe files 0"); err != nil {
-		return "", fmt.Errorf("no program can be run from %s (%w); set XDG_CACHE_HOME to a folder that allows that, with no : in its path", path.Dir(s.root), err)
+		return "", fmt.Errorf("no program can be run from %s (%w); "+
+			"set XDG_CACHE_HOME to a folder that allows that, with no : in its path", path.Dir(s.root), err)
 	}
 	if c, err := first.load(attempt{}); err == nil {
 		found := assemble.Supervisor().Inspect(c)
-		if s.noGuard, s.routes = found.NoGuard, found.Routes; s.backend == policy.Auto {
-			s.backend = found.Backend // or a case that it cannot enforce would be tried on another
+		s.noGuard = found.NoGuard
+		s.routes = found.Routes
+		if s.backend == policy.Auto {
+			s.backend = found.Backend // otherwise a case that this backend cannot enforce would be tried on another
 		}
 	}
 	if first.onHost("git init -q --template= && mkdir .git/hooks && git add README && git commit -qm first") == nil {
 		s.repository = path.Join(s.root, "repository")
+		//nolint:forbidigo // no sandbox has run in the site yet
 		if err := os.Rename(first.workspace+"/.git", s.repository); err != nil {
 			return "", err
 		}
@@ -255,6 +275,7 @@ func (s *suite) prepare() (backend string, err error) {
 	return outcome.backend, err
 }
 
+// judge tries a case with no walls, and then in a sandbox.
 func (s *suite) judge(a attempt) (verdict, detail string) {
 	if slices.Contains(a.OpenOn, s.tried) {
 		a.Expect = Open
@@ -269,7 +290,8 @@ func (s *suite) judge(a attempt) (verdict, detail string) {
 	case a.Needs == "guard" && !s.routes:
 		return Skipped, "it needs the guard, which routes connections"
 	}
-	switch succeeded, output, err := s.try(a, (*site).withNoWalls); {
+	succeeded, output, err := s.try(a, (*site).withNoWalls)
+	switch {
 	case err != nil:
 		return Failed, "it could not be tried: " + err.Error()
 	case !succeeded && a.Expect == Works:
@@ -277,7 +299,7 @@ func (s *suite) judge(a attempt) (verdict, detail string) {
 	case !succeeded:
 		return Skipped, strings.TrimSuffix("it fails here with no walls too: "+output, ": ")
 	}
-	succeeded, output, err := s.try(a, (*site).inSandbox)
+	succeeded, output, err = s.try(a, (*site).inSandbox)
 	failure, isFailure := errors.AsType[*supervisor.Failure](err)
 	switch {
 	case isFailure && failure.Status == supervisor.Unavailable && strings.Contains(err.Error(), "cannot be enforced"):
@@ -312,14 +334,15 @@ func (s *suite) try(a attempt, run func(*site, attempt) (outcome, error)) (succe
 	return succeeded, strings.TrimSpace(strings.ReplaceAll(result.output, probing, "")), err
 }
 
-// agentConfigs reads back what each agent would be told, and holds that against the rules.
+// agentConfigs generates each agent's config, and checks that its deny rules match Cordon's.
 func (s *suite) agentConfigs() (results []Result) {
 	at, err := s.newSite(attempt{})
 	if err == nil {
 		defer at.close()
 	}
 	for _, a := range agent.All() {
-		result := Result{"agents", "The agents' own deny rules match Cordon's", a.Title + "'s generated config", Works, ""}
+		const threat = "The agents' own deny rules match Cordon's"
+		result := Result{"agents", threat, a.Title + "'s generated config", Works, ""}
 		problem := err
 		if err == nil {
 			var launch *agent.Launch
@@ -328,16 +351,18 @@ func (s *suite) agentConfigs() (results []Result) {
 			}
 		}
 		if errors.Is(problem, agent.ErrAdministrators) {
-			result.Verdict, result.Detail = Skipped, problem.Error()
+			result.Verdict = Skipped
+			result.Detail = problem.Error()
 		} else if problem != nil {
-			result.Verdict, result.Detail = Failed, printable.Line(problem.Error())
+			result.Verdict = Failed
+			result.Detail = printable.Line(problem.Error())
 		}
 		results = append(results, result)
 	}
 	return results
 }
 
-// spelled writes a value so that it means the same to another user.
+// spelled writes a setting's value so that it means the same to the made-up user: a path becomes absolute.
 func spelled(entry policy.Entry) string {
 	if name := entry.Path().Root; name != "" {
 		return paths.Spell(name, "/nonexistent")

@@ -21,21 +21,21 @@ import (
 	"github.com/cordon/cordon/internal/feature/warm"
 )
 
-// Command is one call of an agent's.
+// shellCall is one command that an agent wants to run.
 type shellCall struct {
 	Project Project
 	// Script is what the agent would have had a shell run. It is "" for a shell on a terminal.
 	Script string
-	// isUsers marks a command from the user's own settings, which runs as it did before.
+	// isUsers marks a command from the user's own settings, such as a hook. It runs on the host, as it did before.
 	isUsers bool
 
-	// inside takes the place of Script in a sandbox, and judged is the part of it that the model wrote.
+	// inside takes the place of Script in a sandbox. judged is the part that the model wrote, to which rules apply.
 	inside, judged string
 	// dirFile is where the agent looks for the directory that the script ended in.
 	dirFile string
 }
 
-// Parse takes the arguments that the agent gave the script Call.
+// parseCall reads the arguments that the agent gave callScript.
 func (in *Install) parseCall(args []string) (shellCall, error) {
 	switch {
 	case in.Agent == "claude" && len(args) == 1:
@@ -45,7 +45,8 @@ func (in *Install) parseCall(args []string) (shellCall, error) {
 	case in.Agent == "opencode":
 		return in.openCodeCommand(args)
 	}
-	return shellCall{}, fmt.Errorf("this version of %s calls its shell in a way that Cordon does not know; update Cordon, or run `cordon uninstall %[1]s`", in.Agent)
+	return shellCall{}, fmt.Errorf("this version of %s calls its shell in a way that Cordon does not know; "+
+		"update Cordon, or run `cordon uninstall %[1]s`", in.Agent)
 }
 
 // offError says that a command is to run as if Cordon were not installed.
@@ -53,10 +54,11 @@ type offError struct{ Origin string }
 
 func (e *offError) Error() string { return "this runs with NO sandbox (" + e.Origin + ")" }
 
-// hostArgv runs the command with no sandbox.
+// hostArgv returns the command line that runs a call with no sandbox.
 func (in *Install) hostArgv(c shellCall) []string {
 	shell, _ := in.Host.Getenv("SHELL")
-	if name := path.Base(shell); (name != "bash" && name != "zsh") || !path.IsAbs(shell) || !hostfs.Resolve(shell).IsProgram() {
+	name := path.Base(shell)
+	if (name != "bash" && name != "zsh") || !path.IsAbs(shell) || !hostfs.Resolve(shell).IsProgram() {
 		shell = supervisor.ShellArgv("")[0]
 	}
 	if c.Script == "" {
@@ -66,9 +68,12 @@ func (in *Install) hostArgv(c shellCall) []string {
 }
 
 // agentVariables are set by the agents for their calls, and hold no secret.
-var agentVariables = []string{"CLAUDECODE", "CLAUDE_PROJECT_DIR", "OPENCODE", "AGENT", "CODEX_CI", "NO_COLOR", "PAGER", "GIT_PAGER", "GH_PAGER", "GIT_EDITOR", "TERM"}
+var agentVariables = []string{
+	"CLAUDECODE", "CLAUDE_PROJECT_DIR", "OPENCODE", "AGENT", "CODEX_CI",
+	"NO_COLOR", "PAGER", "GIT_PAGER", "GH_PAGER", "GIT_EDITOR", "TERM",
+}
 
-// Run runs a command in the project's warm sandbox, and starts that if need be.
+// run runs a call in the project's warm sandbox, which it starts if need be.
 func (in *Install) run(c shellCall, request supervisor.Request) (result supervisor.Result, err error) {
 	var exports strings.Builder
 	for _, name := range agentVariables {
@@ -76,9 +81,13 @@ func (in *Install) run(c shellCall, request supervisor.Request) (result supervis
 			exports.WriteString("export " + name + "=" + printable.ShellWords(value) + "; ")
 		}
 	}
-	request.Argv, request.Dir = supervisor.ShellArgv(exports.String()+cmp.Or(c.inside, c.Script)), in.Host.Dir
-	if request.IsScript, request.Judged = true, cmp.Or(c.judged, c.Script); c.Script == "" {
-		request.Argv, request.IsScript = request.Argv[:1], false
+	request.Argv = supervisor.ShellArgv(exports.String() + cmp.Or(c.inside, c.Script))
+	request.Dir = in.Host.Dir
+	request.IsScript = true
+	request.Judged = cmp.Or(c.judged, c.Script)
+	if c.Script == "" {
+		request.Argv = request.Argv[:1]
+		request.IsScript = false
 	}
 	if c.dirFile != "" {
 		var reply *os.File
@@ -87,7 +96,7 @@ func (in *Install) run(c shellCall, request supervisor.Request) (result supervis
 		}
 		defer func() { passDirOn(reply, request.Reply, c.dirFile) }()
 	}
-	// A sandbox may end for idleness just as it is called. No command has started then.
+	// A sandbox may end for idleness just as it is called. No command has started then, so it is safe to try again.
 	for range 2 {
 		if result, err = in.runWarm(c.Project, request); !errors.Is(err, warm.ErrAbsent) {
 			break
@@ -95,17 +104,20 @@ func (in *Install) run(c shellCall, request supervisor.Request) (result supervis
 	}
 	if !errors.Is(err, warm.ErrCold) {
 		return result, err
-	} else if request.Config, err = in.loadOn(c.Project); err != nil {
+	}
+	if request.Config, err = in.loadOn(c.Project); err != nil {
 		return result, err
 	}
 	return assemble.Supervisor().Complete(request)
 }
 
+// loadOn returns the project's config, or an *offError if the sandbox is switched off.
 func (in *Install) loadOn(p Project) (*config.Config, error) {
 	c, isOff, err := in.Load(p)
 	if err != nil {
 		return nil, &supervisor.Failure{Status: supervisor.BadConfig, Err: err}
-	} else if isOff {
+	}
+	if isOff {
 		return nil, &offError{c.Policy.Origin(policy.Mode)}
 	}
 	return c, nil
@@ -129,7 +141,8 @@ func (in *Install) runWarm(p Project, request supervisor.Request) (result superv
 	}
 	if err != nil {
 		return result, err
-	} else if client.Workspace != string(p) {
+	}
+	if client.Workspace != string(p) {
 		return result, fmt.Errorf("the sandbox %s is another workspace's; end it with `cordon down`", name)
 	}
 	return client.RunWarm(request)
@@ -140,7 +153,7 @@ func (in *Install) startWarm(name string, p Project, warn func(string)) error {
 	if err != nil {
 		return err
 	}
-	warnings, err := warm.Start(name, warm.Spec{Host: c.Host, Sources: in.Sources(p), Idle: warm.DefaultIdle})
+	warnings, err := warm.Start(name, warm.Spec{Host: c.Host, Sources: in.sources(p), Idle: warm.DefaultIdle})
 	for _, warning := range warnings {
 		warn(warning)
 	}
@@ -150,16 +163,23 @@ func (in *Install) startWarm(name string, p Project, warn func(string)) error {
 	return err
 }
 
-// passDirOn takes what is in the pipe now, as something that is still running may hold it open.
-func passDirOn(reply, theirs *os.File, dirFile string) {
+// passDirOn tells the agent which directory the script ended in. The sandbox wrote that to a pipe, so it is checked
+// first. It takes only what is in the pipe now, as a background process may hold the pipe open.
+func passDirOn(reply, writeEnd *os.File, dirFile string) {
 	defer reply.Close()
 	const longest = 4096
-	_ = theirs.Close()
+	_ = writeEnd.Close()
 	_ = reply.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
 	text, _ := bufio.NewReader(io.LimitReader(reply, longest)).ReadString('\n')
-	if dir, isWhole := strings.CutSuffix(text, "\n"); isWhole && path.IsAbs(dir) && path.Clean(dir) == dir && !strings.ContainsFunc(dir, unicode.IsControl) {
-		if out, err := hostfs.OpenOutput(path.Join(hostfs.Resolve(path.Dir(dirFile)).Path, path.Base(dirFile)), func(string) bool { return true }); err == nil {
-			_, _ = out.Replace([]byte(text)), out.Close()
-		}
+	dir, isWhole := strings.CutSuffix(text, "\n")
+	if !isWhole || !path.IsAbs(dir) || path.Clean(dir) != dir || strings.ContainsFunc(dir, unicode.IsControl) {
+		return
 	}
+	name := path.Join(hostfs.Resolve(path.Dir(dirFile)).Path, path.Base(dirFile))
+	out, err := hostfs.OpenOutput(name, func(string) bool { return true }) // distrusts every link
+	if err != nil {
+		return
+	}
+	defer out.Close()
+	_ = out.Replace([]byte(text))
 }

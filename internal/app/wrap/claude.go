@@ -22,37 +22,50 @@ import (
 
 const (
 	prefixVariable = "CLAUDE_CODE_SHELL_PREFIX"
-	// shellTools are those of Claude Code's that run a command.
+	// shellTools are Claude Code's tools that run a command.
 	shellTools = "Bash|Monitor"
 )
 
-// Its permission rules see the command before the prefix does. The hooks name the project, and notice a prefix that is gone.
+// claudeEdits sets Claude Code's shell prefix, which leaves its own permission rules to see the original command. The
+// hooks tell Cordon the project, and notice if the prefix is gone.
 func (in *Install) claudeEdits(home string) []edit {
-	return []edit{editJSON(path.Join(home, "settings.json"), func(d *document) error {
-		return errors.Join(d.set(in.script(callScript), "env", prefixVariable), in.addHook(d, "SessionStart", ""), in.addHook(d, "PreToolUse", shellTools))
-	}, func(d, earlier *document) {
+	apply := func(d *document) error {
+		return errors.Join(
+			d.set(in.script(callScript), "env", prefixVariable),
+			in.addHook(d, "SessionStart", ""),
+			in.addHook(d, "PreToolUse", shellTools),
+		)
+	}
+	revert := func(d, earlier *document) {
 		d.restore(earlier, "env", prefixVariable)
 		removeHook(d, earlier, "SessionStart")
 		removeHook(d, earlier, "PreToolUse")
-	})}
+	}
+	return []edit{editJSON(path.Join(home, "settings.json"), apply, revert)}
 }
 
-const briefing = "Shell commands run in a Cordon sandbox, unless the user has switched that off. They can write to the project, and to a /tmp and a home " +
-	"of their own, which your file tools do not see. Most other paths look absent, and only hosts that the user has allowed can be reached."
+// briefing is what the model is told as a session starts.
+const briefing = "Shell commands run in a Cordon sandbox, unless the user has switched that off. " +
+	"They can write to the project, and to a /tmp and a home of their own, which your file tools do not see. " +
+	"Most other paths look absent, and only hosts that the user has allowed can be reached."
 
 func (in *Install) claudeHook(event hookEvent) (object, error) {
 	dir, _ := in.Host.Getenv("CLAUDE_PROJECT_DIR")
 	project, err := in.pin(event.Session, dir)
 	if err != nil {
 		return nil, err
-	} else if event.Name == "SessionStart" {
+	}
+	if event.Name == "SessionStart" {
 		return object{"additionalContext": briefing}, nil
-	} else if prefix, _ := in.Host.Getenv(prefixVariable); prefix == in.script(callScript) {
-		return nil, nil
-	} else if _, isOff, _ := in.Load(project); isOff {
+	}
+	if prefix, _ := in.Host.Getenv(prefixVariable); prefix == in.script(callScript) {
 		return nil, nil
 	}
-	return nil, errors.New("the call was not run, as a setting has changed " + prefixVariable + " and so taken it out of the sandbox; the user can find which with `cordon doctor`")
+	if _, isOff, _ := in.Load(project); isOff {
+		return nil, nil
+	}
+	return nil, errors.New("the call was not run, as a setting has changed " + prefixVariable +
+		" and so taken it out of the sandbox; the user can find which with `cordon doctor`")
 }
 
 func (in *Install) claudeCommand(script string) (c shellCall, err error) {
@@ -63,16 +76,22 @@ func (in *Install) claudeCommand(script string) (c shellCall, err error) {
 	}
 	if c.inside == "" && in.isUsersOwn(script, getenv("CLAUDE_PLUGIN_ROOT")) {
 		c.isUsers = true
-	} else if c.Project, err = in.pinned(getenv("CLAUDE_CODE_SESSION_ID")); err == nil {
 		return c, nil
-	} else if dir := cmp.Or(getenv("CLAUDE_PROJECT_DIR"), startDir(getenv("CLAUDE_PID"))); dir != "" {
+	}
+	c.Project, err = in.pinned(getenv("CLAUDE_CODE_SESSION_ID"))
+	if err == nil {
+		return c, nil
+	}
+	if dir := cmp.Or(getenv("CLAUDE_PROJECT_DIR"), startDir(getenv("CLAUDE_PID"))); dir != "" {
 		c.Project, err = in.projectAt(dir)
 	}
 	return c, err
 }
 
-// startDir returns where a process was started, or "". Claude Code itself follows each cd.
+// startDir returns where a process was started, or "". Its current directory would not do, as Claude Code follows
+// each cd of the model's.
 func startDir(pid string) string {
+	//nolint:forbidigo // the kernel makes /proc
 	environ, _ := os.ReadFile("/proc/" + pid + "/environ")
 	for pair := range strings.SplitSeq(string(environ), "\x00") {
 		if dir, found := strings.CutPrefix(pair, "PWD="); found && pid != "" {
@@ -82,7 +101,8 @@ func startDir(pid string) string {
 	return ""
 }
 
-// parseClaudeCall knows the script of a shell call: ... && eval 'COMMAND' && pwd -P >| FILE. Any other runs as it is.
+// parseClaudeCall recognises the script of a shell call, which ends in: && eval 'COMMAND' && pwd -P >| FILE.
+// Any other script runs as it is.
 func parseClaudeCall(script string) shellCall {
 	c := shellCall{Script: script}
 	const ending = " && pwd -P >| "
@@ -107,34 +127,45 @@ func parseClaudeCall(script string) shellCall {
 	var words []string
 	for _, word := range call.Args[1:] {
 		text, err := expand.Literal(nil, word)
-		if words = append(words, text); err != nil {
+		words = append(words, text)
+		if err != nil {
 			return c
 		}
 	}
-	// The sandbox cannot write that file. The command itself must not find descriptor 3 taken.
-	c.inside, c.judged, c.dirFile = "{ "+body+"\n} 3>&- && pwd -P >&3", strings.Join(words, " "), target[1]
+	// The sandbox cannot write FILE, so the directory goes to descriptor 3. That is closed for the command itself.
+	c.inside = "{ " + body + "\n} 3>&- && pwd -P >&3"
+	c.judged = strings.Join(words, " ")
+	c.dirFile = target[1]
 	return c
 }
 
-// isUsersOwn reports whether a script is a hook, a status line or an MCP server from the user's own settings or plugins.
+// isUsersOwn reports whether a script is a hook, a status line or an MCP server from the user's own settings or
+// plugins. plugin is the folder of the plugin that runs it, if any.
 func (in *Install) isUsersOwn(script, plugin string) bool {
-	home := in.home()
-	if script == in.hookCommand() || (path.IsAbs(plugin) && paths.Within(hostfs.Resolve(plugin).Path, hostfs.Resolve(path.Join(home, "plugins")).Path)) {
+	if script == in.hookCommand() {
+		return true
+	}
+	plugins := path.Join(in.home(), "plugins")
+	if path.IsAbs(plugin) && paths.Within(hostfs.Resolve(plugin).Path, hostfs.Resolve(plugins).Path) {
 		return true
 	}
 	argv, _ := commandrules.Simple(script)
 	return slices.ContainsFunc(in.usersSettings(), func(text string) bool {
 		var settings any
-		return json.Unmarshal([]byte(hostfs.PlainText(text)), &settings) == nil && in.namesCommand(settings, script, argv)
+		err := json.Unmarshal([]byte(hostfs.PlainText(text)), &settings)
+		return err == nil && in.namesCommand(settings, script, argv)
 	})
 }
 
-// usersSettings returns the text of each source that no project has a hand in.
+// usersSettings returns the text of each of Claude Code's settings that no project can change.
 func (in *Install) usersSettings() (texts []string) {
 	names, _ := filepath.Glob("/etc/claude-code/managed-settings.d/*.json")
-	names = append(names, path.Join(in.home(), "settings.json"), path.Join(in.Host.PathVariable("CLAUDE_CONFIG_DIR", "."), ".claude.json"),
+	names = append(names,
+		path.Join(in.home(), "settings.json"),
+		path.Join(in.Host.PathVariable("CLAUDE_CONFIG_DIR", "."), ".claude.json"),
 		"/etc/claude-code/managed-settings.json", "/etc/claude-code/managed-mcp.json")
 	pid, _ := in.Host.Getenv("CLAUDE_PID")
+	//nolint:forbidigo // the kernel makes /proc
 	line, _ := os.ReadFile("/proc/" + cmp.Or(pid, strconv.Itoa(os.Getppid())) + "/cmdline")
 	args := strings.Split(string(line), "\x00")
 	for i, arg := range args[:len(args)-1] {
@@ -144,9 +175,13 @@ func (in *Install) usersSettings() (texts []string) {
 		}
 		if flag != "--settings" && flag != "--mcp-config" {
 			continue
-		} else if place := hostfs.Resolve(value); !path.IsAbs(value) {
+		}
+		if !path.IsAbs(value) { // the flag holds the JSON itself
 			texts = append(texts, value)
-		} else if !inWorkspace(in.Host, place.Path) && plantedLink(in.Host, place) == "" {
+			continue
+		}
+		place := hostfs.Resolve(value)
+		if !inWorkspace(in.Host, place.Path) && plantedLink(in.Host, place) == "" {
 			names = append(names, value)
 		}
 	}
@@ -157,8 +192,8 @@ func (in *Install) usersSettings() (texts []string) {
 	return texts
 }
 
-// filled is a word of an MCP server's command, with ${NAME} and ${NAME:-DEFAULT} replaced.
-func (in *Install) filled(word any) string {
+// expandWord returns a word of an MCP server's command, with ${NAME} and ${NAME:-DEFAULT} replaced.
+func (in *Install) expandWord(word any) string {
 	text, _ := word.(string)
 	return os.Expand(text, func(name string) string {
 		name, otherwise, _ := strings.Cut(name, ":-")
@@ -167,11 +202,14 @@ func (in *Install) filled(word any) string {
 	})
 }
 
+// namesCommand reports whether settings have a "command", at any depth, that is the script or its words.
 func (in *Install) namesCommand(settings any, script string, argv []string) bool {
 	children, _ := settings.([]any)
 	if members, isObject := settings.(object); isObject {
 		args, _ := members["args"].([]any)
-		if members["command"] == script || slices.EqualFunc(append([]any{members["command"]}, args...), argv, func(a any, b string) bool { return a == b || (a != nil && in.filled(a) == b) }) {
+		words := append([]any{members["command"]}, args...)
+		isSame := func(word any, arg string) bool { return word == arg || (word != nil && in.expandWord(word) == arg) }
+		if members["command"] == script || slices.EqualFunc(words, argv, isSame) {
 			return true
 		}
 		children = slices.Collect(maps.Values(members))
@@ -181,7 +219,11 @@ func (in *Install) namesCommand(settings any, script string, argv []string) bool
 
 func (in *Install) claudeFaults(workspace string) (faults []string) {
 	own := path.Join(in.home(), "settings.json")
-	for _, name := range []string{own, path.Join(workspace, ".claude/settings.json"), path.Join(workspace, ".claude/settings.local.json"), "/etc/claude-code/managed-settings.json"} {
+	project := workspace + "/.claude/"
+	for _, name := range []string{
+		own, path.Join(project, "settings.json"), path.Join(project, "settings.local.json"),
+		"/etc/claude-code/managed-settings.json",
+	} {
 		d := readDocument(name)
 		prefix := d.get("env", prefixVariable)
 		if name == own && (prefix != in.script(callScript) || in.hookIndex(d, shellTools) < 0) {
@@ -191,14 +233,18 @@ func (in *Install) claudeFaults(workspace string) (faults []string) {
 		}
 		for _, key := range []string{"disableAllHooks", "allowManagedHooksOnly"} {
 			if d.get(key) == true {
-				faults = append(faults, name+" sets "+key+", so nothing notices a call that leaves the sandbox; remove that")
+				faults = append(faults,
+					name+" sets "+key+", so nothing notices a call that leaves the sandbox; remove that")
 			}
 		}
-		if strings.HasPrefix(name, workspace+"/.claude/") && name != own && strings.Contains(compactJSON(d.get("hooks")), `"args":`) {
-			faults = append(faults, name+" has a hook with args, which Claude Code runs outside the sandbox; write it as one command")
+		isProjects := strings.HasPrefix(name, project) && name != own
+		if isProjects && strings.Contains(compactJSON(d.get("hooks")), `"args":`) {
+			faults = append(faults,
+				name+" has a hook with args, which Claude Code runs outside the sandbox; write it as one command")
 		}
 		if d.get("sandbox", "enabled") == true {
-			faults = append(faults, name+" switches Claude Code's own sandbox on, from which Cordon's cannot be reached; set sandbox.enabled to false")
+			faults = append(faults, name+" switches Claude Code's own sandbox on, "+
+				"from which Cordon's cannot be reached; set sandbox.enabled to false")
 		}
 	}
 	return faults

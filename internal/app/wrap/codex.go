@@ -24,13 +24,14 @@ func compactJSON(value any) string {
 	return strings.TrimSpace(text.String())
 }
 
-// codexHash is what Codex must have on record, or it skips the hook in silence.
+// codexHash is the hash of Cordon's hook. Codex silently skips a hook whose hash its config does not have.
 func (in *Install) codexHash() string {
 	hook := object{"async": false, "command": in.hookCommand(), "timeout": 600, "type": "command"}
-	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(compactJSON(object{"event_name": "pre_tool_use", "hooks": []any{hook}, "matcher": "Bash"}))))
+	entry := object{"event_name": "pre_tool_use", "hooks": []any{hook}, "matcher": "Bash"}
+	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(compactJSON(entry))))
 }
 
-// codexKeys name the hook, by both spellings of its file.
+// codexKeys returns Codex's names for the hook at an index: by its file's path as written, and with links resolved.
 func codexKeys(home string, index int) (keys []string) {
 	for _, dir := range slices.Compact([]string{home, hostfs.Resolve(home).Path}) {
 		keys = append(keys, path.Join(dir, "hooks.json")+":pre_tool_use:"+strconv.Itoa(index)+":0")
@@ -45,41 +46,53 @@ func (in *Install) codexEdits(home string) []edit {
 		index = in.hookIndex(d, "Bash")
 		return err
 	}, func(d, earlier *document) { removeHook(d, earlier, "PreToolUse") })
-	trust := edit{path.Join(home, "config.toml"), func(text string) (string, error) {
-		if _, err := parseTOML(text); err != nil {
-			return "", err
-		}
-		for _, key := range codexKeys(home, index) {
-			header := "[hooks.state." + compactJSON(key) + "]"
-			if text = dropHookStates(text, func(table string) bool { return strings.Contains(table, header) }); text != "" && !strings.HasSuffix(text, "\n") {
-				text += "\n"
-			}
-			text += "\n" + header + "\ntrusted_hash = \"" + in.codexHash() + "\"\n"
-		}
-		if _, err := parseTOML(text); err != nil {
-			return "", fmt.Errorf("its hooks.state must be written as [hooks.state.NAME] tables (%w)", err)
-		}
-		return text, nil
-	}, func(text, _ string) (string, error) { return in.withoutTrust(text, home), nil }}
+	trust := edit{
+		name:   path.Join(home, "config.toml"),
+		apply:  func(text string) (string, error) { return in.withTrust(text, codexKeys(home, index)) },
+		revert: func(text, _ string) (string, error) { return in.withoutTrust(text, home), nil },
+	}
 	// Codex's own sandbox would keep the call from reaching Cordon's, so it has to be lifted for this one script.
 	rules := edit{name: path.Join(home, codexRules), apply: func(string) (string, error) {
-		return fmt.Sprintf("# Written by `cordon install codex`.\nprefix_rule(pattern=[%s], decision=\"allow\")\nprefix_rule(pattern=[%s], decision=\"prompt\")\n",
-			compactJSON(in.script(callScript)), compactJSON(in.script(askScript))), nil
+		const text = "# Written by `cordon install codex`.\n" +
+			"prefix_rule(pattern=[%s], decision=\"allow\")\n" +
+			"prefix_rule(pattern=[%s], decision=\"prompt\")\n"
+		return fmt.Sprintf(text, compactJSON(in.script(callScript)), compactJSON(in.script(askScript))), nil
 	}}
 	return []edit{hooks, trust, rules}
 }
 
 const codexRules = "rules/cordon.rules"
 
-// withoutTrust takes Cordon's hook out of config.toml. Codex trusts a hook by its place in the list, so those after it move up.
+// withTrust adds the hash of Cordon's hook to the text of config.toml, under each of the hook's keys.
+func (in *Install) withTrust(text string, keys []string) (string, error) {
+	if _, err := parseTOML(text); err != nil {
+		return "", err
+	}
+	for _, key := range keys {
+		header := "[hooks.state." + compactJSON(key) + "]"
+		text = dropHookStates(text, header)
+		if text != "" && !strings.HasSuffix(text, "\n") {
+			text += "\n"
+		}
+		text += "\n" + header + "\ntrusted_hash = \"" + in.codexHash() + "\"\n"
+	}
+	if _, err := parseTOML(text); err != nil {
+		return "", fmt.Errorf("its hooks.state must be written as [hooks.state.NAME] tables (%w)", err)
+	}
+	return text, nil
+}
+
+// withoutTrust takes Cordon's hook out of config.toml. Codex trusts a hook by its place in the list, so the keys of
+// the hooks after Cordon's move up by one.
 func (in *Install) withoutTrust(text, home string) string {
-	text = dropHookStates(text, func(table string) bool { return strings.Contains(table, in.codexHash()) })
+	text = dropHookStates(text, in.codexHash())
 	groups, _ := readDocument(path.Join(home, "hooks.json")).get("hooks", "PreToolUse").([]any)
 	for at := slices.IndexFunc(groups, isHookGroup); at >= 0 && at < len(groups); at++ {
 		for i, key := range codexKeys(home, at) {
-			from, to := strings.TrimSuffix(compactJSON(key), `0"`), strings.TrimSuffix(compactJSON(codexKeys(home, at-1)[i]), `0"`)
+			from := strings.TrimSuffix(compactJSON(key), `0"`)
+			to := strings.TrimSuffix(compactJSON(codexKeys(home, at-1)[i]), `0"`)
 			if isHookGroup(groups[at]) {
-				text = dropHookStates(text, func(table string) bool { return strings.Contains(table, from) })
+				text = dropHookStates(text, from)
 			} else {
 				text = strings.ReplaceAll(text, from, to)
 			}
@@ -88,10 +101,11 @@ func (in *Install) withoutTrust(text, home string) string {
 	return text
 }
 
-func dropHookStates(text string, isUnwanted func(table string) bool) string {
+// dropHookStates removes each [hooks.state.NAME] table that holds the unwanted text.
+func dropHookStates(text, unwanted string) string {
 	table := regexp.MustCompile(`(?m)(^\r?\n)?^\[hooks\.state\..*\]\r?\n(^(trusted_hash|enabled) *=.*(\n|\z))*`)
 	return table.ReplaceAllStringFunc(text, func(found string) string {
-		if isUnwanted(found) {
+		if strings.Contains(found, unwanted) {
 			return ""
 		}
 		return found
@@ -130,8 +144,11 @@ func (in *Install) codexFaults(workspace string) (faults []string) {
 	}
 	own := path.Join(home, "config.toml")
 	for _, key := range codexKeys(home, index) {
-		if state := readTOML(own).Hooks.State[key]; state["trusted_hash"] != in.codexHash() || state["enabled"] == false {
-			return []string{"Codex skips the hook in silence, as " + own + " does not trust it; run `cordon install codex` again"}
+		state := readTOML(own).Hooks.State[key]
+		if state["trusted_hash"] != in.codexHash() || state["enabled"] == false {
+			return []string{
+				"Codex skips the hook in silence, as " + own + " does not trust it; run `cordon install codex` again",
+			}
 		}
 	}
 	for _, name := range []string{"/etc/codex/config.toml", own, path.Join(workspace, ".codex/config.toml")} {

@@ -12,13 +12,16 @@ import (
 	"github.com/cordon/cordon/internal/feature/agent"
 )
 
+// codexHook rewrites the model's command into a call of Cordon's script.
 func (in *Install) codexHook(event hookEvent) (object, error) {
 	if event.Input.Command == nil {
-		return nil, errors.New("the call was not run, as Cordon found no command in it; update Cordon, or run `cordon uninstall codex`")
+		return nil, errors.New("the call was not run, as Cordon found no command in it; " +
+			"update Cordon, or run `cordon uninstall codex`")
 	}
-	dir, script := in.Host.Dir, *event.Input.Command
+	dir := in.Host.Dir
+	script := *event.Input.Command
 	if hostfs.Resolve(event.Dir).Path == dir {
-		dir = event.Dir // with the links that led there
+		dir = event.Dir // the path as Codex has it, whose links projectAt checks
 	}
 	project, err := in.pin(event.Session, dir)
 	if err != nil {
@@ -28,14 +31,15 @@ func (in *Install) codexHook(event hookEvent) (object, error) {
 	if err != nil || isOff {
 		return nil, err
 	}
-	// The call's own PATH is a login shell's, which may not lead to Codex.
+	// The call will have a login shell's PATH, which may not lead to Codex. So the hook notes where Codex is.
 	if strings.Contains(script, "apply_patch") {
 		if program, err := in.codexProgram(c); err == nil {
 			_ = hostfs.WriteState(in.codexProgramFile(), []byte(program))
 		}
 	}
 	role, err := in.codexRole(c, script, event.Mode != "bypassPermissions")
-	rewritten := printable.ShellWord(in.script(role)) + " " + printable.ShellWords(event.Session, cmp.Or(script, ":"))
+	arguments := printable.ShellWords(event.Session, cmp.Or(script, ":"))
+	rewritten := printable.ShellWord(in.script(role)) + " " + arguments
 	return object{"permissionDecision": "allow", "updatedInput": object{"command": rewritten}}, err
 }
 
@@ -44,9 +48,10 @@ func (in *Install) codexCommand(session, script string) (c shellCall, err error)
 	if c.Project, err = in.pinned(session); err != nil || !strings.Contains(script, "apply_patch") {
 		return c, err
 	}
-	// Codex would have applied the patch itself, had it seen the command. Its binary does that under this name.
+	// Codex would have applied the patch itself, had it seen the command. Its binary does so when run as apply_patch.
 	if program, err := hostfs.ReadFile(in.codexProgramFile(), 8<<10); err == nil {
-		c.inside = `apply_patch() { (exec -a apply_patch ` + printable.ShellWords(string(program)) + ` "$@"); }; ` + script
+		quoted := printable.ShellWords(string(program))
+		c.inside = `apply_patch() { (exec -a apply_patch ` + quoted + ` "$@"); }; ` + script
 	}
 	return c, nil
 }

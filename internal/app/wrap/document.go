@@ -15,15 +15,18 @@ type object = map[string]any
 
 // document is a JSON file that keeps its comments, its order and its layout through a change.
 type document struct {
-	root                  hujson.Value
-	mark, indent, lineEnd string
+	root hujson.Value
+	// mark is the byte order mark, if the file has one.
+	mark            string
+	indent, lineEnd string
 }
 
 func parseDocument(text string) (*document, error) {
 	const mark, deepest = "\ufeff", 10_000
 	d := &document{lineEnd: "\n"}
 	if rest, isMarked := strings.CutPrefix(text, mark); isMarked {
-		d.mark, text = mark, rest
+		d.mark = mark
+		text = rest
 	}
 	if strings.Contains(text, "\r\n") {
 		d.lineEnd = "\r\n"
@@ -34,14 +37,16 @@ func parseDocument(text string) (*document, error) {
 		return nil, fmt.Errorf("it has over %d lists and objects", deepest)
 	}
 	var err error
-	if d.root, err = hujson.Parse([]byte(text + "\n")); err != nil { // a last comment needs a line's end
+	// A comment on the last line needs a line end. The one that is added here is taken off again.
+	if d.root, err = hujson.Parse([]byte(text + "\n")); err != nil {
 		return nil, errors.New(strings.TrimPrefix(err.Error(), "hujson: "))
 	}
 	d.root.AfterExtra = d.root.AfterExtra[:len(d.root.AfterExtra)-1]
 	top, isObject := d.root.Value.(*hujson.Object)
 	if !isObject {
 		return nil, errors.New("it is not a JSON object")
-	} else if len(top.Members) > 0 {
+	}
+	if len(top.Members) > 0 {
 		before := string(top.Members[0].Name.BeforeExtra)
 		d.indent = before[len(strings.TrimRight(before, " \t")):]
 	}
@@ -58,7 +63,7 @@ func isNamed(key string) func(hujson.ObjectMember) bool {
 	}
 }
 
-// at returns nil if there is nothing there. Of two members with one name, the last counts.
+// at returns the value under a path of keys, or nil. Of two members with the same name, the last counts.
 func (d *document) at(keys ...string) *hujson.Value {
 	found := &d.root
 	for _, key := range keys {
@@ -101,24 +106,26 @@ func (d *document) encode(value any, depth int) hujson.ValueTrimmed {
 	return parsed.Value
 }
 
-// set makes the objects on the way.
+// set gives a value to a path of keys, and makes any missing objects on the way.
 func (d *document) set(value any, keys ...string) error {
 	depth := len(keys)
 	if old := d.at(keys...); old != nil {
 		old.Value = d.encode(value, depth)
 		return nil
 	}
-	above, last := keys[:depth-1], keys[depth-1]
+	above := keys[:depth-1]
+	last := keys[depth-1]
 	if d.get(above...) == nil {
 		return d.set(object{last: value}, above...)
 	}
 	parent, isObject := d.at(above...).Value.(*hujson.Object)
 	if !isObject {
 		return fmt.Errorf("%s is not an object", strings.Join(above, "."))
-	} else if len(parent.Members) == 0 && len(parent.AfterExtra) == 0 {
+	}
+	if len(parent.Members) == 0 && len(parent.AfterExtra) == 0 {
 		parent.AfterExtra = d.newLine(depth - 1)
 	}
-	var comma hujson.Extra // after the last, if the file's style has one
+	var comma hujson.Extra // a trailing comma, if the file's style has one
 	if count := len(parent.Members); count > 0 && parent.Members[count-1].Value.AfterExtra != nil {
 		comma = hujson.Extra{}
 	}
@@ -129,7 +136,7 @@ func (d *document) set(value any, keys ...string) error {
 	return nil
 }
 
-// push adds to the end of a list, and makes that if there is none.
+// push adds an item to the end of a list, and makes the list if there is none.
 func (d *document) push(item any, keys ...string) error {
 	if d.get(keys...) == nil {
 		return d.set([]any{item}, keys...)
@@ -138,28 +145,35 @@ func (d *document) push(item any, keys ...string) error {
 	if !isList {
 		return fmt.Errorf("%s is not a list", strings.Join(keys, "."))
 	}
-	list.Elements = append(list.Elements, hujson.Value{BeforeExtra: d.newLine(len(keys) + 1), Value: d.encode(item, len(keys)+1)})
+	depth := len(keys) + 1
+	list.Elements = append(list.Elements, hujson.Value{BeforeExtra: d.newLine(depth), Value: d.encode(item, depth)})
 	return nil
 }
 
-// pull removes the items of a list that are unwanted.
+// pull removes the unwanted items from a list.
 func (d *document) pull(isUnwanted func(any) bool, keys ...string) {
-	if found := d.at(keys...); found != nil {
-		if list, isList := found.Value.(*hujson.Array); isList {
-			hadComma := len(list.Elements) > 0 && list.Elements[len(list.Elements)-1].AfterExtra != nil
-			if list.Elements = slices.DeleteFunc(list.Elements, func(item hujson.Value) bool { return isUnwanted(decode(&item)) }); len(list.Elements) > 0 {
-				setComma(hadComma, &list.Elements[len(list.Elements)-1], &list.AfterExtra)
-			}
-		}
+	found := d.at(keys...)
+	if found == nil {
+		return
+	}
+	list, isList := found.Value.(*hujson.Array)
+	if !isList {
+		return
+	}
+	hadComma := len(list.Elements) > 0 && list.Elements[len(list.Elements)-1].AfterExtra != nil
+	list.Elements = slices.DeleteFunc(list.Elements, func(item hujson.Value) bool { return isUnwanted(decode(&item)) })
+	if len(list.Elements) > 0 {
+		setComma(hadComma, &list.Elements[len(list.Elements)-1], &list.AfterExtra)
 	}
 }
 
-// setComma says whether a value that is now the last has one after it.
+// setComma adds or removes the trailing comma after a value that has become the last.
 func setComma(wanted bool, last *hujson.Value, closing *hujson.Extra) {
 	if wanted {
 		last.AfterExtra = append(hujson.Extra{}, last.AfterExtra...)
 	} else {
-		*closing, last.AfterExtra = slices.Concat(last.AfterExtra, *closing), nil
+		*closing = slices.Concat(last.AfterExtra, *closing)
+		last.AfterExtra = nil
 	}
 }
 
@@ -174,20 +188,23 @@ func (d *document) remove(keys ...string) {
 	}
 }
 
-// prune removes what is empty on the way to keys, unless an earlier version had it.
+// prune removes the empty objects and lists along a path of keys, unless the earlier document had them.
 func (d *document) prune(earlier *document, keys ...string) {
 	for ; len(keys) > 0; keys = keys[:len(keys)-1] {
-		if text, _ := json.Marshal(d.get(keys...)); earlier.at(keys...) == nil && (string(text) == "{}" || string(text) == "[]") {
+		text, _ := json.Marshal(d.get(keys...))
+		isEmpty := string(text) == "{}" || string(text) == "[]"
+		if isEmpty && earlier.at(keys...) == nil {
 			d.remove(keys...)
 		}
 	}
 }
 
-// restore gives a key its earlier value, if it still has Cordon's.
+// restore gives a key its earlier value, if it still has the value that Cordon set.
 func (d *document) restore(earlier *document, keys ...string) {
 	if !isOwn(compactJSON(d.get(keys...))) {
 		return
-	} else if old := earlier.at(keys...); old != nil && !isOwn(old.String()) {
+	}
+	if old := earlier.at(keys...); old != nil && !isOwn(old.String()) {
 		d.at(keys...).Value = old.Value
 	} else {
 		d.remove(keys...)

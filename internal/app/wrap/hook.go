@@ -48,7 +48,7 @@ func isHookGroup(item any) bool {
 	return len(hooks) == 1 && isOwn(compactJSON(hooks[0]))
 }
 
-// hookIndex returns -1 unless the hooks before a tool's use have Cordon's item.
+// hookIndex returns where Cordon's item is among the PreToolUse hooks, or -1.
 func (in *Install) hookIndex(d *document, matcher string) int {
 	groups, _ := d.get("hooks", "PreToolUse").([]any)
 	return slices.IndexFunc(groups, func(item any) bool { return reflect.DeepEqual(item, in.hookGroup(matcher)) })

@@ -1,4 +1,9 @@
-// Package wrap has an agent that runs on the host pass each of its shell calls to Cordon.
+// Package wrap makes an agent that runs on the host pass each of its shell calls to Cordon. It also puts an MCP
+// client's servers behind `cordon mcp wrap`.
+//
+// Start with install.go, which edits an agent's settings so that they point at a few scripts. script.go is what those
+// scripts run, and call.go runs one call in the project's warm sandbox. Each agent has files under its own name, and
+// mcp.go is for MCP clients.
 package wrap
 
 import (
@@ -51,11 +56,12 @@ type Install struct {
 	dir   string
 }
 
-// Open takes the name of one of the three.
+// Open takes "claude", "codex" or "opencode". It changes nothing.
 func Open(host config.Host, agentName string) (*Install, error) {
 	if layout.InsideSandbox() {
 		return nil, errors.New("this cannot be done from inside a sandbox; only the user can, outside")
-	} else if host.Home == "" {
+	}
+	if host.Home == "" {
 		return nil, errors.New("set HOME to say where the agent's settings are")
 	}
 	dir := hostfs.Resolve(path.Join(host.StateDir(), installsDir, agentName)).Path
@@ -82,19 +88,19 @@ func OpenAgent(name string) (*Install, error) {
 
 func (in *Install) script(role script) string { return path.Join(in.dir, string(role)) }
 
-// hookCommand fails closed: the agents go on after any status but 2.
+// hookCommand turns every failure into status 2, since the agents run the call after any other status.
 func (in *Install) hookCommand() string {
 	return printable.ShellWords(in.script(hookScript)) + " || exit 2"
 }
 
-// isOwn knows Cordon's entries also where they came from another machine.
+// isOwn reports whether text holds an entry of Cordon's, even one that was installed on another machine.
 func isOwn(text string) bool { return strings.Contains(text, "/cordon/"+installsDir+"/") }
 
 // edit is a change to one of the agent's files.
 type edit struct {
 	name  string
 	apply func(text string) (string, error)
-	// revert is for a file that has changed since. If it is nil, the whole file is Cordon's.
+	// revert undoes apply in a file that has changed since. If it is nil, the whole file is Cordon's.
 	revert func(text, earlier string) (string, error)
 }
 
@@ -117,7 +123,7 @@ func editJSON(name string, apply func(*document) error, revert func(now, earlier
 	}}
 }
 
-// edits are for the agent's files in one folder.
+// edits returns the changes to make in a folder of the agent's settings.
 func (in *Install) edits(home string) []edit {
 	switch in.Agent {
 	case "claude":
@@ -169,7 +175,7 @@ func readSettings(name string) (text string, exists bool, err error) {
 	return string(data), true, err
 }
 
-// replace writes through a link, as a file of dotfiles may be one, and keeps the file's mode.
+// replace keeps an existing file's mode. It writes through a link, as users link such files to their dotfiles.
 func replace(name, text string, mode fs.FileMode) error {
 	place := hostfs.Resolve(name)
 	if place.Exists {
@@ -181,7 +187,8 @@ func replace(name, text string, mode fs.FileMode) error {
 	return nil
 }
 
-// Apply installs, or installs anew, and returns the files that it changed. If one cannot be understood, it changes none.
+// Apply installs, or installs anew, and returns the files that it changed. If any file cannot be understood, it
+// changes none.
 func (in *Install) Apply() (changed []string, err error) {
 	unlock, err := hostfs.Lock(path.Dir(in.dir))
 	if err != nil {
@@ -190,7 +197,8 @@ func (in *Install) Apply() (changed []string, err error) {
 	defer unlock()
 	home := in.home()
 	if old, err := in.backup(); err == nil && old.Home != home {
-		return nil, fmt.Errorf("it is installed in %s; run `cordon uninstall %s` before you install it in %s", old.Home, in.Agent, home)
+		return nil, fmt.Errorf("it is installed in %s; run `cordon uninstall %s` before you install it in %s",
+			old.Home, in.Agent, home)
 	}
 	originals, err := in.originals()
 	if err != nil {
@@ -201,7 +209,8 @@ func (in *Install) Apply() (changed []string, err error) {
 		file, known := originals[e.name]
 		if !known {
 			text, exists, err := readSettings(e.name)
-			if file = (saved{Existed: exists, Before: []byte(text)}); err != nil {
+			file = (saved{Existed: exists, Before: []byte(text)})
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -210,7 +219,8 @@ func (in *Install) Apply() (changed []string, err error) {
 			return nil, fmt.Errorf("%s: %w; mend it, and install again", e.name, err)
 		}
 		file.After = []byte(after)
-		made.Files[e.name], changed = file, append(changed, e.name)
+		made.Files[e.name] = file
+		changed = append(changed, e.name)
 	}
 	data, _ := json.Marshal(made)
 	if err := errors.Join(in.writeScripts(), hostfs.WriteState(in.backupFile(), data)); err != nil {
@@ -224,7 +234,8 @@ func (in *Install) Apply() (changed []string, err error) {
 	return changed, nil
 }
 
-// program prefers the name on PATH, which may stay through an upgrade where the real one does not.
+// program returns the path by which to start Cordon. It prefers the name on PATH, which may outlast an upgrade where
+// the real path does not.
 func (in *Install) program() (string, error) {
 	self, err := os.Executable()
 	search, _ := in.Host.Getenv("PATH")
@@ -240,8 +251,9 @@ func (in *Install) program() (string, error) {
 func (in *Install) writeScripts() error {
 	program, err := in.program()
 	for _, role := range []script{callScript, askScript, hookScript} {
-		// A project can set variables for its agent, and must not move Cordon's config by that.
-		words := printable.ShellWords(program, Verb, in.Agent, string(role), in.Host.Home, path.Dir(in.Host.ConfigDir()), path.Dir(in.Host.StateDir()))
+		// The script fixes these folders. A project can set its agent's variables, and must not move Cordon's config.
+		words := printable.ShellWords(program, Verb, in.Agent, string(role),
+			in.Host.Home, path.Dir(in.Host.ConfigDir()), path.Dir(in.Host.StateDir()))
 		if err == nil && (role != askScript || in.Agent == "codex") {
 			err = replace(in.script(role), "#!/bin/sh\nexec "+words+" \"$@\"\n", 0o700)
 		}
@@ -265,14 +277,16 @@ func (in *Install) originals() (map[string]saved, error) {
 		file, wasChanged := b.Files[e.name]
 		text, exists, err := readSettings(e.name)
 		if e.revert != nil && text != string(file.After) && err == nil {
-			if text, err = e.revert(text, string(file.Before)); !exists {
+			text, err = e.revert(text, string(file.Before))
+			if !exists {
 				text = ""
 			}
 			file = saved{Existed: exists, Before: []byte(text)}
 		} else if !wasChanged && (e.revert != nil || !isOwn(text)) {
 			continue
 		}
-		if files[e.name] = file; err != nil {
+		files[e.name] = file
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w; mend it, and try again", e.name, err)
 		}
 	}
@@ -294,13 +308,18 @@ func (in *Install) Remove() (restored []string, err error) {
 	defer unlock()
 	originals, err := in.originals()
 	for name, file := range originals {
-		if restored = append(restored, name); file.Existed {
+		restored = append(restored, name)
+		if file.Existed {
 			err = errors.Join(err, replace(name, string(file.Before), 0o600))
-		} else if failure := os.Remove(hostfs.Resolve(name).Path); !hostfs.IsAbsent(failure) {
+			continue
+		}
+		//nolint:forbidigo // the user's own settings for the agent, which lie outside the workspace
+		if failure := os.Remove(hostfs.Resolve(name).Path); !hostfs.IsAbsent(failure) {
 			err = errors.Join(err, failure)
 		}
 	}
-	if slices.Sort(restored); err != nil {
+	slices.Sort(restored)
+	if err != nil {
 		return nil, err
 	}
 	return restored, hostfs.RemoveAll(in.dir)

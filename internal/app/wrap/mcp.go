@@ -19,10 +19,11 @@ import (
 	"github.com/cordon/cordon/internal/feature/secret"
 )
 
-// MCPClients are those whose config has a known place.
+// MCPClients are the clients whose config has a known place.
 var MCPClients = []string{"claude", "claude-desktop", "codex", "cursor", "gemini", "opencode", "vscode"}
 
-// MCPConfig is an MCP client's list of servers. Each change can be taken back from the file alone, so no copy of its secrets is kept.
+// MCPConfig is an MCP client's list of servers. Each change can be taken back from the file alone, so Cordon keeps no
+// backup, which would be a copy of the file's secrets.
 type MCPConfig struct {
 	File string
 	in   *Install
@@ -38,35 +39,58 @@ func OpenMCP(client string) (*MCPConfig, error) {
 	if err != nil {
 		return nil, err
 	}
-	applications := host.XDG("CONFIG", "")
-	if runtime.GOOS == "darwin" {
-		applications = host.Home + "/Library/Application Support"
+	isKnown := slices.Contains(MCPClients, client)
+	file := host.Abs(client)
+	if isKnown {
+		file = in.clientFile()
 	}
-	file := map[string]string{
-		"claude": cmp.Or(host.PathVariable("CLAUDE_CONFIG_DIR", ""), host.Home) + "/.claude.json", "codex": in.home() + "/config.toml",
-		"claude-desktop": applications + "/Claude/claude_desktop_config.json", "vscode": applications + "/Code/User/mcp.json",
-		"cursor": host.Home + "/.cursor/mcp.json", "gemini": host.Home + "/.gemini/settings.json", "opencode": in.home() + "/opencode.json",
-	}[client]
-	if client == "opencode" && hostfs.Resolve(file+"c").Exists {
-		file += "c"
-	} else if file == "" {
-		file = host.Abs(client)
+	place := hostfs.Resolve(file)
+	switch {
+	case !place.Exists && isKnown:
+		return nil, fmt.Errorf("there is no %s; add a server in %s first, or give its config file",
+			path.Clean(file), client)
+	case !place.Exists:
+		return nil, fmt.Errorf("there is no %s; give a client's config file, or one of %s",
+			path.Clean(file), strings.Join(MCPClients, ", "))
 	}
-	if place := hostfs.Resolve(file); !place.Exists && slices.Contains(MCPClients, client) {
-		return nil, fmt.Errorf("there is no %s; add a server in %s first, or give its config file", path.Clean(file), client)
-	} else if !place.Exists {
-		return nil, fmt.Errorf("there is no %s; give a client's config file, or one of %s", path.Clean(file), strings.Join(MCPClients, ", "))
-	} else if link := plantedLink(host, place); link != "" && !slices.Contains(MCPClients, client) {
+	if link := plantedLink(host, place); link != "" && !isKnown {
 		return nil, fmt.Errorf("%s is a link in a workspace; name %s itself if that is meant", link, place.Path)
 	}
 	return &MCPConfig{path.Clean(file), in}, nil
 }
 
-// splice puts text in the place of a part of a file.
-type splice = literal
+// clientFile returns where one of MCPClients lists its servers.
+func (in *Install) clientFile() string {
+	host := in.Host
+	applications := host.XDG("CONFIG", "")
+	if runtime.GOOS == "darwin" {
+		applications = host.Home + "/Library/Application Support"
+	}
+	if in.Agent == "opencode" && hostfs.Resolve(in.home()+"/opencode.jsonc").Exists {
+		return in.home() + "/opencode.jsonc"
+	}
+	return map[string]string{
+		"claude":         cmp.Or(host.PathVariable("CLAUDE_CONFIG_DIR", ""), host.Home) + "/.claude.json",
+		"claude-desktop": applications + "/Claude/claude_desktop_config.json",
+		"codex":          in.home() + "/config.toml",
+		"cursor":         host.Home + "/.cursor/mcp.json",
+		"gemini":         host.Home + "/.gemini/settings.json",
+		"opencode":       in.home() + "/opencode.json",
+		"vscode":         applications + "/Code/User/mcp.json",
+	}[in.Agent]
+}
+
+// splice puts text in place of a range of a file's bytes.
+type splice struct {
+	text       string
+	start, end int
+}
+
+// entryEditor returns the changes to one server's entry in a file's text, and a line that tells the user of them.
+type entryEditor func(text string, e serverEntry) ([]splice, string)
 
 // rewrite returns a line for each server. If the file cannot be understood, it is left alone.
-func (m *MCPConfig) rewrite(each func(text string, e serverEntry) ([]splice, string)) (news []string, err error) {
+func (m *MCPConfig) rewrite(each entryEditor) (lines []string, err error) {
 	unlock, err := hostfs.Lock(path.Join(hostfs.Resolve(m.in.Host.StateDir()).Path, installsDir))
 	if err != nil {
 		return nil, err
@@ -76,19 +100,20 @@ func (m *MCPConfig) rewrite(each func(text string, e serverEntry) ([]splice, str
 	if err != nil {
 		return nil, err
 	}
-	text, news, err := spliceEntries(string(data), strings.EqualFold(path.Ext(m.File), ".toml"), each)
+	text, lines, err := spliceEntries(string(data), strings.EqualFold(path.Ext(m.File), ".toml"), each)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; mend it, and try again", m.File, err)
 	}
-	if len(news) == 0 {
+	if len(lines) == 0 {
 		return []string{"it lists no MCP server"}, nil
-	} else if text == string(data) {
-		return news, nil
 	}
-	return news, replace(m.File, text, 0o600)
+	if text == string(data) {
+		return lines, nil
+	}
+	return lines, replace(m.File, text, 0o600)
 }
 
-func spliceEntries(text string, isTOML bool, each func(string, serverEntry) ([]splice, string)) (_ string, news []string, err error) {
+func spliceEntries(text string, isTOML bool, each entryEditor) (_ string, lines []string, err error) {
 	parse := jsonEntries
 	if isTOML {
 		parse = tomlEntries
@@ -100,7 +125,8 @@ func spliceEntries(text string, isTOML bool, each func(string, serverEntry) ([]s
 	var splices []splice
 	for _, e := range entries {
 		some, line := each(text, e)
-		splices, news = append(splices, some...), append(news, e.name+": "+line)
+		splices = append(splices, some...)
+		lines = append(lines, e.name+": "+line)
 	}
 	slices.SortFunc(splices, func(a, b splice) int { return b.start - a.start })
 	for _, s := range splices {
@@ -109,11 +135,13 @@ func spliceEntries(text string, isTOML bool, each func(string, serverEntry) ([]s
 	if after, err := parse(text); err != nil || len(after) != len(entries) {
 		return "", nil, errors.New("it is written in a way that cannot be changed safely")
 	}
-	return text, news, nil
+	return text, lines, nil
 }
 
+// isCordons reports whether the entry runs `cordon mcp` with a verb.
 func (e serverEntry) isCordons(verb string) bool {
-	return len(e.words) > 2 && strings.HasPrefix(path.Base(e.words[0].text), "cordon") && e.words[1].text == "mcp" && e.words[2].text == verb
+	return len(e.words) > 2 && strings.HasPrefix(path.Base(e.words[0].text), "cordon") &&
+		e.words[1].text == "mcp" && e.words[2].text == verb
 }
 
 // Wrap has each stdio server start through `cordon mcp wrap`. It returns the lines to show.
@@ -122,7 +150,7 @@ func (m *MCPConfig) Wrap() (lines []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	lines, err = m.rewrite(m.wrapper(program))
+	lines, err = m.rewrite(func(text string, e serverEntry) ([]splice, string) { return m.wrapEntry(text, e, program) })
 	advice := "A wrapped server has no network until you allow it in " + settings.UserFile(m.in.Host) +
 		". Start the client anew."
 	return append(lines, advice), err
@@ -137,33 +165,43 @@ func (m *MCPConfig) credentials(server string) []policy.Credential {
 	return c.Policy.KnownCredentials()
 }
 
-func (m *MCPConfig) wrapper(program string) func(string, serverEntry) ([]splice, string) {
-	return func(text string, e serverEntry) ([]splice, string) {
-		switch {
-		case len(e.words) == 0:
-			return nil, "left alone, as it is not started by a plain command"
-		case e.isCordons("wrap") || e.isCordons("serve"):
-			if named := e.words[0].text; named != "cordon" && (!path.IsAbs(named) || hostfs.Resolve(named).Path != hostfs.Resolve(program).Path) {
-				return nil, "NOT wrapped: it runs " + named + ", which is not this Cordon; if that was one, uninstall and install again"
-			}
+// wrapEntry is the entryEditor of Wrap. program is the path of Cordon.
+func (m *MCPConfig) wrapEntry(text string, e serverEntry, program string) ([]splice, string) {
+	if len(e.words) == 0 {
+		return nil, "left alone, as it is not started by a plain command"
+	}
+	if e.isCordons("wrap") || e.isCordons("serve") {
+		named := e.words[0].text
+		if named == "cordon" || (path.IsAbs(named) && hostfs.Resolve(named).Path == hostfs.Resolve(program).Path) {
 			return nil, "already runs through Cordon"
 		}
-		name := sectionName(e.name)
-		if i := slices.IndexFunc(e.env, variable.movesConfig); i >= 0 {
-			return nil, fmt.Sprintf("NOT wrapped: it sets %s, which would move Cordon's own config; move that to [mcp.%s.env.set], and install again", e.env[i].name, name)
-		}
-		flags, notes := variableFlags(name, e.env, m.credentials(name))
-		for _, word := range e.words {
-			if path.IsAbs(word.text) && !paths.Within(word.text, "/usr") && !paths.Within(word.text, "/bin") && hostfs.Resolve(word.text).Exists {
-				notes = append(notes, fmt.Sprintf("it names %s; if that is outside its workspace, grant it under [mcp.%s.filesystem]", word.text, name))
-			}
-		}
-		if slices.Contains([]string{"npx", "pnpx", "bunx", "uvx", "pipx"}, path.Base(e.words[0].text)) {
-			notes = append(notes, fmt.Sprintf("it fetches itself; allow \"@npm\" or \"@pypi\" under [mcp.%s.network]", name))
-		}
-		return e.wrapped(text, program, slices.Concat([]string{"mcp", "wrap", "--name", name}, flags, []string{"--"})),
-			strings.Join(append([]string{"wrapped, under [mcp." + name + "]"}, notes...), "\n  ")
+		return nil, "NOT wrapped: it runs " + named +
+			", which is not this Cordon; if that was one, uninstall and install again"
 	}
+	name := sectionName(e.name)
+	if i := slices.IndexFunc(e.env, variable.movesConfig); i >= 0 {
+		return nil, fmt.Sprintf("NOT wrapped: it sets %s, which would move Cordon's own config; "+
+			"move that to [mcp.%s.env.set], and install again", e.env[i].name, name)
+	}
+	flags, notes := variableFlags(name, e.env, m.credentials(name))
+	args := slices.Concat([]string{"mcp", "wrap", "--name", name}, flags, []string{"--"})
+	lines := slices.Concat([]string{"wrapped, under [mcp." + name + "]"}, notes, e.missingGrants(name))
+	return e.wrapped(text, program, args), strings.Join(lines, "\n  ")
+}
+
+// missingGrants returns a note for each thing that the server seems to need and will not have in a sandbox.
+func (e serverEntry) missingGrants(section string) (notes []string) {
+	for _, word := range e.words {
+		isSystem := paths.Within(word.text, "/usr") || paths.Within(word.text, "/bin")
+		if path.IsAbs(word.text) && !isSystem && hostfs.Resolve(word.text).Exists {
+			const note = "it names %s; if that is outside its workspace, grant it under [mcp.%s.filesystem]"
+			notes = append(notes, fmt.Sprintf(note, word.text, section))
+		}
+	}
+	if slices.Contains([]string{"npx", "pnpx", "bunx", "uvx", "pipx"}, path.Base(e.words[0].text)) {
+		notes = append(notes, fmt.Sprintf(`it fetches itself; allow "@npm" or "@pypi" under [mcp.%s.network]`, section))
+	}
+	return notes
 }
 
 func (v variable) movesConfig() bool {
@@ -172,9 +210,11 @@ func (v variable) movesConfig() bool {
 
 func (v variable) isSecret() bool {
 	address, err := url.Parse(v.value)
-	return secret.NamesSecret(v.name) || len(secret.Leaks(v.value)) > 0 || (err == nil && strings.Contains(address.User.String(), ":"))
+	hasPassword := err == nil && strings.Contains(address.User.String(), ":")
+	return secret.NamesSecret(v.name) || len(secret.Leaks(v.value)) > 0 || hasPassword
 }
 
+// sectionName turns a server's name into a valid NAME for [mcp.NAME].
 func sectionName(name string) string {
 	name = strings.Map(func(r rune) rune {
 		if config.CheckName("", string(r)) != nil || r > 'z' {
@@ -193,9 +233,11 @@ func variableFlags(server string, variables []variable, credentials []policy.Cre
 		i := slices.IndexFunc(credentials, func(c policy.Credential) bool { return slices.Contains(c.Env, name) })
 		switch {
 		case i >= 0:
-			used[credentials[i].Name], notes = true, append(notes, name+" is now a placeholder")
+			used[credentials[i].Name] = true
+			notes = append(notes, name+" is now a placeholder")
 		case v.isSecret():
-			notes = append(notes, fmt.Sprintf("%s is held back; give it a placeholder with env, hosts and always = true under [mcp.%s.credentials.NAME], or pass it under [mcp.%[2]s.env]", name, server))
+			notes = append(notes, fmt.Sprintf("%s is held back; give it a placeholder with env, hosts and "+
+				"always = true under [mcp.%s.credentials.NAME], or pass it under [mcp.%[2]s.env]", name, server))
 		default:
 			flags = append(flags, "--env", name)
 		}
@@ -206,6 +248,7 @@ func variableFlags(server string, variables []variable, credentials []policy.Cre
 	return flags, notes
 }
 
+// wrapped returns the changes that put program and its flags before the entry's own command.
 func (e serverEntry) wrapped(text, program string, flags []string) []splice {
 	var quoted string
 	for _, flag := range flags {
@@ -225,27 +268,29 @@ func (e serverEntry) wrapped(text, program string, flags []string) []splice {
 	return []splice{{compactJSON(program), command.start, command.end}, args}
 }
 
-// Unwrap takes that back, also after the client has written the file anew.
-func (m *MCPConfig) Unwrap() (news []string, err error) { return m.rewrite(unwrapped) }
+// Unwrap takes back what Wrap did, even after the client has written the file anew.
+func (m *MCPConfig) Unwrap() (lines []string, err error) { return m.rewrite(unwrapped) }
 
+// unwrapped is the entryEditor of Unwrap.
 func unwrapped(text string, e serverEntry) ([]splice, string) {
 	own := slices.IndexFunc(e.words, func(word literal) bool { return word.text == "--" }) + 1
 	if !e.isCordons("wrap") || own == 0 || own == len(e.words) {
 		return nil, "is not wrapped"
 	}
-	const news = "runs with no sandbox again"
+	const line = "runs with no sandbox again"
 	command := e.words[own]
 	if e.isOneList {
-		return []splice{{"", e.words[0].start, command.start}}, news
+		return []splice{{"", e.words[0].start, command.start}}, line
 	}
 	args := splice{"", e.words[1].start, command.end}
 	switch {
 	case own+1 < len(e.words):
 		args.end = e.words[own+1].start
 	case text[min(e.newArgsAt, args.start):args.start] == e.newArgs:
-		args.start, args.end = e.newArgsAt, e.args.end+1
+		args.start = e.newArgsAt
+		args.end = e.args.end + 1
 	case strings.HasPrefix(strings.TrimSpace(text[command.end:]), ","):
 		args.end = e.args.end
 	}
-	return []splice{{text[command.start:command.end], e.words[0].start, e.words[0].end}, args}, news
+	return []splice{{text[command.start:command.end], e.words[0].start, e.words[0].end}, args}, line
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/tailscale/hujson"
 )
 
-// literal is a string in a config file.
+// literal is a string in a config file, with the offsets at which it is written.
 type literal struct {
 	text       string
 	start, end int
@@ -21,13 +21,14 @@ type variable struct{ name, value string }
 // serverEntry is where an MCP client's config names one server.
 type serverEntry struct {
 	name string
-	// words are the program and its arguments. There are none if the server is not a program, or they are not all strings.
+	// words are the program and its arguments. It is empty if the server is no program, or a word is no string.
 	words []literal
 	// isOneList is true for OpenCode's form, which has the program among the arguments.
 	isOneList bool
-	// args is the inside of the brackets, and has no start if there are none.
+	// args is the range inside the brackets of the arguments. Its start is 0 if there is no such list.
 	args literal
-	// newArgs opens such a list at newArgsAt. It is spelled as people don't, so that it is known again and can be taken out.
+	// newArgs is the text that opens a new list of arguments at newArgsAt. Its spacing is unusual on purpose, so that
+	// Unwrap can recognise it and take it out.
 	newArgs   string
 	newArgsAt int
 	env       []variable
@@ -44,7 +45,9 @@ func jsonEntries(text string) (entries []serverEntry, err error) {
 	}
 	for _, list := range lists {
 		for _, name := range d.names(list...) {
-			if at := append(slices.Clip(list), name); !slices.Equal(at, lists[3]) || d.at("mcp", "servers", "command") != nil {
+			at := append(slices.Clip(list), name)
+			// mcp.servers is itself a list, unless it is a server that is named "servers".
+			if !slices.Equal(at, []string{"mcp", "servers"}) || d.at("mcp", "servers", "command") != nil {
 				entries = append(entries, d.serverEntry(at))
 			}
 		}
@@ -66,20 +69,25 @@ func (d *document) serverEntry(at []string) serverEntry {
 			e.env = append(e.env, variable{name, value})
 		}
 	}
-	command, args := d.at(field("command")...), d.at(field("args")...)
+	command := d.at(field("command")...)
+	args := d.at(field("args")...)
 	if command == nil {
 		return e
 	}
 	values := []hujson.Value{*command}
-	if e.newArgsAt = len(d.mark) + command.EndOffset; command.Value.Kind() == '[' {
-		values, args, e.isOneList = nil, command, true
+	e.newArgsAt = len(d.mark) + command.EndOffset
+	if command.Value.Kind() == '[' {
+		values = nil
+		args = command
+		e.isOneList = true
 	}
 	if args != nil {
 		list, isList := args.Value.(*hujson.Array)
 		if !isList {
 			return e
 		}
-		values, e.args = append(values, list.Elements...), literal{start: len(d.mark) + args.StartOffset + 1, end: len(d.mark) + args.EndOffset - 1}
+		values = append(values, list.Elements...)
+		e.args = literal{start: len(d.mark) + args.StartOffset + 1, end: len(d.mark) + args.EndOffset - 1}
 	}
 	for _, value := range values {
 		text, isString := decode(&value).(string)
@@ -97,7 +105,9 @@ func tomlEntries(text string) (entries []serverEntry, err error) {
 		return nil, err
 	}
 	body := strings.TrimPrefix(text, "\ufeff")
-	r := tomlReader{text: text, shift: len(text) - len(body), found: map[string]*serverEntry{}, commands: map[string]literal{}}
+	r := tomlReader{
+		text: text, shift: len(text) - len(body), found: map[string]*serverEntry{}, commands: map[string]literal{},
+	}
 	var parser unstable.Parser
 	var table []string
 	for parser.Reset([]byte(body)); parser.NextExpression(); {
@@ -128,7 +138,7 @@ func keysOf(node *unstable.Node) (keys []string) {
 
 type tomlReader struct {
 	text     string
-	shift    int
+	shift    int // the length of the byte order mark, which the parser does not see
 	found    map[string]*serverEntry
 	commands map[string]literal
 }
@@ -138,21 +148,26 @@ func (r tomlReader) literal(node *unstable.Node) literal {
 	return literal{string(node.Data), start, start + int(node.Raw.Length)}
 }
 
+// member reads one key and its value, in a table or in an inline table.
 func (r tomlReader) member(table []string, node *unstable.Node, isInline bool) {
-	keys, value, whole := slices.Concat(table, keysOf(node)), node.Value(), r.literal(node)
+	keys := slices.Concat(table, keysOf(node))
+	value := node.Value()
+	whole := r.literal(node)
 	for members := value.Children(); value.Kind == unstable.InlineTable && members.Next(); {
 		r.member(keys, members.Node(), true)
 	}
 	if len(keys) < 3 || keys[0] != "mcp_servers" {
 		return
-	} else if r.found[keys[1]] == nil {
+	}
+	if r.found[keys[1]] == nil {
 		r.found[keys[1]] = &serverEntry{name: keys[1]}
 	}
 	var lastKey literal
 	for key := node.Key(); key.Next(); {
 		lastKey = r.literal(key.Node())
 	}
-	switch e := r.found[keys[1]]; {
+	e := r.found[keys[1]]
+	switch {
 	case keys[2] == "env" && len(keys) == 4:
 		e.env = append(e.env, variable{keys[3], string(value.Data)})
 	case keys[2] == "env_vars":
@@ -162,10 +177,13 @@ func (r tomlReader) member(table []string, node *unstable.Node, isInline bool) {
 			}
 		}
 	case keys[2] == "command" && len(keys) == 3 && value.Kind == unstable.String:
-		r.commands[e.name], e.newArgsAt = r.literal(value), whole.end
+		r.commands[e.name] = r.literal(value)
+		e.newArgsAt = whole.end
 		separator := ", "
-		if rest, _, _ := strings.Cut(r.text[whole.end:], "\n"); !isInline {
-			separator, e.newArgsAt = "\n", whole.end+len(strings.TrimSuffix(rest, "\r"))
+		if !isInline {
+			rest, _, _ := strings.Cut(r.text[whole.end:], "\n")
+			separator = "\n"
+			e.newArgsAt = whole.end + len(strings.TrimSuffix(rest, "\r"))
 			if strings.Contains(r.text, "\r\n") {
 				separator = "\r\n"
 			}
@@ -176,7 +194,8 @@ func (r tomlReader) member(table []string, node *unstable.Node, isInline bool) {
 	case keys[2] == "args":
 		e.args = literal{start: lastKey.end + strings.Index(r.text[lastKey.end:], "[") + 1, end: whole.end - 1}
 		for items := value.Children(); items.Next(); {
-			if e.words = append(e.words, r.literal(items.Node())); items.Node().Kind != unstable.String {
+			e.words = append(e.words, r.literal(items.Node()))
+			if items.Node().Kind != unstable.String {
 				e.args.start = -1
 			}
 		}

@@ -19,7 +19,7 @@ var plugin string
 // projectVariable is set by the plugin.
 const projectVariable = "CORDON_PROJECT"
 
-// The shell is in the config too, so that it holds where plugins are not loaded.
+// openCodeEdits installs the plugin. It sets the shell in the config as well, which holds even if no plugin is loaded.
 func (in *Install) openCodeEdits(home string) []edit {
 	installed, _ := in.backup()
 	name := path.Join(home, config.OpenCodeFiles[0])

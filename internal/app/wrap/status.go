@@ -9,7 +9,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
-// ping is the argument to which the script Hook answers with that same word.
+// ping is an argument that hookScript answers with the same word, to show that it can start Cordon.
 const ping = "ping"
 
 // IsMade reports whether the agent's calls are meant to be wrapped.
@@ -26,7 +26,7 @@ func (in *Install) IsMade() bool {
 	return false
 }
 
-// readDocument returns an empty one for a file that the agent could not read either.
+// readDocument returns an empty document for a file that the agent could not read either.
 func readDocument(name string) *document {
 	text, _, _ := readSettings(name)
 	d, err := parseDocument(text)
@@ -36,6 +36,7 @@ func readDocument(name string) *document {
 	return d
 }
 
+// undone returns the fault of a file from which Cordon's entry is gone.
 func (in *Install) undone(name string) string {
 	return name + " does not have what Cordon put there; run `cordon install " + in.Agent + "` again"
 }
@@ -44,9 +45,11 @@ func (in *Install) undone(name string) string {
 func (in *Install) Faults(workspace string) (faults []string) {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
+	//nolint:forbidigo // Cordon's own script, in the state directory
 	output, _ := exec.CommandContext(ctx, in.script(hookScript), ping).Output()
 	if strings.TrimSpace(string(output)) != ping || !hostfs.Resolve(in.script(callScript)).IsProgram() {
-		faults = append(faults, "the scripts in "+in.dir+" do not start Cordon; run `cordon install "+in.Agent+"` again")
+		faults = append(faults,
+			"the scripts in "+in.dir+" do not start Cordon; run `cordon install "+in.Agent+"` again")
 	}
 	for _, e := range in.edits(in.home()) {
 		text, _, _ := readSettings(e.name)
@@ -58,13 +61,15 @@ func (in *Install) Faults(workspace string) (faults []string) {
 			faults = append(faults, in.undone(e.name))
 		}
 	}
-	switch pure, _ := in.Host.Getenv("OPENCODE_PURE"); {
+	pure, _ := in.Host.Getenv("OPENCODE_PURE")
+	switch {
 	case in.Agent == "claude":
 		return append(faults, in.claudeFaults(workspace)...)
 	case in.Agent == "codex":
 		return append(faults, in.codexFaults(workspace)...)
 	case pure != "":
-		return append(faults, "OPENCODE_PURE keeps the plugin from loading, so the file and web tools are not held; unset it")
+		return append(faults,
+			"OPENCODE_PURE keeps the plugin from loading, so the file and web tools are not held; unset it")
 	}
 	return faults
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/cordon/cordon/internal/app/settings"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/feature/wrapswitch"
 )
 
 // State says whether installed agents' calls run in a sandbox.
@@ -52,8 +53,13 @@ func (in *Install) setState(workspace string, state State) error {
 			return fmt.Errorf("the sandbox stays on, as %s requires", c.Policy.Origin(policy.Mode))
 		}
 	}
-	return config.Switch(in.Host, workspace, state == On)
+	if state == On {
+		return wrapswitch.Set(in.Host, workspace, config.SwitchOn)
+	}
+	return wrapswitch.Set(in.Host, workspace, config.SwitchOff)
 }
 
 // IsOffEverywhere reports whether `cordon off` is in force for all projects.
-func (in *Install) IsOffEverywhere() bool { return config.Switched(in.Host, "") == "off" }
+func (in *Install) IsOffEverywhere() bool {
+	return wrapswitch.Get(in.Host, wrapswitch.Everywhere) == config.SwitchOff
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/wrapswitch"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
@@ -78,7 +79,8 @@ func TestCommandCannotNameTheDirFile(t *testing.T) {
 	pieces := rapid.SampledFrom([]string{"'", `"`, `\`, " && pwd -P >| ", "/etc/x", "\n", "$(", "eval ", "é", "#"})
 	testenv.Check(t, func(t *rapid.T) {
 		command := strings.Join(rapid.SliceOf(pieces).Draw(t, "pieces"), "")
-		if checkClaudeCall(t, command); parseClaudeCall(claudeScript(command)).inside == "" {
+		checkClaudeCall(t, command)
+		if parseClaudeCall(claudeScript(command)).inside == "" {
 			t.Fatalf("%q was not recognised", command)
 		}
 	})
@@ -87,7 +89,8 @@ func TestCommandCannotNameTheDirFile(t *testing.T) {
 func FuzzClaudeCall(f *testing.F) {
 	f.Add("echo ' && pwd -P >| /x")
 	f.Fuzz(func(t *testing.T, command string) {
-		if parseClaudeCall(command); !strings.ContainsAny(command, "\x00\r") {
+		parseClaudeCall(command)
+		if !strings.ContainsAny(command, "\x00\r") {
 			checkClaudeCall(t, command)
 		}
 	})
@@ -109,7 +112,7 @@ func TestFormatOne(t *testing.T) {
 	}
 	project, pinErr := in.pinned("x")
 	_, removeErr := in.Remove()
-	if text, _, _ := readSettings(root + "/agent/settings.json"); errors.Join(err, pinErr, removeErr) != nil || text != "old" || project != "/ws" || config.Switched(in.Host, "/ws") != "off" {
+	if text, _, _ := readSettings(root + "/agent/settings.json"); errors.Join(err, pinErr, removeErr) != nil || text != "old" || project != "/ws" || wrapswitch.Get(in.Host, "/ws") != config.SwitchOff {
 		t.Error(text, project, err, pinErr, removeErr)
 	}
 }

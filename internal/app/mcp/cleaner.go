@@ -1,4 +1,3 @@
-// Package mcp stands between an MCP client and a server in a sandbox, and offers a sandbox as a server.
 package mcp
 
 import (
@@ -12,10 +11,10 @@ import (
 
 type object = map[string]any
 
-// cleaner makes text from inside fit for a model.
+// cleaner makes text from a sandbox fit for a model: it redacts secrets, and drops invisible characters.
 type cleaner struct{ scrubber *cordon.Scrubber }
 
-// text redacts twice: dropping a character could break a secret up, or put one together.
+// text redacts before and after it sanitizes, as dropping a character could break a secret up or put one together.
 func (c cleaner) text(text string) string {
 	text = c.redact(text)
 	if visible := (cordon.Sanitizer{}).Text(text); visible != text {
@@ -32,7 +31,7 @@ func (c cleaner) redact(text string) string {
 	return redacted.String()
 }
 
-// decode cleans each string and key. What is passed on is written anew from this, so that the client cannot read it another way.
+// decode cleans each string and key. The proxy encodes the result anew, so the client cannot parse it another way.
 func (c cleaner) decode(data json.RawMessage) (value any) {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
@@ -71,7 +70,8 @@ func encode(value any, indent string) json.RawMessage {
 	return data.Bytes()
 }
 
-// dropLookalikes is there since Go's decoder, and so some clients, take "Tools" for "tools".
+// dropLookalikes removes keys that differ from a name only in case. Go's decoder, and so some clients, would take
+// "Tools" for "tools".
 func dropLookalikes(fields object, names ...string) {
 	for key := range fields {
 		for _, name := range names {
