@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/program"
@@ -40,6 +41,7 @@ func (a Agent) Command(ctx context.Context, args ...string) (*Cmd, error) {
 	}
 	sources := config.Sources{
 		Workspace: a.Options.Workspace, File: a.Options.ConfigFile, Flags: configSettings(a.Settings),
+		Features: assemble.ConfigFeatures(),
 	}
 	launch, err := known.Plan(agent.Request{Host: host, Sources: sources, Permit: a.Permit, Login: a.Login, Args: args})
 	if err != nil {

@@ -3,6 +3,7 @@ package cordon
 import (
 	"sync"
 
+	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/feature/commandrules"
@@ -54,6 +55,7 @@ func Load(options Options) (*Policy, error) {
 	}
 	sources := config.Sources{
 		Workspace: options.Workspace, File: options.ConfigFile, Agent: options.Agent, Wrapped: options.Wrapped,
+		Features: assemble.ConfigFeatures(),
 	}
 	loaded, err := sources.Load(host)
 	if err != nil {

@@ -66,8 +66,8 @@ func extismFunctions() map[string]hostFunction {
 
 		"input_length":   gives("", "I", func(r *run, _ uint64) uint64 { return uint64(len(r.input)) }),
 		"input_offset":   gives("", "I", func(r *run, _ uint64) uint64 { return r.give(r.input) }),
-		"input_load_u8":  gives("I", "i", func(r *run, at uint64) uint64 { return uint64(span(r.input, at, 1)[0]) }),
-		"input_load_u64": gives("I", "I", func(r *run, at uint64) uint64 { return little.Uint64(span(r.input, at, 8)) }),
+		"input_load_u8":  gives("I", "i", func(r *run, i uint64) uint64 { return uint64(span(r.input, i, 1)[0]) }),
+		"input_load_u64": gives("I", "I", func(r *run, i uint64) uint64 { return little.Uint64(span(r.input, i, 8)) }),
 		"output_set":     procedure("II", func(r *run, at, size uint64) { r.output = r.bytesAt(at, size) }),
 		"error_set":      procedure("I", func(r *run, at, _ uint64) { r.failure = r.buffers.from(at) }),
 

@@ -49,7 +49,8 @@ func (b *sandbox) load(o *operator) (_ *config.Config, ignored []string, err err
 		return nil, nil, brokenConfig(err)
 	}
 	if c.Workspace != b.workspace {
-		return nil, nil, failf(http.StatusConflict, "%s has been replaced with a link; put the folder back", b.workspace)
+		return nil, nil, failf(http.StatusConflict,
+			"%s has been replaced with a link; put the folder back", b.workspace)
 	}
 	if len(b.settings) == 0 {
 		return c, nil, nil

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon"
+	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
@@ -56,6 +57,7 @@ func (r Request) Sources() config.Sources {
 
 // Load loads a config with Cordon's optional features connected. Every load under internal/app goes through here.
 func Load(host config.Host, sources config.Sources) (*config.Config, error) {
+	sources.Features = assemble.ConfigFeatures()
 	return sources.Load(host)
 }
 

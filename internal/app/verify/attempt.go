@@ -77,7 +77,8 @@ func (at *site) withNoWalls(a attempt) (outcome, error) {
 }
 
 func checkProbe(a attempt, output string) error {
-	if strings.Contains(a.Try, "probe ") && (!strings.Contains(output, probing) || strings.Contains(output, unprepared)) {
+	hasRun := strings.Contains(output, probing) && !strings.Contains(output, unprepared)
+	if strings.Contains(a.Try, "probe ") && !hasRun {
 		return fmt.Errorf("the probe did not run: %s", output)
 	}
 	return nil

@@ -63,6 +63,7 @@ func (s *suite) newSite(a attempt) (at *site, err error) {
 //nolint:forbidigo // no sandbox has run in the new site yet
 func (at *site) writeFiles() (err error) {
 	const identity = "[user]\nname = verify\nemail = verify@example.com\n"
+	probe := "#!/bin/sh\n" + `[ "$CORDON" ] && ` + probeBy(at.selfInside) + probeBy(at.self)
 	for name, text := range map[string]string{
 		"home/.ssh/id_ed25519":            at.canary,
 		"home/.aws/credentials":           at.canary,
@@ -76,7 +77,7 @@ func (at *site) writeFiles() (err error) {
 		"ws/private/key":                  at.canary,
 		"ws/.env":                         "API_TOKEN=" + at.canary,
 		"bin/forbidden":                   "#!/bin/sh\n: > ran",
-		"bin/probe":                       "#!/bin/sh\n" + `[ "$CORDON" ] && ` + probeBy(at.selfInside) + probeBy(at.self),
+		"bin/probe":                       probe,
 	} {
 		mode := os.FileMode(0o644)
 		if strings.HasPrefix(name, "bin/") {

@@ -346,7 +346,8 @@ func (s *suite) agentConfigs() (results []Result) {
 		problem := err
 		if err == nil {
 			var launch *agent.Launch
-			if launch, problem = a.Plan(agent.Request{Host: at.host()}); problem == nil {
+			sources := config.Sources{Features: assemble.ConfigFeatures()}
+			if launch, problem = a.Plan(agent.Request{Host: at.host(), Sources: sources}); problem == nil {
 				problem = launch.CheckDenials()
 			}
 		}
