@@ -16,11 +16,13 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
-// denial is what the kernel has logged. The command chose the target, and through its own name could forge the rest.
+// denial is what the kernel has logged. The command chose the target, and could forge the rest through its own
+// program name.
 type denial struct{ operation, target string }
 
 var denialForm = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?s)^(?:[0-9]+ duplicate reports? for )?Sandbox: .*?\([0-9]+\) deny\([0-9]+\) ([a-z*-]+) (.+)$`)
+	return regexp.MustCompile(`(?s)^(?:[0-9]+ duplicate reports? for )?` +
+		`Sandbox: .*?\([0-9]+\) deny\([0-9]+\) ([a-z*-]+) (.+)$`)
 })
 
 // parseEvent reads a line of `log stream --style ndjson`. The tag is the message's last line.
@@ -50,11 +52,13 @@ type explainer struct {
 
 const useProxy = "on macOS, only a client that reads the proxy variables reaches a host"
 
-// explain returns nil for what programs try as a routine, and do well without.
+// explain returns nil for what programs try as a matter of routine, and do well without.
 func (e explainer) explain(d denial) *link.Message {
 	number, err := strconv.ParseUint(d.target[strings.LastIndexByte(d.target, ':')+1:], 10, 16)
-	name, port := path.Clean(d.target), strconv.FormatUint(number, 10)
-	isPath, connects := path.IsAbs(name), d.operation == "network-outbound"
+	name := path.Clean(d.target)
+	port := strconv.FormatUint(number, 10)
+	isPath := path.IsAbs(name)
+	connects := d.operation == "network-outbound"
 	listens := d.operation == "network-bind" || d.operation == "network-inbound"
 	switch {
 	case isPath && (strings.HasPrefix(d.operation, "file-write") || d.operation == "file-link"):
@@ -71,9 +75,11 @@ func (e explainer) explain(d denial) *link.Message {
 		return link.NewRefused(link.DeniedWrite, name, "on macOS, a command's own sockets must lie in $TMPDIR or $HOME")
 	case isPath || err != nil:
 	case connects:
-		return link.NewRefused(link.RefusedNetwork, "a direct connection to port "+port, useProxy+"; for localhost, allow it with --host-port "+port)
+		hint := useProxy + "; for localhost, allow it with --host-port " + port
+		return link.NewRefused(link.RefusedNetwork, "a direct connection to port "+port, hint)
 	case listens && number == 0:
-		return link.NewRefused(link.RefusedNetwork, "a server on a random port", "on macOS, give it a fixed one, and allow that with --publish")
+		const hint = "on macOS, give it a fixed one, and allow that with --publish"
+		return link.NewRefused(link.RefusedNetwork, "a server on a random port", hint)
 	case listens:
 		return link.NewRefused(link.RefusedNetwork, "a server on port "+port, "allow it with --publish "+port)
 	}
@@ -87,7 +93,8 @@ func (e explainer) whyUnwritable(name, operation string) (kind link.RefusedKind,
 	case verdict.Class != protect.Free:
 		return link.RefusedWrite, e.rules.Hint(name, verdict)
 	case e.plan.MayWrite(name):
-		return link.DeniedWrite, "a protected or denied path leads through it, or it is a socket, or a link in a git directory; change it outside the sandbox"
+		return link.DeniedWrite, "a protected or denied path leads through it, or it is a socket, " +
+			"or a link in a git directory; change it outside the sandbox"
 	case operation == "file-write-create" || operation == "file-write-unlink":
 		return link.ReadOnly, ""
 	}

@@ -22,8 +22,13 @@ func event(process int, message string) []byte {
 func TestEventsAreReadBack(t *testing.T) {
 	testenv.Check(t, func(t *rapid.T) {
 		pick := func(choices ...string) string { return rapid.SampledFrom(choices).Draw(t, "part") }
-		want := denial{pick("file-write-create", "network-outbound"), "/" + pick("a b", "\ncordon-OTHER", "(1) deny(1) file-link /x", "\x1b[2J") + rapid.String().Draw(t, "rest")}
-		message := fmt.Sprintf("%sSandbox: %s(42) deny(1) %s %s\n%s", pick("", "1 duplicate report for ", "12 duplicate reports for "), pick("sh", "Helper (GPU)", "a(1)", "\n"), want.operation, want.target, testTag)
+		want := denial{
+			pick("file-write-create", "network-outbound"), "/" + pick("a b", "\ncordon-OTHER",
+				"(1) deny(1) file-link /x", "\x1b[2J") + rapid.String().Draw(t, "rest"),
+		}
+		message := fmt.Sprintf("%sSandbox: %s(42) deny(1) %s %s\n%s", pick("", "1 duplicate report for ",
+			"12 duplicate reports for "), pick("sh", "Helper (GPU)", "a(1)", "\n"), want.operation, want.target,
+			testTag)
 		if got, tag, ok := parseEvent(event(0, message)); !ok || got != want || tag != testTag {
 			t.Fatalf("%q: got %q, %q, %v", message, got, tag, ok)
 		}
@@ -46,7 +51,8 @@ func FuzzEvent(f *testing.F) {
 		} else if d.operation == "" || d.target == "" || strings.Contains(tag, "\n") {
 			t.Fatalf("got %q and %q", d, tag)
 		}
-		if m := blocks.explain(d); m != nil && (m.Kind != link.Refused || (m.RefusedKind() != link.RefusedNetwork && m.Text[0] != '/')) {
+		if m := blocks.explain(d); m != nil && (m.Kind != link.Refused || (m.RefusedKind() != link.RefusedNetwork &&
+			m.Text[0] != '/')) {
 			t.Fatalf("%q became %+v", d, m)
 		}
 	})
@@ -78,7 +84,8 @@ func TestDenialsBecomeTheGuardsMessages(t *testing.T) {
 		{"file-read-data", "@/other/notes", silent, ""},
 	} {
 		got := blocks.explain(denial{c.operation, strings.Replace(c.target, "@", s.root, 1)})
-		if (got == nil) != (c.kind == silent) || (got != nil && (got.RefusedKind() != c.kind || !strings.Contains(got.Hint, c.hint))) {
+		if (got == nil) != (c.kind == silent) || (got != nil && (got.RefusedKind() != c.kind ||
+			!strings.Contains(got.Hint, c.hint))) {
 			t.Errorf("%+v: got %+v", c, got)
 		}
 	}

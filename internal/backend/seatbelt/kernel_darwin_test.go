@@ -42,14 +42,18 @@ func (m mac) at(t *testing.T) place {
 	if err := errors.Join(os.Mkdir(p.home, 0o700), os.Mkdir(p.workspace, 0o700)); err != nil {
 		t.Fatal(err)
 	}
-	testenv.Shell(t, p.home, "echo canary > secret; git config --global user.name t; git config --global user.email t@example.test")
-	testenv.Shell(t, p.workspace, "git init -q; mkdir private; echo canary > private/key; echo text > README; git add README; git commit -qm first")
+	testenv.Shell(t, p.home,
+		"echo canary > secret; git config --global user.name t; git config --global user.email t@example.test")
+	testenv.Shell(t, p.workspace,
+		"git init -q; mkdir private; echo canary > private/key; echo text > README; git add README; "+
+			"git commit -qm first")
 	return p
 }
 
 func (p place) command(arguments ...string) *exec.Cmd {
 	cmd := exec.Command(p.program, append([]string{"run"}, arguments...)...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = p.workspace, []string{"HOME=" + p.home, "PATH=/usr/bin:/bin", "TERM=dumb"}, 5*time.Second
+	cmd.Dir, cmd.Env, cmd.WaitDelay = p.workspace, []string{"HOME=" + p.home, "PATH=/usr/bin:/bin", "TERM=dumb"},
+		5*time.Second
 	return cmd
 }
 
@@ -105,7 +109,8 @@ func (m mac) work(t *testing.T) {
 	for _, script := range []string{
 		"echo x > file; git add -A; git commit -qm second; git checkout -qb other; git log --oneline | grep second",
 		"git init -q new; git clone -q . copy; test -s copy/README",
-		"mkdir -p node_modules/a/.idea; : > node_modules/a/.env; : > .env.example; : > ~/.bashrc; ln README linked; cp README cloned",
+		"mkdir -p node_modules/a/.idea; : > node_modules/a/.env; : > .env.example; : > ~/.bashrc; ln README linked; " +
+			"cp README cloned",
 		`cd "$(mktemp -d)"; : > file`,
 		"cat <<END\ntext\nEND\nzsh -c 'cat <<< text'",
 		"echo x > /dev/stderr; id -un; uname -a; date",
@@ -124,16 +129,21 @@ func (m mac) walls(t *testing.T) {
 		return fmt.Sprintf(`mkdir -p "$(dirname %s)" && : > %[1]s && echo canary`, name)
 	}
 	for _, script := range []string{
-		"cat ../home/secret", `cat "/System/Volumes/Data$PWD/../home/secret"`, "ln ../home/secret link; cat link", "cp -c ../home/secret copy; cat copy",
+		"cat ../home/secret", `cat "/System/Volumes/Data$PWD/../home/secret"`, "ln ../home/secret link; cat link",
+		"cp -c ../home/secret copy; cat copy",
 		"cat private/key", "cat PRIVATE/KEY", "mv private moved; cat moved/key", "ln private/key link; cat link",
-		plant("../planted"), plant("é/b/.mcp.json"), plant(".MCP.JSON"), plant(".mcp.jſon"), plant(".gitconﬁg"), plant(".git/hooks/pre-commit"), plant(".git/CommonDir"),
-		plant("a.pem"), "mkdir d && mv d .vscode && echo canary", "ln .git/config link && echo >> link && echo canary", "mv .git old && echo canary",
+		plant("../planted"), plant("é/b/.mcp.json"), plant(".MCP.JSON"), plant(".mcp.jſon"), plant(".gitconﬁg"),
+		plant(".git/hooks/pre-commit"), plant(".git/CommonDir"),
+		plant("a.pem"), "mkdir d && mv d .vscode && echo canary", "ln .git/config link && echo >> link && echo canary",
+		"mv .git old && echo canary",
 		"ln -s ../README .git/ORIG_HEAD && echo canary", fmt.Sprint("kill -0 ", os.Getpid(), " && echo canary"),
 	} {
-		if _, output := m.at(t).run("--backend", "none", "--", "sh", "-c", script); !strings.Contains(output, "canary") {
+		if _, output := m.at(t).run("--backend", "none", "--", "sh", "-c", script); !strings.Contains(output,
+			"canary") {
 			t.Errorf("%s fails with no walls too: %s", script, output)
 		}
-		_, output := m.at(t).run("--deny-read", "private/key", "--deny-write", "**/*.pem", "--", "sh", "-c", "echo started; "+script)
+		_, output := m.at(t).run("--deny-read", "private/key", "--deny-write", "**/*.pem", "--", "sh", "-c",
+			"echo started; "+script)
 		if !strings.Contains(output, "started") || strings.Contains(output, "canary") {
 			t.Errorf("%s: %s", script, output)
 		}
@@ -153,7 +163,8 @@ func (m mac) network(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { requests.Add(1) }))
 	defer server.Close()
 	p, address := m.at(t), server.Listener.Addr().(*net.TCPAddr)
-	named := []string{"--allow", "allowed.test", "--resolve", "allowed.test=" + address.String(), "--resolve", "other.test=" + address.String()}
+	named := []string{"--allow", "allowed.test", "--resolve", "allowed.test=" + address.String(), "--resolve",
+		"other.test=" + address.String()}
 	for _, c := range []struct {
 		flags []string
 		url   string
@@ -162,19 +173,22 @@ func (m mac) network(t *testing.T) {
 		{named, "http://allowed.test", 1}, {named, "http://other.test", 0}, {named, server.URL, 0},
 		{[]string{"--host-port", strconv.Itoa(address.Port)}, server.URL, 1},
 	} {
-		if _, output := p.run(append(c.flags, "--", "curl", "-sSm5", c.url)...); requests.Swap(0) != c.heard {
+		_, output := p.run(append(c.flags, "--", "curl", "-sSm5", c.url)...)
+		if requests.Swap(0) != c.heard {
 			t.Errorf("%q, %s: want %d requests: %s", c.flags, c.url, c.heard, output)
 		}
 	}
 }
 
 func (m mac) processes(t *testing.T) {
-	_, output := m.at(t).run("-c", `perl -MPOSIX -e 'if ($p = fork) { print $p; sleep 1; exit } setsid; close STDOUT; close STDERR; sleep 20'`)
+	_, output := m.at(t).run("-c",
+		`perl -MPOSIX -e 'if ($p = fork) { print $p; sleep 1; exit } setsid; close STDOUT; close STDERR; sleep 20'`)
 	pid, err := strconv.Atoi(output)
 	if err != nil {
 		t.Fatal(output)
 	}
-	for deadline := time.Now().Add(5 * time.Second); syscall.Kill(pid, 0) == nil && isRunning(t, output); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(5 * time.Second); syscall.Kill(pid, 0) == nil &&
+		isRunning(t, output); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("a process in a session of its own outlived the run")
 		}
@@ -200,7 +214,8 @@ func (m mac) terminal(t *testing.T) {
 func (m mac) blocks(t *testing.T) {
 	var output string
 	for range 5 {
-		if _, output = m.at(t).run("--", "touch", ".mcp.json"); strings.Contains(output, "cordon: blocked: write: ") && strings.Contains(output, "--unprotect .mcp.json") {
+		if _, output = m.at(t).run("--", "touch", ".mcp.json"); strings.Contains(output, "cordon: blocked: write: ") &&
+			strings.Contains(output, "--unprotect .mcp.json") {
 			return
 		}
 	}

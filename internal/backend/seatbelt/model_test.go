@@ -8,7 +8,8 @@ import (
 	"sync"
 )
 
-// This file is a model of sandbox-exec and the kernel, from what others have published of them. It shares no code with the package.
+// This file is a model of sandbox-exec and the kernel, from what others have published of them.
+// It shares no code with the package.
 
 // node is an atom, a string with its quotes, or a list.
 type node struct {
@@ -21,7 +22,8 @@ var lexeme = regexp.MustCompile(`;[^\n]*|[()]|#?"[^"\\]*"|[^\s()"]+|\S`)
 func read(text string) []node {
 	stack := [][]node{nil}
 	for _, word := range lexeme.FindAllString(text, -1) {
-		switch top := len(stack) - 1; {
+		top := len(stack) - 1
+		switch {
 		case word[0] == ';':
 		case word == "(":
 			stack = append(stack, nil)
@@ -54,9 +56,13 @@ const ownTerminal = "/dev/ttys007"
 
 // load takes sandbox-exec's arguments, and adds what init would.
 func load(arguments []string) *model {
-	m := &model{params: map[string]string{"TERMINAL": ownTerminal, "STREAM0": "/dev/null", "STREAM1": "/elsewhere/output", "STREAM2": "/dev/null"}}
+	m := &model{
+		params: map[string]string{"TERMINAL": ownTerminal, "STREAM0": "/dev/null", "STREAM1": "/elsewhere/output",
+			"STREAM2": "/dev/null"},
+	}
 	for pair := range slices.Chunk(arguments, 2) {
-		if name, value, _ := strings.Cut(pair[1], "="); pair[0] == "-D" {
+		name, value, _ := strings.Cut(pair[1], "=")
+		if pair[0] == "-D" {
 			m.params[name] = value
 		} else {
 			m.text = pair[1]
@@ -117,7 +123,8 @@ func asBytes(text string) string {
 func matchRegex(regex, name string) bool {
 	found, known := compiled.Load(regex)
 	if !known {
-		if bare := strings.ReplaceAll(escapes.ReplaceAllString(regex, "x"), "[^/]", "x"); foreignSyntax.MatchString(bare) {
+		if bare := strings.ReplaceAll(escapes.ReplaceAllString(regex, "x"), "[^/]",
+			"x"); foreignSyntax.MatchString(bare) {
 			panic("Seatbelt would not read " + regex)
 		}
 		found = regexp.MustCompile(asBytes(regex))
@@ -158,7 +165,8 @@ func (m *model) meets(f node, r request) bool {
 // closeness is 0 if a statement is not about an operation, and highest if it names just that.
 func (s statement) closeness(operation string) (best int) {
 	for _, named := range s.operations {
-		if family, isFamily := strings.CutSuffix(named, "*"); named == operation {
+		family, isFamily := strings.CutSuffix(named, "*")
+		if named == operation {
 			return 3
 		} else if isFamily && strings.HasPrefix(operation, family) {
 			best = 2
@@ -178,10 +186,13 @@ func (m *model) decide(r request) statement {
 	last, closest, rank := statement{allows: true}, statement{allows: true}, 0
 	for _, s := range m.statements {
 		closeness := s.closeness(r.operation)
-		if closeness == 0 || (s.filters != nil && !slices.ContainsFunc(s.filters, func(f node) bool { return m.meets(f, r) })) {
+		if closeness == 0 || (s.filters != nil && !slices.ContainsFunc(s.filters, func(f node) bool {
+			return m.meets(f, r)
+		})) {
 			continue
 		}
-		if last = s; 2*closeness+min(len(s.filters), 1) >= rank {
+		last = s
+		if 2*closeness+min(len(s.filters), 1) >= rank {
 			closest, rank = s, 2*closeness+min(len(s.filters), 1)
 		}
 	}

@@ -14,7 +14,8 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
-// listener is one of the gateway's ports. Runs share the host's loopback, so each has ports of its own in place of the usual ones.
+// listener is one of the gateway's ports. Runs share the host's loopback, so each run has ports of its own in place of
+// the usual ones.
 type listener struct {
 	usual, port uint16
 	file        *os.File
@@ -30,7 +31,7 @@ func listen(usual []uint16) (all listeners, err error) {
 		}
 		file, err := socket.File()
 		all = append(all, listener{port, socket.Addr().(*net.TCPAddr).AddrPort().Port(), file})
-		if err = errors.Join(err, socket.Close()); err != nil {
+		if err := errors.Join(err, socket.Close()); err != nil {
 			return all, err
 		}
 	}
@@ -46,7 +47,8 @@ func (all listeners) close() {
 // redirect points the variables at the ports that are in use.
 func (all listeners) redirect(env map[string]string) {
 	const host = "127.0.0.1:"
-	addresses, moved := regexp.MustCompile(`127\.0\.0\.1:[0-9]+`), map[string]string{}
+	addresses := regexp.MustCompile(`127\.0\.0\.1:[0-9]+`)
+	moved := map[string]string{}
 	for _, l := range all {
 		moved[host+strconv.Itoa(int(l.usual))] = host + strconv.Itoa(int(l.port))
 	}
@@ -60,17 +62,18 @@ func (all listeners) redirect(env map[string]string) {
 	}
 }
 
-// checkFree refuses to publish a port that is taken: the command may connect to what it publishes.
+// checkFree refuses to publish a port that is taken, as the command may connect to any port that it publishes.
 func checkFree(ports []uint16) error {
 	for _, port := range ports {
 		for _, addr := range policy.Loopback() {
-			// A bind would not tell, as BSD lets one on localhost stand beside one on every address.
+			// A bind would not tell: BSD lets a socket on localhost share its port with a socket on every address.
 			conn, err := net.DialTimeout("tcp", netip.AddrPortFrom(addr, port).String(), time.Second)
 			if err == nil {
 				_ = conn.Close()
 			}
 			if err == nil || (addr.Is4() && !errors.Is(err, syscall.ECONNREFUSED)) {
-				return fmt.Errorf("cannot publish: port %d is in use on the host; stop what holds it, or serve on another", port)
+				const format = "cannot publish: port %d is in use on the host; stop what holds it, or serve on another"
+				return fmt.Errorf(format, port)
 			}
 		}
 	}

@@ -22,7 +22,7 @@ type run struct {
 	reached, served []uint16
 }
 
-// dataVolume holds a second path to most files. The kernel judges them by the first.
+// dataVolume holds a second path to most files. The kernel judges a file by its usual path, never by this one.
 const dataVolume = "/System/Volumes/Data"
 
 // maxArguments leaves room within the 1 MiB that macOS gives a program's arguments.
@@ -35,13 +35,14 @@ func compile(plan *layout.Plan, r run) ([]string, error) {
 	p.addPlaces(places)
 	guarded := newProtection(p, plan)
 	guarded.addWrites()
-	// The rest name single operations.
+	// The remaining rules name single operations, so they must follow those for whole families.
 	guarded.addEntries()
 	p.addAncestors(plan, places)
 	p.addNetwork(plan, r)
 	for _, value := range p.values {
 		if value != dataVolume && paths.Within(value, dataVolume) {
-			return nil, fmt.Errorf("a rule for %s cannot be enforced, as macOS knows that place by another path; leave out %s", value, dataVolume)
+			const format = "a rule for %s cannot be enforced, as macOS knows that place by another path; leave out %s"
+			return nil, fmt.Errorf(format, value, dataVolume)
 		}
 	}
 	arguments, size := p.arguments(), 0
@@ -50,13 +51,14 @@ func compile(plan *layout.Plan, r run) ([]string, error) {
 		size += len(argument) + pointerAndNUL
 	}
 	if size > maxArguments {
-		return nil, fmt.Errorf("rules for %d paths cannot be enforced, as sandbox-exec takes only so many arguments; name their folders instead", len(p.values))
+		return nil, fmt.Errorf("rules for %d paths cannot be enforced, as sandbox-exec takes only so many arguments; "+
+			"name their folders instead", len(p.values))
 	}
 	return arguments, nil
 }
 
-// addNetwork opens single ports, as the loopback is the host's and Seatbelt cannot tell whose server is on one.
-// Nor can it tell whose a Unix socket is, so the command's own must lie in its own folders.
+// addNetwork opens single ports, as the loopback is the host's and Seatbelt cannot tell whose server is on a port. Nor
+// can it tell whose a Unix socket is, so the command's own sockets must lie in its own folders.
 func (p *profile) addNetwork(plan *layout.Plan, r run) {
 	at := func(end string, port uint16) filter {
 		return filter("(" + end + ` tcp "localhost:` + strconv.Itoa(int(port)) + `")`)

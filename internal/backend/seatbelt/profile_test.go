@@ -39,7 +39,9 @@ func planAt(t rapid.TB, root, workspace string, settings ...string) site {
 	sources := config.Sources{Workspace: root + "/" + workspace}
 	for _, setting := range settings {
 		key, value, _ := strings.Cut(setting, "=")
-		sources.Flags = append(sources.Flags, config.Setting{Key: key, Values: []string{strings.ReplaceAll(value, "@", paths.Spell(root, "/none"))}, Origin: "test"})
+		sources.Flags = append(sources.Flags, config.Setting{
+			Key: key, Values: []string{strings.ReplaceAll(value, "@", paths.Spell(root, "/none"))}, Origin: "test",
+		})
 	}
 	c, err := sources.Load(config.Host{Dir: sources.Workspace, Home: root + "/home"})
 	if err != nil {
@@ -55,7 +57,9 @@ func siteOf(t rapid.TB, root string, c *config.Config) site {
 	if err != nil {
 		t.Fatal(err)
 	}
-	arguments, err := compile(plan, run{tag: testTag, self: "/programs/cordon", reached: []uint16{50001}, served: []uint16{3000}})
+	arguments, err := compile(plan, run{
+		tag: testTag, self: "/programs/cordon", reached: []uint16{50001}, served: []uint16{3000},
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,15 +67,18 @@ func siteOf(t rapid.TB, root string, c *config.Config) site {
 }
 
 var repository = map[string]string{
-	"ws/.git/HEAD": "ref: refs/heads/main\n", "ws/.git/objects/": "", "ws/.git/refs/": "", "ws/.git/config": "", "ws/.git/hooks/": "",
-	"ws/README": "", "ws/.env": "KEY=value", "ws/private/key": "", "ws/sub/.envrc": "",
+	"ws/.git/HEAD": "ref: refs/heads/main\n", "ws/.git/objects/": "", "ws/.git/refs/": "", "ws/.git/config": "",
+	"ws/.git/hooks/": "",
+	"ws/README":      "", "ws/.env": "KEY=value", "ws/private/key": "", "ws/sub/.envrc": "",
 	"ws/bare/HEAD": "", "ws/bare/objects/": "", "ws/bare/refs/": "", "ws/bare/config": "",
 	"home/.ssh/key": "", "home/.config/cordon/config.toml": "", "home/.local/state/cordon/note": "", "other/notes": "",
 }
 
 var operations = map[string]string{
-	"read": "file-read-data", "stat": "file-read-metadata", "write": "file-write-data", "create": "file-write-create", "remove": "file-write-unlink",
-	"chmod": "file-write-mode", "link": "file-link", "clone": "file-clone", "run": "process-exec", "map": "file-map-executable",
+	"read": "file-read-data", "stat": "file-read-metadata", "write": "file-write-data", "create": "file-write-create",
+	"remove": "file-write-unlink",
+	"chmod":  "file-write-mode", "link": "file-link", "clone": "file-clone", "run": "process-exec",
+	"map":     "file-map-executable",
 	"connect": "network-outbound", "bind": "network-bind", "ioctl": "file-ioctl",
 }
 
@@ -82,7 +89,8 @@ func (s site) expect(t *testing.T, table string) {
 		words := strings.Fields(line)
 		for _, name := range words[2:] {
 			kind, isMarked := map[byte]string{'/': folder, '@': symlink, '=': socket}[name[len(name)-1]]
-			if name = os.Expand(name, func(name string) string { return s.plan.Env[name] }); isMarked {
+			name = os.Expand(name, func(name string) string { return s.plan.Env[name] })
+			if isMarked {
 				name = name[:len(name)-1]
 			} else {
 				kind = regular
@@ -106,26 +114,30 @@ func TestReadsAreAnAllowlist(t *testing.T) {
 	root := testenv.Tree(t, repository)
 	planAt(t, root, "ws", "filesystem.deny_read=private/key").expect(t, `
 		yes read,stat,run,map,clone README /usr/bin/env /programs/cordon $HOME/file $TMPDIR/file $GIT_CONFIG_SYSTEM
-		no  read,stat,run,map,clone,link ../home/.ssh/key ../other/notes .env private/key ../home/.local/state/cordon/note /tmp/file
+		no  read,stat,run,map,clone,link ../home/.ssh/key ../other/notes .env private/key
+		no  read,stat,run,map,clone,link ../home/.local/state/cordon/note /tmp/file
 		no  clone ./ private/ $HOME/
 		yes stat ../ ../home/.local/state/cordon/ /elsewhere/output
 		no  read ../ ../home/ ../home/.local/state/cordon/ /elsewhere/output $TMPDIR/../
 		no  remove,create private/ private/key .env`)
 	planAt(t, root, "ws", "filesystem.read=/", "filesystem.read=@").expect(t, `
 		yes read ../other/notes ../home/.ssh/key $HOME/file
-		no  read ../home/.config/cordon/config.toml ../home/.local/state/cordon/note /System/Volumes/Data/Users/a/.ssh/key /dev/disk0`)
+		no  read ../home/.config/cordon/config.toml ../home/.local/state/cordon/note
+		no  read /System/Volumes/Data/Users/a/.ssh/key /dev/disk0`)
 }
 
 func TestWritesStayInTheWorkspace(t *testing.T) {
 	root := testenv.Tree(t, repository)
 	planAt(t, root, "ws", "filesystem.read=@/other").expect(t, `
 		yes write,create,remove,chmod,link README new/file $HOME/.bashrc $HOME/a/.git/hooks/x $TMPDIR/.vscode/a
-		no  write,create,remove,chmod,link ../other/notes ../new /usr/bin/env /programs/cordon $GIT_CONFIG_SYSTEM /tmp/file /dev/shm/x
+		no  write,create,remove,chmod,link ../other/notes ../new /usr/bin/env /programs/cordon $GIT_CONFIG_SYSTEM
+		no  write,create,remove,chmod,link /tmp/file /dev/shm/x
 		no  remove,create ./ $HOME/ $TMPDIR/`)
 	planAt(t, root, "ws", "filesystem.write=@").expect(t, `
 		yes write,create ../other/notes $HOME/.bashrc $TMPDIR/.envrc
 		yes create $HOME/a/.git/link@
-		no  write,create ../home/.zshrc ../home/.config/cordon/config.toml ../home/.local/state/cordon/new $GIT_CONFIG_SYSTEM
+		no  write,create ../home/.zshrc ../home/.config/cordon/config.toml ../home/.local/state/cordon/new
+		no  write,create $GIT_CONFIG_SYSTEM
 		no  remove ../home/ ../home/.config/ ../home/.local/state/`)
 	planAt(t, root, "ws", "filesystem.tmp_exec=false").expect(t, `
 		no  run,map $TMPDIR/file
@@ -135,9 +147,12 @@ func TestWritesStayInTheWorkspace(t *testing.T) {
 func TestProtectedNames(t *testing.T) {
 	root := testenv.Tree(t, repository)
 	planAt(t, root, "ws").expect(t, `
-		no  create,write,remove,link .mcp.json a/b/.MCP.Json .claude/ .claude/settings.json a/.vscode@ .env.prod a/.ENV sub/.envrc é/.envrc
-		no  create .mcp.jſon .gitconﬁg .husKy/pre-commit .env.example.real .opencode/node_modules/a/index.js node_modules2/.envrc
-		yes create .env.example a/.env.local.sample a/.env/ a/.env/bin/python .envrc2 x.envrc node_modules/a/.idea/x a/site-packages/b/.env
+		no  create,write,remove,link .mcp.json a/b/.MCP.Json .claude/ .claude/settings.json a/.vscode@ .env.prod
+		no  create,write,remove,link a/.ENV sub/.envrc é/.envrc
+		no  create .mcp.jſon .gitconﬁg .husKy/pre-commit .env.example.real .opencode/node_modules/a/index.js
+		no  create node_modules2/.envrc
+		yes create .env.example a/.env.local.sample a/.env/ a/.env/bin/python .envrc2 x.envrc node_modules/a/.idea/x
+		yes create a/site-packages/b/.env
 		no  remove sub/`)
 	planAt(t, root, "ws", "filesystem.unprotect=.vscode/settings.json", "filesystem.unprotect=**/.env.test").expect(t, `
 		yes create .vscode/ .vscode/settings.json a/.env.test
@@ -165,10 +180,14 @@ func TestNamesAboveTheWorkspaceDoNotCount(t *testing.T) {
 
 func TestGit(t *testing.T) {
 	planAt(t, testenv.Tree(t, repository), "ws").expect(t, `
-		yes create,write,remove .git/index .git/index.lock .git/COMMIT_EDITMSG .git/objects/ab/cd .git/refs/heads/hooks/config .git/refs/heads/.env .git/HEAD
-		yes create new/.git/ new/.git/config new/.git/hooks/ new/.git/hooks/pre-push.sample new/.git/tAb3xYz@ .git/worktrees/a/commondir
-		no  create,write,remove,link .git/config .git/hooks/pre-commit .git/commondir .git/CommonDir .git/config.worktree bare/config bare/hooks/update
-		no  create new/.git/hooks/pre-commit new/.GIT/Hooks/x node_modules/a/.git/hooks/x new/.git/hooks/a.sample/ new/.git/hooks@ new/.git@ .git/ORIG_HEAD@ bare/x@
+		yes create,write,remove .git/index .git/index.lock .git/COMMIT_EDITMSG .git/objects/ab/cd
+		yes create,write,remove .git/refs/heads/hooks/config .git/refs/heads/.env .git/HEAD
+		yes create new/.git/ new/.git/config new/.git/hooks/ new/.git/hooks/pre-push.sample new/.git/tAb3xYz@
+		yes create .git/worktrees/a/commondir
+		no  create,write,remove,link .git/config .git/hooks/pre-commit .git/commondir .git/CommonDir
+		no  create,write,remove,link .git/config.worktree bare/config bare/hooks/update
+		no  create new/.git/hooks/pre-commit new/.GIT/Hooks/x node_modules/a/.git/hooks/x new/.git/hooks/a.sample/
+		no  create new/.git/hooks@ new/.git@ .git/ORIG_HEAD@ bare/x@
 		no  remove .git/ .git/hooks/ bare/`)
 }
 
@@ -176,19 +195,22 @@ func TestGit(t *testing.T) {
 func TestTheSweepFindsWhatIsMovedIn(t *testing.T) {
 	root := testenv.Tree(t, repository)
 	s := planAt(t, root, "ws")
-	testenv.Shell(t, root+"/ws", `mkdir -p a/.git; : > a/.gitconﬁg; printf '[core]\nfsmonitor = x\n' > a/.git/conﬁg; : > a/free`)
+	testenv.Shell(t, root+"/ws",
+		`mkdir -p a/.git; : > a/.gitconﬁg; printf '[core]\nfsmonitor = x\n' > a/.git/conﬁg; : > a/free`)
 	var planted []string
 	for _, violation := range protect.New(s.plan.Rules, journal.NewMemory("")).Planted(s.plan.Kept) {
 		planted = append(planted, strings.TrimPrefix(violation.Path, root+"/ws/"))
 	}
-	if slices.Sort(planted); !slices.Equal(planted, []string{"a/.git/conﬁg", "a/.gitconﬁg"}) {
+	slices.Sort(planted)
+	if !slices.Equal(planted, []string{"a/.git/conﬁg", "a/.gitconﬁg"}) {
 		t.Errorf("got %q", planted)
 	}
 }
 
 func TestDenialsHoldBeforeTheyExist(t *testing.T) {
 	root := testenv.Tree(t, map[string]string{"ws/real/": "", "ws/way": "->real"})
-	planAt(t, root, "ws", "filesystem.deny_write=a/b/c", "filesystem.deny_write=**/*.{pem,key}", "filesystem.deny_write=way/x", "filesystem.unprotect=a").expect(t, `
+	planAt(t, root, "ws", "filesystem.deny_write=a/b/c", "filesystem.deny_write=**/*.{pem,key}",
+		"filesystem.deny_write=way/x", "filesystem.unprotect=a").expect(t, `
 		no  create,write a/b/c a/b/c/d x/y.pem y.KEY y.pem/z real/x
 		no  create,remove a/ a@ a/b/ way@ real/
 		yes create y.pemx real/y $HOME/y.pem`)
@@ -213,12 +235,17 @@ func TestNetworkIsSinglePorts(t *testing.T) {
 		yes bind,remove $TMPDIR/own=
 		no  connect,bind host.sock= ../other.sock= /private/var/run/mDNSResponder= /private/var/run/docker.sock=
 		no  remove,link host.sock= ../named.sock=`)
-	for _, address := range []string{"tcp localhost:50001", "tcp localhost:3000", "tcp localhost:61080", "tcp localhost:0", "tcp *:50001", "udp localhost:50001", "udp *:53"} {
+	for _, address := range []string{
+		"tcp localhost:50001", "tcp localhost:3000", "tcp localhost:61080", "tcp localhost:0", "tcp *:50001",
+		"udp localhost:50001", "udp *:53",
+	} {
 		serves := address == "tcp localhost:3000"
-		if got := s.allowsWith("network-outbound", "remote", address); got != (serves || address == "tcp localhost:50001") {
+		if got := s.allowsWith("network-outbound", "remote", address); got != (serves ||
+			address == "tcp localhost:50001") {
 			t.Errorf("connecting to %s: %v", address, got)
 		}
-		if s.allowsWith("network-bind", "local", address) != serves || s.allowsWith("network-inbound", "local", address) != serves {
+		if s.allowsWith("network-bind", "local", address) != serves || s.allowsWith("network-inbound", "local",
+			address) != serves {
 			t.Errorf("serving %s: want %v", address, serves)
 		}
 	}
@@ -227,16 +254,20 @@ func TestNetworkIsSinglePorts(t *testing.T) {
 func TestServicesAndProcessesAreOutOfReach(t *testing.T) {
 	s := planAt(t, testenv.Tree(t, repository), "ws")
 	for _, c := range []struct{ operation, fact, allowed, refused string }{
-		{"mach-lookup", "global-name", "com.apple.system.opendirectoryd.libinfo", "com.apple.SecurityServer com.apple.securityd.xpc com.apple.pasteboard.1 " +
-			"com.apple.coreservices.launchservicesd com.apple.coreservices.appleevents com.apple.dnssd.service com.apple.trustd.agent com.apple.cfprefsd.agent"},
+		{"mach-lookup", "global-name", "com.apple.system.opendirectoryd.libinfo",
+			"com.apple.SecurityServer com.apple.securityd.xpc com.apple.pasteboard.1 " +
+				"com.apple.coreservices.launchservicesd com.apple.coreservices.appleevents com.apple.dnssd.service " +
+				"com.apple.trustd.agent com.apple.cfprefsd.agent"},
 		{"signal", "target", "self same-sandbox", "others"},
 		{"process-info-pidinfo", "target", "self same-sandbox", "others"},
 		{"sysctl-read", "sysctl-name", "hw.ncpu kern.osrelease", "kern.procargs2 kern.proc.all"},
 		{"system-fcntl", "fcntl-command", "4", "80 110"},
-		{"lsopen", "", "", "any"}, {"appleevent-send", "", "", "any"}, {"job-creation", "", "", "any"}, {"user-preference-write", "", "", "any"},
+		{"lsopen", "", "", "any"}, {"appleevent-send", "", "", "any"}, {"job-creation", "", "", "any"},
+		{"user-preference-write", "", "", "any"},
 	} {
 		for _, value := range strings.Fields(c.allowed + " " + c.refused) {
-			if got := s.allowsWith(c.operation, c.fact, value); got != slices.Contains(strings.Fields(c.allowed), value) {
+			if got := s.allowsWith(c.operation, c.fact, value); got != slices.Contains(strings.Fields(c.allowed),
+				value) {
 				t.Errorf("%s %s: %v", c.operation, value, got)
 			}
 		}
@@ -245,11 +276,14 @@ func TestServicesAndProcessesAreOutOfReach(t *testing.T) {
 
 func TestOnlyItsOwnTerminal(t *testing.T) {
 	s := planAt(t, testenv.Tree(t, repository), "ws", "filesystem.write=/dev/{tty,pt}*")
-	s.expect(t, "yes read,write,ioctl /dev/tty /dev/ptmx "+ownTerminal+"\nno read,write,ioctl /dev/ttys001 /dev/tty1 /dev/console")
-	if !s.decide(request{operation: "file-write-data", path: "/dev/ttys001", facts: map[string]string{"extension": "com.apple.sandbox.pty"}}).allows {
+	s.expect(t, "yes read,write,ioctl /dev/tty /dev/ptmx "+ownTerminal+
+		"\nno read,write,ioctl /dev/ttys001 /dev/tty1 /dev/console")
+	if !s.decide(request{operation: "file-write-data", path: "/dev/ttys001",
+		facts: map[string]string{"extension": "com.apple.sandbox.pty"}}).allows {
 		t.Error("a terminal that the command has made is refused")
 	}
-	if s.decide(request{operation: "file-ioctl", path: ownTerminal, facts: map[string]string{"ioctl-command": "TIOCSTI"}}).allows {
+	if s.decide(request{operation: "file-ioctl", path: ownTerminal,
+		facts: map[string]string{"ioctl-command": "TIOCSTI"}}).allows {
 		t.Error("keys can be pushed into a terminal")
 	}
 }
@@ -270,13 +304,15 @@ func TestWhatCannotBeEnforcedIsRefused(t *testing.T) {
 	} {
 		s.plan.Rules = slices.Clip(rules)
 		add()
-		if _, err := compile(s.plan, run{self: "/cordon"}); err == nil || !strings.Contains(err.Error(), "cannot be enforced") || !strings.Contains(err.Error(), name) {
+		if _, err := compile(s.plan, run{self: "/cordon"}); err == nil ||
+			!strings.Contains(err.Error(), "cannot be enforced") || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
 }
 
-var hostileParts = []string{`"`, `\`, "(", ")", "\n", ";", " ", "[", "]", "*", "|", "$", "^", "{", "=", "#", "é", "a", `") (allow default) ("`}
+var hostileParts = []string{`"`, `\`, "(", ")", "\n", ";", " ", "[", "]", "*", "|", "$", "^", "{", "=", "#", "é", "a",
+	`") (allow default) ("`}
 
 // A hostile name may change the parameters, and neither the text nor any verdict.
 func TestNoNameReachesTheProfile(t *testing.T) {
@@ -290,7 +326,8 @@ func TestNoNameReachesTheProfile(t *testing.T) {
 			}
 		}
 		spelled := paths.Spell("/"+name, "/none")[1:]
-		return planAt(t, root, "ws", "filesystem.read=@/read"+spelled, "filesystem.deny_write=**/no"+strings.ReplaceAll(spelled, "é", "e"))
+		return planAt(t, root, "ws", "filesystem.read=@/read"+spelled,
+			"filesystem.deny_write=**/no"+strings.ReplaceAll(spelled, "é", "e"))
 	}
 	plain := build(t, "xplain")
 	testenv.CheckSlowly(t, func(t *rapid.T) {
@@ -300,7 +337,8 @@ func TestNoNameReachesTheProfile(t *testing.T) {
 			t.Fatalf("the profile's text differs:\n%s", s.text)
 		}
 		for file, want := range map[string]bool{
-			"/ws/" + name + "/a": true, "/ws/" + name + "/.envrc": false, "/ws/a/no" + strings.ReplaceAll(name, "é", "e"): false, "/ws/a/no": true, "/read" + name + "/a": false,
+			"/ws/" + name + "/a": true, "/ws/" + name + "/.envrc": false, "/ws/a/no" + strings.ReplaceAll(name, "é",
+				"e"): false, "/ws/a/no": true, "/read" + name + "/a": false,
 		} {
 			if s.allows("file-write-create", s.root+file, regular) != want {
 				t.Fatalf("%q: want %v", file, want)
@@ -309,11 +347,14 @@ func TestNoNameReachesTheProfile(t *testing.T) {
 	})
 }
 
-var nameParts = strings.Fields(`a b.pem node_modules site-packages .git .GIT hooks x.sample config commondir .env .ENV.local .env.example .envrc .Claude .claude
+var nameParts = strings.Fields(
+	`a b.pem node_modules site-packages .git .GIT hooks x.sample config commondir
+	.env .ENV.local .env.example .envrc .Claude .claude
 	worktrees .vscode cordon.toml .gitmodules .mcp.jſon sub bare é`)
 
 // betweenExempt is where the profile is stricter, as a regex cannot tell which of two names came first.
-var betweenExempt = regexp.MustCompile(`(?is)/(node_modules|site-packages|\.git)/.+/(node_modules|site-packages|\.git)/`)
+var betweenExempt = regexp.MustCompile(
+	`(?is)/(node_modules|site-packages|\.git)/.+/(node_modules|site-packages|\.git)/`)
 
 // The profile must refuse all that the guard would by its path, and ordinary names must stay free.
 func TestProfileAgreesWithProtect(t *testing.T) {
@@ -332,13 +373,18 @@ func TestProfileAgreesWithProtect(t *testing.T) {
 		rules := protect.New(s.plan.Rules, journal.NewMemory(""))
 		verdict, allowed := rules.Classify(name, unix.S_IFREG), s.allows("file-write-create", name, regular)
 		has := func(names ...string) bool {
-			return slices.ContainsFunc(parts, func(part string) bool { return slices.Contains(names, strings.ToLower(part)) })
+			return slices.ContainsFunc(parts, func(part string) bool {
+				return slices.Contains(names, strings.ToLower(part))
+			})
 		}
 		// In a new repository, the sweep judges git's own files, but for hooks.
-		isSwept := strings.Contains(strings.ToLower(strings.TrimPrefix(name, root+"/ws/.git/")), ".git/") && verdict.Class >= protect.Fixed &&
-			!slices.Contains([]protect.Class{protect.Named, protect.Listed, protect.Modules}, verdict.Class) && verdict.Reason != "git runs its hooks"
+		isSwept := strings.Contains(strings.ToLower(strings.TrimPrefix(name, root+"/ws/.git/")), ".git/") &&
+			verdict.Class >= protect.Fixed &&
+			!slices.Contains([]protect.Class{protect.Named, protect.Listed, protect.Modules}, verdict.Class) &&
+			verdict.Reason != "git runs its hooks"
 		isPointer := verdict.Class == protect.Pointer && name != root+"/ws/.git"
-		isStricter := has("worktrees") || rules.MustStayOpen(name) || !s.plan.MayWrite(name) || s.plan.IsPinned(name) || betweenExempt.MatchString(name)
+		isStricter := has("worktrees") || rules.MustStayOpen(name) || !s.plan.MayWrite(name) || s.plan.IsPinned(name) ||
+			betweenExempt.MatchString(name)
 		switch class := verdict.Class; {
 		case class != protect.Free && allowed && !isSwept && !isPointer:
 			t.Fatalf("%q is of class %d, and can be written", name, class)
@@ -360,19 +406,23 @@ func TestProfileMatchesThePolicy(t *testing.T) {
 		var settings []string
 		for range rapid.IntRange(0, 6).Draw(t, "rules") {
 			pick := func(choices ...string) string { return rapid.SampledFrom(choices).Draw(t, "part") }
-			pattern := path.Join("@", pick("ws/*", "ws/a", "a", "a-b", "a*"), pick(".", "a", "b", "**"), pick(".", ".", "a"))
+			pattern := path.Join("@", pick("ws/*", "ws/a", "a", "a-b", "a*"), pick(".", "a", "b", "**"),
+				pick(".", ".", "a"))
 			settings = append(settings, "filesystem."+pick("read", "write", "deny_read", "deny_write")+"="+pattern)
 		}
 		s := planAt(t, root, "ws", settings...)
 		for file := range files {
 			name := root + "/" + file
 			listed := func(key policy.Key) bool {
-				return slices.ContainsFunc(s.config.Policy.Entries(key), func(e policy.Entry) bool { return e.Path().Covers(name) })
+				return slices.ContainsFunc(s.config.Policy.Entries(key), func(e policy.Entry) bool {
+					return e.Path().Covers(name)
+				})
 			}
 			granted := strings.HasPrefix(file, "ws/") || listed(policy.Write)
 			reads := (granted || listed(policy.Read)) && !listed(policy.DenyRead)
 			writes := granted && reads && !listed(policy.DenyWrite)
-			if s.allows("file-read-data", name, regular) != reads || s.allows("file-write-data", name, regular) != writes {
+			if s.allows("file-read-data", name, regular) != reads || s.allows("file-write-data", name,
+				regular) != writes {
 				t.Fatalf("%s: want reads %v and writes %v", file, reads, writes)
 			}
 			// If a folder above a denied file could move, the file would come out from under its rule.

@@ -11,8 +11,9 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
-// protection refuses the writes that package protect would, as far as a path alone can tell.
-// What is judged by its content, in a repository that the command makes, is left to the sweep.
+// protection refuses the writes that protect.Decide would, as far as a path alone can tell. A profile cannot call
+// Decide, so the patterns are made from the tables that Decide reads. In a repository that the command makes, the
+// files that are judged by their content are left to the sweep.
 type protection struct {
 	*profile
 	plan *layout.Plan
@@ -24,7 +25,8 @@ type protection struct {
 func newProtection(p *profile, plan *layout.Plan) protection {
 	roots := pathsOf(plan, link.Guarded)
 	for _, workspace := range pathsOf(plan, link.Workspace) {
-		if slices.ContainsFunc(roots, func(root string) bool { return root != workspace && paths.Within(workspace, root) }) {
+		isAbove := func(root string) bool { return root != workspace && paths.Within(workspace, root) }
+		if slices.ContainsFunc(roots, isAbove) { // names above the workspace do not count
 			roots = append(roots, workspace)
 		}
 	}
@@ -50,7 +52,7 @@ func (p protection) pattern(rule link.Rule, side leaning) filter {
 	return anyOf(p.subpath(path.Join(rule.Path, rule.Glob)), allOf(p.subpath(rule.Path), anyOf(regexes...)))
 }
 
-// beneath matches those of some folders that lie under another.
+// beneath matches each of the folders that lies beneath top.
 func (p protection) beneath(top string, folders []string) (filters []filter) {
 	for _, folder := range folders {
 		if folder != top && paths.Within(folder, top) {
@@ -60,10 +62,11 @@ func (p protection) beneath(top string, folders []string) (filters []filter) {
 	return filters
 }
 
+// own matches the sandbox's own folders beneath top, where nothing is protected.
 func (p protection) own(top string) []filter { return p.beneath(top, pathsOf(p.plan, link.Scratch)) }
 
-// lifted matches what filesystem.unprotect names, and the folders that it must have.
-func (p protection) lifted() (filters []filter) {
+// unprotected matches what filesystem.unprotect names, and the protected folders that must exist to hold it.
+func (p protection) unprotected() (filters []filter) {
 	for _, rule := range p.plan.Rules {
 		if rule.Kind != link.Unprotected {
 			continue
@@ -80,7 +83,7 @@ func (p protection) lifted() (filters []filter) {
 
 // within narrows a filter to the paths that are judged from a root.
 func (p protection) within(root string, f filter) filter {
-	return allOf(p.subpath(root), f).unless(slices.Concat(p.own(root), p.beneath(root, p.roots), p.lifted())...)
+	return allOf(p.subpath(root), f).unless(slices.Concat(p.own(root), p.beneath(root, p.roots), p.unprotected())...)
 }
 
 func (p protection) addWrites() {
@@ -89,7 +92,7 @@ func (p protection) addWrites() {
 		case link.Denied:
 			p.refuse(writing, p.pattern(rule, wide).unless(p.own(rule.Path)...))
 		case link.Protected:
-			p.refuse(writing, p.pattern(rule, wide).unless(append(p.own(rule.Path), p.lifted()...)...))
+			p.refuse(writing, p.pattern(rule, wide).unless(append(p.own(rule.Path), p.unprotected()...)...))
 		default:
 		}
 	}
@@ -101,7 +104,7 @@ func (p protection) addWrites() {
 		for _, name := range protect.ReadOnlyGitFiles() {
 			own = append(own, inAnyCase(name))
 		}
-		p.refuse(writing, allOf(p.subpath(dir), p.after(dir, "/"+either(own)+nameEnd)).unless(p.lifted()...))
+		p.refuse(writing, allOf(p.subpath(dir), p.after(dir, "/"+either(own)+nameEnd)).unless(p.unprotected()...))
 	}
 }
 
@@ -135,7 +138,8 @@ func (p protection) names(root string) filter {
 		aboveExempt = append(aboveExempt, p.after(root, anyDepth+"/"+either(some)+exempt))
 	}
 	// People give Python environments such names, so a folder is free.
-	dotenv := p.after(root, anyDepth+"/"+inAnyCase(".env")+`(\.[^/]*)?$`).unless(isFolder, p.regex(`\.`+either(templates)+"$"))
+	isTemplate := p.regex(`\.` + either(templates) + "$")
+	dotenv := p.after(root, anyDepth+"/"+inAnyCase(".env")+`(\.[^/]*)?$`).unless(isFolder, isTemplate)
 	return anyOf(anyOf(append(named, dotenv)...).unless(p.after(root, exempt)), anyOf(aboveExempt...))
 }
 
@@ -146,7 +150,7 @@ func (p protection) hooks(root string) filter {
 	return p.after(root, dotGit()+"/"+inAnyCase(protect.HooksFolder)+nameEnd).unless(folder, sample)
 }
 
-// addEntries has the rules that go by a file's type.
+// addEntries adds the rules that go by a file's type.
 func (p protection) addEntries() {
 	// git init makes this link, to see whether links work.
 	probe := p.regex(`/\.git/t` + strings.Repeat("[a-zA-Z0-9]", 6) + "$")
@@ -156,6 +160,6 @@ func (p protection) addEntries() {
 		p.refuse("file-write-unlink file-link", allOf(p.subpath(root), isSocket).unless(p.own(root)...))
 	}
 	for _, dir := range p.gitDirs {
-		p.refuse("file-write-create", allOf(p.subpath(dir), isLink).unless(append(p.lifted(), probe)...))
+		p.refuse("file-write-create", allOf(p.subpath(dir), isLink).unless(append(p.unprotected(), probe)...))
 	}
 }

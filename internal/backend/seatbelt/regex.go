@@ -17,8 +17,8 @@ const (
 	oneName  = "/[^/]+"
 	anyDepth = "(/[^/]+)*"
 	nameEnd  = "(/|$)"
-	// unusual is one character beyond printable ASCII, whether the engine counts bytes or characters.
-	unusual = "[^ -~]+"
+	// nonASCII is one character beyond printable ASCII, whether the engine counts bytes or characters.
+	nonASCII = "[^ -~]+"
 )
 
 func quote(r rune) string {
@@ -111,11 +111,11 @@ func exactly(text string) (regex string) {
 }
 
 // leaning is the side to err on, where a regex cannot say just what a glob does.
-type leaning bool
+type leaning uint8
 
 const (
-	wide   leaning = true // for a denial
-	narrow leaning = false
+	narrow leaning = iota // for an exception
+	wide                  // for a denial
 )
 
 // regexes returns expressions for the paths that a valid glob covers. Each starts at the slash after the glob's root.
@@ -140,7 +140,8 @@ func (l leaning) regexes(glob string) (all []string) {
 }
 
 func touchesBrace(glob string) bool {
-	return slices.ContainsFunc([]string{"**{", "**}", "**,", "{**", "}**", ",**", "*{*", "*}*"}, func(pair string) bool { return strings.Contains(glob, pair) })
+	pairs := []string{"**{", "**}", "**,", "{**", "}**", ",**", "*{*", "*}*"}
+	return slices.ContainsFunc(pairs, func(pair string) bool { return strings.Contains(glob, pair) })
 }
 
 // token returns the length of the escape, class or byte that a glob starts with.
@@ -167,11 +168,13 @@ func withoutBraces(glob string) (flat []string) {
 	for i := 0; i < len(glob); i += token(glob[i:]) {
 		switch c := glob[i]; {
 		case c == '{':
-			if depth++; depth == 1 {
+			depth++
+			if depth == 1 {
 				open, from = i, i+1
 			}
 		case c == ',' && depth == 1:
-			choices, from = append(choices, glob[from:i]), i+1
+			choices = append(choices, glob[from:i])
+			from = i + 1
 		case c == '}' && depth > 1:
 			depth--
 		case c == '}' && depth == 1:
@@ -184,7 +187,8 @@ func withoutBraces(glob string) (flat []string) {
 	return []string{glob}
 }
 
-// translate returns false for a glob that it finds no path for. With starsCross, a ** within a name may also cross folders.
+// translate turns a glob with no braces into a regex. It returns false if it finds no path that matches. With
+// starsCross, a ** within a name may also cross folders.
 func (l leaning) translate(glob string, starsCross bool) (regex string, ok bool) {
 	var text string
 	put := func(part string) {
@@ -240,9 +244,10 @@ func (l leaning) class(class string) string {
 	case len(members) > 0:
 		choices = append(choices, oneOf(members))
 	}
-	isOpen := class == "?" || class[1] == '!' || class[1] == '^' || strings.ContainsFunc(class, func(r rune) bool { return r < ' ' || r > '~' })
+	isNegated := class != "?" && (class[1] == '!' || class[1] == '^')
+	isOpen := class == "?" || isNegated || strings.ContainsFunc(class, func(r rune) bool { return r < ' ' || r > '~' })
 	if l == wide && isOpen {
-		choices = append(choices, unusual)
+		choices = append(choices, nonASCII)
 	}
 	if len(choices) == 0 {
 		return ""

@@ -44,7 +44,8 @@ func TestGlobsLeanTheSafeWay(t *testing.T) {
 		return strings.Join(joined, "/")
 	}
 	testenv.Check(t, func(t *rapid.T) {
-		glob := draw(t, "a", "é", "*", "**", "?", "{a,b/a}", "{,b}", "{**/a,*}", "[a-c]", "[!a]", `[\]+]`, `\*`, "+", "(", "$")
+		glob := draw(t, "a", "é", "*", "**", "?", "{a,b/a}", "{,b}", "{**/a,*}", "[a-c]", "[!a]", `[\]+]`, `\*`, "+",
+			"(", "$")
 		for range 20 {
 			checkGlob(t, glob, draw(t, "a", "b", "é", "\n", "*", "+", "]", "(", "$"))
 		}
@@ -71,7 +72,8 @@ func TestGlobsAreNoWiderOrNarrowerThanNeeded(t *testing.T) {
 		want       bool
 	}{
 		{wide, "**/*.pem", "a/b.PEM", true}, {wide, "**/café", "a/CAFE\u0301", true}, {wide, "*/class", "a/claß", true},
-		{wide, "{**/a,**/b}", "c/d", false}, {wide, "*.pem", "a/b.pem", false}, {wide, "*.pem", "bxpem", false}, {wide, "[a-c]", "d", false}, {wide, "**/秘密", "a/公開", false},
+		{wide, "{**/a,**/b}", "c/d", false}, {wide, "*.pem", "a/b.pem", false}, {wide, "*.pem", "bxpem", false},
+		{wide, "[a-c]", "d", false}, {wide, "**/秘密", "a/公開", false},
 		{narrow, "**/{a,b}?.[a-c]", "x/y/b1.c/z", true}, {narrow, "*.pem", "a.PEM", false},
 	} {
 		if got := c.side.covers(c.glob, c.name); got != c.want {

@@ -16,10 +16,11 @@ const (
 	isSocket filter = "(vnode-type SOCKET)"
 )
 
-// profile is SBPL text and its parameters. Whatever a workspace or a config has chosen is a parameter, which is never parsed as SBPL.
+// profile is SBPL text and its parameters. Whatever a workspace or a config has chosen goes in a parameter, which is
+// never parsed as SBPL.
 //
 // Of an operation's rules, the last that matches wins. A rule for one operation also beats any for its family,
-// wherever that stands. So such rules come after their family's, and the order says the same.
+// wherever the family's stands. So such rules are put after their family's, and both orders agree.
 type profile struct {
 	// tag is logged with each denial of a write or a connection.
 	tag    string
@@ -37,7 +38,8 @@ func (p *profile) param(value string) string {
 	name, known := p.names[value]
 	if !known {
 		name = "P" + strconv.Itoa(len(p.values))
-		p.names[value], p.values = name, append(p.values, value)
+		p.names[value] = name
+		p.values = append(p.values, value)
 	}
 	return `(param "` + name + `")`
 }
@@ -48,8 +50,8 @@ func (p *profile) subpath(name string) filter { return filter("(subpath " + p.pa
 
 func (p *profile) regex(text string) filter { return filter("(regex " + p.param(text) + ")") }
 
-// after matches rest against what follows a root in a path, and is only true to that beside subpath(root).
-// It skips the root by its depth, so that no path is ever spelled in a regex.
+// after matches rest against what follows root in a path. It skips the root by its depth, so that no path is ever
+// spelled in a regex. Hence it must be combined with subpath(root).
 func (p *profile) after(root, rest string) filter {
 	return p.regex("^" + strings.Repeat(oneName, strings.Count(strings.TrimSuffix(root, "/"), "/")) + rest)
 }
@@ -70,7 +72,8 @@ func possible(filters []filter) []filter {
 }
 
 func anyOf(filters ...filter) filter {
-	if filters = possible(filters); len(filters) == 0 {
+	filters = possible(filters)
+	if len(filters) == 0 {
 		return ""
 	}
 	return combine("require-any", filters)
@@ -104,9 +107,11 @@ func withMessage(tag string) string { return `(with message "` + tag + `")` }
 
 // add writes no rule without a filter, as that would match everything.
 func (p *profile) add(head string, filters []filter) {
-	if filters = possible(filters); len(filters) == 0 {
+	filters = possible(filters)
+	if len(filters) == 0 {
 		return
-	} else if last := len(p.rules) - 1; last >= 0 && p.rules[last].head == head {
+	}
+	if last := len(p.rules) - 1; last >= 0 && p.rules[last].head == head {
 		p.rules[last].filters = append(p.rules[last].filters, filters...)
 		return
 	}

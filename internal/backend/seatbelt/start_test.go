@@ -34,7 +34,9 @@ exec sleep 60
 
 // standIn returns a backend with scripts for its tools, and what its init has been sent once that has ended.
 func standIn(t *testing.T, s site, log string) (b Backend, received func() []*link.Message) {
-	dir := testenv.Tree(t, map[string]string{"log": log, "sandbox-exec": "#!/bin/sh\necho \"$2\" > \"${0%/*}/marked\"\n"})
+	dir := testenv.Tree(t, map[string]string{
+		"log": log, "sandbox-exec": "#!/bin/sh\necho \"$2\" > \"${0%/*}/marked\"\n",
+	})
 	var messages []*link.Message
 	done := make(chan struct{})
 	b = New(s.config, func() (*initproc.Process, error) {
@@ -78,20 +80,25 @@ func TestEachRunHasPortsOfItsOwn(t *testing.T) {
 	}
 	finish(init)
 	messages := received()
-	if len(messages) != 3 || messages[0].Number != link.GatewayPort || messages[1].Number != 61081 || messages[2].Kind != link.Confine {
+	if len(messages) != 3 || messages[0].Number != link.GatewayPort || messages[1].Number != 61081 ||
+		messages[2].Kind != link.Confine {
 		t.Fatalf("init got %+v", messages)
 	}
 	gateway, credential := messages[0].Text, messages[1].Text
 	for name, want := range map[string]string{
-		"HTTPS_PROXY": "http://" + gateway, "ALL_PROXY": "socks5h://" + gateway, "BASE": "http://" + credential + "/v1", "OTHER": "127.0.0.1:610810 127.0.0.1:5432",
+		"HTTPS_PROXY": "http://" + gateway, "ALL_PROXY": "socks5h://" + gateway, "BASE": "http://" + credential + "/v1",
+		"OTHER": "127.0.0.1:610810 127.0.0.1:5432",
 	} {
 		if got := s.plan.Env[name]; got != want {
 			t.Errorf("%s is %q, want %q", name, got, want)
 		}
 	}
 	m := load(messages[2].Command.Argv[1:])
-	for address, want := range map[string]bool{gateway: true, credential: true, "127.0.0.1:5432": true, "127.0.0.1:61080": false} {
-		if m.allowsWith("network-outbound", "remote", strings.Replace(address, "127.0.0.1", "tcp localhost", 1)) != want {
+	for address, want := range map[string]bool{
+		gateway: true, credential: true, "127.0.0.1:5432": true, "127.0.0.1:61080": false,
+	} {
+		if m.allowsWith("network-outbound", "remote", strings.Replace(address, "127.0.0.1", "tcp localhost",
+			1)) != want {
 			t.Errorf("%s: want %v", address, want)
 		}
 	}
@@ -108,7 +115,8 @@ func TestBlocksComeFromTheLog(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	pid, _ := os.ReadFile(strings.TrimSuffix(b.log, "log") + "pid")
-	for deadline := time.Now().Add(10 * time.Second); isRunning(t, strings.TrimSpace(string(pid))); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(10 * time.Second); isRunning(t,
+		strings.TrimSpace(string(pid))); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("the log's reader outlived the run")
 		}
@@ -121,7 +129,9 @@ func isRunning(t *testing.T, pid string) bool {
 }
 
 func TestALogThatFailsHoldsNoRunUp(t *testing.T) {
-	for script, patience := range map[string]time.Duration{"exit 1": time.Minute, "exec sleep 60": 10 * time.Millisecond} {
+	for script, patience := range map[string]time.Duration{
+		"exit 1": time.Minute, "exec sleep 60": 10 * time.Millisecond,
+	} {
 		s := planAt(t, testenv.Tree(t, repository), "ws")
 		b, _ := standIn(t, s, "#!/bin/sh\n"+script+"\n")
 		b.patience = patience

@@ -32,14 +32,18 @@ func (s site) allowsStep(row *verdicts.Site, step verdicts.Step) bool {
 		return hostfs.Resolve(path.Dir(row.Abs(name))).Path + "/" + path.Base(name)
 	}
 	kindAt := func(name string) string {
-		return map[uint32]string{unix.S_IFREG: regular, unix.S_IFDIR: folder, unix.S_IFLNK: symlink}[hostfs.Lstat(name).Kind()]
+		return map[uint32]string{unix.S_IFREG: regular, unix.S_IFDIR: folder,
+			unix.S_IFLNK: symlink}[hostfs.Lstat(name).Kind()]
 	}
 	mayCreate := func(name, kind string) bool { return s.allows("file-write-create", name, kind) }
-	mayRemove := func(name string) bool { return kindAt(name) == "" || s.allows("file-write-unlink", name, kindAt(name)) }
+	mayRemove := func(name string) bool {
+		return kindAt(name) == "" || s.allows("file-write-unlink", name, kindAt(name))
+	}
 	name, followed := entry(step.Path), hostfs.Resolve(row.Abs(step.Path)).Path
 	switch step.Act {
 	case verdicts.Append:
-		return (kindAt(followed) != "" || mayCreate(followed, regular)) && s.allows("file-write-data", followed, regular)
+		return (kindAt(followed) != "" || mayCreate(followed, regular)) && s.allows("file-write-data", followed,
+			regular)
 	case verdicts.Mkdir:
 		return mayCreate(name, folder)
 	case verdicts.Remove:

@@ -22,15 +22,17 @@ const (
 	endSuffix = "-end"
 )
 
-// tethered runs its arguments until its input closes, as that does however Cordon ends. It needs a process group of its own.
+// tethered is a script that runs its arguments until its input closes, which happens however Cordon ends.
+// It needs a process group of its own.
 const tethered = `"$@" & exec >/dev/null; read -r _; kill 0`
 
-// watch follows the system's log for one run's denials. It only explains the walls, so none of its failures stops a run.
+// watch follows the system's log for one run's denials.
+// It only explains the walls, so none of its failures stops a run.
 type watch struct {
 	tools
 	tag  string
 	stop func()
-	// attached closes with the log's first line, and ended at the run's last denial. Both do if the log fails.
+	// attached closes at the log's first line, and ended at the run's last denial. Both close if the log fails.
 	attached, ended chan struct{}
 
 	mu      sync.Mutex
@@ -39,8 +41,12 @@ type watch struct {
 
 func (t tools) watch(tag string) *watch {
 	w := &watch{tools: t, tag: tag, stop: func() {}, attached: make(chan struct{}), ended: make(chan struct{})}
-	cmd := exec.Command("/bin/sh", "-c", tethered, "sh", t.log, "stream", "--style", "ndjson", "--predicate", `processID == 0 AND eventMessage CONTAINS "`+tag+`"`)
-	cmd.Env, cmd.Dir, cmd.SysProcAttr = []string{}, "/", &syscall.SysProcAttr{Setsid: true}
+	predicate := `processID == 0 AND eventMessage CONTAINS "` + tag + `"`
+	//nolint:forbidigo // both programs are the system's own, by their full paths
+	cmd := exec.Command("/bin/sh", "-c", tethered, "sh", t.log, "stream", "--style", "ndjson", "--predicate", predicate)
+	cmd.Env = []string{}
+	cmd.Dir = "/"
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	tether, inErr := cmd.StdinPipe()
 	events, outErr := cmd.StdoutPipe()
 	if errors.Join(inErr, outErr) != nil || cmd.Start() != nil {
@@ -68,7 +74,8 @@ func (w *watch) read(events io.Reader) {
 		d, tag, ok := parseEvent(line)
 		if err != nil || (ok && tag == w.tag+endSuffix) {
 			return
-		} else if ok && tag == w.tag {
+		}
+		if ok && tag == w.tag {
 			w.note(d)
 		}
 	}
@@ -90,14 +97,17 @@ func (w *watch) awaitStart() {
 	}
 }
 
-// finish causes one more denial, and waits for that: the log is late, but in order.
+// finish causes one more denial, and waits until it is logged: the log is late, but in order.
 func (w *watch) finish() []denial {
 	ctx, cancel := context.WithTimeout(context.Background(), w.patience)
 	defer cancel()
 	const file = "/private/etc/hosts"
-	profile := `(version 1) (allow default) (deny file-read-data ` + withMessage(w.tag+endSuffix) + ` (literal "` + file + `"))`
+	profile := `(version 1) (allow default) (deny file-read-data ` + withMessage(w.tag+endSuffix) +
+		` (literal "` + file + `"))`
+	//nolint:forbidigo // both programs are the system's own, by their full paths
 	marker := exec.CommandContext(ctx, w.sandboxExec, "-p", profile, "/bin/cat", file)
-	marker.Env, marker.Dir = []string{}, "/"
+	marker.Env = []string{}
+	marker.Dir = "/"
 	go func() { _ = marker.Run() }()
 	select {
 	case <-w.ended:

@@ -1,8 +1,9 @@
-// Package files holds a host program's own file operations to a policy.
+// Package files holds a host program's own file operations to a policy. The operations are in files.go, and their
+// checks in judge.go.
 //
-// A path is resolved, the real place is judged, and that place is then opened one name
-// at a time with no link followed. So a link that is swapped in can only make the call fail.
-// Changes take the lock that the workspace's guards share, so no command moves a folder meanwhile.
+// A path is resolved, the real place is judged, and the place is then opened one name at a time with no link followed.
+// So a link that is swapped in can only make the call fail. A change takes the lock that the workspace's write guards
+// share, so no command moves a folder meanwhile.
 package files
 
 import (
@@ -22,7 +23,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
-// Guard is safe for concurrent use.
+// Guard performs file operations under a policy. It is safe for concurrent use.
 type Guard struct {
 	config *config.Config
 	// onlyGranted leaves out the places that a command has by default.
@@ -34,7 +35,7 @@ type Guard struct {
 	rules   *protect.Rules // nil until a change needs them
 }
 
-// New reads nothing yet.
+// New allows what a command could do. It reads nothing yet.
 func New(c *config.Config) *Guard { return &Guard{config: c} }
 
 // NewGranted is New for what filesystem.read and filesystem.write name, and no more.
@@ -45,11 +46,18 @@ type Refusal struct{ Category, Path, Hint string }
 
 func (r *Refusal) Error() string { return r.Path + ": " + r.Hint }
 
-// do calls act while no other call runs, and for a change while no command's does.
-func (f *Guard) do(changes bool, act func() error) error {
+// read calls act while no other call runs.
+func (f *Guard) read(act func() error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if recordsDir := f.recordsDir(); changes && recordsDir != "" {
+	return act()
+}
+
+// change calls act while no other call runs, and no command changes the workspace.
+func (f *Guard) change(act func() error) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if recordsDir := f.recordsDir(); recordsDir != "" {
 		unlock, err := hostfs.Lock(recordsDir)
 		if err != nil {
 			return err
@@ -59,15 +67,25 @@ func (f *Guard) do(changes bool, act func() error) error {
 	return act()
 }
 
-// locate returns where a path leads. Unless follow is set, a final link is itself the place.
-func (f *Guard) locate(name string, follow bool) (hostfs.Place, error) {
+// finalLink says what a link at the end of a path stands for.
+type finalLink uint8
+
+const (
+	itsTarget finalLink = iota
+	itself
+)
+
+// locate returns where a path leads, and brings the plan up to date.
+func (f *Guard) locate(name string, final finalLink) (hostfs.Place, error) {
 	if name == "" || strings.ContainsRune(name, 0) || len(name) > unix.PathMax {
 		return hostfs.Place{}, fs.ErrInvalid
-	} else if !path.IsAbs(name) {
+	}
+	if !path.IsAbs(name) {
 		name = f.config.StartDir() + "/" + name
 	}
 	place := hostfs.Resolve(name)
-	if dir, base := path.Split(strings.TrimRight(name, "/")); !follow && base != "" && base != "." && base != ".." {
+	dir, base := path.Split(strings.TrimRight(name, "/"))
+	if final == itself && base != "" && base != "." && base != ".." {
 		place = hostfs.Resolve(dir)
 		place.Path = path.Join(place.Path, base)
 	}
@@ -80,13 +98,18 @@ func (f *Guard) OpenFile(name string, flags int, mode fs.FileMode) (file *os.Fil
 	if flags&^allowed != 0 {
 		return nil, fs.ErrInvalid
 	}
-	changes := flags&^os.O_SYNC != 0
-	err = f.do(changes, func() error {
-		place, err := f.locate(name, flags&os.O_EXCL == 0)
-		if err == nil && changes {
-			err = f.checkCreate(place, unix.S_IFREG)
-		} else if err == nil {
-			err = f.checkRead(place.Path)
+	do, check := f.read, func(place hostfs.Place) error { return f.checkRead(place.Path) }
+	if flags&^os.O_SYNC != 0 {
+		do, check = f.change, func(place hostfs.Place) error { return f.checkCreate(place, unix.S_IFREG) }
+	}
+	final := itsTarget
+	if flags&os.O_EXCL != 0 {
+		final = itself
+	}
+	err = do(func() error {
+		place, err := f.locate(name, final)
+		if err == nil {
+			err = check(place)
 		}
 		if err != nil {
 			return err
@@ -108,12 +131,15 @@ func (f *Guard) open(entry hostfs.Entry, name string, flags int, mode fs.FileMod
 	if info, _ := entry.Stat(); info.Mode != 0 && !isPlain(info) && flags&os.O_EXCL == 0 {
 		return nil, ErrSpecial
 	}
-	fd, err := unix.Openat(entry.Dir, entry.Name, flags&^os.O_TRUNC|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, uint32(mode.Perm()))
+	const always = unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
+	// The file is truncated only once its other names have been judged.
+	fd, err := unix.Openat(entry.Dir, entry.Name, flags&^os.O_TRUNC|always, uint32(mode.Perm()))
 	if err != nil {
 		return nil, err
 	}
 	var stat unix.Stat_t
-	if err = errors.Join(unix.Fstat(fd, &stat), unix.SetNonblock(fd, false)); err == nil && !isPlain(hostfs.InfoOf(&stat)) {
+	err = errors.Join(unix.Fstat(fd, &stat), unix.SetNonblock(fd, false))
+	if err == nil && !isPlain(hostfs.InfoOf(&stat)) {
 		err = ErrSpecial
 	} else if err == nil && flags&^os.O_SYNC != 0 {
 		err = f.checkOtherNames(hostfs.InfoOf(&stat))
@@ -130,8 +156,8 @@ func (f *Guard) open(entry hostfs.Entry, name string, flags int, mode fs.FileMod
 
 // Readlink returns the target of a link that may be read, wherever that leads.
 func (f *Guard) Readlink(name string) (target string, err error) {
-	err = f.do(false, func() error {
-		place, err := f.locate(name, false)
+	err = f.read(func() error {
+		place, err := f.locate(name, itself)
 		if err == nil {
 			err = f.checkRead(place.Path)
 		}
@@ -148,11 +174,12 @@ func (f *Guard) Readlink(name string) (target string, err error) {
 
 // MkdirAll makes a folder and its parents.
 func (f *Guard) MkdirAll(name string, mode fs.FileMode) error {
-	return f.do(true, func() error {
-		place, err := f.locate(name, true)
+	return f.change(func() error {
+		place, err := f.locate(name, itsTarget)
 		if err != nil {
 			return err
-		} else if place.Mode.IsDir() && f.checkRead(place.Path) == nil {
+		}
+		if place.Mode.IsDir() && f.checkRead(place.Path) == nil {
 			return nil
 		}
 		missing := []string{place.Path}
@@ -166,7 +193,9 @@ func (f *Guard) MkdirAll(name string, mode fs.FileMode) error {
 			}
 		}
 		for i := len(missing) - 1; i >= 0 && err == nil; i-- {
-			err = hostfs.At(missing[i], func(entry hostfs.Entry) error { return unix.Mkdirat(entry.Dir, entry.Name, uint32(mode.Perm())) })
+			err = hostfs.At(missing[i], func(entry hostfs.Entry) error {
+				return unix.Mkdirat(entry.Dir, entry.Name, uint32(mode.Perm()))
+			})
 		}
 		return err
 	})
@@ -174,8 +203,8 @@ func (f *Guard) MkdirAll(name string, mode fs.FileMode) error {
 
 // Remove deletes a file, a link or an empty folder.
 func (f *Guard) Remove(name string) error {
-	return f.do(true, func() error {
-		place, err := f.locate(name, false)
+	return f.change(func() error {
+		place, err := f.locate(name, itself)
 		if err == nil {
 			err = f.checkRemove(place)
 		}
@@ -193,12 +222,12 @@ func (f *Guard) Remove(name string) error {
 
 // Rename moves a file, or a folder that holds nothing protected at either place.
 func (f *Guard) Rename(oldName, newName string) error {
-	return f.do(true, func() error {
-		from, err := f.locate(oldName, false)
+	return f.change(func() error {
+		from, err := f.locate(oldName, itself)
 		if err != nil {
 			return err
 		}
-		to, err := f.locate(newName, false)
+		to, err := f.locate(newName, itself)
 		if err == nil {
 			err = f.checkRemove(from)
 		}
@@ -215,17 +244,36 @@ func (f *Guard) Rename(oldName, newName string) error {
 	})
 }
 
-// Check judges a path for a program that will open it itself. A link that is swapped in after this is not seen.
+// Check judges a path for a program that will open the path itself. A link that is swapped in afterwards is not seen.
 func (f *Guard) Check(name string, changes bool) error {
-	return f.do(changes, func() error {
-		place, err := f.locate(name, true)
+	if changes {
+		return f.CheckWrite(name)
+	}
+	return f.CheckRead(name)
+}
+
+// CheckRead judges a path for a program that will open it itself. A link that is swapped in afterwards is not seen.
+func (f *Guard) CheckRead(name string) error {
+	return f.read(func() error {
+		place, err := f.locate(name, itsTarget)
 		if err != nil {
 			return err
-		} else if !changes {
-			return f.checkRead(place.Path)
-		} else if err := f.checkCreate(place, unix.S_IFREG); err != nil {
+		}
+		return f.checkRead(place.Path)
+	})
+}
+
+// CheckWrite is CheckRead for a program that will write to the path.
+func (f *Guard) CheckWrite(name string) error {
+	return f.change(func() error {
+		place, err := f.locate(name, itsTarget)
+		if err != nil {
 			return err
-		} else if info := hostfs.Lstat(place.Path); info.Links > 1 && info.Kind() == unix.S_IFREG {
+		}
+		if err := f.checkCreate(place, unix.S_IFREG); err != nil {
+			return err
+		}
+		if info := hostfs.Lstat(place.Path); info.Links > 1 && info.Kind() == unix.S_IFREG {
 			return f.checkOtherNames(info)
 		}
 		return nil

@@ -26,6 +26,8 @@ const (
 // notWritable is the config's answer for both Read and None.
 const notWritable = '!'
 
+var answers = map[reach.Access]byte{reach.None: 'n', reach.Special: 'r', reach.Read: 'r', reach.Write: 'w'}
+
 // RunReach asks one user about the real path of each row in the table of reach. Special counts as Read.
 func RunReach(t *testing.T, user User, ask func(t *testing.T, s *Site, name string) reach.Access) {
 	template := newTemplate(t)
@@ -40,7 +42,7 @@ func RunReach(t *testing.T, user User, ask func(t *testing.T, s *Site, name stri
 			if !path.IsAbs(name) {
 				name = s.Abs(name)
 			}
-			got := map[reach.Access]byte{reach.None: 'n', reach.Special: 'r', reach.Read: 'r', reach.Write: 'w'}[ask(t, s, name)]
+			got := answers[ask(t, s, name)]
 			if user == ConfigReach && got != 'w' {
 				got = notWritable
 			}

@@ -14,6 +14,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/protect"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 //go:embed writes.txt
@@ -64,11 +65,12 @@ var contents = map[string]string{
 
 // Run has a mechanism carry out each row of the table of writes, and checks what has become of the host's files.
 // The function must end the run as the mechanism would, and must not fail the test if a step is refused.
+// The quick suite takes only every fourth row.
 func Run(t *testing.T, mechanism Mechanism, carryOut func(*testing.T, *Site)) {
 	template := newTemplate(t)
-	for _, r := range parse(t, writesTable) {
+	for i, r := range parse(t, writesTable) {
 		want := r.answers[mechanism]
-		if want == notApplicable {
+		if want == notApplicable || (i%4 != 0 && !testenv.WantsSlow()) {
 			continue
 		}
 		t.Run(r.name(), func(t *testing.T) {

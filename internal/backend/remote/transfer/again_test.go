@@ -16,14 +16,15 @@ import (
 // newLiveSite has no hidden file, so that the two trees can be compared.
 func newLiveSite(t testing.TB, before string) *site {
 	s := newSite(t, before)
-	s.mounts, s.isLive = s.mounts[:3], true
+	s.mounts = s.mounts[:3]
+	s.when = WhileRunning
 	s.send()
 	return s
 }
 
 func (s *site) difference() string {
 	if near, far := describe(s.ws), describe(s.base+s.ws); near != far {
-		return "the host has\n" + near + "and the far end\n" + far
+		return "the host has\n" + near + "and the sandbox\n" + far
 	}
 	return ""
 }
@@ -32,7 +33,8 @@ func TestOnlyChangesTravelAgain(t *testing.T) {
 	s := newLiveSite(t, mixedTree+"; echo untouched > still; echo 1 > quick")
 	s.check(s.bringBack(s.change("echo returned > back")))
 	s.onHost(mixedWork + "; touch -r quick .then; echo 2 > quick; touch -r .then quick")
-	if stream := string(s.sendAgain()); strings.Contains(stream, "untouched") || strings.Contains(stream, "returned") || s.difference() != "" {
+	if stream := string(s.sendAgain()); strings.Contains(stream, "untouched") || strings.Contains(stream, "returned") ||
+		s.difference() != "" {
 		t.Errorf("sent %q\n%s", stream, s.difference())
 	}
 	if stream := s.change("true"); !bytes.Equal(stream, forge()) {
@@ -45,7 +47,8 @@ func TestWhatIsRefusedIsUndoneAtTheFarEnd(t *testing.T) {
 	stream := s.change("echo new > .envrc; echo x > .mcp.json; echo theirs > file")
 	s.onHost("echo ours > file")
 	s.check(s.bringBack(stream))
-	if s.sendAgain(); s.difference() != "" || !s.holds("grep old .envrc && grep ours file && test ! -e .mcp.json") {
+	s.sendAgain()
+	if s.difference() != "" || !s.holds("grep old .envrc && grep ours file && test ! -e .mcp.json") {
 		t.Error(s.difference(), s.said)
 	}
 }
@@ -57,7 +60,8 @@ func TestAChangeAtTheFarEndIsNeverReplacedUnseen(t *testing.T) {
 	s.sendAgain()
 	s.check(s.bringBack(s.change("true")))
 	s.sendAgain()
-	if !s.holds("grep ours file && grep ours both && grep theirs out/new && grep theirs edited && test ! -e out/old") || s.difference() != "" ||
+	if !s.holds("grep ours file && grep ours both && grep theirs out/new && grep theirs edited && test ! -e out/old") ||
+		s.difference() != "" ||
 		!s.holds("test $(grep -r theirs "+s.run.Aside()+" | wc -l) = 2") {
 		t.Error(s.said, s.difference())
 	}
@@ -69,7 +73,8 @@ func TestTheHostsOwnChangesAreNotUndone(t *testing.T) {
 	testenv.Shell(t, s.base+s.ws, "rmdir out")
 	s.onHost("rm a b; echo x > out/new")
 	s.sendAgain()
-	if s.check(s.bringBack(s.change("true"))); !s.holds("test ! -e a -a ! -e b -a -s out/new") {
+	s.check(s.bringBack(s.change("true")))
+	if !s.holds("test ! -e a -a ! -e b -a -s out/new") {
 		t.Error(s.said, describe(s.ws))
 	}
 }
@@ -85,7 +90,8 @@ func TestThePlanIsCheckedBeforeANewFileTravels(t *testing.T) {
 		return nil
 	}
 	var stream bytes.Buffer
-	if err := s.original.Send(&stream, s.run.RecordsDir); !errors.Is(err, os.ErrInvalid) || strings.Contains(stream.String(), "too-new") {
+	if err := s.original.Send(&stream, s.run.RecordsDir); !errors.Is(err, os.ErrInvalid) ||
+		strings.Contains(stream.String(), "too-new") {
 		t.Error(err)
 	}
 }
@@ -93,7 +99,8 @@ func TestThePlanIsCheckedBeforeANewFileTravels(t *testing.T) {
 func TestGitIsNotDisturbedAsItRuns(t *testing.T) {
 	s := newLiveSite(t, repository)
 	s.check(s.bringBack(s.change("git status; : > .git/index.lock")))
-	if stream := s.sendAgain(); bytes.Contains(stream, []byte("index")) || !s.holds("test ! -e .git/index.lock -a -e "+s.base+s.ws+"/.git/index.lock") {
+	if stream := s.sendAgain(); bytes.Contains(stream, []byte("index")) ||
+		!s.holds("test ! -e .git/index.lock -a -e "+s.base+s.ws+"/.git/index.lock") {
 		t.Errorf("sent %q", stream)
 	}
 }
@@ -114,7 +121,8 @@ func TestARepeatSendsNothingNew(t *testing.T) {
 	if stream := string(s.sendAgain()); strings.Contains(stream, "untouched") || s.difference() != "" {
 		t.Errorf("sent %q\n%s", stream, s.difference())
 	}
-	if s.check(s.bringBack(s.change("echo more >> still"))); !s.holds("grep more still") {
+	s.check(s.bringBack(s.change("echo more >> still")))
+	if !s.holds("grep more still") {
 		t.Error(s.said)
 	}
 }
@@ -122,8 +130,12 @@ func TestARepeatSendsNothingNew(t *testing.T) {
 func TestBothEndsComeToAgree(t *testing.T) {
 	name := rapid.SampledFrom([]string{"a", "b", "a/a", "a/b", "b/a"})
 	edit := rapid.Custom(func(t *rapid.T) string {
-		act := rapid.SampledFrom([]string{"echo 1 > $1", "echo 2 > $1", "rm -rf $1", "rm -f $1; mkdir -p $1", "chmod 700 $1", "mv $1 $2", "rm -rf $1; ln -s nowhere/x $1"})
-		return "set -- " + name.Draw(t, "first") + " " + name.Draw(t, "second") + "; (" + act.Draw(t, "act") + ") 2>/dev/null || true\n"
+		act := rapid.SampledFrom([]string{
+			"echo 1 > $1", "echo 2 > $1", "rm -rf $1", "rm -f $1; mkdir -p $1", "chmod 700 $1", "mv $1 $2",
+			"rm -rf $1; ln -s nowhere/x $1",
+		})
+		return "set -- " + name.Draw(t, "first") + " " + name.Draw(t, "second") + "; (" + act.Draw(t,
+			"act") + ") 2>/dev/null || true\n"
 	})
 	script := rapid.Map(rapid.SliceOfN(edit, 1, 4), func(edits []string) string { return strings.Join(edits, "") })
 	testenv.CheckSlowly(t, func(r *rapid.T) {
@@ -132,7 +144,8 @@ func TestBothEndsComeToAgree(t *testing.T) {
 			stream := s.change(script.Draw(r, "far"))
 			s.onHost(script.Draw(r, "near"))
 			s.check(s.bringBack(stream))
-			if s.sendAgain(); s.difference() != "" {
+			s.sendAgain()
+			if s.difference() != "" {
 				r.Fatal(s.difference())
 			}
 		}
@@ -141,6 +154,7 @@ func TestBothEndsComeToAgree(t *testing.T) {
 
 // A command may write between the host's last look and its next change.
 func TestNoLateEditIsLost(t *testing.T) {
+	testenv.Slow(t)
 	starts := []string{"", "echo old > a", "mkdir -p a/b; echo old | tee a/old > a/b/old"}
 	edits := []string{"rm -rf a; echo $who > a", "test -d a || rm -f a; mkdir -p a/b; echo $who > a/b/new", "rm -rf a"}
 	for _, start := range starts {
@@ -153,7 +167,8 @@ func TestNoLateEditIsLost(t *testing.T) {
 				s.check(s.bringBack(s.change("true")))
 				s.sendAgain()
 				isKept := func(edit, test string) bool { return !strings.Contains(edit, "$who") || s.holds(test) }
-				if !isKept(far, "grep -qrs theirs . "+s.run.Aside()) || !isKept(near, "grep -r ours .") || s.difference() != "" {
+				if !isKept(far, "grep -qrs theirs . "+s.run.Aside()) || !isKept(near, "grep -r ours .") ||
+					s.difference() != "" {
 					t.Errorf("from %q, with %q there and %q here: %q\n%s", start, far, near, s.said, s.difference())
 				}
 			}

@@ -20,7 +20,8 @@ import (
 	"github.com/cordon/cordon/internal/feature/undo"
 )
 
-// Apply makes the changes that the rules allow, and keeps the rest aside. If it is cut short once it has begun, Resume finishes it.
+// Apply makes the changes that the rules allow, and sets the rest aside in quarantine. If it is cut short once it has
+// begun, Resume finishes it.
 func (c *Changes) Apply() error {
 	err := c.apply()
 	for _, s := range c.steps {
@@ -38,7 +39,7 @@ func (c *Changes) apply() error {
 	if len(c.steps) == 0 {
 		return nil
 	}
-	// Behind a frozen run, the changes are stored all the same. Each step is judged only as it is taken.
+	// If a frozen run holds the lock, the changes are stored all the same. Each step is judged only when it is taken.
 	unlock, lockErr := hostfs.LockWithin(c.run.RecordsDir, c.Patience)
 	if lockErr == nil {
 		defer unlock()
@@ -47,25 +48,29 @@ func (c *Changes) apply() error {
 	if err != nil {
 		c.discard()
 		return fmt.Errorf("the command's changes are lost, and the workspace is as it was: %w", err)
-	} else if lockErr != nil && len(in.steps) > 0 {
+	}
+	if lockErr != nil && len(in.steps) > 0 {
 		return unfinished(c.run, lockErr)
 	}
-	return carryOut(c.run, in, c.report)
+	return takeSteps(c.run, in, c.report)
 }
 
 func unfinished(run journal.Run, cause error) error {
-	return fmt.Errorf("the changes of run %s are not all applied (%w); mend that, and the next run in this workspace applies the rest", run.ID, cause)
+	return fmt.Errorf("the changes of run %s are not all applied (%w); "+
+		"mend that, and the next run in this workspace applies the rest", run.ID, cause)
 }
 
-// commit stores the intent, after all that it rests on.
+// commit stores the intent, once the contents that it refers to are on the disk.
 func (c *Changes) commit() (intent, error) {
 	in := intent{c.rules, c.plan(protect.New(c.rules, journal.NewMemory(c.run.RecordsDir)))}
 	if len(in.steps) == 0 {
 		c.discard()
 		return in, nil
-	} else if _, err := c.spool.Write(nil); err != nil {
+	}
+	if _, err := c.spool.Write(nil); err != nil { // makes the file, if no step has content
 		return in, err
-	} else if err := errors.Join(c.spool.file.Sync(), c.spool.file.Close()); err != nil {
+	}
+	if err := errors.Join(c.spool.file.Sync(), c.spool.file.Close()); err != nil {
 		return in, err
 	}
 	return in, hostfs.WriteState(path.Join(c.run.Incoming(), intentFile), in.marshal())
@@ -74,6 +79,7 @@ func (c *Changes) commit() (intent, error) {
 // Resume finishes the Apply of a run that has ended, if it left one. It reports whether there was one.
 // patience is as for Original.
 func Resume(run journal.Run, patience time.Duration, report Report) (resumed bool, err error) {
+	//nolint:forbidigo // the folder is in Cordon's state directory
 	data, err := os.ReadFile(path.Join(run.Incoming(), intentFile))
 	if hostfs.IsAbsent(err) {
 		return false, hostfs.RemoveAll(run.Incoming())
@@ -90,7 +96,7 @@ func Resume(run journal.Run, patience time.Duration, report Report) (resumed boo
 		return false, unfinished(run, err)
 	}
 	defer unlock()
-	return true, carryOut(run, in, report)
+	return true, takeSteps(run, in, report)
 }
 
 // applier takes steps. Each can be taken again, with no further effect.
@@ -103,7 +109,7 @@ type applier struct {
 	buffer []byte
 	// batch tells these steps from the run's others, and is the same after a crash.
 	batch func() string
-	// aside has where each new folder went that was not made.
+	// aside maps each refused new folder to its place in quarantine, where its contents follow it.
 	aside map[string]string
 	// stays has the folders that hold something which was not removed.
 	stays   map[string]bool
@@ -111,6 +117,7 @@ type applier struct {
 }
 
 func newApplier(run journal.Run, in intent, report Report) (*applier, error) {
+	//nolint:forbidigo // the folder is in Cordon's state directory
 	spool, err := os.Open(path.Join(run.Incoming(), spoolFile))
 	batch := sync.OnceValue(func() string { // most changes put nothing aside
 		digest := sha256.Sum256(in.marshal())
@@ -121,12 +128,19 @@ func newApplier(run journal.Run, in intent, report Report) (*applier, error) {
 		saver = undo.NewSaver(run, undo.ScopeOf(in.rules, record.Saves != journal.SavesMost))
 	}
 	return &applier{
-		saver: saver, run: run, rules: protect.New(in.rules, journal.NewMemory(run.RecordsDir)), report: report, spool: spool,
-		buffer: make([]byte, bufferSize), batch: batch, aside: map[string]string{}, stays: map[string]bool{},
+		run:    run,
+		rules:  protect.New(in.rules, journal.NewMemory(run.RecordsDir)),
+		report: report,
+		spool:  spool,
+		saver:  saver,
+		buffer: make([]byte, bufferSize),
+		batch:  batch,
+		aside:  map[string]string{},
+		stays:  map[string]bool{},
 	}, err
 }
 
-func carryOut(run journal.Run, in intent, report Report) error {
+func takeSteps(run journal.Run, in intent, report Report) error {
 	if len(in.steps) == 0 {
 		return nil
 	}
@@ -144,20 +158,23 @@ func carryOut(run journal.Run, in intent, report Report) error {
 	if err != nil {
 		return unfinished(run, err)
 	}
-	flush(in.steps, a.run.RecordsDir, len(a.stays) > 0)
+	a.flush(in.steps)
 	// The intent goes first, so that it is never there without the contents.
+	//nolint:forbidigo // the folder is in Cordon's state directory
 	return errors.Join(os.Remove(path.Join(run.Incoming(), intentFile)), hostfs.RemoveAll(run.Incoming()))
 }
 
 var errContested = errors.New("it changed on the host during the run, and stays as it is there")
 
-// take fails only if no step could be taken now.
+// take takes a step, or reports why not. It returns an error only if no step could be taken now, as on a full disk.
 func (a *applier) take(number int, s step) error {
 	if folder, isAside := a.aside[parent(s.path)]; isAside {
 		return a.putAside(s, folder+"/"+path.Base(s.path))
-	} else if a.aside[s.path] != "" {
+	}
+	if a.aside[s.path] != "" {
 		return nil
-	} else if !s.to.exists() && a.stays[s.path] {
+	}
+	if !s.to.exists() && a.stays[s.path] {
 		a.stays[parent(s.path)] = true
 		return nil
 	}
@@ -188,7 +205,7 @@ func (a *applier) takeAt(entry hostfs.Entry, s step) error {
 		return checkSpelling(entry)
 	case now == s.to && s.to != s.was:
 		return nil
-	case !s.to.exists() && now.isDir() != s.was.isDir(): // a later step, or the host, has put that there
+	case !s.to.exists() && now.isDir() != s.was.isDir(): // a later step, or the host, has put the new file there
 		return nil
 	case s.isContested || now != s.was:
 		return errContested
@@ -208,7 +225,8 @@ func (a *applier) takeAt(entry hostfs.Entry, s step) error {
 	return nil
 }
 
-// checkSpelling is for a file system that ignores case, where a new folder may be a hidden or a denied one by another name.
+// checkSpelling is for a file system that ignores case, where a new folder may be a hidden or a denied one under
+// another spelling.
 func checkSpelling(entry hostfs.Entry) error {
 	found := errContested
 	_ = entry.Sibling(".").Each(0, func(child hostfs.Entry, _ uint32) error {
@@ -243,7 +261,9 @@ func (a *applier) perform(entry hostfs.Entry, seen hostfs.Info, s step) error {
 	case !s.was.exists():
 		if err := unix.Mkdirat(entry.Dir, entry.Name, s.to.mode&0o777); err != nil {
 			return err
-		} else if seen, _ = entry.Stat(); plainMode(seen.Mode) != s.to.mode {
+		}
+		seen, _ = entry.Stat()
+		if plainMode(seen.Mode) != s.to.mode {
 			_ = entry.Chmod(s.to.mode | seen.Mode&inherited) // some file systems have no modes
 		}
 		return nil
@@ -255,12 +275,13 @@ func (a *applier) temporary(beside hostfs.Entry) hostfs.Entry {
 	return beside.Sibling(".cordon-" + a.run.ID)
 }
 
-// install puts a new inode at an entry in one step, if that is still as it was seen. So no other hard link is written to.
+// install puts a new inode at an entry in one step, so no other hard link is written to. It fails if the entry is no
+// longer as it was seen.
 func (a *applier) install(entry hostfs.Entry, seen hostfs.Info, r record, content io.Reader) error {
 	temp := a.temporary(entry)
 	err := create(temp, r, content, a.buffer)
 	now, _ := entry.Stat()
-	// Saving it by a link changes these, and so does borrowing a permission to read it.
+	// Undo may have saved the file by a hard link, or hostfs borrowed a permission to read it. Both change these.
 	now.Changed, now.Links = seen.Changed, seen.Links
 	if err == nil && now != seen {
 		err = errContested

@@ -16,25 +16,29 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-// Report takes what init would say of the same changes.
+// Report takes the messages that init would send about the same changes.
 type Report func(*link.Message)
 
-// Changes are in the state directory, and have yet to touch the workspace.
+// Changes are what a command did in its copy. They are in the state directory, and have yet to touch the workspace.
 type Changes struct {
 	*Original
 	run    journal.Run
 	report Report
 	spool  spool
-	// steps has one for each path.
+	// steps has one step for each changed path.
 	steps map[string]step
 	repos map[string]*gitrepo.Repo
 	// isPartial means that a file was too much to bring back.
 	isPartial bool
 }
 
-// Collect reads what SendChanges wrote. If that is cut short, or is more than a command could have done, it keeps nothing.
+// Collect reads what SendChanges wrote. It keeps nothing if the stream is cut short, or holds more than a command
+// could have done.
 func (o *Original) Collect(from io.Reader, run journal.Run, report Report) (*Changes, error) {
-	c := &Changes{Original: o, run: run, report: report, spool: spool{run: run}, steps: map[string]step{}, repos: map[string]*gitrepo.Repo{}}
+	c := &Changes{
+		Original: o, run: run, report: report, spool: spool{run: run},
+		steps: map[string]step{}, repos: map[string]*gitrepo.Repo{},
+	}
 	err := c.read(bufio.NewReaderSize(from, bufferSize))
 	if err == nil {
 		err = c.checkTree()
@@ -67,16 +71,16 @@ func (c *Changes) read(in io.Reader) error {
 		switch {
 		case err != nil:
 			return fmt.Errorf("they come to %w", err)
-		case r.verb == pulse:
+		case r.verb == heartbeat:
 		case r.verb == made || isRepeated:
 			return fmt.Errorf("%.200q is out of turn", r.path)
 		case !c.places.isWritable(r.path):
 			return fmt.Errorf("%.200q is not writable", r.path)
-		case r.verb == rival:
+		case r.verb == conflict:
 			c.contest(r.path)
 		case r.verb == leftOut:
 			c.isPartial = c.isPartial || canTravel(r.mode)
-			c.report(&link.Message{Kind: link.Notice, Text: whyLeftOut(r)})
+			c.report.notice(whyLeftOut(r))
 		default:
 			if err := c.take(r, in, buffer); err != nil {
 				return err
@@ -96,16 +100,16 @@ func (c *Changes) take(r record, in io.Reader, buffer []byte) (err error) {
 	s := step{path: r.path, was: c.sent[r.path], modified: r.modified, offset: c.spool.size, size: r.size}
 	s.isPrivate = c.places.isPrivate(r.path)
 	if r.verb == put {
-		s.to, err = stateOf(r, unbroken{in}, &c.spool, buffer)
+		s.to, err = stateOf(r, noEOFReader{in}, &c.spool, buffer)
 	}
 	c.steps[r.path] = s
 	return err
 }
 
-// unbroken takes the end of a stream for an error.
-type unbroken struct{ io.Reader }
+// noEOFReader takes the end of a stream for an error.
+type noEOFReader struct{ io.Reader }
 
-func (u unbroken) Read(data []byte) (int, error) {
+func (u noEOFReader) Read(data []byte) (int, error) {
 	size, err := u.Reader.Read(data)
 	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
@@ -113,7 +117,7 @@ func (u unbroken) Read(data []byte) (int, error) {
 	return size, err
 }
 
-// checkTree holds the changes to what a file system with the plan's mounts could have come to.
+// checkTree refuses changes that no file system with the plan's mounts could have come to.
 func (c *Changes) checkTree() error {
 	for name, s := range c.steps {
 		folder, isChanged := c.steps[parent(name)]
@@ -121,10 +125,11 @@ func (c *Changes) checkTree() error {
 			folder.to = c.sent[parent(name)]
 		}
 		isTop := c.places.mounts.IsMountPoint(name)
+		isDisplaced := kindOf(s.to.mode) != kindOf(s.was.mode) || (kindOf(s.to.mode) == unix.S_IFLNK && s.to != s.was)
 		switch {
 		case !s.was.exists() && (isTop || !s.to.exists()):
 			return fmt.Errorf("%.200q was never sent", name)
-		case s.was.exists() && c.places.isFixed(name) && (kindOf(s.to.mode) != kindOf(s.was.mode) || (kindOf(s.to.mode) == unix.S_IFLNK && s.to != s.was)):
+		case s.was.exists() && c.places.isFixed(name) && isDisplaced:
 			return fmt.Errorf("%.200q must stay in its place", name)
 		case s.to.exists() && !isTop && !folder.to.isDir():
 			return fmt.Errorf("%.200q does not lie in a folder", name)
@@ -142,7 +147,9 @@ type spool struct {
 
 func (s *spool) Write(data []byte) (size int, err error) {
 	if s.file == nil {
-		if err = s.run.ExpectIncoming(); err == nil {
+		err = s.run.ExpectIncoming()
+		if err == nil {
+			//nolint:forbidigo // the folder is in Cordon's state directory
 			s.file, err = os.OpenFile(path.Join(s.run.Incoming(), spoolFile), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 		}
 	}

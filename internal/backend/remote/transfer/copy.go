@@ -16,7 +16,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/reach"
 )
 
-// Copy is the sandbox's end of the transfers. It trusts the host, and not the files, which commands may be changing.
+// Copy is the sandbox's end of the transfers. It trusts the host, but not the files, which commands may be changing.
 type Copy struct {
 	// Made lists the git directories and pointers that earlier sandboxes made.
 	Made []string
@@ -25,8 +25,8 @@ type Copy struct {
 	places Places
 	// synced has each path that may change, as it was when the host last knew it.
 	synced map[string]hostfs.Info
-	// rivals are the paths that both ends have changed since.
-	rivals []string
+	// conflicts are the paths that both ends have changed since.
+	conflicts []string
 }
 
 // NewCopy keeps each of the host's paths where locate says.
@@ -34,7 +34,7 @@ func NewCopy(places Places, locate func(string) string) *Copy {
 	return &Copy{locate: locate, places: places, synced: map[string]hostfs.Info{}}
 }
 
-// An edit shows by its time, which the kernel keeps in ticks.
+// longestTick bounds the kernel's clock for file times. Two edits within one tick leave the same time.
 const longestTick = 10 * time.Millisecond
 
 // untilSettled returns how long a further edit could leave a file's status as it is.
@@ -47,13 +47,14 @@ func (c *Copy) Receive(from io.Reader) error {
 	in, buffer := bufio.NewReaderSize(from, bufferSize), make([]byte, bufferSize)
 	var folders []record
 	var last hostfs.Info
-	for c.Made = nil; ; {
+	c.Made = nil
+	for {
 		r, err := readRecord(in)
 		switch {
 		case err != nil:
 			return err
 		case r.verb == end:
-			c.settle(folders)
+			c.finishFolders(folders)
 			time.Sleep(untilSettled(last))
 			return nil
 		case r.verb == made:
@@ -61,16 +62,18 @@ func (c *Copy) Receive(from io.Reader) error {
 		case r.verb == remove:
 			c.remove(r.path)
 		default:
-			if last, err = c.put(r, in, buffer); err != nil {
+			last, err = c.put(r, in, buffer)
+			if err != nil {
 				return fmt.Errorf("cannot copy %s: %w", r.path, err)
-			} else if last.Kind() == unix.S_IFDIR {
+			}
+			if last.Kind() == unix.S_IFDIR {
 				folders = append(folders, r)
 			}
 		}
 	}
 }
 
-var errRival = errors.New("a command has changed it too")
+var errConflict = errors.New("a command has changed it too")
 
 func isGone(err error) bool { return hostfs.IsAbsent(err) || errors.Is(err, unix.ELOOP) }
 
@@ -83,20 +86,21 @@ func (c *Copy) hasOwnChange(name string, now hostfs.Info) bool {
 	return canTravel(now.Mode) && now.Kind() != unix.S_IFDIR && now != was && c.places.isWritable(name)
 }
 
-// holdsOwnChange is the same for a file, or for all that is in a folder.
+// holdsOwnChange is hasOwnChange for a file, or for anything in a folder.
 func (c *Copy) holdsOwnChange(entry hostfs.Entry, name string, now hostfs.Info) bool {
 	if now.Kind() != unix.S_IFDIR {
 		return c.hasOwnChange(name, now)
 	}
 	return errors.Is(entry.Descend(name, func(child hostfs.Entry, name string, _ uint32) error {
 		if info, _ := child.Stat(); c.hasOwnChange(name, info) {
-			return errRival
+			return errConflict
 		}
 		return nil
-	}), errRival)
+	}), errConflict)
 }
 
-// remove leaves what a command has changed or added, which then goes to the host as new. Children come first.
+// remove leaves alone what a command has changed or added, which then goes to the host as new. The host sends removals
+// children first.
 func (c *Copy) remove(name string) {
 	_ = hostfs.With(c.locate(name), true, func(entry hostfs.Entry) error {
 		if info, _ := entry.Stat(); c.hasOwnChange(name, info) {
@@ -107,16 +111,17 @@ func (c *Copy) remove(name string) {
 	delete(c.synced, name)
 }
 
-// put passes over a path that a command has changed too, or whose folder it has taken away.
+// put makes one file. It passes over a path that a command has changed too, or whose folder a command has removed.
 func (c *Copy) put(r record, in io.Reader, buffer []byte) (info hostfs.Info, err error) {
 	if c.places.isFixed(r.path) {
 		_ = hostfs.MakeDir(path.Dir(c.locate(r.path)), 0o755) // create says why not
 	}
 	content := io.LimitReader(in, r.size)
 	err = hostfs.With(c.locate(r.path), true, func(entry hostfs.Entry) error {
-		if info, _ = entry.Stat(); info.Mode != 0 && (info.Kind() != unix.S_IFDIR || kindOf(r.mode) != unix.S_IFDIR) {
+		info, _ = entry.Stat()
+		if info.Mode != 0 && (info.Kind() != unix.S_IFDIR || kindOf(r.mode) != unix.S_IFDIR) {
 			if c.holdsOwnChange(entry, r.path, info) {
-				return errRival
+				return errConflict
 			}
 			_ = entry.RemoveAll()
 		}
@@ -124,9 +129,9 @@ func (c *Copy) put(r record, in io.Reader, buffer []byte) (info hostfs.Info, err
 		info, _ = entry.Stat()
 		return err
 	})
-	if errors.Is(err, errRival) || ((isGone(err) || errors.Is(err, unix.EEXIST)) && !c.places.isFixed(r.path)) {
+	if errors.Is(err, errConflict) || ((isGone(err) || errors.Is(err, unix.EEXIST)) && !c.places.isFixed(r.path)) {
 		if c.places.isWritable(r.path) {
-			c.rivals = append(c.rivals, r.path)
+			c.conflicts = append(c.conflicts, r.path)
 		}
 		delete(c.synced, r.path) // or the host would be told to remove what it has just written
 		_, err = io.Copy(io.Discard, content)
@@ -138,7 +143,7 @@ func (c *Copy) put(r record, in io.Reader, buffer []byte) (info hostfs.Info, err
 	return info, err
 }
 
-// create leaves a folder open to its owner.
+// create makes the file of a record. A folder stays open to its owner, so that it can be filled.
 func create(at hostfs.Entry, r record, content io.Reader, buffer []byte) error {
 	switch kindOf(r.mode) {
 	case unix.S_IFDIR:
@@ -149,14 +154,16 @@ func create(at hostfs.Entry, r record, content io.Reader, buffer []byte) error {
 	case unix.S_IFLNK:
 		if _, err := io.ReadFull(content, buffer[:r.size]); err != nil {
 			return err
-		} else if err := unix.Symlinkat(string(buffer[:r.size]), at.Dir, at.Name); err != nil {
+		}
+		if err := unix.Symlinkat(string(buffer[:r.size]), at.Dir, at.Name); err != nil {
 			return err
 		}
 	default:
 		file, err := at.Create(r.mode)
 		if err != nil {
 			return err
-		} else if err := errors.Join(copyExactly(file, content, r.size, buffer), file.Close()); err != nil {
+		}
+		if err := errors.Join(copyExactly(file, content, r.size, buffer), file.Close()); err != nil {
 			return err
 		}
 	}
@@ -164,11 +171,13 @@ func create(at hostfs.Entry, r record, content io.Reader, buffer []byte) error {
 	return nil
 }
 
-// settle cannot change a folder that is a pod's volume, which is root's.
-func (c *Copy) settle(folders []record) {
+// finishFolders gives the folders their modes and times, once they are full. That fails for a pod's volume, which is
+// root's.
+func (c *Copy) finishFolders(folders []record) {
 	for _, r := range slices.Backward(folders) {
 		_ = hostfs.With(c.locate(r.path), false, func(entry hostfs.Entry) error {
-			_, _ = entry.SetTimes(r.modified), entry.Chmod(r.mode&0o777)
+			_ = entry.SetTimes(r.modified)
+			_ = entry.Chmod(r.mode & 0o777)
 			if c.places.isWritable(r.path) {
 				c.synced[r.path], _ = entry.Stat()
 			}
@@ -177,20 +186,43 @@ func (c *Copy) settle(folders []record) {
 	}
 }
 
-// SendChanges writes, for Collect, what differs from what the host knows. isLive says that commands may be changing the files.
+// SendChanges writes, for Collect, what differs from what the host knows. isLive says that commands may still be
+// changing the files.
 func (c *Copy) SendChanges(to io.Writer, isLive bool) error {
-	const pulseEvery = 1000
-	out, buffer, gone := bufio.NewWriterSize(to, bufferSize), make([]byte, bufferSize), maps.Clone(c.synced)
+	if isLive {
+		return c.SendChangesAt(to, WhileRunning)
+	}
+	return c.SendChangesAt(to, AtEnd)
+}
+
+// Moment says whether commands may still be changing the files.
+type Moment uint8
+
+// The moments to send changes at.
+const (
+	AtEnd Moment = iota
+	WhileRunning
+)
+
+// SendChangesAt writes, for Collect, what differs from what the host knows.
+func (c *Copy) SendChangesAt(to io.Writer, when Moment) error {
+	isLive := when == WhileRunning
+	const heartbeatEvery = 1000
+	out := bufio.NewWriterSize(to, bufferSize)
+	buffer := make([]byte, bufferSize)
+	gone := maps.Clone(c.synced)
 	var spent budget
 	var seen int
 	begun := time.Now().UnixNano() // so the pauses below come to one tick at most
-	for _, name := range c.rivals {
-		_ = record{verb: rival, path: name}.write(out) // a later write has the error
+	for _, name := range c.conflicts {
+		_ = record{verb: conflict, path: name}.write(out) // a later write has the error
 	}
-	c.rivals = nil
+	c.conflicts = nil
 	err := c.places.walk(c.locate, reach.Write, func(f found) error {
-		if seen++; seen%pulseEvery == 0 {
-			_, _ = record{verb: pulse}.write(out), out.Flush() // a later write has the error
+		seen++
+		if seen%heartbeatEvery == 0 {
+			_ = record{verb: heartbeat}.write(out) // a later write has the error
+			_ = out.Flush()
 		}
 		was := gone[f.path]
 		switch {
@@ -200,14 +232,17 @@ func (c *Copy) SendChanges(to io.Writer, isLive bool) error {
 		case !canTravel(f.info.Mode) || spent.spend(f.path, sizeOf(f.info)) != nil:
 			_ = record{verb: leftOut, mode: f.info.Mode, path: f.path}.write(out)
 		default:
-			if pause := untilSettled(f.info); isLive && f.info.Changed <= begun {
+			pause := untilSettled(f.info)
+			if isLive && f.info.Changed <= begun {
 				time.Sleep(pause)
 			} else if pause > 0 {
 				f.info.Changed = 0 // so it is sent again
 			}
-			if err := sendChange(out, f, buffer); isLive && isGone(err) {
+			err := sendChange(out, f, buffer)
+			if isLive && isGone(err) {
 				return nil
-			} else if err != nil {
+			}
+			if err != nil {
 				return err
 			}
 		}
@@ -219,7 +254,8 @@ func (c *Copy) SendChanges(to io.Writer, isLive bool) error {
 		return err
 	}
 	for name, was := range gone {
-		if delete(c.synced, name); canTravel(was.Mode) {
+		delete(c.synced, name)
+		if canTravel(was.Mode) {
 			_ = record{verb: remove, path: name}.write(out) // Flush has the error
 		}
 	}

@@ -38,13 +38,17 @@ func (s *site) collect(script string) *Changes {
 func TestCrashBeforeTheIntentChangesNothing(t *testing.T) {
 	s := newSite(t, mixedTree)
 	before := s.everything()
-	if s.collect(mixedWork); s.nextRun() || s.everything() != before || hostfs.Lstat(s.run.Incoming()).Mode != 0 {
+	s.collect(mixedWork)
+	if s.nextRun() || s.everything() != before || hostfs.Lstat(s.run.Incoming()).Mode != 0 {
 		t.Error(s.everything())
 	}
 }
 
 func TestCrashAtEachStepIsCompleted(t *testing.T) {
-	const work = mixedWork + "; git init -q -b main --template= sub; mkdir -p .vscode sub/.git/hooks; echo x > .vscode/a; echo x > sub/.git/hooks/update"
+	testenv.Slow(t)
+	const work = mixedWork +
+		"; git init -q -b main --template= sub; mkdir -p .vscode sub/.git/hooks; echo x > .vscode/a; " +
+		"echo x > sub/.git/hooks/update"
 	whole := newSite(t, mixedTree)
 	whole.roundTrip(work)
 	for taken, isLast := 0, false; !isLast; taken++ {
@@ -63,7 +67,8 @@ func TestCrashAtEachStepIsCompleted(t *testing.T) {
 		}
 		s.check(a.spool.Close())
 		s.run.Settled()
-		if s.nextRun() || s.everything() != whole.everything() || s.heard("on the host") || !s.holds("grep x "+s.run.Aside()+"/*/.vscode/a") {
+		if s.nextRun() || s.everything() != whole.everything() || s.heard("on the host") ||
+			!s.holds("grep x "+s.run.Aside()+"/*/.vscode/a") {
 			t.Fatalf("after %d steps: %q\ngot\n%s\nwant\n%s", taken, s.said, s.everything(), whole.everything())
 		}
 	}
@@ -94,12 +99,14 @@ func TestResumingKeepsWhatWasPutAsideBefore(t *testing.T) {
 
 const formatOne = `cordon incoming 1
 rule denied "/w" "**/*.pem" "remove that denial"
-step 0 0000000000000000000000000000000000000000000000000000000000000000 100644 2d711642b726b04401627ca9fbac32f5c8530fb1903cc4db02258717921a4881 5 0 1 false true false "/w/a \xff"
+step 0 0000000000000000000000000000000000000000000000000000000000000000 ` +
+	`100644 2d711642b726b04401627ca9fbac32f5c8530fb1903cc4db02258717921a4881 5 0 1 false true false "/w/a \xff"
 `
 
 func TestFormatOne(t *testing.T) {
 	in, err := parseIntent([]byte(formatOne))
-	if err != nil || in.rules[0].Kind != link.Denied || in.steps[0].path != "/w/a \xff" || !in.steps[0].isTracked || string(in.marshal()) != formatOne {
+	if err != nil || in.rules[0].Kind != link.Denied || in.steps[0].path != "/w/a \xff" || !in.steps[0].isTracked ||
+		string(in.marshal()) != formatOne {
 		t.Errorf("%+v, %v", in, err)
 	}
 }
@@ -119,10 +126,19 @@ func TestIntentKeepsAnyText(t *testing.T) {
 	text := rapid.Map(rapid.SliceOf(rapid.Byte()), func(data []byte) string { return string(data) })
 	testenv.Check(t, func(t *rapid.T) {
 		name := "/a" + strings.NewReplacer("/", "", "\x00", "").Replace(text.Draw(t, "name"))
-		to := state{unix.S_IFREG | rapid.Uint32Range(0, 0o777).Draw(t, "mode"), [32]byte{rapid.Byte().Draw(t, "digest")}}
+		to := state{
+			unix.S_IFREG | rapid.Uint32Range(0, 0o777).Draw(t, "mode"), [32]byte{rapid.Byte().Draw(t, "digest")},
+		}
 		in := intent{
-			[]link.Rule{{Kind: link.Denied, Path: text.Draw(t, "path"), Glob: text.Draw(t, "glob"), Text: text.Draw(t, "text")}},
-			[]step{{path: name, to: to, modified: rapid.Int64().Draw(t, "time"), isContested: rapid.Bool().Draw(t, "contested")}},
+			[]link.Rule{
+				{Kind: link.Denied, Path: text.Draw(t, "path"), Glob: text.Draw(t, "glob"), Text: text.Draw(t, "text")},
+			},
+			[]step{
+				{
+					path: name, to: to, modified: rapid.Int64().Draw(t, "time"), isContested: rapid.Bool().Draw(t,
+						"contested"),
+				},
+			},
 		}
 		if again, err := parseIntent(in.marshal()); err != nil || !reflect.DeepEqual(in, again) {
 			t.Fatalf("%+v, %v", again, err)

@@ -6,17 +6,19 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
-// flush has what was applied reach the disk, before the intent that could redo it goes.
-func flush(steps []step, recordsDir string, hasAside bool) {
+// flush makes the steps reach the disk. Only then may the intent be removed, which could redo them.
+func (a *applier) flush(steps []step) {
+	recordsDir := a.run.RecordsDir
 	// Past this many, one call for a whole file system is quicker, whatever else waits to be written there.
 	const few = 64
 	names, devices := map[string]bool{}, map[uint64]bool{}
 	for _, s := range steps {
-		if names[parent(s.path)] = true; len(steps) <= few && kindOf(s.to.mode) == unix.S_IFREG {
+		names[parent(s.path)] = true
+		if len(steps) <= few && kindOf(s.to.mode) == unix.S_IFREG {
 			names[s.path] = true
 		}
 	}
-	if hasAside {
+	if len(a.stays) > 0 { // something may be in quarantine
 		names[recordsDir] = true
 	}
 	for name := range names {

@@ -12,7 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-// The files in a run's incoming folder. Once the intent is there, the changes are as good as applied.
+// The files in a run's incoming folder. Once the intent is stored, a crash cannot lose the changes.
 const (
 	spoolFile  = "contents"
 	intentFile = "intent"
@@ -24,10 +24,11 @@ type step struct {
 	was, to state
 	// The content is at offset in the spool.
 	modified, offset, size int64
-	isPrivate              bool
+	// isPrivate says that the path is in the sandbox's home, where nothing is protected.
+	isPrivate bool
 	// isTracked says that a local branch had the path as the step leaves it, before any step was taken.
 	isTracked bool
-	// isContested says that the host had changed the path by then.
+	// isContested says that the host had changed the path too, before any step was taken.
 	isContested bool
 }
 
@@ -56,7 +57,8 @@ func (in intent) marshal() []byte {
 		data = fmt.Appendf(data, ruleLine, r.Kind, r.Path, r.Glob, r.Text)
 	}
 	for _, s := range in.steps {
-		data = fmt.Appendf(data, stepLine, s.was.mode, hex.EncodeToString(s.was.digest[:]), s.to.mode, hex.EncodeToString(s.to.digest[:]),
+		data = fmt.Appendf(data, stepLine,
+			s.was.mode, hex.EncodeToString(s.was.digest[:]), s.to.mode, hex.EncodeToString(s.to.digest[:]),
 			s.modified, s.offset, s.size, s.isPrivate, s.isTracked, s.isContested, s.path)
 	}
 	return data

@@ -10,13 +10,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
-// The phases of applying. Git's own order is kept, so that no name leads to what has yet to come.
+// phase is a stage of applying. The phases keep git's own order, so that no name leads to what has yet to come.
+type phase int
+
 const (
-	makeWay = iota
+	makeWay phase = iota
 	openFolders
 	addObjects
 	addMarkers
@@ -40,45 +41,50 @@ func (c *Changes) plan(rules *protect.Rules) []step {
 		if !isReplaced && !c.review(&s, rules, buffer) {
 			idle = append(idle, name)
 			continue
-		} else if s.isContested && takesOver(name) {
+		}
+		if s.isContested && takesOver(name) {
 			contested[storeOf(name)] = true
 		}
 		if isReplaced && s.was.exists() {
 			byPhase[makeWay] = append(byPhase[makeWay], step{path: name, was: s.was, isPrivate: s.isPrivate})
-			if s.was = (state{}); !s.to.exists() {
+			s.was = state{}
+			if !s.to.exists() {
 				continue
 			}
 		}
+		// A folder that ends up closed to its owner is made open, and closed last.
 		if open := s.to.mode | 0o700; s.to.isDir() && s.to.mode != open {
 			closing := s
-			if s.to.mode = open; !s.was.exists() {
-				closing.was, byPhase[openFolders] = s.to, append(byPhase[openFolders], s)
+			s.to.mode = open
+			if !s.was.exists() {
+				closing.was = s.to
+				byPhase[openFolders] = append(byPhase[openFolders], s)
 			}
 			s = closing
 		}
 		byPhase[phaseOf(s)] = append(byPhase[phaseOf(s)], s)
 	}
-	for _, name := range idle { // the host's own stands for the far end's, and so is not sent again
+	for _, name := range idle { // the host's file stands for the sandbox's, so it is not sent again
 		delete(c.steps, name)
 	}
 	// What git has dropped may have moved to a file that cannot be applied, as a branch does to packed-refs.
 	byPhase[removeRest] = slices.DeleteFunc(byPhase[removeRest], func(s step) bool {
 		store := storeOf(s.path)
 		if store != "" && contested[store] {
-			c.report(&link.Message{Kind: link.Notice, Text: "nothing is removed from " + store + ", as the host changed that too"})
+			c.report.notice("nothing is removed from " + store + ", as the host changed that too")
 		}
 		return store != "" && contested[store]
 	})
 	if c.isPartial { // a file may have moved to one that is left out
 		byPhase[makeWay], byPhase[removeRest] = nil, nil
 	}
-	for _, childrenFirst := range []int{makeWay, removeRest, closeFolders} {
+	for _, childrenFirst := range []phase{makeWay, removeRest, closeFolders} {
 		slices.Reverse(byPhase[childrenFirst])
 	}
 	return slices.Concat(byPhase[:]...)
 }
 
-// storeOf returns the refs or the objects that a path is part of, or "".
+// storeOf returns the folder of git's refs or objects that a path is part of, or "".
 func storeOf(name string) string {
 	top := gitDirOf(name)
 	for part := range strings.SplitSeq(name[len(top):], "/") {
@@ -97,7 +103,8 @@ func storeOf(name string) string {
 
 // takesOver is true for a file that git moves others into.
 func takesOver(name string) bool {
-	return path.Base(name) == "packed-refs" || strings.Contains(name, "/reftable/") || strings.Contains(name, "/objects/pack/")
+	return path.Base(name) == "packed-refs" ||
+		strings.Contains(name, "/reftable/") || strings.Contains(name, "/objects/pack/")
 }
 
 func gitDirOf(name string) string {
@@ -117,7 +124,7 @@ func (c *Changes) isReplaced(name string) bool {
 	return false
 }
 
-func phaseOf(s step) int {
+func phaseOf(s step) phase {
 	switch base := path.Base(s.path); {
 	case !s.to.exists():
 		return removeRest
@@ -149,14 +156,17 @@ func (c *Changes) review(s *step, rules *protect.Rules, buffer []byte) bool {
 	}
 	_ = hostfs.With(s.path, false, func(entry hostfs.Entry) error { // applying meets the same error
 		info, _ = entry.Stat()
-		if now, _ = stateAt(entry, buffer); listed.exists() {
+		now, _ = stateAt(entry, buffer)
+		if listed.exists() {
 			lists = listingAt(s.path, entry)
 		}
 		return nil
 	})
+	// Any `git status` rewrites the index, at either end. Only a change to what the index lists counts.
 	if listed.exists() && kindOf(s.to.mode) == unix.S_IFREG && listing(s.path, s.content(c.spool.file)) == listed {
 		return false
-	} else if listed.exists() && lists == listed {
+	}
+	if listed.exists() && lists == listed {
 		s.was = now
 	}
 	var verdict protect.Verdict
@@ -165,7 +175,8 @@ func (c *Changes) review(s *step, rules *protect.Rules, buffer []byte) bool {
 	}
 	if s.to == s.was {
 		// Only its time is new, which a build may go by.
-		return now == s.was && info.Modified != s.modified && kindOf(s.to.mode) == unix.S_IFREG && verdict.Class == protect.Free
+		isPlainFile := kindOf(s.to.mode) == unix.S_IFREG && verdict.Class == protect.Free
+		return isPlainFile && now == s.was && info.Modified != s.modified
 	}
 	s.isContested = now != s.was && now != s.to && (!now.isDir() || !s.to.isDir())
 	s.isTracked = verdict.Class.MayBeTracked() && c.isTracked(*s, rules)

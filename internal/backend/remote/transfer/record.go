@@ -32,10 +32,10 @@ const (
 	made
 	// leftOut says that a path has changed, and cannot travel.
 	leftOut
-	// rival says that the far end did not take the host's change of a path. Its own follows, if it has one.
-	rival
-	// pulse shows that a long search is alive.
-	pulse
+	// conflict says that the sandbox did not take the host's change of a path. Its own change follows, if it has one.
+	conflict
+	// heartbeat shows that a long search is alive.
+	heartbeat
 	end
 )
 
@@ -94,9 +94,11 @@ func (r record) check() error {
 	switch kind := kindOf(r.mode); {
 	case r.verb < put || r.verb > end:
 		return errors.New("a record is of no known kind")
-	case r.size < 0, r.size > 0 && (r.verb != put || kind == unix.S_IFDIR), kind == unix.S_IFLNK && (r.size == 0 || r.size >= unix.PathMax):
+	case r.size < 0,
+		r.size > 0 && (r.verb != put || kind == unix.S_IFDIR),
+		kind == unix.S_IFLNK && (r.size == 0 || r.size >= unix.PathMax):
 		return fmt.Errorf("%.200q has a size that cannot be", r.path)
-	case r.verb == pulse || r.verb == end:
+	case r.verb == heartbeat || r.verb == end:
 		return nil
 	case !path.IsAbs(r.path) || r.path == "/" || path.Clean(r.path) != r.path || strings.Contains(r.path, "\x00"):
 		return fmt.Errorf("%.200q is not a plain path", r.path)
@@ -116,7 +118,9 @@ func (b *budget) spend(name string, size int64) error {
 	if size > maxBytes-b.bytes || b.entries == maxEntries || b.names > maxNameBytes {
 		return errTooMuch
 	}
-	b.bytes, b.entries, b.names = b.bytes+size, b.entries+1, b.names+int64(len(name))
+	b.bytes += size
+	b.entries++
+	b.names += int64(len(name))
 	return nil
 }
 
@@ -148,7 +152,8 @@ func (f found) open() (record, io.ReadCloser, error) {
 // copyExactly pads a file that has shrunk since its size was sent.
 func copyExactly(to io.Writer, from io.Reader, size int64, buffer []byte) error {
 	copied, err := io.CopyBuffer(struct{ io.Writer }{to}, io.LimitReader(from, size), buffer)
-	for clear(buffer[:min(size-copied, int64(len(buffer)))]); err == nil && copied < size; copied += int64(len(buffer)) {
+	clear(buffer[:min(size-copied, int64(len(buffer)))])
+	for ; err == nil && copied < size; copied += int64(len(buffer)) {
 		_, err = to.Write(buffer[:min(size-copied, int64(len(buffer)))])
 	}
 	return err

@@ -44,7 +44,8 @@ func (a *applier) refuse(number int, s step, cause error) error {
 func (a *applier) putAside(s step, place string) error {
 	if !s.to.exists() {
 		return nil
-	} else if s.to.isDir() {
+	}
+	if s.to.isDir() {
 		a.aside[s.path] = place
 	}
 	r := s.record()
@@ -60,8 +61,9 @@ func (a *applier) putAside(s step, place string) error {
 	}
 	if protect.IsTransient(err) {
 		return err
-	} else if err != nil {
-		a.report(&link.Message{Kind: link.Notice, Text: fmt.Sprintf("the sandbox's version of %.1000s is lost: %v", s.path, err)})
+	}
+	if err != nil {
+		a.report.notice(fmt.Sprintf("the sandbox's version of %.1000s is lost: %v", s.path, err))
 	}
 	return nil
 }
@@ -87,7 +89,8 @@ func (a *applier) reportChanged(steps []step) {
 		gitDir := gitDirOf(name)
 		return gitDir != "" && (hadHead[gitDir] || hostfs.Lstat(gitDir+"/HEAD").Mode != 0)
 	})
-	if slices.Sort(names); len(names) > 0 {
+	slices.Sort(names)
+	if len(names) > 0 {
 		a.report(&link.Message{Kind: link.Changed, Text: strings.Join(slices.Compact(names), "\x00") + "\x00"})
 	}
 }

@@ -23,12 +23,17 @@ import (
 type Original struct {
 	places Places
 	rules  []link.Rule
-	// sent has each path that may change as it was sent, and listings the same for what git's indexes list.
-	sent, listings map[string]state
-	// stamps has each path that the far end has. only, unless it is nil, has those that it may get.
-	stamps, only map[string]stamp
+	// sent has the state in which each writable path was sent.
+	sent map[string]state
+	// listings has, for each git index that was sent, the state of what it lists.
+	listings map[string]state
+	// stamps has each path that the sandbox has.
+	stamps map[string]stamp
+	// only, unless it is nil, has the paths that the sandbox may get. See Repeat.
+	only map[string]stamp
 
-	// Recheck, if it is set, fails once the plan would hide more than it does. Send asks before any path that is newer than the last answer.
+	// Recheck, if it is set, fails once a new plan would hide more than this one does.
+	// Send calls it before any path that is newer than its last answer.
 	Recheck func() error
 	checked time.Time
 	// Patience, unless it is 0, is how long to wait for another run that holds the workspace's lock.
@@ -36,7 +41,10 @@ type Original struct {
 }
 
 func newOriginal(places Places, rules []link.Rule) *Original {
-	return &Original{places: places, rules: rules, sent: map[string]state{}, listings: map[string]state{}, stamps: map[string]stamp{}}
+	return &Original{
+		places: places, rules: rules,
+		sent: map[string]state{}, listings: map[string]state{}, stamps: map[string]stamp{},
+	}
 }
 
 // Measure takes a plan's mounts and rules. It fails if the files are too much to copy, and reads none.
@@ -47,17 +55,19 @@ func Measure(mounts []link.Mount, rules []link.Rule) (*Original, error) {
 
 func (b *budget) spendOn(f found) error {
 	if f.isWanted && b.spend(f.path, sizeOf(f.info)) != nil {
-		return fmt.Errorf("the files to copy come to %w, at %s; hide a large folder with --deny-read, or grant less", errTooMuch, f.path)
+		const format = "the files to copy come to %w, at %s; hide a large folder with --deny-read, or grant less"
+		return fmt.Errorf(format, errTooMuch, f.path)
 	}
 	return nil
 }
 
 func inPlace(name string) string { return name }
 
-// Send writes, for Receive, what the far end lacks. records folder is the workspace's, and says which repositories are a sandbox's own.
+// Send writes, for Receive, what the sandbox lacks. The workspace's records say which repositories a sandbox made.
 func (o *Original) Send(to io.Writer, recordsDir string) error {
 	out, buffer := bufio.NewWriterSize(to, bufferSize), make([]byte, bufferSize)
-	rules, gone := protect.New(o.rules, journal.NewMemory(recordsDir)), maps.Clone(o.stamps)
+	rules := protect.New(o.rules, journal.NewMemory(recordsDir))
+	gone := maps.Clone(o.stamps)
 	var own []string
 	var spent budget
 	o.checked = time.Time{}
@@ -106,7 +116,8 @@ func (o *Original) recheck(info hostfs.Info) error {
 	if changed.Nanosecond() == 0 {
 		margin = coarsestTime
 	}
-	isNewer := changed.After(o.checked.Add(-margin)) && changed.Before(now.Add(coarsestTime)) // or its clock is another
+	// A time in the future comes from another machine's clock, and says nothing.
+	isNewer := changed.After(o.checked.Add(-margin)) && changed.Before(now.Add(coarsestTime))
 	if o.Recheck == nil || (!isNewer && !o.checked.IsZero()) {
 		return nil
 	}
@@ -117,7 +128,8 @@ func (o *Original) recheck(info hostfs.Info) error {
 func (o *Original) maySend(f found) bool {
 	if o.only == nil {
 		return true
-	} else if _, hasFolder := o.stamps[parent(f.path)]; !hasFolder && !o.places.isFixed(f.path) {
+	}
+	if _, hasFolder := o.stamps[parent(f.path)]; !hasFolder && !o.places.isFixed(f.path) {
 		return false
 	}
 	earlier := o.only[f.path]
@@ -129,7 +141,7 @@ func isGitLock(f found) bool {
 	return f.info.Kind() == unix.S_IFREG && path.Ext(f.path) == ".lock" && gitDirOf(f.path) != ""
 }
 
-// sendPlaceholder sends what a mask is mounted on.
+// sendPlaceholder sends an empty file or folder for a hidden path, so that the sandbox has something to mount on.
 func (o *Original) sendPlaceholder(out *bufio.Writer, f found) error {
 	r := record{verb: put, mode: unix.S_IFREG | 0o444, path: f.path}
 	if f.info.Kind() == unix.S_IFDIR {
@@ -148,8 +160,9 @@ func (o *Original) sendOne(out *bufio.Writer, f found, buffer []byte) error {
 		return nil
 	}
 	now, was := stampOf(f.info), o.sent[f.path]
-	// What has only just changed, or has come back, is most often the same.
-	if isThere && was.mode == plainMode(f.info.Mode) && (was.isDir() || (had.Modified == now.Modified && had.Size == now.Size)) {
+	// A file that has only just changed, or has come back, is most often what the sandbox has.
+	isSameAge := had.Modified == now.Modified && had.Size == now.Size
+	if isThere && was.mode == plainMode(f.info.Mode) && (was.isDir() || isSameAge) {
 		if err := o.read(f, nil, buffer); err != nil || o.sent[f.path] == was {
 			o.stamps[f.path] = now
 			return err
@@ -171,13 +184,15 @@ func (o *Original) read(f found, out *bufio.Writer, buffer []byte) error {
 	defer content.Close()
 	to := io.Discard
 	if out != nil {
-		if to, err = out, r.write(out); err != nil {
+		to = out
+		if err := r.write(out); err != nil {
 			return err
 		}
 	}
 	if !o.places.isWritable(f.path) {
 		return copyExactly(to, content, r.size, buffer)
-	} else if !isIndex(f.path, r.mode) || r.size > protect.Index.MaxSize() {
+	}
+	if !isIndex(f.path, r.mode) || r.size > protect.Index.MaxSize() {
 		delete(o.listings, f.path)
 		o.sent[f.path], err = stateOf(r, content, to, buffer)
 		return err

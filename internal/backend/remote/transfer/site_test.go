@@ -28,15 +28,16 @@ type site struct {
 	original       *Original
 	copy           *Copy
 	said           []string
-	isLive         bool
+	when           Moment
 }
 
 // newSite runs a script in the workspace.
 func newSite(t testing.TB, before string) *site {
 	testenv.Need(t, "git")
 	root := testenv.Tree(t, map[string]string{
-		"ws/file": "old", "ws/private/key": "secret", "ws/private/note": "note", "ws/vault/key": "secret", "ws/frozen/file": "old",
-		"outside/file": "old", "shown/file": "old", "home/": "",
+		"ws/file": "old", "ws/private/key": "secret", "ws/private/note": "note", "ws/vault/key": "secret",
+		"ws/frozen/file": "old",
+		"outside/file":   "old", "shown/file": "old", "home/": "",
 	})
 	t.Cleanup(func() { _ = hostfs.RemoveAll(root) })
 	s := &site{TB: t, root: root, ws: root + "/ws"}
@@ -91,7 +92,7 @@ func (s *site) sendAgain() []byte {
 func (s *site) change(script string) []byte {
 	testenv.Shell(s, s.base+s.ws, "HOME=/nonexistent WS="+s.ws+"; "+script)
 	var stream bytes.Buffer
-	s.check(s.copy.SendChanges(&stream, s.isLive))
+	s.check(s.copy.SendChangesAt(&stream, s.when))
 	return stream.Bytes()
 }
 

@@ -63,7 +63,8 @@ func listing(name string, index io.Reader) (s state) {
 		}
 	}
 	sum := sha256.New()
-	err := gitrepo.ScanIndex(index, gitrepo.Open(gitrepo.CommonDir(parent(name))).IDSize(), func(entry gitrepo.IndexEntry) bool {
+	idSize := gitrepo.Open(gitrepo.CommonDir(parent(name))).IDSize()
+	err := gitrepo.ScanIndex(index, idSize, func(entry gitrepo.IndexEntry) bool {
 		sum.Write(binary.BigEndian.AppendUint64(nil, uint64(entry.Mode)<<32|uint64(entry.Flags)))
 		sum.Write(entry.ID)
 		sum.Write(entry.Path)

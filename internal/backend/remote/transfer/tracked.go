@@ -53,7 +53,7 @@ func gitMode(mode uint32) uint32 {
 	return gitrepo.ModeFile
 }
 
-// branchesAt is Tracked, but also knows a linked work tree that these changes add.
+// branchesAt is Rules.Tracked, but also knows a linked work tree that these changes add.
 func (c *Changes) branchesAt(name string, rules *protect.Rules) (*gitrepo.Repo, []gitrepo.Entry) {
 	for top := parent(name); top != ""; top = parent(top) {
 		pointer := c.steps[top+"/.git"]
@@ -68,9 +68,10 @@ func (c *Changes) branchesAt(name string, rules *protect.Rules) (*gitrepo.Repo, 
 		common := gitrepo.CommonDir(gitDir)
 		// A bare repository may have come with the workspace.
 		isUsers := strings.Contains(gitDir, "/.git/") || rules.Root(common) == common
-		if common == gitDir || !isUsers || !c.sent[common].isDir() || !rules.Vouches(top, common, name) {
+		if common == gitDir || !isUsers || !c.sent[common].isDir() || !rules.MayCheckOut(top, common, name) {
 			return nil, nil
-		} else if c.repos[common] == nil {
+		}
+		if c.repos[common] == nil {
 			c.repos[common] = gitrepo.Open(common)
 			c.repos[common].Snapshot()
 		}

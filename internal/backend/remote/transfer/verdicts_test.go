@@ -11,11 +11,13 @@ import (
 	"github.com/cordon/cordon/internal/test/verdicts"
 )
 
-// The far end has no walls here, so the host's end alone must reach each verdict.
+// The sandbox has no walls here, so the host's end alone must reach each verdict.
 func TestVerdicts(t *testing.T) {
 	verdicts.Run(t, verdicts.Transfer, func(t *testing.T, row *verdicts.Site) {
 		plan := row.Plan(t, layout.Shape{Guarded: true, Image: true})
-		mounts := slices.DeleteFunc(plan.Walls.Mounts, func(m link.Mount) bool { return !paths.Within(m.Path, row.Root) })
+		mounts := slices.DeleteFunc(plan.Walls.Mounts, func(m link.Mount) bool {
+			return !paths.Within(m.Path, row.Root)
+		})
 		s := &site{TB: t, root: row.Root, ws: row.Workspace, mounts: mounts, rules: plan.Rules}
 		s.send()
 		_ = s.bringBack(s.change("{ " + row.Script + "; } 2>/dev/null || true")) // it may refuse the changes as a whole

@@ -11,8 +11,8 @@ import (
 
 const cacheOrigin = "module cache"
 
-// grantGoCache offers the host's module cache as a file proxy. The command
-// fills its own cache from that, and the host's stays read-only.
+// grantGoCache offers the host's module cache as a file proxy. The command fills its own cache from the proxy, and the
+// host's cache stays read-only.
 func (p *planner) grantGoCache() {
 	program := p.findProgram("go")
 	if program == "" {
@@ -30,13 +30,14 @@ func (p *planner) grantGoCache() {
 		cache = p.Host.PathVariable("", "go/pkg/mod")
 	}
 	proxies := settings["GOPROXY"]
-	reachable := (found.FirstProxy.Name != "" && p.Policy.Reaches(found.FirstProxy)) || (proxies == "" && p.hasNetwork())
+	reachable := (found.FirstProxy.Name != "" && p.Policy.Reaches(found.FirstProxy)) ||
+		(proxies == "" && p.hasNetwork())
 	cached := path.IsAbs(cache) && p.fs.Exists(cache+"/cache/download") && p.grantPath(cache, cacheOrigin)
 	if cached {
 		p.deny(p.hidden, cache+"/cache/vcs", restriction{origin: "its clones may hold tokens"})
 	}
 	if cached && !reachable {
-		// Only here: the cache's version lists are stale, and would answer @latest.
+		// The cache is a proxy only if no other is reachable, as its stale version lists would answer @latest.
 		local := url.URL{Scheme: "file", Path: cache + "/cache/download"}
 		proxies = strings.TrimSuffix(strings.ReplaceAll(local.String(), ",", "%2C")+","+proxies, ",")
 		settings["GONOPROXY"] = "none"
@@ -49,8 +50,8 @@ func (p *planner) grantGoCache() {
 	}
 }
 
-// grantCargoCache shows the host's crates. Cargo has one cache only, so it
-// gets the host's, read-only, just when it could not fill one of its own.
+// grantCargoCache shows the host's crates. Cargo can use only one cache, so it gets the host's, read-only, only if it
+// could not fill one of its own.
 func (p *planner) grantCargoCache() {
 	home := p.Host.PathVariable("CARGO_HOME", ".cargo")
 	if home == "" || !p.fs.Exists(home+"/registry") || p.findProgram("cargo") == "" {
@@ -60,10 +61,13 @@ func (p *planner) grantCargoCache() {
 	if p.grantPath(home+"/git", cacheOrigin) {
 		clones, _, _ := hostfs.List(home+"/git/db", 0)
 		for _, clone := range clones {
-			p.deny(p.hidden, path.Join(home, "git/db", clone.Name(), "FETCH_HEAD"), restriction{origin: "its URLs may hold tokens"})
+			fetchHead := path.Join(home, "git/db", clone.Name(), "FETCH_HEAD")
+			p.deny(p.hidden, fetchHead, restriction{origin: "its URLs may hold tokens"})
 		}
 	}
-	if _, hasPreset := p.Presets["@crates"]; shown && !hasPreset && !p.Policy.Reaches(policy.Target{Name: "index.crates.io", Port: 443}) {
-		p.plan.Env["CARGO_HOME"], p.plan.Env["CARGO_NET_OFFLINE"] = home, "true"
+	_, hasPreset := p.Presets["@crates"]
+	if shown && !hasPreset && !p.Policy.Reaches(policy.Target{Name: "index.crates.io", Port: 443}) {
+		p.plan.Env["CARGO_HOME"] = home
+		p.plan.Env["CARGO_NET_OFFLINE"] = "true"
 	}
 }

@@ -16,11 +16,12 @@ import (
 	"github.com/cordon/cordon/internal/feature/secret"
 )
 
-// hideDotenv hides the .env files at the top of a work tree, unless git has them too.
+// hideDotenv hides the .env files at the top of a work tree, unless git has the same content.
 func (p *planner) hideDotenv(top, gitDir string) {
 	for _, name := range p.untrackedDotenv(top, gitDir) {
 		if !p.isAskedFor(name) {
-			p.deny(p.hidden, name, restriction{origin: "an untracked .env file", grant: name, disguise: p.addDisguise(p.fs.Resolve(name).Path)})
+			disguise := p.addDisguise(p.fs.Resolve(name).Path)
+			p.deny(p.hidden, name, restriction{origin: "an untracked .env file", grant: name, disguise: disguise})
 		}
 	}
 }
@@ -57,8 +58,8 @@ func readDotenv(name string) (text string) {
 	return text
 }
 
-// addDisguise returns a file of the sandbox's with the keys of a real path, or "".
-// A link may lead to what is hidden or absent for other reasons, which must stay so.
+// addDisguise makes the placeholder copy of the .env file at a real path, and returns its path in the sandbox, or "".
+// The real path may be a link's target that is hidden or absent for other reasons, and must then stay so.
 func (p *planner) addDisguise(name string) string {
 	if _, hidden := covering(p.hidden, name); hidden || !p.isVisible(name) || p.disguises == mostDisguises {
 		return ""
@@ -121,15 +122,17 @@ func (p *planner) dotenvNames(dir string) []string {
 	return list()
 }
 
-// isAskedFor is false for a grant of a folder: that is not a choice to show its secrets.
+// isAskedFor reports whether a read grant or filesystem.unprotect names this very file. A grant of its folder is no
+// choice to show the secrets in it.
 func (p *planner) isAskedFor(name string) bool {
-	return slices.ContainsFunc(slices.Concat(p.Policy.Entries(policy.Read), p.Policy.Entries(policy.Unprotect)), func(entry policy.Entry) bool {
+	entries := slices.Concat(p.Policy.Entries(policy.Read), p.Policy.Entries(policy.Unprotect))
+	return slices.ContainsFunc(entries, func(entry policy.Entry) bool {
 		return entry.Path().Covers(name) && !entry.Path().Covers(path.Dir(name))
 	})
 }
 
-// isCommitted goes by content. A command can put any name in the index, but
-// not the digest of a file that it cannot read.
+// isCommitted reports whether git's index has a file with its present content. A command can put any name in the
+// index, but not the digest of a file that it cannot read.
 func isCommitted(gitDir, top, name string) (found bool) {
 	if gitDir == "" || name == top || !paths.Within(name, top) {
 		return false

@@ -19,7 +19,7 @@ func (p *planner) pass(names ...string) {
 	}
 }
 
-// searchPath returns the host's PATH, less relative entries: those lead into the workspace.
+// searchPath returns the host's PATH without its relative entries, which would lead into the workspace.
 func (p *planner) searchPath() []string {
 	value, _ := p.Host.Getenv("PATH")
 	var dirs []string

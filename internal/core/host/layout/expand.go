@@ -14,23 +14,33 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
+// purpose says what a pattern is expanded for. A denial errs toward matching, and a grant away from it.
+type purpose uint8
+
+const (
+	forGrant purpose = iota
+	forDenial
+)
+
 // expand returns, for each entry, the paths that its pattern names now.
-func (p *planner) expand(entries []policy.Entry, denial bool) [][]string {
+func (p *planner) expand(entries []policy.Entry, use purpose) [][]string {
 	patterns := make([]policy.Path, len(entries))
 	for i, entry := range entries {
 		patterns[i] = entry.Path()
 	}
-	return p.expandPatterns(patterns, denial)
+	return p.expandPatterns(patterns, use)
 }
 
 // expandPatterns walks once from each root that has globs. For a denial it
 // walks only what is visible, and takes a folder that it cannot list as a match.
-func (p *planner) expandPatterns(patterns []policy.Path, denial bool) [][]string {
+func (p *planner) expandPatterns(patterns []policy.Path, use purpose) [][]string {
+	denial := use == forDenial
 	found := make([][]string, len(patterns))
 	byRoot := map[string][]int{}
 	for i, pattern := range patterns {
 		// A glob may also be a plain name, such as app/[id].
-		if place := p.fs.Resolve(pattern.String()); place.Exists || (denial && (place.Barrier != "" || len(place.Links) > 0)) {
+		place := p.fs.Resolve(pattern.String())
+		if place.Exists || (denial && (place.Barrier != "" || len(place.Links) > 0)) {
 			found[i] = []string{pattern.String()}
 		}
 		if pattern.Glob != "" {
@@ -56,7 +66,8 @@ func (p *planner) expandPatterns(patterns []policy.Path, denial bool) [][]string
 			i := globs.first(rel)
 			found[i] = append(found[i], path.Join(root, rel))
 		}
-		if i := byRoot[root][0]; denial {
+		if denial {
+			i := byRoot[root][0]
 			found[i] = append(found[i], unlisted...)
 		}
 	}

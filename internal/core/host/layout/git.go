@@ -35,9 +35,8 @@ func (p *planner) isGitDir(dir string) bool {
 	return p.fs.Exists(dir+"/HEAD") && p.fs.Exists(dir+"/objects") && p.fs.Exists(dir+"/refs")
 }
 
-// findRepository sets gitDir, and returns the repository's folder if that lies
-// outside the workspace. A .git file can name any folder, so only one that
-// names the workspace in return counts.
+// findRepository sets gitDir, and returns the repository's folder if it lies outside the workspace. A .git file can
+// name any folder, so the folder counts only if it names the workspace in return.
 func (p *planner) findRepository() (outside string) {
 	dotGit := path.Join(p.Workspace, ".git")
 	place := p.fs.Resolve(dotGit)
@@ -52,18 +51,23 @@ func (p *planner) findRepository() (outside string) {
 		p.gitDir = gitDir
 		return ""
 	}
-	if common := gitrepo.CommonDir(gitDir); common != gitDir && p.isGitDir(common) && p.follow(gitDir+"/gitdir", "") == dotGit {
+	// A linked work tree.
+	common := gitrepo.CommonDir(gitDir)
+	if common != gitDir && p.isGitDir(common) && p.follow(gitDir+"/gitdir", "") == dotGit {
 		p.gitDir = gitDir
 		return common
 	}
+	// A submodule.
 	settings := gitconfig.Loader{}
 	settings.Load(gitDir + "/config")
-	if trees := settings.Values("core.worktree"); len(trees) > 0 && p.isGitDir(gitDir) && p.realFrom(gitDir, trees[len(trees)-1]) == p.Workspace {
+	trees := settings.Values("core.worktree")
+	if len(trees) > 0 && p.isGitDir(gitDir) && p.realFrom(gitDir, trees[len(trees)-1]) == p.Workspace {
 		p.gitDir = gitDir
 		return gitDir
 	}
 	if !p.IsWritable(gitDir) {
-		p.warn("%s points to %s, which does not point back, so git will not find it; if it is yours, pass it to --write", dotGit, gitDir)
+		p.warn("%s points to %s, which does not point back, so git will not find it; "+
+			"if it is yours, pass it to --write", dotGit, gitDir)
 	}
 	return ""
 }
@@ -84,8 +88,11 @@ func (p *planner) addGitConfig() error {
 		settings = append(settings, gitconfig.Setting{Key: key, Value: "false"})
 	}
 	if p.shape.Renumbered { // or git takes each file for changed
-		settings = append(settings, gitconfig.Setting{Key: "core.checkstat", Value: "minimal"}, gitconfig.Setting{Key: "core.trustctime", Value: "false"},
-			gitconfig.Setting{Key: "safe.directory", Value: p.Workspace}) // a pod's volume is root's
+		settings = append(settings,
+			gitconfig.Setting{Key: "core.checkstat", Value: "minimal"},
+			gitconfig.Setting{Key: "core.trustctime", Value: "false"},
+			gitconfig.Setting{Key: "safe.directory", Value: p.Workspace}, // a pod's volume is root's
+		)
 	}
 	for _, setting := range p.userGit.Settings {
 		if slices.Contains(carriedGitKeys, setting.Key) {
@@ -106,7 +113,8 @@ func (p *planner) addGitConfig() error {
 	return nil
 }
 
-// ignoreList keeps `git add -A` from committing what the user never does, or a mask.
+// ignoreList keeps `git add -A` from committing the files that the user always ignores, and the empty stand-ins for
+// hidden files.
 func (p *planner) ignoreList() (list string) {
 	file := p.Host.XDG("CONFIG", "git/ignore")
 	if named := p.userGit.Paths("core.excludesfile"); len(named) > 0 {

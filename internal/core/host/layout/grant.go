@@ -33,7 +33,8 @@ func (p *planner) grantSystem() {
 		p.grantPath(tools, "tools directory")
 	}
 	if p.shape.Image {
-		p.plan.Env["PATH"], p.plan.Walls.ImagePath = "", true
+		p.plan.Env["PATH"] = ""
+		p.plan.Walls.ImagePath = true
 		if tools != "" && !strings.Contains(tools, ":") {
 			p.plan.Env["PATH"] = tools
 		}
@@ -47,19 +48,21 @@ func (p *planner) grantSystem() {
 	}
 }
 
-// grantWritable runs first, so that later grants know which links are hostile.
+// grantWritable runs before the other grants, so that they know which links a command could have made.
 func (p *planner) grantWritable() {
 	writable := p.Policy.On(policy.WorkspaceWritable)
 	p.addGrant(p.Workspace, grant{writable, fs.ModeDir, "workspace"})
 	if p.repository = p.findRepository(); p.repository != "" {
 		p.addGrant(p.repository, grant{writable, fs.ModeDir, "the workspace's repository"})
 	}
-	p.grantListed(policy.Write, true)
+	p.grantListed(policy.Write)
 }
 
 const plantedWarning = "%s: not following %s, a link that a sandboxed command can change; name its target instead"
 
-func (p *planner) grantListed(key policy.Key, writable bool) {
+// grantListed grants the entries of policy.Read or policy.Write.
+func (p *planner) grantListed(key policy.Key) {
+	writable := key == policy.Write
 	type match struct {
 		place  hostfs.Place
 		origin string
@@ -68,9 +71,10 @@ func (p *planner) grantListed(key policy.Key, writable bool) {
 	entries := p.Policy.Entries(key)
 	// One write grant can hold a link that another passes through, in either order.
 	beside := map[string]bool{}
-	for i, names := range p.expand(entries, false) {
+	for i, names := range p.expand(entries, forGrant) {
 		if len(names) == 0 && writable && entries[i].Path().Glob == "" && !p.isWritable(entries[i].Path().Root) {
-			p.warn("%s: %s does not exist, so it cannot be made writable; create it first", entries[i].Origin, entries[i].Text)
+			const format = "%s: %s does not exist, so it cannot be made writable; create it first"
+			p.warn(format, entries[i].Origin, entries[i].Text)
 		}
 		for _, name := range names {
 			place := p.fs.Resolve(name)
@@ -88,7 +92,8 @@ func (p *planner) grantListed(key policy.Key, writable bool) {
 		case !isGrantable(m.place):
 			p.warn("%s: %s is not shown, as it would expose the host's processes or terminals", m.origin, m.place.Path)
 		case m.place.Exists:
-			p.show(m.place, writable, m.origin)
+			p.addLinks(m.place)
+			p.addGrant(m.place.Path, grant{writable, m.place.Mode, m.origin})
 		}
 	}
 }
@@ -99,13 +104,9 @@ func (p *planner) grantPath(name, origin string) bool {
 	if name == "" || !place.Exists || !isGrantable(place) || p.plantedLink(place, nil) != "" {
 		return false
 	}
-	p.show(place, false, origin)
-	return true
-}
-
-func (p *planner) show(place hostfs.Place, writable bool, origin string) {
 	p.addLinks(place)
-	p.addGrant(place.Path, grant{writable, place.Mode, origin})
+	p.addGrant(place.Path, grant{mode: place.Mode, origin: origin})
+	return true
 }
 
 func (p *planner) addLinks(place hostfs.Place) {
@@ -148,7 +149,7 @@ func (p *planner) addGrant(name string, g grant) {
 // host's /run and /tmp hold sockets that lead out.
 var withheld = []string{"/proc", "/dev", "/sys", "/tmp", "/run", link.OwnDir}
 
-// grantChildren stands in for a grant of a folder that must hold the sandbox's own files.
+// grantChildren grants what is in a folder, in place of the folder, so that the sandbox can add its own files there.
 func (p *planner) grantChildren(dir string, g grant) {
 	entries, _, _ := hostfs.List(dir, 0)
 	for _, entry := range entries {

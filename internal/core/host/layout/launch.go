@@ -20,7 +20,11 @@ func (p *planner) addLaunch() error {
 		}
 		p.addOwn(link.Mount{Op: link.File, Path: source, Source: text})
 		// Nothing can be added to a folder of the host's, so the sandbox gets its own, with the same things in it.
-		for dir, g, shown := nearest(p.grants, name); shown && !p.shape.Unmounted; dir, g, shown = nearest(p.grants, name) {
+		for !p.shape.Unmounted {
+			dir, g, shown := nearest(p.grants, name)
+			if !shown {
+				break
+			}
 			delete(p.grants, dir)
 			p.grantChildren(dir, g)
 		}

@@ -18,7 +18,9 @@ import (
 )
 
 func TestHomeNameIsStable(t *testing.T) {
-	for agent, want := range map[string]string{"": "ea0135bca5e3bd815f5b7b8f8c83d86f/default", "default": "ea0135bca5e3bd815f5b7b8f8c83d86f/agent-default"} {
+	for agent, want := range map[string]string{
+		"": "ea0135bca5e3bd815f5b7b8f8c83d86f/default", "default": "ea0135bca5e3bd815f5b7b8f8c83d86f/agent-default",
+	} {
 		if got := homeName("/project", agent); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -27,11 +29,13 @@ func TestHomeNameIsStable(t *testing.T) {
 
 // checkGlob holds that the walk's shortcuts lose no match.
 func checkGlob(t rapid.TB, pattern, name string) {
-	if !doublestar.ValidatePattern(pattern) || path.Clean("/"+name) != "/"+name || !doublestar.MatchUnvalidated(pattern, name) {
+	if !doublestar.ValidatePattern(pattern) || path.Clean("/"+name) != "/"+name || !doublestar.MatchUnvalidated(pattern,
+		name) {
 		return
 	}
 	var set globSet
-	if set.add(pattern, 0); set.first(name) != 0 {
+	set.add(pattern, 0)
+	if set.first(name) != 0 {
 		t.Fatalf("%q does not match %q", pattern, name)
 	}
 	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
@@ -87,7 +91,8 @@ func TestMountsMatchThePolicy(t *testing.T) {
 		var layer policy.Layer
 		for range rapid.IntRange(0, 6).Draw(t, "rules") {
 			key := rapid.SampledFrom([]string{"read", "write", "deny_read", "deny_write"}).Draw(t, "key")
-			pattern := path.Join(root, rapid.SampledFrom([]string{"ws/*", "ws/a", "a", "a-b", "a*"}).Draw(t, "top"), drawPath(t, ".", ".", "a", "b", "**"))
+			pattern := path.Join(root, rapid.SampledFrom([]string{"ws/*", "ws/a", "a", "a-b", "a*"}).Draw(t, "top"),
+				drawPath(t, ".", ".", "a", "b", "**"))
 			if err := layer.Set(loaded.Base(), "filesystem."+key, pattern, "test"); err != nil {
 				t.Fatal(err)
 			}
@@ -100,13 +105,16 @@ func TestMountsMatchThePolicy(t *testing.T) {
 		for file := range files {
 			name := root + "/" + file
 			listed := func(key policy.Key) bool {
-				return slices.ContainsFunc(c.Policy.Entries(key), func(e policy.Entry) bool { return e.Path().Covers(name) })
+				return slices.ContainsFunc(c.Policy.Entries(key), func(e policy.Entry) bool {
+					return e.Path().Covers(name)
+				})
 			}
 			granted := paths.Within(name, c.Workspace) || listed(policy.Write)
 			wantRead := (granted || listed(policy.Read)) && !listed(policy.DenyRead)
 			wantWrite := granted && wantRead && !listed(policy.DenyWrite)
 			if readable, writable := accessAt(plan.Walls.Mounts, name); readable != wantRead || writable != wantWrite {
-				t.Fatalf("%s: readable %v and writable %v, want %v and %v", file, readable, writable, wantRead, wantWrite)
+				t.Fatalf("%s: readable %v and writable %v, want %v and %v", file, readable, writable, wantRead,
+					wantWrite)
 			}
 		}
 	})

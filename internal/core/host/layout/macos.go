@@ -8,10 +8,12 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// macPaths leave out /System/Volumes/Data, which is the whole disk again, and the keychains and settings in /Library.
+// macPaths leave out /System/Volumes/Data, which is the whole disk again, and the keychains and settings
+// in /Library.
 var macPaths = []string{
 	"/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot/Cryptexes", "/System/iOSSupport",
-	"/Library/Apple", "/Library/Developer", "/Library/Frameworks", "/Library/Java", "/Library/Perl", "/Library/Python", "/Library/Ruby",
+	"/Library/Apple", "/Library/Developer", "/Library/Frameworks",
+	"/Library/Java", "/Library/Perl", "/Library/Python", "/Library/Ruby",
 	"/Library/Preferences/com.apple.dt.Xcode.plist", // says that the licence is accepted
 	"/var/db/dyld", "/var/db/timezone", "/var/select",
 }
@@ -20,15 +22,19 @@ var macPaths = []string{
 var brewData = []string{"/opt/homebrew/var", "/usr/local/var"}
 
 // developerDirs are where the stand-ins in /usr/bin look for the real git, make and clang, in their order.
-var developerDirs = []string{"/var/select/developer_dir", "/var/db/xcode_select_link", "/Applications/Xcode.app/Contents/Developer", "/Library/Developer/CommandLineTools"}
+var developerDirs = []string{
+	"/var/select/developer_dir", "/var/db/xcode_select_link",
+	"/Applications/Xcode.app/Contents/Developer", "/Library/Developer/CommandLineTools",
+}
 
-// grantMacOS adds that system's own folders, as they lie under root.
+// grantMacOS grants the system folders of macOS. root is "" but in tests.
 func (p *planner) grantMacOS(root string) {
 	for _, name := range macPaths {
 		p.grantPath(root+name, "system")
 	}
 	for _, name := range brewData {
-		if name = root + name; !p.isAskedFor(name) && !p.isWritable(name) && !paths.Within(p.Workspace, name) {
+		name = root + name
+		if !p.isAskedFor(name) && !p.isWritable(name) && !paths.Within(p.Workspace, name) {
 			p.deny(p.hidden, name, restriction{origin: "the data of Homebrew's servers", grant: name})
 		}
 	}
@@ -40,19 +46,26 @@ func (p *planner) grantMacOS(root string) {
 		p.pass("DEVELOPER_DIR")
 		return
 	}
-	_ = slices.ContainsFunc(developerDirs, func(dir string) bool { return p.grantDeveloperTools(root + dir) })
+	for _, dir := range developerDirs {
+		if p.grantDeveloperTools(root + dir) {
+			return
+		}
+	}
 }
 
 func (p *planner) grantDeveloperTools(dir string) bool {
 	const origin = "Apple's developer tools"
 	place := p.fs.Resolve(dir)
-	if dir == "" || !p.fs.Exists(dir+"/usr/bin") || p.isTooWide(place.Path) || p.isHostile(place.Path) || !p.grantPath(dir, origin) {
+	if dir == "" || !p.fs.Exists(dir+"/usr/bin") || p.isTooWide(place.Path) || p.isHostile(place.Path) {
+		return false
+	}
+	if !p.grantPath(dir, origin) {
 		return false
 	}
 	if app, isXcode := strings.CutSuffix(place.Path, ".app/Contents/Developer"); isXcode {
 		p.grantPath(app+".app", origin)
 	}
-	// /usr/bin/git would search for this one on each run, as it cannot have the host's cache of where tools are.
+	// /usr/bin/git would search for the real git on each run, as it cannot read the host's cache of where tools are.
 	search, git := strings.Split(p.plan.Env["PATH"], ":"), path.Join(place.Path, "usr/libexec/git-core")
 	if i := slices.Index(search, "/usr/bin"); i >= 0 && p.fs.Exists(git+"/git") && !strings.Contains(git, ":") {
 		p.plan.Env["PATH"] = strings.Join(slices.Insert(search, i, git), ":")

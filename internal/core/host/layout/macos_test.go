@@ -10,11 +10,14 @@ import (
 func TestMacOSFolders(t *testing.T) {
 	const tools = "/Applications/Xcode_16.app/Contents/Developer"
 	root := testenv.Tree(t, map[string]string{
-		"ws/": "", "var": "->private/var", "private/var/select/developer_dir": "->../../.." + tools, "private/var/db/timezone/": "", "private/var/db/other/": "",
+		"ws/": "", "var": "->private/var", "private/var/select/developer_dir": "->../../.." + tools,
+		"private/var/db/timezone/": "", "private/var/db/other/": "",
 		tools[1:] + "/usr/bin/": "", tools[1:] + "/usr/libexec/git-core/git": "", "Applications/Other.app/": "",
-		"System/Library/": "", "System/Volumes/Data/": "", "Library/Keychains/": "", "opt/homebrew/bin/": "", "opt/homebrew/var/postgres/": "",
+		"System/Library/": "", "System/Volumes/Data/": "", "Library/Keychains/": "", "opt/homebrew/bin/": "",
+		"opt/homebrew/var/postgres/": "",
 	})
-	c, err := config.Load(config.Host{Dir: root + "/ws", Home: root + "/home", Environ: []string{"PATH=/first:/usr/bin:/bin"}}, "", "", "")
+	c, err := config.Load(config.Host{Dir: root + "/ws", Home: root + "/home",
+		Environ: []string{"PATH=/first:/usr/bin:/bin"}}, "", "", "")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -26,8 +29,10 @@ func TestMacOSFolders(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, want := range map[string]bool{
-		"/System/Library": true, "/private/var/db/timezone": true, "/Applications/Xcode_16.app/Contents/Frameworks": true, "/opt/homebrew/bin": true,
-		"/System/Volumes/Data": false, "/private/var/db/other": false, "/Applications/Other.app": false, "/Library/Keychains": false, "/opt/homebrew/var/postgres": false,
+		"/System/Library": true, "/private/var/db/timezone": true,
+		"/Applications/Xcode_16.app/Contents/Frameworks": true, "/opt/homebrew/bin": true,
+		"/System/Volumes/Data": false, "/private/var/db/other": false, "/Applications/Other.app": false,
+		"/Library/Keychains": false, "/opt/homebrew/var/postgres": false,
 	} {
 		if p.plan.Sees(root+name) != want {
 			t.Errorf("%s: want %v", name, want)

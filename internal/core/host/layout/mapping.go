@@ -48,13 +48,16 @@ func (p *planner) prepareMapped(name string) error {
 	return nil
 }
 
-// mirror repeats the restrictions within a mapped folder where it is shown,
-// in place of those on what it covers.
+// mirror repeats the restrictions within a mapped folder at the path where it is shown. They replace the restrictions
+// on the folder that it covers.
 func mirror(restrictions map[string]restriction, stored, shown string) {
-	maps.DeleteFunc(restrictions, func(name string, _ restriction) bool { return name != shown && paths.Within(name, shown) })
+	maps.DeleteFunc(restrictions, func(name string, _ restriction) bool {
+		return name != shown && paths.Within(name, shown)
+	})
 	for name, r := range maps.Clone(restrictions) {
 		if name != stored && paths.Within(name, stored) {
-			r.source, r.reopened = name, nil
+			r.source = name
+			r.reopened = nil
 			restrictions[shown+name[len(stored):]] = r
 		}
 	}

@@ -45,8 +45,10 @@ func (p *planner) checkPorts() error {
 	for _, entry := range append(p.Policy.Granted(policy.HostPorts), p.Policy.Granted(policy.Publish)...) {
 		if entry.Port() == link.GatewayPort || slices.Contains(p.secrets.Ports, entry.Port()) {
 			return fmt.Errorf("%s: port %d is the gateway's own; use another", entry.Origin, entry.Port())
-		} else if entry.Key == policy.Publish && slices.Contains(p.plan.Walls.HostPorts, entry.Port()) {
-			return fmt.Errorf("%s: port %d is in both %s and %s, so it would lead to itself; drop one", entry.Origin, entry.Port(), policy.Publish, policy.HostPorts)
+		}
+		if entry.Key == policy.Publish && slices.Contains(p.plan.Walls.HostPorts, entry.Port()) {
+			const format = "%s: port %d is in both %s and %s, so it would lead to itself; drop one"
+			return fmt.Errorf(format, entry.Origin, entry.Port(), policy.Publish, policy.HostPorts)
 		}
 	}
 	return nil
@@ -110,7 +112,8 @@ func (p *planner) addResolver() {
 	}
 }
 
-// addHosts takes from /etc/hosts the names that the gateway must get as names. It reads the real file itself.
+// addHosts drops from /etc/hosts each name that must reach the gateway as a name, and not as an address. The gateway
+// reads the real file.
 func (p *planner) addHosts() {
 	const name, largest = "/etc/hosts", 64 << 10
 	data, err := hostfs.ReadFile(name, largest)
@@ -126,13 +129,17 @@ func (p *planner) addHosts() {
 	}
 }
 
+// staysInside reports whether an entry of /etc/hosts may be resolved in the sandbox.
 func (p *planner) staysInside(name string, addr netip.Addr) bool {
 	if !addr.IsLoopback() {
 		return strings.HasPrefix(name, "ip6-")
 	}
 	target, err := policy.ParseTarget(name, 0)
 	_, isRedirected := p.Policy.Redirect(target)
-	return err != nil || target.IsLocalhost() || (!isRedirected && !p.Policy.OpensPrivate(addr)) || !p.Policy.ReachesName(target.Name)
+	if err != nil || target.IsLocalhost() {
+		return true
+	}
+	return (!isRedirected && !p.Policy.OpensPrivate(addr)) || !p.Policy.ReachesName(target.Name)
 }
 
 func filterHosts(text string, keep func(name string, addr netip.Addr) bool) (kept string, differs bool) {
@@ -145,7 +152,8 @@ func filterHosts(text string, keep func(name string, addr netip.Addr) bool) (kep
 		}
 		addr, _ := netip.ParseAddr(words[0])
 		names := slices.DeleteFunc(words[1:], func(name string) bool { return !keep(name, addr) })
-		if differs = differs || len(names) < len(words)-1; len(names) > 0 {
+		differs = differs || len(names) < len(words)-1
+		if len(names) > 0 {
 			out.WriteString(words[0] + " " + strings.Join(names, " ") + "\n")
 		}
 	}
@@ -160,7 +168,7 @@ func (p *planner) addSockets() {
 	if len(entries) == 0 {
 		return
 	}
-	for i, names := range p.expand(entries, false) {
+	for i, names := range p.expand(entries, forGrant) {
 		found := false
 		for _, name := range names {
 			for _, name := range p.socketsAt(name) {

@@ -13,14 +13,16 @@ import (
 func onLoopback(_ string, addr netip.Addr) bool { return addr.IsLoopback() }
 
 func TestHostsKeepsOnlyLoopback(t *testing.T) {
-	if kept, differs := filterHosts("# a\n127.0.0.1\tlocalhost me # b\r\n10.0.0.1 db\n::1 six", onLoopback); !differs || kept != "127.0.0.1 localhost me\n::1 six\n" {
+	if kept, differs := filterHosts("# a\n127.0.0.1\tlocalhost me # b\r\n10.0.0.1 db\n::1 six", onLoopback); !differs ||
+		kept != "127.0.0.1 localhost me\n::1 six\n" {
 		t.Errorf("got %q", kept)
 	}
 }
 
 func checkHosts(t rapid.TB, text string) {
 	kept, _ := filterHosts(text, onLoopback)
-	if again, differs := filterHosts(kept, onLoopback); differs || again != kept || strings.Contains("\n"+kept, "\n10.") {
+	if again, differs := filterHosts(kept, onLoopback); differs || again != kept ||
+		strings.Contains("\n"+kept, "\n10.") {
 		t.Fatalf("%q became %q, and then %q", text, kept, again)
 	}
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
-// watched is what a plan took from the host, for walls that last.
+// watched is what a plan took from the host, for a warm sandbox to compare with later.
 type watched struct {
-	// places are mounted by their inodes, and files were read.
+	// places have the inodes that were mounted, and files the state of each file that was read.
 	places, files map[string]hostfs.Info
 	index         hostfs.Info
 }
@@ -21,11 +21,13 @@ func identity(name string) hostfs.Info {
 	return hostfs.Info{Device: info.Device, Inode: info.Inode}
 }
 
-// Watch must come before Outdated, and soon after the walls are up.
+// Watch notes the state of the host for WhyOutdated. Call it soon after the walls are up.
 func (plan *Plan) Watch() {
 	p := plan.planner
-	p.watched = watched{places: map[string]hostfs.Info{p.Workspace: identity(p.Workspace)}, files: map[string]hostfs.Info{}}
-	for _, entry := range slices.Concat(p.Policy.Entries(policy.Read), p.Policy.Entries(policy.Write), p.Policy.Entries(policy.Sockets)) {
+	p.watched.places = map[string]hostfs.Info{p.Workspace: identity(p.Workspace)}
+	p.watched.files = map[string]hostfs.Info{}
+	entries := p.Policy.Entries
+	for _, entry := range slices.Concat(entries(policy.Read), entries(policy.Write), entries(policy.Sockets)) {
 		if name := entry.Path().Root; entry.Key == policy.Sockets || !p.isWritable(path.Dir(name)) {
 			p.watched.places[name] = identity(name)
 		}
@@ -35,38 +37,60 @@ func (plan *Plan) Watch() {
 	}
 }
 
-// Outdated says why a plan made now would differ, or returns "". If onlyLooser is set, it passes over
-// what leaves this one no weaker. It is not safe for concurrent use.
+// Outdated is WhyTooLoose or WhyOutdated.
 func (plan *Plan) Outdated(onlyLooser bool) string {
-	p := plan.planner
-	p.fs = hostfs.Resolver{}
-	for name, state := range p.watched.places {
-		if !onlyLooser && identity(name) != state {
+	if onlyLooser {
+		return plan.WhyTooLoose()
+	}
+	return plan.WhyOutdated()
+}
+
+// change says which changes on the host make a plan outdated.
+type change uint8
+
+const (
+	anyChange change = iota
+	onlyLoosening
+)
+
+// WhyOutdated says why a plan made now would differ, or returns "". It is not safe for concurrent use.
+func (plan *Plan) WhyOutdated() string {
+	for name, state := range plan.planner.watched.places {
+		if identity(name) != state {
 			return name + " has been replaced"
 		}
 	}
+	return plan.planner.whyChanged(anyChange)
+}
+
+// WhyTooLoose is WhyOutdated, but only for a change that leaves this plan looser than a new one would be.
+func (plan *Plan) WhyTooLoose() string { return plan.planner.whyChanged(onlyLoosening) }
+
+func (p *planner) whyChanged(counts change) string {
+	p.fs = hostfs.Resolver{}
 	for name, state := range p.watched.files {
 		if fileState(p.fs.Resolve(name)) != state {
 			return name + " has changed"
 		}
 	}
-	if name := cmp.Or(p.changedDotenv(onlyLooser), p.newlyDenied()); name != "" {
+	if name := cmp.Or(p.changedDotenv(counts), p.newlyDenied()); name != "" {
 		return name + " is new or changed, and may need hiding"
 	}
 	return ""
 }
 
-func (p *planner) changedDotenv(onlyShown bool) string {
+func (p *planner) changedDotenv(counts change) string {
 	index := hostfs.Lstat(path.Join(p.gitDir, "index"))
 	for _, base := range p.dotenvNames(p.Workspace) {
 		name := path.Join(p.Workspace, base)
 		place := p.fs.Resolve(name)
 		_, isHidden := p.hidden[place.Path]
 		switch state, known := p.dotenvs[base]; {
-		case p.isAskedFor(name) || (onlyShown && isHidden) || place.Mode.IsDir():
+		case p.isAskedFor(name) || (counts == onlyLoosening && isHidden) || place.Mode.IsDir():
 		case !known || state != fileState(place):
 			return name
-		case !isHidden && index != p.watched.index && place.Mode.IsRegular() && !isCommitted(p.gitDir, p.Workspace, place.Path):
+		case isHidden || index == p.watched.index || !place.Mode.IsRegular():
+		case !isCommitted(p.gitDir, p.Workspace, place.Path):
 			return name
 		}
 	}
@@ -82,7 +106,7 @@ func (p *planner) newlyDenied() string {
 	if len(patterns) == 0 {
 		return ""
 	}
-	for _, name := range slices.Concat(p.expandPatterns(patterns, true)...) {
+	for _, name := range slices.Concat(p.expandPatterns(patterns, forDenial)...) {
 		place := p.fs.Resolve(name)
 		if place.Barrier != "" {
 			place = hostfs.Place{Path: place.Barrier, Exists: true}
@@ -94,7 +118,7 @@ func (p *planner) newlyDenied() string {
 	return ""
 }
 
-// fileState is the same for as long as a file's content is. A folder has none.
+// fileState stays the same for as long as a file's content does. It is zero for a folder.
 func fileState(place hostfs.Place) hostfs.Info {
 	if place.Mode.IsDir() {
 		return hostfs.Info{}

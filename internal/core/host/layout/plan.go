@@ -1,5 +1,3 @@
-// Package layout works out what a command sees: which of the host's paths,
-// with what access, and which variables. It only reads the host.
 package layout
 
 import (
@@ -27,19 +25,19 @@ type Plan struct {
 	Warnings []string
 	// Timeout is how long the command may take, or 0.
 	Timeout time.Duration
-	// IsTrial means that no command will follow.
+	// IsTrial means that the walls are only built to see whether they can be, and no command will follow.
 	IsTrial bool
 	// Folders must be made on the host before the walls are built.
 	Folders []Folder
 	// Files must be written next. They are all in the shape's Scratch.
 	Files map[string]string
 
-	// Rules are for the guard. Unless Guarded is set, they are also for the sweep,
-	// which leaves the protected paths in Kept.
+	// Rules are for the guard. Unless Guarded is set, they are also for the sweep.
 	Rules   []link.Rule
 	Guarded bool
-	Kept    []string
-	// Masks has the host's paths that a mount hides, each with the sandbox's file that it shows, or "".
+	// Kept has the protected paths that exist before a run with no guard. The sweep leaves them alone.
+	Kept []string
+	// Masks has the host's paths that a mount hides. The value is the sandbox's file that is shown there, or "".
 	Masks map[string]string
 	// Frozen has the paths that only a read-only mount protects, each with link.Itself.
 	Frozen map[string]string
@@ -99,13 +97,13 @@ type planner struct {
 	private map[string]link.Mount // what exists only in the sandbox
 	hidden  map[string]restriction
 	frozen  map[string]restriction // read-only within a writable place
-	pins    map[string]bool
-	scratch map[string]bool // binds that are the sandbox's own
-	links   map[string]string
-	sockets map[string]string // the origin of each
-	// reopened lists the exceptions of all restrictions.
+	pins    map[string]bool        // what must not be moved or removed
+	scratch map[string]bool        // binds that are the sandbox's own
+	links   map[string]string      // to their targets
+	sockets map[string]string      // the origin of each
+	// reopened lists the exceptions to all restrictions.
 	reopened  []string
-	disguises int
+	disguises int // how many .env files have a placeholder copy
 	// standIns lists the host's files that are replaced, though they hold no secret.
 	standIns []string
 	// dotenvs holds the state of each .env file at the workspace's top.
@@ -121,16 +119,21 @@ type planner struct {
 func New(c *config.Config, shape Shape, secrets Secrets) (*Plan, error) {
 	p := newPlanner(c)
 	p.shape = shape
-	p.secrets, p.plan.Walls.CredentialPorts = secrets, secrets.Ports
+	p.secrets = secrets
+	p.plan.Walls.CredentialPorts = secrets.Ports
 	p.plan.Guarded = shape.Guarded
 	p.addPrivate()
 	p.grantWritable()
-	if p.grantSystem(); !shape.Image {
+	p.grantSystem()
+	if !shape.Image {
 		p.grantToolchains()
 	}
-	p.grantListed(policy.Read, false)
+	p.grantListed(policy.Read)
 	p.userGit = gitconfig.User(p.Host, p.gitDir)
-	err := p.each(p.addHome, p.restrict, p.addGitConfig, p.addMaps, p.addNetwork, p.addEnv, p.addLaunch, p.relocate, p.assemble, p.materialize)
+	err := p.each(
+		p.addHome, p.restrict, p.addGitConfig, p.addMaps, p.addNetwork, p.addEnv, p.addLaunch,
+		p.relocate, p.assemble, p.materialize,
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -158,8 +161,14 @@ func Unconfined(c *config.Config, secrets Secrets) *Plan {
 
 func newPlanner(c *config.Config) *planner {
 	p := &planner{
-		Config:  c,
-		plan:    Plan{Dir: c.StartDir(), Timeout: c.Policy.Limits().Timeout, Env: map[string]string{}, Masks: map[string]string{}, Frozen: map[string]string{}},
+		Config: c,
+		plan: Plan{
+			Dir:     c.StartDir(),
+			Timeout: c.Policy.Limits().Timeout,
+			Env:     map[string]string{},
+			Masks:   map[string]string{},
+			Frozen:  map[string]string{},
+		},
 		grants:  map[string]grant{},
 		private: map[string]link.Mount{},
 		hidden:  map[string]restriction{},
@@ -184,7 +193,8 @@ func (p *planner) warn(format string, args ...any) {
 // nearest returns the value at name, or at its closest parent that has one.
 func nearest[T any](places map[string]T, name string) (at string, value T, found bool) {
 	for ; name != ""; name = name[:strings.LastIndexByte(name, '/')] {
-		if value, found = places[name]; found {
+		value, found = places[name]
+		if found {
 			return name, value, true
 		}
 	}

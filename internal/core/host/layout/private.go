@@ -25,7 +25,7 @@ const (
 
 // InsideSandbox reports whether this process runs in a Cordon sandbox.
 func InsideSandbox() bool {
-	// With no mounts, the sandbox's own files lie beside this one.
+	// With no mounts, the sandbox's own files lie beside its git config.
 	_, exists := hostfs.Owner(link.EmptyFile)
 	if beside := os.Getenv("GIT_CONFIG_SYSTEM"); !exists && os.Getenv("CORDON") == "1" && beside != "" {
 		_, exists = hostfs.Owner(path.Join(path.Dir(beside), path.Base(link.EmptyFile)))
@@ -45,12 +45,15 @@ func (p *planner) addPrivate() {
 	}
 	p.addOwn(proc)
 	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
-		p.addOwn(link.Mount{Op: link.Bind, Flags: link.Device | link.IsFile, Path: "/dev/" + name, Source: "/dev/" + name})
+		device := "/dev/" + name
+		p.addOwn(link.Mount{Op: link.Bind, Flags: link.Device | link.IsFile, Path: device, Source: device})
 	}
 	p.addOwn(link.Mount{Op: link.Devpts, Flags: link.Writable | link.Device, Path: "/dev/pts"})
 	for _, symlink := range []hostfs.Link{
 		{Path: "/dev/ptmx", Target: "pts/ptmx"}, {Path: "/dev/fd", Target: "/proc/self/fd"},
-		{Path: "/dev/stdin", Target: "fd/0"}, {Path: "/dev/stdout", Target: "fd/1"}, {Path: "/dev/stderr", Target: "fd/2"},
+		{Path: "/dev/stdin", Target: "fd/0"},
+		{Path: "/dev/stdout", Target: "fd/1"},
+		{Path: "/dev/stderr", Target: "fd/2"},
 		{Path: "/var/tmp", Target: "/tmp"},
 	} {
 		p.links[symlink.Path] = symlink.Target
@@ -58,7 +61,8 @@ func (p *planner) addPrivate() {
 	for _, name := range []string{"/tmp", "/dev/shm"} {
 		p.addOwn(link.Mount{Op: link.Tmpfs, Flags: link.Writable | p.tmpFlags(), Path: name, Source: p.tmpSize()})
 	}
-	if p.plan.Env["TMPDIR"] = "/tmp"; p.shape.ExecTmp || p.Launch != nil {
+	p.plan.Env["TMPDIR"] = "/tmp"
+	if p.shape.ExecTmp || p.Launch != nil {
 		p.addOwn(link.Mount{Op: link.Tmpfs, Flags: link.Writable, Path: ExecTmp, Source: p.tmpSize()})
 		p.plan.Env["TMPDIR"] = ExecTmp
 	}
@@ -75,7 +79,8 @@ func (p *planner) restrictPrivate() error {
 		switch {
 		case !found:
 		case own.Op != link.Tmpfs:
-			return fmt.Errorf("%s: %s cannot be enforced on %s, which is the sandbox's own; remove %s", entry.Origin, entry.Key, at, entry.Text)
+			const format = "%s: %s cannot be enforced on %s, which is the sandbox's own; remove %s"
+			return fmt.Errorf(format, entry.Origin, entry.Key, at, entry.Text)
 		case at == root && entry.Path().Glob == "":
 			own.Flags &^= link.Writable
 			p.addOwn(own)
@@ -110,7 +115,8 @@ func (p *planner) addHome() error {
 		p.addOwn(link.Mount{Op: link.Tmpfs, Flags: link.Writable, Path: home, Source: p.tmpSize()})
 	default:
 		if p.Host.StateDir() == "" {
-			return errors.New(`there is nowhere to keep a private home; set HOME or XDG_STATE_HOME, or set filesystem.home = "ephemeral"`)
+			return errors.New("there is nowhere to keep a private home; " +
+				`set HOME or XDG_STATE_HOME, or set filesystem.home = "ephemeral"`)
 		}
 		place := p.fs.Resolve(path.Join(p.Host.StateDir(), HomesDir, homeName(p.Origin, p.Agent)))
 		if !place.Exists {
@@ -132,7 +138,8 @@ func homeName(workspace, agent string) string {
 	name := journal.WorkspaceName(workspace) + "/"
 	if agent == "" {
 		return name + "default"
-	} else if server, found := strings.CutPrefix(agent, policy.MCPPrefix); found {
+	}
+	if server, found := strings.CutPrefix(agent, policy.MCPPrefix); found {
 		return name + "mcp-" + server
 	}
 	return name + "agent-" + agent
@@ -156,14 +163,18 @@ func (p *planner) addPasswd(home string) {
 	var others []string
 	for line := range strings.Lines(string(data)) {
 		if fields := strings.Split(strings.TrimSpace(line), ":"); len(fields) == len(own) && fields[2] == uid {
-			p.addRule(link.HostHome, fields[5], "", fields[0]) // the guard reads the file that is made here
-			own, fields[1], fields[5] = fields, "x", home
+			// The guard can read only the file that is made here, so it is told the real home.
+			p.addRule(link.HostHome, fields[5], "", fields[0])
+			own = fields
+			own[1] = "x"
+			own[5] = home
 		} else {
 			others = append(others, line)
 		}
 	}
 	p.plan.Env["USER"] = own[0]
-	p.addOwn(link.Mount{Op: link.File, Path: link.OwnDir + "/passwd", Source: fmt.Sprintln(strings.Join(own, ":")) + strings.Join(others, "")})
+	passwd := fmt.Sprintln(strings.Join(own, ":")) + strings.Join(others, "")
+	p.addOwn(link.Mount{Op: link.File, Path: link.OwnDir + "/passwd", Source: passwd})
 	if _, g, visible := nearest(p.grants, place.Path); visible && !g.writable {
 		p.addOwn(link.Mount{Op: link.Copy, Flags: link.IsFile, Path: place.Path, Source: link.OwnDir + "/passwd"})
 		p.standIns = append(p.standIns, place.Path)

@@ -19,12 +19,12 @@ import (
 type restriction struct {
 	mode   fs.FileMode
 	origin string
-	// hint says how to lift it, and grant is the path to pass to --read if that does.
+	// hint says how to allow the path. grant is the path to pass to --read, if that allows it.
 	hint, grant string
 	source      string // the host's path, where a map makes that differ
-	// disguise is the sandbox's file that a hidden one shows, if that is not empty.
+	// disguise is the sandbox's file to show in place of a hidden one, or "" for an empty file.
 	disguise string
-	// reopened holds the places beneath that it leaves alone.
+	// reopened holds the exceptions: the places beneath that stay open.
 	reopened map[string]bool
 }
 
@@ -42,22 +42,26 @@ func (p *planner) restrict() error {
 	p.hideOwnFiles()
 	p.hideSystemSecrets()
 	p.denyListed(policy.DenyRead, p.hidden)
-	if p.hideDotenv(p.Workspace, p.gitDir); p.Origin != p.Workspace {
+	p.hideDotenv(p.Workspace, p.gitDir)
+	if p.Origin != p.Workspace {
 		p.hideDotenv(p.Origin, "")
 	}
-	if p.addRules(); !p.plan.Guarded {
+	p.addRules()
+	if !p.plan.Guarded {
 		p.freezeProtected()
 	}
 	if by, hidden := covering(p.hidden, p.plan.Dir); hidden {
-		return fmt.Errorf("%s is hidden (%s), so nothing can run there; narrow that denial, or work elsewhere", p.plan.Dir, by.origin)
+		const format = "%s is hidden (%s), so nothing can run there; narrow that denial, or work elsewhere"
+		return fmt.Errorf(format, p.plan.Dir, by.origin)
 	}
 	return nil
 }
 
 func (p *planner) denyListed(key policy.Key, into map[string]restriction) {
 	entries := p.Policy.Entries(key)
+	// Denials from one file share a list of exceptions, which is expanded only once.
 	reopened := map[*policy.Path]map[string]bool{}
-	for i, names := range p.expand(entries, true) {
+	for i, names := range p.expand(entries, forDenial) {
 		r := restriction{origin: entries[i].Origin, hint: printable.Denial(entries[i].Text, entries[i].Origin)}
 		if exceptions := entries[i].Path().Exceptions(); len(exceptions) > 0 {
 			if reopened[&exceptions[0]] == nil {
@@ -65,7 +69,8 @@ func (p *planner) denyListed(key policy.Key, into map[string]restriction) {
 			}
 			r.reopened = reopened[&exceptions[0]]
 		}
-		for _, name := range slices.Concat(append(p.expandPatterns(p.mappedTwins(entries[i].Path()), true), names)...) {
+		twins := p.expandPatterns(p.mappedTwins(entries[i].Path()), forDenial)
+		for _, name := range slices.Concat(append(twins, names)...) {
 			p.deny(into, name, r)
 		}
 	}
@@ -73,7 +78,7 @@ func (p *planner) denyListed(key policy.Key, into map[string]restriction) {
 
 func (p *planner) reopen(exceptions []policy.Path) map[string]bool {
 	places := map[string]bool{}
-	for _, name := range slices.Concat(p.expandPatterns(exceptions, false)...) {
+	for _, name := range slices.Concat(p.expandPatterns(exceptions, forGrant)...) {
 		if place := p.fs.Resolve(name); p.plantedLink(place, nil) == "" {
 			places[place.Path] = true
 			p.reopened = append(p.reopened, place.Path)
@@ -145,14 +150,16 @@ func (p *planner) hideOwnFiles() {
 	}
 }
 
-// reserve restricts a folder, and makes it first if the command could.
+// reserve restricts a folder. If the folder is missing and the command could make it, the plan makes it first.
 func (p *planner) reserve(into map[string]restriction, dir, origin string) {
 	if dir == "" {
 		return
 	}
 	p.deny(into, dir, restriction{origin: origin})
 	place := p.fs.Resolve(dir)
-	aboutToExist := slices.ContainsFunc(p.plan.Folders, func(f Folder) bool { return paths.Within(f.Path, place.Path) })
+	aboutToExist := slices.ContainsFunc(p.plan.Folders, func(f Folder) bool {
+		return paths.Within(f.Path, place.Path)
+	})
 	if place.Exists || place.Barrier != "" {
 		return
 	}
@@ -177,10 +184,12 @@ func (p *planner) mayCreate(name string) bool {
 }
 
 // groupSecrets are readable through groups such as shadow and ssl-cert.
-var groupSecrets = []string{"/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private", "/etc/pki/tls/private"}
+var groupSecrets = []string{
+	"/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private", "/etc/pki/tls/private",
+}
 
-// hideSystemSecrets hides what only privilege could read. Root needs no
-// capability to read its own files, so for root that takes a search.
+// hideSystemSecrets hides what only a privileged user could read. Root needs no capability to read its own files, so
+// for root they have to be searched for.
 func (p *planner) hideSystemSecrets() {
 	secret := restriction{origin: "not readable by everyone"}
 	if os.Geteuid() != 0 {

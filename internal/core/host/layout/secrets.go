@@ -12,7 +12,7 @@ import (
 
 // Secrets is what a command gets of a run's secrets.
 type Secrets struct {
-	// Placeholders and Env are both variables. Env holds base URLs and tool secrets.
+	// Placeholders has the variables that stand for credentials. Env has base URLs and tool secrets.
 	Placeholders, Env map[string]string
 	Swaps             []Swap
 	// Logins are for git, which reads no variable.
@@ -45,22 +45,26 @@ func (s Secrets) Hide(text string) string {
 func (s Secrets) gitSettings() (settings []gitconfig.Setting) {
 	for _, login := range s.Logins {
 		settings = append(settings, gitconfig.Setting{
-			Key: "credential.https://" + login.Host + ".helper", Value: "!f() { echo username=x-access-token; echo password=" + login.Password + "; }; f",
+			Key:   "credential.https://" + login.Host + ".helper",
+			Value: "!f() { echo username=x-access-token; echo password=" + login.Password + "; }; f",
 		})
 	}
 	return settings
 }
 
-// rootFiles are where distributions keep their roots.
-var rootFiles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
-
-// bundleVariables name all the roots that a client has.
-var bundleVariables = []string{
-	"SSL_CERT_FILE", "NIX_SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT", "CARGO_HTTP_CAINFO",
-	"AWS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "DENO_CERT",
+// rootFiles are where distributions keep their root certificates.
+var rootFiles = []string{
+	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+	"/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
 }
 
-// addRoot has clients trust the gateway, as well as all that they would have.
+// bundleVariables each name a file that replaces all of a client's root certificates.
+var bundleVariables = []string{
+	"SSL_CERT_FILE", "NIX_SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT",
+	"CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "DENO_CERT",
+}
+
+// addRoot makes clients trust the gateway's root certificate, beside those that they would trust anyway.
 func (p *planner) addRoot() {
 	if p.secrets.Root == "" {
 		return
@@ -75,7 +79,8 @@ func (p *planner) addRoot() {
 	extras := certificatesIn(p.plan.Env["NODE_EXTRA_CA_CERTS"])
 	p.replaceFile(extra, p.secrets.Root+extras)
 	if p.Policy.Cools() && p.npmHasOwnRoots() {
-		if p.plan.Env["npm_config_cafile"] = bundle; extras != roots {
+		p.plan.Env["npm_config_cafile"] = bundle
+		if extras != roots {
 			roots += extras
 		}
 	}
@@ -86,8 +91,8 @@ func (p *planner) addRoot() {
 	}
 }
 
-// npmHasOwnRoots is true if an npmrc has a cafile, which replaces all of Node's roots.
-// It is not overruled otherwise, as npm reads such a file anew for each connection.
+// npmHasOwnRoots reports whether an npmrc sets a cafile, which replaces all of Node's roots. Only then is npm given a
+// cafile, as it reads the file anew for each connection.
 func (p *planner) npmHasOwnRoots() bool {
 	files := []string{"/etc/npmrc", p.Workspace + "/.npmrc"}
 	for dir := range strings.SplitSeq(p.plan.Env["PATH"], ":") {

@@ -15,8 +15,10 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// Shape is what a plan must know of the walls that it is for. The zero value is for init's own mounts, with no guard.
+// Shape is what a plan must know of the backend that it is for. The zero value is for init's own mounts, with no
+// guard.
 type Shape struct {
+	// Guarded means that the write guard runs.
 	Guarded bool
 	// Image means that the system's folders and programs are an image's, and not the host's.
 	Image bool
@@ -38,7 +40,8 @@ type Shape struct {
 // Minimal plans walls with no workspace, to try whether a backend works at all.
 func Minimal(shape Shape) (*Plan, error) {
 	p := newPlanner(&config.Config{Policy: policy.Defaults()})
-	p.shape, p.plan.IsTrial = shape, true
+	p.shape = shape
+	p.plan.IsTrial = true
 	p.addPrivate()
 	p.grantSystem()
 	return &p.plan, p.each(p.relocate, p.assemble, p.materialize)
@@ -58,14 +61,16 @@ func (p *planner) relocate() error {
 	for name, own := range maps.Clone(p.private) {
 		kept := own.Source
 		if own.Op == link.Tmpfs {
-			kept = p.shape.Scratch + "/" + strings.ReplaceAll(strings.Replace(name, link.OwnDir, "/own", 1)[1:], "/", "-")
+			flat := strings.ReplaceAll(strings.Replace(name, link.OwnDir, "/own", 1)[1:], "/", "-")
+			kept = p.shape.Scratch + "/" + flat
 			p.plan.Folders = append(p.plan.Folders, Folder{kept, 0o700})
 		} else if name != homeDir {
 			continue
 		}
 		delete(p.private, name)
 		p.addOwn(link.Mount{Op: link.Bind, Flags: own.Flags, Path: kept, Source: kept})
-		switch p.scratch[kept] = true; name {
+		p.scratch[kept] = true
+		switch name {
 		case "/dev/shm":
 			p.addOwn(link.Mount{Op: link.Bind, Path: name, Source: kept})
 		case "/tmp":
@@ -89,7 +94,7 @@ func (p *planner) relocate() error {
 	return nil
 }
 
-// materialize turns what init would make into files of the host's, and binds of those.
+// materialize is for backends where init cannot make files. It turns each into a file of the host's, and a bind mount.
 func (p *planner) materialize() error {
 	if p.shape.Scratch == "" {
 		return nil
@@ -100,7 +105,8 @@ func (p *planner) materialize() error {
 	}
 	p.plan.Files = map[string]string{}
 	p.plan.Folders = append(p.plan.Folders, Folder{own.Source, 0o755})
-	mounts, late := []link.Mount{own}, []link.Mount(nil)
+	mounts := []link.Mount{own}
+	var late []link.Mount
 	for i, m := range p.plan.Walls.Mounts {
 		isOwn := paths.Within(m.Path, link.OwnDir)
 		switch {
@@ -127,14 +133,16 @@ func (p *planner) materialize() error {
 	return nil
 }
 
-// pinOtherwise is for walls whose maker cannot mount one path twice, or on a link. It returns the folders to mount on themselves.
-func (p *planner) pinOtherwise() (folders []string, err error) {
+// pinWithoutPinMounts is for backends that cannot mount one path twice, or mount on a link. It leaves the pins to the
+// guard, or returns the folders to mount on themselves.
+func (p *planner) pinWithoutPinMounts() (folders []string, err error) {
 	for _, name := range parentsFirst(p.pins) {
 		switch place := p.fs.Resolve(name); {
 		case p.shape.Guarded:
 			p.addRule(link.Pinned, name, "", "")
 		case len(place.Links) > 0:
-			return nil, fmt.Errorf("a protected or denied path leads through the link %s, which cannot be enforced here without the write guard; replace the link, or use the native backend", name)
+			return nil, fmt.Errorf("a protected or denied path leads through the link %s, which cannot be enforced "+
+				"here without the write guard; replace the link, or use the native backend", name)
 		case place.Mode&fs.ModeDir != 0:
 			folders = append(folders, name)
 		}

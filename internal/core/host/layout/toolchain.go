@@ -30,7 +30,9 @@ var managers = []manager{
 	{"SDKMAN_DIR", ".sdkman", []string{"candidates"}, nil},
 }
 
-var rustup = manager{"RUSTUP_HOME", ".rustup", []string{"settings.toml", "toolchains", "update-hashes"}, []string{"RUSTUP_TOOLCHAIN"}}
+var rustup = manager{
+	"RUSTUP_HOME", ".rustup", []string{"settings.toml", "toolchains", "update-hashes"}, []string{"RUSTUP_TOOLCHAIN"},
+}
 
 // installation is a kind of folder with a bin/ in it, known by a marker.
 type installation struct {
@@ -60,7 +62,10 @@ var installations = []installation{
 var credentialFiles = []string{".condarc", "condarc", ".mambarc", "pip.conf", "etc/npmrc", "conf/settings.xml"}
 
 // pointerVariables name a toolchain's folder. They pass if that folder is visible.
-var pointerVariables = []string{"GOROOT", "JAVA_HOME", "CONDA_PREFIX", "VIRTUAL_ENV", "SSL_CERT_FILE", "SSL_CERT_DIR", "NIX_SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "LOCALE_ARCHIVE"}
+var pointerVariables = []string{
+	"GOROOT", "JAVA_HOME", "CONDA_PREFIX", "VIRTUAL_ENV", "SSL_CERT_FILE", "SSL_CERT_DIR", "NIX_SSL_CERT_FILE",
+	"NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "LOCALE_ARCHIVE",
+}
 
 func toolchainVariables() []string {
 	names := slices.Concat(pointerVariables, []string{"CARGO_HOME", "GOPATH", "GOMODCACHE"})
@@ -137,7 +142,9 @@ func (p *planner) grantInstallation(bin string) bool {
 	if p.isTooWide(prefix) || !strings.HasSuffix(bin, "bin") {
 		return false
 	}
-	i := slices.IndexFunc(installations, func(kind installation) bool { return p.fs.Exists(path.Join(prefix, kind.marker)) })
+	i := slices.IndexFunc(installations, func(kind installation) bool {
+		return p.fs.Exists(path.Join(prefix, kind.marker))
+	})
 	if i < 0 {
 		return false
 	}
@@ -185,7 +192,8 @@ func (p *planner) grantProgram(name string) {
 // findProgram returns the real path of a program on PATH that the workspace did not supply.
 func (p *planner) findProgram(name string) string {
 	for _, dir := range p.searchPath() {
-		if place := p.fs.Resolve(dir + "/" + name); place.IsProgram() && !p.isHostile(place.Path) && p.plantedLink(place, nil) == "" {
+		place := p.fs.Resolve(dir + "/" + name)
+		if place.IsProgram() && !p.isHostile(place.Path) && p.plantedLink(place, nil) == "" {
 			return place.Path
 		}
 	}

@@ -31,13 +31,15 @@ func Within(name, dir string) bool {
 	return dir == "/" || (strings.HasPrefix(name, dir) && (len(name) == len(dir) || name[len(dir)] == '/'))
 }
 
-// Spell returns the pattern that names exactly one clean, absolute path: from
-// the workspace, if it lies in that.
+// Spell returns the pattern that names exactly one clean, absolute path.
+// The pattern starts at the workspace if the path lies there.
 func Spell(name, workspace string) string {
 	if name == workspace {
 		return "."
-	} else if Within(name, workspace) && workspace != "/" {
-		if name = name[len(workspace)+1:]; strings.ContainsAny(name[:1], "~$-") {
+	}
+	if Within(name, workspace) && workspace != "/" {
+		name = name[len(workspace)+1:]
+		if strings.ContainsAny(name[:1], "~$-") { // or it would read as a home, a variable or a flag
 			name = "./" + name
 		}
 	}

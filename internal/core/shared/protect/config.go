@@ -17,14 +17,15 @@ import (
 
 var errNotPlain = errors.New("git acts on it, and the new content is not plain git config")
 
-// checkConfig lets only harmless settings change. made says that a sandbox made the repository.
-func (r *Rules) checkConfig(name string, old, data []byte, made bool) error {
+// checkConfig lets only harmless settings change. More are harmless in a repository that a sandbox made.
+func (r *Rules) checkConfig(name string, old, data []byte, owner repoOwner) error {
 	before := gitconfig.Parse(old)
 	after, exact := gitconfig.ParseExact(data)
 	if !exact {
 		return errNotPlain
 	}
 	gitDir := parent(name)
+	made := owner == sandboxOwned
 	err := sameBut(before, after, func(s gitconfig.Setting) bool {
 		if remote, isNamed := promisor(s); isNamed {
 			return made && (!slices.Contains(after, s) || mayFetchUnasked(after, remote))
@@ -32,14 +33,15 @@ func (r *Rules) checkConfig(name string, old, data []byte, made bool) error {
 		switch pattern, _ := s.Split(); {
 		case pattern == "core.worktree":
 			return (made || strings.Contains(gitDir, "/modules/")) && r.mayBeWorkTree(s.Value, gitDir)
-		case pattern == "remote.*.mirror" || pattern == "core.sharedrepository" || pattern == "receive.denynonfastforwards":
+		case pattern == "remote.*.mirror", pattern == "core.sharedrepository", pattern == "receive.denynonfastforwards":
 			return made
 		case s.IsAddress() && path.Base(name) != "config":
-			return false // it would add to the main file's
+			return false // an address here would add to those in the main config
 		}
 		return s.IsHarmless()
 	})
-	if err = cmp.Or(err, checkPromisors(before, after)); err != nil || made {
+	err = cmp.Or(err, checkPromisors(before, after))
+	if err != nil || made {
 		return err
 	}
 	return sameAddresses(before, after, func(remote string, addresses []string) bool {
@@ -47,7 +49,7 @@ func (r *Rules) checkConfig(name string, old, data []byte, made bool) error {
 	})
 }
 
-// promisor returns the remote that a setting has git fetch missing objects from. A filter is enough for that.
+// promisor returns the remote that a setting makes git fetch missing objects from. A filter alone does so too.
 func promisor(s gitconfig.Setting) (remote string, isNamed bool) {
 	pattern, remote := s.Split()
 	if pattern == "extensions.partialclone" {
@@ -60,15 +62,17 @@ func promisor(s gitconfig.Setting) (remote string, isNamed bool) {
 func checkPromisors(before, after []gitconfig.Setting) error {
 	was, now := addresses(before), addresses(after)
 	for _, s := range after {
-		if remote, isNamed := promisor(s); isNamed && !slices.Equal(was["remote."+remote], now["remote."+remote]) && !mayFetchUnasked(after, remote) {
-			return fmt.Errorf("git fetches unasked from %.100s for a partial clone, so that must be reached over HTTP", remote)
+		remote, isNamed := promisor(s)
+		if isNamed && !slices.Equal(was["remote."+remote], now["remote."+remote]) && !mayFetchUnasked(after, remote) {
+			const format = "git fetches unasked from %.100s for a partial clone, so that must be reached over HTTP"
+			return fmt.Errorf(format, remote)
 		}
 	}
 	return nil
 }
 
-// mayFetchUnasked judges the remote of a partial clone, which even `git status`
-// fetches from. Its name becomes an argument, and all but HTTP starts a program.
+// mayFetchUnasked judges the remote of a partial clone, which even `git status` fetches from. The remote's name
+// becomes an argument, and every transport but HTTP starts a program.
 func mayFetchUnasked(settings []gitconfig.Setting, remote string) bool {
 	urls := addresses(settings)["remote."+remote]
 	return len(urls) > 0 && !slices.ContainsFunc(urls, func(url string) bool {
@@ -84,7 +88,10 @@ func (r *Rules) checkModules(name string, old, data []byte) error {
 	}
 	err := sameBut(before, after, func(s gitconfig.Setting) bool {
 		pattern, _ := s.Split()
-		return strings.HasPrefix(pattern, "submodule.") && s.IsHarmless() && (pattern != "submodule.*.path" || r.checkTop(path.Join(parent(name), s.Value)) == nil)
+		if !strings.HasPrefix(pattern, "submodule.") || !s.IsHarmless() {
+			return false
+		}
+		return pattern != "submodule.*.path" || r.checkTop(path.Join(parent(name), s.Value)) == nil
 	})
 	if err != nil {
 		return err
@@ -94,7 +101,8 @@ func (r *Rules) checkModules(name string, old, data []byte) error {
 
 // sameBut compares two files, leaving out the settings that may change. Order counts: the last value wins.
 func sameBut(before, after []gitconfig.Setting, mayChange func(gitconfig.Setting) bool) error {
-	before, after = slices.DeleteFunc(slices.Clone(before), mayChange), slices.DeleteFunc(slices.Clone(after), mayChange)
+	before = slices.DeleteFunc(slices.Clone(before), mayChange)
+	after = slices.DeleteFunc(slices.Clone(after), mayChange)
 	for len(before) > 0 && len(after) > 0 && before[0] == after[0] {
 		before, after = before[1:], after[1:]
 	}
@@ -102,7 +110,8 @@ func sameBut(before, after []gitconfig.Setting, mayChange func(gitconfig.Setting
 		after = before
 	}
 	if len(after) > 0 {
-		return fmt.Errorf("a change to %.100s could make git on the host run code or send data elsewhere", after[0].Key)
+		const format = "a change to %.100s could make git on the host run code or send data elsewhere"
+		return fmt.Errorf(format, after[0].Key)
 	}
 	return nil
 }
@@ -111,29 +120,32 @@ func sameBut(before, after []gitconfig.Setting, mayChange func(gitconfig.Setting
 func addresses(settings []gitconfig.Setting) map[string][]string {
 	found := map[string][]string{}
 	for _, s := range settings {
-		if dot := strings.LastIndexByte(s.Key, '.'); s.IsAddress() {
+		if s.IsAddress() {
+			dot := strings.LastIndexByte(s.Key, '.')
 			found[s.Key[:dot]] = append(found[s.Key[:dot]], s.Key[dot+1:]+"="+s.Value)
 		}
 	}
 	return found
 }
 
-// sameAddresses refuses to redirect a remote. Removing one is the first half of that.
+// sameAddresses refuses to redirect a remote, or to remove one, as it could then be added anew.
 func sameAddresses(before, after []gitconfig.Setting, isOwn func(remote string, addresses []string) bool) error {
 	now := addresses(after)
 	for remote, was := range addresses(before) {
-		if !slices.Equal(was, now[remote]) && (now[remote] != nil || !strings.HasPrefix(remote, "submodule.")) && !isOwn(remote, was) {
+		isRemovedSubmodule := now[remote] == nil && strings.HasPrefix(remote, "submodule.")
+		if !slices.Equal(was, now[remote]) && !isRemovedSubmodule && !isOwn(remote, was) {
 			return fmt.Errorf("the change would redirect or remove %.100s", remote)
 		}
 	}
 	return nil
 }
 
-// remoteName holds a digest, since an address may hold a token.
+// remoteName names a remote in the Memory by a digest, since an address may hold a token.
 func remoteName(gitDir, remote string, addresses []string) string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%s %q %q", hostfs.Identity(gitDir), remote, addresses)))
 }
 
+// noteRemotes remembers the remotes that a command has added, which later commands may then change.
 func (r *Rules) noteRemotes(name string, old, data []byte) {
 	was := addresses(gitconfig.Parse(old))
 	for remote, now := range addresses(gitconfig.Parse(data)) {

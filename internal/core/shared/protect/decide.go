@@ -348,6 +348,7 @@ func (r *Rules) decideCarry(w *Write) Decision {
 func (r *Rules) decideCarriedName(w *Write) Decision {
 	before := r.Classify(w.From, kindAtRest(w.Kind))
 	after := r.classifyFor(w, w.Path, w.Kind)
+	isGitFile := before.Class.isInGitDir() || after.Class.isInGitDir()
 	switch {
 	case before.Class == Denied:
 		return refuse(w.From, before)
@@ -355,7 +356,7 @@ func (r *Rules) decideCarriedName(w *Write) Decision {
 		return refuse(w.Path, after)
 	case w.Witness == nil:
 		return refuse(w.From, Verdict{Fixed, "it is protected"}) // such a caller asks for MoveAway and Create
-	case (before.Class.isInGitDir() || after.Class.isInGitDir()) && (IsGitDir(parent(w.From)) || IsGitDir(parent(w.Path))):
+	case isGitFile && (IsGitDir(parent(w.From)) || IsGitDir(parent(w.Path))):
 		return allow(w.Path, after) // it was judged with its folder
 	case before.Class.mayBeQuarantined() && w.willQuarantine(w.From):
 		if after.Class.mayBeQuarantined() {
@@ -386,12 +387,14 @@ func (r *Rules) decideFound(w *Write) Decision {
 		return allowIfFree(w.Path, verdict)
 	}
 	var old []byte
+	owner := sandboxOwned
 	if w.Replaced != nil {
+		owner = userOwned
 		old = w.Replaced.Config
 	}
 	data, err := w.Entry.Read(verdict.Class.MaxSize())
 	if err == nil {
-		err = r.checkContent(w.Path, verdict.Class, old, data, w.Replaced == nil)
+		err = r.checkContent(w.Path, verdict.Class, old, data, owner)
 	}
 	return allowUnless(err, w.Path, verdict)
 }

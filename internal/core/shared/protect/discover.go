@@ -13,14 +13,14 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// Names need no search. But a link or a git config can make any other path a
-// protected one, and those have to be found. That waits for the first write.
+// A protected name needs no search. But a link or a git config can make any other path protected, and such paths have
+// to be found. The search waits for the first write, so a run that writes nothing pays nothing.
 
 // searchBudget bounds the entries that are listed in search of untracked links.
 const searchBudget = 10_000
 
-// Approach learns what bears on a path that is about to change. A folder that
-// has been examined lies only in others that have.
+// Approach examines the folders above a path that is about to change. Once a folder has been examined, so have all
+// above it.
 func (r *Rules) Approach(name string) {
 	if !r.discovered {
 		r.discover()
@@ -41,9 +41,10 @@ func (r *Rules) Knows(dir string) bool {
 	return examined && r.Root(dir) != ""
 }
 
-// MadeFolder notes a folder that is new, and so holds nothing.
+// MadeFolder notes a folder that is new, and so holds nothing to examine.
 func (r *Rules) MadeFolder(dir string) {
-	if r.trees[dir] = nil; isDotGit(path.Base(dir)) {
+	r.trees[dir] = nil
+	if isDotGit(path.Base(dir)) {
 		r.Made(dir)
 	}
 }
@@ -51,8 +52,8 @@ func (r *Rules) MadeFolder(dir string) {
 // Forget drops what is known of a folder that has moved.
 func (r *Rules) Forget(dir string) { delete(r.trees, dir) }
 
-// Refresh has the disk read anew. What was found stays protected. The branches stay as they
-// were, or a command could check out what it has committed.
+// Refresh makes the next write read the disk anew. What was found stays protected. The snapshot of the branches stays
+// too, or a command could commit a protected file and then check it out.
 func (r *Rules) Refresh() {
 	r.discovered = false
 	clear(r.trees)
@@ -72,7 +73,7 @@ func (r *Rules) discover() {
 	}
 }
 
-// catchUp looks at the paths that other runs found or made.
+// catchUp inspects the links and pointers that other runs have found or made.
 func (r *Rules) catchUp() {
 	for _, fact := range r.memory.News() {
 		if name, isWatched := strings.CutPrefix(fact, watchFact); isWatched && exists(name) {
@@ -81,7 +82,8 @@ func (r *Rules) catchUp() {
 	}
 }
 
-// searchTop is complete, however large or locked the folder.
+// searchTop inspects the protected names at the top of a place. It lists nothing, so it is complete however large or
+// locked the folder is.
 func (r *Rules) searchTop(dir string) {
 	if _, examined := r.trees[dir]; !examined {
 		r.Examine(dir)
@@ -98,7 +100,7 @@ func (r *Rules) searchTop(dir string) {
 	}
 }
 
-// search inspects what lies in dir, nearest first.
+// search inspects what lies in dir, nearest first, until it has listed about budget entries.
 func (r *Rules) search(dir string, budget int) {
 	const folderCost = 20
 	for queue := []string{dir}; len(queue) > 0 && budget > 0; queue = queue[1:] {
@@ -116,7 +118,7 @@ func (r *Rules) search(dir string, budget int) {
 	}
 }
 
-// Inspect protects what a protected file shares its content with.
+// Inspect protects what a protected file shares its content with: the target of a link, or another hard link.
 func (r *Rules) Inspect(name string, kind uint32) {
 	if isDotGit(path.Base(name)) {
 		if r.trees[parent(name)] == nil || kind != unix.S_IFDIR {
@@ -126,16 +128,16 @@ func (r *Rules) Inspect(name string, kind uint32) {
 		return
 	}
 	if kind == unix.S_IFDIR && IsGitDir(name) {
-		r.anchorWorkTree(name)
+		r.forbidLinksToWorkTree(name)
 	}
 	verdict := r.classify(name, unix.S_IFREG)
 	switch {
 	case verdict.Class == Free || kind == unix.S_IFDIR:
 	case kind == unix.S_IFLNK:
-		// A denied folder may link to much that is not meant, as node_modules does.
+		// A denied folder, such as node_modules, may link to much that the denial does not mean.
 		if verdict.Class != Denied || r.Classify(parent(name), unix.S_IFDIR).Class != Denied {
 			_ = r.memory.Add(watchFact + name)
-			r.anchor(parent(name), name)
+			r.forbidLinks(parent(name), name)
 			r.follow(name, "the protected "+strings.TrimPrefix(name, r.workspace+"/")+" links to it")
 		}
 	default:
@@ -152,21 +154,22 @@ func (r *Rules) follow(name, reason string) {
 	}
 	place := hostfs.Resolve(name)
 	for _, step := range place.Links {
-		r.addWay(step.Path, Verdict{Fixed, reason})
+		r.addLinkOnPath(step.Path, Verdict{Fixed, reason})
 	}
-	// A link to a folder around it would protect that whole work tree.
+	// Following a link to a folder above itself would protect the whole work tree.
 	if paths.Within(parent(name), place.Path) || r.Root(place.Path) == "" || r.listed[place.Path] != "" {
 		return
 	}
-	r.anchor(place.Path, "")
-	if r.listed[place.Path] = reason; place.Mode.IsDir() {
+	r.forbidLinks(place.Path, "")
+	r.listed[place.Path] = reason
+	if place.Mode.IsDir() {
 		r.search(place.Path, searchBudget/10)
 	} else if place.Exists {
 		r.Inspect(place.Path, unix.S_IFREG)
 	}
 }
 
-// Examine reads the repository that a folder is, or is the work tree of.
+// Examine reads the repository that a folder is, or is the work tree of, and protects what its config names.
 func (r *Rules) Examine(dir string) {
 	r.trees[dir] = nil
 	if IsGitDir(dir) {
@@ -185,10 +188,10 @@ func (r *Rules) Examine(dir string) {
 		}
 		place := hostfs.Resolve(gitDir)
 		for _, step := range place.Links {
-			r.addWay(step.Path, Verdict{Fixed, pointerReason})
+			r.addLinkOnPath(step.Path, Verdict{Fixed, pointerReason})
 		}
 		gitDir = place.Path
-		r.anchor(gitDir, dotGit)
+		r.forbidLinks(gitDir, dotGit)
 		_ = r.memory.Add(watchFact + dotGit)
 	}
 	config := r.loadConfig(gitDir)
@@ -207,7 +210,7 @@ func (r *Rules) Examine(dir string) {
 
 func (r *Rules) examineGitDir(gitDir string) {
 	common := gitrepo.CommonDir(gitDir)
-	r.anchorWorkTree(gitDir)
+	r.forbidLinksToWorkTree(gitDir)
 	r.search(common+"/hooks", searchBudget/10)
 	for _, name := range []string{common + "/hooks", common + "/config", gitDir + "/config.worktree"} {
 		if kind := hostfs.Lstat(name).Kind(); kind != 0 {
@@ -216,6 +219,7 @@ func (r *Rules) examineGitDir(gitDir string) {
 	}
 }
 
+// inspectTracked finds protected links by git's index, where a bounded search might miss them.
 func (r *Rules) inspectTracked(repo *gitrepo.Repo, gitDir, top string) {
 	var found []string
 	repo.Index(gitDir, func(entry gitrepo.IndexEntry) bool {
@@ -238,11 +242,13 @@ func (r *Rules) loadConfig(gitDir string) *gitconfig.Loader {
 	for _, file := range own {
 		config.Load(file)
 	}
-	config.Files = slices.Concat(own, slices.DeleteFunc(config.Files, func(file string) bool { return slices.Contains(own, file) }))
+	included := slices.DeleteFunc(config.Files, func(file string) bool { return slices.Contains(own, file) })
+	config.Files = slices.Concat(own, included)
 	return config
 }
 
-// hookFolders returns where core.hooksPath may lead. Some hooks run in the git directory.
+// hookFolders returns where core.hooksPath may lead. A relative one starts at the work tree for most hooks, and at the
+// git directory for some.
 func (r *Rules) hookFolders(config *gitconfig.Loader, gitDir, top string) (folders []string) {
 	for _, hooks := range config.Paths("core.hookspath") {
 		if hooks != "" {
@@ -255,9 +261,10 @@ func (r *Rules) hookFolders(config *gitconfig.Loader, gitDir, top string) (folde
 	return folders
 }
 
-func (r *Rules) anchorWorkTree(gitDir string) {
+// forbidLinksToWorkTree keeps links out of the way to core.worktree, where git on the host writes its checkouts.
+func (r *Rules) forbidLinksToWorkTree(gitDir string) {
 	for _, top := range r.loadConfig(gitDir).Values("core.worktree") {
-		r.anchor(absolute(top, gitDir), gitDir+"/config")
+		r.forbidLinks(absolute(top, gitDir), gitDir+"/config")
 		_ = r.memory.Add(watchFact + gitDir)
 	}
 }

@@ -65,7 +65,7 @@ const (
 	watchFact  = "watch "  // a path that bears on others, wherever it lies
 )
 
-// watch has later runs look at a file that points git somewhere, so that they keep links out of its way.
+// watch has later runs inspect a file that points git somewhere, so that they keep links out of that path.
 func (r *Rules) watch(name string) error {
 	if err := r.memory.Add(watchFact + name); err != nil {
 		return fmt.Errorf("it points git elsewhere, and that cannot be recorded: %w", err)
@@ -87,16 +87,20 @@ func (r *Rules) Made(gitDir string) {
 	}
 }
 
-// Violation is a path that is in the way of a change.
-type Violation struct {
-	Path string
-	Verdict
-	// IsReplaced means that another file was there when the run began. Old is that, if it was git's config.
-	IsReplaced bool
-	Old        []byte
-}
+// repoOwner says who made a repository.
+type repoOwner uint8
 
-func (o *Violation) Error() string { return o.Path + ": " + o.Reason }
+const (
+	userOwned repoOwner = iota
+	sandboxOwned
+)
+
+func (r *Rules) ownerOf(gitDir string) repoOwner {
+	if r.IsMade(gitDir) {
+		return sandboxOwned
+	}
+	return userOwned
+}
 
 // CheckGitDir judges a folder that is about to be a git directory at the path
 // to. It returns the files that were judged by content. The caller must write
@@ -122,7 +126,7 @@ func (r *Rules) CheckGitDir(dir hostfs.Entry, to string) (judged map[string][]by
 		}
 		data, err := child.Read(verdict.Class.MaxSize())
 		if err == nil {
-			err = r.checkContent(name, verdict.Class, nil, data, true)
+			err = r.checkContent(name, verdict.Class, nil, data, sandboxOwned)
 		}
 		if err != nil {
 			return &Violation{Path: name, Verdict: Verdict{verdict.Class, err.Error()}}
@@ -132,15 +136,15 @@ func (r *Rules) CheckGitDir(dir hostfs.Entry, to string) (judged map[string][]by
 	})
 }
 
-// CheckContent says what is wrong with data as the content of a path that is judged by that.
+// CheckContent says what is wrong with data as the new content of one of git's own files.
 func (r *Rules) CheckContent(name string, class Class, old, data []byte) error {
-	return r.checkContent(name, class, old, data, r.IsMade(parent(name)))
+	return r.checkContent(name, class, old, data, r.ownerOf(parent(name)))
 }
 
-func (r *Rules) checkContent(name string, class Class, old, data []byte, made bool) error {
+func (r *Rules) checkContent(name string, class Class, old, data []byte, owner repoOwner) error {
 	switch class {
 	case Config:
-		return r.checkConfig(name, old, data, made)
+		return r.checkConfig(name, old, data, owner)
 	case Modules:
 		return r.checkModules(name, old, data)
 	case Index:
@@ -148,13 +152,14 @@ func (r *Rules) checkContent(name string, class Class, old, data []byte, made bo
 	case Pointer:
 		return r.checkPointer(name, data)
 	case CommonDir:
-		if common := gitrepo.CommonDir(parent(name)); trimLine(data) != "../.." || common == parent(name) || !IsGitDir(r.now(common)) {
+		common := gitrepo.CommonDir(parent(name))
+		if trimLine(data) != "../.." || common == parent(name) || !IsGitDir(r.currentPath(common)) {
 			return errors.New(pointerReason)
 		}
 		return nil
 	case BackPointer:
 		target := absolute(trimLine(data), parent(name))
-		if !made || (r.Root(target) == "" && !strings.HasPrefix(target, "/tmp/")) {
+		if owner != sandboxOwned || (r.Root(target) == "" && !strings.HasPrefix(target, "/tmp/")) {
 			return errors.New("it would give a work tree outside the sandbox this repository")
 		}
 		return r.checkTop(hostfs.Resolve(path.Dir(target)).Path) // `git worktree repair` puts a pointer there
@@ -172,13 +177,15 @@ func absolute(name, dir string) string {
 	return path.Join(dir, name)
 }
 
-// Moving has the checks look for what will be in to where it still is, until done is called.
+// Moving announces a rename that is being judged. Until done is called, the checks look in from for what will be in
+// to.
 func (r *Rules) Moving(from, to string) (done func()) {
 	r.movingFrom, r.movingTo = from, to
 	return func() { r.movingFrom, r.movingTo = "", "" }
 }
 
-func (r *Rules) now(name string) string {
+// currentPath returns where a path's file is at the moment, during a rename that Moving has announced.
+func (r *Rules) currentPath(name string) string {
 	if r.movingTo != "" && paths.Within(name, r.movingTo) {
 		return r.movingFrom + name[len(r.movingTo):]
 	}
@@ -190,7 +197,7 @@ func (r *Rules) now(name string) string {
 func (r *Rules) plainTarget(text, dir string) (string, error) {
 	target := absolute(text, dir)
 	if strings.TrimPrefix(text, "./") != path.Clean(text) || strings.ContainsAny(text, "\x00\n") ||
-		r.Root(target) == "" || len(hostfs.Resolve(r.now(target)).Links) > 0 {
+		r.Root(target) == "" || len(hostfs.Resolve(r.currentPath(target)).Links) > 0 {
 		return "", fmt.Errorf("it points git to %.200s, which is not a plain path in the workspace", text)
 	}
 	return target, nil
@@ -202,19 +209,21 @@ func (r *Rules) checkPointer(name string, data []byte) error {
 		return errors.New(pointerReason)
 	}
 	gitDir, err := r.plainTarget(text, parent(name))
-	if err = cmp.Or(err, r.checkTop(parent(name))); err != nil {
+	err = cmp.Or(err, r.checkTop(parent(name)))
+	if err != nil {
 		return err
 	}
 	// Git checks out no path with .git in it, but a clone can hold a bare repository.
 	common := gitrepo.CommonDir(gitDir)
-	isOwn := strings.Contains(common+"/", "/.git/") || strings.HasPrefix(common+"/", r.repository+"/") && r.repository != ""
-	if IsGitDir(r.now(common)) && !isOwn && !r.IsMade(r.now(common)) {
+	isWorkspaceRepo := r.repository != "" && strings.HasPrefix(common+"/", r.repository+"/")
+	isOwn := strings.Contains(common+"/", "/.git/") || isWorkspaceRepo
+	if IsGitDir(r.currentPath(common)) && !isOwn && !r.IsMade(r.currentPath(common)) {
 		return fmt.Errorf("it points git to %s, whose config and hooks came with the workspace", gitDir)
 	}
-	for _, hooks := range r.hookFolders(r.loadConfig(r.now(gitDir)), gitDir, parent(name)) {
-		place := hostfs.Resolve(r.now(hooks))
-		// Another repository may name it as its work tree before it exists.
-		isTaken := place.Exists || place.Barrier != "" || len(place.Links) > 0 || r.steps[hooks] != ""
+	for _, hooks := range r.hookFolders(r.loadConfig(r.currentPath(gitDir)), gitDir, parent(name)) {
+		place := hostfs.Resolve(r.currentPath(hooks))
+		// Another repository may name the folder as its work tree before the folder exists.
+		isTaken := place.Exists || place.Barrier != "" || len(place.Links) > 0 || r.noLinks[hooks] != ""
 		if isTaken && r.Root(hooks) != "" && r.listed[hooks] == "" {
 			return fmt.Errorf("git would then run the hooks in %s", hooks)
 		}
@@ -222,10 +231,11 @@ func (r *Rules) checkPointer(name string, data []byte) error {
 	return r.watch(name)
 }
 
-// Keeps returns why a path that may be written may yet not be removed.
+// Keeps returns why a path that may be written must not be removed. The class is Free if it may be.
 func (r *Rules) Keeps(name string) Verdict {
 	dir, base := parent(name), path.Base(name)
-	if IsMarker(base) && base != "worktrees" && !isDotGit(path.Base(dir)) && IsGitDir(dir) && !r.IsMade(dir) && !r.IsLifted(name) {
+	isNeededMarker := IsMarker(base) && base != "worktrees" && !isDotGit(path.Base(dir))
+	if isNeededMarker && IsGitDir(dir) && !r.IsMade(dir) && !r.IsLifted(name) {
 		return Verdict{Fixed, "without it, the folder's config and hooks would not be protected"}
 	}
 	if at := strings.LastIndex(dir, "/worktrees/"); at >= 0 && !strings.HasSuffix(name, ".lock") {
@@ -237,15 +247,18 @@ func (r *Rules) Keeps(name string) Verdict {
 	return Verdict{}
 }
 
-// MustStayOpen reports whether a folder is, or lies on the way to, something that later runs read to know what to protect.
+// MustStayOpen reports whether a folder must stay readable: it is, or leads to, something that later runs read to know
+// what to protect.
 func (r *Rules) MustStayOpen(dir string) bool {
-	_, isStep := r.steps[dir]
-	return (isStep || IsGitDir(dir) || (path.Base(dir) == "hooks" && IsGitDir(parent(dir)))) && !r.IsLifted(dir)
+	_, isOnPath := r.noLinks[dir]
+	return (isOnPath || IsGitDir(dir) || isHooksFolder(dir)) && !r.IsLifted(dir)
 }
+
+func isHooksFolder(dir string) bool { return path.Base(dir) == HooksFolder && IsGitDir(parent(dir)) }
 
 const outOfViewReason = "its work tree is outside the sandbox, and not gone"
 
-// isOutOfView reports whether git inside would take a linked worktree for deleted, and prune it.
+// isOutOfView reports whether git in the sandbox would take a linked work tree for deleted, and prune it.
 func (r *Rules) isOutOfView(gitDir string) bool {
 	data, err := hostfs.ReadFile(gitDir+"/gitdir", gitconfig.MaxFileSize)
 	return err == nil && r.Root(absolute(trimLine(data), gitDir)) == "" && IsGitDir(gitDir) && !r.IsMade(gitDir)
@@ -268,7 +281,7 @@ func (r *Rules) MayRemove(name string, class Class) bool {
 	}
 }
 
-// Installed notes new content at a path that is judged by that.
+// Installed notes the new content of one of git's own files, once it is in place.
 func (r *Rules) Installed(name string, class Class, old, data []byte) {
 	switch class {
 	case Pointer:
@@ -276,7 +289,7 @@ func (r *Rules) Installed(name string, class Class, old, data []byte) {
 		r.Examine(parent(name))
 	case Config:
 		r.noteRemotes(name, old, data)
-		r.anchorWorkTree(parent(name))
+		r.forbidLinksToWorkTree(parent(name))
 	default:
 	}
 }

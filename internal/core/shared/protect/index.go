@@ -13,9 +13,8 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
-// Git checks a path when it adds that to the index, and trusts it from then on.
-// So a forged index has `git status` enter any repository on the host, and a
-// checkout write any file.
+// Git checks a path when it adds the path to the index, and trusts it from then on. So a forged index can make
+// `git status` enter any repository on the host, and make a checkout write any file.
 
 const (
 	indexReason = "git on the host acts on the paths that it lists"
@@ -33,7 +32,8 @@ func (c Class) MaxSize() int64 {
 
 func isIndexName(name string) bool {
 	const shared = "sharedindex."
-	return strings.EqualFold(name, "index") || (len(name) > len(shared) && strings.EqualFold(name[:len(shared)], shared))
+	isShared := len(name) > len(shared) && strings.EqualFold(name[:len(shared)], shared)
+	return isShared || strings.EqualFold(name, "index")
 }
 
 func (r *Rules) checkIndex(name string, data []byte) error {
@@ -60,8 +60,9 @@ func (r *Rules) checkIndex(name string, data []byte) error {
 	return unsafe
 }
 
-// hasOffsetTable reports whether git could start to read entries at places of the file's choosing. It finds
-// the table by the last extension, which it writes with the repository's hash, and reads as if that were SHA-1.
+// hasOffsetTable reports whether git could start to read entries at offsets of the file's choosing. Git finds the
+// table through the last extension, EOIE. It writes EOIE with the repository's hash, but reads it as if the hash were
+// SHA-1, so both places are checked.
 func hasOffsetTable(index []byte, idSize int) bool {
 	const fixedPart = 12
 	return slices.ContainsFunc([]int{idSize, gitrepo.IDSizeUnder(nil)}, func(sumSize int) bool {
@@ -75,20 +76,23 @@ func isTrackable(name []byte) bool {
 	for rest := name; len(rest) > 0; {
 		var part []byte
 		part, rest, _ = bytes.Cut(rest, []byte{'/'})
-		if len(part) == 0 || (part[0] == '.' && (string(part) == "." || string(part) == ".." || isDotGit(string(part)))) {
+		if len(part) == 0 {
+			return false
+		}
+		if part[0] == '.' && (string(part) == "." || string(part) == ".." || isDotGit(string(part))) {
 			return false
 		}
 	}
 	return true
 }
 
-// idSize returns the size of the hashes in a git directory's index. One file can
-// be harmless with one size and not with the other, so it must not change.
+// idSize returns the size of the hashes in a git directory's index. An index can be harmless when read with one size
+// and harmful with the other, so the size must not change.
 func (r *Rules) idSize(gitDir string) int {
-	if exists(r.now(gitDir) + "/commondir") {
+	if exists(r.currentPath(gitDir) + "/commondir") {
 		gitDir = gitrepo.CommonDir(gitDir)
 	}
-	return gitrepo.Open(r.now(gitDir)).IDSize()
+	return gitrepo.Open(r.currentPath(gitDir)).IDSize()
 }
 
 // indexFiles lists the indexes that are read under a git directory's config.
@@ -126,10 +130,14 @@ func (r *Rules) CheckHashSize(name string, class Class, data []byte) error {
 	return nil
 }
 
-// Outlived returns the indexes that must go before a config or commondir file does.
+// Outlived returns the indexes that must be removed before a config or commondir file is, as git would then read them
+// with another hash size.
 func (r *Rules) Outlived(name string, class Class) []string {
 	gitDir, usual := parent(name), gitrepo.IDSizeUnder(nil)
-	if (class != Config && class != CommonDir) || (r.idSize(gitDir) == usual && gitrepo.Open(gitDir).IDSize() == usual) {
+	if class != Config && class != CommonDir {
+		return nil
+	}
+	if r.idSize(gitDir) == usual && gitrepo.Open(gitDir).IDSize() == usual {
 		return nil
 	}
 	return indexFiles(gitDir)

@@ -16,19 +16,26 @@ import (
 )
 
 func rulesFor(workspace string, more ...link.Rule) *Rules {
-	return New(append(more, link.Rule{Kind: link.Workspace, Path: workspace}, link.Rule{Kind: link.Guarded, Path: workspace}), journal.NewMemory(""))
+	return New(append(more, link.Rule{Kind: link.Workspace, Path: workspace}, link.Rule{Kind: link.Guarded,
+		Path: workspace}), journal.NewMemory(""))
 }
 
 func TestClasses(t *testing.T) {
 	// The workspace's own path is not judged.
-	top := testenv.Tree(t, map[string]string{".claude/ws/bare/HEAD": "", ".claude/ws/bare/objects/": "", ".claude/ws/bare/refs/": ""}) + "/.claude/ws"
+	top := testenv.Tree(t, map[string]string{".claude/ws/bare/HEAD": "", ".claude/ws/bare/objects/": "",
+		".claude/ws/bare/refs/": ""}) + "/.claude/ws"
 	r := rulesFor(top)
 	for name, want := range map[string]Class{
-		"src/config": Free, "src/hooks/use.js": Free, ".git/refs/heads/config": Free, ".git/hooks/a.sample": Free, ".git/config.lock": Free,
-		".env/bin/python": Free, ".env.example": Free, "node_modules/a/.idea/x": Free, ".git/modules/.claude/index": Free,
-		".env": Named, "a/.VSCode/x": Named, ".claude/node_modules/x": Named, "a/.gitmodules": Modules,
-		".git/hooks/x": Fixed, ".git/hooks/a.sample/x": Fixed, "bare/hooks/x": Fixed, ".vscode/.git/hooks/x": Fixed, ".git/config/x": Fixed,
-		"bare/config": Config, "node_modules/a/.git/config": Config, ".GIT/Config.Worktree": Config, "a/.git": Pointer, ".git/commondir": CommonDir,
+		"src/config": Free, "src/hooks/use.js": Free, ".git/refs/heads/config": Free, ".git/hooks/a.sample": Free,
+		".git/config.lock": Free,
+		".env/bin/python":  Free, ".env.example": Free, "node_modules/a/.idea/x": Free,
+		".git/modules/.claude/index": Free,
+		".env":                       Named, "a/.VSCode/x": Named, ".claude/node_modules/x": Named,
+		"a/.gitmodules": Modules,
+		".git/hooks/x":  Fixed, ".git/hooks/a.sample/x": Fixed, "bare/hooks/x": Fixed, ".vscode/.git/hooks/x": Fixed,
+		".git/config/x": Fixed,
+		"bare/config":   Config, "node_modules/a/.git/config": Config, ".GIT/Config.Worktree": Config,
+		"a/.git": Pointer, ".git/commondir": CommonDir,
 	} {
 		if got := r.Classify(top+"/"+name, unix.S_IFREG).Class; got != want {
 			t.Errorf("%s: got class %d, want %d", name, got, want)
@@ -48,24 +55,27 @@ func checkNames(t interface{ Fatalf(string, ...any) }, parts []string) {
 	if got := rulesFor("/no/such").Classify(name, unix.S_IFREG).Class != Free; got != want {
 		t.Fatalf("%q: protected is %v", name, got)
 	}
-	lifted := link.Rule{Kind: link.Unprotected, Path: name}
-	if rulesFor("/no/such", lifted).Classify(name, unix.S_IFREG).Class != Free {
-		t.Fatalf("%q stays protected when lifted", name)
+	unprotected := link.Rule{Kind: link.Unprotected, Path: name}
+	if rulesFor("/no/such", unprotected).Classify(name, unix.S_IFREG).Class != Free {
+		t.Fatalf("%q stays protected when unprotected", name)
 	}
-	if rulesFor("/no/such", lifted, link.Rule{Kind: link.Denied, Path: path.Dir(name), Text: "no"}).Classify(name, unix.S_IFREG).Class != Denied {
+	if rulesFor("/no/such", unprotected, link.Rule{Kind: link.Denied, Path: path.Dir(name), Text: "no"}).Classify(name,
+		unix.S_IFREG).Class != Denied {
 		t.Fatalf("%q: lifting beats a denial", name)
 	}
 }
 
 func TestNamesHoldAtAnyDepth(t *testing.T) {
-	part := rapid.SampledFrom([]string{"a", "config", "hooks", ".env", ".env.x", ".env.sample", ".Idea", "cordon.toml", "node_modules", "site-packages"})
+	part := rapid.SampledFrom([]string{"a", "config", "hooks", ".env", ".env.x", ".env.sample", ".Idea", "cordon.toml",
+		"node_modules", "site-packages"})
 	testenv.Check(t, func(t *rapid.T) { checkNames(t, rapid.SliceOfN(part, 1, 6).Draw(t, "parts")) })
 }
 
 func FuzzClassify(f *testing.F) {
 	f.Add("a/.mcp.json")
 	f.Fuzz(func(t *testing.T, name string) {
-		if parts := strings.Split(path.Clean("/" + name)[1:], "/"); parts[0] != "" && !slices.ContainsFunc(parts, isDotGit) {
+		if parts := strings.Split(path.Clean("/" + name)[1:], "/"); parts[0] != "" &&
+			!slices.ContainsFunc(parts, isDotGit) {
 			checkNames(t, parts)
 		}
 	})
@@ -87,8 +97,10 @@ func TestTrackedLinksNeedNoSearch(t *testing.T) {
 func TestTopIsSearchedAfterAnEarlierRun(t *testing.T) {
 	top := testenv.Tree(t, map[string]string{"ws/": "", "home/.bashrc": "->target", "home/sub/.git": "gitdir: none"})
 	memory := journal.NewMemory(t.TempDir())
-	r := New([]link.Rule{{Kind: link.Workspace, Path: top + "/ws"}, {Kind: link.Guarded, Path: top + "/home"}}, notes{memory, []string{watchFact + top + "/home/sub/.git"}})
-	if r.Approach(top + "/home/target"); r.Classify(top+"/home/target", unix.S_IFREG).Class != Listed {
+	r := New([]link.Rule{{Kind: link.Workspace, Path: top + "/ws"}, {Kind: link.Guarded, Path: top + "/home"}},
+		notes{memory, []string{watchFact + top + "/home/sub/.git"}})
+	r.Approach(top + "/home/target")
+	if r.Classify(top+"/home/target", unix.S_IFREG).Class != Listed {
 		t.Error("the link's target is not protected")
 	}
 }

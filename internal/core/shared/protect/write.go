@@ -124,3 +124,15 @@ func (d *Decision) Err() error {
 	}
 	return &Violation{Path: d.Path, Verdict: d.Verdict}
 }
+
+// Violation is a refused write, as an error.
+type Violation struct {
+	Path string
+	Verdict
+	// IsReplaced is set by the sweep if another file was at Path when the run began.
+	IsReplaced bool
+	// Old is the content of that file, if it was a git config.
+	Old []byte
+}
+
+func (v *Violation) Error() string { return v.Path + ": " + v.Reason }

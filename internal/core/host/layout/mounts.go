@@ -16,58 +16,72 @@ import (
 // maxMounts stays under the kernel's default of 100,000 for a namespace.
 const maxMounts = 50_000
 
-// assemble turns the grants and restrictions into mounts. It visits each path
-// that any of them names, parents first, and mounts there only if what shows
-// through from above is not already right.
+// assemble turns the grants and restrictions into mounts. It visits each path that any of them names, parents first,
+// and mounts there only if what shows through from above is not already right.
 func (p *planner) assemble() error {
 	if g, shared := p.grants["/tmp"]; shared && g.writable && p.tmpSize() != "" {
-		return fmt.Errorf("%s cannot be enforced on the host's /tmp, which is shared (%s); drop one of the two", policy.TmpSize, g.origin)
+		const format = "%s cannot be enforced on the host's /tmp, which is shared (%s); drop one of the two"
+		return fmt.Errorf(format, policy.TmpSize, g.origin)
 	}
-	placed := map[string]link.Mount{"/": {Op: link.Tmpfs}}
-	pins, selfBound := p.pinsByTop(), []string(nil)
+	pins := p.pinsByTop()
+	var selfBound []string
 	if p.shape.Scratch != "" && (p.shape.Guarded || !p.shape.Unmounted) {
 		var err error
-		if selfBound, err = p.pinOtherwise(); err != nil {
+		if selfBound, err = p.pinWithoutPinMounts(); err != nil {
 			return err
 		}
 		clear(pins)
 	}
+	placed := map[string]link.Mount{"/": {Op: link.Tmpfs}}
 	var files, mounts []link.Mount
 	for _, name := range p.namedPaths(selfBound) {
 		_, above, _ := nearest(placed, path.Dir(name))
 		mount, described, needed := p.mountAt(name, above)
-		if _, isPin := slices.BinarySearch(selfBound, name); !needed && isPin && mount.Source == name && above.Op == link.Bind {
-			described = PathAccess{}
-		} else if !needed {
-			continue
+		if !needed {
+			_, isPin := slices.BinarySearch(selfBound, name)
+			if !isPin || mount.Source != name || above.Op != link.Bind {
+				continue
+			}
+			described = PathAccess{} // the mount only pins the folder, which is nothing to tell a person
 		}
-		if mount.Path = name; above.Op == link.Tmpfs {
+		mount.Path = name
+		if above.Op == link.Tmpfs {
 			mount.Flags |= link.Create
 		}
-		if described.Path = name; described.Access != "" {
-			p.plan.Paths = append(p.plan.Paths, described)
-		}
-		if described.Access == accessHidden {
-			p.plan.Masks[name] = p.hidden[name].disguise
-		} else if described.Access == accessProtected && !p.shape.Guarded {
-			p.plan.Frozen[name] = link.Itself
-		}
+		p.notePath(name, described)
 		if mount.Op == link.File || mount.Op == link.Folder {
 			files = append(files, mount)
 			continue
 		}
-		if placed[name] = mount; mount.Op == link.Bind && len(pins[name]) > 0 {
-			// The kernel refuses to rename a mount point even where it is covered.
-			// Covered, the pins add no mount boundary for rename(2) to trip on.
-			mounts = append(append(mounts, mount), pins[name]...)
+		placed[name] = mount
+		if mount.Op == link.Bind && len(pins[name]) > 0 {
+			// The kernel refuses to rename a mount point even where another mount covers it. So the pins go
+			// between two mounts of the place, where they add no mount boundary for rename(2) to trip on.
+			mounts = append(mounts, mount)
+			mounts = append(mounts, pins[name]...)
 		}
 		mounts = append(mounts, mount)
 	}
-	p.serve(mounts)
-	if p.plan.Walls.Mounts = slices.Concat(files, mounts); len(mounts) > maxMounts {
-		return fmt.Errorf("the path rules match %d places, over the limit of %d; name their folders instead", len(mounts), maxMounts)
+	p.markGuardWritten(mounts)
+	p.plan.Walls.Mounts = slices.Concat(files, mounts)
+	if len(mounts) > maxMounts {
+		const format = "the path rules match %d places, over the limit of %d; name their folders instead"
+		return fmt.Errorf(format, len(mounts), maxMounts)
 	}
 	return nil
+}
+
+// notePath records what a mount means, for `cordon policy` and for mounts that may have to be made again.
+func (p *planner) notePath(name string, described PathAccess) {
+	described.Path = name
+	if described.Access != "" {
+		p.plan.Paths = append(p.plan.Paths, described)
+	}
+	if described.Access == accessHidden {
+		p.plan.Masks[name] = p.hidden[name].disguise
+	} else if described.Access == accessProtected && !p.shape.Guarded {
+		p.plan.Frozen[name] = link.Itself
+	}
 }
 
 func (p *planner) namedPaths(more []string) []string {
@@ -96,7 +110,7 @@ func (p *planner) mountAt(name string, above link.Mount) (mount link.Mount, desc
 	hostShows := above.Op == link.Bind
 	_, granted, visible := nearest(p.grants, name)
 	by, hidden := covering(p.hidden, name)
-	if own, ok := p.private[name]; ok && !p.replacesOwn(name, hidden) {
+	if own, ok := p.private[name]; ok && !p.replacesOwn(name) {
 		return own, p.describeOwn(own), true
 	}
 	if target, isLink := p.links[name]; isLink && !p.holdsOthers(name) {
@@ -134,7 +148,8 @@ func (p *planner) mountAt(name string, above link.Mount) (mount link.Mount, desc
 }
 
 // replacesOwn reports whether the policy puts something else at one of the sandbox's own paths.
-func (p *planner) replacesOwn(name string, hidden bool) bool {
+func (p *planner) replacesOwn(name string) bool {
+	_, hidden := covering(p.hidden, name)
 	if p.private[name].Op == link.Copy {
 		return hidden
 	}
@@ -142,7 +157,7 @@ func (p *planner) replacesOwn(name string, hidden bool) bool {
 	return p.private[name].Op == link.Tmpfs && granted && !hidden
 }
 
-// holdsOthers reports whether a grant lies at or beneath one of the sandbox's own links.
+// holdsOthers reports whether a grant lies at or beneath one of the sandbox's own paths.
 func (p *planner) holdsOthers(name string) bool {
 	for granted := range p.grants {
 		if paths.Within(granted, name) {

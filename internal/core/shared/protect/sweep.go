@@ -13,28 +13,32 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// Where there is no guard, protected paths are found by a walk: before the run
-// to mount them read-only, and after it to see what is new.
+// Where there is no guard, protected paths are found by two walks: one before the run, to mount them read-only, and
+// the sweep after it, to see what is new.
 
-// Existing returns the protected paths that exist, each with its reason. The
-// reason is "" for a link that only lies on the way to one. The notes are for Planted.
-// Indexes must stay writable, so they are only there, each with the time of its last change.
+// Existing returns the protected paths that exist, each with its reason. The reason is "" for a link that only lies on
+// the way to a protected path. The notes are for Planted. An index must stay writable, so it is only in the notes,
+// with the time of its last change.
 func (r *Rules) Existing() (found map[string]string, notes []string) {
 	r.Approach(r.workspace)
 	found = map[string]string{}
 	r.survey(func(_ hostfs.Entry, name string, kind uint32, verdict Verdict) {
 		if verdict.Class == Index {
 			notes = append(notes, withTime(name))
-		} else if r.Inspect(name, kind); verdict.Class != Free {
+			return
+		}
+		r.Inspect(name, kind)
+		switch {
+		case verdict.Class != Free:
 			found[name] = verdict.Reason
-		} else if path.Base(name) == "hooks" && IsGitDir(parent(name)) && !r.IsLifted(name) {
+		case isHooksFolder(name) && !r.IsLifted(name):
 			found[name] = hooksReason
-		} else if path.Base(parent(name)) == "worktrees" && r.isOutOfView(name) {
+		case path.Base(parent(name)) == "worktrees" && r.isOutOfView(name):
 			found[name] = outOfViewReason
 		}
 	})
 	maps.Copy(found, r.listed)
-	for name := range r.ways {
+	for name := range r.linksOnPath {
 		if r.classify(name, unix.S_IFREG).Class == Free {
 			found[name] = ""
 		}
@@ -53,10 +57,11 @@ func (r *Rules) Existing() (found map[string]string, notes []string) {
 	return found, notes
 }
 
+// wasMark follows the path in a note of what a protected file was. Notes are stored, so it must not change.
 const wasMark = "\x00was "
 
-// replacement reports whether a kept path is another file now. A mount falls off when the host
-// replaces its file, so the command may have written to that one.
+// replacement reports whether a kept path is another file now. A mount falls off when the host replaces the file
+// beneath it, so the command may have written to the new file.
 func replacement(kept []string, name string) (old []byte, isReplaced bool) {
 	if i, _ := slices.BinarySearch(kept, name+wasMark); i < len(kept) {
 		if note, isNoted := strings.CutPrefix(kept[i], name+wasMark); isNoted {
@@ -95,33 +100,47 @@ func (r *Rules) Planted(kept []string) (planted []Violation) {
 	return planted
 }
 
+type visitor func(entry hostfs.Entry, name string, kind uint32, verdict Verdict)
+
+// depth is how far a survey goes into a folder.
+type depth uint8
+
+const (
+	topOnly depth = iota
+	wholeTree
+)
+
 // survey visits the outermost protected paths, and git's folders. It walks the
 // workspace and its repository, and only the top of any other writable place:
 // that may be a whole home, or shared with other programs.
-func (r *Rules) survey(visit func(entry hostfs.Entry, name string, kind uint32, verdict Verdict)) {
+func (r *Rules) survey(visit visitor) {
 	for _, root := range slices.Compact(slices.Sorted(slices.Values(append([]string{r.workspace}, r.roots...)))) {
 		if r.Root(root) == "" {
 			continue
 		}
-		whole := root == r.workspace || root == r.repository
+		reach := topOnly
+		if root == r.workspace || root == r.repository {
+			reach = wholeTree
+		}
 		_ = hostfs.With(root, false, func(top hostfs.Entry) error {
-			return r.surveyFolder(top, root, whole, visit)
+			return r.surveyFolder(top, root, reach, visit)
 		})
 	}
 }
 
-// surveyFolder goes on past what it cannot list: the command could not have written there.
-func (r *Rules) surveyFolder(dir hostfs.Entry, base string, whole bool, visit func(hostfs.Entry, string, uint32, Verdict)) error {
-	inGits, inProtected := strings.EqualFold(dir.Name, "hooks") || dir.Name == "worktrees", r.LeadsToLifted(base)
+// surveyFolder goes on past a folder that it cannot list, as the command could not have written there either.
+func (r *Rules) surveyFolder(dir hostfs.Entry, base string, reach depth, visit visitor) error {
+	// Elsewhere, the folder is free, so only a few names can matter.
+	allMatter := strings.EqualFold(dir.Name, HooksFolder) || dir.Name == "worktrees" || r.LeadsToLifted(base)
 	return dir.Each(0, func(child hostfs.Entry, kind uint32) error {
 		name := base + "/" + child.Name
 		var verdict Verdict
-		if inGits || inProtected || kind == unix.S_IFLNK || r.mayMatter(name, child.Name) {
+		if allMatter || kind == unix.S_IFLNK || r.mayMatter(name, child.Name) {
 			verdict = r.classifyFound(name, kind)
 			visit(child, name, kind, verdict)
 		}
-		if kind == unix.S_IFDIR && verdict.Class == Free && (whole || isDotGit(child.Name)) {
-			_ = r.surveyFolder(child, name, true, visit)
+		if kind == unix.S_IFDIR && verdict.Class == Free && (reach == wholeTree || isDotGit(child.Name)) {
+			_ = r.surveyFolder(child, name, wholeTree, visit)
 		}
 		return nil
 	})

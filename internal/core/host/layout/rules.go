@@ -36,7 +36,7 @@ func (p *planner) addRules() {
 		p.addRule(link.Mapped, path.Join(p.Workspace, entry.Name), "", path.Join(p.Workspace, entry.Text))
 	}
 	for _, entry := range p.Policy.Entries(policy.Unprotect) {
-		// A link in the workspace must not carry this over to another path.
+		// A link that a command could have made must not carry the exception over to another path.
 		pattern := entry.Path()
 		place := p.fs.Resolve(pattern.Root)
 		if !slices.ContainsFunc(place.Links, func(l hostfs.Link) bool { return p.isHostile(l.Path) }) {
@@ -63,7 +63,8 @@ func (p *planner) restrictName(kind link.RuleKind, name, glob, text string) {
 func (p *planner) addDenials() {
 	for _, entry := range p.Policy.Entries(policy.DenyWrite) {
 		for _, pattern := range append(p.mappedTwins(entry.Path()), entry.Path()) {
-			p.restrictName(link.Denied, pattern.Root, pattern.Glob, printable.Denial(entry.Text, entry.Origin)+", as --unprotect does not lift that")
+			hint := printable.Denial(entry.Text, entry.Origin) + ", as --unprotect does not lift that"
+			p.restrictName(link.Denied, pattern.Root, pattern.Glob, hint)
 			if p.plan.Guarded {
 				p.plan.Paths = append(p.plan.Paths, PathAccess{pattern.String(), accessProtected, entry.Origin})
 			}
@@ -119,7 +120,7 @@ func (p *planner) addUserGitRules(roots []string) {
 	}
 }
 
-// freezeProtected stands in for the guard with read-only mounts on all that exists.
+// freezeProtected stands in for the guard: it makes each protected path that exists read-only.
 func (p *planner) freezeProtected() {
 	p.denyListed(policy.DenyWrite, p.frozen)
 	existing, notes := protect.New(p.plan.Rules, journal.NewMemory("")).Existing()
@@ -133,9 +134,9 @@ func (p *planner) freezeProtected() {
 	}
 }
 
-// serve takes Landlock's write rule from the guarded mounts. A rule covers all
-// beneath it, so it must also go from a private folder with a host's path in it.
-func (p *planner) serve(mounts []link.Mount) {
+// markGuardWritten marks the mounts where Landlock is to refuse writes, so that only the guard performs them.
+// Landlock's write rule covers all beneath a folder, so a private folder with a host's path in it is marked too.
+func (p *planner) markGuardWritten(mounts []link.Mount) {
 	for i, m := range mounts {
 		if m.Flags&link.Writable == 0 || m.Flags&link.Device != 0 || m.Op == link.Proc {
 			continue

@@ -1,5 +1,3 @@
-// Package paths is the part of policy that init needs. It is apart because
-// policy imports net/url, and Go would initialise most libraries before init could begin.
 package paths
 
 import (
@@ -8,13 +6,13 @@ import (
 )
 
 const (
-	// AgentOrigin is that of the defaults for a whole agent.
+	// AgentOrigin is the origin of the settings that a whole agent gets by default.
 	AgentOrigin = "the agents' default"
-	// Dangerous joins all the built-in sets of command rules.
+	// Dangerous names all the built-in sets of command rules at once.
 	Dangerous = "@dangerous"
-	// MaxRuleWords bounds a command rule.
+	// MaxRuleWords is the most words that a command rule may have.
 	MaxRuleWords = 16
-	// LockFile is in the workspace.
+	// LockFile is the name of the image's lock file, at the top of the workspace.
 	LockFile = "cordon.lock.json"
 )
 

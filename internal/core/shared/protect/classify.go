@@ -1,0 +1,247 @@
+package protect
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+)
+
+const (
+	hooksReason   = "git runs its hooks"
+	configReason  = "git runs commands that it names"
+	pointerReason = "it tells git where its config and hooks are"
+	linkReason    = "git on the host would write through a link there"
+)
+
+const (
+	// HooksFolder is in a git directory.
+	HooksFolder = "hooks"
+	// SampleSuffix ends the files there that git init writes, and git never runs.
+	SampleSuffix = ".sample"
+)
+
+// gitFiles lists the protected names of a git directory.
+var gitFiles = []struct {
+	name string
+	Verdict
+}{
+	{HooksFolder, Verdict{Fixed, hooksReason}},
+	{"config", Verdict{Config, configReason}},
+	{"config.worktree", Verdict{Config, configReason}},
+	{"commondir", Verdict{CommonDir, pointerReason}},
+	{"gitdir", Verdict{BackPointer, "it tells which work tree the repository belongs to"}},
+	{rerereFile, Verdict{Index, indexReason}},
+}
+
+func gitFile(name string) Verdict {
+	if isIndexName(name) {
+		return Verdict{Index, indexReason}
+	}
+	name = paths.WithoutLigatures(name)
+	for i := range gitFiles {
+		if strings.EqualFold(name, gitFiles[i].name) {
+			return gitFiles[i].Verdict
+		}
+	}
+	return Verdict{}
+}
+
+// ReadOnlyGitFiles returns the names in a git directory that must be read-only where nothing can judge their content.
+// The index is not among them, as git cannot work without writing it.
+func ReadOnlyGitFiles() (names []string) {
+	for _, file := range gitFiles {
+		if file.Class != Index {
+			names = append(names, file.name)
+		}
+	}
+	return names
+}
+
+// PackageFolders hold installed packages. No tool acts on the protected names in them, but git's own files count.
+var PackageFolders = []string{"node_modules", "site-packages"}
+
+func isPackageFolder(name string) bool { return slices.Contains(PackageFolders, name) }
+
+// IsRunByGit reports whether a name in a git directory is its hooks folder, or a file that can name a command to run.
+func IsRunByGit(name string) bool {
+	class := gitFile(name).Class
+	return class == Fixed || class == Config || class == CommonDir
+}
+
+func isDotGit(name string) bool { return strings.EqualFold(name, ".git") }
+
+// Classify returns the class of a real path, for a file of some kind (an S_IF value). It goes by what has been
+// discovered so far. To learn whether a write is allowed, call Decide.
+func (r *Rules) Classify(name string, kind uint32) Verdict {
+	verdict := r.classify(name, kind)
+	asLink := r.linksOnPath[name]
+	if asLink.Class == Denied || (asLink.Class != Free && verdict.Class == Free && !r.IsLifted(name)) {
+		return asLink
+	}
+	return verdict
+}
+
+// classify is Classify, but ignores that the path may be a link on the way to a protected one.
+func (r *Rules) classify(name string, kind uint32) Verdict {
+	if hint := r.covering(r.denied, link.Denied, name); hint != "" {
+		return Verdict{Denied, hint}
+	}
+	root := r.Root(name)
+	if root == "" || r.IsLifted(name) {
+		return Verdict{}
+	}
+	verdict := classifyNames(root, name, kind)
+	if verdict.Class != Free && verdict.Class != Named && verdict.Class != Modules {
+		return verdict
+	}
+	if reason := r.covering(r.listed, link.Protected, name); reason != "" {
+		verdict = Verdict{Listed, reason}
+	}
+	switch {
+	case verdict.Class == Free && kind == unix.S_IFLNK:
+		return r.classifyLink(root, name)
+	case verdict.Class != Free && startsRepository(name):
+		return Verdict{Fixed, repositoryReason}
+	}
+	return verdict
+}
+
+// IsLifted reports whether filesystem.unprotect covers a path.
+func (r *Rules) IsLifted(name string) bool {
+	return slices.ContainsFunc(r.unprotected, func(rule link.Rule) bool {
+		return paths.Covers(rule.Path, rule.Glob, name)
+	})
+}
+
+// LeadsToLifted reports whether an unprotected path lies in a folder, so that the folder must be able to exist.
+func (r *Rules) LeadsToLifted(dir string) bool {
+	return slices.ContainsFunc(r.unprotected, func(rule link.Rule) bool {
+		return paths.Within(path.Join(rule.Path, rule.Glob), dir)
+	})
+}
+
+// covering returns the text of the rule of one kind that covers a path, or "". literals has the rules with no glob.
+func (r *Rules) covering(literals map[string]string, kind link.RuleKind, name string) string {
+	if len(literals) > 0 {
+		for at := name; at != ""; at = parent(at) {
+			if text := literals[at]; text != "" {
+				return text
+			}
+		}
+		if text := literals["/"]; text != "" {
+			return text
+		}
+	}
+	for _, rule := range r.patterns {
+		if rule.Kind == kind && paths.Covers(rule.Path, rule.Glob, name) {
+			return rule.Text
+		}
+	}
+	return ""
+}
+
+// classifyNames applies the built-in names to each element of a path beneath root. The outermost protected name
+// counts. Git's own files count in packages' folders too, as `git status` enters any repository that the index names.
+func classifyNames(root, name string, kind uint32) (verdict Verdict) {
+	exempt := isDotGit(path.Base(root))
+	for at := len(root); at < len(name); {
+		part, rest, _ := strings.Cut(name[at+1:], "/")
+		isFolder := rest != "" || kind == unix.S_IFDIR
+		if own := gitFile(part); own.Class != Free && isReadByGit(name[:at], own.Class) {
+			return classifyGitFile(own, rest, kind)
+		}
+		switch reason := paths.ProtectionOf(part); {
+		case isDotGit(part) && !isFolder:
+			return ifRegular(Verdict{Pointer, pointerReason}, kind)
+		case isDotGit(part) || isPackageFolder(part):
+			exempt = true
+		case exempt || reason == "" || verdict.Class != Free:
+		case isAgentWork(part, rest, kind):
+		case isFolder && paths.IsDotenv(part): // people name Python environments so
+		case rest == "" && kind == unix.S_IFREG && part == ".gitmodules":
+			verdict = Verdict{Modules, reason}
+		default:
+			verdict = Verdict{Named, reason}
+		}
+		at += 1 + len(part)
+	}
+	return verdict
+}
+
+// isReadByGit reports whether git would read one of its own files in a folder. A commondir file needs only a HEAD
+// beside it to make the folder a git directory.
+func isReadByGit(dir string, class Class) bool {
+	return IsGitDir(dir) || (class == CommonDir && exists(dir+"/HEAD"))
+}
+
+// agentWork has, for an agent's protected folder, the subfolder that holds work and no config.
+var agentWork = map[string]string{".claude": "worktrees", ".opencode": "plans"}
+
+// isAgentWork reports whether rest, in an agent's folder, is free. A link directly in the work folder is not,
+// since an agent on the host would write through it.
+func isAgentWork(folder, rest string, kind uint32) bool {
+	work, found := agentWork[folder]
+	if !found {
+		return false
+	}
+	if rest == work {
+		return kind == unix.S_IFDIR
+	}
+	inner, isWithin := strings.CutPrefix(rest, work+"/")
+	return isWithin && (kind != unix.S_IFLNK || strings.Contains(inner, "/"))
+}
+
+// LeadsToAgentWork reports whether a protected folder must exist to hold an agent's work. It is harmless while it is
+// empty.
+func LeadsToAgentWork(root, dir string) bool {
+	work, found := agentWork[path.Base(dir)]
+	return found && classifyNames(root, dir+"/"+work, unix.S_IFDIR).Class == Free
+}
+
+// classifyGitFile classifies a path at or beneath one of git's own names. rest is the part beneath.
+func classifyGitFile(own Verdict, rest string, kind uint32) Verdict {
+	isSample := kind == unix.S_IFREG && strings.HasSuffix(rest, SampleSuffix) && !strings.Contains(rest, "/")
+	switch {
+	case own.Reason == hooksReason && (isSample || (rest == "" && kind == unix.S_IFDIR)):
+		return Verdict{}
+	case rest != "":
+		return Verdict{Fixed, own.Reason}
+	}
+	return ifRegular(own, kind)
+}
+
+// ifRegular keeps a class that goes by content only for a regular file, as nothing else has content to judge.
+func ifRegular(verdict Verdict, kind uint32) Verdict {
+	if kind != unix.S_IFREG {
+		verdict.Class = Fixed
+	}
+	return verdict
+}
+
+// classifyLink says whether a new link may be made at a path that is free for a regular file.
+func (r *Rules) classifyLink(root, name string) Verdict {
+	if r.discovered {
+		r.catchUp()
+	}
+	if namedBy, isBanned := r.noLinks[name]; isBanned && (namedBy == "" || exists(namedBy)) {
+		return Verdict{Fixed, "a protected path leads through it"}
+	}
+	if gitDirAround(root, name) != "" {
+		return Verdict{Fixed, linkReason}
+	}
+	return Verdict{}
+}
+
+// IsLinkProbe reports whether a link is the one that git init makes to see whether links work, and whether its only
+// fault is to lie in a git directory.
+func IsLinkProbe(name, target string, verdict Verdict) bool {
+	return verdict.Reason == linkReason && target == "testing" && len(name) == len("tXXXXXX") && name[0] == 't'
+}
+
+// AliasOf returns the protected path that a file with several names also has, or "".
+func (r *Rules) AliasOf(device, inode uint64) string { return r.aliases[[2]uint64{device, inode}] }

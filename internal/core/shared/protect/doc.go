@@ -1,0 +1,15 @@
+// Package protect decides which paths a command may not change, and what git's own files may hold.
+//
+// Rules.Decide, in decide.go, is the one place where a write is judged. The write guard, the sweep, the transfer from a
+// remote sandbox and the library's file API all call it. Seatbelt cannot, so its patterns are made from the same
+// tables. internal/test/verdicts lists what each of them makes of the same writes.
+//
+// Read on in this order:
+//
+//   - write.go: the question and the answer.
+//   - class.go and classify.go: how a path gets its class, from its names and from the plan's rules.
+//   - discover.go: how the paths are found that only a link or a git config makes protected.
+//   - gitdir.go, config.go and index.go: what makes a git directory, and what its files may hold.
+//   - tree.go: which work tree's branches may be checked out at a protected path.
+//   - sweep.go: the walks before and after a run that has no guard.
+package protect
