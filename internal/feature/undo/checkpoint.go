@@ -15,50 +15,55 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/journal"
 )
 
-// Where no guard sees a run's writes, all that it could change is saved before it starts. Contents
-// are stored by their digests, once for all of a workspace's runs. A manifest lists the state of each path.
-// The latest one also tells which files need not be read again.
+// If no guard sees a run's writes, everything that the run could change is saved before it starts. A manifest lists
+// the state of each path. Contents are stored under their digests, once for all of a workspace's runs. The latest
+// manifest also shows which files are unchanged, and need not be read again.
 
 const (
-	// MaxCheckpoint bounds what is copied, the smallest files first, unless all is saved. Git's objects do not count.
+	// MaxCheckpoint bounds the bytes that are copied, unless Scope.All is set. The smallest files are copied first.
+	// Git's objects do not count.
 	MaxCheckpoint = 2 << 30
-	// maxBeside bounds the files in a writable place other than the workspace, which may be a whole home.
-	maxBeside = 100_000
-	// A second change within this time of the first may leave a file's status as it was.
+	// maxFilesInOtherRoot bounds the number of files in a root other than the workspace, as a root may be a whole home.
+	maxFilesInOtherRoot = 100_000
+	// clockTick is the time within which a second change may leave a file's status as it was.
 	clockTick = 50 * time.Millisecond
 )
 
-// Checkpoint marks its run as alive, until it is stopped.
+// Checkpoint is a saved copy of a run's scope. It also marks the run's log as alive, until it is stopped.
 type Checkpoint struct {
 	// unsaved counts the files that could be neither copied nor linked.
-	unsaved  int
-	saver    *Saver
-	latest   manifest
-	manifest manifest
-	stop     chan struct{}
-	stopped  chan struct{}
+	unsaved int
+	saver   *Saver
+	// latest is the previous checkpoint's manifest, and manifest is the new one. Both are dropped once it is taken.
+	latest, manifest manifest
+	stop, stopped    chan struct{}
 }
 
-// TakeCheckpoint saves all in a scope. Seal then finds what changed, also after a crash.
+// TakeCheckpoint saves everything in a scope. Seal later finds what changed, even after a crash.
 func TakeCheckpoint(run journal.Run, scope Scope, warn func(string)) (*Checkpoint, error) {
 	sealAbandoned(run.RecordsDir)
 	scope.Roots = slices.DeleteFunc(slices.Clone(scope.Roots), func(root string) bool {
-		isLeftOut := !scope.All && root != scope.Workspace && !isGitDir(root) && isCrowded(root)
+		isLeftOut := !scope.All && root != scope.Workspace && !isGitDir(root) && hasTooManyFiles(root)
 		if isLeftOut {
 			warn(fmt.Sprintf("undo does not cover %s, which holds over %d files; "+
-				"with no write guard, that takes --undoable", root, maxBeside))
+				"with no write guard, that takes --undoable", root, maxFilesInOtherRoot))
 		}
 		return isLeftOut
 	})
-	cp := &Checkpoint{saver: NewSaver(run, scope), manifest: manifest{}}
-	cp.stop, cp.stopped = make(chan struct{}), make(chan struct{})
+	cp := &Checkpoint{
+		saver:    NewSaver(run, scope),
+		manifest: manifest{},
+		stop:     make(chan struct{}),
+		stopped:  make(chan struct{}),
+	}
 	if err := cp.take(); err != nil {
 		cp.saver.Close()
 		_ = discard(run)
 		return nil, err
 	}
 	if cp.unsaved > 0 {
-		warn(fmt.Sprintf("undo does not cover the %d largest files, as they are on another disk than the state directory, "+
+		warn(fmt.Sprintf("undo does not cover the %d largest files, "+
+			"as they are on another disk than the state directory, "+
 			"and over %d GiB would have to be copied; --undoable copies them", cp.unsaved, MaxCheckpoint>>30))
 	}
 	hasChanged := !maps.Equal(cp.latest, cp.manifest)
@@ -66,27 +71,32 @@ func TakeCheckpoint(run journal.Run, scope Scope, warn func(string)) (*Checkpoin
 	if hasChanged {
 		dropUnusedContents(run.RecordsDir)
 	}
-	go cp.beat()
+	go cp.heartbeat()
 	return cp, nil
 }
 
-func isCrowded(dir string) bool {
+func hasTooManyFiles(dir string) bool {
 	count := 0
 	_ = hostfs.With(dir, false, func(top hostfs.Entry) error {
 		return top.Descend(dir, func(hostfs.Entry, string, uint32) error {
 			count++
-			if count > maxBeside {
+			if count > maxFilesInOtherRoot {
 				return fs.SkipAll
 			}
 			return nil
 		})
 	})
-	return count > maxBeside
+	return count > maxFilesInOtherRoot
 }
 
+// take logs the scope and the refs, saves the contents, and stores the manifest last. The shared lock keeps
+// dropUnusedContents away from contents that no manifest lists yet.
+//
+//nolint:forbidigo // in the state directory
 func (cp *Checkpoint) take() error {
 	const patience = 10 * time.Second
-	s, recordsDir := cp.saver, cp.saver.run.RecordsDir
+	s := cp.saver
+	recordsDir := s.run.RecordsDir
 	unlock, err := hostfs.Share(contentsDir(recordsDir), patience)
 	if err != nil {
 		return err
@@ -98,13 +108,13 @@ func (cp *Checkpoint) take() error {
 	cp.latest, _ = readManifest(latestFile(recordsDir))
 	var lines []line
 	s.Scope.eachLine(func(l line) { lines = append(lines, l) })
-	if err := s.write(lines...); err != nil {
+	if err := s.logBefore(lines...); err != nil {
 		return err
 	}
-	gitDirs := cp.survey()
+	gitDirs := cp.listPaths()
 	for _, dir := range gitDirs {
-		// Every ref may rest on that file.
-		if err := cmp.Or(s.addRepo(dir), s.noteFound(dir+"/packed-refs")); err != nil {
+		// Any ref may be in packed-refs, so this logs them all.
+		if err := cmp.Or(s.addRepo(dir), s.logFoundRefs(dir+"/packed-refs")); err != nil {
 			return err
 		}
 	}
@@ -117,15 +127,15 @@ func (cp *Checkpoint) take() error {
 	}
 	temp := own + ".latest"
 	if os.Link(own, temp) == nil {
-		_ = os.Rename(temp, latestFile(recordsDir)) // without it, the next run only reads more
+		_ = os.Rename(temp, latestFile(recordsDir)) // if this fails, the next run only reads more files
 	}
 	return nil
 }
 
 func (s *Saver) isDerived(folder string) bool { return s.derivedFolder(folder+"/any") == folder }
 
-// survey fills the manifest, as yet with no digests.
-func (cp *Checkpoint) survey() (gitDirs []string) {
+// listPaths fills the manifest with the status of every path, and returns the git directories that it met.
+func (cp *Checkpoint) listPaths() (gitDirs []string) {
 	s := cp.saver
 	s.eachPath(func(_ hostfs.Entry, name string, info hostfs.Info) bool {
 		found := state{Info: info}
@@ -144,8 +154,10 @@ func (cp *Checkpoint) survey() (gitDirs []string) {
 	return gitDirs
 }
 
+// saveContents saves the content of each file and link in the manifest, the smallest first.
 func (cp *Checkpoint) saveContents() error {
-	s, room := cp.saver, int64(MaxCheckpoint)
+	s := cp.saver
+	room := int64(MaxCheckpoint)
 	names := slices.Collect(maps.Keys(cp.manifest))
 	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(cp.manifest[a].Size, cp.manifest[b].Size) })
 	isStored := storedContents(s.run.RecordsDir)
@@ -157,9 +169,10 @@ func (cp *Checkpoint) saveContents() error {
 		mustCopy := s.All || s.isObject(name) || !found.isFile()
 		if !mustCopy && (found.Size > MaxRewritten || found.Size > room) {
 			if cp.saveUncopied(name, found) {
-				delete(cp.manifest, name)
+				delete(cp.manifest, name) // the log has it instead
 				continue
-			} else if found.Size > room {
+			}
+			if found.Size > room {
 				cp.unsaved++
 				continue
 			}
@@ -176,6 +189,7 @@ func (cp *Checkpoint) saveContents() error {
 	return nil
 }
 
+// storedContents returns the digests of the contents in a workspace's cache.
 func storedContents(recordsDir string) map[string]bool {
 	stored := map[string]bool{}
 	entries, _, _ := hostfs.List(contentsDir(recordsDir), 0)
@@ -185,19 +199,21 @@ func storedContents(recordsDir string) map[string]bool {
 	return stored
 }
 
-// saveUncopied saves a file for this run alone: by a clone, or else by a link, which outlasts a deletion but not a
-// rewrite.
+// saveUncopied saves a file for this run alone, and reports whether it could. It tries a clone, and then a hard link,
+// which survives a deletion but not a rewrite.
 func (cp *Checkpoint) saveUncopied(name string, found state) bool {
 	s := cp.saver
 	found.slot = s.newSlot()
-	if cloneFile(name, s.slotEntry(found.slot)) != nil && !s.link(&content{before: found}, name) {
+	if cloneFile(name, s.slotEntry(found.slot)) != nil && !s.link(&original{before: found}, name) {
 		return false
 	}
-	return s.write(line{found.format("before", found.slot), name}) == nil
+	return s.logBefore(line{found.format("before", found.slot), name}) == nil
 }
 
+// storeContent copies a file or a link's target into the cache, and puts its digest in the manifest.
 func (cp *Checkpoint) storeContent(name string, found state) error {
-	s, temp := cp.saver, cp.saver.slotEntry("new")
+	s := cp.saver
+	temp := s.slotEntry("new")
 	defer func() { _ = temp.Remove() }()
 	save := copyFile
 	if !found.isFile() {
@@ -212,12 +228,14 @@ func (cp *Checkpoint) storeContent(name string, found state) error {
 		delete(cp.manifest, name)
 		return nil
 	case errors.Is(err, os.ErrPermission) && !s.All:
-		return nil // it is another user's; the run says so if it is deleted
+		return nil // the file is another user's; the run warns if it is deleted
 	case err != nil:
 		return fmt.Errorf("%s: %w", name, err)
 	}
+	// If the file was changing as it was read, give it a ctime that no status matches, so that it is compared again.
 	if copied, _ := temp.Stat(); copied.Size != found.Size || found.Changed > s.Started-int64(clockTick) {
-		found.Size, found.Changed = copied.Size, 0 // which no status matches
+		found.Size = copied.Size
+		found.Changed = 0
 	}
 	cp.manifest[name] = found
 	stored := hostfs.Own(contentsDir(s.run.RecordsDir) + "/" + found.slot)
@@ -227,7 +245,7 @@ func (cp *Checkpoint) storeContent(name string, found state) error {
 	return temp.MoveTo(stored)
 }
 
-func (cp *Checkpoint) beat() {
+func (cp *Checkpoint) heartbeat() {
 	defer close(cp.stopped)
 	ticker := time.NewTicker(SettleDelay)
 	defer ticker.Stop()
@@ -241,7 +259,7 @@ func (cp *Checkpoint) beat() {
 	}
 }
 
-// Stop comes before Seal. cp may be nil.
+// Stop must be called before Seal. cp may be nil.
 func (cp *Checkpoint) Stop() {
 	if cp != nil {
 		close(cp.stop)

@@ -9,16 +9,18 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
-// compare begins a span for each path that is not as the manifest has it. It returns the changed files in derived
-// folders.
-func (s *Saver) compare() (inFolders []string, err error) {
+// compareWithManifest finds the changes since a checkpoint. It begins a span for each path that differs from the
+// manifest, and returns the changed files in derived folders.
+func (s *Saver) compareWithManifest() (inFolders []string, err error) {
 	listed, err := readManifest(manifestFile(s.run))
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil // the run was killed before it started
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	s.Scope, s.Started = *s.scope, hostfs.Lstat(manifestFile(s.run)).Modified
+	s.Scope = *s.scope
+	s.Started = hostfs.Lstat(manifestFile(s.run)).Modified
 	begin := func(name string, before state) {
 		if before.isDir() {
 			before.slot = ""
@@ -29,19 +31,22 @@ func (s *Saver) compare() (inFolders []string, err error) {
 		before, isListed := listed[name]
 		delete(listed, name)
 		isDir := info.Kind() == unix.S_IFDIR
-		switch isSame := before.isUntouched(info) && (!before.hasContent() || before.Changed == info.Changed); {
-		case isSame, s.paths[name] != nil:
-		case isListed || info.Changed <= s.until:
+		isSame := before.isUntouched(info) && (!before.hasContent() || before.Changed == info.Changed)
+		isLogged := s.paths[name] != nil
+		isMadeAfterRun := !isListed && info.Changed > s.until
+		if !isSame && !isLogged && !isMadeAfterRun {
 			begin(name, before)
 		}
 		if isDir && (before.slot == derivedMark || (!isListed && s.isDerived(name))) {
 			inFolders = append(inFolders, s.compareDerived(entry, name, isListed)...)
 			return false
-		} else if before.slot == derivedMark {
-			s.folders[name] = true
+		}
+		if before.slot == derivedMark {
+			s.folders[name] = true // something else has replaced the folder
 		}
 		return true
 	})
+	// The paths that the walk did not meet have been deleted.
 	for name, before := range listed {
 		begin(name, before)
 		if before.slot == derivedMark {
@@ -51,7 +56,7 @@ func (s *Saver) compare() (inFolders []string, err error) {
 	return inFolders, nil
 }
 
-// compareDerived goes by times, as nothing is known of what the folder held.
+// compareDerived finds the changed files in a derived folder by their ctimes, as the manifest does not list them.
 func (s *Saver) compareDerived(folder hostfs.Entry, name string, wasThere bool) (changed []string) {
 	visit := func(_ hostfs.Entry, inner string, info hostfs.Info) bool {
 		if info.Changed > s.Started && info.Changed <= s.until {

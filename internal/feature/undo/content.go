@@ -15,31 +15,33 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// content is a regular file as the run first found it.
-type content struct {
+// original tracks a regular file as the run first found it, under whatever name it has since.
+type original struct {
 	before state
-	kept   keeping
-	// intactAt is the ctime that a large file had as it was opened for writing, with no copy.
+	kept   saveMethod
+	// intactAt is set for a large file that was opened for writing without a copy. It is the file's ctime then.
 	intactAt int64
 }
 
-// keeping says how a file's content is kept.
-type keeping uint8
+// saveMethod says how a file's original content is kept.
+type saveMethod uint8
 
 const (
-	// inPlace: nothing has harmed the file, so it is not saved yet.
-	inPlace keeping = iota
-	// byLink: the saved file is the very same one.
+	// inPlace means that nothing has harmed the file, so it is not saved yet.
+	inPlace saveMethod = iota
+	// byLink means that the saved file is a hard link, so a write to the original would change it too.
 	byLink
+	// byCopy means that the saved file is independent of the original.
 	byCopy
 )
 
+// newSlot returns a slot that is not in use.
 func (s *Saver) newSlot() string {
 	for {
 		s.lastSlot++
 		slot := strconv.Itoa(s.lastSlot)
-		// A crash may have left a file that no line names.
-		if !s.isOffline || hostfs.Lstat(savedDir(s.run)+"/"+slot).Mode == 0 {
+		// After a crash, there may be a saved file that the log does not name.
+		if !s.isInMemory || hostfs.Lstat(savedDir(s.run)+"/"+slot).Mode == 0 {
 			return slot
 		}
 	}
@@ -49,48 +51,51 @@ func (s *Saver) slotEntry(slot string) hostfs.Entry {
 	return hostfs.Entry{Dir: int(s.slots.Fd()), Name: slot}
 }
 
-// secureKnown saves a file that the run has come upon, if the act would otherwise lose it.
-func (s *Saver) secureKnown(name string, info hostfs.Info, act Act) (err error) {
+// saveIfTracked saves a file that is in s.originals, if the act would otherwise destroy its content.
+func (s *Saver) saveIfTracked(name string, info hostfs.Info, act Act) (err error) {
 	if info.Kind() != unix.S_IFREG {
 		return nil
 	}
 	id := inodeOf(info)
 	if info.Links > 1 {
-		for _, peer := range s.peers[id] {
+		// The act changes the file under its other names too.
+		for _, peer := range s.otherNames[id] {
 			err = errors.Join(err, s.reopen(peer))
 		}
-		delete(s.peers, id)
+		delete(s.otherNames, id)
 	}
-	c := s.contents[id]
+	c := s.originals[id]
 	if c == nil || err != nil {
 		return err
 	}
-	err = s.secure(c, name, info, act)
-	// The inode's number may soon be another file's.
+	err = s.saveOriginal(c, name, info, act)
+	// Stop tracking a file that is safe or about to go, as its inode number may soon be another file's.
 	if c.kept != byLink && info.Links == 1 && (c.kept == byCopy || (act == Remove && err == nil)) {
-		delete(s.contents, id)
+		delete(s.originals, id)
 	}
 	return err
 }
 
-// secure takes a link where the file will have no other name to be written by, as that costs nothing.
-func (s *Saver) secure(c *content, name string, info hostfs.Info, act Act) error {
-	isLarge, isObject := info.Size > MaxRewritten, s.isObject(name)
+// saveOriginal saves a file in the cheapest way that survives the act. A hard link costs nothing, but is safe only if
+// the file will have no other name through which it can be written. A large file is linked even so.
+func (s *Saver) saveOriginal(c *original, name string, info hostfs.Info, act Act) error {
+	isLarge := info.Size > MaxRewritten
+	isObject := s.isObject(name)
 	isLost := c.intactAt != 0 && info.Changed != c.intactAt
 	if c.intactAt == info.Changed && act != Write && s.isClosed(name) {
-		// It was opened for writing, and never written. This act is about to change its ctime.
+		// The file was opened for writing, but never written. Log that now, as this act will change its ctime.
 		c.intactAt = 0
-		s.note(line{"intact", c.before.slot})
+		s.logAfter(line{"intact", c.before.slot})
 	}
 	switch {
 	case c.kept == byCopy, act == Adjust, isLost:
-		return nil
+		return nil // the content is safe, is not at risk, or is gone already
 	case act == Write || act == Touch:
 		if isLarge && !s.All && !isObject {
 			return s.cloneOrGiveUp(c, name, info)
 		}
 	case c.kept == byLink, act == Move && isLarge && !isObject:
-		return nil
+		return nil // the content survives the act
 	case isObject:
 		return s.keepObject(c, name)
 	case act == Remove && (isLarge || info.Links == 1):
@@ -101,8 +106,8 @@ func (s *Saver) secure(c *content, name string, info hostfs.Info, act Act) error
 	return s.copy(c, name)
 }
 
-// link reports whether it could.
-func (s *Saver) link(c *content, name string) bool {
+// link saves a file by a hard link, and reports whether it could.
+func (s *Saver) link(c *original, name string) bool {
 	from := hostfs.Own(name)
 	for root, fd := range s.Mounts {
 		if paths.Within(name, root) {
@@ -113,7 +118,7 @@ func (s *Saver) link(c *content, name string) bool {
 	if from.LinkTo(saved) != nil {
 		return false
 	}
-	// The path is followed with no care, so it may have led elsewhere.
+	// The kernel followed symbolic links on the way, so check that the link is to the right file.
 	if info, _ := saved.Stat(); inodeOf(info) != inodeOf(c.before.Info) {
 		_ = saved.Remove()
 		return false
@@ -125,8 +130,9 @@ func (s *Saver) link(c *content, name string) bool {
 	return true
 }
 
-// unlinkIfStill takes back the link to a file that was not removed after all, as its owner could write to it.
-func (s *Saver) unlinkIfStill(name string, c *content) {
+// unlinkIfStill removes the saved hard link to a file whose removal failed. The file is still in the workspace,
+// where a later write would change the saved content too.
+func (s *Saver) unlinkIfStill(name string, c *original) {
 	info, _ := hostfs.Look(name)
 	isStill := inodeOf(info) == inodeOf(c.before.Info) && c.kept == byLink && !s.isObject(name)
 	if isStill && s.slotEntry(c.before.slot).Remove() == nil {
@@ -134,11 +140,11 @@ func (s *Saver) unlinkIfStill(name string, c *content) {
 	}
 }
 
-// fill replaces a slot's file with what write makes of a temporary one.
-func (s *Saver) fill(slot string, write func(temp hostfs.Entry) error) error {
+// writeSlot has write create a temporary file, and then renames that to a slot.
+func (s *Saver) writeSlot(slot string, write func(temp hostfs.Entry) error) error {
 	temp := s.slotEntry("new")
 	err := write(temp)
-	if errors.Is(err, os.ErrExist) && temp.Remove() == nil { // from a crash
+	if errors.Is(err, os.ErrExist) && temp.Remove() == nil { // a crash left it
 		err = write(temp)
 	}
 	if err == nil {
@@ -150,15 +156,15 @@ func (s *Saver) fill(slot string, write func(temp hostfs.Entry) error) error {
 	return err
 }
 
-func (s *Saver) copy(c *content, name string) error {
-	err := s.fill(c.before.slot, func(temp hostfs.Entry) error { return copyFile(name, temp) })
+func (s *Saver) copy(c *original, name string) error {
+	err := s.writeSlot(c.before.slot, func(temp hostfs.Entry) error { return copyFile(name, temp) })
 	if err == nil {
 		c.kept = byCopy
 	}
 	return err
 }
 
-// copyFile makes a file that only the user may read.
+// copyFile copies a file to a new one that only the user may read.
 func copyFile(name string, to hostfs.Entry) error {
 	return hostfs.With(name, false, func(from hostfs.Entry) error {
 		if hostfs.ClonesByName && from.CloneTo(to) {
@@ -172,6 +178,7 @@ func copyFile(name string, to hostfs.Entry) error {
 	})
 }
 
+// cloneFile is copyFile, but fails unless the file system can share the blocks.
 func cloneFile(name string, to hostfs.Entry) error {
 	return hostfs.With(name, false, func(from hostfs.Entry) error {
 		if !from.CloneTo(to) {
@@ -181,14 +188,16 @@ func cloneFile(name string, to hostfs.Entry) error {
 	})
 }
 
-func (s *Saver) cloneOrGiveUp(c *content, name string, info hostfs.Info) error {
+// cloneOrGiveUp saves a large file by a clone. If the file system has no clones, it logs that the file is not saved.
+func (s *Saver) cloneOrGiveUp(c *original, name string, info hostfs.Info) error {
 	if c.intactAt != 0 {
 		return nil
-	} else if s.fill(c.before.slot, func(temp hostfs.Entry) error { return cloneFile(name, temp) }) == nil {
+	}
+	if s.writeSlot(c.before.slot, func(temp hostfs.Entry) error { return cloneFile(name, temp) }) == nil {
 		c.kept = byCopy
 		return nil
 	}
-	err := s.write(line{"rewritten", c.before.slot})
+	err := s.logBefore(line{"rewritten", c.before.slot})
 	if err == nil {
 		c.intactAt = info.Changed
 	}
@@ -196,7 +205,7 @@ func (s *Saver) cloneOrGiveUp(c *content, name string, info hostfs.Info) error {
 }
 
 func (s *Saver) saveTarget(name, slot string) error {
-	return s.fill(slot, func(temp hostfs.Entry) error { return copyTarget(name, temp) })
+	return s.writeSlot(slot, func(temp hostfs.Entry) error { return copyTarget(name, temp) })
 }
 
 // copyTarget makes a file that holds a link's target.
@@ -215,24 +224,30 @@ func copyTarget(name string, to hostfs.Entry) error {
 	})
 }
 
-// objectsDir has copies of git's objects, where the repository is on another disk. Each is made once for all runs.
+// objectsDir holds copies of git's objects, for a repository on another disk than the state directory. Each copy
+// is made once, and all runs link to it.
 func objectsDir(recordsDir string) string { return journal.CacheDir(recordsDir) + "/objects" }
 
-func (s *Saver) keepObject(c *content, name string) error {
+// keepObject saves one of git's objects: by a link to the object, by a link to a shared copy, or by a new copy.
+func (s *Saver) keepObject(c *original, name string) error {
 	if s.link(c, name) {
 		return nil
 	}
 	dir := objectsDir(s.run.RecordsDir)
-	shared := hostfs.Own(fmt.Sprintf("%s/%s%s-%d", dir, path.Base(path.Dir(name)), path.Base(name), c.before.Size))
+	sharedName := fmt.Sprintf("%s%s-%d", path.Base(path.Dir(name)), path.Base(name), c.before.Size)
+	shared := hostfs.Own(dir + "/" + sharedName)
 	saved := s.slotEntry(c.before.slot)
 	if shared.LinkTo(saved) == nil {
 		c.kept = byCopy
 		return nil
-	} else if err := s.copy(c, name); err != nil {
+	}
+	if err := s.copy(c, name); err != nil {
 		return err
 	}
-	if err := saved.LinkTo(shared); hostfs.IsAbsent(err) && os.MkdirAll(dir, 0o700) == nil {
-		_ = saved.LinkTo(shared) // without it, the next run only makes its own copy
+	// Share the copy. If that fails, the next run only makes its own.
+	err := saved.LinkTo(shared)
+	if hostfs.IsAbsent(err) && os.MkdirAll(dir, 0o700) == nil { //nolint:forbidigo // in the state directory
+		_ = saved.LinkTo(shared)
 	}
 	return nil
 }

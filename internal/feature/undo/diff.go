@@ -31,11 +31,11 @@ type File struct {
 	Note string
 }
 
-// Diff writes the changes as git would, sources first. It leaves out git's own files but for its settings.
-// Control characters are escaped.
+// Diff writes the changes as git would, sources first, with control characters escaped. It leaves out git's own
+// files, except its settings.
 func (set *Set) Diff(out io.Writer) error {
-	for name := range set.shown() {
-		if _, text := set.compare(name); text != "" {
+	for name := range set.pathsToDiff() {
+		if _, text := set.diffPath(name); text != "" {
 			if _, err := io.WriteString(out, printable.Lines(text)); err != nil {
 				return err
 			}
@@ -44,15 +44,15 @@ func (set *Set) Diff(out io.Writer) error {
 	return nil
 }
 
-// Stat returns the same files as Diff, but only counts those in dependency and build folders.
+// Stat lists the files that Diff shows. Files in derived folders are only counted, unless paths were chosen.
 func (set *Set) Stat() (files []File, folders []journal.Folder) {
 	var inFolders []string
-	for name, isDerived := range set.shown() {
+	for name, isDerived := range set.pathsToDiff() {
 		if isDerived && set.only == nil {
 			if set.isListed(name) {
 				inFolders = append(inFolders, name)
 			}
-		} else if file, text := set.compare(name); text != "" {
+		} else if file, text := set.diffPath(name); text != "" {
 			files = append(files, file)
 		}
 	}
@@ -64,12 +64,12 @@ func (set *Set) Stat() (files []File, folders []journal.Folder) {
 func (set *Set) Notes() (notes []string) {
 	for _, folder := range set.unsavedFolders() {
 		if !derived.IsCache(folder) {
-			notes = append(notes, set.short(folder)+": "+unsavedFolder)
+			notes = append(notes, set.relative(folder)+": "+unsavedFolder)
 		}
 	}
 	for _, name := range set.names {
-		if len(set.paths[name]) > 1 && !set.isGits(name) && set.rewind(name) > 0 {
-			notes = append(notes, set.short(name)+": it was also edited from outside in that time")
+		if len(set.paths[name]) > 1 && !set.isGitInternal(name) && set.earliestUndoable(name) > 0 {
+			notes = append(notes, set.relative(name)+": it was also edited from outside in that time")
 		}
 	}
 	for _, left := range append(set.Gaps, set.Passed...) {
@@ -78,14 +78,14 @@ func (set *Set) Notes() (notes []string) {
 	return notes
 }
 
-// shown gives the paths to compare, each with whether it is in a derived folder. Those come last.
-func (set *Set) shown() iter.Seq2[string, bool] {
+// pathsToDiff yields the paths to compare, each with whether it is in a derived folder. Such paths come last.
+func (set *Set) pathsToDiff() iter.Seq2[string, bool] {
 	return func(yield func(string, bool) bool) {
 		var finder derived.Finder
 		for _, wanted := range []bool{false, true} {
 			for _, name := range set.names {
 				isDerived := folderAround(&finder, set.Workspace, name) != ""
-				if isDerived == wanted && (!set.isGits(name) || set.isSetting(name)) && !yield(name, isDerived) {
+				if isDerived == wanted && (!set.isGitInternal(name) || set.isSetting(name)) && !yield(name, isDerived) {
 					return
 				}
 			}
@@ -93,13 +93,14 @@ func (set *Set) shown() iter.Seq2[string, bool] {
 	}
 }
 
+// isSetting reports whether a file of git's is one that people edit, and so want to see in a diff.
 func (set *Set) isSetting(name string) bool {
 	inside := strings.TrimPrefix(name, dotGitAround(name)+"/")
-	return inside == "info/attributes" || (!set.isMade(name) && (inside == "config" || inside == "info/exclude"))
+	return inside == "info/attributes" || (!set.wasCreated(name) && (inside == "config" || inside == "info/exclude"))
 }
 
-// compare returns no text for a path that is as it was.
-func (set *Set) compare(name string) (file File, text string) {
+// diffPath returns the summary and the diff of one path. The text is "" for a path that is as it was.
+func (set *Set) diffPath(name string) (file File, text string) {
 	steps := set.paths[name]
 	first, last := steps[0], steps[len(steps)-1]
 	before, after := set.before(name, first), set.after(name, last)
@@ -110,16 +111,16 @@ func (set *Set) compare(name string) (file File, text string) {
 		after = now
 	}
 	if len(steps) > 1 && after.sameAs(before) {
-		before = set.before(name, steps[set.rewind(name)]) // the runs may have wiped an edit from outside
+		before = set.before(name, steps[set.earliestUndoable(name)]) // the runs may have wiped out an outside edit
 	}
 	isLost := before.hasContent() && before.source == ""
-	// A text is about to be read anyway, which shows whether it differs.
+	// A small file is about to be read anyway, so do not compute a digest to see whether it differs.
 	isText := after == now && now.isFile() && now.Mode == before.Mode && max(now.Size, before.Size) <= maxDiffed
 	if err == nil && !isLost && !isText && (after.sameAs(before) || now.sameAs(before)) {
 		return file, ""
 	}
 
-	file = File{Path: set.short(name), Status: "modified"}
+	file = File{Path: set.relative(name), Status: "modified"}
 	oldName, newName := label("a", file.Path), label("b", file.Path)
 	text = "diff --git " + oldName + " " + newName + "\n"
 	switch {
@@ -136,7 +137,7 @@ func (set *Set) compare(name string) (file File, text string) {
 	case err != nil:
 		file.Note = "Cannot be read: " + err.Error()
 	case (!before.exists() || !after.exists()) && (before.isDir() || after.isDir()):
-		return file, "" // what it holds tells more
+		return file, "" // the files in the folder are listed instead
 	case isLost:
 		file.Note = "Its old content was not saved"
 	case after.hasContent() && after.source == "":
@@ -145,7 +146,8 @@ func (set *Set) compare(name string) (file File, text string) {
 		body := hunks(&file, before, after, oldName, newName)
 		if body == "" && isText {
 			return file, ""
-		} else if body == "" && before.exists() && after.exists() {
+		}
+		if body == "" && before.exists() && after.exists() {
 			file.Note = fmt.Sprintf("mode %o to %o", before.Mode&0o7777, after.Mode&0o7777)
 		}
 		return file, text + body
@@ -162,13 +164,14 @@ func (set *Set) locate(after, now *version) *version {
 	inOldMode.Mode = after.Mode
 	if now.isFile() && after.isFile() && after.sameAs(&inOldMode) {
 		return &inOldMode
-	} else if found := set.findLater([]string{after.name}, after.sameAs); found != nil {
+	}
+	if found := set.findLater([]string{after.name}, after.sameAs); found != nil {
 		return found
 	}
 	return after
 }
 
-// hunks also counts the lines.
+// hunks returns the body of a diff, and counts its lines in file.
 func hunks(file *File, before, after *version, oldName, newName string) string {
 	if before.Kind() == after.Kind() && before.Mode != after.Mode {
 		withOldMode := *after
@@ -181,7 +184,8 @@ func hunks(file *File, before, after *version, oldName, newName string) string {
 	data, err := after.read(maxDiffed)
 	if err == nil && oldErr == nil && bytes.Equal(old, data) {
 		return ""
-	} else if errors.Join(err, oldErr) != nil || bytes.IndexByte(old, 0) >= 0 || bytes.IndexByte(data, 0) >= 0 {
+	}
+	if errors.Join(err, oldErr) != nil || bytes.IndexByte(old, 0) >= 0 || bytes.IndexByte(data, 0) >= 0 {
 		file.Binary = true
 		return "Binary files " + oldName + " and " + newName + " differ\n"
 	}
@@ -191,6 +195,7 @@ func hunks(file *File, before, after *version, oldName, newName string) string {
 	return text
 }
 
+// shownMode returns a mode as git shows it: a link has no permissions.
 func shownMode(s state) uint32 {
 	if s.Kind() == unix.S_IFLNK {
 		return unix.S_IFLNK
@@ -198,6 +203,7 @@ func shownMode(s state) uint32 {
 	return s.Mode
 }
 
+// label returns a file's name for the header of a diff, quoted if it has control characters.
 func label(side, name string) string {
 	if name = side + "/" + strings.TrimPrefix(name, "/"); printable.Line(name) != name {
 		return strconv.Quote(name)

@@ -14,14 +14,14 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
-// Digests are stored, so how they are made must not change.
+// Digests are stored, so the way that they are computed must never change.
 
 func isIndexName(name string) bool {
 	return strings.HasSuffix(name, "/index") && strings.Contains(name, "/.git/")
 }
 
-// digestOf is of a file's content, or a link's target. name is the path that it belongs at.
-// For git's index it leaves out the file times, which `git status` renews.
+// digestOf returns the digest of a file's content, or of a link's target. name is the path that the entry belongs at.
+// For git's index, the digest leaves out the cached status of files, which `git status` renews.
 func digestOf(entry hostfs.Entry, name string) (string, error) {
 	if target, err := entry.Readlink(); err == nil {
 		return digestOfTarget(target), nil
@@ -31,11 +31,18 @@ func digestOf(entry hostfs.Entry, name string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	sum := sha256.New()
-	for _, idSize := range []int{20, 32} {
-		if !isIndexName(name) {
-			break
+	if isIndexName(name) {
+		if digest, isIndex := digestOfIndex(file); isIndex {
+			return digest, nil
 		}
+	}
+	return digestOfFile(file)
+}
+
+// digestOfIndex tries the ID sizes of SHA-1 and SHA-256. It returns false if the file parses with neither.
+func digestOfIndex(file *os.File) (digest string, isIndex bool) {
+	for _, idSize := range []int{20, 32} {
+		sum := sha256.New()
 		plausible := true
 		err := gitrepo.ScanIndex(io.NewSectionReader(file, 0, 1<<30), idSize, func(tracked gitrepo.IndexEntry) bool {
 			fmt.Fprintf(sum, "%o %x %s\x00", tracked.Mode, tracked.ID, tracked.Path)
@@ -43,14 +50,19 @@ func digestOf(entry hostfs.Entry, name string) (string, error) {
 			return plausible
 		})
 		if err == nil && plausible {
-			return hex.EncodeToString(sum.Sum(nil)), nil
+			return hex.EncodeToString(sum.Sum(nil)), true
 		}
-		sum.Reset()
 	}
-	// Blocks of zeros are left out, so that it is the same whether or not they are holes.
+	return "", false
+}
+
+// digestOfFile leaves out blocks of zeros, so that holes need not be read, and do not change the digest.
+func digestOfFile(file *os.File) (string, error) {
+	sum := sha256.New()
 	buffer := blocks.Get().(*[blockSize]byte)
 	defer blocks.Put(buffer)
-	block, next := buffer[:], int64(0)
+	block := buffer[:]
+	next := int64(0)
 	size, err := hostfs.EachExtent(file, func(from, to int64) error {
 		for next = max(next, from/blockSize*blockSize); next < to; next += blockSize {
 			read, err := file.ReadAt(block, next)

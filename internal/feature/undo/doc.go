@@ -1,9 +1,31 @@
-// Package undo saves what a run changes, and shows it or takes it back.
+// Package undo saves what a run changes, and later shows those changes or takes them back.
 //
-// Whoever performs a run's writes tells a Saver of each beforehand: the guard, the applier of a
-// guest's changes, or an undo. Where nobody does, a Checkpoint finds them afterwards. Both leave
-// the same log, which Seal finishes. A Set reads the logs of one or more runs, for Diff, Stat and Undo.
+// # Saving
 //
-// Of a repository, the log has the refs that moved and the versions of the index. Those are taken back one
-// by one, as the user's own commands share their files. docs/architecture.md gives the format.
+// Whoever performs a run's writes tells a Saver about each write beforehand: the write guard, the host as it applies
+// a remote sandbox's changes, or an undo. Where nobody sees the writes, a Checkpoint saves everything before the run,
+// and finds the changes afterwards. Both produce the same log, which Seal finishes. Read changelog.go, saver.go,
+// content.go, settle.go and seal.go, and then checkpoint.go.
+//
+// # Taking back
+//
+// A Set joins the logs of one or more runs, for Diff, Stat and Undo. Read set.go, undo.go, plan.go and restore.go.
+// Two rules hold throughout. An undo leaves a path alone if somebody has changed it since the run. And an undo
+// throws nothing away: it is a run itself, and saves whatever it replaces.
+//
+// # Git
+//
+// The user's own git commands share files such as the index and packed-refs with the run. So the log has the refs
+// that moved and the versions of the index, and an undo takes back single refs and staged paths, not those files.
+// Read repo.go, watch.go and restorerepo.go.
+//
+// # Terms
+//
+//   - span: a stretch of time in which only the run changed a path, with the path's state before and after.
+//   - result: the state in which the run left a path. To settle a path is to log its result.
+//   - slot: the name of a file in the run's saved/ folder, which holds old content.
+//   - derived folder: a dependency or build folder. What it holds is saved only with --undoable.
+//   - outside edit: a change by anyone but the run, usually by the user.
+//
+// docs/architecture.md gives the log's format.
 package undo

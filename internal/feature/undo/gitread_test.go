@@ -12,7 +12,8 @@ func TestAncestryAgreesWithGit(t *testing.T) {
 	testenv.Need(t, "git")
 	for _, format := range []string{"sha1", "sha256"} {
 		dir := t.TempDir()
-		script := "git init -q --object-format=" + format + "; for m in 1 2 3; do git commit -q --allow-empty -m $m; done"
+		script := "git init -q --object-format=" + format +
+			"; for m in 1 2 3; do git commit -q --allow-empty -m $m; done"
 		commits := strings.Fields(testenv.Shell(t, dir, script+"; git rev-list HEAD"))
 		newest, oldest := commits[0], commits[2]
 		repo := gitrepo.Open(dir + "/.git")

@@ -6,9 +6,10 @@ import (
 	"slices"
 
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/feature/runlog"
 )
 
-// selectLatest comes back to a minor run only if no other has anything to take back.
+// selectLatest opens the latest run that changed something. It picks a minor run only if there is no other.
 func (h History) selectLatest(paths []string, purpose Purpose) (*Set, error) {
 	runs, err := h.Runs()
 	if err != nil {
@@ -19,15 +20,16 @@ func (h History) selectLatest(paths []string, purpose Purpose) (*Set, error) {
 		set, err := search.try(run)
 		if err != nil {
 			return nil, err
-		} else if set != nil {
-			set.Passed = slices.Concat(search.unsaved, search.minor, background(runs))
+		}
+		if set != nil {
+			set.Passed = slices.Concat(search.unsaved, search.minor, busyWarmSandboxes(runs))
 			return set, nil
 		}
 	}
-	passed := slices.Concat(search.unsaved, background(runs))
+	passed := slices.Concat(search.unsaved, busyWarmSandboxes(runs))
 	switch {
 	case search.latestMinor.ID != "":
-		set, err := open([]journal.Run{search.latestMinor}, paths, purpose)
+		set, err := openSet([]journal.Run{search.latestMinor}, paths, purpose)
 		if err == nil {
 			set.Passed = passed
 		}
@@ -40,7 +42,7 @@ func (h History) selectLatest(paths []string, purpose Purpose) (*Set, error) {
 	return nil, noSuch("no run in this workspace has a change to take back; `cordon log` lists them")
 }
 
-// latestSearch goes back through a workspace's runs.
+// latestSearch is the state of selectLatest, as it goes back through a workspace's runs.
 type latestSearch struct {
 	paths        []string
 	purpose      Purpose
@@ -50,15 +52,15 @@ type latestSearch struct {
 	latestMinor    journal.Run
 }
 
-// try returns nil for a run to pass over.
+// try opens a run if it is the one to select, and returns nil if it is to be passed over.
 func (s *latestSearch) try(run journal.Run) (*Set, error) {
 	record, _ := run.Record()
 	for _, id := range record.Undoes {
 		s.partlyUndone[id] = true
 	}
-	why := gapIn(run, record)
+	why := whyNotUndoable(run, record)
 	switch {
-	case record.ID == "", len(record.Undoes) > 0, run.IsUndone(), isWarm(run, record):
+	case record.ID == "", len(record.Undoes) > 0, runlog.IsUndone(run), isWarm(run, record):
 		return nil, nil
 	case why != "" && record.Saves != "" && record.ChangedCount > 0 && len(s.paths) == 0:
 		return nil, fmt.Errorf("run %s, the latest that changed something: %s; "+
@@ -68,10 +70,11 @@ func (s *latestSearch) try(run journal.Run) (*Set, error) {
 	}
 	if why != "" || !HasLog(run) {
 		return nil, nil
-	} else if len(s.paths) == 0 {
+	}
+	if len(s.paths) == 0 {
 		run = lastToChange(run)
 	}
-	set, err := open([]journal.Run{run}, s.paths, s.purpose)
+	set, err := openSet([]journal.Run{run}, s.paths, s.purpose)
 	if err != nil || s.isWanted(run, set) {
 		return set, err
 	}
@@ -79,10 +82,12 @@ func (s *latestSearch) try(run journal.Run) (*Set, error) {
 	return nil, nil
 }
 
+// isWanted reports whether a run has something left to take back, and is not minor.
 func (s *latestSearch) isWanted(run journal.Run, set *Set) bool {
 	if set.IsEmpty() {
 		return false
-	} else if len(s.paths) > 0 && s.partlyUndone[run.ID] {
+	}
+	if len(s.paths) > 0 && s.partlyUndone[run.ID] {
 		return slices.ContainsFunc(set.plan(), func(t *task) bool { return !t.isQuiet })
 	}
 	isMinor, what := set.isMinor()

@@ -17,8 +17,8 @@ func manifestsDir(recordsDir string) string { return journal.CacheDir(recordsDir
 
 func manifestFile(run journal.Run) string { return manifestsDir(run.RecordsDir) + "/" + run.ID }
 
-// manifest has the state of each path, whose slot is the digest of its content.
-// A derived folder has the slot derivedMark, and what it holds is not listed.
+// manifest has the state of each path. A file's slot is the digest of its content. A derived folder has the slot
+// derivedMark, and what it holds is not listed.
 type manifest map[string]state
 
 const derivedMark = "0"
@@ -43,8 +43,10 @@ func (m manifest) store(name string) error {
 	})
 }
 
-// adoptContents gives the run its own links to the stored contents that it needs.
-func (c *changes) adoptContents() error {
+// linkContents links the cached contents that the log needs into the run's own folder, so that the cache can go.
+//
+//nolint:forbidigo // in the state directory
+func (c *changeLog) linkContents() error {
 	for slot := range c.usedSlots() {
 		own := savedDir(c.run) + "/" + slot
 		if stored := c.savedFile(slot); stored != own && os.Link(stored, own) != nil {
@@ -57,19 +59,21 @@ func (c *changes) adoptContents() error {
 	return nil
 }
 
+// closeCheckpoint removes a run's manifest, which marks its checkpoint as finished.
 func closeCheckpoint(run journal.Run) error { return hostfs.Own(manifestFile(run)).Remove() }
 
-// sealAbandoned finishes the checkpoints of killed runs, before more is changed that is not theirs.
+// sealAbandoned seals the checkpoints of killed runs. Otherwise the next run's changes would be taken for theirs.
 func sealAbandoned(recordsDir string) {
 	entries, _, _ := hostfs.List(manifestsDir(recordsDir), 0)
 	for _, entry := range entries {
 		run := journal.Run{RecordsDir: recordsDir, ID: entry.Name()}
 		record, err := run.Record()
-		if hostfs.IsAbsent(err) && time.Since(time.Unix(0, hostfs.Lstat(manifestFile(run)).Modified)) > time.Hour {
-			_ = closeCheckpoint(run)
+		age := time.Since(time.Unix(0, hostfs.Lstat(manifestFile(run)).Modified))
+		if hostfs.IsAbsent(err) && age > time.Hour {
+			_ = closeCheckpoint(run) // the run has been deleted
 		} else if err == nil {
 			_, _ = run.IfOver(func() error {
-				c, err := load(run, record.Workspace, true)
+				c, err := load(run, record.Workspace, runOver)
 				if err == nil && (c == nil || c.sealed) {
 					err = closeCheckpoint(run)
 				}
@@ -79,7 +83,8 @@ func sealAbandoned(recordsDir string) {
 	}
 }
 
-// dropUnusedContents does nothing while another checkpoint is being taken.
+// dropUnusedContents deletes the cached contents that no unfinished checkpoint lists. It does nothing while another
+// checkpoint is being taken.
 func dropUnusedContents(recordsDir string) {
 	unlock, err := hostfs.LockWithin(contentsDir(recordsDir), time.Nanosecond)
 	if err != nil {
@@ -98,11 +103,11 @@ func dropUnusedContents(recordsDir string) {
 		}
 	}
 	for slot := range unused {
-		_ = os.Remove(contentsDir(recordsDir) + "/" + slot)
+		_ = os.Remove(contentsDir(recordsDir) + "/" + slot) //nolint:forbidigo // in the state directory
 	}
 }
 
-// HasUnfinished reports whether a run that is on record still needs the workspace's cache for its checkpoint.
+// HasUnfinished reports whether a run with an unsealed checkpoint still needs the workspace's cache.
 func HasUnfinished(recordsDir string) bool {
 	entries, _, _ := hostfs.List(manifestsDir(recordsDir), 0)
 	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {

@@ -9,15 +9,15 @@ import (
 	"github.com/cordon/cordon/internal/feature/undo/derived"
 )
 
-// GitNotes says what the runs did to git that neither a changed file nor Refs shows.
+// GitNotes describes what the runs did to git that neither a changed file nor Refs shows.
 func (set *Set) GitNotes() (notes []string) {
 	for _, dir := range sortedKeys(set.repos) {
-		if !set.isChosen(dir) || set.isMade(dir+"/HEAD") {
+		if !set.isChosen(dir) || set.wasCreated(dir+"/HEAD") {
 			continue
 		}
 		place := ""
 		if dir != set.Workspace+"/.git" {
-			place = " in " + strings.TrimSuffix(set.short(dir), "/.git")
+			place = " in " + strings.TrimSuffix(set.relative(dir), "/.git")
 		}
 		remotes := slices.DeleteFunc(sortedKeys(set.repos[dir].moves), func(name string) bool {
 			return !strings.HasPrefix(name, "refs/remotes/")
@@ -33,15 +33,15 @@ func (set *Set) GitNotes() (notes []string) {
 		if set.paths[dir+"/config"] != nil {
 			notes = append(notes, "changed git's config"+place)
 		}
-		if deletes, repacks := set.objectWork(dir); deletes && !repacks {
+		if deletes, repacks := set.objectChanges(dir); deletes && !repacks {
 			notes = append(notes, "deleted or overwrote git's objects"+place)
 		}
 	}
 	return notes
 }
 
-// objectWork reports whether the runs removed objects of a repository, and whether they made a pack there too, as a gc does.
-func (set *Set) objectWork(dir string) (deletes, repacks bool) {
+// objectChanges reports whether the runs deleted objects of a repository, and whether they made a pack, as a gc does.
+func (set *Set) objectChanges(dir string) (deletes, repacks bool) {
 	for _, name := range set.under(dir + "/objects/") {
 		steps := set.paths[name]
 		if !isObjectFile(name[len(dir)+1:]) {
@@ -53,16 +53,16 @@ func (set *Set) objectWork(dir string) (deletes, repacks bool) {
 	return deletes, repacks
 }
 
-// isMinor reports whether a run only rebuilt, repacked, or wrote files again as they were. Whoever
-// asks for the latest change then means an earlier run. It also returns what of that is worth a word.
+// isMinor reports whether a run only rebuilt, repacked, or rewrote files with the same content. A user who asks for
+// the latest change then means an earlier run. what describes the minor change, if it is worth mentioning.
 func (set *Set) isMinor() (isMinor bool, what string) {
 	if len(set.Refs())+len(set.GitNotes()) > 0 {
 		return false, ""
 	}
 	for _, folder := range set.unsavedFolders() {
-		// If the run made or removed the folder itself, that is among the paths.
+		// If the run made or removed the folder itself, the loop over the paths finds that.
 		if !derived.IsCache(folder) {
-			what = "it changed only " + set.short(folder) + ", which is not saved"
+			what = "it changed only " + set.relative(folder) + ", which is not saved"
 		}
 	}
 	for _, name := range set.names {
@@ -73,31 +73,33 @@ func (set *Set) isMinor() (isMinor bool, what string) {
 	for dir := range set.repos {
 		if gitrepo.OpenRefs(dir).IsCorrupt() {
 			return false, ""
-		} else if _, repacks := set.objectWork(dir); repacks {
+		}
+		if _, repacks := set.objectChanges(dir); repacks {
 			what = "it only repacked git's objects"
 		}
 	}
 	return true, what
 }
 
+// isMinorAt reports whether the change to one path is minor.
 func (set *Set) isMinorAt(name string) bool {
 	steps := set.paths[name]
 	first, last := steps[0], steps[len(steps)-1]
-	repo, rel := set.understood(name)
+	repo, rel := set.repoByRefs(name)
 	isFolder := !first.before.isFile() && !last.after.isFile()
-	switch part := partOf(rel); {
+	switch role := roleOf(rel); {
 	case len(steps) > 1 || !last.ended:
 		return false
 	case derived.IsCache(name):
 		return true
 	case last.after.exists() && !last.after.isFile() && !last.after.isDir():
-		return false
-	case part == lockFile:
+		return false // a link or a special file
+	case role == lockFile:
 		return !last.after.exists()
-	case part == objectFile:
+	case role == objectFile:
 		return !last.after.exists() || !isForged(name)
-	case repo != nil && part != progressFile && (part != plainFile || isFolder):
-		return rel != "refs" && rel != "objects"
+	case repo != nil && role != progressFile && (role != plainFile || isFolder):
+		return rel != "refs" && rel != "objects" // git cannot do without these two folders
 	}
 	before := set.before(name, first)
 	isSameFile := before.isFile() && before.source != "" && (before.Links == 1 || before.Inode == last.after.Inode)

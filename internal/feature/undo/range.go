@@ -7,11 +7,11 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/journal"
 )
 
-// ErrForeignRun means that a range would take in changes that are not the asker's.
+// ErrForeignRun means that a range would include changes that the caller does not own.
 var ErrForeignRun = errors.New("the range has another's changes")
 
-// OpenRange opens the changes of first, of last, and of their workspace's runs between them.
-// The set neither holds nor names a run that isOwn refuses. If such a run may have changed something, it fails.
+// OpenRange opens the changes of first, of last, and of their workspace's runs between them. The set neither holds
+// nor names a run that isOwn refuses. If such a run may have changed something, OpenRange fails with ErrForeignRun.
 func OpenRange(first, last journal.Run, isOwn func(journal.Run) bool, paths []string, purpose Purpose) (*Set, error) {
 	var runs []journal.Run
 	for _, run := range slices.Backward(journal.Runs(last.RecordsDir)) {
@@ -38,7 +38,7 @@ func OpenRange(first, last journal.Run, isOwn func(journal.Run) bool, paths []st
 
 func mayHaveChanged(run journal.Run) bool {
 	record, _ := run.Record()
-	isUnknown := !record.Recorded && gapIn(run, record) != ""
+	isUnknown := !record.Recorded && whyNotUndoable(run, record) != ""
 	return HasLog(run) || record.Saved || record.ChangedCount > 0 || isUnknown
 }
 

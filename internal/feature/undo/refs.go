@@ -7,11 +7,12 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/journal"
 )
 
-// Refs returns the branches, tags, HEADs and stashes that moved, but not those of a new repository or of a remote.
+// Refs returns the branches, tags, HEADs and stashes that moved. It leaves out remote branches, and the repositories
+// that the runs made.
 func (set *Set) Refs() (moved []journal.RefChange) {
 	for _, dir := range sortedKeys(set.repos) {
 		repo := set.repos[dir]
-		if !set.isChosen(dir) || set.isMade(dir+"/HEAD") {
+		if !set.isChosen(dir) || set.wasCreated(dir+"/HEAD") {
 			continue
 		}
 		for _, name := range sortedKeys(repo.moves) {
@@ -25,6 +26,7 @@ func (set *Set) Refs() (moved []journal.RefChange) {
 	return moved
 }
 
+// refChange describes a move for a person. isMoved is false if the two values would be shown alike.
 func (set *Set) refChange(dir, name, from, to string) (change journal.RefChange, isMoved bool) {
 	shown := func(value string) string {
 		if target := (gitrepo.Ref{Name: name, Value: value}).Target(); target != "" {
@@ -32,9 +34,9 @@ func (set *Set) refChange(dir, name, from, to string) (change journal.RefChange,
 		}
 		return strings.TrimPrefix(value, gitrepo.Symbolic)
 	}
-	change = journal.RefChange{Name: name, From: shown(from), To: shown(to), Repository: set.short(dir)}
+	change = journal.RefChange{Name: name, From: shown(from), To: shown(to), Repository: set.relative(dir)}
 	if strings.HasPrefix(name, gitrepo.Stash) {
-		change.Name = strings.TrimSuffix(gitrepo.Stash, "@")
+		change.Name = gitrepo.StashRef
 	}
 	return change, change.From != change.To
 }
@@ -47,9 +49,11 @@ func DescribeRef(change journal.RefChange) string {
 		}
 		return strings.TrimPrefix(value, "refs/heads/")
 	}
-	name, from, to := refTitle(change.Name), brief(change.From), brief(change.To)
+	name := refTitle(change.Name)
+	from, to := brief(change.From), brief(change.To)
 	text := "moved " + name + " from " + from + " to " + to
-	switch isStash := change.Name+"@" == gitrepo.Stash; {
+	isStash := change.Name == gitrepo.StashRef
+	switch {
 	case isStash && to == "":
 		text = "dropped stash " + from
 	case isStash:
@@ -65,12 +69,15 @@ func DescribeRef(change journal.RefChange) string {
 	return text
 }
 
+// refTitle names a ref for a person, as in "branch main".
 func refTitle(name string) string {
 	if branch, isBranch := strings.CutPrefix(name, "refs/heads/"); isBranch {
 		return "branch " + branch
-	} else if tag, isTag := strings.CutPrefix(name, "refs/tags/"); isTag {
+	}
+	if tag, isTag := strings.CutPrefix(name, "refs/tags/"); isTag {
 		return "tag " + tag
-	} else if commit, isStash := strings.CutPrefix(name, gitrepo.Stash); isStash {
+	}
+	if commit, isStash := strings.CutPrefix(name, gitrepo.Stash); isStash {
 		return "stash " + commit[:min(len(commit), 7)]
 	}
 	return name

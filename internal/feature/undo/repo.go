@@ -13,24 +13,24 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// part says what a path is to git.
-type part uint8
+// gitRole says what a path means to git, which decides how it is saved and restored.
+type gitRole uint8
 
 const (
-	// plainFile is one of the user's, or one of git's that needs no understanding, such as its config.
-	plainFile part = iota
+	// A plainFile is one of the user's files, or a file of git's that needs no special care, such as its config.
+	plainFile gitRole = iota
 	refFile
 	reflogFile
 	indexFile
-	// An objectFile is never removed: something else may have come to need it.
+	// An objectFile is never removed, as something else may have come to need it.
 	objectFile
-	// A cacheFile must fit the objects, and git does without.
+	// A cacheFile must match the objects. It is removed and not restored, as git works without it.
 	cacheFile
-	// A lockFile is never brought back: no git would be there to release it.
+	// A lockFile is never restored, as no git process would be there to release it.
 	lockFile
-	// A scratchFile tells only of the last command.
+	// A scratchFile describes only git's last command.
 	scratchFile
-	// A progressFile belongs to a merge or a rebase that is under way, and so to the commit that is checked out.
+	// A progressFile belongs to a merge or a rebase that is under way, and is valid only for the checked-out commit.
 	progressFile
 )
 
@@ -40,12 +40,12 @@ var (
 		"MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "SQUASH_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD",
 		"rebase-merge", "rebase-apply", "sequencer",
 	}
-	// storeNames are at the top of a git directory, and hold no other.
+	// storeNames are folders at the top of a git directory that cannot hold another git directory.
 	storeNames = []string{"refs", "logs", "objects", "reftable"}
 )
 
-// partOf takes a path from a git directory.
-func partOf(rel string) part {
+// roleOf classifies a path that is relative to a git directory.
+func roleOf(rel string) gitRole {
 	first, _, _ := strings.Cut(rel, "/")
 	logged, isInLogs := strings.CutPrefix(rel, "logs/")
 	switch {
@@ -60,7 +60,8 @@ func partOf(rel string) part {
 	case isObjectFile(rel), strings.HasPrefix(rel, "sharedindex."):
 		return objectFile
 	case rel == "info/refs", rel == "objects/info/packs", strings.HasPrefix(rel, "objects/info/commit-graph"),
-		strings.HasPrefix(rel, "objects/pack/multi-pack-index"), first == "objects" && strings.HasSuffix(rel, ".bitmap"):
+		strings.HasPrefix(rel, "objects/pack/multi-pack-index"),
+		first == "objects" && strings.HasSuffix(rel, ".bitmap"):
 		return cacheFile
 	case slices.Contains(scratchNames, rel):
 		return scratchFile
@@ -76,17 +77,18 @@ type move struct {
 	at       int64
 }
 
-// unknownValue is where a ref was moved to, if that cannot be told after a crash.
+// unknownValue stands for the value that a killed run gave to a ref, if the ref has changed again since.
 const unknownValue = "unknown"
 
 // repoChanges is what a run did to the refs of one git directory.
 type repoChanges struct {
 	dir string
-	// head is the commit that was checked out as the run first came to it.
+	// head is the commit that was checked out when the run first changed the git directory.
 	head string
-	// known has the last value that was seen of each ref, and order their order of appearance.
+	// known has the last value that was seen of each ref. order has the refs in the order that they were first seen.
 	known map[string]string
 	order []string
+	// moves has the run's moves of each ref. There are several only if somebody else moved the ref in between.
 	moves map[string][]move
 }
 
@@ -94,34 +96,40 @@ func newRepoChanges(dir, head string) *repoChanges {
 	return &repoChanges{dir: dir, head: head, known: map[string]string{}, moves: map[string][]move{}}
 }
 
-// refLine has the word "was" for a value that was found, and "now" for one that the run gave.
+// refLine returns a log line. word is "was" for a value that the run found, and "now" for a value that it set.
 func (r *repoChanges) refLine(word, name, value string) line {
 	return line{word, r.dir + "\x00" + name + "\x00" + value}
 }
 
-func (c *changes) applyToRepo(word, fields, text string) {
+func (c *changeLog) applyToRepo(word, fields, text string) {
 	parts := strings.SplitN(text, "\x00", 3)
 	repo := c.repos[parts[0]]
 	switch {
 	case word == "repo" && repo == nil:
 		c.repos[parts[0]] = newRepoChanges(parts[0], strings.Clone(fields))
-	case word != "repo" && repo != nil && len(parts) == 3:
-		repo.see(parts[1], parts[2], word == "now", c.at)
+	case word == "was" && repo != nil && len(parts) == 3:
+		repo.see(parts[1], parts[2])
+	case word == "now" && repo != nil && len(parts) == 3:
+		repo.addMove(parts[1], parts[2], c.at)
 	}
 }
 
-func (r *repoChanges) see(name, value string, isByRun bool, at int64) {
-	old, isKnown := r.known[name]
-	r.known[name] = value
-	if !isKnown {
+// see notes a ref's value.
+func (r *repoChanges) see(name, value string) {
+	if _, isKnown := r.known[name]; !isKnown {
 		r.order = append(r.order, name)
 	}
-	if !isByRun {
-		return
-	}
+	r.known[name] = value
+}
+
+// addMove notes that the run gave a ref a value. A move that continues the run's last move is merged with it.
+func (r *repoChanges) addMove(name, value string, at int64) {
+	old := r.known[name]
+	r.see(name, value)
 	moves := r.moves[name]
 	if last := len(moves) - 1; last >= 0 && moves[last].to == old {
-		old, at, moves = moves[last].from, moves[last].at, moves[:last]
+		old, at = moves[last].from, moves[last].at
+		moves = moves[:last]
 	}
 	if old != value {
 		moves = append(moves, move{old, value, at})
@@ -132,20 +140,21 @@ func (r *repoChanges) see(name, value string, isByRun bool, at int64) {
 	}
 }
 
-// mergeRepos joins what several runs did to one git directory. They come in the order that they began.
+// mergeRepos joins what several runs did to one git directory. The runs must be oldest first.
 func mergeRepos(parts []*repoChanges) *repoChanges {
-	merged, moves := newRepoChanges(parts[0].dir, parts[0].head), map[string][]move{}
-	for _, part := range parts {
-		for _, name := range part.order {
-			merged.see(name, part.known[name], false, 0)
-			moves[name] = append(moves[name], part.moves[name]...)
+	merged := newRepoChanges(parts[0].dir, parts[0].head)
+	moves := map[string][]move{}
+	for _, repo := range parts {
+		for _, name := range repo.order {
+			merged.see(name, repo.known[name])
+			moves[name] = append(moves[name], repo.moves[name]...)
 		}
 	}
 	for name, all := range moves {
 		slices.SortStableFunc(all, func(a, b move) int { return cmp.Compare(a.at, b.at) })
 		for _, m := range all {
-			merged.see(name, m.from, false, m.at)
-			merged.see(name, m.to, true, m.at)
+			merged.see(name, m.from)
+			merged.addMove(name, m.to, m.at)
 		}
 	}
 	return merged
@@ -163,9 +172,12 @@ func (r *repoChanges) eachLine(emit func(line)) {
 	}
 }
 
-// repoAround returns the innermost of some git directories that holds a path, and the path from there.
+// repoAround returns the innermost of repos that holds a path, and the path relative to it.
 func repoAround(repos map[string]*repoChanges, name string) (repo *repoChanges, rel string) {
-	for end := strings.LastIndexByte(name, '/'); end > 0 && len(repos) > 0; end = strings.LastIndexByte(name[:end], '/') {
+	if len(repos) == 0 {
+		return nil, ""
+	}
+	for end := strings.LastIndexByte(name, '/'); end > 0; end = strings.LastIndexByte(name[:end], '/') {
 		if repo := repos[name[:end]]; repo != nil {
 			return repo, name[end+1:]
 		}
@@ -173,21 +185,21 @@ func repoAround(repos map[string]*repoChanges, name string) (repo *repoChanges, 
 	return nil, ""
 }
 
-func (c *changes) partAt(name string) part {
+func (c *changeLog) roleAt(name string) gitRole {
 	_, rel := repoAround(c.repos, name)
-	return partOf(rel)
+	return roleOf(rel)
 }
 
-func (c *changes) isObject(name string) bool { return c.partAt(name) == objectFile }
+func (c *changeLog) isObject(name string) bool { return c.roleAt(name) == objectFile }
 
 // isTable reports whether a path is one of the tables of a reftable.
-func (c *changes) isTable(name string) bool {
+func (c *changeLog) isTable(name string) bool {
 	_, rel := repoAround(c.repos, name)
 	return isTableFile(rel)
 }
 
-// newGitDirs returns the git directories around a path that are not among those known, outermost first.
-// It looks at the disk only where the path has a name that git would use.
+// newGitDirs returns the git directories around a path that are not in known, outermost first. To stay cheap, it
+// looks at the disk only where the path has a name that git would use.
 func (s *Saver) newGitDirs(known map[string]*repoChanges, name string) (dirs []string) {
 	for at := 0; at < len(name); {
 		dir := name[:at]
@@ -195,8 +207,9 @@ func (s *Saver) newGitDirs(known map[string]*repoChanges, name string) (dirs []s
 		at += 1 + len(next)
 		isStore := slices.Contains(storeNames, next)
 		if known[dir] == nil {
-			isGits := isStore || path.Base(dir) == ".git" || partOf(strings.TrimSuffix(next, ".lock")) != plainFile
-			if !isGits || !s.isRepository(dir) {
+			isGitsName := roleOf(strings.TrimSuffix(next, ".lock")) != plainFile
+			looksLikeGit := isStore || isGitsName || path.Base(dir) == ".git"
+			if !looksLikeGit || !s.isRepository(dir) {
 				continue
 			}
 			dirs = append(dirs, dir)
@@ -208,20 +221,22 @@ func (s *Saver) newGitDirs(known map[string]*repoChanges, name string) (dirs []s
 	return dirs
 }
 
-// isRepository goes by the name too. A command can give any folder the shape of a git
-// directory, and must not so have the user's files in it taken for git's, and left out of the diff.
+// isRepository reports whether a folder is to be treated as a git directory. Its shape is not enough: a command could
+// give any folder that shape, so that the user's files in it are taken for git's, and left out of the diff.
 func (s *Saver) isRepository(dir string) bool {
 	if !isGitDir(dir) {
 		return false
-	} else if strings.Contains(dir+"/", ".git/") {
+	}
+	if strings.Contains(dir+"/", ".git/") {
 		return true
 	}
-	// The workspace's own may lie elsewhere, or have a name such as .bare.
+	// The workspace's own git directory may lie elsewhere, or have a name such as .bare.
 	own := gitrepo.CommonDir(gitrepo.GitDir(s.Workspace))
 	isApart := !paths.Within(own, s.Workspace) || strings.HasPrefix(path.Base(own), ".")
 	return own != "" && isApart && paths.Within(dir, own)
 }
 
+// isGitDir reports whether a folder has the shape of a git directory.
 func isGitDir(dir string) bool {
 	has := func(name string) bool { return hostfs.Lstat(dir+"/"+name).Mode != 0 }
 	return hostfs.Lstat(dir+"/HEAD").Kind() == unix.S_IFREG && (has("objects") || has("commondir"))

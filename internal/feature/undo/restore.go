@@ -14,42 +14,52 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/feature/runlog"
 )
 
-// restoreFiles takes tasks with parents first.
-func (u *undo) restoreFiles(tasks []*task) {
+// restoreFiles carries out tasks, which must have parents first, and reports on them. It works in passes: save the
+// files that were only moved, clear what is in the way, restore, and then set the modes of folders.
+func (u *attempt) restoreFiles(tasks []*task) {
 	for _, t := range tasks {
-		u.stage(t)
+		u.saveMoved(t)
 	}
-	u.each(slices.Backward(tasks), u.clear)
-	// A name that still has its file goes first, as the others are then linked to that.
+	u.pass(slices.Backward(tasks), u.clear)
+	// Among a file's hard links, restore a path that still has the original first. The others are then linked to it.
 	var relinked []*task
-	u.each(slices.All(tasks), func(t *task) error {
-		if now, _ := hostfs.Look(t.name); t.target.isFile() && t.target.Links > 1 && inodeOf(now) != inodeOf(t.target.Info) {
+	u.pass(slices.All(tasks), func(t *task) error {
+		now, _ := hostfs.Look(t.name)
+		if t.target.isFile() && t.target.Links > 1 && inodeOf(now) != inodeOf(t.target.Info) {
 			relinked = append(relinked, t)
 			return nil
 		}
 		return u.restore(t)
 	})
-	u.each(slices.All(relinked), u.restore)
-	u.each(slices.Backward(tasks), u.finishFolder)
+	u.pass(slices.All(relinked), u.restore)
+	u.pass(slices.Backward(tasks), u.finishFolder)
 	for _, t := range tasks {
-		isExpected := strings.HasPrefix(t.problem, changedSince) || t.problem == holdsKept || t.problem == stuckRepository
-		switch {
-		case t.isQuiet && (t.problem == "" || isExpected):
-		case t.problem != "":
-			u.leave(t.name, t.problem, t.isFinal)
-		case !t.isBack && !u.isGits(t.name):
-			u.Restored = append(u.Restored, u.short(t.name))
-		}
-		if t.remark != "" && t.problem == "" && !t.isQuiet {
-			u.leave("the earlier changes to "+u.short(t.name), t.remark, true)
-		}
+		u.report(t)
 	}
 }
 
-// each takes one step for each path that has met no problem.
-func (u *undo) each(order iter.Seq2[int, *task], step func(*task) error) {
+// report adds a finished task to the outcome.
+func (u *attempt) report(t *task) {
+	isExpected := strings.HasPrefix(t.problem, changedSince) || t.problem == holdsKept || t.problem == stuckRepository
+	switch {
+	case t.isQuiet && (t.problem == "" || isExpected):
+	case t.problem != "" && t.isFinal:
+		u.leaveForGood(t.name, t.problem)
+	case t.problem != "":
+		u.leave(t.name, t.problem)
+	case !t.isBack && !u.isGitInternal(t.name):
+		u.Restored = append(u.Restored, u.relative(t.name))
+	}
+	if t.remark != "" && t.problem == "" && !t.isQuiet {
+		u.leaveForGood("the earlier changes to "+u.relative(t.name), t.remark)
+	}
+}
+
+// pass makes one pass over the tasks that have no problem yet. An error from step becomes the task's problem.
+func (u *attempt) pass(order iter.Seq2[int, *task], step func(*task) error) {
 	for _, t := range order {
 		if t.problem != "" || t.isBack {
 			continue
@@ -65,34 +75,36 @@ func (u *undo) each(order iter.Seq2[int, *task], step func(*task) error) {
 	}
 }
 
-// stage saves a file that the run only moved, as its new name is about to go.
-func (u *undo) stage(t *task) {
+// saveMoved saves a file that the run only moved, as the undo is about to remove its new name.
+func (u *attempt) saveMoved(t *task) {
 	if t.problem != "" || t.target.isSaved || t.target.source == "" || t.target.source == t.name {
 		return
 	}
 	saved := hostfs.Own(savedDir(t.last.log.run) + "/moved-" + fmt.Sprint(t.target.Inode))
 	err := t.target.withSource(func(from hostfs.Entry) error {
 		info, _ := from.Stat()
-		if _ = saved.Remove(); from.LinkTo(saved) == nil {
-			u.staged[inodeOf(info)] = true
+		_ = saved.Remove() // a killed undo may have left it
+		if from.LinkTo(saved) == nil {
+			u.movingBack[inodeOf(info)] = true
 			return nil
 		}
 		return copyFile(t.target.source, saved)
 	})
 	if err != nil {
 		_ = saved.Remove()
-		t.problem = "it is at " + u.short(t.target.source) + ", and cannot be moved back: " + err.Error()
+		t.problem = "it is at " + u.relative(t.target.source) + ", and cannot be moved back: " + err.Error()
 	}
 	t.target.source, t.target.isSaved = saved.Name, true
 }
 
-// change saves what is at a path, and calls act. Nothing is thrown away, as an edit of the user's may pass for the
-// run's.
-func (u *undo) change(name string, how Act, act func(entry hostfs.Entry) error) error {
+// change saves what is at a path, and then calls act. It never throws a file away, as an edit of the user's may have
+// been mistaken for the run's. If the state directory has no room, a regular file is set aside in the workspace.
+func (u *attempt) change(name string, how Act, act func(entry hostfs.Entry) error) error {
 	info, err := hostfs.Look(name)
 	if err != nil {
 		return err
-	} else if how == Remove && u.staged[inodeOf(info)] {
+	}
+	if how == Remove && u.movingBack[inodeOf(info)] {
 		how = Move
 	}
 	err = u.save(name, info, how)
@@ -108,24 +120,26 @@ func (u *undo) change(name string, how Act, act func(entry hostfs.Entry) error) 
 	return err
 }
 
-// setAside keeps a file on its own disk, where that needs no room.
-func (u *undo) setAside(name string, how Act) error {
+// setAside keeps a file in the workspace. That needs no space, unless the file is about to be rewritten in place.
+func (u *attempt) setAside(name string, how Act) error {
 	dir := u.Workspace + "/.cordon-undo-" + u.stamp
-	to := path.Join(dir, u.short(name))
-	// Under its own name, a tool might run it.
+	to := path.Join(dir, u.relative(name))
+	// Change the name, as a tool might run the file under its own.
 	to = dir + strings.ReplaceAll(to[len(dir):], "/.", "/_.") + ".replaced"
 	if hostfs.MakeDir(path.Dir(to), 0o700) != nil {
+		// There is no room even for a folder, so put the whole path in one name.
 		flat := strings.ReplaceAll(to[len(dir):], "/", "%")
 		to = dir + flat[max(len(flat)-200, 0):]
 		dir += "*"
 	} else if u.Aside == "" {
-		_ = hostfs.WriteState(dir+"/.gitignore", []byte("*\n")) // git would only list it
+		_ = hostfs.WriteState(dir+"/.gitignore", []byte("*\n")) // if this fails, git only lists the folder
 	}
 	err := hostfs.With(name, true, func(from hostfs.Entry) error {
 		return hostfs.With(to, true, func(aside hostfs.Entry) error {
 			if how == Write {
 				return from.CopyTo(aside)
-			} else if err := from.LinkTo(aside); err == nil || errors.Is(err, unix.EEXIST) {
+			}
+			if err := from.LinkTo(aside); err == nil || errors.Is(err, unix.EEXIST) {
 				return err
 			}
 			return from.MoveTo(aside)
@@ -138,20 +152,20 @@ func (u *undo) setAside(name string, how Act) error {
 	return nil
 }
 
-// markRestoring lets the next undo know a path that this one has left halfway.
-func (u *undo) markRestoring(t *task) {
+// markRestoring logs that a path is about to pass through a halfway state, so that the next undo recognises it.
+func (u *attempt) markRestoring(t *task) {
 	if t.last.span == nil || !t.last.log.sealed {
-		return // the time of a log that is not sealed must stay
+		return // an unsealed log must keep its mtime, which says when the run ended
 	}
-	if file, err := journal.OpenLines(t.last.log.run.LogFile()); err == nil {
-		// On a full disk, the next undo would leave the path and say so.
+	if file, err := journal.OpenLines(runlog.LogFile(t.last.log.run)); err == nil {
+		// If this fails on a full disk, the next undo leaves the path alone and says so.
 		_, _ = file.WriteString(journal.FormatLine("restoring", t.name))
 		_ = file.Close()
 	}
 }
 
-// clear removes what the run made, or put in the place of another kind of file.
-func (u *undo) clear(t *task) error {
+// clear removes what the run made, and whatever is a folder where the target is not, or the reverse.
+func (u *attempt) clear(t *task) error {
 	now, err := current(t.name)
 	if now.isDir() {
 		_ = hostfs.With(t.name+"/"+u.tempName(), true, hostfs.Entry.Remove) // a killed undo may have left it
@@ -167,8 +181,8 @@ func (u *undo) clear(t *task) error {
 	return u.change(t.name, Remove, hostfs.Entry.Remove)
 }
 
-// makeFolders makes those above a path that have gone since.
-func (u *undo) makeFolders(name string) error {
+// makeFolders makes the folders above a path that have been deleted since the run.
+func (u *attempt) makeFolders(name string) error {
 	if info, _ := hostfs.Look(path.Dir(name)); info.Mode != 0 {
 		return nil
 	}
@@ -176,36 +190,44 @@ func (u *undo) makeFolders(name string) error {
 		if info, _ := hostfs.Look(dir); info.Mode != 0 {
 			continue
 		}
-		err := u.change(dir, Write, func(entry hostfs.Entry) error { return unix.Mkdirat(entry.Dir, entry.Name, 0o777) })
-		if err != nil {
+		if err := u.change(dir, Write, makeFolder(0o777)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (u *undo) restore(t *task) error {
+// makeFolder returns an act for change.
+func makeFolder(mode uint32) func(hostfs.Entry) error {
+	return func(entry hostfs.Entry) error { return unix.Mkdirat(entry.Dir, entry.Name, mode) }
+}
+
+// restore puts a task's target at its path. A file with several hard links ends up as one file again.
+func (u *attempt) restore(t *task) error {
 	target := t.target
 	now, err := current(t.name)
 	if err != nil || !target.exists() || (target.isDir() && now.isDir()) {
 		return err
-	} else if err := u.makeFolders(t.name); err != nil {
+	}
+	if err := u.makeFolders(t.name); err != nil {
 		return err
 	}
-	id, hasOthers := inodeOf(target.Info), target.isFile() && target.Links > 1
-	isVeryFile := now.isFile() && hasOthers && inodeOf(now.Info) == id
+	id := inodeOf(target.Info)
+	hasOthers := target.isFile() && target.Links > 1
+	isSharedOriginal := now.isFile() && hasOthers && inodeOf(now.Info) == id
 	switch {
 	case target.isDir():
 		u.markRestoring(t)
-		return u.change(t.name, Write, func(entry hostfs.Entry) error { return unix.Mkdirat(entry.Dir, entry.Name, 0o700) })
-	case isVeryFile && now.sameAs(target) && now.Modified == target.Modified:
-	case hasOthers && u.linked[id] != "" && !isVeryFile:
+		return u.change(t.name, Write, makeFolder(0o700)) // finishFolder sets the real mode
+	case isSharedOriginal && now.sameAs(target) && now.Modified == target.Modified:
+		// It was restored under another of its names.
+	case hasOthers && u.linked[id] != "" && !isSharedOriginal:
 		err = u.replace(t, func(temp hostfs.Entry) error {
 			return hostfs.With(u.linked[id], false, func(from hostfs.Entry) error { return from.LinkTo(temp) })
 		})
 	case now.isFile() && isSameFile(target, now):
 		err = u.change(t.name, Adjust, func(entry hostfs.Entry) error { return entry.Chmod(target.Mode) })
-	case isVeryFile:
+	case isSharedOriginal:
 		err = u.rewrite(t)
 	default:
 		err = u.replace(t, func(temp hostfs.Entry) error { return u.recreate(target, temp) })
@@ -219,12 +241,13 @@ func (u *undo) restore(t *task) error {
 	return err
 }
 
-// isSameFile reports whether a version's content is the very file that is at its path.
+// isSameFile reports whether a version's source is the same file as the one that is at the path now.
 func isSameFile(v, now *version) bool {
 	return v.source == now.name || (v.isSaved && inodeOf(hostfs.Lstat(v.source)) == inodeOf(now.Info))
 }
 
-func (u *undo) replace(t *task, write func(temp hostfs.Entry) error) error {
+// replace has write create a temporary file, and renames that over a task's path.
+func (u *attempt) replace(t *task, write func(temp hostfs.Entry) error) error {
 	temp := path.Dir(t.name) + "/" + u.tempName()
 	defer func() { _ = hostfs.With(temp, true, hostfs.Entry.Remove) }()
 	err := hostfs.With(temp, true, func(temp hostfs.Entry) error {
@@ -234,39 +257,42 @@ func (u *undo) replace(t *task, write func(temp hostfs.Entry) error) error {
 	if err != nil {
 		return err
 	}
-	return u.change(t.name, Remove, func(entry hostfs.Entry) error { return entry.Sibling(u.tempName()).MoveTo(entry) })
+	moveIntoPlace := func(entry hostfs.Entry) error { return entry.Sibling(u.tempName()).MoveTo(entry) }
+	return u.change(t.name, Remove, moveIntoPlace)
 }
 
-// releaseSaved drops a saved file that is back in the workspace, so that it has no more names than it had.
-func (u *undo) releaseSaved(t *task) {
-	if !t.target.isSaved || t.target.Links > 1 || t.part == objectFile || isDigest(t.target.slot) {
+// releaseSaved removes the saved hard link to a file that is back in the workspace, so that it has only one name again.
+func (u *attempt) releaseSaved(t *task) {
+	if !t.target.isSaved || t.target.Links > 1 || t.role == objectFile || isDigest(t.target.slot) {
 		return // another path may need it
 	}
 	if now, _ := current(t.name); isSameFile(t.target, now) {
-		_ = os.Remove(t.target.source)
+		_ = os.Remove(t.target.source) //nolint:forbidigo // a saved file, in the state directory
 	}
 }
 
-// rewrite restores a file in place, and so under its other names too.
-func (u *undo) rewrite(t *task) error {
+// rewrite restores a file in place, so that its other hard links are restored too.
+func (u *attempt) rewrite(t *task) error {
 	u.markRestoring(t)
 	return u.change(t.name, Write, func(entry hostfs.Entry) error {
 		file, err := entry.Open(os.O_WRONLY | os.O_TRUNC)
 		if err != nil {
 			return err
 		}
-		return fill(entry, file, t.target)
+		return fillFile(entry, file, t.target)
 	})
 }
 
-func fill(at hostfs.Entry, file *os.File, from *version) error {
+// fillFile gives an empty file the content, mode and mtime of a version, and closes it.
+func fillFile(at hostfs.Entry, file *os.File, from *version) error {
 	err := from.withSource(func(saved hostfs.Entry) error { return saved.CopyInto(file) })
 	err = errors.Join(err, unix.Fchmod(int(file.Fd()), from.Mode&0o7777))
 	_ = at.SetTimes(from.Modified)
 	return errors.Join(err, file.Close())
 }
 
-func (u *undo) recreate(v *version, at hostfs.Entry) error {
+// recreate makes a version's file, link or special file at a name that is absent.
+func (u *attempt) recreate(v *version, at hostfs.Entry) error {
 	switch v.Kind() {
 	case unix.S_IFREG:
 		return u.recreateFile(v, at)
@@ -280,8 +306,9 @@ func (u *undo) recreate(v *version, at hostfs.Entry) error {
 	return at.MakeSpecial(v.Mode)
 }
 
-// recreateFile brings back the very file, with its owner and attributes, if a link saved it.
-func (u *undo) recreateFile(v *version, at hostfs.Entry) error {
+// recreateFile makes a regular file. If the file was saved by a link, the original comes back, with its owner and
+// its extended attributes.
+func (u *attempt) recreateFile(v *version, at hostfs.Entry) error {
 	byLink := func() error {
 		err := hostfs.Own(v.source).LinkTo(at)
 		if info, _ := at.Stat(); err == nil && (info.Mode != v.Mode || info.Modified != v.Modified) {
@@ -296,11 +323,12 @@ func (u *undo) recreateFile(v *version, at hostfs.Entry) error {
 	_ = at.Remove()
 	file, err := at.Create(0o600)
 	if err == nil {
-		err = fill(at, file, v)
+		err = fillFile(at, file, v)
 	}
-	// With no room for a copy, the saved file itself will do, unless other runs share it.
+	// If there is no room for a copy, link the saved file itself, unless other runs share it.
 	if recordsDir := u.Runs[0].RecordsDir; hostfs.IsFull(err) && isDigest(v.slot) && !HasUnfinished(recordsDir) {
-		_ = os.Remove(contentsDir(recordsDir) + "/" + v.slot) // the next checkpoint stores it again
+		// Take it out of the cache. The next checkpoint stores it again.
+		_ = os.Remove(contentsDir(recordsDir) + "/" + v.slot) //nolint:forbidigo // in the state directory
 		saved = hostfs.Lstat(v.source)
 	}
 	if hostfs.IsFull(err) && v.isSaved && saved.Links == 1 && at.Remove() == nil && byLink() == nil {
@@ -309,8 +337,8 @@ func (u *undo) recreateFile(v *version, at hostfs.Entry) error {
 	return err
 }
 
-// finishFolder sets a folder's mode once nothing more goes into it.
-func (u *undo) finishFolder(t *task) error {
+// finishFolder sets a folder's mode. That must come last, as the mode may forbid writing to the folder.
+func (u *attempt) finishFolder(t *task) error {
 	if now, err := current(t.name); !t.target.isDir() || !now.isDir() || now.Mode == t.target.Mode {
 		return err
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/cordon/cordon/internal/feature/undo/gitedit"
 )
 
-// restaging is the runs' last change to what is staged at a path.
-type restaging struct{ from, to gitedit.Staged }
+// stagedChange is the last change that the runs made to what is staged at a path.
+type stagedChange struct{ from, to gitedit.Staged }
 
 // restoreIndex takes back what the runs staged or unstaged, path by path. What the user has staged since stays.
 func (r *repoUndo) restoreIndex() {
@@ -22,8 +22,8 @@ func (r *repoUndo) restoreIndex() {
 		return
 	}
 	var left []Left
-	original := r.before(name, r.paths[name][r.rewind(name)])
-	// Git trusts the times in an index only for files that are older than that, so it must not get newer.
+	original := r.before(name, r.paths[name][r.earliestUndoable(name)])
+	// Git trusts the cached status only of files that are older than the index, so the index must not get newer.
 	modified := original.Modified
 	if found, _ := hostfs.Look(name); found.Mode != 0 && (modified == 0 || found.Modified < modified) {
 		modified = found.Modified
@@ -37,17 +37,20 @@ func (r *repoUndo) restoreIndex() {
 		return restored, err
 	})
 	if err != nil {
-		r.leave(name, err.Error(), false)
+		r.leave(name, err.Error())
 	}
 	r.Left = append(r.Left, left...)
 }
 
-// mergeIndex returns old itself where that is the outcome, as it has git's caches too.
+// mergeIndex returns the index to write, given the index before the runs and the present one. If the result stages
+// the same as old, it returns old itself, which also has git's caches.
 func (r *repoUndo) mergeIndex(name string, old, now []byte) (merged []byte, left []Left, err error) {
-	repo, head := r.open(), gitrepo.OpenRefs(r.dir).HeadCommit()
+	repo := r.open()
+	head := gitrepo.OpenRefs(r.dir).HeadCommit()
 	staged, nowErr := gitedit.ReadIndex(repo, now)
-	moves, err := r.restagings(repo, name)
-	if err = cmp.Or(nowErr, err); err != nil {
+	moves, err := r.stagedChanges(repo, name)
+	err = cmp.Or(nowErr, err)
+	if err != nil {
 		return r.wholeIndex(name, old, now, head, err)
 	}
 	changes := map[string]gitedit.Staged{}
@@ -55,20 +58,21 @@ func (r *repoUndo) mergeIndex(name string, old, now []byte) (merged []byte, left
 		m := moves[file]
 		committed, _ := repo.At(r.head, file)
 		wasStaged := m.from != gitedit.StagedFrom(committed)
-		// What was as in HEAD is to be so again, also where that has stayed on a later commit.
+		// A path that matched HEAD must match it again, even if HEAD has had to stay on a later commit.
 		target := m.from
 		if onHead, isKnown := repo.At(head, file); !wasStaged && head != r.head && isKnown {
 			target = gitedit.StagedFrom(onHead)
 		}
-		switch what := "the staged " + file; {
+		what := "the staged " + file
+		switch {
 		case staged[file] == target:
 		case staged[file] != m.to:
 			if blob := gitedit.Blob(repo, m.from); wasStaged && blob != "" {
 				why := "it has been staged anew since the run; `git show " + blob + "` has what was staged before"
-				left = append(left, Left{what, why, true})
+				left = append(left, Left{What: what, Why: why, isFinal: true})
 			}
 		case wasStaged && !gitedit.HasBlobs(repo, target):
-			left = append(left, Left{what, "the repository no longer has its content", false})
+			left = append(left, Left{What: what, Why: "the repository no longer has its content"})
 		default:
 			changes[file] = target
 		}
@@ -85,8 +89,8 @@ func (r *repoUndo) mergeIndex(name string, old, now []byte) (merged []byte, left
 	return merged, left, err
 }
 
-// restagings compares each index that the runs found with the one that they left.
-func (r *repoUndo) restagings(repo *gitrepo.Repo, name string) (map[string]restaging, error) {
+// stagedChanges compares each index that the runs found with the index that they left, and returns the changes by path.
+func (r *repoUndo) stagedChanges(repo *gitrepo.Repo, name string) (map[string]stagedChange, error) {
 	read := func(v *version) (map[string]gitedit.Staged, error) {
 		data, err := v.read(gitrepo.MaxIndex)
 		if err != nil {
@@ -94,7 +98,7 @@ func (r *repoUndo) restagings(repo *gitrepo.Repo, name string) (map[string]resta
 		}
 		return gitedit.ReadIndex(repo, data)
 	}
-	moves := map[string]restaging{}
+	moves := map[string]stagedChange{}
 	for _, s := range r.paths[name] {
 		after := r.after(name, s)
 		if now, _ := current(name); after.source == "" && after.sameAs(now) {
@@ -104,14 +108,15 @@ func (r *repoUndo) restagings(repo *gitrepo.Repo, name string) (map[string]resta
 		to, toErr := read(after)
 		if err := cmp.Or(fromErr, toErr); err != nil {
 			return nil, err
-		} else if !s.ended {
+		}
+		if !s.ended {
 			return nil, errNotSaved
 		}
 		note := func(file string) {
 			if earlier, isMoved := moves[file]; isMoved && earlier.to == from[file] {
-				moves[file] = restaging{earlier.from, to[file]}
+				moves[file] = stagedChange{earlier.from, to[file]}
 			} else {
-				moves[file] = restaging{from[file], to[file]}
+				moves[file] = stagedChange{from[file], to[file]}
 			}
 		}
 		for file, was := range from {
@@ -125,18 +130,20 @@ func (r *repoUndo) restagings(repo *gitrepo.Repo, name string) (map[string]resta
 			}
 		}
 	}
-	maps.DeleteFunc(moves, func(_ string, m restaging) bool { return m.from == m.to })
+	maps.DeleteFunc(moves, func(_ string, m stagedChange) bool { return m.from == m.to })
 	return moves, nil
 }
 
-// wholeIndex is for an index that cannot be taken apart. It goes back only if nobody has changed it or HEAD since.
+// wholeIndex restores an index that cannot be edited by entry. It does so only if neither it nor HEAD has changed
+// since.
 func (r *repoUndo) wholeIndex(name string, old, now []byte, head string, cause error) ([]byte, []Left, error) {
 	steps := r.paths[name]
 	last := steps[len(steps)-1]
 	found, _ := current(name)
 	if bytes.Equal(old, now) || (last.ended && found.sameAs(r.after(name, last)) && head == r.head) {
 		return old, nil, nil
-	} else if errors.Is(cause, errNotSaved) {
+	}
+	if errors.Is(cause, errNotSaved) {
 		return nil, nil, errors.New(changedSince)
 	}
 	return nil, nil, fmt.Errorf("%s, and cannot be taken back in part: %w", changedSince, cause)

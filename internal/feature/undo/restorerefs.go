@@ -11,7 +11,8 @@ import (
 	"github.com/cordon/cordon/internal/feature/undo/gitedit"
 )
 
-// planRefs takes back the last of a ref's moves. Any before it were followed by one of the user's.
+// planRefs plans to take back the last move of each ref. Any earlier move was followed by a move of the user's,
+// which must stay.
 func (r *repoUndo) planRefs() {
 	store := gitrepo.OpenRefs(r.dir)
 	for _, name := range sortedKeys(r.moves) {
@@ -27,11 +28,13 @@ func (r *repoUndo) planRefs() {
 		case now != last.to && now != last.from && strings.HasPrefix(name, "refs/remotes/"):
 			continue // a fetch has brought it up to date
 		case now != last.to && now != last.from:
-			r.leaveRef(name, "it has moved since the run"+r.rescue(name, first.from, now), false)
+			r.leaveRef(name, "it has moved since the run"+r.rescueCommits(name, first.from, now))
 			continue
 		case len(moves) > 1:
-			why := "it was moved from outside during the run, so it is back to that, which has the run's earlier changes"
-			r.leaveRef(name, why+r.rescue(name, first.from, last.from), true)
+			why := "it was moved from outside during the run, " +
+				"so it is back to that, which has the run's earlier changes"
+			why += r.rescueCommits(name, first.from, last.from)
+			r.Left = append(r.Left, Left{What: r.describeRef(name), Why: why, isFinal: true})
 		}
 		if now != last.from {
 			r.edits = append(r.edits, gitedit.Edit{Name: name, From: now, To: last.from})
@@ -39,36 +42,48 @@ func (r *repoUndo) planRefs() {
 	}
 }
 
-// rescue gives a name to the commits that a ref had, if it cannot have them again. It returns a clause that says so.
-func (r *repoUndo) rescue(name, was, stays string) string {
-	const mostRead = 10_000
-	commit, repo := gitrepo.Ref{Name: name, Value: was}.Target(), r.open()
-	if commit == "" || !repo.Has(commit) || descends(repo, stays, commit, mostRead) {
+// rescueCommits is for a ref that cannot go back to its old value, was, and keeps the value stays. If that would lose
+// commits, rescue puts them on a ref under refs/cordon/, and returns a clause that says where they are.
+func (r *repoUndo) rescueCommits(name, was, stays string) string {
+	const maxCommits = 10_000
+	commit := gitrepo.Ref{Name: name, Value: was}.Target()
+	repo := r.open()
+	if commit == "" || !repo.Has(commit) || descends(repo, stays, commit, maxCommits) {
 		return ""
 	}
 	editor := r.editor
 	editor.Dir = gitrepo.CommonDir(r.dir)
 	kept := "refs/cordon/" + r.Runs[0].ID + "/" + strings.TrimPrefix(name, "refs/")
-	if gitrepo.OpenRefs(editor.Dir).Get(kept) != commit && editor.SetRefs([]gitedit.Edit{{Name: kept, To: commit}})[0] != nil {
+	isKept := gitrepo.OpenRefs(editor.Dir).Get(kept) == commit
+	if !isKept && editor.SetRefs([]gitedit.Edit{{Name: kept, To: commit}})[0] != nil {
 		return "; before the run it was at " + commit
 	}
 	return "; what it had before the run is now at " + strings.TrimPrefix(kept, "refs/")
 }
 
-// moveRefs makes the edits that nothing stands in the way of, and reports whether there were any. In the last
-// round, it gives up the rest.
-func (r *repoUndo) moveRefs(isLast bool) bool {
+// onObstacle says what becomes of an edit that cannot be made yet.
+type onObstacle uint8
+
+const (
+	keepWaiting onObstacle = iota
+	giveUp
+)
+
+// moveRefs makes the edits that have no obstacle, and reports whether there were any.
+func (r *repoUndo) moveRefs(otherwise onObstacle) bool {
 	if len(r.edits) == 0 {
 		return false
 	}
-	view := r.look()
+	view := r.viewRefs()
 	var ready, waiting []gitedit.Edit
 	for _, edit := range r.edits {
-		if why := r.obstacle(edit, view); why == "" {
+		why := r.obstacle(edit, view)
+		switch {
+		case why == "":
 			ready = append(ready, edit)
-		} else if isLast {
-			r.leaveRef(edit.Name, why+r.rescue(edit.Name, edit.To, edit.From), false)
-		} else {
+		case otherwise == giveUp:
+			r.leaveRef(edit.Name, why+r.rescueCommits(edit.Name, edit.To, edit.From))
+		default:
 			waiting = append(waiting, edit)
 		}
 	}
@@ -77,8 +92,9 @@ func (r *repoUndo) moveRefs(isLast bool) bool {
 		return false
 	}
 	for i, err := range r.editor.SetRefs(ready) {
-		if edit := ready[i]; err != nil {
-			r.leaveRef(edit.Name, err.Error(), false)
+		edit := ready[i]
+		if err != nil {
+			r.leaveRef(edit.Name, err.Error())
 		} else {
 			r.noteMoved(edit)
 		}
@@ -97,12 +113,13 @@ func (r *repoUndo) noteMoved(edit gitedit.Edit) {
 type refView struct {
 	repo   *gitrepo.Repo
 	values map[string]string
-	// folders has those that hold a ref, and users, for each ref, the git directory of a symbolic one that names it.
+	// folders has each name that is a folder of refs, and so cannot be a ref.
 	folders map[string]bool
-	users   map[string]string
+	// checkedOutIn has, for each ref that a symbolic ref points to, the git directory of that symbolic ref.
+	checkedOutIn map[string]string
 }
 
-func (r *repoUndo) look() refView {
+func (r *repoUndo) viewRefs() refView {
 	common := gitrepo.CommonDir(r.dir)
 	view := refView{r.open(), map[string]string{}, map[string]bool{}, map[string]string{}}
 	for _, ref := range gitrepo.OpenRefs(common).All() {
@@ -111,29 +128,29 @@ func (r *repoUndo) look() refView {
 			view.folders[dir] = true
 		}
 		if target, isSymbolic := strings.CutPrefix(ref.Value, gitrepo.Symbolic); isSymbolic {
-			view.users[target] = common
+			view.checkedOutIn[target] = common
 		}
 	}
 	trees, _, _ := hostfs.List(common+"/worktrees", 0)
 	for _, tree := range trees {
 		dir := common + "/worktrees/" + tree.Name()
-		if target, isSymbolic := strings.CutPrefix(gitrepo.OpenRefs(dir).Get(gitrepo.Head), gitrepo.Symbolic); isSymbolic {
-			view.users[target] = dir
+		head := gitrepo.OpenRefs(dir).Get(gitrepo.Head)
+		if target, isSymbolic := strings.CutPrefix(head, gitrepo.Symbolic); isSymbolic {
+			view.checkedOutIn[target] = dir
 		}
 	}
 	return view
 }
 
-// obstacle says why an edit would leave a broken ref, or take the user off their own work. It returns "" if it
-// would not.
+// obstacle says why an edit would leave a broken ref, or take the user off their own work. Otherwise it returns "".
 func (r *repoUndo) obstacle(edit gitedit.Edit, view refView) string {
 	target, isSymbolic := strings.CutPrefix(edit.To, gitrepo.Symbolic)
 	switch {
-	case edit.Name == gitrepo.Head && r.hasGoneOn(edit.From, view):
+	case edit.Name == gitrepo.Head && r.branchMovedSince(edit.From, view):
 		return "you have gone on from the commit that the run checked out"
 	case edit.To == "" && edit.Name != gitrepo.Head:
-		wasUnborn := view.users[edit.Name] == r.dir && r.head == "" && r.moves[gitrepo.Head] == nil
-		if view.users[edit.Name] != "" && !wasUnborn {
+		wasUnborn := view.checkedOutIn[edit.Name] == r.dir && r.head == "" && r.moves[gitrepo.Head] == nil
+		if view.checkedOutIn[edit.Name] != "" && !wasUnborn {
 			return "it is checked out"
 		}
 		return ""
@@ -158,8 +175,8 @@ func (r *repoUndo) obstacle(edit gitedit.Edit, view refView) string {
 	return ""
 }
 
-// hasGoneOn reports whether the branch that the runs left HEAD on has moved since, other than by this undo.
-func (r *repoUndo) hasGoneOn(head string, view refView) bool {
+// branchMovedSince reports whether the branch that the runs left HEAD on has moved since, other than by this undo.
+func (r *repoUndo) branchMovedSince(head string, view refView) bool {
 	branch, isSymbolic := strings.CutPrefix(head, gitrepo.Symbolic)
 	common := r.repos[gitrepo.CommonDir(r.dir)]
 	if !isSymbolic || common == nil {
@@ -172,9 +189,11 @@ func (r *repoUndo) hasGoneOn(head string, view refView) bool {
 	return now != common.known[branch]
 }
 
-// restoreStashes keeps one that the run made if the files are not all back, as it may hold the user's work.
+// restoreStashes drops the stashes that the runs made, and brings back those that they dropped. If the files are not
+// all back, a stash that the runs made stays, as it may hold the user's work.
 func (r *repoUndo) restoreStashes(filesAreBack bool) {
-	now, repo := gitrepo.OpenRefs(r.dir).Stashes(), r.open()
+	now := gitrepo.OpenRefs(r.dir).Stashes()
+	repo := r.open()
 	wanted := slices.Clone(now)
 	var edits []gitedit.Edit
 	for _, name := range r.order {
@@ -186,15 +205,16 @@ func (r *repoUndo) restoreStashes(filesAreBack bool) {
 		at := slices.IndexFunc(wanted, func(stash gitrepo.Ref) bool { return stash.Name == name })
 		switch {
 		case was.Value == "" && at >= 0 && !filesAreBack:
-			r.leaveRef(name, "it may hold work that could not be put back", false)
+			r.leaveRef(name, "it may hold work that could not be put back")
 		case was.Value == "" && at >= 0:
 			edits = append(edits, gitedit.Edit{Name: name, From: wanted[at].Value})
 			wanted = slices.Delete(wanted, at, at+1)
 		case was.Value == "":
+			// The runs made it, and it is gone already.
 		case at >= 0:
 			wanted[at] = was
 		case !repo.Has(was.Target()):
-			r.leaveRef(name, "the repository no longer has its commit", false)
+			r.leaveRef(name, "the repository no longer has its commit")
 		default:
 			edits = append(edits, gitedit.Edit{Name: name, To: was.Value})
 			wanted = append(wanted, was)
@@ -203,11 +223,11 @@ func (r *repoUndo) restoreStashes(filesAreBack bool) {
 	if slices.Equal(wanted, now) {
 		return
 	}
-	// Those that the runs never saw are the newest.
+	// A stash that the runs never saw has the index -1, which as a uint sorts last, among the newest.
 	age := func(stash gitrepo.Ref) uint { return uint(slices.Index(r.order, stash.Name)) }
 	slices.SortStableFunc(wanted, func(a, b gitrepo.Ref) int { return cmp.Compare(age(a), age(b)) })
 	if err := r.editor.SetStashes(now, wanted); err != nil {
-		r.leaveRef("the stashes", err.Error(), false)
+		r.leaveRef("the stashes", err.Error())
 		return
 	}
 	for _, edit := range edits {

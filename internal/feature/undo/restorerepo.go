@@ -14,27 +14,28 @@ import (
 
 // repoUndo takes back the changes to one git directory.
 type repoUndo struct {
-	*undo
+	*attempt
 	*repoChanges
 	editor gitedit.Editor
 	// edits has the refs that are still to be moved back.
 	edits []gitedit.Edit
 }
 
-// restoreRepos follows the files. Objects go first, as refs need them, and the index last, as that depends on HEAD.
-func (u *undo) restoreRepos() {
-	filesAreBack := !slices.ContainsFunc(u.Left, func(left Left) bool { return !left.isFinal })
+// restoreRepos runs after the files are restored. Objects come first, as refs need them. The index comes last, as it
+// depends on HEAD.
+func (u *attempt) restoreRepos() {
+	filesAreBack := u.hasNothingToRetry()
 	var repos []*repoUndo
 	for _, dir := range sortedKeys(u.repos) {
-		if repo, _ := u.understood(dir + "/HEAD"); repo != nil && u.isChosen(dir) {
-			editor := gitedit.Editor{Dir: dir, Message: "cordon undo " + u.Runs[0].ID, WrapChange: u.around}
-			repos = append(repos, &repoUndo{undo: u, repoChanges: repo, editor: editor})
+		if repo, _ := u.repoByRefs(dir + "/HEAD"); repo != nil && u.isChosen(dir) {
+			editor := gitedit.Editor{Dir: dir, Message: "cordon undo " + u.Runs[0].ID, WrapChange: u.logGitChange}
+			repos = append(repos, &repoUndo{attempt: u, repoChanges: repo, editor: editor})
 		}
 	}
 	repos = slices.DeleteFunc(repos, func(r *repoUndo) bool {
 		isGone := gitrepo.OpenRefs(r.dir).IsCorrupt()
 		if isGone && len(r.moves) > 0 {
-			u.leave(r.dir, "it is no longer a repository that git could open", false)
+			u.leave(r.dir, "it is no longer a repository that git could open")
 		}
 		return isGone
 	})
@@ -45,22 +46,23 @@ func (u *undo) restoreRepos() {
 		r.restoreReflogs()
 		r.planRefs()
 	}
-	// One ref may have to wait for another: a branch cannot go while a HEAD is on it.
+	// One ref may have to wait for another. For example, a branch cannot be deleted while a HEAD is on it.
 	for isMoving := true; isMoving; {
 		isMoving = false
 		for _, r := range repos {
-			isMoving = r.moveRefs(false) || isMoving
+			isMoving = r.moveRefs(keepWaiting) || isMoving
 		}
 	}
 	for _, r := range repos {
-		r.moveRefs(true)
+		r.moveRefs(giveUp)
 		r.restoreStashes(filesAreBack)
 		r.restoreIndex()
 	}
 }
 
-// around goes on if the undo's log has no room. Only the run's own refs and staged entries are replaced.
-func (u *undo) around(name string, act func() error) error {
+// logGitChange saves a file of git's in the undo's own log, and calls act. It continues even if the log has no room, as
+// only the run's own refs and staged entries are replaced.
+func (u *attempt) logGitChange(name string, act func() error) error {
 	info, _ := hostfs.Look(name)
 	_ = u.save(name, info, Remove)
 	err := act()
@@ -68,14 +70,14 @@ func (u *undo) around(name string, act func() error) error {
 	return err
 }
 
-// restoreObjects brings back those that a gc has deleted since. More objects harm no repository.
-func (u *undo) restoreObjects() {
+// restoreObjects brings back the saved objects that a gc has deleted since. Extra objects harm no repository.
+func (u *attempt) restoreObjects() {
 	for _, log := range u.logs {
-		// Git knows a pack by its index, so that must come after it.
+		// Git finds a pack by its .idx file, so the .pack file must be there first.
 		names := sortedKeys(log.objects)
 		slices.Reverse(names)
 		for _, name := range names {
-			repo, _ := u.understood(name)
+			repo, _ := u.repoByRefs(name)
 			if info, _ := hostfs.Look(name); info.Mode != 0 || (repo != nil && !u.isChosen(repo.dir)) {
 				continue
 			}
@@ -83,14 +85,14 @@ func (u *undo) restoreObjects() {
 				continue
 			}
 			if err := u.restoreObject(log.savedFile(log.objects[name]), name); err != nil {
-				u.leave(name, "it cannot be brought back: "+err.Error(), false)
+				u.leave(name, "it cannot be brought back: "+err.Error())
 				return
 			}
 		}
 	}
 }
 
-func (u *undo) restoreObject(saved, name string) error {
+func (u *attempt) restoreObject(saved, name string) error {
 	if err := hostfs.MakeDir(path.Dir(name), 0o777); err != nil {
 		return err
 	}
@@ -111,7 +113,7 @@ func (u *undo) restoreObject(saved, name string) error {
 func (r *repoUndo) restoreReflogs() {
 	for _, name := range r.under(r.dir + "/logs/") {
 		rel := name[len(r.dir)+1:]
-		if partOf(rel) != reflogFile {
+		if roleOf(rel) != reflogFile {
 			continue
 		}
 		var old []byte
@@ -126,7 +128,7 @@ func (r *repoUndo) restoreReflogs() {
 		}
 		err := r.editor.Rewrite(rel, 0, func(now []byte) ([]byte, error) { return r.mergeReflog(old, now), nil })
 		if err != nil && r.moves[strings.TrimPrefix(rel, "logs/")] == nil {
-			r.leave(name, err.Error(), false)
+			r.leave(name, err.Error())
 		}
 	}
 }
@@ -141,9 +143,10 @@ func (set *Set) under(prefix string) []string {
 	return set.names[from:to]
 }
 
-// mergeLines returns the lines of old, and then those of now that old lacks.
+// mergeLines returns the lines of old, followed by the lines of now that old lacks.
 func mergeLines(old, now []byte) []byte {
-	merged, count := slices.Clone(old), map[string]int{}
+	merged := slices.Clone(old)
+	count := map[string]int{}
 	for line := range strings.Lines(string(old)) {
 		count[line]++
 	}
@@ -157,10 +160,11 @@ func mergeLines(old, now []byte) []byte {
 	return merged
 }
 
-// mergeReflog leaves out a line that only one side has, if it names a commit that is gone. Git takes such a line
-// for damage.
+// mergeReflog merges two versions of a reflog. It drops a line that only one version has, if the line names a commit
+// that is gone, as git would take it for damage.
 func (r *repoUndo) mergeReflog(old, now []byte) (merged []byte) {
-	repo, sides := r.open(), map[string]int{}
+	repo := r.open()
+	sides := map[string]int{} // bit 0 is set for a line of old, and bit 1 for a line of now
 	for side, text := range [][]byte{old, now} {
 		for line := range strings.Lines(string(text)) {
 			sides[line] |= 1 << side
@@ -175,25 +179,31 @@ func (r *repoUndo) mergeReflog(old, now []byte) (merged []byte) {
 		}
 	}
 	if merged == nil && now != nil {
-		return []byte{}
+		return []byte{} // nil would remove the file
 	}
 	return merged
 }
 
 func (r *repoUndo) open() *gitrepo.Repo { return gitrepo.Open(gitrepo.CommonDir(r.dir)) }
 
-func (r *repoUndo) leaveRef(name, why string, isFinal bool) {
+// describeRef names a ref for the outcome, with its repository unless that is the workspace's own.
+func (r *repoUndo) describeRef(name string) string {
 	what := refTitle(name)
 	if r.dir != r.Workspace+"/.git" {
-		what += " in " + strings.TrimSuffix(r.short(r.dir), "/.git")
+		what += " in " + strings.TrimSuffix(r.relative(r.dir), "/.git")
 	}
-	r.Left = append(r.Left, Left{what, why, isFinal})
+	return what
 }
 
-// restoreProgress does not bring back a merge or a rebase onto another commit than it was for.
-func (u *undo) restoreProgress(tasks []*task) {
+// leaveRef reports that a ref was not restored, though a later undo might restore it.
+func (r *repoUndo) leaveRef(name, why string) {
+	r.Left = append(r.Left, Left{What: r.describeRef(name), Why: why})
+}
+
+// restoreProgress restores the files of a merge or a rebase, but only if HEAD is at the commit that they were for.
+func (u *attempt) restoreProgress(tasks []*task) {
 	for _, t := range tasks {
-		repo, _ := u.understood(t.name)
+		repo, _ := u.repoByRefs(t.name)
 		if t.problem == "" && t.target.exists() && gitrepo.OpenRefs(repo.dir).HeadCommit() != repo.head {
 			t.problem = stuckRepository
 		}

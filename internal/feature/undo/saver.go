@@ -19,9 +19,9 @@ type Act uint8
 const (
 	// Write makes the path, or opens it for writing.
 	Write Act = iota
-	// Remove takes the name from its file: it is deleted, or another file is renamed to it.
+	// Remove takes the name away from its file: the file is deleted, or another file is renamed over it.
 	Remove
-	// Move gives the file another name instead.
+	// Move renames the file.
 	Move
 	// Adjust changes its mode, owner or attributes, or gives it one more name.
 	Adjust
@@ -29,7 +29,8 @@ const (
 	Touch
 )
 
-// Saver saves paths before they change. It touches the disk only once one does. It is not safe for concurrent use.
+// Saver saves paths before they change. It creates nothing on disk until the first change. It is not safe for
+// concurrent use.
 type Saver struct {
 	// Mounts has, for a Saver inside a sandbox, a descriptor on each root as the host has it mounted.
 	// A hard link cannot be made from one mount to another.
@@ -39,29 +40,30 @@ type Saver struct {
 	// OnLarge, if set, is called once the log has very many paths. See SpareMemory.
 	OnLarge func()
 
-	*changes
+	*changeLog
 	Scope
 	finder derived.Finder
 
+	// file is the open log.
 	file *os.File
-	// unwritten is what the file lacks so far.
+	// unwritten has the lines that could not be written to the log yet.
 	unwritten []byte
 	// slots is the open folder of saved files.
 	slots *os.File
-	// isOffline keeps lines in memory, where the log is about to be written anew, or only read.
-	isOffline bool
-	// isReadOnly also saves nothing more.
+	// isInMemory keeps new lines out of the log's file. It is set when the log will be rewritten, or only read.
+	isInMemory bool
+	// isReadOnly also stops the Saver from saving more files.
 	isReadOnly bool
-	// until, unless it is 0, is the time after which a change is not the run's.
+	// until is the time after which a change is not the run's. It is 0 while the run is in progress.
 	until int64
 
-	// contents has the files that may yet change under another name, or that are not saved so far.
-	contents map[inode]*content
-	// peers has the known names of files with several.
-	peers map[inode][]string
-	// open has the paths whose result is yet to be noted: true for those that Settle should try.
-	open map[string]bool
-	// acts has the paths of the change that is under way.
+	// originals tracks the files that are not saved yet, or that may still change under another name.
+	originals map[inode]*original
+	// otherNames has the settled paths of each file that has several hard links.
+	otherNames map[inode][]string
+	// unsettled has the paths whose result is not logged yet. The value is false if that must wait for Close.
+	unsettled map[string]bool
+	// acts has the paths of the change that is under way, between Before and After.
 	acts    []pendingAct
 	watches repoWatches
 }
@@ -69,123 +71,139 @@ type Saver struct {
 type pendingAct struct {
 	name string
 	act  Act
-	// linked is set if the act has had the file saved by a link.
-	linked *content
+	// linked is set if the file was saved by a hard link for this act.
+	linked *original
 }
 
-// NewSaver takes a run with no records folder as one whose record found no room.
+// NewSaver returns a Saver for a run. A run with no records folder counts as one whose record found no room on the
+// disk, so every attempt to save fails with ENOSPC.
 func NewSaver(run journal.Run, scope Scope) *Saver {
 	return &Saver{
-		changes: newChanges(run), Scope: scope, Started: time.Now().UnixNano(),
-		contents: map[inode]*content{}, peers: map[inode][]string{}, open: map[string]bool{}, watches: repoWatches{},
+		Started:    time.Now().UnixNano(),
+		changeLog:  newChangeLog(run),
+		Scope:      scope,
+		originals:  map[inode]*original{},
+		otherNames: map[inode][]string{},
+		unsettled:  map[string]bool{},
+		watches:    repoWatches{},
 	}
 }
 
-// Before saves a path as far as an act needs. info is the zero value for one that is absent.
-// If it fails, the act must not be done. After must follow, either way.
+// Before saves as much of a path as an act would destroy. info is the zero value for a path that is absent.
+// If Before fails, the act must not be done. Either way, the caller must call After.
 func (s *Saver) Before(name string, info hostfs.Info, act Act) error {
-	// A file that has another name may be one of the user's, wherever this name lies.
-	if (act == Write && info.Kind() == unix.S_IFREG && info.Links > 1) || s.last(name) != nil {
-		return s.before(name, info, act, "")
+	// Even in a derived folder, a hard link may lead to one of the user's files.
+	writesSharedFile := act == Write && info.Kind() == unix.S_IFREG && info.Links > 1
+	if writesSharedFile || s.last(name) != nil {
+		return s.saveBefore(name, info, act, "")
 	}
-	return s.before(name, info, act, s.derivedFolder(name))
+	return s.saveBefore(name, info, act, s.derivedFolder(name))
 }
 
-// BeforeMove is Before for a file or a folder that is about to have another path. What was
-// in a derived folder before the run is saved as it leaves, and what enters one is saved as if it were deleted.
+// BeforeMove is Before for a file or a folder that is about to be renamed. Changes in derived folders are not saved,
+// so it takes care at their borders. A large file that enters such a folder is saved as if it were deleted. A file
+// that is older than the run is saved as it leaves one.
 func (s *Saver) BeforeMove(name, to string, info hostfs.Info) error {
-	switch isEntering := s.derivedFolder(to) != ""; {
+	isEntering := s.derivedFolder(to) != ""
+	switch {
 	case isEntering && info.Size > MaxRewritten:
 		return s.Before(name, info, Remove)
 	case !isEntering && info.Changed < s.Started:
-		return s.before(name, info, Move, "")
+		return s.saveBefore(name, info, Move, "")
 	}
 	return s.Before(name, info, Move)
 }
 
+// derivedFolder returns the derived folder around a path, or "" if changes to the path are to be saved.
 func (s *Saver) derivedFolder(name string) string {
 	if s.All {
 		return ""
 	}
 	folder := s.finder.Around(s.rootOf(name), name)
 	if folder != "" && len(s.newGitDirs(nil, folder)) > 0 {
-		return "" // a bare repository's branch has that name
+		return "" // this is a branch in a bare repository, which only has a derived folder's name
 	}
 	return folder
 }
 
-func (s *Saver) before(name string, info hostfs.Info, act Act, folder string) error {
+// saveBefore does the work of Before. folder is the derived folder around the path, or "" to save the path.
+func (s *Saver) saveBefore(name string, info hostfs.Info, act Act, folder string) error {
 	if s.skips(name) {
 		return nil
 	}
 	err := s.openLog()
 	if folder != "" {
 		if err == nil {
-			s.noteUnsaved(folder, info, act)
+			s.logUnsaved(folder, info, act)
 		}
-		// Such a file may have come from outside the folder, or have a name there too.
-		return s.secureKnown(name, info, act)
-	} else if err != nil {
+		// The file may have been moved here from outside the folder, or have a hard link there.
+		return s.saveIfTracked(name, info, act)
+	}
+	if err != nil {
 		return err
 	}
 	if err := s.findRepos(name); err != nil {
 		return err
-	} else if act == Touch && s.isObject(name) {
-		return nil // git marks an object as in use
+	}
+	if act == Touch && s.isObject(name) {
+		return nil // git touches an object to mark it as in use
 	}
 	if err := s.beforeGit(name, info, act); err != nil {
 		return err
 	}
 	s.acts = append(s.acts, pendingAct{name: name, act: act})
 	last := s.last(name)
+	// A path that differs from the run's last result has had an outside edit, which must be saved too.
 	isEdited := last != nil && last.ended && !last.after.isUntouched(info)
 	if isEdited && inodeOf(last.after.Info) == inodeOf(info) {
-		delete(s.contents, inodeOf(info))
+		delete(s.originals, inodeOf(info))
 	}
-	// A table that the run made is saved too: a list of tables that the user's git wrote may name it.
+	// A reftable that the run made is saved too, as a tables.list that the user's git wrote may name it.
 	isOwnTable := last != nil && last.ended && act == Remove && info.Mode != 0 && s.isTable(name)
 	if last == nil || isEdited || isOwnTable {
 		err = s.beginSpan(name, info, act)
 	} else {
-		err = errors.Join(s.secureKnown(name, info, act), s.reopen(name))
+		err = errors.Join(s.saveIfTracked(name, info, act), s.reopen(name))
 	}
 	if err == nil {
-		s.open[name] = true
+		s.unsettled[name] = true
 	}
 	return err
 }
 
-// noteUnsaved does not stand in the way of a build, even on a full disk.
-func (s *Saver) noteUnsaved(folder string, info hostfs.Info, act Act) {
+// logUnsaved logs that a derived folder has unsaved changes, and whether a file that is older than the run was
+// lost there. It cannot fail, so that even a full disk does not stop a build.
+func (s *Saver) logUnsaved(folder string, info hostfs.Info, act Act) {
 	isLost := info.Kind() == unix.S_IFREG && info.Changed < s.Started && (act == Write || act == Remove)
 	if wasLost, isNoted := s.folders[folder]; !isNoted || (isLost && !wasLost) {
-		s.note(folderLine(folder, isLost))
+		s.logAfter(folderLine(folder, isLost))
 	}
 }
 
+// beginSpan saves a path's present state, and logs it as the start of a span.
 func (s *Saver) beginSpan(name string, info hostfs.Info, act Act) error {
 	before := state{Info: info}
-	if known := s.contents[inodeOf(info)]; known != nil && before.isFile() {
+	if known := s.originals[inodeOf(info)]; known != nil && before.isFile() {
 		before = known.before // it may have changed since, under another name
 	} else if before.hasContent() {
 		before.slot = s.newSlot()
 	}
 	var err error
 	if before.isFile() {
-		if s.contents[inodeOf(info)] == nil {
-			s.contents[inodeOf(info)] = &content{before: before}
+		if s.originals[inodeOf(info)] == nil {
+			s.originals[inodeOf(info)] = &original{before: before}
 		}
-		err = s.secureKnown(name, info, act)
+		err = s.saveIfTracked(name, info, act)
 	} else if before.hasContent() {
 		err = s.saveTarget(name, before.slot)
 	}
 	if err != nil {
 		return err
 	}
-	return s.write(s.now(), line{before.format("before", before.slot), name})
+	return s.logBefore(s.now(), line{before.format("before", before.slot), name})
 }
 
-// now is the run's last moment, if that is over.
+// now returns the line that gives the time to the next lines. For a run that is over, it repeats the log's last time.
 func (s *Saver) now() line {
 	if s.until != 0 {
 		return atLine(s.at)
@@ -193,26 +211,28 @@ func (s *Saver) now() line {
 	return atLine(time.Now().UnixNano())
 }
 
-// reopen notes that the run changes a path again, after its result was noted.
+// reopen logs that the run is changing a path again, after the path was settled.
 func (s *Saver) reopen(name string) error {
 	if last := s.last(name); last != nil && last.ended {
-		if err := s.write(s.now(), line{"again", name}); err != nil {
+		if err := s.logBefore(s.now(), line{"again", name}); err != nil {
 			return err
 		}
-		s.open[name] = true
+		s.unsettled[name] = true
 	}
 	return nil
 }
 
-// After ends the change that Before was told of.
+// After ends the change that Before announced. failed says that the change did not happen.
 func (s *Saver) After(failed bool) {
 	for _, done := range s.acts {
 		if done.linked != nil && failed {
 			s.unlinkIfStill(done.name, done.linked)
 		}
-		// The user's next git command may come at once, and must not pass for the run's.
-		_, isOpen := s.open[done.name]
-		if part := s.partAt(done.name); isOpen && (part == refFile || part == indexFile) && done.act != Write {
+		// Settle refs and the index at once. The user's next git command may follow immediately, and its changes
+		// must not be taken for the run's.
+		_, isOpen := s.unsettled[done.name]
+		role := s.roleAt(done.name)
+		if isOpen && (role == refFile || role == indexFile) && done.act != Write {
 			s.settle([]string{done.name})
 		}
 	}

@@ -14,15 +14,15 @@ import (
 // Scope says what is saved.
 type Scope struct {
 	Workspace string
-	// Roots are the places that the run can write to. Only folders beneath one can count as derived.
+	// Roots are the places that the run can write to. Only a folder beneath a root can count as derived.
 	Roots []string
-	// Skip has the places among them that are hidden, or are not the user's.
+	// Skip has the places within the roots that are not saved, because they are hidden or are not the user's.
 	Skip []string
-	// All takes in dependency and build folders, and rewrites of any size.
+	// All also saves derived folders, and rewrites of files of any size.
 	All bool
 }
 
-// ScopeOf reads a plan's rules.
+// ScopeOf returns the scope that a plan's rules describe. all is the value for Scope.All.
 func ScopeOf(rules []link.Rule, all bool) Scope {
 	scope := Scope{All: all}
 	for _, rule := range rules {
@@ -37,7 +37,8 @@ func ScopeOf(rules []link.Rule, all bool) Scope {
 		}
 	}
 	if scope.rootOf(scope.Workspace) != scope.Workspace {
-		scope.Roots = append(scope.Roots, scope.Workspace) // it may lie in a folder that is named like a build's
+		// As a root, the workspace is saved even if it lies in a folder with a name such as "build".
+		scope.Roots = append(scope.Roots, scope.Workspace)
 	}
 	return scope
 }
@@ -72,14 +73,15 @@ func (s Scope) rootOf(name string) string {
 	return innermost
 }
 
-// eachPath visits the roots, and what is in those folders for which visit returns true.
+// eachPath visits the roots and everything beneath them. It enters a folder only if visit returns true.
 func (s Scope) eachPath(visit func(entry hostfs.Entry, name string, info hostfs.Info) bool) {
 	unlessSkipped := func(entry hostfs.Entry, name string, info hostfs.Info) bool {
 		return !s.skips(name) && visit(entry, name, info)
 	}
 	for _, root := range slices.Compact(slices.Sorted(slices.Values(s.Roots))) {
-		if parent := path.Dir(root); root != "/" && (s.rootOf(parent) != parent || slices.Contains(s.Roots, parent)) {
-			continue // it is in another
+		parent := path.Dir(root)
+		if root != "/" && (s.rootOf(parent) != parent || slices.Contains(s.Roots, parent)) {
+			continue // the walk of an outer root covers it
 		}
 		_ = hostfs.With(root, false, func(top hostfs.Entry) error {
 			info, err := top.Stat()

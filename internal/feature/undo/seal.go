@@ -11,14 +11,15 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/feature/runlog"
 	"github.com/cordon/cordon/internal/feature/undo/derived"
 )
 
-// Result is what a run changed, by its log.
+// Result is what a run changed, according to its log.
 type Result struct {
-	// HasLog is false if the run changed nothing. Saved is false too if it changed only what is not saved.
+	// HasLog is false if the run changed nothing. Saved is also false if all of its changes were in derived folders.
 	HasLog, Saved bool
-	// Changed has the files, without git's own.
+	// Changed has the changed files, except git's own.
 	Changed  []string
 	Refs     []journal.RefChange
 	GitNotes []string
@@ -37,18 +38,18 @@ type FolderResult struct {
 	IsNew, IsLost bool
 }
 
-// Seal finishes the log of a run that has just ended. The result holds even if the log cannot be written.
+// Seal finishes the log of a run that has just ended. The Result is valid even if the log cannot be written.
 func Seal(run journal.Run, workspace string) (Result, error) {
-	c, err := readChanges(run)
+	c, err := readLog(run)
 	if c == nil {
 		return Result{}, err
 	}
 	return c.sealNow(workspace)
 }
 
-func (c *changes) sealNow(workspace string) (Result, error) {
+func (c *changeLog) sealNow(workspace string) (Result, error) {
 	c.lastAlive = time.Now().UnixNano()
-	inFolders, err := c.finish(false)
+	inFolders, err := c.finish(runOver)
 	if err != nil {
 		return Result{}, err
 	}
@@ -58,54 +59,68 @@ func (c *changes) sealNow(workspace string) (Result, error) {
 	return result, err
 }
 
-// load returns the log of a run that is over or going, or nil. It seals that of one that was killed.
-func load(run journal.Run, workspace string, isOver bool) (*changes, error) {
-	c, err := readChanges(run)
+// runPhase says whether the run that a log belongs to can still add to it.
+type runPhase uint8
+
+const (
+	// runLive means that the run is in progress, so nothing of it may be changed on disk.
+	runLive runPhase = iota
+	// runOver means that the run has ended, and the caller has locked it.
+	runOver
+)
+
+// load returns a run's log with all results filled in, or nil. It seals the log of a run that was killed.
+func load(run journal.Run, workspace string, phase runPhase) (*changeLog, error) {
+	c, err := readLog(run)
 	if c == nil || c.sealed {
 		return c, err
 	}
-	if !isOver {
+	if phase == runLive {
 		c.lastAlive = time.Now().UnixNano()
 	}
-	if _, err := c.finish(!isOver); err != nil {
+	if _, err := c.finish(phase); err != nil {
 		return nil, err
-	} else if isOver {
-		_ = c.seal(workspace) // on a full disk, it is worked out again the next time
+	}
+	if phase == runOver {
+		_ = c.seal(workspace) // on a full disk, the next reader does the work again
 	}
 	return c, nil
 }
 
-// finish notes, in memory, the results that the run did not. It returns the files that a checkpoint found changed
-// in derived folders.
-func (c *changes) finish(isReadOnly bool) (inFolders []string, err error) {
+// finish fills in, in memory, the results that the run did not log. For a checkpoint, that means all of its changes,
+// and finish returns the changed files in derived folders.
+func (c *changeLog) finish(phase runPhase) (inFolders []string, err error) {
 	s := NewSaver(c.run, Scope{All: true})
-	s.changes, s.isOffline, s.isReadOnly, s.until = c, true, isReadOnly, c.lastAlive+int64(aliveSlack)
+	s.changeLog = c
+	s.isInMemory = true
+	s.isReadOnly = phase == runLive
+	s.until = c.lastAlive + int64(aliveSlack)
 	if c.scope != nil {
-		if inFolders, err = s.compare(); err != nil {
+		if inFolders, err = s.compareWithManifest(); err != nil {
 			return nil, err
 		}
 	}
 	for name := range c.paths {
 		if !c.last(name).ended {
-			s.open[name] = true
+			s.unsettled[name] = true
 		}
 	}
 	s.Close()
 	return inFolders, nil
 }
 
-// seal adds the digests, leaves out what is as it was, and stores that.
-func (c *changes) seal(workspace string) error {
+// seal adds digests to the log, drops the paths that ended as they began, and replaces the log's file.
+func (c *changeLog) seal(workspace string) error {
 	c.addOtherNames(workspace)
 	for name := range c.paths {
 		c.addDigest(name)
 	}
 	c.dropUnchanged()
 	if c.isEmpty() {
-		*c = *newChanges(c.run)
+		*c = *newChangeLog(c.run)
 		return discard(c.run)
 	}
-	if err := c.adoptContents(); err != nil {
+	if err := c.linkContents(); err != nil {
 		return err
 	}
 	c.sealed = true
@@ -117,9 +132,9 @@ func (c *changes) seal(workspace string) error {
 	return closeCheckpoint(c.run)
 }
 
-// addOtherNames finds the workspace's hard links to the saved files. The run changed those too, though it never
-// named them.
-func (c *changes) addOtherNames(workspace string) {
+// addOtherNames adds the workspace's other hard links to the saved files. The run changed those paths too, though it
+// never named them.
+func (c *changeLog) addOtherNames(workspace string) {
 	shared := map[inode]state{}
 	for name, spans := range c.paths {
 		if before := spans[0].before; before.isFile() && before.Links > 1 && !c.isObject(name) {
@@ -131,16 +146,18 @@ func (c *changes) addOtherNames(workspace string) {
 	}
 	_ = hostfs.With(workspace, false, func(top hostfs.Entry) error {
 		return walk(top, workspace, func(_ hostfs.Entry, name string, info hostfs.Info) bool {
-			if before, isShared := shared[inodeOf(info)]; isShared && c.paths[name] == nil && info.Kind() == unix.S_IFREG {
-				isRuns := min(info.Modified, info.Changed) <= c.lastAlive+int64(aliveSlack)
-				c.paths[name] = []*span{{at: c.at, before: before, after: state{Info: info}, ended: isRuns}}
+			before, isShared := shared[inodeOf(info)]
+			if isShared && c.paths[name] == nil && info.Kind() == unix.S_IFREG {
+				isByRun := min(info.Modified, info.Changed) <= c.lastAlive+int64(aliveSlack)
+				c.paths[name] = []*span{{at: c.at, before: before, after: state{Info: info}, ended: isByRun}}
 			}
 			return true
 		})
 	})
 }
 
-// walk visits all beneath a folder, and enters those for which visit returns true. It passes over what it cannot list.
+// walk visits everything beneath a folder. It enters a folder only if visit returns true, and skips what it cannot
+// list.
 func walk(dir hostfs.Entry, base string, visit func(entry hostfs.Entry, name string, info hostfs.Info) bool) error {
 	return dir.Each(0, func(child hostfs.Entry, _ uint32) error {
 		name := strings.TrimSuffix(base, "/") + "/" + child.Name
@@ -152,8 +169,9 @@ func walk(dir hostfs.Entry, base string, visit func(entry hostfs.Entry, name str
 	})
 }
 
-// addDigest lets undo know the run's result even after a tool has written the same again.
-func (c *changes) addDigest(name string) {
+// addDigest stores the digest of a path's result. An undo can then recognise the result, even after a tool has
+// written the same content again.
+func (c *changeLog) addDigest(name string) {
 	last := c.last(name)
 	if !last.ended || !last.after.hasContent() || last.after.Size > MaxRewritten || last.after.digest != "" {
 		return
@@ -168,17 +186,22 @@ func (c *changes) addDigest(name string) {
 }
 
 // discard removes a log that has nothing to take back.
+//
+//nolint:forbidigo // in the state directory
 func discard(run journal.Run) error {
-	err := errors.Join(closeCheckpoint(run), os.Remove(run.LogFile()), hostfs.Own(savedDir(run)).RemoveAll())
-	_ = os.Remove(run.Dir()) // unless it holds a quarantine
+	err := errors.Join(closeCheckpoint(run), os.Remove(runlog.LogFile(run)), hostfs.Own(savedDir(run)).RemoveAll())
+	_ = os.Remove(run.Dir()) // fails if it holds a quarantine
 	return err
 }
 
-// store replaces the log in one step.
-func (c *changes) store() error {
-	return replaceLines(c.run.LogFile(), c.eachLine)
+// store replaces the log's file atomically.
+func (c *changeLog) store() error {
+	return replaceLines(runlog.LogFile(c.run), c.eachLine)
 }
 
+// replaceLines atomically replaces a file with the lines that each emits.
+//
+//nolint:forbidigo // in the state directory
 func replaceLines(name string, each func(emit func(line))) error {
 	file, err := os.CreateTemp(name[:strings.LastIndexByte(name, '/')], "new-")
 	if err != nil {
@@ -196,7 +219,7 @@ func replaceLines(name string, each func(emit func(line))) error {
 	return err
 }
 
-func (c *changes) usedSlots() map[string]bool {
+func (c *changeLog) usedSlots() map[string]bool {
 	used := map[string]bool{}
 	for _, spans := range c.paths {
 		for _, s := range spans {
@@ -210,9 +233,10 @@ func (c *changes) usedSlots() map[string]bool {
 	return used
 }
 
-func (c *changes) dropUnusedSlots() {
+// dropUnusedSlots deletes the saved files that no undo can need.
+func (c *changeLog) dropUnusedSlots() {
 	used := c.usedSlots()
-	// A checkpoint's link to a file that lives on saves nothing, and tools balk at a file with two names.
+	// A checkpoint's hard link to a file that still exists saves nothing, and some tools refuse a file with two names.
 	isAlive := map[inode]bool{}
 	for name := range c.paths {
 		if after := c.last(name).after; c.scope != nil && after.isFile() {
@@ -221,20 +245,22 @@ func (c *changes) dropUnusedSlots() {
 	}
 	for name, spans := range c.paths {
 		if before := spans[0].before; isAlive[inodeOf(before.Info)] && before.Links == 1 && !c.isObject(name) {
-			used[before.slot] = inodeOf(hostfs.Lstat(c.savedFile(before.slot))) != inodeOf(before.Info) || isDigest(before.slot)
+			isLinked := inodeOf(hostfs.Lstat(c.savedFile(before.slot))) == inodeOf(before.Info)
+			used[before.slot] = !isLinked || isDigest(before.slot)
 		}
 	}
 	_ = hostfs.Own(savedDir(c.run)).Each(0, func(saved hostfs.Entry, _ uint32) error {
 		if !used[saved.Name] {
-			_ = saved.Remove() // it only takes room
+			_ = saved.Remove() // a failure only wastes space
 		}
 		return nil
 	})
 }
 
-func (c *changes) result(workspace string) (result Result) {
-	set := newSet(workspace, []*changes{c})
-	result.HasLog, result.Refs = !c.isEmpty(), set.Refs()
+func (c *changeLog) result(workspace string) (result Result) {
+	set := newSet(workspace, []*changeLog{c})
+	result.HasLog = !c.isEmpty()
+	result.Refs = set.Refs()
 	result.GitNotes = set.GitNotes()
 	result.Saved = result.HasLog && len(set.names)+len(result.Refs) > 0
 	for _, name := range set.names {

@@ -9,17 +9,18 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/feature/runlog"
 )
 
 // Selection names the changes to show or to take back.
 type Selection struct {
-	// Run is "" for the latest that changed something and is not undone. With Since, it is the last of the range.
+	// Run is "" for the latest run that changed something and is not undone. With Since, it is the end of the range.
 	Run, Since string
 	// Paths are real and absolute. With none, all changes are chosen.
 	Paths []string
 }
 
-// ErrNoRun is what the error is of a Selection that names nothing to show or to take back.
+// ErrNoRun matches the error for a Selection that names nothing to show or to take back.
 var ErrNoRun = errors.New("there is no such run")
 
 type noRunError struct{ error }
@@ -34,7 +35,7 @@ type History struct {
 	workspace func() (string, error)
 }
 
-// NewHistory asks for the workspace only where no run is named.
+// NewHistory returns the history in a state directory. It calls workspace only for a selection that names no run.
 func NewHistory(stateDir string, workspace func() (string, error)) (History, error) {
 	if stateDir == "" {
 		return History{}, errors.New("set HOME or XDG_STATE_HOME to say where the records are")
@@ -42,7 +43,7 @@ func NewHistory(stateDir string, workspace func() (string, error)) (History, err
 	return History{hostfs.Resolve(stateDir).Path, workspace}, nil
 }
 
-// Runs returns the workspace's, newest first.
+// Runs returns the workspace's runs, newest first.
 func (h History) Runs() ([]journal.Run, error) {
 	workspace, err := h.workspace()
 	if err != nil {
@@ -51,7 +52,7 @@ func (h History) Runs() ([]journal.Run, error) {
 	return journal.Runs(journal.RecordsDir(h.stateDir, workspace)), nil
 }
 
-// AllRuns returns every workspace's, newest first.
+// AllRuns returns the runs of every workspace, newest first.
 func (h History) AllRuns() []journal.Run { return journal.Runs(journal.RecordsDirs(h.stateDir)...) }
 
 // Named returns the run whose name starts or ends with text, in any workspace.
@@ -71,17 +72,18 @@ func (h History) Named(text string) (journal.Run, error) {
 // Purpose says what a Set is opened for.
 type Purpose bool
 
-// To undo, the runs must be over, and are locked until the Set is closed.
+// With ToUndo, the runs must be over, and stay locked until the Set is closed.
 const (
 	ToShow Purpose = false
 	ToUndo Purpose = true
 )
 
-// Select opens the chosen changes. Close must follow.
+// Select opens the chosen changes. The caller must close the Set.
 func (h History) Select(selection Selection, purpose Purpose) (*Set, error) {
 	if selection.Since != "" {
 		return h.selectRange(selection, purpose)
-	} else if selection.Run == "" {
+	}
+	if selection.Run == "" {
 		return h.selectLatest(selection.Paths, purpose)
 	}
 	run, err := h.Named(selection.Run)
@@ -91,9 +93,9 @@ func (h History) Select(selection Selection, purpose Purpose) (*Set, error) {
 	return OpenRun(run, selection.Paths, purpose)
 }
 
-// openNamed is open for runs that the user chose, whose paths may then be mistyped.
+// openNamed is openSet for runs that the user named. It fails if no change is at the paths, which may be mistyped.
 func openNamed(runs []journal.Run, paths []string, purpose Purpose) (*Set, error) {
-	set, err := open(runs, paths, purpose)
+	set, err := openSet(runs, paths, purpose)
 	if err == nil && len(paths) > 0 && set.IsEmpty() && len(set.Gaps) == 0 {
 		set.Close()
 		return nil, noSuch("nothing was changed at those paths; `cordon diff --stat` lists what was")
@@ -103,8 +105,9 @@ func openNamed(runs []journal.Run, paths []string, purpose Purpose) (*Set, error
 
 // OpenRun opens one run's changes. It fails if they cannot be known.
 func OpenRun(run journal.Run, paths []string, purpose Purpose) (*Set, error) {
-	if run.IsUndone() {
-		return nil, noSuch("run %s has been undone; to bring its changes back, undo the undo that `cordon log` lists", run.ID)
+	if runlog.IsUndone(run) {
+		return nil, noSuch("run %s has been undone; "+
+			"to bring its changes back, undo the undo that `cordon log` lists", run.ID)
 	}
 	set, err := openNamed([]journal.Run{run}, paths, purpose)
 	if err == nil && len(set.Gaps) > 0 {
@@ -114,6 +117,7 @@ func OpenRun(run journal.Run, paths []string, purpose Purpose) (*Set, error) {
 	return set, err
 }
 
+// selectRange opens the runs from selection.Since up to selection.Run, or up to the latest.
 func (h History) selectRange(selection Selection, purpose Purpose) (*Set, error) {
 	first, err := h.Named(selection.Since)
 	if err != nil {
@@ -124,7 +128,8 @@ func (h History) selectRange(selection Selection, purpose Purpose) (*Set, error)
 		last, err := h.Named(selection.Run)
 		if err != nil {
 			return nil, err
-		} else if !slices.Contains(runs, last) {
+		}
+		if !slices.Contains(runs, last) {
 			return nil, noSuch("run %s did not follow run %s in its workspace", last.ID, first.ID)
 		}
 		runs = runs[slices.Index(runs, last):]
@@ -138,14 +143,14 @@ func (h History) selectRange(selection Selection, purpose Purpose) (*Set, error)
 	return set, err
 }
 
-// HasLog reports whether a run has changed anything that it had to note.
-func HasLog(run journal.Run) bool { return hostfs.Lstat(run.LogFile()).Mode != 0 }
+// HasLog reports whether a run has logged any change.
+func HasLog(run journal.Run) bool { return hostfs.Lstat(runlog.LogFile(run)).Mode != 0 }
 
-// gapIn says why a run's changes cannot be shown or taken back, or returns "".
-func gapIn(run journal.Run, record journal.Record) string {
+// whyNotUndoable says why a run's changes cannot be shown or taken back, or returns "".
+func whyNotUndoable(run journal.Run, record journal.Record) string {
 	hasStarted := record.Backend != "" || record.Ended.IsZero()
 	switch {
-	case run.IsEvicted(record):
+	case runlog.IsEvicted(run, record):
 		return "what it saved has been dropped to make room"
 	case record.Undoable, !hasStarted:
 		return ""
@@ -155,8 +160,8 @@ func gapIn(run journal.Run, record journal.Record) string {
 	return "its changes were not recorded, and nothing was saved"
 }
 
-// open takes runs of one workspace, oldest first.
-func open(runs []journal.Run, paths []string, purpose Purpose) (_ *Set, err error) {
+// openSet builds a Set from runs of one workspace, which must be oldest first.
+func openSet(runs []journal.Run, paths []string, purpose Purpose) (_ *Set, err error) {
 	opened := new(Set)
 	defer func() {
 		if err != nil {
@@ -169,13 +174,16 @@ func open(runs []journal.Run, paths []string, purpose Purpose) (_ *Set, err erro
 		}
 	}
 	set := newSet(opened.Workspace, opened.logs)
-	set.Runs, set.Gaps, set.release = opened.Runs, opened.Gaps, opened.release
-	set.isUnwalled = opened.isUnwalled
-	set.later = sync.OnceValue(func() []*changes { return logsAfter(runs[0]) })
+	set.Runs = opened.Runs
+	set.Gaps = opened.Gaps
+	set.release = opened.release
+	set.hadNoSandbox = opened.hadNoSandbox
+	set.later = sync.OnceValue(func() []*changeLog { return logsAfter(runs[0]) })
 	set.narrow(paths)
 	return set, nil
 }
 
+// add loads a run's log into the set, or adds a gap that says why it cannot.
 func (set *Set) add(run journal.Run, purpose Purpose) error {
 	record, err := run.Record()
 	if err != nil {
@@ -184,20 +192,24 @@ func (set *Set) add(run journal.Run, purpose Purpose) error {
 		}
 		return nil
 	}
-	set.Workspace, set.isUnwalled = record.Workspace, set.isUnwalled || record.Backend == "none"
-	if why := gapIn(run, record); why != "" {
+	set.Workspace = record.Workspace
+	set.hadNoSandbox = set.hadNoSandbox || record.Backend == "none"
+	if why := whyNotUndoable(run, record); why != "" {
 		set.Gaps = append(set.Gaps, Left{What: "run " + run.ID, Why: why, isFinal: true})
 		return nil
-	} else if !HasLog(run) {
+	}
+	if !HasLog(run) {
 		return nil
-	} else if purpose == ToUndo && isWarm(run, record) {
+	}
+	if purpose == ToUndo && isWarm(run, record) {
 		if hasOwnChanges(run, record) {
 			set.Gaps = append(set.Gaps, warmGap(run, record))
 		}
 		return nil
 	}
-	isOver := purpose == ToUndo || !run.IsLive()
-	if isOver {
+	phase := runLive
+	if purpose == ToUndo || !run.IsLive() {
+		phase = runOver
 		release, err := run.Await()
 		if err != nil {
 			return err
@@ -208,22 +220,23 @@ func (set *Set) add(run journal.Run, purpose Purpose) error {
 			defer release()
 		}
 	}
-	log, err := load(run, record.Workspace, isOver)
+	log, err := load(run, record.Workspace, phase)
 	if log != nil {
-		set.Runs, set.logs = append(set.Runs, run), append(set.logs, log)
+		set.Runs = append(set.Runs, run)
+		set.logs = append(set.logs, log)
 	}
 	return err
 }
 
 // logsAfter returns the logs of a workspace's later runs, oldest first.
-func logsAfter(first journal.Run) (logs []*changes) {
+func logsAfter(first journal.Run) (logs []*changeLog) {
 	runs := journal.RunsWithFiles(first.RecordsDir)
 	slices.SortFunc(runs, func(a, b journal.Run) int { return strings.Compare(a.ID, b.ID) })
 	for _, run := range runs {
 		if run.ID <= first.ID {
 			continue
 		}
-		if log, _ := readChanges(run); log != nil {
+		if log, _ := readLog(run); log != nil {
 			logs = append(logs, log)
 		}
 	}

@@ -17,40 +17,44 @@ import (
 // Set is the changes of one run, or of several in a row, taken together.
 type Set struct {
 	Workspace string
-	// Runs has those that changed something, oldest first.
+	// Runs has the runs that changed something, oldest first.
 	Runs []journal.Run
-	// Gaps says, for each of them that may have changed more than the set has, why.
+	// Gaps names the selected runs that may have changed more than the set has, and says why.
 	Gaps []Left
-	// Passed says the same of runs that are not in the set, though they might have been meant.
+	// Passed names the runs that are not in the set, though the user might have meant them, and says why.
 	Passed []Left
 
-	logs  []*changes
+	logs []*changeLog
+	// paths has the steps of each changed path, oldest first.
 	paths map[string][]step
 	// names has the chosen paths, parents first.
 	names []string
 	repos map[string]*repoChanges
-	// only has the paths that were chosen, or is nil for all.
+	// only has the paths that the user chose, or is nil for all.
 	only []string
 
-	// holders has, for a file that the runs left, the paths that they left it at.
-	holders map[inode][]string
-	temp    string
-	// isUnwalled means that a run had no sandbox, and so could change what is protected.
-	isUnwalled bool
-	// later returns the logs of the runs that came after.
-	later   func() []*changes
+	// pathsByInode has, for each file, the paths at which the runs left it. It is built on first use.
+	pathsByInode map[inode][]string
+	// temp caches tempName.
+	temp string
+	// hadNoSandbox means that a run had no sandbox, and so could change protected paths.
+	hadNoSandbox bool
+	// later returns the logs of the runs that came after the set's first run.
+	later func() []*changeLog
+	// release unlocks the runs.
 	release []func()
 }
 
 // step is a span, with the log that it is in.
 type step struct {
 	*span
-	log *changes
+	log *changeLog
 }
 
-func newSet(workspace string, logs []*changes) *Set {
+// newSet merges the logs of runs, which must be oldest first.
+func newSet(workspace string, logs []*changeLog) *Set {
 	set := &Set{Workspace: workspace, logs: logs, paths: map[string][]step{}, repos: map[string]*repoChanges{}}
-	set.later = func() []*changes { return nil }
+	set.later = func() []*changeLog { return nil }
 	repos := map[string][]*repoChanges{}
 	for _, log := range logs {
 		for name, spans := range log.paths {
@@ -69,10 +73,11 @@ func newSet(workspace string, logs []*changes) *Set {
 		set.repos[dir] = mergeRepos(parts)
 	}
 	set.names = sortedKeys(set.paths)
-	// A log of version 1 has a repository only as files.
+	// A log of version 1 has no refs. If such a log changed a file of refs, the repository is restored as files.
 	for _, name := range set.names {
 		repo, rel := repoAround(set.repos, name)
-		if partOf(rel) == refFile && slices.ContainsFunc(set.paths[name], func(s step) bool { return len(s.log.repos) == 0 }) {
+		lacksRefs := func(s step) bool { return len(s.log.repos) == 0 }
+		if roleOf(rel) == refFile && slices.ContainsFunc(set.paths[name], lacksRefs) {
 			delete(set.repos, repo.dir)
 		}
 	}
@@ -88,12 +93,13 @@ func (set *Set) narrow(only []string) {
 	set.only = only
 	set.names = slices.DeleteFunc(set.names, func(name string) bool { return !set.isChosen(name) })
 	if len(set.names)+len(set.unsavedFolders()) == all {
-		set.only = nil
+		set.only = nil // the paths cover everything, so this is a whole undo
 	}
 }
 
 func (set *Set) isChosen(name string) bool {
-	return set.only == nil || slices.ContainsFunc(set.only, func(chosen string) bool { return paths.Within(name, chosen) })
+	holdsName := func(chosen string) bool { return paths.Within(name, chosen) }
+	return set.only == nil || slices.ContainsFunc(set.only, holdsName)
 }
 
 // unsavedFolders returns the chosen derived folders in which changes went unsaved.
@@ -101,8 +107,8 @@ func (set *Set) unsavedFolders() []string {
 	folders := map[string]bool{}
 	for _, log := range set.logs {
 		for folder := range log.folders {
-			holdsChosen := slices.ContainsFunc(set.only, func(chosen string) bool { return paths.Within(chosen, folder) })
-			if holdsChosen || set.isChosen(folder) {
+			isInFolder := func(chosen string) bool { return paths.Within(chosen, folder) }
+			if slices.ContainsFunc(set.only, isInFolder) || set.isChosen(folder) {
 				folders[folder] = true
 			}
 		}
@@ -113,7 +119,7 @@ func (set *Set) unsavedFolders() []string {
 // IsEmpty reports whether the runs changed nothing that was chosen.
 func (set *Set) IsEmpty() bool { return len(set.names)+len(set.unsavedFolders())+len(set.Refs()) == 0 }
 
-// RunNames returns the names of the runs.
+// RunNames returns the IDs of the runs.
 func (set *Set) RunNames() (names []string) {
 	for _, run := range set.Runs {
 		names = append(names, run.ID)
@@ -121,7 +127,7 @@ func (set *Set) RunNames() (names []string) {
 	return names
 }
 
-// Close lets others undo or drop the runs.
+// Close unlocks the runs, so that others can undo or delete them.
 func (set *Set) Close() {
 	for _, release := range set.release {
 		release()
@@ -129,25 +135,27 @@ func (set *Set) Close() {
 	set.release = nil
 }
 
-// short returns a path from the workspace, if it lies in that.
-func (set *Set) short(name string) string { return strings.TrimPrefix(name, set.Workspace+"/") }
+// relative makes a path relative to the workspace, if it lies there.
+func (set *Set) relative(name string) string { return strings.TrimPrefix(name, set.Workspace+"/") }
 
+// isNewFolder reports whether the runs changed a path that was not a folder before them.
 func (set *Set) isNewFolder(name string) bool {
 	steps := set.paths[name]
 	return len(steps) > 0 && !steps[0].before.isDir()
 }
 
-func (set *Set) isMade(name string) bool {
+// wasCreated reports whether the runs changed a path that was absent before them.
+func (set *Set) wasCreated(name string) bool {
 	steps := set.paths[name]
 	return len(steps) > 0 && !steps[0].before.exists()
 }
 
-// isGits reports whether a path is one of git's own files, which nobody reads.
-func (set *Set) isGits(name string) bool {
+// isGitInternal reports whether a path is one of git's own files, which are not shown as changed files.
+func (set *Set) isGitInternal(name string) bool {
 	_, rel := repoAround(set.repos, name)
 	gitDir := dotGitAround(name)
 	if gitDir == "" || gitDir == name {
-		return partOf(rel) != plainFile
+		return roleOf(rel) != plainFile
 	}
 	return set.paths[gitDir+"/HEAD"] != nil || hostfs.Lstat(gitDir+"/HEAD").Mode != 0
 }
@@ -156,56 +164,60 @@ func (set *Set) isGits(name string) bool {
 func (set *Set) isListed(name string) bool {
 	steps := set.paths[name]
 	isFile := func(s state) bool { return s.exists() && !s.isDir() }
-	return (isFile(steps[0].before) || isFile(steps[len(steps)-1].after)) && !set.isGits(name)
+	return (isFile(steps[0].before) || isFile(steps[len(steps)-1].after)) && !set.isGitInternal(name)
 }
 
 var errNotSaved = errors.New("its content was not saved")
 
-// before returns a path as a step found it, with its content wherever that is now.
+// before returns a path as a step found it. It looks for the content among the saved files, then in the workspace,
+// and then among the files that later runs saved.
 func (set *Set) before(name string, s step) *version {
 	v := s.log.saved(name, s.before)
 	if v.source != "" || !v.isFile() || v.Size == unknownSize || s.log.rewritten[v.slot] {
 		return v
 	}
 	// A file that was only moved, or only had its mode changed, is not saved until something harms it.
-	isIt := func(info hostfs.Info) bool {
+	isOriginal := func(info hostfs.Info) bool {
 		return info.Kind() == v.Kind() && info.Size == v.Size && info.Modified == v.Modified
 	}
-	places := append([]string{name}, set.holdersOf(v.Info)...)
+	places := append([]string{name}, set.pathsOfFile(v.Info)...)
 	for _, place := range places {
-		if info, _ := hostfs.Look(place); isIt(info) && !set.isAnother(place, v.Info) {
+		if info, _ := hostfs.Look(place); isOriginal(info) && !set.holdsOtherFile(place, v.Info) {
 			v.source = place
 			return v
 		}
 	}
-	if found := set.findLater(places, func(other *version) bool { return isIt(other.Info) }); found != nil {
+	if found := set.findLater(places, func(other *version) bool { return isOriginal(other.Info) }); found != nil {
 		v.source, v.isSaved = found.source, true
 	}
 	return v
 }
 
-// isAnother reports whether the runs have put another of their files at a path, as when two swap places.
-func (set *Set) isAnother(name string, sought hostfs.Info) bool {
+// holdsOtherFile reports whether the runs put a different file than the sought one at a path, as when two files are
+// swapped.
+func (set *Set) holdsOtherFile(name string, sought hostfs.Info) bool {
 	now, _ := hostfs.Look(name)
-	return inodeOf(now) != inodeOf(sought) && slices.Contains(set.holdersOf(now), name)
+	return inodeOf(now) != inodeOf(sought) && slices.Contains(set.pathsOfFile(now), name)
 }
 
-func (set *Set) holdersOf(info hostfs.Info) []string {
-	if set.holders == nil {
-		set.holders = map[inode][]string{}
+// pathsOfFile returns the paths at which the runs left a file.
+func (set *Set) pathsOfFile(info hostfs.Info) []string {
+	if set.pathsByInode == nil {
+		set.pathsByInode = map[inode][]string{}
 		for name, steps := range set.paths {
 			for _, s := range steps {
-				if id := inodeOf(s.after.Info); s.after.isFile() {
-					set.holders[id] = append(set.holders[id], name)
+				if s.after.isFile() {
+					id := inodeOf(s.after.Info)
+					set.pathsByInode[id] = append(set.pathsByInode[id], name)
 				}
 			}
 		}
 	}
-	return set.holders[inodeOf(info)]
+	return set.pathsByInode[inodeOf(info)]
 }
 
-// tempName is where an undo makes a file before that takes its place. It is the same for each attempt, and no
-// command can know it.
+// tempName is the name under which an undo writes a file before renaming it into place. It is the same for every
+// attempt, so that leftovers can be removed, and no command can guess it.
 func (set *Set) tempName() string {
 	if set.temp == "" {
 		dir := savedDir(set.logs[0].run)
@@ -215,7 +227,7 @@ func (set *Set) tempName() string {
 	return set.temp
 }
 
-// findLater looks among what later runs saved of some paths.
+// findLater returns the first version that fits among those which later runs saved of some paths, or nil.
 func (set *Set) findLater(names []string, fits func(*version) bool) *version {
 	for _, log := range set.later() {
 		for _, name := range names {
@@ -234,7 +246,7 @@ func (set *Set) after(name string, s step) *version { return s.log.saved(name, s
 
 // isLost reports whether a step destroyed content of which there is no copy.
 func (set *Set) isLost(name string, s step) bool {
-	return s.before.isFile() && !set.isGits(name) && set.before(name, s).source == ""
+	return s.before.isFile() && !set.isGitInternal(name) && set.before(name, s).source == ""
 }
 
 // ancestors returns the folders above a path, outermost first.

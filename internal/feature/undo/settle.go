@@ -10,19 +10,19 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
-// A Saver hears when a file is opened, but not when it is closed. So it looks soon after, and notes
-// what the run left there. Any later difference is somebody else's edit, which is saved in its turn.
+// A Saver hears when a file is opened, but not when it is closed. So it checks the file soon afterwards, and logs
+// what the run left there. Any later difference is an outside edit, which is saved before the run's next write.
 
 const (
 	// SettleDelay is how often Settle must be called, while IsSettled is false.
 	SettleDelay = 20 * time.Millisecond
-	// aliveSlack is how long a run may have gone on after it last marked its log.
+	// aliveSlack is how long a run may have continued after its last markAlive.
 	aliveSlack = 50 * time.Millisecond
 )
 
 // IsSettled reports whether Settle has nothing to do.
 func (s *Saver) IsSettled() bool {
-	for _, shouldTry := range s.open {
+	for _, shouldTry := range s.unsettled {
 		if shouldTry {
 			return false
 		}
@@ -30,11 +30,11 @@ func (s *Saver) IsSettled() bool {
 	return true
 }
 
-// Settle notes the result at each path that nothing has open for writing. It runs beside the command, which must not
-// see a folder's mode change. So a path in a locked folder waits until that is unlocked, or for Close.
+// Settle logs the result at each path that no process has open for writing. It runs beside the command, which must
+// not see a folder's mode change. So a path in a folder without search permission waits for that, or for Close.
 func (s *Saver) Settle() {
 	var lines []line
-	for name, shouldTry := range s.open {
+	for name, shouldTry := range s.unsettled {
 		if !shouldTry {
 			continue
 		}
@@ -50,15 +50,17 @@ func (s *Saver) Settle() {
 		}
 		lines = s.appendResult(lines, name, info, err)
 	}
-	s.note(lines...)
+	s.logAfter(lines...)
 	if s.file != nil {
 		s.markAlive()
 	}
 }
 
-// markAlive needs no room. After a crash, that time tells the run's last changes from later ones.
+// markAlive renews the log's mtime, which works even on a full disk. After a crash, that time separates the run's
+// last changes from later outside edits.
 func (s *Saver) markAlive() { _ = unix.Futimes(int(s.file.Fd()), nil) }
 
+// isClosed reports whether no process has a file open for writing.
 func (s *Saver) isClosed(name string) bool {
 	var hasWriter bool
 	err := hostfs.At(name, func(entry hostfs.Entry) error {
@@ -68,56 +70,61 @@ func (s *Saver) isClosed(name string) bool {
 		}
 		return err
 	})
-	// Where nobody can tell, the file is the run's until that ends. But git closes its own at once.
-	if err != nil && !hostfs.IsCutOff(err) && s.partAt(name) == plainFile {
-		s.open[name] = false
+	// If the file system cannot tell, the file counts as open until the run ends. Git's own files are the
+	// exception, as git closes them at once.
+	if err != nil && !hostfs.IsCutOff(err) && s.roleAt(name) == plainFile {
+		s.unsettled[name] = false
 		return false
 	}
 	return !hasWriter
 }
 
-// settle notes the results at some paths, whoever may have them open.
+// settle logs the results at some paths, even if a process still has them open.
 func (s *Saver) settle(names []string) {
 	var lines []line
 	for _, name := range names {
 		info, err := hostfs.Look(name)
 		lines = s.appendResult(lines, name, info, err)
 	}
-	s.note(lines...)
+	s.logAfter(lines...)
 }
 
-// appendResult takes what Look said of a path. It notes at once what that means to git.
+// appendResult adds the line for a path's result to lines, given the path's status or the error from reading it. It
+// logs the results of refs and of the index at once, and also logs lines whenever they fill a batch.
 func (s *Saver) appendResult(lines []line, name string, info hostfs.Info, err error) []line {
 	const batch = 1000
-	delete(s.open, name)
+	delete(s.unsettled, name)
 	after := state{Info: info}
-	isRuns := err == nil && (s.until == 0 || after.isDir() || info.Changed <= s.until)
-	switch part := s.partAt(name); {
-	case part == refFile:
-		s.noteMoves(name)
-	case part == indexFile && isRuns:
+	isByRun := err == nil && (s.until == 0 || after.isDir() || info.Changed <= s.until)
+	switch role := s.roleAt(name); {
+	case role == refFile:
+		s.logMovedRefs(name)
+	case role == indexFile && isByRun:
 		s.settleIndex(name, after)
 		return lines
 	}
-	if !isRuns {
+	if !isByRun {
 		return lines
-	} else if after.isFile() && after.Links > 1 {
-		s.peers[inodeOf(info)] = append(s.peers[inodeOf(info)], name)
 	}
-	if s.cameAndWent(name, after) {
+	if after.isFile() && after.Links > 1 {
+		s.otherNames[inodeOf(info)] = append(s.otherNames[inodeOf(info)], name)
+	}
+	if s.wasTemporary(name, after) {
 		lines = append(lines, line{"drop", name})
 	} else {
 		lines = append(lines, line{after.format("after", ""), name})
 	}
 	if len(lines) == batch {
-		s.note(lines...)
+		s.logAfter(lines...)
 		return nil
 	}
 	return lines
 }
 
-// cameAndWent finds temporary files, of which a long run makes any number. It leaves those that Seal draws more from.
-func (s *Saver) cameAndWent(name string, after state) bool {
+// wasTemporary reports whether the run made a path and removed it again. A long run makes any number of such files,
+// so they are dropped from the log early. Derived folders and HEAD stay, as Seal needs them to drop the changes
+// in a temporary folder or repository.
+func (s *Saver) wasTemporary(name string, after state) bool {
 	_, isFolder := s.folders[name]
 	last := s.last(name)
 	return !after.exists() && last != nil && !last.before.exists() && !isFolder && path.Base(name) != "HEAD"
@@ -125,7 +132,7 @@ func (s *Saver) cameAndWent(name string, after state) bool {
 
 // StillOpen returns the files that a process has open for writing.
 func (s *Saver) StillOpen() (names []string) {
-	for name, shouldTry := range s.open {
+	for name, shouldTry := range s.unsettled {
 		if shouldTry && !s.isClosed(name) {
 			names = append(names, name)
 		}
@@ -133,9 +140,9 @@ func (s *Saver) StillOpen() (names []string) {
 	return names
 }
 
-// Close notes the results that are left. The run must have ended, or have no more to do with these paths.
+// Close logs the remaining results. The run must have ended, or have finished with these paths.
 func (s *Saver) Close() {
-	s.settle(sortedKeys(s.open))
+	s.settle(sortedKeys(s.unsettled))
 	if s.file != nil {
 		s.markAlive()
 		_ = s.file.Close()

@@ -19,7 +19,8 @@ func TestSettleLeavesALockedFolderAlone(t *testing.T) {
 	t.Cleanup(func() { _ = os.Chmod(folder, 0o755) })
 	rules := []link.Rule{{Kind: link.Workspace, Path: root + "/ws"}, {Kind: link.Guarded, Path: root + "/ws"}}
 	saver := NewSaver(journal.Run{RecordsDir: root + "/records", ID: "run"}, ScopeOf(rules, false))
-	err := errors.Join(saver.Before(file, hostfs.Info{}, Write), os.WriteFile(file, nil, 0o644), os.Chmod(folder, 0o644))
+	err := errors.Join(saver.Before(file, hostfs.Info{}, Write), os.WriteFile(file, nil, 0o644),
+		os.Chmod(folder, 0o644))
 	if err != nil {
 		t.Fatal(err)
 	}

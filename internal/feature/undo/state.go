@@ -10,15 +10,17 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
-// MaxRewritten is the size above which a file that is rewritten in place is not copied, unless all is saved.
+// MaxRewritten is the size above which a file is not copied before a rewrite in place, unless Scope.All is set.
 const MaxRewritten = 64 << 20
 
-// state is what is at a path. The zero value is nothing.
+// state describes what is at a path. The zero value means that the path is absent.
 type state struct {
 	// Size is unknownSize in a log of version 1.
 	hostfs.Info
-	// slot names the saved file with a file's content or a link's target. digest is of that, or "" if it is not known.
-	slot, digest string
+	// slot names the saved copy of the file's content, or of the link's target.
+	slot string
+	// digest is the digest of that content, or "" if it is not known.
+	digest string
 }
 
 const unknownSize = -1
@@ -32,13 +34,13 @@ func (s state) isDir() bool      { return s.Kind() == unix.S_IFDIR }
 func (s state) isFile() bool     { return s.Kind() == unix.S_IFREG }
 func (s state) hasContent() bool { return s.isFile() || s.Kind() == unix.S_IFLNK }
 
-// format returns the head of a line. last is the slot or the digest.
+// format returns the head of a log line. last is the slot or the digest.
 func (s state) format(word, last string) string {
 	return fmt.Sprintf("%s %o %d %d %d %d %d %d :%s",
 		word, s.Mode, s.Modified, s.Device, s.Inode, s.Links, s.Size, s.Changed, last)
 }
 
-// parseState reads what follows the word. Version 1 lacks the last two numbers.
+// parseState reads what format wrote after the word. Version 1 lacks the last two numbers.
 func parseState(text string) (s state, last string, ok bool) {
 	numbers, last, _ := strings.Cut(text, " :")
 	fields := strings.Fields(numbers)
@@ -60,14 +62,18 @@ func parseState(text string) (s state, last string, ok bool) {
 		return value
 	}
 	s.Info = hostfs.Info{
-		Mode: uint32(unsigned(0, 8, 32)), Modified: signed(1), Device: unsigned(2, 10, 64), Inode: unsigned(3, 10, 64),
-		Links: unsigned(4, 10, 64), Size: signed(5), Changed: signed(6),
+		Mode:     uint32(unsigned(0, 8, 32)),
+		Modified: signed(1),
+		Device:   unsigned(2, 10, 64),
+		Inode:    unsigned(3, 10, 64),
+		Links:    unsigned(4, 10, 64),
+		Size:     signed(5),
+		Changed:  signed(6),
 	}
 	return s, last, ok
 }
 
-// isUntouched reports whether a path's status shows that nobody has written to it, or replaced it, since it had
-// that state.
+// isUntouched reports whether a path's status shows that nobody has written or replaced it since it had this state.
 func (s state) isUntouched(now hostfs.Info) bool {
 	if !s.hasContent() {
 		return s.Mode == now.Mode
@@ -75,17 +81,18 @@ func (s state) isUntouched(now hostfs.Info) bool {
 	return s.Mode == now.Mode && s.Inode == now.Inode && s.Size == now.Size && s.Modified == now.Modified
 }
 
-// version is a state whose content can be read, if it still exists.
+// version is a state together with the place where its content can be read.
 type version struct {
 	state
-	// name is the path that has or had it.
+	// name is the path that has or had this state.
 	name string
-	// source has the content: the path itself, or a saved file. It is "" if none is known.
+	// source is the file with the content: a path in the workspace, or a saved file. It is "" if the content is lost.
 	source string
 	// isSaved says that source is one of Cordon's own files.
 	isSaved bool
 }
 
+// withSource calls use for the file that has the content.
 func (v *version) withSource(use func(hostfs.Entry) error) error {
 	if v.isSaved {
 		return use(hostfs.Own(v.source))
@@ -99,7 +106,7 @@ func current(name string) (*version, error) {
 	return &version{state: state{Info: info}, name: name, source: name}, err
 }
 
-// sum returns "" if the content is out of reach.
+// sum returns the content's digest, or "" if the content cannot be read.
 func (v *version) sum() string {
 	if v.digest == "" && v.source != "" {
 		_ = v.withSource(func(entry hostfs.Entry) (err error) {
@@ -110,8 +117,8 @@ func (v *version) sum() string {
 	return v.digest
 }
 
-// sameAs compares kinds, modes and contents. It goes by the size and the time where it must, or where reading
-// would take long.
+// sameAs compares the kinds, modes and contents of two versions. It falls back on size and mtime if a content
+// cannot be read, or is too large to read quickly.
 func (v *version) sameAs(other *version) bool {
 	hasSizes := v.Size != unknownSize && other.Size != unknownSize
 	switch {
@@ -120,15 +127,15 @@ func (v *version) sameAs(other *version) bool {
 	case !v.hasContent():
 		return true
 	case hasSizes && v.Size != other.Size && !isIndexName(v.name):
-		return false
+		return false // an index is exempt, as its digest leaves out what git caches
 	case hasSizes && v.Info == other.Info && v.Changed != 0 && !v.isSaved && !other.isSaved:
-		return true
+		return true // the same file, and not even its ctime has changed
 	case hasSizes && v.Size > MaxRewritten && v.digest == "" && other.digest == "" && v.Modified != other.Modified:
-		return false
+		return false // a large file, and written in between
 	}
 	isReadable := func(v *version) bool { return v.digest != "" || v.source != "" }
-	isVeryFile := inodeOf(v.Info) == inodeOf(other.Info) && v.Size > MaxRewritten && v.Modified == other.Modified
-	if !isVeryFile && isReadable(v) && isReadable(other) && v.sum() != "" && other.sum() != "" {
+	isSameLargeFile := inodeOf(v.Info) == inodeOf(other.Info) && v.Size > MaxRewritten && v.Modified == other.Modified
+	if !isSameLargeFile && isReadable(v) && isReadable(other) && v.sum() != "" && other.sum() != "" {
 		return v.digest == other.digest
 	}
 	return hasSizes && v.Modified == other.Modified
@@ -138,7 +145,8 @@ func (v *version) sameAs(other *version) bool {
 func (v *version) read(limit int64) (data []byte, err error) {
 	if !v.hasContent() {
 		return nil, nil
-	} else if v.source == "" {
+	}
+	if v.source == "" {
 		return nil, errNotSaved
 	}
 	err = v.withSource(func(entry hostfs.Entry) (err error) {

@@ -7,11 +7,12 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/feature/runlog"
 	"github.com/cordon/cordon/internal/feature/undo/derived"
 )
 
-// Arrange returns changed files as people want them: sources first, by their paths from
-// the workspace, and then those in dependency and build folders, which it also counts.
+// Arrange sorts changed files for a person: sources first, and then the files in derived folders, which it also
+// counts by folder. It makes the paths relative to the workspace.
 func Arrange(changed []string, workspace string) (names []string, folders []journal.Folder) {
 	var finder derived.Finder
 	var last []string
@@ -35,6 +36,7 @@ func Arrange(changed []string, workspace string) (names []string, folders []jour
 	return slices.Concat(distinct(names), distinct(last)), folders
 }
 
+// distinct sorts names in place, and removes duplicates.
 func distinct(names []string) []string {
 	slices.Sort(names)
 	return slices.Compact(names)
@@ -47,21 +49,23 @@ func folderAround(finder *derived.Finder, workspace, name string) string {
 	return finder.Around(workspace, name)
 }
 
-// Summarize is the run's Summary. For one that was killed, it has the changes that its log shows.
-func Summarize(run journal.Run) (journal.Summary, error) {
-	const mostListed = 1000
-	summary, err := run.Summary()
+// Summarize returns a run's Summary. A killed run's record lists no changes, so they are taken from its log.
+func Summarize(run journal.Run) (runlog.Summary, error) {
+	const maxListed = 1000
+	summary, err := runlog.Summarize(run)
 	if err != nil || summary.Status != "killed" || !summary.Undoable {
 		return summary, err
 	}
-	set, err := open([]journal.Run{run}, nil, ToShow)
+	set, err := openSet([]journal.Run{run}, nil, ToShow)
 	if err != nil {
-		return summary, nil //nolint:nilerr // it says that the changes are not recorded
+		return summary, nil //nolint:nilerr // the summary says that the changes are not recorded
 	}
 	listed := slices.DeleteFunc(slices.Clone(set.names), func(name string) bool { return !set.isListed(name) })
 	changed, folders := Arrange(listed, set.Workspace)
-	summary.Changed, summary.ChangedCount = append(summary.Changed, changed[:min(len(changed), mostListed)]...), len(changed)
-	summary.Refs, summary.Folders = append(summary.Refs, set.Refs()...), append(summary.Folders, folders...)
+	summary.Changed = append(summary.Changed, changed[:min(len(changed), maxListed)]...)
+	summary.ChangedCount = len(changed)
+	summary.Refs = append(summary.Refs, set.Refs()...)
+	summary.Folders = append(summary.Folders, folders...)
 	summary.GitNotes = set.GitNotes()
 	summary.ChangesRecorded = len(set.unsavedFolders()) == 0
 	return summary, nil

@@ -12,21 +12,22 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/feature/runlog"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
-func parse(data []byte) *changes {
-	c := newChanges(journal.Run{})
+func parse(data []byte) *changeLog {
+	c := newChangeLog(journal.Run{})
 	journal.EachLine(data, c.apply)
 	return c
 }
 
-func format(c *changes) (lines []string) {
+func format(c *changeLog) (lines []string) {
 	c.eachLine(func(l line) { lines = append(lines, journal.FormatLine(l.head, l.text)) })
 	return lines
 }
 
-// checkLogReadsBack holds that a log which is written anew says what it said.
+// checkLogReadsBack checks that rewriting a log does not change its meaning.
 func checkLogReadsBack(t interface{ Fatalf(string, ...any) }, data []byte) {
 	first := format(parse(data))
 	second := format(parse([]byte(strings.Join(first, ""))))
@@ -37,16 +38,19 @@ func checkLogReadsBack(t interface{ Fatalf(string, ...any) }, data []byte) {
 
 func TestLogReadsBack(t *testing.T) {
 	head := rapid.SampledFrom([]string{
-		"before 100644 1 2 3 1 4 5 :1", "before 0 0 0 0 0 :", "after 100755 -6 2 3 1 4 5 :abc", "after x", "again", "drop", "result 7", "restoring",
+		"before 100644 1 2 3 1 4 5 :1", "before 0 0 0 0 0 :", "after 100755 -6 2 3 1 4 5 :abc", "after x", "again",
+		"drop", "result 7", "restoring",
 		"folder", "folder lost", "rewritten", "object 9", "root", "skip", "sealed",
 	})
 	testenv.Check(t, func(t *rapid.T) {
 		log := journal.FormatLine("repo abc", "/r")
 		for range rapid.IntRange(0, 20).Draw(t, "lines") {
 			if rapid.Bool().Draw(t, "is a ref") {
-				log += journal.FormatLine(rapid.SampledFrom([]string{"was", "now"}).Draw(t, "word"), rapid.StringMatching("/r\x00[ab]\x00[12]?").Draw(t, "ref"))
+				log += journal.FormatLine(rapid.SampledFrom([]string{"was", "now"}).Draw(t, "word"),
+					rapid.StringMatching("/r\x00[ab]\x00[12]?").Draw(t, "ref"))
 			} else {
-				log += journal.FormatLine(head.Draw(t, "head"), rapid.SampledFrom([]string{"/a", "/b \"\n\xff"}).Draw(t, "path"))
+				log += journal.FormatLine(head.Draw(t, "head"), rapid.SampledFrom([]string{"/a", "/b \"\n\xff"}).Draw(t,
+					"path"))
 			}
 		}
 		checkLogReadsBack(t, []byte(log))
@@ -54,7 +58,9 @@ func TestLogReadsBack(t *testing.T) {
 }
 
 func FuzzChanges(f *testing.F) {
-	f.Add([]byte("before 100644 1 2 3 1 :1 \"/a\"\nafter 0 0 0 0 0 0 0 : \"/a\"\nrepo  \"/r\"\nnow \"/r\\x00HEAD\\x00x\""))
+	f.Add(
+		[]byte(
+			"before 100644 1 2 3 1 :1 \"/a\"\nafter 0 0 0 0 0 0 0 : \"/a\"\nrepo  \"/r\"\nnow \"/r\\x00HEAD\\x00x\""))
 	f.Fuzz(func(t *testing.T, data []byte) { checkLogReadsBack(t, data) })
 }
 
@@ -72,7 +78,8 @@ const undoableRecord = `{"id":"1","workspace":"/ws","undoable":true}` + "\n"
 // These lines are as version 1 stored them. They must always open.
 func TestVersionOne(t *testing.T) {
 	const digestOfNew = "cf19467a9f04eebe4e7c657b33cd1c1f00a62f0a38746694a442cbf5f34ff460"
-	for name, end := range map[string]string{"sealed": "\nafter 100755 6 1 2 1 :" + digestOfNew + " PATH\nsealed \"\"", "killed": ""} {
+	for name, end := range map[string]string{"sealed": "\nafter 100755 6 1 2 1 :" + digestOfNew + " PATH\nsealed \"\"",
+		"killed": ""} {
 		file := testenv.Tree(t, map[string]string{"file": "new\n"}) + "/file"
 		recordsDir := testenv.Tree(t, map[string]string{
 			"1.json": undoableRecord, "1/saved/1": "old\n",
@@ -90,7 +97,8 @@ func TestVersionOne(t *testing.T) {
 func TestALogThatCannotBeReadIsNotTakenAsUndone(t *testing.T) {
 	for name, text := range map[string]string{"1/changes/": "", "1/changes": "\nversion \"3\""} {
 		recordsDir := testenv.Tree(t, map[string]string{"1.json": undoableRecord, name: text})
-		if _, err := undoRun(recordsDir, "1"); err == nil || (journal.Run{RecordsDir: recordsDir, ID: "1"}).IsUndone() {
+		if _, err := undoRun(recordsDir, "1"); err == nil ||
+			runlog.IsUndone(journal.Run{RecordsDir: recordsDir, ID: "1"}) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
@@ -108,19 +116,19 @@ func TestRoomIsMade(t *testing.T) {
 		"the latest stays on a full one":  {limits{room: 1, isShort: true}, "4"},
 	} {
 		recordsDir := t.TempDir()
-		var hoards []hoard
+		var candidates []candidate
 		for i, age := range []time.Duration{100 * day, 8 * day, day, 0} {
 			run := journal.Run{RecordsDir: recordsDir, ID: fmt.Sprint(i + 1)}
 			_ = os.MkdirAll(run.Aside(), 0o700)
-			hoards = append(hoards, hoard{run, 10, age})
+			candidates = append(candidates, candidate{run, 10, age})
 		}
-		told := evict(hoards, test.limits)
+		messages := evict(candidates, test.limits)
 		var kept []string
 		for _, run := range journal.RunsWithFiles(recordsDir) {
 			kept = append(kept, run.ID)
 		}
-		if got := strings.Join(distinct(kept), " "); got != test.kept || len(told) != len(hoards)-len(kept) {
-			t.Errorf("%s: kept %s, and told %q", name, got, told)
+		if got := strings.Join(distinct(kept), " "); got != test.kept || len(messages) != len(candidates)-len(kept) {
+			t.Errorf("%s: kept %s, and said %q", name, got, messages)
 		}
 	}
 }

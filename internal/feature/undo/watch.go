@@ -15,15 +15,15 @@ import (
 	"github.com/cordon/cordon/internal/feature/undo/gitedit"
 )
 
-// A Saver reads the refs that rest on a file just before and just after the run changes that.
-// So the log has the run's own moves, and none that the user made beside it.
+// A Saver reads the refs in a file just before the run changes that file, and again just after. So the log has the
+// run's own moves, and none that the user made at the same time.
 
-// repoWatch is a Saver's hold on one git directory.
+// repoWatch is what a Saver keeps for one git directory.
 type repoWatch struct {
 	refs *gitrepo.RefStore
 	// writing has the files of refs that were opened to be written in place.
 	writing map[string]bool
-	// keptAt is when its objects were last kept.
+	// keptAt is when the repository's objects were last saved.
 	keptAt time.Time
 }
 
@@ -36,6 +36,7 @@ func (w repoWatches) of(dir string) *repoWatch {
 	return w[dir]
 }
 
+// findRepos logs the git directories around a path that the log does not have yet.
 func (s *Saver) findRepos(name string) error {
 	for _, dir := range s.newGitDirs(s.repos, name) {
 		if err := s.addRepo(dir); err != nil {
@@ -46,28 +47,29 @@ func (s *Saver) findRepos(name string) error {
 }
 
 func (s *Saver) addRepo(dir string) error {
-	return s.write(line{"repo " + s.watches.of(dir).refs.HeadCommit(), dir})
+	return s.logBefore(line{"repo " + s.watches.of(dir).refs.HeadCommit(), dir})
 }
 
+// beforeGit prepares for an act on a file of a git directory. For any other path it does nothing.
 func (s *Saver) beforeGit(name string, info hostfs.Info, act Act) error {
 	repo, rel := repoAround(s.repos, name)
-	switch part := partOf(rel); {
-	case part == reflogFile && info.Mode != 0 && (act == Remove || act == Move):
-		return s.keepObjects(repo.dir)
-	case part == objectFile && info.Kind() == unix.S_IFREG && (act == Remove || act == Move) && s.isMade(name):
-		// The run made it, but a commit of the user's may have come to need it.
+	switch role := roleOf(rel); {
+	case role == reflogFile && info.Mode != 0 && (act == Remove || act == Move):
+		return s.keepObjects(repo.dir) // a reflog may be all that keeps some commits alive
+	case role == objectFile && info.Kind() == unix.S_IFREG && (act == Remove || act == Move) && s.wasCreated(name):
+		// The run made this object, but a commit of the user's may have come to need it.
 		return s.keepAlive([]string{name})
-	case part != refFile || (state{Info: info}).isDir():
+	case role != refFile || (state{Info: info}).isDir():
 		return nil
 	}
-	// What the run has written in place must not be taken for the user's doing.
+	// First log what the run has written in place, or logFoundRefs would take it for the user's doing.
 	watch := s.watches.of(repo.dir)
 	for written := range watch.writing {
-		_, isOpen := s.open[written]
+		_, isOpen := s.unsettled[written]
 		if isOpen && s.isClosed(written) {
 			s.settle([]string{written})
 		} else if isOpen {
-			s.noteMoves(written)
+			s.logMovedRefs(written)
 			continue
 		}
 		delete(watch.writing, written)
@@ -75,56 +77,61 @@ func (s *Saver) beforeGit(name string, info hostfs.Info, act Act) error {
 	if act == Write {
 		watch.writing[name] = true
 	}
-	return s.noteFound(name)
+	return s.logFoundRefs(name)
 }
 
-// noteFound logs the refs that rest on a file, if they are not as last seen, as the run finds them.
-func (s *Saver) noteFound(name string) error {
+// logFoundRefs logs the refs in a file that differ from their last known values, as values that the run found.
+func (s *Saver) logFoundRefs(name string) error {
 	repo, refs := s.differingRefs(name)
 	var lines []line
 	for _, ref := range refs {
 		lines = append(lines, repo.refLine("was", ref.Name, ref.Value))
 	}
-	return s.write(lines...)
+	return s.logBefore(lines...)
 }
 
-// noteMoves logs the same as the run's doing.
-func (s *Saver) noteMoves(name string) {
+// logMovedRefs logs the refs in a file that differ from their last known values, as moves that the run made.
+func (s *Saver) logMovedRefs(name string) {
 	repo, refs := s.differingRefs(name)
 	var lines []line
-	dropsCommits, branch := false, ""
+	dropsCommits := false
+	branch := "" // the branch that the run has checked out, if it moved HEAD
 	for _, ref := range refs {
-		if s.until != 0 && ref.Value != "" && refChangedAt(s.watches.of(repo.dir).refs, repo.dir, ref.Name) > s.until {
+		store := s.watches.of(repo.dir).refs
+		if s.until != 0 && ref.Value != "" && refChangedAt(store, repo.dir, ref.Name) > s.until {
 			ref.Value = unknownValue
 		}
 		lines = append(lines, repo.refLine("now", ref.Name, ref.Value))
-		dropsCommits = dropsCommits || drops(repo.dir, gitrepo.Ref{Name: ref.Name, Value: repo.known[ref.Name]}, ref)
-		if target, isSymbolic := strings.CutPrefix(ref.Value, gitrepo.Symbolic); isSymbolic && ref.Name == gitrepo.Head {
+		old := gitrepo.Ref{Name: ref.Name, Value: repo.known[ref.Name]}
+		dropsCommits = dropsCommits || mayOrphanCommits(repo.dir, old, ref)
+		target, isSymbolic := strings.CutPrefix(ref.Value, gitrepo.Symbolic)
+		if isSymbolic && ref.Name == gitrepo.Head {
 			branch = target
 		}
 	}
 	if len(lines) > 0 {
-		s.note(append([]line{s.now()}, lines...)...)
+		s.logAfter(append([]line{s.now()}, lines...)...)
 	}
 	if branch != "" {
-		s.noteBranch(repo.dir, branch)
+		s.logBranch(repo.dir, branch)
 	}
 	if dropsCommits {
-		_ = s.keepObjects(repo.dir) // undo checks that they are there
+		_ = s.keepObjects(repo.dir) // an undo checks that the objects exist before it uses them
 	}
 }
 
+// differingRefs returns the refs in a file that differ from their last known values. A deleted ref has no value.
 func (s *Saver) differingRefs(name string) (*repoChanges, []gitrepo.Ref) {
 	repo, rel := repoAround(s.repos, name)
 	refs, covers := refsInFile(s.watches.of(repo.dir).refs, rel)
 	if covers != nil {
-		refs = append(refs, repo.lacking(refs, covers)...)
+		refs = append(refs, repo.missingFrom(refs, covers)...)
 	}
 	return repo, slices.DeleteFunc(refs, func(ref gitrepo.Ref) bool { return ref.Value == repo.known[ref.Name] })
 }
 
-// lacking returns the known refs that a list should have, and does not.
-func (r *repoChanges) lacking(listed []gitrepo.Ref, covers func(string) bool) (gone []gitrepo.Ref) {
+// missingFrom returns the known refs that covers accepts, and that are not listed.
+func (r *repoChanges) missingFrom(listed []gitrepo.Ref, covers func(string) bool) (gone []gitrepo.Ref) {
 	isListed := make(map[string]bool, len(listed))
 	for _, ref := range listed {
 		isListed[ref.Name] = true
@@ -137,32 +144,37 @@ func (r *repoChanges) lacking(listed []gitrepo.Ref, covers func(string) bool) (g
 	return gone
 }
 
-// noteBranch logs where a branch was as the run checked it out, to tell later whether the user has gone on from there.
-func (s *Saver) noteBranch(dir, branch string) {
+// logBranch logs where a branch was when the run checked it out. An undo can then tell whether the user has
+// committed to it since.
+func (s *Saver) logBranch(dir, branch string) {
 	common := gitrepo.CommonDir(dir)
 	if s.repos[common] == nil && s.addRepo(common) != nil {
 		return
 	}
-	// A checkpoint has seen every branch, and must come to those that moved by itself.
+	// Skip this for a checkpoint. It has logged every branch, and must still find the branch's own move.
 	if repo := s.repos[common]; s.scope == nil && repo.known[branch] == "" {
-		s.note(repo.refLine("was", branch, s.watches.of(common).refs.Get(branch)))
+		s.logAfter(repo.refLine("was", branch, s.watches.of(common).refs.Get(branch)))
 	}
 }
 
-// drops reports whether a move may leave commits that no ref leads to.
-func drops(dir string, from, to gitrepo.Ref) bool {
-	const mostRead = 100
-	return from.Target() != "" && !descends(gitrepo.Open(gitrepo.CommonDir(dir)), to.Target(), from.Target(), mostRead)
+// mayOrphanCommits reports whether moving a ref may leave commits that no ref leads to.
+func mayOrphanCommits(dir string, from, to gitrepo.Ref) bool {
+	const maxCommits = 100
+	if from.Target() == "" {
+		return false
+	}
+	return !descends(gitrepo.Open(gitrepo.CommonDir(dir)), to.Target(), from.Target(), maxCommits)
 }
 
-// keepObjects saves a repository's objects, which a later gc would otherwise be free to delete.
-// To link them all is quicker than to find those that are needed.
+// keepObjects saves a repository's objects, as a later gc would be free to delete them. Linking all of them is
+// quicker than finding the ones that are needed.
 func (s *Saver) keepObjects(dir string) error {
 	dir = gitrepo.CommonDir(dir)
 	watch := s.watches.of(dir)
 	if s.isReadOnly || time.Since(watch.keptAt) < SettleDelay {
 		return nil
-	} else if err := s.openSlots(); err != nil {
+	}
+	if err := s.openSlots(); err != nil {
 		return err
 	}
 	defer func() { watch.keptAt = time.Now() }()
@@ -172,6 +184,7 @@ func (s *Saver) keepObjects(dir string) error {
 	return s.keepAlive(files)
 }
 
+// keepAlive saves and logs each object that is not saved yet.
 func (s *Saver) keepAlive(objects []string) (err error) {
 	var lines []line
 	for _, name := range objects {
@@ -179,63 +192,67 @@ func (s *Saver) keepAlive(objects []string) (err error) {
 			continue
 		}
 		info := hostfs.Lstat(name)
-		c := s.contents[inodeOf(info)]
+		c := s.originals[inodeOf(info)]
 		if c == nil {
-			c = &content{before: state{Info: info, slot: s.newSlot()}}
+			c = &original{before: state{Info: info, slot: s.newSlot()}}
 		}
 		if c.kept == inPlace {
 			if keepErr := s.keepObject(c, name); keepErr != nil {
-				if !hostfs.IsAbsent(keepErr) { // a gc is at work
+				if !hostfs.IsAbsent(keepErr) { // a gc may have just removed it
 					err = cmp.Or(err, keepErr)
 				}
 				continue
 			}
 		}
 		if c.kept == byLink {
-			s.contents[inodeOf(info)] = c
+			s.originals[inodeOf(info)] = c
 		}
 		lines = append(lines, line{"object " + c.before.slot, name})
 	}
-	s.note(lines...)
+	s.logAfter(lines...)
 	return err
 }
 
-// settleIndex saves the index that the run left too, so that its changes can be told from the user's entry by entry.
+// settleIndex logs the result for git's index. It also saves a copy of the new index, so that an undo can tell the
+// run's changes from the user's, entry by entry.
 func (s *Saver) settleIndex(name string, after state) {
 	changed, _ := repoAround(s.repos, name)
-	repo, last := gitrepo.Open(gitrepo.CommonDir(changed.dir)), s.last(name)
+	repo := gitrepo.Open(gitrepo.CommonDir(changed.dir))
+	last := s.last(name)
 	if last == nil {
 		return
 	}
 	before := s.saved(name, last.before)
 	if s.isReadOnly {
-		s.note(line{after.format("after", ""), name})
+		s.logAfter(line{after.format("after", ""), name})
 		return
-	} else if s.openSlots() != nil {
+	}
+	if s.openSlots() != nil {
 		return
 	}
 	if before.isFile() && after.Mode == before.Mode && isSameIndex(repo, cmp.Or(before.source, name), name) {
-		s.dropSpan(name, last) // as after `git status`
+		s.dropSpan(name, last) // git only renewed its cache, as `git status` does
 		return
 	}
 	lines := []line{{after.format("after", ""), name}}
 	if after.isFile() {
 		slot := cmp.Or(last.after.slot, s.newSlot())
-		if s.fill(slot, func(temp hostfs.Entry) error { return copyFile(name, temp) }) == nil {
+		if s.writeSlot(slot, func(temp hostfs.Entry) error { return copyFile(name, temp) }) == nil {
 			lines = append(lines, line{"result " + slot, name})
 		}
 	}
-	s.note(lines...)
+	s.logAfter(lines...)
 	if before.source != "" && dropsStaged(repo, before.source, name, changed.head) {
-		_ = s.keepObjects(changed.dir) // undo checks that they are there
+		_ = s.keepObjects(changed.dir) // an undo checks that the objects exist before it uses them
 	}
 }
 
+// dropSpan removes a path's last span from the log, and deletes the files that were saved for it.
 func (s *Saver) dropSpan(name string, last *span) {
-	s.note(line{"drop", name})
-	delete(s.contents, inodeOf(last.before.Info))
-	if s.isOffline || len(s.unwritten) > 0 {
-		return // the log on disk still names them
+	s.logAfter(line{"drop", name})
+	delete(s.originals, inodeOf(last.before.Info))
+	if s.isInMemory || len(s.unwritten) > 0 {
+		return // the log on disk still names the saved files
 	}
 	for _, slot := range []string{last.before.slot, last.after.slot} {
 		if slot != "" {
@@ -244,7 +261,7 @@ func (s *Saver) dropSpan(name string, last *span) {
 	}
 }
 
-// withFile opens a file that may be the workspace's, or a saved one whose path leads through /proc.
+// withFile opens a file for use. It allows links on the way, as the path of a saved file may lead through /proc.
 func withFile(name string, use func(*os.File) error) error {
 	file, err := hostfs.Own(name).Open(os.O_RDONLY)
 	if err != nil {
@@ -254,6 +271,7 @@ func withFile(name string, use func(*os.File) error) error {
 	return use(file)
 }
 
+// isSameIndex reports whether two index files stage the same content.
 func isSameIndex(repo *gitrepo.Repo, one, other string) bool {
 	var sums [2]string
 	for i, name := range []string{one, other} {
@@ -268,7 +286,7 @@ func isSameIndex(repo *gitrepo.Repo, one, other string) bool {
 	return sums[0] == sums[1]
 }
 
-// dropsStaged reports whether an index had content that neither a new one nor a commit has.
+// dropsStaged reports whether the old index had content that is neither in the new index nor in the commit.
 func dropsStaged(repo *gitrepo.Repo, old, now, commit string) (isDropped bool) {
 	scan := func(name string, visit func(gitrepo.IndexEntry) bool) error {
 		return withFile(name, func(file *os.File) error { return gitrepo.ScanIndex(file, repo.IDSize(), visit) })

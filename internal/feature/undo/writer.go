@@ -8,23 +8,25 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/feature/runlog"
 )
 
-// openLog goes on with the run's log, if it has one.
+// openLog opens the run's log for appending. If the log exists already, the Saver continues from it.
 func (s *Saver) openLog() error {
-	if s.file != nil || s.isOffline {
+	if s.file != nil || s.isInMemory {
 		return nil
-	} else if s.run.RecordsDir == "" {
+	}
+	if s.run.RecordsDir == "" {
 		return unix.ENOSPC
 	}
-	earlier, err := readChanges(s.run)
+	earlier, err := readLog(s.run)
 	if err == nil {
 		err = s.openSlots()
 	}
 	if err != nil {
 		return err
 	}
-	file, err := journal.OpenLines(s.run.LogFile())
+	file, err := journal.OpenLines(runlog.LogFile(s.run))
 	if err != nil {
 		return err
 	}
@@ -32,7 +34,7 @@ func (s *Saver) openLog() error {
 	s.file = file
 	keepReserve(s.run.RecordsDir)
 	if earlier != nil {
-		s.changes = earlier
+		s.changeLog = earlier
 	}
 	return nil
 }
@@ -48,12 +50,13 @@ func (s *Saver) openSlots() (err error) {
 			return err
 		}
 	}
-	s.slots, err = os.Open(savedDir(s.run))
+	s.slots, err = os.Open(savedDir(s.run)) //nolint:forbidigo // in the state directory
 	return err
 }
 
-// write adds lines to the log, unless that fails. They are about what is yet to be done.
-func (s *Saver) write(lines ...line) error {
+// logBefore logs lines about a change that is still to be made. If it fails, the lines are dropped, and the change must
+// not be made.
+func (s *Saver) logBefore(lines ...line) error {
 	if len(lines) == 0 {
 		return nil
 	}
@@ -70,8 +73,9 @@ func (s *Saver) write(lines ...line) error {
 	return nil
 }
 
-// note adds lines about what has been done. If there is no room for them, they go before the next.
-func (s *Saver) note(lines ...line) {
+// logAfter logs lines about a change that has been made. It cannot fail: if the disk is full, the lines wait, and are
+// written before the next ones.
+func (s *Saver) logAfter(lines ...line) {
 	if len(lines) > 0 {
 		lines = s.withVersion(lines)
 		s.buffer(lines)
@@ -80,6 +84,7 @@ func (s *Saver) note(lines ...line) {
 	_ = s.flush()
 }
 
+// withVersion puts the format's version before the first lines of a log.
 func (s *Saver) withVersion(lines []line) []line {
 	if s.version == formatVersion {
 		return lines
@@ -88,8 +93,11 @@ func (s *Saver) withVersion(lines []line) []line {
 }
 
 func (s *Saver) buffer(lines []line) {
-	for i := 0; i < len(lines) && !s.isOffline; i++ {
-		s.unwritten = append(s.unwritten, journal.FormatLine(lines[i].head, lines[i].text)...)
+	if s.isInMemory {
+		return
+	}
+	for _, l := range lines {
+		s.unwritten = append(s.unwritten, journal.FormatLine(l.head, l.text)...)
 	}
 }
 

@@ -1,4 +1,5 @@
-// Package derived recognises dependency and build folders, whose content a tool can make again.
+// Package derived recognises dependency and build folders, whose content a tool can make again. Undo does not save
+// such folders by default. Start at Finder.Is.
 package derived
 
 import (
@@ -9,14 +10,15 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
+// class says what a folder's name shows about it.
 type class uint8
 
 const (
-	// A cache holds nothing that anyone would miss.
+	// cache is for a folder that holds nothing which anyone would miss.
 	cache class = iota + 1
-	// Only tools make a folder of that name.
+	// always is for a name that only tools use.
 	always
-	// People keep sources under that name too, so git must ignore the folder.
+	// ifIgnored is for a name that people use for sources too. Such a folder is derived only if git ignores it.
 	ifIgnored
 )
 
@@ -33,14 +35,14 @@ var classes = map[string]class{
 	"obj": ifIgnored, "vendor": ifIgnored, "venv": ifIgnored, "Pods": ifIgnored, ".gradle": ifIgnored,
 }
 
-// IsCache reports whether a derived folder is one whose loss is not worth a word.
+// IsCache reports whether a derived folder is only a cache, whose loss is not worth reporting.
 func IsCache(folder string) bool { return classes[path.Base(folder)] == cache }
 
-// Finder keeps its first verdict on each folder, as a command may then delete what that rests on.
+// Finder keeps its first verdict on each folder, as a command may later delete the files that the verdict rests on.
 // The zero value is ready. It is not safe for concurrent use.
 type Finder struct {
 	verdicts map[string]bool
-	// tracked has, for each work tree, the folders with one of the names in which git tracks a file.
+	// tracked has, for each work tree, the folders with a name from classes in which git tracks a file.
 	tracked map[string]map[string]bool
 }
 
@@ -51,14 +53,15 @@ func (f *Finder) Around(root, name string) string {
 		at += 1 + len(part)
 		if !isFolder || part == ".git" {
 			break
-		} else if classes[part] != 0 && f.Is(name[:at]) {
+		}
+		if classes[part] != 0 && f.Is(name[:at]) {
 			return name[:at]
 		}
 	}
 	return ""
 }
 
-// Is reports whether a folder is a derived one. None is in which git tracks a file, or that is a work tree.
+// Is reports whether a folder is derived. A folder is not if git tracks a file in it, or if it is a work tree.
 func (f *Finder) Is(folder string) bool {
 	kind := classes[path.Base(folder)]
 	verdict, isKnown := f.verdicts[folder]
@@ -78,6 +81,7 @@ func (f *Finder) Is(folder string) bool {
 	return verdict
 }
 
+// workTreeOf returns the top of the innermost work tree that is or holds a folder, or "".
 func workTreeOf(folder string) string {
 	for ; folder != "/"; folder = path.Dir(folder) {
 		if hostfs.Lstat(folder+"/.git").Mode != 0 {

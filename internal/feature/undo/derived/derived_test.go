@@ -13,14 +13,17 @@ import (
 func TestOnlyWhatToolsMakeIsDerived(t *testing.T) {
 	testenv.Need(t, "git")
 	top := testenv.Tree(t, map[string]string{
-		"build/ws/.gitignore": "\ufeffdist/\r\n/target\r\nvendor\r\n", "build/ws/vendor/patched.go": "", "build/ws/lib/node_modules/kept.js": "",
-		"build/ws/site/dist/.git/": "", "plain/": "",
+		"build/ws/.gitignore": "\ufeffdist/\r\n/target\r\nvendor\r\n", "build/ws/vendor/patched.go": "",
+		"build/ws/lib/node_modules/kept.js": "",
+		"build/ws/site/dist/.git/":          "", "plain/": "",
 	})
 	testenv.Shell(t, top+"/build/ws", "git init -q; git add -f vendor lib")
 	var finder Finder
 	for name, want := range map[string]string{
-		"node_modules/a/node_modules/b": "node_modules", "a/dist/x": "a/dist", "target/x": "target", "a/__pycache__/x": "a/__pycache__",
-		"node_modules": "", "a/target/x": "", "build/x": "", "vendor/new.go": "", "lib/node_modules/x": "", "site/dist/x": "",
+		"node_modules/a/node_modules/b": "node_modules", "a/dist/x": "a/dist", "target/x": "target",
+		"a/__pycache__/x": "a/__pycache__",
+		"node_modules":    "", "a/target/x": "", "build/x": "", "vendor/new.go": "", "lib/node_modules/x": "",
+		"site/dist/x":                    "",
 		".git/refs/heads/node_modules/x": "", "src/x": "",
 	} {
 		root := top + "/build/ws"
@@ -38,10 +41,13 @@ func TestIgnoringAgreesWithGit(t *testing.T) {
 	top := testenv.Tree(t, map[string]string{"a/build/": ""})
 	testenv.Shell(t, top, "git init -q")
 	// None of these names a, which would hide all beneath it.
-	line := rapid.StringMatching(`[!#]?(/|a/|/a/|\*\*/|\*/|b/)?(build|bu\*|b\?ild|[Bb]uild|\[Bb\]uild|\{build\}|other|build/\*|build/\*\*)/? ?\r?\n`)
+	line := rapid.StringMatching(
+		`[!#]?(/|a/|/a/|\*\*/|\*/|b/)?` +
+			`(build|bu\*|b\?ild|[Bb]uild|\[Bb\]uild|\{build\}|other|build/\*|build/\*\*)/? ?\r?\n`)
 	testenv.CheckSlowly(t, func(t *rapid.T) {
 		for _, file := range []string{"/.gitignore", "/a/.gitignore"} {
-			if err := os.WriteFile(top+file, []byte(strings.Join(rapid.SliceOfN(line, 0, 4).Draw(t, file), "")), 0o644); err != nil {
+			if err := os.WriteFile(top+file, []byte(strings.Join(rapid.SliceOfN(line, 0, 4).Draw(t, file), "")),
+				0o644); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -15,8 +15,8 @@ const (
 	maxStars = 6
 )
 
-// isIgnored reports whether the .gitignore files of a work tree name a folder. In doubt it says no, and so has the
-// folder saved.
+// isIgnored reports whether the .gitignore files of a work tree match a folder. When in doubt it returns false, so
+// that the folder is saved.
 func isIgnored(top, folder string) bool {
 	for dir := path.Dir(folder); len(dir) >= len(top); dir = path.Dir(dir) {
 		data, _ := hostfs.ReadFile(dir+"/.gitignore", maxIgnoreFile)
@@ -27,7 +27,7 @@ func isIgnored(top, folder string) bool {
 	return false
 }
 
-// lastMatch finds the last line of a .gitignore that names a folder, by its path from that file.
+// lastMatch finds the last line of a .gitignore that matches a folder. rel is the folder's path from that file.
 func lastMatch(text, rel string) (ignored, isNamed bool) {
 	// Git has no alternatives in braces.
 	literal := strings.NewReplacer("{", `\{`, "}", `\}`)
@@ -36,7 +36,9 @@ func lastMatch(text, rel string) (ignored, isNamed bool) {
 		pattern = strings.TrimSuffix(pattern, "/")
 		if line[0] == '#' || pattern == "" {
 			continue
-		} else if strings.Count(pattern, "*") > maxStars {
+		}
+		if strings.Count(pattern, "*") > maxStars {
+			// The pattern is too costly to match, so assume the answer that has the folder saved.
 			ignored, isNamed = ignored && !isException, isNamed || isException
 			continue
 		}
@@ -44,7 +46,7 @@ func lastMatch(text, rel string) (ignored, isNamed bool) {
 		if !strings.Contains(pattern, "/") {
 			subject = path.Base(rel)
 		} else if strings.HasSuffix(pattern, "/**") {
-			pattern += "/*" // this names what is in a folder, and not the folder
+			pattern += "/*" // the pattern matches what is in a folder, and not the folder itself
 		}
 		if matches, _ := doublestar.Match(literal.Replace(strings.TrimPrefix(pattern, "/")), subject); matches {
 			ignored, isNamed = !isException, true

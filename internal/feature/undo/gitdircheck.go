@@ -11,14 +11,14 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
-// Each file that an undo puts back stood there once, but not all of them at the same time. A command could
-// leave half of a git directory, and have the undo add the config or the HEAD that the guard would refuse.
+// Each file that an undo puts back was there once, but maybe not at the same time as the others. So a command could
+// leave half of a git directory, and have the undo add the config or the HEAD that the guard would have refused.
 
-// mayBecomeGitDirs returns the folders to which an undo would add a file that git acts on, or one that makes them
-// a git directory. All in a folder that is named .git has been protected all along.
-func (u *undo) mayBecomeGitDirs(tasks []*task) (dirs []string) {
+// mayBecomeGitDirs returns the folders to which an undo would add a file that git acts on, or a file that makes
+// them a git directory. It skips folders named .git, as those were protected throughout the run.
+func (u *attempt) mayBecomeGitDirs(tasks []*task) (dirs []string) {
 	for _, t := range tasks {
-		if t.problem != "" || !t.target.exists() || u.isUnwalled {
+		if t.problem != "" || !t.target.exists() || u.hadNoSandbox {
 			continue
 		}
 		for at := t.name; len(at) > 1; at = path.Dir(at) {
@@ -32,16 +32,18 @@ func (u *undo) mayBecomeGitDirs(tasks []*task) (dirs []string) {
 	return distinct(dirs)
 }
 
-// vetGitDirs takes out of those that are git directories now what the guard would not have let in.
-func (u *undo) vetGitDirs(dirs []string) {
+// checkGitDirs checks each folder that is now a git directory, and removes what the guard would not have let in.
+func (u *attempt) checkGitDirs(dirs []string) {
 	for _, dir := range dirs {
 		if !protect.IsGitDir(dir) {
 			continue
 		}
 		places := []link.Rule{
-			{Kind: link.Workspace, Path: u.Workspace}, {Kind: link.Guarded, Path: u.Workspace}, {Kind: link.Guarded, Path: dir},
+			{Kind: link.Workspace, Path: u.Workspace}, {Kind: link.Guarded, Path: u.Workspace},
+			{Kind: link.Guarded, Path: dir},
 		}
 		rules := protect.New(places, journal.NewMemory(""))
+		// CheckGitDir reports one violation at a time.
 		for err := error(nil); err == nil; {
 			err = hostfs.With(dir, false, func(entry hostfs.Entry) error {
 				_, err := rules.CheckGitDir(entry, dir)
@@ -51,7 +53,7 @@ func (u *undo) vetGitDirs(dirs []string) {
 			if !isViolation {
 				break
 			}
-			u.leave(violation.Path, "its folder is a git directory now, and "+violation.Reason, true)
+			u.leaveForGood(violation.Path, "its folder is a git directory now, and "+violation.Reason)
 			if violation.Path == dir {
 				violation.Path += "/HEAD"
 			}

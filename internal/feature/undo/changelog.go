@@ -11,75 +11,86 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/feature/runlog"
 )
 
 const formatVersion = 2
 
 func savedDir(run journal.Run) string { return run.Dir() + "/saved" }
 
-// span is a stretch in which only the run changed a path. An edit from outside starts another.
+// span is a stretch of time in which only the run changed a path. An outside edit starts a new span.
 type span struct {
 	before, after state
-	// at is when it began. Runs that overlap are put in order by that.
+	// at is when the span began. It puts the changes of overlapping runs in order.
 	at int64
-	// ended says that after is known; restoring, that an undo may have got halfway.
-	ended, restoring bool
+	// ended says that after is known.
+	ended bool
+	// restoring says that an undo has begun on the path, and may have stopped halfway.
+	restoring bool
 }
 
-// changes is a run's log. All that is in it comes by way of apply.
-type changes struct {
+// changeLog is a run's log, in memory. Reading and writing both fill it through apply, so it always matches the file.
+type changeLog struct {
 	run     journal.Run
 	version int
-	paths   map[string][]*span
-	// folders has the derived folders in which changes went unsaved: true if a file from before the run was lost.
+	// paths has the spans of each changed path, oldest first.
+	paths map[string][]*span
+	// folders has the derived folders with unsaved changes. The value is true if a file older than the run was lost.
 	folders map[string]bool
 	// rewritten has the slots of large files that were opened for writing with no copy.
 	rewritten map[string]bool
-	// objects has the slots of git's objects that are kept alive, by their paths.
+	// objects has the slot of each of git's objects that is saved, by the object's path.
 	objects map[string]string
 	repos   map[string]*repoChanges
-	// scope is set if the changes were found by a checkpoint, which cannot tell whose they are.
+	// scope is set if a checkpoint found the changes. A checkpoint cannot tell the run's changes from outside edits.
 	scope    *Scope
 	lastSlot int
-	// at is the time of the lines that follow, and latest that of the last change.
+	// at is the time of the lines that follow. latest is the time of the last change.
 	at, latest int64
 	sealed     bool
-	// lastAlive is about when the run was last known to be going.
+	// lastAlive is about when the run was last known to be in progress.
 	lastAlive int64
 }
 
-func newChanges(run journal.Run) *changes {
-	return &changes{
-		run: run, at: run.Started().UnixNano(), version: 1, paths: map[string][]*span{},
-		folders: map[string]bool{}, rewritten: map[string]bool{},
-		objects: map[string]string{}, repos: map[string]*repoChanges{},
+func newChangeLog(run journal.Run) *changeLog {
+	return &changeLog{
+		run:       run,
+		version:   1, // which has no line that says so
+		at:        run.Started().UnixNano(),
+		paths:     map[string][]*span{},
+		folders:   map[string]bool{},
+		rewritten: map[string]bool{},
+		objects:   map[string]string{},
+		repos:     map[string]*repoChanges{},
 	}
 }
 
-// readChanges returns nil if the run has no log.
-func readChanges(run journal.Run) (*changes, error) {
-	c := newChanges(run)
-	err := journal.ReadLines(run.LogFile(), func(head, text string) {
+// readLog reads a run's log. It returns nil if the run has none.
+func readLog(run journal.Run) (*changeLog, error) {
+	c := newChangeLog(run)
+	err := journal.ReadLines(runlog.LogFile(run), func(head, text string) {
 		c.apply(head, strings.Clone(text)) // or the whole line stays in memory
 	})
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	if c.version > formatVersion {
 		return nil, fmt.Errorf("run %s was saved by a later Cordon; use that one", run.ID)
-	} else if c.lastAlive == 0 {
-		c.lastAlive = hostfs.Lstat(run.LogFile()).Modified
+	}
+	if c.lastAlive == 0 {
+		c.lastAlive = hostfs.Lstat(runlog.LogFile(run)).Modified
 	}
 	return c, nil
 }
 
-// line is one of the log's.
+// line is a line of a log or a manifest.
 type line struct{ head, text string }
 
 // began returns when the run first changed a path.
-func (c *changes) began() int64 {
+func (c *changeLog) began() int64 {
 	first := c.latest
 	for _, spans := range c.paths {
 		first = min(first, spans[0].at)
@@ -87,14 +98,16 @@ func (c *changes) began() int64 {
 	return first
 }
 
-func (c *changes) last(name string) *span {
+// last returns a path's latest span, or nil.
+func (c *changeLog) last(name string) *span {
 	if spans := c.paths[name]; len(spans) > 0 {
 		return spans[len(spans)-1]
 	}
 	return nil
 }
 
-func (c *changes) apply(head, text string) {
+// apply adds one line's meaning to the log. It ignores a line that it does not understand.
+func (c *changeLog) apply(head, text string) {
 	word, fields, _ := strings.Cut(head, " ")
 	switch word {
 	case "version":
@@ -129,14 +142,15 @@ func (c *changes) apply(head, text string) {
 	}
 }
 
-func (c *changes) noteSlot(slot string) string {
+// noteSlot marks a slot as used, and returns a copy of its name that does not keep the whole line in memory.
+func (c *changeLog) noteSlot(slot string) string {
 	if number, err := strconv.Atoi(slot); err == nil {
 		c.lastSlot = max(c.lastSlot, number)
 	}
 	return strings.Clone(slot)
 }
 
-func (c *changes) applyToSpan(word, fields, name string) {
+func (c *changeLog) applyToSpan(word, fields, name string) {
 	last := c.last(name)
 	if last == nil {
 		return
@@ -158,7 +172,7 @@ func (c *changes) applyToSpan(word, fields, name string) {
 	}
 }
 
-func (c *changes) setSpans(name string, spans []*span) {
+func (c *changeLog) setSpans(name string, spans []*span) {
 	if len(spans) == 0 {
 		delete(c.paths, name)
 	} else {
@@ -166,7 +180,7 @@ func (c *changes) setSpans(name string, spans []*span) {
 	}
 }
 
-func (c *changes) applyToScope(word, text string) {
+func (c *changeLog) applyToScope(word, text string) {
 	if c.scope == nil {
 		c.scope = new(Scope)
 	}
@@ -191,8 +205,8 @@ func folderLine(folder string, isLost bool) line {
 	return line{"folder", folder}
 }
 
-// eachLine gives the fewest lines that make the same log.
-func (c *changes) eachLine(emit func(line)) {
+// eachLine emits the fewest lines that describe the same log.
+func (c *changeLog) eachLine(emit func(line)) {
 	emit(line{"version", strconv.Itoa(formatVersion)})
 	if c.scope != nil {
 		c.scope.eachLine(emit)
@@ -231,19 +245,20 @@ func (c *changes) eachLine(emit func(line)) {
 	}
 }
 
-// savedFile returns where a slot's content is, if it has been saved.
-func (c *changes) savedFile(slot string) string {
+// savedFile returns the path of a slot's content. The file exists only if the content was saved.
+func (c *changeLog) savedFile(slot string) string {
 	name := savedDir(c.run) + "/" + slot
 	if isDigest(slot) && hostfs.Lstat(name).Mode == 0 {
-		return contentsDir(c.run.RecordsDir) + "/" + slot // the checkpoint is not finished
+		return contentsDir(c.run.RecordsDir) + "/" + slot // the checkpoint is not sealed, so only the cache has it
 	}
 	return name
 }
 
+// isDigest reports whether a slot is named by its content's digest, as a checkpoint's are, and not by a number.
 func isDigest(slot string) bool { return len(slot) == 64 }
 
-// saved returns a state of the run's with its saved content, if that is there and whole.
-func (c *changes) saved(name string, s state) *version {
+// saved returns a logged state as a version. That has a source only if the saved content exists, and is intact.
+func (c *changeLog) saved(name string, s state) *version {
 	v := &version{state: s, name: name}
 	if s.slot == "" {
 		return v
@@ -251,8 +266,9 @@ func (c *changes) saved(name string, s state) *version {
 	file := c.savedFile(s.slot)
 	info := hostfs.Lstat(file)
 	isWhole := s.Size == unknownSize || info.Size == s.Size
-	// One that was saved by a link can still be written to, by a descriptor or another name.
-	isSpoilt := inodeOf(info) == inodeOf(s.Info) && s.Size != unknownSize && info.Modified != s.Modified && !c.isObject(name)
+	// A file that was saved by a link can still be written, through an open descriptor or another name.
+	isLinked := inodeOf(info) == inodeOf(s.Info)
+	isSpoilt := isLinked && s.Size != unknownSize && info.Modified != s.Modified && !c.isObject(name)
 	if info.Mode != 0 && isWhole && !isSpoilt {
 		v.source, v.isSaved = file, true
 	}
