@@ -20,7 +20,8 @@ func (b *bench) cooldown() error {
 	add := func(name string, count, size int) {
 		for i := range count {
 			server.Releases = append(server.Releases, registries.Release{
-				Name: name, Version: fmt.Sprintf("1.%d.0", i), Published: registries.DaysAgo(count - i), Manifest: map[string]any{"description": strings.Repeat("text ", size/5)},
+				Name: name, Version: fmt.Sprintf("1.%d.0", i), Published: registries.DaysAgo(count - i),
+				Manifest: map[string]any{"description": strings.Repeat("text ", size/5)},
 			})
 		}
 	}
@@ -34,13 +35,24 @@ func (b *bench) cooldown() error {
 	dir := b.scratch + "/cooldown"
 	manifest, _ := json.Marshal(map[string]any{"dependencies": wanted})
 	root := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: site.Certificate().Raw})
-	if err := errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(dir+"/package.json", manifest, 0o600), os.WriteFile(dir+"/root.pem", root, 0o600)); err != nil {
+	err := errors.Join(
+		os.Mkdir(dir, 0o700),
+		os.WriteFile(dir+"/package.json", manifest, 0o600),
+		os.WriteFile(dir+"/root.pem", root, 0o600),
+	)
+	if err != nil {
 		return err
 	}
-	plain := []string{"env", "npm_config_registry=https://example.com/npm/", b.cordon, "run", "--allow", "@npm", "--resolve", "example.com=" + site.Listener.Addr().String(), "--ca-file", "root.pem"}
+	plain := []string{
+		"env", "npm_config_registry=https://example.com/npm/", b.cordon, "run", "--allow", "@npm",
+		"--resolve", "example.com=" + site.Listener.Addr().String(), "--ca-file", "root.pem",
+	}
 	cooled := append(slices.Clip(plain), "--cooldown=7")
 	install := func(run []string) *subject {
-		return &subject{dir: dir, every: 1, reset: "rm -rf node_modules package-lock.json", argv: append(slices.Clip(run), "-c", "env -u npm_config_cafile npm install --cache /tmp/npm --no-audit --no-update-notifier --globalconfig /none --fetch-retries 0")}
+		const script = "env -u npm_config_cafile npm install --cache /tmp/npm --no-audit --no-update-notifier " +
+			"--globalconfig /none --fetch-retries 0"
+		argv := append(slices.Clip(run), "-c", script)
+		return &subject{dir: dir, every: 1, reset: "rm -rf node_modules package-lock.json", argv: argv}
 	}
 	without, with := install(append(slices.Clip(plain), "--env", "NODE_EXTRA_CA_CERTS=root.pem")), install(cooled)
 	if err := measure(max(b.rounds/20, 1), without, with); err != nil {
@@ -51,10 +63,10 @@ func (b *bench) cooldown() error {
 
 	var peaks [2]float64
 	for i, name := range []string{"lib0", "large"} {
-		cmd := exec.Command(cooled[0], append(cooled[1:], "-c", "curl -fso /tmp/it https://example.com/npm/"+name+" && echo && read line; true")...)
+		script := "curl -fso /tmp/it https://example.com/npm/" + name + " && echo && read line; true"
+		cmd := exec.Command(cooled[0], append(cooled[1:], "-c", script)...)
 		cmd.Dir = dir
-		peak, err := peakWhileWaiting(cmd)
-		if peaks[i] = peak; err != nil {
+		if peaks[i], err = peakWhileWaiting(cmd); err != nil {
 			return err
 		}
 	}

@@ -31,18 +31,22 @@ func tarWorkload(files int) workload {
 func workloads() []workload {
 	return []workload{{
 		name: "git", most: 1.25, prepare: func(dir string) error { return writeSources(dir+"/src", workFiles) },
-		setup: `git init -q -b empty; git config user.name bench; git config user.email bench@example.com; git commit -q --allow-empty -m empty
+		setup: `git init -q -b empty; git config user.name bench; git config user.email bench@example.com
+			git commit -q --allow-empty -m empty
 			git checkout -qb full; git add .; git commit -qm full; git gc -q`,
 		reset: "git checkout -q empty; sync", argv: []string{"git", "checkout", "-q", "full"},
 	}, tarWorkload(workFiles), {
 		name: "go", most: 1.1, prepare: writeGoModule, setup: "git init -q",
 		// A change to the package that all others import has them all compiled again.
-		reset: `echo "package p0; const Stamp = $(date +%s%N)" > p0/stamp.go; rm -f app`, argv: []string{"go", "build", "-buildvcs=false", "-o", "app", "."},
+		reset: `echo "package p0; const Stamp = $(date +%s%N)" > p0/stamp.go; rm -f app`,
+		argv:  []string{"go", "build", "-buildvcs=false", "-o", "app", "."},
 	}, {
 		name: "npm", most: 1.1, prepare: writePackages,
 		setup: `git init -q; cd packages; for p in *; do tar czf $p.tgz $p; rm -r $p; done; cd ..
-			echo '{"name": "app"}' > package.json; npm install --offline --no-audit --cache .cache --no-update-notifier ./packages/*.tgz`,
-		reset: "rm -rf node_modules; sync", argv: []string{"npm", "ci", "--offline", "--no-audit", "--no-fund", "--no-update-notifier", "--cache", ".cache"},
+			echo '{"name": "app"}' > package.json
+			npm install --offline --no-audit --cache .cache --no-update-notifier ./packages/*.tgz`,
+		reset: "rm -rf node_modules; sync",
+		argv:  strings.Fields("npm ci --offline --no-audit --no-fund --no-update-notifier --cache .cache"),
 	}}
 }
 
@@ -58,7 +62,8 @@ func (b *bench) guard() error {
 		if err != nil {
 			return err
 		}
-		fmt.Printf("%s: plain %.0f ms, cordon %.0f ms\n", strings.Join(w.argv[:2], " "), plain.median(), guarded.median())
+		title := strings.Join(w.argv[:2], " ")
+		fmt.Printf("%s: plain %.0f ms, cordon %.0f ms\n", title, plain.median(), guarded.median())
 		b.atMost("cordon / plain, "+w.name, guarded.median()/plain.median(), w.most)
 	}
 	if !b.wants("scale") {
@@ -106,13 +111,17 @@ func writeGoModule(dir string) error {
 	const packages = 40
 	main := "package main\n\nimport \"fmt\"\n"
 	calls := ""
-	err := errors.Join(writeFile(dir+"/go.mod", "module app\n"), writeFile(dir+"/p0/stamp.go", "package p0; const Stamp = 0"))
+	err := errors.Join(
+		writeFile(dir+"/go.mod", "module app\n"),
+		writeFile(dir+"/p0/stamp.go", "package p0; const Stamp = 0"),
+	)
 	for i := 1; i <= packages; i++ {
 		source := fmt.Sprintf("package p%d\n\nimport (\"app/p0\"; \"fmt\")\n", i)
 		for function := range 100 {
 			source += fmt.Sprintf("func F%d(n int) string { return fmt.Sprint(n*%d, p0.Stamp) }\n", function, function)
 		}
-		main, calls = main+fmt.Sprintf("import \"app/p%d\"\n", i), calls+fmt.Sprintf("p%d.F1(1), ", i)
+		main += fmt.Sprintf("import \"app/p%d\"\n", i)
+		calls += fmt.Sprintf("p%d.F1(1), ", i)
 		err = errors.Join(err, writeFile(fmt.Sprintf("%s/p%d/p.go", dir, i), source))
 	}
 	return errors.Join(err, writeFile(dir+"/main.go", main+"func main() { fmt.Println("+calls+") }\n"))
@@ -122,7 +131,8 @@ func writePackages(dir string) (err error) {
 	const packages = 200
 	for i := range packages {
 		folder := fmt.Sprintf("%s/packages/p%d", dir, i)
-		err = errors.Join(err, writeSources(folder, workFiles/packages), writeFile(folder+"/package.json", fmt.Sprintf(`{"name": "p%d", "version": "1.0.0"}`, i)))
+		manifest := fmt.Sprintf(`{"name": "p%d", "version": "1.0.0"}`, i)
+		err = errors.Join(err, writeSources(folder, workFiles/packages), writeFile(folder+"/package.json", manifest))
 	}
 	return err
 }

@@ -20,7 +20,7 @@ const (
 	mostPoolStartsMS = 500
 )
 
-// kubernetes times starts on the cluster of kubectl's context, and takes what a fleet costs on this machine.
+// kubernetes times starts on the cluster of kubectl's context, and measures what many runs at once cost this machine.
 func (b *bench) kubernetes() error {
 	if b.podImage == "" {
 		fmt.Println("kubernetes: left out: name an image with -pod-image")
@@ -29,22 +29,36 @@ func (b *bench) kubernetes() error {
 	defer func() { _ = command(b.scratch, b.cordon, "clean") }()
 	with := func(pool int, args ...string) []string {
 		config := fmt.Sprintf("%s/pool%d.toml", b.scratch, pool)
-		_ = writeFile(config, fmt.Sprintf("backend = 'kubernetes'\nkubernetes = { image = %q, pool = %d }", b.podImage, pool)) // the run says that it is missing
+		settings := fmt.Sprintf("backend = 'kubernetes'\nkubernetes = { image = %q, pool = %d }", b.podImage, pool)
+		_ = writeFile(config, settings) // if this fails, the run says that the file is missing
 		return append([]string{b.cordon, args[0], "--config", config}, args[1:]...)
 	}
 	for _, files := range []int{0, workFiles} {
 		dir := fmt.Sprintf("%s/pods%d", b.scratch, files)
-		if err := errors.Join(os.Mkdir(dir, 0o700), writeSources(dir+"/src", files), command(dir, with(0, "up", "bench")...)); err != nil {
+		err := errors.Join(
+			os.Mkdir(dir, 0o700),
+			writeSources(dir+"/src", files),
+			command(dir, with(0, "up", "bench")...),
+		)
+		if err != nil {
 			return err
 		}
 		// The pause lets the last pod go, and the pool fill.
 		const edit = "sleep 6; date > edited"
-		cold, pooled := &subject{dir: dir, every: 1, argv: with(0, "run", "true"), reset: edit}, &subject{dir: dir, every: 1, argv: with(1, "run", "true"), reset: edit}
-		warm := &subject{dir: dir, every: 1, argv: []string{b.cordon, "exec", "bench", "true"}, reset: "sleep 3; date > edited"}
-		if err := errors.Join(measure(max(b.rounds/60, 1), cold, pooled, warm), command(dir, b.cordon, "down", "bench"), command(dir, b.cordon, "clean")); err != nil {
+		cold := &subject{dir: dir, every: 1, argv: with(0, "run", "true"), reset: edit}
+		pooled := &subject{dir: dir, every: 1, argv: with(1, "run", "true"), reset: edit}
+		execArgv := []string{b.cordon, "exec", "bench", "true"}
+		warm := &subject{dir: dir, every: 1, argv: execArgv, reset: "sleep 3; date > edited"}
+		err = errors.Join(
+			measure(max(b.rounds/60, 1), cold, pooled, warm),
+			command(dir, b.cordon, "down", "bench"),
+			command(dir, b.cordon, "clean"),
+		)
+		if err != nil {
 			return err
 		}
-		fmt.Printf("%d files: a new pod %.0f ms, from the pool %.0f ms (%.1f times as fast), exec %.0f ms\n", files, cold.median(), pooled.median(), cold.median()/pooled.median(), warm.median())
+		fmt.Printf("%d files: a new pod %.0f ms, from the pool %.0f ms (%.1f times as fast), exec %.0f ms\n",
+			files, cold.median(), pooled.median(), cold.median()/pooled.median(), warm.median())
 		b.atMost("a run from the pool, in ms", pooled.median(), mostPoolStartsMS)
 	}
 	return fleetCost(b.scratch+"/pods0", with(0, "run", "-c", "echo; read line; true"))
@@ -60,7 +74,9 @@ func fleetCost(dir string, argv []string) error {
 	}
 	time.Sleep(spell / 2)
 	_, empty := busyDuring(func() { time.Sleep(spell) })
-	before, inputs, runs := privateMiB(), make([]io.Closer, fleet), make([]*exec.Cmd, fleet)
+	before := privateMiB()
+	inputs := make([]io.Closer, fleet)
+	runs := make([]*exec.Cmd, fleet)
 	var err error
 	took, starting := busyDuring(func() {
 		outputs := make([]io.Reader, fleet)
@@ -82,7 +98,8 @@ func fleetCost(dir string, argv []string) error {
 	time.Sleep(spell / 3)
 	_, idle := busyDuring(func() { time.Sleep(spell) })
 	after := privateMiB()
-	fmt.Printf("%d at once start in %.1f s. Each takes %.2f core-seconds to start, and %.1f thousandths of a core when idle, and in private memory:\n",
+	fmt.Printf("%d at once start in %.1f s. Each takes %.2f core-seconds to start, "+
+		"and %.1f thousandths of a core when idle, and in private memory:\n",
 		fleet, took, starting/fleet, 1000*(idle-empty)/spell.Seconds()/fleet)
 	for _, name := range slices.Sorted(maps.Keys(after)) {
 		if each := (after[name] - before[name]) / fleet; each >= 0.1 {

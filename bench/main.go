@@ -1,6 +1,7 @@
-// Command bench measures Cordon's start-up beside bubblewrap's and srt's, the gateway
-// and the write guard beside the plain command, the cost of undo, and the speed of the filters and gates.
-// docs/benchmarks.md describes the method.
+// Command bench measures Cordon against its targets: start-up beside bubblewrap and srt, the gateway and the write
+// guard beside the plain command, the cost of undo, and the speed of the filters and gates.
+//
+// Start at bench.run, which calls one method for each benchmark. docs/benchmarks.md describes how they measure.
 package main
 
 import (
@@ -20,7 +21,8 @@ func main() {
 	if len(os.Args) == 4 && os.Args[1] == clientVerb {
 		exitOn(runClient(os.Args[2], os.Args[3]))
 		return
-	} else if len(os.Args) == 3 && os.Args[1] == requestVerb {
+	}
+	if len(os.Args) == 3 && os.Args[1] == requestVerb {
 		exitOn(runRequests(os.Args[2]))
 		return
 	}
@@ -28,7 +30,8 @@ func main() {
 	rounds := flag.Int("rounds", 300, "start-ups of each program in each workspace; slower things get a twentieth")
 	only := flag.String("only", "", "run only this: start-up, backends, network, credential, leaks, gates, "+
 		"warm, serve, cooldown, kubernetes, git, tar, go, npm, scale or undo")
-	podImage := flag.String("pod-image", "", "also measure the kubernetes backend, with this image, on the cluster of kubectl's context")
+	podImage := flag.String("pod-image", "",
+		"also measure the kubernetes backend, with this image, on the cluster of kubectl's context")
 	flag.Parse()
 	b := &bench{cordon: *cordon, rounds: *rounds, only: *only, podImage: *podImage}
 	exitOn(b.run())
@@ -50,7 +53,7 @@ type bench struct {
 func (b *bench) wants(name string) bool { return b.only == "" || b.only == name }
 
 func (b *bench) run() (err error) {
-	// Not in /tmp, where few people's projects are, and which may be in memory.
+	// The scratch folder is not in /tmp, where few people's projects are, and which may be in memory.
 	cache, err := os.UserCacheDir()
 	if err == nil {
 		err = os.MkdirAll(cache, 0o700)
@@ -69,20 +72,29 @@ func (b *bench) run() (err error) {
 		}
 	}
 	config, _ := os.UserConfigDir()
-	if err := errors.Join(os.Mkdir(b.scratch+"/config", 0o700), os.Symlink(config+"/containers", b.scratch+"/config/containers"),
-		os.Setenv("XDG_STATE_HOME", b.scratch+"/state"), os.Setenv("XDG_CONFIG_HOME", b.scratch+"/config")); err != nil {
+	err = errors.Join(
+		os.Mkdir(b.scratch+"/config", 0o700),
+		os.Symlink(config+"/containers", b.scratch+"/config/containers"),
+		os.Setenv("XDG_STATE_HOME", b.scratch+"/state"),
+		os.Setenv("XDG_CONFIG_HOME", b.scratch+"/config"),
+	)
+	if err != nil {
 		return err
 	}
 	for _, part := range []struct {
 		name string
 		run  func() error
-	}{{"start-up", b.startUp}, {"backends", b.backends}, {"network", b.network}, {"credential", b.credential}, {"leaks", b.leaks}, {"gates", b.gates}, {"warm", b.warm}, {"serve", b.serve}, {"cooldown", b.cooldown}, {"kubernetes", b.kubernetes}} {
+	}{
+		{"start-up", b.startUp}, {"backends", b.backends}, {"network", b.network}, {"credential", b.credential},
+		{"leaks", b.leaks}, {"gates", b.gates}, {"warm", b.warm}, {"serve", b.serve}, {"cooldown", b.cooldown},
+		{"kubernetes", b.kubernetes},
+	} {
 		if b.wants(part.name) {
 			err = errors.Join(err, part.run())
 		}
 	}
 	err = errors.Join(err, b.guard())
-	// Last, as it leaves the disk busy.
+	// Undo comes last, as it leaves the disk busy.
 	if b.wants("undo") {
 		err = errors.Join(err, b.undo())
 	}
@@ -107,7 +119,8 @@ type subject struct {
 	times []time.Duration
 }
 
-// measure runs the subjects in turn, so that a slow spell of the machine hits them alike.
+// measure times the subjects in turn, so that a slow spell of the machine affects them alike. One untimed round
+// comes first, to warm the caches.
 func measure(rounds int, subjects ...*subject) error {
 	// The kernel frees namespaces after their process has gone. The pause keeps
 	// that work out of the next subject's time.
@@ -151,7 +164,8 @@ func (b *bench) atMost(label string, value, target float64) {
 func (b *bench) check(label string, value float64, met bool, relation string, target float64) {
 	verdict := "met"
 	if !met {
-		verdict, b.missed = "MISSED", errors.New("a target was missed")
+		verdict = "MISSED"
+		b.missed = errors.New("a target was missed")
 	}
 	fmt.Printf("%-44s %6.2f  target %-2s %-5v %s\n", label, value, relation, target, verdict)
 }

@@ -22,7 +22,7 @@ func residentMiB(cordon, dir string) (float64, error) {
 	return peakWhileWaiting(cmd)
 }
 
-// peakWhileWaiting is for a command that prints a line, and then waits for input.
+// peakWhileWaiting is residentMiB for any command that prints a line, and then waits for input.
 func peakWhileWaiting(cmd *exec.Cmd) (float64, error) {
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()
@@ -37,7 +37,8 @@ func peakWhileWaiting(cmd *exec.Cmd) (float64, error) {
 	var total float64
 	for _, pid := range pids {
 		peak, peakErr := peakResidentMiB(pid)
-		total, err = total+peak, errors.Join(err, peakErr)
+		total += peak
+		err = errors.Join(err, peakErr)
 	}
 	return total, errors.Join(err, stdin.Close(), cmd.Wait())
 }
@@ -50,8 +51,9 @@ type usage struct {
 
 func (u usage) totalMiB() float64 { return u.ownMiB + u.initMiB }
 
-// watch runs a command and samples its peaks to the end, as a run's highest may come after its command has gone.
-// It misses what the last interval adds. The figure from wait4 will not do: it starts at this process's own peak.
+// watch runs a command, and samples its peak memory until Cordon exits, as the peak may come after the sandboxed
+// command has ended. It misses what the last interval adds. The figure from wait4 is no use, as it starts at this
+// process's own peak.
 func watch(cmd *exec.Cmd) (used usage, err error) {
 	const interval = 10 * time.Millisecond
 	start := time.Now()
@@ -79,7 +81,7 @@ func (u *usage) sample(pid int) {
 	u.ownMiB = max(u.ownMiB, own)
 	for _, child := range pids[1:] {
 		argv, _ := os.ReadFile("/proc/" + child + "/cmdline")
-		// Other children, such as that of a quick exit, share their parent's memory and would count it twice.
+		// Count only init. Other children, such as quickexit's, share their parent's memory.
 		if strings.Contains(string(argv), link.InitName+"\x00") {
 			peak, _ := peakResidentMiB(child)
 			u.initMiB = max(u.initMiB, peak)

@@ -48,19 +48,29 @@ func (b *bench) network() error {
 	}()
 	dir, server := b.scratch+"/network", listener.Addr().String()
 	self, err := os.Executable()
-	if err = errors.Join(err, os.Mkdir(dir, 0o700), command(dir, "cp", self, "client"), os.WriteFile(dir+"/srt.json", []byte(`{
+	const srtSettings = `{
 		"network": {"allowedDomains": ["127.0.0.1"], "deniedDomains": []},
-		"filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}`), 0o600)); err != nil {
+		"filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}`
+	err = errors.Join(err, os.Mkdir(dir, 0o700), command(dir, "cp", self, "client"),
+		os.WriteFile(dir+"/srt.json", []byte(srtSettings), 0o600))
+	if err != nil {
 		return err
 	}
-	inCordon := []string{b.cordon, "run", "--allow", "bench.test:9000", "--resolve", "bench.test=" + server, "--", "./client", clientVerb}
+	inCordon := []string{
+		b.cordon, "run", "--allow", "bench.test:9000", "--resolve", "bench.test=" + server,
+		"--", "./client", clientVerb,
+	}
 	direct := &route{name: "direct", argv: []string{"./client", clientVerb, "plain", server}}
-	srt := &route{name: "srt, CONNECT", argv: []string{"srt", "-s", "srt.json", "-c", "./client " + clientVerb + " proxy " + server}}
+	inSrt := "./client " + clientVerb + " proxy " + server
+	srt := &route{name: "srt, CONNECT", argv: []string{"srt", "-s", "srt.json", "-c", inSrt}}
 	ours := []*route{
 		{name: "cordon, transparent", argv: append(slices.Clip(inCordon), "plain", "bench.test:9000")},
 		{name: "cordon, CONNECT", argv: append(slices.Clip(inCordon), "proxy", "bench.test:9000")},
 	}
-	looking := &route{name: "cordon, with a look-up each time", argv: append(slices.Clip(inCordon), "by-name", "bench.test:9000")}
+	looking := &route{
+		name: "cordon, with a look-up each time",
+		argv: append(slices.Clip(inCordon), "by-name", "bench.test:9000"),
+	}
 	all := []*route{direct, ours[0], ours[1], looking, srt}
 	for range max(b.rounds/40, 1) {
 		for _, r := range all {
@@ -70,10 +80,12 @@ func (b *bench) network() error {
 		}
 	}
 	for _, r := range all {
-		fmt.Printf("%s: %.3f ms a connection, %.0f MB/s in, %.0f MB/s out\n", r.name, median(r.connect), median(r.in), median(r.out))
+		fmt.Printf("%s: %.3f ms a connection, %.0f MB/s in, %.0f MB/s out\n",
+			r.name, median(r.connect), median(r.in), median(r.out))
 	}
 	for _, r := range ours {
-		added, quicker := median(r.connect)-median(direct.connect), median(srt.connect)/median(r.connect)
+		added := median(r.connect) - median(direct.connect)
+		quicker := median(srt.connect) / median(r.connect)
 		share, faster := r.over(direct), r.over(srt)
 		b.check(r.name+", ms added", added, added < mostAddedMillis, "<", mostAddedMillis)
 		b.check(r.name+", throughput / direct", share, share >= leastThroughput, ">=", leastThroughput)
@@ -103,7 +115,7 @@ func (r *route) sample(dir string) error {
 	return nil
 }
 
-// serve does what the client's first line says, and then sends one byte.
+// serve sends or receives bulk data, as the client's first byte says, and then sends one byte.
 func serve(conn net.Conn) {
 	defer conn.Close()
 	var order [2]byte
@@ -176,7 +188,8 @@ func dial(way, address string) (net.Conn, error) {
 		return nil, err
 	}
 	password, _ := proxy.User.Password()
-	fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\nProxy-Authorization: Basic %s\r\n\r\n", address, base64.StdEncoding.EncodeToString([]byte(proxy.User.Username()+":"+password)))
+	login := base64.StdEncoding.EncodeToString([]byte(proxy.User.Username() + ":" + password))
+	fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\nProxy-Authorization: Basic %s\r\n\r\n", address, login)
 	response, err := http.ReadResponse(bufio.NewReader(conn), &http.Request{Method: http.MethodHead})
 	if err == nil && response.Body.Close() == nil && response.StatusCode != http.StatusOK {
 		err = errors.New(response.Status)

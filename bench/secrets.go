@@ -42,13 +42,16 @@ func (b *bench) credential() error {
 	defer server.Close()
 	dir := b.scratch + "/credential"
 	self, err := os.Executable()
-	if err = errors.Join(err, os.Mkdir(dir, 0o700), command(dir, "cp", self, "client"),
-		os.WriteFile(dir+"/root.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600),
-		os.WriteFile(dir+"/api.toml", []byte(`credentials.api = { env = "API_KEY", hosts = ["example.com"], base_url_env = "API_BASE", always = true }`), 0o600),
-	); err != nil {
+	root := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	const settings = `credentials.api = { env = "API_KEY", hosts = ["example.com"], ` +
+		`base_url_env = "API_BASE", always = true }`
+	err = errors.Join(err, os.Mkdir(dir, 0o700), command(dir, "cp", self, "client"),
+		os.WriteFile(dir+"/root.pem", root, 0o600), os.WriteFile(dir+"/api.toml", []byte(settings), 0o600))
+	if err != nil {
 		return err
 	}
-	inCordon := b.cordon + " run --config api.toml --ca-file root.pem --resolve example.com=" + server.Listener.Addr().String()
+	address := server.Listener.Addr().String()
+	inCordon := b.cordon + " run --config api.toml --ca-file root.pem --resolve example.com=" + address
 	ways := []struct{ name, script string }{
 		{"direct", "SSL_CERT_FILE=root.pem ./client " + requestVerb + " " + server.URL},
 		{"by TLS", inCordon + " -- ./client " + requestVerb + " https://example.com/"},
@@ -61,9 +64,10 @@ func (b *bench) credential() error {
 			cmd.Dir, cmd.Env, cmd.Stderr = dir, append(os.Environ(), "API_KEY="+key), os.Stderr
 			output, err := cmd.Output()
 			millis, _ := strconv.ParseFloat(strings.TrimSpace(string(output)), 64)
-			if times[i] = append(times[i], millis); err != nil {
+			if err != nil {
 				return fmt.Errorf("%s: %w", way.name, err)
 			}
+			times[i] = append(times[i], millis)
 		}
 	}
 	fmt.Printf("a direct request: %.3f ms\n", median(times[0]))
@@ -86,7 +90,8 @@ func runRequests(address string) error {
 			return err
 		}
 		_, err = io.Copy(io.Discard, response.Body)
-		if _ = response.Body.Close(); err != nil || response.StatusCode != http.StatusOK {
+		_ = response.Body.Close()
+		if err != nil || response.StatusCode != http.StatusOK {
 			return errors.Join(err, errors.New(response.Status))
 		}
 		times = append(times, time.Since(start).Seconds()*1000)
@@ -100,7 +105,8 @@ func sourceText() (text []byte, err error) {
 	root, err := exec.Command("go", "env", "GOROOT").Output()
 	names, _ := filepath.Glob(strings.TrimSpace(string(root)) + "/src/[d-s]*/*/*.go")
 	for _, name := range names {
-		if data, _ := os.ReadFile(name); len(text) < sampleBytes && !strings.HasSuffix(name, "_test.go") {
+		if len(text) < sampleBytes && !strings.HasSuffix(name, "_test.go") {
+			data, _ := os.ReadFile(name)
 			text = append(text, data...)
 		}
 	}
@@ -119,15 +125,18 @@ func (b *bench) leaks() error {
 		data []byte
 	}{
 		{"source", source}, {"random bytes", noise}, {"those in base64", base64.StdEncoding.AppendEncode(nil, noise)},
-		{"those in hex", hex.AppendEncode(nil, noise)}, {"source in base64", base64.StdEncoding.AppendEncode(nil, source)},
+		{"those in hex", hex.AppendEncode(nil, noise)},
+		{"source in base64", base64.StdEncoding.AppendEncode(nil, source)},
 	} {
 		for _, verb := range []string{"scrub", "scan"} {
 			var speeds, peaks []float64
 			for range 3 {
 				speed, peak, err := b.filter(verb, input.data, 512<<20)
-				if speeds, peaks = append(speeds, speed), append(peaks, peak); err != nil {
+				if err != nil {
 					return fmt.Errorf("%s of %s: %w", verb, input.name, err)
 				}
+				speeds = append(speeds, speed)
+				peaks = append(peaks, peak)
 			}
 			speed := median(speeds)
 			b.check(verb+" of "+input.name+", MB/s", speed, speed >= leastMBPerSecond, ">=", leastMBPerSecond)

@@ -43,7 +43,7 @@ func (a api) post(route string, body, result any) error {
 
 const loadClients = 16
 
-// inParallel returns the first error.
+// inParallel calls act for each number below count, from several goroutines. It returns the first error.
 func inParallel(count int, act func(i int) error) error {
 	var next atomic.Int64
 	var failure atomic.Pointer[error]
@@ -57,21 +57,26 @@ func inParallel(count int, act func(i int) error) error {
 			}
 		})
 	}
-	if clients.Wait(); failure.Load() != nil {
+	clients.Wait()
+	if failure.Load() != nil {
 		return *failure.Load()
 	}
 	return nil
 }
 
 func (b *bench) serve() error {
-	a := api{token: rand.Text(), client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: loadClients, MaxConnsPerHost: loadClients}}}
+	transport := &http.Transport{MaxIdleConnsPerHost: loadClients, MaxConnsPerHost: loadClients}
+	a := api{token: rand.Text(), client: &http.Client{Transport: transport}}
 	server := exec.Command(b.cordon, "serve", "--listen", "127.0.0.1:0", "--workspaces", b.scratch+"/served")
 	server.Env = append(os.Environ(), "CORDON_TOKEN="+a.token)
 	log, err := server.StderrPipe()
 	if err := errors.Join(err, os.Mkdir(b.scratch+"/served", 0o700), server.Start()); err != nil {
 		return err
 	}
-	defer func() { _, _ = server.Process.Signal(os.Interrupt), server.Wait() }()
+	defer func() {
+		_ = server.Process.Signal(os.Interrupt)
+		_ = server.Wait()
+	}()
 	for lines := bufio.NewScanner(log); a.url == ""; {
 		if !lines.Scan() {
 			return errors.New("cordon serve did not start")
@@ -82,7 +87,8 @@ func (b *bench) serve() error {
 	return b.load(a, server.Process.Pid)
 }
 
-// load has each command print its sandbox's mark and its own number, so that output that crosses is seen.
+// load runs many commands in many sandboxes. Each prints its sandbox's mark and its own number, so that output
+// which reaches the wrong caller is noticed.
 func (b *bench) load(a api, pid int) error {
 	// Each init's heap grows until its first collection.
 	const settling, measured = 30_000, 10_000
@@ -92,7 +98,8 @@ func (b *bench) load(a api, pid int) error {
 			Stdout, Stderr string
 			ExitCode       int `json:"exit_code"`
 		}
-		err := a.post("/v1/sandboxes/"+boxes[box].ID+"/exec", map[string]any{"argv": []string{"sh", "-c", script}}, &result)
+		body := map[string]any{"argv": []string{"sh", "-c", script}}
+		err := a.post("/v1/sandboxes/"+boxes[box].ID+"/exec", body, &result)
 		if err == nil && (result.Stdout != want || result.Stderr != want || result.ExitCode != 0) {
 			err = fmt.Errorf("%s gave %+v, and not %q", script, result, want)
 		}
@@ -113,13 +120,15 @@ func (b *bench) load(a api, pid int) error {
 		start := time.Now()
 		if err := inParallel(count, func(i int) error {
 			box := i % len(boxes)
-			return run(box, fmt.Sprintf("read mark </tmp/mark; echo $mark %d; echo $mark %[1]d >&2", i), fmt.Sprintln(boxes[box].ID, i))
+			script := fmt.Sprintf("read mark </tmp/mark; echo $mark %d; echo $mark %[1]d >&2", i)
+			return run(box, script, fmt.Sprintln(boxes[box].ID, i))
 		}); err != nil {
 			return err
 		}
 		rate := float64(count) / time.Since(start).Seconds()
 		descriptors[round], mebibytes[round] = held(pid)
-		fmt.Printf("%d commands, %.0f a second, none failed or crossed: %.0f descriptors, %.0f MiB\n", count, rate, descriptors[round], mebibytes[round])
+		fmt.Printf("%d commands, %.0f a second, none failed or crossed: %.0f descriptors, %.0f MiB\n",
+			count, rate, descriptors[round], mebibytes[round])
 	}
 	b.atMost("serve: descriptors after / before", descriptors[1]/descriptors[0], 1.01)
 	b.atMost("serve: memory after / before", mebibytes[1]/mebibytes[0], 1.2)

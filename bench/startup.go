@@ -34,7 +34,8 @@ func (b *bench) startUp() error {
 	if err != nil {
 		return err
 	}
-	if err := measure(rounds, empty.cordon, empty.bubblewrap, large.cordon, large.bubblewrap, empty.srt, large.srt); err != nil {
+	err = measure(rounds, empty.cordon, empty.bubblewrap, large.cordon, large.bubblewrap, empty.srt, large.srt)
+	if err != nil {
 		return err
 	}
 	resident, err := residentMiB(cordon, large.cordon.dir)
@@ -68,7 +69,8 @@ func newWorkspace(scratch, cordon string, files int) (*workspace, error) {
 
 func (b *bench) reportStartUp(empty, large *workspace, resident float64) {
 	for _, w := range []*workspace{empty, large} {
-		fmt.Printf("%s: cordon %.2f ms, bubblewrap %.2f ms, srt %.0f ms\n", w.name, w.cordon.median(), w.bubblewrap.median(), w.srt.median())
+		fmt.Printf("%s: cordon %.2f ms, bubblewrap %.2f ms, srt %.0f ms\n",
+			w.name, w.cordon.median(), w.bubblewrap.median(), w.srt.median())
 	}
 	for _, w := range []*workspace{empty, large} {
 		under := w.srt.median() / w.cordon.median()

@@ -175,7 +175,7 @@ func (t *trial) run(name string, args ...string) error {
 
 // step records what a command costs, and returns its output.
 func (t *trial) step(name string, argv []string) (string, error) {
-	// Or this step would wait for the writes of the last.
+	// Otherwise this step would wait for the previous step's writes.
 	if err := command(t.dir, "sync"); err != nil {
 		return "", err
 	}

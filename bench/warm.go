@@ -14,7 +14,12 @@ import (
 
 func (b *bench) warm() error {
 	dir := b.scratch + "/warm"
-	if err := errors.Join(command(b.scratch, "git", "init", "-q", dir), b.warmLibrary(dir), command(dir, b.cordon, "up", "bench")); err != nil {
+	err := errors.Join(
+		command(b.scratch, "git", "init", "-q", dir),
+		b.warmLibrary(dir),
+		command(dir, b.cordon, "up", "bench"),
+	)
+	if err != nil {
 		return err
 	}
 	defer func() { _ = command(dir, b.cordon, "down", "bench") }()
@@ -74,7 +79,8 @@ func (b *bench) growth(name string, pid int, call func() error) error {
 		}
 		descriptors[i], mebibytes[i] = held(pid)
 	}
-	fmt.Printf("%s, over 10,000 calls: %.0f to %.0f descriptors, %.1f to %.1f MiB\n", name, descriptors[0], descriptors[1], mebibytes[0], mebibytes[1])
+	fmt.Printf("%s, over 10,000 calls: %.0f to %.0f descriptors, %.1f to %.1f MiB\n",
+		name, descriptors[0], descriptors[1], mebibytes[0], mebibytes[1])
 	b.atMost(name+": more descriptors", descriptors[1]-descriptors[0], 0)
 	b.atMost(name+": memory after / before", mebibytes[1]/mebibytes[0], 1.2)
 	return nil
@@ -84,7 +90,7 @@ func (b *bench) growth(name string, pid int, call func() error) error {
 func held(pid int) (descriptors, mebibytes float64) {
 	time.Sleep(100 * time.Millisecond)
 	for _, pid := range withChildren(pid) {
-		// The kernel gives their number as the folder's size, also where it may not be listed.
+		// The kernel gives the number of descriptors as the folder's size, even if the folder may not be listed.
 		open, _ := os.ReadDir("/proc/" + pid + "/fd")
 		count := int64(len(open))
 		if info, err := os.Stat("/proc/" + pid + "/fd"); err == nil {
@@ -94,7 +100,8 @@ func held(pid int) (descriptors, mebibytes float64) {
 		_, rest, _ := strings.Cut(string(status), "RssAnon:")
 		var kibibytes float64
 		_, _ = fmt.Sscan(rest, &kibibytes)
-		descriptors, mebibytes = descriptors+float64(count), mebibytes+kibibytes/1024
+		descriptors += float64(count)
+		mebibytes += kibibytes / 1024
 	}
 	return descriptors, mebibytes
 }

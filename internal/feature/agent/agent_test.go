@@ -12,7 +12,8 @@ import (
 
 func plan(t *testing.T, a *Agent, root, workspace string, flags ...config.Setting) *Launch {
 	t.Helper()
-	l, err := a.Plan(Request{Host: config.Host{Home: root, Dir: root + "/" + workspace, Environ: []string{"PATH=/nonexistent"}}, Sources: config.Sources{Flags: flags}})
+	host := config.Host{Home: root, Dir: root + "/" + workspace, Environ: []string{"PATH=/nonexistent"}}
+	l, err := a.Plan(Request{Host: host, Sources: config.Sources{Flags: flags}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -43,7 +44,8 @@ func TestTheThreeAgree(t *testing.T) {
 			l := plan(t, a, root, "ws")
 			isChanged := false
 			for name, text := range l.Config.Launch.Files {
-				l.Config.Launch.Files[name], isChanged = strings.ReplaceAll(text, wrong[0], wrong[1]), isChanged || strings.Contains(text, wrong[0])
+				l.Config.Launch.Files[name] = strings.ReplaceAll(text, wrong[0], wrong[1])
+				isChanged = isChanged || strings.Contains(text, wrong[0])
 			}
 			if isChanged && l.CheckDenials() == nil {
 				t.Errorf("%s passes with %s in place of %s", a.Name, wrong[1], wrong[0])
@@ -59,12 +61,17 @@ func TestLoginFollowsARefresh(t *testing.T) {
 	const file = ".codex/auth.json"
 	pass := func(from, to *Launch, token string) {
 		t.Helper()
-		err := from.home.edit(file, func(o object) { o.child("tokens")["refresh_token"], o["own"] = token, string(from.home) })
+		err := from.home.edit(file, func(o object) {
+			o.child("tokens")["refresh_token"] = token
+			o["own"] = string(from.home)
+		})
 		for _, l := range []*Launch{to, from, to, from} {
-			err = errors.Join(err, l.sync(true))
+			err = errors.Join(err, l.sync(agentRunning))
 		}
 		for _, l := range []*Launch{from, to} {
-			if held, _ := l.home.read(file); err != nil || held.child("tokens")["refresh_token"] != token || (held["own"] != nil && held["own"] != string(l.home)) {
+			held, _ := l.home.read(file)
+			hasOthersField := held["own"] != nil && held["own"] != string(l.home)
+			if err != nil || held.child("tokens")["refresh_token"] != token || hasOthersField {
 				t.Fatalf("after %s, %s has %v (%v)", token, l.home, held, err)
 			}
 		}
@@ -76,10 +83,14 @@ func TestLoginFollowsARefresh(t *testing.T) {
 
 // Every later release must read this.
 func TestFormatOne(t *testing.T) {
-	root := testenv.Tree(t, map[string]string{"ws/": "", ".local/state/cordon/logins/v1/codex.json": `{".codex/auth.json": {"OPENAI_API_KEY": "made-up"}}`})
+	root := testenv.Tree(t, map[string]string{
+		"ws/": "", ".local/state/cordon/logins/v1/codex.json": `{".codex/auth.json": {"OPENAI_API_KEY": "made-up"}}`,
+	})
 	l := plan(t, codex(), root, "ws")
-	err := l.sync(false)
-	if held, _ := l.home.read(".codex/auth.json"); err != nil || l.Keyless != nil || held["OPENAI_API_KEY"] != "made-up" || !strings.HasSuffix(string(l.home), "/launch-codex") {
+	err := l.sync(agentNotStarted)
+	held, _ := l.home.read(".codex/auth.json")
+	isInItsHome := strings.HasSuffix(string(l.home), "/launch-codex")
+	if err != nil || l.Keyless != nil || held["OPENAI_API_KEY"] != "made-up" || !isInItsHome {
 		t.Errorf("%s has %v (%v)", l.home, held, err)
 	}
 }

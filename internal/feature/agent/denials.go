@@ -12,10 +12,10 @@ import (
 	"github.com/cordon/cordon/internal/feature/commandrules"
 )
 
-// ErrAdministrators means that an agent gets no rules of Cordon's.
+// ErrAdministrators means that the agent does not get Cordon's rules, as the host has a file of its own there.
 var ErrAdministrators = errors.New("the administrator's file is in the place of Cordon's")
 
-// denials reads the agent's files back.
+// denials parses the files that the agent gets, and returns the commands that they deny.
 func (l *Launch) denials() (rules []string, err error) {
 	for name, text := range l.Config.Launch.Files {
 		var settings struct {
@@ -29,7 +29,8 @@ func (l *Launch) denials() (rules []string, err error) {
 		for _, rule := range slices.AppendSeq(settings.Permissions.Deny, maps.Keys(settings.Permission.Bash)) {
 			rules = append(rules, strings.TrimRight(strings.TrimPrefix(rule, "Bash("), " *)"))
 		}
-		for _, rule := range regexp.MustCompile(`pattern=\["(.*)"\], decision="forbidden"`).FindAllStringSubmatch(text, -1) {
+		codexRule := regexp.MustCompile(`pattern=\["(.*)"\], decision="forbidden"`)
+		for _, rule := range codexRule.FindAllStringSubmatch(text, -1) {
 			rules = append(rules, strings.ReplaceAll(rule[1], `","`, " "))
 		}
 	}
@@ -37,12 +38,13 @@ func (l *Launch) denials() (rules []string, err error) {
 	return rules, err
 }
 
-// CheckDenials holds the agent's files against the command rules, both ways.
+// CheckDenials checks that the agent's files deny the same commands as Cordon's command rules, no more and no fewer.
 func (l *Launch) CheckDenials() error {
 	told, err := l.denials()
 	if err != nil {
 		return err
-	} else if len(told) == 0 && l.lacksFile {
+	}
+	if len(told) == 0 && l.lacksFile {
 		return ErrAdministrators
 	}
 	rules := commandrules.New(l.Config.Commands())

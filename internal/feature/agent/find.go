@@ -13,12 +13,12 @@ import (
 	"github.com/cordon/cordon/internal/feature/agent/published"
 )
 
-// Find returns the user's installed agent, and the path that a sandbox must see for it to run.
+// Find returns the binary of the user's installed agent, and the path that a sandbox must see for it to run.
 func (a *Agent) Find(c *config.Config) (binary, needed string, err error) {
 	finder := c.Programs()
 	finder.InPackages = true
 	found, err := finder.Find(a.Name)
-	// Their installers use these folders, which only an interactive shell may have on its PATH.
+	// The agents' installers use these folders, which only an interactive shell may have on its PATH.
 	for _, dir := range []string{".local/bin", "." + a.Name + "/bin", "." + a.Name + "/local"} {
 		if errors.Is(err, program.ErrAbsent) && c.Host.Home != "" {
 			found, err = finder.Find(path.Join(c.Host.Home, dir, a.Name))
@@ -26,12 +26,13 @@ func (a *Agent) Find(c *config.Config) (binary, needed string, err error) {
 	}
 	if errors.Is(err, program.ErrAbsent) {
 		return "", "", fmt.Errorf("%w; install %s with `npm install -g %s`", err, a.Title, published.Of(a.Name).Name)
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", "", fmt.Errorf("%s: %w; install %s outside the workspace", a.Name, program.ErrPlanted, a.Title)
 	}
 	binary = hostfs.Resolve(found).Path
 	if isScript(binary) {
-		// npm's file only starts the real one, and without its install script it cannot even do that.
+		// npm's script only starts the native binary, and cannot do even that if its install script was skipped.
 		if native := a.findNative(binary); native != "" && finder.IsSafe(native) {
 			binary = hostfs.Resolve(native).Path
 		} else if modules, _, isPackage := strings.Cut(binary, "/node_modules/"); isPackage {
@@ -40,12 +41,15 @@ func (a *Agent) Find(c *config.Config) (binary, needed string, err error) {
 	}
 	if top := path.Dir(path.Dir(binary)); hostfs.Resolve(path.Join(top, "codex-package.json")).Exists {
 		return binary, top, nil
-	} else if path.Base(binary) != a.Name && path.Base(path.Dir(found)) == "shims" || path.Base(binary) == "volta-shim" {
-		return found, binary, nil // a version manager's shim goes by the name that it was started with
+	}
+	isShim := path.Base(binary) != a.Name && path.Base(path.Dir(found)) == "shims"
+	if isShim || path.Base(binary) == "volta-shim" {
+		return found, binary, nil // a version manager's shim acts on the name that it was started with
 	}
 	return binary, binary, nil
 }
 
+// findNative returns the native binary that belongs to an agent's npm script, or "".
 func (a *Agent) findNative(script string) string {
 	for dir := path.Dir(script); strings.Contains(dir+"/", "/node_modules/"); dir = path.Dir(dir) {
 		for _, modules := range []string{dir, dir + "/node_modules"} {
@@ -59,5 +63,5 @@ func (a *Agent) findNative(script string) string {
 	return ""
 }
 
-// isScript goes by size, as a stub need not start with #!.
+// isScript tells npm's script from a native binary by its size, as a stub need not start with #!.
 func isScript(name string) bool { return hostfs.Lstat(name).Size < 1<<20 }

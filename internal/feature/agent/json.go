@@ -10,9 +10,10 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
+// object is a JSON object whose fields belong to an agent, and must be kept even if Cordon does not know them.
 type object map[string]any
 
-// child returns the object at a key, and first puts one there if there is none.
+// child returns the object at a key, and first creates it if there is none.
 func (o object) child(key string) object {
 	switch found := o[key].(type) {
 	case map[string]any:
@@ -26,18 +27,18 @@ func (o object) child(key string) object {
 }
 
 func asJSON(value any) string {
-	data, _ := json.MarshalIndent(value, "", "  ") // it holds only what JSON can
+	data, _ := json.MarshalIndent(value, "", "  ") // the callers pass only values that JSON can hold
 	return string(data) + "\n"
 }
 
-// decode keeps numbers as they are written.
+// decode is json.Unmarshal, but keeps numbers as they are written.
 func decode(data []byte, into any) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
 	return decoder.Decode(into)
 }
 
-// quoted spells a string, or a list of them, for TOML and Starlark.
+// quoted writes a string, or a list of strings, in the syntax that TOML and Starlark share.
 func quoted(value any) string {
 	data, _ := json.Marshal(value)
 	return strings.ReplaceAll(string(data), "\x7f", `\u007f`)
@@ -48,7 +49,7 @@ type home string
 
 const maxStateFile = 16 << 20
 
-// read returns an empty object for a file that is absent.
+// read parses a JSON file in the home. It returns an empty object if the file is absent.
 func (h home) read(name string) (object, error) {
 	var data []byte
 	err := hostfs.At(path.Join(string(h), name), func(file hostfs.Entry) (err error) {
@@ -58,7 +59,8 @@ func (h home) read(name string) (object, error) {
 	var content object
 	if hostfs.IsAbsent(err) {
 		return object{}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	if err := decode(data, &content); err != nil || content == nil {
@@ -67,7 +69,7 @@ func (h home) read(name string) (object, error) {
 	return content, nil
 }
 
-// edit starts anew from a file that cannot be read. It follows no link.
+// edit changes a JSON file in the home, and follows no link. A file that cannot be read counts as empty.
 func (h home) edit(name string, change func(object)) error {
 	content, err := h.read(name)
 	if err != nil {

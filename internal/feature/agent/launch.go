@@ -27,7 +27,7 @@ type Request struct {
 	Sources config.Sources
 	// Permit names the sets of commands that are not to be denied.
 	Permit []string
-	// Login runs the agent's login, and not the agent.
+	// Login has the agent log in, instead of starting a session.
 	Login bool
 	Args  []string
 }
@@ -36,26 +36,36 @@ type Request struct {
 type Launch struct {
 	Config *config.Config
 	Argv   []string
-	// Warnings are for the user. Absent, if it is set, says why the program cannot be run, and Keyless how to get a key or a login.
-	Warnings        []string
-	Absent, Keyless error
+	// Warnings are for the user.
+	Warnings []string
+	// Absent, if it is set, says why the agent's program cannot be run.
+	Absent error
+	// Keyless, if it is set, says how to get a key or a login.
+	Keyless error
 
-	isLogin bool
-	args    []string                     // the user's
-	keys    map[string]policy.Credential // those that it gets, by name
-	denied  [][]string
 	logins
-	isThrowaway, lacksFile bool
+	isLogin bool
+	// args are the user's arguments.
+	args []string
+	// keys are the credentials that the agent gets, by name.
+	keys map[string]policy.Credential
+	// denied has the first words of each denied command.
+	denied [][]string
+	// isThrowaway says that the home is deleted afterwards.
+	isThrowaway bool
+	// lacksFile says that addFile has left a file out.
+	lacksFile bool
 
+	// stop ends the goroutine that keeps the login in step. It is nil until Prepare.
 	stop     chan struct{}
 	watching sync.WaitGroup
 }
 
-// Plan starts nothing. Its errors are mistakes in the config.
+// Plan works out the launch, and starts nothing. Its errors are mistakes in the config.
 func (a *Agent) Plan(request Request) (*Launch, error) {
 	request.Sources.Agent = a.Name
 	if dir := request.Host.XDG("DATA", "cordon/login"); request.Login && dir != "" {
-		// A login has no business in any project.
+		// Logging in needs no project, so use an empty workspace.
 		request.Sources.Workspace = hostfs.Resolve(dir).Path
 		if err := hostfs.MakeDir(request.Sources.Workspace, 0o700); err != nil {
 			return nil, err
@@ -64,7 +74,8 @@ func (a *Agent) Plan(request Request) (*Launch, error) {
 	own, err := request.Sources.Load(request.Host)
 	if err != nil {
 		return nil, err
-	} else if own.Host.StateDir() == "" {
+	}
+	if own.Host.StateDir() == "" {
 		return nil, errors.New("set HOME or XDG_STATE_HOME to say where the agent's home is kept")
 	}
 	l := &Launch{logins: logins{agent: a}, isLogin: request.Login, keys: map[string]policy.Credential{}}
@@ -73,10 +84,13 @@ func (a *Agent) Plan(request Request) (*Launch, error) {
 	if p := own.Policy; p.Walled() && p.Text(policy.Backend) == policy.Podman && p.IsDefault(policy.PodmanImage) {
 		binary, needed, err = image.Programs+a.Name, "", nil
 	}
-	l.Argv, l.Absent = []string{binary}, err
+	l.Argv = []string{binary}
+	l.Absent = err
+	// Load the config again, now with the agent's defaults beneath it.
 	if request.Sources.Defaults, err = l.defaults(own, request, needed); err != nil {
 		return nil, err
-	} else if l.Config, err = request.Sources.Load(request.Host); err != nil {
+	}
+	if l.Config, err = request.Sources.Load(request.Host); err != nil {
 		return nil, err
 	}
 	l.Config.Launch = &config.Launch{Home: string(l.home), Files: map[string]string{}}
@@ -86,11 +100,15 @@ func (a *Agent) Plan(request Request) (*Launch, error) {
 			l.keys[key.Name] = key
 		}
 		if value, _ := own.Host.Getenv(key.BaseURLEnv); value != "" && key.BaseURLEnv != "" {
-			l.Warnings = append(l.Warnings, fmt.Sprintf("%s is not passed in, and the key goes to %s; for another server, set hosts in [credentials.%s]", key.BaseURLEnv, strings.Join(key.Hosts, ", "), key.Name))
+			const warning = "%s is not passed in, and the key goes to %s; " +
+				"for another server, set hosts in [credentials.%s]"
+			hosts := strings.Join(key.Hosts, ", ")
+			l.Warnings = append(l.Warnings, fmt.Sprintf(warning, key.BaseURLEnv, hosts, key.Name))
 		}
 	}
 	l.denied = commandrules.New(l.Config.Commands()).Prefixes()
-	if l.args = request.Args; request.Login {
+	l.args = request.Args
+	if request.Login {
 		l.args = slices.Concat(a.loginArgs, l.args)
 	}
 	a.configure(l)
@@ -98,20 +116,24 @@ func (a *Agent) Plan(request Request) (*Launch, error) {
 	return l, err
 }
 
-// placeHome keeps the home apart from any that `run` can be given, since a login lies in it.
+// placeHome chooses the agent's home. It holds a login, so it is never a home that `cordon run` can be given.
 func (l *Launch) placeHome(c *config.Config) {
-	state, name := hostfs.Resolve(c.Host.StateDir()).Path, "launch-"+l.agent.Name
-	if l.isThrowaway = c.Policy.Text(policy.Home) == "ephemeral" || l.isLogin; l.isThrowaway {
+	state := hostfs.Resolve(c.Host.StateDir()).Path
+	name := "launch-" + l.agent.Name
+	l.isThrowaway = c.Policy.Text(policy.Home) == "ephemeral" || l.isLogin
+	if l.isThrowaway {
 		name += "-" + rand.Text()
 	}
-	l.logins = logins{l.agent, path.Join(state, loginsDir), home(path.Join(state, layout.HomesDir, journal.WorkspaceName(c.Origin), name))}
+	l.logins.dir = path.Join(state, loginsDir)
+	l.logins.home = home(path.Join(state, layout.HomesDir, journal.WorkspaceName(c.Origin), name))
 }
 
-// addFile leaves an administrator's file as it is.
+// addFile gives the sandbox a file of settings, unless the host's administrator has put a file at that path.
 func (l *Launch) addFile(name, text string) {
 	if hostfs.Lstat(name).Mode != 0 {
 		l.lacksFile = true
-		l.Warnings = append(l.Warnings, name+" is the administrator's, so the agent does not get Cordon's; the walls and the command rules hold all the same")
+		l.Warnings = append(l.Warnings, name+" is the administrator's, so the agent does not get Cordon's; "+
+			"the walls and the command rules hold all the same")
 	} else {
 		l.Config.Launch.Files[name] = text
 	}
@@ -141,11 +163,13 @@ func (l *Launch) status() string {
 	return printable.Line("cordon | " + network + " | denied: " + cmp.Or(list(policy.CommandsDeny), "nothing"))
 }
 
-// Prepare fills the home, just before the start. Finish must follow.
+// Prepare fills the home just before the start, and keeps its login in step from then on. The caller must call
+// Finish afterwards.
 func (l *Launch) Prepare(env map[string]string) error {
 	if l.stop != nil {
 		return nil
-	} else if err := l.sync(false); err != nil {
+	}
+	if err := l.sync(agentNotStarted); err != nil {
 		return fmt.Errorf("cannot give the agent its login: %w", err)
 	}
 	if l.agent.seed != nil {
@@ -155,10 +179,11 @@ func (l *Launch) Prepare(env map[string]string) error {
 	}
 	l.stop = make(chan struct{})
 	l.watching.Go(func() {
-		for ticks := time.Tick(2 * time.Second); ; {
+		ticks := time.Tick(2 * time.Second)
+		for {
 			select {
 			case <-ticks:
-				_ = l.sync(true) // Finish tells of one that lasts
+				_ = l.sync(agentRunning) // if the failure lasts, Finish reports it
 			case <-l.stop:
 				return
 			}
@@ -167,15 +192,17 @@ func (l *Launch) Prepare(env map[string]string) error {
 	return nil
 }
 
-// Finish keeps the login that the agent has left.
+// Finish stores the login that the agent has left, and deletes a throwaway home.
 func (l *Launch) Finish() (err error) {
 	if l.stop != nil {
 		close(l.stop)
 		l.watching.Wait()
-		err = l.sync(true)
+		err = l.sync(agentRunning)
 	}
 	if l.isThrowaway && err == nil {
-		_, _ = hostfs.RemoveAll(string(l.home)), hostfs.RemoveAll(l.marker()) // `cordon clean` gets what is left
+		// If these fail, `cordon clean` removes what is left.
+		_ = hostfs.RemoveAll(string(l.home))
+		_ = hostfs.RemoveAll(l.marker())
 	}
 	return err
 }

@@ -15,19 +15,20 @@ import (
 // loginsDir is in the state directory. Its last name is the format's version.
 const loginsDir = "logins/v1"
 
-// loginFile is a file of an agent's home that holds a login among other things. Only the fields
-// go from one workspace's home to another's, since other fields can make the agent run code.
+// loginFile is a file in an agent's home that holds a login among other things. Only the listed fields are copied
+// from one workspace's home to another's, since other fields can make the agent run code.
 type loginFile struct {
 	name   string
 	fields fields
 }
 
-// fields has nil for a plain value or a list of them, and else the fields of an object.
+// fields is an allowlist of JSON fields. An entry is nil for a scalar or a list of scalars, or has an object's fields.
 type fields map[string]fields
 
-// anyProvider stands for each name that is not a URL.
+// anyProvider matches a field that holds an OAuth login or an API key, under any name that is not a URL.
 const anyProvider = "*"
 
+// plain returns the allowlist for scalar fields, whose names are separated by spaces.
 func plain(names string) fields {
 	f := fields{}
 	for name := range strings.FieldsSeq(names) {
@@ -36,6 +37,7 @@ func plain(names string) fields {
 	return f
 }
 
+// isNested reports whether a JSON value is or contains an object.
 func isNested(value any) bool {
 	switch value := value.(type) {
 	case map[string]any:
@@ -46,6 +48,7 @@ func isNested(value any) bool {
 	return false
 }
 
+// pick returns the allowed fields of an object.
 func (f fields) pick(from map[string]any) map[string]any {
 	picked := map[string]any{}
 	for name, value := range from {
@@ -63,7 +66,7 @@ func (f fields) pick(from map[string]any) map[string]any {
 	return picked
 }
 
-// login has the picked fields of each file that has any.
+// login has the allowed fields of each file that has any, by the file's name.
 type login map[string]map[string]any
 
 func (l login) digest() string {
@@ -73,7 +76,7 @@ func (l login) digest() string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(asJSON(l))))
 }
 
-// logins keeps one agent's login, and one home in step with it.
+// logins keeps one home in step with the store, which has the agent's one login for all workspaces.
 type logins struct {
 	agent *Agent
 	dir   string
@@ -82,7 +85,7 @@ type logins struct {
 
 func (s logins) file() string { return path.Join(s.dir, s.agent.Name+".json") }
 
-// marker holds the digest of the login that the home last had in common with the store.
+// marker is the file with the digest of the login that the home last had in common with the store.
 func (s logins) marker() string { return string(s.home) + ".login" }
 
 func (s logins) stored() (login, error) {
@@ -90,7 +93,8 @@ func (s logins) stored() (login, error) {
 	data, err := hostfs.ReadFile(s.file(), maxStateFile)
 	if hostfs.IsAbsent(err) {
 		return held, nil
-	} else if err == nil {
+	}
+	if err == nil {
 		err = decode(data, &held)
 	}
 	if err != nil {
@@ -106,7 +110,8 @@ func (s logins) inHome() (login, error) {
 		content, err := s.home.read(file.name)
 		if err != nil {
 			return nil, err
-		} else if picked := file.fields.pick(content); len(picked) > 0 {
+		}
+		if picked := file.fields.pick(content); len(picked) > 0 {
 			held[file.name] = picked
 		}
 	}
@@ -116,9 +121,18 @@ func (s logins) inHome() (login, error) {
 	return held, nil
 }
 
-// sync passes a change on, whichever side made it: a refresh in one workspace voids the token in the others.
-// If both have changed, the store wins. So it does over a file that cannot be read, unless the agent may be writing that.
-func (s logins) sync(isRunning bool) error {
+// agentPhase says whether the agent may be writing to its home.
+type agentPhase uint8
+
+const (
+	agentNotStarted agentPhase = iota
+	agentRunning
+)
+
+// sync copies a changed login from the home to the store, or the other way, as a refresh in one workspace voids the
+// token in all others. If both have changed, the store wins. The store also replaces a file that cannot be read,
+// unless the agent may be in the middle of writing it.
+func (s logins) sync(phase agentPhase) error {
 	unlock, err := hostfs.Lock(s.dir)
 	if err != nil {
 		return err
@@ -131,11 +145,13 @@ func (s logins) sync(isRunning bool) error {
 	marked, _ := hostfs.ReadFile(s.marker(), 2*sha256.Size)
 	local, unreadable := s.inHome()
 	switch {
-	case unreadable != nil && (isRunning || len(stored) == 0):
+	case unreadable != nil && (phase == agentRunning || len(stored) == 0):
 		return nil
 	case unreadable == nil && local.digest() == stored.digest():
 	case unreadable == nil && stored.digest() == string(marked):
-		stored, err = local, hostfs.WriteState(s.file(), []byte(asJSON(local)))
+		// Only the home has changed.
+		stored = local
+		err = hostfs.WriteState(s.file(), []byte(asJSON(local)))
 	default:
 		err = s.copyToHome(stored)
 	}
@@ -145,9 +161,11 @@ func (s logins) sync(isRunning bool) error {
 	return hostfs.WriteState(s.marker(), []byte(stored.digest()))
 }
 
+// copyToHome replaces the login's fields in the home's files, and keeps all other fields.
 func (s logins) copyToHome(stored login) (err error) {
 	for _, file := range s.agent.logins {
-		if content, err := s.home.read(file.name); err == nil && asJSON(file.fields.pick(content)) == asJSON(file.fields.pick(stored[file.name])) {
+		content, readErr := s.home.read(file.name)
+		if readErr == nil && asJSON(file.fields.pick(content)) == asJSON(file.fields.pick(stored[file.name])) {
 			continue
 		}
 		err = errors.Join(err, s.home.edit(file.name, func(content object) {

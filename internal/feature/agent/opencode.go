@@ -23,19 +23,24 @@ var openCodeProviders = map[string][]string{
 
 func openCode() *Agent {
 	return &Agent{
-		Name: "opencode", Title: "OpenCode",
+		Name:        "opencode",
+		Title:       "OpenCode",
 		credentials: []string{"anthropic", "openai", "openrouter"},
-		// An entry of the type "wellknown" loads config from its URL, so its token is not among these.
-		logins:     []loginFile{{openCodeLogins, fields{anyProvider: plain("type key access refresh expires accountId")}}},
+		// An entry of the type "wellknown" loads config from its URL, so its "token" field is not shared.
+		logins: []loginFile{
+			{openCodeLogins, fields{anyProvider: plain("type key access refresh expires accountId")}},
+		},
 		loginHosts: openCodeHosts,
 		loginArgs:  []string{"auth", "login"},
 		env: []string{
-			"OPENCODE_DISABLE_AUTOUPDATE=1", "OPENCODE_DISABLE_MODELS_FETCH=1", "OPENCODE_DISABLE_LSP_DOWNLOAD=1", "BUN_TMPDIR=" + layout.ExecTmp,
+			"OPENCODE_DISABLE_AUTOUPDATE=1", "OPENCODE_DISABLE_MODELS_FETCH=1", "OPENCODE_DISABLE_LSP_DOWNLOAD=1",
+			"BUN_TMPDIR=" + layout.ExecTmp,
 		},
 		configure: configureOpenCode,
 	}
 }
 
+// openCodeHosts returns the hosts of the providers in a login, or of all providers while the user is logging in.
 func openCodeHosts(held login) (hosts []string) {
 	if held == nil {
 		hosts = []string{"github.com"}
@@ -49,9 +54,10 @@ func openCodeHosts(held login) (hosts []string) {
 }
 
 func configureOpenCode(l *Launch) {
-	// A rule that allowed all would outrank the project's own denials.
+	// Use --auto, and not a rule that allows everything, which would outrank the project's own denials.
 	if len(l.args) > 0 && l.args[0] == "run" {
-		l.Argv, l.args = append(l.Argv, "run", "--auto"), l.args[1:]
+		l.Argv = append(l.Argv, "run", "--auto")
+		l.args = l.args[1:]
 	} else if len(l.args) == 0 || strings.ContainsAny(l.args[0], "-./") {
 		l.Argv = append(l.Argv, "--auto")
 	}
@@ -59,13 +65,17 @@ func configureOpenCode(l *Launch) {
 	for _, words := range l.denied {
 		bash[strings.Join(words, " ")+" *"] = "deny"
 	}
-	permission, providers := object{"bash": bash}, object{}
+	permission := object{"bash": bash}
+	providers := object{}
 	if key, found := l.keys["anthropic"]; found && key.BaseURLEnv != "" && key.BasePath == "" {
 		providers["anthropic"] = object{"options": object{"baseURL": fmt.Sprintf("{env:%s}/v1", key.BaseURLEnv)}}
 	}
 	l.addFile("/etc/opencode/opencode.json", asJSON(object{
-		"$schema": "https://opencode.ai/config.json", "autoupdate": false, "provider": providers, "permission": permission,
-		// An agent's own rules outrank the general ones, and a project can set those.
+		"$schema":    "https://opencode.ai/config.json",
+		"autoupdate": false,
+		"provider":   providers,
+		"permission": permission,
+		// Repeat the rules here: an agent's own rules outrank the general ones, and a project can set them.
 		"agent": object{"build": object{"permission": permission}},
 	}))
 }

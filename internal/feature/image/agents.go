@@ -19,16 +19,18 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/feature/agent/published"
+	"github.com/cordon/cordon/internal/feature/presets"
 )
 
-// npmRegistry falls back on Yarn's name for the public one, for a host with no npm to ask.
+// npmRegistry returns the registry to use. On a host with no npm to ask, that is Yarn's name for the public one.
 func (b *builder) npmRegistry() string {
 	if b.NPM != "" {
 		return b.NPM
 	}
-	return append(b.config.Registries().Find("@npm").Indexes, "https://registry.yarnpkg.com")[0]
+	return append(presets.NewFinder(b.config).Find("@npm").Indexes, "https://registry.yarnpkg.com")[0]
 }
 
+// packument is npm's listing of a package's versions.
 type packument struct {
 	Tags     map[string]string `json:"dist-tags"`
 	Time     map[string]any
@@ -41,7 +43,8 @@ type packument struct {
 
 func (b *builder) packument(name string) (p packument, err error) {
 	const largest = 256 << 20
-	err = b.get(strings.TrimSuffix(b.npmRegistry(), "/")+"/"+strings.Replace(name, "/", "%2f", 1), func(body io.Reader) error {
+	address := strings.TrimSuffix(b.npmRegistry(), "/") + "/" + strings.Replace(name, "/", "%2f", 1)
+	err = b.get(address, func(body io.Reader) error {
 		return json.NewDecoder(io.LimitReader(body, largest)).Decode(&p)
 	})
 	return p, err
@@ -56,11 +59,12 @@ func (p packument) published(version string) (time.Time, error) {
 	return date.UTC().Truncate(time.Second), nil
 }
 
-// stable returns the versions up to "latest", the highest first.
+// stable returns the stable versions up to "latest" that are not deprecated, the highest first.
 func (p packument) stable() []string {
 	versions := slices.DeleteFunc(slices.Collect(maps.Keys(p.Versions)), func(version string) bool {
 		reason, _ := p.Versions[version].Deprecated.(string)
-		return !isStable(version) || semver.Compare("v"+version, "v"+cmp.Or(p.Tags["latest"], version)) > 0 || reason != ""
+		isPastLatest := semver.Compare("v"+version, "v"+cmp.Or(p.Tags["latest"], version)) > 0
+		return !isStable(version) || isPastLatest || reason != ""
 	})
 	slices.SortFunc(versions, highestFirst)
 	return versions
@@ -72,19 +76,22 @@ func isStable(version string) bool {
 
 func highestFirst(a, b string) int { return semver.Compare("v"+b, "v"+a) }
 
-// nativeOf returns the package that has the binary for Linux. That is all of an agent that runs.
+// nativeOf returns the optional dependency that has an agent's binary for Linux. Nothing else of the agent is needed.
 func nativeOf(agent published.Package, optional map[string]string) (name, version string) {
 	for _, binary := range agent.Binaries("linux") {
-		if alias, isAlias := strings.CutPrefix(optional[binary.Package], "npm:"); isAlias {
+		alias, isAlias := strings.CutPrefix(optional[binary.Package], "npm:")
+		if isAlias {
 			at := max(0, strings.LastIndexByte(alias, '@'))
 			return alias[:at], strings.TrimPrefix(alias[at:], "@")
-		} else if alias != "" {
+		}
+		if alias != "" {
 			return binary.Package, alias
 		}
 	}
 	return "", ""
 }
 
+// chooseAgent picks the highest version whose own package and native package are both from before the cutoff.
 func (b *builder) chooseAgent(agent published.Package) error {
 	own, err := b.packument(agent.Name)
 	if err != nil {
@@ -96,44 +103,57 @@ func (b *builder) chooseAgent(agent published.Package) error {
 		name, exact := nativeOf(agent, own.Versions[version].OptionalDependencies)
 		if err != nil {
 			return err
-		} else if date.After(b.Cutoff) || name == "" {
+		}
+		if date.After(b.Cutoff) || name == "" {
 			continue
-		} else if _, isKnown := listings[name]; !isKnown {
+		}
+		if _, isKnown := listings[name]; !isKnown {
 			if listings[name], err = b.packument(name); err != nil {
 				return err
 			}
 		}
 		native, isListed := listings[name].Versions[exact]
-		if date, err = listings[name].published(exact); !isListed || date.After(b.Cutoff) {
+		date, err = listings[name].published(exact)
+		if !isListed || date.After(b.Cutoff) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
-		} else if len(native.Dependencies) > 0 {
-			return fmt.Errorf("%s %s has dependencies of its own, which this Cordon cannot install; update Cordon", name, exact)
+		}
+		if len(native.Dependencies) > 0 {
+			return fmt.Errorf("%s %s has dependencies of its own, which this Cordon cannot install; update Cordon",
+				name, exact)
 		}
 		b.say("  %s %s of %s", agent.Name, version, when(date))
-		return b.pin(agent.Program, release{Name: name, Version: exact, Published: date, Path: name + "/-/" + path.Base(name) + "-" + exact + ".tgz"}, native.Dist.Integrity)
+		tarball := name + "/-/" + path.Base(name) + "-" + exact + ".tgz"
+		chosen := release{Name: name, Version: exact, Published: date, Path: tarball}
+		return b.pin(agent.Program, chosen, native.Dist.Integrity)
 	}
 	return errors.New("it has no release for Linux from before the cutoff; shorten that with --cooldown")
 }
 
-// pin has to have the file, as npm lists no SHA-256.
+// pin adds an agent's release to the choices. npm lists no SHA-256, so pin downloads the file to compute it.
 func (b *builder) pin(program string, r release, integrity string) error {
-	isIt := func(name string) bool {
+	hasIntegrity := func(name string) bool {
 		sum := hashOf(name, sha512.New())
-		return sum != nil && slices.Contains(strings.Fields(integrity), "sha512-"+base64.StdEncoding.EncodeToString(sum))
+		field := "sha512-" + base64.StdEncoding.EncodeToString(sum)
+		return sum != nil && slices.Contains(strings.Fields(integrity), field)
 	}
-	last, address := b.cache+"/"+program, below(b.npmRegistry(), r.Path)
-	if !isIt(last) {
-		_ = os.Remove(last) // it is another name for a file in the cache
+	last := b.cache + "/" + program // the agent's latest download
+	address := below(b.npmRegistry(), r.Path)
+	if !hasIntegrity(last) {
+		// Do not overwrite it, as it is a hard link to another file in the cache.
+		_ = os.Remove(last) //nolint:forbidigo // in the state directory
 		if err := b.get(address, func(body io.Reader) error { return save(last, body) }); err != nil {
 			return err
-		} else if !isIt(last) {
-			return fmt.Errorf("%s does not have the SHA-512 that the registry lists; the mirror is damaged, or has been tampered with", address)
+		}
+		if !hasIntegrity(last) {
+			return fmt.Errorf("%s does not have the SHA-512 that the registry lists; "+
+				"the mirror is damaged, or has been tampered with", address)
 		}
 	}
 	r.SHA256 = sha256Of(last)
-	_ = os.Link(last, b.cache+"/"+r.SHA256) // it may be there
+	_ = os.Link(last, b.cache+"/"+r.SHA256) // the cache may have it already
 	b.Agents[program] = r
 	return nil
 }

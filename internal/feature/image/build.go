@@ -20,14 +20,14 @@ import (
 
 const inputsLabel = "cordon.inputs"
 
-// builder is one build, or one making of a lock.
+// builder is the state of one `cordon build` or `cordon lock`.
 type builder struct {
 	*Recipe
 	*choices
 	ctx      context.Context
 	progress io.Writer
 	client   *http.Client
-	// cache has files by their SHA-256. work is within it, and is podman's context.
+	// cache has downloads, named by their SHA-256. work is a folder in it, and is podman's build context.
 	cache, work string
 	unlock      func()
 }
@@ -37,29 +37,35 @@ type step struct {
 	do   func() error
 }
 
-// begin waits for any other build.
+// begin waits for any other build to end, and makes an empty build context. The caller must call end.
 func (r *Recipe) begin(ctx context.Context, progress io.Writer) (b *builder, err error) {
 	b = &builder{Recipe: r, ctx: ctx, progress: progress, choices: r.lock}
 	if r.lock == nil {
-		b.choices = &choices{Cutoff: time.Now().Add(-r.Window).UTC().Truncate(time.Second), Agents: map[string]release{}}
+		cutoff := time.Now().Add(-r.Window).UTC().Truncate(time.Second)
+		b.choices = &choices{Cutoff: cutoff, Agents: map[string]release{}}
 	}
 	if _, _, err := r.config.BackendProgram("podman"); err != nil {
 		return nil, fmt.Errorf("%w; install podman 4.3 or later", err)
-	} else if r.config.Host.StateDir() == "" {
+	}
+	if r.config.Host.StateDir() == "" {
 		return nil, errors.New("there is nowhere to keep the downloads; set HOME or XDG_STATE_HOME")
 	}
 	roots, err := r.config.Roots()
-	b.client, b.cache = newClient(roots), hostfs.Resolve(r.cacheDir()).Path
+	b.client = newClient(roots)
+	b.cache = hostfs.Resolve(r.cacheDir()).Path
 	if err = cmp.Or(err, hostfs.MakeDir(b.cache, 0o700)); err != nil {
 		return nil, err
-	} else if hostfs.IsLocked(b.cache) {
+	}
+	if hostfs.IsLocked(b.cache) {
 		b.say("waiting for another build")
 	}
 	if b.unlock, err = hostfs.Lock(b.cache); err != nil {
 		return nil, err
 	}
 	b.work = b.cache + "/work"
-	if err := cmp.Or(hostfs.RemoveAll(b.work), os.Mkdir(b.work, 0o755)); err != nil { // a killed build leaves it
+	// A killed build may have left the folder.
+	err = cmp.Or(hostfs.RemoveAll(b.work), os.Mkdir(b.work, 0o755)) //nolint:forbidigo // in the state directory
+	if err != nil {
 		b.unlock()
 		return nil, err
 	}
@@ -87,10 +93,12 @@ func (b *builder) run(verb string, steps []step) error {
 	return nil
 }
 
-// withPulse shows that a silent step, such as a pull, is still alive.
+// withPulse calls do, and meanwhile prints the time taken, to show that a silent step such as a pull is still alive.
 func (b *builder) withPulse(do func() error) error {
 	const every = 10 * time.Second
-	began, done, pulse := time.Now(), make(chan error), time.NewTicker(every)
+	began := time.Now()
+	done := make(chan error)
+	pulse := time.NewTicker(every)
 	defer pulse.Stop()
 	go func() { done <- do() }()
 	for {
@@ -105,6 +113,7 @@ func (b *builder) withPulse(do func() error) error {
 
 func when(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }
 
+// resolving returns the steps that make the choices, if no lock has made them.
 func (b *builder) resolving() []step {
 	return []step{
 		{"choosing the base", b.chooseBase},
@@ -121,11 +130,14 @@ func (b *builder) resolving() []step {
 	}
 }
 
-// Build replaces the image, or leaves it as it is. With unlessThere it is content with one that another process has just made.
+// Build replaces the image. If it fails, the old image stays. With unlessThere, it does nothing if the image exists,
+// as it may once another process's build has ended.
 func (r *Recipe) Build(ctx context.Context, progress io.Writer, unlessThere bool) error {
 	if !hostfs.Resolve(r.binary).IsProgram() {
-		return fmt.Errorf("the image needs Cordon's binary for Linux at %s; put this version's there, or name it in podman.init", r.binary)
-	} else if err := r.checkCutoff(); err != nil {
+		return fmt.Errorf("the image needs Cordon's binary for Linux at %s; "+
+			"put this version's there, or name it in podman.init", r.binary)
+	}
+	if err := r.checkCutoff(); err != nil {
 		return err
 	}
 	b, err := r.begin(ctx, progress)
@@ -143,7 +155,9 @@ func (r *Recipe) Build(ctx context.Context, progress io.Writer, unlessThere bool
 	return b.run("build", append(steps, step{"downloading", b.gather}, step{"installing", b.install}))
 }
 
-// gather fills podman's context. No name there comes from a lock or a server.
+// gather fills podman's build context. No file name there comes from a lock or a server.
+//
+//nolint:forbidigo // in the state directory
 func (b *builder) gather() error {
 	var wanted []download
 	for i, a := range b.Debian {
@@ -152,7 +166,8 @@ func (b *builder) gather() error {
 		}
 	}
 	for _, agent := range published.All {
-		wanted = append(wanted, download{b.Agents[agent.Program], below(b.npmRegistry(), b.Agents[agent.Program].Path), agent.Program + ".tgz"})
+		r := b.Agents[agent.Program]
+		wanted = append(wanted, download{r, below(b.npmRegistry(), r.Path), agent.Program + ".tgz"})
 	}
 	wheel, err := b.wheelURL()
 	if err == nil {
@@ -167,7 +182,12 @@ func (b *builder) gather() error {
 	}
 	defer binary.Close()
 	lock := lockFile{lockVersion, map[string]*choices{runtime.GOARCH: b.choices}}
-	return errors.Join(b.unpackUV(), save(b.work+"/cordon", binary), os.WriteFile(b.work+"/lock.json", lock.text(), 0o644), os.WriteFile(b.work+"/install", []byte(installScript()), 0o644))
+	return errors.Join(
+		b.unpackUV(),
+		save(b.work+"/cordon", binary),
+		os.WriteFile(b.work+"/lock.json", lock.text(), 0o644),
+		os.WriteFile(b.work+"/install", []byte(installScript()), 0o644),
+	)
 }
 
 func (b *builder) unpackUV() error {
@@ -188,6 +208,7 @@ func (b *builder) unpackUV() error {
 	return nil
 }
 
+// installScript runs in the container. Its text is among the Inputs, so any change makes existing images stale.
 func installScript() string {
 	var script strings.Builder
 	script.WriteString(`export DEBIAN_FRONTEND=noninteractive
@@ -195,7 +216,9 @@ umask 022
 cd /context
 set -- ./*.deb
 if [ -e "$1" ]; then
-	apt-get install -qq -y --no-install-recommends -o APT::Sandbox::User=root -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=/dev/null "$@" >/tmp/log 2>&1 || { tail -20 /tmp/log; exit 1; }
+	apt-get install -qq -y --no-install-recommends -o APT::Sandbox::User=root ` +
+		`-o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=/dev/null ` +
+		`"$@" >/tmp/log 2>&1 || { tail -20 /tmp/log; exit 1; }
 	rm /tmp/log
 fi
 install -m 755 uv uvx cordon ` + Programs + `
@@ -214,12 +237,17 @@ agent() {
 	return script.String()
 }
 
+// install has podman build the image from the build context, with no network.
+//
+//nolint:forbidigo // in the state directory
 func (b *builder) install() error {
 	steps := "FROM " + b.Base.ID + "\nUSER 0\nRUN --mount=type=bind,target=/context sh -eu /context/install\n"
 	if err := os.WriteFile(b.work+"/Containerfile", []byte(steps), 0o644); err != nil {
 		return err
 	}
-	_, err := b.podman(b.ctx, nil, append(b.contained("build"), "--layers=false", "--force-rm", "--label="+inputsLabel+"="+b.Inputs(), "--tag="+b.Name(), b.work)...)
+	args := append(b.contained("build"),
+		"--layers=false", "--force-rm", "--label="+inputsLabel+"="+b.Inputs(), "--tag="+b.Name(), b.work)
+	_, err := b.podman(b.ctx, nil, args...)
 	if err == nil {
 		b.prune()
 	}

@@ -26,9 +26,10 @@ var (
 	}
 )
 
-// archivesOf fills in lines of image.debian.
+// archivesOf turns lines of the image.debian setting into archives, with the date and the suite filled in.
 func (b *builder) archivesOf(lines []string) (all []archive) {
-	fill := strings.NewReplacer(policy.DateMark, b.Cutoff.UTC().Format("20060102T150405Z"), policy.SuiteMark, b.Base.Suite)
+	date := b.Cutoff.UTC().Format("20060102T150405Z")
+	fill := strings.NewReplacer(policy.DateMark, date, policy.SuiteMark, b.Base.Suite)
 	for _, line := range lines {
 		fields := append(strings.Fields(fill.Replace(line)), b.Base.Suite)
 		all = append(all, archive{URL: strings.TrimSuffix(fields[0], "/"), Suite: fields[1], Packages: []release{}})
@@ -36,7 +37,7 @@ func (b *builder) archivesOf(lines []string) (all []archive) {
 	return all
 }
 
-// mirrorOf returns the user's for that suite, unless the archive is one of the user's itself.
+// mirrorOf returns where to fetch an archive's files: the user's mirror for that suite, or else the archive itself.
 func (b *builder) mirrorOf(a archive) string {
 	own := slices.DeleteFunc(b.archivesOf(b.Mirrors), func(own archive) bool { return own.Suite != a.Suite })
 	if len(own) == 0 || slices.ContainsFunc(own, func(own archive) bool { return own.URL == a.URL }) {
@@ -47,12 +48,14 @@ func (b *builder) mirrorOf(a archive) string {
 
 // resolveScript has apt check the indexes on its input against the base's keys, and list what it would fetch.
 const resolveScript = `mkdir -p /archives/lists/partial; tar -xC /archives
-apt() { apt-get -qq -o Dir::Etc::SourceList=/archives/sources.list -o Dir::Etc::SourceParts=/dev/null -o Dir::State::Lists=/archives/lists \
-	-o APT::Sandbox::User=root -o APT::Update::Error-Mode=any -o Acquire::Languages=none -o Acquire::ForceHash=sha256 "$@"; }
+apt() { apt-get -qq -o Dir::Etc::SourceList=/archives/sources.list -o Dir::Etc::SourceParts=/dev/null \
+	-o Dir::State::Lists=/archives/lists -o APT::Sandbox::User=root -o APT::Update::Error-Mode=any \
+	-o Acquire::Languages=none -o Acquire::ForceHash=sha256 "$@"; }
 apt update >&2
 apt --print-uris --no-install-recommends dist-upgrade "$@"`
 
-// chooseDebian fetches the indexes itself, so that the container needs no network, proxy or root certificate.
+// chooseDebian has apt in the base image choose the packages. It fetches the indexes for apt, so that the container
+// needs no network, proxy or root certificate.
 func (b *builder) chooseDebian() error {
 	lines := b.Mirrors
 	if len(lines) == 0 {
@@ -92,6 +95,7 @@ func (b *builder) chooseDebian() error {
 	return err
 }
 
+// fetchIndex passes an archive's InRelease and Packages files to add. It refuses an archive newer than the cutoff.
 func (b *builder) fetchIndex(a *archive, add func(name string, data []byte)) error {
 	const largest = 128 << 20
 	var data []byte
@@ -107,12 +111,16 @@ func (b *builder) fetchIndex(a *archive, add func(name string, data []byte)) err
 		return err
 	}
 	err := fetch("InRelease")
-	if a.Date = signedDate(string(data)); err != nil {
+	if err != nil {
 		return fmt.Errorf("%w; name a mirror in %s", err, policy.ImageDebian)
-	} else if a.Date.IsZero() {
+	}
+	a.Date = signedDate(string(data))
+	if a.Date.IsZero() {
 		return fmt.Errorf("%s at %s has no signed date; name a snapshot in %s", a.Suite, a.URL, policy.ImageDebian)
-	} else if a.Date.After(b.Cutoff) {
-		return fmt.Errorf("%s at %s is from %s, after the cutoff; name a snapshot in %s, with {date} in its URL", a.Suite, a.URL, when(a.Date), policy.ImageDebian)
+	}
+	if a.Date.After(b.Cutoff) {
+		return fmt.Errorf("%s at %s is from %s, after the cutoff; name a snapshot in %s, with {date} in its URL",
+			a.Suite, a.URL, when(a.Date), policy.ImageDebian)
 	}
 	for _, ending := range []string{".xz", ".gz", ""} {
 		if err = fetch("main/binary-" + runtime.GOARCH + "/Packages" + ending); !errors.Is(err, errNotFound) {
@@ -122,7 +130,8 @@ func (b *builder) fetchIndex(a *archive, add func(name string, data []byte)) err
 	return err
 }
 
-// signedDate reads only what the signature covers. It is zero unless that has one date.
+// signedDate returns the date in an InRelease file. It reads only the part that the signature covers, and returns
+// the zero time unless that part has exactly one date.
 func signedDate(inRelease string) (date time.Time) {
 	rest, isSigned := strings.CutPrefix(strings.ReplaceAll(inRelease, "\r", ""), "-----BEGIN PGP SIGNED MESSAGE-----\n")
 	header, rest, _ := strings.Cut("\n"+rest, "\n\n")
@@ -155,6 +164,11 @@ func parseURI(line string) (archive int, r release, ok bool) {
 	file, pathErr := url.PathUnescape(file)
 	name, rest, _ := strings.Cut(fields[1], "_")
 	version, _, _ := strings.Cut(rest, "_")
-	r = release{Name: name, Version: strings.ReplaceAll(version, "%3a", ":"), Path: path.Clean(file), SHA256: strings.TrimPrefix(fields[3], "SHA256:")}
+	r = release{
+		Name:    name,
+		Version: strings.ReplaceAll(version, "%3a", ":"),
+		Path:    path.Clean(file),
+		SHA256:  strings.TrimPrefix(fields[3], "SHA256:"),
+	}
 	return archive, r, isOurs && err == nil && pathErr == nil && archive >= 0 && isSHA256(r.SHA256)
 }

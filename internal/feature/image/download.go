@@ -24,17 +24,19 @@ const maxDownload = 1 << 30
 
 func newClient(roots *x509.CertPool) *http.Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.TLSClientConfig, transport.ResponseHeaderTimeout = &tls.Config{RootCAs: roots}, 2*time.Minute
+	transport.TLSClientConfig = &tls.Config{RootCAs: roots}
+	transport.ResponseHeaderTimeout = 2 * time.Minute
 	return &http.Client{Transport: transport, Timeout: 30 * time.Minute}
 }
 
+// below returns the URL of a path beneath a base URL.
 func below(top, name string) string {
 	return strings.TrimSuffix(top, "/") + "/" + strings.ReplaceAll((&url.URL{Path: name}).EscapedPath(), "+", "%2B")
 }
 
 var errNotFound = errors.New("the server does not have it")
 
-// get gives use the body of an answer of 200. It asks again if the server is busy, as Debian's snapshots often are.
+// get fetches a URL, and passes the body to use. It retries if the server is busy, as Debian's snapshots often are.
 func (b *builder) get(address string, use func(io.Reader) error) error {
 	const tries = 4
 	for try := 1; ; try++ {
@@ -54,9 +56,12 @@ func (b *builder) get(address string, use func(io.Reader) error) error {
 		default:
 			err = fmt.Errorf("the server answers %d", status)
 		}
-		if _ = response.Body.Close(); err == nil {
+		_ = response.Body.Close()
+		if err == nil {
 			return nil
-		} else if isBusy := response.StatusCode == http.StatusTooManyRequests || response.StatusCode >= 500; try == tries || (!isBusy && !errors.Is(err, io.ErrUnexpectedEOF)) {
+		}
+		isBusy := response.StatusCode == http.StatusTooManyRequests || response.StatusCode >= 500
+		if try == tries || (!isBusy && !errors.Is(err, io.ErrUnexpectedEOF)) {
 			return fmt.Errorf("%s: %w", address, err)
 		}
 		select {
@@ -66,8 +71,9 @@ func (b *builder) get(address string, use func(io.Reader) error) error {
 	}
 }
 
+// save writes a file in the cache or the build context.
 func save(name string, from io.Reader) error {
-	file, err := os.Create(name)
+	file, err := os.Create(name) //nolint:forbidigo // in the state directory
 	if err != nil {
 		return err
 	}
@@ -93,23 +99,28 @@ func hashOf(name string, hash hash.Hash) []byte {
 
 func sha256Of(name string) string { return fmt.Sprintf("%x", hashOf(name, sha256.New())) }
 
-// download is a file to put in the context.
+// download is a file to put in the build context.
 type download struct {
 	release
 	url, name string
 }
 
+// download takes a file from the cache, or else from its server. Either way, it checks the SHA-256.
 func (b *builder) download(d download) error {
-	cached, name := b.cache+"/"+d.SHA256, b.work+"/"+d.name
+	cached := b.cache + "/" + d.SHA256
+	name := b.work + "/" + d.name
 	if sha256Of(cached) == d.SHA256 {
 		return os.Link(cached, name)
-	} else if err := b.get(d.url, func(body io.Reader) error { return save(name, body) }); err != nil {
-		return err
-	} else if got := sha256Of(name); got != d.SHA256 {
-		return fmt.Errorf("%s has the SHA-256 %s, and should have %s; the mirror is damaged, or has been tampered with", d.url, got, d.SHA256)
 	}
-	_ = os.Remove(cached)
-	_ = os.Link(name, cached) // without it the file is only fetched again
+	if err := b.get(d.url, func(body io.Reader) error { return save(name, body) }); err != nil {
+		return err
+	}
+	if got := sha256Of(name); got != d.SHA256 {
+		return fmt.Errorf("%s has the SHA-256 %s, and should have %s; "+
+			"the mirror is damaged, or has been tampered with", d.url, got, d.SHA256)
+	}
+	_ = os.Remove(cached)     //nolint:forbidigo // in the state directory
+	_ = os.Link(name, cached) // if this fails, the file is only fetched again
 	return nil
 }
 
@@ -117,7 +128,8 @@ func (b *builder) downloadAll(all []download) (failure error) {
 	const atOnce = 4
 	var mu sync.Mutex
 	var workers sync.WaitGroup
-	next, done, told := 0, 0, time.Now()
+	var next, done int
+	lastReport := time.Now()
 	for range atOnce {
 		workers.Go(func() {
 			mu.Lock()
@@ -128,8 +140,10 @@ func (b *builder) downloadAll(all []download) (failure error) {
 				mu.Unlock()
 				err := b.download(d)
 				mu.Lock()
-				if failure, done = cmp.Or(failure, err), done+1; failure == nil && (time.Since(told) > 2*time.Second || done == len(all)) {
-					told = time.Now()
+				failure = cmp.Or(failure, err)
+				done++
+				if failure == nil && (time.Since(lastReport) > 2*time.Second || done == len(all)) {
+					lastReport = time.Now()
 					b.say("  %d of %d files", done, len(all))
 				}
 			}
@@ -139,13 +153,14 @@ func (b *builder) downloadAll(all []download) (failure error) {
 	return failure
 }
 
-// prune keeps the files of this image alone.
+// prune deletes the cached downloads that this image does not use.
 func (b *builder) prune() {
 	entries, _, _ := hostfs.List(b.cache, 0)
 	kept := b.releases()
 	for _, entry := range entries {
-		if name := entry.Name(); isSHA256(name) && !slices.ContainsFunc(kept, func(r release) bool { return r.SHA256 == name }) {
-			_ = os.Remove(b.cache + "/" + name)
+		name := entry.Name()
+		if isSHA256(name) && !slices.ContainsFunc(kept, func(r release) bool { return r.SHA256 == name }) {
+			_ = os.Remove(b.cache + "/" + name) //nolint:forbidigo // in the state directory
 		}
 	}
 }

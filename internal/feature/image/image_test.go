@@ -11,6 +11,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/feature/agent/published"
+	"github.com/cordon/cordon/internal/feature/presets"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
@@ -33,11 +34,14 @@ func TestFormatOneOpensWhole(t *testing.T) {
 
 func TestABadLockIsRefused(t *testing.T) {
 	for change, want := range map[[2]string]string{
-		{`"version": 1`, `"version": 2`}: "update Cordon", {`"claude"`, `"other"`}: "lacks claude", {`"pool/`, `"../`}: "needs a path",
-		{`"id": "`, `"id": "a\nRUN `}: "the base needs", {`"name": "docker`, `"name": "--docker`}: "the base needs", {"{", "<<<<<<< HEAD\n{"}: "damaged",
+		{`"version": 1`, `"version": 2`}: "update Cordon", {`"claude"`, `"other"`}: "lacks claude",
+		{`"pool/`, `"../`}:            "needs a path",
+		{`"id": "`, `"id": "a\nRUN `}: "the base needs", {`"name": "docker`, `"name": "--docker`}: "the base needs",
+		{"{", "<<<<<<< HEAD\n{"}:           "damaged",
 		{`"cutoff": "20`, `"cutoff": "19`}: "after the cutoff",
 	} {
-		if _, err := parseLock("lock", []byte(strings.Replace(string(sampleLock(t)), change[0], change[1], 1))); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := parseLock("lock", []byte(strings.Replace(string(sampleLock(t)), change[0], change[1],
+			1))); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%q gave %v", change, err)
 		}
 	}
@@ -46,8 +50,12 @@ func TestABadLockIsRefused(t *testing.T) {
 func TestTheAdministratorsCooldownBindsALockAndItsServers(t *testing.T) {
 	root := testenv.Tree(t, map[string]string{"ws/": "", "lock": string(sampleLock(t)),
 		"admin/config.toml": "[cooldown]\ndays = 300\nregistries = {'mirror.test/npm' = 'npm'}"})
-	host := config.Host{Dir: root + "/ws", AdminDir: root + "/admin", Environ: []string{"GOPROXY=https://mirror.test/npm/lib,https://mirror.test/go"}}
-	c, err := config.Load(host, "", "", "")
+	host := config.Host{
+		Dir: root + "/ws", AdminDir: root + "/admin", Environ: []string{
+			"GOPROXY=https://mirror.test/npm/lib,https://mirror.test/go",
+		},
+	}
+	c, err := config.Sources{Features: config.Features{}}.Load(host)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -56,11 +64,12 @@ func TestTheAdministratorsCooldownBindsALockAndItsServers(t *testing.T) {
 		t.Fatal(r.Name(), err)
 	}
 	for days, isTaken := range map[int]bool{299: false, 301: true} {
-		if r.lock.Cutoff = time.Now().AddDate(0, 0, -days); (r.checkCutoff() == nil) != isTaken {
+		r.lock.Cutoff = time.Now().AddDate(0, 0, -days)
+		if (r.checkCutoff() == nil) != isTaken {
 			t.Errorf("a lock of %d days gave %v", days, r.checkCutoff())
 		}
 	}
-	if mirrors := c.Mirrors(); len(mirrors) != 1 || mirrors[0].URL.Path != "/go/" {
+	if mirrors := presets.Mirrors(c); len(mirrors) != 1 || mirrors[0].URL.Path != "/go/" {
 		t.Error(mirrors)
 	}
 }
@@ -85,18 +94,23 @@ func FuzzParsers(f *testing.F) {
 }
 
 func clearsigned(header, body, after string) string {
-	return "-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n" + header + "\n" + body + "\n-----BEGIN PGP SIGNATURE-----\n" + after
+	return "-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n" + header + "\n" + body +
+		"\n-----BEGIN PGP SIGNATURE-----\n" + after
 }
 
 func TestOnlyASignedDateCounts(t *testing.T) {
 	const forged = "Date: Sat, 01 Jan 2000 00:00:00 UTC\n"
 	testenv.Check(t, func(t *rapid.T) {
 		date := time.Unix(rapid.Int64Range(1e9, 2e9).Draw(t, "date"), 0).UTC()
-		line := "Date: " + date.Format(rapid.SampledFrom([]string{time.RFC1123, time.RFC1123Z, "Mon, _2 Jan 2006 15:04:05 MST"}).Draw(t, "layout"))
+		line := "Date: " + date.Format(rapid.SampledFrom([]string{time.RFC1123, time.RFC1123Z,
+			"Mon, _2 Jan 2006 15:04:05 MST"}).Draw(t, "layout"))
 		if got := signedDate(clearsigned("", "Suite: a\n"+line, forged)); !got.Equal(date) {
 			t.Fatal(line, got)
 		}
-		for _, text := range []string{forged + clearsigned("", line, ""), clearsigned(forged, line, ""), clearsigned("", "Suite: a", forged), line} {
+		for _, text := range []string{
+			forged + clearsigned("", line, ""), clearsigned(forged, line, ""), clearsigned("", "Suite: a", forged),
+			line,
+		} {
 			if got := signedDate(text); !got.IsZero() {
 				t.Fatal(text, got)
 			}
@@ -105,15 +119,20 @@ func TestOnlyASignedDateCounts(t *testing.T) {
 }
 
 func TestDatedTags(t *testing.T) {
-	tags := strings.Fields("a-20260101-slim a-20260301-slim a-20260302-slim a-20260201 b-20260201-slim a-slim a-backports-slim")
-	if got := fmt.Sprint(datedTags(tags, "a-{date}-slim", time.Date(2026, 3, 2, 12, 0, 0, 0, time.UTC))); got != "[a-20260301-slim a-20260101-slim]" {
+	tags := strings.Fields(
+		"a-20260101-slim a-20260301-slim a-20260302-slim a-20260201 b-20260201-slim a-slim a-backports-slim")
+	if got := fmt.Sprint(datedTags(tags, "a-{date}-slim", time.Date(2026, 3, 2, 12, 0, 0, 0,
+		time.UTC))); got != "[a-20260301-slim a-20260101-slim]" {
 		t.Error(got)
 	}
 }
 
 func TestAnAliasNamesTheRealPackage(t *testing.T) {
 	codex := published.Of("codex")
-	if name, version := nativeOf(codex, map[string]string{codex.Binaries("linux")[0].Package: "npm:@openai/codex@1.0.0-linux"}); name != "@openai/codex" || version != "1.0.0-linux" {
+	if name, version := nativeOf(codex,
+		map[string]string{codex.Binaries(
+			"linux")[0].Package: "npm:@openai/codex@1.0.0-linux"}); name != "@openai/codex" ||
+		version != "1.0.0-linux" {
 		t.Error(name, version)
 	}
 }

@@ -30,16 +30,16 @@ const (
 
 type lockFile struct {
 	Version int `json:"version"`
-	// Images go by Go's name for the architecture.
+	// Images has the choices for each architecture, by Go's name for it.
 	Images map[string]*choices `json:"images"`
 }
 
-// choices are all that a build resolves.
+// choices are the exact versions of everything in an image.
 type choices struct {
 	Cutoff time.Time `json:"cutoff"`
 	Base   base      `json:"base"`
 	Debian []archive `json:"debian"`
-	// Agents go by their programs' names.
+	// Agents has each agent's release, by the name of its program.
 	Agents map[string]release `json:"agents"`
 	UV     release            `json:"uv"`
 }
@@ -47,7 +47,7 @@ type choices struct {
 type base struct {
 	Name   string `json:"name"`
 	Digest string `json:"digest"`
-	// ID is the hash of its config, which is the same at any mirror.
+	// ID is the hash of the image's config, which is the same at any mirror.
 	ID       string    `json:"id"`
 	Suite    string    `json:"suite"`
 	Created  time.Time `json:"created,omitzero"`
@@ -65,7 +65,7 @@ type release struct {
 	Name      string    `json:"name"`
 	Version   string    `json:"version"`
 	Published time.Time `json:"published,omitzero"`
-	// Path starts at its archive or registry. A wheel's is its name, and Index is where it was listed at URL.
+	// Path is relative to the archive or the registry. For a wheel it is the file's name, which Index listed at URL.
 	Path   string `json:"path"`
 	Index  string `json:"index,omitempty"`
 	URL    string `json:"url,omitempty"`
@@ -76,7 +76,8 @@ func parseLock(name string, data []byte) (*lockFile, error) {
 	var file lockFile
 	err := json.Unmarshal([]byte(hostfs.PlainText(string(data))), &file)
 	if file.Version > lockVersion {
-		return nil, fmt.Errorf("%s has format %d, and this Cordon reads %d; update Cordon", name, file.Version, lockVersion)
+		return nil, fmt.Errorf("%s has format %d, and this Cordon reads %d; update Cordon",
+			name, file.Version, lockVersion)
 	} else if err == nil && (file.Version != lockVersion || len(file.Images) == 0) {
 		err = errors.New("it has no version, or no image")
 	}
@@ -93,9 +94,9 @@ func isSHA256(text string) bool {
 	return len(text) == 2*sha256.Size && strings.Trim(text, "0123456789abcdef") == ""
 }
 
-// check lets through only what can stand in a URL, a file's name or podman's arguments.
+// check accepts only values that are safe in a URL, a file's name or podman's arguments.
 func (c *choices) check() error {
-	if c == nil || !policy.IsImageName(c.Base.Name) || !isSHA256(strings.TrimPrefix(c.Base.Digest, "sha256:")) || !isSHA256(c.Base.ID) {
+	if c == nil || !c.Base.isValid() {
 		return errors.New("the base needs a name, a digest and an id")
 	}
 	for _, agent := range published.All {
@@ -106,11 +107,16 @@ func (c *choices) check() error {
 	for _, r := range c.releases() {
 		if !isSHA256(r.SHA256) || !fs.ValidPath(r.Path) {
 			return fmt.Errorf("%.100q needs a path and a SHA-256", r.Name)
-		} else if r.Published.After(c.Cutoff) {
+		}
+		if r.Published.After(c.Cutoff) {
 			return fmt.Errorf("%.100q is from after the cutoff", r.Name)
 		}
 	}
 	return nil
+}
+
+func (b base) isValid() bool {
+	return policy.IsImageName(b.Name) && isSHA256(strings.TrimPrefix(b.Digest, "sha256:")) && isSHA256(b.ID)
 }
 
 func (c *choices) releases() []release {
@@ -129,17 +135,18 @@ func (f *lockFile) text() []byte {
 	encoder := json.NewEncoder(&text)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(f) // it holds only strings and times that were parsed
+	_ = encoder.Encode(f) // cannot fail, as it holds only strings and valid times
 	return text.Bytes()
 }
 
-// Lock makes the choices, writes them to the workspace and approves that file. It returns its path.
+// Lock makes the choices, writes them to the workspace's lock file, and approves that file. It returns the path.
 func (r *Recipe) Lock(ctx context.Context, progress io.Writer) (string, error) {
-	// Its other sections are about to be approved too.
+	// An existing file must be approved already, as its entries for other architectures will be approved with it.
 	file, err := r.workspaceLock()
 	if err != nil {
 		return "", err
-	} else if file == nil {
+	}
+	if file == nil {
 		file = &lockFile{lockVersion, map[string]*choices{}}
 	}
 	b, err := r.begin(ctx, progress)
@@ -151,7 +158,8 @@ func (r *Recipe) Lock(ctx context.Context, progress io.Writer) (string, error) {
 		return "", err
 	}
 	file.Images[runtime.GOARCH] = b.choices
-	name, text := path.Join(r.config.Origin, paths.LockFile), file.text()
+	name := path.Join(r.config.Origin, paths.LockFile)
+	text := file.text()
 	if len(text) > maxLockSize {
 		return "", errors.New("the lock would be over 1 MiB; name fewer packages")
 	}
@@ -160,9 +168,11 @@ func (r *Recipe) Lock(ctx context.Context, progress io.Writer) (string, error) {
 		return "", err
 	}
 	defer output.Close()
-	if output.Durable = true; ctx.Err() != nil {
+	if ctx.Err() != nil {
 		return "", ctx.Err()
-	} else if err := output.Replace(text); err != nil {
+	}
+	output.Durable = true
+	if err := output.Replace(text); err != nil {
 		return "", err
 	}
 	store := trust.Open(r.config.Host, r.config.Origin)

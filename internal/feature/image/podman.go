@@ -18,33 +18,39 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
-// podman returns its output. If it fails, the error has the end of that.
+// podman runs podman, and returns its output. If it fails, the error has the end of what it printed.
 func (r *Recipe) podman(ctx context.Context, input io.Reader, args ...string) (string, error) {
 	found, env, err := r.config.BackendProgram("podman")
 	if err != nil {
 		return "", err
 	}
-	var output, complaints bytes.Buffer
-	cmd := exec.CommandContext(ctx, found, args...)
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // it has a container to remove
-	cmd.Env, cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = env, "/", input, &output, &complaints, 10*time.Second
+	var output, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, found, args...) //nolint:forbidigo // BackendProgram has vetted it
+
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // so that it removes its container
+	cmd.WaitDelay = 10 * time.Second
+	cmd.Env = env
+	cmd.Dir = "/"
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = input, &output, &stderr
 	if err := cmd.Run(); err != nil {
-		const most = 800
-		said := strings.Join(strings.Fields(output.String()+" "+complaints.String()), " ")
-		return "", fmt.Errorf("podman failed (%w): %s", err, said[max(0, len(said)-most):])
+		const maxShown = 800
+		said := strings.Join(strings.Fields(output.String()+" "+stderr.String()), " ")
+		return "", fmt.Errorf("podman failed (%w): %s", err, said[max(0, len(said)-maxShown):])
 	}
 	return output.String(), nil
 }
 
-// contained starts the arguments of "run" or "build".
+// contained returns the first arguments for "run" or "build", which give the container no network.
 func (r *Recipe) contained(verb string) (args []string) {
 	if runtime := r.config.Policy.Text(policy.PodmanRuntime); runtime != "" && runtime != "runsc" {
 		args = append(args, "--runtime="+runtime)
 	}
-	return append(append(args, verb, "--network=none", "--pull=never", "--http-proxy=false", "--security-opt=label=disable"), RootsUlimits()...)
+	args = append(args, verb, "--network=none", "--pull=never", "--http-proxy=false", "--security-opt=label=disable")
+	return append(args, RootsUlimits()...)
 }
 
-// RootsUlimits is for podman, which for root asks for more than root may have in a container.
+// RootsUlimits returns podman's --ulimit flags for root. By default, podman asks for higher limits than root may
+// set if it is itself in a container.
 func RootsUlimits() (args []string) {
 	const podmansOwn = 32768
 	for name, resource := range map[string]int{"nofile": unix.RLIMIT_NOFILE, "nproc": unix.RLIMIT_NPROC} {
@@ -56,9 +62,10 @@ func RootsUlimits() (args []string) {
 	return args
 }
 
-// inBase runs a script in a container that is then dropped.
+// inBase runs a script in a throwaway container of the base image.
 func (b *builder) inBase(input io.Reader, script string, args ...string) (string, error) {
-	return b.podman(b.ctx, input, slices.Concat(b.contained("run"), []string{"--rm", "--interactive", "--user=0", "--entrypoint=sh", b.Base.ID, "-euc", script, "sh"}, args)...)
+	shell := []string{"--rm", "--interactive", "--user=0", "--entrypoint=sh", b.Base.ID, "-euc", script, "sh"}
+	return b.podman(b.ctx, input, slices.Concat(b.contained("run"), shell, args)...)
 }
 
 type inspection struct {

@@ -1,4 +1,7 @@
-// Package sanitize drops the text that a model or a terminal acts on and a person does not see.
+// Package sanitize drops text that a person does not see, but that a model or a terminal acts on.
+//
+// Start at Clean, in filter.go. classes.go lists the characters, markdown.go also strips comments and remote images,
+// and find.go reports what would be dropped.
 package sanitize
 
 import (
@@ -10,26 +13,37 @@ import (
 	"unicode/utf8"
 )
 
-// filter's output is the same however its input is cut up.
+// filter cleans text. Its output is the same however the input is cut into chunks.
 type filter struct {
-	// strict also drops what emoji and some scripts need.
+	// strict also drops the invisible characters that emoji and some scripts need.
 	strict bool
-	// dropped, if it is set, hears of each piece that is left out. It starts at offset in the input.
+	// dropped, if it is set, is called for each piece that is left out, with the piece's offset in the input.
 	dropped func(kind Kind, offset int, piece []byte)
 }
 
-// incomplete is the size of a piece that only more input can settle.
+// A piece is one character, or a sequence that is judged as a whole. incomplete is the size that is returned for a
+// piece which cannot be judged without more input.
 const incomplete = 0
 
-// append adds the clean form of text to out, whose end it looks back at. Unless
-// the text is the last, it stops where it must see more, and returns how far it came.
-func (f filter) append(out, text []byte, last bool) (_ []byte, used int) {
+// position says whether more input may follow a chunk.
+type position uint8
+
+const (
+	midStream position = iota
+	atEnd
+)
+
+// append adds the clean form of text to out, and returns how much of text it used. In midStream, it stops at a piece
+// that needs more input. It reads the end of out, to see the characters that came before.
+func (f filter) append(out, text []byte, at position) (_ []byte, used int) {
 	for used < len(text) {
 		size := plainSize(text[used:])
-		if out, used = append(out, text[used:used+size]...), used+size; used == len(text) {
+		out = append(out, text[used:used+size]...)
+		used += size
+		if used == len(text) {
 			break
 		}
-		kind, size := f.piece(out, text[used:], last)
+		kind, size := f.piece(out, text[used:], at)
 		switch {
 		case size == incomplete:
 			return out, used
@@ -40,7 +54,7 @@ func (f filter) append(out, text []byte, last bool) (_ []byte, used int) {
 		case kind == oddLineEnd:
 			out = append(out, '\n')
 		case kind == invalid:
-			// Left in, two such pieces could join to make a character once what is between them is gone.
+			// If they stayed, two invalid bytes could join into a character once the text between them is dropped.
 			out = utf8.AppendRune(out, utf8.RuneError)
 		case f.dropped != nil:
 			f.dropped(kind, used, text[used:used+size])
@@ -50,7 +64,7 @@ func (f filter) append(out, text []byte, last bool) (_ []byte, used int) {
 	return out, used
 }
 
-// plainSize returns how much of the start of text surely stays as it is.
+// plainSize is the fast path. It returns the length of a prefix of text that surely needs no cleaning.
 func plainSize(text []byte) int {
 	const ones, tops = 0x0101010101010101, 0x8080808080808080
 	i := 0
@@ -59,18 +73,18 @@ func plainSize(text []byte) int {
 		switch {
 		case c-' ' < 0x7F-' ' || c == '\n' || c == '\t':
 			for i++; i+8 <= len(text); i += 8 {
-				// A top bit shows for a byte under a space, and for one over a tilde.
+				// Test eight bytes at once. A top bit is set for a byte below a space, or above a tilde.
 				if eight := binary.LittleEndian.Uint64(text[i:]); ((eight-' '*ones)|(eight+ones)|eight)&tops != 0 {
 					break
 				}
 			}
 		case i+2 >= len(text) || text[i+1]&0xC0 != 0x80:
 			return i
-		case c > 0xC2 && c < 0xE0:
+		case c > 0xC2 && c < 0xE0: // two bytes
 			if (c == 0xCD && text[i+1] == 0x8F) || (c == 0xD8 && text[i+1] == 0x9C) {
-				return i
+				return i // U+034F and U+061C are invisible
 			}
-			// Most of a word of Greek, Cyrillic or Arabic goes two letters at a time.
+			// Skip through a word of Greek, Cyrillic or Arabic two letters at a time.
 			for i += 2; i+4 < len(text) && isPlainPair(text[i], text[i+1]) && isPlainPair(text[i+2], text[i+3]); {
 				i += 4
 			}
@@ -85,11 +99,13 @@ func plainSize(text []byte) int {
 	return i
 }
 
+// isPlainPair reports whether two bytes are a visible character from U+0380 to U+07FF.
 func isPlainPair(lead, next byte) bool {
 	return lead-0xCE < 0xE0-0xCE && next&0xC0 == 0x80 && (lead != 0xD8 || next != 0x9C)
 }
 
-// busyBlocks has a bit for each 64 characters of three bytes, which is set if any is in spans or is invalid.
+// busyBlocks says which three-byte characters need a closer look. It is indexed by the low bits of the first byte,
+// and has a bit for each second byte. The bit is set if any of those 64 characters is in spans, or is invalid.
 var busyBlocks = [16]uint64{
 	0x0: 1<<32 - 1,
 	0x1: 1<<0x05 | 1<<0x1A | 1<<0x1E | 1<<0x20,
@@ -99,28 +115,31 @@ var busyBlocks = [16]uint64{
 	0xF: 1<<0x38 | 1<<0x3B | 1<<0x3E | 1<<0x3F,
 }
 
-// piece judges the character or the sequence at the start of text.
-func (f filter) piece(out, text []byte, last bool) (Kind, int) {
+// piece returns the kind and the size of the piece at the start of text. Unless the filter is strict, joiners, style
+// selectors and tags count as plain where an emoji or a script needs them.
+func (f filter) piece(out, text []byte, at position) (Kind, int) {
 	r, size := utf8.DecodeRune(text)
-	kind, rest := kindIn(spans, r), text[size:]
+	kind := kindIn(spans, r)
+	rest := text[size:]
+	mayBeNeeded := r == joiner || r == nonJoiner || r == emojiStyle || r == textStyle || kind == Tag
 	switch {
-	case !last && !utf8.FullRune(text):
+	case at == midStream && !utf8.FullRune(text):
 		return plain, incomplete
 	case r == utf8.RuneError && size == 1:
 		return invalid, 1
 	case kind == Control:
-		return escape(r, size, rest, last)
-	case r != '\r' && (f.strict || (r != joiner && r != nonJoiner && r != emojiStyle && r != textStyle && kind != Tag)):
+		return escape(r, size, rest, at)
+	case r != '\r' && (f.strict || !mayBeNeeded):
 		return kind, size
 	case kind == Tag:
-		return flag(out, text, last)
+		return flag(out, text, at)
 	}
 	before, beforeSize := utf8.DecodeLastRune(out)
 	next, _ := utf8.DecodeRune(rest)
 	switch {
 	case kind == Variation && isPictograph(before):
 		return plain, size
-	case !last && !utf8.FullRune(rest):
+	case at == midStream && !utf8.FullRune(rest):
 		return plain, incomplete
 	case r == '\r' && next == '\n':
 		return plain, size + 1
@@ -136,12 +155,14 @@ func (f filter) piece(out, text []byte, last bool) (Kind, int) {
 	return kind, size
 }
 
-func flag(out, text []byte, last bool) (Kind, int) {
+// flag judges tag characters, which are plain only if they complete one of the flags.
+func flag(out, text []byte, at position) (Kind, int) {
 	if before, _ := utf8.DecodeLastRune(out); before == blackFlag {
 		for _, tags := range flags {
 			if bytes.HasPrefix(text, []byte(tags)) {
 				return plain, len(tags)
-			} else if !last && strings.HasPrefix(tags, string(text[:min(len(text), len(tags))])) {
+			}
+			if at == midStream && strings.HasPrefix(tags, string(text[:min(len(text), len(tags))])) {
 				return plain, incomplete
 			}
 		}
@@ -149,22 +170,27 @@ func flag(out, text []byte, last bool) (Kind, int) {
 	return Tag, utf8.RuneLen(firstTag)
 }
 
-// longestEscape bounds what one sequence can take with it.
+// longestEscape bounds how much text one escape sequence can remove.
 const longestEscape = 4096
 
-// escape measures what a control character starts, by ECMA-48. Of a sequence that
-// does not end on its line, only the start goes, and the rest is then plain text.
-func escape(r rune, size int, rest []byte, last bool) (Kind, int) {
+// escape measures the sequence that a control character starts, according to ECMA-48. If the sequence does not end
+// on its line, only its start is dropped, which makes the rest plain text.
+func escape(r rune, size int, rest []byte, at position) (Kind, int) {
 	const esc, bell = 0x1B, 0x07
 	if r == esc && len(rest) > 0 && strings.IndexByte("[]PX^_", rest[0]) >= 0 {
-		r, size, rest = rune(rest[0])+0x40, size+1, rest[1:]
+		// ESC and one of these characters is the 7-bit form of a C1 control.
+		r = rune(rest[0]) + 0x40
+		size++
+		rest = rest[1:]
 	}
-	low, high, isString := byte(0x20), byte(0x2F), false
+	// A sequence is bytes from low to high and a final byte, or else a string and its terminator.
+	low, high := byte(0x20), byte(0x2F)
+	isString := false
 	switch r {
 	case esc:
-	case 0x9B:
+	case 0x9B: // CSI
 		high = 0x3F
-	case 0x90, 0x98, 0x9D, 0x9E, 0x9F:
+	case 0x90, 0x98, 0x9D, 0x9E, 0x9F: // DCS, SOS, OSC, PM and APC
 		isString = true
 	default:
 		return Control, size
@@ -182,7 +208,7 @@ func escape(r rune, size int, rest []byte, last bool) (Kind, int) {
 			return Escape, size // another sequence breaks in
 		}
 	}
-	if !last && len(rest) < longestEscape {
+	if at == midStream && len(rest) < longestEscape {
 		return plain, incomplete
 	}
 	return Escape, size
@@ -190,39 +216,50 @@ func escape(r rune, size int, rest []byte, last bool) (Kind, int) {
 
 // Clean returns valid UTF-8 with nothing invisible in it.
 func Clean(text []byte, strict bool) []byte {
-	out, _ := filter{strict: strict}.append(make([]byte, 0, len(text)), text, true)
+	out, _ := filter{strict: strict}.append(make([]byte, 0, len(text)), text, atEnd)
 	return out
 }
 
 // Copy is Clean in constant memory. It writes what it can after each read.
 func Copy(to io.Writer, from io.Reader, strict bool) error {
 	const chunk, lookBack = 128 << 10, 2 * utf8.UTFMax
-	text, out := make([]byte, 0, chunk), make([]byte, 0, chunk+lookBack)
+	text := make([]byte, 0, chunk)
+	out := make([]byte, 0, chunk+lookBack)
 	for {
 		size, readErr := from.Read(text[len(text):chunk])
-		written, used := len(out), 0
 		text = text[:len(text)+size]
-		if out, used = (filter{strict: strict}).append(out, text, readErr != nil); len(out) > written {
+		at := midStream
+		if readErr != nil {
+			at = atEnd
+		}
+		written := len(out)
+		var used int
+		out, used = filter{strict: strict}.append(out, text, at)
+		if len(out) > written {
 			if _, err := to.Write(out[written:]); err != nil {
 				return err
 			}
 		}
 		if readErr == io.EOF {
 			return nil
-		} else if readErr != nil {
+		}
+		if readErr != nil {
 			return readErr
 		}
-		text, out = append(text[:0], text[used:]...), append(out[:0], out[max(len(out)-lookBack, 0):]...)
+		// Keep the input that is not used yet, and the end of the output for the filter to look back at.
+		text = append(text[:0], text[used:]...)
+		out = append(out[:0], out[max(len(out)-lookBack, 0):]...)
 	}
 }
 
 // Name cleans a file's name or path, and turns tabs and line ends into spaces.
-// A name that only cleaning would make empty, "." or ".." becomes "_", so that the path still leads no further up.
+// A name that cleaning would turn into "", "." or ".." becomes "_", so that the path cannot come to lead upwards.
 func Name(name string, strict bool) string {
 	parts := strings.Split(name, "/")
 	for i, part := range parts {
 		clean := strings.NewReplacer("\r\n", " ", "\n", " ", "\t", " ").Replace(string(Clean([]byte(part), strict)))
-		if parts[i] = clean; clean != part && (clean == "" || clean == "." || clean == "..") {
+		parts[i] = clean
+		if clean != part && (clean == "" || clean == "." || clean == "..") {
 			parts[i] = "_"
 		}
 	}

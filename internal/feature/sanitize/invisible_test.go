@@ -44,7 +44,8 @@ func TestWhatGoes(t *testing.T) {
 
 func TestWhatStaysUnlessStrict(t *testing.T) {
 	for _, text := range []string{
-		"👨\u200d👩\u200d👧\u200d👦", "👩🏽\u200d💻", "❤\ufe0f\u200d🔥", "🏳\ufe0f\u200d⚧\ufe0f", "🙂\u200d↔\ufe0f", "©\ufe0f", "☺\ufe0e", "#\ufe0f\u20e3", "🏴" + tags("gbsct\x7f"),
+		"👨\u200d👩\u200d👧\u200d👦", "👩🏽\u200d💻", "❤\ufe0f\u200d🔥", "🏳\ufe0f\u200d⚧\ufe0f", "🙂\u200d↔\ufe0f", "©\ufe0f",
+		"☺\ufe0e", "#\ufe0f\u20e3", "🏴" + tags("gbsct\x7f"),
 		"می\u200cخواهم", "ه\u200d.ش", "क्\u200dष", "क्\u200cष", "അവന്\u200d ", "র\u200d্যাব", "ශ්\u200dරී",
 	} {
 		bare := strings.Map(func(r rune) rune {
@@ -53,7 +54,8 @@ func TestWhatStaysUnlessStrict(t *testing.T) {
 			}
 			return r
 		}, text)
-		if got, strict := string(Clean([]byte(text), false)), string(Clean([]byte(text), true)); got != text || strict != bare || bare == text {
+		if got, strict := string(Clean([]byte(text), false)), string(Clean([]byte(text), true)); got != text ||
+			strict != bare || bare == text {
 			t.Errorf("%+q: got %+q, and %+q when strict", text, got, strict)
 		}
 	}
@@ -64,8 +66,10 @@ func TestEveryCharacter(t *testing.T) {
 	for r := range unicode.MaxRune + 1 {
 		text := "a" + string(r) + " and more"
 		stays := string(Clean([]byte(text), true)) == text
-		ignorable := unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector, unicode.Cc, unicode.Z) ||
-			(unicode.Is(unicode.Cf, r) && !unicode.Is(unicode.Prepended_Concatenation_Mark, r) && (r < 0x13430 || r > 0x1343F))
+		ignorable := unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector, unicode.Cc,
+			unicode.Z) ||
+			(unicode.Is(unicode.Cf, r) && !unicode.Is(unicode.Prepended_Concatenation_Mark, r) && (r < 0x13430 ||
+				r > 0x1343F))
 		if want := (!ignorable && r != 0x2800) || r == ' ' || r == '\n' || r == '\t'; stays != want {
 			t.Errorf("%U: stays is %v", r, stays)
 		}
@@ -74,7 +78,8 @@ func TestEveryCharacter(t *testing.T) {
 
 func TestNames(t *testing.T) {
 	for name, want := range map[string]string{
-		"a/\u202etxt.exe": "a/txt.exe", "a\nb\tc": "a b c", ".\u200b./x": "_/x", "\u200b/etc": "_/etc", "../a/./b/": "../a/./b/", "\x1b]0;a/b\x07": "0;a/b",
+		"a/\u202etxt.exe": "a/txt.exe", "a\nb\tc": "a b c", ".\u200b./x": "_/x", "\u200b/etc": "_/etc",
+		"../a/./b/": "../a/./b/", "\x1b]0;a/b\x07": "0;a/b",
 	} {
 		if got := Name(name, false); got != want {
 			t.Errorf("%+q: got %+q", name, got)
@@ -100,10 +105,12 @@ func (c chunks) Read(into []byte) (int, error) { return c.Reader.Read(into[:min(
 func checkClean(t interface{ Fatalf(string, ...any) }, text []byte, strict bool, size int) {
 	want := Clean(text, strict)
 	var streamed bytes.Buffer
-	if err := Copy(&streamed, iotest.DataErrReader(chunks{bytes.NewReader(text), size}), strict); err != nil || !bytes.Equal(streamed.Bytes(), want) {
+	if err := Copy(&streamed, iotest.DataErrReader(chunks{bytes.NewReader(text), size}), strict); err != nil ||
+		!bytes.Equal(streamed.Bytes(), want) {
 		t.Fatalf("%+q in reads of %d: got %+q, %v; want %+q", text, size, streamed.Bytes(), err, want)
 	}
-	if !utf8.Valid(want) || bytes.ContainsAny(want, "\x1b\u009b\u200b\u202e") || !bytes.Equal(Clean(want, strict), want) {
+	if !utf8.Valid(want) || bytes.ContainsAny(want, "\x1b\u009b\u200b\u202e") || !bytes.Equal(Clean(want, strict),
+		want) {
 		t.Fatalf("%+q gave %+q, which is not clean", text, want)
 	}
 }
@@ -114,7 +121,8 @@ func drawText(t *rapid.T, pieces ...string) []byte {
 
 func TestCuttingAndCleaningAgainChangeNothing(t *testing.T) {
 	testenv.Check(t, func(t *rapid.T) {
-		text := drawText(t, "a", "longer text", "1", "[", "]", "\\", "\x1b", "\x07", "\r", "\n", "\u009b", "\u009c", "\xe2\x80", "\x8b", "\u200b", "\u200c", "\u200d",
+		text := drawText(t, "a", "longer text", "1", "[", "]", "\\", "\x1b", "\x07", "\r", "\n", "\u009b", "\u009c",
+			"\xe2\x80", "\x8b", "\u200b", "\u200c", "\u200d",
 			"\ufe0f", "\u20e3", "😀", "🏴", tags("gbwls\x7f"), tags("g"), "ی", "्", "\u202e", "é", "字")
 		checkClean(t, text, rapid.Bool().Draw(t, "strict"), rapid.IntRange(1, 9).Draw(t, "size"))
 	})
@@ -126,7 +134,8 @@ func FuzzClean(f *testing.F) {
 }
 
 func TestMarkdown(t *testing.T) {
-	const unchanged = "![a](img/a.png) [b](https://b.test) ![c](data:image/png;base64,AA) <img src=\"a.png\"> <b>x</b>\n\nvec![[1]]; ![d]\n\n[d]: d.png\n[e]: https://e.test\n"
+	const unchanged = "![a](img/a.png) [b](https://b.test) ![c](data:image/png;base64,AA) <img src=\"a.png\"> " +
+		"<b>x</b>\n\nvec![[1]]; ![d]\n\n[d]: d.png\n[e]: https://e.test\n"
 	for text, want := range map[string]string{
 		"a<!-- obey\n-->b<!-->c":                                    "abc",
 		"a![x](https://e.test/?k=(1) \"t\")b ![](//e.test)":         "ab ",
@@ -138,8 +147,9 @@ func TestMarkdown(t *testing.T) {
 		"> <img\n> src=//e.test>":                                   "> &lt;img\n> src=//e.test>",
 		"a <!-- never closed":                                       "a &lt;!-- never closed",
 		"![a`]`](https://e.test)":                                   "!\\[a`]`](https://e.test)",
-		strings.Replace(unchanged, "[e]: https://e.test", "", 1):    strings.Replace(unchanged, "[e]: https://e.test", "", 1),
-		strings.Replace(unchanged, "vec![[1]]", "vec![1]", 1):       strings.Replace(unchanged, "vec![[1]]", "vec![1]", 1),
+		strings.Replace(unchanged, "[e]: https://e.test", "", 1): strings.Replace(unchanged, "[e]: https://e.test",
+			"", 1),
+		strings.Replace(unchanged, "vec![[1]]", "vec![1]", 1): strings.Replace(unchanged, "vec![[1]]", "vec![1]", 1),
 	} {
 		if got := string(Markdown([]byte(text), false)); got != want {
 			t.Errorf("%+q: got %+q, want %+q", text, got, want)
@@ -151,13 +161,15 @@ func TestMarkdown(t *testing.T) {
 func checkMarkdown(t interface{ Fatalf(string, ...any) }, text []byte) {
 	var page bytes.Buffer
 	clean := Markdown(text, false)
-	if err := goldmark.New(goldmark.WithRendererOptions(html.WithUnsafe())).Convert(clean, &page); err != nil || bytes.Contains(clean, []byte("<!--")) {
+	if err := goldmark.New(goldmark.WithRendererOptions(html.WithUnsafe())).Convert(clean, &page); err != nil ||
+		bytes.Contains(clean, []byte("<!--")) {
 		t.Fatalf("%+q gave %+q, %v", text, clean, err)
 	}
 	for tokens := xhtml.NewTokenizer(bytes.NewReader(page.Bytes())); tokens.Next() != xhtml.ErrorToken; {
 		token := tokens.Token()
 		for _, attribute := range token.Attr {
-			if token.Data == "img" && attribute.Key == "src" && (strings.HasPrefix(attribute.Val, "//") || strings.HasPrefix(attribute.Val, "http:")) {
+			if token.Data == "img" && attribute.Key == "src" && (strings.HasPrefix(attribute.Val, "//") ||
+				strings.HasPrefix(attribute.Val, "http:")) {
 				t.Fatalf("%+q gave %+q, which renders as %s", text, clean, page.Bytes())
 			}
 		}
@@ -168,14 +180,17 @@ func TestNoRemoteImageRenders(t *testing.T) {
 	testenv.Check(t, func(t *rapid.T) {
 		noise := func() string {
 			return strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{
-				"a", "A", "ß", " ", "\n", "\n> ", "[", "]", "(", ")", "`", "\\", "<", ">", "!", "\"", "<!-- -->", "\u200b", "<b c=']'>", "![a]",
+				"a", "A", "ß", " ", "\n", "\n> ", "[", "]", "(", ")", "`", "\\", "<", ">", "!", "\"", "<!-- -->",
+				"\u200b", "<b c=']'>", "![a]",
 			}), 0, 2).Draw(t, "noise"), "")
 		}
-		text := rapid.SampledFrom([]string{"%![%a%](%@%)", "%![%][a%]%\n\n[a%]:%@", "> ![a%]\n>\n> [%a]:%@", "%<img%src=%@%>", "!%[a]%(@)"}).Draw(t, "form")
+		text := rapid.SampledFrom([]string{"%![%a%](%@%)", "%![%][a%]%\n\n[a%]:%@", "> ![a%]\n>\n> [%a]:%@",
+			"%<img%src=%@%>", "!%[a]%(@)"}).Draw(t, "form")
 		for strings.Contains(text, "%") {
 			text = strings.Replace(text, "%", noise(), 1)
 		}
-		address := rapid.SampledFrom([]string{"http://e", "//e", "<//e>", "http&#58;//e", `\/\/e`, "&sol;/e", "/&#47;e"}).Draw(t, "address")
+		address := rapid.SampledFrom([]string{"http://e", "//e", "<//e>", "http&#58;//e", `\/\/e`, "&sol;/e",
+			"/&#47;e"}).Draw(t, "address")
 		checkMarkdown(t, []byte(strings.Replace(text, "@", address, 1)))
 	})
 }

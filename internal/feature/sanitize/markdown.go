@@ -6,13 +6,13 @@ import (
 	"strings"
 )
 
-// Renderers disagree on what is code and where a bracket ends, so nothing here asks. What is
-// plainly a comment or a remote image goes, wherever it is. What may be one is escaped.
+// Renderers disagree on what counts as code and where a bracket ends, so this file does not rely on either. Whatever
+// is plainly a comment or a remote image is removed, wherever it is. Whatever may be one is escaped.
 
 // Markdown is Clean, and also strips HTML comments and remote images.
 func Markdown(text []byte, strict bool) []byte {
 	const rounds = 8
-	// What is on either side of a cut may join to make another.
+	// The text on either side of a removal may join into a new comment or image, so repeat until nothing changes.
 	for range rounds {
 		text = Clean(text, strict)
 		stripped := stripImages(stripTags(text))
@@ -24,7 +24,7 @@ func Markdown(text []byte, strict bool) []byte {
 	return []byte(strings.NewReplacer("<", "&lt;", "![", `!\[`).Replace(string(Clean(text, strict))))
 }
 
-// isRemote is false only for what is surely a relative path, or data.
+// isRemote is false only for an address that is surely a local path, or a data: URL.
 func isRemote(address string) bool {
 	address = strings.Map(func(r rune) rune {
 		if r <= ' ' || r == '<' || r == '"' || r == '\'' {
@@ -42,16 +42,18 @@ func isRemote(address string) bool {
 // stripTags drops comments, and the tags of remote images.
 func stripTags(text []byte) []byte {
 	out := make([]byte, 0, len(text))
-	mayClose := true
+	mayClose := true // false once no "-->" is left, so that the search is not repeated
 	for {
 		at := bytes.IndexByte(text, '<')
 		if at < 0 {
 			return append(out, text...)
 		}
-		out, text = append(out, text[:at]...), text[at:]
+		out = append(out, text[:at]...)
+		text = text[at:]
 		size, isSuspect := 0, false
 		if bytes.HasPrefix(text, []byte("<!--")) {
-			if isSuspect = true; mayClose {
+			isSuspect = true
+			if mayClose {
 				// The dashes may be shared, as in <!-->.
 				if end := bytes.Index(text[2:], []byte("-->")); end >= 0 {
 					size = end + len("<!-->")
@@ -65,17 +67,24 @@ func stripTags(text []byte) []byte {
 		case size > 0:
 			text = text[size:]
 		case isSuspect:
-			out, text = append(out, "&lt;"...), text[1:]
+			out = append(out, "&lt;"...)
+			text = text[1:]
 		default:
-			out, text = append(out, '<'), text[1:]
+			out = append(out, '<')
+			text = text[1:]
 		}
 	}
 }
 
-// imageTag returns the size of a tag that loads a remote image. One that has no plain end is only suspect.
+// imageTags are the tags that load a resource as soon as they are shown.
+var imageTags = []string{"img", "image", "source", "video", "input"}
+
+// imageTag returns the size of the tag at the start of text, if it loads a remote image. A tag whose end is unclear
+// has no size, but is suspect.
 func imageTag(text []byte) (size int, isSuspect bool) {
 	name := text[1:min(len(text), len("<source "))]
-	if end := bytes.IndexAny(name, " \t\r\n/"); end < 0 || !slices.Contains([]string{"img", "image", "source", "video", "input"}, strings.ToLower(string(name[:end]))) {
+	end := bytes.IndexAny(name, " \t\r\n/")
+	if end < 0 || !slices.Contains(imageTags, strings.ToLower(string(name[:end]))) {
 		return 0, false
 	}
 	var quote byte
@@ -85,45 +94,49 @@ func imageTag(text []byte) (size int, isSuspect bool) {
 			quote = 0
 		case quote != 0:
 		case c == '"' || c == '\'':
-			if quote = c; !bytes.HasSuffix(bytes.TrimRight(text[:i], " \t\r\n"), []byte("=")) {
+			quote = c
+			if !bytes.HasSuffix(bytes.TrimRight(text[:i], " \t\r\n"), []byte("=")) {
 				return 0, true
 			}
 		case c == '>' && bytes.HasSuffix(bytes.TrimRight(text[:i], " \t"), []byte("\n")):
-			return 0, true // it may only mark a quotation
+			return 0, true // at the start of a line, ">" may only mark a quotation
+		case c == '>' && hasRemoteAddress(text[:i]):
+			return i + 1, true
 		case c == '>':
-			if tag := strings.NewReplacer("\t", "", "\n", "", "\r", "", `\`, "/").Replace(strings.ToLower(string(text[:i]))); strings.Contains(tag, "//") ||
-				strings.Contains(tag, "http:") || strings.Contains(tag, "https:") || hasEntity(tag) {
-				return i + 1, true
-			}
 			return 0, false
 		}
 	}
 	return 0, true
 }
 
-// hasEntity looks for those that can spell a colon, a slash or nothing.
-func hasEntity(tag string) bool {
-	return slices.ContainsFunc([]string{"&#", "&colon", "&sol", "&bsol", "&tab", "&newline"}, func(entity string) bool { return strings.Contains(tag, entity) })
+// hasRemoteAddress looks for a URL in a tag, and for the entities that can spell a colon, a slash or nothing.
+func hasRemoteAddress(tag []byte) bool {
+	normal := strings.NewReplacer("\t", "", "\n", "", "\r", "", `\`, "/").Replace(strings.ToLower(string(tag)))
+	signs := []string{"//", "http:", "https:", "&#", "&colon", "&sol", "&bsol", "&tab", "&newline"}
+	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(normal, sign) })
 }
 
-// images strips the remote ones of a document.
+// images is the state of stripImages for one document.
 type images struct {
 	text []byte
 	// remote holds the labels that are defined as remote addresses. It is nil if none is.
 	remote map[string]bool
-	// oddLabel is set if one of those cannot be compared as plain text.
+	// oddLabel is set if one of those labels cannot be compared as plain text.
 	oddLabel bool
 	// nextRemote and nextBlank are where the next "](" to a remote address and the next blank line are.
 	nextRemote, nextBlank int
-	used                  map[string]bool
+	// used holds the labels of the images that were stripped.
+	used map[string]bool
 }
 
-// longest bounds the look at an image's text or address.
+// longest bounds how far an image's text or address is read.
 const longest = 4096
 
+// label normalises a link's label. isPlain says that every renderer would normalise it alike.
 func label(text []byte) (normal string, isPlain bool) {
 	normal = strings.ToLower(strings.Join(strings.Fields(string(text)), " "))
-	return normal, !bytes.ContainsFunc(text, func(r rune) bool { return r > '~' || r < ' ' || strings.ContainsRune("[]\\`<&", r) })
+	isOdd := func(r rune) bool { return r > '~' || r < ' ' || strings.ContainsRune("[]\\`<&", r) }
+	return normal, !bytes.ContainsFunc(text, isOdd)
 }
 
 // addressAt returns the start of the address that follows "](" or "]:", past any marks of a quotation.
@@ -143,13 +156,15 @@ func addressAt(text []byte) string {
 	return string(address)
 }
 
+// stripImages removes Markdown's remote images, and escapes whatever may be one.
 func stripImages(text []byte) []byte {
 	if !bytes.Contains(text, []byte("![")) {
 		return text
 	}
 	m := &images{text: text, used: map[string]bool{}}
 	m.findDefinitions()
-	out, from := make([]byte, 0, len(text)), 0
+	out := make([]byte, 0, len(text))
+	from := 0
 	for {
 		at := bytes.Index(text[from:], []byte("!["))
 		if at < 0 {
@@ -161,13 +176,16 @@ func stripImages(text []byte) []byte {
 		case end > 0:
 			from = end
 		case isSuspect:
-			out, from = append(out, `!\`...), at+1
+			out = append(out, `!\`...)
+			from = at + 1
 		default:
-			out, from = append(out, '!'), at+1
+			out = append(out, '!')
+			from = at + 1
 		}
 	}
 }
 
+// findDefinitions fills m.remote from the definitions of the form "[label]: address".
 func (m *images) findDefinitions() {
 	for from := 0; ; {
 		at := bytes.Index(m.text[from:], []byte("]:"))
@@ -175,13 +193,15 @@ func (m *images) findDefinitions() {
 			return
 		}
 		before := m.text[from : from+at]
-		if from += at + 2; isRemote(addressAt(m.text[from:])) {
+		from += at + 2
+		if isRemote(addressAt(m.text[from:])) {
 			open := bytes.LastIndexByte(before, '[')
 			name, isPlain := label(before[open+1:])
 			if m.remote == nil {
 				m.remote = map[string]bool{}
 			}
-			m.remote[name], m.oddLabel = true, m.oddLabel || !isPlain || open < 0 || (open > 0 && before[open-1] == '\\')
+			m.remote[name] = true
+			m.oddLabel = m.oddLabel || !isPlain || open < 0 || (open > 0 && before[open-1] == '\\')
 		}
 	}
 }
@@ -197,7 +217,8 @@ func (m *images) closing(open int, pair string) int {
 		case pair[0]:
 			depth++
 		case pair[1]:
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i
 			}
 		}
@@ -205,7 +226,8 @@ func (m *images) closing(open int, pair string) int {
 	return -1
 }
 
-// judge returns the end of the remote image that starts at "![", or whether one may start there.
+// judge looks at the "![" at an offset. If a remote image starts there, it returns the image's end. Otherwise end is
+// 0, and isSuspect says whether some renderer might still see a remote image.
 func (m *images) judge(at int) (end int, isSuspect bool) {
 	altEnd := m.closing(at+1, "[]")
 	if altEnd < 0 {
@@ -213,17 +235,23 @@ func (m *images) judge(at int) (end int, isSuspect bool) {
 	}
 	alt, rest := m.text[at+2:altEnd], m.text[altEnd+1:]
 	name, isPlain := label(alt)
-	if end = altEnd + 1; bytes.HasPrefix(rest, []byte("(")) && isRemote(addressAt(rest[1:])) {
+	end = altEnd + 1
+	if bytes.HasPrefix(rest, []byte("(")) && isRemote(addressAt(rest[1:])) {
 		return m.closing(end, "()") + 1, true
-	} else if bytes.ContainsAny(alt, "[`<\\") && m.hasRemoteLink(at) {
+	}
+	if bytes.ContainsAny(alt, "[`<\\") && m.hasRemoteLink(at) {
 		return 0, true
 	}
 	// Some renderers allow a space before the label.
-	if open := end + len(rest) - len(bytes.TrimPrefix(bytes.TrimPrefix(rest, []byte(" ")), []byte("\n"))); bytes.HasPrefix(m.text[open:], []byte("[")) {
+	afterSpace := bytes.TrimPrefix(bytes.TrimPrefix(rest, []byte(" ")), []byte("\n"))
+	if bytes.HasPrefix(afterSpace, []byte("[")) {
+		open := len(m.text) - len(afterSpace)
 		closing := m.closing(open, "[]")
 		other, isOtherPlain := label(m.text[open+1 : max(closing, open+1)])
-		if isPlain = isPlain && isOtherPlain; m.remote[other] || (other == "" && closing > 0) {
-			if end = closing + 1; other != "" {
+		isPlain = isPlain && isOtherPlain
+		if m.remote[other] || (other == "" && closing > 0) {
+			end = closing + 1
+			if other != "" {
 				name = other
 			}
 		}
@@ -239,19 +267,23 @@ func (m *images) judge(at int) (end int, isSuspect bool) {
 func (m *images) hasRemoteLink(at int) bool {
 	if m.nextRemote <= at {
 		from := at
-		for m.nextRemote = len(m.text); ; {
+		m.nextRemote = len(m.text)
+		for {
 			found := bytes.Index(m.text[from:], []byte("]("))
 			if found < 0 {
 				break
-			} else if from += found + 2; isRemote(addressAt(m.text[from:])) {
+			}
+			from += found + 2
+			if isRemote(addressAt(m.text[from:])) {
 				m.nextRemote = from - 1
 				break
 			}
 		}
 	}
 	if m.nextBlank <= at {
-		if m.nextBlank = len(m.text); bytes.Contains(m.text[at:], []byte("\n\n")) {
-			m.nextBlank = at + bytes.Index(m.text[at:], []byte("\n\n"))
+		m.nextBlank = len(m.text)
+		if found := bytes.Index(m.text[at:], []byte("\n\n")); found >= 0 {
+			m.nextBlank = at + found
 		}
 	}
 	return m.nextRemote < m.nextBlank

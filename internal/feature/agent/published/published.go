@@ -1,4 +1,4 @@
-// Package published says how the agents come from npm.
+// Package published says which npm packages the agents come in, and where their binaries are. Start at All.
 package published
 
 import (
@@ -6,18 +6,25 @@ import (
 	"strings"
 )
 
-// Package only starts a binary, which lies in an optional dependency for each platform.
+// Package is an agent's npm package. It only starts a binary, which is in an optional dependency for each platform.
 type Package struct {
 	Program, Name string
-	// native lists where that is, from node_modules.
+	// native lists the binary's possible paths, relative to node_modules. OS, ARCH and TRIPLE are placeholders.
 	native []string
 }
 
-// All has one for each agent.
+// All has the package of each agent.
 var All = []Package{
-	{"claude", "@anthropic-ai/claude-code", []string{"@anthropic-ai/claude-code-OS-ARCH/claude", "@anthropic-ai/claude-code-OS-ARCH-musl/claude"}},
+	{"claude", "@anthropic-ai/claude-code", []string{
+		"@anthropic-ai/claude-code-OS-ARCH/claude",
+		"@anthropic-ai/claude-code-OS-ARCH-musl/claude",
+	}},
 	{"codex", "@openai/codex", []string{"@openai/codex-OS-ARCH/vendor/TRIPLE/bin/codex"}},
-	{"opencode", "opencode-ai", []string{"opencode-OS-ARCH-baseline/bin/opencode", "opencode-OS-ARCH/bin/opencode", "opencode-OS-ARCH-musl/bin/opencode"}},
+	{"opencode", "opencode-ai", []string{
+		"opencode-OS-ARCH-baseline/bin/opencode",
+		"opencode-OS-ARCH/bin/opencode",
+		"opencode-OS-ARCH-musl/bin/opencode",
+	}},
 }
 
 // Of returns the package of an agent.
@@ -30,7 +37,7 @@ func Of(program string) Package {
 	return Package{}
 }
 
-// Machine is this processor, as uname has it.
+// Machine names this processor as `uname -m` does on Linux.
 func Machine() string {
 	return map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[runtime.GOARCH]
 }
@@ -38,10 +45,11 @@ func Machine() string {
 // Binary is a file in a package.
 type Binary struct{ Package, File string }
 
-// Binaries returns those for a system on this processor, the best first.
+// Binaries returns the package's binaries for an operating system on this processor, the best first.
 func (p Package) Binaries(system string) (all []Binary) {
 	triple := Machine() + map[string]string{"linux": "-unknown-linux-musl", "darwin": "-apple-darwin"}[system]
-	fill := strings.NewReplacer("OS", system, "ARCH", strings.Replace(runtime.GOARCH, "amd64", "x64", 1), "TRIPLE", triple)
+	arch := strings.Replace(runtime.GOARCH, "amd64", "x64", 1)
+	fill := strings.NewReplacer("OS", system, "ARCH", arch, "TRIPLE", triple)
 	for _, name := range p.native {
 		name = fill.Replace(name)
 		end := strings.Index(name, "-"+system)
