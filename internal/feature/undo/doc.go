@@ -27,5 +27,5 @@
 //   - derived folder: a dependency or build folder. What it holds is saved only with --undoable.
 //   - outside edit: a change by anyone but the run, usually by the user.
 //
-// docs/architecture.md gives the log's format.
+// docs/state.md gives the log's format.
 package undo

@@ -82,7 +82,7 @@ func TestPromisedSamples(t *testing.T) {
 func TestAllStoredStateHasASample(t *testing.T) {
 	names := slices.Collect(maps.Keys(samples(t)))
 	var listed []string
-	for _, row := range rows(t, "docs/architecture.md", "Stored state") {
+	for _, row := range rows(t, "docs/state.md", "Files") {
 		paths := strings.Split(strings.ReplaceAll(row[0], "`", ""), ", ")
 		folder := regexp.MustCompile(`^[^/]+/v\d+`).FindString(paths[0])
 		// These may be dropped at any time.
@@ -105,7 +105,7 @@ func TestAllStoredStateHasASample(t *testing.T) {
 		for _, constant := range regexp.MustCompile(`(?m)^(?:const |\t)\w+ += "([a-z]+/v\d+)"`).FindAllStringSubmatch(
 			text, -1) {
 			if !slices.Contains(listed, constant[1]) {
-				t.Errorf("%s stores in %s, which docs/architecture.md does not list", file, constant[1])
+				t.Errorf("%s stores in %s, which docs/state.md does not list", file, constant[1])
 			}
 		}
 	}

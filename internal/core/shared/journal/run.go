@@ -3,7 +3,7 @@
 //
 // Start with run.go, which finds and locks runs. record.go has the record's format, live.go writes a record, and
 // redact.go keeps secrets out of it. quarantine.go and memory.go hold the state that protections depend on.
-// docs/architecture.md gives the layout and the formats.
+// docs/state.md gives the layout and the formats.
 //
 // No sandbox can write to the state directory, so its paths need none of the care of package hostfs.
 package journal
