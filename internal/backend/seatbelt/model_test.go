@@ -168,7 +168,8 @@ func (s statement) closeness(operation string) (best int) {
 		family, isFamily := strings.CutSuffix(named, "*")
 		if named == operation {
 			return 3
-		} else if isFamily && strings.HasPrefix(operation, family) {
+		}
+		if isFamily && strings.HasPrefix(operation, family) {
 			best = 2
 		} else if named == "default" && !slices.Contains(openByDefault, operation) {
 			best = max(best, 1)

@@ -112,6 +112,9 @@ func TestMountsMatchThePolicy(t *testing.T) {
 			granted := paths.Within(name, c.Workspace) || listed(policy.Write)
 			wantRead := (granted || listed(policy.Read)) && !listed(policy.DenyRead)
 			wantWrite := granted && wantRead && !listed(policy.DenyWrite)
+			if plan.Sees(name) != wantRead || plan.MayWrite(name) != wantWrite {
+				t.Fatalf("%s: the plan's look-up differs from read %v and write %v", file, wantRead, wantWrite)
+			}
 			if readable, writable := accessAt(plan.Walls.Mounts, name); readable != wantRead || writable != wantWrite {
 				t.Fatalf("%s: readable %v and writable %v, want %v and %v", file, readable, writable, wantRead,
 					wantWrite)
