@@ -124,8 +124,8 @@ func (l *Launch) placeHome(c *config.Config) {
 	if l.isThrowaway {
 		name += "-" + rand.Text()
 	}
-	l.logins.dir = path.Join(state, loginsDir)
-	l.logins.home = home(path.Join(state, layout.HomesDir, journal.WorkspaceName(c.Origin), name))
+	l.dir = path.Join(state, loginsDir)
+	l.home = home(path.Join(state, layout.HomesDir, journal.WorkspaceName(c.Origin), name))
 }
 
 // addFile gives the sandbox a file of settings, unless the host's administrator has put a file at that path.

@@ -5,7 +5,7 @@
 // redact.go keeps secrets out of it. quarantine.go and memory.go hold the state that protections depend on.
 // docs/state.md gives the layout and the formats.
 //
-// No sandbox can write to the state directory, so its paths need none of the care of package hostfs.
+// No sandbox can write to a records folder, so its paths need none of the care of package hostfs.
 package journal
 
 import (
