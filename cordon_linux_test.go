@@ -20,7 +20,8 @@ import (
 // It does nothing for init: a host program has nothing to call.
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "cordon-test")
-	if err = errors.Join(err, os.Setenv("XDG_STATE_HOME", dir+"/state"), os.Setenv("XDG_CONFIG_HOME", dir+"/config")); err != nil {
+	if err = errors.Join(err, os.Setenv("XDG_STATE_HOME", dir+"/state"), os.Setenv("XDG_CONFIG_HOME",
+		dir+"/config")); err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(dir)
@@ -34,7 +35,9 @@ func TestMain(m *testing.M) {
 
 func newPolicy(t *testing.T, settings ...cordon.Setting) *cordon.Policy {
 	t.Helper()
-	policy, err := cordon.Load(cordon.Options{Dir: testenv.Tree(t, map[string]string{"secret": "classified", "sub/": ""})})
+	policy, err := cordon.Load(cordon.Options{
+		Dir: testenv.Tree(t, map[string]string{"secret": "classified", "sub/": ""}),
+	})
 	if err == nil {
 		policy, err = policy.With(settings...)
 	}
@@ -60,7 +63,8 @@ func TestWithLeavesTheOriginalAlone(t *testing.T) {
 func TestDirEnvAndPipes(t *testing.T) {
 	policy := newPolicy(t)
 	cmd := policy.Command("sh", "-c", `read line; echo "$line $EXTRA $PWD"; echo oops >&2`)
-	cmd.Dir, cmd.Env = "sub", []string{"EXTRA=more"}
+	cmd.Dir = "sub"
+	cmd.Env = []string{"EXTRA=more"}
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()
 	stderr, errErr := cmd.StderrPipe()
@@ -69,7 +73,8 @@ func TestDirEnvAndPipes(t *testing.T) {
 	}
 	_, err := io.WriteString(stdin, "hello\n")
 	output, readErr := io.ReadAll(io.MultiReader(stdout, stderr))
-	if err := errors.Join(err, readErr, cmd.Wait()); err != nil || string(output) != "hello more "+policy.Workspace()+"/sub\noops\n" {
+	if err := errors.Join(err, readErr, cmd.Wait()); err != nil ||
+		string(output) != "hello more "+policy.Workspace()+"/sub\noops\n" {
 		t.Errorf("got %q, %v", output, err)
 	}
 	if cmd.Start() == nil || cmd.Wait() == nil {
@@ -134,11 +139,13 @@ func TestErrors(t *testing.T) {
 		{newPolicy(t).Command("no-such\x1bprogram"), cordon.ErrNotFound, 127},
 	} {
 		err := c.cmd.Run()
-		if !errors.Is(err, c.kind) || cordon.ExitCode(err) != c.status || c.cmd.Report.ExitCode != c.status || strings.Contains(err.Error(), "\x1b") {
+		if !errors.Is(err, c.kind) || cordon.ExitCode(err) != c.status || c.cmd.Report.ExitCode != c.status ||
+			strings.Contains(err.Error(), "\x1b") {
 			t.Errorf("%q: got %q and status %d, want %v", c.cmd.Args, err, cordon.ExitCode(err), c.kind)
 		}
 	}
-	if _, err := newPolicy(t).With(cordon.Set("network.alow", "a.test")); !errors.Is(err, cordon.ErrConfig) || !strings.Contains(err.Error(), "network.allow") {
+	if _, err := newPolicy(t).With(cordon.Set("network.alow", "a.test")); !errors.Is(err, cordon.ErrConfig) ||
+		!strings.Contains(err.Error(), "network.allow") {
 		t.Errorf("a misspelt key gave %v", err)
 	}
 }
@@ -159,8 +166,10 @@ func TestBlocksAreEventsAndAreReported(t *testing.T) {
 // A test binary is often linked with cgo, where init cannot reach all its
 // threads to drop their capabilities.
 func TestEveryThreadOfInitIsDisarmed(t *testing.T) {
-	const script = `for status in /proc/1/task/*/status; do grep -Eq '^(CapEff:.0+80000|Seccomp:.2)$' $status && echo safe || echo armed; done`
-	if output, err := newPolicy(t).Command("sh", "-c", script).Output(); err != nil || !strings.HasPrefix(string(output), "safe") || strings.Contains(string(output), "armed") {
+	const script = `for status in /proc/1/task/*/status; do grep -Eq '^(CapEff:.0+80000|Seccomp:.2)$' $status && ` +
+		`echo safe || echo armed; done`
+	if output, err := newPolicy(t).Command("sh", "-c", script).Output(); err != nil ||
+		!strings.HasPrefix(string(output), "safe") || strings.Contains(string(output), "armed") {
 		t.Errorf("got %q, %v", output, err)
 	}
 }

@@ -11,7 +11,8 @@ import (
 )
 
 func Example() {
-	output, err := cordon.Command("sh", "-c", "echo CORDON=$CORDON; touch /etc/planted 2>/dev/null || echo refused").Output()
+	output, err := cordon.Command("sh", "-c",
+		"echo CORDON=$CORDON; touch /etc/planted 2>/dev/null || echo refused").Output()
 	if err != nil {
 		log.Fatal(err)
 	}

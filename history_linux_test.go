@@ -25,7 +25,8 @@ func TestHistory(t *testing.T) {
 		t.Fatal(err)
 	}
 	var patch strings.Builder
-	if _, err := history.Diff(&patch, cordon.Selection{Paths: []string{"notes"}}); err != nil || !strings.HasSuffix(patch.String(), "\n-mine\n") {
+	if _, err := history.Diff(&patch, cordon.Selection{Paths: []string{"notes"}}); err != nil ||
+		!strings.HasSuffix(patch.String(), "\n-mine\n") {
 		t.Errorf("got %q, %v", &patch, err)
 	}
 	changes, err := history.Stat(cordon.Selection{Run: cmd.Report.Run})
@@ -35,14 +36,16 @@ func TestHistory(t *testing.T) {
 
 	_ = os.WriteFile(dir+"/edited", []byte("mine too\n"), 0o644)
 	report, err := history.Undo(cordon.Selection{})
-	if !errors.Is(err, cordon.ErrLeft) || !slices.Equal(report.Restored, []string{"made", "notes"}) || report.Left[0].What != "edited" {
+	if !errors.Is(err, cordon.ErrLeft) || !slices.Equal(report.Restored, []string{"made", "notes"}) ||
+		report.Left[0].What != "edited" {
 		t.Fatalf("got %+v, %v", report, err)
 	}
 	if data, _ := os.ReadFile(dir + "/notes"); string(data) != "mine\n" {
 		t.Errorf("the notes hold %q", data)
 	}
 	runs, err := history.Log()
-	if err != nil || len(runs) != 2 || runs[0].ID != report.Run || !slices.Equal(runs[0].Undoes, []string{cmd.Report.Run}) || runs[1].Undone {
+	if err != nil || len(runs) != 2 || runs[0].ID != report.Run ||
+		!slices.Equal(runs[0].Undoes, []string{cmd.Report.Run}) || runs[1].Undone {
 		t.Errorf("got %+v, %v", runs, err)
 	}
 	if _, err := history.Undo(cordon.Selection{Run: "absent"}); !errors.Is(err, cordon.ErrNoRun) {

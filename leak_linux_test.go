@@ -16,7 +16,9 @@ func TestCheckBlocksOutboundText(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for text, blocked := range map[string]bool{"hello": false, "?q=aHVudGVyMg==": true, "ghp_" + strings.Repeat("aB3", 12): true} {
+	for text, blocked := range map[string]bool{
+		"hello": false, "?q=aHVudGVyMg==": true, "ghp_" + strings.Repeat("aB3", 12): true,
+	} {
 		err := scrubber.Check(text)
 		if errors.Is(err, cordon.ErrRefused) != blocked || (blocked && strings.Contains(err.Error(), text[3:])) {
 			t.Errorf("%q: got %v", text, err)
@@ -31,8 +33,10 @@ func TestScrubCoversPipesAndTerminals(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer master.Close()
-	cmd := policy.Command("sh", "-c", "printf 'pipe %s hun' $A_TOKEN; [ -t 2 ] && printf 'screen %s hun' $A_TOKEN >/dev/tty")
-	cmd.Scrub, cmd.Stderr = true, screen
+	cmd := policy.Command("sh", "-c",
+		"printf 'pipe %s hun' $A_TOKEN; [ -t 2 ] && printf 'screen %s hun' $A_TOKEN >/dev/tty")
+	cmd.Scrub = true
+	cmd.Stderr = screen
 	pipe, _ := cmd.StdoutPipe()
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -40,7 +44,8 @@ func TestScrubCoversPipesAndTerminals(t *testing.T) {
 	piped, _ := io.ReadAll(pipe)
 	err = errors.Join(cmd.Wait(), screen.Close())
 	shown, _ := io.ReadAll(master)
-	if got := string(piped) + ", " + string(shown); err != nil || got != "pipe [redacted:A_TOKEN] hun, screen [redacted:A_TOKEN] hun" {
+	if got := string(piped) + ", " + string(shown); err != nil ||
+		got != "pipe [redacted:A_TOKEN] hun, screen [redacted:A_TOKEN] hun" {
 		t.Errorf("got %q, %v", got, err)
 	}
 }

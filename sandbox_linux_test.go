@@ -43,14 +43,17 @@ func TestSandboxKeepsCommandsApart(t *testing.T) {
 	for i := range 24 {
 		all.Go(func() {
 			// Each waits until all are running.
-			cmd := sandbox.Shell(t.Context(), fmt.Sprintf(`cat > /tmp/in%d; until [ $(ls /tmp/in* | wc -l) = 24 ]; do sleep .05; done
-				cat /tmp/in%[1]d; touch made%[1]d; mkdir -p sub/%[1]d; touch sub/%[1]d/.envrc 2>/dev/null; exit %[1]d`, i+1))
+			cmd := sandbox.Shell(t.Context(),
+				fmt.Sprintf(`cat > /tmp/in%d; until [ $(ls /tmp/in* | wc -l) = 24 ]; do sleep .05; done
+				cat /tmp/in%[1]d; touch made%[1]d; mkdir -p sub/%[1]d; touch sub/%[1]d/.envrc 2>/dev/null; exit %[1]d`,
+					i+1))
 			cmd.Stdin = strings.NewReader(fmt.Sprint("for ", i))
 			output, err := cmd.Output()
 			if string(output) != fmt.Sprint("for ", i) || cordon.ExitCode(err) != i+1 || !cmd.Report.Sandboxed {
 				t.Errorf("command %d: %q, %v", i, output, err)
 			}
-			if !strings.Contains(fmt.Sprint(cmd.Report.Blocked), fmt.Sprintf("sub/%d/.envrc", i+1)) || !slices.Contains(cmd.Report.Changed, fmt.Sprint("made", i+1)) {
+			if !strings.Contains(fmt.Sprint(cmd.Report.Blocked), fmt.Sprintf("sub/%d/.envrc", i+1)) ||
+				!slices.Contains(cmd.Report.Changed, fmt.Sprint("made", i+1)) {
 				t.Errorf("command %d: %+v", i, cmd.Report)
 			}
 		})
@@ -61,19 +64,24 @@ func TestSandboxKeepsCommandsApart(t *testing.T) {
 func TestSandboxOutlivesItsCommands(t *testing.T) {
 	sandbox := newSandbox(t, newPolicy(t))
 	// What is left behind holds the pipe open, and writes to it later.
-	wantOutput(t, sandbox.Shell(t.Context(), "mkfifo /tmp/in /tmp/out; (read line < /tmp/in; echo late; echo $line > /tmp/out) & echo early"), "early\n")
+	wantOutput(t, sandbox.Shell(t.Context(),
+		"mkfifo /tmp/in /tmp/out; (read line < /tmp/in; echo late; echo $line > /tmp/out) & echo early"), "early\n")
 	wantOutput(t, sandbox.Shell(t.Context(), "echo alive > /tmp/in; cat /tmp/out"), "alive\n")
 
 	ctx, cancel := context.WithCancel(t.Context())
-	cancelled, closed := sandbox.CommandContext(ctx, "sleep", "600"), sandbox.Command("sleep", "600")
+	cancelled := sandbox.CommandContext(ctx, "sleep", "600")
+	closed := sandbox.Command("sleep", "600")
 	if err := errors.Join(cancelled.Start(), closed.Start()); err != nil {
 		t.Fatal(err)
 	}
-	if cancel(); !errors.Is(cancelled.Wait(), context.Canceled) {
+	cancel()
+	if !errors.Is(cancelled.Wait(), context.Canceled) {
 		t.Error("the command was not cancelled")
 	}
-	wantOutput(t, sandbox.Shell(t.Context(), "kill -9 1 2>/dev/null; grep -al '^sleep' /proc/[0-9]*/cmdline | wc -l"), "1\n")
-	if _ = sandbox.Close(); cordon.ExitCode(closed.Wait()) != 137 || !errors.Is(sandbox.Command("true").Run(), cordon.ErrUnavailable) {
+	wantOutput(t, sandbox.Shell(t.Context(), "kill -9 1 2>/dev/null; grep -al '^sleep' /proc/[0-9]*/cmdline | wc -l"),
+		"1\n")
+	_ = sandbox.Close()
+	if cordon.ExitCode(closed.Wait()) != 137 || !errors.Is(sandbox.Command("true").Run(), cordon.ErrUnavailable) {
 		t.Errorf("after Close: %+v", closed.Report)
 	}
 }
@@ -99,7 +107,8 @@ func TestSandboxPolicyChange(t *testing.T) {
 		t.Errorf("the running command gave %q", text)
 	}
 	cmd := sandbox.Command("true")
-	if cmd.Undoable = true; !errors.Is(cmd.Run(), cordon.ErrConfig) {
+	cmd.Undoable = true
+	if !errors.Is(cmd.Run(), cordon.ErrConfig) {
 		t.Error("an undoable command was run")
 	}
 }

@@ -28,8 +28,8 @@ func TestTransport(t *testing.T) {
 			w.Header().Set("Connection", "Upgrade")
 			w.Header().Set("Upgrade", "other")
 			w.WriteHeader(http.StatusSwitchingProtocols)
-		case "/slow": // no one step is over the time
-			time.Sleep(300 * time.Millisecond)
+		case "/slow": // no single step reaches the timeout
+			time.Sleep(100 * time.Millisecond)
 			http.Redirect(w, r, "/slow", http.StatusFound)
 		default:
 			_ = http.NewResponseController(w).Flush()
@@ -39,12 +39,13 @@ func TestTransport(t *testing.T) {
 	defer server.Close()
 	policy, err := cordon.Load(cordon.Options{Dir: testenv.Tree(t, nil)})
 	if err == nil {
-		policy, err = policy.With(cordon.Set("network.allow", "*:*"), cordon.Set("network.resolve", "a.test="+server.Listener.Addr().String()))
+		policy, err = policy.With(cordon.Set("network.allow", "*:*"), cordon.Set("network.resolve",
+			"a.test="+server.Listener.Addr().String()))
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	client := &http.Client{Timeout: time.Minute, Transport: &cordon.Transport{Policy: policy, MaxBytes: 5, Timeout: 2 * time.Second}}
+	client := &http.Client{Transport: &cordon.Transport{Policy: policy, MaxBytes: 5}}
 	defer client.CloseIdleConnections()
 	get := func(client *http.Client, host, address string) (string, error) {
 		request, _ := http.NewRequest(http.MethodGet, address, nil)
@@ -65,13 +66,18 @@ func TestTransport(t *testing.T) {
 		{"", "/123456", "12345", cordon.ErrTooLarge},
 		{"", "/away", "", cordon.ErrRefused},
 		{"b.test", "/secret", "", cordon.ErrRefused},
-		{"", "/slow", "", context.DeadlineExceeded},
 	} {
 		body, err := get(client, c.host, "http://a.test"+c.path)
 		blocked, isBlock := errors.AsType[*cordon.BlockedError](err)
-		if body != c.body || !errors.Is(err, c.err) || isBlock != errors.Is(c.err, cordon.ErrRefused) || (isBlock && !strings.HasPrefix(blocked.Error(), "cordon: blocked: network: ")) {
+		if body != c.body || !errors.Is(err, c.err) || isBlock != errors.Is(c.err, cordon.ErrRefused) || (isBlock &&
+			!strings.HasPrefix(blocked.Error(), "cordon: blocked: network: ")) {
 			t.Errorf("%+v: got %q, %v", c, body, err)
 		}
+	}
+	hurried := &http.Client{Transport: &cordon.Transport{Policy: policy, Timeout: 350 * time.Millisecond}}
+	defer hurried.CloseIdleConnections()
+	if _, err := get(hurried, "", "http://a.test/slow"); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("endless slow redirects gave %v", err)
 	}
 	if _, err := get(client, "", "http://a.test/switch"); err == nil || !strings.Contains(err.Error(), "switched") {
 		t.Errorf("a change of protocol gave %v", err)

@@ -18,14 +18,17 @@ func section(id byte, content ...byte) []byte { return appendSized([]byte{id}, c
 
 // assemble makes a command whose one function has this code, and a global that starts at 60.
 func assemble(code ...byte) []byte {
-	return slices.Concat(header, section(1, 1, 0x60, 0, 0), section(3, 1, 0), section(memorySection, 1, 0, 1), section(6, 1, 0x7f, 1, 0x41, 60, 0x0b),
-		section(exportSection, []byte("\x02\x06_start\x00\x00\x06memory\x02\x00")...), section(codeSection, appendSized([]byte{1}, slices.Concat([]byte{0}, code, []byte{0x0b}))...))
+	return slices.Concat(header, section(1, 1, 0x60, 0, 0), section(3, 1, 0), section(memorySection, 1, 0, 1),
+		section(6, 1, 0x7f, 1, 0x41, 60, 0x0b),
+		section(exportSection, []byte("\x02\x06_start\x00\x00\x06memory\x02\x00")...),
+		section(codeSection, appendSized([]byte{1}, slices.Concat([]byte{0}, code, []byte{0x0b}))...))
 }
 
 var (
 	spinning = assemble(0x03, 0x40, 0x0c, 0, 0x0b)
 	// branching has no loop: while the global is above 0, it takes 1 off, calls itself twice, and puts the 1 back.
-	branching = assemble(0x23, 0, 0x04, 0x40, 0x23, 0, 0x41, 1, 0x6b, 0x24, 0, 0x10, 0, 0x10, 0, 0x23, 0, 0x41, 1, 0x6a, 0x24, 0, 0x0b)
+	branching = assemble(0x23, 0, 0x04, 0x40, 0x23, 0, 0x41, 1, 0x6b, 0x24, 0, 0x10, 0, 0x10, 0, 0x23, 0, 0x41, 1, 0x6a,
+		0x24, 0, 0x0b)
 )
 
 func TestBrokenModules(t *testing.T) {
@@ -38,10 +41,12 @@ func TestBrokenModules(t *testing.T) {
 		`imports "b" from "a"`:     slices.Concat(header, section(importSection, 1, 1, 'a', 1, 'b', 0, 0)),
 		"raise that with --memory": slices.Concat(header, section(memorySection, 1, 0, 0xff, 0x7f)),
 		"tables are over":          slices.Concat(header, section(tableSection, 1, 0x70, 0, 0xff, 0xff, 0xff, 0x3f)),
-		"50000 locals":             slices.Concat(header, section(codeSection, 1, 7, 1, 0xff, 0xff, 0xff, 0x7f, 0x7f, 0x0b)),
-		"invalid function":         assemble(0x6a),
+		"50000 locals": slices.Concat(header, section(codeSection, 1, 7, 1, 0xff, 0xff, 0xff, 0x7f, 0x7f,
+			0x0b)),
+		"invalid function": assemble(0x6a),
 	} {
-		if _, err := Compile(t.Context(), p, module); !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), want) {
+		if _, err := Compile(t.Context(), p, module); !errors.Is(err, ErrInvalid) ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

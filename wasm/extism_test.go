@@ -15,7 +15,9 @@ import (
 type host struct{ *run }
 
 func newHost(limit int64) host {
-	return host{&run{Module: &Module{limits: policy.Limits{Memory: limit}}, pluginState: newPluginState([]byte("0123456789"))}}
+	return host{
+		&run{Module: &Module{limits: policy.Limits{Memory: limit}}, pluginState: newPluginState([]byte("0123456789"))},
+	}
 }
 
 func (h host) call(name string, a, b uint64) (result uint64, trap error) {
@@ -44,7 +46,10 @@ func TestBuffersAndVariables(t *testing.T) {
 	for call, want := range map[struct {
 		name string
 		a    uint64
-	}]error{{"load_u8", buffer}: errOutOfBounds, {"input_load_u64", 3}: errOutOfBounds, {"input_load_u8", 1<<64 - 1}: errOutOfBounds, {"alloc", 1 << 10}: errNoMemory, {"alloc", 1<<64 - 1}: errNoMemory} {
+	}]error{
+		{"load_u8", buffer}: errOutOfBounds, {"input_load_u64", 3}: errOutOfBounds, {"input_load_u8",
+			1<<64 - 1}: errOutOfBounds, {"alloc", 1 << 10}: errNoMemory, {"alloc", 1<<64 - 1}: errNoMemory,
+	} {
 		if _, trap := h.call(call.name, call.a, 0); fmt.Sprint(trap) != want.Error() {
 			t.Errorf("%v gave %v", call, trap)
 		}
@@ -56,10 +61,12 @@ func TestWhatAPluginHoldsIsCounted(t *testing.T) {
 	testenv.Check(t, func(t *rapid.T) {
 		h := newHost(limit)
 		value := rapid.Custom(func(t *rapid.T) uint64 {
-			return rapid.Uint64Range(0, h.buffers.last).Draw(t, "buffer")<<offsetBits + rapid.Uint64Range(0, 300).Draw(t, "offset")
+			return rapid.Uint64Range(0, h.buffers.last).Draw(t, "buffer")<<offsetBits + rapid.Uint64Range(0,
+				300).Draw(t, "offset")
 		})
 		for range 40 {
-			name := rapid.SampledFrom([]string{"alloc", "alloc", "free", "var_set", "var_get", "input_offset", "store_u64", "output_set"}).Draw(t, "function")
+			name := rapid.SampledFrom([]string{"alloc", "alloc", "free", "var_set", "var_get", "input_offset",
+				"store_u64", "output_set"}).Draw(t, "function")
 			_, trap := h.call(name, value.Draw(t, "a"), value.Draw(t, "b"))
 			held := (len(h.buffers.held) + len(h.variables)) * overhead
 			for _, buffer := range h.buffers.held {
@@ -70,7 +77,8 @@ func TestWhatAPluginHoldsIsCounted(t *testing.T) {
 			}
 			if uint64(held) != h.used || held > limit || !bytes.Equal(h.input, []byte("0123456789")) {
 				t.Fatalf("it holds %d, and %d are counted", held, h.used)
-			} else if trap != nil && trap.Error() != errNoMemory.Error() && trap.Error() != errOutOfBounds.Error() {
+			}
+			if trap != nil && trap.Error() != errNoMemory.Error() && trap.Error() != errOutOfBounds.Error() {
 				t.Fatal(trap)
 			}
 		}

@@ -24,6 +24,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/internal/feature/credentials"
 	"github.com/cordon/cordon/internal/feature/files"
+	"github.com/cordon/cordon/internal/feature/wasmcache"
 )
 
 // MaxSize is the size of the largest module, in bytes.
@@ -94,13 +95,13 @@ func Compile(ctx context.Context, p *cordon.Policy, module []byte) (m *Module, e
 			"raise that with --memory", bounded.memory>>10, m.limits.Memory>>10))
 	}
 	m.exports = bounded.functions
-	cache := cacheOf(c.Host)
-	err = m.compile(ctx, bounded.module, cache.open())
+	cache := wasmcache.In(c.Host.StateDir())
+	err = m.compile(ctx, bounded.module, cache.Open())
 	if err != nil && strings.Contains(err.Error(), "compilationcache") { // a damaged entry
-		cache.clear()
-		err = m.compile(ctx, bounded.module, cache.open())
+		_ = cache.Clear()
+		err = m.compile(ctx, bounded.module, cache.Open())
 	}
-	cache.prune()
+	cache.Prune()
 	if err != nil {
 		return nil, invalid(err)
 	}

@@ -26,25 +26,32 @@ var shared string
 func TestMain(m *testing.M) {
 	var err error
 	shared, err = os.MkdirTemp("", "cordon-test")
-	if err = errors.Join(err, os.Setenv("XDG_STATE_HOME", shared+"/state"), os.Setenv("XDG_CONFIG_HOME", shared+"/config"), os.Setenv("OF_THE_USER", "private")); err != nil {
+	if err = errors.Join(err, os.Setenv("XDG_STATE_HOME", shared+"/state"), os.Setenv("XDG_CONFIG_HOME",
+		shared+"/config"), os.Setenv("OF_THE_USER", "private")); err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(shared)
 	m.Run()
 }
 
-func built(args ...string) func() []byte {
+// built returns a function that compiles a Go package to a module, once.
+func built(name string, args ...string) func() []byte {
 	return sync.OnceValue(func() []byte {
-		cmd := exec.Command("go", append([]string{"build", "-o", shared + "/built.wasm"}, args...)...)
-		cmd.Env, cmd.Stderr = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm"), os.Stderr
+		file := filepath.Join(shared, name)
+		cmd := exec.Command("go", append([]string{"build", "-o", file}, args...)...)
+		cmd.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
+		cmd.Stderr = os.Stderr
 		if err := cmd.Run(); err != nil {
 			panic(err)
 		}
-		return must(os.ReadFile(shared + "/built.wasm"))
+		return must(os.ReadFile(file))
 	})
 }
 
-var command, plugin = built("./testdata/command"), built("-buildmode=c-shared", "../examples/plugin")
+var (
+	command = built("command.wasm", "./testdata/command")
+	plugin  = built("plugin.wasm", "-buildmode=c-shared", "../examples/plugin")
+)
 
 // rig is a module, and a workspace at root/ws.
 type rig struct {
@@ -56,8 +63,10 @@ type rig struct {
 // newPolicy takes each setting as KEY=VALUE.
 func newPolicy(t testing.TB, settings ...string) *cordon.Policy {
 	root := testenv.Tree(t, map[string]string{
-		"outside/key": "classified", "ws/notes": "some notes", "ws/out": "->../outside", "ws/in": "->notes", "ws/hooks": "->.git/hooks", "ws/private": "classified", "ws/.envrc": "as it was",
-		"ws/.git/HEAD": "ref: refs/heads/main\n", "ws/.git/objects/": "", "ws/.git/refs/": "", "ws/.git/hooks/": "", "ws/sub/file": "below", "ws/.vscode/": "",
+		"outside/key": "classified", "ws/notes": "some notes", "ws/out": "->../outside", "ws/in": "->notes",
+		"ws/hooks": "->.git/hooks", "ws/private": "classified", "ws/.envrc": "as it was",
+		"ws/.git/HEAD": "ref: refs/heads/main\n", "ws/.git/objects/": "", "ws/.git/refs/": "", "ws/.git/hooks/": "",
+		"ws/sub/file": "below", "ws/.vscode/": "",
 	})
 	p := must(cordon.Load(cordon.Options{Dir: root + "/ws"}))
 	for _, setting := range settings {
@@ -77,11 +86,12 @@ func newRig(t *testing.T, module []byte, settings ...string) rig {
 	return rig{t, m, filepath.Dir(p.Workspace())}
 }
 
-// gives checks all that came of a call against a pattern.
+// gives calls a function, and checks its blocks, its output and its error against a pattern.
 func (r rig) gives(function, input, pattern string, args ...string) {
 	r.Helper()
 	var all strings.Builder
-	options := Options{Args: append([]string{"test"}, args...), Stdin: strings.NewReader(input), Stdout: &all, OnBlock: func(b cordon.Block) { fmt.Fprintln(&all, b) }}
+	options := Options{Args: append([]string{"test"}, args...), Stdin: strings.NewReader(input), Stdout: &all,
+		OnBlock: func(b cordon.Block) { fmt.Fprintln(&all, b) }}
 	output, err := r.Call(r.Context(), function, []byte(input), options)
 	all.Write(output)
 	if err != nil {
@@ -104,11 +114,15 @@ func (r rig) tree() string {
 const refused = "^cordon: blocked.*error: exit status 3$"
 
 func TestNothingByDefault(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, command())
 	before := r.tree()
 	r.gives(start, "a\x00\xffb", "^a\x00.b$", "cat")
 	r.runs("env", `^\[\]$`)
-	for _, line := range []string{"read notes", "read " + r.root + "/ws/notes", "read /etc/passwd", "read /proc/self/environ", "list /usr", "write made", "write " + r.root + "/made", "mkdir made", "remove notes"} {
+	for _, line := range []string{
+		"read notes", "read " + r.root + "/ws/notes", "read /etc/passwd", "read /proc/self/environ", "list /usr",
+		"write made", "write " + r.root + "/made", "mkdir made", "remove notes",
+	} {
 		r.runs(line, refused)
 	}
 	r.runs("list /", "exit status 3$")
@@ -117,12 +131,16 @@ func TestNothingByDefault(t *testing.T) {
 	}
 }
 
-func TestFilesGoThroughThePathGuard(t *testing.T) {
-	r := newRig(t, command(), "filesystem.write=.", "filesystem.deny_read=private", "filesystem.deny_write=sub", "env.set=A=b")
+func TestFilesFollowThePolicy(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, command(), "filesystem.write=.", "filesystem.deny_read=private", "filesystem.deny_write=sub",
+		"env.set=A=b")
 	before := r.tree()
 	for _, line := range []string{
-		"read out/key", "read ../outside/key", "read private", "list out", "write out/key", "write out/new", "write .git/hooks/pre-commit", "write hooks/pre-commit", "write .envrc", "write .mcp.json",
-		"truncate .envrc", "remove .envrc", "rename notes .envrc", "rename private shown", "rename sub moved", "rename .git moved", "write sub/file", "mkdir .vscode/tasks.json",
+		"read out/key", "read ../outside/key", "read private", "list out", "write out/key", "write out/new",
+		"write .git/hooks/pre-commit", "write hooks/pre-commit", "write .envrc", "write .mcp.json",
+		"truncate .envrc", "remove .envrc", "rename notes .envrc", "rename private shown", "rename sub moved",
+		"rename .git moved", "write sub/file", "mkdir .vscode/tasks.json",
 	} {
 		r.runs(line, refused)
 	}
@@ -150,6 +168,7 @@ func TestFilesGoThroughThePathGuard(t *testing.T) {
 }
 
 func TestPlugin(t *testing.T) {
+	t.Parallel()
 	var hits atomic.Int64
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		hits.Add(1)
@@ -159,7 +178,10 @@ func TestPlugin(t *testing.T) {
 		fmt.Fprint(w, "the page")
 	}))
 	defer site.Close()
-	resolve := []string{"network.resolve=a.test=" + site.Listener.Addr().String(), "network.resolve=b.test=" + site.Listener.Addr().String()}
+	resolve := []string{
+		"network.resolve=a.test=" + site.Listener.Addr().String(),
+		"network.resolve=b.test=" + site.Listener.Addr().String(),
+	}
 	r := newRig(t, plugin(), resolve...)
 	var calls sync.WaitGroup
 	for i := range 8 {
@@ -173,7 +195,8 @@ func TestPlugin(t *testing.T) {
 	r.gives("absent", "", "has no function.*count, greet")
 	r.gives(start, "", "not a WASI command")
 
-	r = newRig(t, plugin(), append(resolve, "network.allow=a.test", "network.rules=a.test=GET /a*", "filesystem.read=.", "env.set=GREETING=hi")...)
+	r = newRig(t, plugin(), append(resolve, "network.allow=a.test", "network.rules=a.test=GET /a*", "filesystem.read=.",
+		"env.set=GREETING=hi")...)
 	r.gives("greet", "you", "^hi, you")
 	r.gives("read", "notes", "^some notes$")
 	r.gives("fetch", "http://a.test/a", "^the page$")
@@ -185,6 +208,7 @@ func TestPlugin(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
+	t.Parallel()
 	const timedOut = "^cordon: blocked: limit: timeout reached 200ms.*exit status 124$"
 	newRig(t, command()).runs("hoard", "^has 100$")
 	newRig(t, command(), "limits.memory=64m").runs("hoard", "^cordon: blocked: limit: memory reached 64m.*exit status")
@@ -198,7 +222,8 @@ func TestLimits(t *testing.T) {
 	r.runs("sleep", timedOut)
 	silent, _ := io.Pipe()
 	defer silent.Close()
-	if err := r.Module.Run(t.Context(), Options{Args: []string{"test", "cat"}, Stdin: silent}); fmt.Sprint(err) != "exit status 124" {
+	if err := r.Module.Run(t.Context(), Options{Args: []string{"test", "cat"},
+		Stdin: silent}); fmt.Sprint(err) != "exit status 124" {
 		t.Error(err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
@@ -209,13 +234,16 @@ func TestLimits(t *testing.T) {
 }
 
 func TestCache(t *testing.T) {
+	testenv.Slow(t)
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	entry := func() (string, os.FileInfo) {
 		newRig(t, command()).runs("env", `^\[\]$`)
-		largest, size := "", int64(0)
+		largest := ""
+		size := int64(0)
 		for _, name := range must(filepath.Glob(os.Getenv("XDG_STATE_HOME") + "/cordon/wasm/v1/*/*")) {
 			if info := must(os.Stat(name)); info.Size() > size {
-				largest, size = name, info.Size()
+				largest = name
+				size = info.Size()
 			}
 		}
 		return largest, must(os.Stat(largest))
@@ -226,14 +254,16 @@ func TestCache(t *testing.T) {
 	}
 	if err := os.Truncate(name, first.Size()/2); err != nil {
 		t.Fatal(err)
-	} else if _, mended := entry(); mended.Size() != first.Size() {
+	}
+	if _, mended := entry(); mended.Size() != first.Size() {
 		t.Error("the damaged entry stays")
 	}
 }
 
 func TestTheRootPackageLeavesWASMOut(t *testing.T) {
 	const heavy = "wazero"
-	root, own := must(exec.Command("go", "list", "-deps", "..").Output()), must(exec.Command("go", "list", "-deps", ".").Output())
+	root := must(exec.Command("go", "list", "-deps", "..").Output())
+	own := must(exec.Command("go", "list", "-deps", ".").Output())
 	if strings.Contains(string(root), heavy) || !strings.Contains(string(own), heavy) {
 		t.Errorf("the root package imports:\n%s", root)
 	}

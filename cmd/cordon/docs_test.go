@@ -42,7 +42,8 @@ func TestExamplesInTheHelpParse(t *testing.T) {
 
 func TestWrongExamplesAreFound(t *testing.T) {
 	for text, language := range map[string]string{
-		"cordon rnu": "sh", "ls | ./cordon run --alow a -- ls": "sh", "cordon mcp warp": "sh", "$ cordon down\noutput": "console", "[network]\nalow = []": "toml",
+		"cordon rnu": "sh", "ls | ./cordon run --alow a -- ls": "sh", "cordon mcp warp": "sh",
+		"$ cordon down\noutput": "console", "[network]\nalow = []": "toml",
 	} {
 		if checkBlock(language, text) == nil {
 			t.Errorf("%q passes", text)
@@ -53,7 +54,9 @@ func TestWrongExamplesAreFound(t *testing.T) {
 func checkBlock(language, text string) error {
 	switch language {
 	case "toml":
-		_, err := policy.Parse("config.toml", []byte(text), policy.Base{Workspace: "/app", Home: "/home/you", Dir: "/app"}, "")
+		_, err := policy.Parse("config.toml", []byte(text), policy.Base{
+			Workspace: "/app", Home: "/home/you", Dir: "/app",
+		}, "")
 		return err
 	case "console":
 		text = strings.Join(regexp.MustCompile(`(?m)^\$ .*`).FindAllString(text, -1), "\n")
@@ -64,7 +67,8 @@ func checkBlock(language, text string) error {
 		return err
 	}
 	syntax.Walk(script, func(node syntax.Node) bool {
-		if call, ok := node.(*syntax.CallExpr); ok && len(call.Args) > 0 && filepath.Base(call.Args[0].Lit()) == "cordon" {
+		if call, ok := node.(*syntax.CallExpr); ok && len(call.Args) > 0 &&
+			filepath.Base(call.Args[0].Lit()) == "cordon" {
 			var args []string
 			for _, word := range call.Args[1:] {
 				args = append(args, strings.Trim(text[word.Pos().Offset():word.End().Offset()], `'"`))
@@ -83,9 +87,11 @@ func checkArguments(args []string) error {
 	verb, rest, err := root.Find(args)
 	if err != nil || slices.Contains(rest, "--help") {
 		return err
-	} else if verb.HasSubCommands() {
+	}
+	if verb.HasSubCommands() {
 		return errors.New(verb.CommandPath() + " needs one of its verbs")
-	} else if err := verb.ParseFlags(rest); err != nil {
+	}
+	if err := verb.ParseFlags(rest); err != nil {
 		return err
 	}
 	return verb.ValidateArgs(verb.Flags().Args())

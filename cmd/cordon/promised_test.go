@@ -14,12 +14,14 @@ import (
 	"github.com/cordon/cordon/internal/test/compat"
 )
 
-// everyVerb has those that people run, and the one that installed scripts do.
+// everyVerb returns the verbs that people run, and the hidden verb that installed scripts run.
 func everyVerb() []*cobra.Command {
 	root := &cobra.Command{Use: "cordon"}
 	root.AddCommand(verbs("")...)
 	root.AddCommand(verbs(wrap.Verb)...)
-	return slices.DeleteFunc(withDescendants(root)[1:], func(verb *cobra.Command) bool { return verb.Hidden && verb.Name() != wrap.Verb })
+	return slices.DeleteFunc(withDescendants(root)[1:], func(verb *cobra.Command) bool {
+		return verb.Hidden && verb.Name() != wrap.Verb
+	})
 }
 
 func TestPromisedCommands(t *testing.T) {
@@ -35,7 +37,8 @@ func TestPromisedCommands(t *testing.T) {
 			if flag.Hidden {
 				return
 			}
-			takes := map[string]string{"func": "a value", "string": "a value", "stringArray": "values", "bool": "nothing", "boolfunc": "nothing"}[flag.Value.Type()]
+			takes := map[string]string{"func": "a value", "string": "a value", "stringArray": "values",
+				"bool": "nothing", "boolfunc": "nothing"}[flag.Value.Type()]
 			if takes == "" {
 				takes = "one " + flag.Value.Type()
 			}
@@ -45,11 +48,12 @@ func TestPromisedCommands(t *testing.T) {
 			if _, isRequired := flag.Annotations[cobra.BashCompOneRequiredFlag]; isRequired {
 				required = append(required, "--"+flag.Name)
 			}
-			if add("%s --%s: takes %s", name, flag.Name, takes); flag.Shorthand != "" {
+			add("%s --%s: takes %s", name, flag.Name, takes)
+			if flag.Shorthand != "" {
 				add("%s --%s: is also -%s", name, flag.Name, flag.Shorthand)
 			}
 		})
-		// One more of these is a change, and no addition.
+		// A new required flag breaks users, so all share one line, which would then change.
 		add("%s", strings.Join(append([]string{name}, required...), " "))
 	}
 	for _, flag := range settings.Flags {

@@ -11,12 +11,12 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/backend/kubernetes"
-	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/feature/runlog"
 	"github.com/cordon/cordon/internal/feature/undo"
+	"github.com/cordon/cordon/internal/feature/wasmcache"
 )
 
 // Plan is what a clean is about to drop.
@@ -82,7 +82,7 @@ func (p *Plan) Apply() (dropped Dropped, err error) {
 	for _, name := range p.workspaces {
 		err = errors.Join(err, p.dropWorkspace(name, &dropped))
 	}
-	err = errors.Join(err, hostfs.RemoveAll(hostfs.Resolve(path.Join(p.stateDir, config.WASMCache)).Path))
+	err = errors.Join(err, wasmcache.In(p.stateDir).Clear())
 	dropped.Pods = kubernetes.Drain(p.stateDir)
 	return dropped, err
 }

@@ -18,10 +18,14 @@ const knownSecret = "the-real-value"
 
 func TestFormatOne(t *testing.T) {
 	const digestOfX = "2d711642b726b04401627ca9fbac32f5c8530fb1903cc4db02258717921a4881"
-	state := testenv.Tree(t, map[string]string{"mcp/v1/a.json": `{"t":{"approved":["` + digestOfX + `"],"text":"x","pending":"y"}}`, "mcp/v1/damaged.json": "null"})
+	state := testenv.Tree(t, map[string]string{
+		"mcp/v1/a.json":       `{"t":{"approved":["` + digestOfX + `"],"text":"x","pending":"y"}}`,
+		"mcp/v1/damaged.json": "null",
+	})
 	pins, _ := openPins(state, "a")
 	changes, err := pins.Pending()
-	if unapproved, _ := pins.judge(map[string]string{"t": "x"}, false, true); err != nil || len(unapproved) > 0 || len(changes) != 1 || !strings.Contains(changes[0].Diff, "+y") {
+	if unapproved, _ := pins.judge(map[string]string{"t": "x"}, false, true); err != nil || len(unapproved) > 0 ||
+		len(changes) != 1 || !strings.Contains(changes[0].Diff, "+y") {
 		t.Fatal(changes, unapproved, err)
 	}
 	// What was shown is approved, and not what the server has said since.
@@ -31,21 +35,27 @@ func TestFormatOne(t *testing.T) {
 		t.Error(unapproved, err)
 	}
 	pins, _ = openPins(state, "damaged")
-	if _, err := pins.judge(map[string]string{"t": "x"}, true, true); !strings.Contains(fmt.Sprint(err), "damaged or cannot be read") {
+	if _, err := pins.judge(map[string]string{"t": "x"}, true, true); !strings.Contains(fmt.Sprint(err),
+		"damaged or cannot be read") {
 		t.Error(err)
 	}
 }
 
-// relay returns a function that gives what the client is sent when a server answers a listing with some lines. The server has no approved tool.
+// relay returns a function that feeds lines to the proxy as a server's answer to a listing, and returns what the client
+// is sent. The server has no approved tool.
 func relay(t testing.TB) func(lines string) string {
 	root := testenv.Tree(t, map[string]string{"ws/": "", "home/.local/state/cordon/mcp/v1/a.json": "{}"})
-	c, err := config.Sources{MCP: "a"}.Load(config.Host{Dir: root + "/ws", Home: root + "/home", Environ: []string{"HOME=" + root + "/home", "API_KEY=" + knownSecret}})
+	c, err := config.Sources{MCP: "a"}.Load(config.Host{
+		Dir: root + "/ws", Home: root + "/home", Environ: []string{"HOME=" + root + "/home", "API_KEY=" + knownSecret},
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
 	return func(lines string) string {
 		var sent strings.Builder
-		p, err := newProxy(c, config.Library.Wrap(c).(*cordon.Policy), Streams{Out: &sent, Say: func(line string) { sent.WriteString(string(encode(line, ""))) }})
+		p, err := newProxy(c, config.Library.Wrap(c).(*cordon.Policy), Streams{Out: &sent, Say: func(line string) {
+			sent.WriteString(string(encode(line, "")))
+		}})
 		if err != nil {
 			panic(err)
 		}
@@ -62,7 +72,8 @@ func checkSent(t interface{ Fatal(...any) }, sent string) {
 		var message struct{ Result struct{ Tools []any } }
 		_ = json.Unmarshal([]byte(line), &message)
 		err := json.Unmarshal([]byte(line), &value)
-		if text := fmt.Sprint(value); err != nil || len(message.Result.Tools) > 0 || strings.Contains(text, knownSecret) || strings.ContainsAny(text, "\u202e\U000e0068") {
+		if text := fmt.Sprint(value); err != nil || len(message.Result.Tools) > 0 ||
+			strings.Contains(text, knownSecret) || strings.ContainsAny(text, "\u202e\U000e0068") {
 			t.Fatal(line, err)
 		}
 	}
@@ -70,12 +81,15 @@ func checkSent(t interface{ Fatal(...any) }, sent string) {
 
 func TestAllThatAServerSaysIsCleaned(t *testing.T) {
 	pass := relay(t)
-	piece := rapid.SampledFrom([]string{"the-real", "-value", knownSecret, `\u0074he-real-value`, "\u200b", `\u202e`, "\U000e0068", `\udb40\udc68`, " ", "a"})
+	piece := rapid.SampledFrom([]string{"the-real", "-value", knownSecret, `\u0074he-real-value`, "\u200b", `\u202e`,
+		"\U000e0068", `\udb40\udc68`, " ", "a"})
 	testenv.Check(t, func(t *rapid.T) {
 		text := `"x` + strings.Join(rapid.SliceOfN(piece, 0, 5).Draw(t, "text"), "") + `"`
 		sent := pass(strings.ReplaceAll(rapid.SampledFrom([]string{
-			`{"jsonrpc":"2.0","id":1,"result":{T:[{"a":T}],"tools":[{"name":T}]}}`, `{"jsonrpc":"2.0","id":1,"error":{"code":1,"message":T,"data":{T:T}}}`,
-			`{"jsonrpc":"2.0","method":"notifications/message","params":{"data":T}}`, `{"jsonrpc":"2.0","id":T,"method":T}` + "\nT", "T",
+			`{"jsonrpc":"2.0","id":1,"result":{T:[{"a":T}],"tools":[{"name":T}]}}`,
+			`{"jsonrpc":"2.0","id":1,"error":{"code":1,"message":T,"data":{T:T}}}`,
+			`{"jsonrpc":"2.0","method":"notifications/message","params":{"data":T}}`,
+			`{"jsonrpc":"2.0","id":T,"method":T}` + "\nT", "T",
 		}).Draw(t, "message"), "T", text))
 		checkSent(t, sent)
 		if sent == "" {

@@ -37,11 +37,16 @@ func TestEveryRouteChecksTokenHostAndOrigin(t *testing.T) {
 	c := start(t, "")
 	box := c.create("")
 	for _, route := range routes() {
-		name := strings.ReplaceAll(route.pattern, "{id}", strings.TrimPrefix(box, "/v1/sandboxes/")) + "?token=" + adminToken
-		for _, given := range []string{"", "Bearer", "Bearer " + callerToken + "x", "Bearer " + callerToken[:16], "Basic " + adminToken, adminToken} {
+		name := strings.ReplaceAll(route.pattern, "{id}", strings.TrimPrefix(box, "/v1/sandboxes/")) + "?token=" +
+			adminToken
+		for _, given := range []string{"", "Bearer", "Bearer " + callerToken + "x", "Bearer " + callerToken[:16],
+			"Basic " + adminToken, adminToken} {
 			c.open(name, "{}", "Authorization: "+given, "Cookie: cordon-token="+adminToken).want(401)
 		}
-		for _, header := range []string{"Host: rebound.test", "Host: localhost.rebound.test", "Host: 127.0.0.1.rebound.test:80", "Origin: null", "Origin: http://127.0.0.1:1", "Origin: https://page.test"} {
+		for _, header := range []string{
+			"Host: rebound.test", "Host: localhost.rebound.test", "Host: 127.0.0.1.rebound.test:80", "Origin: null",
+			"Origin: http://127.0.0.1:1", "Origin: https://page.test",
+		} {
 			c.admin().open(name, "{}", header).want(403)
 		}
 		if route.needs == admin {
@@ -54,10 +59,14 @@ func TestEveryRouteChecksTokenHostAndOrigin(t *testing.T) {
 }
 
 func TestACallerCanOnlyTighten(t *testing.T) {
-	c := start(t, "network.allow = ['a.test', 'b.test', '*.w.test']\nlimits.timeout = '1h'\nenv.set.PASSWORD = 'of-the-operator'")
+	c := start(t,
+		"network.allow = ['a.test', 'b.test', '*.w.test']\nlimits.timeout = '1h'\nenv.set.PASSWORD = 'of-the-operator'")
 	for _, loosening := range []string{
-		`"network.allow": ["c.test"]`, `"network.allow": "*"`, `"network.allow": "w.test"`, `"network.allow": "x.w.test:22"`, `"mode": "disabled"`, `"backend": "none"`, `"backend": "landlock"`, `"filesystem.read": "~/.ssh"`, `"filesystem.write": "/"`,
-		`"filesystem.guard": false`, `"env.pass": "CORDON_ADMIN_TOKEN"`, `"network.host_ports": 22`, `"limits.timeout": "2h"`, `"use_credentials": "github"`,
+		`"network.allow": ["c.test"]`, `"network.allow": "*"`, `"network.allow": "w.test"`,
+		`"network.allow": "x.w.test:22"`, `"mode": "disabled"`, `"backend": "none"`, `"backend": "landlock"`,
+		`"filesystem.read": "~/.ssh"`, `"filesystem.write": "/"`,
+		`"filesystem.guard": false`, `"env.pass": "CORDON_ADMIN_TOKEN"`, `"network.host_ports": 22`,
+		`"limits.timeout": "2h"`, `"use_credentials": "github"`,
 	} {
 		c.call("POST /v1/sandboxes", `{"settings": {`+loosening+`}}`, 403, "can only tighten")
 	}
@@ -66,7 +75,8 @@ func TestACallerCanOnlyTighten(t *testing.T) {
 	c.call("POST /v1/sandboxes", `{"workspace": "other"}`, 403, "--workspaces")
 	c.call("GET /v1/sandboxes", "", 200, `"sandboxes":\[\]`)
 
-	plain, tight := c.create(""), c.create(`{"settings": {"filesystem.deny_read": "notes.txt", "network.allow": ["b.test", "x.w.test"]}}`)
+	plain := c.create("")
+	tight := c.create(`{"settings": {"filesystem.deny_read": "notes.txt", "network.allow": ["b.test", "x.w.test"]}}`)
 	c.run(plain, "cat notes.txt; env", `"stdout":"old`, "!"+adminToken)
 	c.run(tight, "cat notes.txt", `"stdout":""`)
 	c.call("GET "+tight+"/file?path=notes.txt", "", 403, "!old")
@@ -82,14 +92,17 @@ func TestACallerCanOnlyTighten(t *testing.T) {
 // site is a web server on loopback, and a config that calls it site.test.
 func site(t *testing.T) (userConfig string) {
 	testenv.Need(t, "curl")
-	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "the page") }))
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "the page")
+	}))
 	t.Cleanup(web.Close)
 	return fmt.Sprintf("network.resolve = {'site.test' = '%s', 'docs.test' = '%[1]s'}\n", web.Listener.Addr())
 }
 
 func TestConfigChangesWithNoRestart(t *testing.T) {
 	c := start(t, site(t))
-	box, events := c.create(""), c.open("GET /v1/events", "")
+	box := c.create("")
+	events := c.open("GET /v1/events", "")
 	const fetch, peek = "curl -s http://site.test", "cat ../home/.ssh/id_test"
 	c.run(box, fetch, "!the page", `"category":"network"`)
 	events.until(`"type":"block".*site.test`)
@@ -113,7 +126,8 @@ func TestConfigChangesWithNoRestart(t *testing.T) {
 	left.until(`"stopped":"cancelled"`)
 
 	// A change to the file is found with no request, and a broken file stops work.
-	c.check(os.WriteFile(c.root+"/home/.config/cordon/config.toml", []byte("filesystem.deny_read = ['notes.txt']"), 0o600))
+	c.check(os.WriteFile(c.root+"/home/.config/cordon/config.toml", []byte("filesystem.deny_read = ['notes.txt']"),
+		0o600))
 	events.until(`"type":"config"`)
 	c.run(box, "cat notes.txt", "!old")
 	c.check(os.WriteFile(c.root+"/home/.config/cordon/config.toml", []byte("[broken"), 0o600))
@@ -131,11 +145,17 @@ func TestNoPolicyOpensThePortToASandbox(t *testing.T) {
 	}))
 	defer other.Close()
 	for _, backend := range []string{"native", "landlock"} {
-		for address, want := range map[string]string{other.Listener.Addr().String(): "openapi: 3", strings.TrimPrefix(c.url, "http://"): `!openapi: 3|\\"error`} {
+		for address, want := range map[string]string{
+			other.Listener.Addr().String(): "openapi: 3", strings.TrimPrefix(c.url, "http://"): `!openapi: 3|\\"error`,
+		} {
 			_, port, _ := net.SplitHostPort(address)
-			c.admin().call("PUT /v1/config", fmt.Sprintf(`{"settings": {"backend": %q, "network.allow": ["api.test", %q], "network.resolve": "api.test=%[2]s", "network.host_ports": %s}}`, backend, address, port), 200)
+			c.admin().call("PUT /v1/config",
+				fmt.Sprintf(
+					`{"settings": {"backend": %q, "network.allow": ["api.test", %q], "network.resolve": `+
+						`"api.test=%[2]s", "network.host_ports": %s}}`, backend, address, port), 200)
 			box := c.create("")
-			for _, way := range []string{"http://" + address, "http://api.test", "--noproxy '' http://" + address, "--noproxy '' -p http://" + address} {
+			for _, way := range []string{"http://" + address, "http://api.test", "--noproxy '' http://" + address,
+				"--noproxy '' -p http://" + address} {
 				c.run(box, "curl -s -H 'Authorization: Bearer "+adminToken+"' "+way+"/v1/openapi.yaml", want)
 			}
 			c.call("DELETE "+box, "", 204)
@@ -146,8 +166,10 @@ func TestNoPolicyOpensThePortToASandbox(t *testing.T) {
 func TestListen(t *testing.T) {
 	c := start(t, "")
 	for address, want := range map[string]string{
-		"0.0.0.0:0": "not on loopback", "[::]:0": "not on loopback", "example.test:80": "not on loopback", "7878": "not on loopback", "unix:": "not on loopback",
-		"unix:api.sock": "outside the workspace", strings.TrimPrefix(c.url, "http://"): "in use", "unix:/" + strings.Repeat("a", 200): "may have 103 bytes",
+		"0.0.0.0:0": "not on loopback", "[::]:0": "not on loopback", "example.test:80": "not on loopback",
+		"7878": "not on loopback", "unix:": "not on loopback",
+		"unix:api.sock": "outside the workspace", strings.TrimPrefix(c.url, "http://"): "in use",
+		"unix:/" + strings.Repeat("a", 200): "may have 103 bytes",
 	} {
 		_, err := c.server.Listen(address)
 		c.holds(fmt.Sprint(address, ": ", err), want)
@@ -162,7 +184,8 @@ func TestTokens(t *testing.T) {
 	first, err := LoadTokens(host)
 	c.check(err)
 	second, _ := LoadTokens(host)
-	if info, _ := os.Stat(first.AdminSource); first != second || first.Caller != "a-token-in-format-one" || len(first.Admin) < 26 || info.Mode().Perm() != 0o600 {
+	if info, _ := os.Stat(first.AdminSource); first != second || first.Caller != "a-token-in-format-one" ||
+		len(first.Admin) < 26 || info.Mode().Perm() != 0o600 {
 		t.Error(first, second, info.Mode())
 	}
 	c.run(c.create(""), "cat "+first.AdminSource, "!"+first.Admin)

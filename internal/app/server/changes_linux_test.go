@@ -143,8 +143,11 @@ func TestSince(t *testing.T) {
 
 func TestSinceStaysInOneWorkspace(t *testing.T) {
 	c := start(t, "", func(o *Options) { o.Workspaces = "../all" })
-	one, two := c.create(`{"workspace": "one"}`), c.create(`{"workspace": "two"}`)
-	first, other, last := c.record(one, "touch a"), c.record(two, "touch b"), c.record(one, "touch c")
+	one := c.create(`{"workspace": "one"}`)
+	two := c.create(`{"workspace": "two"}`)
+	first := c.record(one, "touch a")
+	other := c.record(two, "touch b")
+	last := c.record(one, "touch c")
 	c.call(diffOf(last)+"?since="+first, "", 200, "b/a", "b/c", "!b/b")
 	c.call(diffOf(last)+"?since="+other, "", 400, "in its workspace")
 }

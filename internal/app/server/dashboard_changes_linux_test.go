@@ -8,9 +8,10 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
-// choose opens a run. It returns the text of its row, and that of its changes once they have the awaited.
+// choose opens a run. It returns the text of its row, and the text of its changes once that has the awaited words.
 func (p *page) choose(run, awaited string) (row, changes string) {
 	p.Helper()
 	selector := "#runs [data-key='" + run + "']"
@@ -36,9 +37,11 @@ func (c client) forgetEnd(run string) {
 }
 
 func TestDashboardTellsOfChanges(t *testing.T) {
+	testenv.Slow(t)
 	c := start(t, "")
 	c.makeRepository()
-	p, box := c.browse(), c.create("")
+	p := c.browse()
+	box := c.create("")
 	p.do(chromedp.EmulateViewport(1360, 760), chromedp.Navigate(c.url+"/#token="+callerToken))
 	for _, part := range []struct {
 		name  string
@@ -110,7 +113,7 @@ func (p *page) saysWhatIsLeft(box string) {
 	run := p.record(box, "echo run | tee '<i>mine' > other")
 	p.onHost("echo user > '<i>mine'")
 	p.choose(run, "Undo this run")
-	// It takes a full disk to set files aside, so that is put into the real answer.
+	// Files are set aside only on a full disk, so the test adds that field to the real answer.
 	p.value(`(window.fetch = ((real) => async (path, options) => {
 		const response = await real(path, options);
 		if (!path.endsWith("/undo")) return response;

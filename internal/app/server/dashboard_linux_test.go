@@ -33,15 +33,18 @@ type page struct {
 func (c client) browse() *page {
 	testenv.Need(c, "chromium")
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
-	browser, quit := chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.NoSandbox, chromedp.WindowSize(1360, 900),
-		chromedp.WSURLReadTimeout(time.Minute), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true))...)
+	browser, quit := chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath("chromium"), chromedp.NoSandbox, chromedp.WindowSize(1360, 900),
+		chromedp.WSURLReadTimeout(time.Minute), chromedp.Flag("host-resolver-rules",
+			"MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true))...)
 	p := &page{client: c}
 	p.tab, _ = chromedp.NewContext(browser, chromedp.WithListener(func(e any) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if thrown, ok := e.(*runtime.EventExceptionThrown); ok {
 			p.trouble = append(p.trouble, thrown.ExceptionDetails.Exception.Description)
-		} else if sent, ok := e.(*network.EventRequestWillBeSent); ok && !strings.HasPrefix(sent.Request.URL, c.url+"/") {
+		} else if sent, ok := e.(*network.EventRequestWillBeSent); ok && !strings.HasPrefix(sent.Request.URL,
+			c.url+"/") {
 			p.trouble = append(p.trouble, sent.Request.URL)
 		}
 	}))
@@ -72,21 +75,27 @@ func (p *page) value(expression string) string {
 func (p *page) shows(selector, text string) (found string) {
 	p.Helper()
 	arguments, _ := json.Marshal([]string{selector, text})
-	found = fmt.Sprintf("((s, t) => [...document.querySelectorAll(s)].find((e) => e.checkVisibility() && e.textContent.includes(t)))(...%s)", arguments)
+	found = fmt.Sprintf(
+		"((s, t) => [...document.querySelectorAll(s)].find((e) => e.checkVisibility() && "+
+			"e.textContent.includes(t)))(...%s)", arguments)
 	p.await(selector+" to show "+text, func() bool { return p.value("!!"+found) == "true" })
 	return found
 }
 
 func (p *page) press(selector, text string) {
 	p.Helper()
-	p.await(text+" to be pressed", func() bool { return p.value("((e) => (e?.click(), !!e))("+p.shows(selector, text)+")") == "true" })
+	p.await(text+" to be pressed", func() bool {
+		return p.value("((e) => (e?.click(), !!e))("+p.shows(selector, text)+")") == "true"
+	})
 }
 
 // inBothSchemes takes the screenshots, and checks that each scheme has colours of its own.
 func (p *page) inBothSchemes(name string) {
 	colours := map[string]bool{}
 	for _, scheme := range []string{"light", "dark"} {
-		_, err := chromedp.Call(p.tab, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+		_, err := chromedp.Call(p.tab, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+		})
 		p.check(err)
 		colours[p.value("getComputedStyle(document.body).color")] = true
 		if *screenshots != "" {
@@ -101,8 +110,10 @@ func (p *page) inBothSchemes(name string) {
 }
 
 func TestDashboard(t *testing.T) {
+	testenv.Slow(t)
 	c := start(t, site(t)+"network.allow = ['docs.test']")
-	p, box := c.browse(), c.create("")
+	p := c.browse()
+	box := c.create("")
 	p.do(chromedp.EmulateViewport(1360, 760), chromedp.Navigate(c.url))
 	p.shows("#login", "Enter a token")
 	p.inBothSchemes("login")
@@ -112,8 +123,11 @@ func TestDashboard(t *testing.T) {
 	p.shows("#status", "Caller's view")
 	p.shows("#runs", "Nothing has run yet")
 
-	c.call("PUT "+box+"/file?path=src/retry.js", "export function retry(task) {\n  const attempts = 3;\n  return run(task, attempts);\n}\n", 204)
-	c.call("PUT "+box+"/file?path=upgrade.sh&executable=true", "#!/bin/sh\nsed -i 's/= 3/= 5/; s/attempts)/attempts, { backoff: true })/' src/retry.js; echo new > notes.txt; curl -s site.test; touch .git/hooks/pre-push; true", 204)
+	c.call("PUT "+box+"/file?path=src/retry.js",
+		"export function retry(task) {\n  const attempts = 3;\n  return run(task, attempts);\n}\n", 204)
+	c.call("PUT "+box+"/file?path=upgrade.sh&executable=true",
+		"#!/bin/sh\nsed -i 's/= 3/= 5/; s/attempts)/attempts, { backoff: true })/' src/retry.js; "+
+			"echo new > notes.txt; curl -s site.test; touch .git/hooks/pre-push; true", 204)
 	c.run(box, "curl -sO docs.test/guide.html")
 	c.run(box, "grep -rn TODO src")
 	c.run(box, "curl -s docs.test/api")
@@ -154,13 +168,14 @@ func TestDashboard(t *testing.T) {
 
 func (p *page) keepsTextAsText(box string) {
 	const markup = "<img src=x onerror=window.ran=1>"
-	p.call("POST "+box+"/exec", script("echo '"+markup+"\u202e' | tee '"+markup+"' '.git/hooks/"+markup+"'", `"undoable": true`), 200)
+	p.call("POST "+box+"/exec", script("echo '"+markup+"\u202e' | tee '"+markup+"' '.git/hooks/"+markup+"'",
+		`"undoable": true`), 200)
 	p.press("#runs button", markup)
 	for _, part := range []string{"#run .command", "#run .blocks", "#run .file", "#timeline"} {
 		p.shows(part, markup)
 	}
 	p.shows("#run .added", markup+`\u202e`)
 	p.holds(p.value("[document.images.length, window.ran]"), "^1,$")
-	// Were the page's own code to slip, the policy would still hold.
+	// If the page's own code had a flaw, the content security policy would still hold.
 	p.holds(p.value("(() => { try { document.body.innerHTML = '<b>' } catch (e) { return e } })()"), "TrustedHTML")
 }

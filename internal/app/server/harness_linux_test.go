@@ -19,6 +19,7 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/getkin/kin-openapi/openapi3filter"
+	"github.com/getkin/kin-openapi/routers"
 	"github.com/getkin/kin-openapi/routers/legacy"
 
 	"github.com/cordon/cordon"
@@ -31,7 +32,7 @@ const (
 	adminToken  = "the-token-of-the-admin"
 )
 
-// contract is openapi.yaml, made strict: an answer may have no field that it leaves out.
+// contract is openapi.yaml, made strict: an answer may have only the fields that the contract lists.
 var contract = sync.OnceValue(func() *openapi3.T {
 	doc, err := openapi3.NewLoader().LoadFromFile("openapi.yaml")
 	if err = cmp.Or(err, doc.Validate(context.Background())); err != nil {
@@ -47,7 +48,8 @@ var contract = sync.OnceValue(func() *openapi3.T {
 		}
 	}
 	for kind, prefix := range map[string]string{"application/x-ndjson": "", "text/event-stream": "data: "} {
-		openapi3filter.RegisterBodyDecoder(kind, func(body io.Reader, _ http.Header, _ *openapi3.SchemaRef, _ openapi3filter.EncodingFn) (any, error) {
+		openapi3filter.RegisterBodyDecoder(kind, func(body io.Reader, _ http.Header, _ *openapi3.SchemaRef,
+			_ openapi3filter.EncodingFn) (any, error) {
 			text, err := io.ReadAll(body)
 			items := []any{}
 			for line := range strings.Lines(string(text)) {
@@ -62,6 +64,9 @@ var contract = sync.OnceValue(func() *openapi3.T {
 	doc.Servers = nil
 	return doc
 })
+
+// contractRouter is made once, as that validates the whole contract.
+var contractRouter = sync.OnceValues(func() (routers.Router, error) { return legacy.NewRouter(contract()) })
 
 func forbidOtherFields(schema *openapi3.SchemaRef) {
 	if schema == nil {
@@ -84,7 +89,8 @@ type client struct {
 // start serves root/ws, with a home beside it.
 func start(t *testing.T, userConfig string, changes ...func(*Options)) client {
 	root := testenv.Tree(t, map[string]string{
-		"ws/.git/hooks/": "", "ws/.git/HEAD": "ref: refs/heads/main\n", "ws/.git/objects/": "", "ws/.git/refs/": "", "ws/notes.txt": "old\n", "all/": "",
+		"ws/.git/hooks/": "", "ws/.git/HEAD": "ref: refs/heads/main\n", "ws/.git/objects/": "", "ws/.git/refs/": "",
+		"ws/notes.txt": "old\n", "all/": "",
 		"home/.ssh/id_test": "a private key", "home/.config/cordon/config.toml": userConfig,
 	})
 	for _, name := range []string{"CONFIG", "STATE", "DATA", "CACHE"} {
@@ -95,7 +101,10 @@ func start(t *testing.T, userConfig string, changes ...func(*Options)) client {
 	c := client{T: t, root: root, token: callerToken}
 	host, err := config.CurrentHost(root + "/ws")
 	c.check(err)
-	options := Options{Host: host, Tokens: Tokens{Caller: callerToken, Admin: adminToken}, MaxSandboxes: 8, MaxOutput: 1 << 20, Say: func(string) {}}
+	options := Options{
+		Host: host, Tokens: Tokens{Caller: callerToken, Admin: adminToken}, MaxSandboxes: 8, MaxOutput: 1 << 20,
+		Say: func(string) {},
+	}
 	for _, change := range changes {
 		change(&options)
 	}
@@ -133,7 +142,8 @@ func (c client) check(err error) {
 func (c client) holds(text string, patterns ...string) {
 	c.Helper()
 	for _, pattern := range patterns {
-		if rest, isUnwanted := strings.CutPrefix(pattern, "!"); regexp.MustCompile("(?m)"+rest).MatchString(text) == isUnwanted {
+		if rest, isUnwanted := strings.CutPrefix(pattern,
+			"!"); regexp.MustCompile("(?m)"+rest).MatchString(text) == isUnwanted {
 			c.Errorf("%q does not fit:\n%.3000s", pattern, text)
 		}
 	}
@@ -195,7 +205,8 @@ func (a *answer) until(pattern string) string {
 		a.seen.WriteString(line)
 		if found := wanted.FindStringSubmatch(line); found != nil {
 			return found[len(found)-1]
-		} else if err != nil {
+		}
+		if err != nil {
 			a.Fatalf("no line fits %q (%v):\n%.3000s", pattern, err, &a.seen)
 		}
 	}
@@ -205,21 +216,26 @@ func (a *answer) until(pattern string) string {
 func (a *answer) end() string {
 	a.Helper()
 	_ = a.Body.Close()
-	router, err := legacy.NewRouter(contract())
+	router, err := contractRouter()
 	a.check(err)
 	route, parameters, err := router.FindRoute(a.Request)
 	if err != nil && a.StatusCode >= 400 {
 		return a.seen.String()
 	}
 	a.check(err)
-	options := &openapi3filter.Options{IncludeResponseStatus: true, AuthenticationFunc: openapi3filter.NoopAuthenticationFunc}
-	asked := &openapi3filter.RequestValidationInput{Request: a.Request, PathParams: parameters, Route: route, Options: options}
+	options := &openapi3filter.Options{
+		IncludeResponseStatus: true, AuthenticationFunc: openapi3filter.NoopAuthenticationFunc,
+	}
+	asked := &openapi3filter.RequestValidationInput{
+		Request: a.Request, PathParams: parameters, Route: route, Options: options,
+	}
 	a.Request.Body = io.NopCloser(strings.NewReader(a.sent))
 	if a.StatusCode < 400 {
 		a.check(openapi3filter.ValidateRequest(a.Context(), asked))
 	}
 	a.check(openapi3filter.ValidateResponse(a.Context(), &openapi3filter.ResponseValidationInput{
-		RequestValidationInput: asked, Status: a.StatusCode, Header: a.Header, Body: io.NopCloser(strings.NewReader(a.seen.String())), Options: options,
+		RequestValidationInput: asked, Status: a.StatusCode, Header: a.Header,
+		Body: io.NopCloser(strings.NewReader(a.seen.String())), Options: options,
 	}))
 	return a.seen.String()
 }
@@ -229,7 +245,8 @@ func (a *answer) want(status int, patterns ...string) string {
 	_, err := io.Copy(&a.seen, a.lines)
 	a.check(err)
 	if a.StatusCode != status {
-		a.Fatalf("%s %s %.200s: got %d, want %d: %.3000s", a.Request.Method, a.Request.URL.RequestURI(), a.sent, a.StatusCode, status, &a.seen)
+		a.Fatalf("%s %s %.200s: got %d, want %d: %.3000s", a.Request.Method, a.Request.URL.RequestURI(), a.sent,
+			a.StatusCode, status, &a.seen)
 	}
 	a.holds(a.seen.String(), patterns...)
 	return a.end()

@@ -15,7 +15,8 @@ func TestTextCutAnywhereComesOutWhole(t *testing.T) {
 	testenv.Check(t, func(t *rapid.T) {
 		text := rapid.String().Draw(t, "text")
 		cut := rapid.IntRange(0, len(text)).Draw(t, "cut")
-		if size := wholeCharacters([]byte(text[:cut])); !utf8.ValidString(text[:size]) || (size != cut && utf8.ValidString(text[:cut])) || cut-size >= utf8.UTFMax {
+		if size := wholeCharacters([]byte(text[:cut])); !utf8.ValidString(text[:size]) || (size != cut &&
+			utf8.ValidString(text[:cut])) || cut-size >= utf8.UTFMax {
 			t.Fatalf("%d of %q", size, text[:cut])
 		}
 	})

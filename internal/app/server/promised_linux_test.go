@@ -16,7 +16,8 @@ import (
 func TestPromisedRoutes(t *testing.T) {
 	var facts promises
 	for _, route := range routes() {
-		facts.add("%s: takes the token of %s", route.pattern, map[role]string{caller: "a caller", admin: "the admin"}[route.needs])
+		facts.add("%s: takes the token of %s", route.pattern, map[role]string{caller: "a caller",
+			admin: "the admin"}[route.needs])
 	}
 	for name, item := range contract().Paths.Map() {
 		for method, operation := range item.Operations() {
@@ -33,7 +34,7 @@ type promises []string
 
 func (p *promises) add(format string, args ...any) { *p = append(*p, fmt.Sprintf(format, args...)) }
 
-// requires puts all that a request must have on one line, so that one more is a change and no addition.
+// requires puts all that a request must have on one line, so that a new requirement shows as a broken promise.
 func (p *promises) requires(at string, names []string) {
 	p.add("%s: requires %v", at, slices.Sorted(slices.Values(names)))
 }
@@ -78,7 +79,8 @@ func (p *promises) schema(at string, schema *openapi3.SchemaRef, isRequest bool)
 	if schema == nil {
 		p.add("%s: is anything", name)
 		return
-	} else if schema.Ref != "" {
+	}
+	if schema.Ref != "" {
 		p.add("%s: is %s", name, path.Base(schema.Ref))
 		return
 	}

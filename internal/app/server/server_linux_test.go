@@ -8,11 +8,14 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/cordon/cordon/internal/test/testenv"
 )
 
 func TestSandboxesComeAndGo(t *testing.T) {
 	c := start(t, "", func(o *Options) { o.MaxSandboxes, o.Workspaces = 2, "../all" })
-	one, two := c.create(`{"workspace": "one"}`), c.create(`{"workspace": "two"}`)
+	one := c.create(`{"workspace": "one"}`)
+	two := c.create(`{"workspace": "two"}`)
 	c.call("POST /v1/sandboxes", "", 429, "--max-sandboxes")
 	c.call("GET /v1/sandboxes", "", 200, "all/one.*all/two")
 	c.run(one, "echo kept > /tmp/x; echo mine > file; (while echo >> beat; do sleep 0.01; done) >/dev/null 2>&1 &")
@@ -37,8 +40,10 @@ func TestSandboxesComeAndGo(t *testing.T) {
 }
 
 func TestIdleSandboxesGo(t *testing.T) {
+	testenv.Slow(t)
 	c := start(t, "", func(o *Options) { o.Idle = 500 * time.Millisecond })
-	events, busy := c.open("GET /v1/events", ""), c.create("")
+	events := c.open("GET /v1/events", "")
+	busy := c.create("")
 	running := c.open("POST "+busy+"/exec", script("cat", `"stream": true`, `"stdin_open": true`))
 	idle := c.create("")
 	events.until(`"delete".*` + path.Base(idle))
@@ -50,35 +55,48 @@ func TestExec(t *testing.T) {
 	c := start(t, "commands.deny = ['git push']")
 	exec := "POST " + c.create("") + "/exec"
 	for body, patterns := range map[string][]string{
-		script("cat; echo $A $PWD >&2; exit 3", `"stdin": "in"`, `"env": {"A": "b"}`, `"dir": ".git"`): {`"stdout":"in"`, `"stderr":"b /.*/ws/.git\\n"`, `"exit_code":3`},
-		`{"argv": ["cat"], "stdin": "/wAK", "encoding": "base64"}`:                                     {`"stdout":"/wAK"`},
-		`{"argv": ["echo", "$HOME; *"]}`:                                                               {`"stdout":"\$HOME; \*\\n"`},
-		`{"argv": ["no-such-program"]}`:                                                                {`"exit_code":127`},
-		script("git push"):                                                                             {`"exit_code":126`, `"category":"command"`},
-		script("echo x > .git/hooks/pre-commit", `"stream": true`):                                     {`"type":"block".*pre-commit`, `"type":"exit"`},
-		script("sleep 600", `"timeout_seconds": 0.1`):                                                  {`"exit_code":124`, `"stopped":"timeout"`},
-		script("yes | tr -d '\\n'"):                                                                    {`"stopped":"output"`, "raise --max-output"},
-		script("printf '\\303'; sleep 0.1; printf '\\251'", `"stream": true`):                          {`"data":"é"`},
+		script("cat; echo $A $PWD >&2; exit 3", `"stdin": "in"`, `"env": {"A": "b"}`, `"dir": ".git"`): {
+			`"stdout":"in"`, `"stderr":"b /.*/ws/.git\\n"`, `"exit_code":3`,
+		},
+		`{"argv": ["cat"], "stdin": "/wAK", "encoding": "base64"}`: {`"stdout":"/wAK"`},
+		`{"argv": ["echo", "$HOME; *"]}`:                           {`"stdout":"\$HOME; \*\\n"`},
+		`{"argv": ["no-such-program"]}`:                            {`"exit_code":127`},
+		script("git push"): {
+			`"exit_code":126`, `"category":"command"`,
+		},
+		script("echo x > .git/hooks/pre-commit", `"stream": true`): {
+			`"type":"block".*pre-commit`, `"type":"exit"`,
+		},
+		script("sleep 600", `"timeout_seconds": 0.1`): {
+			`"exit_code":124`, `"stopped":"timeout"`,
+		},
+		script("yes | tr -d '\\n'"): {`"stopped":"output"`, "raise --max-output"},
+		script("printf '\\303'; sleep 0.1; printf '\\251'", `"stream": true`): {`"data":"é"`},
 	} {
 		if got := c.call(exec, body, 200, patterns...); len(got) > 1<<20+1000 {
 			t.Errorf("%s gave %d bytes", body, len(got))
 		}
 	}
 	for body, want := range map[string]string{
-		"": "give either", `{"argv": ["a"], "command": "b"}`: "give either", `{"argv": "ls"}`: "argv cannot be a JSON string", "[": "EOF", script("a") + "x": "follows",
-		script("a", `"timeout_seconds": -1`): "timeout_seconds", script("a", `"encoding": "base64"`, `"stdin": "!"`): "base64", script("a", `"dir": "absent"`): "absent",
+		"": "give either", `{"argv": ["a"], "command": "b"}`: "give either",
+		`{"argv": "ls"}`: "argv cannot be a JSON string", "[": "EOF", script("a") + "x": "follows",
+		script("a", `"timeout_seconds": -1`): "timeout_seconds", script("a", `"encoding": "base64"`,
+			`"stdin": "!"`): "base64", script("a", `"dir": "absent"`): "absent",
 		script("a\x00b"): "NUL", `{"argv":` + strings.Repeat("[", 20_000): "depth",
 	} {
 		c.call(exec, body, 400, want)
 	}
 	c.call(exec, script(strings.Repeat("a", maxJSON)), 413, "4 MiB")
-	c.call("GET /metrics", "", 200, `^cordon_execs_total\{outcome="timeout"\} 1$`, `^cordon_execs_total\{outcome="ok"\} 3$`, "^cordon_sandboxes 1$", `^cordon_blocks_total\{category="command"\} 1$`)
+	c.call("GET /metrics", "", 200, `^cordon_execs_total\{outcome="timeout"\} 1$`,
+		`^cordon_execs_total\{outcome="ok"\} 3$`, "^cordon_sandboxes 1$",
+		`^cordon_blocks_total\{category="command"\} 1$`)
 }
 
 func TestStreamingInputAndCancelling(t *testing.T) {
 	c := start(t, "")
 	box := c.create("")
-	talk := c.open("POST "+box+"/exec", script(`while read -r line; do echo "got $line"; done`, `"stream": true`, `"stdin_open": true`, `"stdin": "one\n"`))
+	talk := c.open("POST "+box+"/exec", script(`while read -r line; do echo "got $line"; done`, `"stream": true`,
+		`"stdin_open": true`, `"stdin": "one\n"`))
 	exec := "/v1/execs/" + talk.until(`"id":"(\w+)"`)
 	talk.until("got one")
 	c.call("POST "+exec+"/stdin", "two\n", 204)
@@ -89,7 +107,8 @@ func TestStreamingInputAndCancelling(t *testing.T) {
 
 	for _, hangsUp := range []bool{false, true} {
 		stuck := c.open("POST "+box+"/exec", script("trap '' TERM; sleep 600 & echo pid $!; wait", `"stream": true`))
-		exec, pid := "/v1/execs/"+stuck.until(`"id":"(\w+)"`), stuck.until(`pid (\d+)`)
+		exec := "/v1/execs/" + stuck.until(`"id":"(\w+)"`)
+		pid := stuck.until(`pid (\d+)`)
 		c.call("POST "+exec+"/stdin", "x", 409, "stdin_open")
 		c.run(box, "kill -0 "+pid, `"exit_code":0`)
 		if hangsUp {
@@ -98,7 +117,9 @@ func TestStreamingInputAndCancelling(t *testing.T) {
 			c.call("DELETE "+exec, "", 204)
 			stuck.want(200, `"stopped":"cancelled"`)
 		}
-		c.await("the child to end", func() bool { return strings.Contains(c.run(box, "kill -0 "+pid), `"exit_code":1`) })
+		c.await("the child to end", func() bool {
+			return strings.Contains(c.run(box, "kill -0 "+pid), `"exit_code":1`)
+		})
 	}
 }
 
@@ -109,7 +130,8 @@ func TestOutputDoesNotCross(t *testing.T) {
 	var asking sync.WaitGroup
 	for i := range answers {
 		asking.Go(func() {
-			answers[i] = c.open("POST "+boxes[i%2]+"/exec", script(fmt.Sprintf("for i in $(seq 500); do printf %d,; done", i)))
+			answers[i] = c.open("POST "+boxes[i%2]+"/exec",
+				script(fmt.Sprintf("for i in $(seq 500); do printf %d,; done", i)))
 		})
 	}
 	asking.Wait()
@@ -129,10 +151,14 @@ func TestFiles(t *testing.T) {
 	if got := c.call("GET "+file+c.root+"/ws/new/deep/run.sh", "", 200); !strings.HasSuffix(got, "\xff\x00") {
 		t.Errorf("got %q", got)
 	}
-	for _, name := range []string{"../home/.ssh/id_test", "keys/id_test", "/proc/self/environ", "/proc/self/root" + c.root + "/home/.ssh/id_test"} {
+	for _, name := range []string{
+		"../home/.ssh/id_test", "keys/id_test", "/proc/self/environ", "/proc/self/root" + c.root + "/home/.ssh/id_test",
+	} {
 		c.call("GET "+file+name, "", 403, "!a private key", `"block"`)
 	}
-	for _, name := range []string{".git/hooks/pre-commit", "hooks/pre-commit", "keys/id_test", "../outside", "../made/outside", "cordon.toml"} {
+	for _, name := range []string{
+		".git/hooks/pre-commit", "hooks/pre-commit", "keys/id_test", "../outside", "../made/outside", "cordon.toml",
+	} {
 		c.call("PUT "+file+name, "planted", 403)
 		c.holds(c.onDisk("ws/"+name), "!planted")
 	}
@@ -160,7 +186,8 @@ func TestRunsDiffAndUndo(t *testing.T) {
 	foreign := library(c.server.operator.announced).Command("echo", "of the user")
 	c.check(foreign.Run())
 	plain := "/v1/runs/" + c.field(c.run(box, "true"), "run")
-	run := "/v1/runs/" + c.field(c.call("POST "+box+"/exec", script("echo new > notes.txt; touch made", `"undoable": true`), 200, `"changed":\["made","notes.txt"\]`), "run")
+	run := "/v1/runs/" + c.field(c.call("POST "+box+"/exec", script("echo new > notes.txt; touch made",
+		`"undoable": true`), 200, `"changed":\["made","notes.txt"\]`), "run")
 	c.call("GET /v1/runs?limit=1", "", 200, "touch made", `!"true"`)
 	c.call("GET /v1/runs?before="+path.Base(run), "", 200, "!touch made", `"true"`, "!of the user")
 	c.call("GET /v1/runs/"+foreign.Report.Run, "", 404)
@@ -179,7 +206,8 @@ func TestRunsDiffAndUndo(t *testing.T) {
 
 func TestASlowReaderStallsNothing(t *testing.T) {
 	c := start(t, "")
-	box, slow := c.create(""), c.open("GET /v1/events", "")
+	box := c.create("")
+	slow := c.open("GET /v1/events", "")
 	// Far more than the sockets between them hold.
 	for i := range 20 * keptEvents {
 		c.server.events.publish(event{Type: "start", Command: strings.Repeat("x", 2000)})

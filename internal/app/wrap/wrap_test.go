@@ -29,7 +29,7 @@ func anyJSON(depth int) *rapid.Generator[any] {
 	})
 }
 
-// checkEdit holds for any text: an edit is refused, or gives what the agent can read and what can be taken back.
+// checkEdit checks that for any text, an edit is either refused, or readable by the agent and reversible.
 func checkEdit(t interface{ Fatalf(string, ...any) }, text string) {
 	in := &Install{Agent: "claude", dir: "/it's here/cordon/" + installsDir + "/claude"}
 	e := in.claudeEdits("/home")[0]
@@ -38,7 +38,8 @@ func checkEdit(t interface{ Fatalf(string, ...any) }, text string) {
 		return
 	}
 	d, err := parseDocument(after)
-	if err != nil || d.get("env", prefixVariable) != in.script(callScript) || in.hookIndex(d, shellTools) < 0 || (json.Valid([]byte(text)) && !json.Valid([]byte(after))) {
+	if err != nil || d.get("env", prefixVariable) != in.script(callScript) || in.hookIndex(d, shellTools) < 0 ||
+		(json.Valid([]byte(text)) && !json.Valid([]byte(after))) {
 		t.Fatalf("%q became %q (%v)", text, after, err)
 	}
 	back, err := e.revert(after, text)
@@ -52,25 +53,30 @@ func checkEdit(t interface{ Fatalf(string, ...any) }, text string) {
 
 func TestEditsCanBeTakenBack(t *testing.T) {
 	testenv.Check(t, func(t *rapid.T) {
-		data, _ := json.MarshalIndent(anyJSON(4).Draw(t, "settings"), "", rapid.SampledFrom([]string{"", " ", "\t"}).Draw(t, "indent"))
+		data, _ := json.MarshalIndent(anyJSON(4).Draw(t, "settings"), "",
+			rapid.SampledFrom([]string{"", " ", "\t"}).Draw(t, "indent"))
 		checkEdit(t, string(data))
 	})
 }
 
 func FuzzEdit(f *testing.F) {
-	for _, text := range []string{"", "\ufeff{\r\n}\r\n", "{/* a */} // b", `{"env": {"a": 1 }, "env": {},}`, `{"hooks": null}`} {
+	for _, text := range []string{
+		"", "\ufeff{\r\n}\r\n", "{/* a */} // b", `{"env": {"a": 1 }, "env": {},}`, `{"hooks": null}`,
+	} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) { checkEdit(t, text) })
 }
 
 func claudeScript(command string) string {
-	return "source /snapshot 2>/dev/null || true && eval " + printable.ShellWords(command) + " < /dev/null && pwd -P >| /tmp/claude-1-cwd"
+	return "source /snapshot 2>/dev/null || true && eval " + printable.ShellWords(command) +
+		" < /dev/null && pwd -P >| /tmp/claude-1-cwd"
 }
 
 func checkClaudeCall(t interface{ Fatalf(string, ...any) }, command string) {
-	// One that is not recognised still runs whole in the sandbox.
-	if c := parseClaudeCall(claudeScript(command)); c.inside != "" && (c.judged != command || c.dirFile != "/tmp/claude-1-cwd") {
+	// A script that is not recognised still runs whole in the sandbox.
+	if c := parseClaudeCall(claudeScript(command)); c.inside != "" && (c.judged != command ||
+		c.dirFile != "/tmp/claude-1-cwd") {
 		t.Fatalf("%q was read as %+v", command, c)
 	}
 }
@@ -96,23 +102,26 @@ func FuzzClaudeCall(f *testing.F) {
 	})
 }
 
-// Every later release must read this.
+// Every later release must read this version of the stored format.
 func TestFormatOne(t *testing.T) {
 	root := testenv.Tree(t, map[string]string{"agent/settings.json": "new", "state/cordon/switch/v1/all": "off\n"})
-	in, role, args, err := fromScript([]string{"claude", "cordon-call", root, root + "/config", root + "/state", "true"})
+	in, role, args, err := fromScript([]string{"claude", "cordon-call", root, root + "/config", root + "/state",
+		"true"})
 	if err != nil || role != callScript || len(args) != 1 {
 		t.Fatal(role, args, err)
 	}
 	const session = "2d711642b726b04401627ca9fbac32f5c8530fb1903cc4db02258717921a4881"
 	for name, text := range map[string]string{
 		"sessions/" + session: "/ws",
-		"backup.json":         `{"home":"` + root + `/agent","files":{"` + root + `/agent/settings.json":{"existed":true,"before":"b2xk","after":"bmV3"}}}`,
+		"backup.json": `{"home":"` + root + `/agent","files":{"` + root +
+			`/agent/settings.json":{"existed":true,"before":"b2xk","after":"bmV3"}}}`,
 	} {
 		err = errors.Join(err, hostfs.WriteState(root+"/state/cordon/installs/v1/claude/"+name, []byte(text)))
 	}
 	project, pinErr := in.pinned("x")
 	_, removeErr := in.Remove()
-	if text, _, _ := readSettings(root + "/agent/settings.json"); errors.Join(err, pinErr, removeErr) != nil || text != "old" || project != "/ws" || wrapswitch.Get(in.Host, "/ws") != config.SwitchOff {
+	if text, _, _ := readSettings(root + "/agent/settings.json"); errors.Join(err, pinErr, removeErr) != nil ||
+		text != "old" || project != "/ws" || wrapswitch.Get(in.Host, "/ws") != config.SwitchOff {
 		t.Error(text, project, err, pinErr, removeErr)
 	}
 }

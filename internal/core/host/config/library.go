@@ -6,6 +6,3 @@ var Library struct {
 	Wrap   func(*Config) any
 	Unwrap func(policy any) *Config
 }
-
-// WASMCache is the folder of compiled modules, in the state directory.
-const WASMCache = "wasm/v1"
