@@ -20,7 +20,7 @@ import (
 // wraps a *BlockedError if the policy was the cause.
 type Files struct {
 	policy *Policy
-	guard  *files.Guard
+	access *files.Guard
 }
 
 // Files returns the file operations that obey this policy.
@@ -37,7 +37,7 @@ func (f *Files) failure(op, name string, err error) error {
 
 // OpenFile opens a regular file or a folder, and never a device, a FIFO or a socket.
 func (f *Files) OpenFile(name string, flag int, perm fs.FileMode) (*os.File, error) {
-	file, err := f.guard.OpenFile(name, flag, perm)
+	file, err := f.access.OpenFile(name, flag, perm)
 	return file, f.failure("open", name, err)
 }
 
@@ -94,13 +94,13 @@ func (f *Files) WriteFile(name string, data []byte, perm fs.FileMode) error {
 
 // MkdirAll makes a folder and its parents.
 func (f *Files) MkdirAll(name string, perm fs.FileMode) error {
-	return f.failure("mkdir", name, f.guard.MkdirAll(name, perm))
+	return f.failure("mkdir", name, f.access.MkdirAll(name, perm))
 }
 
 // Remove deletes a file, a link or an empty folder.
-func (f *Files) Remove(name string) error { return f.failure("remove", name, f.guard.Remove(name)) }
+func (f *Files) Remove(name string) error { return f.failure("remove", name, f.access.Remove(name)) }
 
 // Rename moves a file or a folder. Nothing in a folder may be protected, at its old place or at its new one.
 func (f *Files) Rename(oldName, newName string) error {
-	return f.failure("rename", oldName, f.guard.Rename(oldName, newName))
+	return f.failure("rename", oldName, f.access.Rename(oldName, newName))
 }

@@ -100,7 +100,7 @@ func (s *fileSystem) Lstat(name string) (sys.Stat_t, wasi.Errno) {
 }
 
 func (s *fileSystem) Mkdir(name string, _ fs.FileMode) wasi.Errno {
-	if err := s.files.Check(s.hostPath(name), false); err == nil {
+	if err := s.files.CheckRead(s.hostPath(name)); err == nil {
 		if _, errno := s.Lstat(name); errno == 0 {
 			return wasi.EEXIST
 		}
@@ -119,7 +119,7 @@ func (s *fileSystem) Rmdir(name string) wasi.Errno  { return s.remove(name, true
 func (s *fileSystem) Unlink(name string) wasi.Errno { return s.remove(name, false, wasi.EISDIR) }
 
 func (s *fileSystem) remove(name string, isDir bool, otherwise wasi.Errno) wasi.Errno {
-	if s.files.Check(s.hostPath(name), false) == nil {
+	if s.files.CheckRead(s.hostPath(name)) == nil {
 		if stat, errno := s.Lstat(name); errno == 0 && stat.Mode.IsDir() != isDir {
 			return otherwise
 		}

@@ -41,16 +41,16 @@ type toolbox struct {
 }
 
 // Serve offers a warm sandbox's tools until the input or ctx ends.
-func Serve(ctx context.Context, walls *cordon.Policy, version string, streams Streams) (err error) {
-	c := config.Library.Unwrap(walls)
-	transport := &cordon.Transport{Policy: walls, MaxBytes: maxSource}
-	t := &toolbox{policy: walls, files: walls.Files(), transport: transport}
+func Serve(ctx context.Context, loaded *cordon.Policy, version string, streams Streams) (err error) {
+	c := config.Library.Unwrap(loaded)
+	transport := &cordon.Transport{Policy: loaded, MaxBytes: maxSource}
+	t := &toolbox{policy: loaded, files: loaded.Files(), transport: transport}
 	for _, entry := range c.Policy.Entries(policy.Tools) {
 		if !slices.Contains([]string{"run", "read", "write", "fetch"}, entry.Text) {
 			return fmt.Errorf("%s: there is no tool %q; use run, read, write or fetch", entry.Origin, entry.Text)
 		}
 	}
-	if t.sandbox, err = cordon.NewSandbox(walls); err != nil {
+	if t.sandbox, err = cordon.NewSandbox(loaded); err != nil {
 		return err
 	}
 	defer t.sandbox.Close()

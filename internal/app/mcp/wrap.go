@@ -32,13 +32,13 @@ type Streams struct {
 
 // Wrap runs a stdio server in a sandbox until the server ends, and returns its command's error. When ctx ends, the
 // server is asked to stop.
-func Wrap(ctx context.Context, walls *cordon.Policy, argv []string, streams Streams) error {
-	c := config.Library.Unwrap(walls)
-	p, err := newProxy(c, walls, streams)
+func Wrap(ctx context.Context, loaded *cordon.Policy, argv []string, streams Streams) error {
+	c := config.Library.Unwrap(loaded)
+	p, err := newProxy(c, loaded, streams)
 	if err != nil {
 		return err
 	}
-	cmd := walls.Command(argv[0], argv[1:]...)
+	cmd := loaded.Command(argv[0], argv[1:]...)
 	cmd.OnBlock = p.blocked
 	cmd.OnWarning = func(warning string) { p.log("cordon: warning: " + warning) }
 	if !c.Policy.Walled() {
@@ -80,8 +80,8 @@ func Wrap(ctx context.Context, walls *cordon.Policy, argv []string, streams Stre
 	return nil // it died of the signal that dismissed it, which is no failure
 }
 
-func newProxy(c *config.Config, walls *cordon.Policy, streams Streams) (*proxy, error) {
-	scrubber, err := walls.Scrubber(nil)
+func newProxy(c *config.Config, loaded *cordon.Policy, streams Streams) (*proxy, error) {
+	scrubber, err := loaded.Scrubber(nil)
 	if err != nil {
 		return nil, err
 	}

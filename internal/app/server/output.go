@@ -57,7 +57,7 @@ func (c *channel) Write(data []byte) (int, error) {
 		return len(data), nil
 	}
 	taken := data[:min(int64(len(data)), c.room)]
-	c.room = c.room - int64(len(taken))
+	c.room -= int64(len(taken))
 	c.held = append(c.held, taken...)
 	if len(taken) < len(data) {
 		c.cancel(flooded)

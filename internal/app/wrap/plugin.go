@@ -72,10 +72,13 @@ func (a *PluginAnswer) judge(c *config.Config, question PluginQuestion) error {
 	refuse := func(key string, block supervisor.Block) {
 		a.Blocked[key] = console.BlockLine(block.Shown(c.Policy.Hint()))
 	}
-	guard := files.New(c)
+	rules := files.New(c)
 	for i, name := range slices.Concat(question.Read, question.Write) {
-		isWrite := i >= len(question.Read)
-		err := guard.Check(name, isWrite)
+		check := rules.CheckRead
+		if i >= len(question.Read) {
+			check = rules.CheckWrite
+		}
+		err := check(name)
 		if refusal, ok := errors.AsType[*files.Refusal](err); ok {
 			refuse(name, supervisor.Block{Category: refusal.Category, What: refusal.Path, Hint: refusal.Hint})
 		} else if err != nil {
