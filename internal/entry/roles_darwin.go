@@ -2,10 +2,10 @@ package entry
 
 import (
 	"github.com/cordon/cordon/internal/backend/kubernetes"
-	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
+	"github.com/cordon/cordon/internal/backend/seatbelt/seatbeltinit"
 )
 
 var roles = []role{
-	{sandboxinit.IsConfined, sandboxinit.ConfinedMain}, // under sandbox-exec, the process that becomes the command
-	{kubernetes.IsHolder, kubernetes.HolderMain},       // on the host, the process that creates and deletes a pod
+	{seatbeltinit.IsConfined, seatbeltinit.ConfinedMain}, // under sandbox-exec, the process that becomes the command
+	{kubernetes.IsHolder, kubernetes.HolderMain},         // on the host, the process that creates and deletes a pod
 }

@@ -3,6 +3,7 @@ package entry
 import (
 	"os"
 
+	"github.com/cordon/cordon/internal/backend/adoptinit"
 	"github.com/cordon/cordon/internal/backend/kubernetes"
 	"github.com/cordon/cordon/internal/backend/kubernetes/keeper"
 	"github.com/cordon/cordon/internal/backend/microvm/machine"
@@ -25,7 +26,8 @@ func isBridgedInit() bool {
 }
 
 func bridgedInit() int {
-	return sandboxinit.MainBridged(early.Features(), func(far *link.Conn, isOnGVisor bool) {
-		bridge.Guest(bridge.Join(os.Stdin, os.Stdout), far, isOnGVisor)
+	isOnGVisor := adoptinit.IsOnGVisor()
+	return adoptinit.MainBridged(early.Features(), func(init *link.Conn) {
+		bridge.Guest(bridge.Join(os.Stdin, os.Stdout), init, isOnGVisor)
 	})
 }

@@ -13,7 +13,9 @@ import (
 
 func init() {
 	mode, isInit := sandboxinit.OwnMode()
+	// A bridge needs net, so package entry starts a bridged init.
 	if isInit && mode != link.Bridged {
-		syscall.Exit(sandboxinit.Main(mode, Features()))
+		conn := link.NewConn(link.InitFD, link.MaxToInit)
+		syscall.Exit(sandboxinit.Main(mode, conn, Features()))
 	}
 }

@@ -10,10 +10,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cordon/cordon/internal/backend/adoptinit"
 	"github.com/cordon/cordon/internal/backend/remote/bridge"
 	"github.com/cordon/cordon/internal/backend/remote/copies"
 	"github.com/cordon/cordon/internal/backend/remote/transfer"
-	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
+	"github.com/cordon/cordon/internal/core/shared/kernel"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
@@ -34,7 +35,7 @@ func Main() int {
 
 func run() error {
 	isCutOff := slices.Contains(os.Args, cutOff)
-	if !isCutOff && sandboxinit.LandlockABI() == 0 && sandboxinit.IsOnGVisor() {
+	if !isCutOff && kernel.LandlockABI() == 0 && adoptinit.IsOnGVisor() {
 		return runCutOff()
 	}
 	go func() {

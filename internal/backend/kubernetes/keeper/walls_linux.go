@@ -6,11 +6,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/backend/adoptinit"
 	"github.com/cordon/cordon/internal/backend/landlock"
 	"github.com/cordon/cordon/internal/backend/remote/copies"
 	"github.com/cordon/cordon/internal/core/host/backend/initproc"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
+	"github.com/cordon/cordon/internal/core/shared/kernel"
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
@@ -33,7 +35,7 @@ func (w *walls) Start(build *link.Message) (init *initproc.Process, err error) {
 	case w.isCutOff:
 		build.Walls.Mounts = nil
 		return startInNamespaces(w.view)
-	case sandboxinit.LandlockABI() == 0:
+	case kernel.LandlockABI() == 0:
 		return nil, copies.Refusal{Reason: link.FailHost, Err: errors.New("the node's kernel has no Landlock")}
 	}
 	build.Walls.Mounts = w.view.mounts
@@ -41,7 +43,7 @@ func (w *walls) Start(build *link.Message) (init *initproc.Process, err error) {
 }
 
 func (w *walls) Fit(command *link.Command) error {
-	if !sandboxinit.HasQuota(command.Limits.Quota) {
+	if !adoptinit.HasQuota(command.Limits.Quota) {
 		return fmt.Errorf("%s cannot be enforced, as no cgroup holds the pod to it; use a whole number", policy.CPUs)
 	}
 	command.Limits.Quota, command.Env = 0, sandboxinit.WithOwnPath(command.Env)

@@ -3,152 +3,169 @@ package sandboxinit
 import (
 	"errors"
 	"os"
-	"path"
 	"runtime"
 	"syscall"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/inside/guard"
 	"github.com/cordon/cordon/internal/core/inside/seccomp"
-	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/kernel"
 	"github.com/cordon/cordon/internal/core/shared/link"
-	"github.com/cordon/cordon/internal/feature/commandrules"
 )
 
-const truncateSince = 3
-
-var errListenerTaken = failure{link.FailGuard, errors.New("this host already has a seccomp listener on Cordon, and there can be only one")}
-
-// checkGuard returns what this host lacks for the guard.
-func (w *walls) checkGuard() error {
-	const onlyWithCapability, noTracing = '2', '3'
-	switch scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); {
-	case guard.FilterFlags() == 0:
-		return failure{link.FailGuard, errors.New("it needs Linux 5.19 or later")}
-	case w.landlock.fd < 0:
-		return failure{link.FailGuard, errors.New("it needs Landlock")}
-	case !w.hasProc:
-		return failure{link.FailGuard, errors.New("it needs /proc, which this container refuses")}
-	case len(scope) > 0 && (scope[0] == noTracing || scope[0] == onlyWithCapability && tracing() == 0):
-		return failure{link.FailGuard, errors.New("it cannot read the command's calls with kernel.yama.ptrace_scope = " + string(scope[:1]))}
-	}
-	return nil
+// ErrListenerTaken is the failure of a Cordon that runs under another seccomp listener, such as another Cordon's.
+var ErrListenerTaken = &Failure{
+	Reason: link.FailGuard,
+	Err:    errors.New("this host already has a seccomp listener on Cordon, and there can be only one"),
 }
 
-// probeGuard always returns an error, as nothing is to run. It is FailGuard if the guard cannot.
-func (w *walls) probeGuard() error {
-	if err := w.checkGuard(); err != nil {
+// CheckGuard returns what this host lacks for the guard, as a link.FailGuard.
+func (s *Sandbox) CheckGuard() error {
+	const onlyWithCapability, noTracing = '2', '3'
+	scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
+	var lack string
+	switch {
+	case guard.FilterFlags() == 0:
+		lack = "it needs Linux 5.19 or later"
+	case !s.Ruleset.Exists():
+		lack = "it needs Landlock"
+	case !s.HasProc:
+		lack = "it needs /proc, which this container refuses"
+	case len(scope) > 0 && (scope[0] == noTracing || scope[0] == onlyWithCapability && ptraceCapability() == 0):
+		lack = "it cannot read the command's calls with kernel.yama.ptrace_scope = " + string(scope[:1])
+	default:
+		return nil
+	}
+	return &Failure{Reason: link.FailGuard, Err: errors.New(lack)}
+}
+
+// AnswerProbe returns nil unless the plan came as a probe. For a probe it always returns an error, as nothing is to
+// run. The error is a link.FailGuard if the guard cannot run here.
+func (s *Sandbox) AnswerProbe() error {
+	if !s.isProbe {
+		return nil
+	}
+	if err := s.CheckGuard(); err != nil {
 		return err
 	}
-	program := seccomp.Init().Program()
-	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, guard.FilterFlags(), uintptr(unsafe.Pointer(program))); errno == unix.EBUSY && w.mode == link.Unmounted {
-		return failure{link.FailHost, errListenerTaken.error}
-	} else if errno == unix.EBUSY {
-		return errListenerTaken
+	program := unsafe.Pointer(seccomp.Init().Program())
+	_, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, guard.FilterFlags(), uintptr(program))
+	if errno == unix.EBUSY {
+		return ErrListenerTaken
 	}
 	return errors.New("the probe is over")
 }
 
-func (g *guest) prepareGuard(command *link.Command, recordsDir int, mounts map[string]int, streams []int) error {
-	w, request := g.walls, command.Guard
-	if w.mode == link.Unmounted && !request.Writes {
-		return failure{link.FailHost, errListenerTaken.error}
-	} else if err := w.checkGuard(); err != nil && (request.Writes || len(request.Commands.Rules) > 0) {
-		return err
-	} else if err != nil {
-		return nil //nolint:nilerr // the proxies serve without it, and `cordon policy` says so
+// PrepareGuard fills s.Guard. If the guard cannot run, that is an error only for a request that needs it to judge
+// writes or commands. noNamespaces is nil for a sandbox that has namespaces.
+func (s *Sandbox) PrepareGuard(request *Request, noNamespaces *guard.NoNamespaces) error {
+	if err := s.CheckGuard(); err != nil {
+		if request.Guard.Writes || len(request.Guard.Commands.Rules) > 0 {
+			return err
+		}
+		return nil // the proxies serve without the guard, and `cordon policy` says so
 	}
-	abi := LandlockABI()
+	abi := kernel.LandlockABI()
 	options := guard.Options{
-		Guard: request, RecordsDir: recordsDir, GuardWritten: w.served, Streams: streams, Sockets: w.sockets, HostPorts: w.plan.HostPorts, NamePort: w.namePort,
-		Truncates: abi >= truncateSince, ConfinesSockets: abi >= socketsSince, Send: func(message *link.Message) { g.send(message) },
-		Features: g.features.Guard, Mounts: mounts, Timeout: time.Duration(command.Limits.TimeoutNano),
+		Guard:           request.Guard,
+		Features:        s.features.Guard,
+		RecordsDir:      request.recordsDir,
+		Mounts:          request.hostMounts,
+		Timeout:         request.Limits.Timeout(),
+		GuardWritten:    s.guardWritten,
+		Streams:         request.Streams,
+		Truncates:       abi >= kernel.LandlockTruncateSince,
+		ConfinesSockets: abi >= kernel.LandlockSocketsSince && noNamespaces == nil,
+		Sockets:         s.Sockets,
+		HostPorts:       s.Plan.HostPorts,
+		NamePort:        s.namePort,
+		Send:            func(message *link.Message) { s.Supervisor.Tell(message) },
+		NoNamespaces:    noNamespaces,
 	}
-	if w.mode == link.Unmounted {
-		options.Unmounted, options.CredentialPorts, options.ProcSecrets, options.Hand = w.plan.Mounts, w.plan.CredentialPorts, SecretsInProc(), g.send
-		options.ConfinesSockets, options.ConfinesSignals = false, abi >= scopesSince
+	if err := options.Validate(); err != nil {
+		return err
 	}
-	w.guard = guard.New(options)
+	s.Guard.guard = guard.New(options)
 	return nil
 }
 
-// judgeFirst holds the command's own program to the rules, now that its links can be followed.
-func (w *walls) judgeFirst(l *launch, dir string) error {
-	if w == nil || w.guard == nil || !w.guard.HasCommandRules() {
-		return nil
-	}
-	e := commandrules.Exec{Path: l.program, Argv: l.argv, Dir: dir, By: func(int) commandrules.Process { return commandrules.Process{} }}
-	if !path.IsAbs(e.Path) {
-		e.Path = dir + "/" + e.Path
-	}
-	e.Real = hostfs.Resolve(e.Path).Path
-	if verdict := w.guard.Judge(e); verdict.Outcome == commandrules.Denied {
-		return refusal(verdict)
-	}
-	return nil
+// GuardSlot holds the sandbox's guard. If there is none, its methods do nothing.
+type GuardSlot struct {
+	guard *guard.Guard
+	// listener points at the answer to the child's seccomp call: the guard's descriptor, or minus an errno.
+	listener *uintptr
+	// allThreadsDropped is set once every thread of init has dropped its capabilities.
+	allThreadsDropped bool
 }
 
-// dropListener cleans up after a child that did not get to run.
-func (w *walls) dropListener(cause error) error {
-	if w.guard == nil {
-		return cause
-	}
-	if fd := int(*w.listener); fd > 0 {
-		_ = unix.Close(fd)
-	} else if syscall.Errno(-fd) == unix.EBUSY {
-		return errListenerTaken
-	}
-	return cause
-}
-
-// forgoGuard reports whether a start that failed can be tried again with no guard, as that was only for sockets.
-func (w *walls) forgoGuard(cause error) bool {
-	if !errors.Is(cause, errListenerTaken) || w.guard.Writes || w.guard.HasCommandRules() {
-		return false
-	}
-	w.guard = nil
-	return true
-}
-
-func (w *walls) startGuard() {
-	if w == nil || w.guard == nil {
+// Start serves the guard in the background.
+func (g *GuardSlot) Start() {
+	if g.guard == nil {
 		return
 	}
 	go func() {
 		// The guard must be able to do no more than the command could.
-		if !w.disarmed {
+		if !g.allThreadsDropped {
 			runtime.LockOSThread()
-			if header, kept := keptCapabilities(); unix.Capset(header, &kept[0]) != nil {
+			header, kept := keptCapabilities()
+			if unix.Capset(header, &kept[0]) != nil {
 				syscall.Exit(1)
 			}
 		}
-		w.guard.Serve(int(*w.listener))
+		g.guard.Serve(int(*g.listener))
 	}()
 }
 
-func (w *walls) ending() {
-	if w != nil && w.guard != nil {
-		w.guard.Ending()
+// judgeFirstExec applies the command rules to the command's own program, now that its links can be followed.
+func (g *GuardSlot) judgeFirstExec(l *Launch, dir string) error {
+	if g.guard == nil {
+		return nil
+	}
+	if denial := g.guard.JudgeFirstExec(l.Program, l.Argv, dir); denial != nil {
+		return &Failure{Reason: link.FailCommand, Err: errors.New(denial.What), Hint: denial.Hint}
+	}
+	return nil
+}
+
+// dropListener cleans up after a child that did not get to run, and returns the cause to report.
+func (g *GuardSlot) dropListener(cause error) error {
+	if g.guard == nil {
+		return cause
+	}
+	answer := int(*g.listener)
+	if syscall.Errno(-answer) == unix.EBUSY {
+		return ErrListenerTaken
+	}
+	if answer > 0 {
+		_ = unix.Close(answer)
+	}
+	return cause
+}
+
+// dropIfOptional empties the slot if the guard was to serve only calls on sockets, and reports whether it did.
+func (g *GuardSlot) dropIfOptional() bool {
+	if g.guard.GuardsWrites() || g.guard.HasCommandRules() {
+		return false
+	}
+	g.guard = nil
+	return true
+}
+
+// Use calls use with the guard, if there is one.
+func (g *GuardSlot) Use(use func(*guard.Guard)) {
+	if g.guard != nil {
+		use(g.guard)
 	}
 }
 
-func (w *walls) ownTerminal(master int) {
-	if w != nil && w.guard != nil {
-		w.guard.OwnTerminal(master)
-	}
-}
+// OwnTerminal tells the guard that a pty is the sandbox's own.
+func (g *GuardSlot) OwnTerminal(master int) { g.Use(func(g *guard.Guard) { g.OwnTerminal(master) }) }
 
-func (w *walls) finishGuard() {
-	if w != nil && w.guard != nil {
-		w.guard.Finish()
-	}
-}
+// Abandon has the guard finish a run whose supervisor has gone.
+func (g *GuardSlot) Abandon() { g.Use((*guard.Guard).Abandon) }
 
-func (w *walls) abandonGuard() {
-	if w != nil && w.guard != nil {
-		w.guard.Abandon()
-	}
-}
+func (g *GuardSlot) ending() { g.Use((*guard.Guard).Ending) }
+
+func (g *GuardSlot) finish() { g.Use((*guard.Guard).Finish) }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -12,23 +13,14 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/spawn"
 )
 
-// addLimits has the child put itself under the limits. Init stays out of
-// them: a Go program that cannot start a thread dies.
-func (l *launch) addLimits(script *spawn.Script, w *walls) error {
-	isUnmounted := w != nil && w.mode == link.Unmounted
-	if isUnmounted {
-		script.Call("following init", unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL))
-	}
-	for _, procs := range l.cgroups {
+// AddLimits has the child put itself under the command's limits. Init stays outside them, because a Go program that
+// cannot start a thread dies.
+func (s *Sandbox) AddLimits(script *spawn.Script, l *Launch) error {
+	s.mode.LimitProcesses(script, l.Limits.Processes)
+	for _, procs := range l.Cgroups {
 		script.Write("joining the cgroup", procs, "0")
 	}
-	// With no user namespace, the kernel would count all that the user runs.
-	if l.limits.Processes > 0 && !isUnmounted {
-		// The kernel counts init's threads too.
-		startSpareThreads()
-		lowerLimit(script, unix.RLIMIT_NPROC, l.limits.Processes+int64(len(numberedEntries("/proc/self/task"))))
-	}
-	if l.limits.Cores == 0 {
+	if l.Limits.Cores == 0 {
 		return nil
 	}
 	cores := new(unix.CPUSet)
@@ -36,8 +28,9 @@ func (l *launch) addLimits(script *spawn.Script, w *walls) error {
 		return err
 	}
 	// Drop cores at random, so that sandboxes do not all share the first ones.
-	for _, core := range rand.New(rand.NewPCG(cmp.Or(l.seed, rand.Uint64()), 0)).Perm(64 * len(cores)) {
-		if int64(cores.Count()) > l.limits.Cores {
+	random := rand.New(rand.NewPCG(cmp.Or(l.CoreSeed, rand.Uint64()), 0))
+	for _, core := range random.Perm(64 * len(cores)) {
+		if int64(cores.Count()) > l.Limits.Cores {
 			cores.Clear(core)
 		}
 	}
@@ -45,11 +38,12 @@ func (l *launch) addLimits(script *spawn.Script, w *walls) error {
 	return nil
 }
 
-func (l *launch) addFileLimit(script *spawn.Script) {
-	if l.limits.NoFile > 0 {
-		lowerLimit(script, unix.RLIMIT_NOFILE, l.limits.NoFile)
-	} else {
-		script.RestoreFileLimit()
+func limitProcesses(script *spawn.Script, limit int64) {
+	if limit > 0 {
+		// The kernel counts init's threads too.
+		startSpareThreads()
+		initThreads := len(spawn.NumberedEntries("/proc/self/task"))
+		lowerLimit(script, unix.RLIMIT_NPROC, limit+int64(initThreads))
 	}
 }
 
@@ -61,8 +55,8 @@ func lowerLimit(script *spawn.Script, resource int, value int64) {
 	script.Call("setting a limit", unix.SYS_PRLIMIT64, 0, uintptr(resource), spawn.Address(script, limit))
 }
 
-// startSpareThreads leaves the runtime with idle threads, so that it starts
-// none later out of the command's allowance.
+// startSpareThreads leaves the runtime with idle threads, so that it starts none later out of the command's
+// allowance.
 var startSpareThreads = sync.OnceFunc(func() {
 	const spare = 8
 	var locked, released sync.WaitGroup
@@ -77,3 +71,35 @@ var startSpareThreads = sync.OnceFunc(func() {
 	}
 	released.Wait()
 })
+
+// needsWatchdog reports whether there are limits that no cgroup enforces. The supervisor sends init only those.
+func needsWatchdog(limits link.Limits) bool { return limits.Memory > 0 || limits.Processes > 0 }
+
+// WatchLimits starts the watchdog, if the limits need it. command is as for Mode.EndAll. Call finish when the command
+// has ended, for a last check.
+func (s *Sandbox) WatchLimits(limits link.Limits, command int) (finish func()) {
+	finishWatchdog := func() {}
+	if needsWatchdog(limits) {
+		finishWatchdog = s.features.Watchdog(Watched{
+			Processes: s.mode.Processes(command),
+			Limits:    limits,
+			Scratch:   s.Scratch,
+			Report:    func(limit link.Limit) { s.Supervisor.Tell(link.NewLimited(limit)) },
+		})
+	}
+	return func() {
+		finishWatchdog()
+		s.ReportFullScratch(limits)
+	}
+}
+
+// ReportFullScratch tells the supervisor if a tmpfs has reached its size limit.
+func (s *Sandbox) ReportFullScratch(limits link.Limits) {
+	isFull := func(dir string) bool {
+		var stat unix.Statfs_t
+		return unix.Statfs(dir, &stat) == nil && stat.Bavail == 0
+	}
+	if limits.TmpSize > 0 && slices.ContainsFunc(s.Scratch, isFull) {
+		s.Supervisor.Tell(link.NewLimited(link.LimitTmpSize))
+	}
+}

@@ -13,7 +13,7 @@ import (
 
 const loopbackIndex = 1
 
-// tune may fail: a container may keep these files read-only.
+// tune sets a sysctl, and ignores a failure, as a container may keep these files read-only.
 func tune(name, value string) {
 	if fd, err := unix.Open("/proc/sys/net/ipv4/"+name, unix.O_WRONLY|unix.O_CLOEXEC, 0); err == nil {
 		_, _ = unix.Write(fd, []byte(value))
@@ -27,7 +27,8 @@ func raiseLoopback() error {
 	tune("tcp_congestion_control", "reno")
 	request, _ := unix.NewIfreq("lo")
 	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
-	return os.NewSyscallError("raising the loopback", configure(unix.AF_INET, unix.SIOCSIFFLAGS, unsafe.Pointer(request)))
+	err := configure(unix.AF_INET, unix.SIOCSIFFLAGS, unsafe.Pointer(request))
+	return os.NewSyscallError("raising the loopback", err)
 }
 
 func configure(family int, request uintptr, argument unsafe.Pointer) error {
@@ -42,6 +43,7 @@ func configure(family int, request uintptr, argument unsafe.Pointer) error {
 	return nil
 }
 
+// addOwnAddresses gives the loopback link.OwnIPv4 and link.OwnIPv6.
 func addOwnAddresses() error {
 	// The kernel may have no IPv6.
 	_ = configure(unix.AF_INET6, unix.SIOCSIFADDR, unsafe.Pointer(&struct {
@@ -53,43 +55,51 @@ func addOwnAddresses() error {
 	return os.NewSyscallError("adding an address", configure(unix.AF_INET, unix.SIOCSIFADDR, unsafe.Pointer(request)))
 }
 
+// localhost returns a port's IPv4 address, and then its IPv6 address.
 func localhost(port int) []unix.Sockaddr {
-	return []unix.Sockaddr{&unix.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}, &unix.SockaddrInet6{Port: port, Addr: [16]byte{15: 1}}}
+	return []unix.Sockaddr{
+		&unix.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}},
+		&unix.SockaddrInet6{Port: port, Addr: [16]byte{15: 1}},
+	}
 }
 
-// openNetwork hands the supervisor the sockets that it is to serve.
-func (w *walls) openNetwork(g *guest, plan link.Walls) error {
-	offer := func(kind int, address unix.Sockaddr, port int, text string) error {
-		fd, err := listen(kind, address)
-		if err != nil {
-			return fmt.Errorf("cannot open the sandbox's port %d: %w", port, err)
-		}
-		g.send(&link.Message{Kind: link.Listening, Number: int64(port), Text: text}, fd)
-		return unix.Close(fd)
-	}
+// OpenPorts binds the sockets that the supervisor is to serve, and hands them over.
+func (s *Sandbox) OpenPorts() error {
 	var err error
-	for _, w.namePort = range []uint16{link.NamePort, link.SpareNamePort} {
-		err = offer(unix.SOCK_DGRAM, &unix.SockaddrInet4{Port: int(w.namePort), Addr: [4]byte{127, 0, 0, plan.NameServer}}, link.NamePort, link.Datagrams)
+	for _, s.namePort = range []uint16{link.NamePort, link.SpareNamePort} {
+		address := &unix.SockaddrInet4{Port: int(s.namePort), Addr: [4]byte{127, 0, 0, s.Plan.NameServer}}
+		err = s.offer(unix.SOCK_DGRAM, address, link.NamePort)
 		if !errors.Is(err, unix.EACCES) {
 			break
 		}
 	}
-	err = errors.Join(err, offer(unix.SOCK_STREAM, localhost(link.GatewayPort)[0], link.GatewayPort, ""))
-	for _, port := range plan.HostPorts {
+	err = errors.Join(err, s.offer(unix.SOCK_STREAM, localhost(link.GatewayPort)[0], link.GatewayPort))
+	for _, port := range s.Plan.HostPorts {
 		addresses := localhost(int(port))
-		// The guard routes a port that init may not bind.
-		if refused := offer(unix.SOCK_STREAM, addresses[0], int(port), ""); !errors.Is(refused, unix.EACCES) {
+		// If init may not bind the port, the guard routes its clients.
+		if refused := s.offer(unix.SOCK_STREAM, addresses[0], port); !errors.Is(refused, unix.EACCES) {
 			err = errors.Join(err, refused)
 		}
-		_ = offer(unix.SOCK_STREAM, addresses[1], int(port), "") // the kernel may have no IPv6
+		_ = s.offer(unix.SOCK_STREAM, addresses[1], port) // the kernel may have no IPv6
 	}
-	for _, port := range plan.CredentialPorts {
-		err = errors.Join(err, offer(unix.SOCK_STREAM, localhost(int(port))[0], int(port), ""))
-	}
-	if plan.Routes && !w.isAdopted() {
-		err = errors.Join(err, addOwnAddresses())
+	for _, port := range s.Plan.CredentialPorts {
+		err = errors.Join(err, s.offer(unix.SOCK_STREAM, localhost(int(port))[0], port))
 	}
 	return err
+}
+
+// offer binds a socket, and sends it to the supervisor as the one that serves port.
+func (s *Sandbox) offer(kind int, address unix.Sockaddr, port uint16) error {
+	fd, err := listen(kind, address)
+	if err != nil {
+		return fmt.Errorf("cannot open the sandbox's port %d: %w", port, err)
+	}
+	message := &link.Message{Kind: link.Listening, Number: int64(port)}
+	if kind == unix.SOCK_DGRAM {
+		message.Text = link.Datagrams
+	}
+	s.Supervisor.Tell(message, fd)
+	return unix.Close(fd)
 }
 
 func newSocket(kind int, address unix.Sockaddr) (int, error) {
@@ -105,9 +115,12 @@ func listen(kind int, address unix.Sockaddr) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	if err = unix.Bind(fd, address); err == nil && kind == unix.SOCK_STREAM {
+	err = unix.Bind(fd, address)
+	switch {
+	case err != nil:
+	case kind == unix.SOCK_STREAM:
 		err = unix.Listen(fd, unix.SOMAXCONN)
-	} else if err == nil {
+	default:
 		// The command's own name server may then bind the wildcard address.
 		err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
 	}
@@ -117,8 +130,14 @@ func listen(kind int, address unix.Sockaddr) (int, error) {
 	return fd, err
 }
 
-// dialOwn returns a connection to one of the command's servers, or nothing. It
-// does not wait: on loopback, a refusal is there by the second call.
+// AnswerDial sends the supervisor a connection to a port in the sandbox, or says that nothing listens there.
+func (s *Sandbox) AnswerDial(port int) {
+	fds := dialOwn(port)
+	s.Supervisor.Tell(&link.Message{Kind: link.Dialled}, fds...)
+	link.CloseAll(fds)
+}
+
+// dialOwn returns one connection, or none. It does not wait: on loopback, a refusal has arrived by the second connect.
 func dialOwn(port int) []int {
 	for _, address := range localhost(port) {
 		fd, err := newSocket(unix.SOCK_STREAM, address)

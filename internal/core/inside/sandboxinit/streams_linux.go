@@ -8,49 +8,50 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A descriptor from the host stays on the host's writable mount. Through it a
-// command could chmod the file, or, if that lies in the workspace, open it
-// again for writing past any protection.
+// A descriptor from the host stays on the host's writable mount. Through it, a command could chmod the file. If the
+// file lies in the workspace, the command could also open it again for writing, past any protection.
 
 // inputFile is standard input, opened again on a read-only mount.
 type inputFile struct{ original, reopened int }
 
-// guardInput swaps a read-only file on standard input for one that stays so.
-// It leaves a file that has no name here, or that this user could not open.
-func (w *walls) guardInput(fd int) {
+// reopenReadOnly replaces a file that is open for reading at fd with the same file on a read-only mount. It returns
+// nil, and leaves fd alone, if the file has no name here or this user cannot open it.
+func reopenReadOnly(fd int) *inputFile {
 	var given, named unix.Stat_t
 	if unix.Fstat(fd, &given) != nil || given.Mode&unix.S_IFMT != unix.S_IFREG {
-		return
+		return nil
 	}
 	flags, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 	name, err := os.Readlink(fdPath(fd))
 	if err != nil || flags&unix.O_ACCMODE != unix.O_RDONLY {
-		return
+		return nil
 	}
 	tree, err := cloneAt(unix.AT_FDCWD, name, inert|unix.MOUNT_ATTR_RDONLY)
 	if err != nil {
-		return
+		return nil
 	}
 	defer unix.Close(tree)
 	if unix.Fstat(tree, &named) != nil || named.Dev != given.Dev || named.Ino != given.Ino {
-		return
+		return nil
 	}
 	reopened, err := unix.Open(fdPath(tree), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return
+		return nil
 	}
-	if original, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0); err == nil {
-		copyOffset(reopened, original)
-		w.input = &inputFile{original, reopened}
-		_ = unix.Dup3(reopened, fd, unix.O_CLOEXEC)
+	original, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil
 	}
+	copyOffset(reopened, original)
+	_ = unix.Dup3(reopened, fd, unix.O_CLOEXEC)
+	return &inputFile{original, reopened}
 }
 
-// returnInput moves the caller's place in the file past what the command read.
-func (w *walls) returnInput() {
-	if w != nil && w.input != nil {
-		copyOffset(w.input.original, w.input.reopened)
-		_ = unix.Close(w.input.original) // it may hold a lock of the caller's
+// handBack moves the caller's offset in the file past what the command has read.
+func (f *inputFile) handBack() {
+	if f != nil {
+		copyOffset(f.original, f.reopened)
+		_ = unix.Close(f.original) // it may hold a lock of the caller's
 	}
 }
 
@@ -60,11 +61,14 @@ func copyOffset(to, from int) {
 	}
 }
 
-// guardNull swaps the host's /dev/null for the sandbox's, where the user owns it.
-func guardNull(streams []int) error {
+// ReplaceHostNull swaps the host's /dev/null for the sandbox's in each stream. Only root needs that, as its owner.
+func ReplaceHostNull(streams []int) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
 	for _, fd := range streams {
 		var stat unix.Stat_t
-		if os.Geteuid() != 0 || unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFCHR || stat.Rdev != unix.Mkdev(1, 3) {
+		if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFCHR || stat.Rdev != unix.Mkdev(1, 3) {
 			continue
 		}
 		null, err := unix.Open("/dev/null", unix.O_RDWR|unix.O_CLOEXEC, 0)

@@ -9,99 +9,121 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/core/inside/landlock"
+	"github.com/cordon/cordon/internal/core/shared/kernel"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// Everything here goes by descriptor and follows no link: another sandbox may
-// be changing the workspace between the plan and the mount.
-
 const inert = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
 
-// makeRoot mounts the new root over the old. Absolute paths still lead into
-// the old one until the pivot.
-func (w *walls) makeRoot() (err error) {
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
-		return os.NewSyscallError("mount", err)
-	}
-	if w.root, err = newFileSystem("tmpfs", inert, "mode", "755"); err != nil {
-		return os.NewSyscallError("mounting a tmpfs", err)
-	}
-	w.seal = append(w.seal, w.root)
-	return os.NewSyscallError("move_mount", unix.MoveMount(w.root, "", unix.AT_FDCWD, "/", unix.MOVE_MOUNT_F_EMPTY_PATH))
+// Root builds the sandbox's file tree on a tmpfs. Everything goes by descriptor and follows no link, because another
+// sandbox may be changing the workspace between the plan and the mount.
+type Root struct {
+	sandbox *Sandbox
+	fd      int
+	folders map[string]int // the folders of the new tree that are open
+	toSeal  []int          // tmpfs mounts to make read-only once they are filled
 }
 
-func (w *walls) pivot() error {
-	for _, fd := range w.seal {
-		if err := unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+// NewRoot mounts the new root over the old. Absolute paths still lead into the old one, until Enter.
+func NewRoot(s *Sandbox) (*Root, error) {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return nil, os.NewSyscallError("mount", err)
+	}
+	fd, err := newFileSystem("tmpfs", inert, "mode", "755")
+	if err != nil {
+		return nil, os.NewSyscallError("mounting a tmpfs", err)
+	}
+	if err := unix.MoveMount(fd, "", unix.AT_FDCWD, "/", unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+		return nil, os.NewSyscallError("move_mount", err)
+	}
+	return &Root{sandbox: s, fd: fd, folders: map[string]int{}, toSeal: []int{fd}}, nil
+}
+
+// Enter leaves the host's file tree for good. First, while that is still in reach, it protects standard input.
+func (r *Root) Enter(request *Request) error {
+	if len(request.Streams) > 0 {
+		r.sandbox.input = reopenReadOnly(request.Streams[0])
+	}
+	if err := r.pivot(); err != nil {
+		return fmt.Errorf("cannot enter the new root: %w", err)
+	}
+	return nil
+}
+
+func (r *Root) pivot() error {
+	readOnly := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
+	for _, fd := range r.toSeal {
+		if err := unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, readOnly); err != nil {
 			return err
 		}
 	}
-	if err := w.landlock.allow(w.root, readRights); err != nil {
+	if err := r.sandbox.Ruleset.Allow(r.fd, landlock.Read); err != nil {
 		return err
 	}
-	if err := unix.Fchdir(w.root); err != nil {
+	if err := unix.Fchdir(r.fd); err != nil {
 		return err
 	}
-	w.leaveFolders("/")
-	link.CloseAll(w.seal)
+	r.closeFolders("/")
+	link.CloseAll(r.toSeal)
 	if err := unix.PivotRoot(".", "."); err != nil {
 		return err
 	}
 	return unix.Unmount(".", unix.MNT_DETACH)
 }
 
-func (w *walls) mount(m link.Mount) error {
+// Mount takes one step of the plan, and gives the command its rights on the result.
+func (r *Root) Mount(m link.Mount) error {
 	if m.Op == link.Symlink || m.Op == link.File || m.Op == link.Folder {
-		return w.create(m)
+		return r.create(m)
 	}
-	target, err := w.target(m)
+	target, err := r.target(m)
 	if errors.Is(err, unix.ENOENT) && m.Op == link.Pin {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer unix.Close(target)
-	tree, err := w.source(m, target)
+	tree, err := r.source(m, target)
 	if err != nil || tree < 0 {
 		return err
 	}
 	if m.Op == link.Tmpfs && m.Flags&link.Writable == 0 {
-		w.seal = append(w.seal, tree)
+		r.toSeal = append(r.toSeal, tree)
 	} else {
 		defer unix.Close(tree)
 	}
 	if err := attach(tree, target); err != nil {
 		return err
 	}
-	w.leaveFolders(m.Path)
-	if m.Op == link.Proc && w.mode != link.Staged {
-		if err := w.shieldProc(); err != nil {
+	r.closeFolders(m.Path)
+	return r.sandbox.Grant(tree, m)
+}
+
+// mountAndMask is Mount, but in a /proc it also masks the files that tell of the host.
+func (r *Root) mountAndMask(m link.Mount) error {
+	if err := r.Mount(m); err != nil || m.Op != link.Proc || !r.sandbox.HasProc {
+		return err
+	}
+	var masks []link.Mount
+	for _, name := range kernel.SecretsInProc() {
+		masks = append(masks, link.Mount{Op: link.Copy, Path: name, Source: link.EmptyFile})
+	}
+	if os.Geteuid() != 0 {
+		masks = append(masks, link.Mount{Op: link.Copy, Path: "/proc/sys", Source: "/proc/sys"})
+	}
+	for _, mask := range masks {
+		if err := r.Mount(mask); err != nil && !errors.Is(err, unix.ENOENT) {
 			return err
 		}
 	}
-	return w.grant(tree, m)
-}
-
-// grant gives the command its rights on a mount.
-func (w *walls) grant(tree int, m link.Mount) error {
-	if m.Flags&link.Socket != 0 {
-		// The right would cover all that lies in a folder.
-		if stat := new(unix.Stat_t); unix.Fstat(tree, stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFSOCK {
-			return unix.ENOTSOCK
-		}
-		w.sockets = append(w.sockets, m.Path)
-		return w.landlock.allow(tree, unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX)
-	}
-	if m.Flags&link.GuardWritten != 0 {
-		w.served = append(w.served, m.Path)
-		return nil
-	}
-	return w.landlock.allow(tree, rightsFor(m.Flags))
+	return nil
 }
 
 // source returns the detached mount for m, or -1 if the sandbox goes without it.
-func (w *walls) source(m link.Mount, target int) (int, error) {
+func (r *Root) source(m link.Mount, target int) (int, error) {
 	attributes := uint64(inert)
 	if m.Flags&link.Device != 0 {
 		attributes &^= unix.MOUNT_ATTR_NODEV
@@ -120,17 +142,18 @@ func (w *walls) source(m link.Mount, target int) (int, error) {
 		}
 		return tree, err
 	case link.Copy:
-		return cloneAt(w.root, relative(m.Source), attributes)
+		return cloneAt(r.fd, relative(m.Source), attributes)
 	case link.Pin:
 		return clone(target, 0)
 	case link.Tmpfs:
-		return w.tmpfs(m, attributes)
+		return r.tmpfs(m, attributes)
 	case link.Devpts:
 		return newFileSystem("devpts", attributes, "ptmxmode", "666", "mode", "620")
 	case link.Proc:
 		// A container that masks parts of its own /proc refuses a fresh one.
 		tree, err := newFileSystem("proc", attributes|unix.MOUNT_ATTR_NOEXEC)
-		if w.hasProc = err == nil; errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES) {
+		r.sandbox.HasProc = err == nil
+		if errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES) {
 			return -1, nil
 		}
 		return tree, err
@@ -139,11 +162,11 @@ func (w *walls) source(m link.Mount, target int) (int, error) {
 	}
 }
 
-func (w *walls) tmpfs(m link.Mount, attributes uint64) (int, error) {
+func (r *Root) tmpfs(m link.Mount, attributes uint64) (int, error) {
 	if m.Flags&link.Writable == 0 {
 		return newFileSystem("tmpfs", attributes, "mode", "755")
 	}
-	w.scratch = append(w.scratch, m.Path)
+	r.sandbox.Scratch = append(r.sandbox.Scratch, m.Path)
 	options := []string{"mode", "1777"}
 	if path.Base(m.Path) == "home" {
 		options[1] = "700"
@@ -155,40 +178,10 @@ func (w *walls) tmpfs(m link.Mount, attributes uint64) (int, error) {
 	return newFileSystem("tmpfs", attributes, options...)
 }
 
-// rootOnlyProc are readable by user 0 with no capability, and tell of the host's kernel memory.
-var rootOnlyProc = []string{"kpagecount", "kpageflags", "kpagecgroup", "slabinfo", "timer_list", "vmallocinfo", "pagetypeinfo"}
-
-// SecretsInProc lists the files there that a sandbox must mask.
-func SecretsInProc() []string {
-	names := []string{"/proc/keys"} // the list of the user's kernel keys is not per namespace
-	if os.Geteuid() == 0 {
-		for _, name := range rootOnlyProc {
-			names = append(names, "/proc/"+name)
-		}
-	}
-	return names
-}
-
-func (w *walls) shieldProc() error {
-	var mounts []link.Mount
-	for _, name := range SecretsInProc() {
-		mounts = append(mounts, link.Mount{Op: link.Copy, Path: name, Source: link.EmptyFile})
-	}
-	if os.Geteuid() != 0 {
-		mounts = append(mounts, link.Mount{Op: link.Copy, Path: "/proc/sys", Source: "/proc/sys"})
-	}
-	for _, m := range mounts {
-		if err := w.mount(m); err != nil && !errors.Is(err, unix.ENOENT) {
-			return err
-		}
-	}
-	return nil
-}
-
 // target opens the place that m goes, and makes it if the plan says so.
-func (w *walls) target(m link.Mount) (int, error) {
+func (r *Root) target(m link.Mount) (int, error) {
 	if m.Flags&link.Create != 0 {
-		if err := w.create(m); err != nil && !errors.Is(err, unix.EEXIST) {
+		if err := r.create(m); err != nil && !errors.Is(err, unix.EEXIST) {
 			return -1, err
 		}
 	}
@@ -196,16 +189,17 @@ func (w *walls) target(m link.Mount) (int, error) {
 	if m.Op == link.Pin {
 		flags = unix.O_NOFOLLOW
 	}
-	return openPath(w.root, relative(m.Path), flags)
+	return OpenPath(r.fd, relative(m.Path), flags)
 }
 
 // create makes m's path on one of the sandbox's own file systems.
-func (w *walls) create(m link.Mount) error {
-	parent, err := w.makeDir(path.Dir(m.Path))
+func (r *Root) create(m link.Mount) error {
+	parent, err := r.makeDir(path.Dir(m.Path))
 	if err != nil {
 		return err
 	}
-	switch name := path.Base(m.Path); {
+	name := path.Base(m.Path)
+	switch {
 	case m.Op == link.Symlink:
 		return unix.Symlinkat(m.Source, parent, name)
 	case m.Op == link.File:
@@ -225,43 +219,48 @@ func (w *walls) create(m link.Mount) error {
 	}
 }
 
-// makeDir returns a descriptor that stays open for the next path, which is most often a sibling.
-func (w *walls) makeDir(dir string) (int, error) {
+// makeDir opens a folder, and makes it if need be. The descriptor stays open for the next path, which is most
+// often a sibling.
+func (r *Root) makeDir(dir string) (int, error) {
 	if dir == "/" {
-		return w.root, nil
-	} else if fd, isOpen := w.folders[dir]; isOpen {
+		return r.fd, nil
+	}
+	if fd, isOpen := r.folders[dir]; isOpen {
 		return fd, nil
 	}
-	fd, err := openPath(w.root, relative(dir), unix.O_DIRECTORY)
+	fd, err := OpenPath(r.fd, relative(dir), unix.O_DIRECTORY)
 	if errors.Is(err, unix.ENOENT) {
-		if err = w.create(link.Mount{Path: dir}); err == nil {
-			fd, err = openPath(w.root, relative(dir), unix.O_DIRECTORY)
+		if err = r.create(link.Mount{Path: dir}); err == nil {
+			fd, err = OpenPath(r.fd, relative(dir), unix.O_DIRECTORY)
 		}
 	}
 	if err == nil {
-		w.folders[dir] = fd
+		r.folders[dir] = fd
 	}
 	return fd, err
 }
 
-// leaveFolders closes those that a mount at top would cover, and those of another branch.
-func (w *walls) leaveFolders(top string) {
-	for dir, fd := range w.folders {
+// closeFolders closes every open folder but those above top. A mount at top covers the ones at and beneath it, and
+// the plan has moved on from the rest.
+func (r *Root) closeFolders(top string) {
+	for dir, fd := range r.folders {
 		if dir == top || !paths.Within(top, dir) {
 			_ = unix.Close(fd)
-			delete(w.folders, dir)
+			delete(r.folders, dir)
 		}
 	}
 }
 
 func relative(name string) string { return "." + name }
 
-func openPath(dir int, name string, flags uint64) (int, error) {
-	return unix.Openat2(dir, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC | flags, Resolve: unix.RESOLVE_NO_SYMLINKS})
+// OpenPath returns an O_PATH descriptor, and fails if there is a symbolic link on the way.
+func OpenPath(dir int, name string, flags uint64) (int, error) {
+	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC | flags, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	return unix.Openat2(dir, name, how)
 }
 
 func cloneAt(dir int, name string, attributes uint64) (int, error) {
-	source, err := openPath(dir, name, 0)
+	source, err := OpenPath(dir, name, 0)
 	if err != nil {
 		return -1, err
 	}

@@ -1,4 +1,4 @@
-package sandboxinit
+package adoptinit
 
 import (
 	"fmt"
@@ -11,25 +11,31 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// checkUnplanned refuses a container with a mount that the policy knows nothing of.
-func (w *walls) checkUnplanned() error {
-	own := []string{"/", "/etc/group", "/etc/hostname", "/etc/hosts", "/etc/localtime", "/etc/passwd", "/etc/resolv.conf", "/run/.containerenv"}
-	if w.mode == link.Bridged && !w.onGVisor {
-		own = append(own, "/run/secrets") // a remote podman cannot be told to leave out its distribution's
+// podmanMounts returns the mounts that podman makes in every container.
+func podmanMounts() []string {
+	return []string{
+		"/", "/etc/group", "/etc/hostname", "/etc/hosts", "/etc/localtime", "/etc/passwd", "/etc/resolv.conf",
+		"/run/.containerenv",
 	}
-	table, err := os.ReadFile("/proc/self/mountinfo")
+}
+
+// checkUnplanned refuses a container that has a mount which is neither in the plan nor in tolerated.
+func checkUnplanned(plan []link.Mount, tolerated []string) error {
+	table, err := os.ReadFile("/proc/self/mountinfo") //nolint:forbidigo // in /proc
 	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace
 	planned := map[string]link.Mount{"/dev": {Op: link.Bind}, "/proc": {Op: link.Bind}, "/sys": {Op: link.Bind}}
-	for _, m := range w.plan.Mounts {
+	for _, m := range plan {
 		if !paths.Within(m.Path, "/dev") && m.Op != link.Proc && m.Op != link.Symlink {
 			planned[realPath(m.Path)] = m
 		}
 	}
 	for line := range strings.Lines(string(table)) {
-		fields := strings.Fields(line)
-		name := unescape(fields[4])
-		if !isPlanned(planned, name) && !slices.Contains(own, name) && (name != "/root" || !strings.Contains(line, " - tmpfs ")) {
-			return fmt.Errorf("podman has also mounted %s, which the policy does not grant; take it out of the volumes in containers.conf", name)
+		const mountPointField = 4
+		name := unescape(strings.Fields(line)[mountPointField])
+		isTmpfsHome := name == "/root" && strings.Contains(line, " - tmpfs ")
+		if !isPlanned(planned, name) && !slices.Contains(tolerated, name) && !isTmpfsHome {
+			return fmt.Errorf("podman has also mounted %s, which the policy does not grant; "+
+				"take it out of the volumes in containers.conf", name)
 		}
 	}
 	return err
