@@ -1,217 +1,268 @@
 package guard
 
 import (
-	"cmp"
 	"errors"
-	"path"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/inside/guard/notify"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/protect"
-	"github.com/cordon/cordon/internal/feature/undo"
 )
 
-// Landlock does not cover these calls, so none of them ever goes back to the kernel.
-
-// subject names the file of a call: by a path, or by the descriptor alone.
-type subject struct {
-	fd             int
-	address, flags uint64
-	isFD           bool
+// attributes serves the calls that change a file's mode, owner, size, times or extended attributes. Landlock does not
+// cover all of those, so none of them ever goes back to the kernel.
+type attributes struct {
+	view     View
+	call     *notify.Call
+	areas    *areas
+	reporter *reporter
+	changes  *changeLog
+	writer   *writer
+	judge    *judge
+	resolver *resolver
 }
 
-func onFD(fd int) subject { return subject{fd: fd, isFD: true} }
-
-func onPath(dirfd int, address, flags uint64) subject {
-	return subject{fd: dirfd, address: address, flags: uint64(uint32(flags))}
+// fileArg is a file as a call names it: by a path, or by the descriptor alone.
+type fileArg struct {
+	pathArg
+	flags uint64
+	isFD  bool
 }
 
-func onLink(address uint64) subject { return onPath(cwd, address, unix.AT_SYMLINK_NOFOLLOW) }
+func byFD(fd int) fileArg { return fileArg{pathArg: pathArg{dirfd: fd}, isFD: true} }
 
-func onPathOrFD(dirfd int, address, flags uint64) subject {
-	s := onPath(dirfd, address, flags)
-	s.isFD = address == 0 && dirfd != cwd
-	return s
+func byPath(address uint64) fileArg { return fileArg{pathArg: inCwd(address)} }
+
+// byLink does not follow a final link.
+func byLink(address uint64) fileArg { return fileArg{pathArg: inCwd(address), flags: unix.AT_SYMLINK_NOFOLLOW} }
+
+// byPathAt takes the folder and the path from the first two arguments.
+func byPathAt(a *notify.Args, flags uint64) fileArg {
+	return fileArg{pathArg: at(a, 0), flags: uint64(uint32(flags))}
 }
 
-// find takes a descriptor that is init's copy already.
-func (g *Guard) find(s subject) (p *place, err error) {
-	if !s.isFD {
-		if p, err = g.resolveAt(s.fd, s.address, lookupFor(s.flags)); err == nil && !p.exists() {
-			err = unix.ENOENT
-		}
-		return p, err
-	}
-	if err := g.lock(); err != nil {
-		return nil, err
-	}
-	p, err = g.byDescriptor(s.fd)
-	g.unmap(p)
-	return p, err
+// byPathOrFD is byPathAt for the calls that take a null path to mean the descriptor.
+func byPathOrFD(a *notify.Args, flags uint64) fileArg {
+	file := byPathAt(a, flags)
+	file.isFD = file.address == 0 && file.dirfd != cwd
+	return file
 }
 
-// alter finds a file, judges it by check, and acts on it: by the caller's own
-// descriptor if the call named that, else by a name that leads to the file itself.
-func (g *Guard) alter(s subject, how undo.Act, check func(*place) error, byFD func(fd int) error, byName func(fd int, name string) error) error {
-	if s.flags&^(unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH) != 0 || (s.isFD && s.flags != 0) {
+// alteration is one change to a file that exists.
+type alteration struct {
+	change Change
+	check  func(*Place) error
+	// onOpenFile acts on a copy of the caller's own descriptor, and onObject on an O_PATH descriptor.
+	onOpenFile, onObject func(fd int) error
+}
+
+// alter finds a file, judges the alteration, saves the file, and acts on the very file that was judged.
+func (t *attributes) alter(file fileArg, how alteration) error {
+	if file.flags&^(unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH) != 0 || (file.isFD && file.flags != 0) {
 		return unix.EINVAL
 	}
-	if s.isFD {
-		var err error
-		if s.fd, err = g.file(s.fd); err != nil {
+	hasOpenFile := file.isFD && t.call.Caller.Access == notify.ByCopy
+	var p *Place
+	var err error
+	if file.isFD {
+		var fd int
+		if fd, err = t.call.File(file.dirfd); err != nil {
 			return err
-		} else if g.view == nil && g.isNewest(s.fd) {
-			return byFD(s.fd)
 		}
-	}
-	p, err := g.find(s)
-	if err == nil {
-		err = check(p)
+		if hasOpenFile && t.resolver.isNewest(fd) {
+			return how.onOpenFile(fd) // the file has just been judged and saved
+		}
+		p, err = t.resolver.resolveDescriptor(fd)
+	} else {
+		p, err = t.resolveExisting(file)
 	}
 	if err != nil {
 		return err
 	}
-	if g.isStream(p) && p.info.Kind() == unix.S_IFREG && !g.isGuarded(p) {
-		return unix.EPERM // the command was given its content only
+	if err := how.check(p); err != nil {
+		return err
 	}
-	if kind := p.info.Kind(); (kind == unix.S_IFCHR || kind == unix.S_IFBLK) && !paths.Within(p.path, "/dev/pts") {
-		return unix.EROFS // the host's own device, on a mount that not every backend can make read-only
+	if err := t.checkOwnership(p); err != nil {
+		return err
 	}
-	if g.view != nil && !g.isServed(p) && !isNameless(p) && !g.view.isOwnTerminal(p.path) {
-		_ = g.leaveAs(link.ReadOnlyFile, &place{Entry: hostfs.Entry{Name: path.Base(p.path)}, path: p.path})
-		return unix.EROFS
+	act := how.onObject
+	if hasOpenFile {
+		act = how.onOpenFile
 	}
-	err = g.save(p, how)
-	if err == nil && s.isFD && g.view == nil {
-		err = byFD(p.Dir)
-	} else if err == nil {
-		var fd int
-		var name string
-		if fd, name, err = g.object(p); err == nil {
-			err = byName(fd, name)
-		}
-	}
-	if err == nil {
-		g.changed(p, p.isDir())
-	} else if errors.Is(err, unix.EROFS) && isHosts(p.path) {
-		g.report(link.ReadOnlyFile, p.path, "")
+	err = t.perform(p, how.change, act)
+	if errors.Is(err, unix.EROFS) && isHostPath(p.Path) {
+		t.reporter.Report(link.ReadOnlyFile, p.Path, "")
 	}
 	return err
 }
 
-func (g *Guard) chmod(s subject, argument uint64) error {
-	mode := uint32(argument) & 0o7777
-	check := func(p *place) error {
-		const ownerRuns = 0o100
-		switch verdict := g.judge(p, kindAtRest(p.info.Kind())); {
-		case p.info.Kind() == unix.S_IFLNK:
-			return unix.EOPNOTSUPP
-		case verdict.Class == protect.Config && (mode^p.info.Mode)&0o7777&^ownerRuns == 0:
-			return nil // git init flips that bit, to see whether modes are kept
-		case mode&0o500 != 0o500:
-			return g.checkLockOut(p)
-		}
-		return g.checkChange(p)
+func (t *attributes) resolveExisting(file fileArg) (*Place, error) {
+	p, err := t.resolver.resolveArg(file.pathArg, howForAtFlags(file.flags))
+	if err == nil && !p.Exists() {
+		return nil, unix.ENOENT
 	}
-	return g.alter(s, undo.Adjust, check, func(fd int) error { return unix.Fchmod(fd, mode) }, func(_ int, name string) error { return unix.Chmod(name, mode) })
+	return p, err
 }
 
-// checkLockOut is checkChange for a change that may take away the owner's access.
-func (g *Guard) checkLockOut(p *place) error {
-	if p.isDir() && g.isGuarded(p) && g.rules.MustStayOpen(p.path) {
-		return violation(p.path, protect.Verdict{Class: protect.Fixed, Reason: "the next run must be able to see what it protects there"})
+// checkOwnership refuses the host's files that no read-only mount protects.
+func (t *attributes) checkOwnership(p *Place) error {
+	switch kind := p.Info.Kind(); {
+	case kind == unix.S_IFREG && t.areas.isStream(p) && !t.areas.isGuarded(p):
+		return unix.EPERM // the command was given only its content
+	case (kind == unix.S_IFCHR || kind == unix.S_IFBLK) && !paths.Within(p.Path, "/dev/pts"):
+		return unix.EROFS // the host's own device, on a mount that not every backend can make read-only
+	case t.view != nil && !t.areas.isGuardWritten(p) && !t.view.IsPrivate(p):
+		t.reporter.ReportReadOnly(link.ReadOnlyFile, placeNamed(p.Path))
+		return unix.EROFS
 	}
-	return g.checkChange(p)
+	return nil
 }
 
-func (g *Guard) chown(s subject, user, group int) error {
-	return g.alter(s, undo.Adjust, g.checkChange,
-		func(fd int) error { return unix.Fchown(fd, user, group) },
-		func(fd int, _ string) error { return unix.Fchownat(fd, "", user, group, unix.AT_EMPTY_PATH) })
+func (t *attributes) perform(p *Place, change Change, act func(fd int) error) error {
+	if err := t.writer.save(p, change); err != nil {
+		return err
+	}
+	fd, err := t.resolver.openObject(p)
+	if err != nil {
+		return err
+	}
+	if err := act(fd); err != nil {
+		return err
+	}
+	t.changes.noteChanged(p, p.Info.Kind())
+	return nil
 }
 
-func (g *Guard) truncate(address uint64, size int64) error {
+func (t *attributes) chmod(file fileArg, modeArg uint64) error {
+	mode := uint32(modeArg) & 0o7777
+	return t.alter(file, alteration{
+		change: Adjust,
+		check: func(p *Place) error {
+			if p.Info.Kind() == unix.S_IFLNK {
+				return unix.EOPNOTSUPP
+			}
+			return t.judge.check(p, protect.Write{Act: protect.Chmod, Mode: mode})
+		},
+		onOpenFile: func(fd int) error { return unix.Fchmod(fd, mode) },
+		onObject:   func(fd int) error { return unix.Chmod(DescriptorPath(fd), mode) },
+	})
+}
+
+func (t *attributes) chown(file fileArg, user, group int) error {
+	return t.alter(file, alteration{
+		change:     Adjust,
+		check:      t.judge.checkModify,
+		onOpenFile: func(fd int) error { return unix.Fchown(fd, user, group) },
+		onObject:   func(fd int) error { return unix.Fchownat(fd, "", user, group, unix.AT_EMPTY_PATH) },
+	})
+}
+
+func (t *attributes) truncate(file fileArg, size int64) error {
 	if size < 0 {
 		return unix.EINVAL
 	}
-	check := func(p *place) error {
-		// A descriptor from the host is on a writable mount, whatever it was opened for.
-		if g.isStream(p) || (p.Name == "" && p.info.Kind() == unix.S_IFREG && p.info.Links > 0 && !g.isWritable(p)) {
-			return unix.EACCES
-		}
-		return g.checkChange(p)
-	}
-	return g.alter(onPath(cwd, address, 0), undo.Write, check, nil, func(_ int, name string) error { return unix.Truncate(name, size) })
+	return t.alter(file, alteration{
+		change: Write,
+		check: func(p *Place) error {
+			// A descriptor from the host is on a writable mount, whatever it was opened for.
+			isByDescriptor := p.Name == "" && p.Info.Kind() == unix.S_IFREG && p.Info.Links > 0
+			if t.areas.isStream(p) || (isByDescriptor && !t.areas.isWritable(p)) {
+				return unix.EACCES
+			}
+			return t.judge.checkModify(p)
+		},
+		onObject: func(fd int) error { return unix.Truncate(DescriptorPath(fd), size) },
+	})
 }
 
-// setTimesFrom reads two times in one of the calls' forms. None means now.
-func setTimesFrom[T any](g *Guard, s subject, address uint64, convert func(T) unix.Timespec) error {
-	var times *[2]unix.Timespec
-	if address != 0 {
-		given, err := readValue[[2]T](g, address)
-		if err != nil {
-			return err
-		}
-		if times = (&[2]unix.Timespec{convert(given[0]), convert(given[1])}); times[0].Nsec == unix.UTIME_OMIT && times[1].Nsec == unix.UTIME_OMIT {
-			return nil
-		}
+// setTimesFrom reads two times in the form that a call has them in. A null address means now.
+func setTimesFrom[T any](t *attributes, file fileArg, address uint64, convert func(T) unix.Timespec) error {
+	if address == 0 {
+		return t.setTimes(file, nil)
 	}
-	set := func(fd int, name *byte, flags uintptr) error {
-		if _, _, errno := unix.Syscall6(unix.SYS_UTIMENSAT, uintptr(fd), uintptr(unsafe.Pointer(name)), uintptr(unsafe.Pointer(times)), flags, 0, 0); errno != 0 {
-			return errno
-		}
+	given, err := notify.ReadValue[[2]T](&t.call.Caller, address)
+	if err != nil {
+		return err
+	}
+	times := [2]unix.Timespec{convert(given[0]), convert(given[1])}
+	if times[0].Nsec == unix.UTIME_OMIT && times[1].Nsec == unix.UTIME_OMIT {
 		return nil
 	}
-	check := func(p *place) error {
-		if g.judge(p, kindAtRest(p.info.Kind())).Class == protect.Index {
-			return nil // git marks a shared index as in use
-		}
-		return g.checkChange(p)
-	}
-	return g.alter(s, undo.Touch, check,
-		func(fd int) error { return set(fd, nil, 0) },
-		func(fd int, _ string) error { return set(fd, new(byte), unix.AT_EMPTY_PATH) })
+	return t.setTimes(file, &times)
 }
 
-func (g *Guard) attributeName(address uint64) (string, error) {
-	name, err := g.text(address)
+func (t *attributes) setTimes(file fileArg, times *[2]unix.Timespec) error {
+	return t.alter(file, alteration{
+		change:     Touch,
+		check:      func(p *Place) error { return t.judge.check(p, protect.Write{Act: protect.SetTimes}) },
+		onOpenFile: func(fd int) error { return utimensat(fd, nil, times, 0) },
+		onObject:   func(fd int) error { return utimensat(fd, new(byte), times, unix.AT_EMPTY_PATH) },
+	})
+}
+
+// utimensat can pass a null path, which package unix cannot.
+func utimensat(fd int, name *byte, times *[2]unix.Timespec, flags uintptr) error {
+	_, _, errno := unix.Syscall6(unix.SYS_UTIMENSAT,
+		uintptr(fd), uintptr(unsafe.Pointer(name)), uintptr(unsafe.Pointer(times)), flags, 0, 0)
+	if errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+func (t *attributes) readXattrName(address uint64) (string, error) {
+	name, err := t.call.Caller.ReadString(address)
 	if errors.Is(err, unix.ENAMETOOLONG) {
 		err = unix.ERANGE
 	}
 	return name, err
 }
 
-func (g *Guard) setAttribute(s subject, a *arguments) error {
+func (t *attributes) setXattr(file fileArg, a *notify.Args) error {
 	const maxValue = 64 << 10
-	attribute, err := g.attributeName(a[1])
-	if err != nil || a[3] > maxValue {
-		return cmp.Or[error](err, unix.E2BIG)
-	}
-	value, flags := make([]byte, a[3]), a.fd(4)
-	if err := g.read(a[2], value); err != nil {
-		return err
-	}
-	check := g.checkChange
-	// An ACL's first entry is the owner's, and sets the mode.
-	const ownerAt, readAndSearch = 6, 5
-	if attribute == "system.posix_acl_access" && len(value) > ownerAt && value[ownerAt]&readAndSearch != readAndSearch {
-		check = g.checkLockOut
-	}
-	return g.alter(s, undo.Adjust, check,
-		func(fd int) error { return unix.Fsetxattr(fd, attribute, value, flags) },
-		func(_ int, name string) error { return unix.Setxattr(name, attribute, value, flags) })
-}
-
-func (g *Guard) removeAttribute(s subject, address uint64) error {
-	attribute, err := g.attributeName(address)
+	name, err := t.readXattrName(a[1])
 	if err != nil {
 		return err
 	}
-	return g.alter(s, undo.Adjust, g.checkChange,
-		func(fd int) error { return unix.Fremovexattr(fd, attribute) },
-		func(_ int, name string) error { return unix.Removexattr(name, attribute) })
+	if a[3] > maxValue {
+		return unix.E2BIG
+	}
+	value := make([]byte, a[3])
+	if err := t.call.Caller.Read(a[2], value); err != nil {
+		return err
+	}
+	act := protect.Modify
+	if locksOwnerOut(name, value) {
+		act = protect.LockOut
+	}
+	flags := a.Int(4)
+	return t.alter(file, alteration{
+		change:     Adjust,
+		check:      func(p *Place) error { return t.judge.check(p, protect.Write{Act: act}) },
+		onOpenFile: func(fd int) error { return unix.Fsetxattr(fd, name, value, flags) },
+		onObject:   func(fd int) error { return unix.Setxattr(DescriptorPath(fd), name, value, flags) },
+	})
+}
+
+// locksOwnerOut is true for an ACL that keeps the owner from reading or searching. An ACL's first entry is the
+// owner's, and sets the file's mode.
+func locksOwnerOut(name string, value []byte) bool {
+	const ownerAt, readAndSearch = 6, 5
+	return name == "system.posix_acl_access" && len(value) > ownerAt && value[ownerAt]&readAndSearch != readAndSearch
+}
+
+func (t *attributes) removeXattr(file fileArg, address uint64) error {
+	name, err := t.readXattrName(address)
+	if err != nil {
+		return err
+	}
+	return t.alter(file, alteration{
+		change:     Adjust,
+		check:      t.judge.checkModify,
+		onOpenFile: func(fd int) error { return unix.Fremovexattr(fd, name) },
+		onObject:   func(fd int) error { return unix.Removexattr(DescriptorPath(fd), name) },
+	})
 }

@@ -1,130 +1,167 @@
 package guard
 
 import (
-	"slices"
-
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/core/inside/guard/notify"
 	"github.com/cordon/cordon/internal/core/inside/seccomp"
-	"github.com/cordon/cordon/internal/core/shared/spawn"
 )
 
-type handler func(g *Guard, a *arguments) error
-
-// call is a system call that the guard serves.
-type call struct {
-	seccomp.Handed
-	serve handler
-}
+// This file lists each system call that the guard serves, and unpacks its arguments.
 
 const (
 	cwd        = unix.AT_FDCWD
 	writeFlags = unix.O_WRONLY | unix.O_RDWR | unix.O_CREAT | unix.O_TRUNC
 )
 
-func always(number uint32, serve handler) call { return call{seccomp.Handed{Call: number}, serve} }
+// handlerList collects the calls to serve.
+type handlerList []notify.Handler
 
-// unlessOwn lets by the call of a child that init is starting, as init can answer nothing until that has.
-func unlessOwn(number uint32, serve handler) call {
-	return call{seccomp.Handed{Call: number, Arg: 3, Mask: ^uint32(0), Value: spawn.OwnExec(), Negate: true}, serve}
+func (h *handlerList) add(handlers ...notify.Handler) { *h = append(*h, handlers...) }
+
+func (h *handlerList) always(number uint32, serve notify.ServeFunc) { h.add(notify.Always(number, serve)) }
+
+// onStaged adds a call only for when its first argument is one of the descriptors that staging files get.
+func (h *handlerList) onStaged(number uint32, serve notify.ServeFunc) {
+	handed := seccomp.Handed{Call: number, Mask: ^uint32(stagingSlots - 1), Value: firstStagingSlot}
+	h.add(notify.Handler{Handed: handed, Serve: serve})
 }
 
-// opening is for a call with open's flags in an argument. Reads go by untouched, unless they are asked for.
-func opening(number, flags uint32, reads bool, serve handler) call {
-	if reads {
-		return always(number, serve)
+// opens says which open calls the guard must see.
+type opens uint8
+
+const (
+	writingOpens opens = iota
+	allOpens
+)
+
+// onOpen adds a call that has open's flags in the argument of that index.
+func (h *handlerList) onOpen(number, flagsIndex uint32, which opens, serve notify.ServeFunc) {
+	if which == allOpens {
+		h.always(number, serve)
+		return
 	}
-	return call{seccomp.Handed{Call: number, Arg: flags, Mask: writeFlags, Negate: true}, serve}
+	handed := seccomp.Handed{Call: number, Arg: flagsIndex, Mask: writeFlags, Negate: true}
+	h.add(notify.Handler{Handed: handed, Serve: serve})
 }
 
-func onStaged(number uint32, serve handler) call {
-	return call{seccomp.Handed{Call: number, Mask: ^uint32(stagingSlots - 1), Value: firstStagingSlot}, serve}
-}
-
-// lookupsAt only read, and have a folder and a path as their first arguments.
-var lookupsAt = []uint32{unix.SYS_NEWFSTATAT, unix.SYS_STATX, unix.SYS_FACCESSAT, unix.SYS_FACCESSAT2}
-
-func calls(options Options, hasPhantoms bool) []call {
-	list := []call{always(unix.SYS_BIND, (*Guard).bind), always(unix.SYS_CONNECT, (*Guard).connect)}
-	isUnmounted := options.Unmounted != nil
-	if isUnmounted {
-		list = slices.Concat(hostNetworkCalls(), processCalls(options.ConfinesSignals), ipcCalls())
-	} else if !options.ConfinesSockets {
-		list = append(list, onDatagrams(unix.SYS_SOCKET, (*Guard).socket), onDatagrams(unix.SYS_SOCKETPAIR, (*Guard).socketPair))
+func (p *parts) listHandlers(o *Options) []notify.Handler {
+	h := make(handlerList, 0, 64)
+	if p.emulator != nil {
+		h.add(p.emulator.Handlers()...)
+	} else {
+		h.addSockets(&p.sockets)
 	}
-	if options.Writes || !options.ConfinesSockets {
-		list = append(list, unlessOwn(unix.SYS_UMASK, func(g *Guard, _ *arguments) error { return g.umaskCall() }))
+	if o.Writes || !o.ConfinesSockets {
+		h.add(notify.UnlessStarting(unix.SYS_UMASK, p.call.Caller.ServeUmask))
 	}
-	if options.Writes {
-		list = append(list, fileCalls(options.Explain || hasPhantoms, isUnmounted)...)
-	}
-	if options.Explain || len(options.Commands.Rules) > 0 || isUnmounted {
-		list = append(list, execCalls()...)
-	}
-	return list
-}
-
-// onDatagrams also takes SOCK_RAW, which makes the same kind of Unix socket.
-func onDatagrams(number uint32, serve handler) call {
-	return call{seccomp.Handed{Call: number, Arg: 1, Mask: socketTypeMask &^ 1, Value: unix.SOCK_DGRAM, OnlyUnix: true}, serve}
-}
-
-func fileCalls(explain, isUnmounted bool) []call {
-	list := append(archCalls(explain || isUnmounted),
-		opening(unix.SYS_OPENAT, 2, explain || isUnmounted, func(g *Guard, a *arguments) error { return g.open(a.fd(0), a[1], a.fd(2), a[3], 0) }),
-		always(unix.SYS_OPENAT2, (*Guard).open2),
-		always(unix.SYS_MKDIRAT, func(g *Guard, a *arguments) error { return g.mkdir(a.fd(0), a[1], a[2]) }),
-		always(unix.SYS_MKNODAT, func(g *Guard, a *arguments) error { return g.mknod(a.fd(0), a[1], a[2], a[3]) }),
-		always(unix.SYS_SYMLINKAT, func(g *Guard, a *arguments) error { return g.symlink(a[0], a.fd(1), a[2]) }),
-		always(unix.SYS_LINKAT, func(g *Guard, a *arguments) error { return g.link(a.fd(0), a[1], a.fd(2), a[3], a.fd(4)) }),
-		always(unix.SYS_UNLINKAT, func(g *Guard, a *arguments) error { return g.unlink(a.fd(0), a[1], a.fd(2)) }),
-		always(unix.SYS_RENAMEAT, func(g *Guard, a *arguments) error { return g.rename(a.fd(0), a[1], a.fd(2), a[3], 0) }),
-		always(unix.SYS_RENAMEAT2, func(g *Guard, a *arguments) error { return g.rename(a.fd(0), a[1], a.fd(2), a[3], a.fd(4)) }),
-
-		always(unix.SYS_TRUNCATE, func(g *Guard, a *arguments) error { return g.truncate(a[0], int64(a[1])) }),
-		always(unix.SYS_FCHMOD, func(g *Guard, a *arguments) error { return g.chmod(onFD(a.fd(0)), a[1]) }),
-		always(unix.SYS_FCHMODAT, func(g *Guard, a *arguments) error { return g.chmod(onPath(a.fd(0), a[1], 0), a[2]) }),
-		always(unix.SYS_FCHMODAT2, func(g *Guard, a *arguments) error { return g.chmod(onPath(a.fd(0), a[1], a[3]), a[2]) }),
-		always(unix.SYS_FCHOWN, func(g *Guard, a *arguments) error { return g.chown(onFD(a.fd(0)), a.fd(1), a.fd(2)) }),
-		always(unix.SYS_FCHOWNAT, func(g *Guard, a *arguments) error { return g.chown(onPath(a.fd(0), a[1], a[4]), a.fd(2), a.fd(3)) }),
-		always(unix.SYS_UTIMENSAT, func(g *Guard, a *arguments) error {
-			return setTimesFrom(g, onPathOrFD(a.fd(0), a[1], a[3]), a[2], func(t unix.Timespec) unix.Timespec { return t })
-		}),
-		always(unix.SYS_SETXATTR, func(g *Guard, a *arguments) error { return g.setAttribute(onPath(cwd, a[0], 0), a) }),
-		always(unix.SYS_LSETXATTR, func(g *Guard, a *arguments) error { return g.setAttribute(onLink(a[0]), a) }),
-		always(unix.SYS_FSETXATTR, func(g *Guard, a *arguments) error { return g.setAttribute(onFD(a.fd(0)), a) }),
-		always(unix.SYS_REMOVEXATTR, func(g *Guard, a *arguments) error { return g.removeAttribute(onPath(cwd, a[0], 0), a[1]) }),
-		always(unix.SYS_LREMOVEXATTR, func(g *Guard, a *arguments) error { return g.removeAttribute(onLink(a[0]), a[1]) }),
-		always(unix.SYS_FREMOVEXATTR, func(g *Guard, a *arguments) error { return g.removeAttribute(onFD(a.fd(0)), a[1]) }),
-
-		onStaged(unix.SYS_CLOSE, func(g *Guard, a *arguments) error { return g.settle(a.fd(0), true) }),
-		onStaged(unix.SYS_FSTAT, func(g *Guard, a *arguments) error { return g.settle(a.fd(0), false) }),
-	)
-	if !explain {
-		return append(list, onStaged(unix.SYS_NEWFSTATAT, (*Guard).statAt), onStaged(unix.SYS_STATX, (*Guard).statAt))
-	}
-	for _, number := range lookupsAt {
-		list = append(list, always(number, (*Guard).statAt))
-	}
-	lookUp := func(g *Guard, a *arguments) error { return g.look(a, cwd, a[0]) }
-	for _, number := range append(archLookups(), unix.SYS_CHDIR) {
-		list = append(list, always(number, lookUp))
-	}
-	return list
-}
-
-func (g *Guard) statAt(a *arguments) error {
-	if fd := a.fd(0); fd >= firstStagingSlot && fd < firstStagingSlot+stagingSlots {
-		return g.settle(fd, false)
-	}
-	return g.look(a, a.fd(0), a[1])
-}
-
-func (g *Guard) look(a *arguments, dirfd int, address uint64) error {
-	if len(g.phantoms) > 0 {
-		if isPhantom, err := g.lookAtPhantom(a); isPhantom {
-			return err
+	if o.Writes {
+		which := writingOpens
+		if o.Explain || p.emulator != nil {
+			which = allOpens
+		}
+		h.addOldCalls(&p.files, &p.attributes, which)
+		h.addFiles(&p.files, which)
+		h.addAttributes(&p.attributes)
+		h.addStaging(&p.git)
+		if o.Explain || (p.emulator != nil && p.emulator.HasVirtualFiles()) {
+			h.addLookups(&p.lookups, &p.git)
+		} else {
+			h.addStagedLookups(&p.git)
 		}
 	}
-	return g.explain(dirfd, address, false)
+	if o.Explain || p.execs.hasRules() || p.emulator != nil {
+		h.addExecs(&p.execs)
+	}
+	return h
 }
+
+func (h *handlerList) addSockets(s *sockets) {
+	h.always(unix.SYS_BIND, s.bind)
+	h.always(unix.SYS_CONNECT, s.connect)
+	if !s.landlockConfines {
+		h.add(notify.OnUnixDatagrams(unix.SYS_SOCKET, s.serveSocket))
+		h.add(notify.OnUnixDatagrams(unix.SYS_SOCKETPAIR, s.ServeSocketPair))
+	}
+}
+
+func (h *handlerList) addFiles(f *files, which opens) {
+	h.onOpen(unix.SYS_OPENAT, 2, which, func(a *notify.Args) error { return f.open(at(a, 0), a.Int(2), a[3], 0) })
+	h.always(unix.SYS_OPENAT2, f.openat2)
+	h.always(unix.SYS_MKDIRAT, func(a *notify.Args) error { return f.mkdir(at(a, 0), a[2]) })
+	h.always(unix.SYS_MKNODAT, func(a *notify.Args) error { return f.mknod(at(a, 0), a[2], a[3]) })
+	h.always(unix.SYS_SYMLINKAT, func(a *notify.Args) error { return f.symlink(a[0], at(a, 1)) })
+	h.always(unix.SYS_LINKAT, func(a *notify.Args) error { return f.link(at(a, 0), at(a, 2), a.Int(4)) })
+	h.always(unix.SYS_UNLINKAT, func(a *notify.Args) error { return f.unlink(at(a, 0), a.Int(2)) })
+	h.always(unix.SYS_RENAMEAT, func(a *notify.Args) error { return f.rename(at(a, 0), at(a, 2), 0) })
+	h.always(unix.SYS_RENAMEAT2, func(a *notify.Args) error { return f.rename(at(a, 0), at(a, 2), a.Int(4)) })
+}
+
+func (h *handlerList) addAttributes(t *attributes) {
+	h.always(unix.SYS_TRUNCATE, func(a *notify.Args) error { return t.truncate(byPath(a[0]), int64(a[1])) })
+	h.always(unix.SYS_FCHMOD, func(a *notify.Args) error { return t.chmod(byFD(a.Int(0)), a[1]) })
+	h.always(unix.SYS_FCHMODAT, func(a *notify.Args) error { return t.chmod(byPathAt(a, 0), a[2]) })
+	h.always(unix.SYS_FCHMODAT2, func(a *notify.Args) error { return t.chmod(byPathAt(a, a[3]), a[2]) })
+	h.always(unix.SYS_FCHOWN, func(a *notify.Args) error { return t.chown(byFD(a.Int(0)), a.Int(1), a.Int(2)) })
+	h.always(unix.SYS_FCHOWNAT, func(a *notify.Args) error { return t.chown(byPathAt(a, a[4]), a.Int(2), a.Int(3)) })
+	h.always(unix.SYS_UTIMENSAT, func(a *notify.Args) error {
+		return setTimesFrom(t, byPathOrFD(a, a[3]), a[2], func(time unix.Timespec) unix.Timespec { return time })
+	})
+	h.always(unix.SYS_SETXATTR, func(a *notify.Args) error { return t.setXattr(byPath(a[0]), a) })
+	h.always(unix.SYS_LSETXATTR, func(a *notify.Args) error { return t.setXattr(byLink(a[0]), a) })
+	h.always(unix.SYS_FSETXATTR, func(a *notify.Args) error { return t.setXattr(byFD(a.Int(0)), a) })
+	h.always(unix.SYS_REMOVEXATTR, func(a *notify.Args) error { return t.removeXattr(byPath(a[0]), a[1]) })
+	h.always(unix.SYS_LREMOVEXATTR, func(a *notify.Args) error { return t.removeXattr(byLink(a[0]), a[1]) })
+	h.always(unix.SYS_FREMOVEXATTR, func(a *notify.Args) error { return t.removeXattr(byFD(a.Int(0)), a[1]) })
+}
+
+func (h *handlerList) addStaging(git *gitFiles) {
+	h.onStaged(unix.SYS_CLOSE, func(a *notify.Args) error { return git.publishStaged(a.Int(0), onClose) })
+	h.onStaged(unix.SYS_FSTAT, func(a *notify.Args) error { return git.publishStaged(a.Int(0), onStat) })
+}
+
+// addStagedLookups adds the other ways to spell fstat.
+func (h *handlerList) addStagedLookups(git *gitFiles) {
+	stat := func(a *notify.Args) error { return git.publishStaged(a.Int(0), onStat) }
+	h.onStaged(unix.SYS_NEWFSTATAT, stat)
+	h.onStaged(unix.SYS_STATX, stat)
+}
+
+// addLookups adds every call that only looks at a path. It includes what addStagedLookups does.
+func (h *handlerList) addLookups(l *lookups, git *gitFiles) {
+	lookUpAt := func(kind LookupKind) notify.ServeFunc {
+		return func(a *notify.Args) error {
+			if isStagingSlot(a.Int(0)) {
+				return git.publishStaged(a.Int(0), onStat)
+			}
+			return l.serve(Lookup{Kind: kind, Dirfd: a.Int(0), Args: a[1:]})
+		}
+	}
+	h.always(unix.SYS_NEWFSTATAT, lookUpAt(Stat))
+	h.always(unix.SYS_STATX, lookUpAt(Statx))
+	h.always(unix.SYS_FACCESSAT, lookUpAt(Access))
+	h.always(unix.SYS_FACCESSAT2, lookUpAt(Access))
+	h.onLookup(unix.SYS_CHDIR, l, Chdir)
+	h.addOldLookups(l)
+}
+
+// onLookup adds a call that has a path as its first argument.
+func (h *handlerList) onLookup(number uint32, l *lookups, kind LookupKind) {
+	h.always(number, func(a *notify.Args) error { return l.serve(Lookup{Kind: kind, Dirfd: cwd, Args: a[:]}) })
+}
+
+func (h *handlerList) addExecs(e *execs) {
+	h.add(notify.UnlessStarting(unix.SYS_EXECVE, func(a *notify.Args) error { return e.exec(inCwd(a[0]), a[1], 0) }))
+	h.always(unix.SYS_EXECVEAT, func(a *notify.Args) error { return e.exec(at(a, 0), a[2], a[4]) })
+}
+
+// pathArg is a path as a call names it: a string in the caller's memory, and the folder that it starts from.
+type pathArg struct {
+	dirfd   int
+	address uint64
+}
+
+// at takes the folder from the argument of that index, and the string from the next.
+func at(a *notify.Args, index int) pathArg { return pathArg{a.Int(index), a[index+1]} }
+
+func inCwd(address uint64) pathArg { return pathArg{cwd, address} }

@@ -1,44 +1,46 @@
 package guard
 
-import "golang.org/x/sys/unix"
+import (
+	"golang.org/x/sys/unix"
 
-// archCalls are the older forms of calls.
-func archCalls(reads bool) []call {
-	fromMicroseconds := func(t unix.Timeval) unix.Timespec {
-		const invalid = 1e9
-		if t.Usec < 0 || t.Usec >= 1e6 {
-			return unix.Timespec{Nsec: invalid}
-		}
-		return unix.Timespec{Sec: t.Sec, Nsec: t.Usec * 1000}
-	}
-	return []call{
-		opening(unix.SYS_OPEN, 1, reads, func(g *Guard, a *arguments) error { return g.open(cwd, a[0], a.fd(1), a[2], 0) }),
-		always(unix.SYS_CREAT, func(g *Guard, a *arguments) error {
-			return g.open(cwd, a[0], unix.O_CREAT|unix.O_WRONLY|unix.O_TRUNC, a[1], 0)
-		}),
-		always(unix.SYS_MKDIR, func(g *Guard, a *arguments) error { return g.mkdir(cwd, a[0], a[1]) }),
-		always(unix.SYS_MKNOD, func(g *Guard, a *arguments) error { return g.mknod(cwd, a[0], a[1], a[2]) }),
-		always(unix.SYS_SYMLINK, func(g *Guard, a *arguments) error { return g.symlink(a[0], cwd, a[1]) }),
-		always(unix.SYS_LINK, func(g *Guard, a *arguments) error { return g.link(cwd, a[0], cwd, a[1], 0) }),
-		always(unix.SYS_UNLINK, func(g *Guard, a *arguments) error { return g.unlink(cwd, a[0], 0) }),
-		always(unix.SYS_RMDIR, func(g *Guard, a *arguments) error { return g.unlink(cwd, a[0], unix.AT_REMOVEDIR) }),
-		always(unix.SYS_RENAME, func(g *Guard, a *arguments) error { return g.rename(cwd, a[0], cwd, a[1], 0) }),
-		always(unix.SYS_CHMOD, func(g *Guard, a *arguments) error { return g.chmod(onPath(cwd, a[0], 0), a[1]) }),
-		always(unix.SYS_CHOWN, func(g *Guard, a *arguments) error { return g.chown(onPath(cwd, a[0], 0), a.fd(1), a.fd(2)) }),
-		always(unix.SYS_LCHOWN, func(g *Guard, a *arguments) error { return g.chown(onLink(a[0]), a.fd(1), a.fd(2)) }),
-		always(unix.SYS_UTIME, func(g *Guard, a *arguments) error {
-			return setTimesFrom(g, onPath(cwd, a[0], 0), a[1], func(seconds int64) unix.Timespec { return unix.Timespec{Sec: seconds} })
-		}),
-		always(unix.SYS_UTIMES, func(g *Guard, a *arguments) error {
-			return setTimesFrom(g, onPath(cwd, a[0], 0), a[1], fromMicroseconds)
-		}),
-		always(unix.SYS_FUTIMESAT, func(g *Guard, a *arguments) error {
-			return setTimesFrom(g, onPathOrFD(a.fd(0), a[1], 0), a[2], fromMicroseconds)
-		}),
-	}
+	"github.com/cordon/cordon/internal/core/inside/guard/notify"
+)
+
+// addOldCalls adds the forms that the *at calls have replaced on newer architectures.
+func (h *handlerList) addOldCalls(f *files, t *attributes, which opens) {
+	const creatFlags = unix.O_CREAT | unix.O_WRONLY | unix.O_TRUNC
+	h.onOpen(unix.SYS_OPEN, 1, which, func(a *notify.Args) error { return f.open(inCwd(a[0]), a.Int(1), a[2], 0) })
+	h.always(unix.SYS_CREAT, func(a *notify.Args) error { return f.open(inCwd(a[0]), creatFlags, a[1], 0) })
+	h.always(unix.SYS_MKDIR, func(a *notify.Args) error { return f.mkdir(inCwd(a[0]), a[1]) })
+	h.always(unix.SYS_MKNOD, func(a *notify.Args) error { return f.mknod(inCwd(a[0]), a[1], a[2]) })
+	h.always(unix.SYS_SYMLINK, func(a *notify.Args) error { return f.symlink(a[0], inCwd(a[1])) })
+	h.always(unix.SYS_LINK, func(a *notify.Args) error { return f.link(inCwd(a[0]), inCwd(a[1]), 0) })
+	h.always(unix.SYS_UNLINK, func(a *notify.Args) error { return f.unlink(inCwd(a[0]), 0) })
+	h.always(unix.SYS_RMDIR, func(a *notify.Args) error { return f.unlink(inCwd(a[0]), unix.AT_REMOVEDIR) })
+	h.always(unix.SYS_RENAME, func(a *notify.Args) error { return f.rename(inCwd(a[0]), inCwd(a[1]), 0) })
+
+	h.always(unix.SYS_CHMOD, func(a *notify.Args) error { return t.chmod(byPath(a[0]), a[1]) })
+	h.always(unix.SYS_CHOWN, func(a *notify.Args) error { return t.chown(byPath(a[0]), a.Int(1), a.Int(2)) })
+	h.always(unix.SYS_LCHOWN, func(a *notify.Args) error { return t.chown(byLink(a[0]), a.Int(1), a.Int(2)) })
+	h.always(unix.SYS_UTIME, func(a *notify.Args) error { return setTimesFrom(t, byPath(a[0]), a[1], fromSeconds) })
+	h.always(unix.SYS_UTIMES, func(a *notify.Args) error { return setTimesFrom(t, byPath(a[0]), a[1], fromTimeval) })
+	h.always(unix.SYS_FUTIMESAT, func(a *notify.Args) error {
+		return setTimesFrom(t, byPathOrFD(a, 0), a[2], fromTimeval)
+	})
 }
 
-// archLookups only read, and have a path as their first argument.
-func archLookups() []uint32 { return []uint32{unix.SYS_STAT, unix.SYS_LSTAT, unix.SYS_ACCESS} }
+func (h *handlerList) addOldLookups(l *lookups) {
+	h.onLookup(unix.SYS_STAT, l, Stat)
+	h.onLookup(unix.SYS_LSTAT, l, Stat)
+	h.onLookup(unix.SYS_ACCESS, l, Access)
+}
 
-func isOldAccess(call uint32) bool { return call == unix.SYS_ACCESS }
+func fromSeconds(seconds int64) unix.Timespec { return unix.Timespec{Sec: seconds} }
+
+func fromTimeval(t unix.Timeval) unix.Timespec {
+	const invalid = 1e9 // the kernel then fails the call
+	if t.Usec < 0 || t.Usec >= 1e6 {
+		return unix.Timespec{Nsec: invalid}
+	}
+	return unix.Timespec{Sec: t.Sec, Nsec: t.Usec * 1000}
+}

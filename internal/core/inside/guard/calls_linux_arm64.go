@@ -1,7 +1,7 @@
 package guard
 
-func archCalls(bool) []call { return nil }
+// This architecture has only the *at forms of calls.
 
-func archLookups() []uint32 { return nil }
+func (*handlerList) addOldCalls(*files, *attributes, opens) {}
 
-func isOldAccess(uint32) bool { return false }
+func (*handlerList) addOldLookups(*lookups) {}

@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"errors"
 	"maps"
 	"path"
 	"slices"
@@ -11,112 +10,119 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
-	"github.com/cordon/cordon/internal/core/shared/protect"
-	"github.com/cordon/cordon/internal/feature/undo"
 )
 
-// change is what the guard remembers of a path that the command touched.
-type change struct {
-	existed, isDir bool
-	// opened is the file's ctime, if it was only opened and may not have been written.
-	opened int64
+// changeLog remembers which guarded paths the command has touched, for the list of changed files. Undo has its own.
+// Each note method takes a Place as it was before the change.
+type changeLog struct {
+	areas  *areas
+	byPath map[string]changedPath
 }
 
-// maxChanges bounds init's memory. Undo has its own list.
+type changedPath struct {
+	existed bool
+	isDir   bool // nothing but a folder has been there
+	// openedAt is the file's ctime if it was only opened, and so may not have been written.
+	openedAt int64
+}
+
+// maxChanges bounds init's memory.
 const maxChanges = 1_000_000
 
-func (g *Guard) isCreated(name string) bool {
-	c, touched := g.changes[name]
-	return touched && !c.existed
+func (c *changeLog) has(name string) bool {
+	_, isTouched := c.byPath[name]
+	return isTouched
 }
 
-// changed notes a change to a place, whose info is from before that.
-func (g *Guard) changed(p *place, isDir bool) {
-	if !g.isGuarded(p) {
+func (c *changeLog) HasCreated(name string) bool {
+	change, isTouched := c.byPath[name]
+	return isTouched && !change.existed
+}
+
+// noteChanged takes the kind (an S_IF value) of the file that is at the place now.
+func (c *changeLog) noteChanged(p *Place, kind uint32) {
+	if !c.areas.isGuarded(p) {
 		return
 	}
-	c, touched := g.changes[p.path]
-	if !touched {
-		c = change{existed: p.exists(), isDir: p.isDir() || !p.exists()}
+	change, isTouched := c.byPath[p.Path]
+	if !isTouched {
+		if len(c.byPath) >= maxChanges {
+			return
+		}
+		change = changedPath{existed: p.Exists(), isDir: p.IsDir() || !p.Exists()}
 	}
-	if c.isDir, c.opened = c.isDir && isDir, 0; touched || len(g.changes) < maxChanges {
-		g.changes[p.path] = c
+	change.isDir = change.isDir && kind == unix.S_IFDIR
+	change.openedAt = 0
+	if c.byPath == nil {
+		c.byPath = map[string]changedPath{}
+	}
+	c.byPath[p.Path] = change
+}
+
+// noteOpened is for an existing file that was opened for writing, with those flags.
+func (c *changeLog) noteOpened(p *Place, flags int) {
+	truncates := flags&unix.O_TRUNC != 0
+	if c.has(p.Path) && !truncates {
+		return
+	}
+	c.noteChanged(p, unix.S_IFREG)
+	if !truncates && c.has(p.Path) {
+		c.byPath[p.Path] = changedPath{existed: true, openedAt: p.Info.Changed}
 	}
 }
 
-// created notes a new name.
-func (g *Guard) created(p *place, kind uint32, completes bool) {
-	if g.changed(p, kind == unix.S_IFDIR); completes && g.isGuarded(p) {
-		g.rules.Made(path.Dir(p.path))
+// noteNewGitDir is for a new name that has made its folder a git directory.
+func (c *changeLog) noteNewGitDir(p *Place) {
+	if c.areas.isGuarded(p) {
+		c.areas.rules.Made(path.Dir(p.Path))
 	}
 }
 
-func (g *Guard) removed(p *place) {
-	if g.changed(p, p.isDir()); g.isCreated(p.path) {
-		delete(g.changes, p.path)
+func (c *changeLog) noteRemoved(p *Place) {
+	c.noteChanged(p, p.Info.Kind())
+	if c.HasCreated(p.Path) {
+		delete(c.byPath, p.Path)
 	}
-	if p.isDir() {
-		g.rules.Forget(p.path)
+	if p.IsDir() {
+		c.areas.rules.Forget(p.Path)
 	}
 }
 
-// perform saves a place, and acts on it.
-func (g *Guard) perform(p *place, how undo.Act, act func() error) error {
-	err := g.save(p, how)
-	if err == nil {
-		err = act()
-	}
-	if errors.Is(err, unix.EROFS) {
-		g.report(link.ReadOnly, p.path, "")
-	}
-	return err
-}
-
-// create judges a new name, and makes it under the caller's umask.
-func (g *Guard) create(p *place, kind uint32, act func() error) error {
-	if err := g.checkCreate(p, kind); err != nil {
-		return err
-	}
-	completes := protect.Completes(p.path)
-	err := g.perform(p, undo.Write, func() error {
-		g.useUmask(g.callerUmask())
-		return act()
-	})
-	if err == nil {
-		g.created(p, kind, completes)
-	}
-	return err
-}
-
-func (g *Guard) isInRepository(name string) bool {
-	top, _, inside := strings.Cut(name, "/.git/")
-	if !inside {
-		return false
-	}
-	_, touched := g.changes[top+"/.git/HEAD"]
-	return touched || hostfs.Lstat(top+"/.git/HEAD").Mode != 0
-}
-
-// reportChanges lists the files that differ, but not git's own.
-func (g *Guard) reportChanges() {
+// report sends the names of the files that differ. It leaves out git's own, and new ones that go to quarantine.
+func (c *changeLog) report(to *reporter, quarantine *quarantine) {
 	var batch []byte
 	flush := func() {
-		g.outbox, batch = append(g.outbox, &link.Message{Kind: link.Changed, Text: string(batch)}), nil
+		to.enqueue(&link.Message{Kind: link.Changed, Text: string(batch)})
+		batch = nil
 	}
-	for _, name := range slices.Sorted(maps.Keys(g.changes)) {
-		c := g.changes[name]
-		if c.isDir || g.isInRepository(name) || len(name) > link.MaxToSupervisor/4 || (!c.existed && g.isHeld(name)) ||
-			(c.opened != 0 && hostfs.Lstat(name).Changed == c.opened) {
+	for _, name := range slices.Sorted(maps.Keys(c.byPath)) {
+		change := c.byPath[name]
+		switch {
+		case change.isDir, c.isInGitDir(name), len(name) > link.MaxToSupervisor/4:
+			continue
+		case !change.existed && quarantine.WillQuarantine(name):
+			continue
+		case change.openedAt != 0 && hostfs.Lstat(name).Changed == change.openedAt:
 			continue
 		}
-		if batch = append(append(batch, name...), 0); len(batch) > link.MaxToSupervisor/2 {
+		batch = append(append(batch, name...), 0)
+		if len(batch) > link.MaxToSupervisor/2 {
 			flush()
 		}
 	}
 	if len(batch) > 0 {
 		flush()
 	}
-	if len(g.changes) >= maxChanges {
-		g.notice("the list of changed files stops at 1,000,000")
+	if len(c.byPath) >= maxChanges {
+		to.notice("the list of changed files stops at 1,000,000")
 	}
+}
+
+func (c *changeLog) isInGitDir(name string) bool {
+	top, _, isInside := strings.Cut(name, "/.git/")
+	if !isInside {
+		return false
+	}
+	head := top + "/.git/HEAD"
+	return c.has(head) || hostfs.Lstat(head).Mode != 0
 }

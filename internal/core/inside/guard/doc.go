@@ -1,13 +1,16 @@
-// Package guard is the write guard. Landlock refuses the command every write to
-// a guarded place, seccomp hands its mutating calls to init, and init performs
-// the allowed ones on its own copy of the arguments.
+// Package guard is the write guard, which runs in init. Landlock refuses the command every write to a guarded place,
+// seccomp hands the command's mutating system calls to init, and the guard performs the allowed ones itself, on its
+// own copy of the arguments. It also serves bind, connect and exec: it points connections that would leave the sandbox
+// at the gateway, keeps the host's Unix sockets out of reach, and applies the command rules.
 //
-// Two things make that safe from races. Calls are served one at a time, under a
-// lock that all runs in the workspace share, so nothing that a command can move
-// moves between the verdict and the act. And a call goes back to the kernel only
-// where Landlock would refuse it if its arguments were swapped.
+// Two rules keep this safe from races:
 //
-// The guard also serves connect: it points connections that would leave the
-// sandbox at the gateway, and keeps the host's Unix sockets out of reach. Under command
-// rules it judges each exec.
+//   - Calls are served one at a time, under a lock that all runs in the workspace share. So no command can move a
+//     file between the verdict and the act.
+//   - A call goes back to the kernel (notify.ErrContinue) only where Landlock would refuse it if another thread
+//     swapped its arguments. Exec is the exception, which is why command rules are no wall.
+//
+// Start at Guard.serve, which dispatches a call. Then follow a write: files.mkdir has the resolver turn the path into
+// a Place, the judge asks protect.Decide, and the writer saves the old state and acts. gitFiles handles what git may
+// do to protected files. For a connection, start at sockets.connect. Optional code comes in through Features.
 package guard

@@ -1,364 +1,228 @@
 package guard
 
 import (
-	"crypto/sha256"
 	"errors"
-	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/core/inside/guard/notify"
 	"github.com/cordon/cordon/internal/core/inside/seccomp"
-	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/protect"
-	"github.com/cordon/cordon/internal/feature/commandrules"
 )
 
 // Options are what init gives the guard.
 type Options struct {
 	link.Guard
 	Features Features
-	// RecordsDir is the workspace's folder of records, or -1.
+	// RecordsDir is a descriptor on the workspace's folder of records, or -1.
 	RecordsDir int
 	// Mounts has a descriptor for each place in Guard.Mounted.
 	Mounts map[string]int
 	// Timeout is how long a command may take, or 0.
 	Timeout time.Duration
-	// GuardWritten lists the mounts that Landlock gives the command no write to.
+	// GuardWritten lists the writable mounts that Landlock gives the command no write to.
 	GuardWritten []string
-	Streams      []int
-	// Truncates says that Landlock covers truncation, as from ABI 3.
+	// Streams are the command's standard streams.
+	Streams []int
+	// Truncates says that Landlock covers truncation, as it does from ABI 3.
 	Truncates bool
-	// ConfinesSockets says that it covers the host's Unix sockets, as from ABI 9.
+	// ConfinesSockets says that Landlock covers the host's Unix sockets, as it does from ABI 9.
 	ConfinesSockets bool
-	// Sockets lists those that the policy names.
-	Sockets   []string
+	// Sockets lists the host's Unix sockets that the policy allows.
+	Sockets []string
+	// HostPorts lists the ports of the host's loopback that the policy allows.
 	HostPorts []uint16
-	// NamePort is where the name server really is.
+	// NamePort is the port that the sandbox's name server really listens on.
 	NamePort uint16
-	Send     func(*link.Message)
-
+	// Send sends the supervisor a message.
+	Send func(*link.Message)
 	// NoNamespaces is nil unless the sandbox has none.
 	NoNamespaces *NoNamespaces
-
-	// Unmounted, unless it is nil, says what may be reached where there are no namespaces. The rest is for that alone.
-	Unmounted       []link.Mount
-	CredentialPorts []uint16
-	ProcSecrets     []string
-	// ConfinesSignals says that Landlock keeps signals inside, as from ABI 6.
-	ConfinesSignals bool
-	Hand            func(message *link.Message, fds ...int)
-}
-
-// NoNamespaces describes a sandbox that shares the host's mounts, network, processes and IPC.
-type NoNamespaces struct {
-	// Mounts is the plan that would have been mounted.
-	Mounts          []link.Mount
-	CredentialPorts []uint16
-	ProcSecrets     []string
-	ConfinesSignals bool
-	Hand            func(message *link.Message, fds ...int)
 }
 
 // Validate returns an error if the options need a feature that is not connected.
 func (o *Options) Validate() error {
-	if len(o.Commands.Rules) > 0 && o.Features.CommandRules == nil {
+	switch {
+	case len(o.Commands.Rules) > 0 && o.Features.CommandRules == nil:
 		return errors.New("this build has no command rules")
+	case o.Saves != link.SavesNothing && o.Features.Undo == nil:
+		return errors.New("this build has no undo")
+	case o.NoNamespaces != nil && o.Features.Emulator == nil:
+		return errors.New("this build cannot run a sandbox without namespaces")
 	}
 	return nil
 }
 
-// GuardsWrites reports whether the guard serves the calls on files.
-func (g *Guard) GuardsWrites() bool { return g.Writes }
+// FilterFlags returns the flags to install the command's filter with, or 0 if this kernel is too old for the guard.
+func FilterFlags() uintptr { return notify.FilterFlags() }
 
-// Guard serves one command's calls.
+// Guard dispatches the system calls of one sandbox's commands to the parts that serve them.
 type Guard struct {
-	Options
-	listener listener
-	calls    []call
-	streams  []hostfs.Info
-	run      journal.Run
-	isEnding atomic.Bool
-	fresh    *freshSockets
-	waiting  atomic.Int32 // calls that are being served in the background
+	handlers []notify.Handler
 
-	mu             sync.Mutex // held while a call is served; guards the rest
-	ready          bool
-	handlers       map[uint32]handler
-	rules          *protect.Rules
-	commands       *commandrules.Rules
-	scratch        []string
-	mapped         []link.Rule
-	hidden, pinned map[string]bool
-	ownFDs         int // /proc/self/fd
-	locked         bool
-	umask          int
-	callers        callers
-
-	now                  notification
-	value                int // what the call returns, if it succeeds
-	isServing, hasFailed bool
-	opened               []int // to close once it is answered
-	outbox               []*link.Message
-	buffer               [unix.PathMax]byte
-
-	// running holds the files that each command of a warm sandbox writes its output to.
-	running map[int64][]hostfs.Info
-	// groups has the command that leads each process group, and holders the one that wrote each held path.
-	groups    map[int]int64
-	holders   map[string]int64
-	refreshed time.Time
-
-	newest   string
+	mu       sync.Mutex // held while a call is served; guards the rest
+	byNumber map[uint32]notify.ServeFunc
 	served   int
-	reported map[[sha256.Size]byte]bool
-	changes  map[string]change
-	held     map[string]bool
-	git      gitState
-	saving   saving
-	sockets  socketState
-
-	// These are nil unless there are no namespaces.
-	view      *view
-	phantoms  map[string]string
-	kept      map[int64][]int
-	listening map[uint64]bool
-	ipcKeys   map[ipcObject]int
+	parts
 }
 
-// New prepares a guard. What can wait for the first call does.
+// New makes a guard from options that have passed Validate. What can wait for the first call does.
 func New(options Options) *Guard {
-	if n := options.NoNamespaces; n != nil {
-		options.Unmounted, options.CredentialPorts, options.ProcSecrets = n.Mounts, n.CredentialPorts, n.ProcSecrets
-		options.ConfinesSignals, options.Hand = n.ConfinesSignals, n.Hand
-	}
-	g := &Guard{Options: options, umask: -1}
-	if options.Unmounted != nil {
-		g.phantoms = phantoms(options.Unmounted)
-	}
-	g.calls = calls(options, len(g.phantoms) > 0)
-	for _, fd := range options.Streams {
-		var stat unix.Stat_t
-		if unix.Fstat(fd, &stat) == nil {
-			g.streams = append(g.streams, hostfs.InfoOf(&stat))
-		}
-	}
-	if options.Unmounted != nil {
-		g.view, g.fresh = newView(options.Unmounted), &freshSockets{byInode: map[uint64]freshSocket{}}
-		g.kept, g.listening, g.ipcKeys = map[int64][]int{}, map[uint64]bool{}, map[ipcObject]int{}
-		g.keepStreams(0, options.Streams)
-	}
-	for _, name := range options.Sockets {
-		g.sockets.named = append(g.sockets.named, inodeOf(hostfs.Lstat(name)))
-	}
-	if options.RecordsDir >= 0 {
-		g.run = journal.Run{RecordsDir: ownName(options.RecordsDir), ID: options.Run}
-	}
-	g.saving.began = fileTime()
+	g := new(Guard)
+	g.connect(&options, g.betweenCalls)
+	g.handlers = g.listHandlers(&options)
 	return g
 }
 
+// GuardsWrites reports whether the guard serves the calls on files.
+func (g *Guard) GuardsWrites() bool { return g.sockets.guardsWrites }
+
 // Handed returns the calls that the command's filter must hand over.
 func (g *Guard) Handed() []seccomp.Handed {
-	handed := make([]seccomp.Handed, len(g.calls))
-	for i, c := range g.calls {
-		handed[i] = c.Handed
+	handed := make([]seccomp.Handed, len(g.handlers))
+	for i, handler := range g.handlers {
+		handed[i] = handler.Handed
 	}
 	return handed
 }
 
-func (g *Guard) prepare() {
-	g.ready = true
-	g.handlers, g.hidden, g.reported = map[uint32]handler{}, map[string]bool{}, map[[sha256.Size]byte]bool{}
-	g.changes, g.held, g.callers = map[string]change{}, map[string]bool{}, newCallers()
-	g.pinned = map[string]bool{}
-	for _, c := range g.calls {
-		g.handlers[c.Call] = c.serve
-	}
-	for _, rule := range g.Rules {
-		switch rule.Kind {
-		case link.Scratch:
-			g.scratch = append(g.scratch, rule.Path)
-		case link.Mapped:
-			g.mapped = append(g.mapped, rule)
-		case link.Hidden:
-			g.hidden[rule.Path] = true
-		case link.Pinned:
-			g.pinned[rule.Path] = true
-		default:
-		}
-	}
-	g.ownFDs, _ = unix.Open("/proc/self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-}
-
-// Serve answers calls until no process is left to make one.
-func (g *Guard) Serve(fd int) {
-	g.listener = listener(fd)
-	g.listener.stayOnCore()
-	for {
-		if g.listener.receive(&g.now) == nil {
-			g.serve()
-		} else if g.listener.isUnused() {
-			return
-		}
+// Serve answers the calls that arrive on a seccomp listener, until no process is left to make one.
+func (g *Guard) Serve(listener int) {
+	g.call.Listen(listener)
+	for g.call.Receive() {
+		g.serve()
 	}
 }
 
-// A handler returns nil for success, an errno, a *protect.Violation, or one of these.
-var (
-	errProceed  = errors.New("left to the kernel")
-	errAnswered = errors.New("answered elsewhere")
-)
-
+// serve answers one call. A handler returns what notify.ServeFunc lists, or a *protect.Violation.
 func (g *Guard) serve() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.ready {
-		g.prepare()
+	g.prepare()
+	g.call.Begin()
+
+	g.lock.hasCaller = true
+	err := g.byNumber[g.call.Number()](g.call.Args())
+	g.lock.hasCaller = false
+
+	result := Succeeded
+	if err != nil {
+		result = MayHaveFailed
 	}
-	if g.rules == nil {
-		g.rules = protect.New(g.Rules, journal.NewMemory(g.run.RecordsDir))
-	} else if g.Warm && len(g.running) == 0 && time.Since(g.refreshed) > backgroundRefresh {
-		g.refresh()
-	}
-	// With no processor idle, the runtime's monitor wakes every 20 µs to take this one.
-	const busy = 100
-	if g.served++; g.served == busy {
-		addProcessor()
-	}
-	g.value = 0
-	g.callers.arrived(int(g.now.tid))
-	g.isServing = true
-	err := g.handlers[g.now.call](g, &g.now.args)
-	g.isServing, g.hasFailed = false, err != nil
-	if violation, refused := errors.AsType[*protect.Violation](err); refused {
-		g.refuse(violation)
+	if violation, isViolation := errors.AsType[*protect.Violation](err); isViolation {
+		g.reporter.reportViolation(violation)
 		err = unix.EACCES
 	}
-	// A file that init still has open for writing could not be run.
-	g.release()
-	errno, isErrno := errors.AsType[unix.Errno](err)
-	switch {
-	case errors.Is(err, errAnswered):
-	case errors.Is(err, errProceed):
-		g.listener.answer(g.now.id, 0, 0, unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE)
-	case err != nil && !isErrno:
-		g.listener.answer(g.now.id, 0, unix.EIO, 0)
-	default:
-		g.listener.answer(g.now.id, g.value, errno, 0)
+	// This comes before the answer, as a file that init still has open for writing could not be run.
+	g.release(result)
+	g.call.Answer(err)
+}
+
+// prepare does the work that New left for the first call, and keeps the rules on protected paths current.
+func (g *Guard) prepare() {
+	if g.byNumber == nil {
+		g.byNumber = make(map[uint32]notify.ServeFunc, len(g.handlers))
+		for _, handler := range g.handlers {
+			g.byNumber[handler.Call] = handler.Serve
+		}
+		g.areas.index()
+		g.resolver.open()
+	}
+	if g.areas.rules == nil {
+		g.areas.loadRules()
+	} else if g.commands.isIdle() && time.Since(g.areas.refreshed) > idleRefresh {
+		g.areas.refreshRules()
+	}
+	// While no processor is idle, the runtime's monitor wakes every 20 µs to take this one.
+	const busyAfter = 100
+	g.served++
+	if g.served == busyAfter {
+		notify.AddProcessor()
 	}
 }
 
-func addProcessor() { runtime.GOMAXPROCS(max(2, runtime.GOMAXPROCS(0))) }
-
-// maxWaiting bounds the calls in the background, each of which may hold a thread.
-const maxWaiting = 4096
-
-// inBackground answers the call with the result of work that may have to wait.
-func (g *Guard) inBackground(work func(notification) (int, error)) error {
-	// With one processor, this goroutine's wait for the next call would hold the other up.
-	addProcessor()
-	g.waiting.Add(1)
-	go func(n notification) {
-		value, err := work(n)
-		errno, _ := errors.AsType[unix.Errno](err)
-		g.waiting.Add(-1)
-		g.listener.answer(n.id, value, errno, 0)
-	}(g.now)
-	return errAnswered
+// release ends the work on a call. Messages go last, since a stopped supervisor must not hold up other runs.
+func (g *Guard) release(result Result) {
+	g.call.CloseKept()
+	if g.undo != nil {
+		g.undo.After(result)
+	}
+	g.lock.release()
+	g.reporter.flush()
 }
 
-// release ends the work on a call. Messages go last, as a stopped supervisor must not hold up other runs.
-func (g *Guard) release() {
-	for _, fd := range g.opened {
-		_ = unix.Close(fd)
-	}
-	g.opened = g.opened[:0]
-	g.finishSaving()
-	g.unlock()
-	for _, message := range g.outbox {
-		g.Send(message)
-	}
-	g.outbox = nil
+// betweenCalls is UndoOptions.BetweenCalls.
+func (g *Guard) betweenCalls(work func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.resolver.newest = "" // undo may note that file as finished, and must then hear of its next change
+	work()
 }
 
-// lock keeps the workspace's other runs still until the call is answered. One of
-// those may be frozen with the lock held, so this waits only while the caller does.
-func (g *Guard) lock() error {
-	// Once the command has ended, nobody waits but its user.
-	const noticeAfter, lastPatience = 2 * time.Second, time.Second
-	if g.locked || g.RecordsDir < 0 {
+// HasCommandRules reports whether the guard judges each exec.
+func (g *Guard) HasCommandRules() bool { return g.execs.hasRules() }
+
+// JudgeFirstExec holds a command's first program, which init starts itself, to the command rules. It returns nil if
+// the program may start.
+func (g *Guard) JudgeFirstExec(program string, argv []string, dir string) *Denial {
+	if !g.HasCommandRules() {
 		return nil
 	}
-	hasTold := false
-	err := hostfs.AwaitLock(g.RecordsDir, unix.LOCK_EX, func(waited time.Duration) bool {
-		if waited > noticeAfter && !hasTold {
-			hasTold = true
-			g.Send(&link.Message{Kind: link.Notice, Text: "a write is waiting for another run in this workspace, which may be frozen"})
-		}
-		if !g.isServing {
-			return waited < lastPatience
-		}
-		return g.listener.isWaiting(g.now.id) && (g.Timeout == 0 || waited < g.Timeout)
-	})
-	if errors.Is(err, hostfs.ErrLocked) {
-		return errStalled
-	}
-	g.locked = err == nil // some file systems have no locks
-	return nil
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.execs.judgeFirst(program, argv, dir)
 }
 
-// errStalled is the error of a call that could not have the lock.
-const errStalled = unix.ETIMEDOUT
-
-func (g *Guard) unlock() {
-	if g.locked {
-		g.locked, _ = false, unix.Flock(g.RecordsDir, unix.LOCK_UN)
+// OwnTerminal lets the command open the pty that a master of init's leads to.
+func (g *Guard) OwnTerminal(master int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.emulator != nil {
+		g.emulator.OwnTerminal(master)
 	}
 }
 
-// keep has a descriptor closed when the call is answered.
-func (g *Guard) keep(fd int, err error) (int, error) {
-	if err == nil {
-		g.opened = append(g.opened, fd)
-	}
-	return fd, err
-}
-
-// useUmask sets init's own, since a default ACL overrides a umask but not a mode.
-func (g *Guard) useUmask(mask int) {
-	if g.umask != mask {
-		g.umask = mask
-		unix.Umask(mask)
+// Ending says that init is about to kill all that is left.
+func (g *Guard) Ending() {
+	if g.emulator != nil {
+		g.emulator.Ending()
 	}
 }
-
-const ownUmask = 0o077
 
 // Finish reports the changed files. No process of the command's may be left.
 func (g *Guard) Finish() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.dropIPC(); g.rules != nil {
-		g.finishUnlinks(0, "")
-		g.reportUnsettled()
-		g.reportChanges()
-		g.release()
-		g.closeSavers()
+	if g.emulator != nil {
+		g.emulator.Close()
+	}
+	if g.areas.rules == nil {
+		return // no call came
+	}
+	g.git.finish()
+	g.changes.report(&g.reporter, &g.quarantine)
+	g.release(MayHaveFailed)
+	if g.undo != nil {
+		g.undo.Close()
 	}
 }
 
-// Abandon does the supervisor's last work, once that has died.
+// Abandon does the supervisor's last work, once the supervisor has died.
 func (g *Guard) Abandon() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.dropIPC(); g.RecordsDir >= 0 {
-		g.useUmask(ownUmask)
-		g.closeSavers()
-		g.run.QuarantineUnreported()
+	if g.emulator != nil {
+		g.emulator.Close()
 	}
+	if !g.quarantine.isPossible() {
+		return
+	}
+	g.umask.set(privateUmask)
+	if g.undo != nil {
+		g.undo.Close()
+	}
+	g.quarantine.run.QuarantineUnreported()
 }

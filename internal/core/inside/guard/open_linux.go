@@ -1,197 +1,263 @@
 package guard
 
 import (
-	"cmp"
 	"errors"
-	"strconv"
+	"path"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/core/inside/guard/notify"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/protect"
-	"github.com/cordon/cordon/internal/feature/undo"
 )
 
-// knownFlags are those that open does not ignore.
-const knownFlags = unix.O_ACCMODE | unix.O_CREAT | unix.O_EXCL | unix.O_NOCTTY | unix.O_TRUNC | unix.O_APPEND | unix.O_NONBLOCK |
-	unix.O_SYNC | unix.O_ASYNC | unix.O_DIRECT | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_NOATIME | unix.O_CLOEXEC | unix.O_TMPFILE
+// knownFlags are the flags that open does not ignore. The guard uses openat2, which would fail on any other.
+const knownFlags = unix.O_ACCMODE | unix.O_CREAT | unix.O_EXCL | unix.O_NOCTTY | unix.O_TRUNC | unix.O_APPEND |
+	unix.O_NONBLOCK | unix.O_SYNC | unix.O_ASYNC | unix.O_DIRECT | unix.O_DIRECTORY | unix.O_NOFOLLOW |
+	unix.O_NOATIME | unix.O_CLOEXEC | unix.O_TMPFILE
 
-func (g *Guard) open2(a *arguments) error {
-	// Its flags are in memory, where O_TRUNC could be swapped in.
-	if !g.Truncates || g.view != nil {
+// OpensForWriting reports whether an open with these flags can change a file that exists.
+func OpensForWriting(flags int) bool { return flags&(unix.O_ACCMODE|unix.O_TRUNC) != unix.O_RDONLY }
+
+func (f *files) openat2(a *notify.Args) error {
+	// This call's flags are in memory, where another thread could swap in O_TRUNC. Programs fall back on openat.
+	if !f.landlockTruncates || f.view != nil {
 		return unix.ENOSYS
 	}
+	how, err := notify.ReadValue[unix.OpenHow](&f.call.Caller, a[2])
 	// Only the kernel knows which flags it takes. With no path, it checks just those.
-	how, err := readValue[unix.OpenHow](g, a[2])
-	if _, checked := unix.Openat2(cwd, "", &how); err != nil || a[3] < unix.SizeofOpenHow || !errors.Is(checked, unix.ENOENT) {
-		return errProceed
+	_, flagsErr := unix.Openat2(cwd, "", &how)
+	if err != nil || a[3] < unix.SizeofOpenHow || !errors.Is(flagsErr, unix.ENOENT) {
+		return notify.ErrContinue
 	}
-	return g.open(a.fd(0), a[1], int(how.Flags), how.Mode, how.Resolve)
+	return f.open(at(a, 0), int(how.Flags), how.Mode, how.Resolve)
 }
 
-func (g *Guard) open(dirfd int, address uint64, flags int, mode, limits uint64) error {
-	if (flags&writeFlags == 0 && g.view == nil) || flags&unix.O_PATH != 0 {
-		return g.explain(dirfd, address, true)
+// open takes the resolve flags of openat2 as limits.
+func (f *files) open(arg pathArg, flags int, modeArg, limits uint64) error {
+	if (flags&writeFlags == 0 && f.view == nil) || flags&unix.O_PATH != 0 {
+		f.lookups.explain(arg, readsContent)
+		return notify.ErrContinue
 	}
-	const exclusive = unix.O_CREAT | unix.O_EXCL
-	text, err := g.text(address)
+	name, err := f.call.Caller.ReadString(arg.address)
 	if err != nil {
 		return err
 	}
-	if g.view != nil {
-		return g.openInView(dirfd, text, flags&knownFlags, uint32(mode)&0o7777)
-	} else if limits == 0 {
-		if done, err := g.openQuickly(dirfd, text, flags&knownFlags, uint32(mode)&0o7777); done {
+	flags &= knownFlags
+	mode := uint32(modeArg) & 0o7777
+	if f.view != nil {
+		return f.view.Open(arg.dirfd, name, flags, mode)
+	}
+	if limits == 0 {
+		if isServed, err := f.openQuickly(arg.dirfd, name, flags, mode); isServed {
 			return err
 		}
 	}
-	p, err := g.resolve(dirfd, text, lookup{follow: flags&unix.O_NOFOLLOW == 0 && flags&exclusive != exclusive, limits: limits})
+	how := howForOpen(flags)
+	how.limits = limits
+	p, err := f.resolver.resolve(arg.dirfd, name, how)
+	if err != nil {
+		return f.answerUnresolvedOpen(p, err, flags)
+	}
+	return f.openResolved(p, flags, mode)
+}
+
+// escapesLandlock is true for an open that would truncate a file which Landlock does not let the command write. An old
+// Landlock allows that if the file is not opened for writing. Such a call must never go back to the kernel.
+func (f *files) escapesLandlock(flags int) bool {
 	access := flags & unix.O_ACCMODE
-	writes := access != unix.O_RDONLY || flags&unix.O_TRUNC != 0
-	// An older Landlock lets a file be truncated if it is not opened for writing.
-	uncovered := !g.Truncates && flags&unix.O_TRUNC != 0 && access != unix.O_WRONLY && access != unix.O_RDWR
-	switch {
-	case uncovered && (err != nil || !g.isWritable(p) || g.isStream(p)):
-		return cmp.Or[error](err, unix.EACCES)
-	case err != nil && flags&unix.O_CREAT != 0 && (flags&unix.O_DIRECTORY != 0 || p.slash):
-		return errProceed // which fails, wherever the path leads
-	case err != nil:
-		return g.unresolved(p, err, flags&unix.O_CREAT != 0)
-	case access == unix.O_WRONLY && g.isOutput(p):
-		return g.giveOpened(p, flags&knownFlags&^unix.O_CREAT, 0)
-	case !uncovered && (!g.isServed(p) || g.isStream(p)):
-		if p.info.Kind() == unix.S_IFREG && writes {
-			return g.leaveAs(link.ReadOnlyFile, p)
+	return !f.landlockTruncates && flags&unix.O_TRUNC != 0 && access != unix.O_WRONLY && access != unix.O_RDWR
+}
+
+func (f *files) answerUnresolvedOpen(p *Place, err error, flags int) error {
+	if f.escapesLandlock(flags) {
+		return err
+	}
+	if flags&unix.O_CREAT != 0 {
+		if flags&unix.O_DIRECTORY != 0 || p.hasSlash {
+			return notify.ErrContinue // the kernel fails the call, wherever the path leads
 		}
-		return g.leave(p, !p.exists() && flags&unix.O_CREAT != 0)
+		f.reporter.ReportMissingFolder(p, err)
 	}
-	return g.openServed(p, flags&knownFlags, uint32(mode)&0o7777, writes)
+	return answerUnresolved(err)
 }
 
-func (g *Guard) giveOpened(p *place, flags int, mode uint32) error {
-	fd, err := g.keep(g.openPlace(p, flags, mode))
-	if err == nil {
-		g.value, err = g.listener.give(g.now.id, fd, anyNumber, flags)
+func (f *files) openResolved(p *Place, flags int, mode uint32) error {
+	switch {
+	case f.escapesLandlock(flags):
+		if !f.areas.isWritable(p) || f.areas.isStream(p) {
+			return unix.EACCES
+		}
+		return f.OpenWritable(p, flags, mode)
+	case flags&unix.O_ACCMODE == unix.O_WRONLY && f.commands.isOutput(p):
+		_, err := f.GiveOpened(p.Entry, flags&^unix.O_CREAT, 0)
+		return err
+	case f.areas.isGuardWritten(p) && !f.areas.isStream(p):
+		return f.OpenWritable(p, flags, mode)
+	case p.Info.Kind() == unix.S_IFREG && OpensForWriting(flags):
+		f.reporter.ReportReadOnly(link.ReadOnlyFile, p)
+	case !p.Exists() && flags&unix.O_CREAT != 0:
+		f.reporter.ReportReadOnly(link.ReadOnly, p)
 	}
-	return err
+	return notify.ErrContinue
 }
 
-func (g *Guard) openServed(p *place, flags int, mode uint32, writes bool) error {
-	act := func() error { return g.giveOpened(p, flags, mode) }
-	replaces := g.isUnlinked(p.path) && flags&unix.O_CREAT != 0
-	switch kind := p.info.Kind(); {
+func (f *files) OpenWritable(p *Place, flags int, mode uint32) error {
+	act := func() error {
+		_, err := f.GiveOpened(p.Entry, flags, mode)
+		return err
+	}
+	creates := flags&unix.O_CREAT != 0
+	replaces := creates && f.git.isUnlinked(p.Path)
+	switch kind := p.Info.Kind(); {
 	case flags&unix.O_DIRECTORY != 0:
 		// O_TMPFILE makes a file with no name, which is judged when it gets one.
-		g.useUmask(g.callerUmask())
+		f.useCallersUmask()
 		return act()
-	case p.slash && flags&unix.O_CREAT != 0:
+	case p.hasSlash && creates:
 		return unix.EISDIR
-	case kind == 0 && flags&unix.O_CREAT == 0:
+	case !p.Exists() && !creates:
 		return unix.ENOENT
-	case kind != 0 && flags&unix.O_CREAT != 0 && flags&unix.O_EXCL != 0 && !replaces:
+	case p.Exists() && creates && flags&unix.O_EXCL != 0 && !replaces:
 		return unix.EEXIST
 	case kind == unix.S_IFIFO:
-		return g.openFIFO(p, flags)
-	case kind != 0 && !replaces && (kind != unix.S_IFREG || !writes):
+		return f.openFIFO(p, flags)
+	case p.Exists() && !replaces && (kind != unix.S_IFREG || !OpensForWriting(flags)):
 		return act()
 	}
-	verdict := g.judge(p, unix.S_IFREG)
-	if verdict.Class != protect.Free && (replaces || !p.exists() || flags&unix.O_TRUNC != 0) && g.mayStage(p, verdict) {
-		return g.stage(p, verdict, flags, mode)
+	class := f.judge.classOf(p, unix.S_IFREG).Class
+	startsEmpty := replaces || !p.Exists() || flags&unix.O_TRUNC != 0
+	if class != protect.Free && startsEmpty && f.git.mayStage(p, class) {
+		return f.git.stage(p, class, flags, mode)
 	}
-	if !p.exists() {
-		return g.create(p, unix.S_IFREG, act)
+	if !p.Exists() {
+		return f.create(p, unix.S_IFREG, act)
 	}
-	err := g.checkChange(p)
-	if err == nil {
-		err = g.perform(p, undo.Write, act)
+	if err := f.judge.checkModify(p); err != nil {
+		return err
 	}
-	if c, touched := g.changes[p.path]; err == nil && (!touched || flags&unix.O_TRUNC != 0) {
-		if g.changed(p, false); flags&unix.O_TRUNC == 0 && g.isGuarded(p) && len(g.changes) < maxChanges {
-			c.existed, c.opened = true, p.info.Changed
-			g.changes[p.path] = c
+	if err := f.writer.perform(p, Write, act); err != nil {
+		return err
+	}
+	f.changes.noteOpened(p, flags)
+	return nil
+}
+
+func (f *files) GiveOpened(file hostfs.Entry, flags int, mode uint32) (int, error) {
+	fd, err := f.call.Keep(f.resolver.openEntry(file, flags, mode))
+	if err != nil {
+		return -1, err
+	}
+	return fd, f.call.Give(fd, flags)
+}
+
+// openQuickly serves the most common opens in fewer system calls. It returns false to have the call served in full.
+func (f *files) openQuickly(dirfd int, name string, flags int, mode uint32) (isServed bool, err error) {
+	name = f.resolver.directPath(dirfd, name)
+	switch {
+	case name == "":
+		return false, nil
+	case within(name, f.areas.guardWritten):
+		return f.createQuickly(name, flags, mode)
+	case !f.landlockTruncates || (name != "/dev/null" && !f.areas.isScratch(name)):
+		return false, nil
+	}
+	// The kernel serves the sandbox's own places, if no link leads out of them.
+	noLinks := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	_, err = f.call.Keep(unix.Openat2(cwd, name, noLinks))
+	isOwn := err == nil || (errors.Is(err, unix.ENOENT) && hostfs.Lstat(path.Dir(name)).Mode != 0)
+	return isOwn, notify.ErrContinue
+}
+
+// createQuickly makes a new, unprotected file in a folder that the rules have seen, in one step. Most writes are that.
+func (f *files) createQuickly(name string, flags int, mode uint32) (isServed bool, err error) {
+	if flags&(unix.O_CREAT|unix.O_DIRECTORY) != unix.O_CREAT || len(f.areas.mapped) > 0 || len(f.git.deferred) > 0 {
+		return false, nil
+	}
+	if err := f.lock.acquire(); err != nil {
+		return true, err
+	}
+	if !f.areas.rules.Knows(path.Dir(name)) || protect.IsMarker(path.Base(name)) {
+		return false, nil
+	}
+	decision := f.judge.decidePath(protect.Write{Act: protect.Create, Path: name, Kind: unix.S_IFREG})
+	if decision.Outcome != protect.Allow {
+		return false, nil
+	}
+	p := &Place{Entry: hostfs.Entry{Name: name}, Path: name}
+	if f.writer.savesAny() {
+		if info, err := hostfs.Own(name).Stat(); err != nil || info.Mode != 0 {
+			return false, nil //nolint:nilerr // serving it in full finds the right error
+		}
+		if err := f.writer.save(p, Write); err != nil {
+			return true, err
 		}
 	}
-	return err
+	f.useCallersUmask()
+	// O_EXCL and RESOLVE_NO_SYMLINKS make sure of what was assumed: that the file is new, and name its real path.
+	fd, err := f.call.Keep(unix.Openat2(cwd, name, &unix.OpenHow{
+		Flags: uint64(flags | unix.O_EXCL | unix.O_CLOEXEC), Mode: uint64(mode), Resolve: unix.RESOLVE_NO_SYMLINKS,
+	}))
+	if err != nil {
+		return false, nil //nolint:nilerr // serving it in full finds the right error
+	}
+	f.changes.noteChanged(p, unix.S_IFREG)
+	f.resolver.newest = name
+	return true, f.call.Give(fd, flags)
 }
 
-func (g *Guard) openPlace(p *place, flags int, mode uint32) (int, error) {
-	if flags&unix.O_CREAT == 0 && flags&unix.O_TMPFILE != unix.O_TMPFILE {
-		mode = 0
+// openFIFO opens a FIFO for writing, and waits for a reader without holding up other calls.
+func (f *files) openFIFO(p *Place, flags int) error {
+	object, err := f.resolver.openObject(p)
+	if err != nil {
+		return err
 	}
-	how := &unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC | unix.O_NOCTTY), Mode: uint64(mode)}
-	if p.Name == "" {
-		how.Flags &^= unix.O_NOFOLLOW
-		return unix.Openat2(g.ownFDs, strconv.Itoa(p.Dir), how)
-	}
-	how.Resolve = unix.RESOLVE_NO_SYMLINKS // O_NOFOLLOW would show in F_GETFL
-	return unix.Openat2(p.Dir, p.Name, how)
-}
-
-// openFIFO waits for a reader without holding up other calls. It tries again
-// and again, since a thread for each would count against the command's limit.
-func (g *Guard) openFIFO(p *place, flags int) error {
-	object, _, err := g.object(p)
-	if err == nil {
-		err = g.checkChange(p)
+	if err := f.judge.checkModify(p); err != nil {
+		return err
 	}
 	var system unix.Statfs_t
 	switch {
-	case err != nil:
-		return err
 	case flags&unix.O_ACCMODE == unix.O_RDONLY:
-		return errProceed
+		return notify.ErrContinue
 	case unix.Fstatfs(object, &system) != nil || system.Flags&unix.ST_RDONLY != 0:
-		g.report(link.ReadOnlyFile, p.path, "")
+		f.reporter.Report(link.ReadOnlyFile, p.Path, "")
 		return unix.EACCES
-	case g.waiting.Load() >= maxWaiting:
+	case f.call.IsBackgroundFull():
 		return unix.ENFILE
 	}
-	if g.value, err = g.giveFIFO(g.now.id, p, flags); !errors.Is(err, unix.ENXIO) || flags&unix.O_NONBLOCK != 0 {
+	number, err := giveFIFO(f.resolver, f.call.Pending(), p.Entry, flags)
+	if !errors.Is(err, unix.ENXIO) || flags&unix.O_NONBLOCK != 0 {
+		f.call.SetResult(number)
 		return err
 	}
-	fifo := new(place)
-	if fifo.Dir, err = unix.FcntlInt(uintptr(object), unix.F_DUPFD_CLOEXEC, 0); err != nil {
-		return err
-	}
-	return g.inBackground(func(n notification) (int, error) {
-		defer unix.Close(fifo.Dir)
-		return g.awaitReader(n.id, int(n.tid), fifo, flags)
-	})
+	return f.call.InBackground(func(call notify.Pending) (int, error) {
+		return awaitReader(f.resolver, call, hostfs.Entry{Dir: object}, flags)
+	}, object)
 }
 
-func (g *Guard) giveFIFO(id uint64, fifo *place, flags int) (int, error) {
-	fd, err := g.openPlace(fifo, flags&^unix.O_CREAT|unix.O_NONBLOCK, 0)
+// giveFIFO returns ENXIO if the FIFO has no reader yet.
+func giveFIFO(r *resolver, call notify.Pending, fifo hostfs.Entry, flags int) (int, error) {
+	fd, err := r.openEntry(fifo, flags&^unix.O_CREAT|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return 0, err
 	}
 	defer unix.Close(fd)
 	_ = unix.SetNonblock(fd, flags&unix.O_NONBLOCK != 0)
-	return g.listener.give(id, fd, anyNumber, flags)
+	return call.AddFD(fd, flags)
 }
 
-func (g *Guard) awaitReader(id uint64, tid int, fifo *place, flags int) (int, error) {
+// awaitReader polls. A thread that waited in the kernel would count against the command's limit on processes.
+func awaitReader(r *resolver, call notify.Pending, fifo hostfs.Entry, flags int) (int, error) {
 	for pause := 50 * time.Microsecond; ; pause = min(2*pause, 5*time.Millisecond) {
-		if number, err := g.giveFIFO(id, fifo, flags); !errors.Is(err, unix.ENXIO) || !g.listener.isWaiting(id) {
+		number, err := giveFIFO(r, call, fifo, flags)
+		if !errors.Is(err, unix.ENXIO) || !call.IsWaiting() {
 			return number, err
 		}
-		if isSignalled(tid) {
-			return 0, restartCall
+		if call.IsSignalled() {
+			return 0, notify.ErrRestart
 		}
 		time.Sleep(pause)
 	}
-}
-
-// restartCall is the kernel's ERESTARTSYS. It runs the handler, and then restarts the call or fails it.
-const restartCall = unix.Errno(512)
-
-// isSignalled reports whether a thread has a signal to handle that no other thread can take.
-func isSignalled(tid int) bool {
-	s := readStatus(tid)
-	pending := s.number("SigPnd", 16)
-	if s.number("Threads", 10) == 1 {
-		pending |= s.number("ShdPnd", 16)
-	}
-	return pending&^s.number("SigBlk", 16) != 0
 }

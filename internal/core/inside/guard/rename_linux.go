@@ -6,263 +6,216 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/core/inside/guard/notify"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/protect"
-	"github.com/cordon/cordon/internal/feature/undo"
 )
 
-// crossesMounts spares the work of judging what the kernel would refuse.
-func (g *Guard) crossesMounts(a, b *place) bool {
-	return g.isInGuarded(a) != g.isInGuarded(b) || (g.view != nil && !g.isServed(a))
+func (f *files) rename(fromArg, toArg pathArg, flags int) error {
+	from, err := f.resolver.resolveArg(fromArg, asEntry)
+	if err != nil {
+		return answerUnresolved(err)
+	}
+	to, err := f.resolver.resolveArg(toArg, asEntry)
+	if err != nil {
+		return answerUnresolved(err)
+	}
+	isToWritten := f.areas.isGuardWritten(to)
+	isNamed := from.Name != "" && to.Name != ""
+	if !f.areas.isGuardWritten(from) || !isToWritten || !isNamed || f.areas.crossesMounts(from, to) {
+		if from.Exists() && !isToWritten {
+			f.reporter.ReportReadOnly(link.ReadOnly, to)
+		}
+		return notify.ErrContinue
+	}
+	swaps := flags == unix.RENAME_EXCHANGE
+	act := func() error { return unix.Renameat2(from.Dir, from.spelled(), to.Dir, to.spelled(), uint(uint32(flags))) }
+	switch {
+	case f.areas.pinned[from.Path] || f.areas.pinned[to.Path]:
+		return unix.EBUSY
+	case !f.areas.isGuarded(from):
+		return f.writer.perform(to, Remove, act)
+	case flags != 0 && flags != unix.RENAME_NOREPLACE && !swaps:
+		return unix.EINVAL
+	case !from.Exists() || (swaps && !to.Exists()):
+		return unix.ENOENT
+	case flags == unix.RENAME_NOREPLACE && to.Exists():
+		return unix.EEXIST
+	case paths.Within(to.Path, from.Path), paths.Within(from.Path, to.Path):
+		return act() // it does nothing, or fails
+	}
+	verdict := f.judge.classOf(to, from.Info.Kind())
+	if verdict.Class.GoesByContent() && !swaps && !from.hasSlash && !to.hasSlash {
+		return f.renameByCopy(from, to, verdict)
+	}
+	moves := []*move{{judge: f.judge, writer: f.writer, from: from, to: to}}
+	if swaps {
+		moves = append(moves, &move{judge: f.judge, writer: f.writer, from: to, to: from})
+	}
+	return f.performMoves(moves, act)
 }
 
-func (g *Guard) rename(fromFD int, fromAddress uint64, toFD int, toAddress uint64, flags int) error {
-	from, err := g.resolveAt(fromFD, fromAddress, asEntry)
-	if err != nil {
-		return g.unresolved(from, err, false)
+// renameByCopy serves the rename of a lock file over git's config or index. It installs a copy, since a descriptor
+// that was kept open on the lock file could write to the original after it was judged.
+func (f *files) renameByCopy(from, to *Place, verdict protect.Verdict) error {
+	if err := f.judge.check(from, protect.Write{Act: protect.MoveAway}); err != nil {
+		return err
 	}
-	to, err := g.resolveAt(toFD, toAddress, asEntry)
-	exchange := flags == unix.RENAME_EXCHANGE
-	act := func() error {
-		return unix.Renameat2(from.Dir, from.spelled(), to.Dir, to.spelled(), uint(uint32(flags)))
+	if err := f.git.publishCopy(from, to, verdict); err != nil {
+		return err
 	}
-	switch {
-	case err != nil:
-		return g.unresolved(to, err, false)
-	case !g.isServed(from) || !g.isServed(to) || from.Name == "" || to.Name == "" || g.crossesMounts(from, to):
-		return g.leave(to, from.exists() && !g.isServed(to))
-	case g.pinned[from.path] || g.pinned[to.path]:
-		return unix.EBUSY
-	case !g.isGuarded(from):
-		return g.perform(to, undo.Remove, act)
-	case flags != 0 && flags != unix.RENAME_NOREPLACE && !exchange:
-		return unix.EINVAL
-	case !from.exists() || (exchange && !to.exists()):
-		return unix.ENOENT
-	case flags == unix.RENAME_NOREPLACE && to.exists():
-		return unix.EEXIST
-	case paths.Within(to.path, from.path), paths.Within(from.path, to.path):
-		return act() // which does nothing, or fails
-	}
-	if verdict := g.judge(to, from.info.Kind()); verdict.Class >= protect.Modules && !exchange && !from.slash && !to.slash {
-		return g.renameByContent(from, to, verdict)
-	}
-	moves := []*move{{Guard: g, from: from, to: to}}
-	if exchange {
-		moves = append(moves, &move{Guard: g, from: to, to: from})
-	}
+	return f.writer.remove(from)
+}
+
+// performMoves takes one move, or the two of a swap.
+func (f *files) performMoves(moves []*move, act func() error) error {
 	for _, m := range moves {
-		if err := m.check(); err != nil {
+		if err := m.prepare(); err != nil {
 			return err
 		}
 	}
-	completes := protect.Completes(to.path)
-	// Two names of one file both stay, and so do two files that swap.
-	how := undo.Remove
-	if exchange || (to.exists() && inodeOf(from.info) == inodeOf(to.info)) {
-		how = undo.Move
+	from, to := moves[0].from, moves[0].to
+	completesGitDir := protect.Completes(to.Path)
+	// The file at the new name is lost, unless the two swap, or are names of one file.
+	change := Remove
+	if len(moves) > 1 || (to.Exists() && inodeOf(from.Info) == inodeOf(to.Info)) {
+		change = Move
 	}
-	if err := g.perform(to, how, act); err != nil {
+	if err := f.writer.perform(to, change, act); err != nil {
 		return err
 	}
-	// Two names of one file both stay.
-	if from.info.Links > 1 && from.info.Inode == to.info.Inode && !from.isDir() && hostfs.Lstat(from.path).Mode != 0 {
-		return nil
+	if from.Info.Links > 1 && from.Info.Inode == to.Info.Inode && !from.IsDir() && hostfs.Lstat(from.Path).Mode != 0 {
+		return nil // renaming a file to another of its names does nothing
 	}
 	for _, m := range moves {
-		m.noteGone()
+		m.noteGone(f.changes)
 	}
 	for _, m := range moves {
-		m.noteArrived()
+		m.noteArrived(f.changes, f.areas.rules)
 	}
-	g.created(to, from.info.Kind(), completes)
+	f.changes.noteChanged(to, from.Info.Kind())
+	if completesGitDir {
+		f.changes.noteNewGitDir(to)
+	}
 	return nil
 }
 
-// renameByContent is how git replaces its config. It installs a copy: a
-// descriptor kept on the lock file would write to the original.
-func (g *Guard) renameByContent(from, to *place, verdict protect.Verdict) error {
-	if err := g.checkRemove(from.path, unix.S_IFREG, g.judge(from, unix.S_IFREG)); err != nil {
-		return err
-	}
-	err := g.publishCopy(from, to, verdict)
-	if err != nil {
-		return err
-	}
-	if err = g.perform(from, undo.Remove, from.Remove); err == nil {
-		g.removed(from)
-	}
-	return err
-}
-
-// move is a rename of one file, or of a folder with all that it holds.
+// move is the rename of one file, or of a folder with all that it holds.
 type move struct {
-	*Guard
-	from, to *place
-	items    []movedItem
-	// gitDirs holds the old paths of the git directories in it, and judged the
-	// files of those that are not git directories yet.
-	gitDirs map[string]bool
-	judged  map[string]map[string][]byte
+	judge    *judge
+	writer   *writer
+	from, to *Place
+	// items has the file itself, and then all that is beneath it.
+	items []movedItem
 }
 
 type movedItem struct {
-	old, name string
-	kind      uint32
+	from, to string
+	kind     uint32
+	// isGitDir is set for a folder that is a git directory at its old or its new path.
+	isGitDir bool
+	// judged is not nil for a folder that only becomes one. It has the files there that were judged by content.
+	judged map[string][]byte
 }
 
-func (m *move) check() error {
-	from, to, kind := m.from, m.to, m.from.info.Kind()
-	if err := m.checkRemove(from.path, kindAtRest(kind), m.judge(from, kindAtRest(kind))); err != nil {
+// prepare judges the move, and saves all that it changes.
+func (m *move) prepare() error {
+	kind := m.from.Info.Kind()
+	if err := m.judge.check(m.from, protect.Write{Act: protect.MoveAway}); err != nil {
 		return err
 	}
-	if to.exists() {
-		// What is replaced may be of a kind that is protected where the new one is not.
-		if err := violation(to.path, m.judge(to, kindAtRest(to.info.Kind()))); err != nil {
-			return err
-		}
-	}
-	if err := m.checkCreate(to, kind); err != nil {
+	if err := m.judge.check(m.to, protect.Write{Act: protect.Create, Kind: kind}); err != nil {
 		return err
 	}
-	m.items = []movedItem{{from.path, to.path, kind}}
-	if from.isDir() {
-		if err := m.checkFolder(); err != nil {
+	if !m.from.IsDir() {
+		m.items = []movedItem{{from: m.from.Path, to: m.to.Path, kind: kind}}
+	} else if err := m.prepareFolder(); err != nil {
+		return err
+	}
+	return m.writer.saveMove(m.from, m.to.Path)
+}
+
+func (m *move) prepareFolder() error {
+	doneMoving := m.judge.areas.rules.Moving(m.from.Path, m.to.Path)
+	defer doneMoving()
+	err := m.addItem(protect.MoveFolder, m.from.Entry, m.from.Path, unix.S_IFDIR)
+	if err == nil {
+		err = m.from.Descend(m.from.Path, func(entry hostfs.Entry, name string, kind uint32) error {
+			return m.addItem(protect.Carry, entry, name, kind)
+		})
+	}
+	if _, isViolation := errors.AsType[*protect.Violation](err); !isViolation && errors.Is(err, unix.EACCES) {
+		const reason = "it holds a folder that cannot be searched for protected files"
+		return violationBecause(m.from.Path, protect.Fixed, reason)
+	}
+	if err != nil {
+		return err
+	}
+	for _, item := range m.items {
+		if err := m.judge.rewrite(item.from, item.judged); err != nil {
 			return err
 		}
 	}
-	return m.saveMove(from, to.path)
+	if m.writer.savesAny() {
+		return m.saveContents()
+	}
+	return nil
 }
 
-func (m *move) checkFolder() error {
-	defer m.rules.Moving(m.from.path, m.to.path)()
-	m.gitDirs, m.judged = map[string]bool{}, map[string]map[string][]byte{}
-	err := m.checkGitDir(m.from.Entry, m.items[0])
-	if err == nil {
-		err = m.from.Descend(m.from.path, m.checkItem)
+// addItem judges the folder that moves, or a path beneath it.
+func (m *move) addItem(act protect.Act, entry hostfs.Entry, from string, kind uint32) error {
+	const longest = unix.PathMax - 64 // beyond this, git's files beneath the path could not be looked for
+	to := m.to.Path + from[len(m.from.Path):]
+	if act == protect.Carry && (len(from) >= longest || len(to) >= longest) {
+		return unix.ENAMETOOLONG
 	}
-	if _, refused := errors.AsType[*protect.Violation](err); !refused && errors.Is(err, unix.EACCES) {
-		return violation(m.from.path, protect.Verdict{Class: protect.Fixed, Reason: "it holds a folder that cannot be searched for protected files"})
-	}
-	for dir, judged := range m.judged {
-		if err == nil {
-			err = m.rewrite(dir, judged)
-		}
-	}
-	if err == nil && m.Saves != "" {
-		err = m.saveContents()
-	}
-	return err
+	d := m.judge.decidePath(protect.Write{Act: act, From: from, Path: to, Kind: kind, Entry: entry})
+	m.items = append(m.items, movedItem{from: from, to: to, kind: kind, isGitDir: d.IsGitDir, judged: d.Rewrite})
+	d.Rewrite = nil // prepareFolder rewrites, once all has passed
+	return m.judge.prepare(to, &d)
 }
 
-func (m *move) checkGitDir(entry hostfs.Entry, item movedItem) error {
-	was := protect.IsGitDir(item.old)
-	if !was && !protect.IsGitDir(item.name) {
-		return nil
-	}
-	if was && !m.rules.IsMade(item.old) && !m.rules.IsLifted(item.old) {
-		return violation(item.old, protect.Verdict{Class: protect.Fixed, Reason: "git runs its hooks, and the commands that its config names"})
-	}
-	judged, err := m.rules.CheckGitDir(entry, item.name)
-	if m.gitDirs[item.old] = true; !was {
-		m.judged[item.old] = judged
-	}
-	return err
-}
-
-func (m *move) checkItem(entry hostfs.Entry, old string, kind uint32) error {
-	item := movedItem{old, m.to.path + old[len(m.from.path):], kind}
-	if m.items = append(m.items, item); len(old) >= unix.PathMax-64 || len(item.name) >= unix.PathMax-64 {
-		return unix.ENAMETOOLONG // git's files beneath it could not be looked for
-	}
-	if kind == unix.S_IFDIR {
-		if err := m.checkGitDir(entry, item); err != nil {
-			return err
-		}
-	}
-	before, after := m.rules.Classify(old, kindAtRest(kind)), m.classify(item.name, kind)
-	switch {
-	case before.Class == protect.Denied:
-		return violation(old, before)
-	case after.Class == protect.Denied:
-		return violation(item.name, after)
-	case m.gitDirs[path.Dir(old)] && (isGitsOwn(before) || isGitsOwn(after)):
-		return nil // judged with its folder
-	case isHoldable(before) && m.isHeld(old):
-		if isHoldable(after) {
-			return m.hold(item.name)
-		}
-	case before.Class != protect.Free && !m.mayMove(old, before):
-		return violation(old, before)
-	case before.Class == after.Class && after.Class >= protect.Modules:
-		data, err := entry.Read(after.Class.MaxSize())
-		if err == nil {
-			err = m.rules.CheckContent(item.name, after.Class, data, data)
-		}
-		return because(item.name, after, err)
-	}
-	return violation(item.name, after)
-}
-
-func isGitsOwn(verdict protect.Verdict) bool {
-	return verdict.Class == protect.Config || verdict.Class == protect.CommonDir || verdict.Class == protect.BackPointer || verdict.Class == protect.Index
-}
-
-func (m *move) mayMove(old string, verdict protect.Verdict) bool {
-	m.rules.Approach(old)
-	return m.isCreated(old) || m.rules.MayRemove(old, verdict.Class)
-}
-
-// because returns a violation with a closer reason, if there is one.
-func because(name string, verdict protect.Verdict, err error) error {
-	if err == nil {
-		return nil
-	}
-	verdict.Reason = err.Error()
-	return violation(name, verdict)
-}
-
-// saveContents saves all that is in the folder, and what is at each of its new names.
+// saveContents saves all that is in the folder, and what is at each of the new names.
 func (m *move) saveContents() error {
 	for _, item := range m.items[1:] {
-		if err := m.at(item.old, func(p *place) error { return m.saveMove(p, item.name) }); err != nil {
+		err := m.writer.at(item.from, func(p *Place) error { return m.writer.saveMove(p, item.to) })
+		if err != nil {
 			return err
 		}
-		// Something is there only if two folders swap.
-		p := item.at(item.name, false)
-		p.info, _ = hostfs.Look(item.name)
-		if err := m.save(p, undo.Move); err != nil {
+		// Something is at the new name only if two folders swap.
+		p := placeNamed(item.to)
+		p.Info, _ = hostfs.Look(item.to)
+		if err := m.writer.save(p, Move); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (item movedItem) at(name string, exists bool) *place {
-	p := &place{Entry: hostfs.Entry{Dir: -1, Name: path.Base(name)}, path: name}
-	if exists {
-		p.info.Mode = item.kind
-	}
-	return p
-}
-
-func (m *move) noteGone() {
+func (m *move) noteGone(changes *changeLog) {
 	for _, item := range m.items {
-		m.removed(item.at(item.old, true))
+		p := placeNamed(item.from)
+		p.Info.Mode = item.kind
+		changes.noteRemoved(p)
 	}
 }
 
-func (m *move) noteArrived() {
+func (m *move) noteArrived(changes *changeLog, rules *protect.Rules) {
 	for i, item := range m.items {
-		m.changed(item.at(item.name, i == 0 && m.to.exists()), item.kind == unix.S_IFDIR)
-		m.rules.Forget(item.name)
+		p := placeNamed(item.to)
+		if i == 0 && m.to.Exists() {
+			p.Info.Mode = item.kind
+		}
+		changes.noteChanged(p, item.kind)
+		rules.Forget(item.to)
 	}
 	for _, item := range m.items {
-		if _, isNew := m.judged[item.old]; isNew {
-			m.rules.Made(item.name)
-		} else if m.gitDirs[item.old] || path.Base(item.name) == ".git" {
-			m.rules.Inspect(item.name, item.kind)
+		if item.judged != nil {
+			rules.Made(item.to)
+		} else if item.isGitDir || path.Base(item.to) == ".git" {
+			rules.Inspect(item.to, item.kind)
 		}
 	}
 }

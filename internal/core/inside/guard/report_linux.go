@@ -3,95 +3,93 @@ package guard
 import (
 	"crypto/sha256"
 	"errors"
-	"path"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/core/inside/guard/notify"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
-// maxReported bounds the memory of what was sent. The supervisor drops repeats too.
-const maxReported = 20_000
+// reporter tells the supervisor of blocks and notices. It queues each message until flush.
+type reporter struct {
+	areas *areas
+	send  func(*link.Message)
 
-func (g *Guard) post(message *link.Message) {
+	queue []*link.Message
+	seen  map[[sha256.Size]byte]bool
+}
+
+// maxSeen bounds the memory of what was sent. The supervisor drops repeats too.
+const maxSeen = 20_000
+
+func (r *reporter) enqueue(message *link.Message) { r.queue = append(r.queue, message) }
+
+func (r *reporter) enqueueOnce(message *link.Message) {
 	const longest = 8 << 10
-	message.Text, message.Hint = message.Text[:min(len(message.Text), longest)], message.Hint[:min(len(message.Hint), longest)]
-	if len(g.reported) >= maxReported {
-		clear(g.reported)
+	message.Text = message.Text[:min(len(message.Text), longest)]
+	message.Hint = message.Hint[:min(len(message.Hint), longest)]
+	if r.seen == nil || len(r.seen) >= maxSeen {
+		r.seen = map[[sha256.Size]byte]bool{}
 	}
-	key := sha256.Sum256([]byte(string(rune(message.Number)) + message.Text))
-	if !g.reported[key] {
-		g.reported[key], g.outbox = true, append(g.outbox, message)
+	key := sha256.Sum256([]byte(string(rune(message.RefusedKind())) + message.Text))
+	if !r.seen[key] {
+		r.seen[key] = true
+		r.enqueue(message)
 	}
 }
 
-func (g *Guard) report(what int64, name, hint string) {
-	g.post(&link.Message{Kind: link.Refused, Number: what, Text: name, Hint: hint})
-}
-
-func (g *Guard) notice(text string) { g.post(&link.Message{Kind: link.Notice, Text: text}) }
-
-func (g *Guard) refuse(o *protect.Violation) {
-	what := int64(link.RefusedWrite)
-	if o.Class == protect.Denied {
-		what = link.DeniedWrite
+func (r *reporter) flush() {
+	for _, message := range r.queue {
+		r.send(message)
 	}
-	g.report(what, o.Path, g.rules.Hint(o.Path, o.Verdict))
+	r.queue = nil
 }
 
-// isHosts is false for what is no path, and for the sandbox's own places.
-func isHosts(name string) bool {
-	return path.IsAbs(name) && !within(name, []string{"/proc", "/dev", link.OwnDir})
+// forgetSent lets each message be sent once more.
+func (r *reporter) forgetSent() { clear(r.seen) }
+
+func (r *reporter) notice(text string) { r.enqueueOnce(&link.Message{Kind: link.Notice, Text: text}) }
+
+func (r *reporter) Report(kind link.RefusedKind, text, hint string) {
+	r.enqueueOnce(link.NewRefused(kind, text, hint))
 }
 
-// leave gives the kernel a call on a place that the guard does not serve. If
-// it is one that would change a read-only place, that is reported.
-func (g *Guard) leave(p *place, wouldChange bool) error {
-	if wouldChange {
-		return g.leaveAs(link.ReadOnly, p)
+func (r *reporter) reportViolation(v *protect.Violation) {
+	hint := r.areas.rules.Hint(v.Path, v.Verdict)
+	if v.Class == protect.Denied {
+		r.Report(link.DeniedWrite, v.Path, hint)
+		return
 	}
-	return errProceed
+	r.Report(link.RefusedWrite, v.Path, hint)
 }
 
-func (g *Guard) leaveAs(what int64, p *place) error {
+func (r *reporter) ReportReadOnly(kind link.RefusedKind, p *Place) {
 	// Python tries to cache each module that it imports, and does without.
-	if p.Name != "" && isHosts(p.path) && !within(p.path, g.scratch) && !strings.Contains(p.path, "/__pycache__") {
-		g.report(what, p.path, "")
+	if p.Name != "" && isHostPath(p.Path) && !r.areas.isScratch(p.Path) && !strings.Contains(p.Path, "/__pycache__") {
+		r.Report(kind, p.Path, "")
 	}
-	return errProceed
 }
 
-// unresolved answers a call whose path leads nowhere. If another thread could mend
-// the path, the kernel must not get the call: Landlock would then refuse it.
-func (g *Guard) unresolved(p *place, err error, creates bool) error {
-	if creates && errors.Is(err, unix.ENOENT) && isHosts(p.path) && g.rules.Root(p.path) == "" {
-		g.report(link.MissingFolder, p.path, "")
+func (r *reporter) ReportMissingFolder(p *Place, err error) {
+	if r.isMissingFromSandbox(p, err) {
+		r.Report(link.MissingFolder, p.Path, "")
 	}
-	_, isTooDeep := errors.AsType[tooDeep](err)
+}
+
+// isMissingFromSandbox reports whether a path that was not found may yet exist on the host.
+func (r *reporter) isMissingFromSandbox(p *Place, err error) bool {
+	return errors.Is(err, unix.ENOENT) && isHostPath(p.Path) && !r.areas.hasGuardedRoot(p.Path)
+}
+
+// answerUnresolved answers a call whose path leads nowhere. The kernel usually gives the right error. But if another
+// thread could mend the path in the meantime, Landlock would refuse the call, with the wrong error.
+func answerUnresolved(err error) error {
+	_, isTooDeep := errors.AsType[tooDeepError](err)
 	if isTooDeep || errors.Is(err, errStalled) || hostfs.IsCutOff(err) {
 		return err
 	}
-	return errProceed
-}
-
-// explain reports a read that may fail because of the sandbox. The supervisor knows whether it does.
-func (g *Guard) explain(dirfd int, address uint64, opens bool) error {
-	if !g.Explain {
-		return errProceed
-	}
-	p, err := g.resolveAt(dirfd, address, lookup{follow: true})
-	if (err != nil && !errors.Is(err, unix.ENOENT)) || !isHosts(p.path) {
-		return errProceed
-	}
-	missing, hidden := err != nil || !p.exists(), false
-	for name := p.path; name != "/" && !hidden; name = path.Dir(name) {
-		hidden = g.hidden[name] && (missing || (opens && name == p.path))
-	}
-	if hidden || (missing && g.rules.Root(p.path) == "") {
-		g.report(link.Unreadable, p.path, "")
-	}
-	return errProceed
+	return notify.ErrContinue
 }

@@ -4,127 +4,133 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/inside/guard/notify"
 )
 
-// In a warm sandbox, a stretch in which commands overlap is what one run is elsewhere.
+// In a warm sandbox, the guard treats a stretch of time in which commands overlap as it treats one run elsewhere.
 
-// Begin notes that a command is about to start, with these streams. record names its own, or is "".
+// idleRefresh is for how long a process that runs between commands may miss a change that the host made.
+const idleRefresh = 2 * time.Second
+
+// Begin notes that a command is about to start, with these streams. record names the command's record, or is "".
 func (g *Guard) Begin(id int64, record string, streams []int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if len(g.running) == 0 {
-		// The host may have changed the tree or its branches since the last.
-		g.running, g.rules, g.git.originals = map[int64][]hostfs.Info{}, nil, nil
-		g.groups, g.holders = map[int]int64{}, map[string]int64{}
+	if !g.commands.anyRunning() {
+		// The host may have changed the tree or its branches since the last command.
+		g.areas.rules = nil
+		g.branches.originals = nil
 	}
-	g.refresh()
-	clear(g.reported)
-	g.running[id] = nil
-	g.beginCall(id, record)
-	g.keepStreams(id, streams)
-	for _, fd := range streams {
-		var stat unix.Stat_t
-		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
-		if err == nil && flags&unix.O_ACCMODE != unix.O_RDONLY && unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG {
-			g.running[id] = append(g.running[id], hostfs.InfoOf(&stat))
-		}
+	g.areas.refreshRules()
+	g.reporter.forgetSent()
+	if g.undo != nil {
+		g.undo.BeginCommand(id, record)
 	}
-}
-
-// backgroundRefresh is how long what runs between commands may miss a change that the host made.
-const backgroundRefresh = 2 * time.Second
-
-func (g *Guard) refresh() {
-	if g.refreshed = time.Now(); g.rules != nil {
-		g.rules.Refresh()
+	if g.emulator != nil {
+		g.emulator.BeginCommand(id, streams)
 	}
+	g.commands.begin(id, streams)
 }
 
 // Leads notes a command's first process.
 func (g *Guard) Leads(id int64, pid int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.groups[pid] = id
+	g.commands.byLeader[pid] = id
 }
 
-func (g *Guard) noteHolder(name string) {
-	if g.Warm {
-		g.holders[name] = g.callersCommand()
+// End notes that a command has ended. It reports the changed files, and does the command's quarantine.
+func (g *Guard) End(id int64) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.commands.end(id)
+	if g.emulator != nil {
+		g.emulator.EndCommand(id)
+	}
+	if g.areas.rules != nil {
+		g.finishWrites(id)
+	}
+	if g.undo != nil {
+		g.resolver.newest = "" // the next change to that file belongs to another record
+		g.undo.EndCommand(id)
 	}
 }
 
-// callersCommand returns 0 for a process that no running command is known to have started.
-func (g *Guard) callersCommand() int64 {
-	group, _ := unix.Getpgid(int(g.now.tid))
-	session, _ := unix.Getsid(int(g.now.tid))
-	return cmp.Or(g.groups[group], g.groups[session])
+func (g *Guard) finishWrites(ended int64) {
+	// Past this many, a command that never ends would slow down each of the others.
+	const mostChangesKept = 10_000
+	isLast := !g.commands.anyRunning()
+	if isLast {
+		g.git.finish()
+	}
+	g.changes.report(&g.reporter, &g.quarantine)
+	if isLast || len(g.changes.byPath) > mostChangesKept {
+		g.changes.byPath = nil
+	}
+	g.quarantine.moveAfter(ended)
+	g.release(MayHaveFailed)
 }
 
-// isOutput is isStream for a warm sandbox, whose Landlock rules were fixed before it knew any streams.
-func (g *Guard) isOutput(p *place) bool {
+// warmCommands knows the commands that are running in a warm sandbox. It stays empty in any other.
+type warmCommands struct {
+	caller *notify.Caller
+	isWarm bool
+
+	// outputs has an entry for each running command: the regular files that it writes its output to.
+	outputs  map[int64][]inode
+	byLeader map[int]int64
+}
+
+func (w *warmCommands) begin(id int64, streams []int) {
+	if !w.anyRunning() {
+		w.outputs = map[int64][]inode{}
+		w.byLeader = map[int]int64{}
+	}
+	w.outputs[id] = nil
+	for _, fd := range streams {
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+		if err != nil || flags&unix.O_ACCMODE == unix.O_RDONLY {
+			continue
+		}
+		if info, err := fstat(fd); err == nil && info.Kind() == unix.S_IFREG {
+			w.outputs[id] = append(w.outputs[id], inodeOf(info))
+		}
+	}
+}
+
+func (w *warmCommands) end(id int64) {
+	maps.DeleteFunc(w.byLeader, func(_ int, command int64) bool { return command == id })
+	delete(w.outputs, id)
+}
+
+func (w *warmCommands) anyRunning() bool { return len(w.outputs) > 0 }
+
+// isIdle is true in a warm sandbox between commands, when only the processes that they left behind make calls.
+func (w *warmCommands) isIdle() bool { return w.isWarm && !w.anyRunning() }
+
+// ofCaller returns the running command that started the caller, or 0 if none is known to have.
+func (w *warmCommands) ofCaller() int64 {
+	if !w.isWarm {
+		return 0
+	}
+	group, _ := unix.Getpgid(w.caller.TID())
+	session, _ := unix.Getsid(w.caller.TID())
+	return cmp.Or(w.byLeader[group], w.byLeader[session])
+}
+
+// isOutput is areas.isStream for a warm sandbox, whose Landlock rules were fixed before any stream was known.
+func (w *warmCommands) isOutput(p *Place) bool {
 	if p.Name != "" {
 		return false
 	}
-	for _, outputs := range g.running {
-		if slices.ContainsFunc(outputs, func(s hostfs.Info) bool { return s.Device == p.info.Device && s.Inode == p.info.Inode }) {
+	for _, outputs := range w.outputs {
+		if slices.Contains(outputs, inodeOf(p.Info)) {
 			return true
 		}
 	}
 	return false
-}
-
-// End reports the changed files. It quarantines all but what another running command wrote.
-func (g *Guard) End(id int64) {
-	// Past this, a command that never ends must not slow each of the others.
-	const mostKept = 10_000
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	defer g.endCall(id)
-	maps.DeleteFunc(g.groups, func(_ int, leader int64) bool { return leader == id })
-	link.CloseAll(g.kept[id])
-	delete(g.kept, id)
-	if delete(g.running, id); g.rules == nil {
-		return
-	}
-	isLast := len(g.running) == 0
-	if isLast {
-		g.finishUnlinks(0, "")
-		g.reportUnsettled()
-	}
-	if g.reportChanges(); isLast || len(g.changes) > mostKept {
-		g.changes = map[string]change{}
-	}
-	if len(g.held) > 0 {
-		g.quarantine(id, isLast)
-	}
-	g.release()
-}
-
-func (g *Guard) quarantine(id int64, isLast bool) {
-	_ = g.lock() // what is held must go, even behind a frozen run
-	g.useUmask(ownUmask)
-	for _, name := range slices.Sorted(maps.Keys(g.held)) {
-		if !isLast && g.holders[name] != id && g.holders[name] != 0 {
-			continue
-		}
-		delete(g.holders, name)
-		to, err := g.run.Quarantine(name)
-		if err != nil {
-			g.report(link.DeniedWrite, name, err.Error()+"; remove it before you open the folder")
-			continue
-		}
-		if delete(g.held, name); to != "" {
-			g.report(link.Quarantined, name, strings.TrimPrefix(to, g.run.RecordsDir+"/"))
-		}
-	}
-	if len(g.held) == 0 {
-		g.run.Settled()
-	}
 }

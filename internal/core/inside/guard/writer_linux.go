@@ -1,0 +1,153 @@
+package guard
+
+import (
+	"errors"
+	"math/rand/v2"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
+)
+
+// writer changes the disk, and has undo save each path first. It judges nothing.
+type writer struct {
+	undo       Undo // nil if nothing is saved
+	lock       *workspaceLock
+	areas      *areas
+	reporter   *reporter
+	changes    *changeLog
+	quarantine *quarantine
+}
+
+// perform saves a place, and then acts on it.
+func (w *writer) perform(p *Place, change Change, act func() error) error {
+	err := w.save(p, change)
+	if err == nil {
+		err = act()
+	}
+	if errors.Is(err, unix.EROFS) {
+		w.reporter.Report(link.ReadOnly, p.Path, "")
+	}
+	return err
+}
+
+// remove deletes a file, and notes that.
+func (w *writer) remove(p *Place) error {
+	err := w.perform(p, Remove, p.Remove)
+	if err == nil {
+		w.changes.noteRemoved(p)
+	}
+	return err
+}
+
+// content is a file to install.
+type content struct {
+	data []byte
+	mode uint32
+	// modified is kept unless it is 0, since git compares the time of its index with the times of its files.
+	modified int64
+}
+
+// install puts a new file at a place in one step. No descriptor and no other name leads to the new inode.
+func (w *writer) install(p *Place, c content) error {
+	return w.replace(p, func(temp hostfs.Entry) error {
+		file, err := temp.Create(c.mode)
+		if err != nil {
+			return err
+		}
+		_, err = file.Write(c.data)
+		if c.modified != 0 {
+			_ = temp.SetTimes(c.modified)
+		}
+		return errors.Join(err, file.Close())
+	})
+}
+
+// replace has write make a file under a temporary name, and renames that to the place.
+func (w *writer) replace(p *Place, write func(temp hostfs.Entry) error) error {
+	return w.perform(p, Remove, func() error {
+		temp := p.Sibling(".cordon-" + strconv.FormatUint(rand.Uint64(), 16))
+		err := write(temp)
+		if err == nil {
+			err = temp.MoveTo(p.Entry)
+		}
+		if err != nil {
+			_ = temp.Remove()
+			return err
+		}
+		w.changes.noteChanged(p, unix.S_IFREG)
+		return nil
+	})
+}
+
+// at calls use for the place at a real path, under the workspace's lock.
+func (w *writer) at(name string, use func(*Place) error) error {
+	if err := w.lock.acquire(); err != nil {
+		return err
+	}
+	return hostfs.With(name, false, func(entry hostfs.Entry) error {
+		info, err := entry.Stat()
+		if err != nil {
+			return err
+		}
+		return use(&Place{Entry: entry, Path: name, Info: info})
+	})
+}
+
+func (w *writer) savesAny() bool { return w.undo != nil }
+
+// saves is false for what goes to quarantine, which an undo must never bring back.
+func (w *writer) saves(p *Place) bool {
+	return w.savesAny() && w.areas.isGuarded(p) && !w.quarantine.WillQuarantine(p.Path)
+}
+
+// save keeps a place's old state. If it fails, the place must not change.
+func (w *writer) save(p *Place, change Change) error {
+	if !w.saves(p) {
+		return nil
+	}
+	return w.refuseUnsaved(p, w.undo.Before(p.Path, p.Info, change))
+}
+
+func (w *writer) saveMove(p *Place, to string) error {
+	if !w.saves(p) {
+		return nil
+	}
+	return w.refuseUnsaved(p, w.undo.BeforeMove(p.Path, to, p.Info))
+}
+
+// refuseUnsaved reports undo's error, if there is one, and returns the errno for the caller.
+func (w *writer) refuseUnsaved(p *Place, err error) error {
+	if err == nil {
+		return nil
+	}
+	errno, isErrno := errors.AsType[unix.Errno](err)
+	if !isErrno {
+		errno = unix.EIO
+	}
+	hint := "it cannot be saved for undo: " + errno.Error() + "; "
+	if hostfs.IsFull(errno) {
+		hint += "make room in the state directory, as `cordon clean` does, or "
+	}
+	w.reporter.Report(link.DeniedWrite, p.Path, hint+"go without, by --no-undo")
+	return errno
+}
+
+// initUmask is init's own umask. The guard sets it to the caller's before it makes a file. Masking the mode would not
+// do, since a default ACL overrides a umask but not a mode.
+type initUmask struct {
+	mask  int
+	isSet bool
+}
+
+// privateUmask is for Cordon's own records.
+const privateUmask = 0o077
+
+func (u *initUmask) set(mask int) {
+	if !u.isSet || u.mask != mask {
+		*u = initUmask{mask: mask, isSet: true}
+		unix.Umask(mask)
+	}
+}
