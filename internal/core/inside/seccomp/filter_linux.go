@@ -1,4 +1,7 @@
 // Package seccomp holds the system call allowlist, and compiles it to BPF.
+//
+// Start at Command, which puts together the rules for a sandbox's command. commonCalls is the allowlist itself, and
+// Filter.compile turns rules into a program.
 package seccomp
 
 import (
@@ -8,29 +11,27 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Filter is a set of rules. A call that it does not name gets ENOSYS, which
-// programs take for an old kernel and work around.
+// Filter is an allowlist with exceptions. A call that it does not name gets ENOSYS, which programs take for an old
+// kernel and work around.
 type Filter struct {
-	allowed  []uint32
-	refusals []refusal
+	allowed []uint32
+	// rules are the exceptions. The first that matches a call decides.
+	rules []rule
 }
 
-// refusal answers an allowed call with errno when all its conditions hold, or
-// leaves it to the guard if errno is toGuard.
-type refusal struct {
-	call  uint32
-	errno unix.Errno
-	when  []condition
+// rule takes an action on a call when all its conditions hold.
+type rule struct {
+	call   uint32
+	action uint32 // a SECCOMP_RET value
+	when   []condition
 }
 
-const toGuard = ^unix.Errno(0)
-
-func (r refusal) action() uint32 {
-	if r.errno == toGuard {
-		return unix.SECCOMP_RET_USER_NOTIF
-	}
-	return unix.SECCOMP_RET_ERRNO | uint32(r.errno)
+func refuse(call uint32, errno unix.Errno, when ...condition) rule {
+	return rule{call, unix.SECCOMP_RET_ERRNO | uint32(errno), when}
 }
+
+// ignore has the call succeed, with no effect.
+func ignore(call uint32, when ...condition) rule { return refuse(call, 0, when...) }
 
 // condition tests 32 bits of an argument. The kernel ignores the high half of
 // an int, so a test of all 64 could be dodged.
@@ -64,7 +65,10 @@ func (f Filter) InstallEverywhere() error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return err
 	}
-	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(f.Program()))); errno != 0 {
+	program := f.Program()
+	_, _, errno := unix.RawSyscall(unix.SYS_SECCOMP,
+		unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(program)))
+	if errno != 0 {
 		return errno
 	}
 	return nil
@@ -110,14 +114,15 @@ func (f Filter) compile() code {
 }
 
 func (f Filter) spans() []span {
-	allow, unknown := code{answer(unix.SECCOMP_RET_ALLOW)}, code{answer(unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS))}
+	allow := code{answer(unix.SECCOMP_RET_ALLOW)}
+	unknown := code{answer(unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS))}
 	allowed := make([]bool, slices.Max(f.allowed)+2)
-	ruled := make([]bool, len(allowed))
+	hasRule := make([]bool, len(allowed))
 	for _, call := range f.allowed {
 		allowed[call] = true
 	}
-	for _, r := range f.refusals {
-		ruled[r.call] = true
+	for _, r := range f.rules {
+		hasRule[r.call] = true
 	}
 	spans := make([]span, 0, 128)
 	for call := range uint32(len(allowed)) {
@@ -125,10 +130,12 @@ func (f Filter) spans() []span {
 		if allowed[call] {
 			body = allow
 		}
-		for i := len(f.refusals) - 1; i >= 0 && ruled[call]; i-- {
-			if r := f.refusals[i]; r.call == call && len(r.when) == 0 {
-				body = r.compile()
-			} else if r.call == call {
+		for i := len(f.rules) - 1; i >= 0 && hasRule[call]; i-- {
+			switch r := f.rules[i]; {
+			case r.call != call:
+			case len(r.when) == 0:
+				body = r.compile() // no later rule could be reached
+			default:
 				body = append(r.compile(), body...)
 			}
 		}
@@ -144,7 +151,8 @@ func appendSearch(program code, spans []span) code {
 	if len(spans) == 1 {
 		return append(program, spans[0].body...)
 	}
-	middle, branch := len(spans)/2, len(program)
+	middle := len(spans) / 2
+	branch := len(program)
 	program = appendSearch(append(program, unix.SockFilter{}), spans[:middle])
 	if skip := len(program) - branch - 1; skip <= 255 {
 		program[branch] = jump(unix.BPF_JGE, spans[middle].first, skip, 0)
@@ -155,9 +163,9 @@ func appendSearch(program code, spans []span) code {
 	return appendSearch(program, spans[middle:])
 }
 
-// compile returns code that answers, or else runs off its end.
-func (r refusal) compile() code {
-	rest := code{answer(r.action())}
+// compile returns code that takes the rule's action if it matches, and otherwise goes on to the code after it.
+func (r rule) compile() code {
+	rest := code{answer(r.action)}
 	for _, c := range slices.Backward(r.when) {
 		offset := offsetArgs + 8*c.arg
 		if c.high {

@@ -27,9 +27,9 @@ func (f Filter) interpret(arch, call uint32, args [6]uint64) uint32 {
 		}
 		return slices.Contains(c.oneOf, word) == c.negate
 	}
-	for _, r := range f.refusals {
+	for _, r := range f.rules {
 		if r.call == call && !slices.ContainsFunc(r.when, fails) {
-			return r.action()
+			return r.action
 		}
 	}
 	if slices.Contains(f.allowed, call) {
@@ -64,7 +64,10 @@ var strictest = Command(Options{PinnedCores: true, WatchedMemory: true, Guarded:
 // manyHanded makes a program that needs long jumps.
 func manyHanded() (handed []Handed) {
 	for i, call := range commonCalls {
-		handed = append(handed, [...]Handed{{Call: call}, {Call: call, Arg: 2, Mask: 1, Negate: true}, {Call: call, Mask: ^uint32(7), Value: 8}}[i%3])
+		forms := [...]Handed{
+			{Call: call}, {Call: call, Arg: 2, Mask: 1, Negate: true}, {Call: call, Mask: ^uint32(7), Value: 8},
+		}
+		handed = append(handed, forms[i%len(forms)])
 	}
 	return handed
 }
@@ -89,13 +92,13 @@ func TestEveryCallNumber(t *testing.T) {
 func TestArguments(t *testing.T) {
 	run := compiled(t, strictest)
 	words := []uint32{0, 1, unix.CLONE_NEWUSER, unix.CLONE_VM, unix.AF_VSOCK}
-	for _, r := range strictest.refusals {
+	for _, r := range strictest.rules {
 		for _, c := range r.when {
 			words = append(words, c.oneOf...)
 		}
 	}
 	testenv.Check(t, func(t *rapid.T) {
-		call := rapid.SampledFrom(strictest.refusals).Draw(t, "rule").call
+		call := rapid.SampledFrom(strictest.rules).Draw(t, "rule").call
 		var args [6]uint64
 		for i := range args {
 			args[i] = uint64(rapid.SampledFrom(words).Draw(t, "low")) | rapid.Uint64Range(0, 1).Draw(t, "high")<<32

@@ -18,18 +18,20 @@ const (
 
 // Base returns the rules that hold for every process in a sandbox.
 func Base() Filter {
-	return Filter{slices.Concat(commonCalls, archCalls), []refusal{
+	return Filter{slices.Concat(commonCalls, archCalls), []rule{
 		// A new user namespace would bring back every capability.
-		{unix.SYS_CLONE, unix.EPERM, []condition{hasAny(0, newNamespaces)}},
-		{unix.SYS_UNSHARE, unix.EPERM, []condition{hasAny(0, newNamespaces|unix.CLONE_NEWTIME)}},
+		refuse(unix.SYS_CLONE, unix.EPERM, hasAny(0, newNamespaces)),
+		refuse(unix.SYS_UNSHARE, unix.EPERM, hasAny(0, newNamespaces|unix.CLONE_NEWTIME)),
 		// These type into a terminal, or load kernel code for it.
-		{unix.SYS_IOCTL, unix.EPERM, []condition{is(1, unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD)}},
+		refuse(unix.SYS_IOCTL, unix.EPERM, is(1, unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD)),
 		// Other families are kernel attack surface, and vsock ignores network namespaces.
-		{unix.SYS_SOCKET, unix.EAFNOSUPPORT, []condition{isNot(0, unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK)}},
-		{unix.SYS_SOCKET, unix.EPROTONOSUPPORT, []condition{is(0, unix.AF_NETLINK), isNot(2, unix.NETLINK_ROUTE, unix.NETLINK_SOCK_DIAG)}},
-		{unix.SYS_SOCKETPAIR, unix.EAFNOSUPPORT, []condition{isNot(0, unix.AF_UNIX)}},
+		refuse(unix.SYS_SOCKET, unix.EAFNOSUPPORT,
+			isNot(0, unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK)),
+		refuse(unix.SYS_SOCKET, unix.EPROTONOSUPPORT,
+			is(0, unix.AF_NETLINK), isNot(2, unix.NETLINK_ROUTE, unix.NETLINK_SOCK_DIAG)),
+		refuse(unix.SYS_SOCKETPAIR, unix.EAFNOSUPPORT, isNot(0, unix.AF_UNIX)),
 		// Debuggers switch off address randomisation; no other persona is needed.
-		{unix.SYS_PERSONALITY, unix.EPERM, []condition{isNot(0, personaLinux, personaNoRandomize, personaQuery)}},
+		refuse(unix.SYS_PERSONALITY, unix.EPERM, isNot(0, personaLinux, personaNoRandomize, personaQuery)),
 	}}
 }
 
@@ -40,12 +42,13 @@ func Init() Filter {
 	return f
 }
 
-// Options name what needs the filter's help.
+// Options say which other mechanisms need the filter's help.
 type Options struct {
+	// PinnedCores and WatchedMemory are for the limits that init enforces without a cgroup.
 	PinnedCores, WatchedMemory bool
-	// StaysDumpable is for a guard that could not otherwise read the command's calls.
+	// StaysDumpable is for a guard that could not read the memory of a process that is not dumpable.
 	StaysDumpable bool
-	// OnHost is for a sandbox with no namespaces. ConfinesSignals says that Landlock keeps those inside it.
+	// OnHost is for a sandbox with no namespaces. ConfinesSignals says that Landlock keeps signals inside it.
 	OnHost, ConfinesSignals bool
 	// GuardsWrites is set if Guarded includes the calls on files.
 	GuardsWrites bool
@@ -61,32 +64,32 @@ type Handed struct {
 	OnlyUnix bool
 }
 
-// These make and delete subvolumes, by name and out of Landlock's sight.
+// subvolumeRequests are the ioctls that make and delete subvolumes by name. Landlock does not see them.
 var subvolumeRequests = []uint32{
 	0x50009401, 0x5000940e, 0x5000940f, 0x50009417, 0x50009418, 0x5000943f, // btrfs
 	0x4020bc10, 0x4020bc11, // bcachefs
 }
 
-func writeGuardRules() []refusal {
-	return []refusal{
-		{unix.SYS_IOCTL, unix.EPERM, []condition{is(1, subvolumeRequests...)}},
-		// The guard would perform what the command's own rules forbid.
-		{call: unix.SYS_LANDLOCK_CREATE_RULESET, errno: unix.ENOSYS},
-		{call: unix.SYS_LANDLOCK_ADD_RULE, errno: unix.ENOSYS},
-		{call: unix.SYS_LANDLOCK_RESTRICT_SELF, errno: unix.ENOSYS},
+func writeGuardRules() []rule {
+	return []rule{
+		refuse(unix.SYS_IOCTL, unix.EPERM, is(1, subvolumeRequests...)),
+		// The guard would not be bound by a ruleset of the command's own, and would perform what that forbids.
+		refuse(unix.SYS_LANDLOCK_CREATE_RULESET, unix.ENOSYS),
+		refuse(unix.SYS_LANDLOCK_ADD_RULE, unix.ENOSYS),
+		refuse(unix.SYS_LANDLOCK_RESTRICT_SELF, unix.ENOSYS),
 	}
 }
 
-func guardRules(handed []Handed) (rules []refusal) {
+func guardRules(handed []Handed) (rules []rule) {
 	for _, h := range handed {
-		rule := refusal{call: h.Call, errno: toGuard}
+		r := rule{call: h.Call, action: unix.SECCOMP_RET_USER_NOTIF}
 		if h.Mask != 0 {
-			rule.when = []condition{{arg: h.Arg, mask: h.Mask, oneOf: []uint32{h.Value}, negate: h.Negate}}
+			r.when = []condition{{arg: h.Arg, mask: h.Mask, oneOf: []uint32{h.Value}, negate: h.Negate}}
 		}
 		if h.OnlyUnix {
-			rule.when = append(rule.when, is(0, unix.AF_UNIX))
+			r.when = append(r.when, is(0, unix.AF_UNIX))
 		}
-		rules = append(rules, rule)
+		rules = append(rules, r)
 	}
 	return rules
 }
@@ -94,28 +97,29 @@ func guardRules(handed []Handed) (rules []refusal) {
 // Command returns the rules for the command.
 func Command(options Options) Filter {
 	f := Base()
-	// The kernel lets a process set the limits of any other with its user ID,
-	// and so of init, through any of init's threads.
-	f.refusals = append(f.refusals,
-		refusal{unix.SYS_PRLIMIT64, unix.EPERM, []condition{isNot(0, 0), isNot(2, 0)}},
-		refusal{unix.SYS_PRLIMIT64, unix.EPERM, []condition{isNot(0, 0), {arg: 2, high: true, oneOf: []uint32{0}, negate: true}}})
+	// The kernel lets a process set the limits of any other that has its user ID, and so init's, through any of init's
+	// threads. The new limit is a pointer, so both its halves must be tested.
+	highHalfSet := condition{arg: 2, high: true, oneOf: []uint32{0}, negate: true}
+	f.rules = append(f.rules,
+		refuse(unix.SYS_PRLIMIT64, unix.EPERM, isNot(0, 0), isNot(2, 0)),
+		refuse(unix.SYS_PRLIMIT64, unix.EPERM, isNot(0, 0), highHalfSet))
 	if options.PinnedCores {
 		// Success with no effect: some runtimes abort if they cannot place a thread.
-		f.refusals = append(f.refusals, refusal{call: unix.SYS_SCHED_SETAFFINITY})
+		f.rules = append(f.rules, ignore(unix.SYS_SCHED_SETAFFINITY))
 	}
 	if options.StaysDumpable {
-		f.refusals = append(f.refusals, refusal{call: unix.SYS_PRCTL, when: []condition{is(0, unix.PR_SET_DUMPABLE), is(1, 0)}})
+		f.rules = append(f.rules, ignore(unix.SYS_PRCTL, is(0, unix.PR_SET_DUMPABLE), is(1, 0)))
 	}
 	if options.WatchedMemory {
 		// The watchdog cannot see a memfd's pages. Programs fall back on /dev/shm, which it can.
-		f.refusals = append(f.refusals, refusal{call: unix.SYS_MEMFD_CREATE, errno: unix.ENOSYS})
+		f.rules = append(f.rules, refuse(unix.SYS_MEMFD_CREATE, unix.ENOSYS))
 	}
 	if options.OnHost {
-		f.refusals = append(f.refusals, hostRules(options.ConfinesSignals)...)
+		f.rules = append(f.rules, noNamespaceRules(options.ConfinesSignals)...)
 	}
 	if options.GuardsWrites {
-		f.refusals = append(f.refusals, writeGuardRules()...)
+		f.rules = append(f.rules, writeGuardRules()...)
 	}
-	f.refusals = append(f.refusals, guardRules(options.Guarded)...)
+	f.rules = append(f.rules, guardRules(options.Guarded)...)
 	return f
 }
