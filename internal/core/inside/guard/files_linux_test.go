@@ -149,7 +149,8 @@ func TestEverySpellingLeadsToTheRealPath(t *testing.T) {
 				"/proc/self/root" + s.dir + "/" + name,
 			}
 			for _, spelling := range spellings {
-				if fd := s.open(want, spelling, unix.O_WRONLY|unix.O_APPEND); want == ok {
+				fd := s.open(want, spelling, unix.O_WRONLY|unix.O_APPEND)
+				if want == ok {
 					s.write(fd, "x")
 				}
 			}
