@@ -109,4 +109,6 @@ func socketAt(name string) uint64 {
 	return stat.Ino
 }
 
-func descriptorPath(pid, fd int) string { return "/proc/" + strconv.Itoa(pid) + "/fd/" + strconv.Itoa(fd) }
+func descriptorPath(pid, fd int) string {
+	return "/proc/" + strconv.Itoa(pid) + "/fd/" + strconv.Itoa(fd)
+}

@@ -64,7 +64,9 @@ func (v *view) substituteFor(p *guard.Place) string {
 	return m.Source
 }
 
-func substitutesFile(m link.Mount) bool { return m.Op == link.Bind && m.Source != m.Path && m.Flags&link.IsFile != 0 }
+func substitutesFile(m link.Mount) bool {
+	return m.Op == link.Bind && m.Source != m.Path && m.Flags&link.IsFile != 0
+}
 
 // openUnjudged serves an open that changes no file of the host's, and refuses any other.
 func (v *view) openUnjudged(p *guard.Place, flags int) error {

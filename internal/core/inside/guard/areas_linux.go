@@ -93,7 +93,9 @@ func (a *areas) isInGuarded(p *Place) bool {
 }
 
 // isGuarded is isInGuarded, but false for an open file that has no name any more.
-func (a *areas) isGuarded(p *Place) bool { return a.isInGuarded(p) && (p.Name != "" || p.Info.Links > 0) }
+func (a *areas) isGuarded(p *Place) bool {
+	return a.isInGuarded(p) && (p.Name != "" || p.Info.Links > 0)
+}
 
 // crossesMounts is true if the kernel would refuse to link or rename between two places, or would with real mounts.
 func (a *areas) crossesMounts(from, to *Place) bool {
@@ -101,7 +103,9 @@ func (a *areas) crossesMounts(from, to *Place) bool {
 }
 
 // isStream reports whether a path such as /dev/stdout has led to a file that Cordon's own caller opened.
-func (a *areas) isStream(p *Place) bool { return p.Name == "" && slices.Contains(a.streams, inodeOf(p.Info)) }
+func (a *areas) isStream(p *Place) bool {
+	return p.Name == "" && slices.Contains(a.streams, inodeOf(p.Info))
+}
 
 // unmap gives a place in a mapped folder the path that it has on the host.
 func (a *areas) unmap(p *Place) {

@@ -37,7 +37,9 @@ func byFD(fd int) fileArg { return fileArg{pathArg: pathArg{dirfd: fd}, isFD: tr
 func byPath(address uint64) fileArg { return fileArg{pathArg: inCwd(address)} }
 
 // byLink does not follow a final link.
-func byLink(address uint64) fileArg { return fileArg{pathArg: inCwd(address), flags: unix.AT_SYMLINK_NOFOLLOW} }
+func byLink(address uint64) fileArg {
+	return fileArg{pathArg: inCwd(address), flags: unix.AT_SYMLINK_NOFOLLOW}
+}
 
 // byPathAt takes the folder and the path from the first two arguments.
 func byPathAt(a *notify.Args, flags uint64) fileArg {

@@ -29,7 +29,9 @@ type version struct {
 	isExecutable bool
 }
 
-func versionOf(data []byte, mode uint32) version { return version{sha256.Sum256(data), mode&0o111 != 0} }
+func versionOf(data []byte, mode uint32) version {
+	return version{sha256.Sum256(data), mode&0o111 != 0}
+}
 
 // isGit only picks who is offered git's exceptions, so that other programs get a plain error at once. Any program
 // can be named git. That gains nothing, since what the exceptions let through is judged by its content.

@@ -19,7 +19,9 @@ type handlerList []notify.Handler
 
 func (h *handlerList) add(handlers ...notify.Handler) { *h = append(*h, handlers...) }
 
-func (h *handlerList) always(number uint32, serve notify.ServeFunc) { h.add(notify.Always(number, serve)) }
+func (h *handlerList) always(number uint32, serve notify.ServeFunc) {
+	h.add(notify.Always(number, serve))
+}
 
 // onStaged adds a call only for when its first argument is one of the descriptors that staging files get.
 func (h *handlerList) onStaged(number uint32, serve notify.ServeFunc) {

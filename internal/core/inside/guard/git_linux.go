@@ -27,7 +27,7 @@ type gitFiles struct {
 	writer   *writer
 	judge    *judge
 
-	staged   []*stagedFile
+	staged []*stagedFile
 	// deferred has the files that git believes it has removed, each with the thread that asked.
 	deferred map[string]int
 }

@@ -61,7 +61,9 @@ func (r *recorder) Before(name string, _ hostfs.Info, _ guard.Change) error {
 	return r.fault
 }
 
-func (r *recorder) BeforeMove(name, _ string, info hostfs.Info) error { return r.Before(name, info, guard.Move) }
+func (r *recorder) BeforeMove(name, _ string, info hostfs.Info) error {
+	return r.Before(name, info, guard.Move)
+}
 
 func (r *recorder) After(guard.Result) {}
 

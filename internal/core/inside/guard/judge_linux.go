@@ -8,9 +8,10 @@ import (
 
 // judge puts each write to protect.Decide, and meets the conditions that come with the decision.
 type judge struct {
-	areas   *areas
-	writer  *writer
-	witness witness
+	areas      *areas
+	quarantine *quarantine
+	writer     *writer
+	witness    witness
 }
 
 // witness is the protect.Witness: what the guard knows from having watched the run.
@@ -33,7 +34,9 @@ func (j *judge) about(p *Place, w protect.Write) protect.Write {
 }
 
 // decide only asks. The write must not be done before prepare has succeeded.
-func (j *judge) decide(p *Place, w protect.Write) protect.Decision { return j.areas.rules.Decide(j.about(p, w)) }
+func (j *judge) decide(p *Place, w protect.Write) protect.Decision {
+	return j.areas.rules.Decide(j.about(p, w))
+}
 
 // decidePath is decide for a question that has its paths filled in already.
 func (j *judge) decidePath(w protect.Write) protect.Decision {
@@ -74,7 +77,7 @@ func (j *judge) prepare(name string, d *protect.Decision) error {
 		return err
 	}
 	if d.Outcome == protect.Quarantine {
-		if err := j.witness.quarantine.add(d.Path); err != nil {
+		if err := j.quarantine.add(d.Path); err != nil {
 			return err
 		}
 	}

@@ -79,7 +79,10 @@ func (p *parts) connect(o *Options, betweenCalls func(func())) {
 		undo: p.undo, lock: &p.lock, areas: &p.areas, reporter: &p.reporter,
 		changes: &p.changes, quarantine: &p.quarantine,
 	}
-	p.judge = judge{areas: &p.areas, writer: &p.writer, witness: witness{&p.changes, &p.quarantine, &p.branches}}
+	p.judge = judge{
+		areas: &p.areas, quarantine: &p.quarantine, writer: &p.writer,
+		witness: witness{&p.changes, &p.quarantine, &p.branches},
+	}
 	p.git = gitFiles{
 		call: call, areas: &p.areas, reporter: &p.reporter, changes: &p.changes,
 		branches: &p.branches, writer: &p.writer, judge: &p.judge,

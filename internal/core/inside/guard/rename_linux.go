@@ -31,7 +31,9 @@ func (f *files) rename(fromArg, toArg pathArg, flags int) error {
 		return notify.ErrContinue
 	}
 	swaps := flags == unix.RENAME_EXCHANGE
-	act := func() error { return unix.Renameat2(from.Dir, from.spelled(), to.Dir, to.spelled(), uint(uint32(flags))) }
+	act := func() error {
+		return unix.Renameat2(from.Dir, from.spelled(), to.Dir, to.spelled(), uint(uint32(flags)))
+	}
 	switch {
 	case f.areas.pinned[from.Path] || f.areas.pinned[to.Path]:
 		return unix.EBUSY

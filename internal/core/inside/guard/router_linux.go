@@ -35,7 +35,9 @@ func (r *router) IsRouted(to netip.AddrPort) bool {
 	}
 }
 
-func (r *router) ConnectUnjudged(socket int, to rawsocket.Address) error { return r.connectKeeping(socket, to, -1) }
+func (r *router) ConnectUnjudged(socket int, to rawsocket.Address) error {
+	return r.connectKeeping(socket, to, -1)
+}
 
 // connectKeeping is ConnectUnjudged for an address that is good only while file is open. file may be -1.
 func (r *router) connectKeeping(socket int, to rawsocket.Address, file int) error {

@@ -30,7 +30,9 @@ type Handler struct {
 const AllBits = ^uint32(0)
 
 // Always hands over every call of that number.
-func Always(number uint32, serve ServeFunc) Handler { return Handler{seccomp.Handed{Call: number}, serve} }
+func Always(number uint32, serve ServeFunc) Handler {
+	return Handler{seccomp.Handed{Call: number}, serve}
+}
 
 // UnlessStarting is Always, except for the calls of a child that init is still starting. Init can answer nothing
 // until that child has started, so the child marks its calls in their fourth argument.

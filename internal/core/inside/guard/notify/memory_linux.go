@@ -26,9 +26,13 @@ func ReadValue[T any](c *Caller, address uint64) (value T, err error) {
 }
 
 // WriteValue copies a C value to the caller's memory.
-func WriteValue[T any](c *Caller, address uint64, value *T) error { return c.Write(address, bytesOf(value)) }
+func WriteValue[T any](c *Caller, address uint64, value *T) error {
+	return c.Write(address, bytesOf(value))
+}
 
-func bytesOf[T any](value *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value)) }
+func bytesOf[T any](value *T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
+}
 
 func (c *Caller) transfer(call uintptr, address uint64, data []byte) error {
 	if len(data) == 0 {

@@ -26,7 +26,9 @@ func ReadAddress(caller *notify.Caller, a *notify.Args) (Address, error) {
 }
 
 // UnixAddress returns the address of the socket at a path.
-func UnixAddress(name string) Address { return append(binary.NativeEndian.AppendUint16(nil, unix.AF_UNIX), name...) }
+func UnixAddress(name string) Address {
+	return append(binary.NativeEndian.AppendUint16(nil, unix.AF_UNIX), name...)
+}
 
 // Family returns one of the AF_ values.
 func (a Address) Family() uint16 {
