@@ -13,8 +13,8 @@ import (
 // Check judges a shell string by the command rules, and runs nothing. It returns a *BlockedError
 // if the string is denied, or if what it would run cannot be known.
 func (p *Policy) Check(script string) error {
-	p.compile.Do(func() { p.rules = commandrules.New(p.config.Commands()) })
-	verdict := p.rules.Script(script, p.config.StartDir())
+	p.compile.Do(func() { p.rules = commandrules.New(p.loaded().Commands()) })
+	verdict := p.rules.Script(script, p.loaded().StartDir())
 	if verdict.Outcome == commandrules.Approved {
 		return nil
 	}
@@ -22,7 +22,7 @@ func (p *Policy) Check(script string) error {
 }
 
 func (p *Policy) blocked(category, what, hint string) error {
-	return &BlockedError{newBlock(supervisor.Block{Category: category, What: what, Hint: hint}.Shown(p.config.Policy.Hint()))}
+	return &BlockedError{newBlock(supervisor.Block{Category: category, What: what, Hint: hint}.Shown(p.loaded().Policy.Hint()))}
 }
 
 // Shell returns a Cmd that runs a string with bash, or with sh where there is no bash, as
@@ -38,7 +38,7 @@ func (p *Policy) Shell(ctx context.Context, script string) *Cmd {
 // of PATH, and over a program that lies in, links through or is interpreted from a place that a sandbox
 // can write to. The error is ErrRefused if there is only such a one, and else ErrNotFound.
 func (p *Policy) LookPath(name string) (string, error) {
-	found, err := p.config.Programs().Find(name)
+	found, err := p.loaded().Programs().Find(name)
 	if errors.Is(err, program.ErrPlanted) {
 		return "", &runError{supervisor.Refused, err}
 	} else if err != nil {
@@ -49,4 +49,4 @@ func (p *Policy) LookPath(name string) (string, error) {
 
 // HostPath returns PATH without the folders that LookPath passes over. Give it to a program on
 // the host, or that may itself find a planted one.
-func (p *Policy) HostPath() []string { return p.config.Programs().Dirs() }
+func (p *Policy) HostPath() []string { return p.loaded().Programs().Dirs() }

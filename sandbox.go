@@ -6,14 +6,14 @@ import (
 	"sync"
 
 	"github.com/cordon/cordon/internal/assemble"
-	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/warm"
 )
 
 // Sandbox is a warm sandbox: one set of walls for many commands, which share its /tmp and can reach
 // each other's servers. It is safe for concurrent use, and ends with this program at the latest.
 type Sandbox struct {
-	walls    *supervisor.Sandbox
+	walls    *warm.Sandbox
 	warnings []string
 
 	mu     sync.Mutex
@@ -28,7 +28,7 @@ func NewSandbox(policy *Policy) (s *Sandbox, err error) {
 		}
 	}
 	s = &Sandbox{policy: policy}
-	if s.walls, s.warnings, err = assemble.Supervisor().NewSandbox("(library)", policy.config, nil); err != nil {
+	if s.walls, s.warnings, err = warm.NewSandbox(assemble.Supervisor(), "(library)", policy.loaded(), nil); err != nil {
 		return nil, startError(err)
 	}
 	for i, warning := range s.warnings {
@@ -54,7 +54,7 @@ func (s *Sandbox) SetPolicy(policy *Policy) {
 	defer s.mu.Unlock()
 	if policy != s.policy {
 		s.policy = policy
-		s.walls.Reconfigure(policy.config)
+		s.walls.Reconfigure(policy.loaded())
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/feature/warm"
 	"github.com/cordon/cordon/internal/feature/worktree"
 )
 
@@ -48,9 +49,9 @@ func (c *Cmd) start() (err error) {
 	if err != nil {
 		return err
 	} else if c.Dir != "" && c.Policy != nil {
-		request.Dir = p.config.Host.Abs(c.Dir)
+		request.Dir = p.loaded().Host.Abs(c.Dir)
 	}
-	request.Config = p.config
+	request.Config = p.loaded()
 	if c.ReportFile != "" {
 		if c.reportFile, err = p.openOutput(c.ReportFile); err != nil {
 			return configError(fmt.Errorf("cannot write the report: %w", err))
@@ -96,7 +97,7 @@ func (c *Cmd) policy() (*Policy, error) {
 
 func (c *Cmd) launch(request supervisor.Request) (supervisor.Process, error) {
 	if c.sandbox != nil {
-		if process, err := supervisor.Follow(request, c.sandbox.walls.NewCall()); !errors.Is(err, supervisor.ErrCold) {
+		if process, err := warm.Follow(request, c.sandbox.walls.NewCall()); !errors.Is(err, warm.ErrCold) {
 			return process, err
 		}
 	}

@@ -41,7 +41,7 @@ func (t *Transport) prepare() {
 			return
 		}
 	}
-	if t.client, t.err = assemble.Supervisor().NewClient(t.policy.config); t.err != nil {
+	if t.client, t.err = assemble.NewClient(t.policy.loaded()); t.err != nil {
 		t.err = startError(t.err)
 	}
 }
@@ -66,7 +66,7 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithDeadline(request.Context(), deadline)
 	response, err := t.client.RoundTrip(ctx, request)
 	if refusal, ok := errors.AsType[*gateway.Refusal](err); ok {
-		err = &BlockedError{newBlock(supervisor.Block(*refusal).Shown(t.policy.config.Policy.Hint()))}
+		err = &BlockedError{newBlock(supervisor.Block(*refusal).Shown(t.policy.loaded().Policy.Hint()))}
 	}
 	if err != nil {
 		cancel()

@@ -1,10 +1,29 @@
 // Package assemble connects the backends and the optional features to the core, which imports none of them.
+//
+// Start with Supervisor. backends.go lists the backends, and each feature that needs an adapter has a file.
 package assemble
 
 import (
+	"github.com/cordon/cordon/internal/backend/remote/copies"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 	_ "github.com/cordon/cordon/internal/entry" // what the processes that a supervisor starts will run
+	"github.com/cordon/cordon/internal/feature/commandrules/precheck"
+	"github.com/cordon/cordon/internal/feature/limits"
+	"github.com/cordon/cordon/internal/feature/presets"
+	"github.com/cordon/cordon/internal/feature/undo/hostside"
 )
 
-// Supervisor returns a supervisor that has every backend and feature of this system.
-func Supervisor() *supervisor.Supervisor { return new(supervisor.Supervisor) }
+// Supervisor returns a supervisor that has every backend and feature of this system. It only fills in a struct: a
+// feature does no work until a policy uses it.
+func Supervisor() *supervisor.Supervisor {
+	return &supervisor.Supervisor{
+		Backends:       catalog{},
+		ConfigFeatures: ConfigFeatures(),
+		ExpandPresets:  presets.Expand,
+		OpenSecrets:    openSecrets,
+		CommandRules:   precheck.Rules{},
+		Limits:         limits.Planner{},
+		NewSaver:       hostside.New,
+		ResumeCopy:     copies.Resume,
+	}
+}

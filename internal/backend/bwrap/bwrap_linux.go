@@ -1,4 +1,5 @@
-// Package bwrap has bubblewrap make the namespaces and the mounts, for hosts where only it may. Init needs no capability there.
+// Package bwrap has bubblewrap make the namespaces and the mounts, for hosts where only bubblewrap may. Init needs no
+// capability there. Start with Backend.Start.
 package bwrap
 
 import (
@@ -7,32 +8,45 @@ import (
 	"os"
 	"strings"
 
+	"github.com/cordon/cordon/internal/backend/launcher"
+	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/backend/initproc"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/program"
-	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/kernel"
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
 // Backend runs bwrap.
-type Backend struct{ config *config.Config }
+type Backend struct {
+	backend.Defaults
+	config *config.Config
+}
 
 // New tries nothing yet.
-func New(c *config.Config) Backend { return Backend{c} }
+func New(c *config.Config) Backend { return Backend{config: c} }
 
 // Name returns "bwrap".
 func (Backend) Name() string { return policy.Bwrap }
 
-// Traits has the sandbox's own files made on the host.
-func (b Backend) Traits() initproc.Traits {
-	refuses := map[policy.Key]string{policy.TmpExec: "bubblewrap has no noexec mount; leave it true, or use the native backend"}
+// Shape has the binary mounted, for bubblewrap to start as init.
+func (Backend) Shape() layout.Shape { return layout.Shape{Init: initproc.Self()} }
+
+// NeedsScratch is true, as init cannot make files in mounts that bubblewrap has sealed.
+func (Backend) NeedsScratch() bool { return true }
+
+// Refuses lists the mount options that bubblewrap lacks.
+func (b Backend) Refuses() map[policy.Key]string {
+	refuses := map[policy.Key]string{
+		policy.TmpExec: "bubblewrap has no noexec mount; leave it true, or use the native backend",
+	}
 	if b.isSetuid() {
 		refuses[policy.TmpSize] = "a setuid bubblewrap cannot size a tmpfs; drop the limit"
 	}
-	return initproc.Traits{Shape: layout.Shape{Init: initproc.Self()}, NeedsScratch: true, Refuses: refuses}
+	return refuses
 }
 
 func (b Backend) isSetuid() bool {
@@ -46,48 +60,55 @@ const maxArguments = 9000
 // Start starts init as PID 1.
 func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
 	found, _, err := b.config.BackendProgram("bwrap")
-	if err == nil {
-		err = initproc.Identify(plan)
-	}
 	if err != nil {
 		return nil, err
 	}
-	// What Traits refuses can be here only as an agent's default, which has been warned of.
+	if err := launcher.Identify(plan); err != nil {
+		return nil, err
+	}
+	// An option that Refuses lists can be in the plan only as an agent's default, which has been warned of.
 	isSetuid := b.isSetuid()
 	for i := range plan.Walls.Mounts {
 		m := &plan.Walls.Mounts[i]
-		if m.Flags &^= link.NoExec; isSetuid && m.Op == link.Tmpfs {
+		m.Flags &^= link.NoExec
+		if isSetuid && m.Op == link.Tmpfs {
 			m.Source = ""
 		}
 	}
 	arguments := arguments(plan.Walls.Mounts)
 	if len(arguments) > maxArguments-10 {
-		return nil, fmt.Errorf("%d mounts cannot be enforced by bubblewrap, which takes about %d; deny their folders instead", len(plan.Walls.Mounts), maxArguments/3)
+		const format = "%d mounts cannot be enforced by bubblewrap, which takes about %d; deny their folders instead"
+		return nil, fmt.Errorf(format, len(plan.Walls.Mounts), maxArguments/3)
 	}
-	return initproc.Tool{
-		Argv: []string{found, "--args", "4", "--", link.InitPath, link.Adopted}, Env: []string{"GOMAXPROCS=1"},
+	return launcher.Program{
+		Argv:  []string{found, "--args", "4", "--", link.InitPath, string(link.Adopted)},
+		Env:   []string{"GOMAXPROCS=1"},
 		Input: []byte(strings.Join(arguments, "\x00") + "\x00"),
 	}.Start()
 }
 
+// fixedArguments only tries for a user namespace, as a bubblewrap that is setuid needs none.
+const fixedArguments = `--unshare-user-try --unshare-pid --unshare-net --unshare-ipc --unshare-uts --unshare-cgroup-try
+	--as-pid-1 --new-session --chdir / --dev /dev`
+
 func arguments(mounts []link.Mount) []string {
-	// A bwrap that is setuid needs no user namespace.
-	list := strings.Fields("--unshare-user-try --unshare-pid --unshare-net --unshare-ipc --unshare-uts --unshare-cgroup-try --as-pid-1 --new-session --chdir / --dev /dev")
+	list := strings.Fields(fixedArguments)
 	if os.Geteuid() == 0 {
 		list = append(list, "--unshare-user", "--cap-drop", "ALL")
 	}
-	sealed, empty := []string{"/", "/dev"}, mounts[0].Source+strings.TrimPrefix(link.EmptyFile, link.OwnDir)
+	sealed := []string{"/", "/dev"}
+	emptyFile := mounts[0].Source + strings.TrimPrefix(link.EmptyFile, link.OwnDir)
 	for _, m := range mounts {
 		isWritable := m.Flags&link.Writable != 0
 		switch {
-		case initproc.IsStandardDevice(m):
+		case launcher.IsStandardDevice(m):
 		case m.Op == link.Symlink:
 			list = append(list, "--symlink", m.Source, m.Path)
 		case m.Op == link.Proc:
 			list = append(list, "--proc", m.Path)
-			for _, name := range sandboxinit.SecretsInProc() {
-				if _, err := os.Lstat(name); err == nil {
-					list = append(list, "--ro-bind", empty, name)
+			for _, name := range kernel.SecretsInProc() {
+				if _, err := os.Lstat(name); err == nil { //nolint:forbidigo // no sandbox can shape the host's /proc
+					list = append(list, "--ro-bind", emptyFile, name)
 				}
 			}
 		case m.Op == link.Tmpfs && m.Source != "":
@@ -113,10 +134,13 @@ func arguments(mounts []link.Mount) []string {
 
 // Describe lists the mechanisms.
 func (Backend) Describe() []string {
-	if abi := sandboxinit.LandlockABI(); abi > 0 {
+	if abi := kernel.LandlockABI(); abi > 0 {
 		return []string{fmt.Sprintf("bubblewrap's namespaces, Landlock ABI %d, seccomp allowlist", abi)}
 	}
-	return []string{"bubblewrap's namespaces, seccomp allowlist", "this kernel has no Landlock, so the mounts stand alone"}
+	return []string{
+		"bubblewrap's namespaces, seccomp allowlist",
+		"this kernel has no Landlock, so the mounts stand alone",
+	}
 }
 
 // Diagnose says where to get bubblewrap.
@@ -124,5 +148,6 @@ func (Backend) Diagnose(cause error) error {
 	if errors.Is(cause, program.ErrAbsent) {
 		return fmt.Errorf("%w; install your system's bubblewrap package", cause)
 	}
-	return fmt.Errorf("bubblewrap cannot make its namespaces here (%w); on Ubuntu, load the bwrap-userns-restrict profile from the apparmor-profiles package", cause)
+	return fmt.Errorf("bubblewrap cannot make its namespaces here (%w); "+
+		"on Ubuntu, load the bwrap-userns-restrict profile from the apparmor-profiles package", cause)
 }

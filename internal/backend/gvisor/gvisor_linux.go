@@ -1,5 +1,8 @@
-// Package gvisor runs the command on gVisor's kernel. runsc itself runs in the native backend's
-// namespaces and mounts, which so decide what it can serve, and end it when the supervisor ends.
+// Package gvisor runs the command on gVisor's kernel. runsc itself runs in the native backend's namespaces and mounts.
+// Those decide which files it can serve, and end it when the supervisor ends.
+//
+// So there are two inits: an outer one whose command is runsc, and the sandbox's own on gVisor. Start with
+// Backend.Start.
 package gvisor
 
 import (
@@ -10,6 +13,9 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/cordon/cordon/internal/backend/gvisor/runsc"
+	"github.com/cordon/cordon/internal/backend/launcher"
+	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/backend/initproc"
 	"github.com/cordon/cordon/internal/core/host/backend/native"
 	"github.com/cordon/cordon/internal/core/host/config"
@@ -22,46 +28,28 @@ import (
 )
 
 // Backend runs runsc.
-type Backend struct{ config *config.Config }
+type Backend struct {
+	runsc.Traits
+	config *config.Config
+}
 
 // New tries nothing yet.
-func New(c *config.Config) Backend { return Backend{c} }
+func New(c *config.Config) Backend { return Backend{config: c} }
 
 // Name returns "gvisor".
 func (Backend) Name() string { return policy.GVisor }
 
-// Traits are also those of podman with this runtime.
-func (Backend) Traits() initproc.Traits {
-	traits := initproc.OnGVisor()
-	traits.Shape = layout.Shape{Init: initproc.Self(), AsRoot: true, Renumbered: true}
-	return traits
+// Shape has the binary mounted, for runsc to start as init. A rootless runsc has only the user root.
+func (Backend) Shape() layout.Shape {
+	return layout.Shape{Init: initproc.Self(), AsRoot: true, Renumbered: true}
 }
 
-// These lie under /dev, which gVisor covers with its own.
+// runsc's own files lie under /dev, which gVisor covers with its own, so that the command cannot see them.
 const (
-	bundle = "/dev/bundle"
-	state  = "/dev/state"
-	runsc  = bundle + "/runsc"
+	bundle    = "/dev/bundle"
+	state     = "/dev/state"
+	runscPath = bundle + "/runsc"
 )
-
-// programMounts has runsc, and the folder beside it in which a recent one keeps its kernel.
-func (b Backend) programMounts(found string) ([]link.Mount, error) {
-	const parts = "gvisor-bin"
-	found = hostfs.Resolve(found).Path
-	mounts := []link.Mount{{Op: link.Bind, Flags: link.Create | link.IsFile, Path: runsc, Source: found}}
-	dir := path.Join(path.Dir(found), parts)
-	entries, _, _ := hostfs.List(hostfs.Resolve(dir).Path, 0)
-	for _, entry := range entries {
-		name := path.Join(dir, entry.Name())
-		if place := hostfs.Resolve(name); place.IsProgram() {
-			if !b.config.Programs().IsSafe(name) {
-				return nil, fmt.Errorf("%s is not run, as %w", name, program.ErrPlanted)
-			}
-			mounts = append(mounts, link.Mount{Op: link.Bind, Flags: link.Create | link.IsFile, Path: path.Join(bundle, parts, entry.Name()), Source: place.Path})
-		}
-	}
-	return mounts, nil
-}
 
 // Start returns the init that runs on gVisor.
 func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
@@ -69,55 +57,97 @@ func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	programs, err := b.programMounts(found)
+	mounts, err := b.outerMounts(plan, found)
 	if err != nil {
 		return nil, err
 	}
-	limits := b.config.Policy.Limits()
-	// runsc mounts a /proc of its own, which the kernel allows only beside one that is whole.
-	mounts := slices.DeleteFunc(slices.Clone(plan.Walls.Mounts), func(m link.Mount) bool { return m.Op == link.Proc })
-	mounts = append(append(mounts, programs...),
-		link.Mount{Op: link.Proc, Flags: link.Create | link.Writable, Path: "/proc"},
-		link.Mount{Op: link.File, Path: bundle + "/config.json", Source: specFor(plan.Walls.Mounts, b.config.Workspace, limits.Memory)},
-		link.Mount{Op: link.Tmpfs, Flags: link.Create | link.Writable, Path: state})
-	stage, err := initproc.StartScript(link.Staged, forkinit.Namespaces, forkinit.MapUser(0, 0))
+	outer, err := initproc.StartScript(link.Staged, forkinit.Namespaces, forkinit.MapUser(0, 0))
 	if err != nil {
 		return nil, namespaceError{err}
 	}
-	wires, err := initproc.NewWires(true)
+	pipes, err := launcher.NewPipes(b.Transport())
 	if err != nil {
-		stage.End()
+		outer.End()
 		return nil, err
 	}
-	_ = stage.Link.Send(&link.Message{Kind: link.Build, Walls: link.Walls{Mounts: mounts}}) // its reason for a failure is on the link
-	argv := []string{runsc, "--rootless", "--network=none", "--ignore-cgroups", "--overlay2=none", "--root=" + state}
-	if !initproc.LacksDirectFS(b.config.Host.StateDir(), found) {
-		argv = append(argv, "--directfs=false")
+	// If a Send fails, awaitStart finds the reason.
+	_ = outer.Link.Send(&link.Message{Kind: link.Build, Walls: link.Walls{Mounts: mounts}})
+	streams := []int{int(pipes.In.Fd()), int(pipes.Out.Fd()), int(pipes.Errors.Fd())}
+	_ = outer.Link.Send(&link.Message{Kind: link.Exec, Command: b.runscCommand(found)}, streams...)
+	if err := awaitStart(outer); err != nil {
+		outer.End()
+		return nil, errors.Join(err, pipes.Abandon())
 	}
-	command := link.Command{Argv: append(argv, "run", "--bundle="+bundle, "cordon"), Dir: "/", Limits: link.Limits{Cores: initproc.Cores(limits)}}
-	_ = stage.Link.Send(&link.Message{Kind: link.Exec, Command: command}, int(wires.In.Fd()), int(wires.Out.Fd()), int(wires.Errors.Fd()))
-	if err := awaitStart(stage.Link); err != nil {
-		stage.End()
-		return nil, errors.Join(err, wires.Abandon())
-	}
-	init, err := wires.Await("runsc", stage.End, stage.Kill)
+	init, err := pipes.Await("runsc", outer.End, outer.Kill)
 	if err == nil {
-		init.Pid = stage.Pid
+		init.Pid = outer.Pid
 	}
 	return init, err
 }
 
-func awaitStart(stage *link.Conn) error {
-	switch message, _, err := stage.Receive(); {
+// outerMounts returns the plan's mounts, and those that runsc itself needs.
+func (b Backend) outerMounts(plan *layout.Plan, found string) ([]link.Mount, error) {
+	programs, err := b.programMounts(found)
+	if err != nil {
+		return nil, err
+	}
+	// runsc mounts a /proc of its own, which the kernel allows only if an existing one has nothing masked.
+	isProc := func(m link.Mount) bool { return m.Op == link.Proc }
+	planned := slices.DeleteFunc(slices.Clone(plan.Walls.Mounts), isProc)
+	spec := specFor(plan.Walls.Mounts, b.config.Workspace, b.config.Policy.Limits().Memory)
+	return slices.Concat(planned, programs, []link.Mount{
+		{Op: link.Proc, Flags: link.Create | link.Writable, Path: "/proc"},
+		{Op: link.File, Path: bundle + "/config.json", Source: spec},
+		{Op: link.Tmpfs, Flags: link.Create | link.Writable, Path: state},
+	}), nil
+}
+
+// programMounts has runsc, and the programs of the folder beside it, in which a recent runsc keeps its kernel.
+func (b Backend) programMounts(found string) ([]link.Mount, error) {
+	const helpers = "gvisor-bin"
+	bind := func(source, target string) link.Mount {
+		return link.Mount{Op: link.Bind, Flags: link.Create | link.IsFile, Path: target, Source: source}
+	}
+	found = hostfs.Resolve(found).Path
+	mounts := []link.Mount{bind(found, runscPath)}
+	dir := path.Join(path.Dir(found), helpers)
+	entries, _, _ := hostfs.List(hostfs.Resolve(dir).Path, 0)
+	for _, entry := range entries {
+		name := path.Join(dir, entry.Name())
+		place := hostfs.Resolve(name)
+		if !place.IsProgram() {
+			continue
+		}
+		if !b.config.Programs().IsSafe(name) {
+			return nil, fmt.Errorf("%s is not run, as %w", name, program.ErrPlanted)
+		}
+		mounts = append(mounts, bind(place.Path, path.Join(bundle, helpers, entry.Name())))
+	}
+	return mounts, nil
+}
+
+func (b Backend) runscCommand(found string) link.Command {
+	argv := []string{
+		runscPath, "--rootless", "--network=none", "--ignore-cgroups", "--overlay2=none", "--root=" + state,
+	}
+	if !runsc.LacksDirectFS(b.config.Host.StateDir(), found) {
+		argv = append(argv, "--directfs=false")
+	}
+	argv = append(argv, "run", "--bundle="+bundle, "cordon")
+	return link.Command{Argv: argv, Dir: "/", Limits: link.Limits{Cores: backend.Cores(b.config.Policy.Limits())}}
+}
+
+func awaitStart(outer *initproc.Process) error {
+	message, _, err := outer.Link.Receive()
+	switch {
 	case err != nil:
-		return err
+		return outer.ExplainEarlyEnd(err)
 	case message.Kind == link.Started:
 		return nil
-	case message.Number == link.FailHost:
+	case message.FailReason() == link.FailHost:
 		return namespaceError{errors.New(message.Text)}
-	default:
-		return errors.New(message.Text)
 	}
+	return errors.New(message.Text)
 }
 
 // namespaceError is a failure that the native backend would have too.
@@ -128,10 +158,14 @@ func (e namespaceError) Unwrap() error { return e.error }
 // Describe lists the mechanisms.
 func (b Backend) Describe() []string {
 	lines := []string{"gVisor's kernel and a seccomp allowlist, within namespaces"}
-	if found, _, err := b.config.BackendProgram("runsc"); err == nil {
-		if version, _ := exec.Command(found, "--version").Output(); regexp.MustCompile(`version \D*(0\.0~)?202[0-2]`).Match(version) {
-			lines = append(lines, "this runsc is from before 2023, and ls and stat from coreutils 9.1 fail on it; install a current one")
-		}
+	found, _, err := b.config.BackendProgram("runsc")
+	if err != nil {
+		return lines
+	}
+	version, _ := exec.Command(found, "--version").Output() //nolint:forbidigo // BackendProgram has vetted it
+	if regexp.MustCompile(`version \D*(0\.0~)?202[0-2]`).Match(version) {
+		lines = append(lines,
+			"this runsc is from before 2023, and ls and stat from coreutils 9.1 fail on it; install a current one")
 	}
 	return lines
 }
@@ -140,8 +174,10 @@ func (b Backend) Describe() []string {
 func (Backend) Diagnose(cause error) error {
 	if _, isNative := errors.AsType[namespaceError](cause); isNative {
 		return native.Backend{}.Diagnose(cause)
-	} else if errors.Is(cause, program.ErrAbsent) {
+	}
+	if errors.Is(cause, program.ErrAbsent) {
 		return fmt.Errorf("%w; install gVisor, which is the runsc package on Debian and Ubuntu", cause)
 	}
-	return fmt.Errorf("runsc does not work here (%w); see whether `runsc --rootless --network=none do true` does", cause)
+	return fmt.Errorf("runsc does not work here (%w); "+
+		"see whether `runsc --rootless --network=none do true` does", cause)
 }

@@ -40,7 +40,7 @@ func specFor(mounts []link.Mount, workspace string, memory int64) string {
 	spec, _ := json.Marshal(object{
 		"ociVersion": "1.0.2", "root": object{"path": "/", "readonly": true}, "mounts": list,
 		"process": object{
-			"args": []string{link.InitPath, link.Bridged}, "cwd": "/", "user": object{"uid": 0, "gid": 0}, "noNewPrivileges": true,
+			"args": []string{link.InitPath, string(link.Bridged)}, "cwd": "/", "user": object{"uid": 0, "gid": 0}, "noNewPrivileges": true,
 			"capabilities": object{"bounding": forInit, "permitted": forInit, "effective": forInit},
 		},
 	})

@@ -94,9 +94,14 @@ type afterFilling struct {
 	filling *sync.WaitGroup
 }
 
-func (a afterFilling) Pull(run journal.Run, report func(*link.Message), isLast bool) error {
+func (a afterFilling) Pull(run journal.Run, report func(*link.Message)) error {
 	a.filling.Wait()
-	return a.Files.Pull(run, report, isLast)
+	return a.Files.Pull(run, report)
+}
+
+func (a afterFilling) PullLast(run journal.Run, report func(*link.Message)) error {
+	a.filling.Wait()
+	return a.Files.PullLast(run, report)
 }
 
 // explain prefers what the holder knows to cause, which may be nil.

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/backend/kubernetes/keeper"
+	"github.com/cordon/cordon/internal/backend/launcher"
 	"github.com/cordon/cordon/internal/backend/remote/transfer"
-	"github.com/cordon/cordon/internal/core/host/backend/initproc"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
@@ -33,7 +33,7 @@ func volumesFor(mounts []link.Mount) ([]volume, error) {
 	for _, m := range mounts {
 		isCovered := slices.ContainsFunc(copied, func(above string) bool { return paths.Within(m.Path, above) })
 		switch {
-		case initproc.IsHostDevice(m):
+		case launcher.IsHostDevice(m):
 			return nil, fmt.Errorf("the grant of %s cannot be enforced, as a pod has none of the host's devices; drop it, or use the native backend", m.Path)
 		case m.Op == link.Tmpfs && (m.Flags&link.Writable != 0 || m.Path == "/tmp"):
 			add(volume{m.Path, true, m.Source})

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/backend/microvm/machine"
-	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
@@ -43,7 +43,7 @@ func hardwareFor(limits policy.Limits) hardware {
 		h.mebibytes = min(limits.Memory>>20+room, all)
 	}
 	if limits.CPUs > 0 {
-		h.cores = min(h.cores, initproc.Cores(limits))
+		h.cores = min(h.cores, backend.Cores(limits))
 	}
 	h.mebibytes = max(h.mebibytes, least)
 	return h

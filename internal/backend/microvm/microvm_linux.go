@@ -11,8 +11,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/backend/launcher"
 	"github.com/cordon/cordon/internal/backend/microvm/vmimage"
 	"github.com/cordon/cordon/internal/backend/remote/copies"
+	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/backend/initproc"
 	"github.com/cordon/cordon/internal/core/host/backend/native"
 	"github.com/cordon/cordon/internal/core/host/config"
@@ -28,10 +30,13 @@ const (
 )
 
 // Backend runs QEMU or Firecracker.
-type Backend struct{ config *config.Config }
+type Backend struct {
+	backend.Defaults
+	config *config.Config
+}
 
 // New tries nothing yet.
-func New(c *config.Config) Backend { return Backend{c} }
+func New(c *config.Config) Backend { return Backend{config: c} }
 
 // Name returns "microvm".
 func (Backend) Name() string { return policy.MicroVM }
@@ -52,17 +57,30 @@ func (b Backend) SuitsAuto() bool {
 	return err == nil && b.noKVM() == nil
 }
 
-// Traits are the same for each driver.
-func (Backend) Traits() initproc.Traits {
-	return initproc.Traits{
-		Shape: layout.Shape{Image: true, Renumbered: true}, Bridged: true, Copies: true, NoCgroup: true,
-		Refuses: map[policy.Key]string{policy.Sockets: "no socket of the host's reaches into a guest; use network.host_ports, or the native backend"},
-		Mechanisms: map[string]string{
-			"protected paths":      "the write guard in the guest, and the same rules on the host as the changes come back",
-			"the host's sockets":   "the guest has none",
-			policy.Memory.String(): "watchdog in init, and the size of the machine",
-			policy.CPUs.String():   "the machine's cores",
-		},
+// Shape takes the system's folders from the machine's image.
+func (Backend) Shape() layout.Shape { return layout.Shape{Image: true, Renumbered: true} }
+
+// Transport is Copying.
+func (Backend) Transport() backend.Transport { return backend.Copying }
+
+// Cgroups is NoCgroups, as the command is no process of the host's.
+func (Backend) Cgroups() backend.Cgroups { return backend.NoCgroups }
+
+// Refuses lists the grants of sockets.
+func (Backend) Refuses() map[policy.Key]string {
+	return map[policy.Key]string{
+		policy.Sockets: "no socket of the host's reaches into a guest; use network.host_ports, or the native backend",
+	}
+}
+
+// Mechanisms says what the machine adds.
+func (Backend) Mechanisms() map[string]string {
+	return map[string]string{
+		backend.TopicProtectedPaths: "the write guard in the guest, " +
+			"and the same rules on the host as the changes come back",
+		backend.TopicHostSockets: "the guest has none",
+		policy.Memory.String():   "watchdog in init, and the size of the machine",
+		policy.CPUs.String():     "the machine's cores",
 	}
 }
 
@@ -72,7 +90,7 @@ func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(plan.Walls.Mounts, initproc.IsHostDevice); i >= 0 {
+	if i := slices.IndexFunc(plan.Walls.Mounts, launcher.IsHostDevice); i >= 0 {
 		return nil, fmt.Errorf("the grant of %s cannot be enforced, as a guest has none of the host's devices; drop it, or use the native backend", plan.Walls.Mounts[i].Path)
 	}
 	files, err := copies.Measure(plan)

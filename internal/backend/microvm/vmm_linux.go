@@ -111,6 +111,8 @@ func (v *vmm) await(kind link.Kind) error {
 	for {
 		message, fds, err := v.walls.Link.Receive()
 		switch link.CloseAll(fds); {
+		case err != nil && kind == link.Started:
+			return v.walls.ExplainEarlyEnd(err)
 		case err != nil || message.Kind == kind:
 			return err
 		case message.Kind == link.Failed && message.Number == link.FailHost:

@@ -11,114 +11,159 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/backend/gvisor/runsc"
+	"github.com/cordon/cordon/internal/backend/launcher"
+	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/feature/image"
 	"github.com/cordon/cordon/internal/feature/limits/cgroup"
 )
 
-// fixed spells out each choice that the user's containers.conf, or the image, could otherwise make.
-const fixed = `run --rm --pull=never --log-driver=none --sig-proxy=false --init=false --systemd=false --no-healthcheck
-	--cap-drop=all --security-opt=no-new-privileges --security-opt=label=disable --read-only --read-only-tmpfs=false --image-volume=ignore
-	--network=none --no-hosts --pid=private --ipc=private --uts=private --hostname=localhost --http-proxy=false --workdir=/
-	--sysctl=net.ipv4.ip_unprivileged_port_start=0`
+// fixedArguments spells out each choice that the user's containers.conf, or the image, could otherwise make.
+const fixedArguments = `run --rm --pull=never --log-driver=none --sig-proxy=false --init=false --systemd=false
+	--no-healthcheck --cap-drop=all --security-opt=no-new-privileges --security-opt=label=disable
+	--read-only --read-only-tmpfs=false --image-volume=ignore
+	--network=none --no-hosts --pid=private --ipc=private --uts=private --hostname=localhost --http-proxy=false
+	--workdir=/ --sysctl=net.ipv4.ip_unprivileged_port_start=0`
 
-func (b Backend) arguments(name string, plan *layout.Plan) (list []string, err error) {
+// arguments returns podman's command line for a container of this name.
+func (b Backend) arguments(name string, plan *layout.Plan) ([]string, error) {
+	mounts, err := mountFlags(plan.Walls.Mounts)
+	if err != nil {
+		return nil, err
+	}
+	var global []string
 	if !b.isRemote {
-		list = append(list, "--default-mounts-file="+os.DevNull) // where a distribution passes its subscription's keys
+		// Some distributions list their subscription's keys in that file.
+		global = []string{"--default-mounts-file=" + os.DevNull}
 	}
-	list = append(list, b.runtimeFlags()...)
-	list = append(append(list, strings.Fields(fixed)...), "--name="+name, "--entrypoint="+link.InitPath)
-	user := strconv.Itoa(os.Geteuid()) + ":" + strconv.Itoa(os.Getegid())
-	if os.Geteuid() == 0 {
-		// keep-id would make the command root. This way it owns root's files, and is not root to any program.
-		user = "1000:1000"
-		for _, kind := range []string{"--uidmap=", "--gidmap="} {
-			list = append(list, kind+"0:1:1000", kind+"1000:0:1", kind+"1001:1001:64535")
-		}
-	} else {
-		list = append(list, "--userns=keep-id")
-	}
-	if uid, gid, _ := strings.Cut(user, ":"); b.onGVisor() {
-		// gVisor gives a capability to no other user. Init takes the right one before all else.
-		user, list = "0:"+gid, append(list, "--env="+link.UserVariable+"="+uid)
-	}
-	if list = append(list, "--user="+user); !b.onGVisor() && !strings.ContainsAny(plan.Env["HOME"], ":\n$") && !b.isRemote {
-		list = append(list, "--passwd-entry=cordon:x:$UID:$GID::"+plan.Env["HOME"]+":/bin/sh")
-	}
-	list = append(list, b.limits()...)
-	if slices.ContainsFunc(plan.Walls.Mounts, func(m link.Mount) bool { return strings.HasPrefix(m.Path, "/root/") }) &&
-		!slices.ContainsFunc(plan.Walls.Mounts, func(m link.Mount) bool { return m.Path == "/root" }) {
-		list = append(list, "--mount=type=tmpfs,destination=/root,notmpcopyup,tmpfs-mode=755,U=true,ro") // only root may enter the image's
-	}
-	for _, m := range plan.Walls.Mounts {
-		if m.Op != link.Bind && m.Op != link.Tmpfs || initproc.IsStandardDevice(m) {
-			continue
-		} else if strings.ContainsAny(m.Path+m.Source, "\r\n") || !utf8.ValidString(m.Path+m.Source) {
-			return nil, fmt.Errorf("a mount at %q cannot be enforced, as podman cannot spell that; rename it, or name its folder instead", m.Path)
-		}
-		list = append(list, "--mount="+mount(m))
-	}
-	if b.onGVisor() {
-		list = append(list, "--cap-add=SETUID") // gVisor's own, which init uses once to get out of the command's reach
-	}
-	if b.isBridged() {
-		// A remote podman must have some keys to detach on, so it gets ones that will not come.
-		keys := ""
-		if b.isRemote {
-			keys = "ctrl-_," + strings.Join(strings.Split(rand.Text(), ""), ",")
-		}
-		return append(list, "--interactive", "--detach-keys="+keys, "--", b.image, link.Bridged), nil
-	}
-	return append(list, "--preserve-fds=1", "--env=GOMAXPROCS=1", "--", b.image, link.Adopted), nil
+	return slices.Concat(
+		global, b.runtimeFlags(),
+		strings.Fields(fixedArguments), []string{"--name=" + name, "--entrypoint=" + link.InitPath},
+		b.userFlags(plan.Env["HOME"]), b.limitFlags(), mounts, b.initArguments(),
+	), nil
 }
 
 func (b Backend) runtimeFlags() []string {
 	if b.runtime == "" {
 		return nil
-	} else if !b.onGVisor() {
+	}
+	if !b.onGVisor() {
 		return []string{"--runtime=" + b.runtime}
 	}
-	flags := []string{"--runtime-flag=ignore-cgroups", "--runtime-flag=network=none", "--runtime-flag=overlay2=none"}
 	found, _, err := b.config.BackendProgram("runsc")
 	if err != nil {
 		found = "runsc" // podman has places of its own to look in
 	}
-	if flags = append(flags, "--runtime="+found); err == nil && initproc.LacksDirectFS(b.config.Host.StateDir(), found) {
+	flags := []string{
+		"--runtime-flag=ignore-cgroups", "--runtime-flag=network=none", "--runtime-flag=overlay2=none",
+		"--runtime=" + found,
+	}
+	if err == nil && runsc.LacksDirectFS(b.config.Host.StateDir(), found) {
 		return flags
 	}
 	return append(flags, "--runtime-flag=directfs=false")
 }
 
-// limits stand behind init's, which hold even where podman ignores these. Init is in the cgroup too, and so gets some room.
-func (b Backend) limits() []string {
-	const initMemory, initThreads, mostPids = 64 << 20, 64, 1 << 22
-	limits, list := b.config.Policy.Limits(), []string{"--pids-limit=0"}
-	if !b.isRemote {
-		list = append(list, image.RootsUlimits()...)
+// userFlags makes the command the owner of the user's files.
+func (b Backend) userFlags(home string) (flags []string) {
+	uid, gid := strconv.Itoa(os.Geteuid()), strconv.Itoa(os.Getegid())
+	if os.Geteuid() == 0 {
+		// keep-id would make the command root. This way it owns root's files, and is not root to any program.
+		uid, gid = "1000", "1000"
+		for _, kind := range []string{"--uidmap=", "--gidmap="} {
+			flags = append(flags, kind+"0:1:1000", kind+"1000:0:1", kind+"1001:1001:64535")
+		}
+	} else {
+		flags = append(flags, "--userns=keep-id")
 	}
-	has := func(controller string) bool {
-		return !b.onGVisor() && (b.isRemote || cgroup.Find(b.config.BackendHost().PathVariable("XDG_RUNTIME_DIR", "")).Has(controller))
+	if b.onGVisor() {
+		// gVisor gives capabilities only to root. Init becomes the right user before it does anything else.
+		return append(flags, "--env="+link.UserVariable+"="+uid, "--user=0:"+gid)
 	}
-	// "No limit" has no safe spelling: podman before 5.4.1 turns -1 into 0, which runc from 1.4 takes for one process.
-	if has(cgroup.Pids) {
-		list[0] = fmt.Sprint("--pids-limit=", min(cmp.Or(limits.Pids, mostPids)+initThreads, mostPids))
+	flags = append(flags, "--user="+uid+":"+gid)
+	if !strings.ContainsAny(home, ":\n$") && !b.isRemote {
+		flags = append(flags, "--passwd-entry=cordon:x:$UID:$GID::"+home+":/bin/sh")
 	}
-	if limits.Memory > 0 && has(cgroup.Memory) {
-		list = append(list, fmt.Sprint("--memory=", limits.Memory+initMemory), fmt.Sprint("--memory-swap=", limits.Memory+initMemory))
-	}
-	if limits.CPUs != float64(initproc.Cores(limits)) {
-		list = append(list, fmt.Sprint("--cpus=", limits.CPUs))
-	}
-	return list
+	return flags
 }
 
-// mount returns a line of CSV, which is what podman reads.
-func mount(m link.Mount) string {
+// limitFlags backs up init's limits, which hold even where podman ignores these. Init is in the container's cgroup too,
+// and so gets some room.
+func (b Backend) limitFlags() []string {
+	const initMemory, initThreads, maxPids = 64 << 20, 64, 1 << 22
+	limits := b.config.Policy.Limits()
+	// "No limit" has no safe spelling: podman before 5.4.1 turns -1 into 0, which runc from 1.4 takes for one process.
+	pids := int64(0)
+	if b.hasController(cgroup.Pids) {
+		pids = min(cmp.Or(limits.Pids, maxPids)+initThreads, maxPids)
+	}
+	flags := []string{fmt.Sprint("--pids-limit=", pids)}
+	if !b.isRemote {
+		flags = append(flags, image.RootsUlimits()...)
+	}
+	if limits.Memory > 0 && b.hasController(cgroup.Memory) {
+		memory := limits.Memory + initMemory
+		flags = append(flags, fmt.Sprint("--memory=", memory), fmt.Sprint("--memory-swap=", memory))
+	}
+	if limits.CPUs != float64(backend.Cores(limits)) {
+		flags = append(flags, fmt.Sprint("--cpus=", limits.CPUs))
+	}
+	return flags
+}
+
+// hasController reports whether podman can give the container a cgroup with this controller.
+func (b Backend) hasController(controller string) bool {
+	if b.onGVisor() {
+		return false
+	}
+	return b.isRemote || cgroup.Find(b.config.BackendHost().PathVariable("XDG_RUNTIME_DIR", "")).Has(controller)
+}
+
+// initArguments ends the command line. It passes the link in, and names the image and init's mode.
+func (b Backend) initArguments() (list []string) {
+	if b.onGVisor() {
+		// The capability is gVisor's own. Init uses it once, to get out of the command's reach.
+		list = append(list, "--cap-add=SETUID")
+	}
+	if !b.Transport().IsBridged() {
+		return append(list, "--preserve-fds=1", "--env=GOMAXPROCS=1", "--", b.image, string(link.Adopted))
+	}
+	keys := ""
+	if b.isRemote {
+		// A remote podman must have some keys to detach on, so it gets a sequence that will not come.
+		keys = "ctrl-_," + strings.Join(strings.Split(rand.Text(), ""), ",")
+	}
+	return append(list, "--interactive", "--detach-keys="+keys, "--", b.image, string(link.Bridged))
+}
+
+func mountFlags(mounts []link.Mount) (flags []string, err error) {
+	isUnderRoot := func(m link.Mount) bool { return strings.HasPrefix(m.Path, "/root/") }
+	isRoot := func(m link.Mount) bool { return m.Path == "/root" }
+	if slices.ContainsFunc(mounts, isUnderRoot) && !slices.ContainsFunc(mounts, isRoot) {
+		// Only root may enter the image's /root.
+		flags = append(flags, "--mount=type=tmpfs,destination=/root,notmpcopyup,tmpfs-mode=755,U=true,ro")
+	}
+	for _, m := range mounts {
+		if (m.Op != link.Bind && m.Op != link.Tmpfs) || launcher.IsStandardDevice(m) {
+			continue
+		}
+		if strings.ContainsAny(m.Path+m.Source, "\r\n") || !utf8.ValidString(m.Path+m.Source) {
+			return nil, fmt.Errorf("a mount at %q cannot be enforced, as podman cannot spell that; "+
+				"rename it, or name its folder instead", m.Path)
+		}
+		flags = append(flags, "--mount="+mountValue(m))
+	}
+	return flags, nil
+}
+
+// mountValue returns a line of CSV, which is what podman reads.
+func mountValue(m link.Mount) string {
 	fields := []string{"type=bind", "source=" + m.Source, "destination=" + m.Path, "nosuid"}
 	if m.Op == link.Tmpfs {
-		if fields = []string{"type=tmpfs", "destination=" + m.Path, "nosuid", "notmpcopyup", "tmpfs-mode=1777", "U=true"}; m.Source != "" {
+		fields = []string{"type=tmpfs", "destination=" + m.Path, "nosuid", "notmpcopyup", "tmpfs-mode=1777", "U=true"}
+		if m.Source != "" {
 			fields = append(fields, "tmpfs-size="+m.Source)
 		}
 	}
@@ -128,7 +173,9 @@ func mount(m link.Mount) string {
 		}
 		return without
 	}
+	fields = append(fields,
+		pick(link.Writable, "rw", "ro"), pick(link.NoExec, "noexec", "exec"), pick(link.Device, "dev", "nodev"))
 	var line strings.Builder
-	_ = csv.NewWriter(&line).WriteAll([][]string{append(fields, pick(link.Writable, "rw", "ro"), pick(link.NoExec, "noexec", "exec"), pick(link.Device, "dev", "nodev"))})
+	_ = csv.NewWriter(&line).WriteAll([][]string{fields})
 	return strings.TrimSuffix(line.String(), "\n")
 }

@@ -32,7 +32,7 @@ func TestAMacKeepsItsOwnVenv(t *testing.T) {
 		{map[string]string{"ws/go.mod": ""}, false},
 		{map[string]string{"ws/.venv/": "", "home/.config/cordon/config.toml": "filesystem.map = {'.venv' = 'mine'}"}, false},
 	} {
-		isMapped := slices.ContainsFunc(onAMac(t, c.files).Traits().Settings, func(s config.Setting) bool {
+		isMapped := slices.ContainsFunc(onAMac(t, c.files).Settings(), func(s config.Setting) bool {
 			return s.Key == policy.Map.String() && s.Values[0] == ".venv=.venv_linux"
 		})
 		if isMapped != c.want {
@@ -45,7 +45,7 @@ func TestAMacIsHandedNoDescriptor(t *testing.T) {
 	b := onAMac(t, map[string]string{})
 	list, err := b.arguments("name", &layout.Plan{Walls: link.Walls{Mounts: []link.Mount{{Op: link.Bind, Source: "/a,rw", Path: "/a,rw"}}}})
 	line := strings.Join(list, " ")
-	if err != nil || strings.Contains(line, "preserve-fds") || !strings.HasSuffix(line, "-- "+"localhost/cordon:latest"+" "+link.Bridged) ||
+	if err != nil || strings.Contains(line, "preserve-fds") || !strings.HasSuffix(line, "-- "+"localhost/cordon:latest"+" "+string(link.Bridged)) ||
 		!strings.Contains(line, `type=bind,"source=/a,rw","destination=/a,rw",nosuid,ro,`) {
 		t.Error(line, err)
 	}
@@ -56,7 +56,7 @@ func TestAMacIsHandedNoDescriptor(t *testing.T) {
 
 func TestNoLimitOnProcessesIsANumber(t *testing.T) {
 	for setting, want := range map[string]string{"": "--pids-limit=4194304", "limits.pids = 100": "--pids-limit=164"} {
-		if got := onAMac(t, map[string]string{"home/.config/cordon/config.toml": setting}).limits(); !slices.Contains(got, want) {
+		if got := onAMac(t, map[string]string{"home/.config/cordon/config.toml": setting}).limitFlags(); !slices.Contains(got, want) {
 			t.Errorf("%q: got %q", setting, got)
 		}
 	}

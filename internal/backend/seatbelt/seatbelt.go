@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/backend/initproc"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/gateway/reserved"
@@ -30,6 +31,7 @@ type tools struct {
 
 // Backend has init start the command through sandbox-exec.
 type Backend struct {
+	backend.Defaults
 	tools
 	config    *config.Config
 	startInit func() (*initproc.Process, error)
@@ -37,28 +39,52 @@ type Backend struct {
 
 // New tries nothing yet. startInit starts an init that expects link.Confine.
 func New(c *config.Config, startInit func() (*initproc.Process, error)) Backend {
-	return Backend{tools{"/usr/bin/sandbox-exec", "/usr/bin/log", logPatience}, c, startInit}
+	return Backend{tools: tools{"/usr/bin/sandbox-exec", "/usr/bin/log", logPatience}, config: c, startInit: startInit}
 }
 
 // Name returns "seatbelt".
 func (Backend) Name() string { return policy.Seatbelt }
 
-// Traits refuses what takes a mount or a cgroup.
-func (Backend) Traits() initproc.Traits {
-	const noLimit, instead = "macOS has no such limit for a tree of processes", "; drop it, or use the podman backend"
-	traits := initproc.Traits{
-		Shape: layout.Shape{Unmounted: true}, NeedsScratch: true, NoCgroup: true,
-		NoGuard: errors.New("macOS cannot hand a command's calls to init"),
-		Refuses: map[policy.Key]string{policy.Map: "it cannot show one folder as another" + instead},
-		Mechanisms: map[string]string{
-			"protected paths":    "the profile, by name at any depth, and a final sweep",
-			"the host's sockets": "the profile",
-		},
+// Shape shows every path at its own place.
+func (Backend) Shape() layout.Shape { return layout.Shape{Unmounted: true} }
+
+// Traits is the old way to Shape.
+func (b Backend) Traits() struct{ Shape layout.Shape } {
+	return struct{ Shape layout.Shape }{b.Shape()}
+}
+
+// NeedsScratch is true, as there is no tmpfs for the sandbox's own files.
+func (Backend) NeedsScratch() bool { return true }
+
+// NoGuard names what the guard lacks.
+func (Backend) NoGuard() error { return errors.New("macOS cannot hand a command's calls to init") }
+
+// Cgroups is NoCgroups.
+func (Backend) Cgroups() backend.Cgroups { return backend.NoCgroups }
+
+// absentLimits would take a cgroup or a tmpfs.
+var absentLimits = []policy.Key{policy.Memory, policy.CPUs, policy.Pids, policy.TmpSize}
+
+// Refuses lists what takes a mount or a cgroup.
+func (Backend) Refuses() map[policy.Key]string {
+	const instead = "; drop it, or use the podman backend"
+	refuses := map[policy.Key]string{policy.Map: "it cannot show one folder as another" + instead}
+	for _, key := range absentLimits {
+		refuses[key] = "macOS has no such limit for a tree of processes" + instead
 	}
-	for _, key := range []policy.Key{policy.Memory, policy.CPUs, policy.Pids, policy.TmpSize} {
-		traits.Refuses[key], traits.Mechanisms[key.String()] = noLimit+instead, "not available"
+	return refuses
+}
+
+// Mechanisms says what the profile stands in for.
+func (Backend) Mechanisms() map[string]string {
+	mechanisms := map[string]string{
+		backend.TopicProtectedPaths: "the profile, by name at any depth, and a final sweep",
+		backend.TopicHostSockets:    "the profile",
 	}
-	return traits
+	for _, key := range absentLimits {
+		mechanisms[key.String()] = "not available"
+	}
+	return mechanisms
 }
 
 // Start opens the gateway's ports, and hands init those and the profile.
@@ -94,6 +120,7 @@ func (b Backend) Start(plan *layout.Plan) (_ *initproc.Process, err error) {
 		init.End()
 		release()
 	}, init.Kill)
+	whole.Stderr = init.Stderr
 	whole.Finish = func(report func(*link.Message)) {
 		blocks := explainer{plan, protect.New(plan.Rules, journal.NewMemory(""))}
 		for _, d := range denials.finish() {

@@ -1,4 +1,3 @@
-// Package warm keeps a sandbox in a process of its own, under a name, and runs other processes' commands in it.
 package warm
 
 import (
@@ -72,10 +71,12 @@ func CheckName(name string) error {
 	return nil
 }
 
-func named(name string, problem error) error { return fmt.Errorf("the sandbox %s %w", name, problem) }
+func nameError(name string, problem error) error {
+	return fmt.Errorf("the sandbox %s %w", name, problem)
+}
 
-// build takes the binary's start, which holds the linker's ID of it.
-func build() string {
+// buildID hashes the start of the binary, which holds the linker's ID of it.
+func buildID() string {
 	var start [16 << 10]byte
 	if file, err := os.Open(initproc.Running()); err == nil {
 		_, _ = file.Read(start[:])
@@ -90,7 +91,7 @@ func wholeFile() *syscall.Flock_t { return &syscall.Flock_t{Type: syscall.F_WRLC
 func (s Store) find(name string) (record Record, err error) {
 	file, err := hostfs.OpenRegular(path.Join(s.dir, name+recordSuffix))
 	if hostfs.IsAbsent(err) {
-		return record, named(name, ErrAbsent)
+		return record, nameError(name, ErrAbsent)
 	} else if err != nil {
 		return record, err
 	}
@@ -99,7 +100,7 @@ func (s Store) find(name string) (record Record, err error) {
 	if err := syscall.FcntlFlock(file.Fd(), syscall.F_GETLK, lock); err != nil {
 		return record, err
 	} else if lock.Type == syscall.F_UNLCK {
-		return record, named(name, ErrAbsent)
+		return record, nameError(name, ErrAbsent)
 	}
 	err = json.NewDecoder(io.LimitReader(file, 1<<20)).Decode(&record)
 	record.Name, record.PID = name, int(lock.Pid)
@@ -111,8 +112,8 @@ func (s Store) remove(name string) {
 	_ = os.Remove(path.Join(s.dir, name+recordSuffix))
 }
 
-// sweep removes what a crash has left. The folder must be locked.
-func (s Store) sweep() (alive []Record) {
+// removeDead removes what a crash has left. The folder must be locked.
+func (s Store) removeDead() (alive []Record) {
 	entries, _, _ := hostfs.List(s.dir, 0)
 	for _, entry := range entries {
 		name := strings.TrimSuffix(entry.Name(), path.Ext(entry.Name()))
@@ -135,7 +136,7 @@ func (s Store) List() ([]Record, error) {
 		return nil, err
 	}
 	defer unlock()
-	return slices.SortedFunc(slices.Values(s.sweep()), func(a, b Record) int { return cmp.Compare(a.Name, b.Name) }), nil
+	return slices.SortedFunc(slices.Values(s.removeDead()), func(a, b Record) int { return cmp.Compare(a.Name, b.Name) }), nil
 }
 
 // Stop returns when the sandbox has gone, with all that ran in it.
@@ -144,12 +145,12 @@ func (s Store) Stop(name string) error {
 	defer func() { _, _ = s.List() }()
 	record, err := s.find(name)
 	if record.PID <= 0 {
-		return cmp.Or(err, named(name, errors.New("belongs to another container; end it there")))
+		return cmp.Or(err, nameError(name, errors.New("belongs to another container; end it there")))
 	}
 	// Its name goes first, so watch the lock itself.
 	file, err := hostfs.OpenRegular(path.Join(s.dir, name+recordSuffix))
 	if err != nil {
-		return named(name, ErrAbsent)
+		return nameError(name, ErrAbsent)
 	}
 	defer file.Close()
 	holder := func() int {
@@ -169,5 +170,5 @@ func (s Store) Stop(name string) error {
 			}
 		}
 	}
-	return named(name, errors.New("does not end, though it was killed"))
+	return nameError(name, errors.New("does not end, though it was killed"))
 }

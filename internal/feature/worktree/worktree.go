@@ -118,7 +118,7 @@ func (w *Worktree) git(script string, keys ...policy.Key) (string, error) {
 	}
 	run, err := w.supervisor.Start(supervisor.Request{
 		Config: w.origin.Unlimited().With(&layer), Argv: []string{"/bin/sh", "-c", script, "sh", w.dir, w.Branch, saysDiverged, saysNested}, Dir: w.origin.Workspace,
-		Streams: [3]int{int(null.Fd()), int(writer.Fd()), int(writer.Fd())}, Unlisted: true, Own: true,
+		Streams: [3]int{int(null.Fd()), int(writer.Fd()), int(writer.Fd())}, Purpose: supervisor.Housekeeping,
 		OnBlock: func(supervisor.Block) {}, OnWarning: func(string) {},
 	})
 	if _ = writer.Close(); err != nil {

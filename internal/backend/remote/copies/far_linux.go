@@ -16,64 +16,75 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
-// Walls are a backend's own part of the far end.
+// Walls is a backend's own part of the far end.
 type Walls interface {
-	// Start starts init for a Build, and fits that message to it.
+	// Start starts init for a Build, and adapts that message to the init.
 	Start(build *link.Message) (*initproc.Process, error)
-	// Fit does the same for an Exec or a Spawn.
+	// Fit adapts the command of an Exec or a Spawn to that init.
 	Fit(command *link.Command) error
 }
 
-// Refusal is an error of Walls with one of link's Fail values.
+// Refusal is an error of Walls that carries the reason for the Failed message which the host gets.
 type Refusal struct {
-	Reason int64
+	Reason link.FailReason
 	Err    error
 }
 
 func (r Refusal) Error() string { return r.Err.Error() }
 
-// Far is the far end. The second stream of its session is the bridge's.
+// Far is the far end. The first stream of its session carries the files, and the second is the bridge's.
 type Far struct {
 	Session *yamux.Session
 	Walls   Walls
 	Places  transfer.Places
-	// Locate says where a path of the host's is kept.
+	// Locate says where the copy of a host's path is kept.
 	Locate func(string) string
-	// RecordsDir is for a record, which lets the guard hold a new repository's protected files. It ends with the sandbox.
+	// RecordsDir is for a record that ends with the sandbox. The guard needs one to allow a new repository's protected
+	// files for the time of the run.
 	RecordsDir string
-	// RaisesSignals is as for bridge.Guest.
+	// RaisesSignals is described at bridge.Guest.
 	RaisesSignals bool
 
-	mu   sync.Mutex // guards the rest
+	mu sync.Mutex // guards the rest
+	// made lists the git directories and pointers that earlier sandboxes made.
 	made []string
 	init *initproc.Process
 }
 
-// Serve obeys the stream of files until that fails or ends.
+// Serve answers the host's requests on the stream of files, until that fails or ends.
 func (f *Far) Serve(files io.ReadWriter) error {
 	go f.serveCommands()
 	copied := transfer.NewCopy(f.Places, f.Locate)
-	for word := make([]byte, 1); ; {
-		_, err := io.ReadFull(files, word)
+	var request [1]byte
+	for {
+		_, err := io.ReadFull(files, request[:])
 		switch {
 		case err != nil:
-		case word[0] == push:
-			if err = copied.Receive(files); err == nil {
-				f.mu.Lock()
-				f.made = copied.Made
-				f.mu.Unlock()
-				_, err = files.Write([]byte{received})
-			}
-		case word[0] == finish:
+		case request[0] == push:
+			err = f.receiveFiles(copied, files)
+		case request[0] == pull:
+			err = copied.SendChangesAt(files, transfer.WhileRunning)
+		case request[0] == finish:
 			f.endInit()
 			fallthrough
 		default:
-			err = copied.SendChanges(files, word[0] == pull)
+			err = copied.SendChangesAt(files, transfer.AtEnd)
 		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+func (f *Far) receiveFiles(copied *transfer.Copy, files io.ReadWriter) error {
+	if err := copied.Receive(files); err != nil {
+		return err
+	}
+	f.mu.Lock()
+	f.made = copied.Made
+	f.mu.Unlock()
+	_, err := files.Write([]byte{received})
+	return err
 }
 
 func (f *Far) endInit() {
@@ -102,11 +113,12 @@ func (f *Far) serveCommands() {
 		if !isKnown {
 			refusal.Reason = link.FailSetup
 		}
-		_ = host.Send(&link.Message{Kind: link.Failed, Number: refusal.Reason, Text: err.Error()})
+		_ = host.Send(link.NewFailed(refusal.Reason, err.Error()))
 	}
 }
 
-// toInit returns why the command cannot start, or nil once the host has gone.
+// toInit starts init, and relays the host's messages to it. It returns why the command cannot start, or nil once
+// the host has gone.
 func (f *Far) toInit(host *link.Conn) error {
 	build, _, err := host.Receive()
 	if err != nil {
@@ -116,8 +128,8 @@ func (f *Far) toInit(host *link.Conn) error {
 	if err != nil {
 		return err
 	}
-	_ = init.Send(build) // toHost notices an init that has gone
-	go toHost(init, host)
+	_ = init.Link.Send(build) // toHost notices an init that has gone
+	go toHost(init, host, build)
 	for {
 		message, fds, err := host.Receive()
 		if err != nil {
@@ -132,15 +144,16 @@ func (f *Far) toInit(host *link.Conn) error {
 			err = f.Walls.Fit(&message.Command)
 		}
 		if err == nil {
-			_ = init.Send(message, all...)
+			_ = init.Link.Send(message, all...)
 		}
-		if link.CloseAll(fds); err != nil {
+		link.CloseAll(fds)
+		if err != nil {
 			return err
 		}
 	}
 }
 
-func (f *Far) start(build *link.Message) (*link.Conn, *journal.Live, error) {
+func (f *Far) start(build *link.Message) (*initproc.Process, *journal.Live, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	record, err := journal.Begin(f.RecordsDir, journal.Record{}, journal.NewRedactor(nil, nil))
@@ -154,18 +167,28 @@ func (f *Far) start(build *link.Message) (*link.Conn, *journal.Live, error) {
 	if f.init, err = f.Walls.Start(build); err != nil {
 		return nil, nil, err
 	}
-	return f.init.Link, record, nil
+	return f.init, record, nil
 }
 
-func toHost(init, host *link.Conn) {
+// toHost relays init's messages. If init dies before it has answered the build, the host is told what init wrote.
+func toHost(init *initproc.Process, host *link.Conn, build *link.Message) {
 	defer host.Close()
+	// For a probe, a Failed message with this reason would mean success.
+	awaitsStart := !build.IsProbe()
 	for {
-		message, fds, err := init.Receive()
+		message, fds, err := init.Link.Receive()
 		if err != nil {
-			return
-		} else if message.Kind != link.Ready {
+			break
+		}
+		if message.Kind == link.Started || message.Kind == link.Failed {
+			awaitsStart = false
+		}
+		if message.Kind != link.Ready {
 			_ = host.Send(message, fds...) // toInit notices
 		}
 		link.CloseAll(fds)
+	}
+	if words := init.LastWords(); awaitsStart && words != nil {
+		_ = host.Send(link.NewFailed(link.FailSetup, initproc.EndedEarly(words).Error()))
 	}
 }

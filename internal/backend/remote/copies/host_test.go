@@ -22,14 +22,14 @@ func TestAPullAfterAFailedOneDiscardsNothing(t *testing.T) {
 	}{new(bytes.Buffer), io.Discard}
 	run, abandoned := journal.Run{RecordsDir: t.TempDir(), ID: "run"}, 0
 	files := NewFiles(original, silent, run.RecordsDir, func(err error) error { return err }, func() { abandoned++ })
-	if err := files.Pull(run, func(*link.Message) {}, false); err == nil || abandoned != 1 {
+	if err := files.Pull(run, func(*link.Message) {}); err == nil || abandoned != 1 {
 		t.Fatal(err, abandoned)
 	}
 	// This stands for the changes that an Apply has left for the next run.
 	if err := run.ExpectIncoming(); err != nil {
 		t.Fatal(err)
 	}
-	err = files.Pull(run, func(*link.Message) {}, true)
+	err = files.PullLast(run, func(*link.Message) {})
 	if _, statErr := os.Stat(run.Incoming()); err == nil || statErr != nil {
 		t.Error(err, statErr)
 	}

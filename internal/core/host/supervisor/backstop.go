@@ -8,51 +8,52 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-// backstop ends, from the host, a sandbox whose own kernel has hung or been taken over.
+// backstop ends a bridged sandbox from the host. Init enforces timeouts and kills, but such a sandbox may have a
+// kernel of its own, which can hang or be taken over.
 type backstop struct {
-	// status is the run's, if it was ended so.
+	// status is the run's exit status if the backstop has ended it, and else 0.
 	status   atomic.Int32
 	disarmed atomic.Bool
 }
 
-// patience covers init's own grace between its SIGTERM and its SIGKILL.
-const patience = 10 * time.Second
+const (
+	statusTimedOut = 124
+	statusKilled   = 128 + int32(syscall.SIGKILL)
 
-func (r *Run) killAfter(delay time.Duration, status int32) *time.Timer {
-	return time.AfterFunc(delay+patience, func() {
-		if !r.backstop.disarmed.Load() && r.backstop.status.CompareAndSwap(0, status) {
-			r.init.Kill()
-			_ = r.init.Link.Close()
+	// backstopGrace is longer than init's own grace between its SIGTERM and its SIGKILL.
+	backstopGrace = 10 * time.Second
+)
+
+// killAfter ends the sandbox with status if init has not done so by the delay and the grace.
+func (s *Sandbox) killAfter(delay time.Duration, status int32) *time.Timer {
+	return time.AfterFunc(delay+backstopGrace, func() {
+		if !s.backstop.disarmed.Load() && s.backstop.status.CompareAndSwap(0, status) {
+			s.init.Kill()
+			_ = s.init.Link.Close()
 		}
 	})
 }
 
-const timedOut, killed = 124, 128 + int32(syscall.SIGKILL)
-
-// armBackstop covers the time until the command has ended.
-func (r *Run) armBackstop() (disarm func()) {
+// armBackstop covers the policy's timeout. Call disarm once the link has been read to its end.
+func (s *Sandbox) armBackstop() (disarm func()) {
 	var timer *time.Timer
-	if timeout := r.Config.Policy.Limits().Timeout; timeout > 0 && r.traits.Bridged {
-		timer = r.killAfter(timeout, timedOut)
+	if timeout := s.Config().Policy.Limits().Timeout; timeout > 0 && s.transport.IsBridged() {
+		timer = s.killAfter(timeout, statusTimedOut)
 	}
 	return func() {
-		if r.backstop.disarmed.Store(true); timer != nil {
+		s.backstop.disarmed.Store(true)
+		if timer != nil {
 			timer.Stop()
 		}
-		if status := r.backstop.status.Load(); status != 0 && !r.exited {
-			if r.result.ExitCode = int(status); status == timedOut {
-				r.limited(link.LimitTimeout)
-			}
-			r.warn("the sandbox did not end when it was told to: " + r.lost().Error())
-			r.result.Err = nil
+		status := s.backstop.status.Load()
+		if status == 0 || s.exited {
+			return
 		}
+		s.result.ExitCode = int(status)
+		if status == statusTimedOut {
+			s.limitReached(link.LimitTimeout)
+		}
+		s.warn("the sandbox did not end when it was told to: " + s.explainLoss().Error())
+		s.result.Err = nil
 	}
-}
-
-// Signal sends a signal to the command's first process.
-func (r *Run) Signal(signal syscall.Signal) error {
-	if signal == syscall.SIGKILL && r.traits.Bridged {
-		r.killAfter(0, killed)
-	}
-	return r.caller.Signal(signal)
 }

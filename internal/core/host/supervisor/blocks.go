@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
@@ -17,57 +18,75 @@ type Block struct {
 
 // Shown escapes a block's text, and adds any advice that the config gives.
 func (b Block) Shown(extraHint string) Block {
-	b.What, b.Hint = printable.Line(b.What), printable.Line(b.Hint)
+	b.What = printable.Line(b.What)
+	b.Hint = printable.Line(b.Hint)
 	if extraHint != "" {
 		b.Hint += ", " + extraHint
 	}
 	return b
 }
 
-// maxBlocks bounds what a command can make the supervisor keep and print.
-const maxBlocks = 1000
-
-// blockLog keeps each distinct block once.
-type blockLog struct {
-	notify    func(Block)
-	extraHint string
-	// each, if it is set, also gets the repeats and those past the limit.
-	each func(Block)
-
-	mu     sync.Mutex
-	blocks []Block
-	closed bool
+// Stored returns the block as a record keeps it.
+func (b Block) Stored() journal.Block {
+	return journal.Block{Category: b.Category, What: b.What, Hint: b.Hint}
 }
 
-func (l *blockLog) add(block Block) { l.addWithin(maxBlocks, block) }
+// MaxBlocks bounds how many blocks a command can make the supervisor keep and print.
+const MaxBlocks = 1000
 
-// force adds a block that a flood of others must not hide.
-func (l *blockLog) force(block Block) { l.addWithin(2*maxBlocks, block) }
+// BlockLog keeps each distinct block once, escaped. It is safe for concurrent use.
+type BlockLog struct {
+	// Notify is called for each block that is kept, one call at a time.
+	Notify func(Block)
+	// ExtraHint is the config's own advice, which is added to each block.
+	ExtraHint string
+	// observe, if it is set, gets every block unescaped, including repeats and blocks past the limit.
+	observe func(Block)
 
-func (l *blockLog) addWithin(most int, block Block) {
-	if l.each != nil {
-		l.each(block)
+	mu       sync.Mutex
+	blocks   []Block
+	isClosed bool
+}
+
+// Add keeps a block, unless one of the same category and subject is there, or the log is full.
+func (l *BlockLog) Add(block Block) {
+	l.add(block, MaxBlocks, func(a, b Block) bool { return a.Category == b.Category && a.What == b.What })
+}
+
+// Force keeps a block that must not be hidden by a flood of others, or by an earlier one with another hint.
+func (l *BlockLog) Force(block Block) {
+	l.add(block, 2*MaxBlocks, func(a, b Block) bool { return a.Stored() == b.Stored() })
+}
+
+// Refuse keeps a block that prevents a command from starting, and returns the command's failure.
+func (l *BlockLog) Refuse(block Block) error {
+	l.Force(block)
+	return &Failure{Refused, &Refusal{block.Shown(l.ExtraHint)}}
+}
+
+func (l *BlockLog) add(block Block, limit int, isSame func(a, b Block) bool) {
+	if l.observe != nil {
+		l.observe(block)
 	}
-	block = block.Shown(l.extraHint)
+	block = block.Shown(l.ExtraHint)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	isSame := func(other Block) bool {
-		return other.Category == block.Category && other.What == block.What && (most == maxBlocks || other.Hint == block.Hint)
-	}
-	if l.closed || len(l.blocks) > most || slices.ContainsFunc(l.blocks, isSame) {
+	isRepeat := func(kept Block) bool { return isSame(kept, block) }
+	if l.isClosed || len(l.blocks) > limit || slices.ContainsFunc(l.blocks, isRepeat) {
 		return
 	}
-	if len(l.blocks) == most {
-		block = Block{Category: "limit", What: "more than " + strconv.Itoa(most) + " distinct blocks", Hint: "the rest are refused but not listed"}
+	if len(l.blocks) == limit {
+		what := "more than " + strconv.Itoa(limit) + " distinct blocks"
+		block = Block{Category: "limit", What: what, Hint: "the rest are refused but not listed"}
 	}
 	l.blocks = append(l.blocks, block)
-	l.notify(block)
+	l.Notify(block)
 }
 
-// close returns the blocks. notify is not called afterwards.
-func (l *blockLog) close() []Block {
+// Close returns the blocks. Notify is not called afterwards.
+func (l *BlockLog) Close() []Block {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.closed = true
+	l.isClosed = true
 	return l.blocks
 }

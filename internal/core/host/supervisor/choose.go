@@ -3,149 +3,161 @@ package supervisor
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/cordon/cordon/internal/core/host/backend"
-	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/host/backend/none"
 	"github.com/cordon/cordon/internal/core/host/config"
-	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/host/scratch"
-	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
-	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/core/shared/link"
-	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/kernel"
 )
 
-// unfit is the error of a backend that cannot do all that is asked, wherever it runs.
-type unfit struct{ error }
+// attempt is one way to start a sandbox.
+type attempt struct {
+	backend backend.Backend
+	stage   stage
+}
 
-func (u unfit) Unwrap() error { return u.error }
+// stage says why an attempt is made. On one backend the stages only go forward, so each happens at most once.
+type stage int
 
-// firstWorking tries the policy's backends until one is not ruled out. If all are, it returns the usual one's reason.
-func firstWorking(c *config.Config, try func(backend.Backend) error) (reason error) {
-	candidates, err := backend.Candidates(c)
+const (
+	firstTry     stage = iota
+	afterBuild         // the backend's image has just been built
+	replanned          // the host's files changed before they were copied
+	withoutGuard       // the host cannot run the write guard
+	withoutWalls       // commands.outside, or the fallback; no attempt follows
+)
+
+// TryBackends resolves the request's policy, and calls start with a new Sandbox for each attempt, until one succeeds or
+// no other is allowed. start must take the steps that Sandbox lists. The errors are *Failure.
+func (sup *Supervisor) TryBackends(request Request, start func(*Sandbox) error) error {
+	request, err := sup.resolvePolicy(request)
 	if err != nil {
-		return fmt.Errorf("%w: %w", errHost, err)
+		return err
 	}
-	for i, b := range candidates {
-		err := try(b)
-		_, isUnfit := errors.AsType[unfit](err)
-		mayGoOn := errors.Is(err, errHost) || (isUnfit && slices.ContainsFunc(candidates[i+1:], isUsual))
-		if !mayGoOn {
-			return err
-		} else if reason == nil || isUsual(b) {
-			reason = err
-		}
-	}
-	if name := c.Policy.Text(policy.Backend); (name == policy.Auto || name == policy.Native) && sandboxinit.LandlockABI() > 0 {
-		return fmt.Errorf("%w. Or use --backend landlock, which is weaker, but needs no namespace", reason)
-	}
-	return reason
-}
-
-func isUsual(b backend.Backend) bool { return b.Name() == backend.Names[0] }
-
-// fit returns the config as a backend would enforce it.
-func fit(c *config.Config, name string, traits initproc.Traits, warn func(string)) (fitted *config.Config, err error) {
-	if traits.Unfit != nil {
-		return c, unfit{traits.Unfit}
-	}
-	for entry := range c.Policy.All() {
-		switch why := traits.Refuses[entry.Key]; {
-		case why == "" || entry.IsDefault() || c.Policy.Cancelled(entry) != "":
-		case entry.Origin == paths.AgentOrigin:
-			warn(fmt.Sprintf("the agent's default for %s is not in force on the %s backend", entry.Key, name))
-		default:
-			return c, unfit{fmt.Errorf("%s: %s cannot be enforced by the %s backend: %s", entry.Origin, entry.Key, name, why)}
-		}
-	}
-	if limits := c.Policy.Limits(); traits.NoCgroup && !traits.Quota && float64(initproc.Cores(limits)) != limits.CPUs {
-		return c, unfit{fmt.Errorf("%s: %s = %s cannot be enforced by the %s backend; use a whole number", c.Policy.Origin(policy.CPUs), policy.CPUs, c.Policy.Text(policy.CPUs), name)}
-	}
-	if len(traits.Settings) == 0 {
-		return c, nil
-	} else if fitted, err = c.Setting(traits.Settings); err != nil {
-		return c, err
-	}
-	return fitted.WithPresets(), nil
-}
-
-// lostGuard is the block of a workspace that would be rid of the guard by asking for a stronger backend.
-func lostGuard(p *policy.Policy, traits initproc.Traits) (block Block, isLost bool) {
-	return Block{
-		Category: "trust", What: p.Origin(policy.Backend) + " asks for the " + p.Text(policy.Backend) + " backend, which has no write guard",
-		Hint: "approve it with `cordon trust`, or remove that line",
-	}, traits.NoGuard != nil && p.On(policy.Guard) && p.WorkspaceRaisedBackend()
-}
-
-// shapeFor makes the folder that a backend needs, if any.
-func shapeFor(traits initproc.Traits, guarded bool, makeFolder func() (*scratch.Folder, error)) (shape layout.Shape, folder *scratch.Folder, err error) {
-	shape = traits.Shape
-	shape.Guarded = guarded
-	if traits.NeedsScratch {
-		if folder, err = makeFolder(); err == nil {
-			shape.Scratch = folder.Path
-		}
-	}
-	return shape, folder, err
-}
-
-// createHostFiles makes what a plan needs on the host.
-func createHostFiles(plan *layout.Plan) error {
-	for _, folder := range plan.Folders {
-		if err := hostfs.MakeDir(folder.Path, folder.Mode); err != nil {
-			return fmt.Errorf("cannot make %w; private homes go where XDG_STATE_HOME says", err)
-		}
-	}
-	for name, content := range plan.Files {
-		if err := scratch.Write(name, content); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// probe starts an init with nothing of the workspace's, and ends it once it has shown that the host allows walls, and the guard.
-func probe(b backend.Backend) error {
-	traits := b.Traits()
-	if b.Name() == policy.None {
-		return nil
-	}
-	plan := &layout.Plan{Walls: link.Walls{Mounts: []link.Mount{{Op: link.Proc, Flags: link.Create, Path: "/proc"}}}}
-	if !traits.Early {
-		shape, folder, err := shapeFor(traits, traits.NoGuard == nil, scratch.Temporary)
-		defer folder.Remove()
-		if err == nil {
-			plan, err = layout.Minimal(shape)
-		}
-		if err == nil {
-			err = createHostFiles(plan)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	init, err := b.Start(plan)
-	if err != nil {
-		return hostFailure(b, err)
-	}
-	defer init.End()
-	_ = init.Link.Send(&link.Message{Kind: link.Build, Number: link.Probe, Walls: plan.Walls})
-	for {
-		message, fds, err := init.Link.Receive()
-		switch link.CloseAll(fds); {
-		case err != nil:
-			return err
-		case message.Kind != link.Failed:
-		case message.Number == link.FailHost:
-			return hostFailure(b, errors.New(message.Text))
-		case traits.NoGuard != nil:
-			return fmt.Errorf("%w: %w", errGuard, traits.NoGuard)
-		case message.Number == link.FailGuard:
-			return fmt.Errorf("%w: %s", errGuard, message.Text)
-		default:
+	c := choice{request: request, order: backendOrder{catalog: sup.Backends, config: request.Config}}
+	current, err := c.first()
+	for err == nil {
+		failure := start(sup.newSandbox(request, current))
+		if failure == nil {
 			return nil
 		}
+		current, err = c.after(current, failure)
 	}
+	return err
 }
+
+// choice decides on the attempts for one request.
+type choice struct {
+	request Request
+	order   backendOrder
+}
+
+func (c *choice) first() (attempt, error) {
+	if c.request.outside != nil {
+		return attempt{none.Backend{}, withoutWalls}, nil
+	}
+	return c.backendOrFallback(c.order.first())
+}
+
+// after returns the attempt that follows a failure, or the error that ends the start. These are all the retries.
+func (c *choice) after(failed attempt, failure error) (attempt, error) {
+	same := failed.backend
+	builder, isBuilder := same.(backend.ImageBuilder)
+	mayDropGuard := c.request.NeedsGuard() == "" && !isUnfit(failure)
+	switch {
+	case failed.stage == withoutWalls:
+		return attempt{}, failure
+	case failed.stage < afterBuild && isBuilder && builder.LacksImage(failure):
+		return attempt{same, afterBuild}, builder.BuildImage()
+	case failed.stage < replanned && errors.Is(failure, backend.ErrOutdated):
+		return attempt{same, replanned}, nil
+	case failed.stage < withoutGuard && errors.Is(failure, ErrNoGuard) && mayDropGuard:
+		return attempt{same, withoutGuard}, nil
+	}
+	return c.backendOrFallback(c.order.after(same, failure))
+}
+
+// backendOrFallback takes an answer of backendOrder.
+func (c *choice) backendOrFallback(next backend.Backend, failure error) (attempt, error) {
+	switch {
+	case failure == nil:
+		return attempt{next, firstTry}, nil
+	case !errors.Is(failure, ErrHostLacks):
+		// If any failure led to the fallback, a workspace could cause one to be rid of the walls.
+		return attempt{}, failure
+	case !c.request.mayFallBack():
+		return attempt{}, &Failure{Unavailable, failure}
+	}
+	c.request.OnWarning(fallbackWarning(c.request.Config.Policy, failure))
+	return attempt{none.Backend{}, withoutWalls}, nil
+}
+
+func fallbackWarning(p *policy.Policy, cause error) string {
+	const format = "running unconfined, with NO sandbox, as fallback = true (%s) allows: %v"
+	return fmt.Sprintf(format, p.Origin(policy.Fallback), cause)
+}
+
+// backendOrder goes through the backends that a policy may have.
+type backendOrder struct {
+	catalog   backend.Catalog
+	config    *config.Config
+	remaining []backend.Backend
+	// reason is reported if every backend is ruled out: the usual backend's failure, or else the first.
+	reason error
+}
+
+func (o *backendOrder) first() (backend.Backend, error) {
+	p := o.config.Policy
+	name := p.Text(policy.Backend)
+	switch {
+	case !p.Walled():
+		return none.Backend{}, nil
+	case name == policy.Auto:
+		o.remaining = o.catalog.Automatic(o.config)
+		return o.next()
+	case slices.Contains(o.catalog.Names(), name):
+		return o.catalog.Named(o.config, name), nil
+	}
+	system := "Linux"
+	if runtime.GOOS == "darwin" {
+		system = "macOS"
+	}
+	return nil, fmt.Errorf("%w: the %s backend (%s) is not in this version of Cordon for %s; use one of %s",
+		ErrHostLacks, name, p.Origin(policy.Backend), system, strings.Join(o.catalog.Names(), ", "))
+}
+
+// after returns the backend to try after a failure, or the error to report. A backend is passed over only if the host
+// lacks something for it, or if it cannot enforce the policy and the usual backend is still to come.
+func (o *backendOrder) after(failed backend.Backend, failure error) (backend.Backend, error) {
+	usualFollows := slices.ContainsFunc(o.remaining, o.isUsual)
+	mayGoOn := errors.Is(failure, ErrHostLacks) || (isUnfit(failure) && usualFollows)
+	if !mayGoOn {
+		return nil, failure
+	}
+	if o.reason == nil || o.isUsual(failed) {
+		o.reason = failure
+	}
+	return o.next()
+}
+
+func (o *backendOrder) next() (backend.Backend, error) {
+	if len(o.remaining) > 0 {
+		next := o.remaining[0]
+		o.remaining = o.remaining[1:]
+		return next, nil
+	}
+	if o.reason == nil {
+		return nil, &Failure{Unavailable, errors.New("this build of Cordon has no backend to choose from")}
+	}
+	name := o.config.Policy.Text(policy.Backend)
+	if (name == policy.Auto || name == policy.Native) && kernel.LandlockABI() > 0 {
+		return nil, fmt.Errorf("%w. Or use --backend landlock, which is weaker, but needs no namespace", o.reason)
+	}
+	return nil, o.reason
+}
+
+func (o *backendOrder) isUsual(b backend.Backend) bool { return b.Name() == o.catalog.Names()[0] }

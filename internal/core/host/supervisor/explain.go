@@ -15,118 +15,177 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
-// refused turns what the guard saw fail into a block, if the sandbox was the cause.
-func (r *Run) refused(message *link.Message) {
+// explainRefusal turns a call that failed inside into a block with a hint, if the sandbox was the cause. Nothing here
+// decides what is allowed.
+func (s *Sandbox) explainRefusal(message *link.Message) {
 	name := path.Join("/", message.Text)
-	switch message.Number {
+	switch message.RefusedKind() {
 	case link.RefusedWrite:
-		r.blocks.add(r.protectedBlock(name, message.Hint))
+		s.blocks.Add(s.protectedBlock(name, message.Hint))
 	case link.RefusedCommand:
-		r.blocks.add(Block{Category: "command", What: message.Text, Hint: message.Hint})
+		s.blocks.Add(Block{Category: "command", What: message.Text, Hint: message.Hint})
 	case link.RefusedNetwork:
-		r.blocks.add(Block{Category: "network", What: message.Text, Hint: message.Hint})
+		s.blocks.Add(Block{Category: "network", What: message.Text, Hint: message.Hint})
 	case link.DeniedWrite:
-		r.blocks.add(Block{Category: "write", What: name, Hint: message.Hint})
+		s.blocks.Add(Block{Category: "write", What: name, Hint: message.Hint})
 	case link.Quarantined:
-		if to := message.Hint; r.traits.Copies { // that quarantine is out of reach
-			r.blocks.force(r.protectedBlock(name, r.keepHint(name, newRepositoryReason)))
-		} else if r.record != nil {
-			if !path.IsAbs(to) {
-				to = r.record.RecordsDir + "/" + to
-			}
-			r.blocks.force(r.quarantinedBlock(name, r.keepHint(name, newRepositoryReason), to))
-		}
+		s.explainQuarantine(name, message.Hint)
 	case link.MissingFolder:
 		if hostfs.Resolve(path.Dir(name)).Mode.IsDir() {
-			r.blockWrite(name, false)
+			s.explainWrite(name, link.MissingFolder)
 		}
 	case link.ReadOnly, link.ReadOnlyFile:
-		r.blockWrite(name, message.Number == link.ReadOnlyFile)
+		s.explainWrite(name, message.RefusedKind())
 	case link.ForeignSocket:
-		r.blockSocket(name)
+		s.explainSocket(name)
 	case link.DatagramSocket:
-		r.blockDatagrams(name)
+		s.explainDatagrams(name)
 	case link.HostDatagrams:
-		r.blocks.add(Block{Category: "network", What: "UDP port " + message.Text, Hint: "the " + r.backend.Name() + " backend has no UDP; use another"})
+		hint := "the " + s.backend.Name() + " backend has no UDP; use another"
+		s.blocks.Add(Block{Category: "network", What: "UDP port " + message.Text, Hint: hint})
 	case link.Unreadable:
-		if r.Explain {
-			r.blockRead(name)
+		if s.request.Explain {
+			s.explainRead(name)
 		}
 	}
 }
 
-func (r *Run) protectedBlock(name, hint string) Block {
+func (s *Sandbox) protectedBlock(name, hint string) Block {
 	reason, _, _ := strings.Cut(hint, ";")
 	return Block{"write", name, hint, policy.Grant{
-		Key: policy.Unprotect, Value: paths.Spell(name, r.Config.Workspace), Path: name,
+		Key: policy.Unprotect, Value: paths.Spell(name, s.Config().Workspace), Path: name,
 		Warning: "this lets the command run code on the host: " + reason,
 	}}
 }
 
-func (r *Run) blockWrite(name string, isFile bool) {
-	if hint, grant := r.plan.Restriction(name); hint != "" && grant == "" {
-		r.blocks.add(Block{Category: "write", What: name, Hint: hint})
+// explainQuarantine reports a file that the guard has moved.
+func (s *Sandbox) explainQuarantine(name, to string) {
+	hint := s.keepHint(name, newRepositoryReason)
+	switch {
+	case s.HasCopies(): // that quarantine ends with the sandbox
+		s.blocks.Force(s.protectedBlock(name, hint))
+	case s.record == nil:
+	case path.IsAbs(to):
+		s.blocks.Force(s.quarantinedBlock(name, hint, to))
+	default:
+		s.blocks.Force(s.quarantinedBlock(name, hint, s.record.RecordsDir+"/"+to))
+	}
+}
+
+// pnpmProbe is the file that pnpm tries to write in each folder from / down, to find a place for its store.
+const pnpmProbe = "_tmp_[0-9]*_????????????????????????????????"
+
+func (s *Sandbox) explainWrite(name string, kind link.RefusedKind) {
+	if hint, grant := s.plan.Restriction(name); hint != "" && grant == "" {
+		s.blocks.Add(Block{Category: "write", What: name, Hint: hint})
 		return
 	}
-	if r.traits.Unmounted && (path.Dir(name) == "/tmp" || path.Dir(name) == "/var/tmp") {
-		r.blocks.add(Block{Category: "write", What: name, Hint: "this backend has no /tmp of its own; use $TMPDIR"})
+	if s.shape.Unmounted && (path.Dir(name) == "/tmp" || path.Dir(name) == "/var/tmp") {
+		s.blocks.Add(Block{Category: "write", What: name, Hint: "this backend has no /tmp of its own; use $TMPDIR"})
+		return
+	}
+	if isProbe, _ := path.Match(pnpmProbe, path.Base(name)); isProbe {
 		return
 	}
 	// A grant must name something that exists.
 	place := hostfs.Resolve(name)
-	for !place.Mode.IsDir() && (!isFile || !place.Exists) {
+	for !place.Mode.IsDir() && (kind != link.ReadOnlyFile || !place.Exists) {
 		place = hostfs.Resolve(path.Dir(place.Path))
 	}
-	if isProbe, _ := path.Match(pnpmProbe, path.Base(name)); !isProbe {
-		r.blocks.add(r.grantable("write", name, policy.Write, place.Path))
-	}
+	s.blocks.Add(s.grantableBlock("write", name, policy.Write, place.Path))
 }
 
-// pnpmProbe is the file that pnpm tries in each folder from / down, to find a place for its store.
-const pnpmProbe = "_tmp_[0-9]*_????????????????????????????????"
+// routineReads are looked at by runtimes as they start, which do well without them.
+var routineReads = []string{"/sys/kernel", "/sys/fs", "/sys/devices/system", "/run/nscd", "/run/systemd"}
 
-// routineProbes are what runtimes look at as they start, and do well without.
-var routineProbes = []string{"/sys/kernel", "/sys/fs", "/sys/devices/system", "/run/nscd", "/run/systemd"}
+func isWithinAny(name string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return paths.Within(name, dir) })
+}
 
-func (r *Run) blockRead(name string) {
+func (s *Sandbox) explainRead(name string) {
 	place := hostfs.Resolve(name)
-	if !place.Exists || unix.Access(place.Path, unix.R_OK) != nil ||
-		slices.ContainsFunc(routineProbes, func(dir string) bool { return paths.Within(place.Path, dir) }) {
+	if !place.Exists || unix.Access(place.Path, unix.R_OK) != nil || isWithinAny(place.Path, routineReads) {
 		return
 	}
-	switch hint, grant := r.plan.Restriction(place.Path); {
+	hint, grant := s.plan.Restriction(place.Path)
+	switch {
 	case grant != "":
-		r.blocks.add(r.grantable("read", name, policy.Read, grant))
+		s.blocks.Add(s.grantableBlock("read", name, policy.Read, grant))
 	case hint != "":
-		r.blocks.add(Block{Category: "read", What: name, Hint: hint})
+		s.blocks.Add(Block{Category: "read", What: name, Hint: hint})
 	default:
-		r.blocks.add(r.grantable("read", name, policy.Read, name))
+		s.blocks.Add(s.grantableBlock("read", name, policy.Read, name))
 	}
 }
 
-func (r *Run) grantable(category, name string, key policy.Key, granted string) Block {
-	grant := policy.Grant{Key: key, Value: paths.Spell(granted, r.Config.Workspace), Path: granted}
+// grantableBlock returns the block for name, which a grant of the path granted under key would lift.
+func (s *Sandbox) grantableBlock(category, name string, key policy.Key, granted string) Block {
+	grant := policy.Grant{Key: key, Value: paths.Spell(granted, s.Config().Workspace), Path: granted}
 	hint := "allow it with --" + category + " " + printable.ShellWord(grant.Value)
 	switch {
-	case r.mayHoldCredentials(granted):
-		grant.Warning, hint = granted+" may hold credentials", hint+", but it may hold credentials"
-	case key == policy.Write && r.isRunByHost(granted):
+	case s.mayHoldCredentials(granted):
+		grant.Warning = granted + " may hold credentials"
+		hint += ", but it may hold credentials"
+	case key == policy.Write && s.isRunByHost(granted):
 		grant.Warning = "the host runs what is in " + granted
 	}
 	return Block{category, name, hint, grant}
 }
 
-func (r *Run) mayHoldCredentials(name string) bool {
-	const mostEntries = 500
-	home := r.Config.Host.Home
-	entries, _, _ := hostfs.List(name, mostEntries)
-	return policy.MayHoldCredentials(name, home) || policy.MayHoldCredentials(hostfs.Resolve(name).Path, hostfs.Resolve(home).Path) ||
-		slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return policy.MayHoldCredentials(path.Join(name, entry.Name()), home) })
+func (s *Sandbox) mayHoldCredentials(name string) bool {
+	const maxEntries = 500
+	home := s.Config().Host.Home
+	if policy.MayHoldCredentials(name, home) ||
+		policy.MayHoldCredentials(hostfs.Resolve(name).Path, hostfs.Resolve(home).Path) {
+		return true
+	}
+	entries, _, _ := hostfs.List(name, maxEntries)
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		return policy.MayHoldCredentials(path.Join(name, entry.Name()), home)
+	})
 }
 
-func (r *Run) isRunByHost(name string) bool {
-	search, _ := r.Config.Host.Getenv("PATH")
-	return slices.ContainsFunc(append(strings.Split(search, ":"), "/etc", "/usr", "/opt", r.Config.Host.XDG("CONFIG", "")), func(dir string) bool {
+// isRunByHost reports whether a path holds, or lies in, a folder of the host's programs or settings.
+func (s *Sandbox) isRunByHost(name string) bool {
+	host := s.Config().Host
+	search, _ := host.Getenv("PATH")
+	dirs := append(strings.Split(search, ":"), "/etc", "/usr", "/opt", host.XDG("CONFIG", ""))
+	return slices.ContainsFunc(dirs, func(dir string) bool {
 		return path.IsAbs(dir) && (paths.Within(name, path.Clean(dir)) || paths.Within(path.Clean(dir), name))
 	})
+}
+
+// routineSockets are tried by C libraries and desktop programs, which do well without them.
+var routineSockets = []string{
+	"/run/nscd", "/run/systemd", "/run/dbus", "/run/avahi-daemon", "/run/samba", "/run/uuidd", "/var/lib/sss",
+	"/dev/log",
+}
+
+func (s *Sandbox) explainSocket(name string) {
+	place := hostfs.Resolve(name)
+	if place.Mode&fs.ModeSocket == 0 || isWithinAny(place.Path, routineSockets) {
+		return
+	}
+	if hint := s.plan.Hiding(place.Path); hint != "" {
+		s.blocks.Add(Block{Category: "socket", What: name, Hint: hint})
+		return
+	}
+	grant := policy.Grant{
+		Key: policy.Sockets, Value: paths.Spell(place.Path, s.Config().Workspace),
+		Warning: "the server at " + place.Path + " acts outside the sandbox",
+	}
+	hint := "allow it with --socket " + printable.ShellWord(grant.Value)
+	p := s.Config().Policy
+	if p.On(policy.Offline) && p.Origin(policy.Offline) != policy.ShellOrigin {
+		hint = "the run is offline; drop " + p.Origin(policy.Offline) + " and " + hint
+	}
+	s.blocks.Add(Block{"socket", name, hint, grant})
+}
+
+func (s *Sandbox) explainDatagrams(name string) {
+	const hint = "this kernel cannot confine a Unix datagram socket; " +
+		"use a stream socket, or a kernel with Landlock ABI 9"
+	if !isWithinAny(hostfs.Resolve(name).Path, routineSockets) {
+		s.blocks.Add(Block{Category: "socket", What: name, Hint: hint})
+	}
 }

@@ -3,18 +3,16 @@ package supervisor
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/cordon/cordon/internal/core/host/backend"
-	"github.com/cordon/cordon/internal/core/host/backend/initproc"
 	"github.com/cordon/cordon/internal/core/host/layout"
-	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
-	"github.com/cordon/cordon/internal/feature/credentials"
 )
 
 // The exit statuses of a command that did not start.
@@ -26,7 +24,7 @@ const (
 	NotFound    = 127
 )
 
-// Failure says why a command did not run.
+// Failure says why a command did not run, and with which exit status.
 type Failure struct {
 	Status int
 	Err    error
@@ -36,109 +34,118 @@ func (f *Failure) Error() string { return f.Err.Error() }
 
 func (f *Failure) Unwrap() error { return f.Err }
 
-func asFailure(err error) *Failure {
+// AsFailure returns the *Failure within err. Any other error has the status Unavailable.
+func AsFailure(err error) *Failure {
 	if failure, ok := errors.AsType[*Failure](err); ok {
 		return failure
-	} else if _, ok := errors.AsType[credentials.ConfigError](err); ok {
-		return &Failure{BadConfig, err}
 	}
 	return &Failure{Unavailable, err}
 }
 
-// errHost marks a backend that cannot work on this host, whatever the policy.
-var errHost = errors.New("no sandbox can be made")
+// Refusal is a block that kept a command from starting.
+type Refusal struct{ Block Block }
 
-// errGuard marks a host that has walls but cannot run the guard.
-var errGuard = errors.New("the write guard cannot run here")
+func (r *Refusal) Error() string { return r.Block.What + " is refused (" + r.Block.Hint + ")" }
 
-// errNotWarm marks a backend that has a fresh sandbox for each command.
-var errNotWarm = errors.New("none can stay warm")
+var (
+	// ErrHostLacks marks a backend that cannot work on this host, whatever the policy and the workspace. No other
+	// failure leads to the fallback.
+	ErrHostLacks = errors.New("no sandbox can be made")
+	// ErrNoGuard marks a sandbox that can have walls, but not the write guard.
+	ErrNoGuard = errors.New("the write guard cannot run here")
+	// ErrNotWarm marks a backend that needs a fresh sandbox for each command.
+	ErrNotWarm = errors.New("none can stay warm")
+)
 
+// unfitError marks a backend that cannot do all that is asked of it, on any host.
+type unfitError struct{ error }
+
+func (e unfitError) Unwrap() error { return e.error }
+
+func isUnfit(err error) bool {
+	_, is := errors.AsType[unfitError](err)
+	return is
+}
+
+// hostFailure explains why a backend could not make its walls. It marks the error with ErrHostLacks only if the cause
+// is lasting, and no sandbox could have brought it about.
 func hostFailure(b backend.Backend, cause error) error {
-	switch _, isFinal := errors.AsType[initproc.NoFallbackError](cause); {
-	case b.Name() == policy.None, isFinal:
+	switch {
+	case !isWalled(b) || forbidsFallback(cause):
 		return cause
 	case layout.InsideSandbox():
 		return errors.New("this is already a Cordon sandbox, and sandboxes do not nest; run the command directly")
-	case errors.Is(cause, syscall.EAGAIN), errors.Is(cause, syscall.ENOMEM), errors.Is(cause, syscall.EMFILE), errors.Is(cause, syscall.ENFILE):
-		// Another sandbox can bring this about, so it must not lead to the fallback.
+	case isExhaustion(cause):
 		return fmt.Errorf("the host is out of processes, memory or descriptors (%w); try again", cause)
 	}
 	diagnosis := b.Diagnose(cause)
-	if _, isFinal := errors.AsType[initproc.NoFallbackError](diagnosis); isFinal {
+	if forbidsFallback(diagnosis) {
 		return diagnosis
 	}
-	return fmt.Errorf("%w: %w", errHost, diagnosis)
+	return fmt.Errorf("%w: %w", ErrHostLacks, diagnosis)
 }
 
-func isHangUp(err error) bool {
-	return errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET)
+func forbidsFallback(err error) bool {
+	_, is := errors.AsType[backend.NoFallbackError](err)
+	return is
 }
 
-func (r *Run) startResult(message *link.Message, program string, refuse func(Block) error) error {
-	if message.Kind == link.Started {
-		return nil
-	}
-	cause := errors.New(message.Text)
-	switch message.Number {
+// isExhaustion reports whether the host ran out of something. Another sandbox can cause that.
+func isExhaustion(err error) bool {
+	exhausted := []error{syscall.EAGAIN, syscall.ENOMEM, syscall.EMFILE, syscall.ENFILE}
+	return slices.ContainsFunc(exhausted, func(errno error) bool { return errors.Is(err, errno) })
+}
+
+// StartError turns init's Failed message about a program into an error. If a command rule refused the program, the
+// block is added to blocks.
+func (s *Sandbox) StartError(failed *link.Message, program string, blocks *BlockLog) error {
+	cause := errors.New(failed.Text)
+	switch failed.FailReason() {
 	case link.FailHost:
-		return hostFailure(r.backend, cause)
+		return hostFailure(s.backend, cause)
 	case link.FailGuard:
-		return fmt.Errorf("%w: %w", errGuard, cause)
+		return fmt.Errorf("%w: %w", ErrNoGuard, cause)
 	case link.FailDirectory:
 		return &Failure{BadConfig, cause}
 	case link.FailCommand:
-		return refuse(Block{Category: "command", What: message.Text, Hint: message.Hint})
-	case link.FailNotExecutable, link.FailNotFound:
-		place := hostfs.Resolve(r.Config.Host.Abs(program))
-		isOutOfView := r.traits.Unmounted && strings.Contains(program, "/") && !r.plan.Sees(place.Path) && !paths.Within(place.Path, r.Config.Host.StateDir())
-		if message.Number == link.FailNotExecutable && !isOutOfView {
+		return blocks.Refuse(Block{Category: "command", What: failed.Text, Hint: failed.Hint})
+	case link.FailNotExecutable:
+		if !s.isOutOfView(program) {
 			return &Failure{Refused, cause}
 		}
-		if strings.Contains(program, "/") && place.Exists && r.walled() {
-			cause = fmt.Errorf("%w in the sandbox; show it with --read %s", cause, printable.ShellWord(grantFor(r.Config.Host.Abs(program))))
-		}
-		return &Failure{NotFound, cause}
+		return s.notFound(program, cause)
+	case link.FailNotFound:
+		return s.notFound(program, cause)
+	default:
+		return cause
 	}
-	return cause
 }
 
-// grantFor keeps a program's links, which a grant of its real path would not show, and the packages that it loads.
+// isOutOfView reports whether a backend with mounts would not have shown a program. One without mounts shows every
+// path, and refuses to run the program instead.
+func (s *Sandbox) isOutOfView(program string) bool {
+	if !s.shape.Unmounted || !strings.Contains(program, "/") {
+		return false
+	}
+	host := s.Config().Host
+	realPath := hostfs.Resolve(host.Abs(program)).Path
+	return !s.plan.Sees(realPath) && !paths.Within(realPath, host.StateDir())
+}
+
+// notFound says how to show a program that exists on the host.
+func (s *Sandbox) notFound(program string, cause error) error {
+	name := s.Config().Host.Abs(program)
+	if strings.Contains(program, "/") && s.isWalled() && hostfs.Resolve(name).Exists {
+		cause = fmt.Errorf("%w in the sandbox; show it with --read %s", cause, printable.ShellWord(grantFor(name)))
+	}
+	return &Failure{NotFound, cause}
+}
+
+// grantFor returns the path to grant for a program. It is not the real path, whose grant would not show the links that
+// lead there. For a Node program it covers the packages that the program loads.
 func grantFor(program string) string {
 	if before, _, found := strings.Cut(program, "/node_modules/"); found {
 		return before + "/node_modules"
 	}
 	return program
-}
-
-func checkRestriction(entry policy.Entry) error {
-	if entry.Key == policy.Deny && entry.IsEmptyPreset() {
-		return &Failure{Unavailable, fmt.Errorf("%s: cannot deny %s, as its hosts are not known; name them instead", entry.Origin, entry.Text)}
-	}
-	return nil
-}
-
-// checkEnforceable refuses a policy that restricts in a way that nothing here
-// enforces. A setting that has no effect is only a warning.
-func checkEnforceable(p *policy.Policy) (warnings []string, err error) {
-	warned := map[policy.Key]bool{}
-	for entry := range p.All() {
-		key := entry.Key
-		if warned[key] || entry.Inert() {
-			continue
-		} else if err := checkRestriction(entry); err != nil {
-			return warnings, err
-		}
-		switch {
-		case !p.Walled() && (key == policy.CommandsDeny || key == policy.CommandsAllow):
-			warned[key] = true
-			warnings = append(warnings, fmt.Sprintf("%s: %s is checked only before the command starts, as the sandbox is disabled", entry.Origin, key))
-		case p.Walled() && p.Cancelled(entry) != "":
-			warnings = append(warnings, fmt.Sprintf("%s: %s %s has no effect, as %s", entry.Origin, key, entry.Text, p.Cancelled(entry)))
-		case !p.Walled() && entry.NeedsWalls() && key != policy.Backend && !key.IsLimit() && entry.Origin != paths.AgentOrigin:
-			warned[key] = true
-			warnings = append(warnings, fmt.Sprintf("%s: %s is not in force, as the sandbox is disabled", entry.Origin, key))
-		}
-	}
-	return warnings, nil
 }

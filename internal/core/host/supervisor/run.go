@@ -1,17 +1,23 @@
 package supervisor
 
 import (
+	"errors"
+	"fmt"
 	"syscall"
-	"time"
 
 	"github.com/cordon/cordon/internal/core/host/gateway"
-	"github.com/cordon/cordon/internal/core/host/remask"
+	"github.com/cordon/cordon/internal/core/host/job"
 	"github.com/cordon/cordon/internal/core/shared/bigstack"
 	"github.com/cordon/cordon/internal/core/shared/link"
-	"github.com/cordon/cordon/internal/feature/limits/cgroup"
 )
 
-// Result is how a run ended.
+// Process is a command that has started, in a fresh sandbox or in a warm one.
+type Process interface {
+	Signal(syscall.Signal) error
+	Wait() Result
+}
+
+// Result is how a command ended.
 type Result struct {
 	ExitCode int
 	Backend  string
@@ -20,10 +26,31 @@ type Result struct {
 	Connections []gateway.Connection
 	// Record names the run in the journal. It is "" if there is no record.
 	Record string
-	// Interrupted means that Ctrl-C ended the command, and reached nothing else.
+	// Interrupted means that Ctrl-C ended the command, and reached no other process.
 	Interrupted bool
 	// Err is set if the sandbox itself was lost.
 	Err error
+}
+
+// Run is one command in a sandbox of its own.
+type Run struct {
+	sandbox     *Sandbox
+	job         *job.Job
+	interrupted bool
+	done        chan struct{}
+	result      Result
+}
+
+// Start returns once the command is running. Its errors are *Failure.
+func (sup *Supervisor) Start(request Request) (run *Run, err error) {
+	err = sup.TryBackends(request, func(s *Sandbox) (err error) {
+		run, err = startRun(s)
+		return err
+	})
+	if errors.Is(err, ErrNoGuard) {
+		return nil, explainNoGuard(request, err)
+	}
+	return run, err
 }
 
 // Complete is Start and then Wait.
@@ -35,134 +62,99 @@ func (sup *Supervisor) Complete(request Request) (Result, error) {
 	return run.Wait(), nil
 }
 
+// startRun is one attempt to start a command, on one backend.
+func startRun(s *Sandbox) (*Run, error) {
+	r := &Run{sandbox: s, job: job.New(s.request.JobOptions(), s), done: make(chan struct{})}
+	s.Workload = r
+	err := InOrder(
+		s.FitPolicy,    // policy: refuse what this backend cannot enforce
+		s.MakePlan,     // plan: work out the mounts and variables, while init starts
+		r.judgeCommand, // refuse a command that the rules deny
+		s.RaiseWalls,   // walls: have init build them, and open the gateway
+		r.startCommand, // command: hand it to init, and wait until it runs
+	)
+	if err != nil {
+		s.Close()
+		r.job.Close()
+		return nil, s.RecordFailure(err)
+	}
+	go r.supervise() // record: finished once the command has ended
+	return r, nil
+}
+
+func (r *Run) judgeCommand() error {
+	s := r.sandbox
+	if block, isDenied := s.Judge(s.request); isDenied {
+		return s.blocks.Refuse(block)
+	}
+	return nil
+}
+
+func (r *Run) startCommand() error {
+	s := r.sandbox
+	r.job.CatchSignals()
+	command := s.Command(s.request, s.warn)
+	streams := r.job.Streams(&command)
+	return s.Exec(command, streams)
+}
+
+// supervise serves the sandbox until the command has ended, and then finishes the record.
+func (r *Run) supervise() {
+	bigstack.Grow()
+	defer close(r.done)
+	r.job.RelaySignals()
+	_ = r.sandbox.Serve() // Finish returns the same error
+	r.job.Finish(0)
+	r.sandbox.Close()
+	r.job.Close()
+	r.result = r.sandbox.Finish()
+	r.result.Interrupted = r.interrupted
+}
+
 // Wait returns once nothing that the command started is left.
 func (r *Run) Wait() Result {
 	<-r.done
 	return r.result
 }
 
-// supervise reads the link. All that comes over it now is untrusted.
-func (r *Run) supervise() {
-	bigstack.Grow()
-	defer close(r.done)
-	stopWatching := r.watchCgroup()
-	r.relaySignals()
-	if r.walled() {
-		close(r.network.started)
+// Signal sends a signal to the command's first process.
+func (r *Run) Signal(signal syscall.Signal) error { return r.sandbox.Signal(signal) }
+
+// AttachTerminal implements Workload.
+func (r *Run) AttachTerminal(master int) error {
+	if !r.job.HasTerminal() {
+		link.CloseAll([]int{master})
+		return errors.New("init sent a terminal that was not asked for")
 	}
-	switch {
-	case r.traits.Unmounted || r.traits.Copies: // paths are judged as they are used, or the files are copies
-	case r.init.Pid == 0:
-		remask.WatchOnly(r.ctx, r.plan.Masks, r.lostMask)
-	default:
-		remask.Watch(r.ctx, r.init.Pid, r.plan.Masks, r.lostMask)
-		remask.Watch(r.ctx, r.init.Pid, r.plan.Frozen, func(string, error) {}) // the sweep follows
-	}
-	r.result = Result{ExitCode: Unavailable, Backend: r.backend.Name()}
-	disarm := r.armBackstop()
-	for !r.exited {
-		message, fds, err := r.init.Link.Receive()
-		if err != nil && r.calls != nil && r.calls.isClosing() {
-			r.result.ExitCode = 0
-			break
-		} else if err != nil {
-			r.result.Err = &Failure{Unavailable, r.lost()}
-			break
-		}
-		if message.Kind == link.Changed && r.traits.Copies { // a change to a copy may not come back
-			link.CloseAll(fds)
-			continue
-		} else if message.Kind == link.Dialled {
-			r.network.answered(fds)
-			continue
-		}
-		if (message.Kind == link.Accepted && r.network.take(message, fds)) || (r.calls != nil && r.calls.deliver(message, fds)) {
-			continue
-		}
-		link.CloseAll(fds)
-		r.hear(message)
-	}
-	if disarm(); r.exited && r.init.Finish != nil {
-		r.init.Finish(r.hear)
-	}
-	r.bringBack()
-	if r.finishJob(0); r.calls != nil {
-		r.calls.abandon(r.result.Err)
-	}
-	stopWatching()
-	r.cleanUp()
-	r.network.explainFailure(r.result.ExitCode, r.warn)
-	r.finishFiles()
-	r.result.Blocks = r.blocks.close()
-	if r.endRecord(r.result); r.record != nil {
-		r.result.Record = r.record.ID
-	}
+	return r.job.Attach(master)
 }
 
-func (r *Run) hear(message *link.Message) {
+// Deliver implements Workload. It does job control, and leaves every message to the sandbox.
+func (r *Run) Deliver(message *link.Message, _ []int) (isTaken bool) {
 	switch message.Kind {
 	case link.Stopped:
-		r.commandStopped(syscall.Signal(message.Number))
-	case link.Limited:
-		r.limited(message.Text)
-	case link.Refused:
-		r.refused(message)
-	case link.Notice:
-		r.warn(message.Text)
-	case link.Changed:
-		r.changed.add(message.Text, r.Config.Workspace)
+		r.job.Stopped(syscall.Signal(message.Number))
 	case link.Exited:
-		r.exited, r.result.ExitCode = true, int(uint8(message.Number))
-		r.result.Interrupted = r.finishJob(syscall.Signal(message.Signal))
+		r.interrupted = r.job.Finish(syscall.Signal(message.Signal))
 	default:
 	}
+	return false
 }
 
-// lostMask ends the run: a secret that is in view must not stay so.
-func (r *Run) lostMask(name string, err error) {
-	r.blocks.force(Block{Category: "read", What: name, Hint: "the host replaced it and it cannot be hidden again, so the run ends: " + err.Error()})
-	if _ = r.Signal(syscall.SIGKILL); r.calls != nil {
-		_ = r.init.Link.Close()
+// IsClosing implements Workload. A run ends only by its command's exit.
+func (r *Run) IsClosing() bool { return false }
+
+// Abort implements Workload. Init ends everything else once the command is dead.
+func (r *Run) Abort() { _ = r.Signal(syscall.SIGKILL) }
+
+// explainNoGuard says why a request could not go without the guard.
+func explainNoGuard(request Request, cause error) error {
+	if needs := request.NeedsGuard(); needs != "" {
+		return &Failure{Unavailable, fmt.Errorf("%s needs the guard, and %w", needs, cause)}
 	}
+	return &Failure{Unavailable, rulesNeedGuard(cause)}
 }
 
-func (r *Run) limited(name string) {
-	if block, known := limitBlock(r.Config.Policy, name); known {
-		r.blocks.add(block)
-	}
-}
-
-// watchCgroup reports the limits that the kernel enforces, until stop is called.
-func (r *Run) watchCgroup() (stop func()) {
-	if r.group == nil {
-		return func() {}
-	}
-	ticker, stopped := time.NewTicker(250*time.Millisecond), make(chan struct{})
-	go func() {
-		for {
-			select {
-			case <-ticker.C:
-				r.checkCgroup()
-			case <-stopped:
-				return
-			}
-		}
-	}()
-	return func() {
-		close(stopped)
-		ticker.Stop()
-		r.checkCgroup()
-	}
-}
-
-func (r *Run) checkCgroup() {
-	if r.group == nil {
-		return
-	}
-	if r.group.Hit(cgroup.Memory) {
-		r.limited(link.LimitMemory)
-	}
-	if r.group.Hit(cgroup.Pids) {
-		r.limited(link.LimitPids)
-	}
+func rulesNeedGuard(cause error) error {
+	return fmt.Errorf("commands.deny and commands.allow cannot be enforced, as %w; remove them to run without", cause)
 }

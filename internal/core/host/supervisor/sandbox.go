@@ -1,253 +1,182 @@
 package supervisor
 
 import (
-	"cmp"
-	"errors"
-	"maps"
-	"path"
-	"slices"
-	"strings"
-	"sync"
-	"sync/atomic"
-	"time"
+	"context"
+	"syscall"
 
+	"github.com/cordon/cordon/internal/core/host/backend"
+	"github.com/cordon/cordon/internal/core/host/backend/initproc"
 	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/gateway"
+	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/host/scratch"
 	"github.com/cordon/cordon/internal/core/shared/link"
-	"github.com/cordon/cordon/internal/feature/secret"
-	"github.com/cordon/cordon/internal/feature/undo"
 )
 
-// Sandbox is a warm one: many commands in one set of walls. Walls cannot be changed, so it raises
-// new ones when they no longer fit. It is safe for concurrent use.
+// Sandbox is the host's side of one set of walls: its plan, its init, its gateway and its record.
+//
+// It starts by FitPolicy, MakePlan, RaiseWalls and Exec, in that order. If one of them fails, Close and RecordFailure
+// must follow. Otherwise Serve, Close and Finish must.
 type Sandbox struct {
+	// Workload must be set before the first step. So must Observer, if there is one.
+	Workload Workload
+	Observer Observer
+
 	supervisor *Supervisor
-	name       string
-	copies     atomic.Bool
+	request    Request
+	attempt
+	transport backend.Transport
+	ctx       context.Context // ends with the sandbox
+	cancel    context.CancelFunc
 
-	mu     sync.Mutex // guards the rest, and is held while a command is handed over
-	config *config.Config
-	walls  *Run // nil until they are needed
-	// secrets is the state of the store when they were raised.
-	secrets hostfs.Info
-	// isCold means that this policy or host cannot have them, so that each command needs a run of its own.
-	isCold  bool
-	retired map[*Run]bool // those that commands still run in
-	news    []string      // for the next command to hear
-	// lost is why the last changes of a pod that has been retired did not come back, until a command has heard that.
-	lost   error
-	closed bool
-	done   chan struct{}
+	// The steps of the start set these.
+	shape   layout.Shape
+	secrets Secrets
+	scratch *scratch.Folder // nil unless the backend needs one
+	plan    *layout.Plan
+	judge   CommandJudge // nil until a command is judged
+	init    *initproc.Process
+	cgroup  Cgroup // nil unless a limit could use one
+	network network
+	recording
+
+	blocks   BlockLog
+	warnings *WarningLog
+	changed  ChangeList
+
+	// Serve sets these.
+	backstop backstop
+	exited   bool // init has said that the command has ended, and that nothing else inside is alive
+	result   Result
 }
 
-// ErrCold is the error of a command that a warm sandbox cannot take. It must be given to Start.
-var ErrCold = errors.New("the command needs a run of its own")
+// Workload is what a sandbox is for: the one command of a Run, or the many commands of a warm sandbox.
+type Workload interface {
+	// AttachTerminal takes over the master of the pty that init has made for the command in Exec.
+	AttachTerminal(master int) error
+	// Deliver is offered each message before the sandbox handles it. If it takes the message, it owns the descriptors.
+	Deliver(message *link.Message, fds []int) (isTaken bool)
+	// IsClosing reports whether the link was closed on purpose.
+	IsClosing() bool
+	// Abort kills everything in the sandbox, as the walls no longer hold.
+	Abort()
+}
 
-var errClosed = errors.New("the sandbox has been closed")
+// Observer is told of everything that happens in a sandbox, including the repeats that the sandbox's own logs drop.
+type Observer interface {
+	Blocked(Block)
+	Warned(string)
+	Connected(gateway.Connection)
+}
 
-// NewSandbox raises the walls. The name is for the record. reload, if it is set, is called now and then while anything runs inside.
-func (sup *Supervisor) NewSandbox(name string, c *config.Config, reload func(*Sandbox)) (s *Sandbox, warnings []string, err error) {
-	s = &Sandbox{supervisor: sup, name: name, config: c, retired: map[*Run]bool{}, done: make(chan struct{})}
-	if err = s.raise(); err != nil {
-		return nil, s.news, err
+// newSandbox makes nothing yet.
+func (sup *Supervisor) newSandbox(request Request, a attempt) *Sandbox {
+	s := &Sandbox{supervisor: sup, request: request, attempt: a, transport: a.backend.Transport()}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.warnings = NewWarningLog(request.OnWarning)
+	s.blocks.ExtraHint = request.Config.Policy.Hint()
+	s.blocks.Notify = func(block Block) {
+		s.record.NoteBlock(block.Stored())
+		request.OnBlock(block)
 	}
-	warnings, s.news = s.news, nil
-	go s.watch(reload)
-	return s, warnings, nil
-}
-
-// Config returns the one that the next command will run under.
-func (s *Sandbox) Config() *config.Config {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.config
-}
-
-// Reconfigure applies to the next command. Those that are running finish under the old one.
-func (s *Sandbox) Reconfigure(c *config.Config) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.config, s.isCold = c, false
-	s.retire("its policy has changed")
-}
-
-func (s *Sandbox) storeState() hostfs.Info {
-	info := hostfs.Lstat(path.Join(s.config.Host.StateDir(), secret.StoreDir))
-	return hostfs.Info{Inode: info.Inode, Modified: info.Modified}
-}
-
-func (s *Sandbox) raise() (err error) {
-	p := s.config.Policy
-	if s.isCold = !p.Walled() || !p.On(policy.Guard); !p.Walled() {
-		s.news = append(s.news, "commands run with NO sandbox, and share nothing")
-		return nil
-	} else if s.isCold {
-		s.news = append(s.news, "each command gets a fresh sandbox, as "+p.Origin(policy.Guard)+" switches the write guard off")
-		return nil
-	}
-	var starting sync.Mutex
-	var warnings []string
-	s.secrets = s.storeState()
-	s.walls, err = s.supervisor.Start(Request{
-		Config: s.config, Argv: append(slices.Clone(undo.WarmCommand), s.name), calls: &calls{running: map[int64]*Call{}}, OnBlock: func(Block) {},
-		OnWarning: func(warning string) {
-			starting.Lock()
-			defer starting.Unlock()
-			warnings = append(warnings, warning)
-		},
-	})
-	starting.Lock()
-	defer starting.Unlock()
-	if s.isCold = errors.Is(err, errGuard) || errors.Is(err, errNotWarm) || (errors.Is(err, errHost) && p.On(policy.Fallback)); s.isCold {
-		s.news = append(s.news, "each command gets a fresh sandbox, as "+err.Error())
-		return nil
-	}
-	if s.news = append(s.news, warnings...); err == nil {
-		s.copies.Store(s.Copies() || s.walls.traits.Copies)
-		s.walls.plan.Watch()
-		s.walls.calls.takeUnheard() // they are in the news
-		for _, block := range s.walls.recovered {
-			s.news = append(s.news, block.What+": "+block.Hint)
+	s.blocks.observe = func(block Block) {
+		if s.Observer != nil {
+			s.Observer.Blocked(block)
 		}
 	}
-	return err
+	return s
 }
 
-// retire ends the walls when their last command does.
-func (s *Sandbox) retire(reason string) {
-	old := s.walls
-	if old == nil {
-		return
-	}
-	s.news = append(s.news, old.calls.takeUnheard()...)
-	s.walls, s.news = nil, append(s.news, "the sandbox starts anew, with an empty /tmp and no servers, as "+reason)
-	if empty := old.calls.emptied(); empty == nil {
-		old.close()
-		s.hearLast(old)
-	} else {
-		s.retired[old] = true
-		old.network.gateway.Unpublish()
-		_ = old.link.Send(&link.Message{Kind: link.Dismiss})
-		go func() {
-			<-empty
-			old.close()
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			delete(s.retired, old)
-			s.hearLast(old)
-		}()
-	}
-}
-
-// hearLast keeps what there is to say of the last changes of walls that have been closed.
-func (s *Sandbox) hearLast(r *Run) {
-	if r.traits.Copies {
-		s.news, s.lost = append(s.news, r.calls.takeUnheard()...), cmp.Or(s.lost, r.result.Err)
-	}
-}
-
-// takeNews is for the next command to hear.
-func (s *Sandbox) takeNews() (news []string) {
-	if news = s.news; s.lost != nil && !slices.ContainsFunc(news, func(text string) bool { return strings.HasSuffix(text, s.lost.Error()) }) {
-		news = append(news, s.lost.Error())
-	}
-	s.news, s.lost = nil, nil
-	return news
-}
-
-// misfit says why the walls must go, or returns "". onlyLooser is as for Plan.Outdated.
-func (s *Sandbox) misfit(onlyLooser bool) string {
-	switch r := s.walls; {
-	case r == nil:
-		return ""
-	case r.calls.isLost():
-		if <-r.done; r.traits.Copies && r.result.Err != nil {
-			return r.result.Err.Error()
+// InOrder takes steps until one fails.
+func InOrder(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
 		}
-		return "its init was killed"
-	case len(r.vault.Values) > 0 && s.secrets != s.storeState():
-		return "a secret has changed"
-	default:
-		return r.plan.Outdated(onlyLooser)
-	}
-}
-
-// refresh leaves walls that fit the policy and the host as they are now, unless the sandbox is cold.
-func (s *Sandbox) refresh() error {
-	if s.closed {
-		return errClosed
-	} else if reason := s.misfit(false); reason != "" {
-		s.retire(reason)
-	}
-	if s.walls == nil && !s.isCold {
-		return s.raise()
 	}
 	return nil
 }
 
-// watch keeps what runs in the background from going on under a policy that has changed, or with a new secret in view.
-func (s *Sandbox) watch(reload func(*Sandbox)) {
-	const shortest, longest = 2 * time.Second, 30 * time.Second
-	for pause := shortest; ; {
-		select {
-		case <-time.After(pause):
-		case <-s.done:
-			return
-		}
-		s.mu.Lock()
-		isBusy := s.walls != nil && !s.closed && s.walls.init.HasChildren()
-		if start := time.Now(); isBusy {
-			reason := s.misfit(true)
-			// A pattern with ** takes a walk of the tree.
-			if pause = min(max(shortest, 50*time.Since(start)), longest); reason != "" {
-				s.retire(reason)
-			}
-		}
-		if s.mu.Unlock(); isBusy && reload != nil {
-			reload(s)
-		}
+// Config returns the config that the sandbox enforces.
+func (s *Sandbox) Config() *config.Config { return s.request.Config }
+
+// BackendName returns the name of the backend that made the walls.
+func (s *Sandbox) BackendName() string { return s.backend.Name() }
+
+// Plan returns what MakePlan has made.
+func (s *Sandbox) Plan() *layout.Plan { return s.plan }
+
+// Init returns the sandbox's init, once the walls are raised.
+func (s *Sandbox) Init() *initproc.Process { return s.init }
+
+// Gateway returns the sandbox's gateway, once the walls are raised. It is nil if there are no walls.
+func (s *Sandbox) Gateway() *gateway.Gateway { return s.network.gateway }
+
+// HasSecrets reports whether the sandbox uses any credential or stored secret.
+func (s *Sandbox) HasSecrets() bool { return len(s.secrets.Values) > 0 }
+
+// HasCopies reports whether commands work on copies of the host's files.
+func (s *Sandbox) HasCopies() bool { return s.transport == backend.Copying }
+
+func (s *Sandbox) isWalled() bool { return isWalled(s.backend) }
+
+func isWalled(b backend.Backend) bool { return b.Name() != policy.None }
+
+// Send sends a message to init.
+func (s *Sandbox) Send(message *link.Message, fds ...int) error {
+	return s.init.Link.Send(message, fds...)
+}
+
+// Signal sends a signal to the command's first process.
+func (s *Sandbox) Signal(signal syscall.Signal) error {
+	if signal == syscall.SIGKILL && s.transport.IsBridged() {
+		s.killAfter(0, statusKilled)
+	}
+	return s.Send(&link.Message{Kind: link.SignalProcess, Number: int64(signal)})
+}
+
+func (s *Sandbox) warn(warning string) {
+	s.warnings.Add(warning)
+	if s.Observer != nil {
+		s.Observer.Warned(warning)
 	}
 }
 
-// Close kills all that runs in the sandbox, and returns when that is gone. Where the
-// commands worked on copies, it returns what there is to say of their last changes.
-func (s *Sandbox) Close() (warnings []string, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	all := slices.Collect(maps.Keys(s.retired))
-	if s.walls != nil {
-		all = append(all, s.walls)
+// Close ends init, and removes what was made on the host for it. The gateway and the record stay open.
+func (s *Sandbox) Close() {
+	s.endStarting()
+	s.cancel()
+	// Init may outlive this program only if nothing waits for it: no cgroup to remove, and no run to follow.
+	mayStay := s.isWalled() && s.backend.StartsEarly() && s.cgroup == nil && s.request.Purpose != Housekeeping
+	switch {
+	case s.exited && mayStay:
+		s.init.Leave()
+	case s.exited:
+		s.init.Release()
+	case s.init != nil:
+		s.init.End()
 	}
-	for _, r := range all {
-		r.close()
-		s.hearLast(r)
+	if s.stopCheckpoint != nil {
+		s.stopCheckpoint()
 	}
-	if s.closed {
-		return nil, nil
+	if s.cgroup != nil {
+		s.cgroup.Remove()
 	}
-	close(s.done)
-	if s.closed = true; s.Copies() {
-		warnings = s.news
-	}
-	return warnings, s.lost
+	s.scratch.Remove()
 }
 
-// Copies reports whether the commands have worked on copies of the files. It never waits.
-func (s *Sandbox) Copies() bool { return s.copies.Load() }
-
-// close ends a warm sandbox's walls.
-func (r *Run) close() {
-	// A command can stop another as that starts, and so hold init up.
-	const patience = 5 * time.Second
-	r.calls.closing()
-	_ = r.init.Link.Close()
-	select {
-	case <-r.done:
-	case <-time.After(patience):
-		if !r.traits.Copies { // its last changes may take longer, and have a limit of their own
-			r.init.Kill()
-		}
-		<-r.done
+// Finish follows Serve and Close. It closes the gateway, sweeps the workspace if no guard ran, and ends the record.
+func (s *Sandbox) Finish() Result {
+	s.result.Connections = s.network.close()
+	s.ExplainExit(s.result.ExitCode, s.warn)
+	s.sweep()
+	sawEveryWrite := (s.plan.Guarded || s.HasCopies()) && s.exited && s.result.Err == nil
+	s.result.Changes = s.CollectChanges(s.record, Reported{s.changed.Take(), sawEveryWrite}, s.warn)
+	s.result.Blocks = s.blocks.Close()
+	s.endRecord(s.result)
+	if s.record != nil {
+		s.result.Record = s.record.ID
 	}
+	return s.result
 }

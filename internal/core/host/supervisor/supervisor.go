@@ -1,4 +1,117 @@
+// Package supervisor runs a command from the host's side. It starts the sandbox's init, serves the gateway, explains
+// what was blocked, and keeps the run's record.
+//
+// Read run.go first: startRun is a whole start, as policy, plan, walls, command and record. Then:
+//
+//   - choose.go: which backend is tried, and when a failure leads to another attempt or to the fallback;
+//   - policy.go: whether this build and this backend can enforce the policy;
+//   - start.go: the plan, the walls and the command;
+//   - serve.go: what init reports while the command runs, all of which is untrusted;
+//   - record.go and sweep.go: what is kept, and what is moved to quarantine.
+//
+// The package imports no optional backend or feature. They are the fields of Supervisor.
 package supervisor
 
-// Supervisor starts sandboxes. Package assemble makes one.
-type Supervisor struct{}
+import (
+	"github.com/cordon/cordon/internal/core/host/backend"
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/gateway"
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/link"
+)
+
+// Supervisor starts sandboxes. Package assemble makes one that has every backend and feature.
+//
+// Only Backends is required. If a policy needs a feature that is nil, the run is refused.
+type Supervisor struct {
+	Backends backend.Catalog
+	// ConfigFeatures is for a caller that has to load a config again, as a named warm sandbox does.
+	ConfigFeatures config.Features
+	// ExpandPresets returns a config in which presets such as @npm have their hosts.
+	ExpandPresets func(*config.Config) *config.Config
+	// OpenSecrets gathers the secrets that a config names. It returns what it has found even with an error.
+	OpenSecrets  func(c *config.Config, b backend.Backend) (Secrets, error)
+	CommandRules CommandRules
+	Limits       Limits
+	// NewSaver connects undo to one sandbox.
+	NewSaver func(SaverOptions) Saver
+	// ResumeCopy applies the rest of the changes that a killed run was copying back from its sandbox.
+	ResumeCopy func(c *config.Config, killed journal.Run, warn func(string)) []Block
+}
+
+// Secrets are the credentials and stored secrets of one sandbox. Only Inside may reach the sandbox.
+type Secrets struct {
+	// Config is the run's config, with the credentials' hosts allowed too.
+	Config *config.Config
+	// Inside has the placeholders, and what else stands for the real values.
+	Inside   layout.Secrets
+	Warnings []string
+	// Values lists the real values, so that records can leave them out.
+	Values []string
+	// Intercept lets the gateway put in credentials, and apply request rules and the cooldown.
+	Intercept func(*gateway.Options)
+}
+
+// CommandRules applies the policy's [commands] before a command starts. The guard judges what the command then runs.
+type CommandRules interface {
+	// Compile prepares the rules of one sandbox. shellHome is HOME inside it, or "" if there are no walls.
+	Compile(rules link.Commands, shellHome string) CommandJudge
+	// FindOutside returns nil unless commands.outside takes the request out of the sandbox.
+	FindOutside(request Request) (*Outside, error)
+}
+
+// CommandJudge reports whether a request is known to be denied, and with which block.
+type CommandJudge func(request Request) (block Block, isDenied bool)
+
+// Outside is a command that commands.outside lets run with no walls.
+type Outside struct {
+	Argv []string
+	// Program is the file to run, and Path the command's PATH. No sandbox can write to either.
+	Program, Path string
+}
+
+// Limits decides what enforces each resource limit.
+type Limits interface {
+	// Plan fails if a limit cannot be enforced.
+	Plan(c *config.Config, b backend.Backend) (LimitPlan, error)
+	// Mechanisms says how each limit is enforced, or would be.
+	Mechanisms(c *config.Config, b backend.Backend) []Mechanism
+}
+
+// LimitPlan divides the limits between init and the kernel.
+type LimitPlan struct {
+	ByInit link.Limits
+	// NewCgroup is nil if no limit could use a cgroup. The cgroup calls reached for each limit that is hit.
+	NewCgroup func(initPid int, reached func(link.Limit)) (Cgroup, error)
+}
+
+// Cgroup holds a sandbox's commands.
+type Cgroup interface {
+	// Procs returns the open cgroup.procs files by which init joins a command.
+	Procs() []int
+	// Check reports the limits that were hit since the last check.
+	Check()
+	// Watch checks now and then, and once more when stop is called.
+	Watch() (stop func())
+	Remove()
+}
+
+// SaverOptions describe the sandbox that a Saver is for.
+type SaverOptions struct {
+	Config     *config.Config
+	Plan       *layout.Plan
+	IsWalled   bool
+	RecordsDir string
+	Saves      journal.Saves
+}
+
+// Saver is the host's part in making a sandbox's changes undoable.
+type Saver interface {
+	// TakeCheckpoint saves everything that the sandbox can write to. Call stop once the sandbox has ended.
+	TakeCheckpoint(run journal.Run, warn func(string)) (stop func(), err error)
+	// OpenMounts returns the writable folders whose files init can save by a hard link, with a descriptor for each.
+	OpenMounts() (folders []string, fds []int)
+	// CollectChanges finishes a command's log of changes. record may be nil.
+	CollectChanges(record *journal.Live, reported Reported, warn func(string)) Changes
+}

@@ -14,7 +14,7 @@ func StartBare() (*Process, error) { return startAs(link.Bare) }
 // StartConfining is StartBare for an init that starts its command through sandbox-exec.
 func StartConfining() (*Process, error) { return startAs(link.Unmounted) }
 
-func startAs(mode string) (*Process, error) {
+func startAs(mode link.Mode) (*Process, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -24,6 +24,6 @@ func startAs(mode string) (*Process, error) {
 		for _, fd := range files {
 			attr.Files = append(attr.Files, uintptr(fd))
 		}
-		return syscall.ForkExec(self, []string{link.InitName, mode}, attr)
+		return syscall.ForkExec(self, []string{link.InitName, string(mode)}, attr)
 	}))
 }

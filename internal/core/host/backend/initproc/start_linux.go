@@ -10,6 +10,6 @@ import (
 func StartBare() (*Process, error) { return StartScript(link.Bare, 0, new(spawn.Script)) }
 
 // StartScript runs init in a mode, once the script has run in any new namespaces.
-func StartScript(mode string, namespaces uintptr, script *spawn.Script) (*Process, error) {
-	return Adopt(forkinit.Script(mode, namespaces, script))
+func StartScript(mode link.Mode, namespaces uintptr, script *spawn.Script) (*Process, error) {
+	return Adopt(forkinit.Script(string(mode), namespaces, script))
 }

@@ -1,17 +1,17 @@
-// Package native makes the walls from the Linux kernel's own namespaces,
-// Landlock and seccomp, with no helper program.
+// Package native is the usual backend on Linux. It makes the walls from the kernel's own namespaces, Landlock and
+// seccomp, with no helper program. Package forkinit has the clone itself.
 package native
 
 import (
-	"github.com/cordon/cordon/internal/core/host/backend/initproc"
+	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
 // Backend clones init into fresh namespaces.
-type Backend struct{}
+type Backend struct{ backend.Defaults }
 
 // Name returns "native".
 func (Backend) Name() string { return policy.Native }
 
-// Traits has init start while the plan is being made.
-func (Backend) Traits() initproc.Traits { return initproc.Traits{Early: true} }
+// StartsEarly is true, as the namespaces are the same for every plan.
+func (Backend) StartsEarly() bool { return true }

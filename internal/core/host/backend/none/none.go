@@ -1,20 +1,21 @@
-// Package none is the backend with no walls.
+// Package none is the backend with no walls. It serves a disabled sandbox, commands.outside and the fallback.
 package none
 
 import (
+	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/backend/initproc"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
 // Backend runs init as a plain child.
-type Backend struct{}
+type Backend struct{ backend.Defaults }
 
 // Name returns "none".
 func (Backend) Name() string { return policy.None }
 
-// Traits has nothing to wait for.
-func (Backend) Traits() initproc.Traits { return initproc.Traits{Early: true} }
+// StartsEarly is true, as there is nothing to plan for init.
+func (Backend) StartsEarly() bool { return true }
 
 // Start starts init.
 func (Backend) Start(*layout.Plan) (*initproc.Process, error) {

@@ -1,20 +1,18 @@
-package backend
+package assemble
 
 import (
 	"github.com/cordon/cordon/internal/backend/kubernetes"
 	"github.com/cordon/cordon/internal/backend/podman"
 	"github.com/cordon/cordon/internal/backend/seatbelt"
+	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/backend/initproc"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
-const system = "macOS"
+func (catalog) Names() []string { return []string{policy.Seatbelt, policy.Podman, policy.Kubernetes} }
 
-// Names lists this system's backends, the usual one first.
-var Names = []string{policy.Seatbelt, policy.Podman, policy.Kubernetes}
-
-func named(c *config.Config, name string) Backend {
+func (catalog) Named(c *config.Config, name string) backend.Backend {
 	switch name {
 	case policy.Podman:
 		return podman.New(c)
@@ -24,5 +22,7 @@ func named(c *config.Config, name string) Backend {
 	return seatbelt.New(c, initproc.StartConfining)
 }
 
-// automatic leaves out podman, whose image has other programs than the host.
-func automatic(c *config.Config) []Backend { return []Backend{named(c, policy.Seatbelt)} }
+// Automatic leaves out podman, whose image has other programs than the host.
+func (k catalog) Automatic(c *config.Config) []backend.Backend {
+	return []backend.Backend{k.Named(c, policy.Seatbelt)}
+}

@@ -1,4 +1,4 @@
-package backend
+package assemble
 
 import (
 	"github.com/cordon/cordon/internal/backend/bwrap"
@@ -7,17 +7,19 @@ import (
 	"github.com/cordon/cordon/internal/backend/landlock"
 	"github.com/cordon/cordon/internal/backend/microvm"
 	"github.com/cordon/cordon/internal/backend/podman"
+	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/backend/native"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
-const system = "Linux"
+func (catalog) Names() []string {
+	return []string{
+		policy.Native, policy.Bwrap, policy.Landlock, policy.Podman, policy.GVisor, policy.MicroVM, policy.Kubernetes,
+	}
+}
 
-// Names lists this system's backends, the usual one first.
-var Names = []string{policy.Native, policy.Bwrap, policy.Landlock, policy.Podman, policy.GVisor, policy.MicroVM, policy.Kubernetes}
-
-func named(c *config.Config, name string) Backend {
+func (catalog) Named(c *config.Config, name string) backend.Backend {
 	switch name {
 	case policy.Bwrap:
 		return bwrap.New(c)
@@ -35,15 +37,14 @@ func named(c *config.Config, name string) Backend {
 	return native.Backend{}
 }
 
-// automatic leaves out podman, whose image has other programs than the host, and landlock, which is weaker.
-func automatic(c *config.Config) []Backend {
-	usual := []Backend{native.Backend{}, bwrap.New(c)}
-	if !c.Policy.WantsStrongest() {
-		return usual
+// Automatic leaves out podman, whose image has other programs than the host, and landlock, which is weaker. The
+// backends with a kernel of their own come first only if someone has asked for auto by name.
+func (catalog) Automatic(c *config.Config) (backends []backend.Backend) {
+	if c.Policy.WantsStrongest() {
+		if vm := microvm.New(c); vm.SuitsAuto() {
+			backends = append(backends, vm)
+		}
+		backends = append(backends, gvisor.New(c))
 	}
-	stronger := []Backend{gvisor.New(c)}
-	if vm := microvm.New(c); vm.SuitsAuto() {
-		stronger = append([]Backend{vm}, stronger...)
-	}
-	return append(stronger, usual...)
+	return append(backends, native.Backend{}, bwrap.New(c))
 }

@@ -1,0 +1,158 @@
+package supervisor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/remask"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/link"
+)
+
+// ErrLost is the error of a sandbox whose init ended without saying that the command had.
+var ErrLost = errors.New("the sandbox's init was killed, and the command with it")
+
+// Serve reads the link until the command has ended, or the link has. The command is running, so every message is
+// untrusted. Serve returns an error if the sandbox was lost.
+func (s *Sandbox) Serve() error {
+	if s.cgroup != nil {
+		stopWatching := s.cgroup.Watch()
+		defer stopWatching()
+	}
+	if s.isWalled() {
+		close(s.network.started)
+	}
+	s.watchMasks()
+	s.result = Result{ExitCode: Unavailable, Backend: s.backend.Name()}
+	disarm := s.armBackstop()
+	s.readLink()
+	disarm()
+	if s.exited && s.init.Finish != nil {
+		s.init.Finish(s.report)
+	}
+	if s.HasCopies() && (s.exited || s.Workload.IsClosing()) {
+		s.pullLastChanges()
+	}
+	return s.result.Err
+}
+
+func (s *Sandbox) readLink() {
+	for !s.exited {
+		message, fds, err := s.init.Link.Receive()
+		switch {
+		case err != nil && s.Workload.IsClosing():
+			s.result.ExitCode = 0
+			return
+		case err != nil:
+			s.result.Err = &Failure{Unavailable, s.explainLoss()}
+			return
+		case message.Kind == link.Changed && s.HasCopies():
+			link.CloseAll(fds) // a change to a copy counts only once it has come back
+		case message.Kind == link.Dialled:
+			s.network.takeDialled(fds)
+		case message.Kind == link.Accepted && s.network.takeSocket(message, fds):
+		case s.Workload.Deliver(message, fds):
+		default:
+			link.CloseAll(fds)
+			s.handle(message)
+		}
+	}
+}
+
+// report handles a message that a backend has made on the host, as if init had sent it.
+func (s *Sandbox) report(message *link.Message) {
+	if !s.Workload.Deliver(message, nil) {
+		s.handle(message)
+	}
+}
+
+func (s *Sandbox) handle(message *link.Message) {
+	switch message.Kind {
+	case link.Limited:
+		s.limitReached(message.Limit())
+	case link.Refused:
+		s.explainRefusal(message)
+	case link.Notice:
+		s.warn(message.Text)
+	case link.Changed:
+		s.changed.Add(message.Text, s.Config().Workspace)
+	case link.Exited:
+		s.exited = true
+		s.result.ExitCode = int(uint8(message.Number))
+	default:
+	}
+}
+
+// explainLoss says why the link ended before the command did, and what that has cost.
+func (s *Sandbox) explainLoss() error {
+	err := ErrLost
+	if s.init.Explain != nil {
+		err = cmp.Or(s.init.Explain(), ErrLost)
+	}
+	switch {
+	case !s.HasCopies():
+		return err
+	case s.request.Purpose == Warm:
+		return fmt.Errorf("%w; what changed there since a command last began or ended did not come back", err)
+	}
+	return fmt.Errorf("%w; none of its changes came back", err)
+}
+
+// watchMasks keeps hidden paths hidden when the host replaces their files.
+func (s *Sandbox) watchMasks() {
+	switch {
+	case s.shape.Unmounted || s.HasCopies(): // paths are judged as they are used, or the files are copies
+	case s.init.Pid == 0:
+		remask.WatchOnly(s.ctx, s.plan.Masks, s.maskLost)
+	default:
+		remask.Watch(s.ctx, s.init.Pid, s.plan.Masks, s.maskLost)
+		remask.Watch(s.ctx, s.init.Pid, s.plan.Frozen, func(string, error) {}) // the sweep catches what this misses
+	}
+}
+
+// maskLost ends the sandbox, as a secret that has come into view must not stay there.
+func (s *Sandbox) maskLost(name string, err error) {
+	hint := "the host replaced it and it cannot be hidden again, so the run ends: " + err.Error()
+	s.blocks.Force(Block{Category: "read", What: name, Hint: hint})
+	s.Workload.Abort()
+}
+
+func (s *Sandbox) limitReached(limit link.Limit) {
+	if block, isKnown := LimitBlock(s.Config().Policy, limit); isKnown {
+		s.blocks.Add(block)
+	}
+}
+
+// LimitBlock describes a limit that was hit. The limit's name comes from inside, and so may be anything.
+func LimitBlock(p *policy.Policy, limit link.Limit) (block Block, isKnown bool) {
+	key, isKnown := map[link.Limit]policy.Key{
+		link.LimitMemory:  policy.Memory,
+		link.LimitPids:    policy.Pids,
+		link.LimitTmpSize: policy.TmpSize,
+		link.LimitTimeout: policy.Timeout,
+	}[limit]
+	what := fmt.Sprintf("%s reached %s", limit, p.Text(key))
+	return Block{Category: "limit", What: what, Hint: fmt.Sprintf("raise it with --%s", limit)}, isKnown
+}
+
+// CheckCgroup reports at once the limits that the kernel has enforced since the last check.
+func (s *Sandbox) CheckCgroup() {
+	if s.cgroup != nil {
+		s.cgroup.Check()
+	}
+}
+
+// PullChanges applies what has changed so far in a sandbox that HasCopies. The changes are saved in record, or in the
+// sandbox's own record if that is nil.
+func (s *Sandbox) PullChanges(record *journal.Live) error {
+	return s.init.Files.Pull(cmp.Or(record, s.record).Run, s.report)
+}
+
+func (s *Sandbox) pullLastChanges() {
+	if err := s.init.Files.PullLast(s.record.Run, s.report); err != nil {
+		s.result.ExitCode = Unavailable
+		s.result.Err = &Failure{Unavailable, err}
+	}
+}
