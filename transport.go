@@ -13,6 +13,7 @@ import (
 	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/gateway"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/feature/intercept"
 )
 
 // Transport is an http.RoundTripper that reaches only what a sandbox under its
@@ -27,7 +28,7 @@ type Transport struct {
 	Timeout time.Duration
 
 	once   sync.Once
-	client *gateway.Client
+	client *intercept.Client
 	policy *Policy
 	err    error
 }
@@ -65,7 +66,7 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	ctx, cancel := context.WithDeadline(request.Context(), deadline)
 	response, err := t.client.RoundTrip(ctx, request)
-	if refusal, ok := errors.AsType[*gateway.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*gateway.BlockedError](err); ok {
 		err = &BlockedError{newBlock(supervisor.Block(*refusal).Shown(t.policy.loaded().Policy.Hint()))}
 	}
 	if err != nil {

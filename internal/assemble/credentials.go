@@ -5,7 +5,6 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/config"
-	"github.com/cordon/cordon/internal/core/host/gateway"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/feature/credentials"
@@ -19,9 +18,6 @@ func openSecrets(c *config.Config, b backend.Backend) (supervisor.Secrets, error
 	}
 	return supervisor.Secrets{
 		Config: vault.Config, Inside: vault.Inside, Warnings: vault.Warnings, Values: vault.Values,
-		Intercept: func(options *gateway.Options) {
-			options.Credentials, options.Authority = vault.Credentials, vault.Authority
-			options.Cooldown = newCooldown(vault.Config)
-		},
+		Intercept: vault.Intercept,
 	}, err
 }

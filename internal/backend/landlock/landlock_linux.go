@@ -7,12 +7,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/backend/landlock/landlockinit"
 	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/backend/initproc"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
 	"github.com/cordon/cordon/internal/core/shared/kernel"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/spawn"
@@ -61,7 +61,7 @@ func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
 
 // StartInit is Start for the mounts of an Unmounted plan, and a folder of records.
 func StartInit(mounts []link.Mount, recordsDir string) (*initproc.Process, error) {
-	ruleset, err := sandboxinit.InitRuleset(mounts, recordsDir)
+	ruleset, err := landlockinit.Ruleset(mounts, recordsDir)
 	if err != nil {
 		return nil, err
 	}

@@ -101,7 +101,7 @@ func (x *exchange) goAnswer(name, rest string) (*http.Response, error) {
 // goLatest moves back to the highest tagged version that may be had.
 func (x *exchange) goLatest(name string) (*http.Response, error) {
 	response, err := x.goAnswer(name, "latest")
-	if _, isRefused := errors.AsType[*Refusal](err); !isRefused {
+	if _, isRefused := errors.AsType[*HeldError](err); !isRefused {
 		return response, err
 	}
 	l, listErr := x.listGo(x.registry, name)

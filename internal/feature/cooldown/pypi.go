@@ -28,7 +28,7 @@ func (x *exchange) pypi(rest string) (*http.Response, error) {
 	case x.isExempt(name):
 		return x.forward(x.request.URL.RawQuery)
 	}
-	return x.filtered(x.listPyPI, policy.PackageName(x.Kind, name))
+	return x.filtered(x.listPyPI, canonicalName(x.Kind, name))
 }
 
 // projectsOf returns each NAME and VERSION that a file may be of.
@@ -55,7 +55,7 @@ func (x *exchange) pypiFile() (*http.Response, error) {
 	var elsewhere *url.URL
 	for _, r := range x.indexes() {
 		for _, project := range projects {
-			name := policy.PackageName(x.Kind, project[0])
+			name := canonicalName(x.Kind, project[0])
 			found, isListed, err := x.find(x.listPyPI, r, name, file)
 			listed, parseErr := url.Parse(found.url)
 			if failure = cmp.Or(failure, err); !isListed || parseErr != nil {
@@ -75,7 +75,7 @@ func (x *exchange) pypiFile() (*http.Response, error) {
 		}
 	}
 	if elsewhere == nil {
-		return x.unlisted(policy.PackageName(x.Kind, projects[0][0]), file, failure)
+		return x.unlisted(canonicalName(x.Kind, projects[0][0]), file, failure)
 	}
 	response := newResponse(x.request, http.StatusFound, http.NoBody, 0)
 	response.Header.Set("Location", elsewhere.String())

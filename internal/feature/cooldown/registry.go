@@ -31,14 +31,14 @@ func isUnder(name, prefix string) bool {
 }
 
 // on returns the registries that a server has.
-func (g *Guard) on(target policy.Target) []registry {
+func (g *Filter) on(target policy.Target) []registry {
 	r, isPublic := public(target)
 	all := []registry{r}
 	if !isPublic {
 		all = slices.DeleteFunc(slices.Clone(g.mirrors()), func(r registry) bool { return !r.Serves(target) })
 	}
 	// Nothing is published to a Go proxy, so with every module exempt its TLS can stay closed.
-	if g.policy.Exempts(policy.Go, "") && !slices.ContainsFunc(all, func(r registry) bool { return r.Kind != policy.Go }) {
+	if exempts(g.policy, policy.Go, "") && !slices.ContainsFunc(all, func(r registry) bool { return r.Kind != policy.Go }) {
 		return nil
 	}
 	return all

@@ -11,10 +11,10 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
-// Refusal is a block of the category "cooldown".
-type Refusal struct{ What, Hint string }
+// HeldError is a block of the category "cooldown".
+type HeldError struct{ What, Hint string }
 
-func (r *Refusal) Error() string { return r.What + " (" + r.Hint + ")" }
+func (r *HeldError) Error() string { return r.What + " (" + r.Hint + ")" }
 
 // release is a version, or for PyPI one file of it.
 type release struct {
@@ -44,7 +44,7 @@ func (x *exchange) isOld(r release) bool {
 	return !r.published.IsZero() && !r.published.Add(x.policy.Window()).After(x.now())
 }
 
-func (x *exchange) isExempt(name string) bool { return x.policy.Exempts(x.Kind, name) }
+func (x *exchange) isExempt(name string) bool { return exempts(x.policy, x.Kind, name) }
 
 const longestQuote = 200
 
@@ -64,13 +64,13 @@ func (x *exchange) judge(name, version string, r release) error {
 	case r.published.IsZero():
 		return x.unknownAge(name, version, "the registry gives no time for it")
 	}
-	return &Refusal{
+	return &HeldError{
 		fmt.Sprintf("%s is %s old", x.label(name, version), age(x.now().Sub(r.published))),
 		fmt.Sprintf("it clears on %s; allow it now with %s", x.clears(r), x.howToExempt(name)),
 	}
 }
 
-func (g *Guard) clears(r release) string {
+func (g *Filter) clears(r release) string {
 	return r.published.Add(g.policy.Window() + time.Minute - 1).UTC().Format("2006-01-02 15:04 UTC")
 }
 
@@ -89,9 +89,9 @@ func age(d time.Duration) string {
 
 func (x *exchange) unknownAge(name, version, why string) error {
 	if x.isExempt(name) { // only the listing shows that a URL is this package's
-		return &Refusal{x.label(name, version) + " cannot be checked: " + why, "use the URL that the registry lists, or --cooldown 0"}
+		return &HeldError{x.label(name, version) + " cannot be checked: " + why, "use the URL that the registry lists, or --cooldown 0"}
 	}
-	return &Refusal{x.label(name, version) + " has no known age: " + why, "allow it with " + x.howToExempt(name)}
+	return &HeldError{x.label(name, version) + " has no known age: " + why, "allow it with " + x.howToExempt(name)}
 }
 
 func (x *exchange) asked() string {
@@ -99,11 +99,11 @@ func (x *exchange) asked() string {
 }
 
 func (x *exchange) unknownPath() error {
-	return &Refusal{x.asked() + " names no release whose age can be learned", "use the URL that the registry lists, name its registry in cooldown.registries, or use --cooldown 0"}
+	return &HeldError{x.asked() + " names no release whose age can be learned", "use the URL that the registry lists, name its registry in cooldown.registries, or use --cooldown 0"}
 }
 
 func (x *exchange) publishing() error {
-	return &Refusal{x.asked() + " would change the registry", "publish from outside, or with --cooldown 0"}
+	return &HeldError{x.asked() + " would change the registry", "publish from outside, or with --cooldown 0"}
 }
 
 // sift says which of a listing's releases stay. If none would, it refuses, so that the client does not just say that there is no such package.
@@ -145,7 +145,7 @@ func (h *hiddenLog) add(key, text string) {
 }
 
 // TakeHidden returns what may explain a command's failure, or "": a resolver says only that a hidden version does not exist.
-func (g *Guard) TakeHidden() string {
+func (g *Filter) TakeHidden() string {
 	const mostShown = 3
 	if g == nil {
 		return ""

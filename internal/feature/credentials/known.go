@@ -16,7 +16,7 @@ import (
 // Labels holds secret values, each with the name to show in its place.
 type Labels map[string]string
 
-// Add takes a value that is secret for sure.
+// Add adds a value that is known to be secret.
 func (l Labels) Add(name, value string) {
 	l.guess(name, value)
 	if value = strings.TrimSpace(value); len(value) >= secret.Shortest {
@@ -24,10 +24,11 @@ func (l Labels) Add(name, value string) {
 	}
 }
 
-// guess takes what is secret of a variable, going by its name and shape.
+// guess adds the part of a variable that looks secret, going by its name and its value's shape.
 func (l Labels) guess(name, value string) { l.addLikely(name, secret.Within(name, value)) }
 
-// addLikely leaves out a short word such as "postgres", which would blank out ordinary text.
+// addLikely adds a value that is probably secret, in its usual spellings. It leaves out a short word such as
+// "postgres", since redacting that would damage ordinary text.
 func (l Labels) addLikely(name, value string) {
 	const shortest, shortestWord, longest = 8, 12, 4096
 	plain, _ := url.PathUnescape(value)
@@ -40,7 +41,7 @@ func (l Labels) addLikely(name, value string) {
 	}
 }
 
-// Replacer redacts them.
+// Replacer returns a replacer that redacts every value.
 func (l Labels) Replacer() *secret.Replacer {
 	replacer := new(secret.Replacer)
 	for _, value := range slices.Sorted(maps.Keys(l)) {
@@ -51,7 +52,7 @@ func (l Labels) Replacer() *secret.Replacer {
 
 // Known returns all the secrets that this user is known to have.
 func Known(c *config.Config) (Labels, error) {
-	const mostFromDotenv = 500
+	const maxFromDotenv = 500
 	labels := Labels{}
 	for _, variable := range c.Host.Environ {
 		name, value, _ := strings.Cut(variable, "=")
@@ -62,8 +63,12 @@ func Known(c *config.Config) (Labels, error) {
 			labels.guess(entry.Name, entry.Text)
 		}
 	}
-	settings := layout.DotenvSecrets(c)
-	for _, setting := range settings[:min(len(settings), mostFromDotenv)] {
+	var settings []secret.Setting
+	for _, text := range layout.HiddenDotenvs(c) {
+		_, hidden := secret.Disguise(text, func(_, _ string) (string, bool) { return "", false })
+		settings = append(settings, hidden...)
+	}
+	for _, setting := range settings[:min(len(settings), maxFromDotenv)] {
 		labels.addLikely(setting.Name, setting.Value)
 	}
 	for _, credential := range c.Policy.KnownCredentials() {
@@ -76,9 +81,10 @@ func Known(c *config.Config) (Labels, error) {
 	entries, err := store.List()
 	for _, entry := range entries {
 		value, err := store.Get(entry.Name)
-		if labels.Add(entry.Name, value); err != nil && !errors.Is(err, secret.ErrAbsent) {
+		if err != nil && !errors.Is(err, secret.ErrAbsent) {
 			return nil, err
 		}
+		labels.Add(entry.Name, value)
 	}
 	return labels, err
 }

@@ -1,4 +1,5 @@
-// Package credentials gathers the secrets of one run on the host, and makes what stands for them inside.
+// Package credentials gathers the secrets of one run on the host, and makes the placeholders that the sandbox gets.
+// Start with Open, in vault.go. known.go lists every secret of the user's, for redacting text.
 package credentials
 
 import (
@@ -17,87 +18,120 @@ import (
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/feature/cooldown"
+	"github.com/cordon/cordon/internal/feature/intercept"
 	"github.com/cordon/cordon/internal/feature/secret"
 )
 
-// Vault holds real values. Only Inside may reach a sandbox.
+// Vault holds a run's real values. Only the field Inside may reach a sandbox.
 type Vault struct {
-	// Config also allows the credentials' hosts.
-	Config      *config.Config
-	Credentials []gateway.Credential
-	Authority   *gateway.Authority
-	Inside      layout.Secrets
-	Warnings    []string
-	// Values lists the real ones, for records to leave out.
+	// Config is the run's config, with the credentials' hosts allowed too.
+	Config *config.Config
+	// Intercept is for the run's gateway. It is nil if the run has no credentials, request rules or cooldown.
+	Intercept gateway.NewInterceptor
+	Inside    layout.Secrets
+	Warnings  []string
+	// Values lists the real values, so that records can leave them out.
 	Values []string
 
-	store *secret.Store
+	credentials []intercept.Credential
+	store       *secret.Store
 }
 
-// ConfigError is a mistake in the settings, as against a secret that cannot be had.
+// ConfigError is a mistake in the settings, as opposed to a secret that cannot be read.
 type ConfigError struct{ error }
 
-func mistake(format string, args ...any) error { return ConfigError{fmt.Errorf(format, args...)} }
+func configError(format string, args ...any) error { return ConfigError{fmt.Errorf(format, args...)} }
 
-const mostCredentials = 64
+const maxCredentials = 64
 
-// Open touches the store only if the policy names a secret or a credential.
+// Open gathers what the policy of c names. It touches the store only if that is a secret or a credential. A run with no
+// walls has no gateway, and so gets no credentials.
 func Open(c *config.Config, walled bool) (*Vault, error) {
-	v := &Vault{Config: c, store: secret.Open(c.Host.StateDir()), Inside: layout.Secrets{Placeholders: map[string]string{}, Env: map[string]string{}}}
+	v := &Vault{Config: c, store: secret.Open(c.Host.StateDir())}
+	v.Inside = layout.Secrets{Placeholders: map[string]string{}, Env: map[string]string{}, DisguiseDotenv: disguiseDotenv}
 	used, err := c.Policy.UsedCredentials()
 	if err != nil {
 		return v, ConfigError{err}
-	} else if len(used) > mostCredentials {
-		return v, mistake("a run can have at most %d credentials", mostCredentials)
+	}
+	if len(used) > maxCredentials {
+		return v, configError("a run can have at most %d credentials", maxCredentials)
 	}
 	for _, credential := range used {
+		name := credential.Origin + ": the credential " + credential.Name
 		if !walled {
-			v.Warnings = append(v.Warnings, fmt.Sprintf("%s: the credential %s is left out, as there is no gateway without a sandbox", credential.Origin, credential.Name))
+			v.Warnings = append(v.Warnings, name+" is left out, as there is no gateway without a sandbox")
 		} else if err := v.add(credential); err != nil {
-			return v, fmt.Errorf("%s: the credential %s: %w", credential.Origin, credential.Name, err)
+			return v, fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	for _, entry := range c.Policy.Entries(policy.EnvSet) {
-		if name, isSecret := strings.CutPrefix(entry.Text, policy.SecretPrefix); isSecret && v.Inside.Placeholders[entry.Name] == "" {
-			if v.Inside.Env[entry.Name], err = v.toolSecret(name); err != nil {
-				return v, fmt.Errorf("%s: %s: %w", entry.Origin, entry.Name, err)
-			}
+		name, isSecret := strings.CutPrefix(entry.Text, policy.SecretPrefix)
+		if !isSecret || v.Inside.Placeholders[entry.Name] != "" {
+			continue
+		}
+		if v.Inside.Env[entry.Name], err = v.toolSecret(name); err != nil {
+			return v, fmt.Errorf("%s: %s: %w", entry.Origin, entry.Name, err)
 		}
 	}
-	if walled && (len(c.Policy.Entries(policy.Rules)) > 0 || v.Config.Policy.Cools() || slices.ContainsFunc(v.Credentials, func(c gateway.Credential) bool { return c.Database == nil })) {
-		if v.Authority, err = gateway.NewAuthority(); err != nil {
-			return v, err
-		}
-		v.Inside.Root = v.Authority.PEM()
+	if !walled {
+		return v, nil
 	}
-	return v, nil
+	return v, v.setUpInterception()
 }
 
-func absent(name string) error {
+func disguiseDotenv(text string, standIn func(key, value string) (string, bool)) string {
+	disguised, _ := secret.Disguise(text, standIn)
+	return disguised
+}
+
+// setUpInterception makes a certificate authority only if some TLS will be intercepted.
+func (v *Vault) setUpInterception() (err error) {
+	p := v.Config.Policy
+	hasRules := len(p.Entries(policy.Rules)) > 0
+	options := intercept.Options{Credentials: v.credentials, Cooldown: cooldown.ForConfig(v.Config)}
+	if !hasRules && options.Cooldown == nil && len(v.credentials) == 0 {
+		return nil
+	}
+	isForHTTP := func(c intercept.Credential) bool { return c.Database == nil }
+	if hasRules || p.Cools() || slices.ContainsFunc(v.credentials, isForHTTP) {
+		if options.Authority, err = intercept.NewAuthority(); err != nil {
+			return err
+		}
+		v.Inside.Root = options.Authority.PEM()
+	}
+	v.Intercept = intercept.New(options)
+	return nil
+}
+
+func errAbsent(name string) error {
 	if policy.CheckName(name) != nil {
-		return mistake("%s is not followed by a secret's name", policy.SecretPrefix)
+		return configError("%s is not followed by a secret's name", policy.SecretPrefix)
 	}
-	return mistake("there is no secret %s; store it with `cordon secret set %[1]s`", name)
+	return configError("there is no secret %s; store it with `cordon secret set %[1]s`", name)
 }
 
+// toolSecret reads a secret whose real value the command may have.
 func (v *Vault) toolSecret(name string) (string, error) {
-	switch entry, err := v.store.Describe(name); {
+	entry, err := v.store.Describe(name)
+	switch {
 	case errors.Is(err, secret.ErrAbsent):
-		return "", absent(name)
+		return "", errAbsent(name)
 	case err != nil:
 		return "", err
 	case entry.Kind != secret.Tool:
-		return "", mistake("%s is a system secret, which only the gateway may use; use it with --credential, or store it again with `cordon secret set --tool %[1]s`", name)
+		return "", configError("%s is a system secret, which only the gateway may use; "+
+			"use it with --credential, or store it again with `cordon secret set --tool %[1]s`", name)
 	}
 	value, err := v.store.Get(name)
 	v.Values = append(v.Values, value)
 	return value, err
 }
 
-// storedNames are those that a credential may have in the store, unless its config gives one.
+// storedNames are the names under which the store may hold a credential, unless its config names a secret.
 func storedNames(c policy.Credential) []string { return append(slices.Clone(c.Env), c.Name) }
 
-// hostValue returns "" if none of a credential's variables has one.
+// hostValue returns "" if none of a credential's variables is set on the host.
 func hostValue(host config.Host, c policy.Credential) string {
 	for _, name := range c.Env {
 		if value, _ := host.Getenv(name); strings.TrimSpace(value) != "" {
@@ -107,7 +141,8 @@ func hostValue(host config.Host, c policy.Credential) string {
 	return ""
 }
 
-// Has reports whether a credential has a value. It opens no secret, and leaves a named one that is missing to Open.
+// Has reports whether a credential has a value. It decrypts nothing. A credential that names a secret counts as
+// having one; Open reports it if that secret is missing.
 func Has(host config.Host, c policy.Credential) bool {
 	store := secret.Open(host.StateDir())
 	return c.Secret != "" || hostValue(host, c) != "" || slices.ContainsFunc(storedNames(c), func(name string) bool {
@@ -116,10 +151,11 @@ func Has(host config.Host, c policy.Credential) bool {
 	})
 }
 
-// find takes the named secret, else one named for the variable or the credential, else the host's variable.
+// find returns a credential's value: the secret that it names, or else a secret with the name of its variable or its own
+// name, or else the host's variable.
 func (v *Vault) find(c policy.Credential) (string, error) {
 	if len(c.Env) == 0 {
-		return "", mistake("it needs env, the variable that holds its placeholder")
+		return "", configError("it needs env, the variable that holds its placeholder")
 	}
 	names := storedNames(c)
 	if c.Secret != "" {
@@ -131,7 +167,7 @@ func (v *Vault) find(c policy.Credential) (string, error) {
 		}
 	}
 	if c.Secret != "" {
-		return "", absent(c.Secret)
+		return "", errAbsent(c.Secret)
 	}
 	if value := hostValue(v.Config.Host, c); value != "" {
 		return value, nil
@@ -145,19 +181,25 @@ func (v *Vault) add(given policy.Credential) error {
 		return err
 	}
 	value = strings.TrimSpace(value)
-	c := gateway.Credential{Credential: given, Placeholder: "cordon-" + strings.ToLower(rand.Text()+rand.Text()[:14]), Port: link.GatewayPort + 1 + uint16(len(v.Credentials))}
-	shown := c.Placeholder
-	if c.Database, c.Real, err = gateway.ParseDatabase(value); err != nil {
+	c := intercept.Credential{
+		Credential:  given,
+		Placeholder: "cordon-" + strings.ToLower(rand.Text()+rand.Text()[:14]),
+		Port:        link.GatewayPort + 1 + uint16(len(v.credentials)),
+	}
+	if c.Database, c.Real, err = intercept.ParseDatabase(value); err != nil {
 		return err
-	} else if c.Database != nil {
-		shown, c.Hosts = c.Database.LocalURL(c.Port, c.Placeholder), nil
+	}
+	shown := c.Placeholder
+	if c.Database != nil {
+		c.Hosts = nil
+		shown = c.Database.LocalURL(c.Port, c.Placeholder)
 		v.Inside.Swaps = append(v.Inside.Swaps, layout.Swap{Real: value, Shown: shown})
 	} else if err := v.addForHTTP(&c, value); err != nil {
 		return err
 	}
 	for _, name := range c.Env {
 		if v.Inside.Placeholders[name] != "" {
-			return mistake("another credential has the variable %s too; give each its own", name)
+			return configError("another credential has the variable %s too; give each its own", name)
 		}
 		v.Inside.Placeholders[name] = shown
 	}
@@ -165,21 +207,28 @@ func (v *Vault) add(given policy.Credential) error {
 		v.Inside.Ports = append(v.Inside.Ports, c.Port)
 	}
 	v.addSwaps(&c)
-	v.Credentials, v.Values = append(v.Credentials, c), append(v.Values, value)
+	v.credentials = append(v.credentials, c)
+	v.Values = append(v.Values, value)
 	return nil
 }
 
-// addSwaps takes a short password only where it is surely that, as "postgres" is also a word that commands need.
-func (v *Vault) addSwaps(c *gateway.Credential) {
+// addSwaps arranges for the real value to be replaced in the command's arguments and variables. A short database
+// password is replaced only between the : and @ of a URL, as a password like "postgres" is also a word that commands need.
+func (v *Vault) addSwaps(c *intercept.Credential) {
 	const shortestAnywhere = 12
 	if c.Real == "" {
 		return
 	}
-	for _, spelling := range slices.Compact([]string{c.Real, url.QueryEscape(c.Real), url.PathEscape(c.Real), c.Database.SpelledPassword()}) {
-		if spelling != "" && (c.Database == nil || len(c.Real) >= shortestAnywhere) {
-			v.Inside.Swaps, v.Values = append(v.Inside.Swaps, layout.Swap{Real: spelling, Shown: c.Placeholder}), append(v.Values, spelling)
-		} else if spelling != "" {
-			v.Inside.Swaps = append(v.Inside.Swaps, layout.Swap{Real: ":" + spelling + "@", Shown: ":" + c.Placeholder + "@"})
+	spellings := []string{c.Real, url.QueryEscape(c.Real), url.PathEscape(c.Real), c.Database.SpelledPassword()}
+	for _, spelling := range slices.Compact(spellings) {
+		switch {
+		case spelling == "":
+		case c.Database == nil || len(c.Real) >= shortestAnywhere:
+			v.Inside.Swaps = append(v.Inside.Swaps, layout.Swap{Real: spelling, Shown: c.Placeholder})
+			v.Values = append(v.Values, spelling)
+		default:
+			inURL := layout.Swap{Real: ":" + spelling + "@", Shown: ":" + c.Placeholder + "@"}
+			v.Inside.Swaps = append(v.Inside.Swaps, inURL)
 		}
 	}
 	for _, entry := range v.Config.Policy.Entries(policy.EnvPass) {
@@ -189,22 +238,24 @@ func (v *Vault) addSwaps(c *gateway.Credential) {
 	}
 }
 
-func (v *Vault) addForHTTP(c *gateway.Credential, value string) error {
+func (v *Vault) addForHTTP(c *intercept.Credential, value string) error {
+	c.Real = value
 	_, hasBase := c.Base()
-	switch c.Real = value; {
+	switch {
 	case len(c.Hosts) == 0:
-		return mistake("it needs hosts, as its value is not a postgres:// or redis:// URL")
+		return configError("it needs hosts, as its value is not a postgres:// or redis:// URL")
 	case len(value) < secret.Shortest || !httpguts.ValidHeaderFieldValue(value):
 		return fmt.Errorf("its value must be one line of at least %d characters", secret.Shortest)
 	case c.BaseURLEnv == "":
 		c.Port = 0
 	case !hasBase:
-		return mistake("base_url_env needs a host with no wildcard")
+		return configError("base_url_env needs a host with no wildcard")
 	default:
 		v.Inside.Env[c.BaseURLEnv] = "http://127.0.0.1:" + strconv.Itoa(int(c.Port)) + c.BasePath
 	}
 	for _, host := range c.Hosts {
-		v.Inside.Logins = append(v.Inside.Logins, layout.Login{Host: strings.TrimSuffix(host, ":*"), Password: c.Placeholder})
+		login := layout.Login{Host: strings.TrimSuffix(host, ":*"), Password: c.Placeholder}
+		v.Inside.Logins = append(v.Inside.Logins, login)
 	}
 	next := *v.Config
 	next.Policy = next.Policy.Allowing(c.Credential)

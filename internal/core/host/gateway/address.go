@@ -7,7 +7,7 @@ import (
 	"sync"
 )
 
-// ranges are parsed once, and not at start-up.
+// ranges is a list of address prefixes. It is parsed at first use, to keep that work out of start-up.
 type ranges struct {
 	texts    []string
 	once     sync.Once
@@ -23,16 +23,17 @@ func (r *ranges) contains(addr netip.Addr) bool {
 	return slices.ContainsFunc(r.prefixes, func(prefix netip.Prefix) bool { return prefix.Contains(addr) })
 }
 
-// Ranges that are not public: those that a network may use for its own machines,
-// and those that lead to this machine, to a cloud's metadata service or to no machine.
+// The ranges that are not public. A network may use lanRanges for its own machines. specialRanges lead to this machine,
+// to a cloud's metadata service, or nowhere.
 var (
-	innerRanges = ranges{texts: []string{
+	lanRanges = ranges{texts: []string{
 		"10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7",
 		"192.0.2.0/24", "198.18.0.0/15", "198.51.100.0/24", "203.0.113.0/24", "2001:db8::/32", "3fff::/20",
 	}}
 	specialRanges = ranges{texts: []string{
 		"0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "192.0.0.0/24", "192.88.99.0/24", "224.0.0.0/3", "2001::/23",
-		"168.63.129.16/32", "100.100.100.200/32", "fd00:ec2::/32", "fd20:ce::254/128", // Azure, Alibaba, AWS and Google
+		// The metadata services of Azure, Alibaba, AWS and Google.
+		"168.63.129.16/32", "100.100.100.200/32", "fd00:ec2::/32", "fd20:ce::254/128",
 	}}
 )
 
@@ -42,18 +43,19 @@ func isPublic(addr netip.Addr) bool {
 	if !addr.IsValid() || (addr.Is6() && addr.As16()[0]>>5 != 1) {
 		return false
 	}
-	return !innerRanges.contains(addr) && !specialRanges.contains(addr)
+	return !lanRanges.contains(addr) && !specialRanges.contains(addr)
 }
 
-// isInner is true for an address that another machine on a private network may have.
-func isInner(addr netip.Addr) bool {
+// isLAN is true for an address that another machine on a private network may have.
+func isLAN(addr netip.Addr) bool {
 	addr = embeddedIPv4(addr)
-	return innerRanges.contains(addr) && !specialRanges.contains(addr)
+	return lanRanges.contains(addr) && !specialRanges.contains(addr)
 }
 
 // embeddedIPv4 returns the IPv4 address that a mapped, NAT64 or 6to4 address stands for, else addr.
 func embeddedIPv4(addr netip.Addr) netip.Addr {
-	switch b := addr.As16(); {
+	b := addr.As16()
+	switch {
 	case !addr.Is6():
 		return addr
 	case [12]byte(b[:12]) == [12]byte{0, 0x64, 0xff, 0x9b}:
@@ -64,7 +66,7 @@ func embeddedIPv4(addr netip.Addr) netip.Addr {
 	return addr.Unmap()
 }
 
-// ownAddresses returns the host's addresses, where its services listen too.
+// ownAddresses returns the addresses of the host's interfaces.
 func ownAddresses() ([]netip.Addr, error) {
 	assigned, err := net.InterfaceAddrs()
 	var own []netip.Addr

@@ -45,7 +45,7 @@ func TestADisguiseChangesNoVerdict(t *testing.T) {
 			t.Fatalf("%v is taken for public", addr)
 		}
 		for _, disguised := range disguises(addr) {
-			if isPublic(disguised) != isPublic(addr) || isInner(disguised) != isInner(addr) {
+			if isPublic(disguised) != isPublic(addr) || isLAN(disguised) != isLAN(addr) {
 				t.Fatalf("%v differs from %v", disguised, addr)
 			}
 		}
@@ -68,11 +68,13 @@ func TestOnlyCheckedAddressesAreChosen(t *testing.T) {
 		r.Policy = r.Policy.Expand(func(policy.Key, string) ([]policy.Site, []string) {
 			return []policy.Site{{Target: target, Mirror: true}}, nil
 		})
-		r.own = func() ([]netip.Addr, error) {
+		r.ownAddresses = func() ([]netip.Addr, error) {
 			return []netip.Addr{netip.MustParseAddr("1.0.0.1"), netip.MustParseAddr("10.0.0.2")}, nil
 		}
-		got, err := r.addresses(t.Context(), target)
-		if (c.want == "" && !isRefusal(err)) || (c.want != "" && (err != nil || len(got) != 1 || got[0].String() != c.want)) {
+		found, err := r.resolve(t.Context(), target)
+		check(t, err)
+		got, err := r.checkAddresses(target, found, ByPolicy)
+		if (c.want == "" && !IsBlocked(err)) || (c.want != "" && (err != nil || len(got) != 1 || got[0].String() != c.want)) {
 			t.Errorf("%+v: got %v, %v", c, got, err)
 		}
 	}

@@ -21,7 +21,7 @@ func query(name string, kind dnsmessage.Type) []byte {
 }
 
 func (r *rig) reply(query []byte) (reply dnsmessage.Message) {
-	if packed := r.answer(query); packed != nil {
+	if packed := r.answerQuery(query); packed != nil {
 		check(r.t, reply.Unpack(packed))
 	}
 	return reply
@@ -70,7 +70,7 @@ func TestNames(t *testing.T) {
 	}
 }
 
-func TestAStandInLeadsBackToItsName(t *testing.T) {
+func TestAVirtualAddressLeadsBackToItsName(t *testing.T) {
 	r := newRig(t, "", "allow=*")
 	testenv.Check(t, func(t *rapid.T) {
 		name := rapid.StringMatching(`[a-bA-B][a-b0-9_-]{0,3}\.test`).Draw(t, "name")

@@ -16,6 +16,9 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/net/http2"
+
+	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
@@ -38,21 +41,32 @@ func check(t testing.TB, err error) {
 	}
 }
 
-// newRig takes settings such as "allow=a.test". An empty answer is a name that is not found.
-func newRig(t testing.TB, answer string, settings ...string) *rig {
+// policyOf takes settings such as "allow=a.test", for the network table unless they name another.
+func policyOf(t testing.TB, settings ...string) *policy.Policy {
 	t.Helper()
 	var layer policy.Layer
 	for _, setting := range settings {
 		key, value, _ := strings.Cut(setting, "=")
-		check(t, layer.Set(policy.Base{}, "network."+key, value, "test"))
+		if !strings.Contains(key, ".") && key != "use_credentials" {
+			key = "network." + key
+		}
+		check(t, layer.Set(policy.Base{}, key, value, "test"))
 	}
+	return policy.Defaults().Trusted(&layer)
+}
+
+// newRig takes the settings of policyOf. An empty answer is a name that is not found.
+func newRig(t testing.TB, answer string, settings ...string) *rig {
+	t.Helper()
 	r := &rig{t: t, env: map[string]string{}}
-	r.Gateway = New(Options{
-		Policy:  policy.Defaults().Trusted(&layer),
+	var err error
+	r.Gateway, err = New(Options{
+		Policy:  policyOf(t, settings...),
 		Getenv:  func(name string) (string, bool) { return r.env[name], true },
-		Blocked: func(refusal *Refusal) { r.note(&r.blocks, refusal.Error()) },
+		Blocked: func(block *BlockedError) { r.note(&r.blocks, block.Error()) },
 		Warn:    func(warning string) { r.note(&r.blocks, warning) },
 	})
+	check(t, err)
 	r.lookup = func(_ context.Context, _, name string) (found []netip.Addr, err error) {
 		r.note(&r.lookups, name)
 		for address := range strings.FieldsSeq(answer) {
@@ -207,7 +221,7 @@ func TestOneNameCheck(t *testing.T) {
 			"URL":     "GET http://" + spelling + "/ HTTP/1.1\r\n\r\n",
 			"Host":    tunnel + "GET / HTTP/1.1\r\nHost: " + spelling + "\r\n\r\n",
 			"SNI":     tunnel + hello(spelling),
-			"h2":      tunnel + http2Preface + headersFrame(":authority", spelling),
+			"h2":      tunnel + http2.ClientPreface + headersFrame(":authority", spelling),
 		} {
 			// The mark is a frame of HTTP/2, and the start of a request in HTTP/1.
 			mark := "\x00\x00\x04\x00\x00\x00\x00\x00\x01mark"
@@ -232,10 +246,10 @@ func TestOneNameCheck(t *testing.T) {
 func TestHandshakesAreCutOff(t *testing.T) {
 	r := newRig(t, "", "allow=a.test", "resolve=a.test="+shouter(t).String())
 	r.handshakeTimeout = 200 * time.Millisecond
-	long, tunnel := strings.Repeat("x", maxHandshake+1), connectRequest("a.test:443")
+	long, tunnel := strings.Repeat("x", wire.MaxHandshake+1), connectRequest("a.test:443")
 	for request, want := range map[string]string{
 		"CONNECT a.te": "took over", "\x05\x01": "took over", "\xc0\x00": "took over",
-		tunnel + hello("a.test")[:20]: "took over", tunnel + "GET / HTTP/1.1\r\nHost": "took over", tunnel + http2Line: "took over",
+		tunnel + hello("a.test")[:20]: "took over", tunnel + "GET / HTTP/1.1\r\nHost": "took over", tunnel + http2FirstLine: "took over",
 		"CONNECT " + long: "over 64 KiB", "GET http://a.test/ HTTP/1.1\r\nX: " + long: "over 64 KiB", tunnel + "GET /" + long: "over 64 KiB",
 		tunnel + "\x16\x03\x01\x00\x04\x01\xff\xff\xff":        "over 64 KiB",
 		"\x05\x01\x00\x05\x03\x00\x01\x00\x00\x00\x00\x00\x35": "other than a TCP connection",
@@ -278,17 +292,17 @@ func TestAServersResetIsNotAnEnd(t *testing.T) {
 }
 
 func TestWaitsForServersShareOneSecond(t *testing.T) {
-	var p patience
-	if p.left() != longestHold {
+	var p waitBudget
+	if p.left() != longestWait {
 		t.Errorf("the first may wait %v", p.left())
 	}
-	if p.spend(time.Hour); p.left() >= longestHold || time.Until(p.restored) > longestHold*restoreRatio {
+	if p.spend(time.Hour); p.left() >= longestWait || time.Until(p.fullAt) > longestWait*refillRatio {
 		t.Errorf("the next may wait %v", p.left())
 	}
 }
 
 func TestAFloodCannotHideAConnection(t *testing.T) {
-	var l ledger
+	var l connectionLog
 	for i := range 5000 {
 		l.add(Connection{Host: strconv.Itoa(i), Verdict: Blocked})
 	}
@@ -300,5 +314,35 @@ func TestAFloodCannotHideAConnection(t *testing.T) {
 	}
 	if total != 5002 || len(lines) != maxSingle+maxSummed+2 || !slices.ContainsFunc(lines, func(c Connection) bool { return c.Host == "a.test" && c.Bytes == 3 }) {
 		t.Errorf("%d lines count %d connections", len(lines), total)
+	}
+}
+
+func TestAPolicyThatNeedsAnInterceptorDoesNotRunWithout(t *testing.T) {
+	for _, setting := range []string{"rules=a.test=GET /**", "cooldown.days=3", "use_credentials=github"} {
+		if _, err := New(Options{Policy: policyOf(t, "allow=a.test", setting)}); !errors.Is(err, errNoInterceptor) {
+			t.Errorf("%s: got %v", setting, err)
+		}
+	}
+}
+
+func TestDialJudgesATargetThatWasNeverAdmitted(t *testing.T) {
+	server := shouter(t).String()
+	r := newRig(t, "", "allow=a.test", "deny=c.test",
+		"resolve=a.test="+server, "resolve=b.test="+server, "resolve=c.test="+server)
+	for _, c := range []struct {
+		name    string
+		basis   Basis
+		allowed bool
+	}{
+		{"a.test", ByPolicy, true}, {"b.test", ByPolicy, false},
+		{"b.test", ByDatabaseURL, true}, {"c.test", ByDatabaseURL, false},
+	} {
+		conn, err := r.Dial(t.Context(), policy.Target{Name: c.name, Port: 443}, c.basis)
+		if err == nil {
+			_ = conn.Close()
+		}
+		if (err == nil) != c.allowed || IsBlocked(err) == c.allowed {
+			t.Errorf("%+v: got %v", c, err)
+		}
 	}
 }

@@ -2,12 +2,13 @@ package gateway
 
 import (
 	"bufio"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 )
 
 // head is the start of an HTTP/1 request. net/http's parser will not do: it
@@ -15,7 +16,7 @@ import (
 type head struct {
 	method, target, version string
 	fields                  []field
-	// length is that of the body, or chunked.
+	// length is the size of the body, or chunked.
 	length int64
 }
 
@@ -23,67 +24,58 @@ type field struct{ name, value string }
 
 const chunked = -1
 
-const (
-	errHead      = malformed("a malformed HTTP request")
-	errLargeHead = malformed("an HTTP request whose head is over 64 KiB")
-)
+const errMalformedHead = wire.MalformedError("a malformed HTTP request")
 
-// readLine keeps the line's end.
-func readLine(r *bufio.Reader, limit int) (line []byte, err error) {
-	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
-		var part []byte
-		part, err = r.ReadSlice('\n')
-		if line = append(line, part...); len(line) > limit {
-			return nil, errLargeHead
-		}
+// readHead reads the fields that follow a request's first line. It refuses whatever two servers could read differently.
+func readHead(requestLine []byte, r *bufio.Reader) (h *head, err error) {
+	if len(requestLine) > wire.MaxHandshake {
+		return nil, wire.ErrTooLong
 	}
-	return line, err
-}
-
-func withoutEnd(line []byte) string {
-	return strings.TrimSuffix(strings.TrimSuffix(string(line), "\n"), "\r")
-}
-
-// readHead refuses whatever two servers could read differently.
-func readHead(firstLine []byte, r *bufio.Reader) (h *head, err error) {
-	if len(firstLine) > maxHandshake {
-		return nil, errLargeHead
-	}
-	words := strings.Split(withoutEnd(firstLine), " ")
-	if len(words) != 3 || !httpguts.ValidHeaderFieldName(words[0]) || (words[2] != "HTTP/1.1" && words[2] != "HTTP/1.0") ||
-		words[1] == "" || strings.ContainsFunc(words[1], func(r rune) bool { return r < ' ' || r == 0x7f }) {
-		return nil, errHead
+	words := strings.Split(wire.TrimLineEnd(requestLine), " ")
+	if len(words) != 3 {
+		return nil, errMalformedHead
 	}
 	h = &head{method: words[0], target: words[1], version: words[2]}
-	if h.fields, err = readFields(r, maxHandshake-len(firstLine)); err != nil {
+	isControl := func(r rune) bool { return r < ' ' || r == 0x7f }
+	if !httpguts.ValidHeaderFieldName(h.method) || h.target == "" || strings.ContainsFunc(h.target, isControl) ||
+		(h.version != "HTTP/1.1" && h.version != "HTTP/1.0") {
+		return nil, errMalformedHead
+	}
+	if h.fields, err = readFields(r, wire.MaxHandshake-len(requestLine)); err != nil {
 		return nil, err
 	}
-	lengths, codings := slices.Compact(h.values("Content-Length")), h.values("Transfer-Encoding")
+	lengths := slices.Compact(h.values("Content-Length"))
+	codings := h.values("Transfer-Encoding")
 	switch {
 	case len(lengths)+len(codings) > 1 || len(h.values("Host")) > 1:
-		return nil, errHead
+		return nil, errMalformedHead
 	case len(codings) == 1:
-		if h.length = chunked; !strings.EqualFold(codings[0], "chunked") || h.version != "HTTP/1.1" {
-			return nil, errHead
+		if !strings.EqualFold(codings[0], "chunked") || h.version != "HTTP/1.1" {
+			return nil, errMalformedHead
 		}
+		h.length = chunked
 	case len(lengths) == 1:
 		length, err := strconv.ParseUint(lengths[0], 10, 62)
-		if h.length = int64(length); err != nil {
-			return nil, errHead
+		if err != nil {
+			return nil, errMalformedHead
 		}
+		h.length = int64(length)
 	}
 	return h, nil
 }
 
-func readFields(r *bufio.Reader, room int) (fields []field, err error) {
+// readFields reads up to the empty line, and at most limit bytes.
+func readFields(r *bufio.Reader, limit int) (fields []field, err error) {
 	for {
-		line, err := readLine(r, room)
-		if room -= len(line); err != nil || withoutEnd(line) == "" {
+		line, err := wire.ReadLine(r, limit)
+		limit -= len(line)
+		text := wire.TrimLineEnd(line)
+		if err != nil || text == "" {
 			return fields, err
 		}
-		name, value, found := strings.Cut(withoutEnd(line), ":")
+		name, value, found := strings.Cut(text, ":")
 		if !found || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-			return nil, errHead
+			return nil, errMalformedHead
 		}
 		fields = append(fields, field{name, strings.Trim(value, " \t")})
 	}
@@ -102,14 +94,25 @@ func (h *head) drop(name string) {
 	h.fields = slices.DeleteFunc(h.fields, func(f field) bool { return strings.EqualFold(f.name, name) })
 }
 
-func (h *head) firstLine() []byte {
+// makeDirect turns a request to a proxy, for a full URL, into the request that the server expects.
+func (h *head) makeDirect() {
+	_, authority, rest := h.splitTarget()
+	h.target = rest
+	h.drop("Proxy-Connection")
+	h.drop("Proxy-Authorization")
+	if len(h.values("Host")) == 0 {
+		h.fields = append(h.fields, field{"Host", authority})
+	}
+}
+
+func (h *head) requestLine() []byte {
 	return []byte(h.method + " " + h.target + " " + h.version + "\r\n")
 }
 
-// appendFields ends them with the empty line.
+// appendFields appends the fields, and the empty line that ends them.
 func appendFields(data []byte, fields []field) []byte {
 	for _, f := range fields {
-		data = append(append(append(append(data, f.name...), ": "...), f.value...), "\r\n"...)
+		data = append(data, f.name+": "+f.value+"\r\n"...)
 	}
 	return append(data, "\r\n"...)
 }

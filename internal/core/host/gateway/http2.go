@@ -1,106 +1,115 @@
 package gateway
 
 import (
+	"bufio"
+	"bytes"
+	"cmp"
 	"io"
 	"strings"
 
+	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
+
+	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 )
 
-// From RFC 9113.
 const (
-	http2Line    = "PRI * HTTP/2.0\r\n"
-	http2Preface = http2Line + "\r\nSM\r\n\r\n"
+	http2FirstLine  = "PRI * HTTP/2.0\r\n" // of http2.ClientPreface
+	frameHeaderSize = 9
 
-	frameHeaderSize   = 9
-	frameHeaders      = 1
-	frameContinuation = 9
-
-	flagEndHeaders = 0x04
-	flagPadded     = 0x08
-	flagPriority   = 0x20
+	errMalformedFrame = wire.MalformedError("an HTTP/2 request that is malformed, or whose head is over 64 KiB")
 )
 
-const errFrame = malformed("an HTTP/2 request that is malformed, or whose head is over 64 KiB")
-
-// forwardHTTP2 checks the authority of each request in HTTP/2 without TLS. The preface's first line has been read.
-func (s *session) forwardHTTP2(sent int) error {
-	s.farewell = nil
-	s.startClock()
-	rest := make([]byte, len(http2Preface)-len(http2Line))
-	if _, err := io.ReadFull(s.reader, rest); err != nil {
+// forwardHTTP2 checks the authority of each request in HTTP/2 without TLS. The frames reach the server unchanged.
+func (s *Session) forwardHTTP2(line firstLine) error {
+	s.errorReply = nil
+	s.StartTimer()
+	preface, _, err := wire.ReadMore(s.reader, []byte(http2FirstLine), len(http2.ClientPreface)-len(http2FirstLine))
+	if err != nil {
 		return err
-	} else if http2Line+string(rest) != http2Preface {
-		return errFrame
 	}
-	var refused error
+	if string(preface) != http2.ClientPreface {
+		return errMalformedFrame
+	}
+	var blocked error
 	decoder := hpack.NewDecoder(4096, func(f hpack.HeaderField) {
-		if refused == nil && (f.Name == ":authority" || strings.EqualFold(f.Name, "host")) {
-			refused = s.checkAuthority(s.tunnel.target, f.Value, "authority of a request")
+		if blocked == nil && (f.Name == ":authority" || strings.EqualFold(f.Name, "host")) {
+			blocked = s.gateway.CheckAuthority(s.server.target, f.Value, "authority of a request")
 		}
 	})
-	decoder.SetAllowedMaxDynamicTableSize(maxHandshake)
-	for err := s.send([]byte(http2Preface[sent:])); ; {
-		s.stopClock()
-		var header []byte
-		if err == nil {
-			header, err = s.reader.Peek(frameHeaderSize)
-		}
+	decoder.SetAllowedMaxDynamicTableSize(wire.MaxHandshake)
+	err = s.Send(preface[line.sent:])
+	for err == nil {
+		s.stopTimer()
+		var header http2.FrameHeader
+		header, err = peekFrameHeader(s.reader)
 		switch {
 		case err != nil:
-			return err
-		case header[3] == frameContinuation:
-			return errFrame
-		case header[3] != frameHeaders:
-			err = s.pass(int64(frameHeaderSize + frameSize(header)))
-			continue
-		}
-		s.startClock()
-		var frames []byte
-		if frames, err = readHeaderFrames(s.reader, decoder); refused != nil {
-			return refused
-		} else if err == nil {
-			err = s.send(frames)
+		case header.Type == http2.FrameContinuation:
+			err = errMalformedFrame
+		case header.Type != http2.FrameHeaders:
+			err = s.relayN(frameHeaderSize + int64(header.Length))
+		default:
+			s.StartTimer()
+			var frames []byte
+			frames, err = readHeaderFrames(s.reader, decoder)
+			err = cmp.Or(blocked, err)
+			if err == nil {
+				err = s.Send(frames)
+			}
 		}
 	}
+	return err
 }
 
-func frameSize(header []byte) int { return int(header[0])<<16 | int(header[1])<<8 | int(header[2]) }
-
-// readHeaderFrames returns a HEADERS frame with its continuations, and gives their fields to decoder.
-func readHeaderFrames(r io.Reader, decoder *hpack.Decoder) (frames []byte, err error) {
-	for want := byte(frameHeaders); ; want = frameContinuation {
-		var header, block []byte
-		if frames, header, err = readMore(r, frames, frameHeaderSize); err != nil {
-			return nil, err
-		} else if header[3] != want || len(frames)+frameSize(header) > maxHandshake {
-			return nil, errFrame
-		} else if frames, block, err = readMore(r, frames, frameSize(header)); err != nil {
-			return nil, err
-		}
-		flags, start, end := header[4], 0, len(block)
-		if want == frameHeaders && flags&flagPadded != 0 && len(block) > 0 {
-			start, end = 1, end-int(block[0])
-		}
-		if want == frameHeaders && flags&flagPriority != 0 {
-			start += 5
-		}
-		if start > end {
-			return nil, errFrame
-		} else if _, err := decoder.Write(block[start:end]); err != nil {
-			return nil, errFrame
-		} else if flags&flagEndHeaders == 0 {
-			continue
-		} else if decoder.Close() != nil {
-			return nil, errFrame
-		}
-		return frames, nil
+func peekFrameHeader(r *bufio.Reader) (http2.FrameHeader, error) {
+	data, err := r.Peek(frameHeaderSize)
+	if err != nil {
+		return http2.FrameHeader{}, err
 	}
+	return http2.ReadFrameHeader(bytes.NewReader(data))
 }
 
-// readMore appends size bytes to data, and returns those apart too.
-func readMore(r io.Reader, data []byte, size int) (all, added []byte, err error) {
-	all = append(data, make([]byte, size)...) //nolint:gocritic // data is not used again
-	_, err = io.ReadFull(r, all[len(data):])
-	return all, all[len(data):], err
+// headerFrame is a HEADERS or CONTINUATION frame.
+type headerFrame interface {
+	HeaderBlockFragment() []byte
+	HeadersEnded() bool
+}
+
+// readHeaderFrames returns a HEADERS frame and its continuations as they were sent, and feeds their fields to decoder.
+// The framer's ReadMetaHeaders is not used, as it hides the fields that follow one that it takes for invalid.
+func readHeaderFrames(r *bufio.Reader, decoder *hpack.Decoder) (frames []byte, err error) {
+	// The framer reads from a buffer, so each of its errors is about the frame, and none about the connection.
+	var unparsed bytes.Buffer
+	framer := http2.NewFramer(io.Discard, &unparsed)
+	for want := http2.FrameHeaders; ; want = http2.FrameContinuation {
+		header, err := peekFrameHeader(r)
+		if err != nil {
+			return nil, err
+		}
+		size := frameHeaderSize + int(header.Length)
+		if header.Type != want || len(frames)+size > wire.MaxHandshake {
+			return nil, errMalformedFrame
+		}
+		var data []byte
+		if frames, data, err = wire.ReadMore(r, frames, size); err != nil {
+			return nil, err
+		}
+		unparsed.Write(data)
+		parsed, err := framer.ReadFrame()
+		frame, isHeader := parsed.(headerFrame)
+		if err != nil || !isHeader {
+			return nil, errMalformedFrame
+		}
+		if _, err := decoder.Write(frame.HeaderBlockFragment()); err != nil {
+			return nil, errMalformedFrame
+		}
+		if frame.HeadersEnded() {
+			break
+		}
+	}
+	if decoder.Close() != nil {
+		return nil, errMalformedFrame
+	}
+	return frames, nil
 }

@@ -12,9 +12,11 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 	"pgregory.net/rapid"
 
+	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
@@ -51,12 +53,12 @@ func TestEachRequestOfAConnectionIsChecked(t *testing.T) {
 		other: false, "\r\n" + other: false, "get  /  http/1.1\nhost:b.test\n\n": false,
 		"GET http://b.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n": false, connectRequest("b.test:80"): false,
 		post + "Host: b.test\r\n\r\n": false, post + "Host : b.test\r\n\r\n": false, post + "X: y\r\n Host: b.test\r\n\r\n": false, post + "X: y\rHost: b.test\r\n\r\n": false,
-		post + "Upgrade: websocket\r\n\r\n" + other:                                        false,
-		post + "Upgrade: h2c\r\n\r\n" + http2Preface + headersFrame("host", "b.test"):      false,
-		post + "Content-Length: 99\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n" + other: false,
-		post + "Content-Length: 99\r\nContent-Length: 0\r\n\r\n" + other:                   false,
-		post + "Content-Length: +99\r\n\r\n" + other:                                       false,
-		post + "Transfer-Encoding: chunked\r\n\r\n0\r\nHost: b.test\r\n\r\n":               false,
+		post + "Upgrade: websocket\r\n\r\n" + other:                                          false,
+		post + "Upgrade: h2c\r\n\r\n" + http2.ClientPreface + headersFrame("host", "b.test"): false,
+		post + "Content-Length: 99\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n" + other:   false,
+		post + "Content-Length: 99\r\nContent-Length: 0\r\n\r\n" + other:                     false,
+		post + "Content-Length: +99\r\n\r\n" + other:                                         false,
+		post + "Transfer-Encoding: chunked\r\n\r\n0\r\nHost: b.test\r\n\r\n":                 false,
 	} {
 		reply := r.exchange(r.routeRequest("a.test", 80), first, sent)
 		if blocks := r.take(&r.blocks); !strings.Contains(reply, "/FIRST") || strings.Contains(reply, "B.TEST") != passes || (blocks == "") != passes {
@@ -113,12 +115,12 @@ func TestAProxyClientMayChangeServers(t *testing.T) {
 // checkHeadAgrees checks that a real server reads what is sent on as the gateway read it.
 func checkHeadAgrees(t interface{ Fatalf(string, ...any) }, data string) {
 	reader := bufio.NewReader(strings.NewReader(data))
-	line, _ := readLine(reader, maxHandshake)
+	line, _ := wire.ReadLine(reader, wire.MaxHandshake)
 	h, err := readHead(line, reader)
 	if err != nil {
 		return
 	}
-	request, err := http.ReadRequest(bufio.NewReader(bytes.NewReader(appendFields(h.firstLine(), h.fields))))
+	request, err := http.ReadRequest(bufio.NewReader(bytes.NewReader(appendFields(h.requestLine(), h.fields))))
 	if err != nil {
 		return
 	}
@@ -140,7 +142,8 @@ func FuzzHead(f *testing.F) {
 }
 
 func decodeFrames(data string) (frames []byte, fields []string, err error) {
-	frames, err = readHeaderFrames(strings.NewReader(data), hpack.NewDecoder(4096, func(f hpack.HeaderField) { fields = append(fields, f.Value) }))
+	decoder := hpack.NewDecoder(4096, func(f hpack.HeaderField) { fields = append(fields, f.Value) })
+	frames, err = readHeaderFrames(bufio.NewReader(strings.NewReader(data)), decoder)
 	return frames, fields, err
 }
 
@@ -160,7 +163,7 @@ func TestHeaderFramesAreReadHoweverTheyAreSplit(t *testing.T) {
 func FuzzHeaderFrames(f *testing.F) {
 	f.Add(headersFrame(":authority", "a.test"))
 	f.Fuzz(func(t *testing.T, data string) {
-		if frames, _, err := decodeFrames(data); err == nil && (!strings.HasPrefix(data, string(frames)) || len(frames) > maxHandshake) {
+		if frames, _, err := decodeFrames(data); err == nil && (!strings.HasPrefix(data, string(frames)) || len(frames) > wire.MaxHandshake) {
 			t.Errorf("sent on %q", frames)
 		}
 	})

@@ -11,9 +11,11 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
-// Publish opens a port on the host's loopback. dialInside returns a descriptor
-// that is connected to the sandbox's port of that number.
-func (g *Gateway) Publish(port uint16, dialInside func(port uint16) (fd int, ok bool)) error {
+// DialInside returns a descriptor that is connected to a port inside the sandbox.
+type DialInside func(port uint16) (fd int, ok bool)
+
+// Publish listens on a port of the host's loopback, and relays its connections to the same port inside.
+func (g *Gateway) Publish(port uint16, dialInside DialInside) error {
 	for _, addr := range policy.Loopback() {
 		listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(addr, port)))
 		switch {
@@ -27,17 +29,7 @@ func (g *Gateway) Publish(port uint16, dialInside func(port uint16) (fd int, ok 
 			continue // the host has no IPv6
 		}
 		g.published = append(g.published, listener)
-		g.accepting.Go(func() {
-			for g.running.Err() == nil {
-				if visitor, err := listener.AcceptTCP(); err == nil {
-					g.admitVisitor(visitor, port, dialInside)
-				} else if errors.Is(err, net.ErrClosed) {
-					return
-				} else {
-					time.Sleep(50 * time.Millisecond) // out of descriptors; some will close
-				}
-			}
-		})
+		g.accepting.Go(func() { g.acceptInbound(listener, port, dialInside) })
 	}
 	return nil
 }
@@ -49,20 +41,36 @@ func (g *Gateway) Unpublish() {
 	}
 }
 
-// admitVisitor serves a visitor as the far end of a connection from inside.
-func (g *Gateway) admitVisitor(visitor *net.TCPConn, port uint16, dialInside func(uint16) (int, bool)) {
+func (g *Gateway) acceptInbound(listener *net.TCPListener, port uint16, dialInside DialInside) {
+	for g.running.Err() == nil {
+		inbound, err := listener.AcceptTCP()
+		switch {
+		case err == nil:
+			g.serveInbound(inbound, port, dialInside)
+		case errors.Is(err, net.ErrClosed):
+			return
+		default:
+			time.Sleep(acceptRetryDelay)
+		}
+	}
+}
+
+// serveInbound relays a connection from the host. The sandbox's end takes the client's place in the session, so that
+// Sent and Received are as the sandbox sees them.
+func (g *Gateway) serveInbound(inbound *net.TCPConn, port uint16, dialInside DialInside) {
 	entry := Connection{Host: "localhost", Port: port, Verdict: Allowed, Inbound: true, Started: time.Now()}
+	relay := func(s *Session) error {
+		s.attach(inbound, entry)
+		s.StartDownstream()
+		return s.Relay()
+	}
 	if fd, ok := dialInside(port); ok {
-		inside, err := connOf(fd)
-		if err == nil && g.start(inside, func(s *session) error {
-			s.attach(visitor, entry)
-			s.startReturn()
-			return s.pass(unlimited)
-		}) {
+		inside, err := connFromFD(fd)
+		if err == nil && g.startSession(inside, relay) {
 			return
 		}
 	}
 	entry.Verdict = Failed
-	g.ledger.add(entry)
-	reset(visitor)
+	g.log.add(entry)
+	reset(inbound)
 }

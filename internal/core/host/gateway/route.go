@@ -7,38 +7,38 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-// patience is how long a client's connect may be held for the server's answer.
-// That lets it fail as it would outside, but stalls a client with one thread. So
-// the waits share one second, which comes back over ten.
-type patience struct {
-	mu sync.Mutex
-	// restored is when all of it will be back.
-	restored time.Time
+// waitBudget limits how long a client's connect call waits for the real server. Waiting lets the call fail as it would
+// outside, but stalls a client that has one thread. So all waits share one second, which refills over ten.
+type waitBudget struct {
+	mu     sync.Mutex
+	fullAt time.Time
 }
 
 const (
-	longestHold  = time.Second
-	shortestHold = 5 * time.Millisecond
-	restoreRatio = 10
+	longestWait  = time.Second
+	shortestWait = 5 * time.Millisecond
+	refillRatio  = 10
 )
 
-func (p *patience) left() time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return max(longestHold-max(time.Until(p.restored), 0)/restoreRatio, shortestHold)
+func (b *waitBudget) left() time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return max(longestWait-max(time.Until(b.fullAt), 0)/refillRatio, shortestWait)
 }
 
-func (p *patience) spend(held time.Duration) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.restored = time.Now().Add(min(max(time.Until(p.restored), 0)+held*restoreRatio, longestHold*restoreRatio))
+func (b *waitBudget) spend(waited time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	refill := max(time.Until(b.fullAt), 0) + waited*refillRatio
+	b.fullAt = time.Now().Add(min(refill, longestWait*refillRatio))
 }
 
-// targetSet forgets a member after a minute, and all of them when they get many.
+// targetSet is a cache. It forgets a member after a minute, and all members when it is full.
 type targetSet struct {
 	mu    sync.Mutex
 	added map[policy.Target]time.Time
@@ -51,38 +51,40 @@ func (s *targetSet) has(target policy.Target) bool {
 }
 
 func (s *targetSet) set(target policy.Target, isMember bool) {
-	const most = 4096
+	const capacity = 4096
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.added == nil || len(s.added) >= most {
+	if s.added == nil || len(s.added) >= capacity {
 		s.added = map[policy.Target]time.Time{}
 	}
-	if delete(s.added, target); isMember {
+	delete(s.added, target)
+	if isMember {
 		s.added[target] = time.Now()
 	}
 }
 
-// serveRoute serves a connection that init has pointed here.
-func (s *session) serveRoute() error {
+// serveRoute serves a connection that the guard has redirected to the gateway. The guard sends the destination first,
+// and waits for one byte, which decides the result of the client's connect call.
+func (s *Session) serveRoute() error {
 	var route [link.RouteSize]byte
 	if _, err := io.ReadFull(s.reader, route[:]); err != nil {
 		return err
 	}
 	var once sync.Once
 	answer := func(outcome link.Outcome) {
-		once.Do(func() { _, _ = s.inside.Write([]byte{byte(outcome)}) })
+		once.Do(func() { _, _ = s.client.Write([]byte{byte(outcome)}) })
 	}
 	to := link.Destination(route)
-	target, err := s.admit(to.Addr().String(), to.Port())
+	target, err := s.gateway.admitHost(to.Addr().String(), to.Port())
 	if err == nil {
 		err = s.connectRoute(target, func() { answer(link.Connected) })
 	}
 	switch {
 	case err == nil:
 		answer(link.Connected)
-		s.startReturn()
+		s.StartDownstream()
 		return s.forward()
-	case isRefusal(err):
+	case IsBlocked(err):
 		answer(link.Blocked)
 	case errors.Is(err, syscall.ECONNREFUSED):
 		answer(link.Rejected)
@@ -92,20 +94,23 @@ func (s *session) serveRoute() error {
 	return err
 }
 
-// connectRoute lets the client go on at once if the server answered last time, or if it is slow.
-func (s *session) connectRoute(target policy.Target, goOn func()) error {
-	if s.answering.has(target) {
-		goOn()
+// connectRoute connects to target. It calls releaseClient without waiting for the result if the server was reached last
+// time, or if the server is slow.
+func (s *Session) connectRoute(target policy.Target, releaseClient func()) error {
+	g := s.gateway
+	if g.recentlyReached.has(target) {
+		releaseClient()
 	} else {
 		start := time.Now()
-		release := sync.OnceFunc(func() { s.patience.spend(time.Since(start)) })
-		defer release()
-		defer time.AfterFunc(s.patience.left(), func() {
-			release()
-			goOn()
-		}).Stop()
+		endWait := sync.OnceFunc(func() { g.connectWait.spend(time.Since(start)) })
+		defer endWait()
+		timer := time.AfterFunc(g.connectWait.left(), func() {
+			endWait()
+			releaseClient()
+		})
+		defer timer.Stop()
 	}
-	err := s.connect(s.serving, target, false)
-	s.answering.set(target, err == nil && !s.isHostPort(target))
+	err := s.connect(g.serving, target, wire.Plain)
+	g.recentlyReached.set(target, err == nil && !g.IsHostPort(target))
 	return err
 }

@@ -11,251 +11,258 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-// session is one connection from inside.
-type session struct {
-	*Gateway
-	// standing is set while the tunnel leads to the gateway itself.
-	standing *opened
-	inside   insider
-	reader   *bufio.Reader
-	tunnel   *tunnel // nil until there is a server
-	// proxying is true while the client sends requests that name their own server.
-	proxying bool
-	// farewell tells the client of a failure in its own protocol, if that has a way.
-	farewell func(error) []byte
-	timed    bool
+// Session is one client's connection to the gateway. A Handler reads the client's handshake, connects, answers the
+// client, calls StartDownstream, and then forwards what the client sends. finish closes both sides afterwards.
+type Session struct {
+	gateway *Gateway
+	client  clientConn
+	reader  *bufio.Reader // of client
+	server  *serverConn   // nil until the session has connected
+	// isHTTPProxy is true while the client sends requests for full URLs, each of which may name another server.
+	isHTTPProxy bool
+	errorReply  ErrorReply
+	isTimed     bool
 }
 
-// tunnel is a session's connection to a server.
-type tunnel struct {
+// ErrorReply puts a failure into the client's protocol. A session that has none resets the connection instead.
+type ErrorReply func(cause error) []byte
+
+// serverConn is a session's connection to a server, or to the interceptor.
+type serverConn struct {
 	net.Conn
-	Connection
-	target  policy.Target
-	secured bool // by the gateway
-	unwatch func() bool
-	// greeted closes when the server has first sent something, and returned when it has finished.
-	greeted, returned chan struct{}
+	entry      Connection // for the log
+	target     policy.Target
+	encryption wire.Encryption
+	// cancelCutOff undoes the arrangement that closes the connection when the gateway stops serving.
+	cancelCutOff func() bool
+	// greeted closes when the server has first sent something, and finished when it has sent everything.
+	greeted, finished chan struct{}
 	wantsSecondHello  bool
-	// retired means that the session goes on without it.
-	retired atomic.Bool
+	// isDropped means that the session goes on without this server, so its end must not reach the client.
+	isDropped atomic.Bool
 }
 
-func newSession(g *Gateway, inside insider) *session {
-	return &session{Gateway: g, inside: inside, reader: bufio.NewReader(inside)}
+func newSession(g *Gateway, client clientConn) *Session {
+	return &Session{gateway: g, client: client, reader: bufio.NewReader(client)}
 }
 
-// serve tells the protocols of the gateway's port apart by their first byte.
-func (s *session) serve() error {
-	s.startClock()
-	first, err := s.reader.Peek(1)
-	switch {
-	case err != nil:
-		return io.EOF // a spare connection
-	case first[0] == link.RouteMark:
-		return s.serveRoute()
-	case first[0] == socksVersion:
-		return s.serveSOCKS()
-	}
-	s.proxying, s.farewell = true, httpFarewell
-	return s.forward()
-}
+// Client returns the two directions of the client's connection, for a handshake.
+func (s *Session) Client() (*bufio.Reader, io.Writer) { return s.reader, s.client }
 
-// startClock gives the client a time to finish the handshake or the head that it has begun.
-func (s *session) startClock() {
-	if !s.timed {
-		s.timed, _ = true, s.inside.SetReadDeadline(time.Now().Add(s.handshakeTimeout))
+// SetErrorReply chooses how the client hears of a failure from now on. It may be nil.
+func (s *Session) SetErrorReply(reply ErrorReply) { s.errorReply = reply }
+
+// StartTimer limits the time that the client has for the handshake or head that it has begun. Connect and Relay end
+// the limit.
+func (s *Session) StartTimer() {
+	if !s.isTimed {
+		s.isTimed = true
+		_ = s.client.SetReadDeadline(time.Now().Add(s.gateway.handshakeTimeout))
 	}
 }
 
-func (s *session) stopClock() {
-	if s.timed {
-		s.timed, _ = false, s.inside.SetReadDeadline(time.Time{})
+func (s *Session) stopTimer() {
+	if s.isTimed {
+		s.isTimed = false
+		_ = s.client.SetReadDeadline(time.Time{})
 	}
 }
 
-// connect dials a target. startReturn must follow, once the client has been answered.
-func (s *session) connect(ctx context.Context, target policy.Target, secured bool) error {
-	s.stopClock()
-	entry := allowedNow(target)
-	conn, err := s.reach(ctx, target, secured)
+// Connect makes the result of open the session's server, or logs its failure. open must get its connection from
+// Gateway.Dial or from the interceptor. Its context ends with the command.
+func (s *Session) Connect(target policy.Target, open func(context.Context) (net.Conn, error)) error {
+	return s.connectWith(s.gateway.running, target, open)
+}
+
+func (s *Session) connectWith(
+	ctx context.Context, target policy.Target, open func(context.Context) (net.Conn, error),
+) error {
+	s.stopTimer()
+	entry := Connection{Host: target.Name, Port: target.Port, Verdict: Allowed, Started: time.Now()}
+	conn, err := open(ctx)
 	if err != nil {
-		s.noteFailure(entry, err)
+		s.gateway.LogFailure(entry, err)
 		return err
 	}
 	s.attach(conn, entry)
-	s.tunnel.target, s.tunnel.secured = target, secured
+	s.server.target = target
 	return nil
 }
 
-func (s *session) reach(ctx context.Context, target policy.Target, secured bool) (net.Conn, error) {
-	if s.mustOpen(target) {
-		return s.standIn(&opened{target: target, secured: secured}), nil
+// connect connects the session to an admitted target: through the interceptor if that covers it, or else directly.
+func (s *Session) connect(ctx context.Context, target policy.Target, encryption wire.Encryption) error {
+	g := s.gateway
+	err := s.connectWith(ctx, target, func(ctx context.Context) (net.Conn, error) {
+		if g.interceptor != nil && g.interceptor.Covers(target) {
+			return g.interceptor.Intercept(target, encryption), nil
+		}
+		conn, err := g.Dial(ctx, target, ByPolicy)
+		if err == nil && encryption == wire.TLS {
+			return g.startTLS(ctx, conn, target.Name)
+		}
+		return conn, err
+	})
+	if err == nil {
+		s.server.encryption = encryption
 	}
-	conn, err := s.dial(ctx, target)
-	if err == nil && secured {
-		return s.secure(ctx, conn, target.Name)
-	}
-	return conn, err
+	return err
 }
 
-func allowedNow(target policy.Target) Connection {
-	return Connection{Host: target.Name, Port: target.Port, Verdict: Allowed, Started: time.Now()}
+func (s *Session) attach(conn net.Conn, entry Connection) {
+	s.server = &serverConn{Conn: conn, entry: entry, greeted: make(chan struct{}), finished: make(chan struct{})}
+	s.server.cancelCutOff = context.AfterFunc(s.gateway.serving, func() { _ = conn.Close() })
 }
 
-func (g *Gateway) noteFailure(entry Connection, cause error) {
-	if entry.Verdict = Failed; isRefusal(cause) {
-		entry.Verdict = Blocked
-	}
-	g.ledger.add(entry)
-}
-
-func (s *session) attach(conn net.Conn, entry Connection) {
-	s.tunnel = &tunnel{Conn: conn, Connection: entry, greeted: make(chan struct{}), returned: make(chan struct{})}
-	s.tunnel.unwatch = context.AfterFunc(s.serving, func() { _ = conn.Close() })
-}
-
-// startReturn copies the server's side to the client, which needs no checks.
-func (s *session) startReturn() {
-	t := s.tunnel
+// StartDownstream copies what the server sends to the client, unchecked, in the background. It must follow each
+// successful Connect, once the client's handshake has been answered.
+func (s *Session) StartDownstream() {
+	server := s.server
 	go func() {
-		defer close(t.returned)
-		first := make([]byte, smallBuffer)
-		size, err := t.Read(first)
-		t.wantsSecondHello = asksForSecondHello(first[:size])
-		close(t.greeted)
-		if t.Received = int64(size); size > 0 {
-			_, err = s.inside.Write(first[:size])
+		defer close(server.finished)
+		buffer := make([]byte, smallBuffer)
+		size, err := server.Read(buffer)
+		server.wantsSecondHello = asksForSecondHello(buffer[:size])
+		close(server.greeted)
+		server.entry.Received = int64(size)
+		if size > 0 {
+			_, err = s.client.Write(buffer[:size])
 		}
 		if err == nil {
-			err = s.pipes.pump(s.inside, t.Conn, first, unlimited, &t.Received)
+			err = s.gateway.pipes.copy(s.client, server.Conn, buffer, unlimited, &server.entry.Received)
 		}
 		switch {
-		case t.retired.Load():
+		case server.isDropped.Load():
 		case errors.Is(err, io.EOF):
-			_ = s.inside.CloseWrite()
+			_ = s.client.CloseWrite()
 		default:
-			reset(s.inside)
+			reset(s.client)
 		}
 	}()
 }
 
-func (s *session) send(data []byte) error {
-	size, err := s.tunnel.Write(data)
-	s.tunnel.Sent += int64(size)
+// Send writes data to the server.
+func (s *Session) Send(data []byte) error {
+	size, err := s.server.Write(data)
+	s.server.entry.Sent += int64(size)
 	return err
 }
 
-// pass sends the client's next bytes as they are. It returns io.EOF if they end first.
-func (s *session) pass(size int64) error {
-	s.stopClock()
-	early, _ := s.reader.Peek(int(min(size, int64(s.reader.Buffered()))))
-	if len(early) > 0 {
-		if err := s.send(early); err != nil {
+// Relay sends the rest of the client's stream to the server, unchecked. It returns io.EOF at the end of the stream.
+func (s *Session) Relay() error { return s.relayN(unlimited) }
+
+// relayN sends the client's next size bytes, unchecked. It returns io.EOF if the stream ends first.
+func (s *Session) relayN(size int64) error {
+	s.stopTimer()
+	buffered, _ := s.reader.Peek(int(min(size, int64(s.reader.Buffered()))))
+	if len(buffered) > 0 {
+		if err := s.Send(buffered); err != nil {
 			return err
 		}
-		_, _ = s.reader.Discard(len(early))
+		_, _ = s.reader.Discard(len(buffered))
 	}
-	return s.pipes.pump(s.tunnel.Conn, s.inside, nil, size-int64(len(early)), &s.tunnel.Sent)
+	return s.gateway.pipes.copy(s.server.Conn, s.client, nil, size-int64(len(buffered)), &s.server.entry.Sent)
 }
 
-// retire ends the tunnel, once the server has had a moment to finish its answer.
-func (s *session) retire() {
-	t := s.tunnel
-	if t == nil {
+// dropServer closes the connection to the server, if there is one, after a moment for its answer to finish.
+func (s *Session) dropServer() {
+	server := s.server
+	if server == nil {
 		return
 	}
 	deadline := time.Now()
-	if t.retired.Store(true); t.Sent > 0 {
-		closeWrite(t.Conn)
+	server.isDropped.Store(true)
+	if server.entry.Sent > 0 {
+		wire.CloseWrite(server.Conn)
 		deadline = deadline.Add(time.Second)
 	}
-	_, _ = t.SetReadDeadline(deadline), s.inside.SetWriteDeadline(deadline)
-	<-t.returned
-	_ = s.inside.SetWriteDeadline(time.Time{})
+	_ = server.SetReadDeadline(deadline)
+	_ = s.client.SetWriteDeadline(deadline)
+	<-server.finished
+	_ = s.client.SetWriteDeadline(time.Time{})
 	s.detach()
 }
 
-func (s *session) detach() {
-	s.tunnel.unwatch()
-	_ = s.tunnel.Close()
-	if o := s.standing; o == nil || o.wasAnswered.Load() || !o.hasFailed.Load() {
-		s.ledger.add(s.tunnel.Connection)
+// detach closes the connection to the server, and logs it.
+func (s *Session) detach() {
+	s.server.cancelCutOff()
+	_ = s.server.Close()
+	intercepted, isIntercepted := s.server.Conn.(InterceptedConn)
+	if !isIntercepted || !intercepted.NeverReached() {
+		s.gateway.log.add(s.server.entry)
 	}
-	s.tunnel, s.standing = nil, nil
+	s.server = nil
 }
 
-// malformed is a handshake that cannot be checked.
-type malformed string
-
-func (m malformed) Error() string { return string(m) }
-
-// finish ends the session, given why nothing more will come from the client.
-func (s *session) finish(cause error) {
-	defer s.inside.Close()
-	if errors.Is(cause, os.ErrDeadlineExceeded) && s.timed {
-		cause = malformed("a handshake that took over " + s.handshakeTimeout.String())
+// finish ends the session. cause is the handler's reason why nothing more will come from the client.
+func (s *Session) finish(cause error) {
+	defer s.client.Close()
+	g, server := s.gateway, s.server
+	if errors.Is(cause, os.ErrDeadlineExceeded) && s.isTimed {
+		cause = wire.MalformedError("a handshake that took over " + g.handshakeTimeout.String())
 	}
-	if problem, ok := errors.AsType[malformed](cause); ok {
+	problem, isMalformed := errors.AsType[wire.MalformedError](cause)
+	if isMalformed {
 		what := string(problem)
-		if s.tunnel != nil {
-			what += ", on a connection to " + s.tunnel.target.String()
+		if server != nil {
+			what += ", on a connection to " + server.target.String()
 		}
-		_ = s.refuse(what, "the gateway cannot check it; no flag allows that", policy.Grant{})
+		_ = g.Block(what, "the gateway cannot check it; no flag allows that")
 	}
-	_, isMalformed := errors.AsType[malformed](cause)
-	switch t := s.tunnel; {
-	case t == nil || isMalformed || isRefusal(cause):
-		if t != nil && t.Sent == 0 {
-			t.Verdict = Blocked
+	switch {
+	case server == nil || isMalformed || IsBlocked(cause):
+		if server != nil && server.entry.Sent == 0 {
+			server.entry.Verdict = Blocked
 		}
-		s.retire()
-		s.sending.Done()
-		s.bidFarewell(cause)
+		s.dropServer()
+		g.sending.Done()
+		s.sendErrorReply(cause)
 		return
 	case errors.Is(cause, io.EOF), errors.Is(cause, io.ErrUnexpectedEOF):
-		closeWrite(t.Conn)
-		s.sending.Done()
-		s.awaitReturn()
+		wire.CloseWrite(server.Conn)
+		g.sending.Done()
+		s.awaitDownstream()
 	default:
-		// A server that has stopped reading may have said why.
-		s.sending.Done()
-		_ = t.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
-		s.awaitReturn()
-		reset(t.Conn)
+		// A server that has stopped reading may have said why, so its last words get a moment to arrive.
+		g.sending.Done()
+		_ = server.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
+		s.awaitDownstream()
+		reset(server.Conn)
 	}
 	s.detach()
 }
 
-// awaitReturn gives up on a silent server once the client has gone for good, which keep-alive probes show.
-func (s *session) awaitReturn() {
+// awaitDownstream waits until the server has finished. It gives up on a silent server once keep-alive probes show that
+// the client has gone.
+func (s *Session) awaitDownstream() {
 	check := time.NewTicker(30 * time.Second)
 	defer check.Stop()
 	for {
 		select {
-		case <-s.tunnel.returned:
+		case <-s.server.finished:
 			return
 		case <-check.C:
-			if _, err := s.inside.Write(nil); errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
-				_ = s.tunnel.Close()
+			if _, err := s.client.Write(nil); errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
+				_ = s.server.Close()
 			}
 		}
 	}
 }
 
-func (s *session) bidFarewell(cause error) {
+func (s *Session) sendErrorReply(cause error) {
 	if errors.Is(cause, io.EOF) {
 		return
-	} else if s.farewell == nil {
-		reset(s.inside)
+	}
+	if s.errorReply == nil {
+		reset(s.client)
 		return
 	}
-	_ = s.inside.SetDeadline(time.Now().Add(time.Second))
-	_, _ = s.inside.Write(s.farewell(cause))
-	// To close with unread data would reset the connection, and could lose those words.
-	_ = s.inside.CloseWrite()
-	_, _ = io.CopyN(io.Discard, s.inside, 1<<20)
+	_ = s.client.SetDeadline(time.Now().Add(time.Second))
+	_, _ = s.client.Write(s.errorReply(cause))
+	// Closing with unread data would reset the connection, and the client could lose the reply.
+	_ = s.client.CloseWrite()
+	_, _ = io.CopyN(io.Discard, s.client, 1<<20)
 }

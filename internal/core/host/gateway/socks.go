@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"slices"
 	"syscall"
+
+	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 )
 
 // From RFC 1928.
@@ -31,36 +33,36 @@ const (
 )
 
 const (
-	errSOCKS       = malformed("a SOCKS5 request for something other than a TCP connection")
-	errSOCKSMethod = malformed("a SOCKS5 client that insists on logging in")
+	errSOCKSCommand = wire.MalformedError("a SOCKS5 request for something other than a TCP connection")
+	errSOCKSMethod  = wire.MalformedError("a SOCKS5 client that insists on logging in")
 )
 
-func (s *session) serveSOCKS() error {
-	s.farewell = socksFarewell
-	host, port, err := readSOCKS(s.reader, s.inside)
+func (s *Session) serveSOCKS() error {
+	s.errorReply = socksErrorReply
+	host, port, err := readSOCKS(s.reader, s.client)
 	if err != nil {
 		return err
 	}
-	target, err := s.admit(host, port)
-	if err == nil {
-		err = s.connect(s.running, target, false)
-	}
+	target, err := s.gateway.admitHost(host, port)
 	if err != nil {
 		return err
 	}
-	s.farewell = nil
-	_, _ = s.inside.Write(socksReply(replySucceeded))
-	s.startReturn()
+	if err := s.connect(s.gateway.running, target, wire.Plain); err != nil {
+		return err
+	}
+	s.errorReply = nil
+	_, _ = s.client.Write(socksReply(replySucceeded))
+	s.StartDownstream()
 	return s.forward()
 }
 
-func socksFarewell(cause error) []byte {
+func socksErrorReply(cause error) []byte {
 	switch {
 	case errors.Is(cause, errSOCKSMethod):
 		return []byte{socksVersion, methodUnacceptable}
-	case errors.Is(cause, errSOCKS):
+	case errors.Is(cause, errSOCKSCommand):
 		return socksReply(replyUnknownCommand)
-	case isRefusal(cause):
+	case IsBlocked(cause):
 		return socksReply(replyNotAllowed)
 	case errors.Is(cause, syscall.ECONNREFUSED):
 		return socksReply(replyRefused)
@@ -70,6 +72,7 @@ func socksFarewell(cause error) []byte {
 
 // readSOCKS greets a client and returns where it wants to connect.
 func readSOCKS(r io.Reader, w io.Writer) (host string, port uint16, err error) {
+	// After the first error, read returns zeros.
 	read := func(size byte) []byte {
 		data := make([]byte, size)
 		if err == nil {
@@ -77,9 +80,12 @@ func readSOCKS(r io.Reader, w io.Writer) (host string, port uint16, err error) {
 		}
 		return data
 	}
-	if methods := read(read(2)[1]); err != nil {
+	methodCount := read(2)[1]
+	methods := read(methodCount)
+	if err != nil {
 		return "", 0, err
-	} else if !slices.Contains(methods, methodNone) {
+	}
+	if !slices.Contains(methods, methodNone) {
 		return "", 0, errSOCKSMethod
 	}
 	_, err = w.Write([]byte{socksVersion, methodNone})
@@ -92,16 +98,16 @@ func readSOCKS(r io.Reader, w io.Writer) (host string, port uint16, err error) {
 	case addressName:
 		host = string(read(read(1)[0]))
 	default:
-		return "", 0, cmp.Or(err, error(errSOCKS))
+		return "", 0, cmp.Or(err, error(errSOCKSCommand))
 	}
 	port = binary.BigEndian.Uint16(read(2))
 	if err == nil && (request[0] != socksVersion || request[1] != commandConnect) {
-		err = errSOCKS
+		err = errSOCKSCommand
 	}
 	return host, port, err
 }
 
-// socksReply gives no bound address, which would be the host's.
+// socksReply leaves the bound address zero, so as not to reveal the host's.
 func socksReply(code byte) []byte {
 	return []byte{socksVersion, code, 0, addressIPv4, 0, 0, 0, 0, 0, 0}
 }

@@ -15,11 +15,11 @@ func acceptFD(listener int) (int, error) {
 	return fd, err
 }
 
-// pipes has none to lend, as macOS has no splice.
-type pipes struct{}
+// pipePool has no pipes to lend, as macOS has no splice.
+type pipePool struct{}
 
-func (*pipes) closeIdle() {}
+func (*pipePool) closeIdle() {}
 
-func (*pipes) splice(_, _ net.Conn, _ int64) (int, error) { return 0, errNoPipe }
+func (*pipePool) splice(_, _ net.Conn, _ int64) (int, error) { return 0, errNoPipe }
 
 func skipPacing(string, string, syscall.RawConn) error { return nil }

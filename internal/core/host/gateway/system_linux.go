@@ -17,11 +17,13 @@ func acceptFD(listener int) (int, error) {
 
 // skipPacing spares a connection on loopback the timers of BBR, where that is the host's default.
 func skipPacing(_, _ string, socket syscall.RawConn) error {
-	return socket.Control(func(fd uintptr) { _ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") })
+	return socket.Control(func(fd uintptr) {
+		_ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+	})
 }
 
-// pipes lends the pipes that splice needs, each only while it holds data.
-type pipes struct {
+// pipePool lends the pipes that splice needs. A connection has a pipe only while that holds data.
+type pipePool struct {
 	mu   sync.Mutex
 	idle [][2]int
 	made int
@@ -33,13 +35,15 @@ const (
 	pipeSize = 1 << 20
 )
 
-func (p *pipes) take() (pipe [2]int, ok bool) {
+func (p *pipePool) get() (pipe [2]int, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if last := len(p.idle) - 1; last >= 0 {
-		pipe, p.idle = p.idle[last], p.idle[:last]
+		pipe = p.idle[last]
+		p.idle = p.idle[:last]
 		return pipe, true
-	} else if p.made == maxPipes || unix.Pipe2(pipe[:], unix.O_CLOEXEC|unix.O_NONBLOCK) != nil {
+	}
+	if p.made == maxPipes || unix.Pipe2(pipe[:], unix.O_CLOEXEC|unix.O_NONBLOCK) != nil {
 		return pipe, false
 	}
 	p.made++
@@ -47,22 +51,24 @@ func (p *pipes) take() (pipe [2]int, ok bool) {
 	return pipe, true
 }
 
-func (p *pipes) give(pipe [2]int, isEmpty bool) {
+// put returns a pipe to the pool, or closes it if bytes are left in it.
+func (p *pipePool) put(pipe [2]int, bytesLeft int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if isEmpty {
+	if bytesLeft == 0 {
 		p.idle = append(p.idle, pipe)
 	} else {
 		p.discard(pipe)
 	}
 }
 
-func (p *pipes) discard(pipe [2]int) {
-	_, _ = unix.Close(pipe[0]), unix.Close(pipe[1])
+func (p *pipePool) discard(pipe [2]int) {
+	_ = unix.Close(pipe[0])
+	_ = unix.Close(pipe[1])
 	p.made--
 }
 
-func (p *pipes) closeIdle() {
+func (p *pipePool) closeIdle() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, pipe := range p.idle {
@@ -73,14 +79,15 @@ func (p *pipes) closeIdle() {
 
 func spliceOnce(from, to int, size int64) (int, error) {
 	for {
-		if moved, err := unix.Splice(from, nil, to, nil, int(size), unix.SPLICE_F_NONBLOCK); !errors.Is(err, unix.EINTR) {
+		moved, err := unix.Splice(from, nil, to, nil, int(size), unix.SPLICE_F_NONBLOCK)
+		if !errors.Is(err, unix.EINTR) {
 			return int(max(moved, 0)), err
 		}
 	}
 }
 
 // splice moves what has arrived, up to size bytes, without copying it.
-func (p *pipes) splice(to, from net.Conn, size int64) (moved int, err error) {
+func (p *pipePool) splice(to, from net.Conn, size int64) (moved int, err error) {
 	source, isTCP := from.(*net.TCPConn)
 	sink, alsoTCP := to.(*net.TCPConn)
 	if !isTCP || !alsoTCP {
@@ -89,24 +96,27 @@ func (p *pipes) splice(to, from net.Conn, size int64) (moved int, err error) {
 	var pipe [2]int
 	var held int
 	raw, _ := source.SyscallConn()
-	ended := raw.Read(func(fd uintptr) (ok bool) {
-		if pipe, ok = p.take(); !ok {
+	waitErr := raw.Read(func(fd uintptr) (ok bool) {
+		if pipe, ok = p.get(); !ok {
 			err = errNoPipe
-		} else if held, err = spliceOnce(int(fd), pipe[1], min(size, pipeSize)); held == 0 {
-			p.give(pipe, true)
+			return true
+		}
+		held, err = spliceOnce(int(fd), pipe[1], min(size, pipeSize))
+		if held == 0 {
+			p.put(pipe, held)
 		}
 		return !errors.Is(err, unix.EAGAIN)
 	})
 	switch {
-	case ended != nil:
-		return 0, ended
+	case waitErr != nil:
+		return 0, waitErr
 	case err != nil:
 		return 0, err
 	case held == 0:
-		return 0, errNoPipe // a read tells the end of the stream from urgent data
+		return 0, errNoPipe // only a plain read can tell the end of the stream from urgent data
 	}
 	raw, _ = sink.SyscallConn()
-	ended = raw.Write(func(fd uintptr) bool {
+	waitErr = raw.Write(func(fd uintptr) bool {
 		for err = nil; moved < held && err == nil; {
 			var more int
 			if more, err = spliceOnce(pipe[0], int(fd), int64(held-moved)); more == 0 && err == nil {
@@ -116,8 +126,9 @@ func (p *pipes) splice(to, from net.Conn, size int64) (moved int, err error) {
 		}
 		return !errors.Is(err, unix.EAGAIN)
 	})
-	if p.give(pipe, moved == held); ended != nil {
-		return moved, ended
+	p.put(pipe, held-moved)
+	if waitErr != nil {
+		return moved, waitErr
 	}
 	return moved, err
 }

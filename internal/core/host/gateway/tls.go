@@ -5,183 +5,182 @@ import (
 	"io"
 	"time"
 
+	"golang.org/x/crypto/cryptobyte"
+
+	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
 // From RFC 8446 and RFC 6066.
 const (
 	recordHeaderSize = 5
-	recordFirst      = 20
+	firstRecordType  = 20
 	recordHandshake  = 22
-	recordLast       = 23
+	lastRecordType   = 23
 
 	handshakeHeaderSize = 4
 	clientHello         = 1
 	extensionServerName = 0
 
 	// retryRandom marks a ServerHello as a request for a second ClientHello.
-	retryRandom = "\xcf\x21\xad\x74\xe5\x9a\x61\x11\xbe\x1d\x8c\x02\x1e\x65\xb8\x91\xc2\xa2\x11\x16\x7a\xbb\x8c\x5e\x07\x9e\x09\xe2\xc8\xa8\x33\x9c"
+	retryRandom = "\xcf\x21\xad\x74\xe5\x9a\x61\x11\xbe\x1d\x8c\x02\x1e\x65\xb8\x91" +
+		"\xc2\xa2\x11\x16\x7a\xbb\x8c\x5e\x07\x9e\x09\xe2\xc8\xa8\x33\x9c"
 	// accessDenied is a fatal alert.
 	accessDenied = "\x15\x03\x03\x00\x02\x02\x31"
 )
 
-const errHello = malformed("a TLS hello that is malformed or over 64 KiB")
+const errMalformedHello = wire.MalformedError("a TLS hello that is malformed or over 64 KiB")
+
+func isRecordType(b byte) bool { return b >= firstRecordType && b <= lastRecordType }
+
+func recordSize(header []byte) int { return int(header[3])<<8 | int(header[4]) }
 
 func asksForSecondHello(greeting []byte) bool {
 	const randomAt = recordHeaderSize + handshakeHeaderSize + 2
 	return len(greeting) > randomAt && bytes.HasPrefix(greeting[randomAt:], []byte(retryRandom))
 }
 
-// startsTLS takes in what lenient servers do: any record first, odd versions, and the hello of SSL 2.
-func (s *session) startsTLS() bool {
-	target := s.tunnel.target
-	switch first, _ := s.reader.Peek(1); {
-	case first[0] >= recordFirst && first[0] <= recordLast:
-		s.startClock()
-		start, err := s.reader.Peek(2)
-		s.stopClock()
+// startsTLS is true for whatever a lenient server takes for TLS: any type of record first, an odd version, or the hello
+// of SSL 2.
+func (s *Session) startsTLS() bool {
+	target := s.server.target
+	first, _ := s.reader.Peek(1)
+	switch {
+	case isRecordType(first[0]):
+		start, err := s.peekInTime(2)
 		return err == nil && (start[1] == 3 || (start[1] < 0x10 && target.IsWeb()))
-	case first[0] >= 0x80 && target.Port == 443 && s.tunnel.Sent == 0:
-		s.startClock()
-		start, err := s.reader.Peek(4)
-		s.stopClock()
+	case first[0] >= 0x80 && target.Port == 443 && s.server.entry.Sent == 0:
+		start, err := s.peekInTime(4)
 		return err == nil && start[2] == clientHello && start[3] == 3
 	}
 	return false
 }
 
-func (s *session) forwardTLS() error {
-	s.farewell = func(error) []byte { return []byte(accessDenied) }
-	if err := s.forwardHello(); err != nil {
-		return err
-	}
-	// A second hello could give another name. Only the server's answer tells one from an encrypted record.
-	for {
-		s.stopClock()
-		header, err := s.reader.Peek(recordHeaderSize)
-		if err != nil || header[0] < recordFirst || header[0] > recordLast || (s.isGreeted(0) && !s.tunnel.wantsSecondHello) {
-			return s.pass(unlimited)
-		}
-		switch {
-		case header[0] != recordHandshake:
-			err = s.pass(int64(recordHeaderSize + recordSize(header)))
-		case !s.isGreeted(s.handshakeTimeout):
-			err = errHello
-		case s.tunnel.wantsSecondHello:
-			err, s.tunnel.wantsSecondHello = s.forwardHello(), false
-		}
-		if err != nil {
-			return err
-		}
-	}
+func (s *Session) peekInTime(size int) ([]byte, error) {
+	s.StartTimer()
+	defer s.stopTimer()
+	return s.reader.Peek(size)
 }
 
-func (s *session) isGreeted(patience time.Duration) bool {
+// forwardTLS checks the server name in the client's hello, and relays the rest.
+func (s *Session) forwardTLS() error {
+	s.errorReply = func(error) []byte { return []byte(accessDenied) }
+	err := s.forwardHello()
+	// A second hello could give another name. Only the server's answer tells whether a handshake record is a second
+	// hello or is encrypted, so such a record waits for that answer.
+	for err == nil {
+		s.stopTimer()
+		header, peekErr := s.reader.Peek(recordHeaderSize)
+		switch {
+		case peekErr != nil || !isRecordType(header[0]) || (s.server.greetsWithin(0) && !s.server.wantsSecondHello):
+			return s.Relay()
+		case header[0] != recordHandshake:
+			err = s.relayN(int64(recordHeaderSize + recordSize(header)))
+		case !s.server.greetsWithin(s.gateway.handshakeTimeout):
+			err = errMalformedHello
+		case s.server.wantsSecondHello:
+			err = s.forwardHello()
+			s.server.wantsSecondHello = false
+		}
+	}
+	return err
+}
+
+// greetsWithin reports whether the server has sent its first bytes, or does so before the timeout.
+func (c *serverConn) greetsWithin(timeout time.Duration) bool {
 	select {
-	case <-s.tunnel.greeted:
+	case <-c.greeted:
 		return true
 	default:
 	}
 	select {
-	case <-s.tunnel.greeted:
+	case <-c.greeted:
 		return true
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		return false
 	}
 }
 
-func (s *session) forwardHello() error {
-	s.startClock()
+func (s *Session) forwardHello() error {
+	s.StartTimer()
 	records, name, err := readHello(s.reader)
-	switch target := s.tunnel.target; {
+	target := s.server.target
+	switch {
 	case err != nil:
 	case name != "":
 		given, _ := policy.ParseTarget(name, 0)
-		err = s.checkName(target, given, name, "TLS name")
+		err = s.gateway.checkName(target, given, name, "TLS name")
 	case target.Port == 443 && !target.Addr.IsValid():
-		// Clients of databases and mail often give none, but every web client does.
-		err = s.refuse("TLS with no server name, on a connection to "+target.String(), "have the client send the name (SNI); no flag allows it without", policy.Grant{})
+		// Database and mail clients often send no name, but every web client sends one.
+		err = s.gateway.Block("TLS with no server name, on a connection to "+target.String(),
+			"have the client send the name (SNI); no flag allows it without")
 	}
 	if err != nil {
 		return err
 	}
-	return s.send(records)
+	return s.Send(records)
 }
 
-func recordSize(header []byte) int { return int(header[3])<<8 | int(header[4]) }
-
-// readHello returns the records of a ClientHello, and its server name if it has one.
+// readHello returns the records of a ClientHello as they were sent, and its server name if it has one.
 func readHello(r io.Reader) (records []byte, name string, err error) {
 	var message []byte
 	for size := handshakeHeaderSize; len(message) < size; {
 		var header, body []byte
-		if records, header, err = readMore(r, records, recordHeaderSize); err != nil {
-			return nil, "", err
-		} else if header[0] != recordHandshake || recordSize(header) == 0 || len(records)+recordSize(header) > maxHandshake {
-			return nil, "", errHello
-		} else if records, body, err = readMore(r, records, recordSize(header)); err != nil {
+		if records, header, err = wire.ReadMore(r, records, recordHeaderSize); err != nil {
 			return nil, "", err
 		}
-		if message = append(message, body...); len(message) >= handshakeHeaderSize {
-			if size = handshakeHeaderSize + frameSize(message[1:]); message[0] != clientHello || size > maxHandshake || len(message) > size {
-				return nil, "", errHello
-			}
+		bodySize := recordSize(header)
+		if header[0] != recordHandshake || bodySize == 0 || len(records)+bodySize > wire.MaxHandshake {
+			return nil, "", errMalformedHello
+		}
+		if records, body, err = wire.ReadMore(r, records, bodySize); err != nil {
+			return nil, "", err
+		}
+		message = append(message, body...)
+		if len(message) < handshakeHeaderSize {
+			continue
+		}
+		size = handshakeHeaderSize + (int(message[1])<<16 | int(message[2])<<8 | int(message[3]))
+		if message[0] != clientHello || size > wire.MaxHandshake || len(message) > size {
+			return nil, "", errMalformedHello
 		}
 	}
-	name, err = serverName(message[handshakeHeaderSize:])
-	return records, name, err
-}
-
-// cursor reads TLS's vectors. Once it has run short, it gives nothing more.
-type cursor struct {
-	data   []byte
-	broken *bool
-}
-
-func (c *cursor) take(size int) []byte {
-	if *c.broken = *c.broken || size > len(c.data); *c.broken {
-		c.data = nil
-		return nil
+	name, ok := serverName(message[handshakeHeaderSize:])
+	if !ok {
+		return nil, "", errMalformedHello
 	}
-	taken := c.data[:size]
-	c.data = c.data[size:]
-	return taken
+	return records, name, nil
 }
 
-func (c *cursor) number(size int) (value int) {
-	for _, b := range c.take(size) {
-		value = value<<8 | int(b)
-	}
-	return value
-}
-
-func (c *cursor) vector(sizeOfSize int) *cursor {
-	return &cursor{c.take(c.number(sizeOfSize)), c.broken}
-}
-
-// serverName refuses a hello with two names, since servers differ on which counts.
-func serverName(body []byte) (name string, err error) {
+// serverName parses the body of a ClientHello. It refuses a hello with two names, as servers differ on which counts.
+func serverName(hello cryptobyte.String) (name string, ok bool) {
 	const versionAndRandom = 34
-	hello := &cursor{body, new(bool)}
-	hello.take(versionAndRandom)
-	hello.vector(1) // the session
-	hello.vector(2) // cipher suites
-	hello.vector(1) // compression methods
-	if len(hello.data) > 0 {
-		for extensions := hello.vector(2); len(extensions.data) > 0; {
-			kind, extension := extensions.number(2), extensions.vector(2)
-			if kind != extensionServerName {
-				continue
-			}
-			isSecond, list := name != "", extension.vector(2)
-			nameType := list.number(1)
-			if name = string(list.vector(2).data); isSecond || nameType != 0 || name == "" || len(list.data)+len(extension.data) > 0 {
-				return "", errHello
-			}
+	var sessionID, cipherSuites, compressionMethods, extensions cryptobyte.String
+	if !hello.Skip(versionAndRandom) ||
+		!hello.ReadUint8LengthPrefixed(&sessionID) ||
+		!hello.ReadUint16LengthPrefixed(&cipherSuites) ||
+		!hello.ReadUint8LengthPrefixed(&compressionMethods) {
+		return "", false
+	}
+	if !hello.Empty() && !hello.ReadUint16LengthPrefixed(&extensions) {
+		return "", false
+	}
+	for !extensions.Empty() {
+		var extensionType uint16
+		var extension, list, host cryptobyte.String
+		if !extensions.ReadUint16(&extensionType) || !extensions.ReadUint16LengthPrefixed(&extension) {
+			return "", false
 		}
+		if extensionType != extensionServerName {
+			continue
+		}
+		var nameType uint8
+		isWhole := extension.ReadUint16LengthPrefixed(&list) && extension.Empty() &&
+			list.ReadUint8(&nameType) && list.ReadUint16LengthPrefixed(&host) && list.Empty()
+		if !isWhole || nameType != 0 || host.Empty() || name != "" {
+			return "", false
+		}
+		name = string(host)
 	}
-	if *hello.broken || len(hello.data) > 0 {
-		return "", errHello
-	}
-	return name, nil
+	return name, hello.Empty()
 }

@@ -37,7 +37,7 @@ func (sup *Supervisor) ClientOptions(c *config.Config) (gateway.Options, error) 
 	}
 	options, err := gatewayOptions(c)
 	// A client's errors say all that these two would.
-	options.Blocked = func(*gateway.Refusal) {}
+	options.Blocked = func(*gateway.BlockedError) {}
 	options.Warn = func(string) {}
 	return options, err
 }
@@ -57,13 +57,14 @@ func (s *Sandbox) openNetwork() error {
 	if err != nil {
 		return err
 	}
-	if s.secrets.Intercept != nil {
-		s.secrets.Intercept(&options)
-	}
-	options.Blocked = func(blocked *gateway.Refusal) { s.blocks.Add(Block(*blocked)) }
+	options.Intercept = s.secrets.Intercept
+	options.Blocked = func(blocked *gateway.BlockedError) { s.blocks.Add(Block(*blocked)) }
 	options.Warn = s.warn
 	options.Noted = s.noteConnection
-	opened := gateway.New(options)
+	opened, err := gateway.New(options)
+	if err != nil {
+		return err
+	}
 	s.network = network{gateway: opened, started: make(chan struct{}), dialled: make(chan []int, 1)}
 	if s.shape.Unmounted {
 		return nil // the command's servers are on the host's loopback already
@@ -142,7 +143,7 @@ func (s *Sandbox) ExplainExit(status int, warn func(string)) {
 	if s.network.gateway == nil {
 		return
 	}
-	if hint := s.network.gateway.Cooldown.TakeHidden(); hint != "" && status != 0 {
+	if hint := s.network.gateway.TakeFailureHint(); hint != "" && status != 0 {
 		warn(hint)
 	}
 }

@@ -125,13 +125,14 @@ func TestTheCoreRunsAlone(t *testing.T) {
 func TestAMissingFeatureRefuses(t *testing.T) {
 	needWalls(t)
 	for setting, want := range map[string]string{
-		"undo = true":                  "needs undo",
-		`commands.deny = ["rm"]`:       "needs command rules",
-		`commands.outside = ["touch"]`: "needs command rules",
-		"limits.timeout = 1000":        "needs limits",
-		`network.allow = ["@npm"]`:     "presets",
-		`env.set = {A = "secret:a"}`:   "needs secrets",
-		`use_credentials = ["github"]`: "needs secrets",
+		"undo = true":                                   "needs undo",
+		`commands.deny = ["rm"]`:                        "needs command rules",
+		`commands.outside = ["touch"]`:                  "needs command rules",
+		"cooldown.days = 3\nnetwork.allow = ['a.test']": "cooldown",
+		"limits.timeout = 1000":                         "needs limits",
+		`network.allow = ["@npm"]`:                      "presets",
+		`env.set = {A = "secret:a"}`:                    "needs secrets",
+		`use_credentials = ["github"]`:                  "needs secrets",
 	} {
 		t.Run(setting, func(t *testing.T) {
 			settings := []string{"fallback = true", setting}

@@ -50,7 +50,7 @@ type Secrets struct {
 	// Values lists the real values, so that records can leave them out.
 	Values []string
 	// Intercept lets the gateway put in credentials, and apply request rules and the cooldown.
-	Intercept func(*gateway.Options)
+	Intercept gateway.NewInterceptor
 }
 
 // CommandRules applies the policy's [commands] before a command starts. The guard judges what the command then runs.

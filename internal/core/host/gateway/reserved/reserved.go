@@ -1,4 +1,5 @@
-// Package reserved knows the ports of loopback that `cordon serve` listens on. No policy opens one to a sandbox.
+// Package reserved tracks the loopback ports that `cordon serve` listens on, so that no policy opens one to a sandbox.
+// A server holds a shared lock on a file named for its port (Claim), and the gateway tests that lock (Has).
 package reserved
 
 import (
@@ -19,7 +20,9 @@ func fileOf(stateDir string, port uint16) string {
 	return path.Join(stateDir, Dir, "ports", strconv.Itoa(int(port)))
 }
 
-// Claim holds a port until the result is closed, or the process ends. Claims of one port, for two addresses, may overlap.
+// Claim reserves a port until the result is closed, or the process ends. A port may be claimed twice, for two addresses.
+//
+//nolint:forbidigo // the file is in Cordon's state directory, which no sandbox can write
 func Claim(stateDir string, port uint16) (io.Closer, error) {
 	name := fileOf(stateDir, port)
 	if err := os.MkdirAll(path.Dir(name), 0o700); err != nil {
@@ -28,7 +31,8 @@ func Claim(stateDir string, port uint16) (io.Closer, error) {
 	file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
-	} else if err := unix.Flock(int(file.Fd()), unix.LOCK_SH); err != nil {
+	}
+	if err := unix.Flock(int(file.Fd()), unix.LOCK_SH); err != nil {
 		_ = file.Close()
 		return nil, err
 	}
@@ -39,14 +43,14 @@ func Claim(stateDir string, port uint16) (io.Closer, error) {
 func Has(stateDir string, port uint16) bool {
 	fd, err := unix.Open(fileOf(stateDir, port), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		// With no descriptor to spare, it cannot be told.
+		// With no descriptor to spare there is no way to tell, so the port counts as reserved.
 		return err == unix.EMFILE || err == unix.ENFILE //nolint:errorlint // a bare errno
 	}
 	defer unix.Close(fd)
-	// Those who ask take turns, or each would take another for a server.
+	// Callers take turns, or one would mistake another's test lock for a server's.
 	if unlock, err := hostfs.Lock(path.Dir(fileOf(stateDir, port))); err == nil {
 		defer unlock()
 	}
-	defer unix.Flock(fd, unix.LOCK_UN) //nolint:errcheck // closing lets go too
+	defer unix.Flock(fd, unix.LOCK_UN) //nolint:errcheck // closing unlocks too
 	return unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) != nil
 }

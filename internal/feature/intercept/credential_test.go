@@ -1,4 +1,4 @@
-package gateway
+package intercept
 
 import (
 	"bufio"
@@ -9,6 +9,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"net/http"
@@ -23,6 +24,7 @@ import (
 	"golang.org/x/net/websocket"
 	"pgregory.net/rapid"
 
+	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/feature/secret"
 	"github.com/cordon/cordon/internal/test/testenv"
@@ -44,22 +46,24 @@ func newSite(t *testing.T, handler http.HandlerFunc) *site {
 		s.note(&s.seen, fmt.Sprint(r.Method, " ", r.RequestURI, " ", r.Header, string(body)))
 		handler(w, r)
 	}))
-	server.Config.ErrorLog = silent
+	server.Config.ErrorLog = wire.NoLog()
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	address := server.Listener.Addr().String()
-	s.rig = newRig(t, "", "allow=*", "resolve=example.com="+address, "resolve=other.example.com="+address, "resolve=forged.test="+address, "rules=other.example.com=GET /**")
-	s.Credentials = []Credential{{Credential: policy.Credential{Name: "test", Hosts: []string{"example.com", "forged.test"}, Header: "Private-Token"}, Real: realValue, Placeholder: placeholder}}
-	var err error
-	s.Authority, err = NewAuthority()
+	authority, err := NewAuthority()
 	check(t, err)
-	s.Roots = x509.NewCertPool()
+	credential := Credential{
+		Credential: policy.Credential{Name: "test", Hosts: []string{"example.com", "forged.test"}, Header: "Private-Token"},
+		Real:       realValue, Placeholder: placeholder,
+	}
+	s.rig = newRig(t, Options{Authority: authority, Credentials: []Credential{credential}}, "allow=*",
+		"resolve=example.com="+address, "resolve=other.example.com="+address, "resolve=forged.test="+address,
+		"rules=other.example.com=GET /**")
 	s.Roots.AddCert(server.Certificate())
 	roots := x509.NewCertPool()
-	roots.AddCert(s.Authority.root)
-	_ = s.connect().Close()
+	roots.AddCert(authority.root)
 	s.client = &http.Client{Transport: &http.Transport{
-		Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: s.address.String()}), TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true,
+		Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: s.address}), TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true,
 	}}
 	t.Cleanup(s.client.CloseIdleConnections)
 	return s
@@ -188,7 +192,8 @@ func TestEventsAreNotHeldBack(t *testing.T) {
 		w.Header().Set("Content-Encoding", "gzip")
 		packer := gzip.NewWriter(w)
 		_, _ = io.WriteString(packer, "data: real\n\n")
-		_, _ = packer.Flush(), http.NewResponseController(w).Flush()
+		_ = packer.Flush()
+		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
 		close(heard)
 	})
@@ -209,8 +214,8 @@ func TestAWebSocket(t *testing.T) {
 	}}.ServeHTTP)
 	dial := func(host string) (*websocket.Conn, error) {
 		conn := s.connect()
-		_, _ = io.WriteString(conn, s.routeRequest(host, 443))
-		_, _ = conn.Read(make([]byte, 1))
+		_, _ = io.WriteString(conn, connectRequest(host+":443"))
+		_, _ = io.ReadFull(conn, make([]byte, len("HTTP/1.1 200 Connection established\r\n\r\n")))
 		config, _ := websocket.NewConfig("wss://"+host+"/", "https://"+host)
 		config.Header.Set("Authorization", "Bearer "+placeholder)
 		return websocket.NewClient(config, tls.Client(conn, &tls.Config{ServerName: host, InsecureSkipVerify: true}))
@@ -232,7 +237,7 @@ func TestAWebSocket(t *testing.T) {
 func TestRulesHoldOnEveryPort(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "saw ", r.RequestURI, r.Header) }))
 	defer server.Close()
-	r := newRig(t, "", "allow=a.test:*", "resolve=a.test="+server.Listener.Addr().String(), "rules=a.test=GET /ok/**")
+	r := newRig(t, Options{}, "allow=a.test:*", "resolve=a.test="+server.Listener.Addr().String(), "rules=a.test=GET /ok/**")
 	for sent, want := range map[string]string{
 		"GET /x/../ok/%61?x#y HTTP/1.1\r\nHost: a.test\r\nX-HTTP-Method_Override: PUT\r\n\r\n": "saw /ok/a?x%23ymap[]",
 		"GET /ok/../x HTTP/1.1\r\nHost: a.test\r\n\r\n":                                        `GET a.test:22/x (add "GET /x" to network.rules in test)`,
@@ -252,20 +257,20 @@ type frames struct {
 func cleanedBy(data []byte) ([]byte, error) {
 	replacer := new(secret.Replacer)
 	replacer.Swap(realValue, placeholder)
-	return io.ReadAll(cleanFrames(frames{Reader: bytes.NewReader(data)}, []*secret.Replacer{replacer}))
+	return io.ReadAll(cleanWebSocket(frames{Reader: bytes.NewReader(data)}, []*secret.Replacer{replacer}))
 }
 
 func TestAValueIsReplacedAcrossFrames(t *testing.T) {
 	testenv.Check(t, func(t *rapid.T) {
-		text := strings.Repeat(".", rapid.SampledFrom([]int{0, 120, largeBuffer - 5}).Draw(t, "before")) + realValue + "r"
+		text := strings.Repeat(".", rapid.SampledFrom([]int{0, 120, maxFramePart - 5}).Draw(t, "before")) + realValue + "r"
 		cut := len(text) - rapid.IntRange(0, len(realValue)).Draw(t, "cut")
 		long := func(first byte, data string) string {
-			return string([]byte{first, 127, 0, 0, 0, 0, 0}) + vector(3, data)
+			return string(binary.BigEndian.AppendUint64([]byte{first, 127}, uint64(len(data)))) + data
 		}
 		cleaned, err := cleanedBy([]byte(long(1, text[:cut]) + "\x89\x00" + long(frameFinal, text[cut:])))
 		var got, firsts []byte
-		for c := (cleanedFrames{from: bufio.NewReader(bytes.NewReader(cleaned))}); c.readHeader() == nil; {
-			got, _, _ = readMore(c.from, got, int(c.left))
+		for c := (webSocketCleaner{from: bufio.NewReader(bytes.NewReader(cleaned))}); c.readHeader() == nil; {
+			got, _, _ = wire.ReadMore(c.from, got, int(c.left))
 			firsts = append(firsts, c.first)
 		}
 		if err != nil || string(got) != strings.Replace(text, realValue, placeholder, 1) || strings.ReplaceAll(string(firsts), "\x00", "") != "\x01\x89\x80" {

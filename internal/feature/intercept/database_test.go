@@ -1,4 +1,4 @@
-package gateway
+package intercept
 
 import (
 	"bufio"
@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 	"pgregory.net/rapid"
 
+	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
@@ -31,7 +32,7 @@ func TestDatabaseURLs(t *testing.T) {
 		d, password, err := ParseDatabase(value)
 		if err != nil && (!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter")) {
 			t.Errorf("%s: %v", value, err)
-		} else if err == nil && strings.Join([]string{d.Target.String(), password, d.mode, d.LocalURL(1, "P")}, " ") != want {
+		} else if err == nil && strings.Join([]string{d.Target.String(), password, string(d.sslMode), d.LocalURL(1, "P")}, " ") != want {
 			t.Errorf("%s: got %+v, %q, %s", value, d, password, d.LocalURL(1, "P"))
 		}
 	}
@@ -80,14 +81,14 @@ func TestOnlyAStringThatIsThePasswordIsMasked(t *testing.T) {
 
 func FuzzDatabaseHandshakes(f *testing.F) {
 	f.Add(redisCommand("HELLO", "3", "AUTH", "a", "b"))
-	f.Add(append(packetOf([]byte{4, 210, 22, 47}), packetOf([]byte("\x00\x03\x00\x00user\x00a\x00\x00"))...))
+	f.Add(append(withLength([]byte{4, 210, 22, 47}), withLength([]byte("\x00\x03\x00\x00user\x00a\x00\x00"))...))
 	f.Add([]byte("postgres://a:b@c/d?password=e"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		words, _ := readCommand(bufio.NewReader(bytes.NewReader(data)))
 		if _, password, _, found := cutLogin(words); found && !bytes.Contains(data, []byte(password)) {
 			t.Errorf("%q was not sent", password)
 		}
-		if body, err := readStartup(bytes.NewReader(data), io.Discard); err == nil && (len(body) > maxHandshake || !bytes.Contains(data, body)) {
+		if body, err := readStartup(bytes.NewReader(data), io.Discard); err == nil && (len(body) > wire.MaxHandshake || !bytes.Contains(data, body)) {
 			t.Errorf("%q was not sent", body)
 		}
 		if d, _, err := ParseDatabase(string(data)); d != nil && err == nil {
@@ -97,3 +98,11 @@ func FuzzDatabaseHandshakes(f *testing.F) {
 		}
 	})
 }
+
+// replayed is a connection that has all its input already.
+type replayed struct {
+	net.Conn
+	io.Reader
+}
+
+func (r replayed) Read(data []byte) (int, error) { return r.Reader.Read(data) }

@@ -59,14 +59,14 @@ func TestACompanysProxy(t *testing.T) {
 }
 
 func TestNoProxy(t *testing.T) {
-	env := map[string]string{"https_proxy": "proxy.test:3128", "NO_PROXY": "a.test, .b.test c.test:22,10.0.0.0/8"}
-	c := newChain(func(name string) (string, bool) { return env[name], true })
+	r := newRig(t, "")
+	r.env = map[string]string{"https_proxy": "proxy.test:3128", "NO_PROXY": "a.test, .b.test c.test:22,10.0.0.0/8"}
 	for authority, direct := range map[string]bool{
 		"a.test": true, "x.a.test": true, "x.b.test": true, "c.test:22": true, "10.1.1.1": true, "localhost": true,
 		"xa.test": false, "c.test": false, "d.test:80": false,
 	} {
 		target, err := policy.ParseAuthority(authority, 443)
-		if check(t, err); (c.proxyFor(target) == nil) != direct {
+		if check(t, err); (r.parentProxyFor(target) == nil) != direct {
 			t.Errorf("%s: direct should be %v", authority, direct)
 		}
 	}

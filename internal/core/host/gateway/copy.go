@@ -14,9 +14,9 @@ const (
 
 var errNoPipe = errors.New("no pipe is free")
 
-// pump copies size bytes, adds them to count, and returns io.EOF if they end
-// first. io.Copy would hold two descriptors and a megabyte for an idle connection.
-func (p *pipes) pump(to, from net.Conn, buffer []byte, size int64, count *int64) error {
+// copy moves size bytes and adds them to count. It returns io.EOF if the stream ends first. It splices only while data
+// comes in bulk, as io.Copy would hold two descriptors and a megabyte for each idle connection.
+func (p *pipePool) copy(to, from net.Conn, buffer []byte, size int64, count *int64) error {
 	if buffer == nil && size > 0 {
 		buffer = make([]byte, min(size, smallBuffer))
 	}
@@ -33,7 +33,9 @@ func (p *pipes) pump(to, from net.Conn, buffer []byte, size int64, count *int64)
 				moved, err = to.Write(buffer[:moved])
 			}
 		}
-		if size, *count = size-int64(moved), *count+int64(moved); err != nil {
+		size -= int64(moved)
+		*count += int64(moved)
+		if err != nil {
 			return err
 		}
 		isBulk = moved >= smallBuffer
@@ -41,13 +43,7 @@ func (p *pipes) pump(to, from net.Conn, buffer []byte, size int64, count *int64)
 	return nil
 }
 
-func closeWrite(conn net.Conn) {
-	if half, ok := conn.(interface{ CloseWrite() error }); ok {
-		_ = half.CloseWrite()
-	}
-}
-
-// reset ends a connection so that its peer does not take the stream for whole.
+// reset aborts a connection, so that the peer does not mistake a cut stream for a complete one.
 func reset(conn net.Conn) {
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)

@@ -11,11 +11,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/feature/presets"
 )
 
-// Guard serves one gateway. A nil one covers nothing.
-type Guard struct {
+// Filter serves one gateway. A nil one covers nothing.
+type Filter struct {
 	policy  *policy.Policy
 	now     func() time.Time
 	mirrors func() []registry
@@ -28,11 +30,11 @@ type Guard struct {
 const maxListings = 64
 
 // New returns nil if the policy has no cooldown. It calls mirrors at the first connection, as that may run a tool.
-func New(p *policy.Policy, mirrors func() []policy.Registry) *Guard {
+func New(p *policy.Policy, mirrors func() []policy.Registry) *Filter {
 	if p.Window() == 0 {
 		return nil
 	}
-	return &Guard{policy: p, now: time.Now, slots: make(chan struct{}, maxListings), mirrors: sync.OnceValue(func() (all []registry) {
+	return &Filter{policy: p, now: time.Now, slots: make(chan struct{}, maxListings), mirrors: sync.OnceValue(func() (all []registry) {
 		for _, given := range slices.Concat(p.Registries(), mirrors()) {
 			if !slices.ContainsFunc(all, func(r registry) bool { return r.URL.String() == given.URL.String() }) {
 				all = append(all, registry{Registry: given})
@@ -42,15 +44,20 @@ func New(p *policy.Policy, mirrors func() []policy.Registry) *Guard {
 	})}
 }
 
+// ForConfig is New for the policy of c, with the mirrors that the host's package managers are set to use.
+func ForConfig(c *config.Config) *Filter {
+	return New(c.Policy, func() []policy.Registry { return presets.Mirrors(c) })
+}
+
 // Covers reports whether a target is a registry's server.
-func (g *Guard) Covers(target policy.Target) bool { return g != nil && len(g.on(target)) > 0 }
+func (g *Filter) Covers(target policy.Target) bool { return g != nil && len(g.on(target)) > 0 }
 
 // Send makes one request, and follows no redirect.
 type Send func(*http.Request, policy.Target) (*http.Response, error)
 
 // exchange is one request of a client's.
 type exchange struct {
-	*Guard
+	*Filter
 	registry
 	request *http.Request
 	target  policy.Target
@@ -89,9 +96,9 @@ func (k kind) isFile(address *url.URL) bool {
 	return slices.ContainsFunc(k.marks, func(mark string) bool { return strings.Contains(text, mark) })
 }
 
-// RoundTrip answers a request to a target that is covered. What it refuses, it does with a *Refusal.
-func (g *Guard) RoundTrip(request *http.Request, target policy.Target, send Send) (response *http.Response, err error) {
-	x := &exchange{Guard: g, request: request, target: target, send: send, path: path.Clean("/" + request.URL.Path)}
+// RoundTrip answers a request to a target that is covered. What it refuses, it does with a *HeldError.
+func (g *Filter) RoundTrip(request *http.Request, target policy.Target, send Send) (response *http.Response, err error) {
+	x := &exchange{Filter: g, request: request, target: target, send: send, path: path.Clean("/" + request.URL.Path)}
 	if strings.HasSuffix(request.URL.Path, "/") && x.path != "/" {
 		x.path += "/"
 	}

@@ -34,14 +34,14 @@ exempt = ["npm:@own", "fresh_one"]
 
 // rig is a guard before a handler, with no network between.
 type rig struct {
-	*Guard
+	*Filter
 	http.Handler
 }
 
 func newRig(handler http.Handler) rig { return rigWith(settings, handler) }
 
 func rigWith(text string, handler http.Handler) rig {
-	file, err := policy.ParseAny("config.toml", []byte(text), policy.Base{}, "")
+	file, err := policy.Parse("config.toml", []byte(text), policy.Base{}, "")
 	if err != nil {
 		panic(err)
 	}
@@ -72,7 +72,7 @@ func (r rig) ask(method, address string, send func(Send, *http.Request, policy.T
 	}
 	target, _ := targetOf(parsed)
 	response, err := send(r.send, &http.Request{Method: method, URL: parsed, Header: http.Header{"Accept": {simpleJSON}}}, target)
-	if _, isRefusal := errors.AsType[*Refusal](err); isRefusal {
+	if _, isRefusal := errors.AsType[*HeldError](err); isRefusal {
 		return "refused: " + err.Error()
 	} else if err != nil {
 		return "failed: " + err.Error()
