@@ -30,22 +30,20 @@ type Options struct {
 // Policy is what commands may do in one workspace. It is immutable, and safe
 // for concurrent use.
 type Policy struct {
-	config *config.Config
+	configHolder //nolint:unused // config.Wrap and config.Unwrap use it
 
 	compile sync.Once
 	rules   *commandrules.Rules
 }
 
+// configHolder gives the embedded field an unexported name, which keeps it out of the public API.
+type configHolder = config.Holder //nolint:unused // Policy embeds it
+
 // newPolicy returns the Policy for a loaded config.
-func newPolicy(c *config.Config) *Policy { return &Policy{config: c} }
+func newPolicy(c *config.Config) *Policy { return config.Wrap[Policy](c) }
 
 // loaded returns the config behind the policy.
-func (p *Policy) loaded() *config.Config { return p.config }
-
-func init() {
-	config.Library.Wrap = func(c *config.Config) any { return &Policy{config: c} }
-	config.Library.Unwrap = func(p any) *config.Config { return p.(*Policy).config }
-}
+func (p *Policy) loaded() *config.Config { return config.Unwrap(p) }
 
 // Load reads the config files and this process's environment.
 func Load(options Options) (*Policy, error) {

@@ -76,7 +76,7 @@ func Compile(ctx context.Context, p *cordon.Policy, module []byte) (m *Module, e
 			return nil, err
 		}
 	}
-	c := config.Library.Unwrap(p)
+	c := config.Unwrap(p)
 	m = &Module{config: c, limits: c.Policy.Limits(), files: files.NewGranted(c)}
 	m.limits.Memory = cmp.Or(m.limits.Memory, defaultMemory)
 	m.limits.Timeout = cmp.Or(m.limits.Timeout, defaultTimeout)

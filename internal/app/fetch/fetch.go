@@ -27,8 +27,8 @@ func Policy(request settings.Request) (policy *cordon.Policy, warnings []string,
 	if err != nil {
 		return nil, nil, err
 	}
-	expanded := presets.Expand(config.Library.Unwrap(loaded))
-	return config.Library.Wrap(expanded).(*cordon.Policy), expanded.Policy.Warnings(), nil
+	expanded := presets.Expand(config.Unwrap(loaded))
+	return config.Wrap[cordon.Policy](expanded), expanded.Policy.Warnings(), nil
 }
 
 // Client returns a client that follows up to ten redirects. The transport judges each of them.

@@ -53,7 +53,7 @@ func relay(t testing.TB) func(lines string) string {
 	}
 	return func(lines string) string {
 		var sent strings.Builder
-		p, err := newProxy(c, config.Library.Wrap(c).(*cordon.Policy), Streams{Out: &sent, Say: func(line string) {
+		p, err := newProxy(c, config.Wrap[cordon.Policy](c), Streams{Out: &sent, Say: func(line string) {
 			sent.WriteString(string(encode(line, "")))
 		}})
 		if err != nil {

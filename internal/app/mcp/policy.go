@@ -45,7 +45,7 @@ func LoadPolicy(request settings.Request, name string) (*cordon.Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	return config.Library.Wrap(c).(*cordon.Policy), nil
+	return config.Wrap[cordon.Policy](c), nil
 }
 
 // FindPins returns the pins of the server that the user has named.

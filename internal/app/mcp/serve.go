@@ -42,7 +42,7 @@ type toolbox struct {
 
 // Serve offers a warm sandbox's tools until the input or ctx ends.
 func Serve(ctx context.Context, loaded *cordon.Policy, version string, streams Streams) (err error) {
-	c := config.Library.Unwrap(loaded)
+	c := config.Unwrap(loaded)
 	transport := &cordon.Transport{Policy: loaded, MaxBytes: maxSource}
 	t := &toolbox{policy: loaded, files: loaded.Files(), transport: transport}
 	for _, entry := range c.Policy.Entries(policy.Tools) {
@@ -95,7 +95,7 @@ type toolInfo struct {
 // offer adds a tool, unless the policy withholds it. All that the tool returns is cleaned. Its error follows its text,
 // and marks the result as failed.
 func offer[In any](server *sdk.Server, t *toolbox, act func(context.Context, In) (string, error), info toolInfo) {
-	if config.Library.Unwrap(t.policy).Policy.WithholdsTool(info.name) != "" {
+	if config.Unwrap(t.policy).Policy.WithholdsTool(info.name) != "" {
 		return
 	}
 	tool := &sdk.Tool{

@@ -33,7 +33,7 @@ type Streams struct {
 // Wrap runs a stdio server in a sandbox until the server ends, and returns its command's error. When ctx ends, the
 // server is asked to stop.
 func Wrap(ctx context.Context, loaded *cordon.Policy, argv []string, streams Streams) error {
-	c := config.Library.Unwrap(loaded)
+	c := config.Unwrap(loaded)
 	p, err := newProxy(c, loaded, streams)
 	if err != nil {
 		return err

@@ -31,7 +31,7 @@ func Scrubber(request settings.Request, variables []string) (*cordon.Scrubber, e
 	if err != nil {
 		return nil, err
 	}
-	if err := checkCredentials(config.Library.Unwrap(policy), request.Flags); err != nil {
+	if err := checkCredentials(config.Unwrap(policy), request.Flags); err != nil {
 		return nil, err
 	}
 	scrubber, err := policy.Scrubber(values)

@@ -5,6 +5,8 @@ import (
 	"os/exec"
 	"testing"
 
+	"github.com/cordon/cordon"
+	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
@@ -17,7 +19,7 @@ func (c client) record(box, command string, patterns ...string) string {
 // recordForeign runs a command as `cordon run` would, past the server.
 func (c client) recordForeign(command string) string {
 	c.Helper()
-	cmd := library(c.server.operator.announced).Shell(c.Context(), command)
+	cmd := config.Wrap[cordon.Policy](c.server.operator.announced).Shell(c.Context(), command)
 	c.check(cmd.Run())
 	return cmd.Report.Run
 }

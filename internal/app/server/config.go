@@ -60,8 +60,6 @@ func (o *operator) loadWith(workspace string, put overrides) (*config.Config, er
 	return c.With(layer).Setting([]config.Setting{hosts})
 }
 
-func library(c *config.Config) *cordon.Policy { return config.Library.Wrap(c).(*cordon.Policy) }
-
 func brokenConfig(err error) error {
 	return failf(http.StatusServiceUnavailable, "the operator's config does not load: %v", err)
 }
@@ -108,7 +106,7 @@ func (s *Server) getConfig(w http.ResponseWriter, r *request) error {
 		overrides
 		Policy *cordon.Description `json:"policy"`
 		Admin  bool                `json:"admin"`
-	}{modeOf(c), put, describe(library(c)), r.role == admin})
+	}{modeOf(c), put, describe(config.Wrap[cordon.Policy](c)), r.role == admin})
 }
 
 func (s *Server) putConfig(w http.ResponseWriter, r *request) error {

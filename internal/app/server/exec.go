@@ -144,7 +144,7 @@ func (s *Server) exec(w http.ResponseWriter, r *request) error {
 		defer time.AfterFunc(asked.timeout(), func() { cancel(timedOut) }).Stop()
 	}
 	cmd := asked.command(ctx, box, p)
-	running := &execution{cancel: cancel, isWalled: config.Library.Unwrap(p).Policy.Walled()}
+	running := &execution{cancel: cancel, isWalled: config.Unwrap(p).Policy.Walled()}
 	out := newOutput(w, id, &asked, s.options.MaxOutput, cancel)
 	cmd.Stdout = &out.stdout
 	cmd.Stderr = &out.stderr

@@ -110,7 +110,8 @@ func start(t *testing.T, userConfig string, changes ...func(*Options)) client {
 	}
 	c.server, err = New(options)
 	c.check(err)
-	if err := library(c.server.operator.announced).Command("true").Run(); errors.Is(err, cordon.ErrUnavailable) {
+	if err := config.Wrap[cordon.Policy](c.server.operator.announced).Command("true").Run(); errors.Is(err,
+		cordon.ErrUnavailable) {
 		testenv.Lacks(t, "this test needs a sandbox: "+err.Error())
 	}
 	listener, err := c.server.Listen("127.0.0.1:0")

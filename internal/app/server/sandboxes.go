@@ -70,8 +70,8 @@ func (b *sandbox) refresh(o *operator) (*cordon.Policy, error) {
 	b.refreshing.Lock()
 	defer b.refreshing.Unlock()
 	c, _, err := b.load(o)
-	if err == nil && !c.IsLike(config.Library.Unwrap(b.warm.Policy())) {
-		b.warm.SetPolicy(library(c))
+	if err == nil && !c.IsLike(config.Unwrap(b.warm.Policy())) {
+		b.warm.SetPolicy(config.Wrap[cordon.Policy](c))
 	}
 	return b.warm.Policy(), err
 }
@@ -153,7 +153,7 @@ func (s *Server) createSandbox(w http.ResponseWriter, r *request) (err error) {
 		return failf(http.StatusForbidden,
 			"%s would loosen the operator's policy; a caller can only tighten it", strings.Join(ignored, ", "))
 	}
-	if box.warm, err = cordon.NewSandbox(library(c)); err != nil {
+	if box.warm, err = cordon.NewSandbox(config.Wrap[cordon.Policy](c)); err != nil {
 		return err
 	}
 	box.ctx, box.end = context.WithCancel(context.Background())

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cordon/cordon"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
@@ -67,7 +68,7 @@ func New(options Options) (*Server, error) {
 
 // Warnings returns the warnings of the operator's policy as it was at the start.
 func (s *Server) Warnings() []string {
-	warnings := library(s.operator.announced).Warnings()
+	warnings := config.Wrap[cordon.Policy](s.operator.announced).Warnings()
 	if !s.operator.announced.Policy.Walled() {
 		warnings = append(warnings, "commands will run with NO sandbox")
 	}

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cordon/cordon"
+	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
@@ -183,7 +185,7 @@ func TestTools(t *testing.T) {
 func TestRunsDiffAndUndo(t *testing.T) {
 	c := start(t, "")
 	box := c.create("")
-	foreign := library(c.server.operator.announced).Command("echo", "of the user")
+	foreign := config.Wrap[cordon.Policy](c.server.operator.announced).Command("echo", "of the user")
 	c.check(foreign.Run())
 	plain := "/v1/runs/" + c.field(c.run(box, "true"), "run")
 	run := "/v1/runs/" + c.field(c.call("POST "+box+"/exec", script("echo new > notes.txt; touch made",

@@ -82,4 +82,4 @@ func asksForNetwork(s cordon.Setting) bool {
 }
 
 // UndoIsOn reports whether runs under a policy save what they change.
-func UndoIsOn(p *cordon.Policy) bool { return config.Library.Unwrap(p).Policy.On(policy.Undo) }
+func UndoIsOn(p *cordon.Policy) bool { return config.Unwrap(p).Policy.On(policy.Undo) }
