@@ -51,7 +51,7 @@ func planAt(t rapid.TB, root, workspace string, settings ...string) site {
 }
 
 func siteOf(t rapid.TB, root string, c *config.Config) site {
-	shape := Backend{}.Traits().Shape
+	shape := Backend{}.Shape()
 	shape.Scratch = scratch.Example(c.Host.StateDir())
 	plan, err := layout.New(c, shape, layout.Secrets{})
 	if err != nil {

@@ -244,14 +244,6 @@ func (f *Guard) Rename(oldName, newName string) error {
 	})
 }
 
-// Check judges a path for a program that will open the path itself. A link that is swapped in afterwards is not seen.
-func (f *Guard) Check(name string, changes bool) error {
-	if changes {
-		return f.CheckWrite(name)
-	}
-	return f.CheckRead(name)
-}
-
 // CheckRead judges a path for a program that will open it itself. A link that is swapped in afterwards is not seen.
 func (f *Guard) CheckRead(name string) error {
 	return f.read(func() error {

@@ -32,7 +32,7 @@ type Changes struct {
 	isPartial bool
 }
 
-// Collect reads what SendChanges wrote. It keeps nothing if the stream is cut short, or holds more than a command
+// Collect reads what SendChangesAt wrote. It keeps nothing if the stream is cut short, or holds more than a command
 // could have done.
 func (o *Original) Collect(from io.Reader, run journal.Run, report Report) (*Changes, error) {
 	c := &Changes{

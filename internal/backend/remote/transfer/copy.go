@@ -186,15 +186,6 @@ func (c *Copy) finishFolders(folders []record) {
 	}
 }
 
-// SendChanges writes, for Collect, what differs from what the host knows. isLive says that commands may still be
-// changing the files.
-func (c *Copy) SendChanges(to io.Writer, isLive bool) error {
-	if isLive {
-		return c.SendChangesAt(to, WhileRunning)
-	}
-	return c.SendChangesAt(to, AtEnd)
-}
-
 // Moment says whether commands may still be changing the files.
 type Moment uint8
 

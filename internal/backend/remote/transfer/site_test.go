@@ -142,7 +142,7 @@ func (s *site) everything() string {
 	return describe(s.ws, s.root+"/outside", s.root+"/shown", s.root+"/home")
 }
 
-// forged is one record of a stream that no SendChanges would write.
+// forged is one record of a stream that no SendChangesAt would write.
 type forged struct {
 	record
 	content string

@@ -13,7 +13,6 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
-	"github.com/cordon/cordon/internal/feature/secret"
 )
 
 // hideDotenv hides the .env files at the top of a work tree, unless git has the same content.
@@ -61,10 +60,13 @@ func readDotenv(name string) (text string) {
 // addDisguise makes the placeholder copy of the .env file at a real path, and returns its path in the sandbox, or "".
 // The real path may be a link's target that is hidden or absent for other reasons, and must then stay so.
 func (p *planner) addDisguise(name string) string {
+	if p.secrets.DisguiseDotenv == nil {
+		return "" // the file is hidden all the same, as an empty one
+	}
 	if _, hidden := covering(p.hidden, name); hidden || !p.isVisible(name) || p.disguises == mostDisguises {
 		return ""
 	}
-	text, _ := secret.Disguise(readDotenv(name), func(key, value string) (string, bool) {
+	text := p.secrets.DisguiseDotenv(readDotenv(name), func(key, value string) (string, bool) {
 		if shown, found := p.secrets.Placeholders[key]; found {
 			return shown, true
 		}
@@ -89,18 +91,6 @@ func HiddenDotenvs(c *config.Config) (texts []string) {
 		texts = append(texts, readDotenv(name))
 	}
 	return texts
-}
-
-// DotenvSecrets returns the values that a command does not see of the workspace's .env files. It follows no link.
-func DotenvSecrets(c *config.Config) (all []secret.Setting) {
-	p := newPlanner(c)
-	p.findRepository()
-	names := p.untrackedDotenv(c.Workspace, p.gitDir)
-	for _, name := range names[:min(len(names), mostDisguises)] {
-		_, hidden := secret.Disguise(readDotenv(name), func(_, _ string) (string, bool) { return "", false })
-		all = append(all, hidden...)
-	}
-	return all
 }
 
 // dotenvNames is complete, even if a command has locked the folder or filled it.

@@ -14,6 +14,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/reach"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
@@ -137,5 +138,20 @@ func TestAFileThatIsReplacedForItsLoginIsNotSeen(t *testing.T) {
 	}
 	if plan.Sees(file) || !plan.Sees(path.Dir(file)) {
 		t.Error("only the replaced file must be out of sight")
+	}
+}
+
+func TestADotenvIsHiddenWithNoDisguiser(t *testing.T) {
+	root := testenv.Tree(t, map[string]string{"ws/.env": "TOKEN=real-value"})
+	c, err := config.Load(config.Host{Dir: root + "/ws", Home: root + "/home"}, "", "", "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	plan, err := New(c, Shape{Guarded: true}, Secrets{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if shown := reach.New(plan.Walls.Mounts).MountAt(root + "/ws/.env"); shown.Source != link.EmptyFile {
+		t.Errorf("got %+v", shown)
 	}
 }

@@ -37,14 +37,6 @@ func (plan *Plan) Watch() {
 	}
 }
 
-// Outdated is WhyTooLoose or WhyOutdated.
-func (plan *Plan) Outdated(onlyLooser bool) string {
-	if onlyLooser {
-		return plan.WhyTooLoose()
-	}
-	return plan.WhyOutdated()
-}
-
 // change says which changes on the host make a plan outdated.
 type change uint8
 

@@ -80,7 +80,7 @@ func isDotGit(name string) bool { return strings.EqualFold(name, ".git") }
 func (r *Rules) Classify(name string, kind uint32) Verdict {
 	verdict := r.classify(name, kind)
 	asLink := r.linksOnPath[name]
-	if asLink.Class == Denied || (asLink.Class != Free && verdict.Class == Free && !r.IsLifted(name)) {
+	if asLink.Class == Denied || (asLink.Class != Free && verdict.Class == Free && !r.isUnprotected(name)) {
 		return asLink
 	}
 	return verdict
@@ -92,7 +92,7 @@ func (r *Rules) classify(name string, kind uint32) Verdict {
 		return Verdict{Denied, hint}
 	}
 	root := r.Root(name)
-	if root == "" || r.IsLifted(name) {
+	if root == "" || r.isUnprotected(name) {
 		return Verdict{}
 	}
 	verdict := classifyNames(root, name, kind)
@@ -111,15 +111,15 @@ func (r *Rules) classify(name string, kind uint32) Verdict {
 	return verdict
 }
 
-// IsLifted reports whether filesystem.unprotect covers a path.
-func (r *Rules) IsLifted(name string) bool {
+// isUnprotected reports whether filesystem.unprotect covers a path.
+func (r *Rules) isUnprotected(name string) bool {
 	return slices.ContainsFunc(r.unprotected, func(rule link.Rule) bool {
 		return paths.Covers(rule.Path, rule.Glob, name)
 	})
 }
 
-// LeadsToLifted reports whether an unprotected path lies in a folder, so that the folder must be able to exist.
-func (r *Rules) LeadsToLifted(dir string) bool {
+// leadsToUnprotected reports whether an unprotected path lies in a folder, so that the folder must be able to exist.
+func (r *Rules) leadsToUnprotected(dir string) bool {
 	return slices.ContainsFunc(r.unprotected, func(rule link.Rule) bool {
 		return paths.Within(path.Join(rule.Path, rule.Glob), dir)
 	})
@@ -237,11 +237,11 @@ func (r *Rules) classifyLink(root, name string) Verdict {
 	return Verdict{}
 }
 
-// IsLinkProbe reports whether a link is the one that git init makes to see whether links work, and whether its only
+// isLinkProbe reports whether a link is the one that git init makes to see whether links work, and whether its only
 // fault is to lie in a git directory.
-func IsLinkProbe(name, target string, verdict Verdict) bool {
+func isLinkProbe(name, target string, verdict Verdict) bool {
 	return verdict.Reason == linkReason && target == "testing" && len(name) == len("tXXXXXX") && name[0] == 't'
 }
 
-// AliasOf returns the protected path that a file with several names also has, or "".
-func (r *Rules) AliasOf(device, inode uint64) string { return r.aliases[[2]uint64{device, inode}] }
+// aliasOf returns the protected path that a file with several names also has, or "".
+func (r *Rules) aliasOf(device, inode uint64) string { return r.aliases[[2]uint64{device, inode}] }

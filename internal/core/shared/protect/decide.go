@@ -129,7 +129,7 @@ func (r *Rules) decideInPlace(w *Write) Decision {
 		return refuse(w.Path, verdict)
 	}
 	// The change would show under each of the file's other names.
-	other := r.AliasOf(w.Was.Device, w.Was.Inode)
+	other := r.aliasOf(w.Was.Device, w.Was.Inode)
 	if other != "" && hostfs.Lstat(other).Inode == w.Was.Inode {
 		return allowIfFree(other, r.classifyFor(w, other, unix.S_IFREG))
 	}
@@ -142,7 +142,7 @@ func (r *Rules) decideCreate(w *Write) Decision {
 		if r.isLinkCheckout(w, verdict) {
 			return Decision{Outcome: CheckOut, Path: w.Path, Verdict: verdict}
 		}
-		if IsLinkProbe(path.Base(w.Path), w.Target, verdict) {
+		if isLinkProbe(path.Base(w.Path), w.Target, verdict) {
 			verdict = r.classifyFor(w, w.Path, unix.S_IFREG)
 		}
 	}
@@ -152,7 +152,7 @@ func (r *Rules) decideCreate(w *Write) Decision {
 		return r.decideFreeName(w)
 	case verdict.Class == Denied || w.exists():
 		return refuse(w.Path, verdict)
-	case isFolder && (r.LeadsToLifted(w.Path) || w.isCheckout(verdict)):
+	case isFolder && (r.leadsToUnprotected(w.Path) || w.isCheckout(verdict)):
 		return allow(w.Path, verdict) // each file in it is judged in its turn
 	case w.mayQuarantine(verdict):
 		return Decision{Outcome: Quarantine, Path: w.Path, Verdict: verdict}
@@ -180,7 +180,7 @@ func (r *Rules) decideFreeName(w *Write) Decision {
 func (r *Rules) decideNewGitDir(w *Write, verdict Verdict) Decision {
 	completes := !w.exists() && Completes(w.Path)
 	if w.Witness == nil {
-		if (completes || isDotGit(path.Base(w.Path))) && !r.IsLifted(w.Path) {
+		if (completes || isDotGit(path.Base(w.Path))) && !r.isUnprotected(w.Path) {
 			return refuse(w.Path, Verdict{Fixed, newGitDirReason})
 		}
 		return allow(w.Path, verdict)
@@ -259,7 +259,7 @@ func (r *Rules) decideContent(w *Write, verdict Verdict) Decision {
 	case verdict.Class == Modules && isOwn:
 		before = nil // it could be removed and made anew
 	}
-	fault := cmp.Or(r.CheckContent(w.Path, verdict.Class, before, data), r.CheckHashSize(w.Path, verdict.Class, data))
+	fault := cmp.Or(r.checkContent(w.Path, verdict.Class, before, data), r.checkHashSize(w.Path, verdict.Class, data))
 	if fault != nil {
 		return allowUnless(fault, w.Path, verdict)
 	}
@@ -293,14 +293,15 @@ func (r *Rules) decideRemove(w *Write) Decision {
 	switch {
 	case w.Path == "":
 		return allow(w.Path, verdict)
-	case verdict.Class == Free && w.Witness == nil && isDotGit(path.Base(w.Path)) && !r.IsLifted(w.Path):
+	case verdict.Class == Free && w.Witness == nil && isDotGit(path.Base(w.Path)) && !r.isUnprotected(w.Path):
 		return refuse(w.Path, Verdict{Fixed, newGitDirReason})
 	case verdict.Class == Free:
-		return allowIfFree(w.Path, r.Keeps(w.Path))
+		return allowIfFree(w.Path, r.whyKept(w.Path))
 	case verdict.Class == Denied || w.Witness == nil:
 		return refuse(w.Path, verdict)
 	case w.Witness.HasCreated(w.Path), kind == unix.S_IFREG && r.MayRemove(w.Path, verdict.Class):
-		return Decision{Outcome: Allow, Path: w.Path, Verdict: verdict, RemoveFirst: r.Outlived(w.Path, verdict.Class)}
+		indexes := r.outlivedIndexes(w.Path, verdict.Class)
+		return Decision{Outcome: Allow, Path: w.Path, Verdict: verdict, RemoveFirst: indexes}
 	case w.Act == MoveAway || !w.isCheckout(verdict):
 		return refuse(w.Path, verdict)
 	case kind == unix.S_IFDIR:
@@ -315,7 +316,7 @@ func (r *Rules) decideMoveFolder(w *Write) Decision {
 	if !wasGitDir && !IsGitDir(w.Path) {
 		return allow(w.Path, Verdict{})
 	}
-	if wasGitDir && (w.Witness == nil || !r.IsMade(w.From)) && !r.IsLifted(w.From) {
+	if wasGitDir && (w.Witness == nil || !r.IsMade(w.From)) && !r.isUnprotected(w.From) {
 		return refuse(w.From, Verdict{Fixed, gitDirReason})
 	}
 	if w.Witness == nil {
@@ -367,7 +368,7 @@ func (r *Rules) decideCarriedName(w *Write) Decision {
 	case before.Class == after.Class && after.Class.GoesByContent():
 		data, err := w.Entry.Read(after.Class.MaxSize())
 		if err == nil {
-			err = r.CheckContent(w.Path, after.Class, data, data)
+			err = r.checkContent(w.Path, after.Class, data, data)
 		}
 		return allowUnless(err, w.Path, after)
 	}
@@ -394,7 +395,7 @@ func (r *Rules) decideFound(w *Write) Decision {
 	}
 	data, err := w.Entry.Read(verdict.Class.MaxSize())
 	if err == nil {
-		err = r.checkContent(w.Path, verdict.Class, old, data, owner)
+		err = r.checkContentOf(w.Path, verdict.Class, old, data, owner)
 	}
 	return allowUnless(err, w.Path, verdict)
 }
@@ -402,7 +403,7 @@ func (r *Rules) decideFound(w *Write) Decision {
 // classifyFound is Classify for a walk, which must enter a protected folder with an unprotected path in it.
 func (r *Rules) classifyFound(name string, kind uint32) Verdict {
 	verdict := r.Classify(name, kind)
-	if kind == unix.S_IFDIR && verdict.Class != Denied && r.LeadsToLifted(name) {
+	if kind == unix.S_IFDIR && verdict.Class != Denied && r.leadsToUnprotected(name) {
 		return Verdict{}
 	}
 	return verdict

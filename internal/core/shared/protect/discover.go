@@ -28,7 +28,7 @@ func (r *Rules) Approach(name string) {
 	root := r.Root(name)
 	for dir := parent(name); root != "" && len(dir) >= len(root); dir = parent(dir) {
 		if _, examined := r.trees[dir]; !examined {
-			r.Examine(dir)
+			r.examineFolder(dir)
 		} else if dir == parent(name) {
 			return
 		}
@@ -86,7 +86,7 @@ func (r *Rules) catchUp() {
 // locked the folder is.
 func (r *Rules) searchTop(dir string) {
 	if _, examined := r.trees[dir]; !examined {
-		r.Examine(dir)
+		r.examineFolder(dir)
 	}
 	for _, protection := range paths.Protections {
 		name := dir + "/" + protection.Name
@@ -149,7 +149,7 @@ func (r *Rules) Inspect(name string, kind uint32) {
 
 // follow protects where a name leads, and each link on the way.
 func (r *Rules) follow(name, reason string) {
-	if r.IsLifted(path.Clean(name)) {
+	if r.isUnprotected(path.Clean(name)) {
 		return
 	}
 	place := hostfs.Resolve(name)
@@ -169,8 +169,8 @@ func (r *Rules) follow(name, reason string) {
 	}
 }
 
-// Examine reads the repository that a folder is, or is the work tree of, and protects what its config names.
-func (r *Rules) Examine(dir string) {
+// examineFolder reads the repository that a folder is, or is the work tree of, and protects what its config names.
+func (r *Rules) examineFolder(dir string) {
 	r.trees[dir] = nil
 	if IsGitDir(dir) {
 		r.repo(dir)

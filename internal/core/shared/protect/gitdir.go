@@ -83,7 +83,7 @@ func (r *Rules) Made(gitDir string) {
 		r.repos[identity] = nil
 	}
 	if isDotGit(path.Base(gitDir)) {
-		r.Examine(parent(gitDir))
+		r.examineFolder(parent(gitDir))
 	}
 }
 
@@ -119,14 +119,14 @@ func (r *Rules) CheckGitDir(dir hostfs.Entry, to string) (judged map[string][]by
 			verdict = Verdict{Fixed, linkReason}
 		}
 		switch {
-		case verdict.Class == Free || r.IsLifted(name):
+		case verdict.Class == Free || r.isUnprotected(name):
 			return nil
 		case verdict.Class == Fixed:
 			return &Violation{Path: name, Verdict: verdict}
 		}
 		data, err := child.Read(verdict.Class.MaxSize())
 		if err == nil {
-			err = r.checkContent(name, verdict.Class, nil, data, sandboxOwned)
+			err = r.checkContentOf(name, verdict.Class, nil, data, sandboxOwned)
 		}
 		if err != nil {
 			return &Violation{Path: name, Verdict: Verdict{verdict.Class, err.Error()}}
@@ -136,12 +136,13 @@ func (r *Rules) CheckGitDir(dir hostfs.Entry, to string) (judged map[string][]by
 	})
 }
 
-// CheckContent says what is wrong with data as the new content of one of git's own files.
-func (r *Rules) CheckContent(name string, class Class, old, data []byte) error {
-	return r.checkContent(name, class, old, data, r.ownerOf(parent(name)))
+// checkContent says what is wrong with data as the new content of one of git's own files.
+func (r *Rules) checkContent(name string, class Class, old, data []byte) error {
+	return r.checkContentOf(name, class, old, data, r.ownerOf(parent(name)))
 }
 
-func (r *Rules) checkContent(name string, class Class, old, data []byte, owner repoOwner) error {
+// checkContentOf is checkContent for a caller that knows better than the Memory who made the repository.
+func (r *Rules) checkContentOf(name string, class Class, old, data []byte, owner repoOwner) error {
 	switch class {
 	case Config:
 		return r.checkConfig(name, old, data, owner)
@@ -231,16 +232,16 @@ func (r *Rules) checkPointer(name string, data []byte) error {
 	return r.watch(name)
 }
 
-// Keeps returns why a path that may be written must not be removed. The class is Free if it may be.
-func (r *Rules) Keeps(name string) Verdict {
+// whyKept returns why a path that may be written must not be removed. The class is Free if it may be.
+func (r *Rules) whyKept(name string) Verdict {
 	dir, base := parent(name), path.Base(name)
 	isNeededMarker := IsMarker(base) && base != "worktrees" && !isDotGit(path.Base(dir))
-	if isNeededMarker && IsGitDir(dir) && !r.IsMade(dir) && !r.IsLifted(name) {
+	if isNeededMarker && IsGitDir(dir) && !r.IsMade(dir) && !r.isUnprotected(name) {
 		return Verdict{Fixed, "without it, the folder's config and hooks would not be protected"}
 	}
 	if at := strings.LastIndex(dir, "/worktrees/"); at >= 0 && !strings.HasSuffix(name, ".lock") {
 		own, _, _ := strings.Cut(dir[at+len("/worktrees/"):], "/")
-		if r.isOutOfView(dir[:at]+"/worktrees/"+own) && !r.IsLifted(name) {
+		if r.isOutOfView(dir[:at]+"/worktrees/"+own) && !r.isUnprotected(name) {
 			return Verdict{Fixed, outOfViewReason}
 		}
 	}
@@ -251,7 +252,7 @@ func (r *Rules) Keeps(name string) Verdict {
 // what to protect.
 func (r *Rules) MustStayOpen(dir string) bool {
 	_, isOnPath := r.noLinks[dir]
-	return (isOnPath || IsGitDir(dir) || isHooksFolder(dir)) && !r.IsLifted(dir)
+	return (isOnPath || IsGitDir(dir) || isHooksFolder(dir)) && !r.isUnprotected(dir)
 }
 
 func isHooksFolder(dir string) bool { return path.Base(dir) == HooksFolder && IsGitDir(parent(dir)) }
@@ -286,7 +287,7 @@ func (r *Rules) Installed(name string, class Class, old, data []byte) {
 	switch class {
 	case Pointer:
 		_ = r.memory.Add(madeFact + hostfs.Identity(name))
-		r.Examine(parent(name))
+		r.examineFolder(parent(name))
 	case Config:
 		r.noteRemotes(name, old, data)
 		r.forbidLinksToWorkTree(parent(name))

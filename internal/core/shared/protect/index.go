@@ -113,8 +113,8 @@ func indexFiles(gitDir string) (names []string) {
 	return names
 }
 
-// CheckHashSize refuses new content for a config or commondir file that would change how an index is read.
-func (r *Rules) CheckHashSize(name string, class Class, data []byte) error {
+// checkHashSize refuses new content for a config or commondir file that would change how an index is read.
+func (r *Rules) checkHashSize(name string, class Class, data []byte) error {
 	gitDir, size := parent(name), 0
 	switch {
 	case class == CommonDir:
@@ -130,9 +130,9 @@ func (r *Rules) CheckHashSize(name string, class Class, data []byte) error {
 	return nil
 }
 
-// Outlived returns the indexes that must be removed before a config or commondir file is, as git would then read them
-// with another hash size.
-func (r *Rules) Outlived(name string, class Class) []string {
+// outlivedIndexes returns the indexes that must be removed before a config or commondir file is, as git would then
+// read them with another hash size.
+func (r *Rules) outlivedIndexes(name string, class Class) []string {
 	gitDir, usual := parent(name), gitrepo.IDSizeUnder(nil)
 	if class != Config && class != CommonDir {
 		return nil

@@ -87,7 +87,7 @@ func TestTrackedLinksNeedNoSearch(t *testing.T) {
 	top := testenv.Tree(t, map[string]string{"a/b/.mcp.json": "->../../target"})
 	testenv.Shell(t, top, "git init -q; git add .")
 	r := rulesFor(top)
-	r.Examine(top)
+	r.examineFolder(top)
 	if got := r.Classify(top+"/target", unix.S_IFREG); got.Class != Listed {
 		t.Errorf("got %v", got)
 	}

@@ -31,7 +31,7 @@ func (r *Rules) Existing() (found map[string]string, notes []string) {
 		switch {
 		case verdict.Class != Free:
 			found[name] = verdict.Reason
-		case isHooksFolder(name) && !r.IsLifted(name):
+		case isHooksFolder(name) && !r.isUnprotected(name):
 			found[name] = hooksReason
 		case path.Base(parent(name)) == "worktrees" && r.isOutOfView(name):
 			found[name] = outOfViewReason
@@ -43,7 +43,7 @@ func (r *Rules) Existing() (found map[string]string, notes []string) {
 			found[name] = ""
 		}
 	}
-	maps.DeleteFunc(found, func(name, _ string) bool { return !exists(name) || r.IsLifted(name) })
+	maps.DeleteFunc(found, func(name, _ string) bool { return !exists(name) || r.isUnprotected(name) })
 	for name, reason := range found {
 		if reason == "" {
 			continue
@@ -77,7 +77,7 @@ func withTime(name string) string { return fmt.Sprint(name, "\x00", hostfs.Lstat
 // Planted is the sweep. It returns the protected paths that are not among those kept, and that Decide refuses.
 func (r *Rules) Planted(kept []string) (planted []Violation) {
 	if r.trees[r.workspace] == nil && slices.Contains(kept, r.workspace+"/.git/config") {
-		r.Examine(r.workspace)
+		r.examineFolder(r.workspace)
 	}
 	slices.Sort(kept)
 	r.survey(func(entry hostfs.Entry, name string, kind uint32, verdict Verdict) {
@@ -131,7 +131,7 @@ func (r *Rules) survey(visit visitor) {
 // surveyFolder goes on past a folder that it cannot list, as the command could not have written there either.
 func (r *Rules) surveyFolder(dir hostfs.Entry, base string, reach depth, visit visitor) error {
 	// Elsewhere, the folder is free, so only a few names can matter.
-	allMatter := strings.EqualFold(dir.Name, HooksFolder) || dir.Name == "worktrees" || r.LeadsToLifted(base)
+	allMatter := strings.EqualFold(dir.Name, HooksFolder) || dir.Name == "worktrees" || r.leadsToUnprotected(base)
 	return dir.Each(0, func(child hostfs.Entry, kind uint32) error {
 		name := base + "/" + child.Name
 		var verdict Verdict

@@ -33,7 +33,7 @@ type Tree struct {
 // isProtectedFolder reports whether all that a folder could hold is protected.
 func (r *Rules) isProtectedFolder(dir string) bool {
 	root := r.Root(dir)
-	if root == "" || r.IsLifted(dir+"/.git") {
+	if root == "" || r.isUnprotected(dir+"/.git") {
 		return false
 	}
 	return classifyNames(root, dir+"/file", unix.S_IFREG).Class != Free ||

@@ -31,7 +31,7 @@ func TestNoProtectedFolderBecomesATop(t *testing.T) {
 			Config:      {top + "/made/.git/config", "[core]\nworktree = " + dir + "\n"},
 			Modules:     {top + "/.gitmodules", "[submodule \"a\"]\npath = " + dir[len(top)+1:] + "\n"},
 		} {
-			if err := rules().checkContent(file[0], class, nil, []byte(file[1]), sandboxOwned); (err == nil) != want {
+			if err := rules().checkContentOf(file[0], class, nil, []byte(file[1]), sandboxOwned); (err == nil) != want {
 				t.Errorf("%q: %v", file, err)
 			}
 		}
