@@ -86,12 +86,6 @@ func (s Sources) newConfig(host Host) (*Config, error) {
 		Host: host, Workspace: workspace, Origin: workspace, Agent: s.Agent,
 		uncapped: policy.Defaults(), features: s.Features,
 	}
-	if c.features.Survey == nil && c.features.ParseForeign == nil {
-		c.features = oldFeatures()
-	}
-	if c.features.Switch == nil {
-		c.features.Switch = func(h Host, dir string) SwitchState { return SwitchState(Switched(h, dir)) }
-	}
 	if s.MCP != "" {
 		c.Agent = policy.MCPPrefix + s.MCP
 	}

@@ -126,25 +126,3 @@ func parseExemption(_ Base, _, text string) (any, error) {
 	}
 	return e, nil
 }
-
-// Exempts reports whether a package's releases need not wait.
-func (p *Policy) Exempts(kind, name string) bool {
-	name = PackageName(kind, name)
-	return slices.ContainsFunc(p.entries[CooldownExempt], func(entry Entry) bool {
-		e := entry.value.(Exemption)
-		own := PackageName(kind, e.Name)
-		return (e.Kind == "" || e.Kind == kind) && (name == own || (e.IsPrefix && strings.HasPrefix(name, own)))
-	})
-}
-
-// PackageName returns the canonical spelling of a name. PyPI and crates.io accept several for one package.
-func PackageName(kind, name string) string {
-	if kind != PyPI && kind != Crates {
-		return name
-	}
-	name = strings.NewReplacer("_", "-", ".", "-").Replace(strings.ToLower(name))
-	for kind == PyPI && strings.Contains(name, "--") {
-		name = strings.ReplaceAll(name, "--", "-")
-	}
-	return name
-}

@@ -116,7 +116,7 @@ func abilities(p *Policy) map[string]bool {
 		}
 		can["a release younger than "+amount] = above(p.Text(Cooldown)) > 0
 	}
-	can["a young a"] = p.Window() == 0 || p.Exempts(NPM, "a")
+	can["a young a"] = p.Window() == 0 || exempts(p, "a")
 	for _, use := range []string{"git", "npm", "curl", "GET /a", "GET /b"} {
 		can["pass denials with "+use] = !slices.ContainsFunc(p.Entries(CommandsDeny), func(e Entry) bool {
 			return e.Text == use

@@ -51,15 +51,6 @@ func (s *Set) OutputPipe() (reader, writer *os.File, err error) {
 	return reader, writer, nil
 }
 
-// Pipe is InputPipe or OutputPipe, with the command's end first.
-func (s *Set) Pipe(toCommand bool) (theirs, ours *os.File, err error) {
-	if toCommand {
-		return s.InputPipe()
-	}
-	ours, theirs, err = s.OutputPipe()
-	return theirs, ours, err
-}
-
 // Adopt returns w if it is the command's end of one of the set's pipes, or else nil. The caller must then close it.
 func (s *Set) Adopt(w io.Writer) io.Closer {
 	file, _ := w.(*os.File)
