@@ -1,7 +1,6 @@
 package intercept
 
 import (
-	"bytes"
 	"crypto/md5"
 	"crypto/tls"
 	"encoding/binary"
@@ -107,10 +106,13 @@ func (l *postgresLogin) answer(request uint32, data []byte) (pgproto3.Message, e
 	case request == pgproto3.AuthTypeMD5Password && l.scram == nil:
 		stored := fmt.Appendf(nil, "%x", md5.Sum([]byte(c.Real+c.Database.user())))
 		return &pgproto3.PasswordMessage{Password: fmt.Sprintf("md5%x", md5.Sum(append(stored, data...)))}, nil
-	case request == pgproto3.AuthTypeSASL && slices.Contains(strings.Split(string(data), "\x00"), scramName):
-		serverBinds := bytes.Contains(data, []byte(scramPlusName))
-		l.scram = newSCRAM(c.Real, l.tlsConn, serverBinds)
-		return &pgproto3.SASLInitialResponse{AuthMechanism: l.scram.mechanism(), Data: l.scram.first()}, nil
+	case request == pgproto3.AuthTypeSASL && slices.Contains(mechanisms(data), scramName):
+		exchange, first, err := startSCRAM(c.Real, l.tlsConn, mechanisms(data))
+		if err != nil {
+			return nil, err
+		}
+		l.scram = exchange
+		return &pgproto3.SASLInitialResponse{AuthMechanism: exchange.mechanism, Data: first}, nil
 	case request == pgproto3.AuthTypeSASLContinue && l.scram != nil:
 		proof, err := l.scram.prove(string(data))
 		return &pgproto3.SASLResponse{Data: proof}, err
@@ -119,3 +121,5 @@ func (l *postgresLogin) answer(request uint32, data []byte) (pgproto3.Message, e
 	}
 	return nil, errors.New("the server asks for a login other than SCRAM, MD5 or a password, or failed its own proof")
 }
+
+func mechanisms(list []byte) []string { return strings.Split(string(list), "\x00") }

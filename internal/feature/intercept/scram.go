@@ -1,121 +1,94 @@
 package intercept
 
 import (
-	"crypto/hmac"
-	"crypto/pbkdf2"
-	"crypto/rand"
-	"crypto/sha256"
-	"crypto/sha512"
-	"crypto/subtle"
 	"crypto/tls"
-	"encoding/base64"
 	"errors"
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
-	"golang.org/x/text/unicode/norm"
+	"github.com/xdg-go/scram"
 )
 
 const (
 	scramName     = "SCRAM-SHA-256"
 	scramPlusName = scramName + "-PLUS" // with channel binding
+
+	// maxSCRAMRounds bounds the hashing that a server can ask of the supervisor. The library has no such limit.
+	maxSCRAMRounds = 10_000_000
 )
 
-// scramExchange is the client's side of RFC 5802. github.com/xdg-go/scram would do, but it builds Unicode tables in a
-// package init, which adds 0.2 ms to the start of every run.
+// errSCRAMChallenge replaces the library's errors, which quote the server.
+var errSCRAMChallenge = errors.New("the server's SCRAM challenge is malformed")
+
+// scramExchange is one SCRAM login (RFC 5802). The library takes messages by their order alone, so this type makes sure
+// that the one challenge goes to prove, and only what follows it to checkServer.
 type scramExchange struct {
-	password, nonce string
-	// header says whether the login is bound to the server's certificate, whose hash is then in binding.
-	header  string
-	binding []byte
-	// signature is what a server that knows the password will send.
-	signature      string
-	serverIsProven bool
+	conversation *scram.ClientConversation
+	mechanism    string
+	hasProved    bool
 }
 
-// newSCRAM takes a nil conn where there is no TLS.
-func newSCRAM(password string, conn *tls.Conn, serverBinds bool) *scramExchange {
-	s := &scramExchange{password: norm.NFKC.String(strings.Map(saslPrepRune, password)), nonce: rand.Text(), header: "n,,"}
-	if conn == nil {
-		return s
-	}
-	if !serverBinds {
-		s.header = "y,," // tells the server that binding was possible, so it can notice a downgrade
-		return s
-	}
-	certificate := conn.ConnectionState().PeerCertificates[0]
-	hash := sha256.New()
-	if algorithm := certificate.SignatureAlgorithm.String(); strings.Contains(algorithm, "SHA384") {
-		hash = sha512.New384()
-	} else if strings.Contains(algorithm, "SHA512") {
-		hash = sha512.New()
-	}
-	hash.Write(certificate.Raw)
-	s.header = "p=tls-server-end-point,,"
-	s.binding = hash.Sum(nil)
-	return s
-}
-
-// saslPrepRune maps characters as SASLprep does (RFC 4013).
-func saslPrepRune(r rune) rune {
-	const ignored = "\u00ad\u034f\u1806\u180b\u180c\u180d\u200c\u200d\u2060\ufeff"
-	if strings.ContainsRune(ignored, r) || (r >= 0xfe00 && r <= 0xfe0f) {
-		return -1
-	}
-	if r == '\u200b' || unicode.Is(unicode.Zs, r) {
-		return ' '
-	}
-	return r
-}
-
-func (s *scramExchange) isBound() bool { return s.binding != nil }
-
-func (s *scramExchange) isProven() bool { return s.serverIsProven }
-
-func (s *scramExchange) mechanism() string {
-	if s.isBound() {
-		return scramPlusName
-	}
-	return scramName
-}
-
-// first returns the client's first message. It names no user, as PostgreSQL takes the one in the startup message.
-func (s *scramExchange) first() []byte { return []byte(s.header + "n=,r=" + s.nonce) }
-
-func hmacSHA256(key []byte, text string) []byte {
-	mac := hmac.New(sha256.New, key)
-	mac.Write([]byte(text))
-	return mac.Sum(nil)
-}
-
-func (s *scramExchange) prove(challenge string) ([]byte, error) {
-	const maxRounds = 10_000_000
-	fields := map[string]string{}
-	for field := range strings.SplitSeq(challenge, ",") {
-		name, value, _ := strings.Cut(field, "=")
-		fields[name] = value
-	}
-	salt, err := base64.StdEncoding.DecodeString(fields["s"])
-	rounds, _ := strconv.Atoi(fields["i"])
-	if err != nil || rounds < 1 || rounds > maxRounds || !strings.HasPrefix(fields["r"], s.nonce) {
-		return nil, errors.New("the server's SCRAM challenge is malformed")
-	}
-	salted, err := pbkdf2.Key(sha256.New, s.password, salt, rounds, sha256.Size)
+// startSCRAM returns an exchange and its first message. conn is nil without TLS, and offered lists the server's
+// mechanisms.
+func startSCRAM(password string, conn *tls.Conn, offered []string) (*scramExchange, []byte, error) {
+	// The user is left empty, as PostgreSQL takes the one in the startup message. PostgreSQL also maps a zero-width space
+	// to a space, where the library drops it, and uses a password as it is if SASLprep rejects it.
+	client, err := scram.SHA256.NewClient("", strings.ReplaceAll(password, "\u200b", " "), "")
 	if err != nil {
-		return nil, err
+		client, _ = scram.SHA256.NewClientUnprepped("", password, "") // never fails
 	}
-	encode := base64.StdEncoding.EncodeToString
-	reply := "c=" + encode(append([]byte(s.header), s.binding...)) + ",r=" + fields["r"]
-	whole := string(s.first()[len(s.header):]) + "," + challenge + "," + reply
-	proof := hmacSHA256(salted, "Client Key")
-	stored := sha256.Sum256(proof)
-	subtle.XORBytes(proof, proof, hmacSHA256(stored[:], whole))
-	s.signature = "v=" + encode(hmacSHA256(hmacSHA256(salted, "Server Key"), whole))
-	return []byte(reply + ",p=" + encode(proof)), nil
+	client.WithMinIterations(1) // as PostgreSQL's scram_iterations allows
+	s := &scramExchange{mechanism: scramName}
+	switch {
+	case conn == nil:
+		s.conversation = client.NewConversation()
+	case !slices.Contains(offered, scramPlusName):
+		// Telling the server that binding was possible lets it notice if its offer was removed on the way.
+		s.conversation = client.NewConversationAdvertisingChannelBinding()
+	default:
+		state := conn.ConnectionState()
+		binding, err := scram.NewTLSServerEndpointBinding(&state)
+		if err != nil {
+			return nil, nil, fmt.Errorf("the login cannot be bound to the server's certificate: %w", err)
+		}
+		s.conversation = client.NewConversationWithChannelBinding(binding)
+		s.mechanism = scramPlusName
+	}
+	first, err := s.conversation.Step("")
+	return s, []byte(first), err
 }
 
+// isBound reports whether the login is bound to the server's certificate.
+func (s *scramExchange) isBound() bool { return s.mechanism == scramPlusName }
+
+// isProven reports whether the server has shown that it knows the password.
+func (s *scramExchange) isProven() bool { return s.conversation.Valid() }
+
+// prove answers the server's challenge, which has the form r=NONCE,s=SALT,i=ROUNDS.
+func (s *scramExchange) prove(challenge string) ([]byte, error) {
+	fields := strings.Split(challenge, ",")
+	if s.hasProved || len(fields) < 3 {
+		return nil, errSCRAMChallenge
+	}
+	rounds, err := strconv.Atoi(strings.TrimPrefix(fields[2], "i="))
+	if err != nil || rounds > maxSCRAMRounds {
+		return nil, errSCRAMChallenge
+	}
+	proof, err := s.conversation.Step(challenge)
+	if err != nil {
+		return nil, errSCRAMChallenge
+	}
+	s.hasProved = true
+	return []byte(proof), nil
+}
+
+// checkServer verifies the server's last message.
 func (s *scramExchange) checkServer(final string) bool {
-	s.serverIsProven = s.signature != "" && hmac.Equal([]byte(final), []byte(s.signature))
-	return s.serverIsProven
+	if !s.hasProved {
+		return false
+	}
+	_, err := s.conversation.Step(final)
+	return err == nil && s.isProven()
 }
