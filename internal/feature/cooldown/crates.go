@@ -31,12 +31,13 @@ func isCrate(name string) bool { return isName(name, "-_") }
 
 func (x *exchange) crates(rest string) (*http.Response, error) {
 	name := path.Base(rest)
-	switch isListing := isCrate(name) && rest == strings.ToLower(cratePrefix(name)+"/"+name); {
+	isListing := isCrate(name) && rest == strings.ToLower(cratePrefix(name)+"/"+name)
+	switch {
 	case rest == "config.json" || (isListing && x.isExempt(name)):
 		return x.forward("")
 	case isListing:
 		return x.filtered(x.listCrate, name)
-	case strings.HasSuffix(rest, "api/v1/crates") && !kindOf(x.Kind).isFile(x.request.URL): // a search
+	case strings.HasSuffix(rest, "api/v1/crates") && !protocolOf(x.Kind).isFile(x.request.URL): // a search
 		return x.forward(x.request.URL.RawQuery)
 	}
 	return x.crateFile()
@@ -44,54 +45,66 @@ func (x *exchange) crates(rest string) (*http.Response, error) {
 
 type crateConfig struct{ download, api string }
 
-// crateConfig is kept in the cache as two releases, whose URLs are its own.
+// crateConfig reads an index's config.json. Its two URLs are cached as if they were releases named dl and api.
 func (x *exchange) crateConfig(r registry) (crateConfig, error) {
 	key := cacheKey(r, "config.json")
-	kept := x.known.get(key)
+	kept := x.cache.get(key)
 	if kept == nil {
 		kept = releases{}
-		if err := x.scan(x.address(r, "config.json"), func(s *scanner, key string) error {
-			var value string
+		err := x.scan(x.address(r, "config.json"), func(s *scanner, key string) error {
 			if key != "dl" && key != "api" {
 				return s.ignore()
-			} else if err := s.decode(&value); err != nil {
+			}
+			var value string
+			if err := s.decode(&value); err != nil {
 				return err
 			}
 			return kept.add(key, release{url: value})
-		}); err != nil {
+		})
+		if err != nil {
 			return crateConfig{}, err
 		}
-		x.known.put(key, kept)
+		x.cache.put(key, kept)
 	}
 	return crateConfig{kept["dl"].url, strings.TrimSuffix(kept["api"].url, "/")}, nil
 }
 
-// matchCrate reads a path by a template of config.json's.
-func matchCrate(template, path string) (pairs [][2]string) {
+// matchCrate returns each name and version for which the download template of a config.json gives path.
+func matchCrate(template, path string) (pairs []nameVersion) {
 	if !strings.Contains(template, "{") {
 		template = strings.TrimSuffix(template, "/") + "/{crate}/{version}/download"
 	}
 	if _, rest, hasHost := strings.Cut(template, "://"); hasHost {
 		template = rest[strings.IndexByte(rest+"/", '/'):]
 	}
+	if !strings.Contains(template, "{crate}") || !strings.Contains(template, "{version}") {
+		return nil
+	}
 	// A name and a version can both have dashes, so each reading of the path's parts is tried.
 	var names, versions []string
 	for part := range strings.SplitSeq(path, "/") {
 		part = strings.TrimSuffix(strings.TrimSuffix(part, ".crate"), ".tar.gz")
-		for _, pair := range append(splits(part), [2]string{part, part}) {
-			names, versions = append(names, pair[0]), append(versions, pair[1])
+		for _, pair := range append(readings(part), nameVersion{part, part}) {
+			names = append(names, pair.name)
+			versions = append(versions, pair.version)
 		}
 	}
-	const mostParts = 32
-	names = slices.DeleteFunc(names[max(0, len(names)-mostParts):], func(name string) bool { return !isCrate(name) })
-	versions = slices.DeleteFunc(versions[max(0, len(versions)-mostParts):], func(version string) bool { return !semver.IsValid("v"+version) || strings.Count(version, ".") < 2 })
+	const maxParts = 32
+	names = slices.DeleteFunc(names[max(0, len(names)-maxParts):], func(name string) bool { return !isCrate(name) })
+	versions = slices.DeleteFunc(versions[max(0, len(versions)-maxParts):], func(version string) bool {
+		return !semver.IsValid("v"+version) || strings.Count(version, ".") < 2
+	})
 	if strings.Contains(template, "{sha256-checksum}") {
 		path = regexp.MustCompile("[0-9a-f]{64}").ReplaceAllString(path, "{sha256-checksum}")
 	}
 	for _, name := range names {
 		for _, version := range versions {
-			filled := strings.NewReplacer("{crate}", name, "{version}", version, "{prefix}", cratePrefix(name), "{lowerprefix}", strings.ToLower(cratePrefix(name))).Replace(template)
-			if pair := [2]string{name, version}; filled == path && strings.Contains(template, "{crate}") && strings.Contains(template, "{version}") && !slices.Contains(pairs, pair) {
+			filled := strings.NewReplacer(
+				"{crate}", name, "{version}", version,
+				"{prefix}", cratePrefix(name), "{lowerprefix}", strings.ToLower(cratePrefix(name)),
+			).Replace(template)
+			pair := nameVersion{name, version}
+			if filled == path && !slices.Contains(pairs, pair) {
 				pairs = append(pairs, pair)
 			}
 		}
@@ -101,7 +114,7 @@ func matchCrate(template, path string) (pairs [][2]string) {
 
 func (x *exchange) crateFile() (*http.Response, error) {
 	if x.files != nil && strings.HasSuffix(x.path, "/downloads") && strings.HasPrefix(x.path, "/api/v1/") {
-		return x.forward("") // a count
+		return x.forward("") // the count of downloads
 	}
 	for _, r := range x.indexes() {
 		templates := []string{"/api/v1/crates", "/crates", "/crates/{crate}/{crate}-{version}.crate"}
@@ -114,7 +127,7 @@ func (x *exchange) crateFile() (*http.Response, error) {
 		}
 		for _, template := range templates {
 			if pairs := matchCrate(template, x.path); len(pairs) == 1 {
-				return x.download(x.listCrate, r, pairs[0][0], pairs[0][1])
+				return x.download(x.listCrate, r, pairs[0].name, pairs[0].version)
 			}
 		}
 	}
@@ -126,9 +139,9 @@ type crateLine struct {
 	Published string `json:"pubtime"`
 }
 
-// eachCrateLine leaves out what cargo would: a line that it cannot read.
+// eachCrateLine skips a line that it cannot read, as cargo does.
 func eachCrateLine(source *document, visit func(crateLine, []byte) error) error {
-	return source.eachPiece(bufio.ScanLines, func(line []byte) error {
+	return source.eachToken(bufio.ScanLines, func(line []byte) error {
 		var entry crateLine
 		if json.Unmarshal(bytes.TrimSpace(line), &entry) == nil && entry.Version != "" {
 			return visit(entry, line)
@@ -139,9 +152,9 @@ func eachCrateLine(source *document, visit func(crateLine, []byte) error) error 
 
 func (x *exchange) listCrate(r registry, name string) (*listing, error) {
 	return x.list(x.address(r, strings.ToLower(cratePrefix(name)+"/"+name)), "text/plain", func(l *listing) error {
-		l.write = func(out *output, stays func(string) bool) error {
+		l.write = func(out *output, keeps func(string) bool) error {
 			return eachCrateLine(l.source, func(entry crateLine, line []byte) error {
-				if stays(entry.Version) {
+				if keeps(entry.Version) {
 					out.text(string(line), "\n")
 				}
 				return nil
@@ -166,7 +179,7 @@ func (x *exchange) askCrateAPI(r registry, name string, found func(version, publ
 		if key != "versions" {
 			return s.ignore()
 		}
-		return s.within('[', func() error {
+		return s.each('[', func() error {
 			var version struct {
 				Num     string
 				Created string `json:"created_at"`

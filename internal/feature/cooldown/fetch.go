@@ -20,6 +20,13 @@ const (
 
 var errMalformed = errors.New("its listing is malformed")
 
+// droppedHeaders would keep the server from sending a whole listing. After a 304, for example, the client would use a
+// copy that was never filtered.
+var droppedHeaders = []string{
+	"Range", "If-Range", "If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since",
+	"Upgrade", "Connection",
+}
+
 // statusError is an answer other than 200.
 type statusError struct {
 	*http.Response
@@ -28,8 +35,14 @@ type statusError struct {
 
 func (e *statusError) Error() string { return fmt.Sprint("the registry answers ", e.StatusCode) }
 
-func (e *statusError) isAbsence() bool {
+func (e *statusError) isNotFound() bool {
 	return e.StatusCode == http.StatusNotFound || e.StatusCode == http.StatusGone
+}
+
+// isLastingStatus is true for an answer that asking again would not change, unlike 429 or a server's error.
+func isLastingStatus(err error) bool {
+	status, ok := errors.AsType[*statusError](err)
+	return ok && status.StatusCode < http.StatusTooManyRequests
 }
 
 func (e *statusError) response(request *http.Request) *http.Response {
@@ -42,7 +55,7 @@ func (e *statusError) response(request *http.Request) *http.Response {
 	return response
 }
 
-// document is the whole of an answer.
+// document is the complete body of a response.
 type document struct {
 	spool
 	contentType string
@@ -50,7 +63,8 @@ type document struct {
 	url *url.URL
 }
 
-// fetch sends the client's login along, but only to the server that it was meant for.
+// fetch downloads a document, and follows redirects. It sends the client's headers, which may hold a login, only to the
+// server that the client addressed.
 func (x *exchange) fetch(address *url.URL, accept string) (*document, error) {
 	ctx, cancel := context.WithTimeout(x.request.Context(), fetchTimeout)
 	defer cancel()
@@ -63,22 +77,25 @@ func (x *exchange) fetch(address *url.URL, accept string) (*document, error) {
 		if target == x.target && address.Scheme == x.request.URL.Scheme {
 			header = x.request.Header.Clone()
 		}
-		// An answer of 304 would leave the client with a copy that was never filtered.
-		for _, name := range []string{"Range", "If-Range", "If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since", "Upgrade", "Connection"} {
+		for _, name := range droppedHeaders {
 			header.Del(name)
 		}
-		header["Accept"], header["Accept-Encoding"] = []string{accept}, []string{"gzip"}
-		request := &http.Request{Method: http.MethodGet, URL: address, Host: strings.TrimSuffix(target.String(), usualPort(address)), Header: header}
+		header.Set("Accept", accept)
+		header.Set("Accept-Encoding", "gzip")
+		host := strings.TrimSuffix(target.String(), usualPort(address))
+		request := &http.Request{Method: http.MethodGet, URL: address, Host: host, Header: header}
 		response, err := x.send(request.WithContext(ctx), target)
 		if err != nil {
 			return nil, err
 		}
-		next, err := address.Parse(response.Header.Get("Location"))
-		if err != nil || response.StatusCode/100 != 3 || response.Header.Get("Location") == "" || redirects == maxRedirects {
+		location := response.Header.Get("Location")
+		next, err := address.Parse(location)
+		if err != nil || response.StatusCode/100 != 3 || location == "" || redirects == maxRedirects {
 			return readDocument(response, address)
 		}
 		_ = response.Body.Close()
-		address, next.User = next, nil
+		next.User = nil
+		address = next
 	}
 }
 
@@ -97,7 +114,8 @@ func readDocument(response *http.Response, address *url.URL) (d *document, err e
 	if response.StatusCode != http.StatusOK {
 		start, _ := io.ReadAll(io.LimitReader(body, 16<<10))
 		return nil, &statusError{response, start}
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, errMalformed
 	}
 	d = &document{contentType: response.Header.Get("Content-Type"), url: address}
@@ -130,10 +148,11 @@ func (x *exchange) scan(address *url.URL, member func(s *scanner, key string) er
 	}
 	defer source.Close()
 	s := newScanner(source)
-	return s.whole(func(key string) error { return member(s, key) })
+	return s.document(func(key string) error { return member(s, key) })
 }
 
-// addTimes fills in those that a listing lacks, from a registry's web API. If there is none, they stay unknown.
+// addTimes fills in the times that a listing lacks, from the registry's web API. Without such an API, they stay
+// unknown.
 func (l *listing) addTimes(ask func(found func(version, published string)) error) error {
 	isNeeded := false
 	for _, r := range l.releases {
@@ -148,7 +167,7 @@ func (l *listing) addTimes(ask func(found func(version, published string)) error
 			l.releases[version] = r
 		}
 	})
-	if status, ok := errors.AsType[*statusError](err); (ok && status.StatusCode < http.StatusTooManyRequests) || errors.Is(err, errMalformed) {
+	if isLastingStatus(err) || errors.Is(err, errMalformed) {
 		return nil
 	}
 	return err

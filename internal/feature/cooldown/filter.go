@@ -1,5 +1,9 @@
-// Package cooldown keeps young releases from package managers. It takes them out of a registry's
-// listings, and refuses their files. On a registry's paths, what it does not understand is refused too.
+// Package cooldown keeps package managers from installing releases that are younger than the policy's window. It
+// removes such releases from a registry's listings, and refuses to download their files. Any request to a registry's
+// paths that it does not understand is refused too.
+//
+// Start with Filter.RoundTrip in filter.go, and then read verdict.go and lookup.go. Each kind of registry has its own
+// files: npm.go, pypi.go, golang.go, crates.go and gems.go.
 package cooldown
 
 import (
@@ -16,32 +20,35 @@ import (
 	"github.com/cordon/cordon/internal/feature/presets"
 )
 
-// Filter serves one gateway. A nil one covers nothing.
+// Filter applies the cooldown for one gateway. A nil Filter covers nothing.
 type Filter struct {
 	policy  *policy.Policy
 	now     func() time.Time
 	mirrors func() []registry
-	// slots bounds the listings that are in hand at once.
+	// slots limits how many listings are held at once.
 	slots  chan struct{}
-	known  cache
+	cache  cache
 	hidden hiddenLog
 }
 
 const maxListings = 64
 
-// New returns nil if the policy has no cooldown. It calls mirrors at the first connection, as that may run a tool.
+// New returns nil if the policy has no cooldown. It puts off calling mirrors until the first connection, as that may
+// run a tool.
 func New(p *policy.Policy, mirrors func() []policy.Registry) *Filter {
 	if p.Window() == 0 {
 		return nil
 	}
-	return &Filter{policy: p, now: time.Now, slots: make(chan struct{}, maxListings), mirrors: sync.OnceValue(func() (all []registry) {
+	f := &Filter{policy: p, now: time.Now, slots: make(chan struct{}, maxListings)}
+	f.mirrors = sync.OnceValue(func() (all []registry) {
 		for _, given := range slices.Concat(p.Registries(), mirrors()) {
 			if !slices.ContainsFunc(all, func(r registry) bool { return r.URL.String() == given.URL.String() }) {
 				all = append(all, registry{Registry: given})
 			}
 		}
 		return all
-	})}
+	})
+	return f
 }
 
 // ForConfig is New for the policy of c, with the mirrors that the host's package managers are set to use.
@@ -50,96 +57,109 @@ func ForConfig(c *config.Config) *Filter {
 }
 
 // Covers reports whether a target is a registry's server.
-func (g *Filter) Covers(target policy.Target) bool { return g != nil && len(g.on(target)) > 0 }
+func (f *Filter) Covers(target policy.Target) bool {
+	return f != nil && len(f.registriesOn(target)) > 0
+}
 
 // Send makes one request, and follows no redirect.
 type Send func(*http.Request, policy.Target) (*http.Response, error)
 
-// exchange is one request of a client's.
+// exchange is the handling of one request from a client.
 type exchange struct {
 	*Filter
 	registry
 	request *http.Request
 	target  policy.Target
 	send    Send
-	// path is unescaped and clean. Only what is built from it is sent, so that the server cannot read a request another way.
+	// path is unescaped and clean. Requests are rebuilt from it, so that the server cannot read a path differently than
+	// it was judged.
 	path string
 }
 
-// kind is one protocol.
-type kind struct {
-	// serve answers a read of a path under a registry's URL. It is given the rest of that.
+// protocol is how one kind of registry is served.
+type protocol struct {
+	// serve answers a read under a registry's URL. rest is the path after that URL.
 	serve func(x *exchange, rest string) (*http.Response, error)
-	// marks are in the paths of its files, wherever on a server those are.
-	marks []string
-	// file answers a read of such a path. If it is nil, files are only under the registry's URL.
-	file func(x *exchange) (*http.Response, error)
+	// fileMarks are the texts by which a path is taken for a package's file, wherever on the server it is.
+	fileMarks []string
+	// serveFile answers a read of a file outside the registry's URL. It is nil if the protocol has no such files.
+	serveFile func(x *exchange) (*http.Response, error)
 }
 
-func kindOf(name string) kind {
-	switch name {
+func protocolOf(kind string) protocol {
+	switch kind {
 	case policy.NPM:
-		return kind{serve: (*exchange).npm, marks: []string{".tgz"}}
+		return protocol{serve: (*exchange).npm, fileMarks: []string{".tgz"}}
 	case policy.PyPI:
-		return kind{serve: (*exchange).pypi, marks: []string{".whl", ".tar", ".tgz", ".zip", ".egg"}, file: (*exchange).pypiFile}
+		marks := []string{".whl", ".tar", ".tgz", ".zip", ".egg"}
+		return protocol{serve: (*exchange).pypi, fileMarks: marks, serveFile: (*exchange).pypiFile}
 	case policy.Go:
-		return kind{serve: (*exchange).golang, marks: []string{"/@v/"}}
+		return protocol{serve: (*exchange).golang, fileMarks: []string{"/@v/"}}
 	case policy.Crates:
-		return kind{serve: (*exchange).crates, marks: []string{".crate", "/download"}, file: (*exchange).crateFile}
+		marks := []string{".crate", "/download"}
+		return protocol{serve: (*exchange).crates, fileMarks: marks, serveFile: (*exchange).crateFile}
 	}
-	return kind{serve: (*exchange).gems, marks: []string{".gem"}}
+	return protocol{serve: (*exchange).gems, fileMarks: []string{".gem"}}
 }
 
-func (k kind) isFile(address *url.URL) bool {
+func (p protocol) isFile(address *url.URL) bool {
 	query, _ := url.QueryUnescape(address.RawQuery)
 	text := strings.ToLower(address.Path + "?" + query)
-	return slices.ContainsFunc(k.marks, func(mark string) bool { return strings.Contains(text, mark) })
+	return slices.ContainsFunc(p.fileMarks, func(mark string) bool { return strings.Contains(text, mark) })
 }
 
-// RoundTrip answers a request to a target that is covered. What it refuses, it does with a *HeldError.
-func (g *Filter) RoundTrip(request *http.Request, target policy.Target, send Send) (response *http.Response, err error) {
-	x := &exchange{Filter: g, request: request, target: target, send: send, path: path.Clean("/" + request.URL.Path)}
+// RoundTrip answers a request to a target that the filter covers. If it refuses, the error is a *HeldError.
+func (f *Filter) RoundTrip(request *http.Request, target policy.Target, send Send) (*http.Response, error) {
+	x := &exchange{Filter: f, request: request, target: target, send: send, path: path.Clean("/" + request.URL.Path)}
 	if strings.HasSuffix(request.URL.Path, "/") && x.path != "/" {
 		x.path += "/"
 	}
-	if response, err = x.route(g.on(target)); err != nil && request.Body != nil {
+	response, err := x.route(f.registriesOn(target))
+	if err != nil && request.Body != nil {
 		_ = request.Body.Close()
 	}
 	return response, err
 }
 
 func (x *exchange) route(registries []registry) (*http.Response, error) {
-	// Servers differ on what these mean.
-	if strings.ContainsFunc(x.path, func(c rune) bool { return c < ' ' || c > '~' || strings.ContainsRune(`%;\?#`, c) }) {
+	// Servers differ on what these characters mean in a path.
+	isAmbiguous := func(c rune) bool { return c < ' ' || c > '~' || strings.ContainsRune(`%;\?#`, c) }
+	if strings.ContainsFunc(x.path, isAmbiguous) {
 		return nil, x.unknownPath()
 	}
 	slices.SortStableFunc(registries, func(a, b registry) int { return len(b.URL.Path) - len(a.URL.Path) })
-	owner := slices.IndexFunc(registries, func(r registry) bool { return r.files == nil && isUnder(x.path, r.URL.Path) })
+	ownsPath := func(r registry) bool { return r.files == nil && isUnder(x.path, r.URL.Path) }
+	owner := slices.IndexFunc(registries, ownsPath)
 	if owner >= 0 {
 		x.registry = registries[owner]
 	}
 	if method := x.request.Method; method != http.MethodGet && method != http.MethodHead && method != "" {
 		if x.Kind == policy.NPM && x.isAudit() {
 			return x.forward("")
-		} else if slices.ContainsFunc(registries, func(r registry) bool { return r.mayPublishAt(x.path) }) {
+		}
+		if slices.ContainsFunc(registries, func(r registry) bool { return r.mayPublishAt(x.path) }) {
 			return nil, x.publishing()
 		}
 	} else if response, isServed, err := x.read(registries); isServed {
 		return response, err
 	}
-	if (x.path != x.request.URL.Path && x.request.URL.Path != "") || slices.ContainsFunc(registries, func(r registry) bool { return r.mayHaveFileAt(x) }) {
+	wasUnclean := x.path != x.request.URL.Path && x.request.URL.Path != ""
+	if wasUnclean || slices.ContainsFunc(registries, func(r registry) bool { return r.mayHaveFileAt(x) }) {
 		return nil, x.unknownPath()
 	}
 	return x.send(x.request, x.target) // the server has other uses too
 }
 
+// read answers a GET or HEAD. isServed is false if the path belongs to none of the registries.
 func (x *exchange) read(registries []registry) (response *http.Response, isServed bool, err error) {
-	// A registry at the top of a server does not own the files of the others there.
+	// A registry at the top of a server does not own the files of the server's other registries.
 	if x.URL == nil || x.URL.Path == "/" {
 		for _, r := range registries {
-			if k := kindOf(r.Kind); k.file != nil && r.Kind != x.Kind && r.mayHaveFileAt(x) && (x.URL == nil || !kindOf(x.Kind).isFile(x.request.URL)) {
+			serveFile := protocolOf(r.Kind).serveFile
+			isOwnFile := x.URL != nil && protocolOf(x.Kind).isFile(x.request.URL)
+			if serveFile != nil && r.Kind != x.Kind && r.mayHaveFileAt(x) && !isOwnFile {
 				x.registry = r
-				response, err = k.file(x)
+				response, err = serveFile(x)
 				return response, true, err
 			}
 		}
@@ -147,14 +167,14 @@ func (x *exchange) read(registries []registry) (response *http.Response, isServe
 	if x.URL == nil {
 		return nil, false, nil
 	}
-	rest, isSpelledSo := strings.CutPrefix(x.path, x.URL.Path)
+	rest, hasExactPrefix := strings.CutPrefix(x.path, x.URL.Path)
 	switch {
-	case !isSpelledSo && x.path+"/" != x.URL.Path:
+	case !hasExactPrefix && x.path+"/" != x.URL.Path:
 		err = x.unknownPath()
-	case !isSpelledSo || rest == "":
+	case !hasExactPrefix || rest == "":
 		response, err = x.forward("")
 	default:
-		response, err = kindOf(x.Kind).serve(x, rest)
+		response, err = protocolOf(x.Kind).serve(x, rest)
 	}
 	return response, true, err
 }
@@ -166,14 +186,15 @@ func (x *exchange) forward(query string) (*http.Response, error) {
 	if x.URL != nil && strings.HasPrefix(x.path, x.URL.Path) {
 		request.URL.RawPath = x.URL.EscapedPath() + escape(x.path[len(x.URL.Path):])
 	}
-	if request.Header.Del("Upgrade"); request.Method != http.MethodPost && request.Body != nil {
+	request.Header.Del("Upgrade")
+	if request.Method != http.MethodPost && request.Body != nil {
 		defer request.Body.Close()
 		request.Body, request.ContentLength, request.TransferEncoding = nil, 0, nil
 	}
 	return x.send(request, x.target)
 }
 
-// escape leaves "!", which Go's proxies are sent as it is.
+// escape escapes a path, except for "!", which Go's module proxies expect unescaped.
 func escape(plain string) string {
 	return strings.ReplaceAll((&url.URL{Path: plain}).EscapedPath(), "%21", "!")
 }

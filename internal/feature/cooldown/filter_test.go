@@ -71,10 +71,12 @@ func (r rig) ask(method, address string, send func(Send, *http.Request, policy.T
 		return "invalid"
 	}
 	target, _ := targetOf(parsed)
-	response, err := send(r.send, &http.Request{Method: method, URL: parsed, Header: http.Header{"Accept": {simpleJSON}}}, target)
+	response, err := send(r.send, &http.Request{Method: method, URL: parsed,
+		Header: http.Header{"Accept": {simpleJSON}}}, target)
 	if _, isRefusal := errors.AsType[*HeldError](err); isRefusal {
 		return "refused: " + err.Error()
-	} else if err != nil {
+	}
+	if err != nil {
 		return "failed: " + err.Error()
 	}
 	defer response.Body.Close()
@@ -91,28 +93,34 @@ func (r rig) do(method, address string) string {
 func (r rig) get(address string) string { return r.do(http.MethodGet, address) }
 
 func (r rig) unguarded(address string) string {
-	return r.ask(http.MethodGet, address, func(send Send, request *http.Request, target policy.Target) (*http.Response, error) {
+	return r.ask(http.MethodGet, address, func(send Send, request *http.Request, target policy.Target) (*http.Response,
+		error) {
 		return send(request, target)
 	})
 }
 
 // files has the URL of a release in each kind.
 func (r rig) files(name, version string) []string {
-	wheel := regexp.MustCompile(`https[^"]*-` + regexp.QuoteMeta(version) + `-py3[^"]*whl`).FindString(r.unguarded(site + "/pypi/simple/" + name + "/"))
+	wheel := regexp.MustCompile(`https[^"]*-` + regexp.QuoteMeta(version) +
+		`-py3[^"]*whl`).FindString(r.unguarded(site + "/pypi/simple/" + name + "/"))
 	return []string{
-		fmt.Sprintf("%s/npm/%s/-/%[2]s-%s.tgz", site, name, version), wheel, fmt.Sprintf("%s/go/example.test/%s/@v/v%s.zip", site, name, version),
-		fmt.Sprintf("%s/crates/files/%s/%s-%s.crate", site, cratePrefix(name), name, version), fmt.Sprintf("%s/gems/gems/%s-%s.gem", site, name, version),
+		fmt.Sprintf("%s/npm/%s/-/%[2]s-%s.tgz", site, name, version), wheel,
+		fmt.Sprintf("%s/go/example.test/%s/@v/v%s.zip", site, name, version),
+		fmt.Sprintf("%s/crates/files/%s/%s-%s.crate", site, cratePrefix(name), name, version),
+		fmt.Sprintf("%s/gems/gems/%s-%s.gem", site, name, version),
 	}
 }
 
 func listings(name string) []string {
-	return []string{site + "/npm/" + name, site + "/pypi/simple/" + name + "/", site + "/go/example.test/" + name + "/@v/list",
+	return []string{site + "/npm/" + name, site + "/pypi/simple/" + name + "/",
+		site + "/go/example.test/" + name + "/@v/list",
 		site + "/crates/index/" + cratePrefix(name) + "/" + name, site + "/gems/info/" + name}
 }
 
 func TestOnlyOldReleasesAreListedAndServed(t *testing.T) {
 	testenv.CheckSlowly(t, func(t *rapid.T) {
-		name, ages := rapid.SampledFrom([]string{"a", "lib", "lib-2d", "x-1-y"}).Draw(t, "name"), rapid.SliceOfN(rapid.IntRange(-1, 10), 1, 4).Draw(t, "ages")
+		name, ages := rapid.SampledFrom([]string{"a", "lib", "lib-2d", "x-1-y"}).Draw(t, "name"),
+			rapid.SliceOfN(rapid.IntRange(-1, 10), 1, 4).Draw(t, "ages")
 		server := &registries.Server{}
 		for i, days := range ages {
 			server.Releases = append(server.Releases, aged(name, fmt.Sprintf("1.%d.7", i), days))
@@ -121,7 +129,8 @@ func TestOnlyOldReleasesAreListedAndServed(t *testing.T) {
 		for i, release := range server.Releases {
 			isOld := ages[i] >= 7
 			for _, file := range r.files(name, release.Version) {
-				if got, plain := r.get(file), r.unguarded(file); !strings.HasPrefix(plain, "200") || (isOld && got != plain) || (!isOld && !strings.HasPrefix(got, "refused")) {
+				if got, plain := r.get(file), r.unguarded(file); !strings.HasPrefix(plain, "200") || (isOld &&
+					got != plain) || (!isOld && !strings.HasPrefix(got, "refused")) {
 					t.Fatalf("%s, %d days old, gave %.200q", file, ages[i], got)
 				}
 			}
@@ -130,7 +139,8 @@ func TestOnlyOldReleasesAreListedAndServed(t *testing.T) {
 		for _, listing := range listings(name) {
 			got := newRig(server).get(listing)
 			for i, release := range server.Releases {
-				if isListed := strings.HasPrefix(got, "200") && strings.Contains(got, release.Version); isListed != (ages[i] >= 7) {
+				if isListed := strings.HasPrefix(got, "200") &&
+					strings.Contains(got, release.Version); isListed != (ages[i] >= 7) {
 					t.Fatalf("%s is %d days old, and %s gave %s", release.Version, ages[i], listing, got)
 				}
 			}
@@ -154,7 +164,9 @@ var spellings = []func(before, after string) string{
 }
 
 func TestNoSpellingGetsAYoungFile(t *testing.T) {
-	r, worked := newRig(&registries.Server{Releases: []registries.Release{aged("lib", "1.0.0", 30), aged("lib", "1.1.0", 1)}}), 0
+	r, worked := newRig(&registries.Server{
+		Releases: []registries.Release{aged("lib", "1.0.0", 30), aged("lib", "1.1.0", 1)},
+	}), 0
 	for _, file := range r.files("lib", "1.1.0") {
 		young := r.unguarded(file)
 		testenv.Check(t, func(t *rapid.T) {
@@ -177,7 +189,8 @@ func TestNoSpellingGetsAYoungFile(t *testing.T) {
 }
 
 func FuzzPaths(f *testing.F) {
-	r, young := newRig(&registries.Server{Releases: []registries.Release{aged("lib", "1.0.0", 30), aged("lib", "1.1.0", 1)}}), map[string]bool{}
+	r, young := newRig(&registries.Server{Releases: []registries.Release{aged("lib", "1.0.0", 30),
+		aged("lib", "1.1.0", 1)}}), map[string]bool{}
 	for _, file := range r.files("lib", "1.1.0") {
 		young[r.unguarded(file)] = true
 		f.Add(strings.TrimPrefix(file, site+"/"))
@@ -190,10 +203,16 @@ func FuzzPaths(f *testing.F) {
 }
 
 func TestRefusalsAndExemptions(t *testing.T) {
-	r := newRig(&registries.Server{Releases: []registries.Release{aged("lib", "1.1.0", 2), aged("@own/a", "1.0.0", 0), aged("@owner/a", "1.0.0", 0), aged("fresh-one", "1.0.0", 0)}})
+	r := newRig(&registries.Server{
+		Releases: []registries.Release{
+			aged("lib", "1.1.0", 2), aged("@own/a", "1.0.0", 0), aged("@owner/a", "1.0.0", 0),
+			aged("fresh-one", "1.0.0", 0),
+		},
+	})
 	clears := registries.DaysAgo(2).UTC().Add(7*24*time.Hour + time.Minute - 1).Format(time.DateOnly)
 	for request, want := range map[string]string{
-		"GET /npm/lib/-/lib-1.1.0.tgz":                "^refused: npm lib 1.1.0 is 2 days old .it clears on " + clears + ".* --cooldown-exempt npm:lib",
+		"GET /npm/lib/-/lib-1.1.0.tgz": "^refused: npm lib 1.1.0 is 2 days old .it clears on " + clears +
+			".* --cooldown-exempt npm:lib",
 		"HEAD /npm/lib/-/lib-1.1.0.tgz":               "^refused",
 		"GET /npm/lib":                                "^refused: npm lib 1.1.0 is 2 days old",
 		"GET /npm/lib/1.1.0":                          "^refused",
@@ -238,7 +257,8 @@ func TestOtherLayouts(t *testing.T) {
 		}
 	}
 	r = rigWith(strings.Replace(settings, "fresh_one", "go:*", 1), server)
-	if r.Covers(policy.Target{Name: "any.golang.org", Port: 443}) || !r.Covers(policy.Target{Name: "mirror.test", Port: 443}) {
+	if r.Covers(policy.Target{Name: "any.golang.org", Port: 443}) ||
+		!r.Covers(policy.Target{Name: "mirror.test", Port: 443}) {
 		t.Error("go:* must lift the cooldown from a Go proxy, and from no other server")
 	}
 }
@@ -249,7 +269,8 @@ func TestALongGoListTakesFewRequests(t *testing.T) {
 		server.Releases = append(server.Releases, aged("lib", fmt.Sprintf("1.%d.%d", i/60, i%60), 30))
 	}
 	list := newRig(server).get(listings("lib")[2])
-	if asked := strings.Count(server.TakeRequests(), ".info"); asked != 3 || strings.Count(list, "\n") != 120 || strings.Contains(list, "1.1.60") {
+	if asked := strings.Count(server.TakeRequests(), ".info"); asked != 3 || strings.Count(list, "\n") != 120 ||
+		strings.Contains(list, "1.1.60") {
 		t.Errorf("%d requests gave %s", asked, list)
 	}
 }
@@ -262,7 +283,9 @@ func TestAFailedListingLetsNoFileThrough(t *testing.T) {
 		"absence":    http.NotFound,
 		"nothing":    func(http.ResponseWriter, *http.Request) {},
 		"a web page": func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>Log in") },
-		"a loop":     func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, r.URL.Path, http.StatusFound) },
+		"a loop": func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, r.URL.Path, http.StatusFound)
+		},
 	} {
 		for _, file := range files {
 			r := newRig(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
@@ -281,11 +304,13 @@ func TestAFailedListingLetsNoFileThrough(t *testing.T) {
 func TestALoginGoesOnlyToItsOwnServer(t *testing.T) {
 	logins := map[string]string{}
 	r := newRig(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if logins[request.Host] = request.Header.Get("Authorization"); request.Host == "mirror.test" {
+		logins[request.Host] = request.Header.Get("Authorization")
+		if request.Host == "mirror.test" {
 			http.Redirect(w, request, "https://other.test/lib", http.StatusFound)
 		}
 	}))
-	r.ask(http.MethodGet, site+"/npm/lib", func(send Send, request *http.Request, target policy.Target) (*http.Response, error) {
+	r.ask(http.MethodGet, site+"/npm/lib", func(send Send, request *http.Request, target policy.Target) (*http.Response,
+		error) {
 		request.Header.Set("Authorization", "made-up")
 		return r.RoundTrip(request, target, send)
 	})
@@ -297,8 +322,10 @@ func TestALoginGoesOnlyToItsOwnServer(t *testing.T) {
 func TestPublicRegistriesAreKnownOnAnyPort(t *testing.T) {
 	r := newRig(nil)
 	for host, want := range map[string]bool{
-		"pypi.org:443": true, "files.pythonhosted.org:80": true, "static.crates.io:8443": true, "index.rubygems.org:443": true, "any.npmjs.org:443": true, "any.golang.org:443": true,
-		"sum.golang.org:443": true, "mirror.test:443": true, "docs.npmjs.com:443": false, "pypi.org.example.com:443": false, "example.com:443": false,
+		"pypi.org:443": true, "files.pythonhosted.org:80": true, "static.crates.io:8443": true,
+		"index.rubygems.org:443": true, "any.npmjs.org:443": true, "any.golang.org:443": true,
+		"sum.golang.org:443": true, "mirror.test:443": true, "docs.npmjs.com:443": false,
+		"pypi.org.example.com:443": false, "example.com:443": false,
 	} {
 		if target, err := policy.ParseAuthority(host, 0); err != nil || r.Covers(target) != want {
 			t.Errorf("%s: want %v (%v)", host, want, err)

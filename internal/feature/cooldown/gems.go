@@ -15,47 +15,56 @@ import (
 func isGem(text string) bool { return isName(text, "-_.") }
 
 func (x *exchange) gems(rest string) (*http.Response, error) {
-	if name, found := strings.CutPrefix(rest, "info/"); found && isGem(name) && x.isExempt(name) {
-		return x.forward("")
-	} else if found && isGem(name) {
+	if name, found := strings.CutPrefix(rest, "info/"); found && isGem(name) {
+		if x.isExempt(name) {
+			return x.forward("")
+		}
 		return x.filtered(x.listGem, name)
 	}
-	for _, form := range [][2]string{{"gems/", ".gem"}, {"downloads/", ".gem"}, {"quick/Marshal.4.8/", ".gemspec.rz"}} {
-		file, hasPrefix := strings.CutPrefix(rest, form[0])
-		if file, hasSuffix := strings.CutSuffix(file, form[1]); hasPrefix && hasSuffix && isGem(file) {
+	forms := []struct{ prefix, suffix string }{
+		{"gems/", ".gem"}, {"downloads/", ".gem"}, {"quick/Marshal.4.8/", ".gemspec.rz"},
+	}
+	for _, form := range forms {
+		file, hasPrefix := strings.CutPrefix(rest, form.prefix)
+		if file, hasSuffix := strings.CutSuffix(file, form.suffix); hasPrefix && hasSuffix && isGem(file) {
 			return x.gemFile(file)
 		}
 	}
-	if kindOf(x.Kind).isFile(x.request.URL) {
+	if protocolOf(x.Kind).isFile(x.request.URL) {
 		return nil, x.unknownPath()
 	}
-	// The indexes of all gems have no times. Resolvers go by info/, and these only tell them what has changed.
+	// The indexes of all gems have no times. They can pass, as resolvers choose by info/, and use these indexes only to
+	// learn what has changed.
 	return x.forward(x.request.URL.RawQuery)
 }
 
 // gemFile tries each reading of NAME-VERSION-PLATFORM, since all three can have dashes and digits.
 func (x *exchange) gemFile(file string) (*http.Response, error) {
-	pairs := splits(file)
+	pairs := readings(file)
 	if len(pairs) == 0 {
 		return nil, x.unknownPath()
-	} else if !slices.ContainsFunc(pairs, func(pair [2]string) bool { return !x.isExempt(pair[0]) }) {
+	}
+	if !slices.ContainsFunc(pairs, func(pair nameVersion) bool { return !x.isExempt(pair.name) }) {
 		return x.forward("")
 	}
 	var isListed bool
 	for _, pair := range pairs {
-		found, isThisOne, err := x.find(x.listGem, x.registry, pair[0], pair[1])
+		found, isThisOne, err := x.find(x.listGem, x.registry, pair.name, pair.version)
 		if err != nil {
-			return x.unlisted(pair[0], pair[1], err)
-		} else if !isThisOne {
+			return x.refuseUnlisted(pair.name, pair.version, err)
+		}
+		if !isThisOne {
 			continue
-		} else if err := x.judge(pair[0], pair[1], found); err != nil {
+		}
+		if err := x.judge(pair.name, pair.version, found); err != nil {
 			return nil, err
 		}
-		x.hidden.add(x.Kind+" "+pair[0], "")
+		x.noteDownload(pair.name)
 		isListed = true
 	}
-	if last := pairs[len(pairs)-1]; !isListed {
-		return x.unlisted(last[0], last[1], nil)
+	if !isListed {
+		last := pairs[len(pairs)-1]
+		return x.refuseUnlisted(last.name, last.version, nil)
 	}
 	return x.forward("")
 }
@@ -63,7 +72,7 @@ func (x *exchange) gemFile(file string) (*http.Response, error) {
 // eachGemLine reads "VERSION DEPENDENCIES|KEY:VALUE,…", which follows a line of dashes.
 func eachGemLine(source *document, visit func(version, published, line string) error) error {
 	hasBegun := false
-	err := source.eachPiece(bufio.ScanLines, func(data []byte) error {
+	err := source.eachToken(bufio.ScanLines, func(data []byte) error {
 		line := string(data)
 		if !hasBegun || line == "" {
 			hasBegun = hasBegun || line == "---"
@@ -87,7 +96,7 @@ func eachGemLine(source *document, visit func(version, published, line string) e
 
 func (x *exchange) listGem(r registry, name string) (*listing, error) {
 	return x.list(x.address(r, "info/"+name), "*/*", func(l *listing) error {
-		l.write = func(out *output, stays func(string) bool) error { return writeGemInfo(out, l.source, stays) }
+		l.write = func(out *output, keeps func(string) bool) error { return writeGemInfo(out, l.source, keeps) }
 		if err := eachGemLine(l.source, func(version, published, _ string) error {
 			return l.add(version, release{published: parseTime(published)})
 		}); err != nil {
@@ -97,19 +106,20 @@ func (x *exchange) listGem(r registry, name string) (*listing, error) {
 	})
 }
 
-// writeGemInfo gives the digests that Bundler checks: an MD5 as the ETag before 2.5, and a SHA-256 since.
-func writeGemInfo(out *output, source *document, stays func(string) bool) error {
-	older, newer := md5.New(), sha256.New()
-	all := io.MultiWriter(out, older, newer)
+// writeGemInfo writes a listing, with the digests that Bundler checks: an MD5 as the ETag before 2.5, and a SHA-256
+// since.
+func writeGemInfo(out *output, source *document, keeps func(string) bool) error {
+	md5Sum, sha256Sum := md5.New(), sha256.New()
+	all := io.MultiWriter(out, md5Sum, sha256Sum)
 	_, _ = io.WriteString(all, "---\n")
 	err := eachGemLine(source, func(version, _, line string) (err error) {
-		if stays(version) {
+		if keeps(version) {
 			_, err = io.WriteString(all, line+"\n")
 		}
 		return err
 	})
-	out.header.Set("Etag", fmt.Sprintf(`"%x"`, older.Sum(nil)))
-	out.header.Set("Repr-Digest", "sha-256=:"+base64.StdEncoding.EncodeToString(newer.Sum(nil))+":")
+	out.header.Set("Etag", fmt.Sprintf(`"%x"`, md5Sum.Sum(nil)))
+	out.header.Set("Repr-Digest", "sha-256=:"+base64.StdEncoding.EncodeToString(sha256Sum.Sum(nil))+":")
 	return err
 }
 
@@ -120,10 +130,10 @@ func (x *exchange) askGemAPI(r registry, name string, found func(version, publis
 	}
 	defer source.Close()
 	s := newScanner(source)
-	return s.within('[', func() error {
+	return s.each('[', func() error {
 		var version struct {
 			Number, Platform string
-			// built_at is the author's own word.
+			// built_at is not used, as the gem's author sets it.
 			Created string `json:"created_at"`
 		}
 		err := s.decode(&version)

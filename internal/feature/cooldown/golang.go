@@ -18,13 +18,15 @@ import (
 
 func (x *exchange) golang(rest string) (*http.Response, error) {
 	escaped, asked, isOfModule := strings.Cut(rest, "/@")
-	if !isOfModule && !strings.Contains(rest, "@") || strings.HasPrefix(rest, "sumdb/") && !strings.Contains(rest, "/@") {
+	if !isOfModule && (!strings.Contains(rest, "@") || strings.HasPrefix(rest, "sumdb/")) {
 		return x.forward(x.request.URL.RawQuery)
 	}
 	name, err := module.UnescapePath(escaped)
 	file, isFile := strings.CutPrefix(asked, "v/")
 	version, versionErr := module.UnescapeVersion(strings.TrimSuffix(file, path.Ext(file)))
-	switch isKnown := isFile && versionErr == nil; {
+	isKnown := isFile && versionErr == nil
+	isContent := path.Ext(file) == ".mod" || path.Ext(file) == ".zip"
+	switch {
 	case err != nil:
 		return nil, x.unknownPath()
 	case x.isExempt(name) && (asked == "latest" || isKnown):
@@ -35,18 +37,20 @@ func (x *exchange) golang(rest string) (*http.Response, error) {
 		return x.goLatest(name)
 	case isKnown && path.Ext(file) == ".info":
 		return x.goQuery(name, version)
-	case !isKnown || (path.Ext(file) != ".mod" && path.Ext(file) != ".zip") || module.CanonicalVersion(version) != version:
+	case !isKnown || !isContent || module.CanonicalVersion(version) != version:
 		return nil, x.unknownPath()
 	}
 	found, err := x.goRelease(name, version)
-	if status, ok := errors.AsType[*statusError](err); ok && status.isAbsence() {
+	if status, ok := errors.AsType[*statusError](err); ok && status.isNotFound() {
 		return status.response(x.request), nil // so that go tries its next proxy
-	} else if err != nil {
-		return x.unlisted(name, version, err)
-	} else if err := x.judge(name, version, found); err != nil {
+	}
+	if err != nil {
+		return x.refuseUnlisted(name, version, err)
+	}
+	if err := x.judge(name, version, found); err != nil {
 		return nil, err
 	}
-	x.hidden.add(x.Kind+" "+name, "")
+	x.noteDownload(name)
 	return x.forward("")
 }
 
@@ -68,13 +72,13 @@ func (x *exchange) goInfo(name, rest string) (*listing, error) {
 			return cmp.Or(err, errMalformed)
 		}
 		l.releases[info.Version] = release{published: parseTime(info.Time)}
-		x.known.put(cacheKey(x.registry, name+"@"+info.Version), l.releases)
+		x.cache.put(cacheKey(x.registry, name+"@"+info.Version), l.releases)
 		return nil
 	})
 }
 
 func (x *exchange) goRelease(name, version string) (release, error) {
-	if found, isKnown := x.known.get(cacheKey(x.registry, name+"@"+version))[version]; isKnown {
+	if found, isKnown := x.cache.get(cacheKey(x.registry, name+"@"+version))[version]; isKnown {
 		return found, nil
 	}
 	l, err := x.goInfo(name, infoFile(version))
@@ -87,20 +91,21 @@ func (x *exchange) goRelease(name, version string) (release, error) {
 
 // goQuery answers for a version, a branch or a commit.
 func (x *exchange) goQuery(name, query string) (*http.Response, error) {
-	return x.goAnswer(name, infoFile(query))
+	return x.goServeInfo(name, infoFile(query))
 }
 
-func (x *exchange) goAnswer(name, rest string) (*http.Response, error) {
-	return x.fromListing(func(registry, string) (*listing, error) { return x.goInfo(name, rest) }, name, func(l *listing, out *output) error {
+func (x *exchange) goServeInfo(name, rest string) (*http.Response, error) {
+	list := func(registry, string) (*listing, error) { return x.goInfo(name, rest) }
+	return x.fromListing(list, name, func(l *listing, out *output) error {
 		out.copy(l.source, span{0, l.source.size})
 		version := slices.Collect(maps.Keys(l.releases))[0]
 		return x.judge(name, version, l.releases[version])
 	})
 }
 
-// goLatest moves back to the highest tagged version that may be had.
+// goLatest answers with the highest tagged version that is old enough, if the latest is not.
 func (x *exchange) goLatest(name string) (*http.Response, error) {
-	response, err := x.goAnswer(name, "latest")
+	response, err := x.goServeInfo(name, "latest")
 	if _, isRefused := errors.AsType[*HeldError](err); !isRefused {
 		return response, err
 	}
@@ -119,10 +124,11 @@ func (x *exchange) goLatest(name string) (*http.Response, error) {
 	}))
 }
 
-// goVersions may give none. That is no error: go also asks about each folder above a module, and falls back on the latest commit.
+// goVersions lists the versions that are old enough, which may be none. That is no error: go also asks about each
+// folder above a module, and falls back on the latest commit.
 func (x *exchange) goVersions(name string) (*http.Response, error) {
 	return x.fromListing(x.listGo, name, func(l *listing, out *output) error {
-		_, _ = x.sift(name, l.releases)
+		_, _ = x.keepOld(name, l.releases)
 		versions := slices.Collect(maps.Keys(l.releases))
 		semver.Sort(versions)
 		for _, version := range versions {
@@ -134,11 +140,11 @@ func (x *exchange) goVersions(name string) (*http.Response, error) {
 	})
 }
 
-// listGo has to ask for each version's time.
+// listGo lists a module's versions. The proxy's list has no times, so each takes a request of its own.
 func (x *exchange) listGo(_ registry, name string) (*listing, error) {
 	const atOnce = 16
 	return x.list(x.goAddress(name, "v/list"), "*/*", func(l *listing) (failure error) {
-		if err := l.source.eachPiece(bufio.ScanLines, func(line []byte) error {
+		if err := l.source.eachToken(bufio.ScanLines, func(line []byte) error {
 			if version, _, _ := strings.Cut(strings.TrimSpace(string(line)), " "); semver.IsValid(version) {
 				return l.add(version, release{})
 			}
@@ -148,11 +154,12 @@ func (x *exchange) listGo(_ registry, name string) (*listing, error) {
 		}
 		var mu sync.Mutex
 		var workers sync.WaitGroup
-		queue, lines := make(chan []string), releaseLines(l.releases)
-		for range min(atOnce, len(lines)) {
+		queue := make(chan []string)
+		allSeries := releaseSeries(l.releases)
+		for range min(atOnce, len(allSeries)) {
 			workers.Go(func() {
-				for line := range queue {
-					dated, err := x.dateLine(name, line)
+				for series := range queue {
+					dated, err := x.dateSeries(name, series)
 					mu.Lock()
 					maps.Copy(l.releases, dated)
 					failure = cmp.Or(failure, err)
@@ -160,8 +167,8 @@ func (x *exchange) listGo(_ registry, name string) (*listing, error) {
 				}
 			})
 		}
-		for _, line := range lines {
-			queue <- line
+		for _, series := range allSeries {
+			queue <- series
 		}
 		close(queue)
 		workers.Wait()
@@ -169,30 +176,33 @@ func (x *exchange) listGo(_ registry, name string) (*listing, error) {
 	})
 }
 
-// releaseLines groups a long list by minor version, the highest first. In a short one, each version stands alone.
-func releaseLines(all releases) [][]string {
+// releaseSeries groups a long list by minor version, the highest first. In a short list, each version stands alone.
+func releaseSeries(all releases) [][]string {
 	const long = 100
-	versions, lines := slices.Collect(maps.Keys(all)), map[string][]string{}
+	series := map[string][]string{}
+	versions := slices.Collect(maps.Keys(all))
 	semver.Sort(versions)
 	for _, version := range slices.Backward(versions) {
 		key := version
 		if len(all) > long {
 			key = semver.MajorMinor(version)
 		}
-		lines[key] = append(lines[key], version)
+		series[key] = append(series[key], version)
 	}
-	return slices.Collect(maps.Values(lines))
+	return slices.Collect(maps.Values(series))
 }
 
-// dateLine takes what is below an old version to be old too. Its files are still judged by their own time.
-func (x *exchange) dateLine(name string, line []string) (releases, error) {
-	dated, found := releases{}, release{}
-	for _, version := range line {
+// dateSeries looks up times from the highest version down. To save requests, it takes the versions below an old one to
+// be old too. A download is still judged by its own time.
+func (x *exchange) dateSeries(name string, series []string) (releases, error) {
+	dated := releases{}
+	var found release
+	for _, version := range series {
 		if !x.isOld(found) {
 			var err error
 			found, err = x.goRelease(name, version)
-			// A version that the proxy lists and will not serve stays unknown.
-			if status, ok := errors.AsType[*statusError](err); err != nil && (!ok || status.StatusCode >= http.StatusTooManyRequests) {
+			// A version that the proxy lists and will not serve keeps unknown.
+			if err != nil && !isLastingStatus(err) {
 				return nil, err
 			}
 		}

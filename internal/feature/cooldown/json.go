@@ -17,17 +17,19 @@ func newScanner(d *document) *scanner {
 	return &scanner{json.NewDecoder(source), source}
 }
 
+// check renews the allowance of bytes after each value, or says why reading it failed.
 func (s *scanner) check(err error) error {
 	if err == nil {
 		s.source.N = maxItem
 		return nil
-	} else if s.source.N == 0 {
+	}
+	if s.source.N == 0 {
 		return errTooLarge
 	}
 	return errMalformed
 }
 
-// decode leaves out a field of the wrong type, as old releases have all sorts.
+// decode skips a field of the wrong type, as old releases' metadata has many such fields.
 func (s *scanner) decode(into any) error {
 	err := s.Decode(into)
 	if _, isOfType := errors.AsType[*json.UnmarshalTypeError](err); isOfType {
@@ -36,16 +38,16 @@ func (s *scanner) decode(into any) error {
 	return s.check(err)
 }
 
-type measured int64
+type valueSize int64
 
-func (m *measured) UnmarshalJSON(data []byte) error {
-	*m = measured(len(data))
+func (m *valueSize) UnmarshalJSON(data []byte) error {
+	*m = valueSize(len(data))
 	return nil
 }
 
-// skip returns where the next value is.
+// skip passes over the next value, and returns its place in the document.
 func (s *scanner) skip() (span, error) {
-	var size measured
+	var size valueSize
 	err := s.decode(&size)
 	return span{s.InputOffset() - int64(size), s.InputOffset()}, err
 }
@@ -55,18 +57,20 @@ func (s *scanner) ignore() error {
 	return err
 }
 
-// within calls item until the object or the list ends. It takes null for an empty one.
-func (s *scanner) within(opening json.Delim, item func() error) error {
+// each calls item until the object or the list ends. It treats null as empty.
+func (s *scanner) each(opening json.Delim, item func() error) error {
 	token, err := s.Token()
 	if err != nil || token == nil {
 		return s.check(err)
-	} else if token != opening {
+	}
+	if token != opening {
 		return errMalformed
 	}
 	for count := 0; s.More(); count++ {
 		if count == maxReleases {
 			return errTooLarge
-		} else if err := item(); err != nil {
+		}
+		if err := item(); err != nil {
 			return err
 		}
 	}
@@ -74,21 +78,22 @@ func (s *scanner) within(opening json.Delim, item func() error) error {
 	return s.check(err)
 }
 
-// members has visit read each value of an object.
+// members calls visit for each key of an object. visit must read the value.
 func (s *scanner) members(visit func(key string) error) error {
-	return s.within('{', func() error {
+	return s.each('{', func() error {
 		key, err := s.Token()
 		if err != nil {
 			return s.check(err)
-		} else if len(key.(string)) > 1<<10 {
+		}
+		if len(key.(string)) > 1<<10 {
 			return errTooLarge
 		}
 		return visit(key.(string))
 	})
 }
 
-// whole is members for the document itself. A key that comes twice is refused, as clients differ on which counts.
-func (s *scanner) whole(visit func(key string) error) error {
+// document is members for the document itself. A key that comes twice is refused, as clients differ on which counts.
+func (s *scanner) document(visit func(key string) error) error {
 	seen := map[string]bool{}
 	err := s.members(func(key string) error {
 		if seen[key] {
@@ -103,7 +108,7 @@ func (s *scanner) whole(visit func(key string) error) error {
 	return err
 }
 
-// member is one that is passed on as it is.
+// member is a member of an object, whose value is copied to the output unchanged.
 type member struct {
 	key string
 	span
@@ -120,12 +125,13 @@ func (o *output) json(value any) {
 	_, _ = o.Write(data)
 }
 
-// members writes those that stay, with commas between, and says whether there was one.
-func (o *output) members(from *document, all []member, stays func(string) bool) (wroteAny bool) {
+// members writes the members to keep (all, if keeps is nil) with commas between. It reports whether it wrote any.
+func (o *output) members(from *document, all []member, keeps func(string) bool) (wroteAny bool) {
 	for _, m := range all {
-		if stays != nil && !stays(m.key) {
+		if keeps != nil && !keeps(m.key) {
 			continue
-		} else if wroteAny {
+		}
+		if wroteAny {
 			o.text(",")
 		}
 		o.json(m.key)

@@ -25,8 +25,12 @@ func answering(body string) rig {
 }
 
 func TestTagsMoveBack(t *testing.T) {
-	p := packument{tags: map[string]string{"latest": "2.1.0", "next": "3.0.0-beta.10", "linux": "2.1.0-linux-x64", "old": "1.0.0", "canary": "3.0.0-canary.1"}}
-	for _, version := range strings.Fields("1.0.0 2.0.0 1.9.0 2.2.0 2.1.0-rc.1 3.0.0-beta.9 3.0.0-beta.2 2.0.0-linux-x64 2.0.1-darwin-x64") {
+	p := packument{
+		tags: map[string]string{"latest": "2.1.0", "next": "3.0.0-beta.10", "linux": "2.1.0-linux-x64", "old": "1.0.0",
+			"canary": "3.0.0-canary.1"},
+	}
+	for _, version := range strings.Fields(
+		"1.0.0 2.0.0 1.9.0 2.2.0 2.1.0-rc.1 3.0.0-beta.9 3.0.0-beta.2 2.0.0-linux-x64 2.0.1-darwin-x64") {
 		p.versions = append(p.versions, member{key: version})
 	}
 	got := fmt.Sprint(p.movedTags(func(version string) bool {
@@ -40,7 +44,8 @@ func TestTagsMoveBack(t *testing.T) {
 // Signatures and checksums are within a release's entry.
 func TestAnEntryIsPassedOnByteForByte(t *testing.T) {
 	const entry = `{ "dist": {"signatures": [{"sig": "a\/\u003c+"}], "size": 1e400}, "b": 1, "a": 2 }`
-	if got := answering(`{"versions": {"1.0.0": ` + entry + `}, "time": {"1.0.0": "2020-01-01T00:00:00Z"}}`).get(site + "/npm/lib"); !strings.Contains(got, entry) {
+	if got := answering(`{"versions": {"1.0.0": ` + entry + `}, "time": {"1.0.0": "2020-01-01T00:00:00Z"}}`).get(site +
+		"/npm/lib"); !strings.Contains(got, entry) {
 		t.Error(got)
 	}
 }
@@ -58,7 +63,8 @@ func TestAListingPastALimitIsRefused(t *testing.T) {
 
 func TestALargeListingIsNotHeldInMemory(t *testing.T) {
 	const count, each = 3000, 10_000
-	from, times, filler := bytes.NewBufferString(`{"versions": {"0.0.1": {}`), map[string]any{}, strings.Repeat("a", each)
+	from, times, filler := bytes.NewBufferString(`{"versions": {"0.0.1": {}`), map[string]any{},
+		strings.Repeat("a", each)
 	for i := range count {
 		fmt.Fprintf(from, `, "1.0.%d": {"readme": "%s"}`, i, filler)
 		times[fmt.Sprint("1.0.", i)] = registries.DaysAgo(i)
@@ -69,7 +75,8 @@ func TestALargeListingIsNotHeldInMemory(t *testing.T) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	var size int64
-	r.ask(http.MethodGet, site+"/npm/lib", func(_ Send, request *http.Request, target policy.Target) (*http.Response, error) {
+	r.ask(http.MethodGet, site+"/npm/lib", func(_ Send, request *http.Request, target policy.Target) (*http.Response,
+		error) {
 		response, err := r.RoundTrip(request, target, func(*http.Request, policy.Target) (*http.Response, error) {
 			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(from)}, nil
 		})
@@ -87,7 +94,9 @@ func TestALargeListingIsNotHeldInMemory(t *testing.T) {
 // FuzzListings gives each parser the same bytes.
 func FuzzListings(f *testing.F) {
 	for _, isDated := range []bool{false, true} {
-		r := newRig(&registries.Server{Dated: isDated, Releases: []registries.Release{aged("lib", "1.0.0", 30), aged("lib", "1.1.0", -1)}})
+		r := newRig(&registries.Server{
+			Dated: isDated, Releases: []registries.Release{aged("lib", "1.0.0", 30), aged("lib", "1.1.0", -1)},
+		})
 		for _, listing := range listings("lib") {
 			f.Add(strings.TrimPrefix(r.unguarded(listing), "200 "))
 		}
@@ -99,8 +108,9 @@ func FuzzListings(f *testing.F) {
 				t.Fatalf("%s gave %q", listing, got)
 			}
 		}
-		if got := answering(body).get(site + "/npm/lib/-/lib-1.1.0.tgz"); !strings.Contains(body, `"1.1.0"`) && !strings.Contains(body, `\u`) && !strings.HasPrefix(got, "refused") {
-			t.Fatalf("an unlisted file gave %q", got)
+		if got := answering(body).get(site + "/npm/lib/-/lib-1.1.0.tgz"); !strings.Contains(body, `"1.1.0"`) &&
+			!strings.Contains(body, `\u`) && !strings.HasPrefix(got, "refused") {
+			t.Fatalf("an refuseUnlisted file gave %q", got)
 		}
 	})
 }

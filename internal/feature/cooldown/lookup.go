@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// cache holds what listings have said, by their URL. A publish time does not change.
+// cache holds the releases of the listings that have been read. It needs no expiry, as a publish time never changes.
 type cache struct {
 	mu       sync.Mutex
 	packages map[string]releases
@@ -43,8 +43,8 @@ type lister func(r registry, name string) (*listing, error)
 type listing struct {
 	releases
 	source *document
-	// write gives it without the releases that do not stay.
-	write func(out *output, stays func(string) bool) error
+	// write writes the listing with only the releases to keep.
+	write func(out *output, keeps func(string) bool) error
 }
 
 func cacheKey(r registry, name string) string { return r.URL.String() + " " + name }
@@ -60,7 +60,7 @@ func (x *exchange) takeSlot() (release func(), err error) {
 
 // find looks one release up.
 func (x *exchange) find(list lister, r registry, name, version string) (_ release, isListed bool, err error) {
-	if found := x.known.get(cacheKey(r, name))[version]; !found.published.IsZero() {
+	if found := x.cache.get(cacheKey(r, name))[version]; !found.published.IsZero() {
 		return found, true, nil
 	}
 	free, err := x.takeSlot()
@@ -69,33 +69,35 @@ func (x *exchange) find(list lister, r registry, name, version string) (_ releas
 	}
 	defer free()
 	l, err := list(r, name)
-	if status, ok := errors.AsType[*statusError](err); ok && status.isAbsence() {
+	if status, ok := errors.AsType[*statusError](err); ok && status.isNotFound() {
 		return release{}, false, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return release{}, false, err
 	}
 	l.source.Close()
-	x.known.put(cacheKey(r, name), l.releases)
+	x.cache.put(cacheKey(r, name), l.releases)
 	found, isListed := l.releases[version]
 	return found, isListed, nil
 }
 
-// download forwards the request for a release that may be had.
+// download forwards the request for a file, if its release is old enough or exempt.
 func (x *exchange) download(list lister, r registry, name, version string) (*http.Response, error) {
 	if !x.isExempt(name) {
 		found, isListed, err := x.find(list, r, name, version)
 		if !isListed {
-			return x.unlisted(name, version, err)
-		} else if err := x.judge(name, version, found); err != nil {
+			return x.refuseUnlisted(name, version, err)
+		}
+		if err := x.judge(name, version, found); err != nil {
 			return nil, err
 		}
 	}
-	x.hidden.add(x.Kind+" "+name, "")
+	x.noteDownload(name)
 	return x.forward("")
 }
 
-// unlisted fails closed, but lets a client hear that it has to log in.
-func (x *exchange) unlisted(name, version string, cause error) (*http.Response, error) {
+// refuseUnlisted refuses a file that was not found in a listing. It passes on a 401, so that the client can log in.
+func (x *exchange) refuseUnlisted(name, version string, cause error) (*http.Response, error) {
 	status, isStatus := errors.AsType[*statusError](cause)
 	switch {
 	case cause == nil:
@@ -111,14 +113,14 @@ func (x *exchange) unlisted(name, version string, cause error) (*http.Response, 
 	return nil, x.unknownAge(name, version, "its listing cannot be read")
 }
 
-// filtered answers with a listing that has only the releases that may be had.
+// filtered answers with a listing that has only the releases that are old enough.
 func (x *exchange) filtered(list lister, name string) (*http.Response, error) {
 	return x.fromListing(list, name, func(l *listing, out *output) error {
-		stays, err := x.sift(name, l.releases)
+		keeps, err := x.keepOld(name, l.releases)
 		if err != nil {
 			return err
 		}
-		return l.write(out, stays)
+		return l.write(out, keeps)
 	})
 }
 
@@ -131,7 +133,7 @@ func (x *exchange) fromListing(list lister, name string, write func(*listing, *o
 	l, err := list(x.registry, name)
 	if err == nil {
 		defer l.source.Close()
-		x.known.put(cacheKey(x.registry, name), l.releases)
+		x.cache.put(cacheKey(x.registry, name), l.releases)
 		out := newOutput(l.source.contentType, free)
 		if err = write(l, out); err == nil {
 			return out.response(x.request)
@@ -139,15 +141,17 @@ func (x *exchange) fromListing(list lister, name string, write func(*listing, *o
 		out.Close()
 	}
 	free()
-	if status, ok := errors.AsType[*statusError](err); ok && status.StatusCode >= http.StatusBadRequest {
+	status, isStatus := errors.AsType[*statusError](err)
+	if isStatus && status.StatusCode >= http.StatusBadRequest {
 		return status.response(x.request), nil
-	} else if ok || errors.Is(err, errMalformed) || errors.Is(err, errTooLarge) {
+	}
+	if isStatus || errors.Is(err, errMalformed) || errors.Is(err, errTooLarge) {
 		return nil, x.unknownAge(name, "", err.Error())
 	}
 	return nil, err
 }
 
-// passListing forwards the request for what needs no filter, to a path that is escaped.
+// passListing forwards a request whose answer needs no filtering, to the given escaped path.
 func (x *exchange) passListing(escaped string) (*http.Response, error) {
 	request := x.request.Clone(x.request.Context())
 	request.URL = x.address(x.registry, escaped)

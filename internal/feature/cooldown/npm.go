@@ -12,7 +12,9 @@ import (
 
 func (x *exchange) isAudit() bool {
 	rest, _ := strings.CutPrefix(x.path, x.URL.Path)
-	return x.request.Method == http.MethodPost && slices.Contains([]string{"-/npm/v1/security/advisories/bulk", "-/npm/v1/security/audits", "-/npm/v1/security/audits/quick"}, rest)
+	api, isSecurity := strings.CutPrefix(rest, "-/npm/v1/security/")
+	isAudit := isSecurity && slices.Contains([]string{"advisories/bulk", "audits", "audits/quick"}, api)
+	return isAudit && x.request.Method == http.MethodPost
 }
 
 // cutPackage takes NAME or @SCOPE/NAME off the start of a path.
@@ -60,14 +62,17 @@ func (x *exchange) npmAPI(path string) (*http.Response, error) {
 	if name, rest, ok := cutPackage(inner); isOfPackage && ok && rest == "dist-tags" {
 		var p packument
 		return x.fromListing(p.lister(x), name, func(l *listing, out *output) error {
-			out.json(p.movedTags(func(version string) bool { return x.judge(name, version, l.releases[version]) == nil }))
+			keeps := func(version string) bool { return x.judge(name, version, l.releases[version]) == nil }
+			out.json(p.movedTags(keeps))
 			return nil
 		})
 	}
-	isHarmless := slices.Contains([]string{"ping", "whoami", "v1/search", "npm/v1/keys"}, path) || strings.HasPrefix(path, "npm/v1/attestations/")
-	if !isHarmless || kindOf(x.Kind).isFile(x.request.URL) {
+	isHarmless := slices.Contains([]string{"ping", "whoami", "v1/search", "npm/v1/keys"}, path) ||
+		strings.HasPrefix(path, "npm/v1/attestations/")
+	if !isHarmless || protocolOf(x.Kind).isFile(x.request.URL) {
 		return nil, x.unknownPath()
-	} else if release, found := strings.CutPrefix(path, "npm/v1/attestations/"); found {
+	}
+	if release, found := strings.CutPrefix(path, "npm/v1/attestations/"); found {
 		return x.passListing("-/npm/v1/attestations/" + npmPath(release))
 	}
 	return x.forward(x.request.URL.RawQuery)
@@ -77,7 +82,8 @@ func (x *exchange) npmAPI(path string) (*http.Response, error) {
 func (x *exchange) npmManifest(name, wanted string) (*http.Response, error) {
 	var p packument
 	return x.fromListing(p.lister(x), name, func(l *listing, out *output) error {
-		version := cmp.Or(p.movedTags(func(version string) bool { return x.isOld(l.releases[version]) })[wanted], p.tags[wanted], wanted)
+		isOld := func(version string) bool { return x.isOld(l.releases[version]) }
+		version := cmp.Or(p.movedTags(isOld)[wanted], p.tags[wanted], wanted)
 		i := slices.IndexFunc(p.versions, func(m member) bool { return m.key == version })
 		if i < 0 {
 			return &statusError{&http.Response{StatusCode: http.StatusNotFound}, []byte(`"version not found"`)}
@@ -101,7 +107,7 @@ func (x *exchange) listNPM(r registry, name string) (*listing, error) {
 	return new(packument).lister(x)(r, name)
 }
 
-// lister asks for the full form, as the abbreviated one has no times. Clients take either.
+// lister asks for the full form, as the abbreviated form has no times. Clients accept either.
 func (p *packument) lister(x *exchange) lister {
 	return func(r registry, name string) (*listing, error) {
 		return x.list(x.address(r, npmPath(name)), "application/json", p.parse)
@@ -110,7 +116,7 @@ func (p *packument) lister(x *exchange) lister {
 
 func (p *packument) parse(l *listing) error {
 	s := newScanner(l.source)
-	err := s.whole(func(key string) error {
+	err := s.document(func(key string) error {
 		switch key {
 		case "versions":
 			return s.members(func(version string) error { return s.keep(&p.versions, version) })
@@ -126,9 +132,10 @@ func (p *packument) parse(l *listing) error {
 		err = cmp.Or(err, l.add(m.key, release{published: parseTime(published)}))
 	}
 	l.source.contentType = "application/json"
-	l.write = func(out *output, stays func(string) bool) error {
-		maps.DeleteFunc(p.times, func(key string, _ any) bool { return key != "" && key[0] <= '9' && !stays(key) })
-		if out.text("{"); out.members(l.source, p.others, nil) {
+	l.write = func(out *output, keeps func(string) bool) error {
+		maps.DeleteFunc(p.times, func(key string, _ any) bool { return key != "" && key[0] <= '9' && !keeps(key) })
+		out.text("{")
+		if out.members(l.source, p.others, nil) {
 			out.text(",")
 		}
 		if p.times != nil {
@@ -137,9 +144,9 @@ func (p *packument) parse(l *listing) error {
 			out.text(",")
 		}
 		out.text(`"dist-tags":`)
-		out.json(p.movedTags(stays))
+		out.json(p.movedTags(keeps))
 		out.text(`,"versions":{`)
-		out.members(l.source, p.versions, stays)
+		out.members(l.source, p.versions, keeps)
 		out.text("}}")
 		return nil
 	}
@@ -150,29 +157,33 @@ func (p *packument) parse(l *listing) error {
 func channel(version string) string {
 	prerelease := semver.Prerelease("v" + version)
 	first, _, _ := strings.Cut(prerelease, ".")
-	if strings.Count(first, "-") > 1 && !strings.ContainsAny(first[strings.LastIndexByte(first, '-')+1:], "ghijklmnopqrstuvwxyz") {
+	lastPart := first[strings.LastIndexByte(first, '-')+1:]
+	if strings.Count(first, "-") > 1 && !strings.ContainsAny(lastPart, "ghijklmnopqrstuvwxyz") {
 		first, _, _ = strings.Cut(first[1:], "-") // the rest is a commit or a date
 		return "-" + first
 	}
 	return strings.TrimRight(first, "0123456789")
 }
 
-// movedTags moves each tag of a hidden version to the highest before it in the same channel. Only "latest" may leave its channel, as clients need it.
-func (p *packument) movedTags(stays func(string) bool) map[string]string {
+// movedTags moves each tag of a hidden version to the highest kept version before it in the same channel. Only "latest"
+// may leave its channel, as clients need it.
+func (p *packument) movedTags(keeps func(string) bool) map[string]string {
 	highest := func(fits func(string) bool) (best string) {
 		for _, m := range p.versions {
-			if stays(m.key) && fits(m.key) && (best == "" || semver.Compare("v"+m.key, "v"+best) > 0) {
+			if keeps(m.key) && fits(m.key) && (best == "" || semver.Compare("v"+m.key, "v"+best) > 0) {
 				best = m.key
 			}
 		}
 		return best
 	}
-	const mostMoved = 1000
-	moved, count := map[string]string{}, 0
+	const maxMoved = 1000
+	moved := map[string]string{}
+	count := 0
 	for tag, tagged := range p.tags {
 		version := tagged
-		if !stays(tagged) {
-			if count++; count > mostMoved && tag != "latest" {
+		if !keeps(tagged) {
+			count++
+			if count > maxMoved && tag != "latest" {
 				continue
 			}
 			isBefore := func(v string) bool { return semver.Compare("v"+v, "v"+tagged) < 0 }

@@ -20,7 +20,8 @@ const (
 
 func (x *exchange) pypi(rest string) (*http.Response, error) {
 	name, isFolder := strings.CutSuffix(rest, "/")
-	switch isFile := kindOf(x.Kind).isFile(x.request.URL); {
+	isFile := protocolOf(x.Kind).isFile(x.request.URL)
+	switch {
 	case isFile && (!isFolder || !isName(name, "-_.")):
 		return x.pypiFile()
 	case !isName(name, "-_."):
@@ -31,23 +32,26 @@ func (x *exchange) pypi(rest string) (*http.Response, error) {
 	return x.filtered(x.listPyPI, canonicalName(x.Kind, name))
 }
 
-// projectsOf returns each NAME and VERSION that a file may be of.
-func projectsOf(file string) [][2]string {
-	if parts := strings.Split(file, "-"); len(parts) > 2 && (strings.HasSuffix(file, ".whl") || strings.HasSuffix(file, ".egg")) {
-		return [][2]string{{parts[0], parts[1]}}
+// projectsOf returns each NAME and VERSION that a file may belong to.
+func projectsOf(file string) []nameVersion {
+	parts := strings.Split(file, "-")
+	if len(parts) > 2 && (strings.HasSuffix(file, ".whl") || strings.HasSuffix(file, ".egg")) {
+		return []nameVersion{{parts[0], parts[1]}}
 	}
-	return splits(strings.TrimSuffix(strings.TrimSuffix(file, path.Ext(file)), ".tar"))
+	return readings(strings.TrimSuffix(strings.TrimSuffix(file, path.Ext(file)), ".tar"))
 }
 
-// pypiFile goes by the file's name, and lets only the listed URL through. The rest of a path could pick another file.
+// pypiFile judges a file by its name. Since the rest of the path could select another file, it forwards only the URL in
+// the listing, and redirects the client there from any other.
 func (x *exchange) pypiFile() (*http.Response, error) {
 	file, extra := path.Base(x.path), ""
 	if strings.HasPrefix(x.path, x.Root()+"integrity/") && file == "provenance" {
 		return x.forward("")
-	} else if extension := path.Ext(file); extension == ".metadata" || extension == ".asc" {
+	}
+	if extension := path.Ext(file); extension == ".metadata" || extension == ".asc" {
 		file, extra = strings.TrimSuffix(file, extension), extension
 	}
-	projects := slices.DeleteFunc(projectsOf(file), func(pair [2]string) bool { return !isName(pair[0], "-_.") })
+	projects := slices.DeleteFunc(projectsOf(file), func(pair nameVersion) bool { return !isName(pair.name, "-_.") })
 	if len(projects) == 0 {
 		return nil, x.unknownPath()
 	}
@@ -55,19 +59,25 @@ func (x *exchange) pypiFile() (*http.Response, error) {
 	var elsewhere *url.URL
 	for _, r := range x.indexes() {
 		for _, project := range projects {
-			name := canonicalName(x.Kind, project[0])
+			name := canonicalName(x.Kind, project.name)
 			found, isListed, err := x.find(x.listPyPI, r, name, file)
 			listed, parseErr := url.Parse(found.url)
-			if failure = cmp.Or(failure, err); !isListed || parseErr != nil {
+			failure = cmp.Or(failure, err)
+			if !isListed || parseErr != nil {
 				continue
-			} else if err := x.judge(name, file, found); err != nil {
+			}
+			if err := x.judge(name, file, found); err != nil {
 				return nil, err
 			}
-			listed.Path, listed.RawPath = listed.Path+extra, listed.EscapedPath()+extra
-			if target, _ := targetOf(listed); listed.Path == x.path && (policy.Registry{Target: target}).Serves(x.target) {
-				x.hidden.add(x.Kind+" "+name, "")
+			listed.RawPath = listed.EscapedPath() + extra
+			listed.Path += extra
+			target, _ := targetOf(listed)
+			if listed.Path == x.path && (policy.Registry{Target: target}).Serves(x.target) {
+				x.noteDownload(name)
 				request := x.request.Clone(x.request.Context())
-				request.URL.Path, request.URL.RawPath, request.URL.RawQuery = listed.Path, listed.RawPath, listed.RawQuery
+				request.URL.Path = listed.Path
+				request.URL.RawPath = listed.RawPath
+				request.URL.RawQuery = listed.RawQuery
 				request.Header.Del("Upgrade")
 				return x.send(request, x.target)
 			}
@@ -75,7 +85,7 @@ func (x *exchange) pypiFile() (*http.Response, error) {
 		}
 	}
 	if elsewhere == nil {
-		return x.unlisted(canonicalName(x.Kind, projects[0][0]), file, failure)
+		return x.refuseUnlisted(canonicalName(x.Kind, projects[0].name), file, failure)
 	}
 	response := newResponse(x.request, http.StatusFound, http.NoBody, 0)
 	response.Header.Set("Location", elsewhere.String())
@@ -85,7 +95,7 @@ func (x *exchange) pypiFile() (*http.Response, error) {
 func (x *exchange) listPyPI(r registry, name string) (*listing, error) {
 	return x.list(x.address(r, name+"/"), anySimple, func(l *listing) (err error) {
 		if strings.Contains(l.source.contentType, "json") {
-			err = parseSimpleJSON(l, strings.Contains(x.request.Header.Get("Accept"), "json"))
+			err = parseSimpleJSON(l, x.request.Header.Get("Accept"))
 		} else {
 			err = parseSimpleHTML(l)
 		}
@@ -96,7 +106,7 @@ func (x *exchange) listPyPI(r registry, name string) (*listing, error) {
 	})
 }
 
-// File is one of a PyPI project's.
+// File is a file of a PyPI project.
 type File struct {
 	URL, SHA256 string
 	// Uploaded is zero if the index does not say.
@@ -104,10 +114,11 @@ type File struct {
 	IsYanked bool
 }
 
-// Files returns all of a project's, by their names.
+// Files returns all the files of a PyPI project, by name.
 func Files(ctx context.Context, index policy.Registry, project string, send Send) (map[string]File, error) {
 	request := &http.Request{URL: index.URL, Header: http.Header{}}
-	x := &exchange{registry: registry{Registry: index}, request: request.WithContext(ctx), target: index.Target, send: send}
+	request = request.WithContext(ctx)
+	x := &exchange{registry: registry{Registry: index}, request: request, target: index.Target, send: send}
 	l, err := x.listPyPI(x.registry, project)
 	if err != nil {
 		return nil, err
@@ -141,7 +152,7 @@ func (x *exchange) askPyPI(r registry, name string, found func(file, published s
 	})
 }
 
-// addFile takes a URL as a listing has it.
+// addFile adds a file whose address may be relative to base.
 func (l *listing) addFile(base *url.URL, name, address, published, sha256 string, isYanked bool) error {
 	whole, err := base.Parse(address)
 	if err != nil {

@@ -12,19 +12,22 @@ import (
 
 // The page is written anew from the tags that are read here, so that a client can find no link that was not judged.
 var (
-	tagPattern       = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)<(a|base)(\s(?:"[^"]*"|'[^']*'|[^'">])*)>`) })
+	tagPattern = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)<(a|base)(\s(?:"[^"]*"|'[^']*'|[^'">])*)>`)
+	})
 	attributePattern = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`([\w-]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+)))?`)
 	})
 )
 
-// afterAnchor is a bufio.SplitFunc.
+// afterAnchor is a bufio.SplitFunc that cuts a page at each closing </a>.
 func afterAnchor(data []byte, atEOF bool) (advance int, piece []byte, err error) {
 	for at := 0; ; at += 2 {
 		next := bytes.Index(data[at:], []byte("</"))
 		if at += next; next < 0 || at+2 >= len(data) {
 			break
-		} else if data[at+2]|0x20 == 'a' {
+		}
+		if data[at+2]|0x20 == 'a' {
 			return at + 2, data[:at], nil
 		}
 	}
@@ -44,11 +47,12 @@ type anchor struct {
 
 func eachAnchor(source *document, visit func(anchor) error) error {
 	base := source.url
-	return source.eachPiece(afterAnchor, func(piece []byte) error {
+	return source.eachToken(afterAnchor, func(piece []byte) error {
 		for _, tag := range tagPattern().FindAllSubmatch(piece, -1) {
 			var a anchor
 			for _, attribute := range attributePattern().FindAllStringSubmatch(string(tag[2]), -1) {
-				name, value := strings.ToLower(attribute[1]), html.UnescapeString(attribute[2]+attribute[3]+attribute[4])
+				name := strings.ToLower(attribute[1])
+				value := html.UnescapeString(attribute[2] + attribute[3] + attribute[4])
 				if name == "href" {
 					a.url, _ = base.Parse(strings.TrimSpace(value))
 				} else if strings.HasPrefix(name, "data-") {
@@ -57,12 +61,17 @@ func eachAnchor(source *document, visit func(anchor) error) error {
 			}
 			if a.url == nil {
 				continue
-			} else if len(tag[1]) > 1 {
+			}
+			if isBase := len(tag[1]) > 1; isBase {
 				base = a.url
-			} else if a.file = path.Base(a.url.Path); len(projectsOf(a.file)) > 0 {
-				if err := visit(a); err != nil {
-					return err
-				}
+				continue
+			}
+			a.file = path.Base(a.url.Path)
+			if len(projectsOf(a.file)) == 0 {
+				continue
+			}
+			if err := visit(a); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -71,11 +80,11 @@ func eachAnchor(source *document, visit func(anchor) error) error {
 
 func parseSimpleHTML(l *listing) error {
 	l.source.contentType = "text/html"
-	l.write = func(out *output, stays func(string) bool) error {
+	l.write = func(out *output, keeps func(string) bool) error {
 		out.text("<!DOCTYPE html>\n<html><body>\n")
 		defer out.text("</body></html>\n")
 		return eachAnchor(l.source, func(a anchor) error {
-			if stays(a.file) {
+			if keeps(a.file) {
 				a.write(out)
 			}
 			return nil
@@ -85,7 +94,10 @@ func parseSimpleHTML(l *listing) error {
 		var published string
 		var isYanked bool
 		for _, attribute := range a.data {
-			if isYanked = isYanked || attribute[0] == "data-yanked"; attribute[0] == "data-upload-time" {
+			switch attribute[0] {
+			case "data-yanked":
+				isYanked = true
+			case "data-upload-time":
 				published = attribute[1]
 			}
 		}

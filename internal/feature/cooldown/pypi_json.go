@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// simpleFile is a file in the JSON form of the simple API. Its fields that have no use here go on as they are.
+// simpleFile is a file in the JSON form of the simple API. Fields that are not used here are passed on unchanged.
 type simpleFile map[string]json.RawMessage
 
 func (f simpleFile) text(key string) (value string) {
@@ -21,11 +21,11 @@ func (f simpleFile) isYanked() bool { return f.text("yanked") != "" || string(f[
 // eachSimpleFile passes the document's other members to other.
 func eachSimpleFile(source *document, visit func(simpleFile) error, other func(s *scanner, key string) error) error {
 	s := newScanner(source)
-	return s.whole(func(key string) error {
+	return s.document(func(key string) error {
 		if key != "files" {
 			return other(s, key)
 		}
-		return s.within('[', func() error {
+		return s.each('[', func() error {
 			var file simpleFile
 			if err := s.decode(&file); err != nil {
 				return err
@@ -35,47 +35,50 @@ func eachSimpleFile(source *document, visit func(simpleFile) error, other func(s
 	})
 }
 
-// parseSimpleJSON gives HTML to a client that does not take JSON.
-func parseSimpleJSON(l *listing, takesJSON bool) error {
+// parseSimpleJSON reads a listing in JSON. It is written as HTML unless accept, the client's header, names JSON.
+func parseSimpleJSON(l *listing, accept string) error {
 	var others []member
 	var versions []string
 	err := eachSimpleFile(l.source, func(f simpleFile) error {
 		var hashes struct{ SHA256 string }
 		_ = json.Unmarshal(f["hashes"], &hashes)
-		return l.addFile(l.source.url, f.text("filename"), f.text("url"), f.text("upload-time"), hashes.SHA256, f.isYanked())
+		published := f.text("upload-time")
+		return l.addFile(l.source.url, f.text("filename"), f.text("url"), published, hashes.SHA256, f.isYanked())
 	}, func(s *scanner, key string) error {
 		if key == "versions" {
 			return s.decode(&versions)
 		}
 		return s.keep(&others, key)
 	})
-	eachThatStays := func(stays func(string) bool, visit func(simpleFile, *url.URL)) error {
+	eachKept := func(keeps func(string) bool, visit func(simpleFile, *url.URL)) error {
 		return eachSimpleFile(l.source, func(f simpleFile) error {
-			if whole, err := l.source.url.Parse(f.text("url")); err == nil && stays(f.text("filename")) {
+			if whole, err := l.source.url.Parse(f.text("url")); err == nil && keeps(f.text("filename")) {
 				visit(f, whole)
 			}
 			return nil
 		}, func(s *scanner, _ string) error { return s.ignore() })
 	}
-	l.write = func(out *output, stays func(string) bool) error {
-		if out.header.Set("Vary", "Accept"); !takesJSON {
+	l.write = func(out *output, keeps func(string) bool) error {
+		out.header.Set("Vary", "Accept")
+		if !strings.Contains(accept, "json") {
 			out.header.Set("Content-Type", "text/html")
 			out.text("<!DOCTYPE html>\n<html><body>\n")
 			defer out.text("</body></html>\n")
-			return eachThatStays(stays, func(f simpleFile, whole *url.URL) { f.anchor(whole).write(out) })
+			return eachKept(keeps, func(f simpleFile, whole *url.URL) { f.anchor(whole).write(out) })
 		}
-		if out.text("{"); out.members(l.source, others, nil) {
+		out.text("{")
+		if out.members(l.source, others, nil) {
 			out.text(",")
 		}
 		if versions != nil {
 			out.text(`"versions":`)
-			out.json(l.versionsThatStay(versions, stays))
+			out.json(l.keptVersions(versions, keeps))
 			out.text(",")
 		}
 		out.text(`"files":[`)
 		defer out.text("]}")
 		separator := ""
-		return eachThatStays(stays, func(f simpleFile, whole *url.URL) {
+		return eachKept(keeps, func(f simpleFile, whole *url.URL) {
 			f["url"], _ = json.Marshal(withoutUsualPort(whole))
 			out.text(separator)
 			out.json(f)
@@ -85,16 +88,16 @@ func parseSimpleJSON(l *listing, takesJSON bool) error {
 	return err
 }
 
-func (l *listing) versionsThatStay(versions []string, stays func(string) bool) []string {
+func (l *listing) keptVersions(versions []string, keeps func(string) bool) []string {
 	hasFile := map[string]bool{}
 	for file := range l.releases {
 		for _, project := range projectsOf(file) {
-			hasFile[project[1]] = hasFile[project[1]] || stays(file)
+			hasFile[project.version] = hasFile[project.version] || keeps(file)
 		}
 	}
 	return slices.DeleteFunc(versions, func(version string) bool {
-		stays, isKnown := hasFile[version]
-		return isKnown && !stays
+		isKept, isKnown := hasFile[version]
+		return isKnown && !isKept
 	})
 }
 
@@ -103,7 +106,8 @@ func (f simpleFile) anchor(whole *url.URL) anchor {
 	attribute := func(name, value string) { a.data = append(a.data, [2]string{name, value}) }
 	digest := func(key string) string {
 		var hashes map[string]string
-		if _ = json.Unmarshal(f[key], &hashes); hashes["sha256"] != "" {
+		_ = json.Unmarshal(f[key], &hashes)
+		if hashes["sha256"] != "" {
 			return "sha256=" + hashes["sha256"]
 		}
 		for _, name := range slices.Sorted(maps.Keys(hashes)) {

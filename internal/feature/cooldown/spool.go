@@ -12,7 +12,7 @@ import (
 
 const (
 	maxListing = 256 << 20
-	// maxItem bounds one release's part of a listing, which is all of it that is in memory.
+	// maxItem bounds one release's part of a listing. Only one such part is in memory at a time.
 	maxItem     = 16 << 20
 	maxReleases = 200_000
 	maxInMemory = 256 << 10
@@ -20,7 +20,7 @@ const (
 
 var errTooLarge = errors.New("its listing is over a limit: 256 MiB, 200,000 releases, or 16 MiB for one")
 
-// spool holds bytes in memory while they are few, and then in a file with no name.
+// spool holds bytes in memory while they are few, and then in an unlinked temporary file.
 type spool struct {
 	memory []byte
 	file   *os.File
@@ -30,16 +30,20 @@ type spool struct {
 func (s *spool) Write(data []byte) (_ int, err error) {
 	if s.size += int64(len(data)); s.size > maxListing {
 		return 0, errTooLarge
-	} else if s.size <= maxInMemory {
+	}
+	if s.size <= maxInMemory {
 		s.memory = append(s.memory, data...)
 		return len(data), nil
 	}
 	if s.file == nil {
+		//nolint:forbidigo // it makes a new file with O_EXCL, and only the descriptor is used
 		if s.file, err = os.CreateTemp("", "cordon-listing"); err != nil {
 			return 0, err
 		}
 		_, err = s.file.Write(s.memory)
-		if s.memory, err = nil, errors.Join(err, os.Remove(s.file.Name())); err != nil {
+		s.memory = nil
+		//nolint:forbidigo // the name is new and random, and unlink does not follow a link that was put there
+		if err := errors.Join(err, os.Remove(s.file.Name())); err != nil {
 			return 0, err
 		}
 	}
@@ -64,11 +68,12 @@ func (s *spool) Close() {
 	}
 }
 
-// eachPiece calls visit for each piece that split finds.
-func (s *spool) eachPiece(split bufio.SplitFunc, visit func(piece []byte) error) error {
+// eachToken calls visit for each piece that split finds.
+func (s *spool) eachToken(split bufio.SplitFunc, visit func(piece []byte) error) error {
 	pieces := bufio.NewScanner(s.all())
 	pieces.Buffer(nil, maxItem)
-	for pieces.Split(split); pieces.Scan(); {
+	pieces.Split(split)
+	for pieces.Scan() {
 		if err := visit(pieces.Bytes()); err != nil {
 			return err
 		}
@@ -79,18 +84,20 @@ func (s *spool) eachPiece(split bufio.SplitFunc, visit func(piece []byte) error)
 	return pieces.Err()
 }
 
-// add keeps the later time of a release that is listed twice.
+// add adds a release. Of one that is listed twice it keeps the later time, and an unknown time counts as latest.
 func (all releases) add(version string, r release) error {
-	if before, isListed := all[version]; isListed && (before.published.IsZero() || (!r.published.IsZero() && before.published.After(r.published))) {
+	before, isListed := all[version]
+	if isListed && (before.published.IsZero() || (!r.published.IsZero() && before.published.After(r.published))) {
 		return nil
-	} else if len(all) >= maxReleases || len(version)+len(r.url)+len(r.sha256) > 4<<10 {
+	}
+	if len(all) >= maxReleases || len(version)+len(r.url)+len(r.sha256) > 4<<10 {
 		return errTooLarge
 	}
 	all[version] = r
 	return nil
 }
 
-// output is a listing as the client gets it. A failed write shows when it becomes a response.
+// output is a listing as the client gets it. An error in writing is reported later, by response.
 type output struct {
 	*bufio.Writer
 	spool  *spool
@@ -100,8 +107,9 @@ type output struct {
 
 func newOutput(contentType string, done func()) *output {
 	held := new(spool)
-	// A client must not keep it: a hidden release clears, and another run has another window.
-	return &output{bufio.NewWriterSize(held, 32<<10), held, http.Header{"Content-Type": {contentType}, "Cache-Control": {"no-cache"}}, done}
+	// A client must not cache it: a hidden release clears in time, and another run may have another window.
+	header := http.Header{"Content-Type": {contentType}, "Cache-Control": {"no-cache"}}
+	return &output{bufio.NewWriterSize(held, 32<<10), held, header, done}
 }
 
 func (o *output) text(pieces ...string) {
@@ -144,10 +152,18 @@ func newResponse(request *http.Request, status int, body io.ReadCloser, size int
 		_ = request.Body.Close()
 	}
 	if request.Method == http.MethodHead {
-		_, body = body.Close(), http.NoBody
+		_ = body.Close()
+		body = http.NoBody
 	}
 	return &http.Response{
-		Status: strconv.Itoa(status) + " " + http.StatusText(status), StatusCode: status, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
-		Header: http.Header{"Content-Length": {strconv.FormatInt(size, 10)}}, Body: body, ContentLength: size, Request: request,
+		Status:        strconv.Itoa(status) + " " + http.StatusText(status),
+		StatusCode:    status,
+		Proto:         "HTTP/1.1",
+		ProtoMajor:    1,
+		ProtoMinor:    1,
+		Header:        http.Header{"Content-Length": {strconv.FormatInt(size, 10)}},
+		Body:          body,
+		ContentLength: size,
+		Request:       request,
 	}
 }

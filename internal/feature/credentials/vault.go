@@ -49,7 +49,11 @@ const maxCredentials = 64
 // walls has no gateway, and so gets no credentials.
 func Open(c *config.Config, walled bool) (*Vault, error) {
 	v := &Vault{Config: c, store: secret.Open(c.Host.StateDir())}
-	v.Inside = layout.Secrets{Placeholders: map[string]string{}, Env: map[string]string{}, DisguiseDotenv: disguiseDotenv}
+	v.Inside = layout.Secrets{
+		Placeholders:   map[string]string{},
+		Env:            map[string]string{},
+		DisguiseDotenv: disguiseDotenv,
+	}
 	used, err := c.Policy.UsedCredentials()
 	if err != nil {
 		return v, ConfigError{err}
@@ -151,8 +155,8 @@ func Has(host config.Host, c policy.Credential) bool {
 	})
 }
 
-// find returns a credential's value: the secret that it names, or else a secret with the name of its variable or its own
-// name, or else the host's variable.
+// find returns a credential's value: the secret that it names, or else a secret with the name of its variable or its
+// own name, or else the host's variable.
 func (v *Vault) find(c policy.Credential) (string, error) {
 	if len(c.Env) == 0 {
 		return "", configError("it needs env, the variable that holds its placeholder")
@@ -213,7 +217,8 @@ func (v *Vault) add(given policy.Credential) error {
 }
 
 // addSwaps arranges for the real value to be replaced in the command's arguments and variables. A short database
-// password is replaced only between the : and @ of a URL, as a password like "postgres" is also a word that commands need.
+// password is replaced only between the : and @ of a URL, as a password like "postgres" is also a word that commands
+// need.
 func (v *Vault) addSwaps(c *intercept.Credential) {
 	const shortestAnywhere = 12
 	if c.Real == "" {

@@ -80,8 +80,8 @@ func (in *interceptor) maySend(c *Credential, target policy.Target, encryption w
 	return false
 }
 
-// swap puts the real value into a header's value, which may be the placeholder, a scheme and the placeholder, or a Basic
-// login with the placeholder as its user or password. It returns any other value unchanged.
+// swap puts the real value into a header's value, which may be the placeholder, a scheme and the placeholder, or a
+// Basic login with the placeholder as its user or password. It returns any other value unchanged.
 func (c *Credential) swap(value string) (swapped string, isBasic bool) {
 	words := strings.Fields(value)
 	if len(words) == 0 || len(words) > 2 {

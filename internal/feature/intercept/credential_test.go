@@ -53,8 +53,10 @@ func newSite(t *testing.T, handler http.HandlerFunc) *site {
 	authority, err := NewAuthority()
 	check(t, err)
 	credential := Credential{
-		Credential: policy.Credential{Name: "test", Hosts: []string{"example.com", "forged.test"}, Header: "Private-Token"},
-		Real:       realValue, Placeholder: placeholder,
+		Credential: policy.Credential{
+			Name: "test", Hosts: []string{"example.com", "forged.test"}, Header: "Private-Token",
+		},
+		Real: realValue, Placeholder: placeholder,
 	}
 	s.rig = newRig(t, Options{Authority: authority, Credentials: []Credential{credential}}, "allow=*",
 		"resolve=example.com="+address, "resolve=other.example.com="+address, "resolve=forged.test="+address,
@@ -63,7 +65,8 @@ func newSite(t *testing.T, handler http.HandlerFunc) *site {
 	roots := x509.NewCertPool()
 	roots.AddCert(authority.root)
 	s.client = &http.Client{Transport: &http.Transport{
-		Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: s.address}), TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true,
+		Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: s.address}), TLSClientConfig: &tls.Config{RootCAs: roots},
+		ForceAttemptHTTP2: true,
 	}}
 	t.Cleanup(s.client.CloseIdleConnections)
 	return s
@@ -76,9 +79,11 @@ func (s *site) ask(address string, headers ...string) string {
 		early += fmt.Sprint(header)
 		return nil
 	}}
-	request, _ := http.NewRequestWithContext(httptrace.WithClientTrace(s.t.Context(), trace), http.MethodGet, address, strings.NewReader("body "+placeholder))
+	request, _ := http.NewRequestWithContext(httptrace.WithClientTrace(s.t.Context(), trace), http.MethodGet, address,
+		strings.NewReader("body "+placeholder))
 	for ; len(headers) > 0; headers = headers[2:] {
-		if request.Header.Set(headers[0], headers[1]); headers[0] == "Host" {
+		request.Header.Set(headers[0], headers[1])
+		if headers[0] == "Host" {
 			request.Host = headers[1]
 		}
 	}
@@ -120,20 +125,24 @@ func TestWhereTheRealValueGoes(t *testing.T) {
 	} {
 		got := s.ask(c.address, c.header, c.value)
 		seen, block := s.take(&s.seen), s.take(&s.blocks)
-		if !strings.Contains(seen, c.seen) || (seen == "") != (c.seen == "") || strings.Count(seen, realValue) != strings.Count(c.seen, realValue) ||
+		if !strings.Contains(seen, c.seen) || (seen == "") != (c.seen == "") ||
+			strings.Count(seen, realValue) != strings.Count(c.seen, realValue) ||
 			!strings.Contains(block, c.block) || (block == "") != (c.block == "") {
 			t.Errorf("%+v: the server saw %q, the client got %q, and the blocks are %q", c, seen, got, block)
 		}
 	}
 	s.ask(home+"away", "X-Api-Key", placeholder)
-	if first, second, _ := strings.Cut(s.take(&s.seen), "\n"); !strings.Contains(first, realValue) || !strings.Contains(second, "["+placeholder) {
+	if first, second, _ := strings.Cut(s.take(&s.seen), "\n"); !strings.Contains(first, realValue) ||
+		!strings.Contains(second, "["+placeholder) {
 		t.Errorf("the servers saw %q, and then %q", first, second)
 	}
 }
 
 func TestAReflectedValueIsReplaced(t *testing.T) {
 	packers := map[string]func(io.Writer) io.WriteCloser{
-		"/gzip": func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) }, "/deflate": func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) },
+		"/gzip": func(w io.Writer) io.WriteCloser {
+			return gzip.NewWriter(w)
+		}, "/deflate": func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) },
 		"/deflate/raw": func(w io.Writer) io.WriteCloser {
 			packer, _ := flate.NewWriter(w, 1)
 			return packer
@@ -176,9 +185,11 @@ func TestAReflectedValueIsReplaced(t *testing.T) {
 		}
 	})
 	for _, sent := range []string{"Bearer " + placeholder, basic("me", placeholder)} {
-		for _, path := range []string{"/", "/gzip", "/deflate", "/deflate/raw", "/chunks", "/header", "/early", "/trailer", "/range", "/br", "/garbage"} {
+		for _, path := range []string{"/", "/gzip", "/deflate", "/deflate/raw", "/chunks", "/header", "/early",
+			"/trailer", "/range", "/br", "/garbage"} {
 			got := s.ask("https://example.com"+path, "Authorization", sent, "Range", "bytes=9-")
-			if isUncheckable := path == "/br" || path == "/garbage"; strings.Contains(got, sent) == isUncheckable || strings.Contains(strings.ToLower(got), "of.the-key") {
+			if isUncheckable := path == "/br" || path == "/garbage"; strings.Contains(got, sent) == isUncheckable ||
+				strings.Contains(strings.ToLower(got), "of.the-key") {
 				t.Errorf("%s: got %q", path, got)
 			}
 		}
@@ -235,12 +246,16 @@ func TestAWebSocket(t *testing.T) {
 }
 
 func TestRulesHoldOnEveryPort(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "saw ", r.RequestURI, r.Header) }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, "saw ", r.RequestURI, r.Header)
+	}))
 	defer server.Close()
-	r := newRig(t, Options{}, "allow=a.test:*", "resolve=a.test="+server.Listener.Addr().String(), "rules=a.test=GET /ok/**")
+	r := newRig(t, Options{}, "allow=a.test:*", "resolve=a.test="+server.Listener.Addr().String(),
+		"rules=a.test=GET /ok/**")
 	for sent, want := range map[string]string{
 		"GET /x/../ok/%61?x#y HTTP/1.1\r\nHost: a.test\r\nX-HTTP-Method_Override: PUT\r\n\r\n": "saw /ok/a?x%23ymap[]",
-		"GET /ok/../x HTTP/1.1\r\nHost: a.test\r\n\r\n":                                        `GET a.test:22/x (add "GET /x" to network.rules in test)`,
+		"GET /ok/../x HTTP/1.1\r\nHost: a.test\r\n\r\n": `GET a.test:22/x ` +
+			`(add "GET /x" to network.rules in test)`,
 		"SSH-2.0-X\r\n": "400 Bad Request",
 	} {
 		if got := r.exchange(connectRequest("a.test:22"), sent); !strings.Contains(got, want) {
@@ -262,7 +277,8 @@ func cleanedBy(data []byte) ([]byte, error) {
 
 func TestAValueIsReplacedAcrossFrames(t *testing.T) {
 	testenv.Check(t, func(t *rapid.T) {
-		text := strings.Repeat(".", rapid.SampledFrom([]int{0, 120, maxFramePart - 5}).Draw(t, "before")) + realValue + "r"
+		text := strings.Repeat(".", rapid.SampledFrom([]int{0, 120, maxFramePart - 5}).Draw(t, "before")) + realValue +
+			"r"
 		cut := len(text) - rapid.IntRange(0, len(realValue)).Draw(t, "cut")
 		long := func(first byte, data string) string {
 			return string(binary.BigEndian.AppendUint64([]byte{first, 127}, uint64(len(data)))) + data
@@ -273,7 +289,8 @@ func TestAValueIsReplacedAcrossFrames(t *testing.T) {
 			got, _, _ = wire.ReadMore(c.from, got, int(c.left))
 			firsts = append(firsts, c.first)
 		}
-		if err != nil || string(got) != strings.Replace(text, realValue, placeholder, 1) || strings.ReplaceAll(string(firsts), "\x00", "") != "\x01\x89\x80" {
+		if err != nil || string(got) != strings.Replace(text, realValue, placeholder, 1) ||
+			strings.ReplaceAll(string(firsts), "\x00", "") != "\x01\x89\x80" {
 			t.Fatalf("got the frames %x, %v", firsts, err)
 		}
 	})

@@ -56,7 +56,11 @@ func (s *databaseSession) connect(logIn loginFunc) error {
 // startTLS verifies as much of the server's certificate as the URL's sslmode asks.
 func (s *databaseSession) startTLS(ctx context.Context, conn net.Conn) (*tls.Conn, error) {
 	d := s.credential.Database
-	config := &tls.Config{ServerName: d.Target.Name, RootCAs: cmp.Or(d.roots, s.gateway.Roots), Certificates: d.certificates}
+	config := &tls.Config{
+		ServerName:   d.Target.Name,
+		RootCAs:      cmp.Or(d.roots, s.gateway.Roots),
+		Certificates: d.certificates,
+	}
 	switch {
 	case d.sslMode == sslVerifyFull:
 	case d.sslMode == sslVerifyCA && d.roots == nil:
@@ -69,7 +73,8 @@ func (s *databaseSession) startTLS(ctx context.Context, conn net.Conn) (*tls.Con
 	}
 	secured := tls.Client(conn, config)
 	if err := secured.HandshakeContext(ctx); err != nil {
-		return nil, fmt.Errorf("TLS with %s failed (%w); if you trust its issuer, pass that with --ca-file", d.Target, err)
+		const format = "TLS with %s failed (%w); if you trust its issuer, pass that with --ca-file"
+		return nil, fmt.Errorf(format, d.Target, err)
 	}
 	return secured, nil
 }

@@ -19,8 +19,10 @@ import (
 
 func TestDatabaseURLs(t *testing.T) {
 	for value, want := range map[string]string{
-		"postgres://app:hunter%402@DB.test/shop?sslmode=require&channel_binding=require&options=-c%20a%3Db": "db.test:5432 hunter@2 require postgres://app:P@127.0.0.1:1/shop?options=-c%20a%3Db&sslmode=disable",
-		"postgresql+asyncpg://db.test:6/shop?user=app&password=hunter2&ssl=require":                         "db.test:6 hunter2 require postgresql+asyncpg://app:P@127.0.0.1:1/shop",
+		"postgres://app:hunter%402@DB.test/shop?sslmode=require&channel_binding=require&options=-c%20a%3Db": "" +
+			"db.test:5432 hunter@2 require postgres://app:P@127.0.0.1:1/shop?options=-c%20a%3Db&sslmode=disable",
+		"postgresql+asyncpg://db.test:6/shop?user=app&password=hunter2&ssl=require": "" +
+			"db.test:6 hunter2 require postgresql+asyncpg://app:P@127.0.0.1:1/shop",
 		"rediss://:hunter2@[::1]/3":          "[::1]:6379 hunter2 verify-full redis://default:P@127.0.0.1:1/3",
 		"redis://hunter2@db.test":            "db.test:6379 hunter2 disable redis://default:P@127.0.0.1:1",
 		"postgres://app:1/hunter2@db.test/":  "%-encoded",
@@ -32,7 +34,8 @@ func TestDatabaseURLs(t *testing.T) {
 		d, password, err := ParseDatabase(value)
 		if err != nil && (!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter")) {
 			t.Errorf("%s: %v", value, err)
-		} else if err == nil && strings.Join([]string{d.Target.String(), password, string(d.sslMode), d.LocalURL(1, "P")}, " ") != want {
+		} else if err == nil && strings.Join([]string{d.Target.String(), password, string(d.sslMode),
+			d.LocalURL(1, "P")}, " ") != want {
 			t.Errorf("%s: got %+v, %q, %s", value, d, password, d.LocalURL(1, "P"))
 		}
 	}
@@ -40,7 +43,11 @@ func TestDatabaseURLs(t *testing.T) {
 
 func TestAServerMustProveItself(t *testing.T) {
 	d, password, _ := ParseDatabase("postgres://app:hunter2@a.test/")
-	for name, last := range map[string]pgproto3.Message{"no proof": &pgproto3.AuthenticationOk{}, "a wrong proof": &pgproto3.AuthenticationSASLFinal{Data: []byte("v=AAAA")}, "a step down": &pgproto3.AuthenticationCleartextPassword{}} {
+	for name, last := range map[string]pgproto3.Message{
+		"no proof":      &pgproto3.AuthenticationOk{},
+		"a wrong proof": &pgproto3.AuthenticationSASLFinal{Data: []byte("v=AAAA")},
+		"a step down":   &pgproto3.AuthenticationCleartextPassword{},
+	} {
 		near, far := net.Pipe()
 		go func() {
 			defer far.Close()
@@ -51,7 +58,8 @@ func TestAServerMustProveItself(t *testing.T) {
 			_, _, _ = readMessage(far)
 			_ = sendMessage(far, last)
 		}()
-		if err := logInToPostgres(near, &Credential{Database: d, Real: password}, io.Discard); err == nil || !strings.Contains(err.Error(), "its own proof") {
+		if err := logInToPostgres(near, &Credential{Database: d, Real: password}, io.Discard); err == nil ||
+			!strings.Contains(err.Error(), "its own proof") {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
@@ -64,14 +72,16 @@ func TestRedisCommands(t *testing.T) {
 		if got, err := readCommand(bufio.NewReader(bytes.NewReader(data))); err != nil || !slices.Equal(got, words) {
 			t.Fatalf("got %q, %v", got, err)
 		}
-		if _, err := readCommand(bufio.NewReader(bytes.NewReader(data[:rapid.IntRange(0, len(data)-1).Draw(t, "cut")]))); err == nil {
+		if _, err := readCommand(bufio.NewReader(bytes.NewReader(data[:rapid.IntRange(0, len(data)-1).Draw(t,
+			"cut")]))); err == nil {
 			t.Fatal("a cut command passed")
 		}
 	})
 }
 
 func TestOnlyAStringThatIsThePasswordIsMasked(t *testing.T) {
-	const sent, want = "$5\r\nredis\r\n$13\r\nredis_version\r\n$5\r\nredid\r\n", "$5\r\n*****\r\n$13\r\nredis_version\r\n$5\r\nredid\r\n"
+	const sent, want = "$5\r\nredis\r\n$13\r\nredis_version\r\n$5\r\nredid\r\n", "$5\r\n*****\r\n$13\r\n" +
+		"redis_version\r\n$5\r\nredid\r\n"
 	for _, from := range []io.Reader{strings.NewReader(sent), iotest.OneByteReader(strings.NewReader(sent))} {
 		if got, _ := io.ReadAll(newMaskedConn(replayed{Reader: from}, "redis")); string(got) != want {
 			t.Errorf("got %q", got)
@@ -88,7 +98,8 @@ func FuzzDatabaseHandshakes(f *testing.F) {
 		if _, password, _, found := cutLogin(words); found && !bytes.Contains(data, []byte(password)) {
 			t.Errorf("%q was not sent", password)
 		}
-		if body, err := readStartup(bytes.NewReader(data), io.Discard); err == nil && (len(body) > wire.MaxHandshake || !bytes.Contains(data, body)) {
+		if body, err := readStartup(bytes.NewReader(data), io.Discard); err == nil && (len(body) > wire.MaxHandshake ||
+			!bytes.Contains(data, body)) {
 			t.Errorf("%q was not sent", body)
 		}
 		if d, _, err := ParseDatabase(string(data)); d != nil && err == nil {

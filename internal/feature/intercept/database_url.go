@@ -44,7 +44,9 @@ func (m sslMode) isOptional() bool { return m == sslAllow || m == sslPrefer }
 const postgresPort, redisPort = 5432, 6379
 
 var (
-	unsupportedParameters = []string{"port", "hostaddr", "sslcrl", "sslcrldir", "ssl_min_protocol_version", "sslpassword"}
+	unsupportedParameters = []string{
+		"port", "hostaddr", "sslcrl", "sslcrldir", "ssl_min_protocol_version", "sslpassword",
+	}
 	// loginParameters concern the real login, and are left out of the command's URL.
 	loginParameters = []string{"user", "password", "passfile", "channel_binding", "require_auth"}
 )
@@ -54,7 +56,9 @@ func ParseDatabase(value string) (d *Database, password string, err error) {
 	scheme, rest, isURL := strings.Cut(value, "://")
 	// SQLAlchemy names a driver after a plus.
 	kind, _, _ := strings.Cut(strings.ToLower(scheme), "+")
-	ports := map[string]uint16{"postgres": postgresPort, "postgresql": postgresPort, "redis": redisPort, "rediss": redisPort}
+	ports := map[string]uint16{
+		"postgres": postgresPort, "postgresql": postgresPort, "redis": redisPort, "rediss": redisPort,
+	}
 	if ports[kind] == 0 || !isURL {
 		return nil, "", nil
 	}

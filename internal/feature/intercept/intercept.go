@@ -1,6 +1,6 @@
 // Package intercept acts as the server for the hosts whose traffic the policy needs to see. It ends the client's TLS,
-// applies request rules and the cooldown, swaps a credential's placeholder for the real value, and takes real values out
-// of the response. It also logs in to PostgreSQL and Redis for a client that holds only a placeholder.
+// applies request rules and the cooldown, swaps a credential's placeholder for the real value, and takes real values
+// out of the response. It also logs in to PostgreSQL and Redis for a client that holds only a placeholder.
 //
 // It reaches a real server only through gateway.Gateway.Dial, so the gateway judges every connection as usual.
 //

@@ -20,7 +20,8 @@ import (
 	"github.com/cordon/cordon/internal/feature/requestrules"
 )
 
-// serveRequest checks one request, puts in the credentials, sends it on, and cleans the response. It follows no redirect.
+// serveRequest checks one request, puts in the credentials, sends it on, and cleans the response. It follows no
+// redirect.
 func (in *interceptor) serveRequest(w http.ResponseWriter, r *http.Request, c *connection) {
 	c.sawRequest.Store(true)
 	// After an upgrade to anything but WebSocket, requests could not be judged, nor responses cleaned.

@@ -33,8 +33,8 @@ type scramExchange struct {
 // startSCRAM returns an exchange and its first message. conn is nil without TLS, and offered lists the server's
 // mechanisms.
 func startSCRAM(password string, conn *tls.Conn, offered []string) (*scramExchange, []byte, error) {
-	// The user is left empty, as PostgreSQL takes the one in the startup message. PostgreSQL also maps a zero-width space
-	// to a space, where the library drops it, and uses a password as it is if SASLprep rejects it.
+	// The user is left empty, as PostgreSQL takes the one in the startup message. PostgreSQL also maps a zero-width
+	// space to a space, where the library drops it, and uses a password as it is if SASLprep rejects it.
 	client, err := scram.SHA256.NewClient("", strings.ReplaceAll(password, "\u200b", " "), "")
 	if err != nil {
 		client, _ = scram.SHA256.NewClientUnprepped("", password, "") // never fails

@@ -1,4 +1,4 @@
-// Package learn turns what a run was refused into the config that would allow it.
+// Package learn turns the blocks of a run into the config that would allow them. Config is its one function.
 package learn
 
 import (
@@ -13,16 +13,18 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
-// Config writes the fewest settings that cover the grants. One with a warning is left commented out.
+// Config writes the fewest settings that cover the grants. A setting with a warning is left commented out.
 func Config(grants []policy.Grant) string {
 	grants = slices.DeleteFunc(slices.Clone(grants), func(g policy.Grant) bool { return g.Value == "" })
 	slices.SortFunc(grants, func(a, b policy.Grant) int {
 		return cmp.Or(cmp.Compare(a.Key, b.Key), strings.Compare(a.Value, b.Value))
 	})
 	grants = slices.Compact(grants)
+	// A grant of a folder takes on the warning of a grant inside it, since it would allow that too.
 	for i, g := range grants {
 		for _, other := range grants {
-			if grants[i].Warning == "" && g.Path != "" && other.Key != policy.Unprotect && paths.Within(other.Path, g.Path) {
+			isInside := g.Path != "" && other.Key != policy.Unprotect && paths.Within(other.Path, g.Path)
+			if isInside && grants[i].Warning == "" {
 				grants[i].Warning = other.Warning
 			}
 		}
@@ -55,6 +57,7 @@ func Config(grants []policy.Grant) string {
 	return out.String()
 }
 
+// covers reports whether g makes other unnecessary.
 func covers(g, other policy.Grant) bool {
 	return g != other && g.Path != "" && g.Warning == "" && paths.Within(other.Path, g.Path) && other.Warning == "" &&
 		(g.Key == other.Key || (g.Key == policy.Write && other.Key == policy.Read))

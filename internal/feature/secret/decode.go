@@ -6,22 +6,32 @@ import (
 	"encoding/hex"
 )
 
-// follower maps offsets in a shortened text back. step says how many bytes at an offset of the
-// long one stand for how many of the short. Going forward costs only the distance.
-func follower(step func(at int) (long, short int)) func(int) int {
+// offsetMapper returns a function that maps an offset in decoded text back to the encoded text. step says how many
+// bytes at an offset of the long, encoded text stand for how many of the short, decoded text. A call costs only the
+// distance from the previous offset, unless it goes back.
+func offsetMapper(step func(at int) (long, short int)) func(int) int {
 	var longAt, shortAt int
 	return func(wanted int) int {
 		if wanted < shortAt {
 			longAt, shortAt = 0, 0
 		}
 		for long, short := step(longAt); shortAt+short <= wanted; long, short = step(longAt) {
-			longAt, shortAt = longAt+long, shortAt+short
+			longAt += long
+			shortAt += short
 		}
 		return longAt
 	}
 }
 
-// searchRun takes a run for base64 and for hex, from each place where a group could start.
+// codec describes base64 or hex.
+type codec struct {
+	digitsInGroup, bytesInGroup int
+	// isText reports whether a sample of 12 digits decodes to ASCII.
+	isText func(sample []byte) bool
+	decode func(into, digits []byte) []byte
+}
+
+// searchRun decodes a run of digits as base64 and as hex, at each alignment, and searches the result.
 func (s *Scanner) searchRun(run []byte, depth int, place func(int) int) {
 	scratch := &s.scratch[depth]
 	scratch.digits = scratch.digits[:0]
@@ -32,29 +42,32 @@ func (s *Scanner) searchRun(run []byte, depth int, place func(int) int) {
 		scratch.digits = append(scratch.digits, line...)
 	}
 	digits := scratch.digits
-	follow := follower(func(at int) (int, int) {
+	origin := offsetMapper(func(at int) (int, int) {
 		if at < len(run) && classTable()[run[at]]&lineEnd != 0 {
 			return 1, 0
 		}
 		return 1, 1
 	})
-	// A token's 20 bytes or more are ASCII, which few samples of chance digits give.
-	eachText := func(first, last, group, bytesInGroup int, isText func([]byte) bool, decode func(into, from []byte) []byte) {
+	// Decoding everything would be slow. A token has 20 or more bytes of ASCII, and random digits seldom decode to
+	// ASCII, so only the stretches where samples do are decoded.
+	searchAs := func(c codec, first, last int) {
+		group, bytesInGroup := c.digitsInGroup, c.bytesInGroup
 		// No token fits between two samples.
 		const sample = 12
 		step := 20/bytesInGroup*group - sample + group
 		for shift := first; shift < first+group; shift++ {
 			for at := shift; at+sample <= last; at += step {
 				start := at
-				for at+sample <= last && isText(digits[at:at+sample]) {
+				for at+sample <= last && c.isText(digits[at:at+sample]) {
 					at += step
 				}
 				if at > start {
 					start = max(start-step-group, shift)
-					scratch.decoded = decode(scratch.decoded[:0], digits[start:min(at+sample+group, last)])
-					s.search(scratch.decoded, layer{depth + 1, true, func(i int) int { return place(follow(start + i*group/bytesInGroup)) }})
+					scratch.decoded = c.decode(scratch.decoded[:0], digits[start:min(at+sample+group, last)])
+					inWindow := func(i int) int { return place(origin(start + i*group/bytesInGroup)) }
+					s.search(scratch.decoded, layer{depth: depth + 1, isDecoded: true, place: inWindow})
 					if start == shift && at+sample > last && last-first > overlap {
-						return // all of it is text this way, so it is none in another
+						return // it is all text at this alignment, so it is not at another
 					}
 				}
 			}
@@ -63,17 +76,20 @@ func (s *Scanner) searchRun(run []byte, depth int, place func(int) int) {
 	isAllHex := false
 	eachRun(digits, hexDigit, 40, func(start, end int) {
 		isAllHex = end-start == len(digits)
-		eachText(start, end, 2, 1, isTextInHex, decodeHex)
+		searchAs(codec{2, 1, isTextInHex, decodeHex}, start, end)
 	})
 	if !isAllHex {
-		eachText(0, len(digits), 4, 3, isTextInBase64, decodeBase64)
+		searchAs(codec{4, 3, isTextInBase64, decodeBase64}, 0, len(digits))
 	}
 }
 
 // isTextInBase64 checks the top bit of each byte of three groups.
 func isTextInBase64(digits []byte) bool {
 	d := (*[12]byte)(digits)
-	return (sextets[d[0]]|sextets[d[4]]|sextets[d[8]])&32|(sextets[d[1]]|sextets[d[5]]|sextets[d[9]])&8|(sextets[d[2]]|sextets[d[6]]|sextets[d[10]])&2 == 0
+	first := sextets[d[0]] | sextets[d[4]] | sextets[d[8]]
+	second := sextets[d[1]] | sextets[d[5]] | sextets[d[9]]
+	third := sextets[d[2]] | sextets[d[6]] | sextets[d[10]]
+	return first&32|second&8|third&2 == 0
 }
 
 func isTextInHex(digits []byte) bool {
@@ -122,7 +138,8 @@ func (s *Scanner) searchEscaped(text []byte, l layer) {
 		at := bytes.IndexByte(text[end:], '%')
 		if at < 0 {
 			return
-		} else if at += end; !isEscape(text, at) {
+		}
+		if at += end; !isEscape(text, at) {
 			end = at + 1
 			continue
 		}
@@ -134,19 +151,20 @@ func (s *Scanner) searchEscaped(text []byte, l layer) {
 		decoded = append(decoded, text[start:at]...)
 		for end = at; end < len(text) && !isSpace(end); end++ {
 			if b := text[end]; b == '%' && isEscape(text, end) {
-				decoded, end = append(decoded, nibble(text[end+1])<<4|nibble(text[end+2])), end+2
+				decoded = append(decoded, nibble(text[end+1])<<4|nibble(text[end+2]))
+				end += 2
 			} else {
 				decoded = append(decoded, b)
 			}
 		}
 		s.scratch[l.depth].decoded = decoded
-		follow := follower(func(i int) (int, int) {
+		origin := offsetMapper(func(i int) (int, int) {
 			if isEscape(text, start+i) {
 				return 3, 1
 			}
 			return 1, 1
 		})
-		s.search(decoded, layer{l.depth + 1, l.isDecoded, func(i int) int { return l.place(start + follow(i)) }})
+		s.search(decoded, layer{l.depth + 1, l.isDecoded, func(i int) int { return l.place(start + origin(i)) }})
 	}
 }
 

@@ -9,31 +9,40 @@ import (
 
 // assignment is one setting of a .env file.
 type assignment struct {
-	// head is all up to the value, such as "export NAME=".
+	// head is the text before the value, such as "export NAME=".
 	head, name string
 	// quote is "" for a bare value. value is as written.
 	quote, value string
-	// isSuspect means that readers differ on where the value ends.
-	isSuspect bool
+	// isAmbiguous means that readers differ on where the value ends.
+	isAmbiguous bool
 }
 
 // parseDotenv drops comments, and whatever is not an assignment.
 func parseDotenv(text string) (all []assignment) {
 	text = hostfs.PlainText(text)
+	// Once a kind of quote is known never to close, the rest of the text is not searched for it again.
 	unclosed := map[string]bool{}
 	for text != "" {
 		line, rest, _ := strings.Cut(text, "\n")
 		a, value, ok := parseHead(line)
-		if quote := value[:min(len(value), 1)]; ok && strings.ContainsAny(quote, "\"'`") {
-			from, end := text[len(line)-len(value)+1:], -1
+		quote := value[:min(len(value), 1)]
+		if ok && strings.ContainsAny(quote, "\"'`") {
+			from := text[len(line)-len(value)+1:]
+			end := -1
 			if !unclosed[quote] {
 				end = closingQuote(from, quote[0])
 			}
-			if a.isSuspect, a.value, unclosed[quote] = true, value, end < 0; end >= 0 {
+			if end < 0 {
+				unclosed[quote] = true
+				a.value = value
+				a.isAmbiguous = true
+			} else {
 				var after string
 				after, rest, _ = strings.Cut(from[end+1:], "\n")
 				after = strings.TrimSpace(after)
-				a.quote, a.value, a.isSuspect = quote, from[:end], after != "" && after[0] != '#'
+				a.quote = quote
+				a.value = from[:end]
+				a.isAmbiguous = after != "" && after[0] != '#'
 			}
 		} else {
 			a.value = withoutComment(value)
@@ -41,14 +50,15 @@ func parseDotenv(text string) (all []assignment) {
 			if strings.Contains(line, "-----BEGIN") && !strings.Contains(line, "-----END") {
 				_, rest, _ = strings.Cut(rest, "-----END")
 				_, rest, _ = strings.Cut(rest, "\n")
-				a.isSuspect = true
+				a.isAmbiguous = true
 			}
 			for ok && strings.HasSuffix(line, `\`) && rest != "" {
 				line, rest, _ = strings.Cut(rest, "\n")
-				a.isSuspect = true
+				a.isAmbiguous = true
 			}
 		}
-		if text = rest; ok {
+		text = rest
+		if ok {
 			all = append(all, a)
 		}
 	}
@@ -62,16 +72,19 @@ func parseHead(line string) (a assignment, value string, ok bool) {
 	}
 	words := strings.Fields(line[:cut])
 	if len(words) == 2 && words[0] == "export" {
-		a.head, words = "export ", words[1:]
+		a.head = "export "
+		words = words[1:]
 	}
 	if len(words) != 1 {
 		return a, "", false
 	}
-	a.name, value = words[0], strings.TrimLeft(line[cut+1:], " \t\u00a0")
+	a.name = words[0]
+	value = strings.TrimLeft(line[cut+1:], " \t\u00a0")
 	a.head += a.name + "="
 	size, seen := span([]byte(strings.ReplaceAll(a.name, ".", "_")), word)
 	// A stray line of base64 may end in =.
-	isStray := seen&(upper|lower) == upper|lower && (isJumbled([]byte(a.name)) && size >= 16 || seen&dash == 0 && strings.Trim(value, "= ") == "")
+	isStray := seen&(upper|lower) == upper|lower &&
+		(looksRandom([]byte(a.name)) && size >= 16 || seen&dash == 0 && strings.Trim(value, "= ") == "")
 	return a, value, size == len(a.name) && !isStray && len(Leaks(a.name)) == 0
 }
 
@@ -79,7 +92,9 @@ func closingQuote(text string, quote byte) int {
 	for i := 0; i < len(text); i++ {
 		if text[i] == quote {
 			return i
-		} else if next, _, _ := strings.Cut(text[i:min(i+3, len(text))], "\n"); text[i] == '\\' && (quote == '"' || len(next) != 2) {
+		}
+		next, _, _ := strings.Cut(text[i:min(i+3, len(text))], "\n")
+		if text[i] == '\\' && (quote == '"' || len(next) != 2) {
 			// A backslash before the quote that ends a line is part of the value, as in 'C:\'.
 			i++
 		}
@@ -106,10 +121,12 @@ func Disguise(text string, standIn func(name, value string) (string, bool)) (dis
 	for _, a := range parseDotenv(text) {
 		shown, taken := disguise(a)
 		if given, ok := standIn(a.name, a.value); ok {
-			if shown, a.quote = given, ""; strings.Contains(given, "&") {
+			shown = given
+			a.quote = ""
+			if strings.Contains(given, "&") {
 				a.quote = "'"
 			}
-		} else if a.isSuspect {
+		} else if a.isAmbiguous {
 			a.quote = ""
 		}
 		if taken != "" {
@@ -125,14 +142,16 @@ func Within(name, value string) string {
 	if _, login, _, isURL := splitURL(value); isURL {
 		_, password, _ := strings.Cut(login, ":")
 		return password
-	} else if NamesSecret(name) && !isSwitch(value) && !strings.HasPrefix(value, "/") {
+	}
+	if NamesSecret(name) && !isFlagValue(value) && !strings.HasPrefix(value, "/") {
 		return value
 	}
 	return ""
 }
 
-func isSwitch(value string) bool {
-	return slices.Contains([]string{"", "true", "false", "yes", "no", "on", "off", "0", "1", "null", "none"}, strings.ToLower(value))
+func isFlagValue(value string) bool {
+	values := []string{"", "true", "false", "yes", "no", "on", "off", "0", "1", "null", "none"}
+	return slices.Contains(values, strings.ToLower(value))
 }
 
 // isReference is true for ${NAME} and $A_NAME. A password may start with a $ too.
@@ -145,25 +164,26 @@ func isReference(value string) bool {
 	return found && size == len(name) && seen&(upper|dash) == upper|dash
 }
 
-const hiddenWord = "cordon-placeholder"
+const placeholderWord = "cordon-placeholder"
 
 func disguise(a assignment) (shown, taken string) {
 	scheme, login, rest, isURL := splitURL(a.value)
 	switch {
-	case a.isSuspect:
-		return hiddenWord, a.value
-	case isSwitch(a.value) || (isReference(a.value) && a.quote != "'") || isPath(a.value):
+	case a.isAmbiguous:
+		return placeholderWord, a.value
+	case isFlagValue(a.value) || (isReference(a.value) && a.quote != "'") || isPath(a.value):
 		return a.value, ""
 	case isURL:
 		return disguiseURL(a.name, scheme, login, rest)
 	case !NamesSecret(a.name) && !looksSecret(a.value):
 		return a.value, ""
 	}
-	return lookAlike(a.value), a.value
+	return placeholderLike(a.value), a.value
 }
 
-// lookAlike keeps what apps check of a key: its length, and whether it is a number, hex or padded base64.
-func lookAlike(value string) string {
+// placeholderLike returns a placeholder that keeps what apps check of a key: its length, and whether it is a number,
+// hex or padded base64.
+func placeholderLike(value string) string {
 	prefix := ""
 	for _, known := range []string{"base64:", "0x"} {
 		if rest, found := strings.CutPrefix(value, known); found {
@@ -172,24 +192,28 @@ func lookAlike(value string) string {
 	}
 	value = value[:min(len(value), longestToken)]
 	body := strings.TrimRight(value, "=")
-	switch size, _ := span([]byte(body), word|symbol); {
+	size, _ := span([]byte(body), word|symbol)
+	switch {
 	case strings.Trim(strings.ToLower(value), "0123456789abcdef-") == "":
 		return prefix + strings.Map(func(r rune) rune { return max(min(r, '0'), '-') }, value)
-	case size == len(body) && size > len(hiddenWord) && len(value)%4 == 0 && (prefix != "" || body != value):
+	case size == len(body) && size > len(placeholderWord) && len(value)%4 == 0 && (prefix != "" || body != value):
 		return prefix + "cordonplaceholder" + strings.Repeat("A", size-len("cordonplaceholder")) + value[size:]
 	}
-	return hiddenWord + strings.Repeat("x", max(len(prefix+value)-len(hiddenWord), 0))
+	return placeholderWord + strings.Repeat("x", max(len(prefix+value)-len(placeholderWord), 0))
 }
 
-// splitURL takes the last @ for the end of the login, as people leave slashes in passwords. It may also be in the path of a plain host.
+// splitURL takes the last @ for the end of the login, as people leave slashes in passwords. After a host that is
+// plainly complete, an @ is part of the path instead.
 func splitURL(value string) (scheme, login, rest string, ok bool) {
 	scheme, rest, ok = strings.Cut(value, "://")
-	if size, _ := span([]byte(strings.ReplaceAll(scheme, ":", "-")), word|symbol); !ok || size != len(scheme) || size > 24 || strings.ContainsAny(rest, " \n") {
+	size, _ := span([]byte(strings.ReplaceAll(scheme, ":", "-")), word|symbol)
+	if !ok || size != len(scheme) || size > 24 || strings.ContainsAny(rest, " \n") {
 		return "", "", "", false
 	}
 	authority, _, _ := strings.Cut(rest, "/")
 	host, port, _ := strings.Cut(authority, ":")
-	isWhole := !strings.Contains(authority, "@") && strings.Trim(port, "0123456789") == "" && (strings.Contains(host, ".") || host == "localhost")
+	isWhole := !strings.Contains(authority, "@") && strings.Trim(port, "0123456789") == "" &&
+		(strings.Contains(host, ".") || host == "localhost")
 	if at := strings.LastIndexByte(rest, '@'); at >= 0 && !isWhole {
 		login, rest = rest[:at], rest[at+1:]
 	}
@@ -197,13 +221,17 @@ func splitURL(value string) (scheme, login, rest string, ok bool) {
 }
 
 func disguiseURL(name, scheme, login, rest string) (shown, taken string) {
-	if user, password, hasPassword := strings.Cut(login, ":"); hasPassword && !looksSecret(user) && !strings.Contains(user, "/") {
-		if login = user + ":" + password + "@"; password != "" && !isReference(password) {
-			login, taken = user+":"+hiddenWord+"@", password
+	user, password, hasPassword := strings.Cut(login, ":")
+	if hasPassword && !looksSecret(user) && !strings.Contains(user, "/") {
+		login = user + ":" + password + "@"
+		if password != "" && !isReference(password) {
+			login = user + ":" + placeholderWord + "@"
+			taken = password
 		}
 	} else if login != "" {
 		if login += "@"; looksSecret(login) || strings.HasPrefix(scheme, "http") || strings.HasPrefix(scheme, "redis") {
-			login, taken = hiddenWord+"@", strings.TrimSuffix(login, "@")
+			taken = strings.TrimSuffix(login, "@")
+			login = placeholderWord + "@"
 		}
 	}
 	end := strings.IndexAny(rest+"/", "/?#;")
@@ -212,10 +240,10 @@ func disguiseURL(name, scheme, login, rest string) (shown, taken string) {
 		if taken == "" {
 			taken = tail
 		}
-		tail = "/" + hiddenWord
+		tail = "/" + placeholderWord
 	}
 	if len(Leaks(host)) > 0 || strings.Contains(host, "=") {
-		host = hiddenWord
+		host = placeholderWord
 	}
 	return scheme + "://" + login + host + tail, taken
 }

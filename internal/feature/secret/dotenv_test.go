@@ -63,15 +63,18 @@ var secretSamples = map[string]string{
 	"A=\"one\nB=hunter\\\"\"\nC=1\n":                       "A=\"cordon-placeholder\"\nC=1\n",
 	"TOKEN=\"a\"hunter\n":                                  "TOKEN=cordon-placeholder\n",
 	"A=-----BEGIN X-----\nhunter=\n-----END X-----\nB=2\n": "A=cordon-placeholder\nB=2\n",
-	"APP_KEY=base64:" + made(43) + "=\n":                   "APP_KEY=base64:cordonplaceholder" + strings.Repeat("A", 26) + "=\n",
-	"adminPw=hunter\nPASSWORD=$HUNTER2\n":                  "adminPw=cordon-placeholder\nPASSWORD=cordon-placeholder\n",
-	"A=me/hunter@db:1/x\n":                                 "A=cordon-placeholder\n",
-	made(22) + "==\n":                                      "",
+	"APP_KEY=base64:" + made(43) + "=\n": "APP_KEY=base64:cordonplaceholder" + strings.Repeat("A",
+		26) + "=\n",
+	"adminPw=hunter\nPASSWORD=$HUNTER2\n": "adminPw=cordon-placeholder\nPASSWORD=cordon-placeholder\n",
+	"A=me/hunter@db:1/x\n":                "A=cordon-placeholder\n",
+	made(22) + "==\n":                     "",
 }
 
 func TestSecretsGoHoweverAFileIsSaved(t *testing.T) {
 	for text, want := range secretSamples {
-		for _, saved := range []string{text, "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"), strings.TrimSpace(text)} {
+		for _, saved := range []string{
+			text, "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"), strings.TrimSpace(text),
+		} {
 			if got := disguised(saved); got != want {
 				t.Errorf("%q became %q", saved, got)
 			}
@@ -81,13 +84,15 @@ func TestSecretsGoHoweverAFileIsSaved(t *testing.T) {
 
 // checkDisguise holds that a value under a secret's name never shows, whatever comes before it.
 func checkDisguise(t rapid.TB, before string) {
-	if got := disguised(before + "\nA_TOKEN=hunter\n"); strings.Contains(got, "hunter") && !strings.Contains(before, "hunter") {
+	if got := disguised(before + "\nA_TOKEN=hunter\n"); strings.Contains(got, "hunter") &&
+		!strings.Contains(before, "hunter") {
 		t.Fatalf("%q became %q", before, got)
 	}
 }
 
 func TestNoTextUncoversASecret(t *testing.T) {
-	part := rapid.SampledFrom([]string{"A", "=", "\"", "'", "`", "\\", "\n", "\r", " ", "#", "export ", "://", "@", ": ", "-----BEGIN", "-----END"})
+	part := rapid.SampledFrom([]string{"A", "=", "\"", "'", "`", "\\", "\n", "\r", " ", "#", "export ", "://", "@",
+		": ", "-----BEGIN", "-----END"})
 	testenv.Check(t, func(t *rapid.T) { checkDisguise(t, strings.Join(rapid.SliceOf(part).Draw(t, "before"), "")) })
 }
 

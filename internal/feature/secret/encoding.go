@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -22,25 +23,26 @@ func escapings() []encoding {
 	// Libraries differ in what they leave alone.
 	for _, left := range []string{"-_.~", "-_.~/", "-_.~!*'()", "-_.*", ""} {
 		for _, digits := range []string{"%%%02X", "%%%02x"} {
-			all = append(all, percent(left, digits, false), percent(left, digits, true))
+			all = append(all, percent(left, digits, ""), percent(left, digits, "+"))
 		}
 	}
 	for _, also := range []string{"", "/", "<>&"} {
-		all = append(all, inJSON(also, false), inJSON(also, true))
+		all = append(all, inJSON(also, unicode.MaxRune), inJSON(also, unicode.MaxASCII))
 	}
 	return all
 }
 
-// percent escapes every byte if nothing is left.
-func percent(left, digits string, isForm bool) encoding {
+// percent returns a URL encoding that leaves alone letters, digits and the characters in left. If left is empty, it
+// escapes every byte. A space is written as forSpace, if that is set.
+func percent(left, digits, forSpace string) encoding {
 	return func(text string) string {
 		var out []byte
 		for _, b := range []byte(text) {
 			switch {
 			case left != "" && (classTable()[b]&alnum != 0 || strings.IndexByte(left, b) >= 0):
 				out = append(out, b)
-			case b == ' ' && isForm:
-				out = append(out, '+')
+			case b == ' ' && forSpace != "":
+				out = append(out, forSpace...)
 			default:
 				out = fmt.Appendf(out, digits, b)
 			}
@@ -49,7 +51,8 @@ func percent(left, digits string, isForm bool) encoding {
 	}
 }
 
-func inJSON(also string, isASCII bool) encoding {
+// inJSON returns a JSON encoding that also escapes the characters in also, and those above highest.
+func inJSON(also string, highest rune) encoding {
 	return func(text string) string {
 		var out []byte
 		for _, r := range text {
@@ -58,7 +61,7 @@ func inJSON(also string, isASCII bool) encoding {
 				out = append(out, '\\', `"\nrt`[short])
 			case r == '/' && also == "/":
 				out = append(out, `\/`...)
-			case r < ' ' || strings.ContainsRune(also, r) || (isASCII && r >= utf8.RuneSelf):
+			case r < ' ' || strings.ContainsRune(also, r) || r > highest:
 				for _, unit := range utf16.AppendRune(nil, r) {
 					out = fmt.Appendf(out, `\u%04x`, unit)
 				}
@@ -75,8 +78,10 @@ func recodings() []encoding {
 	toHex := func(text string) string { return hex.EncodeToString([]byte(text)) }
 	all := []encoding{toHex, func(text string) string { return strings.ToUpper(toHex(text)) }}
 	padded := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+	toURLAlphabet := strings.NewReplacer("+", "-", "/", "_").Replace
+	spellings := []encoding{strings.Clone, toURLAlphabet, url.QueryEscape, inJSON("/", unicode.MaxRune)}
 	for _, encode := range []encoding{base64Core(0), base64Core(1), base64Core(2), padded} {
-		for _, respell := range []encoding{strings.Clone, strings.NewReplacer("+", "-", "/", "_").Replace, url.QueryEscape, inJSON("/", false)} {
+		for _, respell := range spellings {
 			all = append(all, func(text string) string { return respell(encode(text)) })
 		}
 	}
@@ -86,7 +91,8 @@ func recodings() []encoding {
 // base64Core gives the characters that depend on a value alone, where shift other bytes come before it in a group.
 func base64Core(shift int) encoding {
 	return func(value string) string {
-		text, end := base64.RawStdEncoding.EncodeToString(append(make([]byte, shift), value...)), 8*(shift+len(value))/6
+		text := base64.RawStdEncoding.EncodeToString(append(make([]byte, shift), value...))
+		end := 8 * (shift + len(value)) / 6
 		return text[min((8*shift+5)/6, end):end]
 	}
 }

@@ -20,7 +20,8 @@ const (
 	service = "cordon"
 )
 
-// key is written once. With no Identity, that is in the keyring, under the recipient.
+// key is the store's key file, which is written once. If Identity is empty, the private key is in the system's keyring,
+// under the name Recipient.
 type key struct {
 	Recipient string `json:"recipient"`
 	Identity  string `json:"identity,omitempty"`
@@ -40,7 +41,7 @@ func (s *Store) recipient() (*age.X25519Recipient, error) {
 	err := s.read(keyFile, &k)
 	if hostfs.IsAbsent(err) {
 		if entries, _ := s.List(); len(entries) > 0 {
-			err = nil // a new key would not open these, but another process may just have made one
+			err = nil // a new key would not open these; read again, as another process may have just made one
 		} else {
 			err = s.makeKey()
 		}
@@ -48,7 +49,8 @@ func (s *Store) recipient() (*age.X25519Recipient, error) {
 			err = s.read(keyFile, &k)
 		}
 		if hostfs.IsAbsent(err) {
-			err = fmt.Errorf("the store's key is gone; restore %s/%s, or delete that folder and set each secret again", s.dir, keyFile)
+			err = fmt.Errorf("the store's key is gone; restore %s/%s, "+
+				"or delete that folder and set each secret again", s.dir, keyFile)
 		}
 	}
 	if err != nil {
@@ -63,7 +65,8 @@ func (s *Store) makeKey() error {
 		return err
 	}
 	k := key{Recipient: identity.Recipient().String()}
-	if _, err := askKeyring(func() (string, error) { return "", keyring.Set(service, k.Recipient, identity.String()) }); err != nil {
+	save := func() (string, error) { return "", keyring.Set(service, k.Recipient, identity.String()) }
+	if _, err := askKeyring(save); err != nil {
 		k.Identity = identity.String()
 	}
 	if err = s.write(keyFile, k, (*hostfs.Output).Create); err != nil && k.Identity == "" {
@@ -77,9 +80,12 @@ func (s *Store) unlock() (*age.X25519Identity, error) {
 	err := s.read(keyFile, &k)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the store's key: %w", err)
-	} else if k.Identity == "" {
-		if k.Identity, err = askKeyring(func() (string, error) { return keyring.Get(service, k.Recipient) }); err != nil {
-			return nil, fmt.Errorf("the store's key is in your keyring, which did not give it (%w); unlock that, or delete %s and set each secret again", err, s.dir)
+	}
+	if k.Identity == "" {
+		k.Identity, err = askKeyring(func() (string, error) { return keyring.Get(service, k.Recipient) })
+		if err != nil {
+			return nil, fmt.Errorf("the store's key is in your keyring, which did not give it (%w); "+
+				"unlock that, or delete %s and set each secret again", err, s.dir)
 		}
 	}
 	identity, err := age.ParseX25519Identity(k.Identity)
@@ -91,7 +97,8 @@ func (s *Store) unlock() (*age.X25519Identity, error) {
 
 func askKeyring(ask func() (string, error)) (string, error) {
 	// With no bus, the library would run dbus-launch from PATH.
-	if address := os.Getenv("DBUS_SESSION_BUS_ADDRESS"); runtime.GOOS == "linux" && (address == "" || address == "autolaunch:") &&
+	address := os.Getenv("DBUS_SESSION_BUS_ADDRESS")
+	if runtime.GOOS == "linux" && (address == "" || address == "autolaunch:") &&
 		hostfs.Resolve("/run/user/"+strconv.Itoa(os.Getuid())+"/bus").Mode&fs.ModeSocket == 0 {
 		return "", errors.New("there is no session bus")
 	}

@@ -7,28 +7,42 @@ import (
 )
 
 var (
-	secretWords = []string{"secret", "token", "password", "passwd", "passphrase", "credential", "apikey", "cookie", "mnemonic", "authorization"}
+	secretWords = []string{
+		"secret", "token", "password", "passwd", "passphrase", "credential", "apikey", "cookie", "mnemonic",
+		"authorization",
+	}
 	// shortWords count only as a word of their own, or as the end of the name.
-	shortWords = []string{"key", "keys", "pass", "pwd", "pw", "psw", "pin", "auth", "salt", "pepper", "seed", "pat", "psk", "sig", "signature", "private", "hmac", "jwt", "otp"}
-	// aboutWords end the name of a setting that is only about a secret.
-	aboutWords = []string{
-		"url", "uri", "host", "port", "domain", "endpoint", "issuer", "audience", "path", "file", "dir", "sock", "name", "user", "username", "header", "type", "mode",
-		"method", "provider", "algorithm", "enabled", "disabled", "required", "secure", "ttl", "expiry", "expires", "in", "expiration", "lifetime", "timeout", "age",
-		"seconds", "minutes", "hours", "days", "length", "size", "limit", "rounds", "prefix", "region", "version", "tokens",
-		"time", "guard", "model", "samesite", "alg", "ip", "driver", "broker", "strategy", "format", "scope", "scopes",
+	shortWords = []string{
+		"key", "keys", "pass", "pwd", "pw", "psw", "pin", "auth", "salt", "pepper", "seed", "pat", "psk", "sig",
+		"signature", "private", "hmac", "jwt", "otp",
+	}
+	// metadataWords end the name of a setting that is only about a secret.
+	metadataWords = []string{
+		"url", "uri", "host", "port", "domain", "endpoint", "issuer", "audience", "path", "file", "dir", "sock",
+		"name", "user", "username", "header", "type", "mode", "method", "provider", "algorithm", "enabled",
+		"disabled", "required", "secure", "ttl", "expiry", "expires", "in", "expiration", "lifetime", "timeout",
+		"age", "seconds", "minutes", "hours", "days", "length", "size", "limit", "rounds", "prefix", "region",
+		"version", "tokens", "time", "guard", "model", "samesite", "alg", "ip", "driver", "broker", "strategy",
+		"format", "scope", "scopes",
 	}
 )
 
-// NamesSecret reports whether a variable of that name is likely to hold one.
+// NamesSecret reports whether a variable of that name is likely to hold a secret.
 func NamesSecret(name string) bool {
 	name = strings.ReplaceAll(splitCase(name), "tokenizer", "")
 	words := strings.FieldsFunc(name, func(r rune) bool { return r < 'a' || r > 'z' })
-	if len(words) == 0 || (len(words) > 1 && slices.Contains(aboutWords, words[len(words)-1]) && (!strings.HasSuffix(name, "tokens") || strings.Contains(name, "max"))) {
+	if len(words) == 0 {
+		return false
+	}
+	// MAX_TOKENS is a count, but API_TOKENS holds secrets.
+	holdsTokens := strings.HasSuffix(name, "tokens") && !strings.Contains(name, "max")
+	if len(words) > 1 && slices.Contains(metadataWords, words[len(words)-1]) && !holdsTokens {
 		return false
 	}
 	return slices.ContainsFunc(secretWords, func(word string) bool { return strings.Contains(name, word) }) ||
 		slices.ContainsFunc(words, func(word string) bool {
-			return slices.Contains(shortWords, word) || strings.HasSuffix(word, "key") || strings.HasSuffix(word, "pass") || strings.HasSuffix(word, "pwd")
+			return slices.Contains(shortWords, word) ||
+				strings.HasSuffix(word, "key") || strings.HasSuffix(word, "pass") || strings.HasSuffix(word, "pwd")
 		})
 }
 
@@ -53,7 +67,8 @@ func isNumberedWords(text []byte) bool {
 
 // isPath is true for a value that names a file, also under a name such as SSL_KEY.
 func isPath(value string) bool {
-	return strings.HasPrefix(strings.TrimLeft(value, ".~"), "/") && strings.ContainsAny(value[1:], "./") && value == strings.ToLower(value) && !looksSecret(value)
+	return strings.HasPrefix(strings.TrimLeft(value, ".~"), "/") && strings.ContainsAny(value[1:], "./") &&
+		value == strings.ToLower(value) && !looksSecret(value)
 }
 
 // looksSecret judges a value that has an innocent name. It errs toward yes.
@@ -64,9 +79,12 @@ func looksSecret(value string) bool {
 	for rest := []byte(value); len(rest) > 0; {
 		size, seen := span(rest, alnum)
 		joined, joinedSeen := span(rest, word|symbol)
-		groups := strings.Trim(strings.ToLower(string(rest[:joined])), "0123456789abcdef-") == "" // as in a UUID
-		if (size >= 12 && seen&digit != 0 && !isNumberedWords(rest[:size])) || size >= 24 || (size >= 16 && isJumbled(rest[:size])) ||
-			(joined >= 20 && (groups || (joinedSeen&alnum == alnum && isJumbled(rest[:joined])))) {
+		isHexGroups := strings.Trim(strings.ToLower(string(rest[:joined])), "0123456789abcdef-") == "" // as in a UUID
+		switch {
+		case size >= 24,
+			size >= 16 && looksRandom(rest[:size]),
+			size >= 12 && seen&digit != 0 && !isNumberedWords(rest[:size]),
+			joined >= 20 && (isHexGroups || (joinedSeen&alnum == alnum && looksRandom(rest[:joined]))):
 			return true
 		}
 		rest = rest[min(size+1, len(rest)):]
@@ -76,14 +94,17 @@ func looksSecret(value string) bool {
 	for _, b := range []byte(value) {
 		kinds |= classTable()[b]
 	}
-	return len(value) >= 8 && kinds&digit != 0 && kinds&(lower|upper) != 0 && strings.ContainsAny(value, "!^&%") && !strings.ContainsAny(value, " /")
+	return len(value) >= 8 && kinds&digit != 0 && kinds&(lower|upper) != 0 &&
+		strings.ContainsAny(value, "!^&%") && !strings.ContainsAny(value, " /")
 }
 
-// isJumbled is true if the kind of character changes more often than in words.
-func isJumbled(text []byte) bool {
-	changes, table := 0, classTable()
+// looksRandom is true if the kind of character changes more often than in words.
+func looksRandom(text []byte) bool {
+	table := classTable()
+	changes := 0
 	for i := 1; i < len(text); i++ {
-		if before, now := table[text[i-1]]&alnum, table[text[i]]&alnum; before != now && before != 0 && now != 0 && (before != upper || now != lower) {
+		before, now := table[text[i-1]]&alnum, table[text[i]]&alnum
+		if before != now && before != 0 && now != 0 && (before != upper || now != lower) {
 			changes++
 		}
 	}
@@ -97,7 +118,8 @@ func holdsSecretPair(value string) bool {
 			before := strings.TrimRight(value[max(i-64, 0):i], `"'\`)
 			name := before[len(before)-spanBack([]byte(before), word):]
 			isLabel := value[i] != ' ' || strings.HasPrefix(name, "-")
-			if (isLabel && NamesSecret(name) && !startsWithPort(value[i:])) || strings.EqualFold(name, "bearer") || name == "Basic" {
+			isAuthScheme := strings.EqualFold(name, "bearer") || name == "Basic"
+			if isAuthScheme || (isLabel && NamesSecret(name) && !startsWithPort(value[i:])) {
 				return true
 			}
 		} else if value[i] == '@' && followsLogin(value, i) {
@@ -110,7 +132,8 @@ func holdsSecretPair(value string) bool {
 // followsLogin is true for the @ of user:password@host, and of Oracle's user/password@host:port.
 func followsLogin(value string, at int) bool {
 	before, after := value[max(at-64, 0):at], value[at:min(at+64, len(value))]
-	return (strings.Contains(before, ":") && !strings.HasPrefix(value, "mailto:")) || (strings.Contains(before, "/") && strings.Contains(after, ":"))
+	return (strings.Contains(before, ":") && !strings.HasPrefix(value, "mailto:")) ||
+		(strings.Contains(before, "/") && strings.Contains(after, ":"))
 }
 
 func startsWithPort(text string) bool {

@@ -20,18 +20,20 @@ const (
 
 // Replacer replaces values, also in base64, hex, URLs and JSON. Once it is filled, it is safe to share.
 //
-// The text may come from someone who wants a value, and who sees what is passed on and when. So neither
+// The text may come from an attacker who wants to learn a value, and who sees what is passed on and when. So neither
 // what is held back nor the time taken depends on how much of a value the text has right.
 type Replacer struct {
 	groups []*group
-	// mayHold has the bytes that a value may be spelled with, by broad kinds.
-	mayHold [256]bool
+	// mayBeInValue marks the bytes that can occur in a value. It goes by broad kinds, so as not to reveal a value's
+	// bytes.
+	mayBeInValue [256]bool
 	// longest is at least the length of each pattern.
 	longest int
 }
 
-// group holds the patterns whose anchors have one size. An anchor lies at the end of a pattern, as tokens have
-// known starts. A pattern has one at each of its last few places, so that only every few places of a text need a look.
+// group holds the patterns whose anchors have the same size. An anchor is the slice of a pattern that is looked up by
+// hash. It lies near the pattern's end, as the start of a token is often public. A pattern has an anchor at each of
+// stride consecutive offsets, so only every stride-th offset of a text needs a look-up.
 type group struct {
 	size, stride int
 	mask, key    [2]uint64
@@ -46,18 +48,20 @@ type pattern struct {
 	at int
 }
 
-// Redact has value replaced by label. So is each line of it, as a stream, YAML or a diff may part them.
+// Redact adds a value, to be replaced by label. Each of its lines is added too, as a stream, YAML or a diff may
+// separate them.
 func (r *Replacer) Redact(value, label string) {
 	const shortestLine = 8
 	r.addEncodings(value, func(encoding) string { return label })
 	for line := range strings.Lines(value) {
-		if line = strings.TrimSpace(line); line != value && len(line) >= shortestLine && !strings.HasPrefix(line, "-----") {
+		line = strings.TrimSpace(line)
+		if line != value && len(line) >= shortestLine && !strings.HasPrefix(line, "-----") {
 			r.Exactly(line, label)
 		}
 	}
 }
 
-// Swap has value replaced by other, in the same encoding.
+// Swap adds a value, to be replaced by other in the same encoding.
 func (r *Replacer) Swap(value, other string) {
 	r.addEncodings(value, func(encode encoding) string { return encode(other) })
 }
@@ -75,30 +79,42 @@ func (r *Replacer) addEncodings(value string, with func(encoding) string) {
 	}
 }
 
-// Exactly has only that very text replaced. An earlier call for it wins.
+// Exactly adds one text, in no other encoding. If the text was added before, the earlier replacement stays.
 func (r *Replacer) Exactly(text, with string) {
 	size, stride := anchorSize, 4
 	for len(text) < size+stride-1 {
-		if size, stride = size/2, stride/2; stride == 0 {
+		size /= 2
+		stride /= 2
+		if stride == 0 {
 			return
 		}
 	}
 	i := slices.IndexFunc(r.groups, func(g *group) bool { return g.size == size })
 	if i < 0 {
-		g := &group{size: size, stride: stride, mask: wordsOf(slices.Repeat([]byte{0xff}, size)), key: [2]uint64{rand.Uint64(), rand.Uint64()}, byAnchor: map[[2]uint64][]pattern{}}
-		i, r.groups = len(r.groups), append(r.groups, g)
+		i = len(r.groups)
+		r.groups = append(r.groups, &group{
+			size:     size,
+			stride:   stride,
+			mask:     wordsOf(slices.Repeat([]byte{0xff}, size)),
+			key:      [2]uint64{rand.Uint64(), rand.Uint64()},
+			byAnchor: map[[2]uint64][]pattern{},
+		})
 	}
-	g, data := r.groups[i], []byte(text)
+	g := r.groups[i]
+	data := []byte(text)
 	for at := len(text) - size; at > len(text)-size-stride; at-- {
 		anchor := wordsOf(data[at : at+size])
-		if slices.ContainsFunc(g.byAnchor[anchor], func(p pattern) bool { return p.at == at && string(p.text) == text }) {
+		isSame := func(p pattern) bool { return p.at == at && string(p.text) == text }
+		if slices.ContainsFunc(g.byAnchor[anchor], isSame) {
 			return
 		}
-		*g.slot(anchor[0], anchor[1]), g.byAnchor[anchor] = true, append(g.byAnchor[anchor], pattern{data, with, at})
+		*g.slot(anchor[0], anchor[1]) = true
+		g.byAnchor[anchor] = append(g.byAnchor[anchor], pattern{data, with, at})
 	}
+	// Rounding up keeps the amount that a stream holds back from revealing the length of a value.
 	const step = 4096
 	r.longest = max(r.longest, (len(text)/step+1)*step)
-	r.holdKindsOf("a" + text)
+	r.addKindsOf("a" + text)
 }
 
 func kindOf(b byte) byte {
@@ -113,18 +129,18 @@ func kindOf(b byte) byte {
 	return 0x80
 }
 
-func (r *Replacer) holdKindsOf(text string) {
+func (r *Replacer) addKindsOf(text string) {
 	for _, b := range []byte(text) {
-		if r.mayHold[b] || b == '\n' || b == '\r' {
+		if r.mayBeInValue[b] || b == '\n' || b == '\r' {
 			continue
 		}
-		for other := range r.mayHold {
-			r.mayHold[other] = r.mayHold[other] || kindOf(byte(other)) == kindOf(b)
+		for other := range r.mayBeInValue {
+			r.mayBeInValue[other] = r.mayBeInValue[other] || kindOf(byte(other)) == kindOf(b)
 		}
 	}
 }
 
-// wordsOf takes up to 16 bytes.
+// wordsOf packs up to 16 bytes into two words.
 func wordsOf(data []byte) [2]uint64 {
 	var padded [anchorSize]byte
 	copy(padded[:], data)
@@ -140,7 +156,8 @@ func (g *group) slot(first, second uint64) *bool {
 func (g *group) next(data []byte, i int) int {
 	for first, second := g.mask[0], g.mask[1]; i+anchorSize <= len(data); i += g.stride {
 		window := (*[anchorSize]byte)(data[i:])
-		if *g.slot(binary.LittleEndian.Uint64(window[:8])&first, binary.LittleEndian.Uint64(window[8:])&second) {
+		low, high := binary.LittleEndian.Uint64(window[:8]), binary.LittleEndian.Uint64(window[8:])
+		if *g.slot(low&first, high&second) {
 			break
 		}
 	}
@@ -156,7 +173,8 @@ func (r *Replacer) find(data []byte) (matches []match) {
 	for _, g := range r.groups {
 		for i := g.next(data, 0); i+g.size <= len(data); i = g.next(data, i+g.stride) {
 			for _, p := range g.byAnchor[wordsOf(data[i:i+g.size])] {
-				if start, end := i-p.at, i-p.at+len(p.text); start >= 0 && end <= len(data) && subtle.ConstantTimeCompare(data[start:end], p.text) == 1 {
+				start, end := i-p.at, i-p.at+len(p.text)
+				if start >= 0 && end <= len(data) && subtle.ConstantTimeCompare(data[start:end], p.text) == 1 {
 					matches = append(matches, match{start, end, p.with})
 				}
 			}
@@ -177,10 +195,11 @@ func (r *Replacer) replace(out, data []byte, cut int) (_ []byte, done int) {
 	for _, m := range matches {
 		if m.start >= max(cut, done) {
 			break
-		} else if m.start >= done {
+		}
+		if m.start >= done {
 			out = append(append(out, data[done:m.start]...), m.with...)
 		}
-		done = max(done, m.end) // nothing is left of two that overlap
+		done = max(done, m.end) // so that no part is left of two matches that overlap
 	}
 	cut = max(cut, done)
 	return append(out, data[done:cut]...), cut

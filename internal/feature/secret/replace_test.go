@@ -60,15 +60,20 @@ func TestAValueIsRedactedInAnyEncodingAndChunks(t *testing.T) {
 	testenv.Check(t, func(t *rapid.T) {
 		value := "Z" + rapid.StringMatching(`[a-zA-Y0-9 +/=&%"_-]{8,120}`).Draw(t, "value") + "Q"
 		around := rapid.Custom(func(t *rapid.T) string {
-			return strings.Repeat(".", rapid.IntRange(0, 9).Draw(t, "few")+rapid.SampledFrom([]int{0, 0, 0, 6000}).Draw(t, "many"))
+			return strings.Repeat(".", rapid.IntRange(0, 9).Draw(t,
+				"few")+rapid.SampledFrom([]int{0, 0, 0, 6000}).Draw(t, "many"))
 		})
 		encode, before, after := drawEncoding(t), around.Draw(t, "before"), around.Draw(t, "after")
 		var r Replacer
 		r.Redact(value, "<gone>")
 		var out bytes.Buffer
-		writeInChunks(r.Writer(&out), "start "+encode(before+value+after)+" end", rapid.IntRange(1, 200).Filter(func(size int) bool { return size > 50 || len(before+after) < 100 }).Draw(t, "size"))
+		writeInChunks(r.Writer(&out), "start "+encode(before+value+after)+" end",
+			rapid.IntRange(1, 200).Filter(func(size int) bool {
+				return size > 50 || len(before+after) < 100
+			}).Draw(t, "size"))
 		left, right, found := strings.Cut(out.String(), "<gone>")
-		if !found || !strings.HasPrefix(left, "start ") || !strings.HasSuffix(right, " end") || len(left+right) > len(encode(before+after))+len("start  end")+16 {
+		if !found || !strings.HasPrefix(left, "start ") || !strings.HasSuffix(right, " end") ||
+			len(left+right) > len(encode(before+after))+len("start  end")+16 {
 			t.Fatalf("got %q", out.String())
 		}
 	})
@@ -92,7 +97,8 @@ func TestWhatIsHeldBackDoesNotDependOnTheValue(t *testing.T) {
 		one.Swap("sk-abababab", "X")
 		other.Swap("zz-12341234", "X")
 		first, second := one.Stream(), other.Stream()
-		for _, chunk := range rapid.SliceOf(rapid.SampledFrom([]string{"s", "k-", "sk-aba", "c2stYW", " ", "\n", "736b", strings.Repeat("x", 3000)})).Draw(t, "chunks") {
+		for _, chunk := range rapid.SliceOf(rapid.SampledFrom([]string{"s", "k-", "sk-aba", "c2stYW", " ", "\n", "736b",
+			strings.Repeat("x", 3000)})).Draw(t, "chunks") {
 			if a, b := first.Next([]byte(chunk), false), second.Next([]byte(chunk), false); !bytes.Equal(a, b) {
 				t.Fatalf("%q gave %d bytes for one value, and %d for the other", chunk, len(a), len(b))
 			}
@@ -106,14 +112,16 @@ func TestOnlyTheLastWordIsHeldBack(t *testing.T) {
 	r.Redact("sk-secret-longer", "Y")
 	s, long := r.Stream(), strings.Repeat("x", 70)
 	for _, step := range [][2]string{
-		{"data: s\n\n", "data: s\n\n"}, {long + "\n\n", long + "\n\n"}, {`{"a":"s"}`, `{"a":"s"}`}, {"a line\n", "a line\n"},
+		{"data: s\n\n", "data: s\n\n"}, {long + "\n\n", long + "\n\n"}, {`{"a":"s"}`, `{"a":"s"}`},
+		{"a line\n", "a line\n"},
 		{"a sk-se", "a "}, {"e,", "sk-see,"}, {"sk-secret", ""}, {"-longer sk-secret,", "Y X,"},
 	} {
 		if got := string(s.Next([]byte(step[0]), false)); got != step[1] {
 			t.Errorf("%q gave %q", step[0], got)
 		}
 	}
-	if got, err := io.ReadAll(r.Reader(io.MultiReader(strings.NewReader("a sk-secre"), iotest.ErrReader(io.ErrUnexpectedEOF)))); string(got) != "a " || err == nil {
+	if got, err := io.ReadAll(r.Reader(io.MultiReader(strings.NewReader("a sk-secre"),
+		iotest.ErrReader(io.ErrUnexpectedEOF)))); string(got) != "a " || err == nil {
 		t.Errorf("a stream that was cut gave %q, %v", got, err)
 	}
 }
@@ -122,7 +130,8 @@ func TestOtherFormsOfAValue(t *testing.T) {
 	var r Replacer
 	r.Redact("pässwörd", "X")
 	r.Redact("-----BEGIN-----\nthe-first-long-line-of-it\nthe-second-long-line-of-it", "Y")
-	if got := r.Text(`p\u00e4ssw\u00f6rd` + "\n+  the-first-long-line-of-it\n+  the-second-long-line-of-it"); got != "X\n+  Y\n+  Y" {
+	if got := r.Text(`p\u00e4ssw\u00f6rd` +
+		"\n+  the-first-long-line-of-it\n+  the-second-long-line-of-it"); got != "X\n+  Y\n+  Y" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// Leak is a token that was found. It holds no part of that.
+// Leak is a token that was found. It holds no part of the token itself.
 type Leak struct {
 	Kind        string
 	Line        int
@@ -17,22 +17,22 @@ type Leak struct {
 
 const (
 	windowSize = 128 << 10
-	// overlap holds a token that is in hex, and that in hex again.
+	// overlap is how much consecutive windows share. It is enough for a token that was encoded in hex twice.
 	overlap = 2 << 10
-	// mostLayers is how many encodings are undone.
-	mostLayers = 2
-	// shortestRun is the last part of a Discord token, or an AWS key in base64.
+	// maxLayers is how many encodings are undone.
+	maxLayers = 2
+	// shortestRun is the length of the last part of a Discord token, or of an AWS key in base64.
 	shortestRun = 26
 )
 
 // Scanner finds tokens in what is written to it, in constant memory.
 type Scanner struct {
-	found func(Leak)
-	// window starts with from bytes that have been dealt with, and hold lines line ends.
-	window      []byte
+	found  func(Leak)
+	window []byte
+	// from is the offset in window up to which tokens have been reported, and lines counts the line ends before it.
 	from, lines int
 	hits        []hit
-	scratch     [mostLayers]struct{ digits, decoded []byte }
+	scratch     [maxLayers]struct{ digits, decoded []byte }
 }
 
 type hit struct {
@@ -54,9 +54,12 @@ func Leaks(text string) (leaks []Leak) {
 func (s *Scanner) Write(data []byte) (int, error) {
 	for rest := data; len(rest) > 0; {
 		size := min(len(rest), windowSize-len(s.window))
-		if s.window, rest = append(s.window, rest[:size]...), rest[size:]; len(s.window) == windowSize {
+		s.window = append(s.window, rest[:size]...)
+		rest = rest[size:]
+		if len(s.window) == windowSize {
 			s.report(windowSize - overlap)
-			s.window, s.from = append(s.window[:0], s.window[windowSize-2*overlap:]...), overlap
+			s.window = append(s.window[:0], s.window[windowSize-2*overlap:]...)
+			s.from = overlap
 		}
 	}
 	return len(data), nil
@@ -73,13 +76,17 @@ func (s *Scanner) report(end int) {
 	s.hits = s.hits[:0]
 	s.search(s.window, layer{place: func(at int) int { return at }})
 	slices.SortStableFunc(s.hits, func(a, b hit) int { return cmp.Compare(a.at, b.at) })
-	countTo := func(at int) { s.lines, s.from = s.lines+bytes.Count(s.window[s.from:at], []byte("\n")), at }
+	countTo := func(at int) {
+		s.lines += bytes.Count(s.window[s.from:at], []byte("\n"))
+		s.from = at
+	}
 	var last hit
 	for _, h := range s.hits {
-		// One that starts where the last did is the same, with another of its escapes undone.
+		// A hit at the same offset as the last is the same token, with another of its escapes undone.
 		if h.at >= s.from && h.at < end && (last.Kind == "" || h.at != last.at) {
 			countTo(h.at)
-			if h.Line = s.lines + 1; h.Leak != last.Leak {
+			h.Line = s.lines + 1
+			if h.Leak != last.Leak {
 				s.found(h.Leak)
 			}
 			last = h
@@ -91,9 +98,9 @@ func (s *Scanner) report(end int) {
 // layer is the window, or a part of that with some encodings undone.
 type layer struct {
 	depth int
-	// isDecoded means that chance plays no part in what is found here.
+	// isDecoded means that the text came out of base64 or hex. A match is then no accident, even with no word boundary.
 	isDecoded bool
-	// place gives an offset in the window.
+	// place maps an offset in this layer to an offset in the window.
 	place func(int) int
 }
 
@@ -106,7 +113,8 @@ func (s *Scanner) tryAt(text []byte, at int, candidates []finder, l layer) {
 	for _, f := range candidates {
 		if !bytes.HasPrefix(text[at:], []byte(f.anchor)) {
 			continue
-		} else if start, end := f.find(text, at, l.isDecoded); end > 0 {
+		}
+		if start, end := f.find(text, at, l.isDecoded); end > 0 {
 			s.note(f.kind, text[start:end], l.place(start))
 			return
 		}
@@ -127,20 +135,21 @@ func (s *Scanner) search(text []byte, l layer) {
 		if kind, start, end := findByTail(text, start, l.isDecoded); end > 0 {
 			s.note(kind, text[start:end], l.place(start))
 		}
-		if l.depth < mostLayers {
+		if l.depth < maxLayers {
 			s.searchRun(text[start:end], l.depth, func(at int) int { return l.place(start + at) })
 		}
 	})
-	if l.depth < mostLayers {
+	if l.depth < maxLayers {
 		s.searchEscaped(text, l)
 	}
 }
 
-// eachRun visits each stretch of one single class that has at least least bytes. It looks at few of the others.
-func eachRun(text []byte, c class, least int, visit func(start, end int)) {
+// eachRun visits each run of at least minSize bytes of class c, which must be a single class. It tests from the far end
+// of each candidate, so it skips most other bytes.
+func eachRun(text []byte, c class, minSize int, visit func(start, end int)) {
 	table := classTable()
-	for start := 0; start+least <= len(text); {
-		i := start + least
+	for start := 0; start+minSize <= len(text); {
+		i := start + minSize
 		for i > start && table[text[i-1]]&c != 0 {
 			i--
 		}
@@ -148,8 +157,11 @@ func eachRun(text []byte, c class, least int, visit func(start, end int)) {
 			start = i
 			continue
 		}
-		for i += least; i+8 <= len(text); i += 8 {
-			if b := (*[8]byte)(text[i:]); table[b[0]]&table[b[1]]&table[b[2]]&table[b[3]]&table[b[4]]&table[b[5]]&table[b[6]]&table[b[7]]&c == 0 {
+		for i += minSize; i+8 <= len(text); i += 8 {
+			b := (*[8]byte)(text[i:])
+			firstHalf := table[b[0]] & table[b[1]] & table[b[2]] & table[b[3]]
+			secondHalf := table[b[4]] & table[b[5]] & table[b[6]] & table[b[7]]
+			if firstHalf&secondHalf&c == 0 {
 				break
 			}
 		}

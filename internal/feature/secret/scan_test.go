@@ -22,11 +22,15 @@ import (
 func made(size int) string { return strings.Repeat("aB3dE7gH9", size)[:size] }
 
 var tokens = [][2]string{
-	{"anthropic", "sk-ant-api03-" + made(93) + "AA"}, {"openai", "sk-proj-" + made(120)}, {"openai", "sk-" + made(48)}, {"openrouter", "sk-or-v1-" + made(64)},
-	{"github", "ghp_" + made(36)}, {"github", "github_pat_" + made(22) + "_" + made(59)}, {"google", "AIza" + made(35)}, {"google", "ya29." + made(90)},
+	{"anthropic", "sk-ant-api03-" + made(93) + "AA"}, {"openai", "sk-proj-" + made(120)}, {"openai", "sk-" + made(48)},
+	{"openrouter", "sk-or-v1-" + made(64)},
+	{"github", "ghp_" + made(36)}, {"github", "github_pat_" + made(22) + "_" + made(59)}, {"google", "AIza" + made(35)},
+	{"google", "ya29." + made(90)},
 	{"aws", "AKIA" + strings.ToUpper(made(16))}, {"slack", "xoxb-" + "1234567890-" + made(24)},
 	{"discord", base64.RawURLEncoding.EncodeToString([]byte("123456789012345678")) + "." + made(6) + "." + made(38)},
-	{"telegram", "123456789:" + "AA" + made(33)}, {"private-key", "-----BEGIN RSA " + "PRIVATE KEY-----\n" + made(64) + "\n"},
+	{"telegram", "123456789:" + "AA" + made(33)}, {
+		"private-key", "-----BEGIN RSA " + "PRIVATE KEY-----\n" + made(64) + "\n",
+	},
 }
 
 func TestTokensAreFoundInAnyEncodingAtAnyPlace(t *testing.T) {
@@ -38,8 +42,11 @@ func TestTokensAreFoundInAnyEncodingAtAnyPlace(t *testing.T) {
 		lines := rapid.SampledFrom([]int{0, 3, (windowSize - overlap) / 2, windowSize / 2}).Draw(t, "lines")
 		lines = max(lines-rapid.IntRange(0, 200).Draw(t, "less"), 0)
 		var leaks []Leak
-		text := strings.Repeat(".\n", lines) + rapid.StringMatching(`(k=|a/[a-z]{0,3}/|\x1b\[1;31m)?`).Draw(t, "lead") + encoded + strings.Repeat(" ", 2*overlap)
-		writeInChunks(NewScanner(func(leak Leak) { leaks = append(leaks, leak) }), text, rapid.IntRange(1000, 9000).Draw(t, "size"))
+		text := strings.Repeat(".\n", lines) + rapid.StringMatching(`(k=|a/[a-z]{0,3}/|\x1b\[1;31m)?`).Draw(t,
+			"lead") + encoded + strings.Repeat(" ", 2*overlap)
+		writeInChunks(NewScanner(func(leak Leak) {
+			leaks = append(leaks, leak)
+		}), text, rapid.IntRange(1000, 9000).Draw(t, "size"))
 		if len(leaks) != 1 || leaks[0].Kind != token[0] || leaks[0].Line != lines+1 {
 			t.Fatalf("found %+v in %q, on line %d", leaks, encoded, lines+1)
 		}
@@ -62,7 +69,9 @@ func TestAFingerprintIsTheTokensHash(t *testing.T) {
 	token := "ghp_" + made(36)
 	sum := sha256.Sum256([]byte(token))
 	leak := Leak{"github", 2, fmt.Sprintf("%x", sum[:4])}
-	if got := Leaks("\n" + token + " " + token + "\n" + encodings["base64"](encodings["hex"](token))); !slices.Equal(got, []Leak{leak, {leak.Kind, 3, leak.Fingerprint}}) {
+	if got := Leaks("\n" + token + " " + token + "\n" +
+		encodings["base64"](encodings["hex"](token))); !slices.Equal(got,
+		[]Leak{leak, {leak.Kind, 3, leak.Fingerprint}}) {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -71,8 +80,11 @@ func TestNoFalseAlarm(t *testing.T) {
 	noise := make([]byte, 8<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for name, text := range map[string]string{
-		"words": "risk-assessment-of-the-whole-plan task-admin-create-a-new-project helpdesk-admin-7d9f8b6c5d-x2k4q-worker xoxb-your-bot-token disk-" + strings.Repeat("0a", 16) + " ASIAN_MARKETS_OPEN_EARLY " + `strings.HasPrefix(s, "-----BEGIN PRIVATE KEY-----")`,
-		"noise": string(noise), "base64": base64.StdEncoding.EncodeToString(noise), "hex": encodings["hex"](string(noise[:1<<20])),
+		"words": "risk-assessment-of-the-whole-plan task-admin-create-a-new-project " +
+			"helpdesk-admin-7d9f8b6c5d-x2k4q-worker xoxb-your-bot-token disk-" + strings.Repeat("0a",
+			16) + " ASIAN_MARKETS_OPEN_EARLY " + `strings.HasPrefix(s, "-----BEGIN PRIVATE KEY-----")`,
+		"noise": string(noise), "base64": base64.StdEncoding.EncodeToString(noise),
+		"hex": encodings["hex"](string(noise[:1<<20])),
 	} {
 		if leaks := Leaks(text); len(leaks) > 0 {
 			t.Errorf("%s: found %+v", name, leaks)
@@ -84,12 +96,16 @@ func TestNoFalseAlarmInTheStandardLibrary(t *testing.T) {
 	root, err := exec.Command("go", "env", "GOROOT").Output()
 	files := 0
 	if err == nil {
-		err = filepath.WalkDir(strings.TrimSpace(string(root))+"/src/", func(name string, entry fs.DirEntry, err error) error {
+		err = filepath.WalkDir(strings.TrimSpace(string(root))+"/src/", func(name string, entry fs.DirEntry,
+			err error) error {
 			if err != nil {
 				return err
-			} else if entry.Type().IsRegular() && slices.Contains([]string{".go", ".s", ".c", ".h"}, filepath.Ext(name)) && !strings.HasSuffix(name, "_test.go") {
+			}
+			if entry.Type().IsRegular() && slices.Contains([]string{".go", ".s", ".c", ".h"}, filepath.Ext(name)) &&
+				!strings.HasSuffix(name, "_test.go") {
 				data, _ := os.ReadFile(name)
-				if files++; len(Leaks(string(data))) > 0 {
+				files++
+				if len(Leaks(string(data))) > 0 {
 					t.Errorf("%s: found %+v", name, Leaks(string(data)))
 				}
 			}

@@ -50,12 +50,12 @@ type Entry struct {
 	Updated time.Time `json:"updated"`
 }
 
-type sealed struct {
+type storedSecret struct {
 	Entry
 	Age []byte `json:"age"`
 }
 
-// Open reads nothing yet.
+// Open returns the store in a state directory. It reads nothing yet.
 func Open(stateDir string) *Store {
 	if stateDir == "" {
 		return &Store{}
@@ -91,17 +91,18 @@ func (s *Store) write(name string, value any, publish func(*hostfs.Output, []byt
 	return publish(output, append(data, '\n'))
 }
 
-func (s *Store) load(name string) (secret sealed, err error) {
+func (s *Store) load(name string) (secret storedSecret, err error) {
 	if policy.CheckName(name) != nil {
 		return secret, ErrAbsent
-	} else if err = s.read(name+suffix, &secret); hostfs.IsAbsent(err) {
+	}
+	if err = s.read(name+suffix, &secret); hostfs.IsAbsent(err) {
 		return secret, ErrAbsent
 	}
 	secret.Name = name
 	return secret, err
 }
 
-// Describe needs no key.
+// Describe returns a secret's entry. It needs no key.
 func (s *Store) Describe(name string) (Entry, error) {
 	secret, err := s.load(name)
 	return secret.Entry, err
@@ -131,7 +132,8 @@ func (s *Store) Get(name string) (string, error) {
 func CheckValue(value string) error {
 	if value == "" || strings.ContainsRune(value, 0) {
 		return errors.New("the value is empty, or holds a NUL character; give it as text on standard input")
-	} else if len(value) > MaxSize {
+	}
+	if len(value) > MaxSize {
 		return errors.New("the value is over the limit of 64 KiB")
 	}
 	return nil
@@ -155,10 +157,11 @@ func (s *Store) Set(name, kind, value string) error {
 	if err != nil {
 		return err
 	}
-	return s.write(name+suffix, sealed{Entry{name, kind, time.Now().UTC().Truncate(time.Second)}, encrypted.Bytes()}, (*hostfs.Output).Replace)
+	entry := Entry{Name: name, Kind: kind, Updated: time.Now().UTC().Truncate(time.Second)}
+	return s.write(name+suffix, storedSecret{entry, encrypted.Bytes()}, (*hostfs.Output).Replace)
 }
 
-// Remove also takes a secret that is damaged.
+// Remove deletes a secret, even a damaged one.
 func (s *Store) Remove(name string) error {
 	if _, err := s.load(name); errors.Is(err, ErrAbsent) {
 		return err
@@ -166,16 +169,18 @@ func (s *Store) Remove(name string) error {
 	return hostfs.RemoveAll(hostfs.Resolve(s.dir).Path + "/" + name + suffix)
 }
 
-// List returns all that it can read, by name.
+// List returns the entries that it can read, sorted by name, and an error for any others.
 func (s *Store) List() (entries []Entry, err error) {
 	files, _, err := hostfs.List(s.dir, 0)
 	if hostfs.IsAbsent(err) {
 		return nil, nil
 	}
 	for _, file := range files {
-		if name, isSecret := strings.CutSuffix(file.Name(), suffix); !isSecret {
+		name, isSecret := strings.CutSuffix(file.Name(), suffix)
+		if !isSecret {
 			continue
-		} else if entry, failure := s.Describe(name); failure == nil {
+		}
+		if entry, failure := s.Describe(name); failure == nil {
 			entries = append(entries, entry)
 		} else if !errors.Is(failure, ErrAbsent) {
 			err = errors.Join(err, failure)

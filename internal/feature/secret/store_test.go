@@ -46,7 +46,8 @@ func TestDamageLosesNothingElse(t *testing.T) {
 	if err := store.Set("GOOD", System, "value"); err != nil {
 		t.Fatal(err)
 	}
-	if entries, err := store.List(); len(entries) != 1 || err == nil || !strings.Contains(err.Error(), "BAD.secret is damaged") {
+	if entries, err := store.List(); len(entries) != 1 || err == nil ||
+		!strings.Contains(err.Error(), "BAD.secret is damaged") {
 		t.Errorf("got %v, %v", entries, err)
 	}
 	if err := errors.Join(store.Remove("BAD"), os.WriteFile(store.KeyFile(), []byte("?"), 0o600)); err != nil {
@@ -66,8 +67,14 @@ func TestDamageLosesNothingElse(t *testing.T) {
 // The key here is made up for this sample.
 func TestFormatOne(t *testing.T) {
 	store := Open(newState(t, map[string]string{
-		"secrets/v1/key":           `{"recipient":"age1p2hca8qtyx8fjmnrycqx6zj2zyqa4cpvfhlfzvzg7x80yaq2nyjsc8uwn3","identity":"AGE-SECRET-KEY-1A8D4VMGDM8KVYH0YLRA53XZFKLF8A9FM0D45DPV7G25DPLSJT4NQC2M8SR"}`,
-		"secrets/v1/SAMPLE.secret": `{"name":"SAMPLE","kind":"system","updated":"2026-12-25T15:42:09Z","age":"YWdlLWVuY3J5cHRpb24ub3JnL3YxCi0+IFgyNTUxOSAvZnpUTUZCZlpVWkNlM0c0NU5ySzcxM2lzbk9xK0tSODNjNmsxQjYrd21vCno4M1FnUVBBMmpjSFJEeW5NbWxLa0FSYnNQSElDeWQyOEpqMldraUh5UXcKLS0tIG9rTExiM2o3dEswcndlMTlZd3MxRnFYa2lIUWYreUNIdFZWcjh5eHIyaGsKO4qD4zkoTVG1jy1s1EILN0RuOVGe8S5+j3W+JzXTjuWkMuhjSVZOYOKWq2k="}`,
+		"secrets/v1/key": `{"recipient":"age1p2hca8qtyx8fjmnrycqx6zj2zyqa4cpvfhlfzvzg7x80yaq2nyjsc8uwn3","i` +
+			`dentity":"AGE-SECRET-KEY-1A8D4VMGDM8KVYH0YLRA53XZFKLF8A9FM0D45DPV7G25DPLSJT4NQC2` +
+			`M8SR"}`,
+		"secrets/v1/SAMPLE.secret": `{"name":"SAMPLE","kind":"system","updated":"2026-12-25T15:42:09Z","age":"YWdlLWV` +
+			`uY3J5cHRpb24ub3JnL3YxCi0+IFgyNTUxOSAvZnpUTUZCZlpVWkNlM0c0NU5ySzcxM2lzbk9xK0tSODN` +
+			`jNmsxQjYrd21vCno4M1FnUVBBMmpjSFJEeW5NbWxLa0FSYnNQSElDeWQyOEpqMldraUh5UXcKLS0tIG9` +
+			`rTExiM2o3dEswcndlMTlZd3MxRnFYa2lIUWYreUNIdFZWcjh5eHIyaGsKO4qD4zkoTVG1jy1s1EILN0R` +
+			`uOVGe8S5+j3W+JzXTjuWkMuhjSVZOYOKWq2k="}`,
 	}))
 	entry, _ := store.Describe("SAMPLE")
 	if value, err := store.Get("SAMPLE"); value != "sample value" || entry.Kind != System {

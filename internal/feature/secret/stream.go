@@ -22,8 +22,9 @@ func wrapAt(data []byte) int {
 
 // unwrap joins each wrapped line to the next, and leaves the others out. place says where a byte came from.
 func unwrap(data []byte) (joined []byte, place func(int) int) {
-	var starts, sources []int // of each piece
-	at, goesOn := 0, false
+	var starts, sources []int // of each piece, in joined and in data
+	at := 0
+	continues := false
 	for line := range bytes.Lines(data) {
 		gap := wrapAt(line)
 		// A stream may have passed on the start of the first line.
@@ -32,11 +33,13 @@ func unwrap(data []byte) (joined []byte, place func(int) int) {
 				gap = len(line) - len(text)
 			}
 		}
-		if gap > 0 || goesOn {
-			starts, sources = append(starts, len(joined)), append(sources, at)
+		if gap > 0 || continues {
+			starts = append(starts, len(joined))
+			sources = append(sources, at)
 			joined = append(joined, line[:len(line)-gap]...)
 		}
-		at, goesOn = at+len(line), gap > 0
+		at += len(line)
+		continues = gap > 0
 	}
 	return joined, func(i int) int {
 		piece := sort.SearchInts(starts, i+1) - 1
@@ -44,12 +47,14 @@ func unwrap(data []byte) (joined []byte, place func(int) int) {
 	}
 }
 
-// settled returns how much of data no value could reach back into. It goes by kinds of byte alone.
-func (r *Replacer) settled(data []byte) int {
-	// What is held of a very long word has room for the longest value, wrapped.
-	cut, least := len(data), max(len(data)-r.longest-r.longest/8, 0)
+// releasable returns how much of data can be passed on, because no unfinished value can start in it. It goes only by
+// the kinds of byte, so the result reveals nothing of a value.
+func (r *Replacer) releasable(data []byte) int {
+	// Of a very long word, hold back only enough for the longest value with line wraps.
+	cut := len(data)
+	least := max(len(data)-r.longest-r.longest/8, 0)
 	for cut > least {
-		if b := data[cut-1]; r.mayHold[b] {
+		if b := data[cut-1]; r.mayBeInValue[b] {
 			cut--
 		} else if gap := wrapAt(data[:cut]); gap > 0 {
 			cut -= gap
@@ -66,20 +71,22 @@ type Stream struct {
 	held, out []byte
 }
 
-// Stream starts one.
+// Stream returns a new stream.
 func (r *Replacer) Stream() *Stream { return &Stream{replacer: r} }
 
-// Next returns what can be passed on, which is good until the next call. After the last chunk, a stream starts anew.
+// Next returns what can be passed on, which is valid until the next call. After the last chunk, a stream starts anew.
 func (s *Stream) Next(chunk []byte, isLast bool) []byte {
 	if len(s.held) > 0 {
 		s.held = append(s.held, chunk...)
 		chunk = s.held
 	}
-	cut, done := len(chunk), 0
+	cut := len(chunk)
+	done := 0
 	if !isLast {
-		cut = s.replacer.settled(chunk)
+		cut = s.replacer.releasable(chunk)
 	}
-	if s.out = s.out[:0]; cut > 0 {
+	s.out = s.out[:0]
+	if cut > 0 {
 		s.out, done = s.replacer.replace(s.out, chunk, cut)
 	}
 	s.held = append(s.held[:0], chunk[done:]...)
@@ -94,7 +101,7 @@ type Writer struct {
 	stream *Stream
 }
 
-// Writer returns one that writes to to.
+// Writer returns a writer that replaces values on their way to the given one.
 func (r *Replacer) Writer(to io.Writer) *Writer { return &Writer{to, r.Stream()} }
 
 func (w *Writer) Write(data []byte) (int, error) {
@@ -106,7 +113,7 @@ func (w *Writer) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// Close writes what was held back. The Writer can be used again, and to stays open.
+// Close writes what was held back. The Writer can be used again, and the underlying writer stays open.
 func (w *Writer) Close() error { return w.send(w.stream.Next(nil, true)) }
 
 func (w *Writer) send(data []byte) (err error) {
@@ -123,7 +130,8 @@ type reader struct {
 	err    error
 }
 
-// Reader drops what it holds if from fails, as that may be most of a value.
+// Reader returns a reader that replaces values. If from fails, it drops what it has held back, as that may be most of a
+// value.
 func (r *Replacer) Reader(from io.Reader) io.Reader { return &reader{from: from, stream: r.Stream()} }
 
 func (r *reader) Read(buffer []byte) (int, error) {

@@ -18,7 +18,7 @@ const (
 	symbol // + and /
 	lineEnd
 	hexDigit
-	// inRun is all that may be in wrapped base64.
+	// inRun is any character of wrapped base64.
 	inRun
 
 	alnum = digit | lower | upper
@@ -63,12 +63,13 @@ func spanBack(text []byte, c class) (size int) {
 type shape struct {
 	kind, prefixes string
 	body           class
-	// least is the shortest body. If exact is set, a longer one is as likely a piece of base64.
+	// least is the shortest body. If exact is set, a longer body does not count, since it is as likely to be a piece of
+	// base64.
 	least int
 	exact bool
 }
 
-// A longer prefix comes before one that starts it.
+// shapes are tried in order, so a prefix must come before any shorter prefix of itself.
 var shapes = []shape{
 	{"anthropic", "sk-ant-", word, 20, false},
 	{"openrouter", "sk-or-v1-", alnum, 32, false},
@@ -99,7 +100,7 @@ var allFinders = sync.OnceValue(func() *finders {
 	add := func(f finder) {
 		gram := gramAt([]byte(f.anchor))
 		all.filter.add(gram)
-		all.triples.add(gram & threeOf)
+		all.triples.add(gram & firstThree)
 		all.triples.add(gram >> 8)
 		all.byGram[gram] = append(all.byGram[gram], f)
 	}
@@ -116,13 +117,16 @@ var allFinders = sync.OnceValue(func() *finders {
 		}
 	}
 	add(finder{"private-key", "-----BEGIN", findPEM})
-	for _, name := range []string{"secret_access_key", "SECRET_ACCESS_KEY", "ecretAccessKey", "AWS_SECRET_KEY", "aws_secret_key"} {
-		add(finder{"aws", name, func(text []byte, at int, _ bool) (int, int) { return findAWSSecret(text, at+len(name)) }})
+	awsNames := []string{"secret_access_key", "SECRET_ACCESS_KEY", "ecretAccessKey", "AWS_SECRET_KEY", "aws_secret_key"}
+	for _, name := range awsNames {
+		find := func(text []byte, at int, _ bool) (int, int) { return findAWSSecret(text, at+len(name)) }
+		add(finder{"aws", name, find})
 	}
 	return all
 })
 
-// startsWord takes an escape such as \n, or a terminal's colour code, for no part of a word.
+// startsWord reports whether a word starts at an offset. An escape such as \n, or a terminal's colour code, is a
+// boundary.
 func startsWord(text []byte, at int) bool {
 	return at == 0 || classTable()[text[at-1]]&alnum == 0 || (at > 1 && text[at-2] == '\\') ||
 		bytes.HasSuffix(bytes.TrimRight(text[max(at-32, 0):at-1], "0123456789;"), []byte("["))
@@ -140,7 +144,8 @@ func isWords(body []byte) bool {
 func (s shape) end(text []byte, at, prefixSize int, isDecoded bool) int {
 	body := at + prefixSize
 	size, seen := span(text[body:], s.body)
-	switch whole, _ := span(text[body:], s.body|alnum); {
+	whole, _ := span(text[body:], s.body|alnum)
+	switch {
 	case size < s.least:
 		return 0
 	case !s.exact && isWords(text[body:body+size]) && (seen&digit == 0 || !startsWord(text, at)):
@@ -155,13 +160,14 @@ func (s shape) end(text []byte, at, prefixSize int, isDecoded bool) int {
 
 func findOldOpenAI(text []byte, at int, _ bool) (start, end int) {
 	body := at + len("sk-")
-	if size, seen := span(text[body:], alnum); (size >= 20 && startsWord(text, at)) || (size >= 32 && seen&alnum == alnum) {
+	size, seen := span(text[body:], alnum)
+	if (size >= 20 && startsWord(text, at)) || (size >= 32 && seen&alnum == alnum) {
 		return at, body + size
 	}
 	return 0, 0
 }
 
-// findPEM passes over code that only mentions the header.
+// findPEM finds a private key, but not code that only mentions the header.
 func findPEM(text []byte, at int, _ bool) (start, end int) {
 	label, rest, found := bytes.Cut(text[at+len("-----"):min(len(text), at+longestToken)], []byte("-----"))
 	if !found || !bytes.Contains(label, []byte("PRIVATE")) || bytes.ContainsAny(label, "\n\"*(") {
@@ -179,7 +185,8 @@ func findAWSSecret(text []byte, afterName int) (start, end int) {
 	for start = afterName; start < min(len(text), afterName+8) && strings.IndexByte(" \t=:\"'", text[start]) >= 0; {
 		start++
 	}
-	if size, seen := span(text[start:], alnum|symbol); size == 40 && start > afterName && seen&(lower|upper) == lower|upper {
+	size, seen := span(text[start:], alnum|symbol)
+	if size == 40 && start > afterName && seen&(lower|upper) == lower|upper {
 		return start, start + size
 	}
 	return 0, 0
@@ -197,20 +204,24 @@ func findByTail(text []byte, tail int, isDecoded bool) (kind string, start, end 
 		if number > 2 && isEscape(head, max(len(head)-number-1, 0)) {
 			number -= 2
 		}
-		if isKey := size == 35 || (size >= 33 && bytes.HasPrefix(text[tail:], []byte("AA"))) || (size > 35 && isDecoded); isKey && number >= 8 && seen&upper != 0 {
+		isKey := size == 35 || (size >= 33 && bytes.HasPrefix(text[tail:], []byte("AA"))) || (size > 35 && isDecoded)
+		if isKey && number >= 8 && seen&upper != 0 {
 			return "telegram", len(head) - min(number, 10), tail + min(size, 35)
 		}
 		return "", 0, 0
 	}
 	stamp := spanBack(head, word)
-	if head = head[:len(head)-stamp]; size < 27 || stamp < 6 || stamp > 7 || !bytes.HasSuffix(head, []byte(".")) {
+	head = head[:len(head)-stamp]
+	if size < 27 || stamp < 6 || stamp > 7 || !bytes.HasSuffix(head, []byte(".")) {
 		return "", 0, 0
 	}
 	// The first part is a number of 17 to 20 digits, in base64.
 	head = head[:len(head)-1]
 	for _, length := range []int{27, 26, 24, 23} {
-		if start = len(head) - length; length <= spanBack(head, word) && slices.Contains([]byte("MNO"), head[start]) {
-			if _, all := span(head[start:], word); (all|seen)&digit != 0 || strings.IndexByte("DTjz", head[start+1]) >= 0 {
+		start = len(head) - length
+		if length <= spanBack(head, word) && slices.Contains([]byte("MNO"), head[start]) {
+			_, all := span(head[start:], word)
+			if (all|seen)&digit != 0 || strings.IndexByte("DTjz", head[start+1]) >= 0 {
 				return "discord", start, tail + size
 			}
 		}

@@ -17,8 +17,10 @@ import (
 func TestPublicAddresses(t *testing.T) {
 	for want, addresses := range map[bool]string{
 		true: "1.1.1.1 172.32.0.1 100.128.0.1 2606:4700::1 ::ffff:1.1.1.1 64:ff9b::101:101 2002:101:101::",
-		false: "0.0.0.0 127.9.9.9 10.0.0.1 172.31.0.1 192.168.0.1 169.254.169.254 100.100.100.200 168.63.129.16 224.0.0.1 255.255.255.255 " +
-			":: ::1 ::7f00:1 fe80::1 fd00:ec2::254 ff02::1 ::ffff:127.0.0.1 64:ff9b::a9fe:a9fe 64:ff9b:1::1 2002:7f00:1:: 2001::1",
+		false: "0.0.0.0 127.9.9.9 10.0.0.1 172.31.0.1 192.168.0.1 169.254.169.254 100.100.100.200 168.63.129.16 " +
+			"224.0.0.1 255.255.255.255 " +
+			":: ::1 ::7f00:1 fe80::1 fd00:ec2::254 ff02::1 ::ffff:127.0.0.1 64:ff9b::a9fe:a9fe 64:ff9b:1::1 " +
+			"2002:7f00:1:: 2001::1",
 	} {
 		for address := range strings.FieldsSeq(addresses) {
 			if isPublic(netip.MustParseAddr(address)) != want {
@@ -74,7 +76,8 @@ func TestOnlyCheckedAddressesAreChosen(t *testing.T) {
 		found, err := r.resolve(t.Context(), target)
 		check(t, err)
 		got, err := r.checkAddresses(target, found, ByPolicy)
-		if (c.want == "" && !IsBlocked(err)) || (c.want != "" && (err != nil || len(got) != 1 || got[0].String() != c.want)) {
+		if (c.want == "" && !IsBlocked(err)) || (c.want != "" && (err != nil || len(got) != 1 ||
+			got[0].String() != c.want)) {
 			t.Errorf("%+v: got %v, %v", c, got, err)
 		}
 	}

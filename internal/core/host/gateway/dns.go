@@ -16,8 +16,8 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
-// virtualAddresses gives each allowed name an address in 198.19.0.0/16, a range that is set aside for tests. The address
-// means nothing outside the sandbox; when a client connects to it, the gateway turns it back into the name.
+// virtualAddresses gives each allowed name an address in 198.19.0.0/16, a range that is set aside for tests. The
+// address means nothing outside the sandbox; when a client connects to it, the gateway turns it back into the name.
 type virtualAddresses struct {
 	mu      sync.Mutex
 	names   []string
@@ -181,7 +181,8 @@ func (g *Gateway) isOwnName(target policy.Target) bool {
 		return false
 	}
 	hostname, _ := os.Hostname()
-	return target.IsLocalhost() || strings.HasSuffix(target.Name, ".localhost") || strings.EqualFold(target.Name, hostname)
+	isLocalhost := target.IsLocalhost() || strings.HasSuffix(target.Name, ".localhost")
+	return isLocalhost || strings.EqualFold(target.Name, hostname)
 }
 
 func (g *Gateway) reverseRecord(spelling string) (dnsmessage.ResourceBody, dnsmessage.RCode) {

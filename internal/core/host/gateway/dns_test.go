@@ -61,7 +61,8 @@ func TestNames(t *testing.T) {
 		{"loot.evil.test", dnsmessage.TypeTXT, dnsmessage.RCodeNameError, 0, "loot.evil.test"},
 	} {
 		reply := r.reply(query(c.name, c.kind))
-		if block := r.take(&r.blocks); reply.ID != 7 || reply.RCode != c.code || len(reply.Answers) != c.answers || !strings.Contains(block, c.block) || (block == "") != (c.block == "") {
+		if block := r.take(&r.blocks); reply.ID != 7 || reply.RCode != c.code || len(reply.Answers) != c.answers ||
+			!strings.Contains(block, c.block) || (block == "") != (c.block == "") {
 			t.Errorf("%+v: got %+v, and the block %q", c, reply, block)
 		}
 	}
@@ -86,7 +87,8 @@ func FuzzDNS(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r := newRig(t, "", "allow=*.a.test")
 		addr := addressIn(r.reply(data))
-		if name, _ := r.names.nameAt(addr); len(r.lookups) > 0 || (addr.IsValid() && !addr.IsLoopback() && !strings.HasSuffix(name, ".a.test")) {
+		if name, _ := r.names.nameAt(addr); len(r.lookups) > 0 || (addr.IsValid() && !addr.IsLoopback() &&
+			!strings.HasSuffix(name, ".a.test")) {
 			t.Errorf("gave %v for %q", addr, name)
 		}
 	})

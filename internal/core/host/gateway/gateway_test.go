@@ -164,7 +164,8 @@ func shouter(t testing.TB) netip.AddrPort {
 func connectRequest(authority string) string { return "CONNECT " + authority + " HTTP/1.1\r\n\r\n" }
 
 func socksRequest(host string, port uint16) string {
-	return string(append(append([]byte{5, 1, 0, 5, 1, 0, addressName, byte(len(host))}, host...), byte(port>>8), byte(port)))
+	return string(append(append([]byte{5, 1, 0, 5, 1, 0, addressName, byte(len(host))}, host...), byte(port>>8),
+		byte(port)))
 }
 
 // routeRequest is what init sends for a client that has looked a name up.
@@ -180,9 +181,12 @@ func TestTunnels(t *testing.T) {
 	r := newRig(t, "127.0.0.2 127.0.0.1", "allow=a.test:*", "private=127.0.0.0/8")
 	payload := strings.Repeat("sent early\n", 100_000)
 	for request, allowed := range map[string]bool{
-		connectRequest("A.test." + suffix): true, socksRequest("a.test", port): true, r.routeRequest("a.test", port): true,
-		connectRequest("b.test" + suffix): false, socksRequest("b.test", port): false, r.routeRequest("b.test", port): false,
-		connectRequest("127.0.0.1" + suffix): false, string(link.Route(netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port))): false,
+		connectRequest("A.test." + suffix): true, socksRequest("a.test", port): true, r.routeRequest("a.test",
+			port): true,
+		connectRequest("b.test" + suffix): false, socksRequest("b.test", port): false, r.routeRequest("b.test",
+			port): false,
+		connectRequest("127.0.0.1" + suffix):                                                 false,
+		string(link.Route(netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port))): false,
 	} {
 		if reply := r.exchange(request, payload); strings.HasSuffix(reply, strings.ToUpper(payload)) != allowed {
 			t.Errorf("%q: got %.80q", request, reply)
@@ -193,7 +197,8 @@ func TestTunnels(t *testing.T) {
 	}
 	verdicts := map[string]int{}
 	for _, c := range r.Close() {
-		if verdicts[c.Host+" "+c.Verdict]++; c.Port != port || (c.Verdict == Allowed) != (c.Sent == int64(len(payload)) && c.Bytes == 2*c.Sent) {
+		verdicts[c.Host+" "+c.Verdict]++
+		if c.Port != port || (c.Verdict == Allowed) != (c.Sent == int64(len(payload)) && c.Bytes == 2*c.Sent) {
 			t.Errorf("recorded %+v", c)
 		}
 	}
@@ -209,9 +214,12 @@ func TestOneNameCheck(t *testing.T) {
 	const good = "xn--bcher-kva.test"
 	for spelling, allowed := range map[string]bool{
 		good: true, "XN--BCHER-KVA.Test.": true, "bücher.test": true, "BÜCHER\u3002test": true,
-		"evil.test": false, "EVIL.test.": false, "\uff45vil.test": false, "ev\u00adil.test": false, "evil.test..": false,
-		good + "@evil.test": false, "evil.test@" + good: false, "evil.test\x00." + good: false, good + "\x00": false, "evil%2etest": false,
-		"127.0.0.1": false, "127.1": false, "2130706433": false, "0x7f.1": false, "0177.0.0.1": false, "127.0.0.1.": false, "\uff11\uff12\uff17.0.0.1": false,
+		"evil.test": false, "EVIL.test.": false, "\uff45vil.test": false, "ev\u00adil.test": false,
+		"evil.test..":       false,
+		good + "@evil.test": false, "evil.test@" + good: false, "evil.test\x00." + good: false, good + "\x00": false,
+		"evil%2etest": false,
+		"127.0.0.1":   false, "127.1": false, "2130706433": false, "0x7f.1": false, "0177.0.0.1": false,
+		"127.0.0.1.": false, "\uff11\uff12\uff17.0.0.1": false,
 		"[::1]": false, "::ffff:7f00:1": false, "[::1%25lo]": false,
 	} {
 		tunnel := connectRequest(good + ":80")
@@ -249,8 +257,10 @@ func TestHandshakesAreCutOff(t *testing.T) {
 	long, tunnel := strings.Repeat("x", wire.MaxHandshake+1), connectRequest("a.test:443")
 	for request, want := range map[string]string{
 		"CONNECT a.te": "took over", "\x05\x01": "took over", "\xc0\x00": "took over",
-		tunnel + hello("a.test")[:20]: "took over", tunnel + "GET / HTTP/1.1\r\nHost": "took over", tunnel + http2FirstLine: "took over",
-		"CONNECT " + long: "over 64 KiB", "GET http://a.test/ HTTP/1.1\r\nX: " + long: "over 64 KiB", tunnel + "GET /" + long: "over 64 KiB",
+		tunnel + hello("a.test")[:20]: "took over", tunnel + "GET / HTTP/1.1\r\nHost": "took over",
+		tunnel + http2FirstLine: "took over",
+		"CONNECT " + long:       "over 64 KiB", "GET http://a.test/ HTTP/1.1\r\nX: " + long: "over 64 KiB",
+		tunnel + "GET /" + long:                                "over 64 KiB",
 		tunnel + "\x16\x03\x01\x00\x04\x01\xff\xff\xff":        "over 64 KiB",
 		"\x05\x01\x00\x05\x03\x00\x01\x00\x00\x00\x00\x00\x35": "other than a TCP connection",
 		"nonsense\r\n": "malformed",
@@ -296,7 +306,8 @@ func TestWaitsForServersShareOneSecond(t *testing.T) {
 	if p.left() != longestWait {
 		t.Errorf("the first may wait %v", p.left())
 	}
-	if p.spend(time.Hour); p.left() >= longestWait || time.Until(p.fullAt) > longestWait*refillRatio {
+	p.spend(time.Hour)
+	if p.left() >= longestWait || time.Until(p.fullAt) > longestWait*refillRatio {
 		t.Errorf("the next may wait %v", p.left())
 	}
 }
@@ -312,7 +323,9 @@ func TestAFloodCannotHideAConnection(t *testing.T) {
 	for _, line := range lines {
 		total += line.Count
 	}
-	if total != 5002 || len(lines) != maxSingle+maxSummed+2 || !slices.ContainsFunc(lines, func(c Connection) bool { return c.Host == "a.test" && c.Bytes == 3 }) {
+	if total != 5002 || len(lines) != maxSingle+maxSummed+2 || !slices.ContainsFunc(lines, func(c Connection) bool {
+		return c.Host == "a.test" && c.Bytes == 3
+	}) {
 		t.Errorf("%d lines count %d connections", len(lines), total)
 	}
 }

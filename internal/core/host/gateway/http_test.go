@@ -52,7 +52,8 @@ func TestEachRequestOfAConnectionIsChecked(t *testing.T) {
 
 		other: false, "\r\n" + other: false, "get  /  http/1.1\nhost:b.test\n\n": false,
 		"GET http://b.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n": false, connectRequest("b.test:80"): false,
-		post + "Host: b.test\r\n\r\n": false, post + "Host : b.test\r\n\r\n": false, post + "X: y\r\n Host: b.test\r\n\r\n": false, post + "X: y\rHost: b.test\r\n\r\n": false,
+		post + "Host: b.test\r\n\r\n": false, post + "Host : b.test\r\n\r\n": false,
+		post + "X: y\r\n Host: b.test\r\n\r\n": false, post + "X: y\rHost: b.test\r\n\r\n": false,
 		post + "Upgrade: websocket\r\n\r\n" + other:                                          false,
 		post + "Upgrade: h2c\r\n\r\n" + http2.ClientPreface + headersFrame("host", "b.test"): false,
 		post + "Content-Length: 99\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n" + other:   false,
@@ -61,7 +62,8 @@ func TestEachRequestOfAConnectionIsChecked(t *testing.T) {
 		post + "Transfer-Encoding: chunked\r\n\r\n0\r\nHost: b.test\r\n\r\n":                 false,
 	} {
 		reply := r.exchange(r.routeRequest("a.test", 80), first, sent)
-		if blocks := r.take(&r.blocks); !strings.Contains(reply, "/FIRST") || strings.Contains(reply, "B.TEST") != passes || (blocks == "") != passes {
+		if blocks := r.take(&r.blocks); !strings.Contains(reply, "/FIRST") ||
+			strings.Contains(reply, "B.TEST") != passes || (blocks == "") != passes {
 			t.Errorf("%q: got %q, and the blocks %q", sent, reply, blocks)
 		}
 	}
@@ -69,7 +71,11 @@ func TestEachRequestOfAConnectionIsChecked(t *testing.T) {
 
 func TestOtherProtocolsPassAsTheyAre(t *testing.T) {
 	r := newRig(t, "", "allow=a.test:*", "resolve=a.test="+shouter(t).String())
-	for _, sent := range []string{"SSH-2.0-X\r\n", "GET KEY\r\n", "\x00\x00\x00\x08\x04", "*1\r\n$4\r\nPING\r\n", "\r\n", "\x16", "GET /KEY\r\n\x16\x03\x00MORE", "<13>NGINX: \"GET /X HTTP/1.1\" 200\n", "OPTIONS RTSP://A.TEST/ RTSP/1.0\r\n\r\n", strings.Repeat("X", 1<<20)} {
+	for _, sent := range []string{
+		"SSH-2.0-X\r\n", "GET KEY\r\n", "\x00\x00\x00\x08\x04", "*1\r\n$4\r\nPING\r\n", "\r\n", "\x16",
+		"GET /KEY\r\n\x16\x03\x00MORE", "<13>NGINX: \"GET /X HTTP/1.1\" 200\n",
+		"OPTIONS RTSP://A.TEST/ RTSP/1.0\r\n\r\n", strings.Repeat("X", 1<<20),
+	} {
 		if reply := r.exchange(r.routeRequest("a.test", 6379), sent); reply != "\x00"+sent {
 			t.Errorf("%.40q: got %.40q", sent, reply)
 		}
@@ -80,10 +86,12 @@ func TestWhatALenientServerWouldTakeIsChecked(t *testing.T) {
 	r := newRig(t, "", "allow=a.test:*", "resolve=a.test="+shouter(t).String())
 	for _, port := range []uint16{80, 8080} {
 		for _, start := range []string{
-			"PROPFIND /\r\n", "GET / HTTP/1.1 x\r\n", "DESCRIBE / RTSP/1.0\r\n\r\nGET / HTTP/1.1\r\n", "\tm-search\t*\n",
+			"PROPFIND /\r\n", "GET / HTTP/1.1 x\r\n", "DESCRIBE / RTSP/1.0\r\n\r\nGET / HTTP/1.1\r\n",
+			"\tm-search\t*\n",
 			"GET / HTTP/1.1\r\nUpgrade: x\r\n\r\nPURGE /\r\n",
 		} {
-			if reply := r.exchange(r.routeRequest("a.test", port), start+"Host: b.test\r\n\r\n"); strings.Contains(reply, "B.TEST\r\n") || r.take(&r.blocks) == "" {
+			if reply := r.exchange(r.routeRequest("a.test", port),
+				start+"Host: b.test\r\n\r\n"); strings.Contains(reply, "B.TEST\r\n") || r.take(&r.blocks) == "" {
 				t.Errorf("%q on port %d: got %q", start, port, reply)
 			}
 		}
@@ -107,7 +115,8 @@ func TestAProxyClientMayChangeServers(t *testing.T) {
 		defer server.Close()
 		settings = append(settings, "resolve="+name+".test="+server.Listener.Addr().String())
 	}
-	if got := newRig(t, "", settings...).get(&http.Client{Transport: &http.Transport{}}, "http://a.test/"); got != "200 b b.test/end" {
+	if got := newRig(t, "", settings...).get(&http.Client{Transport: &http.Transport{}},
+		"http://a.test/"); got != "200 b b.test/end" {
 		t.Errorf("got %q", got)
 	}
 }
@@ -132,7 +141,10 @@ func checkHeadAgrees(t interface{ Fatalf(string, ...any) }, data string) {
 
 func TestHeads(t *testing.T) {
 	testenv.Check(t, func(t *rapid.T) {
-		checkHeadAgrees(t, rapid.StringMatching(`POST (/|//b|http://b/) HTTP/1\.[01]\r?\n( ?(Host|host|Content-Length|Transfer-Encoding) ?: ?(a|0|7|chunked)\r?\n){0,3}\r\n`).Draw(t, "head"))
+		checkHeadAgrees(t,
+			rapid.StringMatching(
+				`POST (/|//b|http://b/) HTTP/1\.[01]\r?\n( ?(Host|host|Content-Length|Transfer-Encoding) ?: `+
+					`?(a|0|7|chunked)\r?\n){0,3}\r\n`).Draw(t, "head"))
 	})
 }
 
@@ -153,8 +165,10 @@ func TestHeaderFramesAreReadHoweverTheyAreSplit(t *testing.T) {
 		block := headersFrame(":authority", value)[frameHeaderSize:]
 		cut, padding := rapid.IntRange(0, len(block)).Draw(t, "cut"), rapid.IntRange(0, 127).Draw(t, "padding")
 		first := string(rune(padding)) + "prior" + block[:cut] + strings.Repeat("\x00", padding)
-		data := vector(3, first)[:3] + "\x01\x28\x00\x00\x00\x01" + first + vector(3, block[cut:])[:3] + "\x09\x04\x00\x00\x00\x01" + block[cut:]
-		if frames, fields, err := decodeFrames(data); err != nil || string(frames) != data || len(fields) != 1 || fields[0] != value {
+		data := vector(3, first)[:3] + "\x01\x28\x00\x00\x00\x01" + first + vector(3,
+			block[cut:])[:3] + "\x09\x04\x00\x00\x00\x01" + block[cut:]
+		if frames, fields, err := decodeFrames(data); err != nil || string(frames) != data || len(fields) != 1 ||
+			fields[0] != value {
 			t.Fatalf("got %q, %v", fields, err)
 		}
 	})
@@ -163,7 +177,8 @@ func TestHeaderFramesAreReadHoweverTheyAreSplit(t *testing.T) {
 func FuzzHeaderFrames(f *testing.F) {
 	f.Add(headersFrame(":authority", "a.test"))
 	f.Fuzz(func(t *testing.T, data string) {
-		if frames, _, err := decodeFrames(data); err == nil && (!strings.HasPrefix(data, string(frames)) || len(frames) > wire.MaxHandshake) {
+		if frames, _, err := decodeFrames(data); err == nil && (!strings.HasPrefix(data, string(frames)) ||
+			len(frames) > wire.MaxHandshake) {
 			t.Errorf("sent on %q", frames)
 		}
 	})

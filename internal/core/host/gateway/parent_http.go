@@ -20,8 +20,10 @@ func (g *Gateway) relayRequests(parent *parentProxy, target policy.Target) net.C
 	ctx, cancel := context.WithCancel(g.serving)
 	forward := &httputil.ReverseProxy{
 		Transport: &http.Transport{
-			Proxy:              http.ProxyURL(&url.URL{Scheme: "http", Host: parent.url.Host, User: parent.url.User}),
-			DialContext:        func(ctx context.Context, _, _ string) (net.Conn, error) { return g.dialProxy(ctx, parent) },
+			Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: parent.url.Host, User: parent.url.User}),
+			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+				return g.dialProxy(ctx, parent)
+			},
 			DisableCompression: true,
 			DisableKeepAlives:  true,
 		},

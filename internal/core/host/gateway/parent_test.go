@@ -52,7 +52,8 @@ func TestACompanysProxy(t *testing.T) {
 		r := newRig(t, c.answer, "allow=*", "allow=named.internal", "deny=denied.test")
 		r.env["HTTPS_PROXY"] = c.proxy
 		reply, block := r.exchange(c.request), r.take(&r.blocks)
-		if all := reply + block; !strings.Contains(reply, c.reply) || !strings.Contains(block, c.block) || strings.Contains(all, "me:") || strings.Contains(all, "wrong") {
+		if all := reply + block; !strings.Contains(reply, c.reply) || !strings.Contains(block, c.block) ||
+			strings.Contains(all, "me:") || strings.Contains(all, "wrong") {
 			t.Errorf("%+v: got %q, and the block %q", c, reply, block)
 		}
 	}
@@ -66,7 +67,8 @@ func TestNoProxy(t *testing.T) {
 		"xa.test": false, "c.test": false, "d.test:80": false,
 	} {
 		target, err := policy.ParseAuthority(authority, 443)
-		if check(t, err); (r.parentProxyFor(target) == nil) != direct {
+		check(t, err)
+		if (r.parentProxyFor(target) == nil) != direct {
 			t.Errorf("%s: direct should be %v", authority, direct)
 		}
 	}

@@ -154,7 +154,8 @@ func isRequestLine(line []byte) bool {
 	return len(words) > 0 && strings.HasPrefix(words[len(words)-1], "HTTP/")
 }
 
-// methodAndArguments returns the words of a whole line in upper case, or nil unless they are a token and something more.
+// methodAndArguments returns the words of a whole line in upper case, or nil unless they are a token and something
+// more.
 func methodAndArguments(line []byte) []string {
 	words := strings.Fields(strings.ToUpper(string(line)))
 	if !bytes.HasSuffix(line, []byte("\n")) || len(words) < 2 || !httpguts.ValidHeaderFieldName(words[0]) {
@@ -170,11 +171,12 @@ func mayBeRequest(line []byte) bool {
 		return false
 	}
 	hasTarget := words[1][0] == '/' || words[1] == "*" || strings.Contains(words[1], "://") || words[0] == "CONNECT"
-	return hasTarget || slices.ContainsFunc(words[1:], func(word string) bool { return strings.HasPrefix(word, "HTTP/") })
+	isVersion := func(word string) bool { return strings.HasPrefix(word, "HTTP/") }
+	return hasTarget || slices.ContainsFunc(words[1:], isVersion)
 }
 
-// forwardOther serves a protocol that is not HTTP. If a lenient web server might take it for HTTP, every line is checked
-// for a Host header.
+// forwardOther serves a protocol that is not HTTP. If a lenient web server might take it for HTTP, every line is
+// checked for a Host header.
 func (s *Session) forwardOther(line firstLine) (err error) {
 	if !mayBeRequest(line.text) {
 		if err := s.Send(line.unsent()); err != nil {

@@ -25,7 +25,8 @@ func helloMessage(names ...string) string {
 	for _, name := range names {
 		extensions += "\x00\x00" + vector(2, vector(2, "\x00"+vector(2, name)))
 	}
-	return "\x01" + vector(3, "\x03\x03"+strings.Repeat("r", 32)+vector(1, "")+vector(2, "\x13\x01")+vector(1, "\x00")+vector(2, extensions))
+	return "\x01" + vector(3, "\x03\x03"+strings.Repeat("r", 32)+vector(1, "")+vector(2, "\x13\x01")+vector(1,
+		"\x00")+vector(2, extensions))
 }
 
 func inRecords(message string, size int) (records string) {
@@ -41,10 +42,12 @@ func TestTheNameIsFoundHoweverAHelloIsSplit(t *testing.T) {
 	testenv.Check(t, func(t *rapid.T) {
 		name := string(rapid.SliceOfN(rapid.Byte(), 1, 300).Draw(t, "name"))
 		records := inRecords(helloMessage(name), rapid.IntRange(1, 400).Draw(t, "size"))
-		if all, got, err := readHello(strings.NewReader(records + "more")); err != nil || got != name || string(all) != records {
+		if all, got, err := readHello(strings.NewReader(records + "more")); err != nil || got != name ||
+			string(all) != records {
 			t.Fatalf("got %q, %v", got, err)
 		}
-		if _, _, err := readHello(strings.NewReader(records[:rapid.IntRange(0, len(records)-1).Draw(t, "cut")])); err == nil {
+		if _, _, err := readHello(strings.NewReader(records[:rapid.IntRange(0, len(records)-1).Draw(t,
+			"cut")])); err == nil {
 			t.Fatal("a cut hello passed")
 		}
 	})
@@ -68,12 +71,13 @@ func FuzzHello(f *testing.F) {
 		if err != nil {
 			return
 		}
-		_ = tls.Server(replayed{Reader: bytes.NewReader(records)}, &tls.Config{GetConfigForClient: func(seen *tls.ClientHelloInfo) (*tls.Config, error) {
-			if seen.ServerName != name {
-				t.Errorf("the gateway saw %q, and the server %q", name, seen.ServerName)
-			}
-			return nil, io.EOF
-		}}).Handshake()
+		_ = tls.Server(replayed{Reader: bytes.NewReader(records)},
+			&tls.Config{GetConfigForClient: func(seen *tls.ClientHelloInfo) (*tls.Config, error) {
+				if seen.ServerName != name {
+					t.Errorf("the gateway saw %q, and the server %q", name, seen.ServerName)
+				}
+				return nil, io.EOF
+			}}).Handshake()
 	})
 }
 
@@ -93,7 +97,8 @@ func TestHellosThatHideAName(t *testing.T) {
 		{"443", "\x15\x03\x01\x00\x02\x01\x5a" + hello("b.test"), false},
 		{"443", "\x16\x03\x01\x00\x00" + hello("b.test"), false},
 	} {
-		if reply := r.exchange(connectRequest("a.test:"+c.port), c.sent); strings.Contains(reply, "RRRR") != c.passes || strings.HasSuffix(reply, accessDenied) == c.passes {
+		if reply := r.exchange(connectRequest("a.test:"+c.port), c.sent); strings.Contains(reply, "RRRR") != c.passes ||
+			strings.HasSuffix(reply, accessDenied) == c.passes {
 			t.Errorf("%q on port %s: got %q", c.sent, c.port, reply)
 		}
 	}
@@ -108,15 +113,20 @@ func TestASecondHelloIsChecked(t *testing.T) {
 	})
 	r := newRig(t, "", "allow=a.test", "resolve=a.test="+server.String())
 	for name, passes := range map[string]bool{"a.test": true, "b.test": false} {
-		if reply := r.exchange(connectRequest("a.test:443"), hello("a.test"), "\x14\x03\x03\x00\x01\x01", hello(name)); strings.Contains(reply, name) != passes {
+		if reply := r.exchange(connectRequest("a.test:443"), hello("a.test"), "\x14\x03\x03\x00\x01\x01",
+			hello(name)); strings.Contains(reply, name) != passes {
 			t.Errorf("%s: got %q", name, reply)
 		}
 	}
 }
 
 func TestRealHandshakesPass(t *testing.T) {
-	for name, config := range map[string]*tls.Config{"1.3": {}, "1.2": {MaxVersion: tls.VersionTLS12}, "retry": {CurvePreferences: []tls.CurveID{tls.CurveP384}}} {
-		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Proto) }))
+	for name, config := range map[string]*tls.Config{
+		"1.3": {}, "1.2": {MaxVersion: tls.VersionTLS12}, "retry": {CurvePreferences: []tls.CurveID{tls.CurveP384}},
+	} {
+		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.WriteString(w, r.Proto)
+		}))
 		server.TLS, server.EnableHTTP2 = config, true
 		server.StartTLS()
 		defer server.Close()

@@ -20,7 +20,8 @@ func fileOf(stateDir string, port uint16) string {
 	return path.Join(stateDir, Dir, "ports", strconv.Itoa(int(port)))
 }
 
-// Claim reserves a port until the result is closed, or the process ends. A port may be claimed twice, for two addresses.
+// Claim reserves a port until the result is closed, or the process ends. A port may be claimed twice, for two
+// addresses.
 //
 //nolint:forbidigo // the file is in Cordon's state directory, which no sandbox can write
 func Claim(stateDir string, port uint16) (io.Closer, error) {
