@@ -1,3 +1,3 @@
-// Package ahead starts the init of `cordon run` as soon as the program has its
-// arguments, so that the two processes get ready side by side. Only the command may import it.
+// Package ahead starts the init of `cordon run` as soon as the program has its arguments, so that the two processes get
+// ready side by side. Only cmd/cordon may import it.
 package ahead

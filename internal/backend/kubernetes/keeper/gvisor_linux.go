@@ -12,10 +12,10 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/spawn"
 )
 
-// gVisor has no Landlock, and lets any user make namespaces.
+// gVisor has no Landlock, but lets any user make namespaces, so the walls there are namespaces.
 
-// cutOff is the one argument of a keeper whose network has only a loopback.
-const cutOff = "cut-off"
+// isolatedArgument, as its only argument, tells a keeper that it is in a network namespace with only a loopback.
+const isolatedArgument = "cut-off"
 
 func mapUser() *spawn.Script {
 	script := new(spawn.Script)
@@ -24,13 +24,17 @@ func mapUser() *spawn.Script {
 	return script
 }
 
-// runCutOff returns when such a keeper has ended. This process keeps the pod's network, and is out of that one's reach.
-func runCutOff() error {
-	// gVisor lets a running program be written to.
+// runIsolated starts the keeper again in a new network namespace, and returns when that keeper has ended. This process
+// keeps the pod's network, out of the other's reach.
+//
+//nolint:forbidigo // no command has run yet
+func runIsolated() error {
+	// gVisor lets a running program's file be written to, so the command must not find it.
 	if err := os.Remove(program); err != nil {
 		return err
 	}
-	pid, err := mapUser().Exec(unix.CLONE_NEWUSER|unix.CLONE_NEWNET, "/proc/self/exe", []string{program, cutOff}, os.Environ())
+	argv := []string{program, isolatedArgument}
+	pid, err := mapUser().Exec(unix.CLONE_NEWUSER|unix.CLONE_NEWNET, "/proc/self/exe", argv, os.Environ())
 	if err != nil {
 		return fmt.Errorf("the network cannot be enforced, as this gVisor makes no namespace (%w)", err)
 	}
@@ -38,13 +42,14 @@ func runCutOff() error {
 	return io.EOF
 }
 
-// startInNamespaces keeps the keeper out of the command's reach in its turn.
+// startInNamespaces starts init in further namespaces, which keep the keeper out of the command's reach.
 func startInNamespaces(v *view) (*initproc.Process, error) {
 	script := mapUser()
 	mount := func(source, target, kind string, flags uintptr) []uintptr {
 		return []uintptr{script.Text(source), script.Text(target), script.Text(kind), flags}
 	}
-	// No wall rests on these, which a gVisor from before 2023 refuses. What is hidden has not travelled, and what is read-only does not go back.
+	// A gVisor from before 2023 refuses these mounts. No wall depends on them: hidden files were never copied to the
+	// pod, and changes to read-only files are not copied back.
 	script.Try(unix.SYS_MOUNT, mount("proc", "/proc", "proc", 0)...)
 	for _, m := range v.mounts {
 		if m.Op == link.Bind && m.Source != m.Path {

@@ -29,18 +29,19 @@ func Main() int {
 		return 0
 	}
 	fmt.Fprintln(os.Stderr, err)
-	time.Sleep(time.Second) // the runtime drops what a process writes just before its end
+	time.Sleep(time.Second) // the container runtime drops what a process writes just before it ends
 	return 1
 }
 
 func run() error {
-	isCutOff := slices.Contains(os.Args, cutOff)
-	if !isCutOff && kernel.LandlockABI() == 0 && adoptinit.IsOnGVisor() {
-		return runCutOff()
+	isIsolated := slices.Contains(os.Args, isolatedArgument)
+	if !isIsolated && kernel.LandlockABI() == 0 && adoptinit.IsOnGVisor() {
+		return runIsolated()
 	}
 	go func() {
 		for ; ; time.Sleep(renewal) {
-			_ = os.WriteFile(lease, nil, 0o600) // on a full disk, the pod ends
+			// If this fails, as on a full disk, the pod ends.
+			_ = os.WriteFile(lease, nil, 0o600) //nolint:forbidigo // in the keeper's own volume
 		}
 	}()
 	if _, err := fmt.Println(link.Version()); err != nil {
@@ -56,13 +57,18 @@ func run() error {
 		return err
 	}
 	far := copies.Far{
-		Session: session, Walls: &walls{umask: int(outline.Number), home: outline.Text, isCutOff: isCutOff}, RecordsDir: recordsDir, RaisesSignals: isCutOff,
-		Places: transfer.PlacesOf(outline.Walls.Mounts), Locate: locator(outline.Walls.Mounts),
+		Session:       session,
+		Walls:         &walls{umask: int(outline.Number), home: outline.Text, isIsolated: isIsolated},
+		RecordsDir:    recordsDir,
+		RaisesSignals: isIsolated,
+		Places:        transfer.PlacesOf(outline.Walls.Mounts),
+		Locate:        locator(outline.Walls.Mounts),
 	}
 	return far.Serve(files)
 }
 
-// locator keeps each file where the command is to see it, as nothing can be mounted.
+// locator returns a function that maps a host's path to its copy. Nothing can be mounted, so each copy lies where the
+// command is to see it.
 func locator(mounts []link.Mount) func(string) string {
 	var moved []link.Mount
 	for _, m := range mounts {

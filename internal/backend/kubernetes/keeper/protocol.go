@@ -1,5 +1,8 @@
-// Package keeper is Cordon's first process in a pod. It stands in for the host there: it holds copies of the
-// host's files, and starts an init that needs no privilege. Its link is the standard input and output of a `kubectl exec`.
+// Package keeper is Cordon's first process in a pod. The keeper stands in for the host there: it holds copies of the
+// host's files, and starts an init that needs no privilege. It talks to the host over the standard input and output of
+// a `kubectl exec`.
+//
+// Start with Starter, which describes the protocol, and then Main.
 package keeper
 
 import (
@@ -24,24 +27,32 @@ const (
 	renewal = 5 * time.Second
 )
 
-// Waiter returns the container's command. That ends when the keeper does, or if for so long there is none.
+// Waiter returns the container's command. The command ends when the keeper does, or when no keeper has renewed the
+// lease for as long as patience.
 func Waiter(patience time.Duration) []string {
 	seconds := strconv.Itoa(int(max(patience, 3*renewal).Seconds()))
-	return []string{"/bin/sh", "-c", `trap 'exit 0' TERM USR1; while sleep ` + seconds + ` & wait $!; rm ` + lease + `; do :; done`}
+	script := `trap 'exit 0' TERM USR1; while sleep ` + seconds + ` & wait $!; rm ` + lease + `; do :; done`
+	return []string{"/bin/sh", "-c", script}
 }
 
-// Starter returns the command that starts the keeper. It writes a line with the SHA-256 of what is at InImage, if anything is, and reads
-// a line with the size of the binary that follows, or an empty one. Then comes a line with the keeper's version, and the rest is multiplexed.
-// On the first stream the host sends a Build, with its umask in Number and HOME in Text, and goes on as the package copies says.
+// Starter returns the command that starts the keeper. The protocol on its streams is:
+//
+//  1. It writes a line with the SHA-256 of the binary at InImage, or an empty line if there is none.
+//  2. It reads a line with the size of a binary that follows, or an empty line to use the image's.
+//  3. The keeper writes a line with its version. Everything after that is multiplexed.
+//  4. On the first stream the host sends a Build, with its umask in Number and HOME in Text, and then goes on as
+//     package copies describes.
 func Starter() []string {
 	return []string{"/bin/sh", "-c", `set -e; trap 'kill -USR1 1' EXIT; : > ` + lease + `
 { sha256sum < ` + InImage + ` || echo; } 2>/dev/null
 read -r size
-if [ "$size" ]; then head -c "$size" > ` + program + `; chmod 500 ` + program + `; else ln -s ` + InImage + ` ` + program + `; fi
+if [ "$size" ]; then head -c "$size" > ` + program + `; chmod 500 ` + program + `; ` +
+		`else ln -s ` + InImage + ` ` + program + `; fi
 ` + program}
 }
 
-// IsSystem is true for a top folder that an image needs, and so no volume may cover.
+// IsSystem reports whether the image needs a top-level folder, so that no volume may cover it.
 func IsSystem(top string) bool {
-	return strings.HasPrefix(top, "/lib") || slices.Contains([]string{"/bin", "/dev", "/etc", "/gnu", "/nix", "/opt", "/proc", "/run", "/sbin", "/sys", "/usr", "/var"}, top)
+	system := []string{"/bin", "/dev", "/etc", "/gnu", "/nix", "/opt", "/proc", "/run", "/sbin", "/sys", "/usr", "/var"}
+	return strings.HasPrefix(top, "/lib") || slices.Contains(system, top)
 }

@@ -18,24 +18,24 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// view is a plan's mounts for an init that makes none. Each says what may be reached at a path.
+// view is the plan, translated for an init that makes no mounts. Each entry only says what may be reached at a path.
 type view struct {
 	mounts []link.Mount
 	rules  []link.Rule
 }
 
-// unshown are the top names of an image that the sandbox has its own of, or has no use for.
-var unshown = []string{"/boot", "/dev", "/home", "/media", "/mnt", "/proc", "/root", "/run", "/sys", "/tmp"}
+// notFromImage are the image's top-level folders that the sandbox replaces with its own, or does not need.
+var notFromImage = []string{"/boot", "/dev", "/home", "/media", "/mnt", "/proc", "/root", "/run", "/sys", "/tmp"}
 
-// newView writes the sandbox's own files.
+// newView translates a plan, and writes the sandbox's own files.
 func newView(planned []link.Mount, home string) (*view, error) {
 	v := new(view)
-	v.show(link.OwnDir, 0) // the guard takes the first for that
+	v.show(link.OwnDir, 0) // the guard expects the sandbox's own folder first
 	v.showImage(planned)
-	user := strconv.Itoa(os.Geteuid())
-	accounts := []link.Mount{account("/etc/group", "cordon:x:"+strconv.Itoa(os.Getegid())+":")}
+	user, group := strconv.Itoa(os.Geteuid()), strconv.Itoa(os.Getegid())
+	accounts := []link.Mount{account("/etc/group", "cordon:x:"+group+":")}
 	if !strings.ContainsAny(home, ":\n") {
-		accounts = append(accounts, account("/etc/passwd", "cordon:x:"+user+":"+strconv.Itoa(os.Getegid())+"::"+home+":/bin/sh"))
+		accounts = append(accounts, account("/etc/passwd", "cordon:x:"+user+":"+group+"::"+home+":/bin/sh"))
 	}
 	for i, m := range append(accounts, planned...) {
 		if err := v.add(m, link.OwnDir+"/file-"+strconv.Itoa(i)); err != nil {
@@ -45,6 +45,7 @@ func newView(planned []link.Mount, home string) (*view, error) {
 	return v, nil
 }
 
+// show lets the command reach a path. The guard performs any writes there.
 func (v *view) show(name string, flags link.Flags) {
 	if flags&(link.Writable|link.Device) == link.Writable {
 		flags |= link.GuardWritten
@@ -52,14 +53,16 @@ func (v *view) show(name string, flags link.Flags) {
 	v.mounts = append(v.mounts, link.Mount{Op: link.Bind, Flags: flags, Path: name, Source: name})
 }
 
-// showImage leaves out a top folder that is a volume, as that holds only what is granted.
+// showImage shows the image's top-level folders. It leaves out those that are volumes, as only their granted parts may
+// be reached.
 func (v *view) showImage(planned []link.Mount) {
 	tops, _, _ := hostfs.List("/", 0)
 	names := []string{"/sys/devices/system/cpu"} // runtimes count cores and caches here
 	for _, top := range tops {
 		name := "/" + top.Name()
-		isVolume := !IsSystem(name) && slices.ContainsFunc(planned, func(m link.Mount) bool { return transfer.Travels(m) && paths.Within(m.Path, name) })
-		if top.Type()&os.ModeSymlink == 0 && !isVolume && !slices.Contains(unshown, name) {
+		isCopiedHere := func(m link.Mount) bool { return transfer.Travels(m) && paths.Within(m.Path, name) }
+		isVolume := !IsSystem(name) && slices.ContainsFunc(planned, isCopiedHere)
+		if top.Type()&os.ModeSymlink == 0 && !isVolume && !slices.Contains(notFromImage, name) {
 			names = append(names, name)
 		}
 	}
@@ -68,12 +71,15 @@ func (v *view) showImage(planned []link.Mount) {
 	}
 }
 
+// account returns one of the image's account files, with a line in front.
 func account(file, line string) link.Mount {
-	others, _ := os.ReadFile(file)
+	others, _ := os.ReadFile(file) //nolint:forbidigo // the image's own file
 	return link.Mount{Op: link.File, Path: file, Source: line + "\n" + string(others)}
 }
 
-// add keeps a file's content at spare if it cannot be at its own path.
+// add translates one mount. A file that cannot be written at its own path is written at spare.
+//
+//nolint:forbidigo // the paths are in the pod's own tree, and no command has run yet
 func (v *view) add(m link.Mount, spare string) error {
 	switch m.Op {
 	case link.File:
@@ -86,8 +92,9 @@ func (v *view) add(m link.Mount, spare string) error {
 		v.mounts = append(v.mounts, link.Mount{Op: link.Bind, Flags: link.IsFile, Path: m.Path, Source: m.Source})
 	case link.Folder:
 		return os.MkdirAll(m.Path, 0o755)
-	case link.Symlink: // the image has its own, where this fails
-		_, _ = os.MkdirAll(path.Dir(m.Path), 0o755), os.Symlink(m.Source, m.Path)
+	case link.Symlink: // where this fails, the image has its own
+		_ = os.MkdirAll(path.Dir(m.Path), 0o755)
+		_ = os.Symlink(m.Source, m.Path)
 	case link.Pin:
 		v.rules = append(v.rules, link.Rule{Kind: link.Pinned, Path: m.Path})
 	case link.Bind:
@@ -105,15 +112,18 @@ func (v *view) addScratch(m link.Mount) error {
 	if m.Flags&link.Writable == 0 {
 		v.mounts = append(v.mounts, m) // which hides the path
 		return nil
-	} else if unix.Statfs(m.Path, &stat) == nil && stat.Type == unix.TMPFS_MAGIC && !isOnNodeDisk(m.Path) {
-		v.mounts = append(v.mounts, m) // which has init count what is in it
+	}
+	if unix.Statfs(m.Path, &stat) == nil && stat.Type == unix.TMPFS_MAGIC && !isOnNodeDisk(m.Path) {
+		v.mounts = append(v.mounts, m) // so that init counts its contents as memory
 	}
 	v.show(m.Path, m.Flags)
-	if limit, err := strconv.ParseUint(m.Source, 10, 64); err == nil && (stat.Blocks == 0 || stat.Blocks-1 > limit/uint64(stat.Bsize)) {
-		return fmt.Errorf("%s cannot be enforced, as the node has not held the volume to it; drop the limit", policy.TmpSize)
+	limit, err := strconv.ParseUint(m.Source, 10, 64)
+	if err == nil && (stat.Blocks == 0 || stat.Blocks-1 > limit/uint64(stat.Bsize)) {
+		return fmt.Errorf("%s cannot be enforced, as the node has not held the volume to it; drop the limit",
+			policy.TmpSize)
 	}
 	return nil
 }
 
-// isOnNodeDisk is for a node whose disk is itself a tmpfs, which other pods share.
+// isOnNodeDisk tells the node's disk, which may itself be a tmpfs and which other pods share, from the pod's own tmpfs.
 func isOnNodeDisk(name string) bool { return hostfs.Lstat(name).Device == hostfs.Lstat(Dir).Device }

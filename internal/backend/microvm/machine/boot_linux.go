@@ -22,7 +22,7 @@ const (
 	recordsDir = "/.records"
 )
 
-// boot leaves the image as the root, beneath a layer in memory, and returns the link.
+// boot makes the image the root, under a writable layer in memory, and returns the port that leads to the host.
 func boot() (port *os.File, err error) {
 	modules, openPort := vmimage.SerialModules, openSerial
 	if os.Getenv(linkVariable) != "" {
@@ -30,37 +30,47 @@ func boot() (port *os.File, err error) {
 	}
 	if err := mount("devtmpfs", "devtmpfs", "/dev", 0, ""); err != nil {
 		return nil, err
-	} else if err := loadModules(slices.Concat(vmimage.BaseModules, modules)); err != nil {
+	}
+	if err := loadModules(slices.Concat(vmimage.BaseModules, modules)); err != nil {
 		return nil, err
-	} else if err := switchRoot(); err != nil {
+	}
+	if err := switchRoot(); err != nil {
 		return nil, err
 	}
 	return openPort()
 }
 
+// loadModules loads kernel modules from the initramfs.
+//
+//nolint:forbidigo // the guest's own root, before any command runs
 func loadModules(names []string) error {
 	for _, name := range names {
 		file, err := os.Open(ModulesDir + "/" + name + ".ko")
 		if err != nil {
 			continue // it is built in
-		} else if err = errors.Join(unix.FinitModule(int(file.Fd()), "", 0), file.Close()); err != nil {
+		}
+		if err = errors.Join(unix.FinitModule(int(file.Fd()), "", 0), file.Close()); err != nil {
 			return fmt.Errorf("cannot load the module %s: %w", name, err)
 		}
 	}
 	return nil
 }
 
+// mount makes the target if it is missing.
+//
+//nolint:forbidigo // the guest's own root, before any command runs
 func mount(kind, source, target string, flags uintptr, options string) error {
-	_ = os.MkdirAll(target, 0o755) // the mount says why not
+	_ = os.MkdirAll(target, 0o755) // if this fails, so does the mount
 	if err := unix.Mount(source, target, kind, flags, options); err != nil {
 		return fmt.Errorf("cannot mount %s: %w", target, err)
 	}
 	return nil
 }
 
-// awaitDevices waits for a driver that finds them in the background.
+// awaitDevices waits until count devices match pattern, as drivers find them in the background.
 func awaitDevices(pattern string, count int) ([]string, error) {
-	for deadline := time.Now().Add(20 * time.Second); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+	deadline := time.Now().Add(20 * time.Second)
+	for ; time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
 		if names, _ := filepath.Glob(pattern); len(names) >= count {
 			return names, nil
 		}
@@ -68,6 +78,9 @@ func awaitDevices(pattern string, count int) ([]string, error) {
 	return nil, fmt.Errorf("there is no %s; the kernel needs ACPI and virtio over MMIO", pattern)
 }
 
+// switchRoot mounts the image's disk and the disk for the copies, and leaves the initramfs.
+//
+//nolint:forbidigo // the guest's own root, before any command runs
 func switchRoot() error {
 	disks, err := awaitDevices("/dev/vd?", 2)
 	if err != nil {
@@ -77,17 +90,20 @@ func switchRoot() error {
 	if err != nil {
 		return err
 	}
-	// Their order is the VMM's choice.
+	// The VMM chooses the order of the disks. The image is the read-only one.
 	if readOnly, _ := unix.IoctlGetUint32(int(first.Fd()), unix.BLKROGET); readOnly == 0 {
 		slices.Reverse(disks)
 	}
+	const copiesOptions = "noinit_itable,no_prefetch_block_bitmaps,nobarrier,noauto_da_alloc"
 	const inert = unix.MS_NOSUID | unix.MS_NODEV
 	err = errors.Join(
 		first.Close(),
 		mount("ext4", disks[0], "/image", unix.MS_RDONLY|inert, "no_prefetch_block_bitmaps"),
-		mount("tmpfs", "tmpfs", "/layer", inert, ""), os.Mkdir("/layer/upper", 0o755), os.Mkdir("/layer/work", 0o755),
+		mount("tmpfs", "tmpfs", "/layer", inert, ""),
+		os.Mkdir("/layer/upper", 0o755),
+		os.Mkdir("/layer/work", 0o755),
 		mount("overlay", "overlay", "/new", inert, "lowerdir=/image,upperdir=/layer/upper,workdir=/layer/work"),
-		mount("ext4", disks[1], "/new"+copiesDir, inert|unix.MS_NOATIME, "noinit_itable,no_prefetch_block_bitmaps,nobarrier,noauto_da_alloc"),
+		mount("ext4", disks[1], "/new"+copiesDir, inert|unix.MS_NOATIME, copiesOptions),
 		mount("tmpfs", "tmpfs", "/new"+recordsDir, inert, ""),
 		mount("proc", "proc", "/new/proc", inert, ""),
 		mount("sysfs", "sysfs", "/new/sys", inert, ""),
@@ -95,8 +111,13 @@ func switchRoot() error {
 	if err != nil {
 		return err
 	}
-	// Nothing can pivot away from an initramfs.
-	return errors.Join(unix.Chdir("/new"), unix.Mount(".", "/", "", unix.MS_MOVE, ""), unix.Chroot("."), unix.Chdir("/"), unix.Sethostname([]byte("localhost")))
+	// pivot_root cannot leave an initramfs.
+	return errors.Join(
+		unix.Chdir("/new"),
+		unix.Mount(".", "/", "", unix.MS_MOVE, ""),
+		unix.Chroot("."),
+		unix.Chdir("/"),
+		unix.Sethostname([]byte("localhost")))
 }
 
 func openSerial() (*os.File, error) {
@@ -120,8 +141,8 @@ func openVsock() (*os.File, error) {
 	return os.NewFile(uintptr(fd), "vsock"), os.NewSyscallError("vsock", err)
 }
 
-// become gives up root for the host's user.
-func become(setup Setup, home string) error {
+// becomeUser gives up root for the host's user.
+func becomeUser(setup Setup, home string) error {
 	const openFiles = 65536
 	user, group := int(setup.User), int(setup.Group)
 	if !strings.ContainsAny(home, ":\n") {
@@ -135,7 +156,9 @@ func become(setup Setup, home string) error {
 		unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0)) // or no child could write its own uid_map
 }
 
-// addAccount keeps the name that the image has for a number.
+// addAccount puts a line first in an account file. If the image has a name for the number, the line takes that name.
+//
+//nolint:forbidigo // the guest's own root, before any command runs
 func addAccount(file string, number int, line string) {
 	data, _ := os.ReadFile(file)
 	for known := range strings.Lines(string(data)) {

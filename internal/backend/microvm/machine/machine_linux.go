@@ -1,5 +1,5 @@
-// Package machine is PID 1 of a guest. It stands in for the host there: it holds copies of
-// the host's files, and starts the native backend's init on them.
+// Package machine is PID 1 of a microVM. It stands in for the host there: it holds copies of the host's files, and
+// starts the native backend's init on them. Start with Main.
 package machine
 
 import (
@@ -31,8 +31,8 @@ const (
 	linkVariable = "cordon_link"
 )
 
-// Hello is a guest's first word, and the rest is multiplexed. On the first stream the host
-// sends Setup and a Build, and goes on as the package copies says.
+// Hello is the first byte that a guest sends. Everything after it is multiplexed. On the first stream the host sends a
+// Setup and a Build, and then goes on as package copies describes.
 const Hello = 'H'
 
 // Setup is what a command inherits from its caller.
@@ -41,10 +41,11 @@ type Setup struct{ User, Group, Umask, Now int64 }
 // IsAsked reports whether this process is a microVM's PID 1.
 func IsAsked() bool { return len(os.Args) > 0 && os.Args[0] == Program && os.Getpid() == 1 }
 
-// Main is that process. It returns only if it fails. The kernel then panics at the exit, which ends the machine.
+// Main is the microVM's PID 1, and returns only if it fails. The kernel then panics at the exit, which ends the
+// machine.
 func Main() int {
 	fmt.Fprintln(os.Stderr, "the guest failed:", run())
-	_ = unix.IoctlSetInt(2, unix.TCSBRK, 1)
+	_ = unix.IoctlSetInt(2, unix.TCSBRK, 1) // wait until the console has sent the message
 	return 1
 }
 
@@ -52,7 +53,8 @@ func run() error {
 	port, err := boot()
 	if err != nil {
 		return err
-	} else if _, err := port.Write([]byte{Hello}); err != nil {
+	}
+	if _, err := port.Write([]byte{Hello}); err != nil {
 		return err
 	}
 	session := bridge.Multiplex(port, false)
@@ -75,12 +77,16 @@ func run() error {
 	mounts, err := withImage(build.Walls.Mounts)
 	if err != nil {
 		return err
-	} else if err := become(setup, build.Text); err != nil {
+	}
+	if err := becomeUser(setup, build.Text); err != nil {
 		return err
 	}
 	far := copies.Far{
-		Session: session, Walls: walls{mounts, int(setup.Umask)}, Places: transfer.PlacesOf(build.Walls.Mounts), RecordsDir: recordsDir,
-		Locate: func(name string) string { return copiesDir + name },
+		Session:    session,
+		Walls:      walls{mounts, int(setup.Umask)},
+		Places:     transfer.PlacesOf(build.Walls.Mounts),
+		RecordsDir: recordsDir,
+		Locate:     func(name string) string { return copiesDir + name },
 	}
 	return far.Serve(files)
 }

@@ -13,11 +13,14 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-// unshown are the top names of an image that the sandbox has its own of, or has no use for.
-var unshown = []string{"/boot", "/dev", "/home", "/lost+found", "/media", "/mnt", "/proc", "/root", "/run", "/sys", "/tmp", copiesDir, recordsDir}
+// notFromImage are the top-level folders that the sandbox replaces with its own, or does not need.
+var notFromImage = []string{
+	"/boot", "/dev", "/home", "/lost+found", "/media", "/mnt", "/proc", "/root", "/run", "/sys", "/tmp",
+	copiesDir, recordsDir,
+}
 
-// withImage turns a plan's mounts into those for the guest: the image's folders, and then the copies in
-// place of the host's files. What the plan would make within those folders is made in the image's top layer.
+// withImage translates a plan's mounts for the guest: first the image's folders, and then the copies in place of the
+// host's files. Whatever the plan would make inside the image's folders is made in the writable layer.
 func withImage(planned []link.Mount) ([]link.Mount, error) {
 	isMounted := map[string]bool{}
 	for _, m := range planned {
@@ -31,9 +34,10 @@ func withImage(planned []link.Mount) ([]link.Mount, error) {
 	fromImage := map[string]bool{}
 	for _, top := range tops {
 		name := "/" + top.Name()
-		if slices.Contains(unshown, name) || isMounted[name] {
+		if slices.Contains(notFromImage, name) || isMounted[name] {
 			continue
-		} else if target, err := os.Readlink(name); err == nil {
+		}
+		if target, err := os.Readlink(name); err == nil {
 			mounts = append(mounts, link.Mount{Op: link.Symlink, Path: name, Source: target})
 		} else if top.IsDir() {
 			mounts = append(mounts, link.Mount{Op: link.Bind, Flags: link.Create, Path: name, Source: name})
@@ -51,7 +55,8 @@ func withImage(planned []link.Mount) ([]link.Mount, error) {
 		if fromImage[top] {
 			if err := makeInImage(m); err != nil {
 				return nil, fmt.Errorf("cannot set up %s: %w", m.Path, err)
-			} else if m.Op == link.File || m.Op == link.Symlink || m.Op == link.Folder {
+			}
+			if m.Op == link.File || m.Op == link.Symlink || m.Op == link.Folder {
 				continue
 			}
 		}
@@ -63,16 +68,21 @@ func withImage(planned []link.Mount) ([]link.Mount, error) {
 // cpusDir is where runtimes count cores and caches.
 const cpusDir = "/sys/devices/system/cpu"
 
+// makeInImage makes a planned file, folder or link, or a mount point, in place of whatever the image has there.
+//
+//nolint:forbidigo // the guest's own root, before any command runs
 func makeInImage(m link.Mount) error {
 	if links := hostfs.Resolve(path.Dir(m.Path)).Links; len(links) > 0 {
 		return errors.New("the image has a link at " + links[0].Path)
-	} else if err := os.MkdirAll(path.Dir(m.Path), 0o755); err != nil {
+	}
+	if err := os.MkdirAll(path.Dir(m.Path), 0o755); err != nil {
 		return err
 	}
 	isFolder := m.Op != link.File && m.Op != link.Symlink && m.Flags&link.IsFile == 0
 	if info, err := os.Lstat(m.Path); err == nil && isFolder && info.IsDir() {
 		return nil
-	} else if err := os.RemoveAll(m.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	}
+	if err := os.RemoveAll(m.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	switch {

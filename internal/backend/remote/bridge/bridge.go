@@ -1,5 +1,7 @@
-// Package bridge carries the link over one byte stream, for an init that can be handed no descriptor.
-// Each descriptor becomes a stream of its own, and a descriptor again at the far end.
+// Package bridge carries the link over one byte stream, for an init that cannot be handed a descriptor. Each descriptor
+// becomes a multiplexed stream of its own, and a descriptor again at the other end.
+//
+// Host and Guest are the two ends. Start with host.go, which must distrust everything that the guest sends.
 package bridge
 
 import (
@@ -19,14 +21,18 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-// Multiplex puts many streams on one. Its two ends must differ in isHost. Close on a stream ends only the writing.
+// Multiplex carries many streams over one. isHost must be true at exactly one end. Close on a stream ends only its
+// writing side.
 func Multiplex(stream io.ReadWriteCloser, isHost bool) *yamux.Session {
 	return multiplex(stream, isHost, yamux.DefaultConfig())
 }
 
 func multiplex(stream io.ReadWriteCloser, isHost bool, config *yamux.Config) *yamux.Session {
 	// Either end may be stopped for as long as the user likes.
-	config.EnableKeepAlive, config.ConnectionWriteTimeout, config.StreamOpenTimeout, config.StreamCloseTimeout = false, math.MaxInt64, 0, 0
+	config.EnableKeepAlive = false
+	config.ConnectionWriteTimeout = math.MaxInt64
+	config.StreamOpenTimeout = 0
+	config.StreamCloseTimeout = 0
 	config.LogOutput = io.Discard
 	start := yamux.Server
 	if isHost {
@@ -48,49 +54,51 @@ func (j joined) Write(data []byte) (int, error) { return j.to.Write(data) }
 
 func (j joined) Close() error { return errors.Join(j.to.Close(), j.ReadCloser.Close()) }
 
-// span is either end of a bridge. A message's streams are opened just before it is sent, and so come in its order.
-type span struct {
+// endpoint is either end of a bridge. A message's streams are opened just before the message is sent, so they arrive in
+// the order of the messages.
+type endpoint struct {
 	session *yamux.Session
-	control net.Conn
-	near    *link.Conn
+	control net.Conn   // carries the messages
+	local   *link.Conn // leads to the supervisor or to init, whichever is at this end
 	sending sync.Mutex
-	// spliced has the streams that may be many.
+	// spliced holds the streams that are joined to sockets, of which there may be many.
 	spliced sync.Map
 	isOver  atomic.Bool
 }
 
-func (s *span) multiplex(stream io.ReadWriteCloser, isHost bool) {
-	s.session = Multiplex(waking{stream, s}, isHost)
+func (s *endpoint) multiplex(stream io.ReadWriteCloser, isHost bool) {
+	s.session = Multiplex(wakeOnClose{stream, s}, isHost)
 }
 
-// wake ends the reads of a session that is about to close. In yamux each spins until the
-// close has got to its stream, and a thousand of them hold that up for a minute.
-func (s *span) wake() {
+// wake ends the pending reads of a session that is about to close. In yamux, each read spins until the close reaches
+// its stream, and a thousand of them delay the close by a minute.
+func (s *endpoint) wake() {
 	s.isOver.Store(true)
 	for stream := range s.spliced.Range {
 		_ = stream.(net.Conn).SetReadDeadline(time.Unix(1, 0)) // what has come can still be read
 	}
 }
 
-type waking struct {
+type wakeOnClose struct {
 	io.ReadWriteCloser
-	span *span
+	endpoint *endpoint
 }
 
-func (w waking) Read(data []byte) (int, error) {
+func (w wakeOnClose) Read(data []byte) (int, error) {
 	size, err := w.ReadWriteCloser.Read(data)
 	if err != nil {
-		w.span.wake()
+		w.endpoint.wake()
 	}
 	return size, err
 }
 
-func (w waking) Close() error {
-	w.span.wake()
+func (w wakeOnClose) Close() error {
+	w.endpoint.wake()
 	return w.ReadWriteCloser.Close()
 }
 
-func (s *span) send(message *link.Message, count int) (streams []net.Conn, err error) {
+// send sends a message with count new streams.
+func (s *endpoint) send(message *link.Message, count int) (streams []net.Conn, err error) {
 	s.sending.Lock()
 	defer s.sending.Unlock()
 	for range count {
@@ -104,11 +112,12 @@ func (s *span) send(message *link.Message, count int) (streams []net.Conn, err e
 	return streams, err
 }
 
-func (s *span) receive(limit uint32) (message *link.Message, streams []net.Conn, err error) {
+func (s *endpoint) receive(limit uint32) (message *link.Message, streams []net.Conn, err error) {
 	var count [1]byte
 	if _, err = io.ReadFull(s.control, count[:]); err != nil {
 		return nil, nil, err
-	} else if count[0] > link.MaxFDs {
+	}
+	if count[0] > link.MaxFDs {
 		return nil, nil, errors.New("a message has too many streams")
 	}
 	message, err = link.ReadMessage(s.control, limit)
@@ -120,18 +129,21 @@ func (s *span) receive(limit uint32) (message *link.Message, streams []net.Conn,
 	return message, streams, err
 }
 
-// adopt takes over a descriptor that nobody else has, so that a Close ends any wait on it.
-func adopt(fd int) *os.File {
+// pollable takes over a descriptor that no other process shares, and makes it non-blocking, so that Close ends any wait
+// on it.
+func pollable(fd int) *os.File {
 	_ = syscall.SetNonblock(fd, true)
 	return os.NewFile(uintptr(fd), "bridge")
 }
 
 // Splice takes over a socket, and joins it to a stream until both have ended.
-func Splice(socket int, stream net.Conn) { new(span).splice(adopt(socket), stream, func() {}) }
+func Splice(socket int, stream net.Conn) { new(endpoint).splice(pollable(socket), stream, func() {}) }
 
-// splice joins a socket to a stream, and closes both. It calls sent once all that came from the socket is on its way.
-func (s *span) splice(socket *os.File, stream net.Conn, sent func()) {
-	if s.spliced.Store(stream, nil); s.isOver.Load() {
+// splice joins a socket to a stream, and closes both in the end. It calls sent once everything from the socket has been
+// written to the stream.
+func (s *endpoint) splice(socket *os.File, stream net.Conn, sent func()) {
+	s.spliced.Store(stream, nil)
+	if s.isOver.Load() {
 		_ = stream.SetReadDeadline(time.Unix(1, 0))
 	}
 	defer s.spliced.Delete(stream)

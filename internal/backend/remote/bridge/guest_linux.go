@@ -10,26 +10,28 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
+// guest is the end of the bridge inside the sandbox.
 type guest struct {
-	span
+	endpoint
 	ports ports
-	// commands holds each one's *streams, by its ID.
+	// commands holds each command's *streams, by its ID.
 	commands sync.Map
-	// raisesSignals is for gVisor, whose older ptys raise none.
+	// raisesSignals has the bridge turn keys such as Ctrl-C into signals, which the ptys of older gVisors do not.
 	raisesSignals bool
 }
 
-// Guest joins an init's link to a stream that leads to Host. It returns when the host has gone, and has closed the link by then.
+// Guest joins an init's link to a stream that leads to Host. When the host has gone, it closes the link and returns.
 func Guest(stream io.ReadWriteCloser, init *link.Conn, raisesSignals bool) {
 	defer init.Close()
-	g := &guest{span: span{near: init}, raisesSignals: raisesSignals}
+	g := &guest{endpoint: endpoint{local: init}, raisesSignals: raisesSignals}
 	g.multiplex(stream, false)
-	g.ports.span, g.ports.room = &g.span, make(chan struct{}, maxSockets)
+	g.ports.endpoint = &g.endpoint
+	g.ports.room = make(chan struct{}, maxSockets)
 	var err error
 	if g.control, err = g.session.Accept(); err != nil {
 		return
 	}
-	go g.toHost()
+	go g.forwardToHost()
 	for {
 		message, opened, err := g.receive(link.MaxToInit)
 		if err != nil {
@@ -44,13 +46,12 @@ func Guest(stream io.ReadWriteCloser, init *link.Conn, raisesSignals bool) {
 			fds = s.pipesFor(message, opened)
 			g.commands.Store(message.ID, s)
 		case link.Resize:
-			g.streamsOf(message.ID).withTerminal(func(fd int) {
-				_ = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: uint16(message.Number), Col: uint16(message.Signal)})
-			})
+			size := &unix.Winsize{Row: uint16(message.Number), Col: uint16(message.Signal)}
+			g.streamsOf(message.ID).withTerminal(func(fd int) { _ = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, size) })
 			continue
 		default:
 		}
-		_ = init.Send(message, fds...) // toHost notices an init that has gone
+		_ = init.Send(message, fds...) // forwardToHost notices an init that has gone
 		link.CloseAll(slices.Compact(fds))
 	}
 }
@@ -62,10 +63,10 @@ func (g *guest) streamsOf(id int64) *streams {
 	return new(streams)
 }
 
-func (g *guest) toHost() {
+func (g *guest) forwardToHost() {
 	defer g.control.Close()
 	for {
-		message, fds, err := g.near.Receive()
+		message, fds, err := g.local.Receive()
 		if err != nil {
 			return
 		}
@@ -78,7 +79,7 @@ func (g *guest) toHost() {
 			g.ports.serveClient(message, fds[0])
 			continue
 		case kind == link.Terminal && len(fds) == 1:
-			// The host answers with its size at once.
+			// Store the pty before the message goes out, as the host answers at once with a Resize.
 			s.takeTerminal(fds[0])
 		case message.ID != 0 && (kind == link.Exited || kind == link.Failed):
 			g.commands.Delete(message.ID)
@@ -94,9 +95,9 @@ func (g *guest) toHost() {
 		case len(fds) == 0:
 		case message.Kind == link.Terminal:
 			go keyboard{g, s, message.ID}.relay(opened[0])
-			go show(opened[0], s.terminal.Load())
+			go copyOutput(opened[0], s.terminal.Load())
 		default:
-			go g.splice(adopt(fds[0]), opened[0], func() {})
+			go g.splice(pollable(fds[0]), opened[0], func() {})
 		}
 	}
 }
@@ -118,20 +119,22 @@ func (k keyboard) Write(keys []byte) (int, error) {
 	signals := map[byte]unix.Signal{}
 	k.withTerminal(func(fd int) {
 		if modes, err := unix.IoctlGetTermios(fd, unix.TCGETS); err == nil && modes.Lflag&unix.ISIG != 0 {
-			signals = map[byte]unix.Signal{modes.Cc[unix.VINTR]: unix.SIGINT, modes.Cc[unix.VQUIT]: unix.SIGQUIT, modes.Cc[unix.VSUSP]: unix.SIGTSTP}
+			signals[modes.Cc[unix.VINTR]] = unix.SIGINT
+			signals[modes.Cc[unix.VQUIT]] = unix.SIGQUIT
+			signals[modes.Cc[unix.VSUSP]] = unix.SIGTSTP
 		}
 	})
 	delete(signals, 0) // a key that is switched off
 	_, err := k.terminal.Load().Write(slices.DeleteFunc(slices.Clone(keys), func(key byte) bool {
 		raises := k.raisesSignals && signals[key] != 0
 		if raises {
-			_ = k.near.Send(&link.Message{Kind: link.SignalForeground, Number: int64(signals[key])})
+			_ = k.local.Send(&link.Message{Kind: link.SignalForeground, Number: int64(signals[key])})
 		}
 		return raises
 	}))
-	// The host cannot see the pty's modes, and so cannot say this itself.
+	// The host cannot see the pty's modes, so only this end can tell that a key was Ctrl-Z.
 	if k.id != 0 && slices.ContainsFunc(keys, func(key byte) bool { return signals[key] == unix.SIGTSTP }) {
-		_ = k.near.Send(&link.Message{Kind: link.Suspend, ID: k.id})
+		_ = k.local.Send(&link.Message{Kind: link.Suspend, ID: k.id})
 	}
 	return len(keys), err
 }

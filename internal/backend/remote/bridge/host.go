@@ -13,22 +13,23 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-// maxSockets bounds what a guest can make the host hold: each stream has a window of 256 KiB.
-// An honest guest keeps to it, and the host allows for those that it has yet to see the end of.
+// maxSockets bounds the memory that a guest can make the host hold, as each stream has a window of 256 KiB. An honest
+// guest keeps to it. The host tolerates twice as many, because it sees streams end later than the guest does.
 const maxSockets = 1024
 
+// host is the supervisor's end of the bridge.
 type host struct {
-	span
+	endpoint
 	sockets atomic.Int32
 
-	mu sync.Mutex // guards commands, and is held while one is added to
-	// commands are by their IDs. The one of a sandbox that is not warm is 0.
+	mu sync.Mutex // guards commands, and is held while a command gains a stream
+	// commands holds each command by its ID, which is 0 in a sandbox that is not warm.
 	commands map[int64]*command
 }
 
 // command is the host's side of one command's streams.
 type command struct {
-	// output is what must be shown before the command counts as ended.
+	// output counts the copies that must finish before the command counts as ended.
 	output      sync.WaitGroup
 	input       net.Conn
 	hasTerminal bool
@@ -41,24 +42,24 @@ func Host(stream io.ReadWriteCloser) (*link.Conn, error) {
 	if err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
-	h := &host{span: span{near: link.NewConn(ends[1], link.MaxToInit)}, commands: map[int64]*command{0: {}}}
+	h := &host{endpoint: endpoint{local: link.NewConn(ends[1], link.MaxToInit)}, commands: map[int64]*command{0: {}}}
 	h.multiplex(stream, true)
 	go func() {
-		defer h.near.Close()
+		defer h.local.Close()
 		var err error
 		if h.control, err = h.session.Open(); err == nil {
-			go h.toGuest()
-			h.toSupervisor()
+			go h.forwardToGuest()
+			h.forwardToSupervisor()
 		}
 	}()
 	return link.NewConn(ends[0], link.MaxToSupervisor), nil
 }
 
-func (h *host) toGuest() {
+func (h *host) forwardToGuest() {
 	defer h.session.Close()
 	defer h.wake()
 	for {
-		message, fds, err := h.near.Receive()
+		message, fds, err := h.local.Receive()
 		if err != nil {
 			return
 		}
@@ -66,18 +67,19 @@ func (h *host) toGuest() {
 			h.exec(message, fds)
 		} else {
 			link.CloseAll(fds)
-			_, _ = h.send(message, 0) // toSupervisor notices a broken stream
+			_, _ = h.send(message, 0) // forwardToSupervisor notices a broken stream
 		}
 	}
 }
 
 // exec gives standard output and error one stream if they are one file, so that they keep their order.
 func (h *host) exec(message *link.Message, fds []int) {
-	const output, errorOutput = 2, 4
-	terminals, first := message.Command.Terminals, int(^message.Command.Terminals&1)
-	if terminals&(output|errorOutput) == 0 && len(fds) >= first+2 && isSameFile(fds[first], fds[first+1]) {
+	first := firstOutput(&message.Command)
+	arePiped := !message.Command.IsTerminal(1) && !message.Command.IsTerminal(2)
+	if arePiped && len(fds) >= first+2 && isSameFile(fds[first], fds[first+1]) {
 		_ = unix.Close(fds[first+1])
-		fds, message.Number = append(fds[:first+1], fds[first+2:]...), mergedOutput
+		fds = append(fds[:first+1], fds[first+2:]...)
+		message.Number = mergedOutput
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -97,12 +99,13 @@ func (h *host) exec(message *link.Message, fds []int) {
 	for i, stream := range streams {
 		if i < first {
 			c.input = stream
-			go feed(stream, fds[i])
+			go copyInput(stream, fds[i])
 			continue
 		}
 		c.output.Go(func() {
-			copyAll(descriptor(fds[i]), stream)
-			_, _ = unix.Close(fds[i]), stream.Close() // which gives the command its SIGPIPE
+			copyAll(borrowedFD(fds[i]), stream)
+			_ = unix.Close(fds[i])
+			_ = stream.Close() // which gives the command its SIGPIPE
 			copyAll(io.Discard, stream)
 		})
 	}
@@ -111,13 +114,25 @@ func (h *host) exec(message *link.Message, fds []int) {
 // mergedOutput, in the Number of an Exec, says that standard error has no stream of its own.
 const mergedOutput = 1
 
-func isSameFile(a, b int) bool {
-	var first, second unix.Stat_t
-	return unix.Fstat(a, &first) == nil && unix.Fstat(b, &second) == nil && first.Dev == second.Dev && first.Ino == second.Ino
+// firstOutput returns the index of the first output among a command's descriptors. Input has none if it is the pty.
+func firstOutput(command *link.Command) int {
+	if command.IsTerminal(0) {
+		return 0
+	}
+	return 1
 }
 
-// feed reads only what is there, so that it takes nothing from the caller's input once the command has closed that.
-func feed(stream net.Conn, fd int) {
+func isSameFile(a, b int) bool {
+	var first, second unix.Stat_t
+	if unix.Fstat(a, &first) != nil || unix.Fstat(b, &second) != nil {
+		return false
+	}
+	return first.Dev == second.Dev && first.Ino == second.Ino
+}
+
+// copyInput polls before each read, so that it takes nothing from the caller's input once the command has closed its
+// own.
+func copyInput(stream net.Conn, fd int) {
 	defer stream.Close()
 	defer unix.Close(fd)
 	wake, err := link.SocketPair()
@@ -133,7 +148,8 @@ func feed(stream net.Conn, fd int) {
 		ready := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}, {Fd: int32(wake[0]), Events: unix.POLLIN}}
 		if _, err := unix.Poll(ready, -1); errors.Is(err, unix.EINTR) {
 			continue
-		} else if ready[1].Revents != 0 {
+		}
+		if ready[1].Revents != 0 {
 			return
 		}
 		size, err := unix.Read(fd, buffer)
@@ -146,12 +162,13 @@ func feed(stream net.Conn, fd int) {
 	}
 }
 
-// descriptor is one of the caller's, whose flags must stay as they are.
-type descriptor int
+// borrowedFD is a descriptor that the caller shares, so its flags must stay as they are.
+type borrowedFD int
 
-func (d descriptor) Write(data []byte) (written int, err error) {
+func (d borrowedFD) Write(data []byte) (written int, err error) {
 	for written < len(data) {
-		switch size, err := unix.Write(int(d), data[written:]); {
+		size, err := unix.Write(int(d), data[written:])
+		switch {
 		case err == nil:
 			written += size
 		case errors.Is(err, unix.EAGAIN):
@@ -163,7 +180,8 @@ func (d descriptor) Write(data []byte) (written int, err error) {
 	return written, nil
 }
 
-func (h *host) toSupervisor() {
+// forwardToSupervisor returns, and so ends the link, at the first message that an honest guest would not send.
+func (h *host) forwardToSupervisor() {
 	for {
 		message, streams, err := h.receive(link.MaxToSupervisor)
 		if err != nil || len(streams) > 1 || h.sockets.Load() > 2*maxSockets {
@@ -178,18 +196,18 @@ func (h *host) toSupervisor() {
 				go h.end(c, message)
 			}
 		case len(streams) == 0:
-			err = h.near.Send(message)
+			err = h.local.Send(message)
 		case kind == link.Accepted, kind == link.Dialled:
 			err = h.handOver(message, func(socket int) error {
 				h.sockets.Add(1)
 				go func() {
 					defer h.sockets.Add(-1)
-					h.splice(adopt(socket), streams[0], func() {})
+					h.splice(pollable(socket), streams[0], func() {})
 				}()
 				return nil
 			})
 		case kind == link.Terminal:
-			err = h.handOver(message, func(socket int) error { return h.showTerminal(message.ID, socket, streams[0]) })
+			err = h.handOver(message, func(socket int) error { return h.joinTerminal(message.ID, socket, streams[0]) })
 		default:
 			return
 		}
@@ -212,7 +230,7 @@ func (h *host) end(c *command, message *link.Message) {
 		_ = c.input.SetDeadline(time.Unix(1, 0))
 	}
 	c.output.Wait()
-	_ = h.near.Send(message)
+	_ = h.local.Send(message)
 }
 
 // handOver gives the supervisor a socket that stands for a stream. serve takes over the other end, unless it fails.
@@ -225,19 +243,19 @@ func (h *host) handOver(message *link.Message, serve func(socket int) error) err
 	if err := serve(ends[0]); err != nil {
 		return errors.Join(err, unix.Close(ends[0]))
 	}
-	return h.near.Send(message, ends[1])
+	return h.local.Send(message, ends[1])
 }
 
-func (h *host) showTerminal(id int64, socket int, stream net.Conn) error {
+func (h *host) joinTerminal(id int64, socket int, stream net.Conn) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	c := h.commands[id]
 	if c == nil || c.hasTerminal {
 		return errors.New("a terminal is out of turn")
 	}
-	// No more may wait there than in a pty, as that is all that is shown once the command has ended.
+	// The socket may hold no more than a pty would, as the supervisor reads only that much after the command's end.
 	_ = unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_SNDBUF, 32<<10)
-	screen := adopt(socket)
+	screen := pollable(socket)
 	c.hasTerminal = true
 	c.output.Go(func() {
 		copyAll(screen, stream)
@@ -245,7 +263,8 @@ func (h *host) showTerminal(id int64, socket int, stream net.Conn) error {
 	})
 	go func() {
 		copyAll(stream, screen)
-		_, _ = screen.Close(), stream.Close()
+		_ = screen.Close()
+		_ = stream.Close()
 	}()
 	return nil
 }

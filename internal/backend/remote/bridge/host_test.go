@@ -10,14 +10,15 @@ import (
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
-// converse plays a guest, and returns how many messages and descriptors reach the supervisor before the link ends.
-func converse(t interface{ Fatal(...any) }, play func(*span)) (messages, descriptors int) {
-	near, far := net.Pipe()
-	supervisor, err := Host(near)
+// playGuest runs play as the guest, and returns how many messages and descriptors reach the supervisor before the link
+// ends.
+func playGuest(t interface{ Fatal(...any) }, play func(*endpoint)) (messages, descriptors int) {
+	hostEnd, guestEnd := net.Pipe()
+	supervisor, err := Host(hostEnd)
 	if err != nil {
 		t.Fatal(err)
 	}
-	g := &span{session: Multiplex(far, false)}
+	g := &endpoint{session: Multiplex(guestEnd, false)}
 	defer g.session.Close()
 	defer supervisor.Close()
 	if g.control, err = g.session.Accept(); err != nil {
@@ -29,7 +30,8 @@ func converse(t interface{ Fatal(...any) }, play func(*span)) (messages, descrip
 	}()
 	for {
 		_, fds, err := supervisor.Receive()
-		if link.CloseAll(fds); err != nil {
+		link.CloseAll(fds)
+		if err != nil {
 			return messages, descriptors
 		}
 		messages, descriptors = messages+1, descriptors+len(fds)
@@ -48,7 +50,7 @@ func TestAHostileGuestIsCutOff(t *testing.T) {
 		"more after the end":            {link.Exited, 0, 3, 1},
 		"connections that never finish": {link.Accepted, 1, 3 * maxSockets, 2*maxSockets + 1},
 	} {
-		got, _ := converse(t, func(g *span) {
+		got, _ := playGuest(t, func(g *endpoint) {
 			for range c.times {
 				if _, err := g.send(&link.Message{Kind: c.kind}, c.streams); err != nil {
 					return
@@ -62,7 +64,7 @@ func TestAHostileGuestIsCutOff(t *testing.T) {
 }
 
 func TestOnlyACommandThatWasStartedHasATerminalOrAnEnd(t *testing.T) {
-	messages, descriptors := converse(t, func(g *span) {
+	messages, descriptors := playGuest(t, func(g *endpoint) {
 		_, _ = g.send(&link.Message{Kind: link.Exited, ID: 7}, 0)
 		_, _ = g.send(&link.Message{Kind: link.Terminal, ID: 7}, 1)
 	})
@@ -83,7 +85,7 @@ func TestMessagesCrossUntilOneIsCutShort(t *testing.T) {
 		for want < len(ends) && ends[want] <= cut {
 			want++
 		}
-		if got, _ := converse(t, func(g *span) { _, _ = g.control.Write(data[:cut]) }); got != want {
+		if got, _ := playGuest(t, func(g *endpoint) { _, _ = g.control.Write(data[:cut]) }); got != want {
 			t.Fatalf("%d messages, want %d", got, want)
 		}
 	})
@@ -93,7 +95,7 @@ func FuzzHost(f *testing.F) {
 	f.Add(append([]byte{1}, (&link.Message{Kind: link.Accepted}).Frame()...))
 	f.Add([]byte{0, 0xff, 0xff, 0xff, 0xff})
 	f.Fuzz(func(t *testing.T, data []byte) {
-		messages, descriptors := converse(t, func(g *span) {
+		messages, descriptors := playGuest(t, func(g *endpoint) {
 			_, _ = g.control.Write(data)
 			for range link.MaxFDs {
 				if stream, err := g.session.Open(); err == nil {

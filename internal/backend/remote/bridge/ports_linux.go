@@ -14,24 +14,25 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-// ports takes the clients of init's listeners, and sends each to the host.
+// ports accepts the clients of init's listeners, and carries each to the host on a stream of its own.
 type ports struct {
-	*span
-	room chan struct{}
-	// accepting holds the listeners, and sending the clients that may have more to say.
+	*endpoint
+	room chan struct{} // holds a token for each open stream
+	// accepting counts the listeners, and sending the clients that may send more.
 	accepting, sending sync.WaitGroup
 
 	mu        sync.Mutex // guards the rest
 	listeners []*os.File
-	standIns  []uint16
-	known     map[[4]byte]bool
+	standIns  []uint16         // link.Walls.StandInPorts
+	known     map[[4]byte]bool // the stand-in addresses that have listeners
 	isOver    bool
 }
 
 func (p *ports) setStandIns(list []uint16) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.standIns, p.known = list, map[[4]byte]bool{}
+	p.standIns = list
+	p.known = map[[4]byte]bool{}
 }
 
 func (p *ports) serve(message *link.Message, fd int) {
@@ -44,7 +45,7 @@ func (p *ports) serve(message *link.Message, fd int) {
 	}
 }
 
-// serveClient takes a connection that the guard has made, where there is no listener.
+// serveClient carries a connection that the guard has made, in a sandbox that has no listeners.
 func (p *ports) serveClient(message *link.Message, fd int) {
 	if message.Text != link.Datagrams {
 		p.carryClient(fd, message.Number, netip.AddrPort{})
@@ -60,12 +61,13 @@ func (p *ports) serveClient(message *link.Message, fd int) {
 			}
 			p.carryQuery(query[:size], func(reply []byte) { _, _ = line.Write(reply) })
 		}
-	}(adopt(fd))
+	}(pollable(fd))
 }
 
-// watch calls take whenever a socket is readable, until that returns false, and once more at the end.
+// watch calls take repeatedly whenever a socket is readable, until take returns false. It does so a last time when the
+// ports are finished.
 func (p *ports) watch(fd int, take func(fd int) (more bool)) {
-	file := adopt(fd)
+	file := pollable(fd)
 	raw, _ := file.SyscallConn() // fails only for a nil file
 	drain := func(fd uintptr) bool {
 		for take(int(fd)) {
@@ -80,7 +82,7 @@ func (p *ports) watch(fd int, take func(fd int) (more bool)) {
 	})
 }
 
-// takeClient says where the client was going, if that is valid.
+// takeClient accepts one client, and reports whether more may be waiting. If to is valid, the client is routed there.
 func (p *ports) takeClient(listener int, port int64, to netip.AddrPort) bool {
 	fd, _, err := unix.Accept4(listener, unix.SOCK_CLOEXEC)
 	if err != nil {
@@ -92,18 +94,22 @@ func (p *ports) takeClient(listener int, port int64, to netip.AddrPort) bool {
 
 func (p *ports) carryClient(fd int, port int64, to netip.AddrPort) {
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
-	p.carry(&link.Message{Kind: link.Accepted, Number: port}, func() { _ = unix.Close(fd) }, func(stream net.Conn) {
+	message := &link.Message{Kind: link.Accepted, Number: port}
+	refuse := func() { _ = unix.Close(fd) }
+	p.carry(message, refuse, func(stream net.Conn) {
 		if to.IsValid() && !route(stream, to) {
 			_ = unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
-			_, _ = unix.Close(fd), stream.Close()
+			_ = unix.Close(fd)
+			_ = stream.Close()
 			p.sending.Done()
 			return
 		}
-		p.splice(adopt(fd), stream, p.sending.Done)
+		p.splice(pollable(fd), stream, p.sending.Done)
 	})
 }
 
-// carry has use serve a new stream in the background, if there is room for one.
+// carry sends a message with a new stream, and calls use with the stream in the background. It calls refuse if there is
+// no room for a stream.
 func (p *ports) carry(message *link.Message, refuse func(), use func(net.Conn)) {
 	select {
 	case p.room <- struct{}{}:
@@ -147,9 +153,10 @@ func (p *ports) takeQuery(fd int) bool {
 	return true
 }
 
-// carryQuery gives each a stream of its own, as a stream keeps no bounds.
+// carryQuery gives each DNS query a stream of its own, as a stream does not keep datagrams apart.
 func (p *ports) carryQuery(query []byte, answer func([]byte)) {
-	p.carry(&link.Message{Kind: link.Accepted, Number: link.NamePort, Text: link.Datagrams}, func() {}, func(stream net.Conn) {
+	message := &link.Message{Kind: link.Accepted, Number: link.NamePort, Text: link.Datagrams}
+	p.carry(message, func() {}, func(stream net.Conn) {
 		defer p.sending.Done()
 		_, _ = stream.Write(query)
 		_ = stream.Close()
@@ -159,35 +166,45 @@ func (p *ports) carryQuery(query []byte, answer func([]byte)) {
 	})
 }
 
-// listenFor moves the stand-in address that ends a reply from 198.19/16 to 127.19/16, and listens there.
+// listenFor is for a sandbox with no guard to route connections. If a DNS reply ends with a stand-in address in
+// 198.19/16, it rewrites the address to 127.19/16, and listens there.
 func (p *ports) listenFor(reply []byte) {
-	const answers, addressRecordEnd = 7, "\x00\x04\xc6\x13"
+	const (
+		answerCount   = 7                  // the offset of the low byte of ANCOUNT
+		standInPrefix = "\x00\x04\xc6\x13" // a length of 4, and 198.19
+	)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	end := len(reply) - 4
-	if p.isOver || len(p.standIns) == 0 || end <= answers || reply[answers] != 1 || string(reply[end-2:end+2]) != addressRecordEnd {
+	if p.isOver || len(p.standIns) == 0 {
+		return
+	}
+	if end <= answerCount || reply[answerCount] != 1 || string(reply[end-2:end+2]) != standInPrefix {
 		return
 	}
 	standIn := netip.AddrFrom4([4]byte(reply[end:]))
 	reply[end] = 127
-	local := [4]byte(reply[end:])
-	if p.known[local] {
+	onLoopback := [4]byte(reply[end:])
+	if p.known[onLoopback] {
 		return
 	}
-	p.known[local] = true
+	p.known[onLoopback] = true
 	for _, port := range p.standIns {
 		fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 		if err != nil {
 			return
-		} else if unix.Bind(fd, &unix.SockaddrInet4{Port: int(port), Addr: local}) != nil || unix.Listen(fd, unix.SOMAXCONN) != nil {
+		}
+		address := &unix.SockaddrInet4{Port: int(port), Addr: onLoopback}
+		if unix.Bind(fd, address) != nil || unix.Listen(fd, unix.SOMAXCONN) != nil {
 			_ = unix.Close(fd)
 			continue
 		}
-		p.watch(fd, func(fd int) bool { return p.takeClient(fd, link.GatewayPort, netip.AddrPortFrom(standIn, port)) })
+		to := netip.AddrPortFrom(standIn, port)
+		p.watch(fd, func(fd int) bool { return p.takeClient(fd, link.GatewayPort, to) })
 	}
 }
 
-// finish gives what the command has sent a short while to leave.
+// finish stops accepting, and waits a short while for what the command has sent to reach the host.
 func (p *ports) finish() {
 	const linger = 2 * time.Second
 	p.mu.Lock()

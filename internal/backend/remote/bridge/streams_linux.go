@@ -20,50 +20,56 @@ type streams struct {
 	isOver atomic.Bool
 }
 
-// pipesFor returns the command's ends.
+// pipesFor joins each opened stream to a new pipe, and returns the command's ends of the pipes.
 func (s *streams) pipesFor(message *link.Message, opened []net.Conn) (fds []int) {
-	first := int(^message.Command.Terminals & 1)
+	first := firstOutput(&message.Command)
 	for i, stream := range opened {
 		var pipe [2]int
 		if unix.Pipe2(pipe[:], unix.O_CLOEXEC) != nil {
-			_ = stream.Close() // init fails the command for the lack
+			_ = stream.Close() // init fails the command, as a descriptor is missing
 			continue
 		}
 		if i < first {
-			input := adopt(pipe[1])
-			fds, s.pipes = append(fds, pipe[0]), append(s.pipes, input)
+			input := pollable(pipe[1])
+			fds = append(fds, pipe[0])
+			s.pipes = append(s.pipes, input)
 			go func() {
 				copyAll(input, stream)
-				_, _ = input.Close(), stream.Close()
+				_ = input.Close()
+				_ = stream.Close()
 				copyAll(io.Discard, stream)
 			}()
 			continue
 		}
-		if fds = append(fds, pipe[1]); i == first && message.Number == mergedOutput {
+		fds = append(fds, pipe[1])
+		if i == first && message.Number == mergedOutput {
 			fds = append(fds, pipe[1])
 		}
-		output := adopt(pipe[0])
+		output := pollable(pipe[0])
 		s.pipes = append(s.pipes, output)
-		go s.showOutput(output, stream)
+		go s.forwardOutput(output, stream)
 	}
 	return fds
 }
 
-func (s *streams) showOutput(output *os.File, stream net.Conn) {
+func (s *streams) forwardOutput(output *os.File, stream net.Conn) {
 	go func() {
-		if copyAll(io.Discard, stream); !s.isOver.Load() {
+		// The host closes the stream when its reader has gone. The command then gets its SIGPIPE.
+		copyAll(io.Discard, stream)
+		if !s.isOver.Load() {
 			_ = output.Close()
 		}
 	}()
 	defer output.Close()
-	show(stream, output)
-	// A server that the command has left must not die of its next line.
+	copyOutput(stream, output)
+	// Keep reading, or a server that the command has left running would die of SIGPIPE at its next write.
 	_ = output.SetReadDeadline(time.Time{})
 	copyAll(io.Discard, output)
 }
 
-// show copies until the end, or until a deadline and then what is waiting, and closes the stream.
-func show(stream net.Conn, from *os.File) {
+// copyOutput copies until the end of the file, and closes the stream. If a read deadline passes first, it copies only
+// what is already waiting.
+func copyOutput(stream net.Conn, from *os.File) {
 	const mostWaiting = 1 << 20 // the largest pipe
 	defer stream.Close()
 	copyAll(stream, from)
@@ -84,7 +90,7 @@ func (s *streams) takeTerminal(master int) {
 		modes.Iflag |= unix.IUTF8
 		_ = unix.IoctlSetTermios(master, unix.TCSETS, modes)
 	}
-	s.terminal.Store(adopt(master))
+	s.terminal.Store(pollable(master))
 }
 
 func (s *streams) withTerminal(use func(fd int)) {
@@ -93,10 +99,11 @@ func (s *streams) withTerminal(use func(fd int)) {
 	}
 }
 
-// finishTerminal ends its output where nothing more is waiting, as init may hold the other side open.
+// finishTerminal ends the pty's output after what is already waiting. No end of file would come, as init may hold the
+// slave open.
 func (s *streams) finishTerminal() { _ = s.terminal.Load().SetReadDeadline(time.Now()) }
 
-// finish is for a command of a warm sandbox. The host waits for the end of each stream.
+// finish ends the streams of a warm sandbox's command, as the host waits for the end of each.
 func (s *streams) finish() {
 	s.isOver.Store(true)
 	for _, pipe := range s.pipes {

@@ -51,7 +51,8 @@ func (s *Sandbox) AnswerProbe() error {
 		return err
 	}
 	program := unsafe.Pointer(seccomp.Init().Program())
-	_, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, guard.FilterFlags(), uintptr(program))
+	flags := guard.FilterFlags()
+	_, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(program))
 	if errno == unix.EBUSY {
 		return ErrListenerTaken
 	}

@@ -1,6 +1,6 @@
-// Package bigstack has the runtime enlarge a stack once, while that is all but empty.
-// Each later doubling would look up every frame, in tables that are scattered over
-// megabytes of the binary. It imports nothing, so that Go initialises it early.
+// Package bigstack has the runtime enlarge a goroutine's stack once, while the stack is almost empty. Each later
+// doubling would look up every frame in tables that are scattered over megabytes of the binary, and so fault in many
+// pages. The package imports nothing, so that Go initialises it early.
 package bigstack
 
 func init() { Grow() }

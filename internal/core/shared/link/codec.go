@@ -5,44 +5,44 @@ import (
 	"errors"
 )
 
-// codec walks a message's fields in one order, to write them or to read them.
-// JSON would mangle arguments that are not UTF-8, and reflection is slow on first use.
+// codec walks a message's fields in a fixed order, to write them or to read them. JSON would mangle arguments that are
+// not UTF-8, and reflection is slow on first use.
 type codec struct {
 	data    []byte
 	reading bool
-	broken  bool
+	broken  bool // the data that is being read is malformed
 }
 
 func (m *Message) code(c *codec) {
-	small(c, &m.Kind)
+	integer(c, &m.Kind)
 	c.numbers(&m.ID, &m.Number, &m.Signal, &m.Command.Umask, &m.Command.Terminals)
 	c.bools(&m.Walls.Routes, &m.Walls.ImagePath, &m.Command.Script, &m.Command.Reply)
 	c.text(&m.Text)
 	c.text(&m.Hint)
 	list(c, &m.Walls.Mounts, func(mount *Mount) {
-		small(c, &mount.Op)
-		small(c, &mount.Flags)
+		integer(c, &mount.Op)
+		integer(c, &mount.Flags)
 		c.text(&mount.Path)
 		c.text(&mount.Source)
 		c.numbers(&mount.Device, &mount.Inode)
 	})
-	small(c, &m.Walls.NameServer)
+	integer(c, &m.Walls.NameServer)
 	for _, ports := range []*[]uint16{&m.Walls.HostPorts, &m.Walls.CredentialPorts, &m.Walls.StandInPorts} {
-		list(c, ports, func(port *uint16) { small(c, port) })
+		list(c, ports, func(port *uint16) { integer(c, port) })
 	}
 	list(c, &m.Command.Argv, c.text)
 	list(c, &m.Command.Env, c.text)
 	c.text(&m.Command.Dir)
 	guard := &m.Command.Guard
 	codeRule := func(rule *Rule) {
-		small(c, &rule.Kind)
+		integer(c, &rule.Kind)
 		c.text(&rule.Path)
 		c.text(&rule.Glob)
 		c.text(&rule.Text)
 	}
 	list(c, &guard.Rules, codeRule)
 	list(c, &guard.Commands.Rules, func(rule *CommandRule) {
-		c.numbers(&rule.List)
+		integer(c, &rule.List)
 		c.text(&rule.Text)
 		c.text(&rule.Origin)
 	})
@@ -51,11 +51,12 @@ func (m *Message) code(c *codec) {
 	list(c, &guard.Commands.Writable, codeRule)
 	list(c, &guard.Commands.Path, c.text)
 	c.text(&guard.Run)
-	c.text(&guard.Saves)
+	c.text((*string)(&guard.Saves))
 	list(c, &guard.Mounted, c.text)
 	c.bools(&guard.Writes, &guard.Explain, &guard.Warm)
 	limits := &m.Command.Limits
-	c.numbers(&limits.NoFile, &limits.Processes, &limits.Memory, &limits.Cores, &limits.Quota, &limits.TmpSize, &limits.TimeoutNano)
+	c.numbers(&limits.NoFile, &limits.Processes, &limits.Memory, &limits.Cores, &limits.Quota)
+	c.numbers(&limits.TmpSize, &limits.TimeoutNano)
 }
 
 func (m *Message) appendTo(data []byte) []byte {
@@ -67,7 +68,8 @@ func (m *Message) appendTo(data []byte) []byte {
 func decode(data []byte) (*Message, error) {
 	var m Message
 	c := codec{data: data, reading: true}
-	if m.code(&c); c.broken || len(c.data) > 0 {
+	m.code(&c)
+	if c.broken || len(c.data) > 0 {
 		return nil, errors.New("malformed message on the link")
 	}
 	return &m, nil
@@ -77,11 +79,14 @@ func (c *codec) numbers(numbers ...*int64) {
 	for _, number := range numbers {
 		if !c.reading {
 			c.data = binary.AppendVarint(c.data, *number)
-		} else if value, size := binary.Varint(c.data); size > 0 {
-			*number, c.data = value, c.data[size:]
-		} else {
-			c.broken = true
+			continue
 		}
+		value, size := binary.Varint(c.data)
+		if size <= 0 {
+			c.broken = true
+			continue
+		}
+		*number, c.data = value, c.data[size:]
 	}
 }
 
@@ -98,10 +103,11 @@ func (c *codec) bools(values ...*bool) {
 	}
 }
 
-// length codes a count of things that each take at least one byte.
+// length codes a count of items. Each item takes at least one byte, so a count beyond the data is malformed.
 func (c *codec) length(length int) int {
 	number := int64(length)
-	if c.numbers(&number); c.reading && (number < 0 || number > int64(len(c.data))) {
+	c.numbers(&number)
+	if c.reading && (number < 0 || number > int64(len(c.data))) {
 		c.broken = true
 		return 0
 	}
@@ -109,22 +115,25 @@ func (c *codec) length(length int) int {
 }
 
 func (c *codec) text(text *string) {
-	if size := c.length(len(*text)); c.reading {
+	size := c.length(len(*text))
+	if c.reading {
 		*text, c.data = string(c.data[:size]), c.data[size:]
 	} else {
 		c.data = append(c.data, *text...)
 	}
 }
 
-func small[T ~uint8 | ~uint16](c *codec, value *T) {
+func integer[T ~uint8 | ~uint16 | ~int64](c *codec, value *T) {
 	number := int64(*value)
-	if c.numbers(&number); c.reading {
+	c.numbers(&number)
+	if c.reading {
 		*value = T(number)
 	}
 }
 
 func list[T any](c *codec, items *[]T, each func(*T)) {
-	if count := c.length(len(*items)); c.reading && count > 0 {
+	count := c.length(len(*items))
+	if c.reading && count > 0 {
 		*items = make([]T, count)
 	}
 	for i := range *items {

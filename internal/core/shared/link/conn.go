@@ -82,7 +82,7 @@ func (c *Conn) Receive() (m *Message, fds []int, err error) {
 	return m, fds, nil
 }
 
-// Frame returns a message as it travels.
+// Frame encodes a message, with its length in front.
 func (m *Message) Frame() []byte {
 	frame := m.appendTo(make([]byte, headerSize, 64+100*(len(m.Walls.Mounts)+len(m.Command.Env))))
 	binary.LittleEndian.PutUint32(frame, uint32(len(frame)-headerSize))
@@ -106,6 +106,7 @@ func ReadMessage(from io.Reader, limit uint32) (*Message, error) {
 	return decode(body)
 }
 
+// receiveRights reads the first bytes of a frame, with which the descriptors arrive.
 func (c *Conn) receiveRights(buffer []byte) (got int, fds []int, err error) {
 	control := make([]byte, syscall.CmsgSpace(4*MaxFDs))
 	var controlSize int
@@ -123,7 +124,7 @@ func (c *Conn) receiveRights(buffer []byte) (got int, fds []int, err error) {
 		rights, _ := syscall.ParseUnixRights(&messages[i])
 		fds = append(fds, rights...)
 	}
-	if receiveFlags == 0 {
+	if receiveFlags == 0 { // macOS has no MSG_CMSG_CLOEXEC
 		for _, fd := range fds {
 			syscall.CloseOnExec(fd)
 		}
@@ -131,7 +132,7 @@ func (c *Conn) receiveRights(buffer []byte) (got int, fds []int, err error) {
 	return got, fds, err
 }
 
-// CloseAll closes descriptors that were received and are not wanted.
+// CloseAll closes descriptors, and ignores errors.
 func CloseAll(fds []int) {
 	for _, fd := range fds {
 		_ = syscall.Close(fd)

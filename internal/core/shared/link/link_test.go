@@ -48,7 +48,8 @@ func TestSizeLimitAndDescriptors(t *testing.T) {
 		_ = sender.Send(&Message{Text: strings.Repeat("x", 5<<20)})
 	}()
 	message, fds, err := receiver.Receive()
-	if CloseAll(fds); err != nil || len(message.Text) != 3<<20 || len(fds) != 1 {
+	CloseAll(fds)
+	if err != nil || len(message.Text) != 3<<20 || len(fds) != 1 {
 		t.Fatalf("got %d descriptors, %v", len(fds), err)
 	}
 	if _, _, err := receiver.Receive(); err == nil || !strings.Contains(err.Error(), "limit") {

@@ -15,11 +15,13 @@ const (
 // SocketPair returns the two ends of a new link.
 func SocketPair() ([2]int, error) { return forkinit.SocketPair() }
 
-// AskForSender must come before the other end has sent anything, for Sender to work.
+// AskForSender has the kernel note who sends, for Sender. Call it before the other end has sent anything.
 func (c *Conn) AskForSender() { c.passCredentials(1) }
 
 func (c *Conn) passCredentials(on int) {
-	_ = c.raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_PASSCRED, on) })
+	_ = c.raw.Control(func(fd uintptr) {
+		_ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_PASSCRED, on)
+	})
 }
 
 // Sender waits for the first message, and returns the process that sent it, or 0.

@@ -12,12 +12,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// At gives use an address that fits in a sockaddr, however long the folder's path is.
+// At calls use with an address for the socket name in folder. On Linux the address fits in a sockaddr, however long the
+// folder's path is.
 func At(folder, name string, use func(*net.UnixAddr) error) error {
 	const longest = 100
 	address := path.Join(folder, name)
 	if len(address) > longest && runtime.GOOS == "linux" {
-		dir, err := os.Open(folder)
+		dir, err := os.Open(folder) //nolint:forbidigo // in Cordon's state directory
 		if err != nil {
 			return err
 		}
@@ -27,7 +28,7 @@ func At(folder, name string, use func(*net.UnixAddr) error) error {
 	return use(&net.UnixAddr{Net: "unix", Name: address})
 }
 
-// Descriptor closes a connection, and returns a descriptor for it.
+// Descriptor returns a descriptor for a connection's socket, and closes conn.
 func Descriptor(conn *net.UnixConn) (own int, err error) {
 	defer conn.Close()
 	raw, err := conn.SyscallConn()

@@ -1,7 +1,7 @@
-// Package spawn starts a process that makes a list of system calls before its
-// exec. syscall.ForkExec has no such step, and it copies the caller's page
-// tables to make a user namespace, which is slow and grows with the host program.
-// It imports as little as forkinit may.
+// Package spawn starts a process that makes a list of system calls before its exec. syscall.ForkExec has no such step.
+// It also copies the caller's page tables to make a user namespace, which is slow and grows with the host program.
+//
+// Start with Script. Package forkinit imports this one, so the same limits on imports apply here.
 package spawn
 
 import (

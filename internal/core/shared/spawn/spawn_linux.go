@@ -21,18 +21,18 @@ type call struct {
 	next     *call
 }
 
-// vfork starts a child that shares this memory, and with CLONE_VFORK returns when that has
-// exec'd or exited. The child runs no Go code and uses no stack: it makes the
-// calls, with every signal blocked. The mask from before is left in *mask.
+// vfork starts a child that shares this process's memory. With CLONE_VFORK, it returns when the child has exec'd or
+// exited. The child runs no Go code and uses no stack: it only makes the calls, with every signal blocked. The signal
+// mask from before is left in *mask.
 //
 //go:noescape
 func vfork(flags uintptr, first *call, mask *uint64) (pid int)
 
-// Script is what a child does. It runs once.
+// Script is the list of system calls that a child makes. It can be run once.
 type Script struct {
 	calls []*call
 	names []string
-	kept  []any
+	kept  []any // what the arguments point at, so that the collector keeps it
 }
 
 // Error is a call that failed in the child, or the clone itself.
@@ -50,8 +50,9 @@ const execStep = "exec"
 // setMask is SIG_SETMASK.
 const setMask = 2
 
-// OwnExec is the spare fourth argument of a script's exec. A filter must let that one
-// by, as the parent can answer nothing until it is done. No other process knows it.
+// OwnExec returns a random number that a script passes as the unused fourth argument of its exec. A seccomp filter must
+// let a call with this number through, because the parent cannot answer for the guard until the exec is done. No other
+// process knows the number.
 var OwnExec = sync.OnceValue(rand.Uint32)
 
 // ExecErrno returns the error of the exec itself, if that is what err is.
@@ -68,7 +69,8 @@ func (s *Script) add(name string, number uintptr, args ...uintptr) *call {
 	if len(s.calls) > 0 {
 		s.calls[len(s.calls)-1].next = c
 	}
-	s.calls, s.names = append(s.calls, c), append(s.names, name)
+	s.calls = append(s.calls, c)
+	s.names = append(s.names, name)
 	return c
 }
 
@@ -78,7 +80,7 @@ func (s *Script) Call(name string, number uintptr, args ...uintptr) { s.add(name
 // Result returns where the last call's answer will be. It stays 0 if the call is not reached.
 func (s *Script) Result() *uintptr { return s.calls[len(s.calls)-1].result }
 
-// Chain makes the answer of the call before the last the last one's first argument.
+// Chain passes the result of the last call but one to the last call, as its first argument.
 func (s *Script) Chain() { s.calls[len(s.calls)-2].result = &s.calls[len(s.calls)-1].args[0] }
 
 // Try adds a call that may fail.
@@ -90,7 +92,7 @@ func Address[T any](s *Script, value *T) uintptr {
 	return uintptr(unsafe.Pointer(value))
 }
 
-// Text returns a string as an argument.
+// Text returns the address of a C string, as an argument.
 func (s *Script) Text(text string) uintptr { return Address(s, &append([]byte(text), 0)[0]) }
 
 func (s *Script) texts(texts []string) uintptr {
@@ -115,13 +117,14 @@ func (s *Script) WriteFile(file, text string) {
 
 // Files makes fds the child's descriptors 0, 1, 2 and so on.
 func (s *Script) Files(fds ...int) {
-	// Copy them all out of the way first: one may be in another's place.
+	const step = "passing a descriptor"
+	// Copy them all out of the way first, as one may have the number that another is to get.
 	copies := make([]*call, len(fds))
 	for i, fd := range fds {
-		copies[i] = s.add("passing a descriptor", syscall.SYS_FCNTL, uintptr(fd), syscall.F_DUPFD_CLOEXEC, uintptr(len(fds)))
+		copies[i] = s.add(step, syscall.SYS_FCNTL, uintptr(fd), syscall.F_DUPFD_CLOEXEC, uintptr(len(fds)))
 	}
 	for i, copied := range copies {
-		copied.result = &s.add("passing a descriptor", syscall.SYS_DUP3, 0, uintptr(i)).args[0]
+		copied.result = &s.add(step, syscall.SYS_DUP3, 0, uintptr(i)).args[0]
 	}
 }
 
@@ -134,7 +137,11 @@ func (s *Script) TakeTerminal(fd int) {
 // RestoreFileLimit undoes the runtime's raising of the soft limit on open files.
 func (s *Script) RestoreFileLimit() {
 	var now syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &now) == nil && now.Cur == now.Max-1 && now.Max == startlimit.Files[1] {
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &now) != nil {
+		return
+	}
+	// Any other value was set by the program, and stays.
+	if now.Cur == now.Max-1 && now.Max == startlimit.Files[1] {
 		s.Try(syscall.SYS_PRLIMIT64, 0, syscall.RLIMIT_NOFILE, Address(s, &startlimit.Files))
 	}
 }
@@ -162,7 +169,8 @@ func (s *Script) Run() error {
 	return err
 }
 
-// Detach starts the script in a child that then ends, and waits for neither. The caller must keep the script for good.
+// Detach starts the script in a child that then ends, and does not wait. The caller must keep the script for good, as
+// the child reads it.
 func (s *Script) Detach() {
 	s.add("", syscall.SYS_EXIT_GROUP)
 	vfork(syscall.CLONE_VM|uintptr(syscall.SIGCHLD), s.calls[0], new(uint64))
@@ -172,8 +180,10 @@ func (s *Script) Detach() {
 func (s *Script) RunHere() error {
 	defer runtime.KeepAlive(s)
 	for i, c := range s.calls {
-		result, _, errno := syscall.Syscall6(c.number, c.args[0], c.args[1], c.args[2], c.args[3], c.args[4], c.args[5])
-		if *c.result = result; errno != 0 && c.optional == 0 {
+		a := &c.args
+		result, _, errno := syscall.Syscall6(c.number, a[0], a[1], a[2], a[3], a[4], a[5])
+		*c.result = result
+		if errno != 0 && c.optional == 0 {
 			*c.result = -uintptr(errno)
 			return &Error{s.names[i], errno}
 		}

@@ -1,8 +1,7 @@
-// Package forkinit starts the running binary again as init.
+// Package forkinit starts the running binary again as init. Start with Walled.
 //
-// Go initialises a package once its imports are ready. These are little more
-// than os, so that init can be on its way before the libraries are set up.
-// Even strings or x/sys/unix would put it behind most of them.
+// Go initialises a package once its imports are ready. This package imports little more than os, so that init can be on
+// its way before the libraries are set up. Even strings or x/sys/unix would put it behind most of them.
 package forkinit
 
 import (
@@ -13,7 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/spawn"
 )
 
-// Package link describes these three.
+// These are link.InitName, link.Walled and link.InitFD. This package cannot import link.
 const (
 	Name       = "cordon-init"
 	WalledMode = "walled"
@@ -28,7 +27,7 @@ type Child struct {
 	Stderr Stderr
 }
 
-// Start makes a link of a pair, and has exec start init with files as its descriptors.
+// Start makes the link with pair, and then calls exec to start init with env and with files as its descriptors.
 func Start(pair func() ([2]int, error), exec func(env []string, files []int) (pid int, err error)) (Child, error) {
 	null, err := syscall.Open(os.DevNull, syscall.O_RDWR|syscall.O_CLOEXEC, 0)
 	if err != nil {
@@ -67,10 +66,10 @@ type started struct {
 // ahead holds the init that StartAhead made, until a run takes it.
 var ahead atomic.Pointer[started]
 
-// IsAhead reports whether such an init is waiting.
+// IsAhead reports whether an init from StartAhead is waiting.
 func IsAhead() bool { return ahead.Load() != nil }
 
-// DiscardAhead ends it, if no run has taken it.
+// DiscardAhead ends the init from StartAhead, if no run has taken it.
 func DiscardAhead() {
 	if unused := ahead.Swap(nil); unused != nil && unused.err == nil {
 		_ = syscall.Shutdown(unused.child.Link, syscall.SHUT_RDWR)

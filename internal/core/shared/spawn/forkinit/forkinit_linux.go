@@ -9,11 +9,11 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/spawn"
 )
 
-// Namespaces are those that a walled init gets.
+// Namespaces are the namespaces that a walled init gets.
 const Namespaces = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWNET |
 	syscall.CLONE_NEWIPC | syscall.CLONE_NEWUTS | syscall.CLONE_NEWCGROUP
 
-// Package syscall lacks these. A test holds them to x/sys/unix.
+// Package syscall lacks these. A test compares them with x/sys/unix.
 const (
 	capDACReadSearch  = 2
 	capSetPCap        = 8
@@ -41,7 +41,7 @@ func SocketPair() ([2]int, error) {
 	return syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
 }
 
-// Script runs init in a mode, once the script has run in any new namespaces.
+// Script starts init in a mode. The child is cloned into the new namespaces, and runs script before its exec.
 func Script(mode string, namespaces uintptr, script *spawn.Script) (Child, error) {
 	return Start(SocketPair, func(env []string, files []int) (int, error) {
 		script.Call("starting a session", syscall.SYS_SETSID)
@@ -63,8 +63,8 @@ func MapUser(uid, gid int) *spawn.Script {
 	return script
 }
 
-// StartAhead makes the init that Walled returns next. That needs no policy, so it
-// can get ready while the program reads one. The program must call DiscardAhead before it exits.
+// StartAhead starts the init that the next call of Walled returns. Init needs no policy at first, so it can get ready
+// while the program reads the policy. The program must call DiscardAhead before it exits.
 func StartAhead() {
 	// A goroutine would first have to wait for a thread, and init is the slower of the two.
 	child, err := startWalled()
@@ -79,7 +79,7 @@ func Walled() (Child, error) {
 	return startWalled()
 }
 
-// startWalled lets the user keep their own ID inside.
+// startWalled lets the user keep their own ID inside, and gives init only initCapabilities.
 func startWalled() (Child, error) {
 	script := MapUser(os.Geteuid(), os.Getegid())
 	sets := &[2]capSets{{effective: 1 << capSetPCap}}
@@ -87,7 +87,8 @@ func startWalled() (Child, error) {
 		sets[0].inheritable |= 1 << capability
 	}
 	sets[0].permitted = sets[0].inheritable | sets[0].effective
-	script.Call("setting capabilities", syscall.SYS_CAPSET, spawn.Address(script, &capHeader{version: capabilityVersion3}), spawn.Address(script, sets))
+	header := spawn.Address(script, &capHeader{version: capabilityVersion3})
+	script.Call("setting capabilities", syscall.SYS_CAPSET, header, spawn.Address(script, sets))
 	for _, capability := range initCapabilities {
 		script.Call("setting capabilities", syscall.SYS_PRCTL, prCapAmbient, prCapAmbientRaise, capability)
 	}

@@ -22,8 +22,7 @@ func swap(signal syscall.Signal, next *action) (previous action) {
 	return previous
 }
 
-// Handled returns the signals that have a handler. One that the caller
-// ignores, as under nohup, is not among them.
+// Handled returns the signals that have a handler. An ignored signal, such as SIGHUP under nohup, has none.
 func Handled() []syscall.Signal {
 	const last = 64
 	handled := make([]syscall.Signal, 0, last)

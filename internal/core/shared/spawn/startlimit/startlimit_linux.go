@@ -1,6 +1,6 @@
-// Package startlimit records the limit on open files that the process started
-// with. Package syscall raises it and keeps the old one to itself. This package
-// imports nothing and sorts before that one, so Go initialises it first.
+// Package startlimit records the limit on open files that the process started with. Package syscall raises the limit,
+// and does not export the old value. This package imports nothing and its path sorts before "syscall", so Go
+// initialises it first.
 package startlimit
 
 // Files is the soft and the hard limit.
