@@ -26,7 +26,7 @@ type Rules struct {
 // New compiles the rules.
 func New(spec link.Commands) *Rules {
 	r := &Rules{Commands: spec, deny: map[string][]*pattern{}}
-	lists := map[int64]int{}
+	lists := map[link.CommandList]int{}
 	for _, entry := range spec.Rules {
 		for _, p := range patterns(strings.TrimSpace(entry.Text)) {
 			switch p.text, p.origin = entry.Text, entry.Origin; entry.List {

@@ -15,7 +15,7 @@ import (
 
 const workspace = "/home/u/ws"
 
-func rulesOf(list int64, texts ...string) *Rules {
+func rulesOf(list link.CommandList, texts ...string) *Rules {
 	spec := link.Commands{Workspace: workspace, Home: "/home/u", Path: []string{"/usr/bin", workspace + "/.venv/bin"}, Writable: []link.Rule{{Path: "/srv/out"}}}
 	for _, text := range texts {
 		spec.Rules = append(spec.Rules, link.CommandRule{List: list, Text: text, Origin: "f:1"})

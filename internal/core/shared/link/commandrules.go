@@ -20,10 +20,10 @@ type CommandRule struct {
 
 // CommandList says which list a rule is in: DenyList, OutsideList, or an allowlist. Allowlists are numbered from 0,
 // and a command must pass every one of them.
-type CommandList = int64
+type CommandList int64
 
 // The lists that are not allowlists.
 const (
-	DenyList    = -1
-	OutsideList = -2
+	DenyList    CommandList = -1
+	OutsideList CommandList = -2
 )

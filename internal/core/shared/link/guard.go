@@ -21,7 +21,7 @@ type Guard struct {
 }
 
 // Saves says which files the guard saves for undo before it changes them. The values are spelled as in a run's record.
-type Saves = string
+type Saves string
 
 // The values of Saves.
 const (

@@ -87,15 +87,15 @@ const (
 	Accepted
 )
 
-// Probe is the Number of a Build that no command will follow.
-const Probe = 1
+// probe is the Number of a Build that no command will follow.
+const probe = 1
 
 // NewProbe returns a Build that no command will follow. Init tries the walls, and always answers with Failed: FailHost
 // if it cannot make them, FailGuard if it cannot run the guard, and another reason if both work.
-func NewProbe(walls Walls) *Message { return &Message{Kind: Build, Number: Probe, Walls: walls} }
+func NewProbe(walls Walls) *Message { return &Message{Kind: Build, Number: probe, Walls: walls} }
 
 // IsProbe reports whether a Build came from NewProbe.
-func (m *Message) IsProbe() bool { return m.Number == Probe }
+func (m *Message) IsProbe() bool { return m.Number == probe }
 
 // Placement says whether a command's process group has its terminal.
 type Placement int64

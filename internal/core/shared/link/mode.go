@@ -16,7 +16,7 @@ const InitFD = forkinit.LinkFD
 const UserVariable = "CORDON_INIT_USER"
 
 // Mode is init's only argument. It says which of the walls init has to make itself.
-type Mode = string
+type Mode string
 
 // The modes.
 const (

@@ -1,12 +1,12 @@
 package link
 
 // FailReason says why a command did not start.
-type FailReason = int64
+type FailReason int64
 
 // The reasons for a Failed message.
 const (
 	// FailHost means that this host cannot make the backend's walls, whatever the policy.
-	FailHost = iota + 1
+	FailHost FailReason = iota + 1
 	// FailGuard means that the host can make the walls, but cannot run the guard.
 	FailGuard
 	// FailSetup is any failure that has no reason of its own.
@@ -30,12 +30,12 @@ func NewFailed(reason FailReason, cause string) *Message {
 func (m *Message) FailReason() FailReason { return FailReason(m.Number) }
 
 // RefusedKind says what a Refused message is about, and so what its Text and Hint hold.
-type RefusedKind = int64
+type RefusedKind int64
 
 // The kinds of Refused message.
 const (
 	// RefusedWrite: Text is a protected path, and Hint says how to allow the write.
-	RefusedWrite = iota
+	RefusedWrite RefusedKind = iota
 	// DeniedWrite: Text is a path that no grant can make writable, and Hint says why.
 	DeniedWrite
 	// ReadOnly: Text could not be made or removed, in a folder that is visible.
@@ -69,7 +69,7 @@ func NewRefused(kind RefusedKind, text, hint string) *Message {
 func (m *Message) RefusedKind() RefusedKind { return RefusedKind(m.Number) }
 
 // Limit names a resource limit, as the user sees it.
-type Limit = string
+type Limit string
 
 // The limits that can be hit.
 const (
