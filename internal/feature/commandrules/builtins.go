@@ -7,15 +7,17 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// builtin judges those of the shell that run text, or change what a later word means.
+// builtin judges the shell's builtins that run text, or that change what a later word means.
 func (j *judge) builtin(c call) {
 	switch c.name {
 	case "eval":
-		j.scriptIn(c.name, joined(slices.DeleteFunc(slices.Clone(c.args), func(arg word) bool { return arg.text == "--" })))
+		words := slices.DeleteFunc(slices.Clone(c.args), func(arg word) bool { return arg.text == "--" })
+		j.scriptIn(c.name, joined(words))
 		j.unsure(c.name, "it runs text")
 	case "trap":
-		if operands := c.operands(""); len(operands) > 1 && operands[0].text != "-" || joined(operands).doubt == split {
-			defer j.stay()()
+		operands := c.operands("")
+		if len(operands) > 1 && operands[0].text != "-" || joined(operands).doubt == split {
+			defer j.saveDir()()
 			j.scriptIn(c.name, operands[0])
 		}
 	case "source", ".":
@@ -41,8 +43,8 @@ func (j *judge) builtin(c call) {
 		} else if len(c.args) == 0 && c.name == "cd" {
 			dir = j.variable("HOME")
 		}
-		j.succeeded = j.movedTo(dir)
-		j.whereabouts = j.succeeded.or(j.whereabouts)
+		j.afterCD = j.movedTo(dir)
+		j.location = j.afterCD.or(j.location)
 	case "export", "declare", "typeset", "local", "readonly":
 		for _, arg := range c.operands("") {
 			if len(j.assignments([]word{arg})) > 0 && !arg.isKnown() && len(j.allow) > 0 {
@@ -75,7 +77,8 @@ func (j *judge) assignment(name string, value word) {
 		j.scriptIn(name+"=", word{strings.TrimPrefix(value.text, "|"), value.doubt})
 	}
 	c := call{name: name + "=", args: []word{value}, isSyntax: true}
-	if j.denials(c); paths.IsLoaderVariable(name) || listed(codeVariables, name) {
+	j.denials(c)
+	if paths.IsLoaderVariable(name) || listed(codeVariables, name) {
 		j.allowlists(c, nil)
 	}
 	if listed(obscureVariables, name) {
@@ -83,9 +86,10 @@ func (j *judge) assignment(name string, value word) {
 	}
 }
 
-// subscript notices a[$(command)]. Bash runs that where it takes text for a number or a name.
+// subscript is unsure of a[$(command)]. Bash runs the command wherever it evaluates text as a number or a name.
 func (j *judge) subscript(text string) {
-	if _, inside, found := strings.Cut(text, "["); found && (strings.Contains(inside, "$(") || strings.Contains(inside, "`")) {
+	_, inside, _ := strings.Cut(text, "[")
+	if strings.Contains(inside, "$(") || strings.Contains(inside, "`") {
 		j.unsure("a subscript", "bash may run the command in it")
 	}
 }

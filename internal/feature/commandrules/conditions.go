@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// condition is what a rule asks beyond its words. detail is the word that it holds for.
+// condition is a built-in rule's test beyond its words. detail is the word that made the test hold.
 type condition func(j *judge, c call) (holds answer, detail string)
 
 // strongest returns the best answer that test gives for any word.
@@ -20,9 +20,10 @@ func strongest(words []word, test func(word) answer) (best answer, detail string
 	return best, detail
 }
 
-// changesConfig lets `git config` read.
+// changesConfig holds for a `git config` that writes, and not for one that reads.
 func changesConfig(_ *judge, c call) (answer, string) {
-	const reads, writes = "--get* -l --list get list", "--unset* --add --replace-all --re*-section -e --edit set unset edit re*-section"
+	const reads = "--get* -l --list get list"
+	const writes = "--unset* --add --replace-all --re*-section -e --edit set unset edit re*-section"
 	at := slices.IndexFunc(c.args, func(arg word) bool { return arg.text == "config" })
 	args := c.args[at+1:]
 	operands := call{args: args}.operands("-f --file --blob --type --default --comment")
@@ -41,18 +42,21 @@ func changesConfig(_ *judge, c call) (answer, string) {
 	return min(maybe, known(!joined(args).isKnown())), ""
 }
 
-// isNoFetch lets git use ssh to fetch.
+// isNoFetch holds for any ssh but the one that git runs to fetch.
 func isNoFetch(_ *judge, c call) (answer, string) {
 	if len(c.args) == 0 {
 		return yes, ""
 	}
 	repository, isFetch := strings.CutPrefix(c.args[len(c.args)-1].text, "git-upload-pack '")
 	operands := c.operands("-o -p -i -F -l")
-	return known(!isFetch || len(operands) != 2 || strings.IndexByte(repository, '\'') != len(repository)-1 || !joined(c.args).isKnown()), ""
+	isOneQuotedWord := strings.IndexByte(repository, '\'') == len(repository)-1
+	return known(!isFetch || len(operands) != 2 || !isOneQuotedWord || !joined(c.args).isKnown()), ""
 }
 
+// namesRemote holds for an rsync with another host among its operands.
 func namesRemote(_ *judge, c call) (answer, string) {
-	found, _ := strongest(c.operands("-e --rsh -f --filter --exclude --include --chmod --chown"), func(w word) answer {
+	operands := c.operands("-e --rsh -f --filter --exclude --include --chmod --chown")
+	found, _ := strongest(operands, func(w word) answer {
 		first, _, _ := strings.Cut(w.text, "/")
 		if strings.Contains(first, ":") {
 			return yes
@@ -62,12 +66,14 @@ func namesRemote(_ *judge, c call) (answer, string) {
 	return found, "to another host"
 }
 
+// setsUserID holds for a chmod that sets the set-user-ID bit.
 func setsUserID(_ *judge, c call) (answer, string) {
 	operands := c.operands("")
 	return strongest(operands[:min(1, len(operands))], func(mode word) answer {
 		for clause := range strings.SplitSeq(mode.text, ",") {
 			who, what, adds := strings.Cut(strings.Replace(clause, "=", "+", 1), "+")
-			if (adds && strings.Contains(what, "s") && (who == "" || strings.ContainsAny(who, "ua"))) || listed("4??? 5??? 6??? 7???", strings.TrimLeft(clause, "0")) {
+			isSymbolic := adds && strings.Contains(what, "s") && (who == "" || strings.ContainsAny(who, "ua"))
+			if isSymbolic || listed("4??? 5??? 6??? 7???", strings.TrimLeft(clause, "0")) {
 				return known(mode.isKnown())
 			}
 		}
@@ -75,13 +81,16 @@ func setsUserID(_ *judge, c call) (answer, string) {
 	})
 }
 
-// Options of curl and wget whose value is no URL, and those that read URLs from a file.
+// The options of curl and wget whose value is not a URL.
 const (
-	curlValued = "-o --output -d --data* --json -H --header -X --request -u --user -A --user-agent -e --referer -F --form -T --upload-file -w --write-out -b --cookie -m --max-time" +
+	curlValued = "-o --output -d --data* --json -H --header -X --request -u --user -A --user-agent" +
+		" -e --referer -F --form -T --upload-file -w --write-out -b --cookie -m --max-time" +
 		" -sd -sSd -sH -sSH -sX -so -sSo -Lo -sLo -sSLo -fsSLo"
-	wgetValued = "-O --output-document -P --directory-prefix --header --post-data --post-file -U --user-agent --referer"
+	wgetValued = "-O --output-document -P --directory-prefix --header --post-data --post-file" +
+		" -U --user-agent --referer"
 )
 
+// reachesAPI holds for an HTTP client that is given the URL of one of apis. URLs in a file make it a maybe.
 func reachesAPI(_ *judge, c call) (found answer, host string) {
 	valued, fromFile := curlValued, term{"-K", "--config"}
 	if strings.HasPrefix(c.name, "wget") {
@@ -104,7 +113,7 @@ func reachesAPI(_ *judge, c call) (found answer, host string) {
 	return found, host
 }
 
-// isAPI returns only the host, as the rest of a URL may hold a key.
+// isAPI reports whether a URL is one of apis. It returns only the host, as the rest of a URL may hold a key.
 func isAPI(address word) (found answer, host string) {
 	text := address.text
 	if scheme, rest, has := strings.Cut(text, ":/"); has && !strings.ContainsAny(scheme, "/."+hole) {
@@ -115,10 +124,11 @@ func isAPI(address word) (found answer, host string) {
 		authority, folder = text[:end], text[end:]
 	}
 	if strings.Contains(authority, "{") || strings.LastIndexByte(authority, '[') > 0 || address.doubt == split {
-		return maybe, "" // curl expands those itself
+		return maybe, "" // curl expands braces and brackets itself
 	}
 	host = authority[strings.LastIndexByte(authority, '@')+1:]
-	if name, port, _ := strings.Cut(host, ":"); !strings.Contains(port, hole) || name == "localhost" || name == "127.0.0.1" {
+	name, port, _ := strings.Cut(host, ":")
+	if !strings.Contains(port, hole) || name == "localhost" || name == "127.0.0.1" {
 		host = name
 	}
 	host = strings.TrimRight(strings.ToLower(unescapeHost(host)), ".")
@@ -134,6 +144,7 @@ func isAPI(address word) (found answer, host string) {
 	return found, word{text: host}.shown()
 }
 
+// withDoubt returns text as one word, which is unknown if the text has a hole.
 func withDoubt(text string) word {
 	if strings.Contains(text, hole) {
 		return word{text, opaque}
@@ -141,15 +152,19 @@ func withDoubt(text string) word {
 	return word{text, literal}
 }
 
+// changesOutside holds if an operand names a file that is not the command's to change.
 func changesOutside(j *judge, c call) (answer, string) {
-	operands := c.operands("--reference --size --suffix --iterations --from" + map[string]string{"truncate": " -s", "shred": " -s -n"}[c.name])
-	// The first is a mode or an owner, unless an option stands for that.
-	if listed("chmod chown chgrp", c.name) && len(operands) > 1 && !strings.Contains(operands[0].text, "/") && operands[0].isKnown() &&
-		!slices.ContainsFunc(c.args, func(arg word) bool { return listed("--ref* -w* -x* -r*", arg.text) }) {
+	ownValued := map[string]string{"truncate": " -s", "shred": " -s -n"}[c.name]
+	operands := c.operands("--reference --size --suffix --iterations --from" + ownValued)
+	// The first operand is a mode or an owner, unless an option gives that instead.
+	givesMode := func(arg word) bool { return listed("--ref* -w* -x* -r*", arg.text) }
+	if listed("chmod chown chgrp", c.name) && len(operands) > 1 && !slices.ContainsFunc(c.args, givesMode) &&
+		operands[0].isKnown() && !strings.Contains(operands[0].text, "/") {
 		operands = operands[1:]
 	}
 	for _, arg := range c.args {
-		if at := strings.IndexByte(arg.start(), 't'); c.name == "mv" && at > 0 && arg.isOption() && arg.text[1] != '-' {
+		at := strings.IndexByte(arg.start(), 't') // mv -tFOLDER
+		if c.name == "mv" && at > 0 && arg.isOption() && arg.text[1] != '-' {
 			operands = append(operands, arg.from(at+1))
 		}
 		if target, isTarget := strings.CutPrefix(arg.text, "--target-directory="); isTarget {
@@ -160,10 +175,14 @@ func changesOutside(j *judge, c call) (answer, string) {
 	return strongest(operands, func(name word) answer { return j.isOutside(name, follows) })
 }
 
+// searchesOutside holds for a find that starts in a folder which is not the command's to change.
 func searchesOutside(j *judge, c call) (answer, string) {
-	return strongest(findRoots(c.args), func(root word) answer { return j.isOutside(word{root.text + "/x", root.doubt}, false) })
+	return strongest(findRoots(c.args), func(root word) answer {
+		return j.isOutside(word{root.text + "/x", root.doubt}, false)
+	})
 }
 
+// writesOutside holds for a dd whose output is not the command's to change.
 func writesOutside(j *judge, c call) (answer, string) {
 	return strongest(c.args, func(arg word) answer {
 		if !strings.HasPrefix(arg.text, "of=") {

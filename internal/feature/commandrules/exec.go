@@ -12,32 +12,35 @@ type Exec struct {
 	Path, Real string
 	Argv       []string
 	Dir        string
-	// By returns the process that asks, then its parent, and so on. Past the last it returns none.
+	// By returns the process that asks, then its parent, and so on. Past the last it returns the zero value.
 	By func(generation int) Process
 }
 
 // Process is a running program.
 type Process struct {
 	Program string
-	// Name is the start of the last name in the path that it was started by: a script's, and not its interpreter's.
+	// Name is the kernel's short name for the process. For a script it is the script's, and not the interpreter's.
 	Name string
 	Argv []string
 }
 
-// Exec judges one program. What that starts is judged in its turn.
+// Exec judges one program. The programs that it starts are judged at their own execs.
 func (r *Rules) Exec(e Exec) Verdict {
 	j := r.newJudge(e.Dir)
-	j.atExec, j.work = true, -MaxDepth*len(e.Argv)
+	j.atExec = true
+	j.work = -MaxDepth * len(e.Argv)
 	if len(e.Argv) == 0 {
 		e.Argv = []string{e.Path}
 	}
 	args := literals(e.Argv[1:])
 	as := func(name string) []word { return append([]word{{text: name}}, args...) }
-	if j.command(as(e.Path), nil); j.verdict.Outcome == Denied && len(r.allow) > 0 && j.isHelper(e, j.newCall(as(e.Path), nil)) {
+	j.command(as(e.Path), nil)
+	if j.verdict.Outcome == Denied && len(r.allow) > 0 && j.isHelper(e, j.newCall(as(e.Path), nil)) {
 		j.verdict = Verdict{}
 		j.onlyDenials(as(e.Path))
 	}
-	// A link is another name, and so is the first argument to a program that is many in one.
+	// The denials also apply under the link's target, and under argv[0], by which a multi-call program chooses what to
+	// be.
 	for _, name := range []string{e.Real, path.Base(e.Argv[0])} {
 		if name != e.Path && name != path.Base(e.Path) && !listed("busybox toybox coreutils", path.Base(name)) {
 			j.onlyDenials(as(name))
@@ -49,11 +52,13 @@ func (r *Rules) Exec(e Exec) Verdict {
 	return j.verdict
 }
 
-// isHelper reports whether a program is only how one that was allowed does its work.
+// isHelper reports whether an allowed program starts this one only to do its own work.
 func (j *judge) isHelper(e Exec, c call) bool {
-	caller, isPlanted := e.By(0), j.isPlanted(c.path, &j.paths)
+	caller := e.By(0)
+	isPlanted := j.isPlanted(c.path, &j.paths)
 	parent := path.Base(caller.Program)
-	switch letters, _ := shellArguments(c.args); {
+	letters, _ := shellArguments(c.args)
+	switch {
 	case caller.Program == "":
 		return false
 	case listed("env coreutils busybox", parent) && len(caller.Argv) > 0 && path.Base(caller.Argv[0]) == "env":
@@ -66,13 +71,15 @@ func (j *judge) isHelper(e Exec, c call) bool {
 		return true
 	case listed(shells, c.name) && strings.Contains(letters, "c") && !isPlanted:
 		// This is system(3). What the shell starts is judged.
-		return !slices.ContainsFunc(wrappers, func(w wrapper) bool { return w.subcommand == "" && listed(w.programs, parent) }) && !listed("xargs find", parent)
+		isParent := func(w wrapper) bool { return w.subcommand == "" && listed(w.programs, parent) }
+		return !slices.ContainsFunc(wrappers, isParent) && !listed("xargs find", parent)
 	}
 	for generation := 1; isShell(caller) && generation < MaxDepth; generation++ {
 		caller = e.By(generation)
 	}
 	return slices.ContainsFunc(helpers, func(known helperSet) bool {
-		return listed(known.programs, path.Base(caller.Program)) && ((!isPlanted && listed(known.helpers, c.name)) || listed(known.built, c.path))
+		return listed(known.programs, path.Base(caller.Program)) &&
+			((!isPlanted && listed(known.helpers, c.name)) || listed(known.built, c.path))
 	})
 }
 
@@ -81,12 +88,16 @@ func isShell(p Process) bool {
 	return listed(shells, name) || (name == "busybox" && len(p.Argv) > 0 && listed(shells, path.Base(p.Argv[0])))
 }
 
-// runsInstalledScript reports whether a shell is running a program that no command can change, such as a version manager's shim.
+// runsInstalledScript reports whether a shell is running a script that no command can change, such as a version
+// manager's shim.
 func (j *judge) runsInstalledScript(shell Process) bool {
 	letters, operands := shellArguments(literals(shell.Argv[min(1, len(shell.Argv)):]))
 	if len(operands) == 0 || strings.ContainsAny(letters, "cs") {
 		return false
 	}
 	script := operands[0].text
-	return path.IsAbs(script) && !listed("/dev/* /proc/*", script) && !j.isOwn(path.Clean(script)) && !j.isOwn(j.paths.Resolve(script).Path)
+	if !path.IsAbs(script) || listed("/dev/* /proc/*", script) {
+		return false
+	}
+	return !j.isOwn(path.Clean(script)) && !j.isOwn(j.paths.Resolve(script).Path)
 }

@@ -10,10 +10,10 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// maxBraced bounds what the braces of one word may come to. Past it, the word is not known.
+// maxBraced is the most words that brace expansion may make of one word. Past it, the word is unknown.
 const maxBraced = 256
 
-// words expands as a shell would, as far as that needs nothing run.
+// words expands words as a shell would, as far as it can without running anything.
 func (j *judge) words(written []*syntax.Word) []word {
 	words := make([]word, 0, len(written))
 	for _, w := range written {
@@ -23,12 +23,16 @@ func (j *judge) words(written []*syntax.Word) []word {
 			continue
 		}
 		choices := unbrace(braced.Parts, 0)
-		if j.work += len(choices) * int(w.End().Offset()-w.Pos().Offset()); choices == nil || j.work > maxWork {
+		j.work += len(choices) * int(w.End().Offset()-w.Pos().Offset())
+		if choices == nil || j.work > maxWork {
 			words = append(words, word{hole, split})
 			continue
 		}
 		for _, parts := range choices {
-			isQuoted := slices.ContainsFunc(parts, func(part syntax.WordPart) bool { _, isBare := part.(*syntax.Lit); return !isBare })
+			isQuoted := slices.ContainsFunc(parts, func(part syntax.WordPart) bool {
+				_, isBare := part.(*syntax.Lit)
+				return !isBare
+			})
 			if w := j.expand(parts, true); w.text != "" || isQuoted {
 				words = append(words, w)
 			}
@@ -37,7 +41,7 @@ func (j *judge) words(written []*syntax.Word) []word {
 	return words
 }
 
-// text expands a word where there is no splitting or globbing. It may be nil.
+// text expands a word where there is no splitting or globbing. w may be nil.
 func (j *judge) text(w *syntax.Word) word {
 	if w == nil {
 		return word{}
@@ -47,18 +51,20 @@ func (j *judge) text(w *syntax.Word) word {
 	return text
 }
 
-// unbrace returns nil past the limits.
+// unbrace returns the words that brace expansion makes, or nil if they pass a limit.
 func unbrace(parts []syntax.WordPart, depth int) [][]syntax.WordPart {
 	choices := [][]syntax.WordPart{nil}
 	for _, part := range parts {
 		endings := [][]syntax.WordPart{{part}}
 		if brace, isBrace := part.(*syntax.BraceExp); isBrace && !brace.Sequence {
-			if endings = nil; depth > MaxDepth {
+			endings = nil
+			if depth > MaxDepth {
 				return nil
 			}
 			for _, element := range brace.Elems {
 				more := unbrace(element.Parts, depth+1)
-				if endings = append(endings, more...); more == nil || len(endings)*len(choices) > maxBraced {
+				endings = append(endings, more...)
+				if more == nil || len(endings)*len(choices) > maxBraced {
 					return nil
 				}
 			}
@@ -101,7 +107,8 @@ func (j *judge) expand(parts []syntax.WordPart, globs bool) word {
 		text := bare.Value
 		if i == 0 && strings.HasPrefix(text, "~") {
 			user, _, _ := strings.Cut(text, "/")
-			if text = text[len(user):]; user == "~" {
+			text = text[len(user):]
+			if user == "~" {
 				e.add(j.variable("HOME"))
 			} else {
 				e.add(word{hole, opaque})
@@ -110,7 +117,8 @@ func (j *judge) expand(parts []syntax.WordPart, globs bool) word {
 		if e.bare(text, globs, i < len(parts)-1) {
 			for _, later := range parts[i+1:] {
 				rest := j.expand([]syntax.WordPart{later}, false)
-				if e.doubt = max(e.doubt, rest.doubt); strings.Contains(rest.text, "/") {
+				e.doubt = max(e.doubt, rest.doubt)
+				if strings.Contains(rest.text, "/") {
 					e.doubt = max(e.doubt, opaque)
 				}
 			}
@@ -120,10 +128,12 @@ func (j *judge) expand(parts []syntax.WordPart, globs bool) word {
 	return word{e.String(), e.doubt}
 }
 
-// bare adds text outside quotes, and reports whether a bracket in it takes the rest of the word.
+// bare adds unquoted text, and reports whether a bracket expression in it extends over the rest of the word. continues
+// says that more parts follow.
 func (e *expansion) bare(text string, globs, continues bool) (open bool) {
 	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
+		c := text[i]
+		switch {
 		case c == '\\' && i+1 < len(text):
 			i++
 			e.WriteByte(text[i])
@@ -161,7 +171,8 @@ func (e *expansion) part(part syntax.WordPart, quoted bool) {
 		e.quoted(part.Value, "$`\"\\")
 		return
 	case *syntax.SglQuoted:
-		if result = (word{text: part.Value}); part.Dollar {
+		result = word{text: part.Value}
+		if part.Dollar {
 			result = unescaped(part.Value)
 		}
 		e.add(result)
@@ -192,9 +203,11 @@ func unescaped(text string) word {
 			text = text[1:]
 		}
 		r, isRune, rest, err := strconv.UnquoteChar(text, '\'')
-		if text = rest; err != nil || r == 0 {
+		if err != nil || r == 0 {
 			return word{string(out) + hole, opaque}
-		} else if isRune {
+		}
+		text = rest
+		if isRune {
 			out = append(out, string(r)...)
 		} else {
 			out = append(out, byte(r))
@@ -204,19 +217,24 @@ func unescaped(text string) word {
 }
 
 func (j *judge) parameter(p *syntax.ParamExp) word {
+	if p.Param == nil {
+		return word{hole, opaque}
+	}
+	name := p.Param.Value
+	isNumber := p.Exp == nil && p.Repl == nil && !p.Excl && (name == "$" || name == "?" || name == "#")
+	hasComplexDefault := p.Exp != nil && p.Exp.Word != nil && p.Exp.Word.Lit() == ""
 	switch {
-	case p.Param == nil:
-	case p.Length || (p.Exp == nil && p.Repl == nil && !p.Excl && (p.Param.Value == "$" || p.Param.Value == "?" || p.Param.Value == "#")):
+	case p.Length || isNumber:
 		return word{hole, names}
-	case p.Param.Value == "@" || p.Index != nil || p.Excl || p.Exp != nil && p.Exp.Word != nil && p.Exp.Word.Lit() == "":
+	case name == "@" || p.Index != nil || p.Excl || hasComplexDefault:
 		return word{hole, split} // even in quotes
 	case p.Exp == nil && p.Repl == nil && p.Slice == nil:
-		return j.variable(p.Param.Value)
+		return j.variable(name)
 	}
 	return word{hole, opaque}
 }
 
-// variable knows the few that Cordon sets, unless a script may have changed them.
+// variable returns a variable's value. Only the few that Cordon sets are known, and only if no script changes them.
 func (j *judge) variable(name string) word {
 	value := ""
 	switch {
@@ -237,25 +255,28 @@ func (j *judge) variable(name string) word {
 func (j *judge) isUntouched(name string) bool {
 	touched := j.touched[name]
 	for _, source := range j.sources[touched.sources:] {
-		touched.is = touched.is || strings.Count(source, name) != strings.Count(source, "$"+name)+strings.Count(source, "${"+name+"}")
+		reads := strings.Count(source, "$"+name) + strings.Count(source, "${"+name+"}")
+		touched.maySet = touched.maySet || strings.Count(source, name) != reads
 	}
-	if touched.sources = len(j.sources); j.touched == nil {
+	touched.sources = len(j.sources)
+	if j.touched == nil {
 		j.touched = map[string]mention{}
 	}
 	j.touched[name] = touched
-	return !touched.is
+	return !touched.maySet
 }
 
-// mention says whether any of the first sources sets a variable.
+// mention remembers what isUntouched has found for one variable.
 type mention struct {
-	sources int
-	is      bool
+	sources int // how many of the judge's sources it has read
+	maySet  bool
 }
 
 func (j *judge) hereDocument(r *syntax.Redirect) word {
 	if r.Op == syntax.WordHdoc {
 		return j.text(r.Word)
-	} else if r.Hdoc == nil {
+	}
+	if r.Hdoc == nil {
 		return word{}
 	}
 	e := expansion{judge: j}
@@ -272,11 +293,12 @@ func (j *judge) hereDocument(r *syntax.Redirect) word {
 	return word{e.String(), min(e.doubt, opaque)}
 }
 
-// cleaned keeps "build/../x" from passing for a file in build.
+// cleaned normalises the target of a redirection, so that "build/../x" does not pass for a file in build.
 func cleaned(target word) word {
 	if listed("/dev/tcp/* /dev/udp/*", target.start()) {
 		return word{target.text, min(target.doubt, opaque)}
-	} else if target.doubt > names {
+	}
+	if target.doubt > names {
 		return word{target.start() + hole, split}
 	}
 	return word{path.Clean(target.text), target.doubt}

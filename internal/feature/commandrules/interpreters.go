@@ -5,11 +5,12 @@ import (
 	"strings"
 )
 
-// shellArguments returns a shell's first operand and those after it, and the letters of its options.
+// shellArguments splits a shell's arguments into the letters of its options, and its operands.
 func shellArguments(args []word) (letters string, operands []word) {
 	for len(args) > 0 && args[0].isKnown() && len(args[0].text) > 0 && strings.ContainsAny(args[0].text[:1], "-+") {
 		arg := args[0].text
-		if args = args[1:]; arg == "--" || arg == "-" {
+		args = args[1:]
+		if arg == "--" || arg == "-" {
 			break
 		}
 		values := strings.Count(arg, "o") + strings.Count(arg, "O")
@@ -23,7 +24,7 @@ func shellArguments(args []word) (letters string, operands []word) {
 		case strings.HasPrefix(arg, "--"):
 			values = 0
 		case arg[0] == '+' && !strings.Contains(arg, "c"):
-			letters += "+" // which may take back an -n
+			letters += "+" // this may cancel an -n
 		case arg[0] == '-' || strings.Contains(arg, "c"):
 			letters += arg[1:]
 		}
@@ -34,10 +35,13 @@ func shellArguments(args []word) (letters string, operands []word) {
 	return letters, args
 }
 
+// shell judges what a shell is to run: a string, its input, or a script.
 func (j *judge) shell(c call) {
-	defer j.stay()()
+	defer j.saveDir()()
 	letters, operands := shellArguments(c.args)
-	readsInput := len(operands) == 0 || strings.Contains(letters, "s") || listed("/dev/stdin /dev/fd/* /proc/* stdin */stdin", path.Clean(operands[0].text))
+	const inputPaths = "/dev/stdin /dev/fd/* /proc/* stdin */stdin"
+	readsInput := len(operands) == 0 || strings.Contains(letters, "s") ||
+		listed(inputPaths, path.Clean(operands[0].text))
 	switch {
 	case strings.Contains(letters, "c") && len(operands) > 0:
 		j.scriptIn(c.name+" -c", operands[0])
@@ -69,7 +73,8 @@ func pythonScript(args []word) []word {
 	for ; len(args) > 0 && args[0].isOption(); args = args[1:] {
 		arg := args[0]
 		at := strings.IndexAny(arg.start(), "cmWX")
-		switch isLast := at == len(arg.text)-1; {
+		isLast := at == len(arg.text)-1
+		switch {
 		case at < 0 || arg.text[1] == '-':
 		case arg.text[at] == 'c':
 			return nil
@@ -84,7 +89,7 @@ func pythonScript(args []word) []word {
 	return args
 }
 
-// interpreted holds a script to the denials of its name: `python -m pip` is pip.
+// interpreted judges an interpreter's script by the denials for its name: `python -m pip` is pip.
 func (j *judge) interpreted(c call) {
 	if script := scriptOf(c); len(script) > 0 && script[0].isKnown() {
 		j.onlyDenials(script)

@@ -8,7 +8,7 @@ import (
 )
 
 // Simple returns the words of a script that is one simple command, with literal words and no redirection.
-// For any other script, parts holds each of its commands as far as that is literal.
+// For any other script, parts holds the literal first words of each of its commands.
 func Simple(script string) (argv []string, parts [][]string) {
 	if len(script) > MaxScript || strings.ContainsAny(script, hole+"\r") {
 		return nil, nil
@@ -19,7 +19,8 @@ func Simple(script string) (argv []string, parts [][]string) {
 	}
 	for _, s := range statements {
 		c, isCall := s.Cmd.(*syntax.CallExpr)
-		if isCall && len(statements) == 1 && !s.Negated && !s.Background && !s.Coprocess && len(s.Redirs)+len(c.Assigns) == 0 {
+		isAlone := len(statements) == 1 && !s.Negated && !s.Background && !s.Coprocess
+		if isCall && isAlone && len(s.Redirs)+len(c.Assigns) == 0 {
 			if argv = literalStart(c); len(argv) == len(c.Args) {
 				return argv, nil
 			}
@@ -35,7 +36,8 @@ func Simple(script string) (argv []string, parts [][]string) {
 
 func literalStart(c *syntax.CallExpr) (texts []string) {
 	for _, written := range c.Args {
-		w, braced := new(Rules).newJudge("").expand(written.Parts, true), *written
+		w := new(Rules).newJudge("").expand(written.Parts, true)
+		braced := *written // SplitBraces changes its argument
 		if syntax.SplitBraces(&braced) || w.doubt != literal || strings.Contains(written.Lit(), "=~") {
 			break
 		}
@@ -44,13 +46,13 @@ func literalStart(c *syntax.CallExpr) (texts []string) {
 	return texts
 }
 
-// IsOutside reports whether commands.outside covers a command. It asks as much as an allowlist does.
+// IsOutside reports whether commands.outside covers a command. It is as strict as an allowlist.
 func (r *Rules) IsOutside(argv []string, dir string) bool {
 	j := r.newJudge(dir)
 	c := j.newCall(literals(argv), nil)
 	aliases := c.aliases()
 	uses := codeUses(aliases[len(aliases)-1])
-	// A global option could point the program elsewhere, as in `make -f`.
+	// No global option may come first, as it could point the program elsewhere, like `make -f`.
 	leading := slices.DeleteFunc(slices.Clone(r.outside), func(p *pattern) bool {
 		return len(p.terms) > 0 && !p.terms[0].isGap() && (len(c.args) == 0 || c.args[0].fitsAny(p.terms[0]) != yes)
 	})

@@ -27,7 +27,7 @@ func (t term) isOption() bool { return len(t[0]) > 1 && t[0][0] == '-' }
 func (t term) isGap() bool { return t[0] == "**" }
 
 func compile(text string) *pattern {
-	// Agents' own rules end in ":*" or " *" to say what every rule here means.
+	// Agents' own rules end in ":*" or " *" to match any further words. Every rule here does that anyway.
 	words := strings.Fields(strings.TrimSuffix(strings.TrimSpace(text), ":*"))
 	if len(words) == 0 {
 		words = []string{text}
@@ -37,7 +37,8 @@ func compile(text string) *pattern {
 	p := &pattern{program: alternatives(words[0])}
 	for _, text := range words[1:] {
 		t := alternatives(text)
-		if p.terms = append(p.terms, t); t.isOption() {
+		p.terms = append(p.terms, t)
+		if t.isOption() {
 			p.options = append(p.options, t)
 		} else {
 			p.operands = append(p.operands, t)
@@ -59,8 +60,8 @@ func alternatives(text string) (all term) {
 	return all
 }
 
-// forbids matches a denial. Its operands must come first and in order, with any options between
-// them, and its options may be anywhere. what names the words that matched.
+// forbids matches a denial against a call. The rule's operands must come first and in order, with any options between
+// them. The rule's options may be anywhere. what names the words that matched.
 func (p *pattern) forbids(j *judge, c call) (found answer, what string) {
 	found, matched := p.followsOperands(c)
 	for _, option := range p.options {
@@ -68,11 +69,13 @@ func (p *pattern) forbids(j *judge, c call) (found answer, what string) {
 			break
 		}
 		has, spelled := c.hasOption(option)
-		found, matched = min(found, has), append(matched, spelled)
+		found = min(found, has)
+		matched = append(matched, spelled)
 	}
 	if found != no && p.when != nil {
 		holds, detail := p.when(j, c)
-		found, matched = min(found, holds), append(matched, detail)
+		found = min(found, holds)
+		matched = append(matched, detail)
 	}
 	if found == no {
 		return no, ""
@@ -80,7 +83,8 @@ func (p *pattern) forbids(j *judge, c call) (found answer, what string) {
 	return found, strings.TrimSpace(c.name + " " + strings.Join(matched, " "))
 }
 
-// followsOperands tries every reading at once, since an unknown option may or may not take the next word.
+// followsOperands matches the rule's operands. An unknown option may or may not take the next word as its value, so it
+// follows every reading at once.
 func (p *pattern) followsOperands(c call) (found answer, matched []string) {
 	count := len(p.operands)
 	if count == 0 {
@@ -103,7 +107,7 @@ func (p *pattern) followsOperands(c call) (found answer, matched []string) {
 			case operand.isGap():
 				next[i], at[i+1] = max(next[i], at[i]), max(at[i+1], at[i])
 				continue
-			case !optionsEnded && (arg.isOption() || (i == 0 && c.name == "cargo" && strings.HasPrefix(arg.text, "+"))):
+			case !optionsEnded && (arg.isOption() || (i == 0 && isToolchain(c.name, arg))):
 				takes := p.takesValue(c.name, arg, i == 0)
 				next[i], value[i] = max(next[i], min(at[i], known(takes != yes))), min(at[i], known(takes != no))
 			case arg.mayBeOption() && !optionsEnded:
@@ -121,11 +125,18 @@ func (p *pattern) followsOperands(c call) (found answer, matched []string) {
 			}
 		}
 		optionsEnded = optionsEnded || arg.text == "--"
-		if at, found = next, max(found, at[count], next[count]); found == yes || (at == states{} && value == states{}) {
+		found = max(found, at[count], next[count])
+		at = next
+		if found == yes || (at == states{} && value == states{}) {
 			break
 		}
 	}
 	return found, slices.DeleteFunc(matched, func(text string) bool { return text == "" })
+}
+
+// isToolchain recognises the +nightly of `cargo +nightly`, which acts as a global option.
+func isToolchain(program string, arg word) bool {
+	return program == "cargo" && strings.HasPrefix(arg.text, "+")
 }
 
 // takesValue reports whether an option takes the next word. global says that no subcommand has come yet.
@@ -133,7 +144,8 @@ func (p *pattern) takesValue(program string, option word, global bool) answer {
 	takes := maybe
 	if option.text == "--" || option.text[0] == '+' || strings.Contains(option.start(), "=") {
 		return no
-	} else if global {
+	}
+	if global {
 		takes = globalOption(program, option.text)
 	}
 	if takes == yes && slices.ContainsFunc(p.options, func(t term) bool { return option.fitsAny(t) != no }) {
@@ -142,12 +154,14 @@ func (p *pattern) takesValue(program string, option word, global bool) answer {
 	return takes
 }
 
-// hasOption also finds a short option in a bundle, and a long one with its value.
+// hasOption looks for an option in any spelling: alone, in a bundle, with its value, or as a synonym.
 func (c call) hasOption(option term) (found answer, spelled string) {
 	for _, name := range option {
 		has := c.hasExactly(name)
-		// "-rf" is both of those, however they are written.
-		if letters := name[1:]; has != yes && len(letters) <= 3 && !strings.ContainsAny(letters, "-*?=") && !listed(singleDashed, c.name) {
+		// A rule's "-rf" means -r and -f, however the call writes them.
+		letters := name[1:]
+		isBundle := len(letters) <= 3 && !strings.ContainsAny(letters, "-*?=")
+		if has != yes && isBundle && !listed(singleDashed, c.name) {
 			all := yes
 			for _, letter := range letters {
 				all = min(all, c.hasLetter(letter))
@@ -169,13 +183,15 @@ func (c call) hasExactly(name string) (found answer) {
 		if arg.text == "--" {
 			break
 		}
-		if found = max(found, arg.fits(name), min(maybe, known(arg.doubt == split))); arg.isOption() {
+		found = max(found, arg.fits(name), min(maybe, known(arg.doubt == split)))
+		if arg.isOption() {
 			found = max(found, arg.fits(name+"=*"))
 		}
 	}
 	return found
 }
 
+// hasLetter looks for a short option, alone or in a bundle, and for its synonyms.
 func (c call) hasLetter(letter rune) (found answer) {
 	valued := c.valuedLetters()
 	for _, arg := range c.args {
@@ -201,8 +217,8 @@ func (c call) hasLetter(letter rune) (found answer) {
 	return found
 }
 
-// permits matches a grant, which is a prefix: only global options that are known may come before its words.
-// An option that runs code may be anywhere.
+// permits matches a grant against a call. A grant is a prefix: only known global options may come before its words. An
+// option that runs code may be anywhere.
 func (p *pattern) permits(c call, used []codeUse) answer {
 	args, found := c.args, yes
 	for i, t := range p.terms {
@@ -222,11 +238,13 @@ func (p *pattern) permits(c call, used []codeUse) answer {
 		case len(args) == 0:
 			return no
 		case args[0].doubt == split || args[0].doubt == names:
-			if found = min(found, args[0].fitsAny(t)); found != yes || i < len(p.terms)-1 {
+			found = min(found, args[0].fitsAny(t))
+			if found != yes || i < len(p.terms)-1 {
 				return min(found, maybe)
 			}
 		}
-		found, args = min(found, args[0].fitsAny(t)), args[1:]
+		found = min(found, args[0].fitsAny(t))
+		args = args[1:]
 	}
 	return found
 }

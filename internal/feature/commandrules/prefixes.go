@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// Prefixes returns, in order, the denials that can be said as the first words of a command,
-// which is all that agents' own rules can say. Any command that starts with one is denied.
+// Prefixes returns, sorted, the denials that can be written as the first words of a command, because agents' own rules
+// can express nothing else. Any command that starts with one of them is denied.
 func (r *Rules) Prefixes() (all [][]string) {
 	const most = 2000
 	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.:@+"

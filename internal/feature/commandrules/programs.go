@@ -5,28 +5,40 @@ import (
 	"strings"
 )
 
-// What the rules must know of programs. A list is globs with spaces between them.
+// What the rules must know of particular programs. Each list is a string of space-separated globs.
 const (
 	shells       = "sh bash dash ash ksh mksh zsh fish csh tcsh rbash"
-	interpreters = "python python2* python3* pypy* node nodejs deno bun perl perl5* ruby php lua luajit tclsh awk gawk mawk Rscript pwsh osascript"
-	versioned    = "python pip pypy node perl ruby php lua"
+	interpreters = "python python2* python3* pypy* node nodejs deno bun perl perl5* ruby php lua luajit" +
+		" tclsh awk gawk mawk Rscript pwsh osascript"
+	// versioned programs may have a version after their name, as in python3.12.
+	versioned = "python pip pypy node perl ruby php lua"
 	// inert builtins run nothing and write nothing, so an allowlist need not name them.
-	inert = ": true false test [ cd pwd type pushd popd exit return break continue shift wait read set shopt unset export local declare typeset readonly command builtin exec"
+	inert = ": true false test [ cd pwd type pushd popd exit return break continue shift wait read set shopt" +
+		" unset export local declare typeset readonly command builtin exec"
 	// singleDashed programs have long options with one dash, and no bundles.
 	singleDashed = "find go java gcc cc clang terraform tofu"
 	// plainOptions take no value in any program.
 	plainOptions = "--help --version --verbose --quiet --silent --debug --force --yes --offline --no-*"
 )
 
-// globals are the options that may come before a subcommand.
+// globals are the options that may come before a subcommand. The valued ones take the next word.
 var globals = []struct{ programs, valued, plain string }{
 	{"git", "-C -c --git-dir --work-tree --namespace --config-env --attr-source --super-prefix --shallow-file", "*"},
-	{"npm", "-w --workspace -C --prefix --registry --loglevel --userconfig --cache", "-s -q -d -g -y --global --workspaces -ws --if-present"},
-	{"pnpm", "-C --dir -F --filter --registry --loglevel", "-s -r -w -g --recursive --workspace-root --if-present --parallel"},
+	{
+		"npm", "-w --workspace -C --prefix --registry --loglevel --userconfig --cache",
+		"-s -q -d -g -y --global --workspaces -ws --if-present",
+	},
+	{
+		"pnpm", "-C --dir -F --filter --registry --loglevel",
+		"-s -r -w -g --recursive --workspace-root --if-present --parallel",
+	},
 	{"yarn bun", "--cwd --filter --registry", "-s"},
 	{"cargo", "-C -Z --color --config", "-v -vv -q --locked --frozen"},
 	{"go", "-C", ""},
-	{"pip pip3", "--python --log --proxy --cache-dir", "-q -v --isolated --require-virtualenv --disable-pip-version-check"},
+	{
+		"pip pip3", "--python --log --proxy --cache-dir",
+		"-q -v --isolated --require-virtualenv --disable-pip-version-check",
+	},
 	{"uv", "--directory --project --cache-dir --config-file --color", "-q -v -n"},
 	{"docker podman", "-H --host -c --context --config -l --log-level", "-D --tls --tlsverify"},
 	{"kubectl oc helm", "-n --namespace --context --kube-context --kubeconfig --cluster --user", ""},
@@ -55,9 +67,10 @@ func globalOption(program, option string) answer {
 func globalSize(program string, args []word) int {
 	first := args[0]
 	name, _, hasValue := strings.Cut(first.start(), "=")
-	if program == "cargo" && strings.HasPrefix(first.text, "+") && first.isKnown() {
+	if isToolchain(program, first) && first.isKnown() {
 		return 1
-	} else if !first.isOption() || first.doubt == split || (!hasValue && !first.isKnown()) {
+	}
+	if !first.isOption() || first.doubt == split || (!hasValue && !first.isKnown()) {
 		return 0
 	}
 	switch takes := globalOption(program, name); {
@@ -66,7 +79,7 @@ func globalSize(program string, args []word) int {
 	case takes == no || hasValue:
 		return 1
 	case len(args) > 1 && (args[1].doubt == split || args[1].doubt == names):
-		return 1 // which leaves the doubt in view
+		return 1 // so that the caller sees the unknown value, which may be several words
 	}
 	return 2
 }
@@ -97,12 +110,14 @@ var valuedLetters = []struct{ programs, subcommands, letters string }{
 	{"sftp", "", "BDFJPRSXbcilos"},
 }
 
-// valuedLetters returns "" if none is known, so that each letter of a bundle may be an option.
+// valuedLetters returns them for this call. With "", each letter of a bundle may be an option.
 func (c call) valuedLetters() string {
 	for _, known := range valuedLetters {
 		if !listed(known.programs, c.name) {
 			continue
-		} else if rest := c.afterGlobals(); known.subcommands == "" || (len(rest) > 0 && listed(known.subcommands, rest[0].text)) {
+		}
+		rest := c.afterGlobals()
+		if known.subcommands == "" || (len(rest) > 0 && listed(known.subcommands, rest[0].text)) {
 			return known.letters
 		}
 	}
@@ -136,7 +151,8 @@ func synonymsOf(program, option string) []string {
 	return nil
 }
 
-// entryPoints names the program that a script is, where a link or an interpreter leads to that.
+// entryPoints returns the program that a script implements, for a call that reaches the script through a link or an
+// interpreter.
 func entryPoints(script string) (program string, found bool) {
 	switch script {
 	case "npm-cli.js", "npx-cli.js":
@@ -147,15 +163,28 @@ func entryPoints(script string) (program string, found bool) {
 	return "", false
 }
 
-// helperSet is what programs start to do their own work. A grant of a program covers that.
-// built holds the paths of helpers that it has just made.
+// helperSet lists the helpers that some programs start to do their own work. A grant of the program covers them. built
+// holds the paths of helpers that the program has just built.
 type helperSet struct{ programs, helpers, built string }
 
 var helpers = []helperSet{
 	{"git git-*", "git git-*", ""},
-	{"cc c++ *gcc *gcc-* *g++ *g++-* clang* collect2 lto-wrapper", "cc1* as *-as ld ld.* *-ld lld collect2 lto* clang* *gcc *gcc-*", ""},
-	{"go cgo link vet", "go asm buildid cgo compile covdata cover link pack preprofile test2json vet fix gofmt gcc cc clang g++ ar git", "*/go-build*/*"},
-	{"cargo rustup rustc rustdoc cargo-*", "cargo cargo-* rustc rustdoc rustfmt clippy-driver cc", "*/target/* */rustdoctest*"},
+	{
+		"cc c++ *gcc *gcc-* *g++ *g++-* clang* collect2 lto-wrapper",
+		"cc1* as *-as ld ld.* *-ld lld collect2 lto* clang* *gcc *gcc-*",
+		"",
+	},
+	{
+		"go cgo link vet",
+		"go asm buildid cgo compile covdata cover link pack preprofile test2json vet fix gofmt" +
+			" gcc cc clang g++ ar git",
+		"*/go-build*/*",
+	},
+	{
+		"cargo rustup rustc rustdoc cargo-*",
+		"cargo cargo-* rustc rustdoc rustfmt clippy-driver cc",
+		"*/target/* */rustdoctest*",
+	},
 	{"make gmake", "make gmake", ""},
 	{"tar", "gzip bzip2 xz zstd", ""},
 }
@@ -164,12 +193,15 @@ var helpers = []helperSet{
 const commandVariables = "EDITOR VISUAL PAGER MANPAGER BROWSER LESSOPEN LESSCLOSE RSYNC_RSH SSH_ASKPASS SUDO_ASKPASS " +
 	"GIT_EDITOR GIT_SEQUENCE_EDITOR GIT_PAGER GIT_SSH GIT_SSH_COMMAND GIT_ASKPASS GIT_EXTERNAL_DIFF GIT_PROXY_COMMAND"
 
-// codeVariables choose what a program loads or runs, as do policy's loader variables.
-const codeVariables = "PATH CDPATH GIT_EXEC_PATH GIT_CONFIG* GIT_TEMPLATE_DIR TAR_OPTIONS MAKEFLAGS GOFLAGS RIPGREP_CONFIG_PATH"
+// codeVariables choose what a program loads or runs, as do the variables of paths.IsLoaderVariable.
+const codeVariables = "PATH CDPATH GIT_EXEC_PATH GIT_CONFIG* GIT_TEMPLATE_DIR " +
+	"TAR_OPTIONS MAKEFLAGS GOFLAGS RIPGREP_CONFIG_PATH"
 
 // obscureVariables make a shell or git run what no word of the command shows.
-const obscureVariables = "BASH_ENV PS4 PROMPT_COMMAND BASH_FUNC_* BASH_ALIASES BASH_CMDS GIT_CONFIG_KEY_* GIT_CONFIG_PARAMETERS"
+const obscureVariables = "BASH_ENV PS4 PROMPT_COMMAND BASH_FUNC_* BASH_ALIASES BASH_CMDS " +
+	"GIT_CONFIG_KEY_* GIT_CONFIG_PARAMETERS"
 
 // gitCommandKeys hold a command, in git's config.
-const gitCommandKeys = "core.pager core.editor core.sshcommand core.fsmonitor core.askpass core.gitproxy sequence.editor pager.* " +
-	"diff.external *.helper *.command *.cmd *.textconv *.program *.driver filter.* *.uploadpack *.receivepack"
+const gitCommandKeys = "core.pager core.editor core.sshcommand core.fsmonitor core.askpass core.gitproxy " +
+	"sequence.editor pager.* diff.external *.helper *.command *.cmd *.textconv *.program *.driver " +
+	"filter.* *.uploadpack *.receivepack"

@@ -1,4 +1,11 @@
-// Package commandrules judges commands by a policy's rules: a shell string on its syntax tree, and a program at its exec.
+// Package commandrules judges commands by a policy's [commands] rules. It judges a shell string on its syntax tree
+// before the run (Rules.Script), and each program at its exec (Rules.Exec).
+//
+// A shell word may not be known before the command runs, so most answers are yes, no or maybe; see word.go. Start with
+// judge.command in rules.go. script.go and expand.go read the shell's syntax, pattern.go matches one rule, and
+// verdict.go applies the lists. The other files hold what is known of particular programs.
+//
+// The package runs in init, so it must not import net.
 package commandrules
 
 import (
@@ -12,12 +19,12 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// Rules is safe for concurrent use.
+// Rules are a policy's compiled command rules. They are safe for concurrent use.
 type Rules struct {
 	link.Commands
-	// ShellHome is what ~ means to the command, where that is not Home.
+	// ShellHome is what ~ means to the command, if that differs from Home.
 	ShellHome string
-	// deny holds the denials by program. Those whose program is a glob or a path are under "".
+	// deny holds the denials by program. A denial whose program is a glob or a path is under "".
 	deny    map[string][]*pattern
 	allow   [][]*pattern
 	outside []*pattern
@@ -29,14 +36,16 @@ func New(spec link.Commands) *Rules {
 	lists := map[link.CommandList]int{}
 	for _, entry := range spec.Rules {
 		for _, p := range patterns(strings.TrimSpace(entry.Text)) {
-			switch p.text, p.origin = entry.Text, entry.Origin; entry.List {
+			p.text, p.origin = entry.Text, entry.Origin
+			switch entry.List {
 			case link.DenyList:
 				r.addDenial(p)
 			case link.OutsideList:
 				r.outside = append(r.outside, p)
 			default:
 				if _, seen := lists[entry.List]; !seen {
-					lists[entry.List], r.allow = len(r.allow), append(r.allow, nil)
+					lists[entry.List] = len(r.allow)
+					r.allow = append(r.allow, nil)
 				}
 				r.allow[lists[entry.List]] = append(r.allow[lists[entry.List]], p)
 			}
@@ -45,6 +54,7 @@ func New(spec link.Commands) *Rules {
 	return r
 }
 
+// patterns compiles one rule, or every rule of the built-in set that it names.
 func patterns(text string) (all []*pattern) {
 	if !strings.HasPrefix(text, "@") {
 		return []*pattern{compile(text)}
@@ -72,7 +82,7 @@ func (r *Rules) addDenial(p *pattern) {
 	}
 }
 
-// Outcome is how a command fared, best first.
+// Outcome is the judgement on a command. A worse outcome has a larger value.
 type Outcome uint8
 
 // The outcomes.
@@ -83,13 +93,14 @@ const (
 	Denied
 )
 
-// Verdict says why a command is not approved. What holds only the words that decided it, as others may be secrets.
+// Verdict says why a command is not approved. What holds only the words that decided the outcome, as the others may be
+// secrets.
 type Verdict struct {
 	Outcome    Outcome
 	What, Hint string
 }
 
-// The limits on a shell string. maxWork bounds the words that all its commands hand on to others.
+// The limits on a shell string. maxWork bounds the total that its commands pass on to other commands.
 const (
 	MaxScript = 128 << 10
 	MaxDepth  = 64
@@ -99,23 +110,23 @@ const (
 // judge is one judgement in progress.
 type judge struct {
 	*Rules
-	whereabouts
-	// succeeded is where the latest cd leads if it works.
-	succeeded whereabouts
-	verdict   Verdict
-	paths     hostfs.Resolver
-	// atExec is set when programs that the call starts will be judged in their turn.
+	location
+	// afterCD is where the shell is if the latest cd succeeds.
+	afterCD location
+	verdict Verdict
+	paths   hostfs.Resolver
+	// atExec is set when judging an exec. The programs that it starts are then judged at their own execs.
 	atExec bool
-	// excused is set while the allowlists do not apply.
-	excused     bool
-	depth, work int
-	sources     []string // the scripts so far
-	touched     map[string]mention
-	functions   []string
+	// skipsAllowlists is set while the allowlists do not apply.
+	skipsAllowlists bool
+	depth, work     int
+	sources         []string // the scripts that have been read so far
+	touched         map[string]mention
+	functions       []string // the shell functions that are certainly defined
 }
 
 func (r *Rules) newJudge(dir string) *judge {
-	return &judge{Rules: r, whereabouts: whereabouts{dir: dir}}
+	return &judge{Rules: r, location: location{dir: dir}}
 }
 
 // Script judges a shell string that is to run in dir.
@@ -132,7 +143,7 @@ func (r *Rules) Script(script, dir string) Verdict {
 	return j.verdict
 }
 
-// Argv judges a program with its arguments, and all that those show it to run.
+// Argv judges a program with its arguments, and whatever the arguments show that it will run.
 func (r *Rules) Argv(argv []string, dir string) Verdict {
 	j := r.newJudge(dir)
 	j.work = -len(argv)
@@ -152,9 +163,11 @@ func (j *judge) unsure(what, why string) {
 	}
 }
 
-// enter goes a level deeper at some cost, and reports whether to go on. If so, leave must follow.
+// enter goes one level deeper and adds cost to the work done. It reports whether to go on; if so, the caller must call
+// leave.
 func (j *judge) enter(cost int) bool {
-	if j.work += cost; j.depth >= MaxDepth {
+	j.work += cost
+	if j.depth >= MaxDepth {
 		j.tooDeep()
 	} else if j.work > maxWork {
 		j.refuse("a command that expands to more than 512 KiB", "that is the limit; put it in a file")
@@ -167,15 +180,16 @@ func (j *judge) enter(cost int) bool {
 }
 
 func (j *judge) tooDeep() {
-	j.refuse("a command nested more than "+fmt.Sprint(MaxDepth)+" deep", "that is the limit; flatten it, or put it in a file")
+	what := "a command nested more than " + fmt.Sprint(MaxDepth) + " deep"
+	j.refuse(what, "that is the limit; flatten it, or put it in a file")
 }
 
 func (j *judge) leave() { j.depth-- }
 
-// stay returns a function that takes back any change of directory.
-func (j *judge) stay() func() {
-	before := j.whereabouts
-	return func() { j.whereabouts = before }
+// saveDir returns a function that undoes any later change of directory.
+func (j *judge) saveDir() func() {
+	before := j.location
+	return func() { j.location = before }
 }
 
 // command judges a program with its arguments.
@@ -197,7 +211,7 @@ func (j *judge) command(words []word, input *word) {
 	for _, alias := range aliases {
 		j.denials(alias)
 	}
-	plain := aliases[len(aliases)-1]
+	plain := aliases[len(aliases)-1] // under the program's usual name
 	uses := codeUses(plain)
 	if c.path != "" || (!listed(inert, c.name) && !slices.Contains(j.functions, c.name)) {
 		j.allowlists(c, uses)
@@ -207,21 +221,22 @@ func (j *judge) command(words []word, input *word) {
 		if j.atExec {
 			break
 		}
-		back := j.stay()
+		back := j.saveDir()
 		if use.dir != nil {
-			j.whereabouts = j.movedTo(*use.dir)
+			j.location = j.movedTo(*use.dir)
 		}
-		if j.command(use.command, nil); use.script != nil {
+		j.command(use.command, nil)
+		if use.script != nil {
 			j.scriptIn(strings.TrimSpace(c.name+" "+use.name()), *use.script)
 		}
 		back()
 	}
 }
 
-// onlyDenials judges a command that needs no permission of its own.
+// onlyDenials judges a command by the denials, and not by the allowlists.
 func (j *judge) onlyDenials(words []word) {
-	before := j.excused
-	j.excused = true
+	before := j.skipsAllowlists
+	j.skipsAllowlists = true
 	j.command(words, nil)
-	j.excused = before
+	j.skipsAllowlists = before
 }

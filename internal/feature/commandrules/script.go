@@ -8,7 +8,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// parse returns the statements before any mistake, as a shell runs those.
+// parse also returns the statements before a syntax error, because a shell runs them.
 func parse(script string) (statements []*syntax.Stmt, err error) {
 	for statement, err := range syntax.NewParser(syntax.Variant(syntax.LangBash)).StmtsSeq(strings.NewReader(script)) {
 		if err != nil {
@@ -25,15 +25,18 @@ func (j *judge) script(script string) {
 	}
 	defer j.leave()
 	j.sources = append(j.sources, script)
-	// To the parser a carriage return can be a space. To a shell it is a letter, after which # starts no comment.
+	// To the parser a carriage return can be a space. To a shell it is a letter, and a # after it starts no
+	// comment.
 	statements, err := parse(strings.ReplaceAll(script, "\r", "\x01"))
 	for _, statement := range statements {
 		j.statement(statement)
-		if function, defines := statement.Cmd.(*syntax.FuncDecl); defines && j.depth == 1 && !statement.Background && function.Name != nil {
+		function, defines := statement.Cmd.(*syntax.FuncDecl)
+		if defines && j.depth == 1 && !statement.Background && function.Name != nil {
 			j.functions = append(j.functions, function.Name.Value)
 		}
 	}
-	switch reason := fmt.Sprintf("%.200v", err); {
+	reason := fmt.Sprintf("%.200v", err)
+	switch {
 	case err == nil:
 	case strings.Contains(reason, "nesting is deeper"):
 		j.tooDeep()
@@ -64,7 +67,7 @@ func (j *judge) statement(s *syntax.Stmt) {
 		input = j.redirection(redirect, input)
 	}
 	if s.Background || s.Coprocess {
-		defer j.stay()()
+		defer j.saveDir()()
 	}
 	if simple, isSimple := s.Cmd.(*syntax.CallExpr); isSimple {
 		j.children(simple)
@@ -74,13 +77,14 @@ func (j *judge) statement(s *syntax.Stmt) {
 	}
 }
 
-// redirection returns the text that the command's input then is, or nil.
+// redirection judges a redirection. It returns the command's input after it: a here-document's text, or nil.
 func (j *judge) redirection(r *syntax.Redirect, input *word) *word {
 	isInput := r.N == nil || r.N.Value == "0"
 	name := ">"
 	switch r.Op {
 	case syntax.Hdoc, syntax.DashHdoc, syntax.WordHdoc:
-		if text := j.hereDocument(r); isInput {
+		text := j.hereDocument(r)
+		if isInput {
 			return &text
 		}
 		return input
@@ -123,14 +127,15 @@ func (j *judge) node(node syntax.Node) {
 	case *syntax.BinaryCmd:
 		j.chain(node)
 	case *syntax.Assign:
-		if j.children(node); node.Name != nil && !node.Naked {
+		j.children(node)
+		if node.Name != nil && !node.Naked {
 			j.assignment(node.Name.Value, j.text(node.Value))
 		} else if node.Value != nil {
 			j.builtin(call{name: "export", args: j.words([]*syntax.Word{node.Value})})
 		}
 	case *syntax.DeclClause:
 		j.children(node)
-		if slices.ContainsFunc(node.Args, func(a *syntax.Assign) bool { return a.Name == nil && a.Value != nil && matches("-*n*", a.Value.Lit()) }) && len(j.allow) > 0 {
+		if slices.ContainsFunc(node.Args, isNameReferenceOption) && len(j.allow) > 0 {
 			j.unsure(node.Variant.Value+" -n", "it gives a variable another name")
 		}
 	case *syntax.ExtGlob:
@@ -144,7 +149,8 @@ func (j *judge) node(node syntax.Node) {
 		j.quotesWithin(node)
 		j.nested(node)
 	case *syntax.WordIter:
-		if j.children(node); node.Name != nil {
+		j.children(node)
+		if node.Name != nil {
 			j.assignment(node.Name.Value, joined(append(j.words(node.Items), word{hole, opaque})))
 		}
 	case *syntax.TestClause, *syntax.LetClause, *syntax.ArithmExp, *syntax.ArithmCmd, *syntax.ArrayExpr:
@@ -152,7 +158,7 @@ func (j *judge) node(node syntax.Node) {
 	case *syntax.CoprocClause:
 		j.coprocess(node)
 	case *syntax.Subshell, *syntax.CmdSubst, *syntax.ProcSubst:
-		defer j.stay()()
+		defer j.saveDir()()
 		j.nested(node)
 	case *syntax.IfClause, *syntax.CaseClause, *syntax.WhileClause, *syntax.ForClause, *syntax.FuncDecl:
 		j.conditional(node)
@@ -163,7 +169,12 @@ func (j *judge) node(node syntax.Node) {
 	}
 }
 
-// quotesWithin doubts "${x:-'$(command)'}". Within double quotes, the single ones are only letters.
+// isNameReferenceOption recognises the -n of `declare -n`, also in a bundle.
+func isNameReferenceOption(arg *syntax.Assign) bool {
+	return arg.Name == nil && arg.Value != nil && matches("-*n*", arg.Value.Lit())
+}
+
+// quotesWithin is unsure of "${x:-'$(command)'}". Inside double quotes, single quotes are ordinary characters.
 func (j *judge) quotesWithin(p *syntax.ParamExp) {
 	if p.Exp == nil || p.Exp.Word == nil {
 		return
@@ -182,9 +193,10 @@ func (j *judge) nested(node syntax.Node) {
 	}
 }
 
-// evaluated is for where bash may take quoted text for an expression.
+// evaluated judges a construct in which bash may evaluate quoted text as an expression.
 func (j *judge) evaluated(node syntax.Node) {
-	if j.nested(node); j.verdict.Outcome != Approved {
+	j.nested(node)
+	if j.verdict.Outcome != Approved {
 		return
 	}
 	syntax.Walk(node, func(part syntax.Node) bool {
@@ -200,35 +212,37 @@ func (j *judge) evaluated(node syntax.Node) {
 	})
 }
 
-// coprocess also tries the name as the program, which it is before a simple command.
+// coprocess also judges the coprocess's name as a program, because before a simple command bash takes it for one.
 func (j *judge) coprocess(c *syntax.CoprocClause) {
-	defer j.stay()()
+	defer j.saveDir()()
 	if simple, isSimple := c.Stmt.Cmd.(*syntax.CallExpr); isSimple && c.Name != nil {
 		j.command(j.words(append([]*syntax.Word{c.Name}, simple.Args...)), nil)
 	}
 	j.nested(c)
 }
 
-// conditional judges what may run any number of times. If it changes the directory, that is no longer known.
+// conditional judges code that may run any number of times. If the code changes the directory, the directory is unknown
+// afterwards.
 func (j *judge) conditional(node syntax.Node) {
-	before := j.whereabouts
+	before := j.location
 	if _, isFunction := node.(*syntax.FuncDecl); isFunction {
-		j.whereabouts = before.or(whereabouts{}) // it may be called anywhere
+		j.location = before.or(location{}) // it may be called anywhere
 	}
-	inside := j.whereabouts
-	if j.branches(node); j.dir == inside.dir && len(j.others) == len(inside.others) {
-		j.whereabouts = before
+	inside := j.location
+	j.branches(node)
+	if j.dir == inside.dir && len(j.others) == len(inside.others) {
+		j.location = before
 		return
 	}
-	j.whereabouts = whereabouts{}
+	j.location = location{}
 	switch node.(type) {
 	case *syntax.WhileClause, *syntax.ForClause:
 		j.nested(node) // a second round starts where the first ended
-		j.whereabouts = whereabouts{}
+		j.location = location{}
 	}
 }
 
-// branches takes an elif as no deeper than its if.
+// branches judges a construct's parts. An elif counts as no deeper than its if.
 func (j *judge) branches(node syntax.Node) {
 	clause, isIf := node.(*syntax.IfClause)
 	if !isIf {
@@ -240,38 +254,41 @@ func (j *judge) branches(node syntax.Node) {
 }
 
 // chain judges a pipeline, or commands with && or || between them. It returns where the shell is if they succeed.
-func (j *judge) chain(c *syntax.BinaryCmd) whereabouts {
+func (j *judge) chain(c *syntax.BinaryCmd) location {
 	if c.Op == syntax.Pipe || c.Op == syntax.PipeAll {
 		for _, side := range []*syntax.Stmt{c.X, c.Y} {
-			back := j.stay()
+			back := j.saveDir()
 			j.statement(side)
 			back()
 		}
-		return j.whereabouts
+		return j.location
 	}
-	first := j.link(c.X)
-	either := j.whereabouts
+	first := j.chainSide(c.X)
+	either := j.location
 	if c.Op == syntax.AndStmt {
-		j.whereabouts = first
+		j.location = first
 	}
-	second := j.link(c.Y)
-	switch j.whereabouts = j.or(either); {
+	second := j.chainSide(c.Y)
+	j.location = j.or(either)
+	switch {
 	case c.Op == syntax.AndStmt:
 		return second
 	case isCallOf(c.Y, "exit"):
-		j.whereabouts = first
+		j.location = first
 	}
-	return j.whereabouts
+	return j.location
 }
 
-// link judges one side of && or ||, and returns where the shell is if that succeeds.
-func (j *judge) link(s *syntax.Stmt) whereabouts {
+// chainSide judges one side of && or ||, and returns where the shell is if that succeeds.
+func (j *judge) chainSide(s *syntax.Stmt) location {
 	if inner, isChain := s.Cmd.(*syntax.BinaryCmd); isChain && len(s.Redirs) == 0 && !s.Negated {
 		return j.chain(inner)
-	} else if j.statement(s); isCallOf(s, "cd") {
-		return j.succeeded
 	}
-	return j.whereabouts
+	j.statement(s)
+	if isCallOf(s, "cd") {
+		return j.afterCD
+	}
+	return j.location
 }
 
 func isCallOf(s *syntax.Stmt, name string) bool {

@@ -5,12 +5,13 @@ import (
 	"strings"
 )
 
-// sedUses looks for the command and the flag e. A program in a file may have either.
+// sedUses looks for sed's command e and for the flag e of s, which both run code. A program in a file may have either.
 func sedUses(c call) []codeUse {
 	args := slices.Clone(c.args)
 	for i, arg := range args {
 		// What follows -i is a suffix.
-		if at := strings.IndexAny(arg.start(), "efli"); arg.isOption() && arg.text[1] != '-' && at > 0 && arg.text[at] == 'i' {
+		at := strings.IndexAny(arg.start(), "efli")
+		if arg.isOption() && arg.text[1] != '-' && at > 0 && arg.text[at] == 'i' {
 			args[i] = word{text: arg.text[:at+1]}
 		}
 	}
@@ -30,7 +31,9 @@ func sedUses(c call) []codeUse {
 		if len(rest) > len(args) { // the options cannot be known
 			return []codeUse{{names: "--execute", sure: maybe}}
 		}
-		operands, args = append(operands, rest[:min(1, len(rest))]...), rest[min(1, len(rest)):]
+		count := min(1, len(rest))
+		operands = append(operands, rest[:count]...)
+		args = rest[count:]
 	}
 	if len(programs) == 0 {
 		programs = operands[:min(1, len(operands))]
@@ -46,7 +49,7 @@ func sedUses(c call) []codeUse {
 	return uses
 }
 
-// sedScript is a program of GNU sed's, being read.
+// sedScript reads a GNU sed program.
 type sedScript struct {
 	rest   string
 	broken bool
@@ -65,13 +68,14 @@ func (s *sedScript) until(ends string) (text string) {
 }
 
 func (s *sedScript) next() (c byte) {
-	if s.broken = s.broken || s.rest == ""; !s.broken {
+	s.broken = s.broken || s.rest == ""
+	if !s.broken {
 		c, s.rest = s.rest[0], s.rest[1:]
 	}
 	return c
 }
 
-// delimited passes a pattern or a replacement, with its end.
+// delimited skips a pattern or a replacement, and its closing delimiter.
 func (s *sedScript) delimited(end byte, isPattern bool) {
 	for c := s.next(); c != end && !s.broken; c = s.next() {
 		if c == '\\' {
@@ -87,7 +91,7 @@ func (s *sedScript) delimited(end byte, isPattern bool) {
 	}
 }
 
-// uses takes a program that it cannot read for one that runs code.
+// uses finds the places that run code. A program that cannot be parsed counts as running code.
 func (s *sedScript) uses() (uses []codeUse) {
 	const addresses = " \t\r\n;{}0123456789$,~+!IM" + hole
 	use := codeUse{names: "--execute", sure: yes}
@@ -103,7 +107,8 @@ func (s *sedScript) uses() (uses []codeUse) {
 		case 's', 'y':
 			end := s.next()
 			s.delimited(end, c == 's')
-			if s.delimited(end, false); strings.Contains(s.until(";\n}#w"), "e") {
+			s.delimited(end, false)
+			if strings.Contains(s.until(";\n}#w"), "e") {
 				uses = append(uses, use)
 			}
 		case 'a', 'i', 'c':

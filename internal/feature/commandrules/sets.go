@@ -14,7 +14,7 @@ type set struct {
 // npmPublish covers the abbreviations that npm takes.
 const npmPublish = "{publish,publis,publi,publ,pub,pu,unpublish,deprecate}"
 
-// sets is the canonical rule set. Its names are policy.CommandSets.
+// sets are the built-in sets of denials. Their names must match policy.CommandSets.
 var sets = []set{
 	{"@remote-git", []rule{
 		{words: "git {push,send-pack,http-push,send-email,imap-send,svn}"},
@@ -78,5 +78,6 @@ var sets = []set{
 // apis lists the model and forge APIs: a host, and a first folder where the host serves more.
 const apis = `api.anthropic.com api.openai.com *.openai.azure.com chatgpt.com/backend-api openrouter.ai/api
 	generativelanguage.googleapis.com *aiplatform.googleapis.com bedrock-runtime.*.amazonaws.com
-	api.mistral.ai api.groq.com api.x.ai api.deepseek.com api.together.xyz api.cohere.com api.cohere.ai api.perplexity.ai
+	api.mistral.ai api.groq.com api.x.ai api.deepseek.com api.together.xyz api.cohere.com api.cohere.ai
+	api.perplexity.ai
 	api.github.com uploads.github.com api.githubcopilot.com gitlab.com/api api.bitbucket.org codeberg.org/api`

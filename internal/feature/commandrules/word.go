@@ -2,7 +2,7 @@ package commandrules
 
 import "strings"
 
-// answer is a truth that may be unknown. min is "and", and max is "or".
+// answer is a three-valued truth. min is "and", and max is "or".
 type answer uint8
 
 const (
@@ -18,7 +18,7 @@ func known(truth bool) answer {
 	return no
 }
 
-// hole stands in a word's text for a stretch that is not known. No argument can hold it.
+// hole stands for an unknown stretch in a word's text. No real argument can contain it.
 const hole = "\x00"
 
 // doubt says how much of a word is unknown, least first.
@@ -26,7 +26,7 @@ type doubt uint8
 
 const (
 	literal doubt = iota
-	assumed       // no hole, but it rests on a variable such as HOME
+	assumed       // no hole, but it depends on a variable such as HOME
 	names         // its holes are parts of file names or numbers, and it may be several words
 	opaque        // one word, whose holes may be anything
 	split         // any number of words
@@ -56,12 +56,14 @@ func (w word) start() string {
 
 // from returns the word without its first bytes, which must be known.
 func (w word) from(offset int) word {
-	if w.text = w.text[offset:]; w.doubt != split && !strings.Contains(w.text, hole) {
+	w.text = w.text[offset:]
+	if w.doubt != split && !strings.Contains(w.text, hole) {
 		w.doubt = min(w.doubt, assumed)
 	}
 	return w
 }
 
+// shown returns the word as a message shows it.
 func (w word) shown() string {
 	const longest = 200
 	return strings.ReplaceAll(w.text[:min(len(w.text), longest)], hole, "*")
@@ -69,7 +71,7 @@ func (w word) shown() string {
 
 func (w word) isOption() bool { return len(w.text) > 1 && w.text[0] == '-' }
 
-// mayBeOption is for a word that is not known to be one.
+// mayBeOption reports whether an unknown part of the word could make it an option.
 func (w word) mayBeOption() bool { return w.doubt == split || strings.HasPrefix(w.text, hole) }
 
 // fits matches the word against a glob.
@@ -108,7 +110,7 @@ func fixedEnds(text, wildcards string) (start, end string) {
 	return text[:first], text[strings.LastIndexAny(text, wildcards)+1:]
 }
 
-// matches is a glob with * and ?, in which a slash is a character like any other.
+// matches reports whether text matches a glob with * and ?. A slash is a character like any other.
 func matches(pattern, text string) bool {
 	p, t, star, resume := 0, 0, -1, 0
 	for t < len(text) {
@@ -127,7 +129,7 @@ func matches(pattern, text string) bool {
 	return strings.Trim(pattern[p:], "*") == ""
 }
 
-// listed reports whether a list of globs with spaces between them covers a name.
+// listed reports whether name matches any glob in a space-separated list.
 func listed(list, name string) bool {
 	// Most names are in no list, and most lists have no glob.
 	if strings.IndexByte(list, '*') < 0 && strings.IndexByte(list, '?') < 0 && !strings.Contains(list, name) {
@@ -135,7 +137,8 @@ func listed(list, name string) bool {
 	}
 	for list != "" && name != "" {
 		pattern, rest, _ := strings.Cut(list, " ")
-		if list = rest; (pattern[0] == name[0] || pattern[0] == '*') && matches(pattern, name) {
+		list = rest
+		if (pattern[0] == name[0] || pattern[0] == '*') && matches(pattern, name) {
 			return true
 		}
 	}
@@ -146,7 +149,8 @@ func listed(list, name string) bool {
 func joined(words []word) (all word) {
 	texts := make([]string, len(words))
 	for i, w := range words {
-		texts[i], all.doubt = w.text, max(all.doubt, w.doubt)
+		texts[i] = w.text
+		all.doubt = max(all.doubt, w.doubt)
 	}
 	all.text = strings.Join(texts, " ")
 	return all

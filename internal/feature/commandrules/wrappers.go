@@ -8,7 +8,7 @@ import (
 // wrapper is a program whose arguments are another command.
 type wrapper struct {
 	programs, subcommand string
-	// short and long are its options that take a value, and script those whose value is a shell string.
+	// short and long are its options that take a value, and script the options whose value is a shell string.
 	short, long, script string
 	// operands counts the words between its options and the command.
 	operands int
@@ -30,7 +30,10 @@ var wrappers = []wrapper{
 	{programs: "timeout gtimeout", short: "sk", long: "--signal --kill-after", operands: 1},
 	{programs: "stdbuf", short: "ioe", long: "--input --output --error"},
 	{programs: "taskset chrt chroot", operands: 1},
-	{programs: "flock", short: "wEc", long: "--timeout --wait --conflict-exit-code --command", script: "-c --command", operands: 1},
+	{
+		programs: "flock", operands: 1,
+		short: "wEc", long: "--timeout --wait --conflict-exit-code --command", script: "-c --command",
+	},
 	{programs: "strace ltrace", short: "aeEoOpPsSuXIb", long: "--output"},
 	{programs: "prlimit setpriv unshare nsenter systemd-run"},
 	{programs: "xvfb-run", short: "nsefpw"},
@@ -38,15 +41,22 @@ var wrappers = []wrapper{
 	{programs: "su runuser script", short: "cgGsu", long: "--command", script: "-c --command", operands: 1},
 	{programs: "watch", short: "nq", long: "--interval", joins: true},
 	{programs: "npx bunx pnpx", short: "pcw", long: "--package --call --workspace", script: "-c --call"},
-	{programs: "npm pnpm yarn bun", subcommand: "exec x dlx", short: "pcw", long: "--package --call --workspace", script: "-c --call"},
+	{
+		programs: "npm pnpm yarn bun", subcommand: "exec x dlx",
+		short: "pcw", long: "--package --call --workspace", script: "-c --call",
+	},
 	{programs: "uvx", short: "pw", long: "--from --with --python"},
-	{programs: "uv poetry pdm pipx pipenv hatch conda mamba micromamba", subcommand: "run", short: "npw", long: "--with --python --project --directory --group --extra --package --env-file --spec --name --prefix"},
+	{
+		programs: "uv poetry pdm pipx pipenv hatch conda mamba micromamba", subcommand: "run",
+		short: "npw",
+		long:  "--with --python --project --directory --group --extra --package --env-file --spec --name --prefix",
+	},
 	{programs: "uv", subcommand: "tool", short: "pw", long: "--from --with --python", operands: 1},
 	{programs: "corepack"},
 	{programs: "bundle", subcommand: "exec"},
 }
 
-// unwrap judges what a call runs in its turn.
+// unwrap judges the command that a call runs for its caller, if there is one.
 func (j *judge) unwrap(c call) {
 	for i := range wrappers {
 		if w := &wrappers[i]; listed(w.programs, c.name) && (w.inProcess || !j.atExec) {
@@ -89,21 +99,27 @@ func (j *judge) wrapped(w *wrapper, c call) {
 	}
 	if script, found := valueOf(options, w.script); found {
 		j.scriptIn(c.name, script)
-	} else if w.joins {
-		j.scriptIn(c.name, joined(args))
-	} else if args = j.assignments(args); len(args) > 0 {
-		if w.subcommand != "" || strings.HasSuffix(c.name, "x") {
-			// A package runner takes NAME@VERSION.
-			if at := strings.LastIndexByte(args[0].text, '@'); at > 0 {
-				args = append([]word{withDoubt(args[0].text[:at])}, args[1:]...)
-			}
-		}
-		// git takes its subcommand from the name that it is given.
-		if name, renames := valueOf(options, "-a --argv0"); renames && listed("exec ld*", c.name) {
-			j.onlyDenials(append([]word{name}, args[1:]...))
-		}
-		j.command(args, c.input)
+		return
 	}
+	if w.joins {
+		j.scriptIn(c.name, joined(args))
+		return
+	}
+	args = j.assignments(args)
+	if len(args) == 0 {
+		return
+	}
+	if w.subcommand != "" || strings.HasSuffix(c.name, "x") {
+		// A package runner takes NAME@VERSION.
+		if at := strings.LastIndexByte(args[0].text, '@'); at > 0 {
+			args = append([]word{withDoubt(args[0].text[:at])}, args[1:]...)
+		}
+	}
+	// A new argv[0] matters, as git takes its subcommand from it.
+	if name, renames := valueOf(options, "-a --argv0"); renames && listed("exec ld*", c.name) {
+		j.onlyDenials(append([]word{name}, args[1:]...))
+	}
+	j.command(args, c.input)
 }
 
 // assignments judges the NAME=VALUE words at the start, and returns the rest.
@@ -125,14 +141,15 @@ func (j *judge) env(c call) {
 		args = args[1:]
 	}
 	if dir, moves := valueOf(options, "-C --chdir"); moves {
-		defer j.stay()()
-		j.whereabouts = j.movedTo(dir)
+		defer j.saveDir()()
+		j.location = j.movedTo(dir)
 	}
 	if text, splits := valueOf(options, "-S --split-string"); splits {
 		if strings.ContainsAny(text.text, `\'"$#`+hole) {
 			j.unsure("env -S", "its words cannot be known")
 		}
-		j.command(slices.Concat([]word{{text: "env"}}, literals(strings.Fields(strings.NewReplacer(`"`, "", "'", "", hole, "").Replace(text.text))), args), c.input)
+		unquoted := strings.NewReplacer(`"`, "", "'", "", hole, "").Replace(text.text)
+		j.command(slices.Concat([]word{{text: "env"}}, literals(strings.Fields(unquoted)), args), c.input)
 	} else if args = j.assignments(args); len(args) > 0 {
 		if name, renames := valueOf(options, "-a --argv0"); renames {
 			j.onlyDenials(append([]word{name}, args[1:]...))
@@ -149,7 +166,8 @@ func (j *judge) xargs(c call) {
 			args[i].text = "-e"
 		}
 	}
-	options, args := leadingOptions(args, "adEILnPs", "--arg-file --delimiter --max-args --max-procs --max-chars --process-slot-var")
+	const valued = "--arg-file --delimiter --max-args --max-procs --max-chars --process-slot-var"
+	options, args := leadingOptions(args, "adEILnPs", valued)
 	if len(args) == 0 {
 		args = []word{{text: "echo"}}
 	}

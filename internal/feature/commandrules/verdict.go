@@ -19,12 +19,16 @@ func (j *judge) atPath(glob string, c call) bool {
 	if !path.IsAbs(glob) {
 		rest, inside := strings.CutPrefix(c.path, j.Workspace+"/")
 		return inside && matches(path.Clean(glob), rest)
-	} else if c.path == "" {
-		return slices.ContainsFunc(j.Path, func(dir string) bool { return matches(glob, dir+"/"+c.name) && j.paths.Exists(dir+"/"+c.name) })
+	}
+	if c.path == "" {
+		return slices.ContainsFunc(j.Path, func(dir string) bool {
+			return matches(glob, dir+"/"+c.name) && j.paths.Exists(dir+"/"+c.name)
+		})
 	}
 	return matches(glob, c.path) || j.paths.Resolve(glob).Path == j.paths.Resolve(c.path).Path
 }
 
+// denials judges a call by commands.deny.
 func (j *judge) denials(c call) {
 	for _, p := range slices.Concat(j.deny[c.name], j.deny[""]) {
 		named := slices.ContainsFunc(p.program, func(glob string) bool {
@@ -44,7 +48,7 @@ func (j *judge) denials(c call) {
 			j.refuse(what, "in "+p.set+", "+printable.Denial(p.text, p.origin))
 		case found == yes:
 			j.refuse(what, printable.Denial(p.text, p.origin))
-		// Or no file could be named by a variable.
+		// A built-in set is not unsure of a redirection, or no script could name a file by a variable.
 		case found == maybe && (p.set == "" || !c.isRedirection()):
 			j.unsure(what, "it may be what "+printable.ShellWord(p.text)+" denies")
 		}
@@ -66,16 +70,19 @@ func (j *judge) grants(p *pattern, c call) bool {
 	})
 }
 
-// permitted judges a call by one list. If that is not yes, rule is a grant that would make it so.
+// permitted judges a call by one allowlist. Unless the answer is yes, rule is a grant that would allow the call.
 func (j *judge) permitted(list []*pattern, c call, uses []codeUse) (found answer, rule string) {
-	rule, words := j.spelled(c), 0
+	rule = j.spelled(c)
+	words := 0 // how many arguments the suggested rule names, going by the list's own rules
 	list = slices.DeleteFunc(slices.Clone(list), func(p *pattern) bool { return !j.grants(p, c) })
 	for _, p := range list {
-		found, words = max(found, p.permits(c, uses)), max(words, min(len(p.terms), 2))
+		found = max(found, p.permits(c, uses))
+		words = max(words, min(len(p.terms), 2))
 	}
 	if found != yes {
 		for _, arg := range c.afterGlobals() {
-			if words--; words < 0 || (arg.isOption() && strings.Contains(arg.text, "=")) {
+			words--
+			if words < 0 || (arg.isOption() && strings.Contains(arg.text, "=")) {
 				break
 			}
 			rule += " " + arg.shown()
@@ -87,7 +94,8 @@ func (j *judge) permitted(list []*pattern, c call, uses []codeUse) (found answer
 			return slices.ContainsFunc(p.options, use.isNamedBy) && p.permits(c, uses) == yes
 		}
 		if use.names != "" && !slices.ContainsFunc(list, names) && yes-use.sure < found {
-			found, rule = yes-use.sure, j.spelled(c)+" "+use.name()
+			found = yes - use.sure
+			rule = j.spelled(c) + " " + use.name()
 			if use.subcommand != "" {
 				rule = j.spelled(c) + " " + use.subcommand + " " + use.name()
 			}
@@ -107,21 +115,22 @@ func (j *judge) spelled(c call) string {
 	return c.path
 }
 
+// allowlists judges a call by each commands.allow list.
 func (j *judge) allowlists(c call, uses []codeUse) {
 	for _, list := range j.allow {
-		if j.excused {
+		if j.skipsAllowlists {
 			return
 		}
 		found, rule := j.permitted(list, c, uses)
 		if found == maybe && c.isRedirection() {
-			found, rule = no, c.name // no exec follows at which to judge it
+			found, rule = no, c.name // a redirection has no exec at which to judge it later
 		}
 		switch found {
 		case yes:
 		case maybe:
 			j.unsure(rule, "its words may go beyond commands.allow")
 		case no:
-			// A flag would replace a file's list.
+			// Suggest the flag only if the list came from flags, as a flag would replace a file's list.
 			hint := "add " + printable.ShellWord(rule) + " to commands.allow in " + list[0].origin
 			if strings.HasPrefix(list[0].origin, "--") {
 				hint = "allow it with --allow-command " + printable.ShellWord(rule)

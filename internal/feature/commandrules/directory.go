@@ -10,26 +10,29 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// whereabouts is the current directory, as far as it is known. "" is one that is not.
-type whereabouts struct {
+// location is the shell's current directory, as far as it is known. "" stands for an unknown directory.
+type location struct {
 	dir string
 	// others are where the shell still is if a cd failed or was skipped.
 	others []string
 }
 
-// Past these, a directory is not known.
+// Past these limits, a directory counts as unknown.
 const mostDirs, longestDir = 8, 1024
 
-func (w whereabouts) movedTo(dir word) whereabouts {
+func (w location) movedTo(dir word) location {
 	move := func(from string) string {
-		if !dir.isKnown() || dir.text == "-" || len(from)+len(dir.text) > longestDir || (from == "" && !path.IsAbs(dir.text)) {
+		switch {
+		case !dir.isKnown() || dir.text == "-" || len(from)+len(dir.text) > longestDir:
 			return ""
-		} else if path.IsAbs(dir.text) {
+		case path.IsAbs(dir.text):
 			return path.Clean(dir.text)
+		case from == "":
+			return ""
 		}
 		return path.Join(from, dir.text)
 	}
-	next := whereabouts{dir: move(w.dir)}
+	next := location{dir: move(w.dir)}
 	for _, other := range w.others {
 		next.others = append(next.others, move(other))
 	}
@@ -40,7 +43,7 @@ func (w whereabouts) movedTo(dir word) whereabouts {
 }
 
 // or returns w, given that the shell may also be at other.
-func (w whereabouts) or(other whereabouts) whereabouts {
+func (w location) or(other location) location {
 	for _, dir := range append([]string{other.dir}, other.others...) {
 		if dir != w.dir && !slices.Contains(w.others, dir) {
 			w.others = append(slices.Clip(w.others), dir)
@@ -54,7 +57,8 @@ func (w whereabouts) or(other whereabouts) whereabouts {
 
 const devices = "/dev/null /dev/zero /dev/stdin /dev/stdout /dev/stderr /dev/tty /dev/fd/*"
 
-// isOutside reports whether a path names a file that is not the command's to change.
+// isOutside reports whether a path names a file that is not the command's to change. follows says that the program
+// follows a link at the end of the path.
 func (j *judge) isOutside(name word, follows bool) answer {
 	if name.doubt > names {
 		return maybe
@@ -64,7 +68,8 @@ func (j *judge) isOutside(name word, follows bool) answer {
 		full := text
 		if !path.IsAbs(full) && dir == "" {
 			return maybe
-		} else if !path.IsAbs(full) {
+		}
+		if !path.IsAbs(full) {
 			full = dir + "/" + full
 		}
 		if text == "" || listed(devices, path.Clean(full)) {
@@ -85,7 +90,9 @@ func (j *judge) isOutside(name word, follows bool) answer {
 	return found
 }
 
-var privateFolders = []string{"/tmp/", "/var/tmp/", "/dev/shm/", "/run/cordon/home/", "/run/cordon/tmp/", "/private/tmp/"}
+var privateFolders = []string{
+	"/tmp/", "/var/tmp/", "/dev/shm/", "/run/cordon/home/", "/run/cordon/tmp/", "/private/tmp/",
+}
 
 // isOwn reports whether a real path is in the workspace, under a write grant, or in one of the sandbox's own folders.
 func (r *Rules) isOwn(name string) bool {
@@ -103,8 +110,12 @@ func (r *Rules) isOwn(name string) bool {
 	return false
 }
 
-// isPlanted reports whether a program is one that a command could have made, and so goes by its path and not its name.
+// isPlanted reports whether a command could have made a program. A grant must then name the program's path, and not
+// only its name.
 func (r *Rules) isPlanted(program string, paths *hostfs.Resolver) bool {
 	dir := path.Dir(program)
-	return !slices.Contains(r.Path, dir) && (r.isOwn(program) || r.isOwn(path.Join(paths.Resolve(dir).Path, path.Base(program))))
+	if slices.Contains(r.Path, dir) {
+		return false
+	}
+	return r.isOwn(program) || r.isOwn(path.Join(paths.Resolve(dir).Path, path.Base(program)))
 }

@@ -5,12 +5,13 @@ import (
 	"strings"
 )
 
-// codeOption makes a program that is harmless otherwise run code.
+// codeOption is an option that makes an otherwise harmless program run code.
 type codeOption struct {
 	program, subcommand string
 	names               string
-	// marker must start the value, in any case. What follows it is a shell string, unless the code is unseen.
+	// marker must start the value, in upper or lower case. What follows the marker is a shell string.
 	marker string
+	// unseen is set if the value does not show the code that runs.
 	unseen bool
 }
 
@@ -23,7 +24,11 @@ var codeOptions = []codeOption{
 	{program: "git", subcommand: "clone init", names: "--template", unseen: true},
 	{program: "git", subcommand: "fetch pull ls-remote fetch-pack", names: "--upload-pack"},
 	{program: "git", subcommand: "push send-pack archive ls-remote", names: "--exec --receive-pack"},
-	{program: "git", subcommand: "filter-branch", names: "--setup --env-filter --tree-filter --index-filter --parent-filter --msg-filter --commit-filter --tag-name-filter"},
+	{
+		program: "git", subcommand: "filter-branch",
+		names: "--setup --env-filter --tree-filter --index-filter --parent-filter --msg-filter --commit-filter" +
+			" --tag-name-filter",
+	},
 	{program: "tar gtar", names: "--to-command"},
 	{program: "tar gtar", names: "-I --use-compress-program"},
 	{program: "tar gtar", names: "-F --info-script --new-volume-script"},
@@ -46,15 +51,15 @@ var codeOptions = []codeOption{
 	{program: "cargo", names: "--config", unseen: true},
 }
 
-// codeUse is such an option in a call.
+// codeUse is a place in a call that runs code.
 type codeUse struct {
-	names      string // any of which a grant may name
+	names      string // the option's spellings; a grant may name any of them
 	subcommand string
 	sure       answer
-	// What it runs, where that shows: a shell string, or a program and its arguments.
+	// What it runs, if the call shows that, is either a shell string or a program with its arguments.
 	script  *word
 	command []word
-	// dir is where that starts, if it is elsewhere.
+	// dir is where the code starts, if that is another directory.
 	dir *word
 }
 
@@ -78,7 +83,8 @@ func codeUses(c call) (uses []codeUse) {
 	case "sed", "gsed":
 		return sedUses(c)
 	case "git":
-		args, uses = c.afterGlobals(), gitUses(c)
+		args = c.afterGlobals()
+		uses = gitUses(c)
 	case "tar", "gtar":
 		// The first word is a bundle even with no dash, and the values follow it.
 		if len(args) > 0 && !args[0].isOption() && args[0].isKnown() {
@@ -98,10 +104,12 @@ func codeUses(c call) (uses []codeUse) {
 	return uses
 }
 
+// oldStyle pairs the letters in tar's first word with their values, as ordinary options.
 func oldStyle(bundle string, values []word) (options []word) {
 	for _, letter := range bundle {
 		if strings.ContainsRune("bCfFgHIKLNTVX", letter) && len(values) > 0 {
-			options, values = append(options, word{text: "-" + string(letter)}, values[0]), values[1:]
+			options = append(options, word{text: "-" + string(letter)}, values[0])
+			values = values[1:]
 		}
 	}
 	return options
@@ -111,7 +119,8 @@ func (o codeOption) usesIn(args []word, singleDash bool, valued string) (uses []
 	for i, arg := range args {
 		if arg.text == "--" {
 			break
-		} else if arg.mayBeOption() || (arg.isOption() && !arg.isKnown() && !strings.Contains(arg.start(), "=")) {
+		}
+		if arg.mayBeOption() || (arg.isOption() && !arg.isKnown() && !strings.Contains(arg.start(), "=")) {
 			uses = append(uses, codeUse{names: o.names, sure: maybe})
 		}
 		for name := range strings.FieldsSeq(o.names) {
@@ -140,7 +149,8 @@ func (o codeOption) usesIn(args []word, singleDash bool, valued string) (uses []
 func valueOffset(name string, arg word, singleDash bool, valued string) int {
 	const shortestAbbreviation = 4
 	spelled, _, hasValue := strings.Cut(arg.start(), "=")
-	switch isLong := strings.HasPrefix(spelled, "--"); {
+	isLong := strings.HasPrefix(spelled, "--")
+	switch {
 	case !arg.isOption():
 	case spelled == name, singleDash && spelled == "-"+name,
 		isLong && len(spelled) >= shortestAbbreviation && strings.HasPrefix(name, spelled) && spelled != "--checkpoint":
@@ -154,7 +164,7 @@ func valueOffset(name string, arg word, singleDash bool, valued string) int {
 	return -1
 }
 
-// findRoots returns where find starts.
+// findRoots returns the folders in which find starts.
 func findRoots(args []word) (roots []word) {
 	for len(args) > 0 && listed("-H -L -P -O? --", args[0].text) {
 		args = args[1:]
@@ -172,7 +182,8 @@ func findRoots(args []word) (roots []word) {
 }
 
 func findUses(args []word) (uses []codeUse) {
-	const actions, valued = "-exec -execdir -ok -okdir", "-*name -*path -*regex -type -size -?time -?min -newer* -perm -user -group -printf -m??depth"
+	const actions = "-exec -execdir -ok -okdir"
+	const valued = "-*name -*path -*regex -type -size -?time -?min -newer* -perm -user -group -printf -m??depth"
 	const mostRoots = 8
 	roots := findRoots(args)
 	if len(roots) > mostRoots {
@@ -203,7 +214,8 @@ func findUses(args []word) (uses []codeUse) {
 func fdUses(args []word) []codeUse {
 	const actions = "-x -X --exec --exec-batch"
 	for i, arg := range args {
-		if listed(actions, arg.text) || listed("-x -X", "-"+strings.TrimLeft(arg.text, "-HIusigFaLp0")) && arg.isOption() {
+		endsBundle := arg.isOption() && listed("-x -X", "-"+strings.TrimLeft(arg.text, "-HIusigFaLp0"))
+		if listed(actions, arg.text) || endsBundle {
 			found := word{hole, opaque}
 			return []codeUse{{names: actions, sure: yes, command: append(replaced(args[i+1:], "{}", found), found)}}
 		}
@@ -211,7 +223,8 @@ func fdUses(args []word) []codeUse {
 	return nil
 }
 
-// replaced puts a word in place of a mark, as find and xargs do. Past the limit, what it puts there is not known.
+// replaced puts a word in place of a mark, as find and xargs do. Once the result passes MaxScript, it puts an unknown
+// word there instead.
 func replaced(words []word, mark string, with word) []word {
 	words, size := slices.Clone(words), 0
 	for i, w := range words {
@@ -244,8 +257,10 @@ func gitUses(c call) (uses []codeUse) {
 		}
 	}
 	if len(rest) > 2 && rest[0].text == "bisect" && rest[1].text == "run" {
-		uses = append(uses, codeUse{sure: yes, command: rest[2:]})
-	} else if at := slices.IndexFunc(rest, func(arg word) bool { return arg.text == "foreach" }); at > 0 && rest[0].text == "submodule" {
+		return append(uses, codeUse{sure: yes, command: rest[2:]})
+	}
+	at := slices.IndexFunc(rest, func(arg word) bool { return arg.text == "foreach" })
+	if at > 0 && rest[0].text == "submodule" {
 		_, command := leadingOptions(rest[at+1:], "", "")
 		script := joined(command)
 		uses = append(uses, codeUse{sure: yes, script: &script})
@@ -256,9 +271,11 @@ func gitUses(c call) (uses []codeUse) {
 // gitSetting returns the shell string that KEY=VALUE could make git run, or nil. rest starts at the subcommand.
 func gitSetting(setting word, rest []word) *word {
 	key, _, hasValue := strings.Cut(setting.start(), "=")
-	if key = strings.ToLower(key); (!hasValue && !setting.isKnown()) || key == "help.autocorrect" {
+	key = strings.ToLower(key)
+	if (!hasValue && !setting.isKnown()) || key == "help.autocorrect" {
 		return &word{hole, opaque}
-	} else if !hasValue {
+	}
+	if !hasValue {
 		return nil
 	}
 	value := setting.from(strings.IndexByte(setting.text, '=') + 1)
@@ -270,7 +287,8 @@ func gitSetting(setting word, rest []word) *word {
 		}
 		words := []string{script}
 		for _, arg := range rest[min(1, len(rest)):] {
-			words, value.doubt = append(words, "'"+strings.ReplaceAll(arg.text, "'", `'\''`)+"'"), max(value.doubt, arg.doubt)
+			words = append(words, "'"+strings.ReplaceAll(arg.text, "'", `'\''`)+"'")
+			value.doubt = max(value.doubt, arg.doubt)
 		}
 		script = strings.Join(words, " ")
 	case !listed(gitCommandKeys, key):
