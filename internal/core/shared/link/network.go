@@ -23,7 +23,7 @@ const (
 	SpareNamePort = 61053
 )
 
-// Datagrams, in the Text of a Listening or an Accepted message, marks the name server's socket.
+// Datagrams is the Text of a Listening or an Accepted message that is about the name server.
 const Datagrams = "udp"
 
 // The guard redirects to the gateway any TCP connection that would leave the sandbox, and first sends a route on it:
