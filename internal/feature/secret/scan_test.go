@@ -93,6 +93,7 @@ func TestNoFalseAlarm(t *testing.T) {
 }
 
 func TestNoFalseAlarmInTheStandardLibrary(t *testing.T) {
+	testenv.Slow(t)
 	root, err := exec.Command("go", "env", "GOROOT").Output()
 	files := 0
 	if err == nil {
