@@ -22,7 +22,8 @@ func (p *Policy) Check(script string) error {
 }
 
 func (p *Policy) blocked(category, what, hint string) error {
-	return &BlockedError{newBlock(supervisor.Block{Category: category, What: what, Hint: hint}.Shown(p.loaded().Policy.Hint()))}
+	block := supervisor.Block{Category: category, What: what, Hint: hint}
+	return &BlockedError{newBlock(block.Shown(p.loaded().Policy.Hint()))}
 }
 
 // Shell returns a Cmd that runs a string with bash, or with sh where there is no bash, as
@@ -36,17 +37,18 @@ func (p *Policy) Shell(ctx context.Context, script string) *Cmd {
 
 // LookPath finds a program to run on the host, as exec.LookPath does. It passes over relative entries
 // of PATH, and over a program that lies in, links through or is interpreted from a place that a sandbox
-// can write to. The error is ErrRefused if there is only such a one, and else ErrNotFound.
+// can write to. The error is ErrRefused if it finds only such a program, and else ErrNotFound.
 func (p *Policy) LookPath(name string) (string, error) {
 	found, err := p.loaded().Programs().Find(name)
 	if errors.Is(err, program.ErrPlanted) {
 		return "", &runError{supervisor.Refused, err}
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", &runError{supervisor.NotFound, err}
 	}
 	return found, nil
 }
 
 // HostPath returns PATH without the folders that LookPath passes over. Give it to a program on
-// the host, or that may itself find a planted one.
+// the host, which could otherwise find a planted program itself.
 func (p *Policy) HostPath() []string { return p.loaded().Programs().Dirs() }

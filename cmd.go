@@ -132,7 +132,8 @@ func (c *Cmd) block(block supervisor.Block) {
 
 func (c *Cmd) warn(warning string) {
 	warning = printable.Line(warning)
-	if c.warnings = append(c.warnings, warning); c.OnWarning != nil {
+	c.warnings = append(c.warnings, warning)
+	if c.OnWarning != nil {
 		c.OnWarning(warning)
 	}
 }

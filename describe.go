@@ -20,7 +20,8 @@ type Description struct {
 	Presets []Line `json:"presets,omitempty"`
 	// Paths has the access as Key and the path as Value. A deeper path overrides a shallower one.
 	Paths []Line `json:"paths"`
-	// Enforcement has "walls", "protected paths", "network", "the host's sockets", "command rules" or a limit as Key, and the mechanism as Value.
+	// Enforcement has "walls", "protected paths", "network", "the host's sockets", "command rules" or a limit
+	// as Key, and the mechanism as Value.
 	Enforcement []Line `json:"enforcement"`
 	// Environment holds the names of the command's variables.
 	Environment []string `json:"environment"`

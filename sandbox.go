@@ -13,7 +13,7 @@ import (
 // Sandbox is a warm sandbox: one set of walls for many commands, which share its /tmp and can reach
 // each other's servers. It is safe for concurrent use, and ends with this program at the latest.
 type Sandbox struct {
-	walls    *warm.Sandbox
+	warm     *warm.Sandbox
 	warnings []string
 
 	mu     sync.Mutex
@@ -28,7 +28,7 @@ func NewSandbox(policy *Policy) (s *Sandbox, err error) {
 		}
 	}
 	s = &Sandbox{policy: policy}
-	if s.walls, s.warnings, err = warm.NewSandbox(assemble.Supervisor(), "(library)", policy.loaded(), nil); err != nil {
+	if s.warm, s.warnings, err = warm.NewSandbox(assemble.Supervisor(), "(library)", policy.loaded(), nil); err != nil {
 		return nil, startError(err)
 	}
 	for i, warning := range s.warnings {
@@ -37,10 +37,10 @@ func NewSandbox(policy *Policy) (s *Sandbox, err error) {
 	return s, nil
 }
 
-// Warnings are those of its start. Later ones go to the commands.
+// Warnings returns the warnings from the sandbox's start. Later ones go to the commands.
 func (s *Sandbox) Warnings() []string { return slices.Clone(s.warnings) }
 
-// Policy returns the one that the next command will run under.
+// Policy returns the policy that the next command will run under.
 func (s *Sandbox) Policy() *Policy {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -54,7 +54,7 @@ func (s *Sandbox) SetPolicy(policy *Policy) {
 	defer s.mu.Unlock()
 	if policy != s.policy {
 		s.policy = policy
-		s.walls.Reconfigure(policy.loaded())
+		s.warm.Reconfigure(policy.loaded())
 	}
 }
 
@@ -77,8 +77,9 @@ func (s *Sandbox) Shell(ctx context.Context, script string) *Cmd {
 	return cmd
 }
 
-// Close kills all that runs in the sandbox, and returns when that is gone. It fails only if a pod's last changes did not come back.
+// Close kills all that runs in the sandbox, and returns when that is gone. It fails only
+// if a pod's last changes did not come back.
 func (s *Sandbox) Close() error {
-	_, err := s.walls.Close()
+	_, err := s.warm.Close()
 	return err
 }

@@ -25,12 +25,15 @@ func (c *Cmd) Start() error {
 		c.ctx = context.Background()
 	}
 	if err := c.start(); err != nil {
-		if c.streams.Abandon(); c.worktree != nil {
-			_, c.worktree = c.worktree.Discard(), nil
+		c.streams.Abandon()
+		if c.worktree != nil {
+			_ = c.worktree.Discard()
+			c.worktree = nil
 		}
 		result := supervisor.Result{ExitCode: ExitCode(err), Changes: supervisor.Changes{Recorded: true}}
 		if refusal, ok := errors.AsType[*supervisor.Refusal](err); ok {
-			result.Blocks, err = []supervisor.Block{refusal.Block}, &BlockedError{newBlock(refusal.Block)}
+			result.Blocks = []supervisor.Block{refusal.Block}
+			err = &BlockedError{newBlock(refusal.Block)}
 		}
 		return errors.Join(err, c.finish(result))
 	}
@@ -43,12 +46,16 @@ func (c *Cmd) start() (err error) {
 	if err := c.ctx.Err(); err != nil {
 		return err
 	}
-	request := supervisor.Request{Argv: c.Args, Foreground: c.Foreground, Undoable: c.Undoable, Explain: c.Explain, OnBlock: c.block, OnWarning: c.warn}
+	request := supervisor.Request{
+		Argv: c.Args, Foreground: c.Foreground, Undoable: c.Undoable, Explain: c.Explain,
+		OnBlock: c.block, OnWarning: c.warn,
+	}
 	request.IsScript = c.scriptArgs != nil && slices.Equal(c.Args, c.scriptArgs)
 	p, err := c.policy()
 	if err != nil {
 		return err
-	} else if c.Dir != "" && c.Policy != nil {
+	}
+	if c.Dir != "" && c.Policy != nil {
 		request.Dir = p.loaded().Host.Abs(c.Dir)
 	}
 	request.Config = p.loaded()
@@ -57,7 +64,8 @@ func (c *Cmd) start() (err error) {
 			return configError(fmt.Errorf("cannot write the report: %w", err))
 		}
 	}
-	if len(c.Args) == 0 || slices.ContainsFunc(slices.Concat(c.Args, c.Env), func(s string) bool { return strings.ContainsRune(s, 0) }) {
+	hasNUL := func(s string) bool { return strings.ContainsRune(s, 0) }
+	if len(c.Args) == 0 || slices.ContainsFunc(slices.Concat(c.Args, c.Env), hasNUL) {
 		return configError(errors.New("the command is empty, or holds a NUL character"))
 	}
 	if request.Env, err = policy.ParseEnv(c.Env); err != nil {
@@ -74,7 +82,8 @@ func (c *Cmd) start() (err error) {
 	}
 	if err := c.enterWorktree(&request); err != nil {
 		return err
-	} else if err := c.admitAgent(&request); err != nil {
+	}
+	if err := c.admitAgent(&request); err != nil {
 		return err
 	}
 	if c.run, err = c.launch(request); err != nil {
@@ -86,18 +95,21 @@ func (c *Cmd) start() (err error) {
 func (c *Cmd) policy() (*Policy, error) {
 	switch {
 	case c.sandbox != nil && (c.Undoable || c.Worktree || c.Explain || c.Policy != nil):
-		return nil, configError(errors.New("a Sandbox's commands share its policy and its walls, so they cannot have Policy, Undoable, Worktree or Explain; use Policy.Command"))
+		return nil, configError(errors.New("a Sandbox's commands share its policy and its walls, " +
+			"so they cannot have Policy, Undoable, Worktree or Explain; use Policy.Command"))
 	case c.sandbox != nil:
-		c.Policy, c.streams.Warm = c.sandbox.Policy(), true
+		c.Policy = c.sandbox.Policy()
+		c.streams.Warm = true
 	case c.Policy == nil:
 		return Load(Options{Dir: c.Dir})
 	}
 	return c.Policy, nil
 }
 
+// launch starts the command in its warm sandbox. It gets a fresh one if it has none, or if that cannot take it.
 func (c *Cmd) launch(request supervisor.Request) (supervisor.Process, error) {
 	if c.sandbox != nil {
-		if process, err := warm.Follow(request, c.sandbox.walls.NewCall()); !errors.Is(err, warm.ErrCold) {
+		if process, err := warm.Follow(request, c.sandbox.warm.NewCall()); !errors.Is(err, warm.ErrCold) {
 			return process, err
 		}
 	}
@@ -111,7 +123,8 @@ func (c *Cmd) launch(request supervisor.Request) (supervisor.Process, error) {
 func (c *Cmd) enterWorktree(request *supervisor.Request) (err error) {
 	if !c.Worktree {
 		return nil
-	} else if c.Undoable {
+	}
+	if c.Undoable {
 		return configError(errors.New("a run in a worktree cannot be undoable; to take it back, delete its branch"))
 	}
 	if c.worktree, err = worktree.Add(assemble.Supervisor(), request.Config); err != nil {

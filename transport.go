@@ -37,7 +37,8 @@ type Transport struct {
 var ErrTooLarge = errors.New("the response is over the size limit")
 
 func (t *Transport) prepare() {
-	if t.policy = t.Policy; t.policy == nil {
+	t.policy = t.Policy
+	if t.policy == nil {
 		if t.policy, t.err = Load(Options{}); t.err != nil {
 			return
 		}
@@ -52,7 +53,8 @@ type deadlineKey struct{}
 
 // RoundTrip makes one request. When the time is over, its error is context.DeadlineExceeded.
 func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	if t.once.Do(t.prepare); t.err != nil {
+	t.once.Do(t.prepare)
+	if t.err != nil {
 		if request.Body != nil {
 			_ = request.Body.Close()
 		}
@@ -76,16 +78,19 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response.Request = request.WithContext(context.WithValue(request.Context(), deadlineKey{}, deadline))
 	limit := cmp.Or(t.MaxBytes, 32<<20)
 	body := &limitedBody{ReadCloser: response.Body, limit: limit, left: limit, cancel: cancel}
-	if response.Body = body; response.ContentLength > limit && request.Method != http.MethodHead && response.StatusCode/100 != 3 {
+	response.Body = body
+	isRedirect := response.StatusCode/100 == 3
+	if response.ContentLength > limit && request.Method != http.MethodHead && !isRedirect {
 		_ = body.Close()
 		return nil, body.tooLarge()
 	}
 	return response, nil
 }
 
-// CloseIdleConnections closes those that are kept for later requests.
+// CloseIdleConnections closes the connections that are kept for later requests.
 func (t *Transport) CloseIdleConnections() {
-	if t.once.Do(t.prepare); t.err == nil {
+	t.once.Do(t.prepare)
+	if t.err == nil {
 		t.client.CloseIdleConnections()
 	}
 }
@@ -104,7 +109,8 @@ func (b *limitedBody) Read(buffer []byte) (int, error) {
 		return 0, b.tooLarge()
 	}
 	size, err := b.ReadCloser.Read(buffer)
-	if b.left -= int64(size); b.left < 0 {
+	b.left -= int64(size)
+	if b.left < 0 {
 		return size + int(b.left), b.tooLarge()
 	}
 	return size, err

@@ -8,8 +8,8 @@ import (
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 )
 
-// Wait returns when the command has ended, and with it all that it started, but
-// in a Sandbox that may go on.
+// Wait returns when the command has ended, and with it everything that it started.
+// In a Sandbox, what it started may go on.
 // The error is an *ExitError if the status is not 0, and also wraps the
 // context's error if that has ended.
 func (c *Cmd) Wait() error {
@@ -55,7 +55,8 @@ func (c *Cmd) finish(result supervisor.Result) (err error) {
 		c.warn("the output holds what looks like a secret: " + leak.String())
 	}
 	c.Report = newReport(result, c.warnings)
-	c.Report.Branch, c.Report.Leaks = branch, leaks
+	c.Report.Branch = branch
+	c.Report.Leaks = leaks
 	return errors.Join(err, c.writeReport())
 }
 

@@ -20,7 +20,8 @@ func TestRunscGetsTheProgramsBesideIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	mounts, err := New(c).programMounts(root + "/bin/runsc")
-	if err != nil || len(mounts) != 2 || mounts[1].Path != bundle+"/gvisor-bin/gvisor_sentry" || mounts[1].Source != root+"/release/gvisor-bin/gvisor_sentry" {
+	if err != nil || len(mounts) != 2 || mounts[1].Path != bundle+"/gvisor-bin/gvisor_sentry" ||
+		mounts[1].Source != root+"/release/gvisor-bin/gvisor_sentry" {
 		t.Error(mounts, err)
 	}
 	if _, err := New(c).programMounts(root + "/planted/runsc"); !errors.Is(err, program.ErrPlanted) {

@@ -26,27 +26,42 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/socket"
 )
 
-// A holder is a process, and not part of the supervisor, so that the pod lives while that is stopped,
-// is deleted once that is killed, and can wait in a pool when that has gone.
+// holderName is the argv[0] of a pod's holder.
 //
-// Its owner sends Ready, with 1 in Number if it would wait for a pod that is not. The holder hangs up if it is not to be had, and else
-// answers Failed, or Started with a socket for the files and one for the bridge. The first begins with the pod's manifest if Number is 1.
-// After that, each Notice asks why the link has failed. Dismiss, in the place of Ready, ends a holder that waits in a pool.
+// A holder is a process apart from the supervisor. That way the pod stays alive while the supervisor is stopped, is
+// deleted when the supervisor is killed, and can wait in a pool after the supervisor has exited.
+//
+// The holder speaks the link's messages with the supervisor that owns the pod:
+//   - To claim a pooled pod, the supervisor sends Ready, with onlyIfReady or willWait in Number. Dismiss in its place
+//     ends the holder.
+//   - The holder hangs up if the pod cannot be had. Otherwise it answers Failed, or Started with a socket for the files
+//     and a socket for the bridge. With hasManifest in Number, the first socket begins with the pod's manifest.
+//   - After that, each Notice from the supervisor asks why the link has failed.
 const holderName = "cordon-holder"
 
-// task is on a holder's standard input. Its descriptor 3 leads to its owner or, if it has a Slot, listens there.
+// The values of Number in those messages.
+const (
+	onlyIfReady = 0
+	willWait    = 1
+	hasManifest = 1
+)
+
+// task is what a holder reads from its standard input.
 type task struct {
 	Order *order
-	Slot  string
-	Idle  time.Duration
-	// Files is the manifest of those to send ahead.
+	// Slot is the holder's socket in a pool, on which its descriptor 3 listens. If Slot is "", descriptor 3 leads to
+	// the owner.
+	Slot string
+	// Idle is how long the pod waits in the pool.
+	Idle time.Duration
+	// Files is the manifest of the files to send in advance.
 	Files []byte
 }
 
 // IsHolder reports whether this process was started to hold a pod.
 func IsHolder() bool { return len(os.Args) == 1 && os.Args[0] == holderName }
 
-// HolderMain is that process, and returns its exit status.
+// HolderMain is the body of a holder, and returns its exit status.
 func HolderMain() int {
 	hold()
 	return 0
@@ -68,12 +83,13 @@ func startHolder(t task, socket *os.File) error {
 	return err
 }
 
-// dropInherited closes what the supervisor's caller left open, as that may wait for the end of a pipe.
-func dropInherited() {
+// closeInherited closes the descriptors that the supervisor's caller left open, as it may wait for a pipe's end.
+func closeInherited() {
 	entries, _, _ := hostfs.List("/dev/fd", 0)
 	for _, entry := range entries {
 		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > link.InitFD && err == nil && flags&unix.FD_CLOEXEC == 0 {
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+		if fd > link.InitFD && err == nil && flags&unix.FD_CLOEXEC == 0 {
 			_ = unix.Close(fd)
 		}
 	}
@@ -83,22 +99,22 @@ func dropInherited() {
 type holder struct {
 	task
 	pod *pod
-	// raised is closed once the pod is ready, or failure is set.
-	raised  chan struct{}
-	failure error
+	// starting is closed once the pod is ready, or failure is set.
+	starting chan struct{}
+	failure  error
 }
 
 func hold() {
-	dropInherited()
-	h := &holder{raised: make(chan struct{})}
+	closeInherited()
+	h := &holder{starting: make(chan struct{})}
 	if json.NewDecoder(os.Stdin).Decode(&h.task) != nil {
 		return
 	}
 	ctx, cancel := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	h.pod = &pod{job: newJob(h.Order)}
 	go func() {
-		defer close(h.raised)
-		h.failure = h.pod.raise(ctx, h.Order, h.Files)
+		defer close(h.starting)
+		h.failure = h.pod.prepare(ctx, h.Order, h.Files)
 	}()
 	var owner *link.Conn
 	if h.Slot == "" {
@@ -110,7 +126,7 @@ func hold() {
 		h.serve(ctx, owner)
 	}
 	cancel()
-	<-h.raised
+	<-h.starting
 	h.pod.end()
 }
 
@@ -118,17 +134,22 @@ func hold() {
 func (h *holder) awaitOwner(ctx context.Context) *link.Conn {
 	file := os.NewFile(link.InitFD, "slot")
 	listener, err := net.FileListener(file)
-	if _ = file.Close(); err != nil {
+	_ = file.Close()
+	if err != nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, h.Idle)
 	defer cancel()
-	// The name goes first, or a new holder's could be removed in its place.
-	leave := sync.OnceFunc(func() { _, _ = os.Remove(h.Slot), listener.Close() })
+	leave := sync.OnceFunc(func() {
+		// The name is removed first. Once the socket is closed, a new holder may take the name.
+		_ = os.Remove(h.Slot) //nolint:forbidigo // the pool is in Cordon's state directory
+		_ = listener.Close()
+	})
 	defer leave()
 	context.AfterFunc(ctx, leave)
 	go func() {
-		if <-h.raised; h.failure == nil {
+		<-h.starting
+		if h.failure == nil {
 			<-h.pod.ended
 		}
 		cancel()
@@ -143,11 +164,12 @@ func (h *holder) awaitOwner(ctx context.Context) *link.Conn {
 			continue
 		}
 		caller := link.NewConn(fd, link.MaxToSupervisor)
-		switch message, _, err := caller.Receive(); {
+		message, _, err := caller.Receive()
+		switch {
 		case err != nil:
-		case message.Kind == link.Dismiss, h.isReady() && !h.pod.isWell():
+		case message.Kind == link.Dismiss, h.isReady() && !h.pod.isHealthy():
 			return nil
-		case h.isReady() || message.Number == 1:
+		case h.isReady() || message.Number == willWait:
 			return caller
 		}
 		_ = caller.Close()
@@ -156,7 +178,7 @@ func (h *holder) awaitOwner(ctx context.Context) *link.Conn {
 
 func (h *holder) isReady() bool {
 	select {
-	case <-h.raised:
+	case <-h.starting:
 		return h.failure == nil
 	default:
 		return false
@@ -173,17 +195,20 @@ func (h *holder) serve(ctx context.Context, owner *link.Conn) {
 			questions <- struct{}{}
 		}
 	}()
-	for raised := h.raised; ; {
+	starting := h.starting
+	for {
 		select {
-		case <-raised:
-			if raised = nil; h.failure != nil {
+		case <-starting:
+			starting = nil
+			if h.failure != nil {
 				_ = owner.Send(&link.Message{Kind: link.Failed, Text: fmt.Sprintf("%.4096s", h.failure)})
 				return
-			} else if h.handOver(owner) != nil {
+			}
+			if h.handOver(owner) != nil {
 				return
 			}
 		case _, isThere := <-questions:
-			if !isThere || raised != nil {
+			if !isThere || starting != nil {
 				return
 			}
 			answer := &link.Message{Kind: link.Notice}
@@ -197,6 +222,7 @@ func (h *holder) serve(ctx context.Context, owner *link.Conn) {
 	}
 }
 
+// handOver gives the owner a socket for each of the pod's two streams.
 func (h *holder) handOver(owner *link.Conn) error {
 	commands, err := h.pod.session.Open()
 	if err != nil {
@@ -213,11 +239,17 @@ func (h *holder) handOver(owner *link.Conn) error {
 		given = append(given, ends[1])
 		go bridge.Splice(ends[0], stream)
 	}
-	started := &link.Message{Kind: link.Started, Number: min(manifest.Size(), 1)}
-	h.Files, h.pod.manifest = nil, nil
+	started := &link.Message{Kind: link.Started}
+	if len(h.pod.manifest) > 0 {
+		started.Number = hasManifest
+	}
+	// A manifest can be large, and neither is needed again.
+	h.Files = nil
+	h.pod.manifest = nil
 	return owner.Send(started, given...)
 }
 
+// prefixed is a connection whose reads begin with other data.
 type prefixed struct {
 	net.Conn
 	from io.Reader

@@ -13,7 +13,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
-// job is one pod, as the cluster knows it.
+// job is the Job in the cluster that has one sandbox's pod.
 type job struct {
 	kubectl
 	spec      podSpec
@@ -22,7 +22,8 @@ type job struct {
 }
 
 func newJob(o *order) *job {
-	return &job{kubectl: o.Kubectl, spec: o.Pod, name: "cordon-" + strings.ToLower(rand.Text()[:16]), made: time.Now()}
+	name := "cordon-" + strings.ToLower(rand.Text()[:16])
+	return &job{kubectl: o.Kubectl, spec: o.Pod, name: name, made: time.Now()}
 }
 
 func (j *job) selector() string { return "--selector=" + nameLabel + "=" + j.name }
@@ -36,6 +37,10 @@ func (j *job) start(ctx context.Context) error {
 	if err = cmp.Or(err, <-denied); err != nil {
 		return withFix(err)
 	}
+	return j.awaitRunning(ctx)
+}
+
+func (j *job) awaitRunning(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	seen := make(chan *status)
@@ -47,25 +52,32 @@ func (j *job) start(ctx context.Context) error {
 		}
 	}()
 	var delay string
-	for pause := 3 * time.Second; ; {
+	pause := 3 * time.Second
+	for {
 		select {
 		case s := <-seen:
-			j.pod, delay = s.Metadata.Name, s.delay()
+			j.pod = s.Metadata.Name
+			delay = s.delay()
 			if isRunning, err := s.check(); isRunning || err != nil {
 				return err
 			}
 		case <-time.After(pause):
-			// A quota has room again when another sandbox ends.
-			if warning := j.warning(); j.pod == "" && warning != "" && !strings.Contains(warning, "exceeded quota") {
+			// A warning before there is a pod is final, except that a quota has room again when another sandbox ends.
+			warning := j.warning()
+			if j.pod == "" && warning != "" && !strings.Contains(warning, "exceeded quota") {
 				return errors.New(warning)
-			} else if delay = cmp.Or(warning, delay); pause < time.Minute {
+			}
+			delay = cmp.Or(warning, delay)
+			if pause < time.Minute {
 				pause *= 2
 			}
 		case <-ctx.Done():
 			if err := context.Cause(ctx); !errors.Is(err, context.DeadlineExceeded) {
 				return err
 			}
-			return fmt.Errorf("it did not run within %s (%s); raise %s", j.spec.StartTimeout, cmp.Or(delay, j.warning(), "the cluster does not say why"), policy.KubernetesStartTimeout)
+			why := cmp.Or(delay, j.warning(), "the cluster does not say why")
+			const format = "it did not run within %s (%s); raise %s"
+			return fmt.Errorf(format, j.spec.StartTimeout, why, policy.KubernetesStartTimeout)
 		}
 	}
 }
@@ -93,9 +105,9 @@ func (j *job) denyNetwork() error {
 	return nil
 }
 
-// watch returns nil when the server has ended it.
+// watch sends each status of the pod. It returns nil when the API server has ended the watch.
 func (j *job) watch(ctx context.Context, seen chan<- *status) error {
-	cmd, said := j.command(ctx, "get", "pods", j.selector(), "--watch", "--output=json")
+	cmd, stderr := j.command(ctx, "get", "pods", j.selector(), "--watch", "--output=json")
 	output, err := cmd.StdoutPipe()
 	if err = cmp.Or(err, cmd.Start()); err != nil {
 		return err
@@ -111,15 +123,16 @@ func (j *job) watch(ctx context.Context, seen chan<- *status) error {
 		}
 	}
 	if err := cmd.Wait(); err != nil {
-		return errors.New(cmp.Or(said.last(), err.Error()))
+		return errors.New(cmp.Or(stderr.lastLine(), err.Error()))
 	}
 	return nil
 }
 
-// warning returns the last one about the pod or, while there is none, the job.
+// warning returns the cluster's last warning about the pod, or about the job while there is no pod.
 func (j *job) warning() string {
 	var events struct{ Items []cause }
-	text, _ := j.call(nil, "get", "events", "--field-selector=type=Warning,involvedObject.name="+cmp.Or(j.pod, j.name), "--output=json")
+	selector := "--field-selector=type=Warning,involvedObject.name=" + cmp.Or(j.pod, j.name)
+	text, _ := j.call(nil, "get", "events", selector, "--output=json")
 	if json.Unmarshal(text, &events) != nil || len(events.Items) == 0 {
 		return ""
 	}
@@ -129,7 +142,8 @@ func (j *job) warning() string {
 // ending says what the cluster has done to the pod, or returns "".
 func (j *job) ending() string {
 	var pods struct{ Items []status }
-	switch text, _ := j.call(nil, "get", "pods", j.selector(), "--output=json"); {
+	text, _ := j.call(nil, "get", "pods", j.selector(), "--output=json")
+	switch {
 	case time.Since(j.made) >= j.spec.Lifetime:
 		return fmt.Sprintf("has reached its lifetime of %s (raise %s)", j.spec.Lifetime, policy.KubernetesLifetime)
 	case json.Unmarshal(text, &pods) != nil:
@@ -140,5 +154,5 @@ func (j *job) ending() string {
 	return pods.Items[0].ending()
 }
 
-// remove may fail, as the pod also ends by itself.
+// remove ignores a failure, as the pod also ends by itself.
 func (j *job) remove() { _, _ = j.call(nil, "delete", "job", j.name, "--wait=false") }

@@ -4,7 +4,7 @@
 // stopped, and deletes the pod at the end. Inside the pod, package keeper takes the files and starts init.
 //
 // Start with Backend.Start. order.go and manifest.go describe the pod to make, holder.go and pod.go are the holder,
-// held.go is the supervisor's side of it, and pool.go starts pods in advance.
+// claimed.go is the supervisor's side of it, and pool.go starts pods in advance.
 package kubernetes
 
 import (
@@ -109,14 +109,14 @@ func (b Backend) start(plan *layout.Plan) (*initproc.Process, error) {
 		return nil, err
 	}
 	spares := poolFor(b.config, o, plan.IsTrial)
-	held, err := spares.take()
-	if held == nil && err == nil {
-		held, err = o.placeNow()
+	claimed, err := spares.claim()
+	if claimed == nil && err == nil {
+		claimed, err = o.createPod()
 	}
 	if err != nil {
 		return nil, err
 	}
-	return held.begin(original, b.config.RecordsDir(), spares)
+	return claimed.begin(original, b.config.RecordsDir(), spares)
 }
 
 // Describe lists the mechanisms.

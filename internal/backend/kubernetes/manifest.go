@@ -25,17 +25,19 @@ type object = map[string]any
 const (
 	container     = "sandbox"
 	networkPolicy = "cordon-deny-all"
-	// Every pod has the first label, and the second holds its job's name.
-	ownLabel, ownValue, nameLabel = "app.kubernetes.io/managed-by", "cordon", "app.kubernetes.io/instance"
+	// Every pod of Cordon's has ownLabel set to ownValue, and nameLabel to its job's name.
+	ownLabel, ownValue = "app.kubernetes.io/managed-by", "cordon"
+	nameLabel          = "app.kubernetes.io/instance"
 
 	user = 65532
-	// ownMemory is for the keeper and init. With it, init's watchdog acts before the kernel, which would end the whole pod.
+	// ownMemory is for the keeper and init. With it, init's watchdog acts before the kernel does, which would
+	// end the whole pod.
 	ownMemory = 64 << 20
-	// afterlife is how long a pod that has ended can still say why.
-	afterlife = 10 * time.Second
+	// keptAfterEnd is how long the cluster keeps a pod that has ended, so that its status can say why.
+	keptAfterEnd = 10 * time.Second
 )
 
-// job has one pod, and is there because the cluster deletes a job that has ended, and not a pod.
+// job returns the manifest of a Job with one pod. The cluster deletes a Job that has ended, but not a bare pod.
 func (s podSpec) job(name string) []byte {
 	labels := object{ownLabel: ownValue, nameLabel: name}
 	var volumes, mounts []object
@@ -48,17 +50,26 @@ func (s podSpec) job(name string) []byte {
 			source["sizeLimit"] = v.Size
 		}
 		id := "volume-" + strconv.Itoa(i)
-		volumes, mounts = append(volumes, object{"name": id, "emptyDir": source}), append(mounts, object{"name": id, "mountPath": v.Path})
+		volumes = append(volumes, object{"name": id, "emptyDir": source})
+		mounts = append(mounts, object{"name": id, "mountPath": v.Path})
 	}
 	pod := object{
-		"restartPolicy": "Never", "automountServiceAccountToken": false, "enableServiceLinks": false, "terminationGracePeriodSeconds": 1,
-		"nodeSelector":    object{"kubernetes.io/os": "linux", "kubernetes.io/arch": s.Architecture},
-		"securityContext": object{"runAsNonRoot": true, "runAsUser": user, "runAsGroup": user, "seccompProfile": object{"type": "RuntimeDefault"}},
-		"dnsPolicy":       "None", "dnsConfig": object{"nameservers": []string{"127.0.0.53"}},
+		"restartPolicy": "Never", "automountServiceAccountToken": false,
+		"enableServiceLinks": false, "terminationGracePeriodSeconds": 1,
+		"nodeSelector": object{"kubernetes.io/os": "linux", "kubernetes.io/arch": s.Architecture},
+		"securityContext": object{
+			"runAsNonRoot": true, "runAsUser": user, "runAsGroup": user,
+			"seccompProfile": object{"type": "RuntimeDefault"},
+		},
+		"dnsPolicy": "None", "dnsConfig": object{"nameservers": []string{"127.0.0.53"}},
 		"volumes": volumes,
 		"containers": []object{{
-			"name": container, "image": s.Image, "command": keeper.Waiter(s.StartTimeout), "workingDir": "/", "volumeMounts": mounts, "resources": s.resources(),
-			"securityContext": object{"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": object{"drop": []string{"ALL"}}},
+			"name": container, "image": s.Image, "command": keeper.Waiter(s.StartTimeout), "workingDir": "/",
+			"volumeMounts": mounts, "resources": s.resources(),
+			"securityContext": object{
+				"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true,
+				"capabilities": object{"drop": []string{"ALL"}},
+			},
 		}},
 	}
 	if s.RuntimeClass != "" {
@@ -67,15 +78,17 @@ func (s podSpec) job(name string) []byte {
 	return marshal(object{
 		"apiVersion": "batch/v1", "kind": "Job", "metadata": object{"name": name, "labels": labels},
 		"spec": object{
-			"backoffLimit": 0, "ttlSecondsAfterFinished": int(afterlife.Seconds()), "activeDeadlineSeconds": int64(math.Ceil(s.Lifetime.Seconds())),
-			"template": object{"metadata": object{"labels": labels}, "spec": pod},
+			"backoffLimit": 0, "ttlSecondsAfterFinished": int(keptAfterEnd.Seconds()),
+			"activeDeadlineSeconds": int64(math.Ceil(s.Lifetime.Seconds())),
+			"template":              object{"metadata": object{"labels": labels}, "spec": pod},
 		},
 	})
 }
 
-// resources reserves all of a limit, and where there is none, what an idle sandbox takes.
+// resources requests as much as each limit. Without a limit, it requests what an idle sandbox takes.
 func (s podSpec) resources() object {
-	limits, requests := object{}, object{"cpu": "10m", "memory": strconv.Itoa(ownMemory)}
+	limits := object{}
+	requests := object{"cpu": "10m", "memory": strconv.Itoa(ownMemory)}
 	if s.Memory > 0 {
 		limits["memory"] = strconv.FormatInt(s.Memory+ownMemory, 10)
 	}
@@ -89,7 +102,10 @@ func (s podSpec) resources() object {
 func denyAll() []byte {
 	return marshal(object{
 		"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": object{"name": networkPolicy},
-		"spec": object{"podSelector": object{"matchLabels": object{ownLabel: ownValue}}, "policyTypes": []string{"Ingress", "Egress"}},
+		"spec": object{
+			"podSelector": object{"matchLabels": object{ownLabel: ownValue}},
+			"policyTypes": []string{"Ingress", "Egress"},
+		},
 	})
 }
 
@@ -107,8 +123,10 @@ func deniesAll(text []byte) bool {
 	}
 	err := json.Unmarshal(text, &found)
 	s := found.Spec
-	maps.DeleteFunc(s.PodSelector.MatchLabels, func(label, value string) bool { return label == ownLabel && value == ownValue })
-	return err == nil && len(s.PodSelector.MatchLabels)+len(s.PodSelector.MatchExpressions)+len(s.Ingress)+len(s.Egress) == 0 &&
+	isOwnLabel := func(label, value string) bool { return label == ownLabel && value == ownValue }
+	maps.DeleteFunc(s.PodSelector.MatchLabels, isOwnLabel)
+	selectsOwnPods := len(s.PodSelector.MatchLabels)+len(s.PodSelector.MatchExpressions) == 0
+	return err == nil && selectsOwnPods && len(s.Ingress)+len(s.Egress) == 0 &&
 		slices.Contains(s.PolicyTypes, "Ingress") && slices.Contains(s.PolicyTypes, "Egress")
 }
 

@@ -24,16 +24,17 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// order is all that a holder needs to make a pod. Two pods of equal orders can stand in for each other.
+// order is all that a holder needs to make a pod. Pods that are made from equal orders are interchangeable.
 type order struct {
 	Kubectl kubectl
 	Pod     podSpec
 	// Init is Cordon's binary for the pod.
 	Init string
-	// Outline is the Build that says which files travel. RecordsDir is the workspace's.
-	Outline    []byte
+	// Outline is an encoded Build message, which says which files are copied.
+	Outline []byte
+	// RecordsDir is the workspace's folder of records.
 	RecordsDir string
-	// Sources stands for the content of the binaries and of kubectl's config.
+	// Sources is a digest of the binaries and of kubectl's config.
 	Sources string
 }
 
@@ -42,16 +43,20 @@ const defaultStartTimeout, defaultLifetime = 2 * time.Minute, 24 * time.Hour
 func (b Backend) order(mounts []link.Mount, home string) (*order, error) {
 	p := b.config.Policy
 	if p.Text(policy.KubernetesImage) == "" {
-		return nil, fmt.Errorf("the kubernetes backend needs an image with /bin/sh that the cluster can pull; set %s", policy.KubernetesImage)
+		return nil, fmt.Errorf("the kubernetes backend needs an image with /bin/sh that the cluster can pull; "+
+			"set %s", policy.KubernetesImage)
 	}
 	found, env, err := b.config.BackendProgram("kubectl")
 	if err != nil {
 		return nil, err
 	}
 	o := &order{
-		Kubectl: kubectl{Program: found, Context: p.Text(policy.KubernetesContext), Namespace: p.Text(policy.KubernetesNamespace)},
+		Kubectl: kubectl{
+			Program: found, Context: p.Text(policy.KubernetesContext), Namespace: p.Text(policy.KubernetesNamespace),
+		},
 		Pod: podSpec{
-			Image: p.Text(policy.KubernetesImage), RuntimeClass: p.Text(policy.KubernetesRuntimeClass), Memory: p.Limits().Memory, CPUs: p.Limits().CPUs,
+			Image: p.Text(policy.KubernetesImage), RuntimeClass: p.Text(policy.KubernetesRuntimeClass),
+			Memory: p.Limits().Memory, CPUs: p.Limits().CPUs,
 			StartTimeout: time.Duration(p.Number(policy.KubernetesStartTimeout, float64(defaultStartTimeout))),
 			Lifetime:     time.Duration(p.Number(policy.KubernetesLifetime, float64(defaultLifetime))),
 		},
@@ -72,20 +77,22 @@ func (b Backend) order(mounts []link.Mount, home string) (*order, error) {
 	return o, nil
 }
 
+// key names the pool for this order.
 func (o *order) key() string {
 	text, _ := json.Marshal(o) // it has nothing that could fail
 	return fmt.Sprintf("%.12x", sha256.Sum256(text))
 }
 
+// stampOf tells one version of a binary from another.
 func stampOf(name string) string {
-	info, err := os.Stat(name)
+	info, err := os.Stat(name) //nolint:forbidigo // this is the running binary, or one that Init has vetted
 	if err != nil {
 		return ""
 	}
 	return fmt.Sprint(info.Size(), info.ModTime().UnixNano())
 }
 
-// outline leaves out what the sandbox's own files hold, which differs from run to run.
+// outline leaves out the content of the sandbox's own files, which differs from run to run.
 func outline(mounts []link.Mount, home string) []byte {
 	build := link.Message{Kind: link.Build, Number: hostfs.Umask(), Text: home}
 	for _, m := range mounts {
@@ -103,8 +110,11 @@ func outline(mounts []link.Mount, home string) []byte {
 func addVarTmp(plan *layout.Plan) {
 	mounts := plan.Walls.Mounts
 	tmp := slices.IndexFunc(mounts, func(m link.Mount) bool { return m.Op == link.Tmpfs && m.Path == "/tmp" })
-	if i := slices.IndexFunc(mounts, func(m link.Mount) bool { return m.Op == link.Symlink && m.Path == "/var/tmp" }); i >= 0 && tmp >= 0 {
-		mounts[i].Op, mounts[i].Flags, mounts[i].Source = link.Tmpfs, mounts[tmp].Flags, mounts[tmp].Source
+	i := slices.IndexFunc(mounts, func(m link.Mount) bool { return m.Op == link.Symlink && m.Path == "/var/tmp" })
+	if i >= 0 && tmp >= 0 {
+		mounts[i].Op = link.Tmpfs
+		mounts[i].Flags = mounts[tmp].Flags
+		mounts[i].Source = mounts[tmp].Source
 		plan.Rules = append(plan.Rules, link.Rule{Kind: link.Scratch, Path: mounts[i].Path})
 	}
 }
@@ -120,14 +130,16 @@ func (b Backend) Init() (name, architecture string, err error) {
 		name = hostfs.Resolve(b.config.BackendHost().XDG("DATA", "cordon/linux/cordon")).Path
 	}
 	if architecture = architectureOf(name); architecture == "" {
-		return "", "", fmt.Errorf("a pod needs Cordon's binary for Linux, and there is none at %s; put this version's there, or name it in %s", name, policy.KubernetesInit)
-	} else if !b.config.Programs().IsSafe(name) {
+		return "", "", fmt.Errorf("a pod needs Cordon's binary for Linux, and there is none at %s; "+
+			"put this version's there, or name it in %s", name, policy.KubernetesInit)
+	}
+	if !b.config.Programs().IsSafe(name) {
 		return "", "", fmt.Errorf("%s is not taken for init, as %w", name, program.ErrPlanted)
 	}
 	return name, architecture, nil
 }
 
-// architectureOf is "" for all but a program for Linux.
+// architectureOf returns "" for any file that is not a program for Linux.
 func architectureOf(name string) string {
 	const machineField, amd64, arm64 = 18, 62, 183
 	file, err := hostfs.OpenRegular(name)
@@ -142,7 +154,8 @@ func architectureOf(name string) string {
 	return map[uint16]string{amd64: "amd64", arm64: "arm64"}[binary.LittleEndian.Uint16(head[machineField:])]
 }
 
-// withKubeconfig writes kubectl's config to content. It refuses one that a command could have written, since that can name a program to run.
+// withKubeconfig returns kubectl's variables, and writes its config files to content. It refuses a file that a
+// sandboxed command could have written, since a config can name a program to run.
 func (b Backend) withKubeconfig(env []string, content io.Writer) ([]string, error) {
 	const largest = 16 << 20
 	host := b.config.BackendHost()
@@ -151,15 +164,19 @@ func (b Backend) withKubeconfig(env []string, content io.Writer) ([]string, erro
 	for _, name := range filepath.SplitList(cmp.Or(list, path.Join("/", host.Home, ".kube/config"))) {
 		if name == "" {
 			continue
-		} else if name = host.Abs(name); !b.config.Programs().IsSafe(name) {
-			return nil, fmt.Errorf("%s is not taken for kubectl's config, as %w; move it elsewhere", name, program.ErrPlanted)
+		}
+		name = host.Abs(name)
+		if !b.config.Programs().IsSafe(name) {
+			return nil, fmt.Errorf("%s is not taken for kubectl's config, as %w; "+
+				"move it elsewhere", name, program.ErrPlanted)
 		}
 		data, _ := hostfs.ReadFile(name, largest)
 		fmt.Fprintf(content, "%q %q", name, data)
 		names = append(names, name)
 	}
 	// A user's preferences could add flags to each call. Of two values of a variable, the later counts.
-	if env = append(slices.Clone(env), "KUBERC=off"); list != "" {
+	env = append(slices.Clone(env), "KUBERC=off")
+	if list != "" {
 		env = append(env, "KUBECONFIG="+strings.Join(names, ":"))
 	}
 	return env, nil

@@ -26,23 +26,24 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-// pod is a job with a keeper in it. Nothing that the keeper says is trusted.
+// pod is the holder's side of a job whose pod has a keeper in it. Nothing that the keeper says is trusted.
 type pod struct {
 	*job
 	// exec is the kubectl that carries the link. ended is closed when that has exited.
-	exec     *exec.Cmd
-	said     *complaints
-	ended    chan struct{}
+	exec   *exec.Cmd
+	stderr *outputTail
+	ended  chan struct{}
+	// isSilent is set once the keeper has stopped answering.
 	isSilent atomic.Bool
 
 	session *yamux.Session
 	files   net.Conn
-	// manifest says which files it has.
+	// manifest says which files the pod has.
 	manifest []byte
 }
 
-// raise returns once the keeper has those files of a manifest that have not changed.
-func (p *pod) raise(ctx context.Context, o *order, wanted []byte) error {
+// prepare starts the pod and its keeper. It sends the files of the manifest wanted that have not changed since.
+func (p *pod) prepare(ctx context.Context, o *order, wanted []byte) error {
 	starting, cancel := context.WithTimeout(ctx, o.Pod.StartTimeout)
 	defer cancel()
 	if err := p.start(starting); err != nil {
@@ -54,11 +55,16 @@ func (p *pod) raise(ctx context.Context, o *order, wanted []byte) error {
 	}
 	defer context.AfterFunc(ctx, p.hangUp)()
 	timer := time.AfterFunc(o.Pod.StartTimeout, p.hangUp)
-	if err := startKeeper(stream, o.Init); !timer.Stop() {
-		return fmt.Errorf("the binary did not reach the pod within %s; put it in the image at %s, or raise %s", o.Pod.StartTimeout, keeper.InImage, policy.KubernetesStartTimeout)
-	} else if errors.Is(err, io.EOF) {
-		return fmt.Errorf("%w; the image needs sh, sleep, head, rm and chmod, and Cordon's binary must be static (CGO_ENABLED=0)", p.explain(nil))
-	} else if err != nil {
+	err = startKeeper(stream, o.Init)
+	isLate := !timer.Stop()
+	switch {
+	case isLate:
+		const format = "the binary did not reach the pod within %s; put it in the image at %s, or raise %s"
+		return fmt.Errorf(format, o.Pod.StartTimeout, keeper.InImage, policy.KubernetesStartTimeout)
+	case errors.Is(err, io.EOF):
+		return fmt.Errorf("%w; the image needs sh, sleep, head, rm and chmod, "+
+			"and Cordon's binary must be static (CGO_ENABLED=0)", p.explain(nil))
+	case err != nil:
 		return err
 	}
 	p.session = bridge.Lifeline(stream, true, func() {
@@ -74,9 +80,11 @@ func (p *pod) raise(ctx context.Context, o *order, wanted []byte) error {
 	return p.seed(o, wanted)
 }
 
+// seed sends a pooled pod the files that the last run had, so that the next run sends only what differs.
 func (p *pod) seed(o *order, wanted []byte) error {
 	outline, err := link.ReadMessage(bytes.NewReader(o.Outline), link.MaxToInit)
-	if p.manifest = wanted; err != nil || wanted == nil {
+	p.manifest = wanted
+	if err != nil || wanted == nil {
 		return err
 	}
 	original, err := transfer.Repeat(transfer.PlacesOf(outline.Walls.Mounts), wanted)
@@ -101,24 +109,31 @@ func (p *pod) connect() (io.ReadWriteCloser, error) {
 		return nil, err
 	}
 	defer output.Close()
-	cmd, said := p.command(context.Background(), append([]string{"exec", "--stdin", "--container=" + container, p.pod, "--"}, keeper.Starter()...)...)
-	if cmd.Stdin, cmd.Stdout = input, output; cmd.Start() != nil {
+	args := append([]string{"exec", "--stdin", "--container=" + container, p.pod, "--"}, keeper.Starter()...)
+	cmd, stderr := p.command(context.Background(), args...)
+	cmd.Stdin, cmd.Stdout = input, output
+	if cmd.Start() != nil {
 		return nil, errors.New("cannot start " + p.Program)
 	}
-	p.exec, p.said, p.ended = cmd, said, make(chan struct{})
+	p.exec = cmd
+	p.stderr = stderr
+	p.ended = make(chan struct{})
 	go func() {
 		_ = cmd.Wait()
 		close(p.ended)
-		_, _ = to.Close(), from.SetReadDeadline(time.Now().Add(time.Second)) // a program that kubectl has started may hold the other ends
+		// A program that kubectl has started may still hold the other ends.
+		_ = to.Close()
+		_ = from.SetReadDeadline(time.Now().Add(time.Second))
 	}()
 	return bridge.Join(from, to), nil
 }
 
 func (p *pod) hangUp() { _ = p.exec.Process.Kill() }
 
-// startKeeper plays the host's part of keeper.Starter. It returns io.EOF if the other has left.
+// startKeeper plays the host's part of keeper.Starter: it sends the binary, unless the image has the same one. It
+// returns io.EOF if the other side has gone.
 func startKeeper(stream io.ReadWriter, init string) error {
-	binary, err := os.Open(init)
+	binary, err := os.Open(init) //nolint:forbidigo // this is the running binary, or one that Init has vetted
 	if err != nil {
 		return err
 	}
@@ -133,9 +148,10 @@ func startKeeper(stream io.ReadWriter, init string) error {
 	}
 	sum := sha256.New()
 	if inImage != "" {
-		_, _ = io.Copy(sum, io.NewSectionReader(binary, 0, info.Size())) // the sum then differs
+		_, _ = io.Copy(sum, io.NewSectionReader(binary, 0, info.Size())) // after an error, the sum differs
 	}
-	answer := io.MultiReader(strings.NewReader(strconv.FormatInt(info.Size(), 10)+"\n"), io.LimitReader(binary, info.Size()))
+	sizeLine := strconv.FormatInt(info.Size(), 10) + "\n"
+	answer := io.MultiReader(strings.NewReader(sizeLine), io.LimitReader(binary, info.Size()))
 	if strings.HasPrefix(inImage, fmt.Sprintf("%x ", sum.Sum(nil))) {
 		answer = strings.NewReader("\n")
 	}
@@ -144,7 +160,8 @@ func startKeeper(stream io.ReadWriter, init string) error {
 	}
 	version, err := readLine(stream)
 	if err == nil && version != link.Version() {
-		err = fmt.Errorf("the pod has started Cordon %.50s, and this is %s; name this version's binary in %s", version, link.Version(), policy.KubernetesInit)
+		err = fmt.Errorf("the pod has started Cordon %.50s, and this is %s; "+
+			"name this version's binary in %s", version, link.Version(), policy.KubernetesInit)
 	}
 	return err
 }
@@ -156,7 +173,8 @@ func readLine(from io.Reader) (string, error) {
 	for next := make([]byte, 1); len(line) < longest; line = append(line, next[0]) {
 		if _, err := io.ReadFull(from, next); err != nil {
 			return "", io.EOF
-		} else if next[0] == '\n' {
+		}
+		if next[0] == '\n' {
 			break
 		}
 	}
@@ -172,23 +190,25 @@ func (p *pod) hasEnded(patience time.Duration) bool {
 	}
 }
 
-// explain says why the link has failed. If that is well, it returns cause, which may be nil.
+// explain says why the link has failed. If the link still works, it returns cause, which may be nil.
 func (p *pod) explain(cause error) error {
 	const moment = 1500 * time.Millisecond
 	if p.isSilent.Load() {
 		return fmt.Errorf("the link to the pod %s was lost: nothing came over it for %s", p.pod, bridge.Silence)
-	} else if p.session != nil && p.isWell() {
+	}
+	if p.session != nil && p.isHealthy() {
 		return cause
 	}
 	p.hasEnded(moment)
 	if ending := p.ending(); ending != "" && ending != hasEnded {
 		return fmt.Errorf("the pod %s %s", p.pod, ending)
 	}
-	return fmt.Errorf("the link to the pod %s was lost: %s", p.pod, cmp.Or(p.said.last(), "kubectl or the keeper has ended"))
+	why := cmp.Or(p.stderr.lastLine(), "kubectl or the keeper has ended")
+	return fmt.Errorf("the link to the pod %s was lost: %s", p.pod, why)
 }
 
-// isWell asks the keeper.
-func (p *pod) isWell() bool {
+// isHealthy reports whether the keeper answers a ping.
+func (p *pod) isHealthy() bool {
 	const patience = 3 * time.Second
 	answered := make(chan error, 1)
 	go func() {
@@ -203,7 +223,7 @@ func (p *pod) isWell() bool {
 	}
 }
 
-// end leaves it to the cluster to delete a pod that has ended in good order.
+// end deletes the job, unless the pod ends in good order. The cluster then deletes it.
 func (p *pod) end() {
 	const patience = 3 * time.Second
 	if p.session != nil {

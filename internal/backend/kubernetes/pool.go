@@ -22,7 +22,8 @@ const poolDir = "pods/v1"
 
 const defaultPoolSize, defaultIdle = 1, 5 * time.Minute
 
-// pool is the pods that wait for a run with one order. Each has a slot, a socket at which its holder listens.
+// pool is the pods of one order that are started in advance, and wait until a run claims them. Each has a slot: a
+// socket on which its holder listens.
 type pool struct {
 	order    *order
 	dir, key string
@@ -36,7 +37,8 @@ func poolFor(c *config.Config, o *order, isTrial bool) pool {
 	}
 	return pool{
 		order: o, dir: hostfs.Resolve(path.Join(c.Host.StateDir(), poolDir)).Path, key: o.key(),
-		size: int(c.Policy.Number(policy.KubernetesPool, defaultPoolSize)), idle: time.Duration(c.Policy.Number(policy.KubernetesIdle, float64(defaultIdle))),
+		size: int(c.Policy.Number(policy.KubernetesPool, defaultPoolSize)),
+		idle: time.Duration(c.Policy.Number(policy.KubernetesIdle, float64(defaultIdle))),
 	}
 }
 
@@ -57,24 +59,24 @@ func dial(dir, slot string) (holder *link.Conn, err error) {
 	return holder, err
 }
 
-// take prefers a pod that is ready to one that is on its way. It returns nil if there is neither.
-func (p pool) take() (*held, error) {
-	for wouldWait := range int64(2) {
+// claim prefers a pod that is ready to one that is still starting. It returns nil if there is neither.
+func (p pool) claim() (*claimedPod, error) {
+	for _, patience := range []int64{onlyIfReady, willWait} {
 		for number := range p.size {
 			holder, err := dial(p.dir, p.slot(number))
 			if err != nil {
 				continue
 			}
-			_ = holder.Send(&link.Message{Kind: link.Ready, Number: wouldWait}) // the answer fails too
-			if h, err := await(holder); h != nil || err != nil {
-				return h, err
+			_ = holder.Send(&link.Message{Kind: link.Ready, Number: patience}) // the answer fails too
+			if claimed, err := awaitClaim(holder); claimed != nil || err != nil {
+				return claimed, err
 			}
 		}
 	}
 	return nil, nil
 }
 
-// fill starts a holder for each empty slot, with the files of a manifest. A run does as well without.
+// fill starts a holder for each empty slot, with the files of a manifest. Failures only leave a slot empty.
 func (p pool) fill(manifest func() []byte) {
 	if p.size == 0 {
 		return
@@ -96,12 +98,14 @@ func (p pool) fill(manifest func() []byte) {
 	}
 }
 
-// listen fails if a holder has the slot. It takes that of one which was killed.
+// listen fails if a holder has the slot. It takes over the slot of a holder that was killed.
 func (p pool) listen(slot string) (file *os.File, err error) {
-	if holder, err := dial(p.dir, slot); err == nil {
+	holder, err := dial(p.dir, slot)
+	if err == nil {
 		return nil, errors.Join(os.ErrExist, holder.Close())
-	} else if errors.Is(err, syscall.ECONNREFUSED) {
-		_ = os.Remove(path.Join(p.dir, slot))
+	}
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		_ = os.Remove(path.Join(p.dir, slot)) //nolint:forbidigo // the pool is in Cordon's state directory
 	}
 	err = socket.At(p.dir, slot, func(address *net.UnixAddr) error {
 		listener, err := net.ListenUnix("unix", address)
@@ -126,7 +130,7 @@ func Drain(stateDir string) (count int) {
 			_ = holder.Close()
 			count++
 		} else if errors.Is(err, syscall.ECONNREFUSED) {
-			_ = os.Remove(path.Join(dir, slot.Name()))
+			_ = os.Remove(path.Join(dir, slot.Name())) //nolint:forbidigo // the pool is in Cordon's state directory
 		}
 	}
 	return count

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// status is the part of a Pod that says how it is.
+// status has the fields of a Pod object that Cordon reads.
 type status struct {
 	Metadata struct{ Name, DeletionTimestamp string }
 	Spec     struct {
@@ -52,8 +52,11 @@ func (s *status) condition(kind, value string) string {
 	return ""
 }
 
-// hopeless are the reasons for waiting that time does not mend.
-var hopeless = []string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError", "RunContainerError"}
+// fatalWaitReasons are the reasons for waiting after which a container never starts.
+var fatalWaitReasons = []string{
+	"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName",
+	"CreateContainerConfigError", "CreateContainerError", "RunContainerError",
+}
 
 // check reports whether the pod runs, and fails if it never will, or is not as it was ordered.
 func (s *status) check() (isRunning bool, err error) {
@@ -68,12 +71,14 @@ func (s *status) check() (isRunning bool, err error) {
 			added = append(added, "the volume "+v.Name)
 		}
 	}
-	switch waiting, running, _ := s.state(); {
+	waiting, running, _ := s.state()
+	switch {
 	case len(added) > 0:
-		return false, fmt.Errorf("the cluster has added %s to it, which may hold a token or a way out; use a namespace where nothing is injected", strings.Join(added, " and "))
+		return false, fmt.Errorf("the cluster has added %s to it, which may hold a token or a way out; "+
+			"use a namespace where nothing is injected", strings.Join(added, " and "))
 	case s.ending() != "":
 		return false, errors.New("it " + s.ending())
-	case waiting != nil && slices.Contains(hopeless, waiting.Reason):
+	case waiting != nil && slices.Contains(fatalWaitReasons, waiting.Reason):
 		return false, errors.New(waiting.String())
 	default:
 		return running != nil, nil
@@ -105,5 +110,5 @@ func (s *status) ending() string {
 	return ""
 }
 
-// hasEnded is all that a pod knows once its keeper has gone.
+// hasEnded is the ending of a pod whose container has exited normally, as it does once its keeper has gone.
 const hasEnded = "has ended"

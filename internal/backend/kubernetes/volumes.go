@@ -21,7 +21,7 @@ type volume struct {
 	Size string
 }
 
-// volumesFor returns those that let each of a plan's files be at its own path, parents first.
+// volumesFor returns the volumes that let each of a plan's files be at its own path, parents first.
 func volumesFor(mounts []link.Mount) ([]volume, error) {
 	volumes := []volume{{Path: link.OwnDir}, {Path: keeper.Dir}}
 	add := func(v volume) {
@@ -34,16 +34,20 @@ func volumesFor(mounts []link.Mount) ([]volume, error) {
 		isCovered := slices.ContainsFunc(copied, func(above string) bool { return paths.Within(m.Path, above) })
 		switch {
 		case launcher.IsHostDevice(m):
-			return nil, fmt.Errorf("the grant of %s cannot be enforced, as a pod has none of the host's devices; drop it, or use the native backend", m.Path)
+			return nil, fmt.Errorf("the grant of %s cannot be enforced, as a pod has none of the host's devices; "+
+				"drop it, or use the native backend", m.Path)
 		case m.Op == link.Tmpfs && (m.Flags&link.Writable != 0 || m.Path == "/tmp"):
 			add(volume{m.Path, true, m.Source})
 		case transfer.Travels(m) && !isCovered && !paths.Within(m.Path, link.OwnDir):
 			name := volumeFor(m)
 			if name == "" {
-				return nil, fmt.Errorf("the grant of %s cannot be enforced, as a pod cannot add that to its image; put it in the image, or grant a folder beneath a top one", m.Path)
+				return nil, fmt.Errorf("the grant of %s cannot be enforced, as a pod cannot add that to its image; "+
+					"put it in the image, or grant a folder beneath a top one", m.Path)
 			}
-			// A volume's own folder is root's. Unless /tmp has a size, that can hold the place, on the node's disk.
-			if tmp := slices.Index(volumes, volume{Path: "/tmp", InMemory: true}); name == m.Path && path.Dir(name) == "/tmp" && tmp >= 0 {
+			// Root owns a volume's top folder. So a grant directly under /tmp goes into the volume of /tmp, which then
+			// moves to the node's disk. That is not done if /tmp has a size.
+			tmp := slices.Index(volumes, volume{Path: "/tmp", InMemory: true})
+			if name == m.Path && path.Dir(name) == "/tmp" && tmp >= 0 {
 				volumes[tmp].InMemory = false
 			}
 			if !slices.Contains(volumes, volume{Path: path.Dir(name)}) || path.Dir(name) != "/tmp" {
@@ -56,10 +60,12 @@ func volumesFor(mounts []link.Mount) ([]volume, error) {
 	return volumes, nil
 }
 
-// volumeFor prefers a folder above the place, as a volume's own is root's. It returns "" if that would cover what the image needs.
+// volumeFor returns where to mount the volume for a grant. It prefers a folder above the grant, as root owns a volume's
+// top folder. It returns "" if any volume would cover something that the image needs.
 func volumeFor(m link.Mount) string {
 	parts := strings.Split(m.Path, "/")[1:]
-	top, isFile := "/"+parts[0], m.Flags&link.IsFile != 0
+	top := "/" + parts[0]
+	isFile := m.Flags&link.IsFile != 0
 	switch {
 	case len(parts) == 1 && (isFile || keeper.IsSystem(top)), keeper.IsSystem(top) && isFile, top == "/sys":
 		return ""

@@ -83,8 +83,8 @@ func StartInit(mounts []link.Mount, recordsDir string) (*initproc.Process, error
 func (Backend) Describe() []string {
 	return []string{
 		fmt.Sprintf("Landlock ABI %d, seccomp allowlist and the guard, with no namespace", kernel.LandlockABI()),
-		"a command can learn whether any path exists, and its size and times; the host can reach the command's servers; " +
-			"/tmp is closed, and TMPDIR is private",
+		"a command can learn whether any path exists, and its size and times; " +
+			"the host can reach the command's servers; /tmp is closed, and TMPDIR is private",
 	}
 }
 

@@ -20,10 +20,10 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-// bootError is a machine that did not come up.
+// bootError marks a machine that did not come up.
 type bootError struct{ error }
 
-// boot returns once the guest has spoken.
+// boot returns once the guest has sent its first byte.
 func (b Backend) boot(image vmimage.Image) (*guest, error) {
 	name, start, patience := "qemu-system-x86_64", startQEMU, 20*time.Second
 	if b.driver() == firecracker {
@@ -33,19 +33,22 @@ func (b Backend) boot(image vmimage.Image) (*guest, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The VMM's mounts keep these files, whose names so can go as soon as it runs.
+	// The VMM's mounts keep these files alive, so the folder can be removed as soon as the VMM runs.
 	folder, err := scratch.Make(b.config.Host.StateDir())
 	if err != nil {
 		return nil, err
 	}
 	defer folder.Remove()
-	p := parts{program: hostfs.Resolve(program).Path, folder: folder.Path, hardware: hardwareFor(b.config.Policy.Limits())}
+	p := parts{
+		program: hostfs.Resolve(program).Path, folder: folder.Path, hardware: hardwareFor(b.config.Policy.Limits()),
+	}
 	if err := p.makeFiles(image); err != nil {
 		return nil, fmt.Errorf("cannot make the machine's files: %w", err)
 	}
-	// Auto has the backend only where KVM works, so it never gets here.
+	// Emulation is never chosen by auto, which takes this backend only where KVM works.
 	if why := b.noKVM(); why != nil && b.driver() != firecracker {
-		p.emulatedKHz, patience = counterKHz(), 2*time.Minute
+		p.emulatedKHz = counterKHz()
+		patience = 2 * time.Minute
 	} else if why == nil {
 		p.mounts = append(p.mounts, bindFile(kvmDevice, kvmDevice, link.Device|link.Writable))
 	}
@@ -84,8 +87,12 @@ func (p *parts) makeFiles(image vmimage.Image) error {
 		bindFile(image.Path(vmimage.Kernel), kernelFile, 0), bindFile(image.Path(vmimage.Root), rootFile, 0),
 		bindFile(initramfs, initramfsFile, 0), bindFile(disk, diskFile, link.Writable|link.NoExec),
 	}
-	return errors.Join(writeInitramfs(initramfs, image),
-		hostfs.Entry{Dir: unix.AT_FDCWD, Name: image.Path(vmimage.Blank)}.CopyTo(hostfs.Entry{Dir: unix.AT_FDCWD, Name: disk}), os.Chmod(disk, 0o600))
+	blank := hostfs.Entry{Dir: unix.AT_FDCWD, Name: image.Path(vmimage.Blank)}
+	return errors.Join(
+		writeInitramfs(initramfs, image),
+		blank.CopyTo(hostfs.Entry{Dir: unix.AT_FDCWD, Name: disk}),
+		os.Chmod(disk, 0o600),
+	)
 }
 
 // connector returns the link, or fails once the VMM has ended.
@@ -108,12 +115,13 @@ func startQEMU(p parts) (*vmm, connector, error) {
 
 func startFirecracker(p parts) (*vmm, connector, error) {
 	// The folder's own path may be too long for a socket's address.
-	dir, err := os.Open(p.folder)
+	dir, err := os.Open(p.folder) //nolint:forbidigo // it is in Cordon's state directory
 	if err != nil {
 		return nil, nil, err
 	}
 	defer dir.Close()
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: "/proc/self/fd/" + strconv.Itoa(int(dir.Fd())) + "/link"})
+	address := &net.UnixAddr{Name: "/proc/self/fd/" + strconv.Itoa(int(dir.Fd())) + "/link"}
+	listener, err := net.ListenUnix("unix", address)
 	if err != nil {
 		return nil, nil, err
 	}

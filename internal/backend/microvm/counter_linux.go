@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// counterKHz measures the time-stamp counter, which an emulated guest shares with the host, and is too slow to measure itself.
+// counterKHz measures the rate of the time-stamp counter. An emulated guest shares the counter with the host, and is
+// too slow to measure the rate itself.
 var counterKHz = sync.OnceValue(func() int64 {
 	firstCount, firstTime := sampleCounter()
 	time.Sleep(10 * time.Millisecond)
@@ -18,7 +19,8 @@ var counterKHz = sync.OnceValue(func() int64 {
 func sampleCounter() (count int64, at time.Time) {
 	narrowest := int64(math.MaxInt64)
 	for range 16 {
-		before, now := readCounter(), time.Now()
+		before := readCounter()
+		now := time.Now()
 		if gap := readCounter() - before; gap < narrowest {
 			narrowest, count, at = gap, before, now
 		}

@@ -33,12 +33,12 @@ type hardware struct {
 }
 
 func hardwareFor(limits policy.Limits) hardware {
-	// Room is for the kernel, Cordon and a page cache.
-	const room, usual, least, mostCores = 384, 4096, 512, 32
+	// Sizes are in MiB. room is added to a memory limit for the kernel, Cordon and a page cache.
+	const room, usual, least, maxCores = 384, 4096, 512, 32
 	var host unix.Sysinfo_t
 	_ = unix.Sysinfo(&host)
 	all := int64(host.Totalram * uint64(host.Unit) >> 20)
-	h := hardware{mebibytes: min(usual, all/2), cores: min(int64(runtime.NumCPU()), mostCores)}
+	h := hardware{mebibytes: min(usual, all/2), cores: min(int64(runtime.NumCPU()), maxCores)}
 	if limits.Memory > 0 {
 		h.mebibytes = min(limits.Memory>>20+room, all)
 	}
@@ -49,25 +49,33 @@ func hardwareFor(limits policy.Limits) hardware {
 	return h
 }
 
-// With these, a guest whose PID 1 ends takes its VMM with it.
-const kernelArguments = "console=ttyS0 quiet loglevel=1 panic=-1 cryptomgr.notests lsm=landlock,yama rdinit=" + machine.Program
+// kernelArguments make the VMM exit when the guest's PID 1 does.
+const kernelArguments = "console=ttyS0 quiet loglevel=1 panic=-1 cryptomgr.notests " +
+	"lsm=landlock,yama rdinit=" + machine.Program
 
-// qemuOptions give it no monitor, no network, and no device but two disks and two serial ports. The link is its descriptor 3.
-const qemuOptions = `-machine microvm,rtc=on -nodefaults -no-user-config -no-reboot -display none -monitor none -nic none -serial stdio
+// qemuOptions give the machine no monitor, no network, and no device but two disks and two serial ports. The link is
+// QEMU's descriptor 3.
+const qemuOptions = `-machine microvm,rtc=on -nodefaults -no-user-config -no-reboot
+	-display none -monitor none -nic none -serial stdio
 	-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny
 	-kernel ` + kernelFile + ` -initrd ` + initramfsFile + `
-	-drive if=none,id=root,format=raw,readonly=on,file.locking=off,file.filename=` + rootFile + ` -device virtio-blk-device,drive=root
-	-drive if=none,id=disk,format=raw,cache=unsafe,werror=report,file.locking=off,file.filename=` + diskFile + ` -device virtio-blk-device,drive=disk
-	-chardev socket,id=link,fd=3 -device virtio-serial-device,max_ports=2 -device virtserialport,chardev=link,name=cordon`
+	-drive if=none,id=root,format=raw,readonly=on,file.locking=off,file.filename=` + rootFile + `
+	-device virtio-blk-device,drive=root
+	-drive if=none,id=disk,format=raw,cache=unsafe,werror=report,file.locking=off,file.filename=` + diskFile + `
+	-device virtio-blk-device,drive=disk
+	-chardev socket,id=link,fd=3 -device virtio-serial-device,max_ports=2
+	-device virtserialport,chardev=link,name=cordon`
 
 func qemuArguments(h hardware) []string {
-	list := append(strings.Fields(qemuOptions), "-m", fmt.Sprint(h.mebibytes, "M"), "-smp", strconv.FormatInt(h.cores, 10))
+	list := strings.Fields(qemuOptions)
+	list = append(list, "-m", fmt.Sprint(h.mebibytes, "M"), "-smp", strconv.FormatInt(h.cores, 10))
 	if h.emulatedKHz == 0 {
 		return append(list, "-accel", "kvm", "-cpu", "host", "-append", kernelArguments+" reboot=t")
 	}
-	// That processor has the instructions that current programs take for granted. An emulated one does not speculate.
-	return append(list, "-accel", "tcg", "-cpu", "Westmere,+rdrand", "-append",
-		fmt.Sprint(kernelArguments, " reboot=t mitigations=off no_timer_check tsc=reliable tsc_early_khz=", h.emulatedKHz))
+	// Westmere has the instructions that current programs take for granted. An emulated processor does not speculate,
+	// and so needs no mitigations.
+	emulated := fmt.Sprint(" reboot=t mitigations=off no_timer_check tsc=reliable tsc_early_khz=", h.emulatedKHz)
+	return append(list, "-accel", "tcg", "-cpu", "Westmere,+rdrand", "-append", kernelArguments+emulated)
 }
 
 func firecrackerArguments() []string { return []string{"--no-api", "--config-file", configFile} }

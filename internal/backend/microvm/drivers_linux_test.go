@@ -26,7 +26,8 @@ func TestFirecrackerConfig(t *testing.T) {
 	}`
 	var got, wanted any
 	text := firecrackerConfig(hardware{mebibytes: 640, cores: 3})
-	if json.Unmarshal([]byte(text), &got) != nil || json.Unmarshal([]byte(want), &wanted) != nil || !reflect.DeepEqual(got, wanted) {
+	if json.Unmarshal([]byte(text), &got) != nil || json.Unmarshal([]byte(want), &wanted) != nil ||
+		!reflect.DeepEqual(got, wanted) {
 		t.Error(text)
 	}
 	if name := vsockListener(); name != "/machine/link/vsock_1" {
@@ -36,7 +37,8 @@ func TestFirecrackerConfig(t *testing.T) {
 
 func TestQEMUOnKVMCannotFallBackOnEmulation(t *testing.T) {
 	line := strings.Join(qemuArguments(hardware{mebibytes: 640, cores: 3}), " ")
-	for _, part := range []string{"-accel kvm -cpu host", "-sandbox on", "-monitor none", "-nic none", "-nodefaults", "-m 640M -smp 3"} {
+	for _, part := range []string{"-accel kvm -cpu host", "-sandbox on", "-monitor none", "-nic none", "-nodefaults",
+		"-m 640M -smp 3"} {
 		if !strings.Contains(line, part) {
 			t.Errorf("no %s in %s", part, line)
 		}
@@ -50,7 +52,8 @@ func TestLimitsSizeTheMachine(t *testing.T) {
 	if h := hardwareFor(policy.Limits{Memory: 256 << 20, CPUs: 1}); h.mebibytes != 640 || h.cores != 1 {
 		t.Errorf("%+v", h)
 	}
-	if h := hardwareFor(policy.Limits{Memory: 1 << 60, CPUs: 1 << 20}); h.mebibytes >= 1<<40 || h.cores > int64(runtime.NumCPU()) {
+	if h := hardwareFor(policy.Limits{Memory: 1 << 60, CPUs: 1 << 20}); h.mebibytes >= 1<<40 ||
+		h.cores > int64(runtime.NumCPU()) {
 		t.Errorf("larger than the host: %+v", h)
 	}
 }

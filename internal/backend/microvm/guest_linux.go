@@ -29,9 +29,11 @@ func (g *guest) destroy() {
 	_ = g.session.Close()
 }
 
-// begin destroys the guest if it fails.
+// begin sends the guest its setup and the files, and opens the link. It destroys the guest if it fails.
 func (g *guest) begin(plan *layout.Plan, original *transfer.Original, c *config.Config) (*initproc.Process, error) {
-	setup := machine.Setup{User: int64(os.Geteuid()), Group: int64(os.Getegid()), Umask: hostfs.Umask(), Now: time.Now().UnixNano()}
+	setup := machine.Setup{
+		User: int64(os.Geteuid()), Group: int64(os.Getegid()), Umask: hostfs.Umask(), Now: time.Now().UnixNano(),
+	}
 	head, _ := binary.Append(nil, binary.LittleEndian, setup) // its size is fixed
 	build := link.Message{Kind: link.Build, Walls: plan.Walls, Text: plan.Env["HOME"]}
 	fail := func(err error) (*initproc.Process, error) {
@@ -44,13 +46,15 @@ func (g *guest) begin(plan *layout.Plan, original *transfer.Original, c *config.
 	}
 	timer := time.AfterFunc(time.Minute, g.stop)
 	_, err = stream.Write(append(head, build.Frame()...))
-	if timer.Stop(); err != nil {
+	timer.Stop()
+	if err != nil {
 		return fail(err)
 	}
 	files := copies.NewFiles(original, stream, c.RecordsDir(), g.explain, g.destroy)
 	if err := files.Push(); err != nil {
 		return nil, err
-	} else if stream, err = g.session.Open(); err != nil {
+	}
+	if stream, err = g.session.Open(); err != nil {
 		return fail(err)
 	}
 	conn, err := bridge.Host(stream)

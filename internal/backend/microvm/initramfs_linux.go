@@ -19,19 +19,23 @@ func writeInitramfs(name string, image vmimage.Image) error {
 	if err != nil {
 		return err
 	}
-	out, err := os.Create(name)
+	out, err := os.Create(name) //nolint:forbidigo // it is in Cordon's state directory
 	if err != nil {
 		return err
 	}
-	err = errors.Join(addFile(out, machine.Program, "/proc/self/exe"), addEntry(out, machine.ModulesDir, unix.S_IFDIR|0o755, 0, nil))
+	err = errors.Join(
+		addFile(out, machine.Program, "/proc/self/exe"),
+		addEntry(out, machine.ModulesDir, unix.S_IFDIR|0o755, 0, nil),
+	)
 	for _, module := range modules {
-		err = errors.Join(err, addFile(out, machine.ModulesDir+"/"+module.Name(), image.Path(vmimage.Modules+"/"+module.Name())))
+		source := image.Path(vmimage.Modules + "/" + module.Name())
+		err = errors.Join(err, addFile(out, machine.ModulesDir+"/"+module.Name(), source))
 	}
 	return errors.Join(err, addEntry(out, "TRAILER!!!", 0, 0, nil), out.Close())
 }
 
 func addFile(out io.Writer, name, source string) error {
-	file, err := os.Open(source)
+	file, err := os.Open(source) //nolint:forbidigo // this is the running binary, or a file of the vetted image
 	if err != nil {
 		return err
 	}

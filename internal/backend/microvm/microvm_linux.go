@@ -1,5 +1,8 @@
 // Package microvm runs the command on a kernel of its own, in a virtual machine that has
 // no network and none of the host's files. It works on copies, whose changes come back as hostile input.
+//
+// Start with Backend.Start. boot_linux.go starts the virtual machine monitor (VMM), which is QEMU or Firecracker, and
+// vmm_linux.go confines it. Package machine is the guest's PID 1, and package vmimage builds its kernel and disks.
 package microvm
 
 import (
@@ -91,7 +94,8 @@ func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
 		return nil, err
 	}
 	if i := slices.IndexFunc(plan.Walls.Mounts, launcher.IsHostDevice); i >= 0 {
-		return nil, fmt.Errorf("the grant of %s cannot be enforced, as a guest has none of the host's devices; drop it, or use the native backend", plan.Walls.Mounts[i].Path)
+		return nil, fmt.Errorf("the grant of %s cannot be enforced, as a guest has none of the host's devices; "+
+			"drop it, or use the native backend", plan.Walls.Mounts[i].Path)
 	}
 	files, err := copies.Measure(plan)
 	if err != nil {
@@ -105,12 +109,12 @@ func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
 }
 
 func (b Backend) image() (vmimage.Image, error) {
-	const loaderAddress = 7 // AT_BASE
-	auxiliary, _ := unix.Auxv()
 	if runtime.GOARCH != "amd64" {
 		return vmimage.Image{}, vmimage.ErrArchitecture
-	} else if slices.ContainsFunc(auxiliary, func(pair [2]uintptr) bool { return pair[0] == loaderAddress && pair[1] != 0 }) {
-		return vmimage.Image{}, errors.New("a guest boots this very program, which so must be static; build it with CGO_ENABLED=0")
+	}
+	if isDynamicallyLinked() {
+		return vmimage.Image{}, errors.New("a guest boots this very program, which so must be static; " +
+			"build it with CGO_ENABLED=0")
 	}
 	image, err := vmimage.Current(b.config.BackendHost())
 	if err == nil && !b.config.Programs().IsSafe(image.Dir) {
@@ -119,23 +123,35 @@ func (b Backend) image() (vmimage.Image, error) {
 	return image, err
 }
 
+func isDynamicallyLinked() bool {
+	const loaderAddress = 7 // AT_BASE
+	auxiliary, _ := unix.Auxv()
+	hasLoader := func(pair [2]uintptr) bool { return pair[0] == loaderAddress && pair[1] != 0 }
+	return slices.ContainsFunc(auxiliary, hasLoader)
+}
+
 // Describe lists the mechanisms.
 func (b Backend) Describe() []string {
 	vmm := "QEMU"
 	if b.driver() == firecracker {
 		vmm = "Firecracker"
 	}
-	lines := []string{"a kernel of its own under " + vmm + ", which runs within the native backend's walls; in the guest, namespaces, Landlock and a seccomp allowlist"}
+	lines := []string{"a kernel of its own under " + vmm + ", which runs within the native backend's walls; " +
+		"in the guest, namespaces, Landlock and a seccomp allowlist"}
 	if image, err := vmimage.Current(b.config.BackendHost()); err == nil {
-		lines = append(lines, fmt.Sprintf("the image has Linux %s, and is from %s", image.Release, image.Built.Format(time.DateOnly)))
+		built := image.Built.Format(time.DateOnly)
+		lines = append(lines, fmt.Sprintf("the image has Linux %s, and is from %s", image.Release, built))
 	}
 	switch why := b.noKVM(); {
 	case b.driver() == firecracker:
-		lines = append(lines, "the Firecracker driver has never run on real hardware; check it with `cordon verify --backend microvm`")
+		lines = append(lines, "the Firecracker driver has never run on real hardware; "+
+			"check it with `cordon verify --backend microvm`")
 	case why != nil:
-		lines = append(lines, fmt.Sprintf("the machine is emulated, as %v: it is slow, and QEMU does not count its emulator as a security boundary", why))
+		lines = append(lines, fmt.Sprintf("the machine is emulated, as %v: it is slow, "+
+			"and QEMU does not count its emulator as a security boundary", why))
 	default:
-		lines = append(lines, "this backend has been tested only under emulation, and never on KVM; check it with `cordon verify --backend microvm`")
+		lines = append(lines, "this backend has been tested only under emulation, and never on KVM; "+
+			"check it with `cordon verify --backend microvm`")
 	}
 	return lines
 }

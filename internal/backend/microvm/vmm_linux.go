@@ -19,16 +19,18 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
-// vmm is QEMU or Firecracker, as the command of a native sandbox. That ends it when the supervisor
-// ends, and leaves a guest that breaks into it with no network, and no file of the user's.
+// vmm is QEMU or Firecracker, run as the command of a native sandbox. The sandbox ends the VMM when the supervisor
+// ends. A guest that breaks into the VMM finds no network, and no file of the user's.
 type vmm struct {
 	walls *initproc.Process
-	// stop returns once it has gone.
+	// stop ends the VMM, and waits for that.
 	stop  func()
 	ended chan struct{}
-	said  chan string
+	// console gets the start of what the VMM and the guest's console have written.
+	console chan string
 }
 
 // wallsError is a failure that the native backend would have too.
@@ -46,7 +48,8 @@ func systemMounts(program string) (mounts []link.Mount) {
 	needed := map[string]link.Mount{}
 	for _, name := range []string{
 		program, path.Join(prefix, "lib"), path.Join(prefix, "share/qemu"),
-		"/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/share", "/etc/ld.so.cache", "/nix/store", "/gnu/store",
+		"/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/share",
+		"/etc/ld.so.cache", "/nix/store", "/gnu/store",
 	} {
 		place := hostfs.Resolve(name)
 		if !place.Exists {
@@ -69,7 +72,7 @@ func systemMounts(program string) (mounts []link.Mount) {
 	return mounts
 }
 
-// startVMM gives it any more descriptors from 3 on.
+// startVMM runs argv in a native sandbox. The descriptors in more become the VMM's, from 3 on.
 func startVMM(argv []string, mounts []link.Mount, more ...int) (*vmm, error) {
 	plan, err := layout.Minimal(layout.Shape{Image: true})
 	if err != nil {
@@ -85,16 +88,18 @@ func startVMM(argv []string, mounts []link.Mount, more ...int) (*vmm, error) {
 		return nil, err
 	}
 	defer output.Close()
-	v := &vmm{ended: make(chan struct{}), said: make(chan string, 1)}
-	go v.listen(console)
+	v := &vmm{ended: make(chan struct{}), console: make(chan string, 1)}
+	go v.readConsole(console)
 	if v.walls, err = (native.Backend{}).Start(nil); err != nil {
 		return nil, wallsError{err}
 	}
 	v.stop = sync.OnceFunc(v.walls.End)
 	walls := link.Walls{Mounts: slices.Concat(plan.Walls.Mounts, systemMounts(argv[0]), mounts), NameServer: 1}
-	_ = v.walls.Link.Send(&link.Message{Kind: link.Build, Walls: walls}) // its reason for a failure is on the link
-	_ = v.walls.Link.Send(&link.Message{Kind: link.Exec, Command: link.Command{Argv: argv, Dir: "/", Reply: len(more) > 0}},
-		append([]int{int(null.Fd()), int(output.Fd()), int(output.Fd())}, more...)...)
+	command := link.Command{Argv: argv, Dir: "/", Reply: len(more) > 0}
+	streams := append([]int{int(null.Fd()), int(output.Fd()), int(output.Fd())}, more...)
+	// If a Send fails, await finds the reason.
+	_ = v.walls.Link.Send(&link.Message{Kind: link.Build, Walls: walls})
+	_ = v.walls.Link.Send(&link.Message{Kind: link.Exec, Command: command}, streams...)
 	if err := v.await(link.Started); err != nil {
 		v.stop()
 		return nil, err
@@ -106,16 +111,17 @@ func startVMM(argv []string, mounts []link.Mount, more ...int) (*vmm, error) {
 	return v, nil
 }
 
-// await drops the gateway's sockets, so that nothing answers there.
+// await reads the link up to a message of this kind. It closes the gateway's sockets, so that nothing answers on them.
 func (v *vmm) await(kind link.Kind) error {
 	for {
 		message, fds, err := v.walls.Link.Receive()
-		switch link.CloseAll(fds); {
+		link.CloseAll(fds)
+		switch {
 		case err != nil && kind == link.Started:
 			return v.walls.ExplainEarlyEnd(err)
 		case err != nil || message.Kind == kind:
 			return err
-		case message.Kind == link.Failed && message.Number == link.FailHost:
+		case message.Kind == link.Failed && message.FailReason() == link.FailHost:
 			return wallsError{errors.New(message.Text)}
 		case message.Kind == link.Failed:
 			return errors.New(message.Text)
@@ -123,25 +129,27 @@ func (v *vmm) await(kind link.Kind) error {
 	}
 }
 
-// listen keeps the start of what the VMM and the guest's console say.
-func (v *vmm) listen(console *os.File) {
+// readConsole keeps the start of what the VMM and the guest's console write, without QEMU's warnings.
+func (v *vmm) readConsole(console *os.File) {
 	defer console.Close()
 	text, _ := io.ReadAll(io.LimitReader(console, 4096))
-	said := slices.DeleteFunc(strings.Split(string(text), "\n"), func(line string) bool { return strings.Contains(line, ": warning: ") })
-	// What follows is the kernel's trace of PID 1's exit.
-	if i := slices.IndexFunc(said, func(line string) bool { return strings.Contains(line, "Kernel panic") }); i >= 0 {
-		said = said[:max(i, 1)]
+	isWarning := func(line string) bool { return strings.Contains(line, ": warning: ") }
+	lines := slices.DeleteFunc(strings.Split(string(text), "\n"), isWarning)
+	// From this line on, the kernel only traces the exit of PID 1.
+	if i := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, "Kernel panic") }); i >= 0 {
+		lines = lines[:max(i, 1)]
 	}
-	v.said <- fmt.Sprintf("%.600s", strings.Join(strings.Fields(strings.Join(said, " ")), " "))
+	v.console <- printable.Line(fmt.Sprintf("%.600s", strings.Join(strings.Fields(strings.Join(lines, " ")), " ")))
 	_, _ = io.Copy(io.Discard, console)
 }
 
-// explain ends the VMM, and returns what it has said in place of an error that only shows the link to be lost.
+// explain ends the VMM, and returns its console output as an error. If there is none, it returns cause, which shows
+// only that the link was lost.
 func (v *vmm) explain(cause error) error {
 	select {
 	case <-v.ended:
 	case <-time.After(200 * time.Millisecond):
 	}
 	v.stop()
-	return errors.New(cmp.Or(<-v.said, cause.Error()))
+	return errors.New(cmp.Or(<-v.console, cause.Error()))
 }

@@ -39,7 +39,8 @@ type Backend struct {
 
 // New tries nothing yet. startInit starts an init that expects link.Confine.
 func New(c *config.Config, startInit func() (*initproc.Process, error)) Backend {
-	return Backend{tools: tools{"/usr/bin/sandbox-exec", "/usr/bin/log", logPatience}, config: c, startInit: startInit}
+	system := tools{"/usr/bin/sandbox-exec", "/usr/bin/log", logPatience}
+	return Backend{tools: system, config: c, startInit: startInit}
 }
 
 // Name returns "seatbelt".
@@ -89,14 +90,20 @@ func (Backend) Mechanisms() map[string]string {
 
 // Start opens the gateway's ports, and hands init those and the profile.
 func (b Backend) Start(plan *layout.Plan) (_ *initproc.Process, err error) {
-	r := run{tag: "cordon-" + rand.Text(), self: initproc.Self(), reached: slices.Clone(plan.Walls.HostPorts), served: b.config.Policy.Ports(policy.Publish)}
-	r.reached = slices.DeleteFunc(r.reached, func(port uint16) bool { return reserved.Has(b.config.Host.StateDir(), port) })
-	if _, err := os.Stat(b.sandboxExec); err != nil {
+	if _, err := os.Stat(b.sandboxExec); err != nil { //nolint:forbidigo // only Apple can write to that path
 		return nil, err
-	} else if len(pathsOf(plan, link.Workspace)) == 0 {
-		r.served = nil // a probe that failed for the policy's sake would lead to the fallback
-	} else if err := checkFree(r.served); err != nil {
-		return nil, err
+	}
+	isReserved := func(port uint16) bool { return reserved.Has(b.config.Host.StateDir(), port) }
+	r := run{
+		tag: "cordon-" + rand.Text(), self: initproc.Self(),
+		reached: slices.DeleteFunc(slices.Clone(plan.Walls.HostPorts), isReserved),
+	}
+	// A probe has no workspace. It publishes nothing, as its failure over a busy port would lead to the fallback.
+	if len(pathsOf(plan, link.Workspace)) > 0 {
+		r.served = b.config.Policy.Ports(policy.Publish)
+		if err := checkFree(r.served); err != nil {
+			return nil, err
+		}
 	}
 	denials := b.watch(r.tag)
 	ports, err := listen(append([]uint16{link.GatewayPort}, plan.Walls.CredentialPorts...))
@@ -151,7 +158,8 @@ func (b Backend) confine(plan *layout.Plan, r run, ports listeners) (*initproc.P
 			err = errors.Join(err, init.Link.Send(&link.Message{Kind: link.Listening, Number: int64(l.usual)}, int(fd)))
 		})
 	}
-	confine := &link.Message{Kind: link.Confine, Text: r.self, Command: link.Command{Argv: append([]string{b.sandboxExec}, arguments...)}}
+	command := link.Command{Argv: append([]string{b.sandboxExec}, arguments...)}
+	confine := &link.Message{Kind: link.Confine, Text: r.self, Command: command}
 	if err = errors.Join(err, init.Link.Send(confine)); err != nil {
 		init.End()
 		return nil, err
@@ -163,14 +171,18 @@ func (b Backend) confine(plan *layout.Plan, r run, ports listeners) (*initproc.P
 func (Backend) Describe() []string {
 	return []string{
 		"a Seatbelt profile that denies by default, through sandbox-exec",
-		"this backend has never run on a real Mac: its profile has been tested only against a model, on Linux; run `cordon verify` before you rely on it",
+		"this backend has never run on a real Mac: its profile has been tested only against a model, on Linux; " +
+			"run `cordon verify` before you rely on it",
 		"a folder can be moved in with a protected file in it, which stays until the run's final sweep",
-		"the loopback is the host's: other local users can use a run's gateway, though not its credentials, and a server needs --publish",
-		"blocks of files and sockets come from the system log, which drops some, and which only an administrator may read",
+		"the loopback is the host's: other local users can use a run's gateway, though not its credentials, " +
+			"and a server needs --publish",
+		"blocks of files and sockets come from the system log, which drops some, " +
+			"and which only an administrator may read",
 	}
 }
 
 // Diagnose names the usual cause.
 func (Backend) Diagnose(cause error) error {
-	return fmt.Errorf("sandbox-exec cannot confine a command here (%w); it cannot within another sandbox, so run Cordon outside that, or use --backend podman", cause)
+	return fmt.Errorf("sandbox-exec cannot confine a command here (%w); "+
+		"it cannot within another sandbox, so run Cordon outside that, or use --backend podman", cause)
 }

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// isOwnerOutside has no more to ask, as no profile lets a command reach the socket.
+// isOwnerOutside checks only the user, as no profile lets a command reach the socket.
 func isOwnerOutside(socket int) bool { return isSameUser(socket) }
 
 func isSameUser(socket int) bool {

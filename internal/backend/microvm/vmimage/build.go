@@ -50,7 +50,8 @@ func Build(ctx context.Context, c *config.Config, recipe Recipe, progress io.Wri
 	store := c.BackendHost().XDG("DATA", storeDir)
 	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
 		return Image{}, ErrArchitecture
-	} else if store == "" {
+	}
+	if store == "" {
 		return Image{}, errors.New("there is nowhere to keep the image; set HOME or XDG_DATA_HOME")
 	}
 	store = hostfs.Resolve(store).Path
@@ -63,7 +64,7 @@ func Build(ctx context.Context, c *config.Config, recipe Recipe, progress io.Wri
 		return Image{}, err
 	}
 	defer unlock()
-	defer dropOthers(store)
+	defer removeOldImages(store)
 	if b.image.Dir, err = os.MkdirTemp(store, "image-"); err != nil {
 		return Image{}, err
 	}
@@ -92,18 +93,21 @@ func (b *builder) check() error {
 			if _, err := b.command("mmdebstrap"); err != nil {
 				return fmt.Errorf("%w, or give both --root and --kernel", err)
 			}
-		} else if file, err := hostfs.OpenRegular(archive); err != nil {
-			return err
-		} else {
-			_ = file.Close()
+			continue
 		}
+		file, err := hostfs.OpenRegular(archive)
+		if err != nil {
+			return err
+		}
+		_ = file.Close()
 	}
 	_, err := b.command("mke2fs")
 	return err
 }
 
-// dropOthers also clears up after a build that was killed. A running guest keeps its files open.
-func dropOthers(store string) {
+// removeOldImages removes every image but the current one, including what a killed build has left. A running guest
+// keeps its own files open.
+func removeOldImages(store string) {
 	current, _ := os.Readlink(path.Join(store, currentLink))
 	entries, _, _ := hostfs.List(store, 0)
 	for _, entry := range entries {
@@ -113,11 +117,12 @@ func dropOthers(store string) {
 	}
 }
 
-// fromDebian has mmdebstrap write an archive to use.
+// fromDebian has mmdebstrap write an archive, and passes it to use.
 func (b *builder) fromDebian(use func(io.Reader) error, options ...string) error {
 	options = append(options, "--format=tar", "--", b.Suite, "-")
 	if err := b.pipe(nil, use, "mmdebstrap", append(options, b.Mirrors...)...); err != nil {
-		return fmt.Errorf("%w; it needs a Debian mirror (--mirror), and as a plain user the uidmap package and a range in /etc/subuid", err)
+		return fmt.Errorf("%w; it needs a Debian mirror (--mirror), "+
+			"and as a plain user the uidmap package and a range in /etc/subuid", err)
 	}
 	return nil
 }
@@ -127,9 +132,13 @@ func (b *builder) unpackRoot() error {
 	if b.Root != "" {
 		return b.fromFile(b.Root, unpack)
 	}
-	return b.fromDebian(unpack, "--variant=apt", "--include="+strings.Join(append([]string{usualPackages}, b.Packages...), ","))
+	packages := append([]string{usualPackages}, b.Packages...)
+	return b.fromDebian(unpack, "--variant=apt", "--include="+strings.Join(packages, ","))
 }
 
+// install flushes the image to disk, and makes it the current one.
+//
+//nolint:forbidigo // the image's folder is new, in Cordon's own data directory, and a run vets it before use
 func (b *builder) install() error {
 	b.image.Built = time.Now().UTC().Truncate(time.Second)
 	about, _ := json.Marshal(b.image) // it holds only a string and a time

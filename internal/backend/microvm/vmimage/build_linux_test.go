@@ -59,7 +59,8 @@ func TestFailedBuildLeavesTheLastImage(t *testing.T) {
 	testenv.Need(t, "/sbin/mke2fs", "gzip")
 	dir := testenv.Tree(t, map[string]string{
 		"ws/": "", "root": gzipped(string(archive("./bin/sh", "a shell"))), "no-shell": string(archive("a", "b")),
-		"kernel": string(archive("./boot/vmlinuz-1.2", string(bzImage(2, 7, gzipped("\x7fELF kernel"))), "./lib/modules/1.2/overlay.ko.gz", gzipped("\x7fELF module"), "a.ko", "other")),
+		"kernel": string(archive("./boot/vmlinuz-1.2", string(bzImage(2, 7, gzipped("\x7fELF kernel"))),
+			"./lib/modules/1.2/overlay.ko.gz", gzipped("\x7fELF module"), "a.ko", "other")),
 	})
 	host := config.Host{Environ: []string{"PATH=/usr/bin:/bin"}, Dir: dir + "/ws", Home: dir}
 	c, err := config.Load(host, "", "", "")
@@ -87,8 +88,12 @@ func TestFailedBuildLeavesTheLastImage(t *testing.T) {
 
 func TestFormatOne(t *testing.T) {
 	const store = ".local/share/cordon/microvm/v1/"
-	home := testenv.Tree(t, map[string]string{store + "current": "->image-1", store + "image-1/image.json": `{"kernel":"6.1.0","built":"2026-01-02T03:04:05Z"}`})
-	if image, err := Current(config.Host{Home: home}); err != nil || image.Release != "6.1.0" || image.Built.Day() != 2 {
+	home := testenv.Tree(t, map[string]string{
+		store + "current":            "->image-1",
+		store + "image-1/image.json": `{"kernel":"6.1.0","built":"2026-01-02T03:04:05Z"}`,
+	})
+	if image, err := Current(config.Host{Home: home}); err != nil || image.Release != "6.1.0" ||
+		image.Built.Day() != 2 {
 		t.Errorf("%+v, %v", image, err)
 	}
 }
@@ -96,11 +101,13 @@ func TestFormatOne(t *testing.T) {
 func TestArchiveStaysInItsFolder(t *testing.T) {
 	dir := testenv.Tree(t, map[string]string{"outside/file": "old"})
 	for i, entries := range [][]string{
-		{"../outside/file", "new"}, {dir + "/outside/file", "new"}, {"a", "->../outside", "a/file", "new"}, {"a", "->" + dir + "/outside/file", "a", "new"},
+		{"../outside/file", "new"}, {dir + "/outside/file", "new"}, {"a", "->../outside", "a/file", "new"},
+		{"a", "->" + dir + "/outside/file", "a", "new"},
 	} {
 		tree := dir + "/" + string(rune('a'+i))
 		_ = unpackTree(bytes.NewReader(archive(append([]string{"bin/sh", "x"}, entries...)...)), tree)
-		if data, _ := os.ReadFile(dir + "/outside/file"); string(data) != "old" || hostfs.Lstat(tree+"/bin/sh").Mode&0o7777 != 0o755 {
+		if data, _ := os.ReadFile(dir + "/outside/file"); string(data) != "old" ||
+			hostfs.Lstat(tree+"/bin/sh").Mode&0o7777 != 0o755 {
 			t.Fatalf("%q got out, or kept its mode", entries)
 		}
 	}
@@ -109,11 +116,13 @@ func TestArchiveStaysInItsFolder(t *testing.T) {
 func TestPayloadIsFoundOrRefused(t *testing.T) {
 	testenv.Check(t, func(t *rapid.T) {
 		stream := "\xfd" + rapid.String().Draw(t, "stream")
-		kernel := bzImage(rapid.ByteRange(1, 40).Draw(t, "sectors"), rapid.Uint32Range(0, 1000).Draw(t, "offset"), stream+"size")
+		kernel := bzImage(rapid.ByteRange(1, 40).Draw(t, "sectors"), rapid.Uint32Range(0, 1000).Draw(t, "offset"),
+			stream+"size")
 		if got, err := payload(kernel); err != nil || string(got) != stream {
 			t.Fatalf("%q, %v", got, err)
 		}
-		if got, err := payload(kernel[:rapid.IntRange(0, len(kernel)).Draw(t, "cut")]); err == nil && string(got) != stream {
+		if got, err := payload(kernel[:rapid.IntRange(0, len(kernel)).Draw(t, "cut")]); err == nil &&
+			string(got) != stream {
 			t.Fatalf("of a part, %q", got)
 		}
 	})

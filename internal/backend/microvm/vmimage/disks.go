@@ -20,23 +20,31 @@ const treeDir = "tree"
 const blankSize = 32 << 30
 
 func eachEntry(archive io.Reader, visit func(name string, header *tar.Header, content io.Reader) error) error {
-	for in := tar.NewReader(archive); ; {
+	in := tar.NewReader(archive)
+	for {
 		header, err := in.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
+		}
+		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
 			return fmt.Errorf("it is not a whole tar archive (%w)", err)
-		} else if name := inside(header.Name); name != "" {
-			if err := visit(name, header, in); err != nil {
-				return err
-			}
+		}
+		name := relativeToRoot(header.Name)
+		if name == "" {
+			continue
+		}
+		if err := visit(name, header, in); err != nil {
+			return err
 		}
 	}
 }
 
-func inside(name string) string { return path.Clean("/" + name)[1:] }
+// relativeToRoot cleans an archive's name so that it cannot lead upward.
+func relativeToRoot(name string) string { return path.Clean("/" + name)[1:] }
 
 // unpackTree needs no privilege: it keeps no owner, device or set-ID bit, and all may read the result.
+//
+//nolint:forbidigo // the image's folder is new, in Cordon's own data directory, and a run vets it before use
 func unpackTree(archive io.Reader, dir string) error {
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
@@ -68,7 +76,7 @@ func unpackEntry(root *os.Root, name string, header *tar.Header, content io.Read
 	case tar.TypeSymlink:
 		return root.Symlink(header.Linkname, name)
 	case tar.TypeLink:
-		return root.Link(inside(header.Linkname), name)
+		return root.Link(relativeToRoot(header.Linkname), name)
 	case tar.TypeReg:
 		mode := fs.FileMode(0o644)
 		if header.Mode&0o111 != 0 {
@@ -87,7 +95,8 @@ func unpackEntry(root *os.Root, name string, header *tar.Header, content io.Read
 
 func (b *builder) makeDisks() error {
 	const block, slack = 4096, 32 << 20
-	tree, size := b.image.Path(treeDir), int64(0)
+	tree := b.image.Path(treeDir)
+	var size int64
 	names, _ := hostfs.Walk(tree, func(string, fs.DirEntry) (match, descend bool) { return true, true })
 	for _, name := range names {
 		size += hostfs.Lstat(name).Size + 2*block
@@ -98,9 +107,11 @@ func (b *builder) makeDisks() error {
 	return errors.Join(b.format(Blank, blankSize), hostfs.RemoveAll(tree))
 }
 
-// format leaves out what only helps a disk to outlast a crash, or to grow.
+// format makes an ext4 image. It leaves out the features that only help a disk to survive a crash, or to grow.
 func (b *builder) format(name string, size int64, options ...string) error {
-	options = append(options, "-q", "-F", "-t", "ext4", "-b", "4096", "-m", "0", "-O", "^has_journal,^resize_inode,sparse_super2",
-		"-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0", "--", b.image.Path(name), strconv.FormatInt(size>>10, 10)+"k")
+	options = append(options, "-q", "-F", "-t", "ext4", "-b", "4096", "-m", "0",
+		"-O", "^has_journal,^resize_inode,sparse_super2",
+		"-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0",
+		"--", b.image.Path(name), strconv.FormatInt(size>>10, 10)+"k")
 	return b.pipe(nil, func(io.Reader) error { return nil }, "mke2fs", options...)
 }

@@ -1,4 +1,5 @@
 // Package vmimage builds and finds the kernel and the disks that the microvm backend boots.
+// Start with Image, and then Build.
 package vmimage
 
 import (
@@ -38,16 +39,16 @@ var (
 
 // Image is one build.
 type Image struct {
-	// Dir holds no link.
+	// Dir is a real path.
 	Dir     string    `json:"-"`
 	Release string    `json:"kernel"`
 	Built   time.Time `json:"built"`
 }
 
-// ErrAbsent means that none has been built.
+// ErrAbsent means that no image has been built.
 var ErrAbsent = errors.New("the microvm backend has no image; make one with `cordon build --backend microvm`")
 
-// Current returns the last that was built.
+// Current returns the image that was built last.
 func Current(host config.Host) (Image, error) {
 	store := host.XDG("DATA", storeDir)
 	place := hostfs.Resolve(path.Join(store, currentLink))
@@ -65,5 +66,5 @@ func Current(host config.Host) (Image, error) {
 	return image, nil
 }
 
-// Path returns where one of its files is.
+// Path returns where one of the image's files is.
 func (i Image) Path(name string) string { return path.Join(i.Dir, name) }

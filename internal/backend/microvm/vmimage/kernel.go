@@ -13,10 +13,14 @@ import (
 	"strings"
 )
 
+// addKernel adds the kernel, and the modules that a guest needs.
+//
+//nolint:forbidigo // the image's folder is new, in Cordon's own data directory, and a run vets it before use
 func (b *builder) addKernel() (err error) {
 	if err := os.Mkdir(b.image.Path(Modules), 0o755); err != nil {
 		return err
-	} else if b.Kernel != "" {
+	}
+	if b.Kernel != "" {
 		return b.fromFile(b.Kernel, b.takeKernel)
 	}
 	return b.fromDebian(b.takeKernel, "--variant=extract", "--mode=chrootless", "--include="+kernelPackage)
@@ -46,7 +50,7 @@ func (b *builder) takeKernel(archive io.Reader) error {
 	return err
 }
 
-// saveKernel decompresses it, which Firecracker cannot do, and an emulated guest does slowly.
+// saveKernel decompresses the kernel, which Firecracker cannot do, and an emulated guest does slowly.
 func (b *builder) saveKernel(content io.Reader) error {
 	const largest = 1 << 30
 	data, err := io.ReadAll(io.LimitReader(content, largest))
@@ -64,7 +68,8 @@ func payload(kernel []byte) ([]byte, error) {
 	const sector, sectorsAt, magicAt, offsetAt, lengthAt, sizeField = 512, 0x1f1, 0x202, 0x248, 0x24c, 4
 	if bytes.HasPrefix(kernel, []byte("\x7fELF")) {
 		return kernel, nil
-	} else if len(kernel) < lengthAt+4 || string(kernel[magicAt:magicAt+4]) != "HdrS" {
+	}
+	if len(kernel) < lengthAt+4 || string(kernel[magicAt:magicAt+4]) != "HdrS" {
 		return nil, errors.New("its kernel is not one for x86")
 	}
 	start := (int64(kernel[sectorsAt])+1)*sector + int64(binary.LittleEndian.Uint32(kernel[offsetAt:]))
@@ -72,13 +77,16 @@ func payload(kernel []byte) ([]byte, error) {
 	if end > int64(len(kernel)) || end-start < sizeField {
 		return nil, errors.New("its kernel is cut short")
 	}
-	// The full size follows the stream. Only for gzip is that part of it.
+	// The uncompressed size follows the stream. Only gzip counts it as part of the stream.
 	if !bytes.HasPrefix(kernel[start:end], []byte("\x1f\x8b")) {
 		end -= sizeField
 	}
 	return kernel[start:end], nil
 }
 
+// saveAs returns a function that writes an ELF file.
+//
+//nolint:forbidigo // the image's folder is new, in Cordon's own data directory, and a run vets it before use
 func saveAs(name string) func(io.Reader) error {
 	return func(content io.Reader) error {
 		file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o644)
@@ -87,7 +95,8 @@ func saveAs(name string) func(io.Reader) error {
 		}
 		var magic [4]byte
 		_, err = io.Copy(file, content)
-		if _, _ = file.ReadAt(magic[:], 0); err == nil && string(magic[:]) != "\x7fELF" {
+		_, _ = file.ReadAt(magic[:], 0)
+		if err == nil && string(magic[:]) != "\x7fELF" {
 			err = fmt.Errorf("%s is compressed in a way that Cordon does not know", path.Base(name))
 		}
 		return errors.Join(err, file.Close())

@@ -15,26 +15,30 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
-// packageOf has those whose package has another name.
+// packageOf lists the programs whose Debian package has another name.
 var packageOf = map[string]string{"mke2fs": "e2fsprogs", "xz": "xz-utils", "dpkg-deb": "dpkg"}
 
 func (b *builder) command(name string, args ...string) (*exec.Cmd, error) {
 	found, env, err := b.config.BackendProgram(name)
-	// A plain user's PATH may lack that folder.
-	if system := "/sbin/" + name; errors.Is(err, program.ErrAbsent) && hostfs.Resolve(system).IsProgram() && b.config.Programs().IsSafe(system) {
+	// A plain user's PATH may lack /sbin.
+	system := "/sbin/" + name
+	if errors.Is(err, program.ErrAbsent) && hostfs.Resolve(system).IsProgram() && b.config.Programs().IsSafe(system) {
 		found, err = system, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w; install the %s package", err, cmp.Or(packageOf[name], name))
 	}
-	cmd := exec.CommandContext(b.ctx, found, args...)
-	// mmdebstrap has mounts to take down.
+	cmd := exec.CommandContext(b.ctx, found, args...) //nolint:forbidigo // the config has vetted it
+	// SIGKILL would leave mmdebstrap's mounts behind.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	cmd.Env, cmd.Dir, cmd.Stderr, cmd.WaitDelay = env, "/", b.progress, 30*time.Second
+	cmd.Env = env
+	cmd.Dir = "/"
+	cmd.Stderr = b.progress
+	cmd.WaitDelay = 30 * time.Second
 	return cmd, nil
 }
 
-// pipe gives use a program's output.
+// pipe runs a program, and passes its output to use.
 func (b *builder) pipe(input io.Reader, use func(io.Reader) error, name string, args ...string) error {
 	cmd, err := b.command(name, args...)
 	if err != nil {
@@ -53,7 +57,7 @@ func (b *builder) pipe(input io.Reader, use func(io.Reader) error, name string, 
 	return err
 }
 
-// packings are known by their first bytes.
+// packings lists the formats that expand knows, by their first bytes, with the program that unpacks each.
 var packings = []struct {
 	magic string
 	argv  []string
@@ -65,7 +69,7 @@ var packings = []struct {
 	{"!<arch>\n", []string{"dpkg-deb", "--fsys-tarfile", "-"}},
 }
 
-// expand gives use what some data holds, whether or not that is compressed, or is a Debian package.
+// expand passes data to use. If the data is compressed, or is a Debian package, it is unpacked first.
 func (b *builder) expand(data io.Reader, use func(io.Reader) error) error {
 	in := bufio.NewReaderSize(data, 256<<10)
 	head, _ := in.Peek(8)

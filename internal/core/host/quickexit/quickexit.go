@@ -1,5 +1,7 @@
-// Package quickexit spares the caller of a one-command program the wait for its clean-up,
-// which the kernel can as well do afterwards. Only the command may call Expect and Exit.
+// Package quickexit lets a program that runs one command exit sooner. The kernel then frees the program's memory and
+// the sandbox's namespaces just after the caller has heard of the exit, and not before.
+//
+// Start with Exit. Only cmd/cordon may call Expect and Exit.
 package quickexit
 
 import (
@@ -20,8 +22,8 @@ func IsExpected() bool { return isExpected.Load() }
 // held is Hold's own copy of a descriptor.
 var held atomic.Pointer[int]
 
-// Hold keeps a copy of a descriptor open until just after the exit, if that is expected and nobody need wait for what
-// then ends. It reports whether it does. Only one is held.
+// Hold keeps a copy of a descriptor open until just after the exit. It does so only if the exit is expected and orphans
+// are reaped, and only for one descriptor. It reports whether it holds this one.
 func Hold(fd int) bool {
 	if !IsExpected() || !OrphansAreReaped() || held.Load() != nil {
 		return false
@@ -33,10 +35,10 @@ func Hold(fd int) bool {
 	return err == nil
 }
 
-// Exit is os.Exit. It leaves an orphan only where Hold has meant one anyway.
+// Exit is os.Exit. If a descriptor is held, init will be an orphan anyway, and a second orphan does the clean-up.
 func Exit(status int) {
 	if fd := held.Load(); fd != nil {
-		bequeath(*fd)
+		startCleanupChild(*fd)
 	}
 	os.Exit(status)
 }

@@ -3,4 +3,4 @@ package quickexit
 // OrphansAreReaped is always true, by launchd.
 func OrphansAreReaped() bool { return true }
 
-func bequeath(int) {}
+func startCleanupChild(int) {}

@@ -17,24 +17,26 @@ var OrphansAreReaped = sync.OnceValue(func() bool {
 	return unix.Stat("/proc/self/ns/pid", &stat) == nil && stat.Ino == firstPIDNamespace
 })
 
-// heir keeps what the child reads from being collected.
-var heir spawn.Script
+// cleanupScript is global so that the memory which the child reads is not garbage-collected.
+var cleanupScript spawn.Script
 
-// bequeath starts a child that has this memory and a descriptor, and ends just after this process. A parent
-// hears of an exit only once the pages are freed, and that falls to the last of their users.
-func bequeath(fd int) {
+// startCleanupChild starts a child that shares this process's memory, holds fd, and ends just after this process. A
+// parent hears of an exit only once the exiting process has freed its pages, and that job falls to their last user.
+func startCleanupChild(fd int) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return
 	}
+	script := &cleanupScript
+	pause := &unix.Timespec{Nsec: int64(time.Millisecond)}
 	word := new([1]byte)
-	heir.Files(ends[1], fd)
-	heir.Call("closing the rest", unix.SYS_CLOSE_RANGE, 2, math.MaxUint32)
-	heir.Call("leaving the directory", unix.SYS_CHDIR, heir.Text("/"))
-	heir.Call("saying so", unix.SYS_SHUTDOWN, 0, unix.SHUT_WR)
-	heir.Call("waiting", unix.SYS_READ, 0, spawn.Address(&heir, word), 1)
-	heir.Call("letting the caller go first", unix.SYS_NANOSLEEP, spawn.Address(&heir, &unix.Timespec{Nsec: int64(time.Millisecond)}))
-	heir.Detach()
+	script.Files(ends[1], fd)
+	script.Call("closing the rest", unix.SYS_CLOSE_RANGE, 2, math.MaxUint32)
+	script.Call("leaving the directory", unix.SYS_CHDIR, script.Text("/"))
+	script.Call("reporting that it is ready", unix.SYS_SHUTDOWN, 0, unix.SHUT_WR)
+	script.Call("waiting for the exit", unix.SYS_READ, 0, spawn.Address(script, word), 1)
+	script.Call("letting the caller go first", unix.SYS_NANOSLEEP, spawn.Address(script, pause))
+	script.Detach()
 	// The caller's pipes and locks must be free once this process has gone.
 	_ = unix.Close(ends[1])
 	_, _ = unix.Read(ends[0], word[:])

@@ -1,5 +1,6 @@
-// Package remask hides a path again after the host has replaced it, which
-// takes the mask away with the old file.
+// Package remask keeps hidden paths hidden. A path is hidden by a mount over its file, called a mask. If the host
+// replaces the file, as editors do, the mask goes with the old file, and this package mounts it again.
+// Start with Watch.
 package remask
 
 import (
@@ -14,9 +15,9 @@ import (
 // It calls failed for a path that it cannot hide again.
 func Watch(ctx context.Context, pid int, masks map[string]string, failed func(name string, err error)) {
 	// Most runs are over before this, and pay nothing.
-	const head = 20 * time.Millisecond
+	const delay = 20 * time.Millisecond
 	if len(masks) > 0 {
-		timer := time.AfterFunc(head, func() { watch(ctx, pid, masks, failed) })
+		timer := time.AfterFunc(delay, func() { watch(ctx, pid, masks, failed) })
 		context.AfterFunc(ctx, func() { timer.Stop() })
 	}
 }
@@ -28,13 +29,14 @@ func WatchOnly(ctx context.Context, masks map[string]string, failed func(name st
 		inodes[name] = hostfs.Lstat(name).Inode
 	}
 	go func() {
-		for ; len(inodes) > 0 && ctx.Err() == nil; time.Sleep(20*time.Millisecond + time.Duration(len(inodes))*50*time.Microsecond) {
+		for len(inodes) > 0 && ctx.Err() == nil {
 			for name, inode := range inodes {
 				if now := hostfs.Lstat(name).Inode; now != inode && now != 0 {
 					delete(inodes, name)
 					failed(name, errors.New("this backend's mounts are out of reach"))
 				}
 			}
+			time.Sleep(20*time.Millisecond + time.Duration(len(inodes))*50*time.Microsecond)
 		}
 	}()
 }

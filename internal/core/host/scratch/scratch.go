@@ -1,4 +1,5 @@
-// Package scratch gives a run a folder of the host's that does not outlast it, even if the run is killed.
+// Package scratch gives a run a temporary folder on the host. The folder is locked while it is in use, so that a
+// later run can remove it if this one is killed. Start with Make.
 package scratch
 
 import (
@@ -15,17 +16,18 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
-// scratchDir is in the state directory, and its last name is the format's version. All names are short, as the path of a socket must be.
+// scratchDir is in the state directory, and its last name is the format's version. All names are short,
+// as the path of a socket must be.
 const scratchDir = "tmp/v1"
 
 // Folder is locked for as long as it is in use.
 type Folder struct {
-	// Path holds no link.
+	// Path is a real path.
 	Path string
 	lock int
 }
 
-// Make first removes the folders of runs that were killed.
+// Make makes a folder. It first removes the folders of runs that were killed.
 func Make(stateDir string) (*Folder, error) {
 	if stateDir == "" {
 		return nil, errors.New("this backend needs a state directory; set HOME or XDG_STATE_HOME")
@@ -45,15 +47,17 @@ func Make(stateDir string) (*Folder, error) {
 	for {
 		// On macOS a process may outlive its run, and keeps its rights by path. So no name is soon used again.
 		name := path.Join(parent, strings.ToLower(rand.Text()[:5]))
-		if err := os.Mkdir(name, 0o700); err == nil {
+		err := os.Mkdir(name, 0o700) //nolint:forbidigo // it is in Cordon's state directory
+		if err == nil {
 			return claim(name)
-		} else if !errors.Is(err, fs.ErrExist) {
+		}
+		if !errors.Is(err, fs.ErrExist) {
 			return nil, err
 		}
 	}
 }
 
-// Temporary is for a trial that must leave nothing in the state directory.
+// Temporary is like Make, for a probe, which must leave nothing in the state directory.
 func Temporary() (*Folder, error) {
 	name, err := os.MkdirTemp("", "cordon-")
 	if err != nil {
@@ -66,14 +70,17 @@ func claim(name string) (*Folder, error) {
 	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
-	} else if err = unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	}
+	if err = unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		_ = unix.Close(fd)
 		return nil, err
 	}
 	return &Folder{name, fd}, nil
 }
 
-// Write makes a read-only file that only Cordon has chosen the path of.
+// Write makes a read-only file in a Folder.
+//
+//nolint:forbidigo // only Cordon chooses these paths, before any sandbox can reach the folder
 func Write(name, content string) error { return os.WriteFile(name, []byte(content), 0o444) }
 
 // Remove does nothing to a nil Folder.

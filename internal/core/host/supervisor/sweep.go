@@ -91,7 +91,8 @@ func violations(pending journal.Pending, heldReason string) (found []protect.Vio
 }
 
 func isHidden(rules []link.Rule, name string) bool {
-	return slices.ContainsFunc(rules, func(rule link.Rule) bool { return rule.Kind == link.Hidden && rule.Path == name })
+	hides := func(rule link.Rule) bool { return rule.Kind == link.Hidden && rule.Path == name }
+	return slices.ContainsFunc(rules, hides)
 }
 
 // moveOut moves a file to quarantine, and puts back its earlier content if there was any. It returns where the file is

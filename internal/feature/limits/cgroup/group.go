@@ -18,7 +18,7 @@ import (
 
 // Group is the cgroup, or on cgroup v1 the cgroups, of one command.
 type Group struct {
-	// Procs holds an open cgroup.procs for each. Init writes the command's PID there.
+	// Procs holds an open cgroup.procs for each cgroup. Init writes the command's PID there.
 	Procs  []int
 	dirs   map[string]string // by controller
 	made   []string
@@ -34,17 +34,23 @@ type setting struct {
 
 func (s *Site) settings(limits policy.Limits) map[string][]setting {
 	const period = 100_000 // microseconds
-	memory, quota := strconv.FormatInt(limits.Memory, 10), strconv.Itoa(int(limits.CPUs*period))
+	memory := strconv.FormatInt(limits.Memory, 10)
+	quota := strconv.Itoa(int(limits.CPUs * period))
 	all := map[string][]setting{
 		Memory: {{"memory.max", memory, false}, {"memory.swap.max", "0", true}},
 		CPU:    {{"cpu.max", quota + " " + strconv.Itoa(period), false}},
 		Pids:   {{"pids.max", strconv.FormatInt(min(limits.Pids, 1<<22), 10), false}},
 	}
 	if s.legacy {
-		all[Memory] = []setting{{"memory.limit_in_bytes", memory, false}, {"memory.memsw.limit_in_bytes", memory, true}, {"memory.swappiness", "0", true}}
+		all[Memory] = []setting{
+			{"memory.limit_in_bytes", memory, false},
+			{"memory.memsw.limit_in_bytes", memory, true},
+			{"memory.swappiness", "0", true},
+		}
 		all[CPU] = []setting{{"cpu.cfs_period_us", strconv.Itoa(period), false}, {"cpu.cfs_quota_us", quota, false}}
 	}
-	for controller, wanted := range map[string]bool{Memory: limits.Memory > 0, CPU: limits.CPUs > 0, Pids: limits.Pids > 0} {
+	isWanted := map[string]bool{Memory: limits.Memory > 0, CPU: limits.CPUs > 0, Pids: limits.Pids > 0}
+	for controller, wanted := range isWanted {
 		if !wanted || !s.Has(controller) {
 			delete(all, controller)
 		}
@@ -80,9 +86,10 @@ func (s *Site) Create(initPid int, limits policy.Limits) (*Group, error) {
 
 func (g *Group) configure(dir string, settings []setting) error {
 	if !slices.Contains(g.made, dir) {
-		sweep(path.Dir(dir))
+		removeAbandoned(path.Dir(dir))
 		// On cgroup v1, two controllers may share a hierarchy under two names.
-		if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		err := os.Mkdir(dir, 0o755) //nolint:forbidigo // no sandbox can shape /sys/fs/cgroup
+		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 		g.made = append(g.made, dir)
@@ -100,9 +107,9 @@ func (g *Group) configure(dir string, settings []setting) error {
 	return nil
 }
 
-// sweep removes the empty cgroups of supervisors that were killed.
-func sweep(parent string) {
-	entries, _ := os.ReadDir(parent)
+// removeAbandoned removes the empty cgroups of supervisors that were killed.
+func removeAbandoned(parent string) {
+	entries, _ := os.ReadDir(parent) //nolint:forbidigo // no sandbox can shape /sys/fs/cgroup
 	for _, entry := range entries {
 		var pid, random int
 		if _, err := fmt.Sscanf(entry.Name(), "cordon-%d-%x", &pid, &random); err == nil && pid > 0 &&
@@ -116,7 +123,8 @@ func sweep(parent string) {
 func (g *Group) Hit(controller string) bool {
 	file, counter := "pids.events", "max "
 	if controller == Memory {
-		if file, counter = "memory.events", "oom_kill "; g.legacy {
+		file, counter = "memory.events", "oom_kill "
+		if g.legacy {
 			file = "memory.oom_control"
 		}
 	}
@@ -124,9 +132,10 @@ func (g *Group) Hit(controller string) bool {
 	if !used {
 		return false
 	}
-	data, _ := os.ReadFile(path.Join(dir, file))
+	data, _ := os.ReadFile(path.Join(dir, file)) //nolint:forbidigo // no sandbox can shape /sys/fs/cgroup
 	_, count, found := strings.Cut("\n"+string(data), "\n"+counter)
-	if count, _, _ = strings.Cut(count, "\n"); !found || count == "0" {
+	count, _, _ = strings.Cut(count, "\n")
+	if !found || count == "0" {
 		return false
 	}
 	before, _ := g.hits.Swap(controller, count)
@@ -144,7 +153,8 @@ func (g *Group) Remove() {
 }
 
 func write(dir, file, value string) error {
-	f, err := os.OpenFile(path.Join(dir, file), os.O_WRONLY, 0)
+	name := path.Join(dir, file)
+	f, err := os.OpenFile(name, os.O_WRONLY, 0) //nolint:forbidigo // no sandbox can shape /sys/fs/cgroup
 	if err != nil {
 		return err
 	}

@@ -1,5 +1,5 @@
 // Package cgroup puts a command under the kernel's memory, CPU and process
-// limits, where this user has been given a place to.
+// limits, if part of the cgroup tree is delegated to this user. Start with Find, and then Site.Create.
 package cgroup
 
 import (
@@ -39,7 +39,8 @@ func (s *Site) Has(controller string) bool {
 // Find looks for a site. runtimeDir is XDG_RUNTIME_DIR. It changes nothing.
 func Find(runtimeDir string) *Site {
 	own := memberships("self")
-	if _, err := os.Stat(root + "/cgroup.controllers"); err != nil {
+	_, err := os.Stat(root + "/cgroup.controllers") //nolint:forbidigo // no sandbox can shape /sys/fs/cgroup
+	if err != nil {
 		return findLegacy(own)
 	}
 	if site := findSystemd(runtimeDir); site != nil {
@@ -51,7 +52,8 @@ func Find(runtimeDir string) *Site {
 	mine := path.Join(root, own[""])
 	for _, dir := range []string{mine, path.Dir(mine)} {
 		if strings.HasPrefix(dir, root) && isWritable(dir) && isWritable(dir+"/cgroup.procs") {
-			if site.offer(dir, dir+"/cgroup.subtree_control"); len(site.parents) > 0 {
+			site.useParent(dir, dir+"/cgroup.subtree_control")
+			if len(site.parents) > 0 {
 				break
 			}
 		}
@@ -70,9 +72,9 @@ func findLegacy(own map[string]string) *Site {
 	return site
 }
 
-// offer records dir as the parent for each controller that a file lists.
-func (s *Site) offer(dir, list string) {
-	data, _ := os.ReadFile(list)
+// useParent records dir as the parent for each controller that a file lists.
+func (s *Site) useParent(dir, list string) {
+	data, _ := os.ReadFile(list) //nolint:forbidigo // no sandbox can shape /sys/fs/cgroup
 	s.parents = map[string]string{}
 	for controller := range strings.FieldsSeq(string(data)) {
 		if slices.Contains([]string{Memory, CPU, Pids}, controller) {
@@ -83,7 +85,7 @@ func (s *Site) offer(dir, list string) {
 
 // memberships returns a process's cgroup for each controller; "" is cgroup v2.
 func memberships(process string) map[string]string {
-	data, _ := os.ReadFile("/proc/" + process + "/cgroup")
+	data, _ := os.ReadFile("/proc/" + process + "/cgroup") //nolint:forbidigo // no sandbox can shape the host's /proc
 	groups := map[string]string{}
 	for line := range strings.Lines(string(data)) {
 		if fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3); len(fields) == 3 {

@@ -29,7 +29,7 @@ func findSystemd(runtimeDir string) *Site {
 		return nil
 	}
 	site := &Site{Kind: "cgroup v2, in a systemd scope", bus: bus}
-	site.offer("", manager+"/cgroup.controllers")
+	site.useParent("", manager+"/cgroup.controllers")
 	return site
 }
 
@@ -46,7 +46,7 @@ func (s *Site) delegatedScope(name string, initPid int, controllers []string) (s
 	if path.Base(scope) != unit {
 		return "", errors.New("systemd did not move the sandbox into its scope")
 	}
-	if err := os.Mkdir(scope+"/init", 0o755); err != nil {
+	if err := os.Mkdir(scope+"/init", 0o755); err != nil { //nolint:forbidigo // no sandbox can shape /sys/fs/cgroup
 		return "", err
 	}
 	if err := write(scope+"/init", "cgroup.procs", strconv.Itoa(initPid)); err != nil {
@@ -61,7 +61,8 @@ func (s *Site) delegatedScope(name string, initPid int, controllers []string) (s
 }
 
 func (s *Site) startScope(ctx context.Context, unit string, pid int) error {
-	const service, object, manager = "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"
+	const service, object = "org.freedesktop.systemd1", "/org/freedesktop/systemd1"
+	const manager = service + ".Manager"
 	conn, err := dbus.Connect("unix:path="+dbus.EscapeBusAddressValue(s.bus),
 		dbus.WithContext(ctx), dbus.WithAuth(dbus.AuthExternal(strconv.Itoa(os.Geteuid()))))
 	if err != nil {
@@ -89,7 +90,8 @@ func (s *Site) startScope(ctx context.Context, unit string, pid int) error {
 		{"TasksMax", dbus.MakeVariant(uint64(math.MaxUint64))},
 		{"CollectMode", dbus.MakeVariant("inactive-or-failed")},
 	}
-	call := conn.Object(service, object).CallWithContext(ctx, manager+".StartTransientUnit", 0, unit, "fail", properties, []auxiliary{})
+	systemd := conn.Object(service, object)
+	call := systemd.CallWithContext(ctx, manager+".StartTransientUnit", 0, unit, "fail", properties, []auxiliary{})
 	if call.Err != nil {
 		return call.Err
 	}
