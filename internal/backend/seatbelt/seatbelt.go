@@ -49,11 +49,6 @@ func (Backend) Name() string { return policy.Seatbelt }
 // Shape shows every path at its own place.
 func (Backend) Shape() layout.Shape { return layout.Shape{Unmounted: true} }
 
-// Traits is the old way to Shape.
-func (b Backend) Traits() struct{ Shape layout.Shape } {
-	return struct{ Shape layout.Shape }{b.Shape()}
-}
-
 // NeedsScratch is true, as there is no tmpfs for the sandbox's own files.
 func (Backend) NeedsScratch() bool { return true }
 
