@@ -28,6 +28,8 @@ type Call struct {
 	record  *journal.Live // nil if the command is not recorded
 	// openBefore is how many connections the gateway had as the command started.
 	openBefore int32
+	// disarmTimeout is set before the command is sent to init.
+	disarmTimeout func()
 	// Only the goroutine that reads the link uses these two.
 	hasStarted, hasExited bool
 
@@ -189,7 +191,9 @@ func (c *Call) sendToInit(w *walls, command link.Command, streams []int) error {
 	}
 	c.walls = w
 	c.openBefore = w.Gateway().Open()
+	c.disarmTimeout = w.ArmTimeout()
 	if !w.calls.add(c) {
+		c.disarmTimeout()
 		return supervisor.ErrLost
 	}
 	err := w.Send(&link.Message{Kind: link.Spawn, ID: c.id, Command: command}, streams...)
@@ -229,6 +233,7 @@ func (c *Call) exited(exit *link.Message) {
 		return
 	}
 	c.hasExited = true
+	c.disarmTimeout() // copying the changes back does not count
 	if c.connectionsHaveEnded() && !c.mayHaveSaved() {
 		c.finish(exit)
 	} else {

@@ -51,6 +51,7 @@ func (cs *callSet) find(id int64) *Call {
 }
 
 func (cs *callSet) remove(c *Call) {
+	c.disarmTimeout()
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	delete(cs.running, c.id)

@@ -34,26 +34,27 @@ func (s *Sandbox) killAfter(delay time.Duration, status int32) *time.Timer {
 	})
 }
 
-// armBackstop covers the policy's timeout. Call disarm once the link has been read to its end.
-func (s *Sandbox) armBackstop() (disarm func()) {
-	var timer *time.Timer
-	if timeout := s.Config().Policy.Limits().Timeout; timeout > 0 && s.transport.IsBridged() {
-		timer = s.killAfter(timeout, statusTimedOut)
+// ArmTimeout backs up the policy's timeout for one command that is starting. Call disarm when the command has ended.
+func (s *Sandbox) ArmTimeout() (disarm func()) {
+	timeout := s.Config().Policy.Limits().Timeout
+	if timeout <= 0 || !s.transport.IsBridged() {
+		return func() {}
 	}
-	return func() {
-		s.backstop.disarmed.Store(true)
-		if timer != nil {
-			timer.Stop()
-		}
-		status := s.backstop.status.Load()
-		if status == 0 || s.exited {
-			return
-		}
-		s.result.ExitCode = int(status)
-		if status == statusTimedOut {
-			s.limitReached(link.LimitTimeout)
-		}
-		s.warn("the sandbox did not end when it was told to: " + s.explainLoss().Error())
-		s.result.Err = nil
+	timer := s.killAfter(timeout, statusTimedOut)
+	return func() { timer.Stop() }
+}
+
+// endBackstop follows the end of the link. If the backstop has caused that, it sets the result.
+func (s *Sandbox) endBackstop() {
+	s.backstop.disarmed.Store(true)
+	status := s.backstop.status.Load()
+	if status == 0 || s.exited {
+		return
 	}
+	s.result.ExitCode = int(status)
+	if status == statusTimedOut {
+		s.limitReached(link.LimitTimeout)
+	}
+	s.warn("the sandbox did not end when it was told to: " + s.explainLoss().Error())
+	s.result.Err = nil
 }

@@ -103,7 +103,9 @@ func (r *Run) supervise() {
 	bigstack.Grow()
 	defer close(r.done)
 	r.job.RelaySignals()
+	disarm := r.sandbox.ArmTimeout()
 	_ = r.sandbox.Serve() // Finish returns the same error
+	disarm()
 	r.job.Finish(0)
 	r.sandbox.Close()
 	r.job.Close()

@@ -26,9 +26,8 @@ func (s *Sandbox) Serve() error {
 	}
 	s.watchMasks()
 	s.result = Result{ExitCode: Unavailable, Backend: s.backend.Name()}
-	disarm := s.armBackstop()
 	s.readLink()
-	disarm()
+	s.endBackstop()
 	if s.exited && s.init.Finish != nil {
 		s.init.Finish(s.report)
 	}
