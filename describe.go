@@ -50,7 +50,7 @@ func (p *Policy) Describe() *Description {
 		if entry.Name != "" {
 			line.Value = entry.Name + "=" + entry.Text
 		}
-		if entry.Also > 0 {
+		if entry.ListID > 0 {
 			line.Origin += " (applies as well)"
 		}
 		d.Settings = append(d.Settings, line)

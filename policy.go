@@ -78,7 +78,7 @@ func Set(key string, values ...string) Setting { return Setting{Key: key, Values
 // With returns the policy with the settings as one more trusted layer. They
 // cannot lift a denial, or pass the administrator's ceiling.
 func (p *Policy) With(settings ...Setting) (*Policy, error) {
-	next, err := p.loaded().Setting(configSettings(settings))
+	next, err := p.loaded().WithSettings(configSettings(settings))
 	if err != nil {
 		return nil, configError(err)
 	}

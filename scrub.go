@@ -72,7 +72,7 @@ func (s *scrubbing) wrap(set *streams.Set, to io.Writer, name string) io.Writer 
 	}
 	scanner := s.scanner(name)
 	s.closers = append(s.closers, scanner)
-	return &streams.Last{WriteCloser: s.Writer(io.MultiWriter(scanner, to)), Pipe: set.Adopt(to)}
+	return &streams.ClosingWriter{WriteCloser: s.Writer(io.MultiWriter(scanner, to)), Pipe: set.Adopt(to)}
 }
 
 // finish returns what was found.

@@ -185,7 +185,7 @@ func Lock(options Options) (*Job, error) {
 		return nil, lockFailure(err)
 	}
 	// A repository may set any cooldown, since the policy's default is none. But it must not shorten the image's own.
-	if slices.Contains(options.Given, "cooldown") || c.Policy.Window() > recipe.Window {
+	if slices.Contains(options.Given, "cooldown") || c.Policy.CooldownWindow() > recipe.Window {
 		recipe.TakeCooldown(c.Policy)
 	}
 	return &Job{name: "lock", work: func(ctx context.Context, progress io.Writer) (string, error) {

@@ -57,7 +57,7 @@ func (o *operator) loadWith(workspace string, put overrides) (*config.Config, er
 		return nil, err
 	}
 	hosts := config.Setting{Key: policy.Allow.String(), Values: put.Hosts, Origin: adminOrigin}
-	return c.With(layer).Setting([]config.Setting{hosts})
+	return c.With(layer).WithSettings([]config.Setting{hosts})
 }
 
 func brokenConfig(err error) error {
@@ -178,7 +178,7 @@ func (s *Server) applyConfig() {
 	s.operator.announcing.Lock()
 	defer s.operator.announcing.Unlock()
 	c, err := s.operator.load("")
-	if err != nil || c.IsLike(s.operator.announced) {
+	if err != nil || c.SameSettings(s.operator.announced) {
 		return
 	}
 	if modeOf(c) != modeOf(s.operator.announced) {

@@ -70,7 +70,7 @@ func (b *sandbox) refresh(o *operator) (*cordon.Policy, error) {
 	b.refreshing.Lock()
 	defer b.refreshing.Unlock()
 	c, _, err := b.load(o)
-	if err == nil && !c.IsLike(config.Unwrap(b.warm.Policy())) {
+	if err == nil && !c.SameSettings(config.Unwrap(b.warm.Policy())) {
 		b.warm.SetPolicy(config.Wrap[cordon.Policy](c))
 	}
 	return b.warm.Policy(), err

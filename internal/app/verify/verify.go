@@ -182,7 +182,7 @@ func (s *suite) findOwner(file string) error {
 		s.backend = c.Policy.Text(policy.Backend)
 	}
 	for entry := range c.Policy.All() {
-		if entry.Key.IsBackends() {
+		if entry.Key.IsForBackend() {
 			setting := config.Setting{Key: entry.Key.String(), Values: []string{spelled(entry)}, Origin: entry.Origin}
 			s.chosen = append(s.chosen, setting)
 		}

@@ -157,7 +157,7 @@ func (l *Launch) status() string {
 	network := "network: provider " + list(policy.Allow)
 	if l.Config.Policy.On(policy.Offline) {
 		network = "offline"
-	} else if l.Config.Policy.Cools() {
+	} else if l.Config.Policy.HasCooldown() {
 		network += " | cooldown: " + l.Config.Policy.Text(policy.Cooldown) + " days"
 	}
 	return printable.Line("cordon | " + network + " | denied: " + cmp.Or(list(policy.CommandsDeny), "nothing"))

@@ -36,7 +36,7 @@ const maxListings = 64
 // New returns nil if the policy has no cooldown. It puts off calling mirrors until the first connection, as that may
 // run a tool.
 func New(p *policy.Policy, mirrors func() []policy.Registry) *Filter {
-	if p.Window() == 0 {
+	if p.CooldownWindow() == 0 {
 		return nil
 	}
 	f := &Filter{policy: p, now: time.Now, slots: make(chan struct{}, maxListings)}

@@ -41,7 +41,7 @@ func parseTime(text string) time.Time {
 }
 
 func (x *exchange) isOld(r release) bool {
-	return !r.published.IsZero() && !r.published.Add(x.policy.Window()).After(x.now())
+	return !r.published.IsZero() && !r.published.Add(x.policy.CooldownWindow()).After(x.now())
 }
 
 func (x *exchange) isExempt(name string) bool { return exempts(x.policy, x.Kind, name) }
@@ -71,7 +71,7 @@ func (x *exchange) judge(name, version string, r release) error {
 }
 
 func (f *Filter) clearsAt(r release) string {
-	return r.published.Add(f.policy.Window() + time.Minute - 1).UTC().Format("2006-01-02 15:04 UTC")
+	return r.published.Add(f.policy.CooldownWindow() + time.Minute - 1).UTC().Format("2006-01-02 15:04 UTC")
 }
 
 func age(d time.Duration) string {

@@ -98,7 +98,7 @@ func (v *Vault) setUpInterception() (err error) {
 		return nil
 	}
 	isForHTTP := func(c intercept.Credential) bool { return c.Database == nil }
-	if hasRules || p.Cools() || slices.ContainsFunc(v.credentials, isForHTTP) {
+	if hasRules || p.HasCooldown() || slices.ContainsFunc(v.credentials, isForHTTP) {
 		if options.Authority, err = intercept.NewAuthority(); err != nil {
 			return err
 		}
@@ -263,7 +263,7 @@ func (v *Vault) addForHTTP(c *intercept.Credential, value string) error {
 		v.Inside.Logins = append(v.Inside.Logins, login)
 	}
 	next := *v.Config
-	next.Policy = next.Policy.Allowing(c.Credential)
+	next.Policy = next.Policy.WithHostsOf(c.Credential)
 	v.Config = &next
 	return nil
 }

@@ -76,7 +76,7 @@ func Unlocked(c *config.Config, binary string) *Recipe {
 	r.TakeCooldown(c.OwnPolicy())
 	inWorkspaceFile := path.Join(c.Origin, config.WorkspaceFile) + ":"
 	for entry := range p.All() {
-		r.isOwn = r.isOwn || (entry.Key.IsImages() && strings.HasPrefix(entry.Origin, inWorkspaceFile))
+		r.isOwn = r.isOwn || (entry.Key.IsForImage() && strings.HasPrefix(entry.Origin, inWorkspaceFile))
 		switch entry.Key {
 		case policy.ImageDebian:
 			r.Mirrors = append(r.Mirrors, entry.Text)
@@ -91,7 +91,7 @@ func Unlocked(c *config.Config, binary string) *Recipe {
 // TakeCooldown uses a policy's cooldown, if the policy sets one.
 func (r *Recipe) TakeCooldown(p *policy.Policy) {
 	if !p.IsDefault(policy.Cooldown) {
-		r.Window = p.Window()
+		r.Window = p.CooldownWindow()
 	}
 }
 
@@ -136,7 +136,7 @@ func (r *Recipe) IsLocked() bool { return r.lock != nil }
 // checkCutoff refuses a lock that is newer than the administrator's cooldown allows.
 func (r *Recipe) checkCutoff() error {
 	ceiling := r.config.Ceiling()
-	if r.lock != nil && ceiling.Window() > 0 && time.Since(r.lock.Cutoff) < ceiling.Window() {
+	if r.lock != nil && ceiling.CooldownWindow() > 0 && time.Since(r.lock.Cutoff) < ceiling.CooldownWindow() {
 		return fmt.Errorf("the lock's cutoff, %s, is within the cooldown of %s; run `cordon lock` again",
 			when(r.lock.Cutoff), ceiling.Origin(policy.Cooldown))
 	}

@@ -52,16 +52,16 @@ func Forbids(p *policy.Policy, t policy.Target, request Request) (policy.Entry, 
 	var firstEntries []policy.Entry
 	lists := map[int][]policy.Rule{}
 	for _, entry := range p.RulesFor(t) {
-		if lists[entry.Also] == nil {
+		if lists[entry.ListID] == nil {
 			firstEntries = append(firstEntries, entry)
 		}
-		lists[entry.Also] = append(lists[entry.Also], entry.Rule())
+		lists[entry.ListID] = append(lists[entry.ListID], entry.Rule())
 	}
 	readings := request.readings()
 	for _, entry := range firstEntries {
 		isForbidden := func(reading string) bool {
 			permits := func(rule policy.Rule) bool { return request.matches(rule, reading) }
-			return !slices.ContainsFunc(lists[entry.Also], permits)
+			return !slices.ContainsFunc(lists[entry.ListID], permits)
 		}
 		if readings == nil || slices.ContainsFunc(readings, isForbidden) {
 			return entry, true

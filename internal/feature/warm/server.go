@@ -219,7 +219,7 @@ func (s *server) reload(sandbox *Sandbox) error {
 	s.loading.Lock()
 	defer s.loading.Unlock()
 	c, err := s.spec.load(s.supervisor.ConfigFeatures)
-	if err == nil && !c.IsLike(sandbox.Config()) {
+	if err == nil && !c.SameSettings(sandbox.Config()) {
 		sandbox.Reconfigure(c)
 	}
 	return err

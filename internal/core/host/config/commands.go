@@ -16,7 +16,7 @@ func (c *Config) Commands() link.Commands {
 		spec.Home = realHome(c.Host)
 	}
 	for entry := range c.Policy.All() {
-		rule := link.CommandRule{List: link.CommandList(entry.Also), Text: entry.Text, Origin: entry.Origin}
+		rule := link.CommandRule{List: link.CommandList(entry.ListID), Text: entry.Text, Origin: entry.Origin}
 		switch entry.Key {
 		case policy.Write:
 			root := hostfs.Resolve(entry.Path().Root).Path

@@ -60,8 +60,8 @@ func AgentCooldown() Setting {
 	return Setting{Key: policy.Cooldown.String(), Values: []string{"14"}, Origin: paths.AgentOrigin}
 }
 
-// Setting returns c with one more trusted layer, still under the ceiling.
-func (c *Config) Setting(settings []Setting) (*Config, error) {
+// WithSettings returns c with the settings as one more trusted layer, still under the ceiling.
+func (c *Config) WithSettings(settings []Setting) (*Config, error) {
 	next := *c
 	if err := next.addSettings(settings); err != nil {
 		return nil, err
@@ -102,9 +102,9 @@ func (c *Config) Narrowed(layer *policy.Layer) (_ *Config, ignored []string, err
 	return &next, ignored, nil
 }
 
-// IsLike reports whether two loads of the same Sources would give the same walls.
-func (c *Config) IsLike(other *Config) bool {
-	return slices.Equal(c.Files, other.Files) && c.Policy.IsLike(other.Policy)
+// SameSettings reports whether two loads of the same Sources would give the same walls.
+func (c *Config) SameSettings(other *Config) bool {
+	return slices.Equal(c.Files, other.Files) && c.Policy.SameSettings(other.Policy)
 }
 
 // Base returns what the paths in a layer are measured from.

@@ -67,7 +67,7 @@ func (s Sources) Load(host Host) (*Config, error) {
 			return nil, err
 		}
 	}
-	return c.Setting(s.Flags)
+	return c.WithSettings(s.Flags)
 }
 
 // newConfig finds the workspace, and returns a Config that has only the built-in defaults.

@@ -47,7 +47,7 @@ func (g *Gateway) connectInterceptor() error {
 	if err != nil {
 		return err
 	}
-	if len(credentials) > 0 || len(g.Policy.Entries(policy.Rules)) > 0 || g.Policy.Cools() {
+	if len(credentials) > 0 || len(g.Policy.Entries(policy.Rules)) > 0 || g.Policy.HasCooldown() {
 		return errNoInterceptor
 	}
 	return nil

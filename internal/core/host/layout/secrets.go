@@ -78,7 +78,7 @@ func (p *planner) addRoot() {
 	}
 	extras := certificatesIn(p.plan.Env["NODE_EXTRA_CA_CERTS"])
 	p.replaceFile(extra, p.secrets.Root+extras)
-	if p.Policy.Cools() && p.npmHasOwnRoots() {
+	if p.Policy.HasCooldown() && p.npmHasOwnRoots() {
 		p.plan.Env["npm_config_cafile"] = bundle
 		if extras != roots {
 			roots += extras

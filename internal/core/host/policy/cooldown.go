@@ -79,14 +79,14 @@ func (p *Policy) Registries() (registries []Registry) {
 	return registries
 }
 
-// Window returns how old a release must be. It is 0 if there is no cooldown.
-func (p *Policy) Window() time.Duration {
+// CooldownWindow returns how old a release must be. It is 0 if there is no cooldown.
+func (p *Policy) CooldownWindow() time.Duration {
 	return time.Duration(p.only(Cooldown).number() * float64(24*time.Hour))
 }
 
-// Cools reports whether there is a cooldown, and some host to apply it to.
-func (p *Policy) Cools() bool {
-	return p.Window() > 0 && !p.On(Offline) && len(p.entries[Allow])+len(p.entries[HostPorts]) > 0
+// HasCooldown reports whether there is a cooldown, and some host to apply it to.
+func (p *Policy) HasCooldown() bool {
+	return p.CooldownWindow() > 0 && !p.On(Offline) && len(p.entries[Allow])+len(p.entries[HostPorts]) > 0
 }
 
 // Exemption is one value of cooldown.exempt: a package, or all whose names start with Name.

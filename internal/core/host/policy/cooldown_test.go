@@ -31,7 +31,7 @@ func TestACeilingsCooldownHasOnlyItsOwnExemptions(t *testing.T) {
 	ceiling := mustParse(t, "ceiling", "[cooldown]\ndays = 7\nexempt = ['a']")
 	p := Defaults().Trusted(ceiling).Trusted(mustParse(t, "user",
 		"[cooldown]\ndays = 0\nexempt = ['b']\nregistries = {'a.test' = 'go'}")).WithCeiling(ceiling)
-	if got := fmt.Sprint(p.Window(), exempts(p, "a"), exempts(p, "b"),
+	if got := fmt.Sprint(p.CooldownWindow(), exempts(p, "a"), exempts(p, "b"),
 		len(p.Registries())); got != "168h0m0s true false 0" {
 		t.Error(got)
 	}

@@ -180,8 +180,8 @@ func (p *Policy) UsedCredentials() (used []Credential, err error) {
 	return used, nil
 }
 
-// Allowing returns p with the hosts of a credential allowed.
-func (p *Policy) Allowing(c Credential) *Policy {
+// WithHostsOf returns p with the hosts of a credential allowed.
+func (p *Policy) WithHostsOf(c Credential) *Policy {
 	next := p.clone()
 	for _, host := range c.Hosts {
 		pattern, _ := parseHostPattern(host, webPorts)

@@ -12,8 +12,8 @@ const (
 	SuiteMark = "{suite}"
 )
 
-// IsImages reports whether only the build of an image reads the key.
-func (k Key) IsImages() bool { return k >= ImageBase && k <= ImagePackages }
+// IsForImage reports whether only the build of an image reads the key.
+func (k Key) IsForImage() bool { return k >= ImageBase && k <= ImagePackages }
 
 // IsImageName is false for text that podman could read as an option, or as a way to fetch a file.
 func IsImageName(text string) bool {

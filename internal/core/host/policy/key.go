@@ -213,8 +213,8 @@ func (k Key) String() string { return specs[k].name }
 // Grants reports whether the key can only widen access.
 func (k Key) Grants() bool { return specs[k].class == grant }
 
-// IsBackends reports whether the key belongs to one backend's table, such as [podman].
-func (k Key) IsBackends() bool { return k >= PodmanImage }
+// IsForBackend reports whether the key belongs to one backend's table, such as [podman].
+func (k Key) IsForBackend() bool { return k >= PodmanImage }
 
 // IsLimit reports whether the key is in the limits table.
 func (k Key) IsLimit() bool { return specs[k].class == maximum }

@@ -20,10 +20,10 @@ type Entry struct {
 	Name   string // the member, where the key is a table
 	Text   string // the value as written
 	Origin string // "FILE:LINE", a flag, or "default"
-	// Also numbers the allowlist that the entry belongs to. The trusted layers share list 0. An untrusted layer's
+	// ListID numbers the allowlist that the entry belongs to. The trusted layers share list 0. An untrusted layer's
 	// list gets the next number, and a request must pass every list.
-	Also  int
-	value any
+	ListID int
+	value  any
 	// implied marks a value that Cordon chose itself.
 	implied bool
 	// untrusted marks a backend that an untrusted layer chose.

@@ -19,10 +19,10 @@ func parseTool(_ Base, _, text string) (any, error) {
 func (p *Policy) WithholdsTool(name string) (origin string) {
 	isListed := map[int]bool{}
 	for _, entry := range p.entries[Tools] {
-		isListed[entry.Also] = isListed[entry.Also] || entry.Text == name
+		isListed[entry.ListID] = isListed[entry.ListID] || entry.Text == name
 	}
 	for _, entry := range p.entries[Tools] {
-		if !isListed[entry.Also] {
+		if !isListed[entry.ListID] {
 			return entry.Origin
 		}
 	}

@@ -33,8 +33,8 @@ func Defaults() *Policy {
 	return &p
 }
 
-// IsLike reports whether two policies have the same settings, whichever files and lines those came from.
-func (p *Policy) IsLike(other *Policy) bool {
+// SameSettings reports whether two policies have the same settings, whichever files and lines those came from.
+func (p *Policy) SameSettings(other *Policy) bool {
 	isSame := func(a, b Entry) bool {
 		a.Origin = b.Origin
 		if a.Key != Backend { // there it matters who chose the value; see WantsStrongest
@@ -239,7 +239,7 @@ func (e Entry) NeedsWalls() bool {
 	case Tools:
 		return false
 	case Cooldown:
-		return !e.Inert()
+		return !e.HasNoEffect()
 	case Offline, TmpExec, WorkspaceWritable:
 		return e.Text != spec.byDefault
 	default:
@@ -256,7 +256,7 @@ func (p *Policy) tighten(entry Entry, listID int) bool {
 	case grant:
 		return false
 	case allowlist:
-		entry.Also = listID
+		entry.ListID = listID
 		fallthrough
 	case denial:
 		p.entries[entry.Key] = append(p.entries[entry.Key], entry)
@@ -297,11 +297,11 @@ func (p *Policy) rank() float64 {
 	return p.only(Backend).number()
 }
 
-// nextListID returns a value for Entry.Also that no allowlist has yet.
+// nextListID returns a value for Entry.ListID that no allowlist has yet.
 func (p *Policy) nextListID() int {
 	last := 0
 	for _, entry := range slices.Concat(p.entries[CommandsAllow], p.entries[Rules], p.entries[Tools]) {
-		last = max(last, entry.Also)
+		last = max(last, entry.ListID)
 	}
 	return last + 1
 }

@@ -116,7 +116,7 @@ func abilities(p *Policy) map[string]bool {
 		}
 		can["a release younger than "+amount] = above(p.Text(Cooldown)) > 0
 	}
-	can["a young a"] = p.Window() == 0 || exempts(p, "a")
+	can["a young a"] = p.CooldownWindow() == 0 || exempts(p, "a")
 	for _, use := range []string{"git", "npm", "curl", "GET /a", "GET /b"} {
 		can["pass denials with "+use] = !slices.ContainsFunc(p.Entries(CommandsDeny), func(e Entry) bool {
 			return e.Text == use
@@ -124,7 +124,7 @@ func abilities(p *Policy) map[string]bool {
 		for _, key := range []Key{CommandsAllow, Rules} {
 			lists := map[int]bool{}
 			for _, entry := range p.Entries(key) {
-				lists[entry.Also] = lists[entry.Also] || entry.Text == use
+				lists[entry.ListID] = lists[entry.ListID] || entry.Text == use
 			}
 			can[fmt.Sprint(key, use)] = !slices.Contains(slices.Collect(maps.Values(lists)), false)
 		}
@@ -202,7 +202,7 @@ func TestMergingChangesNoEarlierPolicy(t *testing.T) {
 func texts(p *Policy, key Key) string {
 	var values []string
 	for _, entry := range p.Entries(key) {
-		values = append(values, strings.TrimPrefix(entry.Name+"="+entry.Text, "=")+strings.Repeat("+", entry.Also))
+		values = append(values, strings.TrimPrefix(entry.Name+"="+entry.Text, "=")+strings.Repeat("+", entry.ListID))
 	}
 	return strings.Join(values, " ")
 }

@@ -38,8 +38,8 @@ func (p *Policy) ReachesName(name string) bool {
 	return slices.ContainsFunc(slices.Compact(ports), isReached)
 }
 
-// Names reports whether something narrower than "*" allows t.
-func (p *Policy) Names(t Target) bool {
+// AllowsByName reports whether something narrower than "*" allows t.
+func (p *Policy) AllowsByName(t Target) bool {
 	return slices.ContainsFunc(p.entries[Allow], func(entry Entry) bool {
 		pattern, isPattern := entry.value.(hostPattern)
 		return entry.coversHost(t) && (!isPattern || pattern.name != "")

@@ -97,8 +97,8 @@ func (p *Policy) Unlimited() *Policy {
 	return next
 }
 
-// Inert reports whether the entry is the same as leaving its key out.
-func (e Entry) Inert() bool { return e.Key == Cooldown && e.number() == 0 }
+// HasNoEffect reports whether the entry is the same as leaving its key out.
+func (e Entry) HasNoEffect() bool { return e.Key == Cooldown && e.number() == 0 }
 
 // Limits holds the resource limits. Zero means no limit.
 type Limits struct {

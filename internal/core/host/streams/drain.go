@@ -8,19 +8,19 @@ import (
 	"time"
 )
 
-// Last is a writer that is closed as soon as the command's output ends.
-type Last struct {
+// ClosingWriter is a writer that is closed as soon as the command's output ends.
+type ClosingWriter struct {
 	io.WriteCloser
 	// Pipe is nil, or a pipe from Set.Adopt, whose reader is waiting for it to close.
 	Pipe io.Closer
 }
 
 // Close closes the writer, and then the pipe.
-func (l *Last) Close() error {
-	if l.Pipe != nil {
-		defer l.Pipe.Close()
+func (w *ClosingWriter) Close() error {
+	if w.Pipe != nil {
+		defer w.Pipe.Close()
 	}
-	return l.WriteCloser.Close()
+	return w.WriteCloser.Close()
 }
 
 // drain copies a command's output from a pipe to the caller's writer.
@@ -43,8 +43,8 @@ func (d drain) run() error {
 	} else {
 		_ = d.from.Close()
 	}
-	if last, ok := d.to.(*Last); ok {
-		err = errors.Join(err, last.Close())
+	if closing, ok := d.to.(*ClosingWriter); ok {
+		err = errors.Join(err, closing.Close())
 	}
 	return err
 }

@@ -22,13 +22,13 @@ type Set struct {
 	// Warm says that the sandbox is already running, and that processes which the command starts may outlive it.
 	Warm bool
 
-	theirs  []io.Closer // the command's ends, closed once it has them
-	ours    []io.Closer // closed when the command has ended
-	adopted []io.Closer // the command's ends that Adopt gave away
-	feed    func()      // copies stdin to the command
-	rewind  func()      // gives the unread input back to a file
-	drains  []drain
-	errors  chan error // gets one result from each drain
+	commandEnds []io.Closer // closed once the command has them
+	hostEnds    []io.Closer // closed when the command has ended
+	adopted     []io.Closer // the command's ends that Adopt gave away
+	feed        func()      // copies stdin to the command
+	rewind      func()      // gives the unread input back to a file
+	drains      []drain
+	errors      chan error // gets one result from each drain
 }
 
 // InputPipe returns a pipe for the command's input. The set closes both ends.
@@ -36,8 +36,8 @@ func (s *Set) InputPipe() (reader, writer *os.File, err error) {
 	if reader, writer, err = os.Pipe(); err != nil {
 		return nil, nil, err
 	}
-	s.theirs = append(s.theirs, reader)
-	s.ours = append(s.ours, writer)
+	s.commandEnds = append(s.commandEnds, reader)
+	s.hostEnds = append(s.hostEnds, writer)
 	return reader, writer, nil
 }
 
@@ -46,19 +46,19 @@ func (s *Set) OutputPipe() (reader, writer *os.File, err error) {
 	if reader, writer, err = os.Pipe(); err != nil {
 		return nil, nil, err
 	}
-	s.theirs = append(s.theirs, writer)
-	s.ours = append(s.ours, reader)
+	s.commandEnds = append(s.commandEnds, writer)
+	s.hostEnds = append(s.hostEnds, reader)
 	return reader, writer, nil
 }
 
 // Adopt returns w if it is the command's end of one of the set's pipes, or else nil. The caller must then close it.
 func (s *Set) Adopt(w io.Writer) io.Closer {
 	file, _ := w.(*os.File)
-	i := slices.Index(s.theirs, io.Closer(file))
+	i := slices.Index(s.commandEnds, io.Closer(file))
 	if i < 0 {
 		return nil
 	}
-	s.theirs = slices.Delete(s.theirs, i, i+1)
+	s.commandEnds = slices.Delete(s.commandEnds, i, i+1)
 	s.adopted = append(s.adopted, file)
 	return file
 }
@@ -106,15 +106,15 @@ func (s *Set) input(reader io.Reader) (*os.File, error) {
 			return file, nil
 		}
 	}
-	theirs, ours, err := s.InputPipe()
+	commandEnd, hostEnd, err := s.InputPipe()
 	if err != nil {
 		return nil, err
 	}
 	s.feed = func() {
-		_, _ = io.Copy(ours, reader) // the command need not read it all
-		_ = ours.Close()
+		_, _ = io.Copy(hostEnd, reader) // the command need not read it all
+		_ = hostEnd.Close()
 	}
-	return theirs, nil
+	return commandEnd, nil
 }
 
 func (s *Set) output(writer io.Writer) (*os.File, error) {
@@ -130,19 +130,19 @@ func (s *Set) output(writer io.Writer) (*os.File, error) {
 			return file, nil
 		}
 	}
-	ours, theirs, err := os.Pipe()
+	hostEnd, commandEnd, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	s.theirs = append(s.theirs, theirs)
-	s.drains = append(s.drains, drain{ours, writer}) // which closes ours
-	return theirs, nil
+	s.commandEnds = append(s.commandEnds, commandEnd)
+	s.drains = append(s.drains, drain{hostEnd, writer}) // which closes hostEnd
+	return commandEnd, nil
 }
 
 func (s *Set) nullDevice() (*os.File, error) {
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err == nil {
-		s.theirs = append(s.theirs, null)
+		s.commandEnds = append(s.commandEnds, null)
 	}
 	return null, err
 }
@@ -171,25 +171,25 @@ func (s *Set) relay(file *os.File) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	theirs, ours, err := os.Pipe()
+	commandEnd, hostEnd, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	fed := make(chan int64, 1)
-	s.ours = append(s.ours, theirs, ours)
+	s.hostEnds = append(s.hostEnds, commandEnd, hostEnd)
 	s.feed = func() {
-		n, _ := io.Copy(ours, io.NewSectionReader(file, start, math.MaxInt64-start))
-		_ = ours.Close()
+		n, _ := io.Copy(hostEnd, io.NewSectionReader(file, start, math.MaxInt64-start))
+		_ = hostEnd.Close()
 		fed <- n
 	}
 	s.rewind = func() {
-		_ = ours.Close()
+		_ = hostEnd.Close()
 		n := <-fed
 		request := map[string]uint{"linux": 0x541B, "darwin": 0x4004667F}[runtime.GOOS] // FIONREAD
-		unread, _ := unix.IoctlGetInt(int(theirs.Fd()), request)
+		unread, _ := unix.IoctlGetInt(int(commandEnd.Fd()), request)
 		_, _ = file.Seek(start+max(0, n-int64(int32(unread))), io.SeekStart)
 	}
-	return theirs, nil
+	return commandEnd, nil
 }
 
 // isUnixStream reports whether a socket is tied to its peer for good. Any other
@@ -203,7 +203,7 @@ func isUnixStream(fd int) bool {
 
 // Started closes the ends that the command has taken, and calls Flow.
 func (s *Set) Started() {
-	closeAll(s.theirs)
+	closeAll(s.commandEnds)
 	s.Flow()
 }
 
@@ -231,7 +231,7 @@ func (s *Set) Finish() (err error) {
 	if s.rewind != nil {
 		s.rewind()
 	}
-	closeAll(s.ours)
+	closeAll(s.hostEnds)
 	return err
 }
 
@@ -241,8 +241,8 @@ func (s *Set) Abandon() {
 		_ = drain.from.Close()
 	}
 	closeAll(s.adopted)
-	closeAll(s.theirs)
-	closeAll(s.ours)
+	closeAll(s.commandEnds)
+	closeAll(s.hostEnds)
 }
 
 func closeAll(closers []io.Closer) {

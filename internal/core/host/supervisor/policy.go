@@ -93,7 +93,7 @@ func checkEnforceable(p *policy.Policy) (warnings []string, err error) {
 	}
 	for entry := range p.All() {
 		key := entry.Key
-		if warned[key] || entry.Inert() {
+		if warned[key] || entry.HasNoEffect() {
 			continue
 		}
 		if err := checkDenial(entry); err != nil {
@@ -207,7 +207,7 @@ func (sup *Supervisor) fitConfig(c *config.Config, b backend.Backend, warn func(
 	if len(settings) == 0 {
 		return c, nil
 	}
-	fitted, err := c.Setting(settings)
+	fitted, err := c.WithSettings(settings)
 	if err != nil {
 		return c, err
 	}
