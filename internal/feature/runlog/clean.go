@@ -10,7 +10,7 @@ import (
 )
 
 // IfIdle calls act if no run in a workspace is starting, is in progress, or has a quarantine to do. act must be
-// quick, as no run can start until it returns (see journal.Starting).
+// quick, as no run can start until it returns (see journal.LockOutClean).
 func IfIdle(recordsDir string, act func() error) (isIdle bool, err error) {
 	const patience = 2 * time.Second
 	// Check the records once before taking the lock, so that starting runs wait only while new records are checked.

@@ -65,7 +65,7 @@ func (v *survey) addGitConfig(files ...string) (hookDirs []string) {
 		}
 		for _, s := range gitconfig.Parse(file.Content) {
 			if s.Key == "core.hookspath" {
-				hookDirs = append(hookDirs, gitconfig.Readings(s.Value)...)
+				hookDirs = append(hookDirs, gitconfig.PossiblePaths(s.Value)...)
 			}
 			if !strings.HasPrefix(s.Key, "include") {
 				continue

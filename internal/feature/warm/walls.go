@@ -25,7 +25,7 @@ func startWalls(s *supervisor.Sandbox) (*walls, error) {
 	w := &walls{Sandbox: s, calls: newCallSet(), done: make(chan struct{})}
 	s.Workload = w
 	s.Observer = w.calls
-	awaitCommands := func() error { return s.Exec(link.Command{Guard: link.Guard{Warm: true}}, nil) }
+	awaitCommands := func() error { return s.Exec(link.Command{Guard: link.GuardSpec{Warm: true}}, nil) }
 	if err := supervisor.InOrder(s.FitPolicy, s.MakePlan, s.RaiseWalls, awaitCommands); err != nil {
 		s.Close()
 		return nil, s.RecordFailure(err)

@@ -30,7 +30,7 @@ func TestAPullAfterAFailedOneDiscardsNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	err = files.PullLast(run, func(*link.Message) {})
-	if _, statErr := os.Stat(run.Incoming()); err == nil || statErr != nil {
+	if _, statErr := os.Stat(run.IncomingDir()); err == nil || statErr != nil {
 		t.Error(err, statErr)
 	}
 }

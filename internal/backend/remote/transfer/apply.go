@@ -73,23 +73,23 @@ func (c *Changes) commit() (intent, error) {
 	if err := errors.Join(c.spool.file.Sync(), c.spool.file.Close()); err != nil {
 		return in, err
 	}
-	return in, hostfs.WriteState(path.Join(c.run.Incoming(), intentFile), in.marshal())
+	return in, hostfs.WriteState(path.Join(c.run.IncomingDir(), intentFile), in.marshal())
 }
 
 // Resume finishes the Apply of a run that has ended, if it left one. It reports whether there was one.
 // patience is as for Original.
 func Resume(run journal.Run, patience time.Duration, report Report) (resumed bool, err error) {
 	//nolint:forbidigo // the folder is in Cordon's state directory
-	data, err := os.ReadFile(path.Join(run.Incoming(), intentFile))
+	data, err := os.ReadFile(path.Join(run.IncomingDir(), intentFile))
 	if hostfs.IsAbsent(err) {
-		return false, hostfs.RemoveAll(run.Incoming())
+		return false, hostfs.RemoveAll(run.IncomingDir())
 	}
 	var in intent
 	if err == nil {
 		in, err = parseIntent(data)
 	}
 	if err != nil {
-		return false, fmt.Errorf("cannot apply the changes in %s: %w", run.Incoming(), err)
+		return false, fmt.Errorf("cannot apply the changes in %s: %w", run.IncomingDir(), err)
 	}
 	unlock, err := hostfs.LockWithin(run.RecordsDir, patience)
 	if err != nil {
@@ -118,7 +118,7 @@ type applier struct {
 
 func newApplier(run journal.Run, in intent, report Report) (*applier, error) {
 	//nolint:forbidigo // the folder is in Cordon's state directory
-	spool, err := os.Open(path.Join(run.Incoming(), spoolFile))
+	spool, err := os.Open(path.Join(run.IncomingDir(), spoolFile))
 	batch := sync.OnceValue(func() string { // most changes put nothing aside
 		digest := sha256.Sum256(in.marshal())
 		return hex.EncodeToString(digest[:4])
@@ -161,7 +161,7 @@ func takeSteps(run journal.Run, in intent, report Report) error {
 	a.flush(in.steps)
 	// The intent goes first, so that it is never there without the contents.
 	//nolint:forbidigo // the folder is in Cordon's state directory
-	return errors.Join(os.Remove(path.Join(run.Incoming(), intentFile)), hostfs.RemoveAll(run.Incoming()))
+	return errors.Join(os.Remove(path.Join(run.IncomingDir(), intentFile)), hostfs.RemoveAll(run.IncomingDir()))
 }
 
 var errContested = errors.New("it changed on the host during the run, and stays as it is there")

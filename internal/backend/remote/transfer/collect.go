@@ -52,7 +52,7 @@ func (o *Original) Collect(from io.Reader, run journal.Run, report Report) (*Cha
 
 func (c *Changes) discard() {
 	_ = c.spool.file.Close()
-	_ = hostfs.RemoveAll(c.run.Incoming()) // or the next run does
+	_ = hostfs.RemoveAll(c.run.IncomingDir()) // or the next run does
 }
 
 func (c *Changes) read(in io.Reader) error {
@@ -150,7 +150,7 @@ func (s *spool) Write(data []byte) (size int, err error) {
 		err = s.run.ExpectIncoming()
 		if err == nil {
 			//nolint:forbidigo // the folder is in Cordon's state directory
-			s.file, err = os.OpenFile(path.Join(s.run.Incoming(), spoolFile), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+			s.file, err = os.OpenFile(path.Join(s.run.IncomingDir(), spoolFile), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 		}
 	}
 	if err == nil {

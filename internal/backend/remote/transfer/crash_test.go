@@ -22,7 +22,7 @@ func (s *site) nextRun() (isPending bool) {
 	journal.EachAbandoned(s.run.RecordsDir, func(run journal.Run) {
 		_, err := Resume(run, 0, s.hear)
 		s.check(err)
-		run.Settled()
+		run.ClearPending()
 	})
 	_, isPending = s.run.Pending()
 	return isPending
@@ -39,7 +39,7 @@ func TestCrashBeforeTheIntentChangesNothing(t *testing.T) {
 	s := newSite(t, mixedTree)
 	before := s.everything()
 	s.collect(mixedWork)
-	if s.nextRun() || s.everything() != before || hostfs.Lstat(s.run.Incoming()).Mode != 0 {
+	if s.nextRun() || s.everything() != before || hostfs.Lstat(s.run.IncomingDir()).Mode != 0 {
 		t.Error(s.everything())
 	}
 }
@@ -66,7 +66,7 @@ func TestCrashAtEachStepIsCompleted(t *testing.T) {
 			})
 		}
 		s.check(a.spool.Close())
-		s.run.Settled()
+		s.run.ClearPending()
 		if s.nextRun() || s.everything() != whole.everything() || s.heard("on the host") ||
 			!s.holds("grep x "+s.run.Aside()+"/*/.vscode/a") {
 			t.Fatalf("after %d steps: %q\ngot\n%s\nwant\n%s", taken, s.said, s.everything(), whole.everything())
@@ -114,9 +114,9 @@ func TestFormatOne(t *testing.T) {
 func TestIntentOfAnotherVersionIsLeftAlone(t *testing.T) {
 	s := newSite(t, "")
 	s.collect("echo far > file")
-	s.check(os.WriteFile(s.run.Incoming()+"/"+intentFile, []byte("cordon incoming 2\n"), 0o600))
+	s.check(os.WriteFile(s.run.IncomingDir()+"/"+intentFile, []byte("cordon incoming 2\n"), 0o600))
 	_, err := Resume(s.run, 0, s.hear)
-	s.run.Settled()
+	s.run.ClearPending()
 	if _, isPending := s.run.Pending(); err == nil || !isPending || errors.Is(err, os.ErrNotExist) {
 		t.Error(err, isPending)
 	}

@@ -128,7 +128,7 @@ func TestForgedStreamChangesNothing(t *testing.T) {
 		"a claim to a repo":    {{record: record{verb: made, path: ws + "/.git"}}},
 	} {
 		err := s.bringBack(forge(append([]forged{file(ws+"/file", "new")}, records...)...))
-		if err == nil || s.everything() != before || hostfs.Lstat(s.run.Incoming()).Mode != 0 {
+		if err == nil || s.everything() != before || hostfs.Lstat(s.run.IncomingDir()).Mode != 0 {
 			t.Fatalf("%s: %v\n%s", name, err, s.everything())
 		}
 	}

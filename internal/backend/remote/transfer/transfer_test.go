@@ -87,7 +87,7 @@ func TestChangesComeBack(t *testing.T) {
 		t.Error(s.said)
 	}
 	s.roundTrip("true")
-	if len(s.said) > 0 || hostfs.Lstat(s.run.Incoming()).Mode != 0 {
+	if len(s.said) > 0 || hostfs.Lstat(s.run.IncomingDir()).Mode != 0 {
 		t.Errorf("a run that changed nothing said %q", s.said)
 	}
 }

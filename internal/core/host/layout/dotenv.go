@@ -107,7 +107,7 @@ func (p *planner) dotenvNames(dir string) []string {
 		return names
 	}
 	if hostfs.IsLarge(dir) && p.Host.StateDir() != "" {
-		return journal.Remembered(journal.RecordsDir(p.Host.StateDir(), p.Origin), dir, list)
+		return journal.CachedListing(journal.RecordsDir(p.Host.StateDir(), p.Origin), dir, list)
 	}
 	return list()
 }

@@ -26,7 +26,9 @@ type recording struct {
 }
 
 // markStarting keeps `cordon clean` from removing the private home that the plan uses, until the run has a record.
-func (s *Sandbox) markStarting() { s.releaseStarting = journal.Starting(s.Config().Host.StateDir()) }
+func (s *Sandbox) markStarting() {
+	s.releaseStarting = journal.LockOutClean(s.Config().Host.StateDir())
+}
 
 func (s *Sandbox) endStarting() {
 	if s.releaseStarting != nil {
@@ -119,13 +121,13 @@ func (s *Sandbox) RecordFailure(err error) error {
 		s.blocks.Close()
 		return failure
 	}
-	s.record.Settled()
+	s.record.ClearPending()
 	if s.stopCheckpoint != nil {
 		s.CollectChanges(s.record, Reported{}, s.warn)
 	}
 	result := Result{ExitCode: failure.Status, Blocks: s.blocks.Close(), Changes: Changes{Recorded: true}}
 	if errors.Is(err, ErrNoGuard) || errors.Is(err, ErrHostLacks) || errors.Is(err, backend.ErrOutdated) {
-		s.record.Drop() // another attempt may follow, and a run has one record
+		s.record.Discard() // another attempt may follow, and a run has one record
 	} else {
 		s.endRecord(result)
 	}
@@ -137,7 +139,7 @@ func (s *Sandbox) endRecord(result Result) {
 		return
 	}
 	if s.request.Purpose == Housekeeping {
-		s.record.Drop()
+		s.record.Discard()
 		return
 	}
 	if err := s.record.End(result.Stored(s.warnings.List())); err != nil {

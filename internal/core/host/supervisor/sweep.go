@@ -43,7 +43,7 @@ func (s *Sandbox) sweep() {
 func (s *Sandbox) recoverKilled(killed journal.Run) {
 	if resume := s.supervisor.ResumeCopy; resume != nil {
 		s.recovered = append(s.recovered, resume(s.Config(), killed, s.warn)...)
-	} else if hostfs.Lstat(killed.Incoming()).Mode != 0 {
+	} else if hostfs.Lstat(killed.IncomingDir()).Mode != 0 {
 		s.warn("run " + killed.ID + " has changes left to apply, which this build of Cordon cannot do")
 		return
 	}
@@ -75,7 +75,7 @@ func (s *Sandbox) quarantine(run journal.Run, pending journal.Pending, heldReaso
 		}
 	}
 	if isSettled && run.RecordsDir != "" {
-		run.Settled()
+		run.ClearPending()
 	}
 	return blocks
 }

@@ -15,11 +15,11 @@ import (
 
 // Options are what init gives the guard.
 type Options struct {
-	link.Guard
+	link.GuardSpec
 	Features Features
 	// RecordsDir is a descriptor on the workspace's folder of records, or -1.
 	RecordsDir int
-	// Mounts has a descriptor for each place in Guard.Mounted.
+	// Mounts has a descriptor for each place in GuardSpec.Mounted.
 	Mounts map[string]int
 	// Timeout is how long a command may take, or 0.
 	Timeout time.Duration

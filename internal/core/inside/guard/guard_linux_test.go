@@ -20,8 +20,8 @@ import (
 
 func TestFeatureThatIsNotConnectedIsRefused(t *testing.T) {
 	for name, options := range map[string]guard.Options{
-		"command rules": {Guard: link.Guard{Commands: link.Commands{Rules: []link.CommandRule{{}}}}},
-		"undo":          {Guard: link.Guard{Saves: link.SavesMost}},
+		"command rules": {GuardSpec: link.GuardSpec{Commands: link.Commands{Rules: []link.CommandRule{{}}}}},
+		"undo":          {GuardSpec: link.GuardSpec{Saves: link.SavesMost}},
 		"no namespaces": {NoNamespaces: &guard.NoNamespaces{}},
 	} {
 		if options.Validate() == nil {

@@ -89,6 +89,6 @@ func (q *quarantine) moveAfter(ended int64) {
 		}
 	}
 	if len(q.pending) == 0 {
-		q.run.Settled()
+		q.run.ClearPending()
 	}
 }

@@ -107,7 +107,7 @@ func sandboxFor(t *testing.T, dir string, rules []link.Rule) *sandbox {
 	}
 	s := &sandbox{t: t, dir: dir, records: testenv.Tree(t, nil)}
 	s.options = guard.Options{
-		Guard:      link.Guard{Rules: rules, Run: "run", Writes: true},
+		GuardSpec:  link.GuardSpec{Rules: rules, Run: "run", Writes: true},
 		RecordsDir: s.openOnHost(s.records), Truncates: kernel.LandlockABI() >= 3, NamePort: link.NamePort,
 		Send: func(message *link.Message) {
 			s.mu.Lock()

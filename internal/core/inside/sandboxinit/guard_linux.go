@@ -70,7 +70,7 @@ func (s *Sandbox) PrepareGuard(request *Request, noNamespaces *guard.NoNamespace
 	}
 	abi := kernel.LandlockABI()
 	options := guard.Options{
-		Guard:           request.Guard,
+		GuardSpec:       request.Guard,
 		Features:        s.features.Guard,
 		RecordsDir:      request.recordsDir,
 		Mounts:          request.hostMounts,

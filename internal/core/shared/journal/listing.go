@@ -11,9 +11,9 @@ import (
 
 const listingFile = "listing"
 
-// Remembered caches the names that list finds in a folder. It calls list only if the folder has changed since an
+// CachedListing caches the names that list finds in a folder. It calls list only if the folder has changed since an
 // earlier run did. The cache holds a stamp of the folder, and then each name with a slash after it.
-func Remembered(recordsDir, dir string, list func() []string) []string {
+func CachedListing(recordsDir, dir string, list func() []string) []string {
 	// A second change within one tick of the clock leaves the folder's ctime as it was.
 	const tick = 50 * time.Millisecond
 	info := hostfs.Lstat(dir)

@@ -42,8 +42,8 @@ type Live struct {
 	isOver                      bool
 }
 
-// Starting keeps `cordon clean` away from a run that has no record yet, until done is called.
-func Starting(stateDir string) (done func()) {
+// LockOutClean keeps `cordon clean` away from a run that has no record yet, until done is called.
+func LockOutClean(stateDir string) (done func()) {
 	const patience = time.Second // a clean holds the lock only for a moment, unless its process is stopped
 	if stateDir != "" {
 		if done, err := hostfs.Share(path.Join(stateDir, runsDir), patience); err == nil {
@@ -175,8 +175,8 @@ func (l *Live) End(record Record) error {
 	return l.append(record)
 }
 
-// Drop removes the record of a run that is about to be tried again.
-func (l *Live) Drop() {
+// Discard removes the record of a run that is about to be tried again.
+func (l *Live) Discard() {
 	_ = l.Remove()
 	l.close()
 }

@@ -20,7 +20,7 @@ const (
 type Memory struct {
 	recordsDir string
 	known      map[string]bool
-	// unreported has the facts of other runs that News has not returned yet.
+	// unreported has the facts of other runs that NewFacts has not returned yet.
 	unreported []string
 	// size is how much of the file has been read.
 	size int64
@@ -67,8 +67,8 @@ func (m *Memory) Has(fact string) bool {
 	return m.known[fact]
 }
 
-// News returns the facts that other runs have added since the last call.
-func (m *Memory) News() (facts []string) {
+// NewFacts returns the facts that other runs have added since the last call.
+func (m *Memory) NewFacts() (facts []string) {
 	m.refresh()
 	facts = m.unreported
 	m.unreported = nil

@@ -21,7 +21,7 @@ func (r Run) Remove() error {
 	if err := hostfs.Own(r.Dir()).RemoveAll(); err != nil {
 		return err
 	}
-	r.Settled()
+	r.ClearPending()
 	return os.Remove(r.RecordFile()) //nolint:forbidigo // in the state directory
 }
 

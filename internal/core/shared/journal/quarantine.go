@@ -111,9 +111,9 @@ func (r Run) QuarantineUnreported() {
 	}
 }
 
-// Settled notes that the quarantine is done. The run stays pending while it has Incoming changes.
-func (r Run) Settled() {
-	if hostfs.Lstat(r.Incoming()).Mode == 0 {
+// ClearPending notes that the quarantine is done. The run stays pending while its IncomingDir exists.
+func (r Run) ClearPending() {
+	if hostfs.Lstat(r.IncomingDir()).Mode == 0 {
 		_ = os.Remove(r.pendingFile()) //nolint:forbidigo // in the state directory
 	}
 }

@@ -18,7 +18,7 @@ type Command struct {
 	// Umask is used only by a Spawn.
 	Umask  int64
 	Limits Limits
-	Guard  Guard
+	Guard  GuardSpec
 }
 
 // IsTerminal reports whether the command's descriptor fd is to be the pty.

@@ -2,8 +2,8 @@ package link
 
 import "slices"
 
-// Guard is what the write guard needs to know.
-type Guard struct {
+// GuardSpec is what the write guard needs to know.
+type GuardSpec struct {
 	Rules    []Rule
 	Commands Commands
 	// Run names the run's record, or is "" if there is nowhere to keep one. In a Spawn, it names the command's record.
@@ -60,7 +60,8 @@ const (
 	Unsaved              // changes there need not be undone
 )
 
-// ruleKindNames are stored on disk with a pending sweep, so none may change.
+// ruleKindNames are stored on disk with a pending sweep, so none may change. That is why Unprotected is spelled
+// "lifted", and LinkOnPath "way".
 var ruleKindNames = []string{
 	"workspace", "guarded", "repository", "scratch", "denied", "protected", "lifted", "hidden", "mapped", "home", "way",
 	"pinned", "unsaved",

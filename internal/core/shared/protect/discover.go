@@ -75,7 +75,7 @@ func (r *Rules) discover() {
 
 // catchUp inspects the links and pointers that other runs have found or made.
 func (r *Rules) catchUp() {
-	for _, fact := range r.memory.News() {
+	for _, fact := range r.memory.NewFacts() {
 		if name, isWatched := strings.CutPrefix(fact, watchFact); isWatched && exists(name) {
 			r.Inspect(name, hostfs.Lstat(name).Kind())
 		}

@@ -65,7 +65,7 @@ func (r *Rules) checkIndex(name string, data []byte) error {
 // SHA-1, so both places are checked.
 func hasOffsetTable(index []byte, idSize int) bool {
 	const fixedPart = 12
-	return slices.ContainsFunc([]int{idSize, gitrepo.IDSizeUnder(nil)}, func(sumSize int) bool {
+	return slices.ContainsFunc([]int{idSize, gitrepo.IDSizeFromConfig(nil)}, func(sumSize int) bool {
 		at := len(index) - idSize - sumSize - fixedPart
 		return at > 0 && bytes.HasPrefix(index[at:], []byte("EOIE"))
 	}) && bytes.Contains(index, []byte("IEOT"))
@@ -120,7 +120,7 @@ func (r *Rules) checkHashSize(name string, class Class, data []byte) error {
 	case class == CommonDir:
 		size = gitrepo.Open(gitrepo.CommonDir(gitDir)).IDSize()
 	case class == Config && strings.EqualFold(path.Base(name), "config"):
-		size = gitrepo.IDSizeUnder(data)
+		size = gitrepo.IDSizeFromConfig(data)
 	default:
 		return nil
 	}
@@ -133,7 +133,7 @@ func (r *Rules) checkHashSize(name string, class Class, data []byte) error {
 // outlivedIndexes returns the indexes that must be removed before a config or commondir file is, as git would then
 // read them with another hash size.
 func (r *Rules) outlivedIndexes(name string, class Class) []string {
-	gitDir, usual := parent(name), gitrepo.IDSizeUnder(nil)
+	gitDir, usual := parent(name), gitrepo.IDSizeFromConfig(nil)
 	if class != Config && class != CommonDir {
 		return nil
 	}

@@ -42,8 +42,8 @@ type Memory interface {
 	Has(fact string) bool
 	// Add returns an error if later runs will not know the fact.
 	Add(fact string) error
-	// News returns the facts that other runs have added since the last call.
-	News() []string
+	// NewFacts returns the facts that other runs have added since the last call.
+	NewFacts() []string
 }
 
 // New takes a plan's rules. It reads nothing from the disk.

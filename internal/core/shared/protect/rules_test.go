@@ -110,7 +110,7 @@ type notes struct {
 	news []string
 }
 
-func (n notes) News() []string { return n.news }
+func (n notes) NewFacts() []string { return n.news }
 
 func TestEveryProtectedNameIsRefusedAndSwept(t *testing.T) {
 	files := map[string]string{}

@@ -84,14 +84,14 @@ func (l *Loader) Values(key string) []string {
 // Paths is Values for a key that names a file.
 func (l *Loader) Paths(key string) (names []string) {
 	for _, value := range l.Values(key) {
-		names = append(names, Readings(value)...)
+		names = append(names, PossiblePaths(value)...)
 	}
 	return names
 }
 
-// Readings returns the paths that a value may name. A recent git strips the prefix ":(optional)", while an older
+// PossiblePaths returns the paths that a value may name. A recent git strips the prefix ":(optional)", while an older
 // git takes it as part of the name.
-func Readings(value string) []string {
+func PossiblePaths(value string) []string {
 	if name, isMarked := strings.CutPrefix(value, ":(optional)"); isMarked {
 		return []string{value, name}
 	}

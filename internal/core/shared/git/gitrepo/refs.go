@@ -75,7 +75,7 @@ type RefStore struct {
 // OpenRefs reads only the repository's config.
 func OpenRefs(gitDir string) *RefStore {
 	config, _ := hostfs.ReadFile(CommonDir(gitDir)+"/config", gitconfig.MaxFileSize)
-	store := &RefStore{dir: gitDir, IDSize: IDSizeUnder(config), packedIsValid: true}
+	store := &RefStore{dir: gitDir, IDSize: IDSizeFromConfig(config), packedIsValid: true}
 	for _, setting := range gitconfig.Parse(config) {
 		if setting.Key == "extensions.refstorage" {
 			store.IsReftable = setting.Value == "reftable"

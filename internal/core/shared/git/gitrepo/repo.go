@@ -54,14 +54,14 @@ func Open(commonDir string) *Repo {
 		onBranches: map[string][]Entry{},
 	}
 	config, _ := hostfs.ReadFile(commonDir+"/config", gitconfig.MaxFileSize)
-	if IDSizeUnder(config) == sha256.Size {
+	if IDSizeFromConfig(config) == sha256.Size {
 		r.newHash = sha256.New
 	}
 	return r
 }
 
-// IDSizeUnder returns the size of object IDs in a repository that has the given config file.
-func IDSizeUnder(config []byte) int {
+// IDSizeFromConfig returns the size of object IDs in a repository that has the given config file.
+func IDSizeFromConfig(config []byte) int {
 	last := map[string]string{}
 	for _, setting := range gitconfig.Parse(config) {
 		last[setting.Key] = setting.Value
