@@ -8,9 +8,9 @@ import (
 	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/host/program"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/feature/agent"
+	"github.com/cordon/cordon/internal/feature/program"
 	"github.com/cordon/cordon/internal/feature/trust"
 )
 

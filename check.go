@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/cordon/cordon/internal/core/host/program"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/feature/commandrules"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 // Check judges a shell string by the command rules, and runs nothing. It returns a *BlockedError
@@ -39,7 +39,7 @@ func (p *Policy) Shell(ctx context.Context, script string) *Cmd {
 // of PATH, and over a program that lies in, links through or is interpreted from a place that a sandbox
 // can write to. The error is ErrRefused if it finds only such a program, and else ErrNotFound.
 func (p *Policy) LookPath(name string) (string, error) {
-	found, err := p.loaded().Programs().Find(name)
+	found, err := program.NewFinder(p.loaded()).Find(name)
 	if errors.Is(err, program.ErrPlanted) {
 		return "", &runError{supervisor.Refused, err}
 	}
@@ -51,4 +51,4 @@ func (p *Policy) LookPath(name string) (string, error) {
 
 // HostPath returns PATH without the folders that LookPath passes over. Give it to a program on
 // the host, which could otherwise find a planted program itself.
-func (p *Policy) HostPath() []string { return p.loaded().Programs().Dirs() }
+func (p *Policy) HostPath() []string { return program.NewFinder(p.loaded()).Dirs() }

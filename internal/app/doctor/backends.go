@@ -15,6 +15,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/feature/limits"
 	"github.com/cordon/cordon/internal/feature/limits/cgroup"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 func (e *exam) backends() {
@@ -100,7 +101,7 @@ func (e *exam) backend(name, workspace string) {
 	host.AdminDir = ""
 	host.Environ = append([]string{"XDG_CONFIG_HOME=" + os.DevNull}, host.Environ...)
 	if c, err := e.load(""); err == nil {
-		host.Owner = c.SafeHost()
+		host.Owner = program.SafeHost(c)
 	}
 	c, err := settings.Load(host, config.Sources{Workspace: workspace, Flags: []config.Setting{
 		{Key: policy.Home.String(), Values: []string{"ephemeral"}},

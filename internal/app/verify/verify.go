@@ -30,6 +30,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/internal/feature/agent"
 	"github.com/cordon/cordon/internal/feature/image"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 // The values of Result.Verdict.
@@ -177,7 +178,7 @@ func (s *suite) findOwner(file string) error {
 			return err
 		}
 	}
-	s.owner = c.SafeHost()
+	s.owner = program.SafeHost(c)
 	if s.backend == "" && !c.Policy.IsDefault(policy.Backend) {
 		s.backend = c.Policy.Text(policy.Backend)
 	}

@@ -14,10 +14,10 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/host/program"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/kernel"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 // Backend runs bwrap.
@@ -50,7 +50,7 @@ func (b Backend) Refuses() map[policy.Key]string {
 }
 
 func (b Backend) isSetuid() bool {
-	found, _, err := b.config.BackendProgram("bwrap")
+	found, _, err := program.ForBackend(b.config, "bwrap")
 	return err == nil && os.Geteuid() != 0 && hostfs.Resolve(found).Mode&os.ModeSetuid != 0
 }
 
@@ -59,7 +59,7 @@ const maxArguments = 9000
 
 // Start starts init as PID 1.
 func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
-	found, _, err := b.config.BackendProgram("bwrap")
+	found, _, err := program.ForBackend(b.config, "bwrap")
 	if err != nil {
 		return nil, err
 	}

@@ -21,10 +21,10 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/host/program"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/spawn/forkinit"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 // Backend runs runsc.
@@ -53,7 +53,7 @@ const (
 
 // Start returns the init that runs on gVisor.
 func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
-	found, _, err := b.config.BackendProgram("runsc")
+	found, _, err := program.ForBackend(b.config, "runsc")
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +118,7 @@ func (b Backend) programMounts(found string) ([]link.Mount, error) {
 		if !place.IsProgram() {
 			continue
 		}
-		if !b.config.Programs().IsSafe(name) {
+		if !program.NewFinder(b.config).IsSafe(name) {
 			return nil, fmt.Errorf("%s is not run, as %w", name, program.ErrPlanted)
 		}
 		mounts = append(mounts, bind(place.Path, path.Join(bundle, helpers, entry.Name())))
@@ -158,11 +158,11 @@ func (e namespaceError) Unwrap() error { return e.error }
 // Describe lists the mechanisms.
 func (b Backend) Describe() []string {
 	lines := []string{"gVisor's kernel and a seccomp allowlist, within namespaces"}
-	found, _, err := b.config.BackendProgram("runsc")
+	found, _, err := program.ForBackend(b.config, "runsc")
 	if err != nil {
 		return lines
 	}
-	version, _ := exec.Command(found, "--version").Output() //nolint:forbidigo // BackendProgram has vetted it
+	version, _ := exec.Command(found, "--version").Output() //nolint:forbidigo // ForBackend has vetted it
 	if regexp.MustCompile(`version \D*(0\.0~)?202[0-2]`).Match(version) {
 		lines = append(lines,
 			"this runsc is from before 2023, and ls and stat from coreutils 9.1 fail on it; install a current one")

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/cordon/cordon/internal/core/host/config"
-	"github.com/cordon/cordon/internal/core/host/program"
+	"github.com/cordon/cordon/internal/feature/program"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 

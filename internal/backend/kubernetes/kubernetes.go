@@ -18,7 +18,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/host/program"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 // Backend runs kubectl.

@@ -18,10 +18,10 @@ import (
 	"github.com/cordon/cordon/internal/core/host/backend/initproc"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/host/program"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 // order is all that a holder needs to make a pod. Pods that are made from equal orders are interchangeable.
@@ -46,7 +46,7 @@ func (b Backend) order(mounts []link.Mount, home string) (*order, error) {
 		return nil, fmt.Errorf("the kubernetes backend needs an image with /bin/sh that the cluster can pull; "+
 			"set %s", policy.KubernetesImage)
 	}
-	found, env, err := b.config.BackendProgram("kubectl")
+	found, env, err := program.ForBackend(b.config, "kubectl")
 	if err != nil {
 		return nil, err
 	}
@@ -127,13 +127,13 @@ func (b Backend) Init() (name, architecture string, err error) {
 	case runtime.GOOS == "linux":
 		return initproc.Running(), runtime.GOARCH, nil // the holder is this program too
 	default:
-		name = hostfs.Resolve(b.config.BackendHost().XDG("DATA", "cordon/linux/cordon")).Path
+		name = hostfs.Resolve(program.BackendHost(b.config).XDG("DATA", "cordon/linux/cordon")).Path
 	}
 	if architecture = architectureOf(name); architecture == "" {
 		return "", "", fmt.Errorf("a pod needs Cordon's binary for Linux, and there is none at %s; "+
 			"put this version's there, or name it in %s", name, policy.KubernetesInit)
 	}
-	if !b.config.Programs().IsSafe(name) {
+	if !program.NewFinder(b.config).IsSafe(name) {
 		return "", "", fmt.Errorf("%s is not taken for init, as %w", name, program.ErrPlanted)
 	}
 	return name, architecture, nil
@@ -158,7 +158,7 @@ func architectureOf(name string) string {
 // sandboxed command could have written, since a config can name a program to run.
 func (b Backend) withKubeconfig(env []string, content io.Writer) ([]string, error) {
 	const largest = 16 << 20
-	host := b.config.BackendHost()
+	host := program.BackendHost(b.config)
 	list, _ := host.Getenv("KUBECONFIG")
 	var names []string
 	for _, name := range filepath.SplitList(cmp.Or(list, path.Join("/", host.Home, ".kube/config"))) {
@@ -166,7 +166,7 @@ func (b Backend) withKubeconfig(env []string, content io.Writer) ([]string, erro
 			continue
 		}
 		name = host.Abs(name)
-		if !b.config.Programs().IsSafe(name) {
+		if !program.NewFinder(b.config).IsSafe(name) {
 			return nil, fmt.Errorf("%s is not taken for kubectl's config, as %w; "+
 				"move it elsewhere", name, program.ErrPlanted)
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/scratch"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 // bootError marks a machine that did not come up.
@@ -29,7 +30,7 @@ func (b Backend) boot(image vmimage.Image) (*guest, error) {
 	if b.driver() == firecracker {
 		name, start = firecracker, startFirecracker
 	}
-	program, _, err := b.config.BackendProgram(name)
+	program, _, err := program.ForBackend(b.config, name)
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/host/program"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 // The values of microvm.driver, beside plain QEMU.
@@ -56,7 +56,7 @@ func (b Backend) noKVM() error {
 
 // SuitsAuto reports whether there is an image, and no need to emulate.
 func (b Backend) SuitsAuto() bool {
-	_, err := vmimage.Current(b.config.BackendHost())
+	_, err := vmimage.Current(program.BackendHost(b.config))
 	return err == nil && b.noKVM() == nil
 }
 
@@ -116,8 +116,8 @@ func (b Backend) image() (vmimage.Image, error) {
 		return vmimage.Image{}, errors.New("a guest boots this very program, which so must be static; " +
 			"build it with CGO_ENABLED=0")
 	}
-	image, err := vmimage.Current(b.config.BackendHost())
-	if err == nil && !b.config.Programs().IsSafe(image.Dir) {
+	image, err := vmimage.Current(program.BackendHost(b.config))
+	if err == nil && !program.NewFinder(b.config).IsSafe(image.Dir) {
 		err = fmt.Errorf("the image in %s is not taken, as %w", image.Dir, program.ErrPlanted)
 	}
 	return image, err
@@ -138,7 +138,7 @@ func (b Backend) Describe() []string {
 	}
 	lines := []string{"a kernel of its own under " + vmm + ", which runs within the native backend's walls; " +
 		"in the guest, namespaces, Landlock and a seccomp allowlist"}
-	if image, err := vmimage.Current(b.config.BackendHost()); err == nil {
+	if image, err := vmimage.Current(program.BackendHost(b.config)); err == nil {
 		built := image.Built.Format(time.DateOnly)
 		lines = append(lines, fmt.Sprintf("the image has Linux %s, and is from %s", image.Release, built))
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/feature/image"
 	"github.com/cordon/cordon/internal/feature/limits/cgroup"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 // fixedArguments spells out each choice that the user's containers.conf, or the image, could otherwise make.
@@ -52,7 +53,7 @@ func (b Backend) runtimeFlags() []string {
 	if !b.onGVisor() {
 		return []string{"--runtime=" + b.runtime}
 	}
-	found, _, err := b.config.BackendProgram("runsc")
+	found, _, err := program.ForBackend(b.config, "runsc")
 	if err != nil {
 		found = "runsc" // podman has places of its own to look in
 	}
@@ -118,7 +119,7 @@ func (b Backend) hasController(controller string) bool {
 	if b.onGVisor() {
 		return false
 	}
-	return b.isRemote || cgroup.Find(b.config.BackendHost().PathVariable("XDG_RUNTIME_DIR", "")).Has(controller)
+	return b.isRemote || cgroup.Find(program.BackendHost(b.config).PathVariable("XDG_RUNTIME_DIR", "")).Has(controller)
 }
 
 // initArguments ends the command line. It passes the link in, and names the image and init's mode.

@@ -17,9 +17,9 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/host/program"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/feature/image"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 // Backend runs podman.
@@ -41,8 +41,8 @@ type Backend struct {
 func New(c *config.Config) Backend { return newOn(c, runtime.GOOS) }
 
 func newOn(c *config.Config, system string) Backend {
-	service, _ := c.BackendHost().Getenv("CONTAINER_HOST")
-	connection, _ := c.BackendHost().Getenv("CONTAINER_CONNECTION")
+	service, _ := program.BackendHost(c).Getenv("CONTAINER_HOST")
+	connection, _ := program.BackendHost(c).Getenv("CONTAINER_CONNECTION")
 	b := Backend{
 		Traits: backend.Defaults{},
 		config: c, image: c.Policy.Text(policy.PodmanImage), runtime: c.Policy.Text(policy.PodmanRuntime),
@@ -69,14 +69,14 @@ func (b Backend) Init() string {
 		return hostfs.Resolve(named[0].Path().Root).Path
 	}
 	if b.inMachine {
-		return hostfs.Resolve(b.config.BackendHost().XDG("DATA", "cordon/linux/cordon")).Path
+		return hostfs.Resolve(program.BackendHost(b.config).XDG("DATA", "cordon/linux/cordon")).Path
 	}
 	return initproc.Self()
 }
 
 // Start starts init as the container's PID 1.
 func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
-	found, env, err := b.config.BackendProgram("podman")
+	found, env, err := program.ForBackend(b.config, "podman")
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +94,7 @@ func (b Backend) Start(plan *layout.Plan) (*initproc.Process, error) {
 		return nil, err
 	}
 	removeContainer := func() {
-		//nolint:forbidigo // BackendProgram has vetted it
+		//nolint:forbidigo // ForBackend has vetted it
 		remove := exec.Command(found, "rm", "--force", "--time=0", "--", name)
 		remove.Env = env
 		remove.Dir = "/"
@@ -111,7 +111,7 @@ func (b Backend) checkInit() error {
 	if !hostfs.Resolve(init).IsProgram() {
 		return fmt.Errorf("%w at %s; put this version's there, or name it in %s", errNoInit, init, policy.PodmanInit)
 	}
-	if init != initproc.Self() && !b.config.Programs().IsSafe(init) {
+	if init != initproc.Self() && !program.NewFinder(b.config).IsSafe(init) {
 		return fmt.Errorf("%s is not taken for init, as %w", init, program.ErrPlanted)
 	}
 	return nil

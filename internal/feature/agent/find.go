@@ -8,14 +8,14 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/host/config"
-	"github.com/cordon/cordon/internal/core/host/program"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/feature/agent/published"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 // Find returns the binary of the user's installed agent, and the path that a sandbox must see for it to run.
 func (a *Agent) Find(c *config.Config) (binary, needed string, err error) {
-	finder := c.Programs()
+	finder := program.NewFinder(c)
 	finder.InPackages = true
 	found, err := finder.Find(a.Name)
 	// The agents' installers use these folders, which only an interactive shell may have on its PATH.

@@ -16,6 +16,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/internal/feature/agent/published"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 const inputsLabel = "cordon.inputs"
@@ -44,7 +45,7 @@ func (r *Recipe) begin(ctx context.Context, progress io.Writer) (b *builder, err
 		cutoff := time.Now().Add(-r.Window).UTC().Truncate(time.Second)
 		b.choices = &choices{Cutoff: cutoff, Agents: map[string]release{}}
 	}
-	if _, _, err := r.config.BackendProgram("podman"); err != nil {
+	if _, _, err := program.ForBackend(r.config, "podman"); err != nil {
 		return nil, fmt.Errorf("%w; install podman 4.3 or later", err)
 	}
 	if r.config.Host.StateDir() == "" {

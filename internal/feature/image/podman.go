@@ -16,16 +16,17 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 // podman runs podman, and returns its output. If it fails, the error has the end of what it printed.
 func (r *Recipe) podman(ctx context.Context, input io.Reader, args ...string) (string, error) {
-	found, env, err := r.config.BackendProgram("podman")
+	found, env, err := program.ForBackend(r.config, "podman")
 	if err != nil {
 		return "", err
 	}
 	var output, stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, found, args...) //nolint:forbidigo // BackendProgram has vetted it
+	cmd := exec.CommandContext(ctx, found, args...) //nolint:forbidigo // ForBackend has vetted it
 
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // so that it removes its container
 	cmd.WaitDelay = 10 * time.Second

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cordon/cordon/internal/core/host/program"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 // answersDir is in the state directory. Its last name is the format's version.

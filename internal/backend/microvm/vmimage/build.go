@@ -14,6 +14,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 // Recipe says what goes into an image.
@@ -47,7 +48,7 @@ type builder struct {
 
 // Build replaces the current image in one step, or leaves it as it is.
 func Build(ctx context.Context, c *config.Config, recipe Recipe, progress io.Writer) (Image, error) {
-	store := c.BackendHost().XDG("DATA", storeDir)
+	store := program.BackendHost(c).XDG("DATA", storeDir)
 	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
 		return Image{}, ErrArchitecture
 	}

@@ -11,18 +11,18 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/cordon/cordon/internal/core/host/program"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 // packageOf lists the programs whose Debian package has another name.
 var packageOf = map[string]string{"mke2fs": "e2fsprogs", "xz": "xz-utils", "dpkg-deb": "dpkg"}
 
 func (b *builder) command(name string, args ...string) (*exec.Cmd, error) {
-	found, env, err := b.config.BackendProgram(name)
+	found, env, err := program.ForBackend(b.config, name)
 	// A plain user's PATH may lack /sbin.
 	system := "/sbin/" + name
-	if errors.Is(err, program.ErrAbsent) && hostfs.Resolve(system).IsProgram() && b.config.Programs().IsSafe(system) {
+	if errors.Is(err, program.ErrAbsent) && hostfs.Resolve(system).IsProgram() && program.NewFinder(b.config).IsSafe(system) {
 		found, err = system, nil
 	}
 	if err != nil {

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/approvals"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/host/program"
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
@@ -79,37 +77,7 @@ func (c *Config) sharedPlaces() []string {
 	return places
 }
 
-// Programs returns a finder of programs that are safe to run on the host.
-func (c *Config) Programs() *program.Finder {
-	search, _ := c.Host.Getenv("PATH")
-	return &program.Finder{Path: search, Dir: c.Host.Dir, IsHostile: c.HostileTest()}
-}
-
 // RecordsDir is the folder of the workspace's records.
 func (c *Config) RecordsDir() string {
 	return journal.RecordsDir(hostfs.Resolve(c.Host.StateDir()).Path, c.Origin)
-}
-
-// BackendHost is the user whose programs and images a backend uses.
-func (c *Config) BackendHost() Host { return *cmp.Or(c.Host.Owner, &c.Host) }
-
-// BackendProgram finds a backend's program, such as podman, and returns the environment to run it with.
-func (c *Config) BackendProgram(name string) (found string, env []string, err error) {
-	finder := c.Programs()
-	host := c.SafeHost()
-	finder.Path, _ = host.Getenv("PATH")
-	found, err = finder.Find(name)
-	return found, host.Environ, err
-}
-
-// SafeHost returns BackendHost with the hostile folders dropped from its PATH. It can be another Host's Owner.
-func (c *Config) SafeHost() *Host {
-	host := c.BackendHost()
-	finder := c.Programs()
-	search, _ := host.Getenv("PATH")
-	finder.Path = cmp.Or(search, "/usr/local/bin:/usr/bin:/bin")
-	isPath := func(pair string) bool { return strings.HasPrefix(pair, "PATH=") }
-	host.Environ = slices.DeleteFunc(slices.Clone(host.Environ), isPath)
-	host.Environ = append(host.Environ, "PATH="+strings.Join(finder.Dirs(), ":"))
-	return &host
 }

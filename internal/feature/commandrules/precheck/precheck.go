@@ -7,10 +7,10 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/cordon/cordon/internal/core/host/program"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/feature/commandrules"
+	"github.com/cordon/cordon/internal/feature/program"
 )
 
 // Rules implements supervisor.CommandRules.
@@ -42,7 +42,7 @@ func (Rules) FindOutside(request supervisor.Request) (*supervisor.Outside, error
 		return nil, nil
 	}
 	c := request.Config
-	finder := c.Programs()
+	finder := program.NewFinder(c)
 	finder.Dir = request.WorkDir()
 	found, err := finder.Find(argv[0])
 	switch {
