@@ -7,13 +7,14 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/feature/commandrules"
+	"github.com/cordon/cordon/internal/feature/commandrules/precheck"
 	"github.com/cordon/cordon/internal/feature/program"
 )
 
 // Check judges a shell string by the command rules, and runs nothing. It returns a *BlockedError
 // if the string is denied, or if what it would run cannot be known.
 func (p *Policy) Check(script string) error {
-	p.compile.Do(func() { p.rules = commandrules.New(p.loaded().Commands()) })
+	p.compile.Do(func() { p.rules = commandrules.New(precheck.Spec(p.loaded())) })
 	verdict := p.rules.Script(script, p.loaded().StartDir())
 	if verdict.Outcome == commandrules.Approved {
 		return nil

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/feature/commandrules"
+	"github.com/cordon/cordon/internal/feature/commandrules/precheck"
 )
 
 // ErrAdministrators means that the agent does not get Cordon's rules, as the host has a file of its own there.
@@ -47,7 +48,7 @@ func (l *Launch) CheckDenials() error {
 	if len(told) == 0 && l.lacksFile {
 		return ErrAdministrators
 	}
-	rules := commandrules.New(l.Config.Commands())
+	rules := commandrules.New(precheck.Spec(l.Config))
 	for _, words := range rules.Prefixes() {
 		if !slices.Contains(told, strings.Join(words, " ")) {
 			return fmt.Errorf("it does not deny %s", strings.Join(words, " "))

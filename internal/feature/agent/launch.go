@@ -18,6 +18,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/internal/feature/commandrules"
+	"github.com/cordon/cordon/internal/feature/commandrules/precheck"
 	"github.com/cordon/cordon/internal/feature/image"
 )
 
@@ -106,7 +107,7 @@ func (a *Agent) Plan(request Request) (*Launch, error) {
 			l.Warnings = append(l.Warnings, fmt.Sprintf(warning, key.BaseURLEnv, hosts, key.Name))
 		}
 	}
-	l.denied = commandrules.New(l.Config.Commands()).Prefixes()
+	l.denied = commandrules.New(precheck.Spec(l.Config)).Prefixes()
 	l.args = request.Args
 	if request.Login {
 		l.args = slices.Concat(a.loginArgs, l.args)

@@ -23,16 +23,8 @@ func (s *Sandbox) Judge(request Request) (block Block, isDenied bool) {
 	return s.judge(request)
 }
 
-// commandRules returns the policy's command rules. On a backend with no mounts, the sandbox's own folders have paths on
-// the host, and so count as writable places too.
 func (s *Sandbox) commandRules() link.Commands {
-	rules := s.Config().Commands()
-	for _, rule := range s.plan.Rules {
-		if s.shape.Unmounted && rule.Kind == link.Scratch {
-			rules.Writable = append(rules.Writable, link.Rule{Path: rule.Path, Glob: "*"})
-		}
-	}
-	return rules
+	return s.supervisor.CommandRules.ForSandbox(s.Config(), s.plan, s.shape)
 }
 
 // Command returns a request's arguments, directory and variables as init is to get them.

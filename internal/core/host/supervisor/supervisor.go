@@ -55,6 +55,8 @@ type Secrets struct {
 
 // CommandRules applies the policy's [commands] before a command starts. The guard judges what the command then runs.
 type CommandRules interface {
+	// ForSandbox returns a config's rules as Compile and the guard take them.
+	ForSandbox(c *config.Config, plan *layout.Plan, shape layout.Shape) link.Commands
 	// Compile prepares the rules of one sandbox. shellHome is HOME inside it, or "" if there are no walls.
 	Compile(rules link.Commands, shellHome string) CommandJudge
 	// FindOutside returns nil unless commands.outside takes the request out of the sandbox.

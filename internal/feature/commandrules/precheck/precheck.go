@@ -64,7 +64,7 @@ func (Rules) FindOutside(request supervisor.Request) (*supervisor.Outside, error
 
 // coveredArgv returns the request's words if it is one simple command that commands.outside covers, and else nil.
 func coveredArgv(request supervisor.Request) []string {
-	rules := commandrules.New(request.Config.Commands())
+	rules := commandrules.New(Spec(request.Config))
 	argv := request.Argv
 	if request.IsScript {
 		var parts [][]string

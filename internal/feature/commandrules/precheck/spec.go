@@ -1,19 +1,21 @@
-package config
+package precheck
 
 import (
 	"path"
 	"strings"
 
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-// Commands returns the command rules, with the folders that judging a command depends on.
-func (c *Config) Commands() link.Commands {
+// Spec returns a config's command rules, with the folders that judging a command depends on.
+func Spec(c *config.Config) link.Commands {
 	spec := link.Commands{Workspace: c.Workspace, Home: c.Workspace}
 	if c.Policy.Text(policy.Home) != "workspace" {
-		spec.Home = realHome(c.Host)
+		spec.Home = hostfs.Resolve(c.Host.Home).Path
 	}
 	for entry := range c.Policy.All() {
 		rule := link.CommandRule{List: link.CommandList(entry.ListID), Text: entry.Text, Origin: entry.Origin}
@@ -41,6 +43,18 @@ func (c *Config) Commands() link.Commands {
 	for dir := range strings.SplitSeq(search, ":") {
 		if path.IsAbs(dir) {
 			spec.Path = append(spec.Path, path.Clean(dir))
+		}
+	}
+	return spec
+}
+
+// ForSandbox is Spec for one sandbox. On a backend with no mounts, the sandbox's own folders have paths on the host,
+// and so count as writable places too.
+func (Rules) ForSandbox(c *config.Config, plan *layout.Plan, shape layout.Shape) link.Commands {
+	spec := Spec(c)
+	for _, rule := range plan.Rules {
+		if shape.Unmounted && rule.Kind == link.Scratch {
+			spec.Writable = append(spec.Writable, link.Rule{Path: rule.Path, Glob: "*"})
 		}
 	}
 	return spec
