@@ -9,6 +9,7 @@ import (
 	_ "github.com/cordon/cordon/internal/entry" // what the processes that a supervisor starts will run
 	"github.com/cordon/cordon/internal/feature/commandrules/precheck"
 	"github.com/cordon/cordon/internal/feature/limits"
+	"github.com/cordon/cordon/internal/feature/parentproxy"
 	"github.com/cordon/cordon/internal/feature/presets"
 	"github.com/cordon/cordon/internal/feature/undo/hostside"
 )
@@ -23,6 +24,7 @@ func Supervisor() *supervisor.Supervisor {
 		OpenSecrets:    openSecrets,
 		CommandRules:   precheck.Rules{},
 		Limits:         limits.Planner{},
+		NewParentProxy: parentproxy.New,
 		NewSaver:       hostside.New,
 		ResumeCopy:     copies.Resume,
 	}

@@ -26,6 +26,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/feature/httppipe"
 	"github.com/cordon/cordon/internal/feature/secret"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
@@ -46,7 +47,7 @@ func newSite(t *testing.T, handler http.HandlerFunc) *site {
 		s.note(&s.seen, fmt.Sprint(r.Method, " ", r.RequestURI, " ", r.Header, string(body)))
 		handler(w, r)
 	}))
-	server.Config.ErrorLog = wire.NoLog()
+	server.Config.ErrorLog = httppipe.NoLog()
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	address := server.Listener.Addr().String()

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/core/host/gateway"
-	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/httppipe"
 	"github.com/cordon/cordon/internal/feature/requestrules"
 )
 
@@ -41,7 +41,7 @@ func (in *interceptor) serveRequest(w http.ResponseWriter, r *http.Request, c *c
 	defer cleaner.cleanHeader(w.Header()) // which holds the trailers by then
 	proxy := &httputil.ReverseProxy{
 		Rewrite: func(p *httputil.ProxyRequest) {
-			wire.PointAt(p, c.target, c.encryption)
+			httppipe.PointAt(p, c.target, c.encryption)
 			cleaner.askForCheckable(p.Out.Header)
 		},
 		Transport: targetTransport{in, in.upstream(), c.target},
@@ -57,7 +57,7 @@ func (in *interceptor) serveRequest(w http.ResponseWriter, r *http.Request, c *c
 		},
 		BufferPool:    bufferPool{},
 		FlushInterval: 5 * time.Millisecond,
-		ErrorLog:      wire.NoLog(),
+		ErrorLog:      httppipe.NoLog(),
 	}
 	proxy.ServeHTTP(cleaner, r.WithContext(ctx))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/gateway"
 	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/feature/httppipe"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 
 // connection is the server's end of an intercepted connection.
 type connection struct {
-	wire.PipeEnd
+	httppipe.End
 	reader *bufio.Reader
 	target policy.Target
 	// encryption is how the real server is reached. It becomes TLS when the client starts TLS.
@@ -42,7 +43,7 @@ func (c *connection) Read(buffer []byte) (int, error) { return c.reader.Read(buf
 
 // sessionEnd is the other end. The gateway's session takes it for the server, so its name checks and its log apply.
 type sessionEnd struct {
-	wire.PipeEnd
+	httppipe.End
 	server *connection
 }
 
@@ -53,9 +54,9 @@ func (e sessionEnd) NeverReached() bool {
 // serve starts an HTTP server for c, and returns the connection that leads to it.
 func (in *interceptor) serve(c *connection) gateway.InterceptedConn {
 	ctx, cancel := context.WithCancel(in.gateway.Serving())
-	clientEnd, serverEnd := wire.Pipe(cancel)
+	clientEnd, serverEnd := httppipe.New(cancel)
 	c.ctx = ctx
-	c.PipeEnd = serverEnd
+	c.End = serverEnd
 	c.reader = bufio.NewReaderSize(serverEnd, copyBufferSize)
 	go in.serveHTTP(c)
 	return sessionEnd{clientEnd, c}
@@ -81,7 +82,7 @@ func (in *interceptor) serveHTTP(c *connection) {
 	}
 	server := &http.Server{
 		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { in.serveRequest(w, r, c) }),
-		ErrorLog:          wire.NoLog(),
+		ErrorLog:          httppipe.NoLog(),
 		ReadHeaderTimeout: gateway.HandshakeTimeout,
 		MaxHeaderBytes:    wire.MaxHandshake,
 		Protocols:         new(http.Protocols),
@@ -94,7 +95,7 @@ func (in *interceptor) serveHTTP(c *connection) {
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
-	wire.ServeConn(server, conn)
+	httppipe.ServeConn(server, conn)
 }
 
 func (in *interceptor) blockOtherProtocol(target policy.Target) {

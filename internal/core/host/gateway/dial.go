@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// startTLS closes conn if the handshake fails.
-func (g *Gateway) startTLS(ctx context.Context, conn net.Conn, name string) (net.Conn, error) {
+// StartTLS makes a TLS client of conn, which verifies the server's name. It closes conn if the handshake fails.
+func (g *Gateway) StartTLS(ctx context.Context, conn net.Conn, name string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, DialTimeout)
 	defer cancel()
 	secured := tls.Client(conn, &tls.Config{ServerName: name, RootCAs: g.Roots})

@@ -3,7 +3,8 @@
 //
 // Start with pipeline.go, where judgeAndDial judges every outgoing connection. Then read session.go, which follows one
 // client from accept to close, and sniff.go, which checks the host names that the client sends to the server.
-// Credentials, request rules and the cooldown are optional; they come in through Interceptor.
+// Credentials, request rules and the cooldown are optional; they come in through Interceptor. So is a company's
+// proxy, which comes in through ParentProxy.
 package gateway
 
 import (
@@ -34,6 +35,8 @@ type Options struct {
 	Policy *policy.Policy
 	// Getenv gives the host's variables, which may name a company's proxy.
 	Getenv func(name string) (string, bool)
+	// NewParentProxy may be nil. Every server is then dialled directly.
+	NewParentProxy func(*Gateway) ParentProxy
 	// Roots verify the gateway's own TLS connections. Nil means the system's roots.
 	Roots *x509.CertPool
 	// Intercept may be nil if the policy has no request rules, credentials or cooldown.
@@ -51,8 +54,8 @@ type Options struct {
 type Gateway struct {
 	Options
 	interceptor Interceptor // nil unless Options.Intercept is set
+	parent      ParentProxy // nil unless Options.NewParentProxy is set
 	hostPorts   []uint16
-	proxies     func() *proxySettings
 
 	// Tests replace these three.
 	lookup           func(ctx context.Context, network, name string) ([]netip.Addr, error)
@@ -63,6 +66,7 @@ type Gateway struct {
 	log             connectionLog
 	pipes           pipePool
 	recentlyReached targetSet // servers that a routed client need not wait for
+	unresolvable    targetSet // names on which the resolver timed out ahead of a proxy; each costs one wait
 	connectWait     waitBudget
 
 	open        atomic.Int32 // connections
@@ -87,9 +91,11 @@ func New(options Options) (*Gateway, error) {
 		handshakeTimeout: HandshakeTimeout,
 		log:              connectionLog{onAdd: options.Noted},
 	}
-	g.proxies = sync.OnceValue(func() *proxySettings { return readProxySettings(g.Getenv) })
 	g.serving, g.endServing = context.WithCancel(context.Background())
 	g.running, g.stopRunning = context.WithCancel(g.serving)
+	if g.NewParentProxy != nil {
+		g.parent = g.NewParentProxy(g)
+	}
 	if err := g.connectInterceptor(); err != nil {
 		return nil, err
 	}

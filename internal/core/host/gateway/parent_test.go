@@ -8,9 +8,10 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-
-	"github.com/cordon/cordon/internal/core/host/policy"
 )
+
+// RealParentProxy is set by parent_link_test.go, as the package's own tests cannot import a feature that imports it.
+var RealParentProxy func(*Gateway) ParentProxy
 
 // companyProxy dials nothing. Like Squid, it wants a password and makes no tunnel to port 80.
 func companyProxy(t *testing.T) string {
@@ -51,25 +52,11 @@ func TestACompanysProxy(t *testing.T) {
 	} {
 		r := newRig(t, c.answer, "allow=*", "allow=named.internal", "deny=denied.test")
 		r.env["HTTPS_PROXY"] = c.proxy
+		r.parent = RealParentProxy(r.Gateway)
 		reply, block := r.exchange(c.request), r.take(&r.blocks)
 		if all := reply + block; !strings.Contains(reply, c.reply) || !strings.Contains(block, c.block) ||
 			strings.Contains(all, "me:") || strings.Contains(all, "wrong") {
 			t.Errorf("%+v: got %q, and the block %q", c, reply, block)
-		}
-	}
-}
-
-func TestNoProxy(t *testing.T) {
-	r := newRig(t, "")
-	r.env = map[string]string{"https_proxy": "proxy.test:3128", "NO_PROXY": "a.test, .b.test c.test:22,10.0.0.0/8"}
-	for authority, direct := range map[string]bool{
-		"a.test": true, "x.a.test": true, "x.b.test": true, "c.test:22": true, "10.1.1.1": true, "localhost": true,
-		"xa.test": false, "c.test": false, "d.test:80": false,
-	} {
-		target, err := policy.ParseAuthority(authority, 443)
-		check(t, err)
-		if (r.parentProxyFor(target) == nil) != direct {
-			t.Errorf("%s: direct should be %v", authority, direct)
 		}
 	}
 }

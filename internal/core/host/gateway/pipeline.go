@@ -42,12 +42,12 @@ func (g *Gateway) judgeAndDial(ctx context.Context, target policy.Target, basis 
 	if err := g.match(target, basis); err != nil {
 		return nil, err
 	}
-	if proxy := g.parentProxyFor(target); proxy != nil {
+	if g.usesParentProxy(target) {
 		// The company's proxy resolves and dials, so steps 3 and 4 can only be taken ahead of it.
 		if err := g.checkAheadOfProxy(ctx, target, basis); err != nil {
 			return nil, err
 		}
-		return g.dialThroughProxy(ctx, proxy, target)
+		return g.parent.Dial(ctx, target)
 	}
 	found, err := g.resolve(ctx, target)
 	if err != nil {

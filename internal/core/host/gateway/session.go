@@ -102,7 +102,7 @@ func (s *Session) connect(ctx context.Context, target policy.Target, encryption 
 		}
 		conn, err := g.Dial(ctx, target, ByPolicy)
 		if err == nil && encryption == wire.TLS {
-			return g.startTLS(ctx, conn, target.Name)
+			return g.StartTLS(ctx, conn, target.Name)
 		}
 		return conn, err
 	})

@@ -158,7 +158,7 @@ func (in *inspector) describeWalls() {
 	in.describe(backend.TopicProtectedPaths, protection)
 	in.describe(backend.TopicNetwork, network)
 	in.describe(backend.TopicHostSockets, sockets)
-	_, err := gatewayOptions(in.config)
+	_, err := in.supervisor.gatewayOptions(in.config)
 	in.note(err)
 }
 

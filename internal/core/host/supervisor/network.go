@@ -35,17 +35,20 @@ func (sup *Supervisor) ClientOptions(c *config.Config) (gateway.Options, error) 
 			return gateway.Options{}, err
 		}
 	}
-	options, err := gatewayOptions(c)
+	options, err := sup.gatewayOptions(c)
 	// A client's errors say all that these two would.
 	options.Blocked = func(*gateway.BlockedError) {}
 	options.Warn = func(string) {}
 	return options, err
 }
 
-func gatewayOptions(c *config.Config) (gateway.Options, error) {
+func (sup *Supervisor) gatewayOptions(c *config.Config) (gateway.Options, error) {
 	roots, err := c.Roots()
 	isReserved := func(port uint16) bool { return reserved.Has(c.Host.StateDir(), port) }
-	return gateway.Options{Policy: c.Policy, Getenv: c.Host.Getenv, Roots: roots, IsReserved: isReserved}, err
+	return gateway.Options{
+		Policy: c.Policy, Getenv: c.Host.Getenv, NewParentProxy: sup.NewParentProxy, Roots: roots,
+		IsReserved: isReserved,
+	}, err
 }
 
 // openNetwork makes the gateway, and listens on the host's ports that the policy publishes.
@@ -53,7 +56,7 @@ func (s *Sandbox) openNetwork() error {
 	if !s.isWalled() {
 		return nil
 	}
-	options, err := gatewayOptions(s.secrets.Config)
+	options, err := s.supervisor.gatewayOptions(s.secrets.Config)
 	if err != nil {
 		return err
 	}

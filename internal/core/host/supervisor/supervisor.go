@@ -34,6 +34,8 @@ type Supervisor struct {
 	OpenSecrets  func(c *config.Config, b backend.Backend) (Secrets, error)
 	CommandRules CommandRules
 	Limits       Limits
+	// NewParentProxy lets the gateway use a company's proxy. Without it, every server is dialled directly.
+	NewParentProxy func(*gateway.Gateway) gateway.ParentProxy
 	// NewSaver connects undo to one sandbox.
 	NewSaver func(SaverOptions) Saver
 	// ResumeCopy applies the rest of the changes that a killed run was copying back from its sandbox.

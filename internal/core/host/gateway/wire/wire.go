@@ -1,5 +1,5 @@
-// Package wire holds the socket helpers that the gateway and the interceptor share: bounded reads in wire.go, and an
-// in-memory connection with an HTTP server behind it in pipe.go. It makes no decisions.
+// Package wire holds the socket helpers that the gateway and the interceptor share, such as bounded reads. It makes
+// no decisions.
 package wire
 
 import (

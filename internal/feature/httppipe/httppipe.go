@@ -1,4 +1,6 @@
-package wire
+// Package httppipe puts an HTTP server behind an in-memory connection, so that the gateway can treat it as any other
+// server. The interceptor and the parent proxy use it. Start with New and ServeConn.
+package httppipe
 
 import (
 	"errors"
@@ -10,31 +12,32 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
-// PipeEnd is one end of an in-memory connection. It reads from one net.Pipe and writes to another, so that its
+// End is one end of an in-memory connection. It reads from one net.Pipe and writes to another, so that its
 // sending half can be closed alone.
-type PipeEnd struct {
+type End struct {
 	net.Conn
 	out     net.Conn
 	onClose func()
 }
 
-// Pipe returns both ends of a connection. Closing the client's end calls onClientClose.
-func Pipe(onClientClose func()) (client, server PipeEnd) {
+// New returns both ends of a connection. Closing the client's end calls onClientClose.
+func New(onClientClose func()) (client, server End) {
 	clientIn, serverOut := net.Pipe()
 	serverIn, clientOut := net.Pipe()
-	return PipeEnd{clientIn, clientOut, onClientClose}, PipeEnd{serverIn, serverOut, func() {}}
+	return End{clientIn, clientOut, onClientClose}, End{serverIn, serverOut, func() {}}
 }
 
-func (p PipeEnd) Write(data []byte) (int, error) { return p.out.Write(data) }
+func (p End) Write(data []byte) (int, error) { return p.out.Write(data) }
 
 // CloseWrite closes the sending half.
-func (p PipeEnd) CloseWrite() error { return p.out.Close() }
+func (p End) CloseWrite() error { return p.out.Close() }
 
 // Close closes both halves.
-func (p PipeEnd) Close() error {
+func (p End) Close() error {
 	p.onClose()
 	return errors.Join(p.out.Close(), p.Conn.Close())
 }
@@ -62,9 +65,9 @@ func NoLog() *log.Logger { return log.New(io.Discard, "", 0) }
 
 // PointAt sends a proxied request to target, whichever host the request names. It also restores the query and the
 // forwarding headers, which a reverse proxy changes by default.
-func PointAt(p *httputil.ProxyRequest, target policy.Target, encryption Encryption) {
+func PointAt(p *httputil.ProxyRequest, target policy.Target, encryption wire.Encryption) {
 	scheme, defaultPort := "http", ":80"
-	if encryption == TLS {
+	if encryption == wire.TLS {
 		scheme, defaultPort = "https", ":443"
 	}
 	p.Out.URL.Scheme = scheme
