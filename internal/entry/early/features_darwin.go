@@ -1,6 +1,7 @@
 package early
 
 import (
+	"github.com/cordon/cordon/internal/backend/noneinit"
 	"github.com/cordon/cordon/internal/backend/seatbelt/seatbeltinit"
 	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
 	"github.com/cordon/cordon/internal/core/shared/link"
@@ -11,10 +12,14 @@ func Features() sandboxinit.Features {
 	return sandboxinit.Features{Guard: guardFeatures(), Mode: backendMode}
 }
 
-// backendMode returns init's mode for a backend other than none.
+// backendMode returns init's mode for a backend.
 func backendMode(name link.Mode) sandboxinit.Mode {
-	if name == link.Unmounted {
+	switch name {
+	case link.Bare:
+		return noneinit.Bare{}
+	case link.Unmounted:
 		return new(seatbeltinit.Walls)
+	default:
+		return nil
 	}
-	return nil
 }

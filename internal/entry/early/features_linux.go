@@ -3,6 +3,7 @@ package early
 import (
 	"github.com/cordon/cordon/internal/backend/adoptinit"
 	"github.com/cordon/cordon/internal/backend/landlock/landlockinit"
+	"github.com/cordon/cordon/internal/backend/noneinit"
 	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/feature/limits/watchdog"
@@ -19,9 +20,11 @@ func Features() sandboxinit.Features {
 	}
 }
 
-// backendMode returns init's mode for a backend other than native and none.
+// backendMode returns init's mode for a backend other than native.
 func backendMode(name link.Mode) sandboxinit.Mode {
 	switch name {
+	case link.Bare:
+		return noneinit.Bare{}
 	case link.Adopted:
 		return new(adoptinit.Adopted)
 	case link.Bridged:

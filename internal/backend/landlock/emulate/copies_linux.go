@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/core/shared/spawn"
+	"github.com/cordon/cordon/internal/feature/subreaper"
 )
 
 // socketCopies holds a copy of each socket that the guard has made for the command. Docker refuses pidfd_getfd, so
@@ -84,7 +84,7 @@ func (c *socketCopies) prune() {
 // findSockets returns a path in /proc for each socket that a process of the sandbox has, by its inode number.
 func findSockets() map[uint64]string {
 	found := map[uint64]string{}
-	for _, pid := range spawn.Descendants() {
+	for _, pid := range subreaper.Descendants() {
 		dir := "/proc/" + strconv.Itoa(pid) + "/fd/"
 		entries, _ := os.ReadDir(dir) //nolint:forbidigo // no command can shape /proc
 		for _, entry := range entries {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/inside/guard/notify"
 	"github.com/cordon/cordon/internal/core/inside/seccomp"
-	"github.com/cordon/cordon/internal/core/shared/spawn"
+	"github.com/cordon/cordon/internal/feature/subreaper"
 )
 
 // processes stands in for a PID namespace: it lets a call name only init's descendants. The arguments of these calls
@@ -69,7 +69,7 @@ func judgeSignal(target int) error {
 	switch {
 	case target == -1 || target == -os.Getpid():
 		return unix.EPERM
-	case target == 0, target < 0 && slices.ContainsFunc(spawn.Descendants(), isMember), isOwnProcess(target):
+	case target == 0, target < 0 && slices.ContainsFunc(subreaper.Descendants(), isMember), isOwnProcess(target):
 		return notify.ErrContinue
 	}
 	return unix.ESRCH

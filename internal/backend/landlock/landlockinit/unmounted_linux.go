@@ -17,6 +17,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/kernel"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/spawn"
+	"github.com/cordon/cordon/internal/feature/subreaper"
 )
 
 // Unmounted is the mode link.Unmounted on Linux.
@@ -36,7 +37,7 @@ func (*Unmounted) Begin(s *sandboxinit.Sandbox) error {
 			signal.Notify(make(chan os.Signal, 1), sent)
 		}
 	}
-	err := errors.Join(sandboxinit.AdoptOrphans(), unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
+	err := errors.Join(subreaper.AdoptOrphans(), unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
 	if err != nil {
 		return err
 	}
@@ -125,7 +126,7 @@ func (*Unmounted) UnshareDescriptors(script *spawn.Script) {
 
 // Processes are init's descendants.
 func (*Unmounted) Processes(command int) sandboxinit.Processes {
-	return sandboxinit.Processes{List: spawn.Descendants, KillAll: func() { killChildren(command) }}
+	return sandboxinit.Processes{List: subreaper.Descendants, KillAll: func() { killChildren(command) }}
 }
 
 // EndAll kills init's children until there are none, as the orphans of each become init's in their turn.
@@ -138,7 +139,7 @@ func killChildren(command int) {
 	if command != 0 {
 		_ = syscall.Kill(-command, syscall.SIGKILL)
 	}
-	for _, pid := range spawn.Children(os.Getpid()) {
+	for _, pid := range subreaper.Children(os.Getpid()) {
 		if group, _ := unix.Getpgid(pid); group > 1 && group != os.Getpid() {
 			_ = syscall.Kill(-group, syscall.SIGKILL)
 		}

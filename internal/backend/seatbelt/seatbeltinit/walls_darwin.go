@@ -18,6 +18,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/feature/subreaper"
 )
 
 // Walls is the mode link.Unmounted on macOS.
@@ -29,7 +30,7 @@ type Walls struct {
 }
 
 // Begin lets init survive a hang-up.
-func (*Walls) Begin(*sandboxinit.Sandbox) error { return sandboxinit.AdoptOrphans() }
+func (*Walls) Begin(*sandboxinit.Sandbox) error { return subreaper.AdoptOrphans() }
 
 // Build receives the gateway's sockets and the profile, up to the Build message.
 func (w *Walls) Build(s *sandboxinit.Sandbox) error {

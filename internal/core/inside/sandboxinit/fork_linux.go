@@ -113,6 +113,7 @@ func (s *Sandbox) ConfineThread(limits link.Limits) error {
 	return nil
 }
 
-func unshareDescriptors(script *spawn.Script) {
+// UnshareDescriptors has the child call unshare, to get its own table of descriptors.
+func UnshareDescriptors(script *spawn.Script) {
 	script.Call("leaving init's descriptors", unix.SYS_UNSHARE, unix.CLONE_FILES)
 }

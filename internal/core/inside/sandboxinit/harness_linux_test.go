@@ -1,12 +1,10 @@
 package sandboxinit
 
 import (
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -17,22 +15,8 @@ import (
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
-// crashing is a mode in which the test binary dies before Main, as a host program does whose own init fails.
-const crashing link.Mode = "crashing"
-
-// TestMain makes the test binary its own init, with no feature connected.
-func TestMain(m *testing.M) {
-	mode, isInit := OwnMode()
-	switch {
-	case !isInit:
-		os.Exit(m.Run())
-	case mode == crashing:
-		fmt.Fprintln(os.Stderr, "no database")
-		fmt.Fprint(os.Stderr, strings.Repeat("x", 1<<20))
-		syscall.Exit(2)
-	}
-	syscall.Exit(Main(mode, link.NewConn(link.InitFD, link.MaxToInit), Features{}))
-}
+// Crashing is a mode in which the test binary dies before Main, as a host program does whose own init fails.
+const Crashing link.Mode = "crashing"
 
 // patience bounds every wait, so that a fault fails a test and does not hang it.
 const patience = time.Minute

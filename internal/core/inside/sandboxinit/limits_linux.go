@@ -38,7 +38,8 @@ func (s *Sandbox) AddLimits(script *spawn.Script, l *Launch) error {
 	return nil
 }
 
-func limitProcesses(script *spawn.Script, limit int64) {
+// LimitProcesses has the child set RLIMIT_NPROC, unless limit is 0.
+func LimitProcesses(script *spawn.Script, limit int64) {
 	if limit > 0 {
 		// The kernel counts init's threads too.
 		startSpareThreads()

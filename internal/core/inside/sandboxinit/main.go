@@ -6,8 +6,8 @@
 // guard), launch (finding the program), fork (Landlock and seccomp on the child) and supervise (signals, reaping and
 // the end).
 //
-// This package implements two modes, link.Walled and link.Bare. Those that only other backends use come in through
-// Features. Most exported names exist for them.
+// This package implements one mode, link.Walled. Those of the other backends come in through Features.
+// Most exported names exist for them.
 package sandboxinit
 
 import (

@@ -1,7 +1,6 @@
 package sandboxinit
 
 import (
-	"errors"
 	"os"
 	"os/signal"
 	"strconv"
@@ -31,12 +30,8 @@ type Forker interface {
 	Fork(l *Launch, attributes *syscall.SysProcAttr) (pid int, err error)
 }
 
-func ownMode(name link.Mode) Mode {
-	if name == link.Bare {
-		return bare{}
-	}
-	return nil
-}
+// ownMode returns nil, as every mode on macOS comes in through Features.
+func ownMode(link.Mode) Mode { return nil }
 
 func (s *Sandbox) fork(l *Launch) (int, error) {
 	if files := uint64(l.Limits.NoFile); files > 0 {
@@ -51,34 +46,12 @@ func (s *Sandbox) fork(l *Launch) (int, error) {
 	return s.mode.Fork(l, attributes)
 }
 
-func (bare) Fork(l *Launch, attributes *syscall.SysProcAttr) (int, error) {
-	attr := &syscall.ProcAttr{Env: l.Env, Files: Files(l.Streams...), Sys: attributes}
-	pid, err := syscall.ForkExec(l.Program, l.Argv, attr)
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return 0, ExecError{errno}
-	}
-	return pid, err
-}
-
-func killBare(command int) {
-	// With no command yet, the group would be init's own.
-	if command != 0 {
-		SignalGroup(command, syscall.SIGKILL)
-	}
-}
-
 // Files returns descriptors in the form that syscall.ProcAttr takes.
 func Files(fds ...int) (files []uintptr) {
 	for _, fd := range fds {
 		files = append(files, uintptr(fd))
 	}
 	return files
-}
-
-// AdoptOrphans cannot do that on macOS. It only lets init survive a hang-up, so that it can clean up.
-func AdoptOrphans() error {
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
-	return nil
 }
 
 func keepDescriptorsPrivate() {

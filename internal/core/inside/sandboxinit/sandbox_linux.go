@@ -32,15 +32,12 @@ type Sandbox struct {
 	input        *inputFile // nil unless standard input was opened again
 }
 
+// ownMode returns the mode of that name if this package implements it, or nil.
 func ownMode(name link.Mode) Mode {
-	switch name {
-	case link.Walled:
+	if name == link.Walled {
 		return new(walled)
-	case link.Bare:
-		return bare{}
-	default:
-		return nil
 	}
+	return nil
 }
 
 // ReceivePlan waits for the Build message.

@@ -212,7 +212,7 @@ func TestAProbeRunsNothing(t *testing.T) {
 
 func TestAnEarlyDeathLeavesItsCause(t *testing.T) {
 	t.Parallel()
-	s := startInit(t, crashing)
+	s := startInit(t, Crashing)
 	if _, _, err := s.conn.Receive(); !errors.Is(err, io.EOF) {
 		t.Fatalf("the link gave %v", err)
 	}

@@ -72,10 +72,10 @@ func (*walled) Lingers() bool { return true }
 type Namespaced struct{}
 
 // LimitProcesses sets RLIMIT_NPROC.
-func (Namespaced) LimitProcesses(script *spawn.Script, limit int64) { limitProcesses(script, limit) }
+func (Namespaced) LimitProcesses(script *spawn.Script, limit int64) { LimitProcesses(script, limit) }
 
 // UnshareDescriptors calls unshare.
-func (Namespaced) UnshareDescriptors(script *spawn.Script) { unshareDescriptors(script) }
+func (Namespaced) UnshareDescriptors(script *spawn.Script) { UnshareDescriptors(script) }
 
 // Processes are all in the PID namespace but init.
 func (Namespaced) Processes(int) Processes {

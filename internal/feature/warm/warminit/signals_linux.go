@@ -12,7 +12,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
 	"github.com/cordon/cordon/internal/core/shared/link"
-	"github.com/cordon/cordon/internal/core/shared/spawn"
+	"github.com/cordon/cordon/internal/feature/subreaper"
 )
 
 // relay passes a client's signal or Resume on to its command.
@@ -70,7 +70,7 @@ func (s *server) timeOut(c *child) {
 func (s *server) killStrays() {
 	for pause := time.Millisecond; ; pause = min(2*pause, time.Second) {
 		s.mu.Lock()
-		for _, pid := range spawn.Children(os.Getpid()) {
+		for _, pid := range subreaper.Children(os.Getpid()) {
 			group, _ := unix.Getpgid(pid)
 			session, _ := unix.Getsid(pid)
 			if s.byPID[pid] == nil && s.byPID[group] == nil && s.byPID[session] == nil {
