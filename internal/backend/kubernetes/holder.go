@@ -23,7 +23,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/backend/initproc"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
-	"github.com/cordon/cordon/internal/core/shared/socket"
+	"github.com/cordon/cordon/internal/feature/socket"
 )
 
 // holderName is the argv[0] of a pod's holder.

@@ -22,6 +22,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/feature/program"
+	"github.com/cordon/cordon/internal/feature/umask"
 )
 
 // order is all that a holder needs to make a pod. Pods that are made from equal orders are interchangeable.
@@ -94,7 +95,7 @@ func stampOf(name string) string {
 
 // outline leaves out the content of the sandbox's own files, which differs from run to run.
 func outline(mounts []link.Mount, home string) []byte {
-	build := link.Message{Kind: link.Build, Number: hostfs.Umask(), Text: home}
+	build := link.Message{Kind: link.Build, Number: umask.Current(), Text: home}
 	for _, m := range mounts {
 		if m.Op == link.File || m.Op == link.Copy {
 			m.Source = ""

@@ -14,7 +14,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
-	"github.com/cordon/cordon/internal/core/shared/socket"
+	"github.com/cordon/cordon/internal/feature/socket"
 )
 
 // poolDir is in the state directory, and holds only sockets. Its last name is the format's version.

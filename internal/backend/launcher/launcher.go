@@ -129,7 +129,7 @@ func (p *Pipes) openSocket() error {
 	}
 	p.In = os.NewFile(uintptr(ends[1]), "link")
 	p.link = link.NewConn(ends[0], link.MaxToSupervisor)
-	p.link.AskForSender()
+	askForSender(p.link)
 	return nil
 }
 
@@ -175,7 +175,7 @@ func (p *Pipes) Await(name string, wait, kill func()) (*initproc.Process, error)
 	init.Stderr = p.awaitStderr
 	defer time.AfterFunc(startPatience, func() { _ = p.link.Close() }).Stop()
 	if p.Out == nil {
-		init.Pid = p.link.Sender()
+		init.Pid = awaitSender(p.link)
 	}
 	message, fds, err := p.link.Receive()
 	link.CloseAll(fds)

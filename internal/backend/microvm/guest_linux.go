@@ -14,8 +14,8 @@ import (
 	"github.com/cordon/cordon/internal/core/host/backend/initproc"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
-	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/feature/umask"
 )
 
 // guest is a machine that has booted. Nothing that it says is trusted.
@@ -32,7 +32,7 @@ func (g *guest) destroy() {
 // begin sends the guest its setup and the files, and opens the link. It destroys the guest if it fails.
 func (g *guest) begin(plan *layout.Plan, original *transfer.Original, c *config.Config) (*initproc.Process, error) {
 	setup := machine.Setup{
-		User: int64(os.Geteuid()), Group: int64(os.Getegid()), Umask: hostfs.Umask(), Now: time.Now().UnixNano(),
+		User: int64(os.Geteuid()), Group: int64(os.Getegid()), Umask: umask.Current(), Now: time.Now().UnixNano(),
 	}
 	head, _ := binary.Append(nil, binary.LittleEndian, setup) // its size is fixed
 	build := link.Message{Kind: link.Build, Walls: plan.Walls, Text: plan.Env["HOME"]}

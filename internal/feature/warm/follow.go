@@ -7,8 +7,8 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/job"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
-	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/feature/umask"
 )
 
 // Peer leads to a command in a warm sandbox. It is a Call, or a connection to the process that has the Call.
@@ -31,7 +31,7 @@ type follower struct {
 func Follow(request supervisor.Request, peer Peer) (supervisor.Process, error) {
 	f := &follower{request: request, peer: peer, job: job.New(request.JobOptions(), peer), done: make(chan struct{})}
 	f.job.AssumeOwnSession()
-	command := link.Command{Argv: request.Argv, Dir: request.Dir, Script: request.IsScript, Umask: hostfs.Umask()}
+	command := link.Command{Argv: request.Argv, Dir: request.Dir, Script: request.IsScript, Umask: umask.Current()}
 	for name, value := range request.Env {
 		command.Env = append(command.Env, name+"="+value)
 	}

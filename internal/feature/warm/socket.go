@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/shared/link"
-	"github.com/cordon/cordon/internal/core/shared/socket"
+	"github.com/cordon/cordon/internal/feature/socket"
 )
 
 func (s Store) atSocket(name string, use func(*net.UnixAddr) error) error {

@@ -44,6 +44,9 @@ func (c *Conn) Close() error {
 	return c.file.Close()
 }
 
+// Raw returns the socket, to set options on or to peek at.
+func (c *Conn) Raw() syscall.RawConn { return c.raw }
+
 // Send writes a message, with copies of some descriptors.
 func (c *Conn) Send(m *Message, fds ...int) error {
 	frame := m.Frame()

@@ -15,9 +15,3 @@ func SocketPair() ([2]int, error) {
 	}
 	return fds, err
 }
-
-// AskForSender does nothing, as no init that needs it runs on macOS.
-func (*Conn) AskForSender() {}
-
-// Sender returns 0.
-func (*Conn) Sender() int { return 0 }

@@ -1,4 +1,5 @@
-package hostfs
+// Package umask reads the umask, for a command that will not inherit it: one in a warm sandbox, a pod or a microVM.
+package umask
 
 import (
 	"strconv"
@@ -6,8 +7,8 @@ import (
 	"syscall"
 )
 
-// Umask reads this process's own. Setting it to learn it would race with other goroutines.
-func Umask() int64 {
+// Current returns this process's umask. Setting it to learn it would race with other goroutines.
+func Current() int64 {
 	const usual = 0o022
 	var status [256]byte
 	fd, err := syscall.Open("/proc/self/status", syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
