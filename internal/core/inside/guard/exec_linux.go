@@ -1,10 +1,7 @@
 package guard
 
 import (
-	"os"
 	"path"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -41,8 +38,7 @@ func (e *execs) judgeFirst(program string, argv []string, dir string) *Denial {
 	if !path.IsAbs(program) {
 		program = dir + "/" + program
 	}
-	byNobody := func(int) Process { return Process{} }
-	return e.judge(Exec{Path: program, Real: hostfs.Resolve(program).Path, Argv: argv, Dir: dir, By: byNobody})
+	return e.judge(Exec{Path: program, Real: hostfs.Resolve(program).Path, Argv: argv, Dir: dir})
 }
 
 func (e *execs) exec(arg pathArg, argv, flags uint64) error {
@@ -66,7 +62,7 @@ func (e *execs) exec(arg pathArg, argv, flags uint64) error {
 	case p.Info.Kind() != unix.S_IFREG || !e.hasRules():
 		return notify.ErrContinue
 	}
-	exec := Exec{Path: p.Path, Real: p.Path, Dir: e.caller.DirPath(cwd), By: ancestorsOf(e.caller.TID())}
+	exec := Exec{Path: p.Path, Real: p.Path, Dir: e.caller.DirPath(cwd), Caller: e.caller.TID()}
 	if path.IsAbs(name) {
 		exec.Path = name
 	} else if arg.dirfd == cwd {
@@ -84,28 +80,4 @@ func (e *execs) exec(arg pathArg, argv, flags uint64) error {
 		return unix.EACCES
 	}
 	return notify.ErrContinue
-}
-
-// ancestorsOf returns Exec.By for a thread. The line of ancestors stops short of init.
-func ancestorsOf(tid int) func(generation int) Process {
-	pids := []int{tid}
-	return func(generation int) Process {
-		for len(pids) <= generation {
-			parent := 0
-			if last := pids[len(pids)-1]; last != os.Getpid() {
-				parent = notify.ParentOf(last)
-			}
-			pids = append(pids, parent)
-		}
-		pid := pids[generation]
-		if pid <= 1 || pid == os.Getpid() {
-			return Process{}
-		}
-		program, _ := hostfs.Entry{Dir: cwd, Name: "/proc/" + strconv.Itoa(pid) + "/exe"}.Readlink()
-		return Process{
-			Program: program,
-			Name:    strings.TrimSuffix(string(notify.ReadProc(pid, "comm")), "\n"),
-			Argv:    strings.Split(string(notify.ReadProc(pid, "cmdline")), "\x00"),
-		}
-	}
 }

@@ -32,16 +32,8 @@ type Exec struct {
 	Path, Real string
 	Argv       []string
 	Dir        string
-	// By returns the process that asks, then its parent, and so on. Past the last it returns the zero value.
-	By func(generation int) Process
-}
-
-// Process is a running program.
-type Process struct {
-	Program string
-	// Name is the kernel's short name for the process: a script's, and not its interpreter's.
-	Name string
-	Argv []string
+	// Caller is the thread that asks, or 0 for the command's own program, which init starts.
+	Caller int
 }
 
 // Undo saves the state of paths before they change. The guard calls it with its mutex held.
