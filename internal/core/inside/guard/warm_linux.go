@@ -36,8 +36,8 @@ func (g *Guard) Begin(id int64, record string, streams []int) {
 	g.commands.begin(id, streams)
 }
 
-// Leads notes a command's first process.
-func (g *Guard) Leads(id int64, pid int) {
+// SetLeader notes a command's first process.
+func (g *Guard) SetLeader(id int64, pid int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.commands.byLeader[pid] = id

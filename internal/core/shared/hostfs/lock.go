@@ -47,9 +47,9 @@ func lock(dir string, how int, patience time.Duration) (unlock func(), err error
 	}, nil
 }
 
-// AwaitLock calls flock until it succeeds, or until goOn returns false. It polls, as a wait in the kernel cannot be
-// cancelled, and the process that holds the lock may be stopped.
-func AwaitLock(fd, how int, goOn func(waited time.Duration) bool) error {
+// AwaitLock calls flock until it succeeds, or until keepWaiting returns false. It polls, as a wait in the kernel cannot
+// be cancelled, and the process that holds the lock may be stopped.
+func AwaitLock(fd, how int, keepWaiting func(waited time.Duration) bool) error {
 	const firstPause, longestPause = 20 * time.Microsecond, 5 * time.Millisecond
 	for start := time.Now(); ; {
 		err := unix.Flock(fd, how|unix.LOCK_NB)
@@ -57,7 +57,7 @@ func AwaitLock(fd, how int, goOn func(waited time.Duration) bool) error {
 			return err
 		}
 		waited := time.Since(start)
-		if !goOn(waited) {
+		if !keepWaiting(waited) {
 			return ErrLocked
 		}
 		// The runtime's own sleep would last a millisecond, in which the guard could serve many calls.

@@ -174,7 +174,7 @@ func (s *server) start(c *child) {
 	link.CloseAll(c.fds)
 	c.pid = pid
 	s.byPID[pid] = c
-	s.sandbox.Guard.Use(func(g *guard.Guard) { g.Leads(c.id, pid) })
+	s.sandbox.Guard.Use(func(g *guard.Guard) { g.SetLeader(c.id, pid) })
 	s.tell(c, &link.Message{Kind: link.Started})
 	if timeout := c.launch.Limits.Timeout(); timeout > 0 {
 		c.timer = time.AfterFunc(timeout, func() { s.timeOut(c) })
