@@ -18,7 +18,7 @@ func (r Report) notice(text string) { r(&link.Message{Kind: link.Notice, Text: t
 
 // refuse reports a step that is not taken, and keeps what it would have written.
 func (a *applier) refuse(number int, s step, cause error) error {
-	kind := link.RefusedKind(link.DeniedWrite)
+	kind := link.DeniedWrite
 	name, hint := s.path, cause.Error()
 	if violation, isViolation := errors.AsType[*protect.Violation](cause); isViolation {
 		name = violation.Path

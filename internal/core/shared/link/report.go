@@ -1,7 +1,7 @@
 package link
 
 // FailReason says why a command did not start.
-type FailReason = int64
+type FailReason int64
 
 // The reasons for a Failed message.
 const (
