@@ -7,6 +7,7 @@ import (
 	"github.com/cordon/cordon/internal/backend/remote/copies"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 	_ "github.com/cordon/cordon/internal/entry" // what the processes that a supervisor starts will run
+	"github.com/cordon/cordon/internal/feature/advice"
 	"github.com/cordon/cordon/internal/feature/commandrules/precheck"
 	"github.com/cordon/cordon/internal/feature/limits"
 	"github.com/cordon/cordon/internal/feature/parentproxy"
@@ -24,6 +25,7 @@ func Supervisor() *supervisor.Supervisor {
 		OpenSecrets:    openSecrets,
 		CommandRules:   precheck.Rules{},
 		Limits:         limits.Planner{},
+		Advise:         advice.Explain,
 		NewParentProxy: parentproxy.New,
 		NewSaver:       hostside.New,
 		ResumeCopy:     copies.Resume,

@@ -71,6 +71,8 @@ func (sup *Supervisor) checkFeatures(request Request) error {
 		return missingFeature("limits")
 	case sup.NewSaver == nil && request.saves() != journal.SavesNone:
 		return missingFeature("undo")
+	case sup.Advise == nil && request.Explain:
+		return missingFeature("--explain")
 	}
 	return nil
 }

@@ -104,6 +104,9 @@ func (s *Sandbox) Config() *config.Config { return s.request.Config }
 // BackendName returns the name of the backend that made the walls.
 func (s *Sandbox) BackendName() string { return s.backend.Name() }
 
+// Shape returns the kind of plan that the backend needs, once FitPolicy has run.
+func (s *Sandbox) Shape() layout.Shape { return s.shape }
+
 // Plan returns what MakePlan has made.
 func (s *Sandbox) Plan() *layout.Plan { return s.plan }
 

@@ -34,6 +34,8 @@ type Supervisor struct {
 	OpenSecrets  func(c *config.Config, b backend.Backend) (Secrets, error)
 	CommandRules CommandRules
 	Limits       Limits
+	// Advise says which grant would allow an access that the kernel has refused. Without it, none is reported.
+	Advise func(s *Sandbox, kind link.RefusedKind, name string) (block Block, isWorthTelling bool)
 	// NewParentProxy lets the gateway use a company's proxy. Without it, every server is dialled directly.
 	NewParentProxy func(*gateway.Gateway) gateway.ParentProxy
 	// NewSaver connects undo to one sandbox.

@@ -1,4 +1,4 @@
-package policy
+package advice
 
 import (
 	"path"
@@ -16,8 +16,8 @@ const credentialPlaces = `.ssh .gnupg .aws .azure .kube .docker .netrc .npmrc .y
 	.config/containers/auth.json .config/google-chrome .config/chromium .mozilla .cache/huggingface/token
 	.local/share/keyrings .local/share/opencode Library/Keychains`
 
-// MayHoldCredentials reports whether granting a path would show a place where credentials are kept.
-func MayHoldCredentials(name, home string) bool {
+// isCredentialPlace reports whether granting a path would show a place where credentials are kept.
+func isCredentialPlace(name, home string) bool {
 	if isCredentialName(strings.ToLower(path.Base(name))) {
 		return true
 	}
