@@ -39,7 +39,7 @@ type Line struct {
 
 // Describe tries the backend and works out the sandbox, without running anything in it.
 func (p *Policy) Describe() *Description {
-	found := assemble.Supervisor().Inspect(p.loaded())
+	found := assemble.Inspect(p.loaded())
 	d := &Description{
 		Workspace: p.Workspace(), Backend: found.Backend, Sandboxed: found.Backend != policy.None,
 		Paths: []Line{}, Environment: []string{}, Problems: []string{},

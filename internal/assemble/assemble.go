@@ -4,11 +4,15 @@
 package assemble
 
 import (
+	"github.com/cordon/cordon/internal/backend/probe"
 	"github.com/cordon/cordon/internal/backend/remote/copies"
+	"github.com/cordon/cordon/internal/backend/scratch"
+	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 	_ "github.com/cordon/cordon/internal/entry" // what the processes that a supervisor starts will run
 	"github.com/cordon/cordon/internal/feature/advice"
 	"github.com/cordon/cordon/internal/feature/commandrules/precheck"
+	"github.com/cordon/cordon/internal/feature/inspect"
 	"github.com/cordon/cordon/internal/feature/limits"
 	"github.com/cordon/cordon/internal/feature/parentproxy"
 	"github.com/cordon/cordon/internal/feature/presets"
@@ -20,6 +24,8 @@ import (
 func Supervisor() *supervisor.Supervisor {
 	return &supervisor.Supervisor{
 		Backends:       catalog{},
+		Scratch:        scratch.Folders{},
+		Probe:          probe.Try,
 		ConfigFeatures: ConfigFeatures(),
 		ExpandPresets:  presets.Expand,
 		OpenSecrets:    openSecrets,
@@ -31,3 +37,6 @@ func Supervisor() *supervisor.Supervisor {
 		ResumeCopy:     copies.Resume,
 	}
 }
+
+// Inspect says what a run under c would get on this host. It runs no command.
+func Inspect(c *config.Config) *inspect.Inspection { return inspect.New(Supervisor().DryRun(c)) }

@@ -57,7 +57,7 @@ func (e *exam) wrapper(a *agent.Agent) {
 	case isOff:
 		faults = append(faults, "the sandbox is off ("+c.Policy.Origin(policy.Mode)+"); run `cordon on`")
 	default:
-		found := assemble.Supervisor().Inspect(c)
+		found := assemble.Inspect(c)
 		for _, problem := range found.Problems {
 			faults = append(faults, "each call fails: "+problem.Error())
 		}

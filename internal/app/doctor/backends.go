@@ -9,10 +9,10 @@ import (
 	"github.com/cordon/cordon/internal/app/settings"
 	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/backend/podman"
+	"github.com/cordon/cordon/internal/backend/scratch"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/host/scratch"
-	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/feature/inspect"
 	"github.com/cordon/cordon/internal/feature/limits"
 	"github.com/cordon/cordon/internal/feature/limits/cgroup"
 	"github.com/cordon/cordon/internal/feature/program"
@@ -34,7 +34,7 @@ func (e *exam) backends() {
 		e.add("config", Problem, "%v", err)
 		return
 	}
-	own := assemble.Supervisor().Inspect(c)
+	own := assemble.Inspect(c)
 	for _, problem := range own.Problems {
 		e.add("config", Problem, "%v", problem)
 	}
@@ -83,7 +83,7 @@ func (e *exam) image(c *config.Config) {
 // quickBackends can be tried in milliseconds, and leave nothing behind.
 var quickBackends = []string{policy.Native, policy.Bwrap, policy.Landlock, policy.Seatbelt}
 
-func (e *exam) walls(found *supervisor.Inspection) {
+func (e *exam) walls(found *inspect.Inspection) {
 	level := OK
 	for _, mechanism := range found.Mechanisms {
 		if mechanism.Key == "walls" {
@@ -117,7 +117,7 @@ func (e *exam) backend(name, workspace string) {
 		e.add(topic, Note, "%s", strings.Join(append(advice, gaps...), "; "))
 		return
 	}
-	found := assemble.Supervisor().Inspect(c)
+	found := assemble.Inspect(c)
 	for _, problem := range found.Problems {
 		e.add(topic, Note, "%v", problem)
 	}
@@ -131,7 +131,7 @@ func (e *exam) backend(name, workspace string) {
 	}
 }
 
-func (e *exam) guard(topic string, found *supervisor.Inspection) {
+func (e *exam) guard(topic string, found *inspect.Inspection) {
 	if found.NoGuard == nil {
 		e.add(topic, OK, "the write guard runs")
 		return

@@ -255,7 +255,7 @@ func (s *suite) prepare() (backend string, err error) {
 			"set XDG_CACHE_HOME to a folder that allows that, with no : in its path", path.Dir(s.root), err)
 	}
 	if c, err := first.load(attempt{}); err == nil {
-		found := assemble.Supervisor().Inspect(c)
+		found := assemble.Inspect(c)
 		s.noGuard = found.NoGuard
 		s.routes = found.Routes
 		if s.backend == policy.Auto {

@@ -15,7 +15,7 @@ import (
 	"github.com/cordon/cordon/internal/backend/microvm/vmimage"
 	"github.com/cordon/cordon/internal/backend/remote/bridge"
 	"github.com/cordon/cordon/internal/backend/remote/copies"
-	"github.com/cordon/cordon/internal/core/host/scratch"
+	"github.com/cordon/cordon/internal/backend/scratch"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/feature/program"

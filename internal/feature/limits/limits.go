@@ -94,8 +94,11 @@ func check(p *policy.Policy, b backend.Backend, byInit link.Limits) error {
 	return nil
 }
 
+// Mechanism says how the limit with one key is enforced.
+type Mechanism struct{ Key, How string }
+
 // Mechanisms says how each limit is enforced here, or would be.
-func (Planner) Mechanisms(c *config.Config, b backend.Backend) []supervisor.Mechanism {
+func Mechanisms(c *config.Config, b backend.Backend) []Mechanism {
 	site := siteFor(c, b)
 	inWalls := func(how string) string {
 		if b.Name() == policy.None {
@@ -113,7 +116,7 @@ func (Planner) Mechanisms(c *config.Config, b backend.Backend) []supervisor.Mech
 	if os.Geteuid() == 0 {
 		pids = "watchdog in init" // the kernel does not apply that rlimit to root
 	}
-	return []supervisor.Mechanism{
+	return []Mechanism{
 		{Key: policy.Memory.String(), How: cgroupOr(cgroup.Memory, "watchdog in init")},
 		{Key: policy.CPUs.String(), How: cgroupOr(cgroup.CPU, "CPU affinity, in whole cores")},
 		{Key: policy.Pids.String(), How: cgroupOr(cgroup.Pids, pids)},

@@ -67,9 +67,9 @@ func isUnfit(err error) bool {
 	return is
 }
 
-// hostFailure explains why a backend could not make its walls. It marks the error with ErrHostLacks only if the cause
+// HostFailure explains why a backend could not make its walls. It marks the error with ErrHostLacks only if the cause
 // is lasting, and no sandbox could have brought it about.
-func hostFailure(b backend.Backend, cause error) error {
+func HostFailure(b backend.Backend, cause error) error {
 	switch {
 	case !isWalled(b) || forbidsFallback(cause):
 		return cause
@@ -83,6 +83,34 @@ func hostFailure(b backend.Backend, cause error) error {
 		return diagnosis
 	}
 	return fmt.Errorf("%w: %w", ErrHostLacks, diagnosis)
+}
+
+// findCause decides whether the host is to blame for a failure before the command was sent. err may be nil.
+//
+// A backend that starts after the plan can fail because of the workspace. So only a probe, which involves nothing of
+// the workspace's, may show that the host lacks something.
+func (s *Sandbox) findCause(err error) error {
+	if err == nil || s.backend.StartsEarly() {
+		return err
+	}
+	if final, isFinal := errors.AsType[backend.NoFallbackError](err); isFinal {
+		return final
+	}
+	if errors.Is(err, backend.ErrOutdated) {
+		return err
+	}
+	lack := s.supervisor.probe(s.backend)
+	if errors.Is(lack, ErrHostLacks) || (lack != nil && layout.InsideSandbox()) {
+		return lack
+	}
+	return err
+}
+
+func (sup *Supervisor) probe(b backend.Backend) error {
+	if sup.Probe == nil || !isWalled(b) {
+		return nil
+	}
+	return sup.Probe(b)
 }
 
 func forbidsFallback(err error) bool {
@@ -102,7 +130,7 @@ func (s *Sandbox) StartError(failed *link.Message, program string, blocks *Block
 	cause := errors.New(failed.Text)
 	switch failed.FailReason() {
 	case link.FailHost:
-		return hostFailure(s.backend, cause)
+		return HostFailure(s.backend, cause)
 	case link.FailGuard:
 		return fmt.Errorf("%w: %w", ErrNoGuard, cause)
 	case link.FailDirectory:

@@ -51,7 +51,7 @@ func newSite(t *testing.T, settings ...string) *site {
 func needWalls(t *testing.T) {
 	t.Helper()
 	s := newSite(t, `backend = "native"`)
-	found := s.supervisor.Inspect(s.config)
+	found := s.supervisor.DryRun(s.config)
 	if err := errors.Join(append(found.Problems, found.NoGuard)...); err != nil {
 		testenv.Lacks(t, err.Error())
 	}

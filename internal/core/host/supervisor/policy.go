@@ -185,6 +185,9 @@ func guardLostToWorkspace(p *policy.Policy, b backend.Backend) (block Block, isL
 
 // fitConfig returns the config as a backend would enforce it. With an error, it returns c.
 func (sup *Supervisor) fitConfig(c *config.Config, b backend.Backend, warn func(string)) (*config.Config, error) {
+	if b.NeedsScratch() && sup.Scratch == nil {
+		return c, missingFeature("a scratch folder for the " + b.Name() + " backend")
+	}
 	if err := b.CheckConfig(); err != nil {
 		return c, unfitError{err}
 	}

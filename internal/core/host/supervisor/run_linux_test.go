@@ -149,6 +149,18 @@ func TestAMissingFeatureRefuses(t *testing.T) {
 	}
 }
 
+func TestARequestThatNeedsAMissingPartRefuses(t *testing.T) {
+	s := newSite(t, "fallback = true")
+	s.supervisor.Advise = nil
+	request := s.request("touch", "made")
+	request.Explain = true
+	_ = s.mustFail(request, supervisor.Unavailable, "needs --explain")
+
+	s = newSite(t, "fallback = true", `backend = "landlock"`)
+	s.supervisor.Scratch = nil
+	_ = s.mustFail(s.request("touch", "made"), supervisor.Unavailable, "needs a scratch folder")
+}
+
 func TestAnEarlyDeathIsExplained(t *testing.T) {
 	needWalls(t)
 	for _, name := range []string{"native", "landlock", "none"} {
@@ -185,11 +197,11 @@ func TestAnInitThatOnlyWritesALotStillRuns(t *testing.T) {
 	}
 }
 
-func TestInspectExplainsAnEarlyDeath(t *testing.T) {
+func TestADryRunExplainsAnEarlyDeath(t *testing.T) {
 	needWalls(t)
 	t.Setenv("LD_LIBRARY_PATH", hostinit.Panic)
 	s := newSite(t)
-	err := errors.Join(s.supervisor.Inspect(s.config).Problems...)
+	err := errors.Join(s.supervisor.DryRun(s.config).Problems...)
 	if err == nil || !strings.Contains(err.Error(), "no database") {
 		t.Error(err)
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/cordon/cordon/internal/core/host/gateway"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/host/scratch"
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
@@ -31,14 +30,14 @@ type Sandbox struct {
 	cancel    context.CancelFunc
 
 	// The steps of the start set these.
-	shape   layout.Shape
-	secrets Secrets
-	scratch *scratch.Folder // nil unless the backend needs one
-	plan    *layout.Plan
-	judge   CommandJudge // nil until a command is judged
-	init    *initproc.Process
-	cgroup  Cgroup // nil unless a limit could use one
-	network network
+	shape         layout.Shape
+	secrets       Secrets
+	removeScratch func() // nil unless the backend needs a scratch folder
+	plan          *layout.Plan
+	judge         CommandJudge // nil until a command is judged
+	init          *initproc.Process
+	cgroup        Cgroup // nil unless a limit could use one
+	network       network
 	recording
 
 	blocks   BlockLog
@@ -166,7 +165,9 @@ func (s *Sandbox) Close() {
 	if s.cgroup != nil {
 		s.cgroup.Remove()
 	}
-	s.scratch.Remove()
+	if s.removeScratch != nil {
+		s.removeScratch()
+	}
 }
 
 // Finish follows Serve and Close. It closes the gateway, sweeps the workspace if no guard ran, and ends the record.

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"syscall"
@@ -10,7 +11,6 @@ import (
 	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
-	"github.com/cordon/cordon/internal/core/host/scratch"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/spawn/forkinit"
@@ -38,7 +38,7 @@ func (s *Sandbox) MakePlan() error {
 		s.blocks.Force(block)
 	}
 	if initErr != nil {
-		return hostFailure(s.backend, initErr)
+		return HostFailure(s.backend, initErr)
 	}
 	return s.findCause(planErr)
 }
@@ -51,10 +51,10 @@ func (s *Sandbox) planWalls() (err error) {
 	}
 	shape := s.shape
 	if s.backend.NeedsScratch() {
-		if s.scratch, err = scratch.Make(s.Config().Host.StateDir()); err != nil {
+		shape.Scratch, s.removeScratch, err = s.supervisor.Scratch.Make(s.Config().Host.StateDir())
+		if err != nil {
 			return err
 		}
-		shape.Scratch = s.scratch.Path
 	}
 	if s.plan, err = newPlan(s.secrets, s.backend, shape); err != nil {
 		return err
@@ -98,7 +98,7 @@ func (s *Sandbox) prepareHost() error {
 	for _, warning := range slices.Concat(s.secrets.Warnings, s.plan.Warnings) {
 		s.warn(warning)
 	}
-	if err := createHostFiles(s.plan); err != nil {
+	if err := CreateHostFiles(s.plan); err != nil {
 		return err
 	}
 	if s.request.Prepare == nil {
@@ -107,15 +107,16 @@ func (s *Sandbox) prepareHost() error {
 	return s.request.Prepare(s.plan.Env)
 }
 
-// createHostFiles makes the folders and files that a plan needs on the host.
-func createHostFiles(plan *layout.Plan) error {
+// CreateHostFiles makes the folders and files that a plan needs on the host.
+func CreateHostFiles(plan *layout.Plan) error {
 	for _, folder := range plan.Folders {
 		if err := hostfs.MakeDir(folder.Path, folder.Mode); err != nil {
 			return fmt.Errorf("cannot make %w; private homes go where XDG_STATE_HOME says", err)
 		}
 	}
 	for name, content := range plan.Files {
-		if err := scratch.Write(name, content); err != nil {
+		//nolint:forbidigo // only Cordon chooses these paths, before any sandbox can reach the scratch folder
+		if err := os.WriteFile(name, []byte(content), 0o444); err != nil {
 			return err
 		}
 	}

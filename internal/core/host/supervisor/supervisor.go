@@ -7,7 +7,8 @@
 //   - policy.go: whether this build and this backend can enforce the policy;
 //   - start.go: the plan, the walls and the command;
 //   - serve.go: what init reports while the command runs, all of which is untrusted;
-//   - record.go and sweep.go: what is kept, and what is moved to quarantine.
+//   - record.go and sweep.go: what is kept, and what is moved to quarantine;
+//   - dryrun.go: the same steps with no effect on the host, for `cordon policy`.
 //
 // The package imports no optional backend or feature. They are the fields of Supervisor.
 package supervisor
@@ -26,6 +27,11 @@ import (
 // Only Backends is required. If a policy needs a feature that is nil, the run is refused.
 type Supervisor struct {
 	Backends backend.Catalog
+	// Scratch is for the backends that need a folder on the host.
+	Scratch Scratch
+	// Probe starts a backend with no workspace, to learn whether this host allows its walls and the guard. Without it,
+	// the failure of a backend that starts after the plan never leads to another backend, or to the fallback.
+	Probe func(backend.Backend) error
 	// ConfigFeatures is for a caller that has to load a config again, as a named warm sandbox does.
 	ConfigFeatures config.Features
 	// ExpandPresets returns a config in which presets such as @npm have their hosts.
@@ -42,6 +48,14 @@ type Supervisor struct {
 	NewSaver func(SaverOptions) Saver
 	// ResumeCopy applies the rest of the changes that a killed run was copying back from its sandbox.
 	ResumeCopy func(c *config.Config, killed journal.Run, warn func(string)) []Block
+}
+
+// Scratch makes the folder for a sandbox's own files, on a backend where init cannot make them.
+type Scratch interface {
+	// Make returns the real path of a new folder.
+	Make(stateDir string) (dir string, remove func(), err error)
+	// Example returns a path such as Make would, and makes nothing.
+	Example(stateDir string) string
 }
 
 // Secrets are the credentials and stored secrets of one sandbox. Only Inside may reach the sandbox.
@@ -81,8 +95,6 @@ type Outside struct {
 type Limits interface {
 	// Plan fails if a limit cannot be enforced.
 	Plan(c *config.Config, b backend.Backend) (LimitPlan, error)
-	// Mechanisms says how each limit is enforced, or would be.
-	Mechanisms(c *config.Config, b backend.Backend) []Mechanism
 }
 
 // LimitPlan divides the limits between init and the kernel.

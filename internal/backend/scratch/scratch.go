@@ -78,11 +78,6 @@ func claim(name string) (*Folder, error) {
 	return &Folder{name, fd}, nil
 }
 
-// Write makes a read-only file in a Folder.
-//
-//nolint:forbidigo // only Cordon chooses these paths, before any sandbox can reach the folder
-func Write(name, content string) error { return os.WriteFile(name, []byte(content), 0o444) }
-
 // Remove does nothing to a nil Folder.
 func (f *Folder) Remove() {
 	if f != nil {
@@ -95,3 +90,18 @@ func (f *Folder) Remove() {
 func Example(stateDir string) string {
 	return hostfs.Resolve(path.Join("/", stateDir, scratchDir, "0")).Path
 }
+
+// Folders implements supervisor.Scratch.
+type Folders struct{}
+
+// Make calls the package's Make.
+func (Folders) Make(stateDir string) (dir string, remove func(), err error) {
+	folder, err := Make(stateDir)
+	if err != nil {
+		return "", nil, err
+	}
+	return folder.Path, folder.Remove, nil
+}
+
+// Example calls the package's Example.
+func (Folders) Example(stateDir string) string { return Example(stateDir) }
