@@ -22,7 +22,8 @@ func (b *builder) command(name string, args ...string) (*exec.Cmd, error) {
 	found, env, err := program.ForBackend(b.config, name)
 	// A plain user's PATH may lack /sbin.
 	system := "/sbin/" + name
-	if errors.Is(err, program.ErrAbsent) && hostfs.Resolve(system).IsProgram() && program.NewFinder(b.config).IsSafe(system) {
+	if errors.Is(err, program.ErrAbsent) && hostfs.Resolve(system).IsProgram() &&
+		program.NewFinder(b.config).IsSafe(system) {
 		found, err = system, nil
 	}
 	if err != nil {
