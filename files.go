@@ -20,14 +20,14 @@ import (
 // wraps a *BlockedError if the policy was the cause.
 type Files struct {
 	policy *Policy
-	access *files.Guard
+	access *files.FS
 }
 
 // Files returns the file operations that obey this policy.
 func (p *Policy) Files() *Files { return &Files{p, files.New(p.loaded())} }
 
 func (f *Files) failure(op, name string, err error) error {
-	if refusal, ok := errors.AsType[*files.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*files.DeniedError](err); ok {
 		err = f.policy.blocked(refusal.Category, refusal.Path, refusal.Hint)
 	} else if err == nil {
 		return nil

@@ -33,7 +33,7 @@ func (s *fileSystem) hostPath(name string) string {
 }
 
 func (s *fileSystem) errno(err error) wasi.Errno {
-	if refusal, ok := errors.AsType[*files.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*files.DeniedError](err); ok {
 		s.block(refusal.Category, refusal.Path, refusal.Hint)
 		return wasi.EACCES
 	}

@@ -59,7 +59,7 @@ type Module struct {
 	config    *config.Config
 	limits    policy.Limits
 	env       map[string]string
-	files     *files.Guard
+	files     *files.FS
 	transport *cordon.Transport
 	client    *http.Client
 	exports   []string

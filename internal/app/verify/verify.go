@@ -352,7 +352,7 @@ func (s *suite) agentConfigs() (results []Result) {
 				problem = launch.CheckDenials()
 			}
 		}
-		if errors.Is(problem, agent.ErrAdministrators) {
+		if errors.Is(problem, agent.ErrAdminFile) {
 			result.Verdict = Skipped
 			result.Detail = problem.Error()
 		} else if problem != nil {

@@ -79,7 +79,7 @@ func (a *PluginAnswer) judge(c *config.Config, question PluginQuestion) error {
 			check = rules.CheckWrite
 		}
 		err := check(name)
-		if refusal, ok := errors.AsType[*files.Refusal](err); ok {
+		if refusal, ok := errors.AsType[*files.DeniedError](err); ok {
 			refuse(name, supervisor.Block{Category: refusal.Category, What: refusal.Path, Hint: refusal.Hint})
 		} else if err != nil {
 			return fmt.Errorf("%s: %w", name, err)

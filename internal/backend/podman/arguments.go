@@ -102,7 +102,7 @@ func (b Backend) limitFlags() []string {
 	}
 	flags := []string{fmt.Sprint("--pids-limit=", pids)}
 	if !b.isRemote {
-		flags = append(flags, image.RootsUlimits()...)
+		flags = append(flags, image.UlimitsForRoot()...)
 	}
 	if limits.Memory > 0 && b.hasController(cgroup.Memory) {
 		memory := limits.Memory + initMemory

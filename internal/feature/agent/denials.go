@@ -13,8 +13,8 @@ import (
 	"github.com/cordon/cordon/internal/feature/commandrules/precheck"
 )
 
-// ErrAdministrators means that the agent does not get Cordon's rules, as the host has a file of its own there.
-var ErrAdministrators = errors.New("the administrator's file is in the place of Cordon's")
+// ErrAdminFile means that the agent does not get Cordon's rules, as the host has a file of its own there.
+var ErrAdminFile = errors.New("the administrator's file is in the place of Cordon's")
 
 // denials parses the files that the agent gets, and returns the commands that they deny.
 func (l *Launch) denials() (rules []string, err error) {
@@ -46,7 +46,7 @@ func (l *Launch) CheckDenials() error {
 		return err
 	}
 	if len(told) == 0 && l.lacksFile {
-		return ErrAdministrators
+		return ErrAdminFile
 	}
 	rules := commandrules.New(precheck.Spec(l.Config))
 	for _, words := range rules.Prefixes() {

@@ -23,8 +23,8 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
-// Guard performs file operations under a policy. It is safe for concurrent use.
-type Guard struct {
+// FS performs file operations under a policy. It is safe for concurrent use.
+type FS struct {
 	config *config.Config
 	// onlyGranted leaves out the places that a command has by default.
 	onlyGranted bool
@@ -36,25 +36,25 @@ type Guard struct {
 }
 
 // New allows what a command could do. It reads nothing yet.
-func New(c *config.Config) *Guard { return &Guard{config: c} }
+func New(c *config.Config) *FS { return &FS{config: c} }
 
 // NewGranted is New for what filesystem.read and filesystem.write name, and no more.
-func NewGranted(c *config.Config) *Guard { return &Guard{config: c, onlyGranted: true} }
+func NewGranted(c *config.Config) *FS { return &FS{config: c, onlyGranted: true} }
 
-// Refusal is the error for a path that the policy keeps out of reach.
-type Refusal struct{ Category, Path, Hint string }
+// DeniedError is the error for a path that the policy keeps out of reach.
+type DeniedError struct{ Category, Path, Hint string }
 
-func (r *Refusal) Error() string { return r.Path + ": " + r.Hint }
+func (e *DeniedError) Error() string { return e.Path + ": " + e.Hint }
 
 // read calls act while no other call runs.
-func (f *Guard) read(act func() error) error {
+func (f *FS) read(act func() error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return act()
 }
 
 // change calls act while no other call runs, and no command changes the workspace.
-func (f *Guard) change(act func() error) error {
+func (f *FS) change(act func() error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if recordsDir := f.recordsDir(); recordsDir != "" {
@@ -76,7 +76,7 @@ const (
 )
 
 // locate returns where a path leads, and brings the plan up to date.
-func (f *Guard) locate(name string, final finalLink) (hostfs.Place, error) {
+func (f *FS) locate(name string, final finalLink) (hostfs.Place, error) {
 	if name == "" || strings.ContainsRune(name, 0) || len(name) > unix.PathMax {
 		return hostfs.Place{}, fs.ErrInvalid
 	}
@@ -93,7 +93,7 @@ func (f *Guard) locate(name string, final finalLink) (hostfs.Place, error) {
 }
 
 // OpenFile opens a regular file, or for reading a folder.
-func (f *Guard) OpenFile(name string, flags int, mode fs.FileMode) (file *os.File, err error) {
+func (f *FS) OpenFile(name string, flags int, mode fs.FileMode) (file *os.File, err error) {
 	const allowed = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREATE | os.O_EXCL | os.O_SYNC | os.O_TRUNC
 	if flags&^allowed != 0 {
 		return nil, fs.ErrInvalid
@@ -125,7 +125,7 @@ func (f *Guard) OpenFile(name string, flags int, mode fs.FileMode) (file *os.Fil
 // ErrSpecial is the error for a device, a FIFO or a socket, which is never opened.
 var ErrSpecial = errors.New("not a regular file or a folder")
 
-func (f *Guard) open(entry hostfs.Entry, name string, flags int, mode fs.FileMode) (*os.File, error) {
+func (f *FS) open(entry hostfs.Entry, name string, flags int, mode fs.FileMode) (*os.File, error) {
 	isPlain := func(info hostfs.Info) bool { return info.Kind() == unix.S_IFREG || info.Kind() == unix.S_IFDIR }
 	// Opening a device can itself have effects, so look first.
 	if info, _ := entry.Stat(); info.Mode != 0 && !isPlain(info) && flags&os.O_EXCL == 0 {
@@ -155,7 +155,7 @@ func (f *Guard) open(entry hostfs.Entry, name string, flags int, mode fs.FileMod
 }
 
 // Readlink returns the target of a link that may be read, wherever that leads.
-func (f *Guard) Readlink(name string) (target string, err error) {
+func (f *FS) Readlink(name string) (target string, err error) {
 	err = f.read(func() error {
 		place, err := f.locate(name, itself)
 		if err == nil {
@@ -173,7 +173,7 @@ func (f *Guard) Readlink(name string) (target string, err error) {
 }
 
 // MkdirAll makes a folder and its parents.
-func (f *Guard) MkdirAll(name string, mode fs.FileMode) error {
+func (f *FS) MkdirAll(name string, mode fs.FileMode) error {
 	return f.change(func() error {
 		place, err := f.locate(name, itsTarget)
 		if err != nil {
@@ -202,7 +202,7 @@ func (f *Guard) MkdirAll(name string, mode fs.FileMode) error {
 }
 
 // Remove deletes a file, a link or an empty folder.
-func (f *Guard) Remove(name string) error {
+func (f *FS) Remove(name string) error {
 	return f.change(func() error {
 		place, err := f.locate(name, itself)
 		if err == nil {
@@ -221,7 +221,7 @@ func (f *Guard) Remove(name string) error {
 }
 
 // Rename moves a file, or a folder that holds nothing protected at either place.
-func (f *Guard) Rename(oldName, newName string) error {
+func (f *FS) Rename(oldName, newName string) error {
 	return f.change(func() error {
 		from, err := f.locate(oldName, itself)
 		if err != nil {
@@ -245,7 +245,7 @@ func (f *Guard) Rename(oldName, newName string) error {
 }
 
 // CheckRead judges a path for a program that will open it itself. A link that is swapped in afterwards is not seen.
-func (f *Guard) CheckRead(name string) error {
+func (f *FS) CheckRead(name string) error {
 	return f.read(func() error {
 		place, err := f.locate(name, itsTarget)
 		if err != nil {
@@ -256,7 +256,7 @@ func (f *Guard) CheckRead(name string) error {
 }
 
 // CheckWrite is CheckRead for a program that will write to the path.
-func (f *Guard) CheckWrite(name string) error {
+func (f *FS) CheckWrite(name string) error {
 	return f.change(func() error {
 		place, err := f.locate(name, itsTarget)
 		if err != nil {

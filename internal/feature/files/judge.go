@@ -23,7 +23,7 @@ const (
 	writing = "write"
 )
 
-func (f *Guard) recordsDir() string {
+func (f *FS) recordsDir() string {
 	if state := f.config.Host.StateDir(); state != "" {
 		return journal.RecordsDir(state, f.config.Origin)
 	}
@@ -32,7 +32,7 @@ func (f *Guard) recordsDir() string {
 
 // refresh plans as a run that started now would. A plan serves for a second, but never for a .env file:
 // whether that is hidden depends on its content.
-func (f *Guard) refresh(name string) (err error) {
+func (f *FS) refresh(name string) (err error) {
 	if f.plan == nil || time.Since(f.planned) > time.Second || paths.IsDotenv(path.Base(name)) {
 		f.plan, err = layout.New(f.config, layout.Shape{Guarded: true}, layout.Secrets{})
 		f.planned = time.Now()
@@ -43,7 +43,7 @@ func (f *Guard) refresh(name string) (err error) {
 
 // denial returns the hint of a deny_read entry that covers a path, or "".
 // The plan is not enough, as the path may be newer than the plan, or may not exist.
-func (f *Guard) denial(name string) (hint string) {
+func (f *FS) denial(name string) (hint string) {
 	for _, entry := range f.config.Policy.Entries(policy.DenyRead) {
 		if pattern := entry.Path(); !f.isException(pattern, name) && covers(pattern, name) {
 			return printable.Denial(entry.Text, entry.Origin)
@@ -53,7 +53,7 @@ func (f *Guard) denial(name string) (hint string) {
 }
 
 // isException reports whether a denial leaves a path open, and the plan shows it.
-func (f *Guard) isException(denial policy.Path, name string) bool {
+func (f *FS) isException(denial policy.Path, name string) bool {
 	exceptions := denial.Exceptions()
 	return len(exceptions) > 0 && f.plan.Sees(name) && hostfs.Lstat(name).Mode != 0 &&
 		slices.ContainsFunc(exceptions, func(open policy.Path) bool { return covers(open, name) })
@@ -68,9 +68,9 @@ func covers(pattern policy.Path, name string) bool {
 	return pattern.Covers(name)
 }
 
-func (f *Guard) checkRead(name string) error {
+func (f *FS) checkRead(name string) error {
 	if hint := f.denial(name); hint != "" {
-		return &Refusal{reading, name, hint}
+		return &DeniedError{reading, name, hint}
 	}
 	if !f.plan.Sees(name) {
 		return f.outOfReach(reading, name)
@@ -78,9 +78,9 @@ func (f *Guard) checkRead(name string) error {
 	return f.checkGranted(reading, name, policy.Read, policy.Write)
 }
 
-func (f *Guard) checkWritable(name string) error {
+func (f *FS) checkWritable(name string) error {
 	if hint := f.denial(name); hint != "" {
-		return &Refusal{writing, name, hint}
+		return &DeniedError{writing, name, hint}
 	}
 	if !f.plan.MayWrite(name) {
 		return f.outOfReach(writing, name)
@@ -88,7 +88,7 @@ func (f *Guard) checkWritable(name string) error {
 	return f.checkGranted(writing, name, policy.Write)
 }
 
-func (f *Guard) checkGranted(category, name string, keys ...policy.Key) error {
+func (f *FS) checkGranted(category, name string, keys ...policy.Key) error {
 	if !f.onlyGranted {
 		return nil
 	}
@@ -98,10 +98,10 @@ func (f *Guard) checkGranted(category, name string, keys ...policy.Key) error {
 			return nil
 		}
 	}
-	return &Refusal{category, name, f.grantHint(category, name)}
+	return &DeniedError{category, name, f.grantHint(category, name)}
 }
 
-func (f *Guard) grantHint(category, name string) string {
+func (f *FS) grantHint(category, name string) string {
 	if category == writing {
 		name = path.Dir(name) // a grant must name something that exists
 	}
@@ -109,18 +109,18 @@ func (f *Guard) grantHint(category, name string) string {
 }
 
 // outOfReach says the same whether or not the path exists.
-func (f *Guard) outOfReach(category, name string) error {
+func (f *FS) outOfReach(category, name string) error {
 	hint, grant := f.plan.Restriction(name)
 	if grant != "" {
 		hint = f.grantHint(reading, grant)
 	} else if hint == "" {
 		hint = f.grantHint(category, name)
 	}
-	return &Refusal{category, name, hint}
+	return &DeniedError{category, name, hint}
 }
 
 // decide asks with no witness, as no run stands behind these writes. So all that is judged by content is refused.
-func (f *Guard) decide(w protect.Write) error {
+func (f *FS) decide(w protect.Write) error {
 	if f.rules == nil {
 		f.rules = protect.New(f.plan.Rules, journal.NewMemory(f.recordsDir()))
 	}
@@ -128,11 +128,11 @@ func (f *Guard) decide(w protect.Write) error {
 	if decision.Outcome == protect.Allow {
 		return nil
 	}
-	return &Refusal{writing, decision.Path, f.rules.Hint(decision.Path, decision.Verdict)}
+	return &DeniedError{writing, decision.Path, f.rules.Hint(decision.Path, decision.Verdict)}
 }
 
 // checkWrite judges an act at a place. kind is that of the new file, if there is one.
-func (f *Guard) checkWrite(act protect.Act, place hostfs.Place, kind uint32) error {
+func (f *FS) checkWrite(act protect.Act, place hostfs.Place, kind uint32) error {
 	if err := f.checkWritable(place.Path); err != nil {
 		return err
 	}
@@ -144,29 +144,29 @@ func (f *Guard) checkWrite(act protect.Act, place hostfs.Place, kind uint32) err
 }
 
 // checkCreate judges a file that is made, replaced or written to.
-func (f *Guard) checkCreate(place hostfs.Place, kind uint32) error {
+func (f *FS) checkCreate(place hostfs.Place, kind uint32) error {
 	return f.checkWrite(protect.Create, place, kind)
 }
 
 // checkOtherNames refuses a file that is a hard link to a protected one.
-func (f *Guard) checkOtherNames(info hostfs.Info) error {
+func (f *FS) checkOtherNames(info hostfs.Info) error {
 	return f.decide(protect.Write{Act: protect.Modify, Was: info})
 }
 
 // checkRemove also keeps the folders and links that lead to something hidden or protected.
-func (f *Guard) checkRemove(place hostfs.Place) error {
+func (f *FS) checkRemove(place hostfs.Place) error {
 	if err := f.checkWrite(protect.Remove, place, 0); err != nil {
 		return err
 	}
 	if f.plan.IsPinned(place.Path) || !f.plan.MayWrite(path.Dir(place.Path)) {
 		const hint = "a grant or a denial names it, or something in it, so it must stay where it is"
-		return &Refusal{writing, place.Path, hint}
+		return &DeniedError{writing, place.Path, hint}
 	}
 	return nil
 }
 
 // checkMove takes a rename for the removal of each old path, and the making of each new one.
-func (f *Guard) checkMove(source hostfs.Entry, from string, to hostfs.Place) error {
+func (f *FS) checkMove(source hostfs.Entry, from string, to hostfs.Place) error {
 	info, err := source.Stat()
 	if info.Mode == 0 {
 		return cmp.Or(err, error(unix.ENOENT))

@@ -31,7 +31,7 @@ func TestVerdicts(t *testing.T) {
 	})
 }
 
-func appendTo(files *Guard, name, text string) error {
+func appendTo(files *FS, name, text string) error {
 	file, err := files.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
 		return err

@@ -47,12 +47,12 @@ func (r *Recipe) contained(verb string) (args []string) {
 		args = append(args, "--runtime="+runtime)
 	}
 	args = append(args, verb, "--network=none", "--pull=never", "--http-proxy=false", "--security-opt=label=disable")
-	return append(args, RootsUlimits()...)
+	return append(args, UlimitsForRoot()...)
 }
 
-// RootsUlimits returns podman's --ulimit flags for root. By default, podman asks for higher limits than root may
+// UlimitsForRoot returns podman's --ulimit flags for root. By default, podman asks for higher limits than root may
 // set if it is itself in a container.
-func RootsUlimits() (args []string) {
+func UlimitsForRoot() (args []string) {
 	const podmansOwn = 32768
 	for name, resource := range map[string]int{"nofile": unix.RLIMIT_NOFILE, "nproc": unix.RLIMIT_NPROC} {
 		var limit unix.Rlimit

@@ -37,7 +37,7 @@ func (w *walls) Start(build *link.Message) (init *initproc.Process, err error) {
 		return startInNamespaces(w.view)
 	case kernel.LandlockABI() == 0:
 		lack := errors.New("the node's kernel has no Landlock")
-		return nil, copies.Refusal{Reason: link.FailHost, Err: lack}
+		return nil, copies.StartError{Reason: link.FailHost, Err: lack}
 	}
 	build.Walls.Mounts = w.view.mounts
 	return landlock.StartInit(w.view.mounts, recordsDir)

@@ -24,13 +24,13 @@ type Walls interface {
 	Fit(command *link.Command) error
 }
 
-// Refusal is an error of Walls that carries the reason for the Failed message which the host gets.
-type Refusal struct {
+// StartError is an error of Walls that carries the reason for the Failed message which the host gets.
+type StartError struct {
 	Reason link.FailReason
 	Err    error
 }
 
-func (r Refusal) Error() string { return r.Err.Error() }
+func (e StartError) Error() string { return e.Err.Error() }
 
 // Far is the far end. The first stream of its session carries the files, and the second is the bridge's.
 type Far struct {
@@ -109,11 +109,11 @@ func (f *Far) serveCommands() {
 	host := link.NewConn(ends[1], link.MaxToInit)
 	go bridge.Guest(stream, link.NewConn(ends[0], link.MaxToSupervisor), f.RaisesSignals)
 	if err := f.toInit(host); err != nil {
-		refusal, isKnown := errors.AsType[Refusal](err)
+		startErr, isKnown := errors.AsType[StartError](err)
 		if !isKnown {
-			refusal.Reason = link.FailSetup
+			startErr.Reason = link.FailSetup
 		}
-		_ = host.Send(link.NewFailed(refusal.Reason, err.Error()))
+		_ = host.Send(link.NewFailed(startErr.Reason, err.Error()))
 	}
 }
 
