@@ -183,9 +183,10 @@ func (p *Pipes) Await(name string, wait, kill func()) (*initproc.Process, error)
 		return init, nil
 	}
 	init.End()
-	if err == nil {
-		const format = "%s started Cordon %.50s as init, and this is %s; use one version for both"
-		return nil, fmt.Errorf(format, name, message.Text, link.Version())
+	// Another version may frame its messages differently, so what it sent need not decode.
+	if err == nil || errors.Is(err, link.ErrMalformed) {
+		const format = "%s started another version of Cordon as init, and this is %s; use one version for both"
+		return nil, fmt.Errorf(format, name, link.Version())
 	}
 	said := printable.Line(strings.Join(strings.Fields(p.awaitStderr()), " "))
 	return nil, errors.New(cmp.Or(said, name+" ended, or hung, and did not say why"))

@@ -5,6 +5,9 @@ import (
 	"errors"
 )
 
+// ErrMalformed is the error for a message that does not decode.
+var ErrMalformed = errors.New("malformed message on the link")
+
 // codec walks a message's fields in a fixed order, to write them or to read them. JSON would mangle arguments that are
 // not UTF-8, and reflection is slow on first use.
 type codec struct {
@@ -70,7 +73,7 @@ func decode(data []byte) (*Message, error) {
 	c := codec{data: data, reading: true}
 	m.code(&c)
 	if c.broken || len(c.data) > 0 {
-		return nil, errors.New("malformed message on the link")
+		return nil, ErrMalformed
 	}
 	return &m, nil
 }
