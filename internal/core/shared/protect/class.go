@@ -9,12 +9,15 @@ const (
 	Free Class = iota
 	// Denied allows no change, whatever filesystem.unprotect says.
 	Denied
-	// Fixed allows no change unless it is unprotected, as git's hooks do.
+	// Fixed allows no change unless it is unprotected.
 	Fixed
-	// Named is protected by its name. Git may check it out, and it may be written in a repository that the run made.
+	// Named is protected by its name. A write lands if it is harmless or came from the host, and is held otherwise.
 	Named
-	// Listed is protected because a link or a git config names it. Git may check it out.
+	// Listed is protected because a link, a git config or the host's PATH names it. Nothing says how it is read, so no
+	// new content counts as harmless.
 	Listed
+	// Hook is a hook in a git directory. It is like Listed, but no commit can hold it.
+	Hook
 
 	// The rest are git's own files, which are judged by their content.
 

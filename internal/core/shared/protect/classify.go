@@ -11,69 +11,10 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-const (
-	hooksReason   = "git runs its hooks"
-	configReason  = "git runs commands that it names"
-	pointerReason = "it tells git where its config and hooks are"
-	linkReason    = "git on the host would write through a link there"
-)
-
-const (
-	// HooksFolder is in a git directory.
-	HooksFolder = "hooks"
-	// SampleSuffix ends the files there that git init writes, and git never runs.
-	SampleSuffix = ".sample"
-)
-
-// gitFiles lists the protected names of a git directory.
-var gitFiles = []struct {
-	name string
-	Verdict
-}{
-	{HooksFolder, Verdict{Fixed, hooksReason}},
-	{"config", Verdict{Config, configReason}},
-	{"config.worktree", Verdict{Config, configReason}},
-	{"commondir", Verdict{CommonDir, pointerReason}},
-	{"gitdir", Verdict{BackPointer, "it tells which work tree the repository belongs to"}},
-	{rerereFile, Verdict{Index, indexReason}},
-}
-
-func gitFile(name string) Verdict {
-	if isIndexName(name) {
-		return Verdict{Index, indexReason}
-	}
-	name = paths.WithoutLigatures(name)
-	for i := range gitFiles {
-		if strings.EqualFold(name, gitFiles[i].name) {
-			return gitFiles[i].Verdict
-		}
-	}
-	return Verdict{}
-}
-
-// ReadOnlyGitFiles returns the names in a git directory that must be read-only where nothing can judge their content.
-// The index is not among them, as git cannot work without writing it.
-func ReadOnlyGitFiles() (names []string) {
-	for _, file := range gitFiles {
-		if file.Class != Index {
-			names = append(names, file.name)
-		}
-	}
-	return names
-}
-
 // PackageFolders hold installed packages. No tool acts on the protected names in them, but git's own files count.
 var PackageFolders = []string{"node_modules", "site-packages"}
 
 func isPackageFolder(name string) bool { return slices.Contains(PackageFolders, name) }
-
-// IsRunByGit reports whether a name in a git directory is its hooks folder, or a file that can name a command to run.
-func IsRunByGit(name string) bool {
-	class := gitFile(name).Class
-	return class == Fixed || class == Config || class == CommonDir
-}
-
-func isDotGit(name string) bool { return strings.EqualFold(name, ".git") }
 
 // Classify returns the class of a real path, for a file of some kind (an S_IF value). It goes by what has been
 // discovered so far. To learn whether a write is allowed, call Decide.
@@ -173,12 +114,6 @@ func classifyNames(root, name string, kind uint32) (verdict Verdict) {
 	return verdict
 }
 
-// isReadByGit reports whether git would read one of its own files in a folder. A commondir file needs only a HEAD
-// beside it to make the folder a git directory.
-func isReadByGit(dir string, class Class) bool {
-	return IsGitDir(dir) || (class == CommonDir && exists(dir+"/HEAD"))
-}
-
 // agentWork has, for an agent's protected folder, the subfolder that holds work and no config.
 var agentWork = map[string]string{".claude": "worktrees", ".opencode": "plans"}
 
@@ -201,26 +136,6 @@ func isAgentWork(folder, rest string, kind uint32) bool {
 func LeadsToAgentWork(root, dir string) bool {
 	work, found := agentWork[path.Base(dir)]
 	return found && classifyNames(root, dir+"/"+work, unix.S_IFDIR).Class == Free
-}
-
-// classifyGitFile classifies a path at or beneath one of git's own names. rest is the part beneath.
-func classifyGitFile(own Verdict, rest string, kind uint32) Verdict {
-	isSample := kind == unix.S_IFREG && strings.HasSuffix(rest, SampleSuffix) && !strings.Contains(rest, "/")
-	switch {
-	case own.Reason == hooksReason && (isSample || (rest == "" && kind == unix.S_IFDIR)):
-		return Verdict{}
-	case rest != "":
-		return Verdict{Fixed, own.Reason}
-	}
-	return ifRegular(own, kind)
-}
-
-// ifRegular keeps a class that goes by content only for a regular file, as nothing else has content to judge.
-func ifRegular(verdict Verdict, kind uint32) Verdict {
-	if kind != unix.S_IFREG {
-		verdict.Class = Fixed
-	}
-	return verdict
 }
 
 // classifyLink says whether a new link may be made at a path that is free for a regular file.

@@ -121,7 +121,7 @@ func (r *Rules) CheckGitDir(dir hostfs.Entry, to string) (judged map[string][]by
 		switch {
 		case verdict.Class == Free || r.isUnprotected(name):
 			return nil
-		case verdict.Class == Fixed:
+		case !verdict.Class.GoesByContent():
 			return &Violation{Path: name, Verdict: verdict}
 		}
 		data, err := child.Read(verdict.Class.MaxSize())
