@@ -3,13 +3,11 @@ package layout
 import (
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
-	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
@@ -97,25 +95,6 @@ func (p *planner) addUnsaved() {
 	for name, r := range p.hidden {
 		if p.isWritable(name) && r.reopened == nil {
 			p.addRule(link.Unsaved, name, "", "")
-		}
-	}
-}
-
-// addUserGitRules protects what the user's own git config names.
-func (p *planner) addUserGitRules(roots []string) {
-	const hooksReason = "git runs its hooks (core.hooksPath)"
-	for _, file := range p.userGit.Files {
-		p.restrictName(link.Protected, file, "", "git runs commands that it names")
-	}
-	for _, hooks := range p.userGit.Paths("core.hookspath") {
-		if hooks == "" || path.Clean(hooks) == "." {
-			continue
-		}
-		p.restrictName(link.Protected, path.Clean(p.userGit.Path(hooks, p.Workspace)), "", hooksReason)
-		if !path.IsAbs(hooks) && !strings.HasPrefix(hooks, "~") {
-			for _, root := range roots { // it holds in every repository
-				p.addRule(link.Protected, root, "**"+paths.Spell(path.Join("/", hooks), "/"), hooksReason)
-			}
 		}
 	}
 }
