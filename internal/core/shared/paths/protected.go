@@ -59,26 +59,6 @@ func IsDotenv(name string) bool {
 	return name[len(stem)] == '.' && !slices.Contains(EnvTemplates, strings.ToLower(extension))
 }
 
-// Ligature is a single character that a Mac's disk takes for several letters. strings.EqualFold does not.
-type Ligature struct{ Character, Letters string }
-
-// Ligatures lists every character whose case folding is several ASCII letters.
-var Ligatures = []Ligature{
-	{"\ufb00", "ff"}, {"\ufb01", "fi"}, {"\ufb02", "fl"}, {"\ufb03", "ffi"}, {"\ufb04", "ffl"},
-	{"\u00df", "ss"}, {"\u1e9e", "ss"}, {"\ufb05", "st"}, {"\ufb06", "st"},
-}
-
-// WithoutLigatures spells out each ligature in a name.
-func WithoutLigatures(name string) string {
-	if !strings.ContainsFunc(name, func(r rune) bool { return r >= utf8.RuneSelf }) {
-		return name
-	}
-	for _, ligature := range Ligatures {
-		name = strings.ReplaceAll(name, ligature.Character, ligature.Letters)
-	}
-	return name
-}
-
 // initials has the first byte of each of the Protections, in both cases. It is filled on first use.
 var initials struct {
 	once sync.Once
