@@ -54,13 +54,14 @@ type Run struct {
 	ExitCode int
 	Backend  string
 	Blocked  []Block
-	// Changed, Folders, Refs, GitNotes and ChangesRecorded are as in a Report. But Changed lists only the first 1,000
-	// files, of ChangedCount in all.
+	// Changed, Folders, Refs, GitNotes, HostRuns and ChangesRecorded are as in a Report. But Changed lists only the
+	// first 1,000 files, of ChangedCount in all.
 	Changed         []string
 	ChangedCount    int
 	Folders         []Folder
 	Refs            []RefChange
 	GitNotes        []string
+	HostRuns        []HostRun
 	ChangesRecorded bool
 	Warnings        []string
 	Connections     []Connection
@@ -76,6 +77,7 @@ func newRun(s runlog.Summary) Run {
 		Status: s.Status, Backend: s.Backend,
 		Changed: s.Changed, ChangedCount: s.ChangedCount, Folders: newFolders(s.Folders), Refs: newRefs(s.Refs),
 		GitNotes:        s.GitNotes,
+		HostRuns:        newHostRuns(s.HostRuns),
 		ChangesRecorded: s.ChangesRecorded, Warnings: s.Warnings,
 		Undoable: s.Undoable, Undone: s.Undone, Undoes: s.Undoes,
 	}

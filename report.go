@@ -29,6 +29,8 @@ type Report struct {
 	Refs []RefChange `json:"refs"`
 	// GitNotes says in words what else the command did to git, such as "changed what is staged".
 	GitNotes []string `json:"git_notes,omitempty"`
+	// HostRuns lists the changed files that a tool on the host runs unasked, such as a script that a git hook calls.
+	HostRuns []HostRun `json:"host_runs"`
 	// ChangesRecorded is false if the command may have changed more than is listed.
 	ChangesRecorded bool `json:"changes_recorded"`
 	// Saved is true if the run left something for `cordon undo` to take back.
@@ -60,6 +62,21 @@ func (r *Report) Config() string { return learn.Config(r.grants) }
 type Folder struct {
 	Path  string `json:"path"`
 	Files int    `json:"files"`
+}
+
+// HostRun is a changed file that a tool on the host will run. Its text is safe to print.
+type HostRun struct {
+	Path string `json:"path"`
+	// RunBy says in words what runs it, such as "git's pre-commit hook".
+	RunBy string `json:"run_by"`
+}
+
+func newHostRuns(stored []journal.HostRun) []HostRun {
+	files := make([]HostRun, len(stored))
+	for i, file := range stored {
+		files[i] = HostRun(file)
+	}
+	return files
 }
 
 // RefChange is one of git's refs that moved.
@@ -134,6 +151,7 @@ func newReport(result supervisor.Result, warnings []string) *Report {
 		Folders:         newFolders(result.Folders),
 		Refs:            newRefs(result.Refs),
 		GitNotes:        result.GitNotes,
+		HostRuns:        newHostRuns(result.HostRuns),
 		ChangesRecorded: result.Recorded,
 		Saved:           result.Saved,
 		Run:             result.Record,

@@ -495,6 +495,13 @@ components:
         from: {type: string, description: "An object, or the branch that HEAD was on. It is empty for a new ref."}
         to: {type: string, description: The same. It is empty for a deleted ref.}
         repository: {type: string, example: .git, description: Its git directory.}
+    HostRun:
+      type: object
+      description: A changed file that a tool on the host runs unasked.
+      required: [path, run_by]
+      properties:
+        path: {type: string, example: scripts/check.sh}
+        run_by: {type: string, example: git's pre-commit hook}
     Folder:
       type: object
       description: A dependency or build folder, with the number of files that changed in it.
@@ -529,6 +536,7 @@ components:
         folders: {type: array, items: {$ref: "#/components/schemas/Folder"}}
         refs: {type: array, items: {$ref: "#/components/schemas/RefChange"}, description: Known only with undo on.}
         git_notes: {type: array, items: {type: string}, description: What else it did to git.}
+        host_runs: {type: array, items: {$ref: "#/components/schemas/HostRun"}}
         changes_recorded: {type: boolean, description: False if it may have changed more than is listed.}
         saved: {type: boolean, description: Whether it left a record of changes for diff and undo.}
         warnings: {$ref: "#/components/schemas/Strings"}
@@ -561,6 +569,7 @@ components:
         changed: {$ref: "#/components/schemas/Strings"}
         changed_count: {type: integer}
         git_notes: {type: array, items: {type: string}, description: What else it did to git.}
+        host_runs: {type: array, items: {$ref: "#/components/schemas/HostRun"}}
         changes_recorded: {type: boolean, description: False if it may have changed more than is listed.}
         folders: {type: array, items: {$ref: "#/components/schemas/Folder"}}
         refs: {type: array, items: {$ref: "#/components/schemas/RefChange"}, description: Known only with undo on.}

@@ -32,6 +32,7 @@ type Summary struct {
 	ChangesRecorded bool                `json:"changes_recorded"`
 	Refs            []journal.RefChange `json:"refs"`
 	GitNotes        []string            `json:"git_notes,omitempty"`
+	HostRuns        []journal.HostRun   `json:"host_runs,omitempty"`
 	Folders         []journal.Folder    `json:"folders"`
 	Undoes          []string            `json:"undoes"`
 }
@@ -61,6 +62,7 @@ func Summarize(run journal.Run) (Summary, error) {
 		ChangesRecorded: record.Recorded || (isEndedInFirstRelease && hadGuard),
 		Refs:            append([]journal.RefChange{}, record.Refs...),
 		GitNotes:        record.GitNotes,
+		HostRuns:        record.HostRuns,
 		Folders:         append([]journal.Folder{}, record.Folders...),
 		Undoes:          append([]string{}, record.Undoes...),
 	}

@@ -17,6 +17,8 @@ type Changes struct {
 	Folders  []journal.Folder
 	Refs     []journal.RefChange
 	GitNotes []string
+	// HostRuns has the changed files that a tool on the host will run.
+	HostRuns []journal.HostRun
 	// Recorded is false if more may have changed than is listed.
 	Recorded bool
 	// Saved says that there is something to undo.

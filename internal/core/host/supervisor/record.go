@@ -152,7 +152,7 @@ func (s *Sandbox) endRecord(result Result) {
 func (r Result) Stored(warnings []string) journal.Record {
 	end := journal.Record{
 		ExitCode: r.ExitCode, Backend: r.Backend, Warnings: warnings,
-		Changed: r.Changed, Folders: r.Folders, Refs: r.Refs, GitNotes: r.GitNotes,
+		Changed: r.Changed, Folders: r.Folders, Refs: r.Refs, GitNotes: r.GitNotes, HostRuns: r.HostRuns,
 		Recorded: r.Recorded, Saved: r.Saved,
 	}
 	for _, block := range r.Blocks {

@@ -23,6 +23,7 @@ const (
 	maxListed    = 1000
 	maxRefs      = 500
 	maxFolders   = 100
+	maxHostRuns  = 100
 	maxListBytes = 64 << 10
 	// maxEventBytes bounds each kind of event on its own, so that a flood of connections cannot hide a block.
 	maxEventBytes = 128 << 10
@@ -168,6 +169,10 @@ func (l *Live) End(record Record) error {
 	record.Folders = slices.Clone(record.Folders[:min(len(record.Folders), maxFolders)])
 	for i, folder := range record.Folders {
 		record.Folders[i].Path = l.clean(folder.Path)
+	}
+	record.HostRuns = slices.Clone(record.HostRuns[:min(len(record.HostRuns), maxHostRuns)])
+	for i, file := range record.HostRuns {
+		record.HostRuns[i] = HostRun{l.clean(file.Path), l.clean(file.RunBy)}
 	}
 	for i := range record.Connections {
 		record.Connections[i].Host = l.redactor.Text(record.Connections[i].Host)

@@ -43,6 +43,7 @@ type Record struct {
 	Refs     []RefChange `json:"refs,omitempty"`
 	GitNotes []string    `json:"git_notes,omitempty"`
 	Folders  []Folder    `json:"folders,omitempty"`
+	HostRuns []HostRun   `json:"host_runs,omitempty"`
 }
 
 // Saves says how much of what a run changes is saved first.
@@ -62,6 +63,12 @@ type RefChange struct {
 	From       string `json:"from"`
 	To         string `json:"to"`
 	Repository string `json:"repository"`
+}
+
+// HostRun is a changed file that a tool on the host will run, and what runs it.
+type HostRun struct {
+	Path  string `json:"path"`
+	RunBy string `json:"run_by"`
 }
 
 // Folder counts the changed files in a dependency or build folder.
