@@ -45,7 +45,7 @@ func (r *Rules) examineFolder(dir string) {
 	for _, file := range config.Files[2:] {
 		r.follow(file, configReason)
 	}
-	for _, hooks := range r.hookFolders(config, gitDir, dir) {
+	for _, hooks := range hookFolders(config, gitDir, dir) {
 		r.follow(hooks, hooksReason+" (core.hooksPath)")
 	}
 	if repo := r.repo(gitDir); repo != nil {
@@ -78,7 +78,7 @@ func (r *Rules) loadConfig(gitDir string) *gitconfig.Loader {
 
 // hookFolders returns where core.hooksPath may lead. A relative one starts at the work tree for most hooks, and at the
 // git directory for some.
-func (r *Rules) hookFolders(config *gitconfig.Loader, gitDir, top string) (folders []string) {
+func hookFolders(config *gitconfig.Loader, gitDir, top string) (folders []string) {
 	for _, hooks := range config.Paths("core.hookspath") {
 		if hooks != "" {
 			folders = append(folders, path.Clean(config.Path(hooks, top)))

@@ -221,7 +221,7 @@ func (r *Rules) checkPointer(name string, data []byte) error {
 	if IsGitDir(r.currentPath(common)) && !isOwn && !r.IsMade(r.currentPath(common)) {
 		return fmt.Errorf("it points git to %s, whose config and hooks came with the workspace", gitDir)
 	}
-	for _, hooks := range r.hookFolders(r.loadConfig(r.currentPath(gitDir)), gitDir, parent(name)) {
+	for _, hooks := range hookFolders(r.loadConfig(r.currentPath(gitDir)), gitDir, parent(name)) {
 		place := hostfs.Resolve(r.currentPath(hooks))
 		// Another repository may name the folder as its work tree before the folder exists.
 		isTaken := place.Exists || place.Barrier != "" || len(place.Links) > 0 || r.noLinks[hooks] != ""

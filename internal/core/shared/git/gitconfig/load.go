@@ -59,11 +59,16 @@ func (l *Loader) Load(file string) {
 	if err != nil {
 		return
 	}
-	for _, setting := range Parse(data) {
+	l.Add(Parse(data), path.Dir(file))
+}
+
+// Add adds settings as if they stood in a file in dir.
+func (l *Loader) Add(settings []Setting, dir string) {
+	for _, setting := range settings {
 		condition, conditional := strings.CutPrefix(setting.Key, "includeif.")
 		condition, isPath := strings.CutSuffix(condition, ".path")
-		if setting.Key == "include.path" || (conditional && isPath && l.conditionHolds(condition, path.Dir(file))) {
-			l.Load(l.Path(setting.Value, path.Dir(file)))
+		if setting.Key == "include.path" || (conditional && isPath && l.conditionHolds(condition, dir)) {
+			l.Load(l.Path(setting.Value, dir))
 		} else {
 			l.Settings = append(l.Settings, setting)
 		}

@@ -1,7 +1,8 @@
 // Package gitconfig reads git's config files without running git, which would act on a hostile repository's
 // settings and cost a process.
 //
-// parse.go parses one file, load.go follows includes, and safe.go says which settings a sandbox may write.
+// parse.go parses one file, load.go follows includes, edit.go changes a file, and safe.go says which settings a
+// sandbox may write.
 package gitconfig
 
 import (
@@ -21,7 +22,17 @@ func Parse(data []byte) []Setting {
 // ParseExact is Parse, and also reports whether the file is so plain that git must read it the same way. Only then
 // can a check of the settings be trusted, as an odd file could hide a setting from this parser.
 func ParseExact(data []byte) (settings []Setting, exact bool) {
-	text := strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")
+	exact = scan(normalize(data), func(s Setting, _, _ int) { settings = append(settings, s) })
+	return settings, exact
+}
+
+func normalize(data []byte) string {
+	return strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")
+}
+
+// scan visits each setting, with the offsets of its name and of the end of its last line.
+func scan(text string, visit func(s Setting, start, end int)) (exact bool) {
+	size := len(text)
 	exact = !strings.ContainsAny(text, "\x00\r")
 	section := ""
 	for text = strings.TrimLeft(text, " \t\r\n"); text != ""; text = strings.TrimLeft(text, " \t\r\n") {
@@ -31,6 +42,7 @@ func ParseExact(data []byte) (settings []Setting, exact bool) {
 			exact = exact && valid
 			continue
 		}
+		start := size - len(text)
 		rest := strings.TrimLeft(text, nameCharacters)
 		key := section + "." + strings.ToLower(text[:len(text)-len(rest)])
 		named := len(rest) < len(text)
@@ -42,16 +54,16 @@ func ParseExact(data []byte) (settings []Setting, exact bool) {
 		case named && strings.HasPrefix(rest, "="):
 			var value string
 			value, text, valid = parseValue(rest[1:])
-			settings = append(settings, Setting{key, value})
+			visit(Setting{key, value}, start, size-len(text))
 			exact = exact && valid
 			continue
 		case named:
-			settings = append(settings, Setting{key, "true"})
+			visit(Setting{key, "true"}, start, size-len(rest))
 			exact = exact && (rest == "" || rest[0] == '\n')
 		}
 		_, text, _ = strings.Cut(rest, "\n")
 	}
-	return settings, exact
+	return exact
 }
 
 const nameCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
@@ -114,18 +126,10 @@ func parseValue(text string) (value, rest string, valid bool) {
 
 // Format writes settings as a config file.
 func Format(settings []Setting) []byte {
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	var out []byte
-	for _, setting := range settings {
-		section, name, _ := strings.Cut(setting.Key, ".")
-		if dot := strings.LastIndexByte(name, '.'); dot >= 0 {
-			section, name = section+` "`+escape.Replace(name[:dot])+`"`, name[dot+1:]
-		}
-		out = append(out, "["+section+"]\n\t"+name+` = "`...)
-		if strings.ContainsAny(setting.Value, "\\\"\n") {
-			setting.Value = escape.Replace(setting.Value)
-		}
-		out = append(out, setting.Value+"\"\n"...)
+	for _, s := range settings {
+		name := s.Key[strings.LastIndexByte(s.Key, '.')+1:]
+		out = append(out, header(s.Section())+"\n\t"+name+" = "+quote(s.Value)+"\n"...)
 	}
 	return out
 }
