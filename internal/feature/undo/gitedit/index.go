@@ -10,17 +10,12 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 )
 
-const (
-	// intentToAdd is the flag of an entry that `git add -N` made. It has no content yet.
-	intentToAdd = 0x2000 << 16
-	// splitExtension marks an index whose other entries are in a shared file.
-	splitExtension = "link"
-)
+// intentToAdd is the flag of an entry that `git add -N` made. It has no content yet.
+const intentToAdd = 0x2000 << 16
 
 // Staged is all that an index says of one path, except the cached status, which `git status` renews.
 // It has a mode, flags and an object for each stage. The zero value is a path that is not listed.
@@ -78,7 +73,7 @@ func ReadIndex(repo *gitrepo.Repo, data []byte) (map[string]Staged, error) {
 		return true
 	}
 	extension, err := gitrepo.ScanIndexToExtension(bytes.NewReader(data), repo.IDSize(), add)
-	if err == nil && (isOpaque || extension == splitExtension) {
+	if err == nil && (isOpaque || extension == gitrepo.SplitExtension) {
 		err = errSplitOrSparse
 	}
 	return listed, err
@@ -93,7 +88,7 @@ func IndexSum(repo *gitrepo.Repo, index io.Reader) (string, error) {
 		sum.Write(append(line, 0))
 		return true
 	})
-	if err == nil && extension == splitExtension {
+	if err == nil && extension == gitrepo.SplitExtension {
 		err = errSplitOrSparse
 	}
 	return string(sum.Sum(nil)), err
@@ -114,8 +109,7 @@ func MergeIndex(repo *gitrepo.Repo, data []byte, changes map[string]Staged) ([]b
 		return true
 	})
 	maps.Copy(listed, changes)
-	out := make([]byte, gitrepo.IndexHeaderSize)
-	var version, count uint32 = 2, 0
+	var entries []gitrepo.IndexEntry
 	for _, name := range slices.Sorted(maps.Keys(listed)) {
 		for dir := path.Dir(name); listed[name] != "" && len(dir) > 1; dir = path.Dir(dir) {
 			if listed[dir] != "" {
@@ -123,36 +117,9 @@ func MergeIndex(repo *gitrepo.Repo, data []byte, changes map[string]Staged) ([]b
 			}
 		}
 		for _, entry := range stages(repo, listed[name]) {
-			if entry.Flags>>16 != 0 {
-				version = 3
-			}
 			entry.Path, entry.Stat = []byte(name), []byte(stats[name])
-			out = appendIndexEntry(out, entry)
-			count++
+			entries = append(entries, entry)
 		}
 	}
-	copy(out, "DIRC")
-	binary.BigEndian.PutUint32(out[4:], version)
-	binary.BigEndian.PutUint32(out[8:], count)
-	sum := repo.NewHash()
-	sum.Write(out)
-	return sum.Sum(out), nil
-}
-
-func appendIndexEntry(out []byte, entry gitrepo.IndexEntry) []byte {
-	start := len(out)
-	out = append(out, make([]byte, gitrepo.StatSize)...)
-	copy(out[start:], entry.Stat)
-	binary.BigEndian.PutUint32(out[start+gitrepo.ModeOffset:], entry.Mode)
-	out = append(out, entry.ID...)
-	flags := uint16(entry.Flags) | uint16(min(len(entry.Path), gitrepo.NameLengthMask))
-	more := uint16(entry.Flags >> 16)
-	if more == 0 {
-		out = binary.BigEndian.AppendUint16(out, flags)
-	} else {
-		out = binary.BigEndian.AppendUint16(out, flags|gitrepo.ExtendedFlag)
-		out = binary.BigEndian.AppendUint16(out, more)
-	}
-	out = append(out, entry.Path...)
-	return append(out, strings.Repeat("\x00", 8-(len(out)-start)%8)...)
+	return repo.EncodeIndex(entries), nil
 }

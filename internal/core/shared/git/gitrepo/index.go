@@ -2,6 +2,7 @@ package gitrepo
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -14,12 +15,15 @@ import (
 const (
 	IndexHeaderSize = 12
 	StatSize        = 40
-	// ModeOffset is where the mode is in the status.
-	ModeOffset = 24
 	// ExtendedFlag says that two more bytes of flags follow.
 	ExtendedFlag = 0x4000
 	// NameLengthMask selects the bits of the flags that hold the path's length. A longer path sets them all.
 	NameLengthMask = 0xfff
+
+	// modeOffset is where the mode is in the status.
+	modeOffset       = 24
+	stageShift       = 12
+	skipWorktreeFlag = 0x4000 << 16
 )
 
 // IndexEntry is one tracked path. Its slices are valid only until the next entry is read.
@@ -31,6 +35,8 @@ type IndexEntry struct {
 	// Stat is the file's status, as git cached it.
 	Stat []byte
 }
+
+func (e *IndexEntry) stage() int { return int(e.Flags >> stageShift & 3) }
 
 var errMalformed = errors.New("malformed git data")
 
@@ -52,67 +58,114 @@ func ScanIndex(file io.Reader, idSize int, visit func(IndexEntry) bool) error {
 
 // ScanIndexToExtension is ScanIndex, and also returns the name of the first extension after the entries.
 func ScanIndexToExtension(file io.Reader, idSize int, visit func(IndexEntry) bool) (extension string, err error) {
-	in := bufio.NewReaderSize(file, 32<<10)
-	flagsAt := StatSize + idSize
-	fixed := make([]byte, flagsAt+2) // the part that has the same size in every entry
-	if _, err := io.ReadFull(in, fixed[:IndexHeaderSize]); err != nil || string(fixed[:4]) != "DIRC" {
-		return "", errMalformed
+	in := bufio.NewReaderSize(file, maxPath+1<<10) // room for the largest entry
+	header, _ := in.Peek(IndexHeaderSize)
+	decoder, err := newEntryDecoder(header, idSize)
+	if err != nil {
+		return "", err
 	}
-	version := binary.BigEndian.Uint32(fixed[4:])
-	count := binary.BigEndian.Uint32(fixed[8:])
-	if version < 2 || version > 4 {
-		return "", errMalformed
-	}
-	var name []byte
-	for range count {
-		size, err := io.ReadFull(in, fixed)
-		flags := uint32(binary.BigEndian.Uint16(fixed[flagsAt:]))
-		if flags&ExtendedFlag != 0 {
-			if more, err := in.Peek(2); err == nil {
-				flags |= uint32(binary.BigEndian.Uint16(more)) << 16
-			}
-			skipped, _ := in.Discard(2)
-			size += skipped
+	_, _ = in.Discard(IndexHeaderSize)
+	for decoder.left > 0 {
+		data, _ := in.Peek(in.Buffered())
+		size := decoder.decode(data)
+		if size == 0 {
+			data, _ = in.Peek(in.Size())
+			size = decoder.decode(data)
 		}
-		// Version 4 stores a path as the number of bytes to drop from the previous path, and a new suffix.
-		drop := int64(len(name))
-		if version == 4 {
-			drop = readVarint(in)
-		}
-		suffix, suffixErr := in.ReadSlice(0)
-		if err != nil || suffixErr != nil || drop < 0 || drop > int64(len(name)) || len(name) > maxPath {
+		if size == 0 {
 			return "", errMalformed
 		}
-		name = append(name[:int64(len(name))-drop], suffix[:len(suffix)-1]...)
-		// Git goes by the length in the flags, and not by the NUL. Both must give the same path.
-		if int(flags&NameLengthMask) != min(len(name), NameLengthMask) {
-			return "", errMalformed
-		}
-		if version < 4 {
-			_, _ = in.Discard(-(size + len(suffix)) & 7) // entries are padded to a multiple of 8 bytes
-		}
-		mode := binary.BigEndian.Uint32(fixed[ModeOffset:])
-		entry := IndexEntry{Path: name, ID: fixed[StatSize:flagsAt], Mode: mode, Flags: flags, Stat: fixed[:StatSize]}
-		if !visit(entry) {
+		if !visit(decoder.entry) {
 			return "", nil
 		}
+		_, _ = in.Discard(size)
 	}
 	next, _ := in.Peek(4)
 	return string(next), nil
 }
 
-// readVarint reads git's big-endian varint, or returns -1.
-func readVarint(in io.ByteReader) int64 {
-	value := int64(-1)
-	for range 8 {
-		b, err := in.ReadByte()
-		if err != nil {
-			break
+// entryDecoder decodes the entries of one index, in order.
+type entryDecoder struct {
+	version uint32
+	idSize  int
+	// left counts the entries that are still to come.
+	left  uint32
+	entry IndexEntry
+	// Version 4 stores a path as the number of bytes to drop from the previous path, and a new suffix.
+	// compressedPath is that form, and kept counts the bytes that were not dropped.
+	compressedPath []byte
+	kept           int
+}
+
+func newEntryDecoder(header []byte, idSize int) (entryDecoder, error) {
+	if len(header) < IndexHeaderSize || string(header[:4]) != "DIRC" {
+		return entryDecoder{}, errMalformed
+	}
+	version := binary.BigEndian.Uint32(header[4:])
+	if version < 2 || version > 4 {
+		return entryDecoder{}, errMalformed
+	}
+	return entryDecoder{version: version, idSize: idSize, left: binary.BigEndian.Uint32(header[8:])}, nil
+}
+
+// decode reads the entry that data starts with, and returns its size. If that is cut off or malformed, it returns 0
+// and changes nothing.
+func (d *entryDecoder) decode(data []byte) (size int) {
+	flagsAt := StatSize + d.idSize
+	pathAt := flagsAt + 2
+	if len(data) < pathAt+2 {
+		return 0
+	}
+	flags := uint32(binary.BigEndian.Uint16(data[flagsAt:]))
+	if flags&ExtendedFlag != 0 {
+		flags |= uint32(binary.BigEndian.Uint16(data[pathAt:])) << 16
+		pathAt += 2
+	}
+	suffix, kept := data[pathAt:], 0
+	if d.version == 4 {
+		drop, width := decodeVarint(suffix)
+		if drop < 0 || drop > int64(len(d.entry.Path)) {
+			return 0
 		}
+		suffix, kept = suffix[width:], len(d.entry.Path)-int(drop)
+	}
+	length := bytes.IndexByte(suffix, 0)
+	// Git goes by the length in the flags, and not by the NUL. Both must give the same path.
+	if length < 0 || kept+length > maxPath || int(flags&NameLengthMask) != min(kept+length, NameLengthMask) {
+		return 0
+	}
+	size = len(data) - len(suffix) + length + 1
+	if d.version == 4 {
+		d.entry.Path = append(d.entry.Path[:kept], suffix[:length]...)
+		d.compressedPath, d.kept = data[pathAt:size], kept
+	} else {
+		size += -size & 7 // entries are padded to a multiple of 8 bytes
+		if size > len(data) {
+			return 0
+		}
+		d.entry.Path = suffix[:length:length]
+	}
+	d.entry.Stat, d.entry.ID = data[:StatSize:StatSize], data[StatSize:flagsAt:flagsAt]
+	d.entry.Mode, d.entry.Flags = binary.BigEndian.Uint32(data[modeOffset:]), flags
+	d.left--
+	return size
+}
+
+// decodeVarint returns the value of git's big-endian varint, or -1, and how many bytes it read.
+func decodeVarint(data []byte) (value int64, width int) {
+	data = data[:min(len(data), 8)]
+	value = -1
+	for i, b := range data {
 		value = (value+1)<<7 | int64(b&0x7f)
 		if b < 0x80 {
-			return value
+			return value, i + 1
 		}
 	}
-	return -1
+	return -1, len(data)
+}
+
+func readVarint(in *bytes.Buffer) int64 {
+	value, width := decodeVarint(in.Bytes())
+	in.Next(width)
+	return value
 }

@@ -1,113 +1,231 @@
 package gitrepo
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/binary"
 	"io"
-	"math"
+	"runtime"
+	"slices"
 	"sort"
-	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
+
+// The bounds on reading one object.
+const (
+	// maxDeltas is the length of a chain, and git makes no longer one. It also ends a chain that loops.
+	maxDeltas = 4096
+	// maxDeltaBytes is for the deltas of a chain, which are in memory together.
+	maxDeltaBytes = 2 * MaxObject
+	// maxUnpacked is for all bytes that are inflated or built, in all packs that list the object.
+	maxUnpacked = 32 * MaxObject
+)
+
+// packStatus tells a pack from one that replaces it. The name has no extension.
+type packStatus struct {
+	name                   string
+	indexInfo, contentInfo hostfs.Info
+}
+
+// packFile is a pack on disk, which is mapped at its first use.
+type packFile struct {
+	packStatus
+	idSize                 int
+	indexFile, contentFile *mapping
+	pack                   pack
+}
+
+// with calls use, unless the pack cannot be read. Nothing of the pack's bytes may be kept.
+func (f *packFile) with(use func(*pack)) {
+	if f.contentFile == nil {
+		f.indexFile, f.contentFile = mapFile(f.name+".idx"), mapFile(f.name+".pack")
+		if f.indexFile == nil || f.contentFile == nil {
+			f.close()
+			return
+		}
+		f.pack = pack{f.indexFile.data, f.contentFile.data, int64(f.idSize)}
+		if mapped.Load() > maxMapped {
+			defer f.close()
+		}
+	}
+	survivingFaults(func() { use(&f.pack) })
+	runtime.KeepAlive(f)
+}
+
+func (f *packFile) close() {
+	f.indexFile.close()
+	f.contentFile.close()
+	f.indexFile, f.contentFile, f.pack = nil, nil, pack{}
+}
 
 // pack is a pack file with its index of version 2. The format is in git's gitformat-pack(5).
 type pack struct {
-	index, content io.ReaderAt
+	index, content []byte
 	idSize         int64
-	// budget is how many more bytes the chain of deltas may inflate. It also ends a chain that loops.
-	budget int
 }
 
-func (p *pack) indexBytes(at, size int64) []byte {
-	data := make([]byte, size)
-	_, _ = p.index.ReadAt(data, at)
-	return data
-}
-
-// locate returns an object's offset in the pack file, or -1.
+// locate returns an object's offset in the pack file, or a negative number.
 //
 // The index has a header, 256 running counts, and then four tables: the sorted IDs, their checksums, their
 // 4-byte offsets, and the 8-byte offsets that did not fit there.
 func (p *pack) locate(id string) int64 {
 	const idsAt, isLarge = 8 + 256*4, 1 << 31
-	count := int64(binary.BigEndian.Uint32(p.indexBytes(idsAt-4, 4)))
+	if len(p.index) < idsAt {
+		return -1
+	}
+	count := int64(binary.BigEndian.Uint32(p.index[idsAt-4:]))
+	offsetsAt := idsAt + count*(p.idSize+4)
+	largeAt := offsetsAt + 4*count
+	if largeAt > int64(len(p.index)) {
+		return -1
+	}
+	wanted := []byte(id)
 	at, found := sort.Find(int(count), func(i int) int {
-		return strings.Compare(id, string(p.indexBytes(idsAt+int64(i)*p.idSize, p.idSize)))
+		return bytes.Compare(wanted, p.index[idsAt+int64(i)*p.idSize:][:p.idSize])
 	})
 	if !found {
 		return -1
 	}
-	offsetsAt := idsAt + count*(p.idSize+4)
-	offset := int64(binary.BigEndian.Uint32(p.indexBytes(offsetsAt+4*int64(at), 4)))
-	if offset >= isLarge {
-		return int64(binary.BigEndian.Uint64(p.indexBytes(offsetsAt+4*count+8*(offset-isLarge), 8)))
+	offset := int64(binary.BigEndian.Uint32(p.index[offsetsAt+4*int64(at):]))
+	if offset < isLarge {
+		return offset
 	}
-	return offset
+	largeAt += 8 * (offset - isLarge)
+	if largeAt+8 > int64(len(p.index)) {
+		return -1
+	}
+	return int64(binary.BigEndian.Uint64(p.index[largeAt:]))
 }
 
-// read returns the commit or tree at an offset, with its deltas applied. For any other object, the kind is "".
-func (p *pack) read(offset int64) (kind string, data []byte) {
-	const commit, tree, deltaByOffset, deltaByID = 1, 2, 6, 7
-	const costPerDelta = 16 << 10 // the budget then allows 4,096, and git makes no longer chain
-	p.budget -= costPerDelta
-	if offset < 0 || p.budget < 0 {
-		return "", nil
+type packOffset struct {
+	pack   *pack
+	offset int64
+}
+
+// unpacker reads objects from packs. What it returns has yet to be checked against an ID.
+type unpacker struct {
+	inflater inflater
+	// bases are objects that other deltas may build on.
+	bases cache[packOffset, object]
+	// budget is how many more bytes may be inflated or built.
+	budget int
+}
+
+// read returns the object at an offset, with its deltas applied.
+func (u *unpacker) read(p *pack, offset int64) object {
+	type delta struct {
+		offset int64
+		data   []byte
 	}
-	in := bufio.NewReader(io.NewSectionReader(p.content, offset, math.MaxInt64-offset))
+	var chain []delta
+	base, hasBase := u.bases.get(packOffset{p, offset})
+	for held := 0; !hasBase; {
+		record, baseOffset := u.readRecord(p, offset)
+		held += len(record.data)
+		if record.kind != "" {
+			base = record
+			u.bases.put(packOffset{p, offset}, base, len(base.data))
+			break
+		}
+		if baseOffset < 0 || len(chain) == maxDeltas || held > maxDeltaBytes {
+			return object{}
+		}
+		chain = append(chain, delta{offset, record.data})
+		offset = baseOffset
+		base, hasBase = u.bases.get(packOffset{p, offset})
+	}
+	for _, step := range slices.Backward(chain) {
+		base.data = applyDelta(base.data, step.data)
+		u.budget -= len(base.data)
+		if base.data == nil || u.budget < 0 {
+			u.budget -= MaxObject // what a failed delta may have cost
+			return object{}
+		}
+		u.bases.put(packOffset{p, step.offset}, base, len(base.data))
+	}
+	return base
+}
+
+// readRecord inflates a whole object, or else a delta, which has no kind but a base. If it can read neither, there
+// is no kind, and baseOffset is negative.
+func (u *unpacker) readRecord(p *pack, offset int64) (record object, baseOffset int64) {
+	const deltaByOffset, deltaByID = 6, 7
+	const costPerRecord = 4 << 10
+	if offset < 0 || offset >= int64(len(p.content)) || u.budget < 0 {
+		return object{}, -1
+	}
+	in := bytes.NewBuffer(p.content[offset:])
 	first, _ := in.ReadByte()
+	size := uint64(first & 0xf)
 	if first >= 0x80 {
-		_, _ = binary.ReadUvarint(in) // the rest of the size
+		rest, _ := binary.ReadUvarint(in)
+		size |= min(rest, MaxObject) << 4
 	}
-	switch first >> 4 & 7 {
-	case commit:
-		return "commit", inflate(in)
-	case tree:
-		return "tree", inflate(in)
-	case deltaByOffset:
-		offset -= readVarint(in)
-	case deltaByID:
-		id := make([]byte, p.idSize)
-		_, _ = io.ReadFull(in, id)
-		offset = p.locate(string(id))
-	default:
-		return "", nil
+	if size > MaxObject {
+		return object{}, -1
 	}
-	delta := inflate(in)
-	p.budget -= len(delta)
-	kind, data = p.read(offset)
-	return kind, applyDelta(data, delta)
+	u.budget -= int(size) + costPerRecord
+	kind := first >> 4 & 7
+	record.kind = [8]string{1: "commit", 2: "tree", 3: "blob", 4: "tag"}[kind]
+	switch {
+	case kind == deltaByOffset:
+		baseOffset = offset - readVarint(in)
+	case kind == deltaByID:
+		baseOffset = p.locate(string(in.Next(int(p.idSize))))
+	case record.kind == "":
+		return object{}, -1
+	}
+	// A stream can go on for ever and give nothing, so its length is bounded too.
+	stream := u.inflater.open(bytes.NewReader(in.Next(2*int(size) + costPerRecord)))
+	record.data = make([]byte, size)
+	if _, err := io.ReadFull(stream, record.data); err != nil {
+		return object{}, -1
+	}
+	return record, baseOffset
 }
 
 // applyDelta builds an object from its base. It returns nil if the delta is malformed, or the result too large.
-func applyDelta(base, delta []byte) (out []byte) {
+func applyDelta(base, delta []byte) []byte {
 	in := bytes.NewBuffer(delta)
-	_, _ = binary.ReadUvarint(in) // the sizes of the base and of the result
-	_, _ = binary.ReadUvarint(in)
-	for in.Len() > 0 && len(out) <= MaxObject {
-		op, _ := in.ReadByte()
-		if op < 0x80 { // insert the next op bytes
-			out = append(out, in.Next(int(op))...)
-			continue
-		}
-		// Copy from the base. The bits of op say which bytes follow: four of the offset, then three of the size.
-		var fields [8]byte
-		for i := range 7 {
-			if op&(1<<i) != 0 {
-				fields[i], _ = in.ReadByte()
-			}
-		}
-		from := int(binary.LittleEndian.Uint32(fields[:]))
-		size := int(binary.LittleEndian.Uint32(fields[4:]))
-		if size == 0 {
-			size = 0x10000
-		}
-		if from+size > len(base) {
+	_, _ = binary.ReadUvarint(in) // the size of the base
+	total, err := binary.ReadUvarint(in)
+	if err != nil || total > MaxObject {
+		return nil
+	}
+	out := make([]byte, 0, total)
+	for in.Len() > 0 {
+		part := nextDeltaPart(in, base)
+		if len(part) == 0 || len(part) > cap(out)-len(out) {
 			return nil
 		}
-		out = append(out, base[from:from+size]...)
+		out = append(out, part...)
 	}
-	if in.Len() > 0 {
+	if len(out) < cap(out) {
 		return nil
 	}
 	return out
+}
+
+// nextDeltaPart reads one instruction, and returns the bytes that it adds, or nil.
+func nextDeltaPart(in *bytes.Buffer, base []byte) []byte {
+	op, _ := in.ReadByte()
+	if op < 0x80 { // insert the next op bytes
+		return in.Next(int(op))
+	}
+	// Copy from the base. The bits of op say which bytes follow: four of the offset, then three of the size.
+	var fields [8]byte
+	for i := range 7 {
+		if op&(1<<i) != 0 {
+			fields[i], _ = in.ReadByte()
+		}
+	}
+	from := int64(binary.LittleEndian.Uint32(fields[:]))
+	size := int64(binary.LittleEndian.Uint32(fields[4:]))
+	if size == 0 {
+		size = 0x10000
+	}
+	if from+size > int64(len(base)) {
+		return nil
+	}
+	return base[from : from+size]
 }

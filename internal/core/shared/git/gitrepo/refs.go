@@ -31,11 +31,11 @@ type Ref struct {
 
 // Target returns the object that the ref keeps alive, in hex, or "".
 func (r Ref) Target() string {
+	if IsHexID(r.Value) { // first, as an ordinary ref can be named like a stash
+		return r.Value
+	}
 	if commit, isStash := strings.CutPrefix(r.Name, Stash); isStash && r.Value != "" {
 		return commit
-	}
-	if IsHexID(r.Value) {
-		return r.Value
 	}
 	return ""
 }
@@ -102,9 +102,7 @@ func (s *RefStore) under(prefix string) map[string]string {
 		values = s.readStack().Refs
 	} else {
 		maps.Copy(values, s.Packed())
-		isFile := func(_ string, entry fs.DirEntry) (match, descend bool) { return !entry.IsDir(), true }
-		files, _ := hostfs.Walk(s.dir+"/"+prefix, isFile)
-		for _, file := range append(files, s.dir+"/"+Head) {
+		for _, file := range s.looseFiles(prefix) {
 			name := file[len(s.dir)+1:]
 			values[name] = s.readLoose(name)
 		}
@@ -113,6 +111,13 @@ func (s *RefStore) under(prefix string) map[string]string {
 		return value == "" || !IsRefName(name) || (name != Head && !strings.HasPrefix(name, prefix))
 	})
 	return values
+}
+
+// looseFiles returns the paths of HEAD and of the files in the folder prefix.
+func (s *RefStore) looseFiles(prefix string) []string {
+	isFile := func(_ string, entry fs.DirEntry) (match, descend bool) { return !entry.IsDir(), true }
+	files, _ := hostfs.Walk(s.dir+"/"+prefix, isFile)
+	return append(files, s.dir+"/"+Head)
 }
 
 // Get returns a ref's value, or "". It does not find single stashes.
@@ -157,6 +162,9 @@ func (s *RefStore) readLoose(name string) string {
 	text := strings.TrimSpace(string(data))
 	if target, isSymbolic := strings.CutPrefix(text, "ref:"); isSymbolic && IsRefName(strings.TrimSpace(target)) {
 		return Symbolic + strings.TrimSpace(target)
+	}
+	if end := strings.IndexAny(text, " \t\r\n\x00"); end >= 0 {
+		text = text[:end] // git ignores what follows an ID
 	}
 	if IsHexID(text) {
 		return strings.ToLower(text)

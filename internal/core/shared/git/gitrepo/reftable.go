@@ -55,15 +55,24 @@ func (s *RefStore) ReadStackWithStashes() *Stack {
 func (s *RefStore) readTables(st *Stack) *Stack {
 	st.idSize = s.IDSize
 	st.Refs = map[string]string{}
-	list, err := hostfs.ReadFile(s.dir+"/"+TableList, maxSmallFile)
+	tables, err := s.tableFiles()
 	st.IsValid = err == nil
-	for table := range strings.FieldsSeq(string(list)) {
-		data, _ := hostfs.ReadFile(s.dir+"/reftable/"+path.Base(table), maxRefs)
+	for _, table := range tables {
+		data, _ := hostfs.ReadFile(table, maxRefs)
 		if !st.addTable(data) {
 			st.IsValid = false
 		}
 	}
 	return st
+}
+
+// tableFiles returns the paths of the tables, oldest first.
+func (s *RefStore) tableFiles() (files []string, err error) {
+	list, err := hostfs.ReadFile(s.dir+"/"+TableList, maxSmallFile)
+	for table := range strings.FieldsSeq(string(list)) {
+		files = append(files, s.dir+"/reftable/"+path.Base(table))
+	}
+	return files, err
 }
 
 func (st *Stack) stashLog() (log []LogEntry) {

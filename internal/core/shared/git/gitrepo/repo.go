@@ -2,8 +2,8 @@
 //
 // The repository is hostile: every size is bounded, and every object is checked against its hash.
 //
-// Start with repo.go. tree.go finds what the branches hold at a path, which is what the protection of tracked files
-// rests on. The other files each parse one of git's formats.
+// Start with repo.go. tips.go, commit.go and tree.go read the history, staged.go says what an index brings in, and
+// indexwrite.go encodes an index for others to write. The other files each parse one of git's formats.
 package gitrepo
 
 import (
@@ -13,6 +13,7 @@ import (
 	"encoding/hex"
 	"hash"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -34,13 +35,14 @@ const (
 // Repo is a repository's common directory: the git directory that all of its worktrees share.
 //
 // An object's ID is a string of the hash's raw bytes, except where a comment says that it is in hex.
+// A Repo is not safe for concurrent use.
 type Repo struct {
 	dir     string
 	newHash func() hash.Hash
+	idSize  int
+	objectStore
 	// tips are the commits that Snapshot found.
 	tips []string
-	// trees caches parsed trees and commits, by ID.
-	trees map[string]map[string]Entry
 	// onBranches caches the answers of Held, by path.
 	onBranches map[string][]Entry
 }
@@ -50,12 +52,12 @@ func Open(commonDir string) *Repo {
 	r := &Repo{
 		dir:        commonDir,
 		newHash:    sha1.New,
-		trees:      map[string]map[string]Entry{},
+		idSize:     sha1.Size,
 		onBranches: map[string][]Entry{},
 	}
 	config, _ := hostfs.ReadFile(commonDir+"/config", gitconfig.MaxFileSize)
 	if IDSizeFromConfig(config) == sha256.Size {
-		r.newHash = sha256.New
+		r.newHash, r.idSize = sha256.New, sha256.Size
 	}
 	return r
 }
@@ -99,11 +101,11 @@ func CommonDir(gitDir string) string {
 	return gitDir
 }
 
-// IDSize returns the size of an object's ID, in bytes.
-func (r *Repo) IDSize() int { return r.newHash().Size() }
+// Dir returns the common directory, as it was given to Open.
+func (r *Repo) Dir() string { return r.dir }
 
-// NewHash returns the hash that the repository uses for IDs and checksums.
-func (r *Repo) NewHash() hash.Hash { return r.newHash() }
+// IDSize returns the size of an object's ID, in bytes.
+func (r *Repo) IDSize() int { return r.idSize }
 
 // idOf returns the ID that git gives to an object.
 func (r *Repo) idOf(kind string, data []byte) string {
@@ -114,11 +116,15 @@ func (r *Repo) idOf(kind string, data []byte) string {
 }
 
 // IsBlob reports whether checking out the blob id gives data, with either LF or CRLF line ends.
-func (r *Repo) IsBlob(id string, data []byte) bool {
-	if r.idOf("blob", data) == id {
-		return true
+func (r *Repo) IsBlob(id string, data []byte) bool { return slices.Contains(r.BlobIDs(data), id) }
+
+// BlobIDs returns the ID of data as a blob and then, if data has CRLF line ends, its ID with LF in their place.
+func (r *Repo) BlobIDs(data []byte) []string {
+	ids := []string{r.idOf("blob", data)}
+	if bytes.Contains(data, []byte("\r\n")) {
+		ids = append(ids, r.idOf("blob", bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))))
 	}
-	return r.idOf("blob", bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))) == id
+	return ids
 }
 
 // FromHex returns the raw form of an ID, or "" if text is not hex.

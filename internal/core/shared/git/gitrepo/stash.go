@@ -30,7 +30,7 @@ func (e LogEntry) String() string { return e.From + " " + e.To + " " + e.Details
 func parseLog(text string) (log []LogEntry) {
 	for line := range strings.Lines(text) {
 		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 3)
-		if len(fields) == 3 && IsHexID(fields[0]) && IsHexID(fields[1]) && fields[2] != "" {
+		if len(fields) == 3 && IsHexID(fields[0]) && IsHexID(fields[1]) && fields[2] != "" && !IsHexID(fields[2]) {
 			log = append(log, LogEntry{fields[0], fields[1], fields[2]})
 		}
 	}

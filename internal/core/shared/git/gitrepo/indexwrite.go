@@ -1,0 +1,106 @@
+package gitrepo
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+)
+
+// EncodeIndex returns an index that has the entries, which must be sorted, and no extensions.
+func (r *Repo) EncodeIndex(entries []IndexEntry) []byte {
+	version := uint32(2)
+	if slices.ContainsFunc(entries, func(entry IndexEntry) bool { return entry.Flags>>16 != 0 }) {
+		version = 3
+	}
+	out := binary.BigEndian.AppendUint32([]byte("DIRC"), version)
+	out = binary.BigEndian.AppendUint32(out, uint32(len(entries)))
+	for _, entry := range entries {
+		out = appendEntry(out, entry, nil)
+	}
+	return r.appendChecksum(out)
+}
+
+// MarkSkipped returns the index data with the skip-worktree bit of each file at one of the paths set as skip says, or
+// nil if that changes nothing. It leaves out conflicts, sparse folders, and entries that only a split index's shared
+// file has.
+func (r *Repo) MarkSkipped(
+	gitDir string, data []byte, paths []string, skip func(Staged) bool,
+) (marked []byte, err error) {
+	index, err := r.parseIndex(gitDir, data, nil)
+	if err != nil {
+		return nil, err
+	}
+	isFlipped := map[int]bool{} // by offset
+	err = index.visitPaths(paths, func(entry *IndexEntry, own *cursor) {
+		staged := entry.staged()
+		if own != nil && staged.Stage == 0 && staged.Mode != ModeTree && skip(staged) != staged.IsSkipped {
+			isFlipped[own.start] = true
+		}
+	})
+	if err != nil || len(isFlipped) == 0 {
+		return nil, err
+	}
+	marked = index.withFlipped(isFlipped)
+	// Dropping an extension can bring to the end of the file what git would then take for an offset.
+	checksum := data[len(index.body):]
+	if _, err := parseIndexFile(append(marked, checksum...), r.IDSize()); err != nil {
+		return nil, err
+	}
+	if len(bytes.Trim(checksum, "\x00")) == 0 { // index.skipHash
+		return append(marked, checksum...), nil
+	}
+	return r.appendChecksum(marked), nil
+}
+
+// withFlipped returns the body with the skip-worktree bit inverted in the entries at some offsets. That moves the
+// later entries, so the extensions that hold offsets are dropped.
+func (f *indexFile) withFlipped(isFlipped map[int]bool) []byte {
+	const growthPerEntry = 8
+	out := make([]byte, 0, len(f.body)+growthPerEntry*len(isFlipped)+f.start.idSize)
+	out = append(out, f.body[:IndexHeaderSize]...)
+	binary.BigEndian.PutUint32(out[4:], max(f.start.version, 3))
+	entries := f.cursor()
+	for entry := entries.next(); entry != nil; entry = entries.next() {
+		if isFlipped[entries.start] {
+			entry.Flags ^= skipWorktreeFlag
+			out = appendEntry(out, *entry, entries.compressedPath)
+		} else {
+			out = append(out, f.body[entries.start:entries.end]...)
+		}
+	}
+	for _, ext := range f.extensions {
+		if ext.name != endExtension && ext.name != blocksExtension {
+			out = binary.BigEndian.AppendUint32(append(out, ext.name...), uint32(len(ext.data)))
+			out = append(out, ext.data...)
+		}
+	}
+	return out
+}
+
+// appendEntry writes version 4 if it is given a compressed path, and else version 2 or 3.
+func appendEntry(out []byte, entry IndexEntry, compressedPath []byte) []byte {
+	start := len(out)
+	out = append(out, make([]byte, StatSize)...)
+	copy(out[start:], entry.Stat)
+	binary.BigEndian.PutUint32(out[start+modeOffset:], entry.Mode)
+	out = append(out, entry.ID...)
+	flags := uint16(entry.Flags)&^(ExtendedFlag|NameLengthMask) | uint16(min(len(entry.Path), NameLengthMask))
+	more := uint16(entry.Flags >> 16)
+	if more == 0 {
+		out = binary.BigEndian.AppendUint16(out, flags)
+	} else {
+		out = binary.BigEndian.AppendUint16(out, flags|ExtendedFlag)
+		out = binary.BigEndian.AppendUint16(out, more)
+	}
+	if compressedPath != nil {
+		return append(out, compressedPath...)
+	}
+	out = append(out, entry.Path...)
+	return append(out, make([]byte, 8-(len(out)-start)%8)...)
+}
+
+func (r *Repo) appendChecksum(body []byte) []byte {
+	sum := r.newHash()
+	sum.Write(body)
+	return sum.Sum(body)
+}
