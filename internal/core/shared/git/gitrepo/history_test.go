@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"sort"
 	"strings"
 	"testing"
 	"time"
@@ -265,7 +266,7 @@ func FuzzObjects(f *testing.F) {
 	})
 }
 
-// BenchmarkWalk reads up to 50,000 commits and their top trees, from the git directory in CORDON_BENCH_REPO.
+// BenchmarkWalk reads the newest 50,000 commits and their top trees, from the git directory in CORDON_BENCH_REPO.
 func BenchmarkWalk(b *testing.B) {
 	dir := os.Getenv("CORDON_BENCH_REPO")
 	if dir == "" {
@@ -273,17 +274,21 @@ func BenchmarkWalk(b *testing.B) {
 	}
 	for b.Loop() {
 		repo := Open(dir)
-		queue, seen := []string{FromHex(OpenRefs(dir).HeadCommit())}, map[string]bool{}
+		head, _ := repo.Commit(FromHex(OpenRefs(dir).HeadCommit()))
+		queue, seen := []Commit{head}, map[string]bool{}
 		count := 0
-		for ; count < min(len(queue), 50_000); count++ {
-			commit, _ := repo.Commit(queue[count])
+		for ; len(queue) > 0 && count < 50_000; count++ {
+			commit := queue[len(queue)-1]
+			queue = queue[:len(queue)-1]
 			if _, ok := repo.Lookup(commit.Tree, ".envrc"); !ok {
-				b.Fatalf("cannot read %x", queue[count])
+				b.Fatalf("cannot read the tree of %v", commit)
 			}
-			for _, parent := range commit.Parents {
-				if !seen[parent] {
-					seen[parent] = true
-					queue = append(queue, parent)
+			for _, id := range commit.Parents {
+				if !seen[id] {
+					seen[id] = true
+					parent, _ := repo.Commit(id)
+					at := sort.Search(len(queue), func(i int) bool { return queue[i].Time > parent.Time })
+					queue = slices.Insert(queue, at, parent)
 				}
 			}
 		}

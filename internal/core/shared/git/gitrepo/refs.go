@@ -66,6 +66,8 @@ type RefStore struct {
 	IsReftable bool
 
 	dir string
+	// maxBytes bounds PackedRefs, or all tables together.
+	maxBytes int64
 	// These cache PackedRefs, for as long as the file's status stays packedInfo.
 	packedInfo    hostfs.Info
 	packed        map[string]string
@@ -75,7 +77,7 @@ type RefStore struct {
 // OpenRefs reads only the repository's config.
 func OpenRefs(gitDir string) *RefStore {
 	config, _ := hostfs.ReadFile(CommonDir(gitDir)+"/config", gitconfig.MaxFileSize)
-	store := &RefStore{dir: gitDir, IDSize: IDSizeFromConfig(config), packedIsValid: true}
+	store := &RefStore{dir: gitDir, maxBytes: maxRefs, IDSize: IDSizeFromConfig(config), packedIsValid: true}
 	for _, setting := range gitconfig.Parse(config) {
 		if setting.Key == "extensions.refstorage" {
 			store.IsReftable = setting.Value == "reftable"
@@ -176,7 +178,7 @@ func (s *RefStore) readLoose(name string) string {
 func (s *RefStore) Packed() map[string]string {
 	file := s.dir + "/" + PackedRefs
 	if info := hostfs.Lstat(file); info != s.packedInfo {
-		data, _ := hostfs.ReadFile(file, maxRefs)
+		data, _ := hostfs.ReadFile(file, s.maxBytes)
 		s.packedInfo = info
 		s.packed, s.packedIsValid = parsePacked(string(data))
 	}

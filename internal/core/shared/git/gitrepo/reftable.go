@@ -57,8 +57,13 @@ func (s *RefStore) readTables(st *Stack) *Stack {
 	st.Refs = map[string]string{}
 	tables, err := s.tableFiles()
 	st.IsValid = err == nil
+	left := s.maxBytes
 	for _, table := range tables {
-		data, _ := hostfs.ReadFile(table, maxRefs)
+		data, err := hostfs.ReadFile(table, left)
+		if err != nil && !hostfs.IsAbsent(err) {
+			left = 0 // or each further name of a large file would be read up to the limit
+		}
+		left -= int64(len(data))
 		if !st.addTable(data) {
 			st.IsValid = false
 		}

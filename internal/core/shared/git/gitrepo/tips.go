@@ -57,7 +57,7 @@ func refStores(commonDir string) []*RefStore {
 	stores := []*RefStore{common}
 	for _, dir := range dirs {
 		linked := *common
-		linked.dir = dir
+		linked.dir, linked.maxBytes = dir, maxSmallFile
 		stores = append(stores, &linked)
 	}
 	return stores
