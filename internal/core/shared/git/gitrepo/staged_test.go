@@ -127,7 +127,7 @@ func TestIndexChangesHaveTreesAndConflicts(t *testing.T) {
 			t.Errorf("the entries are %v, %v", found, err)
 		}
 		check("git update-index --force-remove z")
-		// Git brings the sides back from an index that has no entry for them.
+		// Here neither index has entries for the sides, so only the record of the conflict shows them.
 		hidden := strings.ReplaceAll(conflict, `\tz`, `\ty`) + "; git update-index --force-remove y"
 		check(hidden, Staged{Path: "y", Entry: blob, Stage: 2}, Staged{Path: "y", Entry: blob, Stage: 3})
 	})
@@ -156,7 +156,7 @@ func TestMarkSkippedAgreesWithGit(t *testing.T) {
 	eachIndexFormat(t, func(t *testing.T, repo *Repo, dir string) {
 		// A split index then has entries of its own, both replaced and added.
 		paths := []string{"a/b/two", "a/new", "many/100", "top"}
-		testenv.Shell(t, dir, "for f in "+strings.Join(paths, " ")+"; do echo new > $f; done; git add .; git write-tree")
+		testenv.Shell(t, dir, "echo new | tee "+strings.Join(paths, " ")+"; git add .; git write-tree")
 		staged := testenv.Shell(t, dir, "git ls-files -s")
 		for _, skipped := range [][]string{paths, paths[1:3], nil} {
 			skip := func(entry Staged) bool { return slices.Contains(skipped, entry.Path) }
@@ -276,7 +276,8 @@ func FuzzIndex(f *testing.F) {
 	sum := shared[len(shared)-repo.IDSize():]
 	gitDir := testenv.Tree(f, map[string]string{fmt.Sprintf("%s%x", SharedIndex, sum): string(shared)})
 	bit := func(word string) string {
-		return "\x00\x00\x00\x03\x00\x00\x00\x02\x00\x00\x00\x02" + strings.Repeat("\x00", 11) + word + "\x00\x00\x00\x00"
+		const head = "\x00\x00\x00\x03\x00\x00\x00\x02\x00\x00\x00\x02"
+		return head + strings.Repeat("\x00", 11) + word + "\x00\x00\x00\x00"
 	}
 	split := indexOf(repo, []string{"", "d"}, "link"+string(sum)+bit("\x01")+bit("\x02"))
 	f.Add(shared, split)
