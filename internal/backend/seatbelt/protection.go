@@ -73,7 +73,7 @@ func (p protection) unprotected() (filters []filter) {
 		}
 		filters = append(filters, p.pattern(rule, narrow))
 		for dir := rule.Path; dir != "/"; dir = path.Dir(dir) {
-			if paths.ProtectionOf(path.Base(dir)) != "" {
+			if paths.ProtectionOf(dir) != "" {
 				filters = append(filters, allOf(p.literal(dir), isFolder))
 			}
 		}
@@ -111,36 +111,119 @@ func (p protection) addWrites() {
 // dotGit is the start of a regex for a .git at any depth.
 func dotGit() string { return anyDepth + "/" + inAnyCase(".git") }
 
-// names matches the built-in names.
+// names matches the built-in names, and a link at their leading elements.
 func (p protection) names(root string) filter {
-	if strings.EqualFold(path.Base(root), ".git") {
-		return ""
-	}
 	exemptNames := []string{inAnyCase(".git")}
 	for _, folder := range protect.PackageFolders {
 		exemptNames = append(exemptNames, exactly(folder))
 	}
 	exempt := anyDepth + "/" + either(exemptNames) + "/"
-	var names, templates []string
-	for _, protected := range paths.Protections {
-		if !paths.IsDotenv(protected.Name) {
-			names = append(names, inAnyCase(protected.Name))
-		}
+	usual, everywhere := tableRegexes(root)
+	if strings.EqualFold(path.Base(root), ".git") {
+		return p.anyName(root, everywhere)
 	}
+	var templates []string
 	for _, template := range paths.EnvTemplates {
 		templates = append(templates, inAnyCase(template))
 	}
-	// A few names to a regex keep each under the 1,023 bytes that SBPL allows a string.
-	const perRegex = 7
-	var named, aboveExempt []filter
-	for some := range slices.Chunk(names, perRegex) {
-		named = append(named, p.after(root, anyDepth+"/"+either(some)+nameEnd))
-		aboveExempt = append(aboveExempt, p.after(root, anyDepth+"/"+either(some)+exempt))
-	}
-	// People give Python environments such names, so a folder is free.
 	isTemplate := p.regex(`\.` + either(templates) + "$")
 	dotenv := p.after(root, anyDepth+"/"+inAnyCase(".env")+`(\.[^/]*)?$`).unless(isFolder, isTemplate)
-	return anyOf(anyOf(append(named, dotenv)...).unless(p.after(root, exempt)), anyOf(aboveExempt...))
+	return anyOf(
+		anyOf(p.anyName(root, usual), dotenv).unless(p.after(root, exempt)),
+		p.anyAfter(root, anyDepth+"/", usual.trees, exempt),
+		p.anyName(root, everywhere),
+	)
+}
+
+// nameRegexes has a regex for each of some names. Each starts after a slash.
+type nameRegexes struct {
+	trees, files, links []string
+	// atTop has the rest of the names whose leading elements are the root's own.
+	atTop []string
+}
+
+// tableRegexes translates paths.Protections, except for the .env files. It sets apart what holds paths.Everywhere.
+func tableRegexes(root string) (usual, everywhere nameRegexes) {
+	rootLead, _ := paths.Lead(root)
+	for _, entry := range paths.Protections {
+		into := &usual
+		if entry.Has(paths.Everywhere) {
+			into = &everywhere
+		}
+		switch {
+		case entry.Has(paths.Dotenv):
+		case entry.Has(paths.FileOnly):
+			into.files = append(into.files, spell(entry, entry.Name)...)
+		default:
+			into.trees = append(into.trees, spell(entry, entry.Name)...)
+			if rest, starts := entry.Beyond(rootLead); starts && rootLead != "" {
+				into.atTop = append(into.atTop, spell(entry, rest)...)
+			}
+		}
+		for lead := path.Dir(entry.Name); lead != "."; lead = path.Dir(lead) {
+			if regex := inAnyCase(lead); !slices.Contains(into.links, regex) {
+				into.links = append(into.links, regex)
+			}
+		}
+	}
+	return usual, everywhere
+}
+
+// spell returns the regexes for an entry's name, or for its last elements.
+func spell(entry paths.Protection, name string) (regexes []string) {
+	const anyText = "[^/]*"
+	prefix, suffix, hasStar := strings.Cut(name, "*")
+	if !hasStar {
+		return []string{inAnyCase(name)}
+	}
+	if !entry.Has(paths.Program) {
+		return []string{inAnyCase(prefix) + anyText + inAnyCase(suffix)}
+	}
+	var programs []string
+	for _, program := range paths.Shadowed {
+		programs = append(programs, inAnyCase(program))
+	}
+	for _, start := range paths.ShadowedPrefixes {
+		programs = append(programs, inAnyCase(start)+anyText)
+	}
+	for _, some := range pack(programs, roomForNames-len(inAnyCase(prefix))) {
+		regexes = append(regexes, inAnyCase(prefix)+some)
+	}
+	return regexes
+}
+
+// roomForNames keeps a regex under the 1,023 bytes that SBPL allows a string, with room for a deep root.
+const roomForNames = 600
+
+// pack joins regexes into as few choices as it can, each of about size bytes at most.
+func pack(regexes []string, size int) (choices []string) {
+	for len(regexes) > 0 {
+		count, length := 1, len(regexes[0])
+		for ; count < len(regexes) && length+len(regexes[count]) < size; count++ {
+			length += 1 + len(regexes[count])
+		}
+		choices = append(choices, either(regexes[:count]))
+		regexes = regexes[count:]
+	}
+	return choices
+}
+
+// anyAfter matches any of some names beneath root, between two regexes.
+func (p protection) anyAfter(root, before string, names []string, after string) filter {
+	var filters []filter
+	for _, some := range pack(names, roomForNames) {
+		filters = append(filters, p.after(root, before+some+after))
+	}
+	return anyOf(filters...)
+}
+
+func (p protection) anyName(root string, names nameRegexes) filter {
+	return anyOf(
+		p.anyAfter(root, anyDepth+"/", names.trees, nameEnd),
+		p.anyAfter(root, "/", names.atTop, nameEnd),
+		p.anyAfter(root, anyDepth+"/", names.files, "$").unless(isFolder),
+		allOf(isLink, p.anyAfter(root, anyDepth+"/", names.links, "$")),
+	)
 }
 
 func (p protection) hooks(root string) filter {

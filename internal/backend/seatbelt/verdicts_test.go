@@ -2,6 +2,7 @@ package seatbelt
 
 import (
 	"path"
+	"slices"
 	"strings"
 	"testing"
 
@@ -77,10 +78,27 @@ func TestReach(t *testing.T) {
 func TestEveryProtectedNameIsRefused(t *testing.T) {
 	s := planAt(t, testenv.Tree(t, repository), "ws")
 	for _, protection := range paths.Protections {
-		spellings := []string{protection.Name, strings.ToUpper(protection.Name)}
+		sample := protection.Sample()
+		spellings := []string{sample, strings.ToUpper(sample)}
 		for _, ligature := range paths.Ligatures {
-			spellings = append(spellings, strings.ReplaceAll(protection.Name, ligature.Letters, ligature.Character))
+			spellings = append(spellings, strings.ReplaceAll(sample, ligature.Letters, ligature.Character))
 		}
-		s.expect(t, "no create new/"+strings.Join(spellings, " new/"))
+		s.expect(t, "no create new/"+strings.Join(slices.Compact(spellings), " new/"))
+		for lead := path.Dir(sample); lead != "."; lead = path.Dir(lead) {
+			s.expect(t, "no create new/"+lead+"@\nyes create new/"+lead+"/ new/"+lead+"/other")
+		}
+		if protection.Has(paths.Everywhere) {
+			s.expect(t, "no create node_modules/a/"+sample)
+		} else {
+			s.expect(t, "yes create node_modules/a/"+sample)
+		}
 	}
+	for _, program := range append(slices.Clone(paths.Shadowed), "git-remote-x") {
+		s.expect(t, "no create node_modules/.bin/"+program+"\nyes create node_modules/.bin/x"+program+"x")
+	}
+}
+
+func TestALeadMayBeTheWorkspace(t *testing.T) {
+	s := planAt(t, testenv.Tree(t, map[string]string{".cargo/": ""}), ".cargo")
+	s.expect(t, "no create config.toml\nyes create other a/config.toml")
 }

@@ -5,9 +5,12 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
@@ -35,6 +38,9 @@ func (v *survey) addGitDir(gitDir, top string) {
 	if v.userGit == nil {
 		user := gitconfig.User(v.user, gitDir)
 		v.userGit = &user
+	}
+	if remotes := common + "/info/" + paths.LefthookRemotes; v.resolver.Exists(remotes) {
+		v.match(remotes, unix.S_IFDIR)
 	}
 	usualHooks := append(v.userGit.Paths("core.hookspath"), common+"/hooks")
 	repositoryHooks := v.addGitConfig(common+"/config", gitDir+"/config.worktree")

@@ -44,8 +44,12 @@ func (f *File) commands() (texts []string) {
 		return []string{f.text}
 	case base == "cordon.toml" || base == paths.LockFile:
 	// Cordon runs nothing of the workspace's on the host.
-	case base == "launch.json" || f.part == runConfigurations:
+	case base == "launch.json" || f.part == runConfigurations || strings.HasSuffix("/"+f.Path, "/.zed/debug.json"):
 	// A debugger runs only what the user asks it to.
+	case strings.Contains("/"+f.Path, "/.yarn/"):
+	// These are whole programs, bundled into one file each.
+	case f.Reason == paths.ProtectionOf(".devcontainer") && !strings.HasSuffix(base, "devcontainer.json"):
+	// The rest of the folder runs in the container. A script that initializeCommand hands to a shell is isRun.
 	case f.isBinary():
 	case paths.IsDotenv(base):
 		return []string{f.maskedText()} // only the variables that load code are left in it
@@ -59,12 +63,14 @@ func (f *File) commands() (texts []string) {
 		text := hostfs.PlainText(f.text)
 		return append(markdownCommands(text), frontMatter(text))
 	case hasWord(".xml .iml", path.Ext(base)) && base != "watcherTasks.xml":
+	case isYAML(base):
+		return withoutFileFilters(f.text)
 	default:
 		leaves, isStructured := f.leaves()
 		if !isStructured {
 			return []string{f.text}
 		}
-		for _, s := range settingsOf(leaves) {
+		for _, s := range f.unasked(settingsOf(leaves)) {
 			keys := strings.Split(s.key, ".")
 			if keys[len(keys)-1] == "cwd" {
 				texts = append(texts, "cd")
@@ -292,7 +298,7 @@ func (v *survey) addNamed(name string, by *File, use usage, words []string) {
 		file.isRun = true
 		v.followed[name] = true
 		v.follow(file, file.commands())
-	case file.isShellScript() || hasWord(".yaml .yml", path.Ext(name)) || strings.Contains(path.Base(name), "staged"):
+	case file.isShellScript() || isYAML(name) || strings.Contains(path.Base(name), "staged"):
 		v.add(name, reason, whole)
 	}
 }
@@ -341,7 +347,7 @@ func (f *File) isShellScript() bool {
 const namedReason = " names it"
 
 // ForAgents returns the files that an agent acts on: its config and, if there is any, the scripts that any file
-// names.
+// names. The agents that Cordon starts read none of the paths.Recent names.
 func ForAgents(files []*File) []*File {
 	agentReason := paths.ProtectionOf(".claude")
 	isAgentName := func(name string) bool { return paths.ProtectionOf(name) == agentReason }
@@ -351,9 +357,11 @@ func ForAgents(files []*File) []*File {
 	}
 	var config, named []*File
 	for _, f := range files {
-		if isConfig(f) {
+		switch {
+		case f.isRecent:
+		case isConfig(f):
 			config = append(config, f)
-		} else if strings.HasSuffix(f.Reason, namedReason) {
+		case strings.HasSuffix(f.Reason, namedReason):
 			named = append(named, f)
 		}
 	}

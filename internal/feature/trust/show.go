@@ -19,10 +19,14 @@ import (
 )
 
 func (f *File) leaves() (leaves []policy.Leaf, isStructured bool) {
-	if f.part != whole || !hasWord(".json .jsonc .toml", path.Ext(f.Path)) {
+	name := f.Path
+	if strings.HasSuffix("/"+name, "/.cargo/config") {
+		name += ".toml"
+	}
+	if f.part != whole || !hasWord(".json .jsonc .toml .code-workspace", path.Ext(name)) {
 		return nil, false
 	}
-	leaves, err := formats.Leaves(f.Path, f.Content)
+	leaves, err := formats.Leaves(name, f.Content)
 	return leaves, err == nil
 }
 
@@ -32,10 +36,6 @@ type setting struct {
 	words      []string
 	runs       bool
 }
-
-// commandKeys are the keys whose value is a command line.
-const commandKeys = `command cmd notify apikeyhelper otelheadershelper headershelper awsauthrefresh
-	awscredentialexport`
 
 func settingsOf(leaves []policy.Leaf) (settings []setting) {
 	for i, leaf := range leaves {
@@ -52,7 +52,7 @@ func settingsOf(leaves []policy.Leaf) (settings []setting) {
 			command.words = slices.Concat(command.words, leaf.Values)
 			continue
 		}
-		s := setting{words: leaf.Values, runs: hasWord(commandKeys, strings.ToLower(leaf.Keys[last]))}
+		s := setting{words: leaf.Values, runs: runsSomething(leaf)}
 		isListItem := func(key string) bool { return key == "" }
 		s.key = strings.Join(slices.DeleteFunc(slices.Clone(leaf.Keys), isListItem), ".")
 		switch {

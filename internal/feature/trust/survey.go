@@ -29,11 +29,16 @@ type survey struct {
 	resolver  hostfs.Resolver
 	// knownDirs is nil for a full survey. A quick survey searches only these folders, and the nearest ones.
 	knownDirs map[string]bool
-	// queue holds the folders to search, and those that have been searched.
-	queue []string
+	// queue holds the folders that have been searched, which searched counts, and then those to search.
+	queue    []string
+	searched int
 	// gitDirs count as inside the workspace, wherever they are.
 	gitDirs []string
 	userGit *gitconfig.Loader
+	// recent holds the paths with a paths.Recent name that are yet to be added. They come last, so that File.isRecent
+	// marks just what the first release would not have listed.
+	recent     []protectedPath
+	isAtRecent bool
 
 	files        map[string]*File // by File.Path
 	entered      map[string]bool  // the folders that addTree has been through
@@ -43,15 +48,18 @@ type survey struct {
 	err          error            // ends the survey
 }
 
-// runSurvey searches a workspace. With knownDirs nil, it searches all of it.
+type protectedPath struct {
+	name string
+	*paths.Protection
+}
+
+// runSurvey searches a workspace, and leaves the recent names to addRecent. With knownDirs nil, it searches all of it.
 func runSurvey(user gitconfig.Folders, workspace string, knownDirs map[string]bool) *survey {
 	v := &survey{
 		user: user, workspace: workspace, knownDirs: knownDirs, queue: []string{workspace},
 		files: map[string]*File{}, entered: map[string]bool{}, followed: map[string]bool{},
 	}
-	for searched := 0; searched < len(v.queue) && v.err == nil; searched++ {
-		v.search(v.queue[searched])
-	}
+	v.searchQueue()
 	// Agents also start the MCP servers listed in each folder above. The list in the home is the user's own.
 	home := v.resolver.Resolve(user.PathVariable("HOME", "")).Path
 	for dir := workspace; dir != "/"; {
@@ -61,6 +69,25 @@ func runSurvey(user gitconfig.Folders, workspace string, knownDirs map[string]bo
 		}
 	}
 	return v
+}
+
+func (v *survey) searchQueue() {
+	for ; v.searched < len(v.queue) && v.err == nil; v.searched++ {
+		v.search(v.queue[v.searched])
+	}
+}
+
+// addRecent adds the files with a paths.Recent name, and the scripts that they name.
+func (v *survey) addRecent() {
+	v.isAtRecent = true
+	for i := 0; i < len(v.recent) && v.err == nil; i++ {
+		if found := v.recent[i]; found.Has(paths.Program) {
+			v.read(found.name, found.Reason, whole) // what a package's program goes on to load is the package's
+		} else {
+			v.addTree(found.name, found.Reason)
+		}
+		v.searchQueue()
+	}
 }
 
 func (v *survey) sorted() (files []*File) {
@@ -108,19 +135,19 @@ func listDir(dir string) (children []child) {
 func (v *survey) search(dir string) {
 	var folders []string
 	for _, c := range listDir(dir) {
-		isFolder := c.kind == unix.S_IFDIR
-		reason := paths.ProtectionOf(c.name)
+		name, isFolder := path.Join(dir, c.name), c.kind == unix.S_IFDIR
+		protection := v.match(name, c.kind)
 		switch {
 		case strings.EqualFold(c.name, ".git"):
 			v.addRepository(dir)
-		case reason != "" && (!isFolder || !paths.IsDotenv(c.name)):
-			v.addTree(path.Join(dir, c.name), reason)
-		case isFolder && c.name != "node_modules" && c.name != "site-packages":
-			folders = append(folders, path.Join(dir, c.name))
+		case protection != nil && !protection.Has(paths.Recent):
+			v.addTree(name, protection.Reason)
+		case isFolder && !slices.Contains(protect.PackageFolders, c.name):
+			folders = append(folders, name)
 		case c.name == "HEAD" && protect.IsGitDir(dir):
 			v.addGitDir(dir, dir)
-		case v.knownDirs == nil && isInstructions(path.Join(dir, c.name)):
-			v.instructions = append(v.instructions, path.Join(dir, c.name))
+		case v.knownDirs == nil && isInstructions(name):
+			v.instructions = append(v.instructions, name)
 		}
 	}
 	slices.Sort(folders)
@@ -129,6 +156,39 @@ func (v *survey) search(dir string) {
 			v.queue = append(v.queue, folder)
 		}
 	}
+}
+
+// match returns the entry of the table that names a path, or nil, and notes the path if the entry is recent. It looks
+// into a lead, such as .cargo, at once: that may be a link, or a folder that the survey would not reach.
+func (v *survey) match(name string, kind uint32) *paths.Protection {
+	isFolder := kind == unix.S_IFDIR
+	if isFolder || kind == unix.S_IFLNK {
+		if lead, _ := paths.Lead(name); lead != "" && v.matchInLead(name, lead) {
+			isFolder = true
+		}
+	}
+	protection := paths.Match(name, isFolder)
+	if protection != nil && protection.Has(paths.Recent) {
+		v.recent = append(v.recent, protectedPath{name, protection})
+	}
+	return protection
+}
+
+// matchInLead matches the names that go on from a lead. It reports whether the lead is, or links to, a folder.
+func (v *survey) matchInLead(name, lead string) bool {
+	place := v.resolver.Resolve(name)
+	if !place.Mode.IsDir() {
+		return false
+	}
+	for _, c := range listDir(place.Path) {
+		longer, _ := paths.Lead(lead + "/" + c.name)
+		entry := paths.Match(lead+"/"+c.name, false)
+		// Other names, such as .envrc, are found in the folder under its real path.
+		if strings.Contains(longer, "/") || (entry != nil && strings.Contains(entry.Name, "/")) {
+			v.match(path.Join(name, c.name), c.kind)
+		}
+	}
+	return true
 }
 
 // toolState lists what tools keep rewriting in their folders, and never run.

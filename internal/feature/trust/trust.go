@@ -2,16 +2,19 @@
 // approvals, and shows what they would run. It runs nothing.
 //
 // Start at Store. survey.go searches the workspace, file.go hashes what it finds, git.go covers hooks and git's
-// config, and named.go follows the scripts that those files name. show.go and hidden.go serve the prompt.
+// config, and named.go follows the scripts that those files name. show.go and hidden.go serve the prompt, and runs.go
+// picks the commands out of a file.
 package trust
 
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/host/approvals"
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 // Host says where the user's files are.
@@ -56,6 +59,7 @@ func (s *Store) surveyAll() (*survey, []*File, error) {
 		return nil, nil, err
 	}
 	v := runSurvey(s.host, s.workspace, nil)
+	v.addRecent()
 	files := v.sorted()
 	markApproved(files, approved)
 	return v, files, v.err
@@ -79,6 +83,9 @@ func Survey(user gitconfig.Folders, workspace string, approved []approvals.Versi
 		}
 	}
 	v := runSurvey(user, workspace, knownDirs)
+	if slices.Contains(approved, coverageMark()) {
+		v.addRecent()
+	}
 	if v.err != nil {
 		return v.err
 	}
@@ -91,6 +98,10 @@ func Survey(user gitconfig.Folders, workspace string, approved []approvals.Versi
 	}
 	return nil
 }
+
+// coverageMark is stored among the approvals once the user has been shown the paths.Recent names too. Until then such
+// files void nothing, or an upgrade of Cordon would take away what an approved cordon.toml grants. No file has its Path.
+func coverageMark() approvals.Version { return approvals.Version{Path: ".", Links: "names 2"} }
 
 // markApproved sets Approved and Earlier in each file.
 func markApproved(files []*File, approved []approvals.Version) {
@@ -121,6 +132,10 @@ func (s *Store) Approve(files []*File) error {
 		if file.Content != nil && !file.Approved {
 			list[i].Text = file.maskedText
 		}
+	}
+	// An image's lock file is approved alone when it is written, and the user is shown nothing then.
+	if slices.ContainsFunc(files, func(file *File) bool { return file.Path != paths.LockFile }) {
+		list = append(list, approvals.Approval{Version: coverageMark()})
 	}
 	return s.approvals.Approve(list)
 }

@@ -236,7 +236,9 @@ func TestApprovalsAtOnceAllLast(t *testing.T) {
 		})
 	}
 	approving.Wait()
-	if versions, err := s.approvals.Versions(); len(versions) != 20 || versions[0].Path[:2] != "\xff\n" {
+	versions, err := s.approvals.Versions()
+	versions = slices.DeleteFunc(versions, func(v approvals.Version) bool { return v == coverageMark() })
+	if len(versions) != 20 || versions[0].Path[:2] != "\xff\n" {
 		t.Error(versions, err)
 	}
 }
@@ -282,7 +284,12 @@ func TestLockedFoldersHideNothing(t *testing.T) {
 
 // checkAnyFile holds for any content: nothing panics, and what is shown cannot act on a terminal.
 func checkAnyFile(t interface{ Fatalf(string, ...any) }, s *Store, content []byte) {
-	for _, name := range []string{"a.json", "a.toml", "a.md", "hook", ".env"} {
+	for _, name := range []string{"a.json", "a.toml", "a.md", "a.yml", "mise.toml", "hook", ".env"} {
+		for _, line := range WouldRun(name, content) {
+			if printable.Line(line) != line {
+				t.Fatalf("%q as %s would run %q", content, name, line)
+			}
+		}
 		for part := range runConfigurations + 1 {
 			f := &File{
 				Version: approvals.Version{Path: name}, Reason: "an agent", Content: content, text: part.of(content),

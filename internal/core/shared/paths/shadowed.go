@@ -1,9 +1,6 @@
 package paths
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 // Shadowed lists the programs that no file of the workspace may stand in for, by lying earlier on the host's PATH.
 //
@@ -38,7 +35,7 @@ var ShadowedPrefixes = []string{"git-remote-", "git-credential-"}
 // IsShadowed reports whether a file name is one of Shadowed, or starts with one of ShadowedPrefixes. It ignores case.
 func IsShadowed(base string) bool {
 	base = fold(base)
-	starts := func(prefix string) bool { return len(base) >= len(prefix) && strings.EqualFold(base[:len(prefix)], prefix) }
+	starts := func(prefix string) bool { return fits(prefix, base[:min(len(prefix), len(base))]) }
 	return slices.ContainsFunc(ShadowedPrefixes, starts) ||
 		slices.ContainsFunc(Shadowed, func(program string) bool { return fits(program, base) })
 }

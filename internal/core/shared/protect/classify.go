@@ -11,7 +11,9 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// PackageFolders hold installed packages. No tool acts on the protected names in them, but git's own files count.
+// PackageFolders hold installed packages. No tool acts on the protected names in them, except on those that hold
+// paths.Everywhere, and on git's own files. A vendor folder is not among them: people commit it and work in it, and any
+// command can forge the file that marks it.
 var PackageFolders = []string{"node_modules", "site-packages"}
 
 func isPackageFolder(name string) bool { return slices.Contains(PackageFolders, name) }
@@ -37,10 +39,12 @@ func (r *Rules) classify(name string, kind uint32) Verdict {
 		return Verdict{}
 	}
 	verdict := classifyNames(root, name, kind)
-	if verdict.Class != Free && verdict.Class != Named && verdict.Class != Modules {
+	if verdict.Class != Free && verdict.Class != Named && verdict.Class != Listed && verdict.Class != Modules {
 		return verdict
 	}
 	if reason := r.covering(r.listed, link.Protected, name); reason != "" {
+		verdict = Verdict{Listed, reason}
+	} else if reason := r.behindLead(name, kind); reason != "" {
 		verdict = Verdict{Listed, reason}
 	}
 	switch {
@@ -86,8 +90,9 @@ func (r *Rules) covering(literals map[string]string, kind link.RuleKind, name st
 	return ""
 }
 
-// classifyNames applies the built-in names to each element of a path beneath root. The outermost protected name
-// counts. Git's own files count in packages' folders too, as `git status` enters any repository that the index names.
+// classifyNames applies the built-in names to each element of a path beneath root. A name's leading elements may be
+// root's own, as in a writable ~/.cargo. The outermost protected name counts, unless an inner one is stricter. Git's own
+// files count in packages' folders too, as `git status` enters any repository that the index names.
 func classifyNames(root, name string, kind uint32) (verdict Verdict) {
 	exempt := isDotGit(path.Base(root))
 	for at := len(root); at < len(name); {
@@ -96,22 +101,79 @@ func classifyNames(root, name string, kind uint32) (verdict Verdict) {
 		if own := gitFile(part); own.Class != Free && isReadByGit(name[:at], own.Class) {
 			return classifyGitFile(own, rest, kind)
 		}
-		switch reason := paths.ProtectionOf(part); {
-		case isDotGit(part) && !isFolder:
+		if isDotGit(part) && !isFolder {
 			return ifRegular(Verdict{Pointer, pointerReason}, kind)
-		case isDotGit(part) || isPackageFolder(part):
-			exempt = true
-		case exempt || reason == "" || verdict.Class != Free:
-		case isAgentWork(part, rest, kind):
-		case isFolder && paths.IsDotenv(part): // people name Python environments so
-		case rest == "" && kind == unix.S_IFREG && part == ".gitmodules":
-			verdict = Verdict{Modules, reason}
-		default:
-			verdict = Verdict{Named, reason}
 		}
 		at += 1 + len(part)
+		protection := paths.Match(name[:at], isFolder)
+		if protection == nil && rest == "" && kind == unix.S_IFLNK {
+			_, protection = paths.Lead(name)
+		}
+		switch {
+		case protection == nil || verdict.Class == Fixed || (exempt && !protection.Has(paths.Everywhere)):
+		case protection.Has(paths.Fixed):
+			verdict = Verdict{Fixed, protection.Reason}
+		case protection.Has(paths.Program):
+			verdict = Verdict{Listed, protection.Reason}
+		case verdict.Class != Free || isAgentWork(part, rest, kind):
+		case rest == "" && kind == unix.S_IFREG && part == ".gitmodules":
+			verdict = Verdict{Modules, protection.Reason}
+		default:
+			verdict = Verdict{Named, protection.Reason}
+		}
+		exempt = exempt || isDotGit(part) || isPackageFolder(part)
 	}
 	return verdict
+}
+
+// A link of the user's at a lead, such as .cargo -> shared, makes a folder stand for the lead. Each such folder is kept
+// among the patterns, as a rule of the kind standIn with the lead as its Glob.
+const standIn = link.LinkOnPath
+
+// behindLead returns why a path is protected by way of a folder that stands for a lead, or "".
+func (r *Rules) behindLead(name string, kind uint32) string {
+	for _, rule := range r.patterns {
+		if rule.Kind == standIn && paths.Within(name, rule.Path) && completes(rule.Glob, name[len(rule.Path):], kind) {
+			return rule.Text
+		}
+	}
+	return ""
+}
+
+// completes reports whether a lead and the start of rest make a protected name. rest is empty, or starts with a slash.
+func completes(lead, rest string, kind uint32) bool {
+	for rest != "" {
+		part, _, isAbove := strings.Cut(rest[1:], "/")
+		rest = rest[1+len(part):]
+		name := lead + "/" + part
+		if paths.Match(name, isAbove || kind == unix.S_IFDIR) != nil {
+			return true
+		}
+		lead, _ = paths.Lead(name)
+		if lead == "" || rest == "" {
+			return lead != "" && kind == unix.S_IFLNK
+		}
+	}
+	return false
+}
+
+// leadsAt returns the leads that a path stands at: by its own name, or in a folder that stands for a shorter lead.
+func (r *Rules) leadsAt(name string) (leads []string) {
+	if lead, _ := paths.Lead(name); lead != "" && !r.isUnprotected(name) {
+		// The same exemptions hold as for a new link.
+		if root := r.Root(name); root != "" && classifyNames(root, name, unix.S_IFLNK).Class != Free {
+			leads = append(leads, lead)
+		}
+	}
+	for _, rule := range r.patterns {
+		if rule.Kind != standIn || rule.Path != parent(name) {
+			continue
+		}
+		if lead, _ := paths.Lead(rule.Glob + name[len(rule.Path):]); lead != "" {
+			leads = append(leads, lead)
+		}
+	}
+	return leads
 }
 
 // agentWork has, for an agent's protected folder, the subfolder that holds work and no config.

@@ -2,12 +2,14 @@ package protect
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
@@ -80,22 +82,60 @@ func (r *Rules) catchUp() {
 	}
 }
 
-// searchTop inspects the protected names at the top of a place. It lists nothing, so it is complete however large or
-// locked the folder is.
+// searchTop inspects the protected names at the top of a place.
 func (r *Rules) searchTop(dir string) {
 	if _, examined := r.trees[dir]; !examined {
 		r.examineFolder(dir)
 	}
-	for _, protection := range paths.Protections {
-		name := dir + "/" + protection.Name
-		if kind := hostfs.Lstat(name).Kind(); kind == unix.S_IFDIR && dir == r.workspace {
-			r.search(name, searchBudget/10)
-		} else if kind == unix.S_IFDIR {
-			r.search(name, searchBudget/100)
-		} else if kind != 0 {
+	budget := searchBudget / 100
+	if dir == r.workspace {
+		budget = searchBudget / 10
+	}
+	r.searchNames(dir, "", budget)
+	if lead, _ := paths.Lead(dir); lead != "" {
+		r.searchNames(dir, lead, budget)
+	}
+}
+
+// searchNames inspects the protected names that start with a lead, in a folder that stands for it. It looks each name
+// up, so only for patterns does it matter how large or locked the folder is.
+func (r *Rules) searchNames(dir, lead string, budget int) {
+	for _, base := range namesIn(dir, lead) {
+		name, longer := dir+"/"+base, path.Join(lead, base)
+		switch kind := hostfs.Lstat(name).Kind(); {
+		case kind == 0:
+		case kind != unix.S_IFDIR:
 			r.Inspect(name, kind)
+		case paths.Match(longer, true) != nil:
+			r.search(name, budget)
+		default:
+			r.searchNames(name, longer, budget)
 		}
 	}
+}
+
+// namesIn returns the elements that may follow a lead in a protected name. Those that fit a pattern come from dir.
+func namesIn(dir, lead string) (names []string) {
+	hasPattern := false
+	for _, protection := range paths.Protections {
+		rest, starts := protection.Beyond(lead)
+		next, _, _ := strings.Cut(rest, "/")
+		if starts && strings.Contains(next, "*") {
+			hasPattern = true
+		} else if starts {
+			names = append(names, next)
+		}
+	}
+	if hasPattern {
+		entries, _, _ := hostfs.List(dir, searchBudget/10)
+		for _, entry := range entries {
+			if paths.Match(path.Join(lead, entry.Name()), entry.IsDir()) != nil {
+				names = append(names, entry.Name())
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // search inspects what lies in dir, nearest first, until it has listed about budget entries.
@@ -107,10 +147,14 @@ func (r *Rules) search(dir string, budget int) {
 		inProtected := r.Classify(queue[0]+"/file", unix.S_IFREG).Class != Free
 		for _, entry := range entries {
 			base, kind := entry.Name(), hostfs.KindOf(entry.Type())
-			if kind == unix.S_IFDIR && !isDotGit(base) && !isPackageFolder(base) {
-				queue = append(queue, queue[0]+"/"+base)
-			} else if inProtected || kind == unix.S_IFLNK || isDotGit(base) || paths.ProtectionOf(base) != "" {
-				r.Inspect(queue[0]+"/"+base, kind)
+			name := queue[0] + "/" + base
+			switch {
+			case kind == unix.S_IFDIR && isPackageFolder(base):
+				r.searchNames(name, base, searchBudget/100)
+			case kind == unix.S_IFDIR && !isDotGit(base):
+				queue = append(queue, name)
+			case inProtected || kind == unix.S_IFLNK || isDotGit(base) || paths.Match(name, false) != nil:
+				r.Inspect(name, kind)
 			}
 		}
 	}
@@ -128,9 +172,14 @@ func (r *Rules) Inspect(name string, kind uint32) {
 	if kind == unix.S_IFDIR && IsGitDir(name) {
 		r.forbidLinksToWorkTree(name)
 	}
+	if kind == unix.S_IFLNK && r.followLeads(name) {
+		return
+	}
 	verdict := r.classify(name, unix.S_IFREG)
 	switch {
 	case verdict.Class == Free || kind == unix.S_IFDIR:
+	case verdict.Reason == paths.ProgramReason && isInPackage(hostfs.Resolve(name).Path):
+		// The user installed the package, and its package manager must be able to replace it.
 	case kind == unix.S_IFLNK:
 		// A denied folder, such as node_modules, may link to much that the denial does not mean.
 		if verdict.Class != Denied || r.Classify(parent(name), unix.S_IFDIR).Class != Denied {
@@ -143,6 +192,39 @@ func (r *Rules) Inspect(name string, kind uint32) {
 			r.aliases[[2]uint64{info.Device, info.Inode}] = name
 		}
 	}
+}
+
+func isInPackage(name string) bool {
+	return slices.ContainsFunc(strings.Split(name, "/"), isPackageFolder)
+}
+
+// followLeads protects what the protected names reach through a link at their leading elements, such as .cargo. The
+// rest of its target stays free. It reports whether there is no more to protect.
+func (r *Rules) followLeads(name string) bool {
+	leads := r.leadsAt(name)
+	if len(leads) == 0 {
+		return false
+	}
+	place := hostfs.Resolve(name)
+	reason := "a tool reads it by way of the link " + strings.TrimPrefix(name, r.workspace+"/")
+	for _, step := range place.Links {
+		// The link itself may go. Another cannot take its place, as no command may make a link at a lead.
+		if step.Path != name {
+			r.addLinkOnPath(step.Path, Verdict{Fixed, reason})
+		}
+	}
+	for _, lead := range leads {
+		isKnown := func(rule link.Rule) bool { return rule.Kind == standIn && rule.Path == place.Path && rule.Glob == lead }
+		if slices.ContainsFunc(r.patterns, isKnown) {
+			continue
+		}
+		_ = r.memory.Add(watchFact + name)
+		r.forbidLinks(parent(name), name)
+		r.forbidLinks(place.Path, name)
+		r.patterns = append(r.patterns, link.Rule{Kind: standIn, Path: place.Path, Glob: lead, Text: reason})
+		r.searchNames(place.Path, lead, searchBudget/10)
+	}
+	return place.Mode.IsDir() && r.classify(name, unix.S_IFDIR).Class == Free
 }
 
 // follow protects where a name leads, and each link on the way.
@@ -177,7 +259,7 @@ func (r *Rules) inspectTracked(repo *gitrepo.Repo, gitDir, top string) {
 		return true
 	})
 	for _, name := range found {
-		if r.Classify(name, unix.S_IFREG).Class != Free {
+		if r.Classify(name, unix.S_IFREG).Class != Free || len(r.leadsAt(name)) > 0 {
 			r.Inspect(name, hostfs.Lstat(name).Kind())
 		}
 	}

@@ -3,6 +3,7 @@ package protect
 import (
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -49,7 +50,7 @@ func checkNames(t interface{ Fatalf(string, ...any) }, parts []string) {
 		if part == "node_modules" || part == "site-packages" {
 			break
 		}
-		want = want || (paths.ProtectionOf(part) != "" && (i == len(parts)-1 || !paths.IsDotenv(part)))
+		want = want || paths.Match(strings.Join(parts[:i+1], "/"), i < len(parts)-1) != nil
 	}
 	name := "/no/such/" + strings.Join(parts, "/")
 	if got := rulesFor("/no/such").Classify(name, unix.S_IFREG).Class != Free; got != want {
@@ -114,8 +115,8 @@ func (n notes) NewFacts() []string { return n.news }
 
 func TestEveryProtectedNameIsRefusedAndSwept(t *testing.T) {
 	files := map[string]string{}
-	for _, protection := range paths.Protections {
-		files["deep/"+protection.Name] = "planted"
+	for i, protection := range paths.Protections {
+		files[strconv.Itoa(i)+"/"+protection.Sample()] = "planted"
 	}
 	top := testenv.Tree(t, files)
 	for name := range files {

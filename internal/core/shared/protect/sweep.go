@@ -148,6 +148,6 @@ func (r *Rules) surveyFolder(dir hostfs.Entry, base string, reach depth, visit v
 
 // mayMatter is a quick test of a path whose folder is free.
 func (r *Rules) mayMatter(name, base string) bool {
-	return len(r.patterns) > 0 || isDotGit(base) || gitFile(base).Class != Free || paths.ProtectionOf(base) != "" ||
+	return len(r.patterns) > 0 || isDotGit(base) || gitFile(base).Class != Free || paths.ProtectionOf(name) != "" ||
 		r.denied[name] != "" || r.listed[name] != ""
 }

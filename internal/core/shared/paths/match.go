@@ -1,0 +1,107 @@
+package paths
+
+import (
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Match returns the entry of Protections that names the last elements of a clean path, or nil. It ignores case, as some
+// file systems do. To judge a whole path, ask for each folder above it too. It allocates nothing for a path in ASCII.
+func Match(name string, isFolder bool) *Protection {
+	index.once.Do(fillIndex)
+	_, element := cutLast(name)
+	element = fold(element)
+	if element == "" {
+		return nil
+	}
+	final := caseless(element[len(element)-1])
+	for _, candidates := range [...][]candidate{index.byInitial[caseless(element[0])], index.byInitial[caseless('*')]} {
+		for _, c := range candidates {
+			if (c.final == final || c.final == caseless('*')) && c.matches(name, element, isFolder) {
+				return c.Protection
+			}
+		}
+	}
+	return nil
+}
+
+// ProtectionOf returns why Match would protect a file, or "".
+func ProtectionOf(name string) string {
+	if protection := Match(name, false); protection != nil {
+		return protection.Reason
+	}
+	return ""
+}
+
+// Lead returns the leading elements of a protected name that a path ends in, such as ".cargo" or ".jj/repo", and an
+// entry that starts with them. A link at such a path decides where the entry lies. It returns "" and nil for others.
+func Lead(name string) (string, *Protection) {
+	index.once.Do(fillIndex)
+	for _, lead := range index.leads {
+		if endsWith(name, lead.elements) {
+			return lead.elements, lead.Protection
+		}
+	}
+	return "", nil
+}
+
+// Beyond returns the rest of a Protection's name after a lead, and whether it starts with that lead. Every name starts
+// with the lead "".
+func (p *Protection) Beyond(lead string) (string, bool) {
+	if lead == "" {
+		return p.Name, true
+	}
+	return strings.CutPrefix(p.Name, lead+"/")
+}
+
+// index speeds up Match, which runs for each element of each written path. It is filled on first use.
+var index struct {
+	once sync.Once
+	// byInitial goes by the first byte of a name's last element.
+	byInitial [256][]candidate
+	leads     []lead
+}
+
+type candidate struct {
+	*Protection
+	// leading and last are the name, cut at its last slash.
+	leading, last string
+	final         byte
+}
+
+type lead struct {
+	*Protection
+	elements string
+}
+
+// caseless maps both cases of a letter to one byte. It merges a few other bytes too, which only costs a comparison.
+func caseless(b byte) byte { return b | 0x20 }
+
+func fillIndex() {
+	for i := range Protections {
+		protection := &Protections[i]
+		leading, last := cutLast(protection.Name)
+		bucket := &index.byInitial[caseless(last[0])]
+		*bucket = append(*bucket, candidate{protection, leading, last, caseless(last[len(last)-1])})
+		for ; leading != ""; leading, _ = cutLast(leading) {
+			if !slices.ContainsFunc(index.leads, func(known lead) bool { return known.elements == leading }) {
+				index.leads = append(index.leads, lead{protection, leading})
+			}
+		}
+	}
+}
+
+// matches takes the path's last element after fold.
+func (c *candidate) matches(name, element string, isFolder bool) bool {
+	dir, _ := cutLast(name)
+	switch {
+	case !endsWith(dir, c.leading), !fits(c.last, element), isFolder && c.Has(FileOnly):
+		return false
+	case c.Has(Dotenv):
+		return IsDotenv(element)
+	case c.Has(Program):
+		return IsShadowed(element)
+	}
+	return true
+}
