@@ -83,7 +83,7 @@ func (o *Original) Send(to io.Writer, recordsDir string) error {
 			return nil
 		case base == "HEAD" && rules.IsMade(parent(f.path)):
 			own = append(own, parent(f.path))
-		case base == ".git" && f.info.Kind() == unix.S_IFREG && rules.MayRemove(f.path, protect.Pointer):
+		case base == ".git" && f.info.Kind() == unix.S_IFREG && rules.IsMade(f.path):
 			own = append(own, f.path)
 		}
 		if err := spent.spendOn(f); err != nil {

@@ -32,7 +32,7 @@ func (plan *Plan) Watch() {
 			p.watched.places[name] = identity(name)
 		}
 	}
-	for _, name := range p.userGit.Files {
+	for _, name := range p.gitFiles {
 		p.watched.files[name] = fileState(hostfs.Resolve(name))
 	}
 }

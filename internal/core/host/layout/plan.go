@@ -113,6 +113,7 @@ type planner struct {
 	gitDir     string // "" outside a repository
 	repository string // its common directory, if that lies outside the workspace
 	userGit    gitconfig.Loader
+	gitFiles   []string // the config files of every scope
 }
 
 // New plans a sandbox.

@@ -58,13 +58,14 @@ const (
 	LinkOnPath           // a link on the way to a denied path; Text says how to allow it
 	Pinned               // must not be moved or removed, and no mount prevents that
 	Unsaved              // changes there need not be undone
+	Readable             // the policy lets a sandbox read it
 )
 
 // ruleKindNames are stored on disk with a pending sweep, so none may change. That is why Unprotected is spelled
 // "lifted", and LinkOnPath "way".
 var ruleKindNames = []string{
 	"workspace", "guarded", "repository", "scratch", "denied", "protected", "lifted", "hidden", "mapped", "home", "way",
-	"pinned", "unsaved",
+	"pinned", "unsaved", "readable",
 }
 
 func (k RuleKind) String() string {

@@ -2,7 +2,6 @@ package protect
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"path"
@@ -12,8 +11,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
+
+// maxChanges bounds the work of judging one write.
+const maxChanges = 4096
 
 var errNotPlain = errors.New("git acts on it, and the new content is not plain git config")
 
@@ -24,7 +27,6 @@ func (r *Rules) checkConfig(name string, old, data []byte, owner repoOwner) erro
 	if !exact {
 		return errNotPlain
 	}
-	gitDir := parent(name)
 	made := owner == sandboxOwned
 	err := sameBut(before, after, func(s gitconfig.Setting) bool {
 		if remote, isNamed := promisor(s); isNamed {
@@ -32,21 +34,71 @@ func (r *Rules) checkConfig(name string, old, data []byte, owner repoOwner) erro
 		}
 		switch pattern, _ := s.Split(); {
 		case pattern == "core.worktree":
-			return (made || strings.Contains(gitDir, "/modules/")) && r.mayBeWorkTree(s.Value, gitDir)
+			return made || strings.Contains(name, "/modules/")
 		case pattern == "remote.*.mirror", pattern == "core.sharedrepository", pattern == "receive.denynonfastforwards":
 			return made
-		case s.IsAddress() && path.Base(name) != "config":
-			return false // an address here would add to those in the main config
+		case pattern == "extensions.worktreeconfig":
+			return made || mayToggleWorktreeConfig(parent(name))
+		case isRouting(s):
+			// In config.worktree, it would add to what the main config says.
+			return path.Base(name) == "config" && s.HasPlainName()
 		}
-		return s.IsHarmless()
+		return s.RunsNothing()
 	})
-	err = cmp.Or(err, checkPromisors(before, after))
-	if err != nil || made {
+	if err = cmp.Or(err, checkPromisors(before, after)); err != nil {
 		return err
 	}
-	return sameAddresses(before, after, func(remote string, addresses []string) bool {
-		return r.memory.Has(remoteFact + remoteName(gitDir, remote, addresses))
-	})
+	return r.checkTargets(parent(name), before, after, made)
+}
+
+// checkTargets judges the changes to settings that are harmless or not by where they lead.
+func (r *Rules) checkTargets(gitDir string, before, after []gitconfig.Setting, made bool) error {
+	removed, added := gitconfig.Diff(before, after)
+	if len(removed)+len(added) > maxChanges {
+		return fmt.Errorf("it changes over %d settings at once", maxChanges)
+	}
+	// A file that the config includes may define remotes and upstreams too.
+	included := r.includedSettings(gitDir, before)
+	remotes := r.newRemoteChange(gitDir, slices.Concat(included, before), slices.Concat(included, after), made)
+	for i, s := range slices.Concat(removed, added) {
+		var err error
+		switch isAdded := i >= len(removed); {
+		case s.Key == "core.worktree":
+			err = r.checkWorkTree(gitDir, remotes.now[s.Key], made)
+		case !isRouting(s):
+		case isAdded:
+			err = remotes.checkAdded(s)
+		default:
+			err = remotes.checkRemoved(s)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Rules) includedSettings(gitDir string, settings []gitconfig.Setting) []gitconfig.Setting {
+	config := gitconfig.Loader{Home: r.homes[""], Homes: r.homes, EveryInclude: true}
+	config.Add(slices.DeleteFunc(slices.Clone(settings), func(s gitconfig.Setting) bool {
+		return !strings.HasPrefix(s.Key, "include")
+	}), gitDir)
+	return config.Settings
+}
+
+// mayToggleWorktreeConfig is true while no work tree's own config has a setting that matters. To switch that file off
+// is to remove its settings, and to switch it on is to add them.
+func mayToggleWorktreeConfig(gitDir string) bool {
+	var settings []gitconfig.Setting
+	for _, dir := range append(subfolders(gitDir+"/worktrees"), gitDir) {
+		data, _ := hostfs.ReadFile(dir+"/config.worktree", gitconfig.MaxFileSize)
+		settings = append(settings, gitconfig.Parse(data)...)
+	}
+	return !slices.ContainsFunc(settings, func(s gitconfig.Setting) bool { return !s.RunsNothing() })
+}
+
+func unsafeChange(key string) error {
+	return fmt.Errorf("a change to %.100s could make git on the host run code or send data elsewhere", key)
 }
 
 // promisor returns the remote that a setting makes git fetch missing objects from. A filter alone does so too.
@@ -96,7 +148,20 @@ func (r *Rules) checkModules(name string, old, data []byte) error {
 	if err != nil {
 		return err
 	}
-	return sameAddresses(before, after, func(string, []string) bool { return false })
+	_, added := gitconfig.Diff(before, after)
+	was := addresses(before)
+	for _, s := range added {
+		if !s.IsAddress() {
+			continue
+		}
+		if was[s.Section()] != nil {
+			return fmt.Errorf("the change would redirect or remove %.100s", s.Section())
+		}
+		if err := r.checkModuleAddress(s.Value, parent(name)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // sameBut compares two files, leaving out the settings that may change. Order counts: the last value wins.
@@ -110,54 +175,37 @@ func sameBut(before, after []gitconfig.Setting, mayChange func(gitconfig.Setting
 		after = before
 	}
 	if len(after) > 0 {
-		const format = "a change to %.100s could make git on the host run code or send data elsewhere"
-		return fmt.Errorf(format, after[0].Key)
+		return unsafeChange(after[0].Key)
 	}
 	return nil
 }
 
-// addresses groups the addresses by their remote or submodule.
-func addresses(settings []gitconfig.Setting) map[string][]string {
-	found := map[string][]string{}
-	for _, s := range settings {
-		if s.IsAddress() {
-			dot := strings.LastIndexByte(s.Key, '.')
-			found[s.Key[:dot]] = append(found[s.Key[:dot]], s.Key[dot+1:]+"="+s.Value)
-		}
-	}
-	return found
-}
-
-// sameAddresses refuses to redirect a remote, or to remove one, as it could then be added anew.
-func sameAddresses(before, after []gitconfig.Setting, isOwn func(remote string, addresses []string) bool) error {
-	now := addresses(after)
-	for remote, was := range addresses(before) {
-		isRemovedSubmodule := now[remote] == nil && strings.HasPrefix(remote, "submodule.")
-		if !slices.Equal(was, now[remote]) && !isRemovedSubmodule && !isOwn(remote, was) {
-			return fmt.Errorf("the change would redirect or remove %.100s", remote)
-		}
-	}
-	return nil
-}
-
-// remoteName names a remote in the Memory by a digest, since an address may hold a token.
-func remoteName(gitDir, remote string, addresses []string) string {
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%s %q %q", hostfs.Identity(gitDir), remote, addresses)))
-}
-
-// noteRemotes remembers the remotes that a command has added, which later commands may then change.
+// noteRemotes remembers the remotes and upstreams that a command has changed.
 func (r *Rules) noteRemotes(name string, old, data []byte) {
-	was := addresses(gitconfig.Parse(old))
-	for remote, now := range addresses(gitconfig.Parse(data)) {
-		if !slices.Equal(was[remote], now) && !r.IsMade(parent(name)) {
-			_ = r.memory.Add(remoteFact + remoteName(parent(name), remote, now))
-		}
+	if gitDir := parent(name); !r.IsMade(gitDir) {
+		before, after := gitconfig.Parse(old), gitconfig.Parse(data)
+		removed, added := gitconfig.Diff(before, after)
+		included := r.includedSettings(gitDir, before)
+		remotes := r.newRemoteChange(gitDir, slices.Concat(included, before), slices.Concat(included, after), false)
+		remotes.note(slices.Concat(removed, added))
 	}
 }
 
-// mayBeWorkTree judges core.worktree, which says where git on the host writes its checkouts.
-func (r *Rules) mayBeWorkTree(value, gitDir string) bool {
-	top, err := r.plainTarget(value, gitDir)
-	return err == nil && r.checkTop(top) == nil && r.Classify(top+"/file", unix.S_IFREG).Class == Free &&
-		gitDirAround(r.Root(top), top+"/file") == "" && r.watch(gitDir) == nil
+// checkWorkTree judges the new values of core.worktree. That says where git on the host writes its checkouts, and where
+// a relative core.hooksPath starts. With no value, the work tree is where a .git pointer is, and that has been judged.
+func (r *Rules) checkWorkTree(gitDir string, values []string, made bool) error {
+	if !made && r.isForeign(gitDir, r.loadConfig(gitDir)) {
+		return unsafeChange("core.worktree")
+	}
+	for _, value := range values {
+		top, err := r.plainTarget(value, gitDir)
+		if err != nil || r.checkTop(top) != nil || r.Classify(top+"/file", unix.S_IFREG).Class != Free ||
+			gitDirAround(r.Root(top), top+"/file") != "" || (!made && gitrepo.GitDir(top) != gitDir) {
+			return unsafeChange("core.worktree")
+		}
+		if err := cmp.Or(r.checkRunPaths(gitDir, top), r.watch(gitDir)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

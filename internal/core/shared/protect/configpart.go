@@ -82,7 +82,9 @@ func HookFolders(configPath string, data []byte, home string) (folders []string)
 	config := &gitconfig.Loader{Home: home, EveryInclude: true}
 	config.Add(gitconfig.Parse(data), gitDir)
 	for _, top := range workTrees(gitDir, config) {
-		folders = append(folders, hookFolders(config, gitDir, top)...)
+		for _, hooks := range config.Paths("core.hookspath") {
+			folders = append(folders, path.Clean(config.Path(hooks, top)))
+		}
 	}
 	slices.Sort(folders)
 	return slices.Compact(folders)

@@ -84,7 +84,7 @@ func (r *Rules) examine(w *Write, kind uint32) Verdict {
 
 // classifyFor is Classify, but a path that will go to quarantine anyway is free.
 func (r *Rules) classifyFor(w *Write, name string, kind uint32) Verdict {
-	verdict := r.Classify(name, kind)
+	verdict := r.withGitState(r.Classify(name, kind), name, kind)
 	if verdict.Class.mayBeQuarantined() && w.willQuarantine(name) {
 		return Verdict{}
 	}

@@ -20,6 +20,7 @@ func (r *Rules) examineFolder(dir string) {
 	if IsGitDir(dir) {
 		r.repo(dir)
 		r.examineGitDir(dir)
+		_ = r.memory.Add(gitDirFact + dir)
 	}
 	dotGit := dir + "/.git"
 	gitDir := dotGit
@@ -42,12 +43,7 @@ func (r *Rules) examineFolder(dir string) {
 	config := r.loadConfig(gitDir)
 	r.trees[dir] = &Tree{dir, gitDir, r.IsMade(gitDir), r.isPlacedByUser(dir, gitDir, config)}
 	r.examineGitDir(gitDir)
-	for _, file := range config.Files[2:] {
-		r.follow(file, configReason)
-	}
-	for _, hooks := range hookFolders(config, gitDir, dir) {
-		r.follow(hooks, hooksReason+" (core.hooksPath)")
-	}
+	r.protectNamed(gitDir, config, []string{dir})
 	if repo := r.repo(gitDir); repo != nil {
 		r.inspectTracked(repo, gitDir, dir)
 	}
@@ -76,24 +72,48 @@ func (r *Rules) loadConfig(gitDir string) *gitconfig.Loader {
 	return config
 }
 
-// hookFolders returns where core.hooksPath may lead. A relative one starts at the work tree for most hooks, and at the
-// git directory for some.
-func hookFolders(config *gitconfig.Loader, gitDir, top string) (folders []string) {
-	for _, hooks := range config.Paths("core.hookspath") {
-		if hooks != "" {
-			folders = append(folders, path.Clean(config.Path(hooks, top)))
+// runPaths returns where the files may be that a config makes git run. A relative core.hooksPath starts at the work
+// tree for most hooks, and at the git directory for some.
+func runPaths(config *gitconfig.Loader, gitDir, top string) (found []gitconfig.RunPath) {
+	for _, run := range config.RunPaths() {
+		if run.Name == "" {
+			continue
 		}
-		if hooks != "" && !strings.HasPrefix(hooks, "..") {
-			folders = append(folders, path.Clean(config.Path(hooks, gitDir)))
+		found = append(found, gitconfig.RunPath{Key: run.Key, Name: path.Clean(config.Path(run.Name, top))})
+		if run.Key == gitconfig.HooksKey && !strings.HasPrefix(run.Name, "..") {
+			found = append(found, gitconfig.RunPath{Key: run.Key, Name: path.Clean(config.Path(run.Name, gitDir))})
 		}
 	}
-	return folders
+	return found
 }
 
-// forbidLinksToWorkTree keeps links out of the way to core.worktree, where git on the host writes its checkouts.
+// protectNamed protects what a repository's config names, for the work trees at tops.
+func (r *Rules) protectNamed(gitDir string, config *gitconfig.Loader, tops []string) {
+	for _, file := range config.Files[2:] {
+		r.follow(file, configReason)
+	}
+	for _, top := range tops {
+		for _, run := range runPaths(config, gitDir, top) {
+			r.follow(run.Name, run.Reason())
+		}
+	}
+	if r.protectRemotePaths(gitDir, config, tops) {
+		_ = r.watch(gitDir)
+	}
+}
+
+// forbidLinksToWorkTree keeps links out of the way to core.worktree, where git on the host writes its checkouts. It
+// also protects what the config names from there, as no .git need mark that folder.
 func (r *Rules) forbidLinksToWorkTree(gitDir string) {
-	for _, top := range r.loadConfig(gitDir).Values("core.worktree") {
+	config := r.loadConfig(gitDir)
+	for _, top := range config.Values("core.worktree") {
 		r.forbidLinks(absolute(top, gitDir), gitDir+"/config")
-		_ = r.memory.Add(watchFact + gitDir)
+		_ = r.watch(gitDir)
+	}
+	r.protectNamed(gitDir, config, workTrees(gitDir, config))
+	if r.Root(gitDir) != "" && r.isForeign(gitDir, config) {
+		r.git.foreign[gitDir] = true
+	} else {
+		delete(r.git.foreign, gitDir)
 	}
 }

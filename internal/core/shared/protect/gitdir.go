@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -61,7 +62,9 @@ func gitDirAround(root, name string) string {
 // The kinds of fact in a Memory.
 const (
 	madeFact   = "made "   // a git directory that a command made
-	remoteFact = "remote " // a remote that a command added
+	remoteFact = "remote " // a remote or an upstream that a command added
+	branchFact = "branch " // a branch whose upstream was the user's, until a command changed it
+	gitDirFact = "gitdir " // a git directory in which a command may have written
 	watchFact  = "watch "  // a path that bears on others, wherever it lies
 )
 
@@ -82,6 +85,7 @@ func (r *Rules) Made(gitDir string) {
 		_ = r.memory.Add(madeFact + identity)
 		r.repos[identity] = nil
 	}
+	_ = r.memory.Add(gitDirFact + gitDir)
 	if isDotGit(path.Base(gitDir)) {
 		r.examineFolder(parent(gitDir))
 	}
@@ -109,6 +113,7 @@ func (r *Rules) CheckGitDir(dir hostfs.Entry, to string) (judged map[string][]by
 	if r.isProtectedFolder(to) {
 		return nil, &Violation{Path: to, Verdict: Verdict{Fixed, repositoryReason}}
 	}
+	_ = r.memory.Add(gitDirFact + to)
 	judged = map[string][]byte{}
 	return judged, dir.Descend(to, func(child hostfs.Entry, name string, kind uint32) error {
 		first, rest, _ := strings.Cut(name[len(to)+1:], "/")
@@ -221,7 +226,16 @@ func (r *Rules) checkPointer(name string, data []byte) error {
 	if IsGitDir(r.currentPath(common)) && !isOwn && !r.IsMade(r.currentPath(common)) {
 		return fmt.Errorf("it points git to %s, whose config and hooks came with the workspace", gitDir)
 	}
-	for _, hooks := range hookFolders(r.loadConfig(r.currentPath(gitDir)), gitDir, parent(name)) {
+	if err := r.checkRunPaths(gitDir, parent(name)); err != nil {
+		return err
+	}
+	return r.watch(name)
+}
+
+// checkRunPaths judges a new top for a repository's work tree, by what its config would then make git run.
+func (r *Rules) checkRunPaths(gitDir, top string) error {
+	for _, run := range runPaths(r.loadConfig(r.currentPath(gitDir)), gitDir, top) {
+		hooks := run.Name
 		place := hostfs.Resolve(r.currentPath(hooks))
 		// Another repository may name the folder as its work tree before the folder exists.
 		isTaken := place.Exists || place.Barrier != "" || len(place.Links) > 0 || r.noLinks[hooks] != ""
@@ -229,14 +243,14 @@ func (r *Rules) checkPointer(name string, data []byte) error {
 			return fmt.Errorf("git would then run the hooks in %s", hooks)
 		}
 	}
-	return r.watch(name)
+	return nil
 }
 
 // whyKept returns why a path that may be written must not be removed. The class is Free if it may be.
 func (r *Rules) whyKept(name string) Verdict {
 	dir, base := parent(name), path.Base(name)
 	isNeededMarker := IsMarker(base) && base != "worktrees" && !isDotGit(path.Base(dir))
-	if isNeededMarker && IsGitDir(dir) && !r.IsMade(dir) && !r.isUnprotected(name) {
+	if isNeededMarker && IsGitDir(dir) && !r.mayDismantle(dir) && !r.isUnprotected(name) {
 		return Verdict{Fixed, "without it, the folder's config and hooks would not be protected"}
 	}
 	if at := strings.LastIndex(dir, "/worktrees/"); at >= 0 && !strings.HasSuffix(name, ".lock") {
@@ -269,17 +283,38 @@ func (r *Rules) isOutOfView(gitDir string) bool {
 func (r *Rules) MayRemove(name string, class Class) bool {
 	switch class {
 	case Config, CommonDir, BackPointer:
-		return r.IsMade(parent(name))
+		return r.mayDismantle(parent(name))
 	case Index:
 		return true
 	case Pointer:
-		return r.memory.Has(madeFact + hostfs.Identity(name))
+		return r.IsMade(name) || r.isNested(parent(name))
 	case Modules:
 		tree := r.trees[parent(name)]
 		return tree != nil && tree.made && tree.Top != r.workspace
 	default:
 		return false
 	}
+}
+
+// isNested reports whether a folder lies beneath the top of the workspace.
+func (r *Rules) isNested(dir string) bool {
+	return dir != r.workspace && paths.Within(dir, r.workspace)
+}
+
+// mayDismantle reports whether a git directory may lose the files that make it one. Of the user's, that holds for a
+// nested repository and for a linked work tree in view: what is left is no worse than what a sandbox could make there.
+// A bare repository may be tracked, and a checkout on the host would complete it again around a planted config.
+func (r *Rules) mayDismantle(gitDir string) bool {
+	if r.IsMade(gitDir) {
+		return true
+	}
+	own := gitrepo.GitDir(r.workspace)
+	top, _, isInDotGit := strings.Cut(gitDir+"/", "/.git/")
+	isLinked := gitrepo.CommonDir(gitDir) != gitDir
+	if !isInDotGit || (own != "" && paths.Within(own, gitDir)) || (!isLinked && !r.isNested(top)) {
+		return false
+	}
+	return !r.isOutOfView(gitDir) && !slices.ContainsFunc(subfolders(gitDir+"/worktrees"), r.isOutOfView)
 }
 
 // Installed notes the new content of one of git's own files, once it is in place.

@@ -14,6 +14,7 @@ const (
 	hooksReason   = "git runs its hooks"
 	configReason  = "git runs commands that it names"
 	pointerReason = "it tells git where its config and hooks are"
+	remotesReason = "git reads the address of a remote from it"
 	linkReason    = "git on the host would write through a link there"
 )
 
@@ -30,6 +31,8 @@ var gitFiles = []struct {
 	Verdict
 }{
 	{HooksFolder, Verdict{Hook, hooksReason}},
+	{"remotes", Verdict{Hook, remotesReason}},
+	{"branches", Verdict{Hook, remotesReason}},
 	{"config", Verdict{Config, configReason}},
 	{"config.worktree", Verdict{Config, configReason}},
 	{"commondir", Verdict{CommonDir, pointerReason}},
@@ -79,7 +82,7 @@ func isReadByGit(dir string, class Class) bool {
 func classifyGitFile(own Verdict, rest string, kind uint32) Verdict {
 	isSample := kind == unix.S_IFREG && strings.HasSuffix(rest, SampleSuffix) && !strings.Contains(rest, "/")
 	switch {
-	case own.Reason == hooksReason && (isSample || (rest == "" && kind == unix.S_IFDIR)):
+	case own.Reason == hooksReason && isSample, own.Class == Hook && rest == "" && kind == unix.S_IFDIR:
 		return Verdict{}
 	case own.Class == Hook:
 		return own

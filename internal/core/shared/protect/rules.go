@@ -32,6 +32,8 @@ type Rules struct {
 	trees   map[string]*Tree         // each folder that was examined; nil if it is no work tree
 	repos   map[string]*gitrepo.Repo // by identity; nil if made during this run
 
+	git gitState
+
 	memory               Memory
 	discovered           bool
 	movingFrom, movingTo string // see Moving
@@ -57,6 +59,7 @@ func New(rules []link.Rule, memory Memory) *Rules {
 		aliases:     map[[2]uint64]string{},
 		trees:       map[string]*Tree{},
 		repos:       map[string]*gitrepo.Repo{},
+		git:         newGitState(),
 		memory:      memory,
 	}
 	for _, rule := range rules {
@@ -71,6 +74,8 @@ func New(rules []link.Rule, memory Memory) *Rules {
 			r.roots = append(r.roots, rule.Path)
 		case link.Unprotected:
 			r.unprotected = append(r.unprotected, rule)
+		case link.Readable, link.Hidden, link.Scratch:
+			r.git.addPlace(rule)
 		case link.LinkOnPath:
 			r.addLinkOnPath(rule.Path, Verdict{Denied, rule.Text})
 		case link.Denied, link.Protected:

@@ -131,7 +131,7 @@ func (r *Rules) survey(visit visitor) {
 // surveyFolder goes on past a folder that it cannot list, as the command could not have written there either.
 func (r *Rules) surveyFolder(dir hostfs.Entry, base string, reach depth, visit visitor) error {
 	// Elsewhere, the folder is free, so only a few names can matter.
-	allMatter := strings.EqualFold(dir.Name, HooksFolder) || dir.Name == "worktrees" || r.leadsToUnprotected(base)
+	allMatter := gitFile(dir.Name).Class == Hook || dir.Name == "worktrees" || r.leadsToUnprotected(base)
 	return dir.Each(0, func(child hostfs.Entry, kind uint32) error {
 		name := base + "/" + child.Name
 		var verdict Verdict

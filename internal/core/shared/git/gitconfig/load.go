@@ -12,7 +12,7 @@ import (
 // MaxFileSize bounds a config file.
 const MaxFileSize = 1 << 20
 
-const maxFiles = 64 // a file may include itself
+const maxFiles = 256 // a file may include itself
 
 // Loader reads config files along with those that they include.
 type Loader struct {

@@ -1,8 +1,8 @@
 // Package gitconfig reads git's config files without running git, which would act on a hostile repository's
 // settings and cost a process.
 //
-// parse.go parses one file, load.go follows includes, edit.go changes a file, and safe.go says which settings a
-// sandbox may write.
+// parse.go parses one file, load.go follows includes, and edit.go changes a file. safe.go and inert.go say which
+// settings a sandbox may write, and named.go finds the files that settings make git run.
 package gitconfig
 
 import (

@@ -45,13 +45,11 @@ func (s Setting) IsAddress() bool {
 // IsHarmless reports whether git on the host can act on the setting without running the command's code. A plain
 // address counts as harmless, so the caller must check separately that no existing remote is redirected.
 func (s Setting) IsHarmless() bool {
-	pattern, subsection := s.Split()
+	pattern, _ := s.Split()
 	section, _, _ := strings.Cut(pattern, ".")
 	switch {
-	case section == "submodule" && hasDotDot(subsection):
-		return false // the name is a path under .git/modules
-	case strings.HasPrefix(subsection, "-") || (section == "remote" && strings.Contains(subsection, ":")):
-		return false // git would take it for an option, or put it in place of a URL
+	case !s.HasPlainName():
+		return false
 	case s.IsAddress() || pattern == "branch.*.remote":
 		return isPlainAddress(s.Value)
 	case pattern == "core.repositoryformatversion":
@@ -65,8 +63,18 @@ func (s Setting) IsHarmless() bool {
 	case pattern == "submodule.*.path":
 		return !strings.HasPrefix(s.Value, "-") && !hasControl(s.Value) && !hasDotDot(s.Value)
 	}
-	keys := strings.Fields(harmless)
-	return slices.Contains(keys, pattern) || slices.Contains(keys, section+".")
+	return hasWord(harmless, pattern) || hasWord(harmless, section+".")
+}
+
+// HasPlainName judges the name of the remote, branch, submodule or the like that the setting is for.
+func (s Setting) HasPlainName() bool {
+	section, _, _ := strings.Cut(s.Key, ".")
+	_, subsection := s.Split()
+	if section == "submodule" && hasDotDot(subsection) {
+		return false // the name is a path under .git/modules
+	}
+	// Git would take it for an option, or put it in place of a URL.
+	return !strings.HasPrefix(subsection, "-") && (section != "remote" || !strings.Contains(subsection, ":"))
 }
 
 // hasDotDot reports whether a path has ".." as one of its names, with either kind of slash.

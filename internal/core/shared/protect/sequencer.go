@@ -1,0 +1,248 @@
+package protect
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+)
+
+// A rebase, cherry-pick or am that has stopped keeps its next steps in files, and `--continue` on the host runs the
+// commands that they name. Git reads back what it writes there, so these files cannot be held while a command runs.
+// They are disarmed when it ends.
+
+const (
+	sequencerReason = "git runs what it names when the rebase, cherry-pick or am goes on"
+	// maxSequencerFile is enough for a rebase of 100,000 commits.
+	maxSequencerFile = 16 << 20
+	// startNote is followed by the time, and the other notes are digests. Notes are stored, so neither may change.
+	startNote = "start "
+	// maxModuleFolders bounds the search for submodules' git directories.
+	maxModuleFolders = 10_000
+)
+
+func sequencerFolders() []string { return []string{"rebase-merge", "rebase-apply", "sequencer"} }
+
+// Disarmed is a file of a stopped rebase, cherry-pick or am, to which a sandbox has added something that git would run.
+type Disarmed struct {
+	Path, Reason string
+	// Left is the content that the sandbox left. It is nil if the path is not a regular file that can be read.
+	Left []byte
+	// Safe is what the file must hold in its place. If it is nil, the path must be removed.
+	Safe []byte
+}
+
+// SequencerNotes records, before a run, what the user's own stopped rebases would run. The notes are for
+// DisarmSequencer. With walk, it searches the whole workspace for repositories.
+func (r *Rules) SequencerNotes(walk bool) []string {
+	// A file's time comes from a clock that lags by up to a tick.
+	const tick = 20 * time.Millisecond
+	notes := []string{startNote + strconv.FormatInt(time.Now().Add(-tick).UnixNano(), 10)}
+	for _, file := range sequencerFiles(r.gitDirs(walk)) {
+		data, _ := hostfs.ReadFile(file.path, maxSequencerFile)
+		file.filter(data, func(item string) bool {
+			notes = append(notes, itemNote(file.path, item))
+			return true
+		})
+	}
+	return notes
+}
+
+func itemNote(file, item string) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(file+"\x00"+item)))
+}
+
+// DisarmSequencer returns the files that name something to run which is not in the notes. It changes no file. walk must
+// be set if no guard saw the run's writes. The Memory must be new, as this reads all of its facts.
+func (r *Rules) DisarmSequencer(notes []string, walk bool) (disarmed []Disarmed) {
+	var start int64
+	users := map[string]int{}
+	for _, note := range notes {
+		users[note]++
+		if text, isStart := strings.CutPrefix(note, startNote); isStart {
+			start, _ = strconv.ParseInt(text, 10, 64)
+		}
+	}
+	gitDirs := r.gitDirs(walk)
+	for _, fact := range r.memory.NewFacts() {
+		if gitDir, isSeen := strings.CutPrefix(fact, gitDirFact); isSeen && r.Root(gitDir) != "" {
+			gitDirs = append(gitDirs, gitDir)
+		}
+	}
+	for _, file := range sequencerFiles(gitDirs) {
+		if file.changed() < start || !r.isOursToDisarm(file) {
+			continue
+		}
+		left, err := hostfs.ReadBeneath(parent(file.path), path.Base(file.path), maxSequencerFile)
+		if err != nil {
+			disarmed = append(disarmed, Disarmed{Path: file.path, Reason: sequencerReason})
+			continue
+		}
+		isArmed := false
+		safe := file.filter(left, func(item string) bool {
+			note := itemNote(file.path, item)
+			users[note]--
+			isArmed = isArmed || users[note] < 0
+			return users[note] >= 0
+		})
+		if isArmed {
+			disarmed = append(disarmed, Disarmed{file.path, sequencerReason, left, safe})
+		}
+	}
+	return disarmed
+}
+
+// isOursToDisarm is false for another work tree's rebase, which the user may have started during the run.
+func (r *Rules) isOursToDisarm(file sequencerFile) bool {
+	return !r.isUnprotected(file.path) && !r.isForeign(file.gitDir, r.loadConfig(file.gitDir))
+}
+
+// gitDirs returns the git directories of the workspace's repository, with its work trees and submodules.
+func (r *Rules) gitDirs(walk bool) (found []string) {
+	var queue []string
+	if own := gitrepo.GitDir(r.workspace); own != "" && r.Root(own) != "" {
+		queue = append(queue, gitrepo.CommonDir(own))
+	}
+	for i := 0; i < min(len(queue), maxModuleFolders); i++ {
+		if dir := queue[i]; exists(dir + "/HEAD") {
+			found = append(found, dir)
+			queue = append(append(queue, subfolders(dir+"/worktrees")...), subfolders(dir+"/modules")...)
+		} else {
+			queue = append(queue, subfolders(dir)...) // a submodule's name may have slashes
+		}
+	}
+	if walk {
+		r.survey(func(_ hostfs.Entry, name string, _ uint32, _ Verdict) {
+			if isDotGit(path.Base(name)) {
+				found = append(found, gitrepo.GitDir(parent(name)))
+			} else if gitFile(path.Base(name)).Class != Free {
+				found = append(found, parent(name))
+			}
+		})
+	}
+	return slices.DeleteFunc(found, func(dir string) bool { return dir == "" || r.Root(dir) == "" })
+}
+
+// sequencerFile is a file that can name something to run.
+type sequencerFile struct {
+	gitDir, path string
+	filter       filter
+}
+
+// filter asks keep about each item of a file that could run something. It returns the file without the items that were
+// not kept, or nil if the file must then go.
+type filter func(data []byte, keep func(item string) bool) []byte
+
+// changed returns when the file last changed or may have come to its place.
+func (f sequencerFile) changed() int64 {
+	return max(hostfs.Lstat(f.path).Changed, hostfs.Lstat(parent(f.path)).Changed, hostfs.Lstat(f.gitDir).Changed)
+}
+
+func sequencerFiles(gitDirs []string) (files []sequencerFile) {
+	filters := map[string]filter{
+		"git-rebase-todo": filterTodo, "todo": filterTodo, "opts": filterOpts,
+		"strategy": wholeFile(isBuiltInStrategy), "strategy_opts": wholeFile(areMergeOptions),
+		"gpg_sign_opt": wholeFile(func(text string) bool { return text == "" || text == "-S" }),
+		"apply-opt":    wholeFile(areApplyOptions),
+	}
+	slices.Sort(gitDirs)
+	for _, gitDir := range slices.Compact(gitDirs) {
+		for _, folder := range sequencerFolders() {
+			dir := gitDir + "/" + folder
+			if hostfs.Lstat(dir).Kind() != unix.S_IFDIR || !IsGitDir(gitDir) || hostfs.Resolve(dir).Path != dir {
+				continue
+			}
+			for _, name := range slices.Sorted(maps.Keys(filters)) {
+				if exists(dir + "/" + name) {
+					files = append(files, sequencerFile{gitDir, dir + "/" + name, filters[name]})
+				}
+			}
+		}
+	}
+	return files
+}
+
+// filterTodo knows the steps that run nothing. A line that starts with no letter is a comment, or an error to git.
+func filterTodo(data []byte, keep func(string) bool) []byte {
+	const steps = "pick p revert reword r edit e squash s fixup f break b drop d label l reset t merge m update-ref u noop"
+	known, safe := strings.Fields(steps), []byte{}
+	for line := range strings.Lines(string(data)) {
+		words := strings.Fields(line)
+		isStep := len(words) > 0 && 'a' <= words[0][0] && words[0][0] <= 'z'
+		// Git rewrites "x" as "exec", and the other way round.
+		if !isStep || slices.Contains(known, words[0]) || keep(commandOf(line)) {
+			safe = append(safe, line...)
+		}
+	}
+	return safe
+}
+
+func commandOf(line string) string {
+	line = strings.TrimLeft(strings.TrimSuffix(line, "\n"), " \t")
+	if rest, isShort := strings.CutPrefix(line, "x "); isShort {
+		return "exec " + rest
+	}
+	return line
+}
+
+// filterOpts is for the options of a cherry-pick or revert, which have the form of a git config.
+func filterOpts(data []byte, keep func(string) bool) []byte {
+	const flags = `no-commit edit allow-empty allow-empty-message drop-redundant-commits keep-redundant-commits signoff
+		record-origin allow-ff mainline allow-rerere-auto default-msg-cleanup`
+	settings, exact := gitconfig.ParseExact(data)
+	if !exact {
+		return wholeFile(func(string) bool { return false })(data, keep)
+	}
+	return gitconfig.Format(slices.DeleteFunc(settings, func(s gitconfig.Setting) bool {
+		name := strings.TrimPrefix(s.Key, "options.")
+		isSafe := slices.Contains(strings.Fields(flags), name) || (name == "gpg-sign" && s.Value == "") ||
+			(name == "strategy" && isBuiltInStrategy(s.Value)) || (name == "strategy-option" && areMergeOptions(s.Value))
+		return !isSafe && !keep(s.Key+"="+s.Value)
+	}))
+}
+
+// wholeFile is for a file that holds one option, which git does without if the file is absent.
+func wholeFile(isSafe func(text string) bool) filter {
+	return func(data []byte, keep func(string) bool) []byte {
+		if text := strings.TrimSuffix(string(data), "\n"); isSafe(text) || keep(text) {
+			return data
+		}
+		return nil
+	}
+}
+
+// isBuiltInStrategy is false for a name that makes git start git-merge-NAME.
+func isBuiltInStrategy(name string) bool {
+	return slices.Contains([]string{"ort", "recursive", "resolve", "octopus", "ours", "subtree"}, name)
+}
+
+func areMergeOptions(text string) bool {
+	return areOptions(text, `ours theirs patience histogram diff-algorithm ignore-space-change ignore-all-space
+		ignore-space-at-eol ignore-cr-at-eol renormalize no-renormalize no-renames find-renames rename-threshold subtree`)
+}
+
+// areApplyOptions leaves out those with which `git apply` writes outside the work tree.
+func areApplyOptions(text string) bool {
+	return areOptions(text, "C p whitespace ignore-whitespace ignore-space-change reject directory exclude include")
+}
+
+// areOptions reports whether each word of a text is one of the named options, in any of the ways that git quotes them.
+func areOptions(text, names string) bool {
+	for word := range strings.FieldsSeq(text) {
+		name, _, _ := strings.Cut(strings.TrimLeft(word, `-'"`), "=")
+		if !slices.Contains(strings.Fields(names), strings.TrimRight(name, `'"0123456789`)) {
+			return false
+		}
+	}
+	return true
+}
