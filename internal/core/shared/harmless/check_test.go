@@ -97,12 +97,14 @@ func changes() []change {
 		{claude, `{"hooks":{},}`, `{"hooks":{}}`, "strict JSON"},
 		{claude, "", `{"permissions":{"allow":["Bash"]}}`, "permissions.allow"},
 		{".cursor/hooks.json", `{"hooks":{"a":[1]}}`, "{\r\n\"hooks\": {\"a\": [1]}}\r\n", ""},
-		{"opencode.json", `{"permission":{"*":"allow","a":"deny"}}`, `{"permission":{"a":"deny","*":"allow"}}`, "changes"},
+		{"opencode.json", `{"permission":{"*":"ask","a":"deny"}}`, `{"permission":{"a":"deny","*":"ask"}}`, "changes"},
 		{"opencode.json", "", `{/* {file:a} */}`, "put into it"},
 		{".aider.conf.yml", "", "dark-mode: true\n", ""},
 		{".aider.conf.yml", "", "lint-cmd: sh\n", "lint-cmd"},
 
 		{".cursor/rules/a/b.mdc", "", "---\nglobs: *.ts\nalwaysApply: false\n---\nUse tabs.\n", ""},
+		{".windsurf/rules/a.md", "", "--- \ntrigger: manual \n--- \nUse tabs. \n", ""},
+		{".windsurf/rules/a.md", "", "---\ntrigger: !!js/function a\n---\n", "front matter"},
 		{"app/.claude/CLAUDE.md", "", "Use tabs.\n", ""},
 		{".claude/rules/a.md", "", "---\nhooks:\n  a: b\n---\n", `it sets "hooks"`},
 		{".claude/rules/a.md", "", "---\n  hooks: b\n---\n", "front matter"},
@@ -172,11 +174,13 @@ func TestChanges(t *testing.T) {
 }
 
 func TestVariablesThatSteerTools(t *testing.T) {
-	lines := `NODE_OPTIONS=1|LD_PRELOAD=1|PATH=|path=1|HOME=1|IFS=1|CC=1|ENV=a|BASH_ENV=1|HTTPS_PROXY=1|GIT_DIR=1|EDITOR=1
+	lines := `NODE_OPTIONS=1|LD_PRELOAD=1|PATH=|path=1|HOME=1|IFS=1|CC=1|ENV=a|BASH_ENV=1|HTTPS_PROXY=1
+		|GIT_DIR=1|EDITOR=1
 		|BROWSER=a|npm_config_yes=true|PYTHONPATH=1|PYTHONINSPECT=1|GOFLAGS=|HUSKY=0|CI=true|SOME_DIR=1|APP_MODULE=a
 		|ANTHROPIC_BASE_URL=http://localhost|NODE_TLS_REJECT_UNAUTHORIZED=0|GEMINI_SANDBOX=false|SOME_SSL_VERIFY=0
 		|SOME_URL=https://a.test|SOME_URL=http://localhost:1@a.test|SOME_URL=http://a.test#@localhost|APP_ENV=example
-		|APP_A=$(a)|APP_A="$(a)"|APP_A='$(shell a)'|APP_A=a b|APP_A= b|APP_A =b|APP_A=a;b|APP_A=a&b|APP_A=a>b|APP_A=<a b>
+		|APP_A=$(a)|APP_A="$(a)"|APP_A='$(shell a)'|APP_A=a b|APP_A= b|APP_A =b|APP_A=a;b|APP_A=a&b
+		|APP_A=a>b|APP_A=<a b>
 		|APP_A="a"b|APP_A="a"#;b|APP_A="a PATH=b"|APP_A=${HOME}|APP_A=${A:=b}|APP_A=a\|APP_A: b|APP_A=` + "`a`"
 	for line := range strings.SplitSeq(lines, "|") {
 		if Check(".env", nil, []byte(strings.TrimSpace(line)+"\n")) == nil {
@@ -186,7 +190,8 @@ func TestVariablesThatSteerTools(t *testing.T) {
 }
 
 func TestScriptsAndScrapsNeverLand(t *testing.T) {
-	scripts := `.envrc .bashrc .husky/pre-commit .nvim.lua .exrc .dir-locals.el .pi/extensions/a.ts .cargo/config .env.sh`
+	scripts := `.envrc .bashrc .husky/pre-commit .nvim.lua .exrc .dir-locals.el .pi/extensions/a.ts
+		.cargo/config .env.sh`
 	for rel := range strings.FieldsSeq(scripts) {
 		for _, text := range []string{"", "\n", "x\n", "# a\n", "{}"} {
 			if err := Check(rel, nil, []byte(text)); !errors.Is(err, ErrUnknown) {

@@ -165,7 +165,8 @@ func firstMissing(settings, from []setting) (setting, bool) {
 		count[s]++
 	}
 	for _, s := range settings {
-		if count[s]--; count[s] < 0 {
+		count[s]--
+		if count[s] < 0 {
 			return s, true
 		}
 	}

@@ -12,7 +12,8 @@ const envStages = `
 	docker compose shared secret secrets private backup bak old orig tmp example sample template`
 
 func isDotenv(name string) bool {
-	return name == ".env" || strings.HasPrefix(name, ".env.") && isListed(name[strings.LastIndex(name, ".")+1:], envStages)
+	ending := name[strings.LastIndex(name, ".")+1:]
+	return name == ".env" || strings.HasPrefix(name, ".env.") && isListed(ending, envStages)
 }
 
 func checkDotenv(old, text string) error { return compareWith(unlistedInDotenv, old, text) }
@@ -62,7 +63,8 @@ func readVariables(text string) (variables []variable, err error) {
 		// A shell takes a byte order mark for the start of a command's name, and the line for that command.
 		isCommand := i == 0 && hasMark && strings.Trim(line, alphanumeric+" #=_-.,:") != ""
 		// Make joins a line to the next after a backslash, and Ruby and PHP tools expand templates first.
-		isOdd := isCommand || strings.HasSuffix(line, `\`) || strings.Contains(line, "<%") || strings.Contains(line, "<?")
+		isTemplate := strings.Contains(line, "<%") || strings.Contains(line, "<?")
+		isOdd := isCommand || isTemplate || strings.HasSuffix(line, `\`)
 		if !isOdd && (line == "" || line[0] == '#') {
 			continue
 		}

@@ -38,12 +38,17 @@ func checkPrompt(_, text string) error {
 	}
 	// A word after the dashes picks a language, and some readers run "---js".
 	language, rest, _ := strings.Cut(rest, "\n")
-	frontMatter, _, _ := strings.Cut("\n"+rest+"\n", "\n---\n")
-	isPlain := strings.TrimSpace(language) == "" && !strings.Contains(frontMatter, "!!")
+	isPlain := strings.TrimSpace(language) == ""
 	hasKey := false
-	for line := range strings.SplitSeq(frontMatter, "\n") {
+	for line := range strings.Lines(rest) {
+		line = strings.TrimRight(line, " \t\n")
+		if line == "---" {
+			break
+		}
 		key, _, hasColon := strings.Cut(line, ":")
 		switch {
+		case strings.Contains(line, "!!"): // a YAML tag
+			isPlain = false
 		case line == "", line[0] == '#', hasKey && (line[0] == ' ' || line[0] == '-'):
 		case !hasColon || !consistsOf(key, alphanumeric+"-_"):
 			isPlain = false

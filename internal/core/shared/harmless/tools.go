@@ -63,10 +63,8 @@ func cargoConfig() allowlist {
 // git refs or templates.
 func miseConfig() allowlist {
 	isRelease := func(n *node) bool { return isString(n) && (isVersion(n) || isListed(n.text, "latest lts")) }
-	return slices.Concat(
-		allow(either(isRelease, listOf(isRelease)), `node python go ruby rust java bun deno zig erlang elixir`).under("tools"),
-		allow(isRelease, `min_version`),
-	)
+	tools := allow(either(isRelease, listOf(isRelease)), `node python go ruby rust java bun deno zig erlang elixir`)
+	return append(tools.under("tools"), allow(isRelease, `min_version`)...)
 }
 
 // preCommitConfig leaves out "files", "exclude" and "stages", which switch checks off.
@@ -74,7 +72,8 @@ func preCommitConfig() allowlist {
 	return slices.Concat(
 		allow(isFlag, `fail_fast repos/#/hooks/#/verbose`),
 		allow(isVersion, `minimum_pre_commit_version`),
-		allow(isText, `repos/#/hooks/#/name repos/#/hooks/#/description ci/autofix_commit_msg ci/autoupdate_commit_msg`),
+		allow(isText, `repos/#/hooks/#/name repos/#/hooks/#/description`),
+		allow(isText, `ci/autofix_commit_msg ci/autoupdate_commit_msg`),
 		allow(oneOf("weekly monthly quarterly"), `ci/autoupdate_schedule`),
 	)
 }

@@ -99,5 +99,6 @@ func (r *yamlReader) read(value *yaml.Node, depth int) (*node, error) {
 // mayBeLiteral reports whether some YAML parser takes an unquoted value for something other than a string.
 func mayBeLiteral(text string) bool {
 	text = strings.TrimLeft(strings.ToLower(text), "+-.")
-	return text == "" || consistsOf(text[:1], digits+"_") || isListed(text, "y n yes no on off true false null ~ = inf nan")
+	isKeyword := isListed(text, "y n yes no on off true false null ~ = inf nan")
+	return isKeyword || text == "" || consistsOf(text[:1], digits+"_")
 }
