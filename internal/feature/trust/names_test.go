@@ -33,10 +33,13 @@ func TestWhatOtherToolsName(t *testing.T) {
 	for want, files := range map[string]map[string]string{
 		"": {".github/workflows/a.yml": "", ".hg/store/a": "", ".jj/repo/store/a": "", ".kiro/specs/a.md": "",
 			"node_modules/.bin/tsc": "", "node_modules/.envrc": "", "node_modules/mise/config.toml": ""},
-		".cargo/config w.sh":   {".cargo": "->rust", "rust/config": "build.rustc-wrapper = 'w.sh'", "w.sh": "", "rust/a": ""},
+		".cargo/config w.sh": {
+			".cargo": "->rust", "rust/config": "build.rustc-wrapper = 'w.sh'", "w.sh": "", "rust/a": "",
+		},
 		".jj/repo/config.toml": {".jj/repo": "->../store", "store/config.toml": "", "store/op": ""},
 		"a.sh lefthook.yml": {
-			"lefthook.yml": "a:\n  glob: '*.go'\n  exclude:\n    - b.js\n  run: a.sh", "a.sh": "", "b.js": "", "m.go": "",
+			"lefthook.yml": "a:\n  glob: '*.go'\n  exclude:\n    - b.js\n  run: a.sh",
+			"a.sh":         "", "b.js": "", "m.go": "",
 		},
 		"e.sh mise.toml": {
 			"mise.toml": "env._.source = 'e.sh'\ntasks.dev.run = 'node app.js'", "e.sh": "", "app.js": "",
@@ -97,7 +100,7 @@ func TestWouldRun(t *testing.T) {
 		name, content string
 		want          []string
 	}{
-		{".mcp.json", `{"a": {"command": "sh", "args": ["x y"], "type": "stdio"}}`, []string{"a.command runs: sh 'x y'"}},
+		{".mcp.json", `{"a": {"command": "sh", "args": ["x y"], "b": "c"}}`, []string{"a.command runs: sh 'x y'"}},
 		{".vscode/settings.json", `{"editor.tabSize": 2}`, nil},
 		{"opencode.json", `{"permission": {"bash": "allow"}}`, nil},
 		{".mcp.json", "{ damaged", []string{"{ damaged"}},
@@ -113,7 +116,7 @@ func TestWouldRun(t *testing.T) {
 		{".husky/pre-commit", "a\n\n\n\tb\r\n", []string{"a", "    b"}},
 		{".claude/commands/a.md", "Read !`a` now", []string{"runs: a"}},
 		{".env", "A=hunter2\nLD_PRELOAD=a.so\n", []string{"LD_PRELOAD=a.so"}},
-		{".envrc", strings.Repeat("a", maxContent+1), []string{fmt.Sprintf("(%d bytes: too many to show)", maxContent+1)}},
+		{".envrc", strings.Repeat("a", maxContent+1), []string{"(1048577 bytes: too many to show)"}},
 	} {
 		if got := WouldRun(c.name, []byte(c.content)); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)

@@ -107,7 +107,8 @@ func (f *File) unasked(settings []setting) []setting {
 	case f.Reason == paths.ProtectionOf("mise.toml") && !slices.ContainsFunc(settings, startsTask):
 		return slices.DeleteFunc(settings, isTask)
 	case strings.HasSuffix(f.Path, "devcontainer.json"):
-		return slices.DeleteFunc(settings, func(s setting) bool { return !strings.HasPrefix(s.key, "initializeCommand") })
+		isInContainer := func(s setting) bool { return !strings.HasPrefix(s.key, "initializeCommand") }
+		return slices.DeleteFunc(settings, isInContainer)
 	case path.Ext(f.Path) == ".code-workspace":
 		return slices.DeleteFunc(settings, func(s setting) bool { return strings.HasPrefix(s.key, "launch.") })
 	}

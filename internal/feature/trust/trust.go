@@ -100,7 +100,8 @@ func Survey(user gitconfig.Folders, workspace string, approved []approvals.Versi
 }
 
 // coverageMark is stored among the approvals once the user has been shown the paths.Recent names too. Until then such
-// files void nothing, or an upgrade of Cordon would take away what an approved cordon.toml grants. No file has its Path.
+// files void nothing, or an upgrade of Cordon would take away what an approved cordon.toml grants. Its Path is no
+// file's.
 func coverageMark() approvals.Version { return approvals.Version{Path: ".", Links: "names 2"} }
 
 // markApproved sets Approved and Earlier in each file.

@@ -12,6 +12,9 @@ const GlobCharacters = `*?[{\`
 
 // Covers reports whether a glob, which starts at root, names the clean, absolute path or one of its parents.
 func Covers(root, glob, name string) bool {
+	if !Within(name, root) && root != "" && !strings.Contains(glob, "..") {
+		return false // the usual case, which needs no allocation
+	}
 	if Within(name, path.Join(root, glob)) {
 		return true
 	}

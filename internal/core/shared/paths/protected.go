@@ -7,8 +7,8 @@ import (
 
 // Protection names files that a tool on the host acts on without being asked.
 type Protection struct {
-	// Name is the last elements of a path, in ASCII. The very last may hold one *, which stands for any text. If Name is
-	// a folder, all that it holds is protected.
+	// Name is the last elements of a path, in ASCII. The very last may hold one *, which stands for any text. If Name
+	// is a folder, all that it holds is protected.
 	Name   string
 	Reason string
 	Traits Traits

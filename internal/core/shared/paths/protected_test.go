@@ -70,9 +70,13 @@ func checkMatch(t interface{ Fatalf(string, ...any) }, name string) {
 }
 
 func TestMatchAgreesWithTheTable(t *testing.T) {
-	piece := rapid.SampledFrom([]string{"/", "/", ".", "*", "x", "mise", ".toml", "Config", "con\ufb01g", ".cargo/", ".jj/",
-		"repo", ".env", ".sample", "node_modules/.bin/", "git", "-remote-", "lefthook", ".yml", ".code-workspace", "é"})
-	testenv.Check(t, func(t *rapid.T) { checkMatch(t, strings.Join(rapid.SliceOfN(piece, 0, 5).Draw(t, "pieces"), "")) })
+	piece := rapid.SampledFrom([]string{
+		"/", "/", ".", "*", "x", "mise", ".toml", "Config", "con\ufb01g", ".cargo/", ".jj/", "repo", ".env", ".sample",
+		"node_modules/.bin/", "git", "-remote-", "lefthook", ".yml", ".code-workspace", "é",
+	})
+	testenv.Check(t, func(t *rapid.T) {
+		checkMatch(t, strings.Join(rapid.SliceOfN(piece, 0, 5).Draw(t, "pieces"), ""))
+	})
 }
 
 func FuzzMatch(f *testing.F) {

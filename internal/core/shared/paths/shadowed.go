@@ -1,6 +1,11 @@
 package paths
 
-import "slices"
+import (
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
 
 // Shadowed lists the programs that no file of the workspace may stand in for, by lying earlier on the host's PATH.
 //
@@ -36,6 +41,24 @@ var ShadowedPrefixes = []string{"git-remote-", "git-credential-"}
 func IsShadowed(base string) bool {
 	base = fold(base)
 	starts := func(prefix string) bool { return fits(prefix, base[:min(len(prefix), len(base))]) }
-	return slices.ContainsFunc(ShadowedPrefixes, starts) ||
-		slices.ContainsFunc(Shadowed, func(program string) bool { return fits(program, base) })
+	equals := func(program string) bool { return len(program) == len(base) && strings.EqualFold(program, base) }
+	return slices.ContainsFunc(ShadowedPrefixes, starts) || slices.ContainsFunc(Shadowed, equals)
+}
+
+// IsShadowGlob reports whether a glob ends in a choice of shadowed programs, which ShadowedPrefixes close. Such a glob
+// means the programs alone, and not a folder that is named test or install.
+func IsShadowGlob(glob string) bool {
+	choices, isClosed := strings.CutSuffix(glob, "*}")
+	return isClosed && strings.HasSuffix(choices, ShadowedPrefixes[len(ShadowedPrefixes)-1])
+}
+
+// Shadows is Covers for a glob that IsShadowGlob accepts. It matches only the path itself, whose last element may be in
+// any case.
+func Shadows(root, glob, name string) bool {
+	dir, base := cutLast(name)
+	if name == root || !Within(name, root) || !IsShadowed(base) {
+		return false
+	}
+	rel := (dir + "/" + strings.ToLower(fold(base)))[len(root):]
+	return doublestar.MatchUnvalidated(glob, strings.TrimPrefix(rel, "/"))
 }

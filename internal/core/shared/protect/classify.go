@@ -1,6 +1,7 @@
 package protect
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -42,9 +43,7 @@ func (r *Rules) classify(name string, kind uint32) Verdict {
 	if verdict.Class != Free && verdict.Class != Named && verdict.Class != Listed && verdict.Class != Modules {
 		return verdict
 	}
-	if reason := r.covering(r.listed, link.Protected, name); reason != "" {
-		verdict = Verdict{Listed, reason}
-	} else if reason := r.behindLead(name, kind); reason != "" {
+	if reason := cmp.Or(r.covering(r.listed, link.Protected, name), r.listedByKind(name, kind)); reason != "" {
 		verdict = Verdict{Listed, reason}
 	}
 	switch {
@@ -83,7 +82,7 @@ func (r *Rules) covering(literals map[string]string, kind link.RuleKind, name st
 		}
 	}
 	for _, rule := range r.patterns {
-		if rule.Kind == kind && paths.Covers(rule.Path, rule.Glob, name) {
+		if rule.Kind == kind && !isShadowRule(rule) && paths.Covers(rule.Path, rule.Glob, name) {
 			return rule.Text
 		}
 	}
@@ -91,8 +90,8 @@ func (r *Rules) covering(literals map[string]string, kind link.RuleKind, name st
 }
 
 // classifyNames applies the built-in names to each element of a path beneath root. A name's leading elements may be
-// root's own, as in a writable ~/.cargo. The outermost protected name counts, unless an inner one is stricter. Git's own
-// files count in packages' folders too, as `git status` enters any repository that the index names.
+// root's own, as in a writable ~/.cargo. The outermost protected name counts, unless an inner one is stricter. Git's
+// own files count in packages' folders too, as `git status` enters any repository that the index names.
 func classifyNames(root, name string, kind uint32) (verdict Verdict) {
 	exempt := isDotGit(path.Base(root))
 	for at := len(root); at < len(name); {
@@ -130,18 +129,27 @@ func classifyNames(root, name string, kind uint32) (verdict Verdict) {
 // among the patterns, as a rule of the kind standIn with the lead as its Glob.
 const standIn = link.LinkOnPath
 
-// behindLead returns why a path is protected by way of a folder that stands for a lead, or "".
-func (r *Rules) behindLead(name string, kind uint32) string {
+// isShadowRule reports whether a rule protects programs in a folder on the host's PATH.
+func isShadowRule(rule link.Rule) bool {
+	return rule.Kind == link.Protected && paths.IsShadowGlob(rule.Glob)
+}
+
+// listedByKind applies the patterns that depend on a file's kind. It returns why a path is protected, or "".
+func (r *Rules) listedByKind(name string, kind uint32) string {
 	for _, rule := range r.patterns {
-		if rule.Kind == standIn && paths.Within(name, rule.Path) && completes(rule.Glob, name[len(rule.Path):], kind) {
+		switch {
+		case !paths.Within(name, rule.Path):
+		case rule.Kind == standIn && completesLead(rule.Glob, name[len(rule.Path):], kind):
+			return rule.Text
+		case isShadowRule(rule) && kind != unix.S_IFDIR && paths.Shadows(rule.Path, rule.Glob, name):
 			return rule.Text
 		}
 	}
 	return ""
 }
 
-// completes reports whether a lead and the start of rest make a protected name. rest is empty, or starts with a slash.
-func completes(lead, rest string, kind uint32) bool {
+// completesLead reports whether a lead and the start of rest make a protected name. rest is "" or starts with a slash.
+func completesLead(lead, rest string, kind uint32) bool {
 	for rest != "" {
 		part, _, isAbove := strings.Cut(rest[1:], "/")
 		rest = rest[1+len(part):]

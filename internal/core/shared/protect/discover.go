@@ -207,14 +207,20 @@ func (r *Rules) followLeads(name string) bool {
 	}
 	place := hostfs.Resolve(name)
 	reason := "a tool reads it by way of the link " + strings.TrimPrefix(name, r.workspace+"/")
+	// The link itself stays free to go. Another cannot take its place, as no command may make a link at a lead. Without
+	// the guard, this entry has the link pinned, where it would otherwise make all of its target read-only.
+	if _, isKnown := r.linksOnPath[name]; !isKnown {
+		r.linksOnPath[name] = Verdict{}
+	}
 	for _, step := range place.Links {
-		// The link itself may go. Another cannot take its place, as no command may make a link at a lead.
 		if step.Path != name {
 			r.addLinkOnPath(step.Path, Verdict{Fixed, reason})
 		}
 	}
 	for _, lead := range leads {
-		isKnown := func(rule link.Rule) bool { return rule.Kind == standIn && rule.Path == place.Path && rule.Glob == lead }
+		isKnown := func(rule link.Rule) bool {
+			return rule.Kind == standIn && rule.Path == place.Path && rule.Glob == lead
+		}
 		if slices.ContainsFunc(r.patterns, isKnown) {
 			continue
 		}

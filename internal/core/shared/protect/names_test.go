@@ -87,9 +87,31 @@ func TestALinkAtALeadProtectsWhatItsEntriesReach(t *testing.T) {
 		Listed: `rust/config.toml rust/CONFIG settings tools/config.x.toml tools/conf.d/a.toml absent/hooks/a.json
 			jj/workspace-config.toml store/config.toml deps/.bin@ bin/git more/sh`,
 		Fixed: "via absent@",
-		Free: `a/.cargo rust/other rust/a/config tools/tasks/a absent/workflows/a.yml store/op_heads/a deps/a/git bin/tsc
-			free/config.toml`,
+		Free: `a/.cargo rust/other rust/a/config tools/tasks/a absent/workflows/a.yml store/op_heads/a deps/a/git
+			bin/tsc free/config.toml`,
 	})
+}
+
+func TestWithoutTheGuardTheRestOfALeadsTargetStaysWritable(t *testing.T) {
+	top := testenv.Tree(t, map[string]string{".cargo": "->rust", "rust/config.toml": "", "rust/other": ""})
+	found, _ := rulesFor(top).Existing()
+	if reason, isPinned := found[top+"/.cargo"]; !isPinned || reason != "" || found[top+"/rust/config.toml"] == "" {
+		t.Errorf("found %v", found)
+	}
+}
+
+func TestAFolderOnPathProtectsOnlyPrograms(t *testing.T) {
+	programs := "{git,test," + strings.Join(paths.ShadowedPrefixes, "*,") + "*}"
+	r := rulesFor("/no/such",
+		link.Rule{Kind: link.Protected, Path: "/no/such/bin", Glob: programs, Text: "on PATH"},
+		link.Rule{Kind: link.Protected, Path: "/no/such", Glob: "**/tools/" + programs, Text: "on PATH"})
+	expectClasses(t, r, "/no/such", map[Class]string{
+		Listed: "bin/git bin/GIT bin/test@ bin/git-remote-x tools/git a/tools/test",
+		Free:   "bin/test/ bin/test/git bin/sh bin/other git a/tools/test/ a/tools/test/x",
+	})
+	if count := testing.AllocsPerRun(10, func() { r.Classify("/no/such/bin/other", unix.S_IFREG) }); count != 0 {
+		t.Errorf("an ordinary path allocates %v times", count)
+	}
 }
 
 func TestTrackedLeadsNeedNoSearch(t *testing.T) {
@@ -113,7 +135,7 @@ func TestAnInstalledAgentCanBeUpgraded(t *testing.T) {
 
 func TestClassifyAllocatesNothing(t *testing.T) {
 	r := rulesFor("/no/such")
-	for name := range strings.FieldsSeq(".github/workflows/ci.yml node_modules/.bin/tsc .hg/store/data/é.i src/main.go") {
+	for name := range strings.FieldsSeq(".github/workflows/ci.yml node_modules/.bin/tsc .hg/store/data/é.i a.go") {
 		name = "/no/such/" + name
 		if count := testing.AllocsPerRun(10, func() { r.Classify(name, unix.S_IFREG) }); count != 0 {
 			t.Errorf("%s allocates %v times", name, count)
