@@ -103,8 +103,10 @@ func workTrees(gitDir string, config *gitconfig.Loader) []string {
 }
 
 func workTreeOf(gitDir string, config *gitconfig.Loader) string {
-	if back, err := hostfs.ReadFile(gitDir+"/gitdir", gitconfig.MaxFileSize); err == nil {
-		return path.Dir(absolute(trimLine(back), gitDir))
+	if gitrepo.CommonDir(gitDir) != gitDir {
+		if back, err := hostfs.ReadFile(gitDir+"/gitdir", gitconfig.MaxFileSize); err == nil {
+			return path.Dir(absolute(trimLine(back), gitDir))
+		}
 	}
 	if named := config.Values("core.worktree"); len(named) > 0 {
 		return absolute(named[len(named)-1], gitDir)

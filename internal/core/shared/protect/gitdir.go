@@ -266,7 +266,7 @@ func (r *Rules) whyKept(name string) Verdict {
 // what to protect.
 func (r *Rules) MustStayOpen(dir string) bool {
 	_, isOnPath := r.noLinks[dir]
-	return (isOnPath || IsGitDir(dir) || isHooksFolder(dir)) && !r.isUnprotected(dir)
+	return (isOnPath || IsGitDir(dir) || isHooksFolder(dir) || isSequencerFolder(dir)) && !r.isUnprotected(dir)
 }
 
 func isHooksFolder(dir string) bool { return path.Base(dir) == HooksFolder && IsGitDir(parent(dir)) }

@@ -67,7 +67,8 @@ func upstream(values gitconfig.Values, section string) (settings []string) {
 
 // fact names a section's values in the Memory by a digest, since an address may hold a token.
 func (c *remoteChange) fact(kind, section string, values []string) string {
-	return fmt.Sprintf("%s%x", kind, sha256.Sum256(fmt.Appendf(nil, "%s %q %q", hostfs.Identity(c.gitDir), section, values)))
+	text := fmt.Appendf(nil, "%s %q %q", hostfs.Identity(c.gitDir), section, values)
+	return fmt.Sprintf("%s%x", kind, sha256.Sum256(text))
 }
 
 // isUsersRemote reports whether a remote was there before, and no sandbox gave it its address.

@@ -52,15 +52,15 @@ func TestRemotesAndUpstreams(t *testing.T) {
 	}
 	const fork, topic = "remote.f.url=https://f.test/r; ", "branch.t.remote=origin; branch.t.merge=refs/heads/main; "
 	for steps, want := range map[string]bool{
-		fork + "remote.f.fetch=+refs/heads/*:refs/remotes/f/*; remote.f.gh-resolved=base":                     true,
-		fork + topic + "branch.t.remote=f; branch.t.merge=refs/heads/t; branch.t.pushremote=f":                true,
-		fork + "branch.t.remote=f; remote.f.url remote.g.url=https://f.test/r; branch.t.remote=g":             true,
-		"branch.t.remote=.; branch.t.merge=refs/heads/main":                                                   true,
-		"branch.t.remote=git@f.test:r branch.t.pushremote=git@f.test:r branch.t.merge=refs/pull/1/":           true,
-		"branch.main.remote branch.main.merge branch.m.remote=origin branch.m.merge=refs/heads/main":          true,
-		"branch.main.remote branch.main.merge; " + strings.ReplaceAll(topic, ".t.", ".main.") + "user.name=a": true,
-		"remote.origin.fetch+=+refs/heads/a:refs/remotes/origin/a":                                            true,
-		"remote.origin.fetch+=+refs/pull/*/head:refs/remotes/origin/pr/*":                                     true,
+		fork + "remote.f.fetch=+refs/heads/*:refs/remotes/f/*; remote.f.gh-resolved=base":            true,
+		fork + topic + "branch.t.remote=f; branch.t.merge=refs/heads/t; branch.t.pushremote=f":       true,
+		fork + "branch.t.remote=f; remote.f.url remote.g.url=https://f.test/r; branch.t.remote=g":    true,
+		"branch.t.remote=.; branch.t.merge=refs/heads/main":                                          true,
+		"branch.t.remote=git@f.test:r branch.t.pushremote=git@f.test:r branch.t.merge=refs/pull/1/":  true,
+		"branch.main.remote branch.main.merge branch.m.remote=origin branch.m.merge=refs/heads/main": true,
+		"branch.main.remote branch.main.merge; branch.main.remote=origin":                            true,
+		"remote.origin.fetch+=+refs/heads/a:refs/remotes/origin/a":                                   true,
+		"remote.origin.fetch+=+refs/pull/*/head:refs/remotes/origin/pr/*":                            true,
 		"remote.pushdefault=origin":                    true,
 		"remote.f.url=ROOT/ws/up.git":                  true,
 		"remote.f.url=file://ROOT/ws/up.git/../up.git": true,
@@ -78,7 +78,8 @@ func TestRemotesAndUpstreams(t *testing.T) {
 		"branch.t.merge=refs/x/y; branch.t.remote=.":                              false,
 		"branch.main.remote=.":                                                    false, "branch.main.merge=refs/pull/1/head": false,
 		"branch.main.remote=https://f.test/r": false, "branch.main.remote=ROOT/ws/up.git": false,
-		fork + "branch.main.remote=f": false, fork + "branch.main.pushremote=f": false, fork + "remote.pushdefault=f": false,
+		fork + "branch.main.remote=f": false, fork + "branch.main.pushremote=f": false,
+		fork + "remote.pushdefault=f":                                       false,
 		fork + "branch.main.remote branch.main.merge; branch.main.remote=f": false,
 		fork + "remote.f.fetch=+refs/heads/*:refs/remotes/origin/*":         false,
 		fork + "remote.f.fetch=+refs/heads/*:refs/remotes/*":                false,
@@ -135,7 +136,8 @@ func TestRelativeSubmoduleURLs(t *testing.T) {
 
 func TestWhatARepositorysConfigRunsIsProtected(t *testing.T) {
 	top := testenv.Tree(t, map[string]string{
-		".git/config": "[core]\nhooksPath = .\nfsmonitor = tools/watch --fast\n[credential]\nhelper = !'./my helper' get\n",
+		".git/config": "[core]\nhooksPath = .\nfsmonitor = tools/watch --fast\n" +
+			"[credential]\nhelper = !'./my helper' get\n",
 	})
 	for name, want := range map[string]Class{
 		"pre-commit": Listed, "tools/watch": Listed, "my helper": Listed, "tools/other": Free, "main.go": Free,

@@ -33,6 +33,10 @@ const (
 
 func sequencerFolders() []string { return []string{"rebase-merge", "rebase-apply", "sequencer"} }
 
+func isSequencerFolder(dir string) bool {
+	return slices.Contains(sequencerFolders(), strings.ToLower(path.Base(dir))) && IsGitDir(parent(dir))
+}
+
 // Disarmed is a file of a stopped rebase, cherry-pick or am, to which a sandbox has added something that git would run.
 type Disarmed struct {
 	Path, Reason string
@@ -174,12 +178,12 @@ func sequencerFiles(gitDirs []string) (files []sequencerFile) {
 
 // filterTodo knows the steps that run nothing. A line that starts with no letter is a comment, or an error to git.
 func filterTodo(data []byte, keep func(string) bool) []byte {
-	const steps = "pick p revert reword r edit e squash s fixup f break b drop d label l reset t merge m update-ref u noop"
+	const steps = `pick p revert reword r edit e squash s fixup f break b drop d label l reset t merge m update-ref u
+		noop`
 	known, safe := strings.Fields(steps), []byte{}
 	for line := range strings.Lines(string(data)) {
 		words := strings.Fields(line)
 		isStep := len(words) > 0 && 'a' <= words[0][0] && words[0][0] <= 'z'
-		// Git rewrites "x" as "exec", and the other way round.
 		if !isStep || slices.Contains(known, words[0]) || keep(commandOf(line)) {
 			safe = append(safe, line...)
 		}
@@ -187,6 +191,7 @@ func filterTodo(data []byte, keep func(string) bool) []byte {
 	return safe
 }
 
+// commandOf spells a step in one way, as git may rewrite "x" as "exec" or the other way round.
 func commandOf(line string) string {
 	line = strings.TrimLeft(strings.TrimSuffix(line, "\n"), " \t")
 	if rest, isShort := strings.CutPrefix(line, "x "); isShort {
@@ -206,7 +211,8 @@ func filterOpts(data []byte, keep func(string) bool) []byte {
 	return gitconfig.Format(slices.DeleteFunc(settings, func(s gitconfig.Setting) bool {
 		name := strings.TrimPrefix(s.Key, "options.")
 		isSafe := slices.Contains(strings.Fields(flags), name) || (name == "gpg-sign" && s.Value == "") ||
-			(name == "strategy" && isBuiltInStrategy(s.Value)) || (name == "strategy-option" && areMergeOptions(s.Value))
+			(name == "strategy" && isBuiltInStrategy(s.Value)) ||
+			(name == "strategy-option" && areMergeOptions(s.Value))
 		return !isSafe && !keep(s.Key+"="+s.Value)
 	}))
 }
@@ -228,7 +234,8 @@ func isBuiltInStrategy(name string) bool {
 
 func areMergeOptions(text string) bool {
 	return areOptions(text, `ours theirs patience histogram diff-algorithm ignore-space-change ignore-all-space
-		ignore-space-at-eol ignore-cr-at-eol renormalize no-renormalize no-renames find-renames rename-threshold subtree`)
+		ignore-space-at-eol ignore-cr-at-eol renormalize no-renormalize no-renames find-renames
+		rename-threshold subtree`)
 }
 
 // areApplyOptions leaves out those with which `git apply` writes outside the work tree.

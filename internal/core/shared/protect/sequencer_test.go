@@ -58,7 +58,8 @@ func TestWhatASandboxAddsToARebaseDoesNotRun(t *testing.T) {
 			".", "git cherry-pick f~ f", "git config -f .git/sequencer/opts options.strategy x/../evil", "cherry-pick",
 		},
 		"apply": {
-			".", "git rebase --apply main f", `echo " '--build-fake-ancestor=ran'" > .git/rebase-apply/apply-opt`, "rebase",
+			".", "git rebase --apply main f",
+			`echo " '--build-fake-ancestor=ran'" > .git/rebase-apply/apply-opt`, "rebase",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -13,8 +13,10 @@ import (
 
 func TestApplyKeepsWhatChangedSince(t *testing.T) {
 	const base = "[core]\n\tbare = false\n\tpager = a\n[alias]\n\tx = y\n[include]\n\tpath = one\n"
-	const data = "[core]\n\tbare = false\n\tpager = b\n\thooksPath = .husky/_\n[include]\n\tpath = two\n[a \"B\"]\nc = ;"
-	const current = "# mine\n[core]\n\tbare = true # why\n\tpager = c\n[alias]\n\tx = y\n\tz = w\n[include]\n\tpath = own\n"
+	const data = "[core]\n\tbare = false\n\tpager = b\n\thooksPath = .husky/_\n" +
+		"[include]\n\tpath = two\n[a \"B\"]\nc = ;"
+	const current = "# mine\n[core]\n\tbare = true # why\n\tpager = c\n[alias]\n\tx = y\n\tz = w\n" +
+		"[include]\n\tpath = own\n"
 	const want = "# mine\n[core]\n\tbare = true # why\n\tpager = b\n\thookspath = .husky/_\n[alias]\n\tz = w\n" +
 		"[include]\n\tpath = own\n\tpath = two\n[a \"B\"]\n\tc = \n"
 	if got, err := Apply([]byte(current), []byte(base), []byte(data)); string(got) != want || err != nil {
@@ -45,7 +47,8 @@ func TestApplyToTheBaseGivesTheNewSettings(t *testing.T) {
 		`" # "`, `\n`, "\\\n", "\n",
 	}), 0, 10)
 	testenv.Check(t, func(t *rapid.T) {
-		checkApply(t, "[a]k="+strings.Join(pieces.Draw(t, "base"), ""), "[a]k="+strings.Join(pieces.Draw(t, "data"), ""))
+		base, data := strings.Join(pieces.Draw(t, "base"), ""), strings.Join(pieces.Draw(t, "data"), "")
+		checkApply(t, "[a]k="+base, "[a]k="+data)
 	})
 }
 
