@@ -54,6 +54,13 @@ func cutLast(name string) (dir, element string) {
 
 // endsWith reports whether the last elements of a path fit those of a pattern.
 func endsWith(name, pattern string) bool {
+	// Most paths differ in their last byte, and this runs for each element of each written path.
+	if name != "" && pattern != "" {
+		got, want := name[len(name)-1], pattern[len(pattern)-1]
+		if got < utf8.RuneSelf && want != '*' && caseless(got) != caseless(want) {
+			return false
+		}
+	}
 	for pattern != "" {
 		var want, element string
 		pattern, want = cutLast(pattern)

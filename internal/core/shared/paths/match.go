@@ -10,7 +10,7 @@ import (
 // file systems do. To judge a whole path, ask for each folder above it too. It allocates nothing for a path in ASCII.
 func Match(name string, isFolder bool) *Protection {
 	index.once.Do(fillIndex)
-	_, element := cutLast(name)
+	dir, element := cutLast(name)
 	element = fold(element)
 	if element == "" {
 		return nil
@@ -18,7 +18,7 @@ func Match(name string, isFolder bool) *Protection {
 	final := caseless(element[len(element)-1])
 	for _, candidates := range [...][]candidate{index.byInitial[caseless(element[0])], index.byInitial[caseless('*')]} {
 		for _, c := range candidates {
-			if (c.final == final || c.final == caseless('*')) && c.matches(name, element, isFolder) {
+			if (c.final == final || c.final == caseless('*')) && c.matches(dir, element, isFolder) {
 				return c.Protection
 			}
 		}
@@ -92,9 +92,8 @@ func fillIndex() {
 	}
 }
 
-// matches takes the path's last element after fold.
-func (c *candidate) matches(name, element string, isFolder bool) bool {
-	dir, _ := cutLast(name)
+// matches takes a path in two parts. The element has been through fold.
+func (c *candidate) matches(dir, element string, isFolder bool) bool {
 	switch {
 	case !endsWith(dir, c.leading), !fits(c.last, element), isFolder && c.Has(FileOnly):
 		return false
