@@ -1,0 +1,226 @@
+// Package held stores the writes to protected paths that wait for `cordon review`.
+//
+// A workspace has one Store, with at most one Write for each path. A later write to the path replaces the earlier one.
+// index.go keeps git from taking the file that stayed on the host for an edit. Callers hold the workspace's lock.
+package held
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+)
+
+// The limits of a Store.
+const (
+	MaxFile   = gitrepo.MaxObject
+	MaxWrites = 10_000
+	MaxBytes  = 256 << 20
+)
+
+// Folder is the Store's name in a records folder.
+const Folder = "held"
+
+// Write is one held change.
+type Write struct {
+	// Path is a real path.
+	Path string
+	// File is what the command left there. It does not exist if the command deleted the path.
+	File
+	// Base is the Digest of the host's file when the write was held.
+	Base string
+	// Config is that file's content if it is a git config, whose changes are applied setting by setting.
+	Config []byte
+	// IsConfig says that it is one.
+	IsConfig bool
+	// Reason says what the host does with the path, and why the content did not pass.
+	Reason string
+	// IsRefused means that only git may have this write held, as the policy refuses the path to other programs.
+	IsRefused bool
+	// Run names the record of the run that wrote it, or is "".
+	Run string
+	// Checkout is set if git has written the path, so that its index may differ from the file that stayed.
+	Checkout Checkout
+
+	// isGone marks a write that was applied or dropped. It stays in the Store until its index has been put right.
+	isGone bool
+}
+
+// Checkout names the work tree in which git wrote a held file.
+type Checkout struct{ Top, GitDir string }
+
+// Store is the held writes of one workspace. It is not safe for concurrent use.
+type Store struct {
+	dir string // "" if the workspace has no records folder
+
+	// These cache the folder, for as long as its status stays listed.
+	listed hostfs.Info
+	byPath map[string]summary
+}
+
+// summary is a Write without its contents.
+type summary struct {
+	checkout Checkout
+	size     int
+	isGone   bool
+}
+
+// Open reads nothing yet.
+func Open(recordsDir string) *Store {
+	if recordsDir == "" {
+		return &Store{}
+	}
+	return &Store{dir: recordsDir + "/" + Folder}
+}
+
+func (s *Store) fileOf(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return s.dir + "/" + hex.EncodeToString(sum[:16])
+}
+
+// Refresh notices what other runs have held or dropped.
+func (s *Store) Refresh() {
+	info := hostfs.Lstat(s.dir)
+	if s.byPath != nil && info == s.listed {
+		return
+	}
+	s.listed, s.byPath = info, map[string]summary{}
+	if info.Mode == 0 {
+		return
+	}
+	entries, _, _ := hostfs.List(s.dir, 0)
+	for _, entry := range entries {
+		if w, err := load(s.dir + "/" + entry.Name()); err == nil && s.fileOf(w.Path) == s.dir+"/"+entry.Name() {
+			s.byPath[w.Path] = w.summary()
+		}
+	}
+}
+
+func (w *Write) summary() summary { return summary{w.Checkout, len(w.Data) + len(w.Config), w.isGone} }
+
+// cached returns the summaries as they were at the last Refresh, with this Store's own changes since.
+func (s *Store) cached() map[string]summary {
+	if s.byPath == nil {
+		s.Refresh()
+	}
+	return s.byPath
+}
+
+// Get returns the write that is held at a path, or nil. For any other path it makes no system call.
+func (s *Store) Get(name string) *Write {
+	if known, found := s.cached()[name]; !found || known.isGone {
+		return nil
+	}
+	w, err := load(s.fileOf(name))
+	if err != nil || w.isGone {
+		return nil
+	}
+	return w
+}
+
+// Beneath returns the paths at or beneath dir that have a held write, sorted.
+func (s *Store) Beneath(dir string) (names []string) {
+	for name, known := range s.cached() {
+		if !known.isGone && paths.Within(name, dir) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// ErrNoStore is Put's error for a run that has no records folder.
+var ErrNoStore = errors.New("there is no state directory to hold the write in")
+
+// Put holds a write, in place of any at its path.
+func (s *Store) Put(w *Write) error {
+	if s.dir == "" {
+		return ErrNoStore
+	}
+	s.Refresh()
+	if w.Checkout == (Checkout{}) {
+		w.Checkout = s.byPath[w.Path].checkout // the index still has to be kept right
+	}
+	if err := s.checkRoom(w); err != nil {
+		return err
+	}
+	if err := journal.ReplaceLines(s.fileOf(w.Path), w.lines()); err != nil {
+		return err
+	}
+	s.listed, s.byPath[w.Path] = hostfs.Lstat(s.dir), w.summary()
+	return nil
+}
+
+func (s *Store) checkRoom(w *Write) error {
+	count, size := 1, w.summary().size
+	for name, known := range s.byPath {
+		if name != w.Path {
+			count++
+			size += known.size
+		}
+	}
+	if !w.isGone && (count > MaxWrites || size > MaxBytes) {
+		const format = "at most %d writes or %d MiB can be held; run `cordon review`"
+		return fmt.Errorf(format, MaxWrites, MaxBytes>>20)
+	}
+	return nil
+}
+
+// Drop forgets the write at a path, if there is one. Settle must follow, to put git's index right.
+func (s *Store) Drop(name string) error {
+	known, found := s.cached()[name]
+	switch {
+	case !found || known.isGone:
+		return nil
+	case known.checkout != Checkout{}:
+		return s.Put(&Write{Path: name, isGone: true})
+	}
+	return s.remove(name)
+}
+
+func (s *Store) remove(name string) error {
+	s.Refresh()
+	if err := hostfs.Own(s.fileOf(name)).Remove(); err != nil && !hostfs.IsAbsent(err) {
+		return err
+	}
+	s.listed = hostfs.Lstat(s.dir)
+	delete(s.byPath, name)
+	return nil
+}
+
+// Move follows the rename of a folder: the writes beneath it are then held at their new paths.
+func (s *Store) Move(from, to string) (err error) {
+	moved := func(name string) string {
+		if rest, isWithin := strings.CutPrefix(name+"/", from+"/"); isWithin {
+			return strings.TrimSuffix(to+"/"+rest, "/")
+		}
+		return name
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.cached())) {
+		if !strings.HasPrefix(name, from+"/") {
+			continue
+		}
+		w, loadErr := load(s.fileOf(name))
+		if loadErr != nil {
+			continue
+		}
+		w.Path = moved(name)
+		w.Checkout = Checkout{moved(w.Checkout.Top), moved(w.Checkout.GitDir)}
+		if putErr := s.Put(w); putErr != nil {
+			err = putErr
+		} else if !paths.Within(w.Checkout.Top, to) {
+			err = errors.Join(err, s.Drop(name)) // the work tree has stayed, and its index still lists the old path
+		} else {
+			err = errors.Join(err, s.remove(name))
+		}
+	}
+	return err
+}
