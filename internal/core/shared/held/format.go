@@ -31,6 +31,7 @@ func (w *Write) lines() []byte {
 	addIf(w.Checkout.GitDir != "", "gitdir", w.Checkout.GitDir)
 	addIf(w.IsConfig, "config", string(w.Config))
 	addIf(w.IsRefused, "refused", "")
+	addIf(w.wasListed, "listed", "")
 	addIf(w.isGone, "gone", "")
 	add("data", string(w.Data)) // last, so that a file which was cut short lacks it
 	return []byte(text.String())
@@ -59,6 +60,7 @@ func load(file string) (*Write, error) {
 		IsRefused: has("refused"),
 		Run:       fields["run"],
 		Checkout:  Checkout{fields["top"], fields["gitdir"]},
+		wasListed: has("listed"),
 		isGone:    has("gone"),
 	}, nil
 }

@@ -50,6 +50,8 @@ type Write struct {
 	// Checkout is set if git has written the path, so that its index may differ from the file that stayed.
 	Checkout Checkout
 
+	// wasListed says that git's index has listed the path since the write.
+	wasListed bool
 	// isGone marks a write that was applied or dropped. It stays in the Store until its index has been put right.
 	isGone bool
 }

@@ -37,6 +37,10 @@ func (s *Store) MarkIndex(gitDir string, index []byte) ([]byte, error) {
 	repo := gitrepo.Open(gitrepo.CommonDir(gitDir))
 	marked, err := repo.MarkSkipped(gitDir, index, rels, func(entry gitrepo.Staged) bool {
 		w := s.Get(top + "/" + entry.Path)
+		if w != nil && !w.wasListed {
+			w.wasListed = true
+			_ = s.Put(w) // without the note, the write only stays held for longer
+		}
 		return w != nil && w.hides(repo, entry)
 	})
 	if marked == nil {
@@ -131,13 +135,8 @@ func (w *Write) isTakenBack(repo *gitrepo.Repo) bool {
 	if hostfs.Lstat(w.Checkout.GitDir).Mode == 0 {
 		return true
 	}
-	return w.Exists() && hostfs.Lstat(w.Path).Mode == 0 && slices.ContainsFunc(repo.BlobIDs(w.Data), repo.IsStored) &&
-		!w.wasStashed(repo)
+	return w.wasListed && hostfs.Lstat(w.Path).Mode == 0 && slices.ContainsFunc(repo.BlobIDs(w.Data), repo.IsStored)
 }
-
-// wasStashed reports whether the write may be an untracked file that `git stash pop` has brought back. Only a commit
-// that was dropped has it then.
-func (w *Write) wasStashed(*gitrepo.Repo) bool { return false }
 
 // markIndexFile rewrites an index if its marks are wrong, under git's own lock. It returns the index.
 func (s *Store) markIndexFile(gitDir string, file hostfs.Entry) ([]byte, error) {

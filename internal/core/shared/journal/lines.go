@@ -59,3 +59,31 @@ func visitLine(line string, visit func(head, text string)) {
 
 // OpenLines opens a file of lines for appending, and creates it if need be.
 func OpenLines(name string) (*os.File, error) { return open(name, os.O_RDWR|os.O_CREATE|os.O_APPEND) }
+
+// ReplaceLines writes a file of lines atomically, and makes its folder if need be. Unlike hostfs.WriteState, it works
+// in init, which reaches the records folder through a descriptor, and has the umask of the command that it serves.
+//
+//nolint:forbidigo // in the state directory
+func ReplaceLines(name string, lines []byte) error {
+	dir := name[:strings.LastIndexByte(name, '/')]
+	MakeFolder(dir)
+	temp, err := os.CreateTemp(dir, ".new-")
+	if err != nil {
+		return err
+	}
+	_, err = temp.Write(lines)
+	if err = errors.Join(err, temp.Chmod(0o600), temp.Close()); err == nil {
+		err = os.Rename(temp.Name(), name)
+	}
+	if err != nil {
+		_ = os.Remove(temp.Name())
+	}
+	return err
+}
+
+// MakeFolder makes a private folder whatever the umask, unless it exists. An error shows when the folder is used.
+func MakeFolder(dir string) {
+	if os.Mkdir(dir, 0o700) == nil { //nolint:forbidigo // in the state directory
+		_ = os.Chmod(dir, 0o700)
+	}
+}

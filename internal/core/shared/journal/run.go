@@ -26,7 +26,9 @@ import (
 
 const (
 	// runsDir is in the state directory. Its last name is the format's version.
-	runsDir      = "runs/v1"
+	runsDir = "runs/v1"
+	// originsDir is in runsDir, beside the records folders.
+	originsDir   = "origins"
 	recordSuffix = ".json"
 	// idTime is how a run's ID starts. A dash and the microseconds follow, so IDs sort by time.
 	idTime = "20060102-150405"
@@ -47,11 +49,20 @@ func RecordsDir(stateDir, workspace string) string {
 // RecordsDirNamed is RecordsDir for a WorkspaceName.
 func RecordsDirNamed(stateDir, name string) string { return path.Join(stateDir, runsDir, name) }
 
+// OriginsDir returns the folder of package origin, which all workspaces share, or "" if recordsDir is. The path is not
+// cleaned, as init names a records folder by a descriptor.
+func OriginsDir(recordsDir string) string {
+	if recordsDir == "" {
+		return ""
+	}
+	return recordsDir + "/../" + originsDir
+}
+
 // RecordsDirs returns the records folders of all workspaces.
 func RecordsDirs(stateDir string) (recordsDirs []string) {
 	entries, _ := os.ReadDir(path.Join(stateDir, runsDir)) //nolint:forbidigo // in the state directory
 	for _, entry := range entries {
-		if entry.IsDir() {
+		if entry.IsDir() && entry.Name() != originsDir {
 			recordsDirs = append(recordsDirs, RecordsDirNamed(stateDir, entry.Name()))
 		}
 	}

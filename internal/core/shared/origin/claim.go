@@ -1,0 +1,257 @@
+package origin
+
+import (
+	"encoding/hex"
+	"errors"
+	"path"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
+	"github.com/cordon/cordon/internal/core/shared/held"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+)
+
+// The bounds of one claim. What lies beyond them is noted as unchecked, and so never counts as the host's.
+const (
+	maxClaimedCommits = 2_000
+	maxClaimedEntries = 2_000_000
+)
+
+// WorkTree tells a claim which paths matter.
+type WorkTree struct {
+	// Top is the real path that git's paths start at.
+	Top string
+	// IsProtected takes a real path.
+	IsProtected func(name string) bool
+}
+
+// Version is a protected file as a sandbox staged or committed it.
+type Version struct {
+	Path string
+	// File has no Data if the repository lacks the blob, or it is too large.
+	File   held.File
+	IsRead bool
+}
+
+// Claims is what one claim has found.
+type Claims struct {
+	// Versions are those that did not come from the host.
+	Versions []Version
+	// IsPartial means that some commit or tree could not be read, or lay beyond the bounds.
+	IsPartial bool
+}
+
+// claim is one pass over new commits or index entries.
+type claim struct {
+	repo   *Repo
+	git    *gitrepo.Repo
+	tree   WorkTree
+	budget int
+	// facts are stored at the end, so that they do not sway the search of the host's history.
+	facts []fact
+	seen  map[fact]bool
+	Claims
+}
+
+func (r *Repo) newClaim(tree WorkTree) *claim {
+	return &claim{repo: r, git: r.objects(), tree: tree, budget: maxClaimedEntries, seen: map[fact]bool{}}
+}
+
+// note returns false for a fact that it has had before.
+func (c *claim) note(f fact) bool {
+	if c.seen[f] {
+		return false
+	}
+	c.seen[f] = true
+	c.facts = append(c.facts, f)
+	return true
+}
+
+// store keeps the order of the facts, as a commit must not count as claimed before its versions do.
+func (c *claim) store() (Claims, error) {
+	for _, f := range c.facts {
+		if err := c.repo.ledger.add(f); err != nil {
+			return c.Claims, err
+		}
+	}
+	return c.Claims, nil
+}
+
+// Claim notes all that the refs have gained since Watch as the sandbox's, and ends the watch.
+func (r *Repo) Claim(tree WorkTree, survivors Survivors) (Claims, error) {
+	if !r.isWatched {
+		return Claims{}, nil
+	}
+	if hostfs.Identity(r.dir) != r.identity {
+		r.leave(false) // it has moved, and the next run that writes there does the claiming
+		return Claims{}, nil
+	}
+	isDone := !r.canChangeUnseen(survivors)
+	r.dropCaches() // a new repository's config may have set the hash since
+	c := r.newClaim(tree)
+	c.commits(slices.DeleteFunc(r.liveTips(), r.isTip))
+	claims, err := c.store()
+	r.leave(isDone && err == nil)
+	return claims, err
+}
+
+func (r *Repo) isTip(id string) bool {
+	_, found := slices.BinarySearch(r.tips, id)
+	return found
+}
+
+// commits claims what some tips lead to, down to the history that the snapshot had.
+func (c *claim) commits(tips []string) {
+	var fresh []queuedCommit
+	var queue []string
+	for _, tip := range tips {
+		if id := c.git.Peel(tip); id != "" {
+			queue = append(queue, id)
+		}
+	}
+	visited := map[string]bool{}
+	for ; len(queue) > 0; queue = queue[1:] {
+		id := queue[0]
+		if visited[id] || c.repo.isTip(id) || c.repo.ledger.has(unchecked(id)) {
+			continue
+		}
+		visited[id] = true
+		commit, isRead := c.git.Commit(id)
+		switch {
+		case isRead && c.isOld(id, commit):
+		case !isRead || len(fresh) == maxClaimedCommits:
+			c.giveUp(id)
+		default:
+			fresh = append(fresh, queuedCommit{id, commit})
+			queue = append(queue, commit.Parents...)
+		}
+	}
+	for _, commit := range fresh {
+		c.folder("", commit.Tree, c.parentTree(commit.Commit))
+	}
+	// Oldest first, or a crash could leave a claimed commit whose parent the next claim would not reach.
+	for _, commit := range slices.Backward(fresh) {
+		c.note(claimedCommit(commit.id))
+	}
+}
+
+// isOld reports whether a commit was there before, or has been claimed.
+func (c *claim) isOld(id string, commit gitrepo.Commit) bool {
+	if c.repo.ledger.has(claimedCommit(id)) {
+		return true
+	}
+	return !c.isJustWritten(id) && c.repo.hostHistory().reaches(id, commit.Time)
+}
+
+// isJustWritten is a shortcut for an ordinary commit, which spares reading every tip. A command can only make an old
+// commit look new with it, and then loses.
+func (c *claim) isJustWritten(id string) bool {
+	if c.repo.snapshot == nil {
+		return false
+	}
+	name := hex.EncodeToString([]byte(id))
+	written := hostfs.Lstat(c.repo.dir + "/objects/" + name[:2] + "/" + name[2:]).Modified
+	return written > hostfs.Lstat(c.repo.snapshotFile()).Modified
+}
+
+func (c *claim) giveUp(id string) {
+	c.IsPartial = true
+	c.note(unchecked(id))
+}
+
+func (c *claim) isUnchecked(id string) bool {
+	return c.seen[unchecked(id)] || c.repo.ledger.has(unchecked(id))
+}
+
+// parentTree returns a tree whose versions need no claim, or "".
+func (c *claim) parentTree(commit gitrepo.Commit) string {
+	if len(commit.Parents) == 0 || c.isUnchecked(commit.Parents[0]) {
+		return ""
+	}
+	parent, _ := c.git.Commit(commit.Parents[0])
+	return parent.Tree
+}
+
+// folder claims the versions in a tree that differ from those in the tree base, which may be "".
+func (c *claim) folder(rel, tree, base string) {
+	if tree == base {
+		return
+	}
+	if c.budget <= 0 || len(rel) > unix.PathMax {
+		c.giveUp(tree)
+		return
+	}
+	entries, isRead := c.git.Tree(tree)
+	if !isRead {
+		c.giveUp(tree)
+		return
+	}
+	const costOfReading = 50
+	c.budget -= len(entries) + costOfReading
+	var before map[string]gitrepo.Entry
+	if base != "" && !c.isUnchecked(base) {
+		before, _ = c.git.Tree(base)
+	}
+	for name, entry := range entries {
+		was := before[name]
+		switch {
+		case entry == was:
+		case entry.Mode != gitrepo.ModeTree:
+			c.file(path.Join(rel, name), entry)
+		case was.Mode == gitrepo.ModeTree:
+			c.folder(path.Join(rel, name), entry.ID, was.ID)
+		default:
+			c.folder(path.Join(rel, name), entry.ID, "")
+		}
+	}
+}
+
+// file claims one version, if its path is protected and it did not come from the host.
+func (c *claim) file(rel string, entry gitrepo.Entry) {
+	name := path.Join(c.tree.Top, rel)
+	claimed := claimedVersion(rel, entry.Mode, entry.ID)
+	if entry.Mode == gitrepo.ModeModule || !c.tree.IsProtected(name) || c.seen[claimed] {
+		return
+	}
+	const costOfSearching = 1000
+	c.budget -= costOfSearching
+	onHost, _ := held.ReadPath(name)
+	if onHost.GitMode() == entry.Mode && c.git.IsBlob(entry.ID, onHost.Data) {
+		return
+	}
+	kind, data := c.git.Object(entry.ID)
+	version := Version{Path: name, File: held.File{Mode: entry.Mode, Data: data}, IsRead: kind == "blob"}
+	if (version.IsRead && c.repo.ledger.has(stood(name, version.File))) || c.repo.hasEntry(rel, entry) {
+		return
+	}
+	c.note(claimed)
+	const maxListed = 100
+	if len(c.Versions) < maxListed {
+		c.Versions = append(c.Versions, version)
+	}
+}
+
+// ClaimIndex notes what a git directory's new index has gained as the sandbox's. It must succeed before the index is
+// installed. old is nil if there was none.
+func (r *Repo) ClaimIndex(tree WorkTree, gitDir string, old, index []byte) (Claims, error) {
+	c := r.newClaim(tree)
+	changes, err := c.git.IndexChanges(gitDir, old, index)
+	if err != nil {
+		return Claims{}, errors.New("it is not a well-formed index")
+	}
+	var head gitrepo.Commit
+	for _, change := range changes {
+		if change.Mode != gitrepo.ModeTree {
+			c.file(change.Path, change.Entry)
+			continue
+		}
+		if head.Tree == "" {
+			head, _ = c.git.Commit(gitrepo.FromHex(gitrepo.OpenRefs(gitDir).HeadCommit()))
+		}
+		base, _ := entryAt(c.git, head.Tree, change.Path) // HEAD's own versions are claimed with its commit
+		c.folder(change.Path, change.ID, base.ID)
+	}
+	return c.store()
+}
