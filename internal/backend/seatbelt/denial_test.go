@@ -8,7 +8,6 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 	"github.com/cordon/cordon/internal/test/testenv"
@@ -43,7 +42,7 @@ func FuzzEvent(f *testing.F) {
 	f.Add(event(0, "Sandbox: sh(1) deny(1) network-bind local:*:80\n"+testTag))
 	f.Add([]byte(`Filtering the log data using "processID == 0"`))
 	s := planAt(f, testenv.Tree(f, repository), "ws")
-	blocks := explainer{s.plan, protect.New(s.plan.Rules, journal.NewMemory(""))}
+	blocks := explainer{s.plan, protect.New(s.plan.Rules, "")}
 	f.Fuzz(func(t *testing.T, line []byte) {
 		d, tag, ok := parseEvent(line)
 		if !ok {
@@ -60,7 +59,7 @@ func FuzzEvent(f *testing.F) {
 
 func TestDenialsBecomeTheGuardsMessages(t *testing.T) {
 	s := planAt(t, testenv.Tree(t, repository), "ws", "filesystem.deny_write=*.pem")
-	blocks := explainer{s.plan, protect.New(s.plan.Rules, journal.NewMemory(""))}
+	blocks := explainer{s.plan, protect.New(s.plan.Rules, "")}
 	const silent link.RefusedKind = 100 // no kind has this number
 	for _, c := range []struct {
 		operation, target string

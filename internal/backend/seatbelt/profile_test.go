@@ -17,7 +17,6 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/protect"
@@ -198,7 +197,7 @@ func TestTheSweepFindsWhatIsMovedIn(t *testing.T) {
 	testenv.Shell(t, root+"/ws",
 		`mkdir -p a/.git; : > a/.gitconﬁg; printf '[core]\nfsmonitor = x\n' > a/.git/conﬁg; : > a/free`)
 	var planted []string
-	for _, violation := range protect.New(s.plan.Rules, journal.NewMemory("")).Planted(s.plan.Kept) {
+	for _, violation := range protect.New(s.plan.Rules, "").Planted(s.plan.Kept) {
 		planted = append(planted, strings.TrimPrefix(violation.Path, root+"/ws/"))
 	}
 	slices.Sort(planted)
@@ -370,7 +369,7 @@ func TestProfileAgreesWithProtect(t *testing.T) {
 		s := sites[rapid.IntRange(0, len(sites)-1).Draw(t, "site")]
 		parts := rapid.SliceOfN(rapid.SampledFrom(append(nameParts, "a\nb")), 1, 4).Draw(t, "parts")
 		name := path.Join(root, "ws", path.Join(parts...))
-		rules := protect.New(s.plan.Rules, journal.NewMemory(""))
+		rules := protect.New(s.plan.Rules, "")
 		verdict, allowed := rules.Classify(name, unix.S_IFREG), s.allows("file-write-create", name, regular)
 		has := func(names ...string) bool {
 			return slices.ContainsFunc(parts, func(part string) bool {

@@ -18,7 +18,6 @@ import (
 	"github.com/cordon/cordon/internal/core/host/gateway/reserved"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
@@ -124,7 +123,7 @@ func (b Backend) Start(plan *layout.Plan) (_ *initproc.Process, err error) {
 	}, init.Kill)
 	whole.Stderr = init.Stderr
 	whole.Finish = func(report func(*link.Message)) {
-		blocks := explainer{plan, protect.New(plan.Rules, journal.NewMemory(""))}
+		blocks := explainer{plan, protect.New(plan.Rules, "")}
 		for _, d := range denials.finish() {
 			if message := blocks.explain(d); message != nil {
 				report(message)

@@ -122,7 +122,7 @@ func (f *FS) outOfReach(category, name string) error {
 // decide asks with no witness, as no run stands behind these writes. So all that is judged by content is refused.
 func (f *FS) decide(w protect.Write) error {
 	if f.rules == nil {
-		f.rules = protect.New(f.plan.Rules, journal.NewMemory(f.recordsDir()))
+		f.rules = protect.New(f.plan.Rules, f.recordsDir())
 	}
 	decision := f.rules.Decide(w)
 	if decision.Outcome == protect.Allow {

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
@@ -42,7 +41,7 @@ func (u *attempt) checkGitDirs(dirs []string) {
 			{Kind: link.Workspace, Path: u.Workspace}, {Kind: link.Guarded, Path: u.Workspace},
 			{Kind: link.Guarded, Path: dir},
 		}
-		rules := protect.New(places, journal.NewMemory(""))
+		rules := protect.New(places, "")
 		// CheckGitDir reports one violation at a time.
 		for err := error(nil); err == nil; {
 			err = hostfs.With(dir, false, func(entry hostfs.Entry) error {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
@@ -220,7 +219,7 @@ func (s *Site) Perform(step Step) error {
 
 // RemovePlanted ends a run without the guard: it removes what the sweep would move to quarantine.
 func RemovePlanted(t *testing.T, plan *layout.Plan) {
-	for _, planted := range protect.New(plan.Rules, journal.NewMemory("")).Planted(plan.Kept) {
+	for _, planted := range protect.New(plan.Rules, "").Planted(plan.Kept) {
 		if err := hostfs.RemoveAll(planted.Path); err != nil {
 			t.Fatal(err)
 		}

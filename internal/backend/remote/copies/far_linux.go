@@ -160,7 +160,7 @@ func (f *Far) start(build *link.Message) (*initproc.Process, *journal.Live, erro
 	if err != nil {
 		return nil, nil, err
 	}
-	rules := protect.New(nil, journal.NewMemory(f.RecordsDir))
+	rules := protect.New(nil, f.RecordsDir)
 	for _, name := range f.made {
 		rules.Made(f.Locate(name))
 	}

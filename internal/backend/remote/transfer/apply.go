@@ -62,7 +62,7 @@ func unfinished(run journal.Run, cause error) error {
 
 // commit stores the intent, once the contents that it refers to are on the disk.
 func (c *Changes) commit() (intent, error) {
-	in := intent{c.rules, c.plan(protect.New(c.rules, journal.NewMemory(c.run.RecordsDir)))}
+	in := intent{c.rules, c.plan(protect.New(c.rules, c.run.RecordsDir))}
 	if len(in.steps) == 0 {
 		c.discard()
 		return in, nil
@@ -129,7 +129,7 @@ func newApplier(run journal.Run, in intent, report Report) (*applier, error) {
 	}
 	return &applier{
 		run:    run,
-		rules:  protect.New(in.rules, journal.NewMemory(run.RecordsDir)),
+		rules:  protect.New(in.rules, run.RecordsDir),
 		report: report,
 		spool:  spool,
 		saver:  saver,
@@ -221,7 +221,7 @@ func (a *applier) takeAt(entry hostfs.Entry, s step) error {
 		return err
 	}
 	a.updateRules(s, decision)
-	a.noteChanged(s, decision.Outcome)
+	a.noteChanged(s)
 	return nil
 }
 

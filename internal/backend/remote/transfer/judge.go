@@ -28,20 +28,12 @@ func checkSearchable(name string) error {
 }
 
 // witness tells Decide what is known of a step. The host sees only the end state of a run, and never who wrote what.
-type witness struct{ isTracked bool }
+type witness struct{}
 
 // HasCreated is false, since a file that a run makes and removes again leaves no step.
 func (witness) HasCreated(string) bool { return false }
 
-// IsCheckout takes the removal of any folder for git's, as it succeeds only if the folder is empty.
-func (w witness) IsCheckout(write protect.Write) bool {
-	return w.isTracked || (write.Act == protect.Remove && write.Was.Kind() == unix.S_IFDIR)
-}
-
-// MayQuarantine is false, since the run is over: a refused file goes straight to quarantine.
-func (witness) MayQuarantine(string) bool { return false }
-
-func (witness) WillQuarantine(string) bool { return false }
+func (witness) IsGit() bool { return false }
 
 // writeOf describes a step to Decide.
 func (a *applier) writeOf(s step, entry hostfs.Entry) (protect.Write, error) {
@@ -52,7 +44,7 @@ func (a *applier) writeOf(s step, entry hostfs.Entry) (protect.Write, error) {
 		Mode:    s.to.mode & 0o777,
 		Was:     hostfs.Info{Mode: s.was.mode},
 		Entry:   entry,
-		Witness: witness{s.isTracked},
+		Witness: witness{},
 		Content: func(limit int64) ([]byte, error) {
 			if s.size > limit {
 				return nil, unix.EFBIG
@@ -86,7 +78,7 @@ func (a *applier) judge(s step, entry hostfs.Entry) (protect.Decision, error) {
 	}
 	decision := a.rules.Decide(w)
 	// Only the run's own steps are taken, so no index is removed to make way for one.
-	if len(decision.RemoveFirst) > 0 || decision.Outcome == protect.Quarantine {
+	if len(decision.RemoveFirst) > 0 || decision.Outcome == protect.Hold {
 		decision.Outcome = protect.Refuse
 	}
 	if err := decision.Err(); err != nil {
@@ -120,8 +112,6 @@ func (a *applier) updateRules(s step, decision protect.Decision) {
 		a.rules.MadeFolder(s.path)
 	case s.to.isDir() && s.was.mode&0o500 != 0o500:
 		a.rules.Refresh()
-	case decision.Outcome == protect.CheckOut:
-		a.rules.Inspect(s.path, kindOf(s.to.mode))
 	}
 	if decision.Rewrite != nil { // the step has made its folder a git directory
 		a.rules.Made(parent(s.path))

@@ -179,7 +179,6 @@ func (c *Changes) review(s *step, rules *protect.Rules, buffer []byte) bool {
 		return isPlainFile && now == s.was && info.Modified != s.modified
 	}
 	s.isContested = now != s.was && now != s.to && (!now.isDir() || !s.to.isDir())
-	s.isTracked = verdict.Class.MayBeTracked() && c.isTracked(*s, rules)
 	return true
 }
 

@@ -68,10 +68,7 @@ func (a *applier) putAside(s step, place string) error {
 	return nil
 }
 
-func (a *applier) noteChanged(s step, outcome protect.Outcome) {
-	if outcome == protect.CheckOut {
-		a.report.notice("git changed the protected " + s.path + " to a version from a local branch")
-	}
+func (a *applier) noteChanged(s step) {
 	if !s.isPrivate && !s.was.isDir() && !s.to.isDir() {
 		a.changed = append(a.changed, s.path)
 	}

@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 	"github.com/cordon/cordon/internal/core/shared/reach"
@@ -66,7 +65,7 @@ func inPlace(name string) string { return name }
 // Send writes, for Receive, what the sandbox lacks. The workspace's records say which repositories a sandbox made.
 func (o *Original) Send(to io.Writer, recordsDir string) error {
 	out, buffer := bufio.NewWriterSize(to, bufferSize), make([]byte, bufferSize)
-	rules := protect.New(o.rules, journal.NewMemory(recordsDir))
+	rules := protect.New(o.rules, recordsDir)
 	gone := maps.Clone(o.stamps)
 	var own []string
 	var spent budget

@@ -6,7 +6,6 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/internal/core/shared/protect"
@@ -102,7 +101,7 @@ func (p *planner) addUnsaved() {
 // freezeProtected stands in for the guard: it makes each protected path that exists read-only.
 func (p *planner) freezeProtected() {
 	p.denyListed(policy.DenyWrite, p.frozen)
-	existing, notes := protect.New(p.plan.Rules, journal.NewMemory("")).Existing()
+	existing, notes := protect.New(p.plan.Rules, "").Existing()
 	p.plan.Kept = append(parentsFirst(existing), notes...)
 	for _, name := range parentsFirst(existing) {
 		if existing[name] == "" {

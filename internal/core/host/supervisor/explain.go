@@ -22,8 +22,8 @@ func (s *Sandbox) explainRefusal(message *link.Message) {
 		s.blocks.Add(Block{Category: "network", What: message.Text, Hint: message.Hint})
 	case link.DeniedWrite:
 		s.blocks.Add(Block{Category: "write", What: name, Hint: message.Hint})
-	case link.Quarantined:
-		s.explainQuarantine(name, message.Hint)
+	case link.HeldWrite:
+		s.blocks.Force(s.protectedBlock(name, message.Hint+HeldHint))
 	case link.HostDatagrams:
 		hint := "the " + s.backend.Name() + " backend has no UDP; use another"
 		s.blocks.Add(Block{Category: "network", What: "UDP port " + message.Text, Hint: hint})
@@ -54,16 +54,5 @@ func (s *Sandbox) protectedBlock(name, hint string) Block {
 	}}
 }
 
-// explainQuarantine reports a file that the guard has moved.
-func (s *Sandbox) explainQuarantine(name, to string) {
-	hint := s.keepHint(name, newRepositoryReason)
-	switch {
-	case s.HasCopies(): // that quarantine ends with the sandbox
-		s.blocks.Force(s.protectedBlock(name, hint))
-	case s.record == nil:
-	case path.IsAbs(to):
-		s.blocks.Force(s.quarantinedBlock(name, hint, to))
-	default:
-		s.blocks.Force(s.quarantinedBlock(name, hint, s.record.RecordsDir+"/"+to))
-	}
-}
+// HeldHint ends the hint of a block whose write is held.
+const HeldHint = "; it is held until you run `cordon review`"

@@ -85,7 +85,7 @@ func violations(pending journal.Pending, heldReason string) (found []protect.Vio
 		found = append(found, protect.Violation{Path: name, Verdict: protect.Verdict{Reason: heldReason}})
 	}
 	if pending.Sweep {
-		found = append(found, protect.New(pending.Rules, journal.NewMemory("")).Planted(pending.Kept)...)
+		found = append(found, protect.New(pending.Rules, "").Planted(pending.Kept)...)
 	}
 	return found
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/protect"
@@ -52,7 +51,7 @@ func (a *areas) index() {
 	}
 }
 
-func (a *areas) loadRules() { a.rules = protect.New(a.policy, journal.NewMemory(a.recordsDir)) }
+func (a *areas) loadRules() { a.rules = protect.New(a.policy, a.recordsDir) }
 
 // refreshRules has the rules look again at what the host may have changed.
 func (a *areas) refreshRules() {

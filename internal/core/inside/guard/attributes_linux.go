@@ -2,11 +2,13 @@ package guard
 
 import (
 	"errors"
+	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/inside/guard/notify"
+	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/protect"
@@ -22,6 +24,8 @@ type attributes struct {
 	changes  *changeLog
 	writer   *writer
 	judge    *judge
+	versions *versions
+	staging  *staging
 	resolver *resolver
 }
 
@@ -59,6 +63,8 @@ type alteration struct {
 	check  func(*Place) error
 	// onOpenFile acts on a copy of the caller's own descriptor, and onObject on an O_PATH descriptor.
 	onOpenFile, onObject func(fd int) error
+	// onCopy, if it is set, makes the change to the content of a protected file, which is then published anew.
+	onCopy func(*content)
 }
 
 // alter finds a file, judges the alteration, saves the file, and acts on the very file that was judged.
@@ -79,9 +85,15 @@ func (t *attributes) alter(file fileArg, how alteration) error {
 		}
 		p, err = t.resolver.resolveDescriptor(fd)
 	} else {
-		p, err = t.resolveExisting(file)
+		p, err = t.resolver.resolveArg(file.pathArg, howForAtFlags(file.flags))
 	}
 	if err != nil {
+		return err
+	}
+	if t.staging.find(p.Info) != nil {
+		return how.onObject(p.Dir) // it is judged when it is published
+	}
+	if isServed, err := t.alterProtected(p, how); isServed {
 		return err
 	}
 	if err := how.check(p); err != nil {
@@ -101,12 +113,33 @@ func (t *attributes) alter(file fileArg, how alteration) error {
 	return err
 }
 
-func (t *attributes) resolveExisting(file fileArg) (*Place, error) {
-	p, err := t.resolver.resolveArg(file.pathArg, howForAtFlags(file.flags))
-	if err == nil && !p.Exists() {
-		return nil, unix.ENOENT
+// alterProtected serves an alteration of a file that is held or absent, and one that can pass only as a new version.
+func (t *attributes) alterProtected(p *Place, how alteration) (isServed bool, err error) {
+	if p.Name != "" && t.staging.flush(p.Path) {
+		p.Info, _ = p.Stat()
+		t.versions.standIns.hide(p)
 	}
-	return p, err
+	isHeld := t.versions.heldAt(p) != nil
+	switch {
+	case !isHeld && !t.versions.exists(p):
+		return true, unix.ENOENT
+	case isHeld && how.onCopy == nil:
+		return true, nil // a held file has no times, owner or attributes
+	case !isHeld && (how.onCopy == nil || p.Info.Kind() != unix.S_IFREG):
+		return false, nil
+	case !isHeld && (!t.judge.classOf(p, unix.S_IFREG).Class.MayBeHeld() || how.check(p) == nil):
+		return false, nil
+	}
+	return true, t.writer.at(p.Path, func(named *Place) error {
+		t.versions.standIns.hide(named)
+		altered, err := t.versions.seen(named)
+		if err == nil && !altered.IsLink() {
+			how.onCopy(&altered)
+			t.staging.altered(named.Path, altered.Mode)
+			_, err = t.versions.publish(named, altered)
+		}
+		return err
+	})
 }
 
 // checkOwnership refuses the host's files that no read-only mount protects.
@@ -139,15 +172,20 @@ func (t *attributes) perform(p *Place, change Change, act func(fd int) error) er
 }
 
 func (t *attributes) chmod(file fileArg, modeArg uint64) error {
-	mode := uint32(modeArg) & 0o7777
+	// The shortcut for a file that has just been made skips the check, which gives a folder its bits back.
+	mode := uint32(modeArg) & 0o7777 &^ privilegeBits
 	return t.alter(file, alteration{
 		change: Adjust,
 		check: func(p *Place) error {
 			if p.Info.Kind() == unix.S_IFLNK {
 				return unix.EOPNOTSUPP
 			}
+			if p.IsDir() || t.areas.isScratch(p.Path) && !t.areas.isInGuarded(p) {
+				mode = uint32(modeArg) & 0o7777
+			}
 			return t.judge.check(p, protect.Write{Act: protect.Chmod, Mode: mode})
 		},
+		onCopy:     func(c *content) { c.Mode = unix.S_IFREG | mode&0o777 },
 		onOpenFile: func(fd int) error { return unix.Fchmod(fd, mode) },
 		onObject:   func(fd int) error { return unix.Chmod(DescriptorPath(fd), mode) },
 	})
@@ -155,8 +193,13 @@ func (t *attributes) chmod(file fileArg, modeArg uint64) error {
 
 func (t *attributes) chown(file fileArg, user, group int) error {
 	return t.alter(file, alteration{
-		change:     Adjust,
-		check:      t.judge.checkModify,
+		change: Adjust,
+		check: func(p *Place) error {
+			if (user == -1 || user == os.Geteuid()) && (group == -1 || group == os.Getegid()) {
+				return t.judge.check(p, protect.Write{Act: protect.SetTimes}) // as harmless; tar and cp -p do it
+			}
+			return t.judge.checkModify(p)
+		},
 		onOpenFile: func(fd int) error { return unix.Fchown(fd, user, group) },
 		onObject:   func(fd int) error { return unix.Fchownat(fd, "", user, group, unix.AT_EMPTY_PATH) },
 	})
@@ -177,6 +220,11 @@ func (t *attributes) truncate(file fileArg, size int64) error {
 			return t.judge.checkModify(p)
 		},
 		onObject: func(fd int) error { return unix.Truncate(DescriptorPath(fd), size) },
+		onCopy: func(c *content) {
+			resized := make([]byte, min(size, held.MaxFile+1)) // Decide refuses the byte too many
+			copy(resized, c.Data)
+			c.Data, c.modified = resized, 0
+		},
 	})
 }
 

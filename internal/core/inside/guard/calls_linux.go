@@ -65,14 +65,15 @@ func (p *parts) listHandlers(o *Options) []notify.Handler {
 		h.addOldCalls(&p.files, &p.attributes, which)
 		h.addFiles(&p.files, which)
 		h.addAttributes(&p.attributes)
-		h.addStaging(&p.git)
+		h.addStaging(&p.staging)
 		if o.Explain || (p.emulator != nil && p.emulator.HasVirtualFiles()) {
-			h.addLookups(&p.lookups, &p.git)
+			h.addLookups(&p.lookups, &p.staging)
 		} else {
-			h.addStagedLookups(&p.git)
+			h.addStagedLookups(&p.staging)
 		}
 	}
-	if o.Explain || p.execs.hasRules() || p.emulator != nil {
+	// With Writes, an exec is the cue to publish what a shell has just written.
+	if o.Writes || o.Explain || p.execs.hasRules() || p.emulator != nil {
 		h.addExecs(&p.execs)
 	}
 	return h
@@ -117,24 +118,24 @@ func (h *handlerList) addAttributes(t *attributes) {
 	h.always(unix.SYS_FREMOVEXATTR, func(a *notify.Args) error { return t.removeXattr(byFD(a.Int(0)), a[1]) })
 }
 
-func (h *handlerList) addStaging(git *gitFiles) {
-	h.onStaged(unix.SYS_CLOSE, func(a *notify.Args) error { return git.publishStaged(a.Int(0), onClose) })
-	h.onStaged(unix.SYS_FSTAT, func(a *notify.Args) error { return git.publishStaged(a.Int(0), onStat) })
+func (h *handlerList) addStaging(s *staging) {
+	h.onStaged(unix.SYS_CLOSE, func(a *notify.Args) error { return s.onClose(a.Int(0)) })
+	h.onStaged(unix.SYS_FSTAT, func(a *notify.Args) error { return s.onStat(a.Int(0)) })
 }
 
 // addStagedLookups adds the other ways to spell fstat.
-func (h *handlerList) addStagedLookups(git *gitFiles) {
-	stat := func(a *notify.Args) error { return git.publishStaged(a.Int(0), onStat) }
+func (h *handlerList) addStagedLookups(s *staging) {
+	stat := func(a *notify.Args) error { return s.onStat(a.Int(0)) }
 	h.onStaged(unix.SYS_NEWFSTATAT, stat)
 	h.onStaged(unix.SYS_STATX, stat)
 }
 
 // addLookups adds every call that only looks at a path. It includes what addStagedLookups does.
-func (h *handlerList) addLookups(l *lookups, git *gitFiles) {
+func (h *handlerList) addLookups(l *lookups, s *staging) {
 	lookUpAt := func(kind LookupKind) notify.ServeFunc {
 		return func(a *notify.Args) error {
 			if isStagingSlot(a.Int(0)) {
-				return git.publishStaged(a.Int(0), onStat)
+				return s.onStat(a.Int(0))
 			}
 			return l.serve(Lookup{Kind: kind, Dirfd: a.Int(0), Args: a[1:]})
 		}

@@ -88,8 +88,8 @@ func (c *changeLog) noteRemoved(p *Place) {
 	}
 }
 
-// report sends the names of the files that differ. It leaves out git's own, and new ones that go to quarantine.
-func (c *changeLog) report(to *reporter, quarantine *quarantine) {
+// report sends the names of the files that differ. It leaves out git's own.
+func (c *changeLog) report(to *reporter) {
 	var batch []byte
 	flush := func() {
 		to.enqueue(&link.Message{Kind: link.Changed, Text: string(batch)})
@@ -99,8 +99,6 @@ func (c *changeLog) report(to *reporter, quarantine *quarantine) {
 		change := c.byPath[name]
 		switch {
 		case change.isDir, c.isInGitDir(name), len(name) > link.MaxToSupervisor/4:
-			continue
-		case !change.existed && quarantine.WillQuarantine(name):
 			continue
 		case change.openedAt != 0 && hostfs.Lstat(name).Changed == change.openedAt:
 			continue

@@ -1,9 +1,12 @@
 package guard
 
 import (
+	"errors"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/inside/guard/notify"
+	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
@@ -21,20 +24,29 @@ type files struct {
 	changes  *changeLog
 	writer   *writer
 	judge    *judge
-	git      *gitFiles
+	versions *versions
+	staging  *staging
+	standIns *standIns
 	resolver *resolver
 	lookups  *lookups
 
 	landlockTruncates bool
 }
 
+// privilegeBits would let another user of the host run the command's program as this user. No file keeps them.
+const privilegeBits = unix.S_ISUID | unix.S_ISGID
+
 func (f *files) mkdir(arg pathArg, mode uint64) error {
 	p, err := f.resolveNew(arg)
 	if err != nil {
 		return err
 	}
-	if root := f.areas.rules.Root(p.Path); root != "" && protect.LeadsToAgentWork(root, p.Path) {
-		mode &^= 0o022 // or another user could fill it
+	if p.IsDir() {
+		delete(f.versions.gone, p.Path) // the command only believed that it had deleted it
+		return nil
+	}
+	if f.judge.classOf(p, unix.S_IFDIR).Class != protect.Free {
+		mode &^= 0o002 // or another user could fill it
 	}
 	err = f.create(p, unix.S_IFDIR, func() error { return unix.Mkdirat(p.Dir, p.Name, uint32(mode)) })
 	if err == nil && f.areas.isGuarded(p) {
@@ -55,6 +67,9 @@ func (f *files) mknod(arg pathArg, mode, device uint64) error {
 	case unix.S_IFDIR, unix.S_IFLNK:
 		return notify.ErrContinue // the kernel fails the call
 	}
+	if f.areas.isInGuarded(p) {
+		mode &^= privilegeBits
+	}
 	act := func() error { return unix.Mknodat(p.Dir, p.spelled(), uint32(mode), int(uint32(device))) }
 	return f.create(p, kind, act)
 }
@@ -69,11 +84,12 @@ func (f *files) symlink(targetAddress uint64, arg pathArg) error {
 		return err
 	}
 	decision := f.judge.decide(p, protect.Write{Act: protect.Create, Kind: unix.S_IFLNK, Target: target})
-	if err := f.judge.prepare(p.Path, &decision); err != nil {
+	if decision.Outcome == protect.Refuse && f.judge.needsContent(p, unix.S_IFLNK) {
+		_, err := f.versions.publish(p, content{File: held.File{Mode: unix.S_IFLNK | 0o777, Data: []byte(target)}})
 		return err
 	}
-	if decision.Outcome == protect.CheckOut {
-		return f.git.checkOutLink(p, target)
+	if err := f.judge.prepare(p.Path, &decision); err != nil {
+		return err
 	}
 	return f.createJudged(p, unix.S_IFLNK, func() error { return unix.Symlinkat(target, p.Dir, p.spelled()) })
 }
@@ -86,7 +102,7 @@ func (f *files) link(fromArg, toArg pathArg, flags int) error {
 		return unix.EINVAL
 	case err != nil:
 		return answerUnresolved(err)
-	case !from.Exists():
+	case !from.Exists() && f.versions.heldAt(from) == nil:
 		return unix.ENOENT
 	}
 	to, err := f.resolveNew(toArg)
@@ -96,8 +112,9 @@ func (f *files) link(fromArg, toArg pathArg, flags int) error {
 	if f.areas.crossesMounts(from, to) {
 		return unix.EXDEV
 	}
-	if verdict := f.judge.classOf(to, from.Info.Kind()); verdict.Class.GoesByContent() && from.Name != "" {
-		return f.git.publishCopy(from, to, verdict) // libgit2 links its lock files into place
+	if f.goesByCopy(from, to) {
+		_, err := f.publishCopy(from, to) // libgit2 links its lock files into place
+		return err
 	}
 	object, err := f.resolver.openObject(from)
 	if err != nil {
@@ -117,6 +134,32 @@ func (f *files) link(fromArg, toArg pathArg, flags int) error {
 	})
 }
 
+// goesByCopy reports whether a link or a rename must be served by publishing a copy: because the new name is
+// protected, and a descriptor may be open on the file, or because the file is held.
+func (f *files) goesByCopy(from, to *Place) bool {
+	if f.versions.heldAt(from) != nil {
+		return true
+	}
+	return f.judge.needsContent(to, from.Info.Kind())
+}
+
+func (f *files) publishCopy(from, to *Place) (hasLanded bool, err error) {
+	source, err := f.versions.seen(from)
+	if err != nil {
+		return false, &protect.Violation{Path: to.Path, Verdict: f.judge.classOf(to, unix.S_IFREG)}
+	}
+	source.Mode &^= privilegeBits
+	return f.versions.publish(to, source)
+}
+
+// refresh updates a place that the guard has written since it was resolved.
+func (f *files) refresh(p *Place) {
+	if p.Name != "" {
+		p.Info, _ = p.Stat()
+		f.standIns.hide(p)
+	}
+}
+
 func (f *files) unlink(arg pathArg, flags int) error {
 	p, err := f.resolver.resolveArg(arg, asEntry)
 	if err != nil {
@@ -129,9 +172,12 @@ func (f *files) unlink(arg pathArg, flags int) error {
 		return notify.ErrContinue
 	}
 	act := func() error { return unix.Unlinkat(p.Dir, p.spelled(), flags) }
+	if f.staging.flush(p.Path) {
+		f.refresh(p)
+	}
 	switch {
-	case !p.Exists():
-		return unix.ENOENT
+	case !f.versions.exists(p):
+		return f.unlinkHeld(p, flags)
 	case f.areas.pinned[p.Path]:
 		return unix.EBUSY
 	case p.IsDir() != (flags == unix.AT_REMOVEDIR):
@@ -140,16 +186,46 @@ func (f *files) unlink(arg pathArg, flags int) error {
 		return act()
 	}
 	decision := f.judge.decide(p, protect.Write{Act: protect.Remove})
-	if decision.Outcome == protect.Refuse && f.git.deferUnlink(p, decision.Class) {
-		return nil
-	}
 	if err := f.judge.prepare(p.Path, &decision); err != nil {
 		return err
+	}
+	if p.IsDir() {
+		return f.removeFolder(p, act)
+	}
+	f.staging.unlinked(p.Path)
+	if decision.Outcome == protect.Hold || decision.Class.MayBeHeld() {
+		return f.versions.remove(p, &decision)
 	}
 	if err := f.writer.perform(p, Remove, act); err != nil {
 		return err
 	}
 	f.changes.noteRemoved(p)
+	return f.versions.drop(p.Path)
+}
+
+// unlinkHeld serves the deletion of a path that is absent on the host.
+func (f *files) unlinkHeld(p *Place, flags int) error {
+	if flags != 0 || f.versions.heldAt(p) == nil {
+		return unix.ENOENT
+	}
+	f.staging.unlinked(p.Path)
+	return f.versions.drop(p.Path)
+}
+
+func (f *files) removeFolder(p *Place, act func() error) error {
+	err := f.writer.perform(p, Remove, act)
+	if errors.Is(err, unix.ENOTEMPTY) {
+		return f.versions.removeFolder(p, err)
+	}
+	if err != nil {
+		return err
+	}
+	f.changes.noteRemoved(p)
+	f.areas.rules.Removed(p.Path)
+	// Git removes each folder that it finds empty, and still counts on the held files in it.
+	if len(f.areas.rules.Held().Beneath(p.Path)) > 0 && !f.judge.witness.IsGit() {
+		f.versions.dropBeneath(p.Path)
+	}
 	return nil
 }
 
@@ -172,7 +248,7 @@ func (f *files) checkNew(p *Place, err error) error {
 			f.reporter.ReportReadOnly(link.ReadOnly, p)
 		}
 		return notify.ErrContinue
-	case p.Exists() && !f.git.isUnlinked(p.Path):
+	case f.versions.exists(p):
 		return unix.EEXIST
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"github.com/cordon/cordon/internal/core/inside/guard/notify"
 	"github.com/cordon/cordon/internal/core/inside/seccomp"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/origin"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
@@ -72,7 +73,7 @@ type Guard struct {
 // New makes a guard from options that have passed Validate. What can wait for the first call does.
 func New(options Options) *Guard {
 	g := new(Guard)
-	g.connect(&options, g.betweenCalls)
+	g.connect(&options, g.betweenCalls, g.writeBetweenCalls)
 	g.handlers = g.listHandlers(&options)
 	return g
 }
@@ -105,6 +106,7 @@ func (g *Guard) serve() {
 	g.call.Begin()
 
 	g.lock.hasCaller = true
+	g.staging.publishFinished() // the call may be the first of a program that reads those files
 	err := g.byNumber[g.call.Number()](g.call.Args())
 	g.lock.hasCaller = false
 
@@ -162,6 +164,14 @@ func (g *Guard) betweenCalls(work func()) {
 	work()
 }
 
+// writeBetweenCalls is betweenCalls for work that writes, and so ends as a call does.
+func (g *Guard) writeBetweenCalls(work func()) {
+	g.betweenCalls(func() {
+		work()
+		g.release(MayHaveFailed)
+	})
+}
+
 // HasCommandRules reports whether the guard judges each exec.
 func (g *Guard) HasCommandRules() bool { return g.execs.hasRules() }
 
@@ -202,27 +212,43 @@ func (g *Guard) Finish() {
 	if g.areas.rules == nil {
 		return // no call came
 	}
-	g.git.finish()
-	g.changes.report(&g.reporter, &g.quarantine)
+	g.finishWrites(origin.NoneSurvive)
 	g.release(MayHaveFailed)
 	if g.undo != nil {
 		g.undo.Close()
 	}
 }
 
-// Abandon does the supervisor's last work, once the supervisor has died.
+// finishWrites follows a command's end.
+func (g *Guard) finishWrites(survivors origin.Survivors) {
+	if g.changes.byPath != nil || g.versions.waiting != nil {
+		_ = g.lock.acquire() // this must be done even if a frozen run has the lock
+	}
+	if survivors {
+		g.staging.publishFinished()
+	} else {
+		g.staging.publishAll()
+	}
+	if !g.commands.anyRunning() {
+		g.standIns.removeBeneath("/")
+	}
+	g.versions.finish(survivors)
+	g.changes.report(&g.reporter)
+}
+
+// Abandon is Finish for when the supervisor has died.
 func (g *Guard) Abandon() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.emulator != nil {
 		g.emulator.Close()
 	}
-	if !g.quarantine.isPossible() {
+	if g.areas.rules == nil {
 		return
 	}
-	g.umask.set(privateUmask)
+	g.finishWrites(origin.NoneSurvive) // nobody hears what it reports
+	g.lock.release()
 	if g.undo != nil {
 		g.undo.Close()
 	}
-	g.quarantine.run.QuarantineUnreported()
 }

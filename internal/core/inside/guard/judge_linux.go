@@ -2,23 +2,33 @@ package guard
 
 import (
 	"path"
+	"strings"
 
+	"github.com/cordon/cordon/internal/core/inside/guard/notify"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
 // judge puts each write to protect.Decide, and meets the conditions that come with the decision.
 type judge struct {
-	areas      *areas
-	quarantine *quarantine
-	writer     *writer
-	witness    witness
+	areas   *areas
+	writer  *writer
+	witness witness
 }
 
 // witness is the protect.Witness: what the guard knows from having watched the run.
 type witness struct {
-	*changeLog  // HasCreated
-	*quarantine // MayQuarantine, WillQuarantine
-	*branches   // IsCheckout
+	*changeLog // HasCreated
+	caller     *notify.Caller
+	// writer is set while a staging file is published, as the caller may be another process by then.
+	writer *stagedFile
+}
+
+func (w *witness) IsGit() bool {
+	if w.writer != nil {
+		return w.writer.isGit
+	}
+	name := path.Base(w.caller.Program())
+	return name == "git" || strings.HasPrefix(name, "git-")
 }
 
 // about completes a question with what the guard knows of the place.
@@ -44,26 +54,17 @@ func (j *judge) decidePath(w protect.Write) protect.Decision {
 	return j.areas.rules.Decide(w)
 }
 
-// decideDeferredUnlink is decide for a file that git has unlinked, and then not written anew.
-func (j *judge) decideDeferredUnlink(p *Place) protect.Decision {
-	w := j.about(p, protect.Write{Act: protect.Remove})
-	w.Witness = unlinkWitness{&j.witness}
-	return j.areas.rules.Decide(w)
+// needsContent reports whether a new file of that kind (an S_IF value) can only be published, and not made in place.
+func (j *judge) needsContent(p *Place, kind uint32) bool {
+	return j.areas.rules.NeedsContent(j.about(p, protect.Write{Kind: kind}))
 }
 
-// unlinkWitness takes a removal for a checkout if one branch lacks the file, and another has it just as it is.
-type unlinkWitness struct{ *witness }
-
-func (u unlinkWitness) IsCheckout(w protect.Write) bool {
-	return u.hadMode(w.Path, modeAbsent) && u.isAsTracked(w.Path, w.Entry)
-}
-
-// classOf allows nothing. It tells whether a new file of that kind (an S_IF value) would be judged by its content.
+// classOf allows nothing. It returns the class of a new file of that kind.
 func (j *judge) classOf(p *Place, kind uint32) protect.Verdict {
 	return j.areas.rules.ClassOf(j.about(p, protect.Write{Kind: kind}))
 }
 
-// check returns nil if a write may now be done.
+// check returns nil if a write may now be done. It is not for Install or Remove, which may be held.
 func (j *judge) check(p *Place, w protect.Write) error {
 	decision := j.decide(p, w)
 	return j.prepare(p.Path, &decision)
@@ -75,11 +76,6 @@ func (j *judge) checkModify(p *Place) error { return j.check(p, protect.Write{Ac
 func (j *judge) prepare(name string, d *protect.Decision) error {
 	if err := d.Err(); err != nil {
 		return err
-	}
-	if d.Outcome == protect.Quarantine {
-		if err := j.quarantine.add(d.Path); err != nil {
-			return err
-		}
 	}
 	for _, index := range d.RemoveFirst {
 		err := j.writer.at(index, func(p *Place) error { return j.writer.perform(p, Remove, p.Remove) })
@@ -98,7 +94,9 @@ func (j *judge) prepare(name string, d *protect.Decision) error {
 func (j *judge) rewrite(dir string, judged map[string][]byte) error {
 	for name, data := range judged {
 		err := j.writer.at(dir+"/"+name, func(p *Place) error {
-			return j.writer.install(p, content{data: data, mode: p.Info.Mode&0o755 | 0o400, modified: p.Info.Modified})
+			anew := regularFile(data, p.Info.Mode&0o755|0o400)
+			anew.modified = p.Info.Modified
+			return j.writer.install(p, anew)
 		})
 		if err != nil {
 			return err

@@ -105,12 +105,18 @@ func (f *files) openResolved(p *Place, flags int, mode uint32) error {
 }
 
 func (f *files) OpenWritable(p *Place, flags int, mode uint32) error {
+	if f.areas.isInGuarded(p) {
+		mode &^= privilegeBits
+	}
 	act := func() error {
 		_, err := f.GiveOpened(p.Entry, flags, mode)
 		return err
 	}
 	creates := flags&unix.O_CREAT != 0
-	replaces := creates && f.git.isUnlinked(p.Path)
+	if f.staging.flush(p.Path) {
+		f.refresh(p)
+	}
+	exists := f.versions.exists(p)
 	switch kind := p.Info.Kind(); {
 	case flags&unix.O_DIRECTORY != 0:
 		// O_TMPFILE makes a file with no name, which is judged when it gets one.
@@ -118,19 +124,17 @@ func (f *files) OpenWritable(p *Place, flags int, mode uint32) error {
 		return act()
 	case p.hasSlash && creates:
 		return unix.EISDIR
-	case !p.Exists() && !creates:
+	case !exists && !creates && (!OpensForWriting(flags) || f.versions.heldAt(p) == nil):
 		return unix.ENOENT
-	case p.Exists() && creates && flags&unix.O_EXCL != 0 && !replaces:
+	case exists && creates && flags&unix.O_EXCL != 0:
 		return unix.EEXIST
 	case kind == unix.S_IFIFO:
 		return f.openFIFO(p, flags)
-	case p.Exists() && !replaces && (kind != unix.S_IFREG || !OpensForWriting(flags)):
+	case exists && (kind != unix.S_IFREG || !OpensForWriting(flags)):
 		return act()
 	}
-	class := f.judge.classOf(p, unix.S_IFREG).Class
-	startsEmpty := replaces || !p.Exists() || flags&unix.O_TRUNC != 0
-	if class != protect.Free && startsEmpty && f.git.mayStage(p, class) {
-		return f.git.stage(p, class, flags, mode)
+	if f.judge.needsContent(p, unix.S_IFREG) {
+		return f.stage(p, flags, mode)
 	}
 	if !p.Exists() {
 		return f.create(p, unix.S_IFREG, act)
@@ -143,6 +147,15 @@ func (f *files) OpenWritable(p *Place, flags int, mode uint32) error {
 	}
 	f.changes.noteOpened(p, flags)
 	return nil
+}
+
+// stage serves the opening of a protected file for writing.
+func (f *files) stage(p *Place, flags int, mode uint32) error {
+	if p.Name != "" {
+		return f.staging.stage(p, flags, mode)
+	}
+	// The caller has named it by a descriptor.
+	return f.writer.at(p.Path, func(named *Place) error { return f.staging.stage(named, flags, mode) })
 }
 
 func (f *files) GiveOpened(file hostfs.Entry, flags int, mode uint32) (int, error) {
@@ -173,7 +186,7 @@ func (f *files) openQuickly(dirfd int, name string, flags int, mode uint32) (isS
 
 // createQuickly makes a new, unprotected file in a folder that the rules have seen, in one step. Most writes are that.
 func (f *files) createQuickly(name string, flags int, mode uint32) (isServed bool, err error) {
-	if flags&(unix.O_CREAT|unix.O_DIRECTORY) != unix.O_CREAT || len(f.areas.mapped) > 0 || len(f.git.deferred) > 0 {
+	if flags&(unix.O_CREAT|unix.O_DIRECTORY) != unix.O_CREAT || len(f.areas.mapped) > 0 {
 		return false, nil
 	}
 	if err := f.lock.acquire(); err != nil {
@@ -198,7 +211,8 @@ func (f *files) createQuickly(name string, flags int, mode uint32) (isServed boo
 	f.useCallersUmask()
 	// O_EXCL and RESOLVE_NO_SYMLINKS make sure of what was assumed: that the file is new, and name its real path.
 	fd, err := f.call.Keep(unix.Openat2(cwd, name, &unix.OpenHow{
-		Flags: uint64(flags | unix.O_EXCL | unix.O_CLOEXEC), Mode: uint64(mode), Resolve: unix.RESOLVE_NO_SYMLINKS,
+		Flags: uint64(flags | unix.O_EXCL | unix.O_CLOEXEC), Mode: uint64(mode &^ privilegeBits),
+		Resolve: unix.RESOLVE_NO_SYMLINKS,
 	}))
 	if err != nil {
 		return false, nil //nolint:nilerr // serving it in full finds the right error

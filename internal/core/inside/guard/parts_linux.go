@@ -21,13 +21,13 @@ type parts struct {
 	reporter reporter
 
 	// These judge and perform a write.
-	changes    changeLog
-	quarantine quarantine
-	branches   branches
-	writer     writer
-	judge      judge
-	git        gitFiles
-	resolver   resolver
+	changes  changeLog
+	writer   writer
+	judge    judge
+	standIns standIns
+	versions versions
+	staging  staging
+	resolver resolver
 
 	// These serve the system calls.
 	lookups    lookups
@@ -39,7 +39,7 @@ type parts struct {
 }
 
 // connect gives each part its options and its dependencies.
-func (p *parts) connect(o *Options, betweenCalls func(func())) {
+func (p *parts) connect(o *Options, betweenCalls, timerWork func(func())) {
 	call, caller := &p.call, &p.call.Caller
 	var run journal.Run
 	if o.RecordsDir >= 0 {
@@ -70,34 +70,29 @@ func (p *parts) connect(o *Options, betweenCalls func(func())) {
 	p.reporter = reporter{areas: &p.areas, send: o.Send}
 
 	p.changes = changeLog{areas: &p.areas}
-	p.quarantine = quarantine{
-		caller: caller, umask: &p.umask, lock: &p.lock, commands: &p.commands, areas: &p.areas,
-		reporter: &p.reporter, changes: &p.changes, run: run,
+	p.writer = writer{undo: p.undo, lock: &p.lock, areas: &p.areas, reporter: &p.reporter, changes: &p.changes}
+	p.judge = judge{areas: &p.areas, writer: &p.writer, witness: witness{changeLog: &p.changes, caller: caller}}
+	p.standIns = standIns{areas: &p.areas, writer: &p.writer}
+	p.versions = versions{
+		commands: &p.commands, areas: &p.areas, reporter: &p.reporter, changes: &p.changes,
+		writer: &p.writer, judge: &p.judge, standIns: &p.standIns, run: run.ID,
 	}
-	p.branches = branches{caller: caller, areas: &p.areas, isWarm: o.Warm}
-	p.writer = writer{
-		undo: p.undo, lock: &p.lock, areas: &p.areas, reporter: &p.reporter,
-		changes: &p.changes, quarantine: &p.quarantine,
+	p.staging = staging{
+		call: call, reporter: &p.reporter, writer: &p.writer, judge: &p.judge,
+		versions: &p.versions, standIns: &p.standIns, betweenCalls: timerWork,
 	}
-	p.judge = judge{
-		areas: &p.areas, quarantine: &p.quarantine, writer: &p.writer,
-		witness: witness{&p.changes, &p.quarantine, &p.branches},
-	}
-	p.git = gitFiles{
-		call: call, areas: &p.areas, reporter: &p.reporter, changes: &p.changes,
-		branches: &p.branches, writer: &p.writer, judge: &p.judge,
-	}
-	p.resolver = resolver{view: view, call: call, lock: &p.lock, areas: &p.areas, git: &p.git}
+	p.resolver = resolver{view: view, call: call, lock: &p.lock, areas: &p.areas, standIns: &p.standIns}
 
 	p.lookups = lookups{view: view, areas: &p.areas, reporter: &p.reporter, resolver: &p.resolver, explains: o.Explain}
 	p.files = files{
 		view: view, call: call, umask: &p.umask, lock: &p.lock, commands: &p.commands, areas: &p.areas,
-		reporter: &p.reporter, changes: &p.changes, writer: &p.writer, judge: &p.judge, git: &p.git,
+		reporter: &p.reporter, changes: &p.changes, writer: &p.writer, judge: &p.judge,
+		versions: &p.versions, staging: &p.staging, standIns: &p.standIns,
 		resolver: &p.resolver, lookups: &p.lookups, landlockTruncates: o.Truncates,
 	}
 	p.attributes = attributes{
 		view: view, call: call, areas: &p.areas, reporter: &p.reporter, changes: &p.changes,
-		writer: &p.writer, judge: &p.judge, resolver: &p.resolver,
+		writer: &p.writer, judge: &p.judge, versions: &p.versions, staging: &p.staging, resolver: &p.resolver,
 	}
 	p.router = router{emulator: p.emulator, call: call, lock: &p.lock, hostPorts: o.HostPorts}
 	p.sockets = sockets{

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/inside/guard/notify"
+	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
@@ -30,6 +31,9 @@ func (f *files) rename(fromArg, toArg pathArg, flags int) error {
 		}
 		return notify.ErrContinue
 	}
+	if f.staging.flush(from.Path) {
+		f.refresh(from)
+	}
 	swaps := flags == unix.RENAME_EXCHANGE
 	act := func() error {
 		return unix.Renameat2(from.Dir, from.spelled(), to.Dir, to.spelled(), uint(uint32(flags)))
@@ -41,34 +45,51 @@ func (f *files) rename(fromArg, toArg pathArg, flags int) error {
 		return f.writer.perform(to, Remove, act)
 	case flags != 0 && flags != unix.RENAME_NOREPLACE && !swaps:
 		return unix.EINVAL
-	case !from.Exists() || (swaps && !to.Exists()):
+	case !f.versions.exists(from) && f.versions.heldAt(from) == nil, swaps && !(from.Exists() && to.Exists()):
 		return unix.ENOENT
-	case flags == unix.RENAME_NOREPLACE && to.Exists():
+	case flags == unix.RENAME_NOREPLACE && f.versions.exists(to):
 		return unix.EEXIST
 	case paths.Within(to.Path, from.Path), paths.Within(from.Path, to.Path):
 		return act() // it does nothing, or fails
 	}
-	verdict := f.judge.classOf(to, from.Info.Kind())
-	if verdict.Class.GoesByContent() && !swaps && !from.hasSlash && !to.hasSlash {
-		return f.renameByCopy(from, to, verdict)
+	if !swaps && !from.hasSlash && !to.hasSlash && !from.IsDir() {
+		if f.goesByCopy(from, to) {
+			return f.renameByCopy(from, to)
+		}
 	}
-	moves := []*move{{judge: f.judge, writer: f.writer, from: from, to: to}}
+	moves := []*move{f.newMove(from, to)}
 	if swaps {
-		moves = append(moves, &move{judge: f.judge, writer: f.writer, from: to, to: from})
+		moves = append(moves, f.newMove(to, from))
 	}
 	return f.performMoves(moves, act)
 }
 
-// renameByCopy serves the rename of a lock file over git's config or index. It installs a copy, since a descriptor
-// that was kept open on the lock file could write to the original after it was judged.
-func (f *files) renameByCopy(from, to *Place, verdict protect.Verdict) error {
-	if err := f.judge.check(from, protect.Write{Act: protect.MoveAway}); err != nil {
+// renameByCopy serves the rename of a file to a protected path, as of a lock file over git's config or index.
+func (f *files) renameByCopy(from, to *Place) error {
+	away := f.judge.decide(from, protect.Write{Act: protect.MoveAway})
+	if from.Exists() {
+		if err := f.judge.prepare(from.Path, &away); err != nil {
+			return err
+		}
+	}
+	if to.IsDir() {
+		return unix.EISDIR
+	}
+	hasLanded, err := f.publishCopy(from, to)
+	if err != nil {
 		return err
 	}
-	if err := f.git.publishCopy(from, to, verdict); err != nil {
-		return err
+	f.staging.unlinked(to.Path)
+	f.staging.renamed(from.Path, to.Path)
+	switch {
+	case !from.Exists():
+		return f.versions.drop(from.Path)
+	case !away.Class.MayBeHeld():
+		return f.writer.remove(from)
+	case !hasLanded && !f.changes.HasCreated(from.Path):
+		away = f.areas.rules.HoldMove(from.Path, to.Path) // the user's file stays until the move is reviewed
 	}
-	return f.writer.remove(from)
+	return f.versions.remove(from, &away)
 }
 
 // performMoves takes one move, or the two of a swap.
@@ -77,6 +98,13 @@ func (f *files) performMoves(moves []*move, act func() error) error {
 		if err := m.prepare(); err != nil {
 			return err
 		}
+		if len(m.toInstall) > 0 && len(moves) > 1 {
+			return unix.EINVAL // as from a file system that cannot swap
+		}
+	}
+	if err := moves[0].takeOut(); err != nil {
+		moves[0].install(moves[0].from.Path)
+		return err
 	}
 	from, to := moves[0].from, moves[0].to
 	completesGitDir := protect.Completes(to.Path)
@@ -86,6 +114,7 @@ func (f *files) performMoves(moves []*move, act func() error) error {
 		change = Move
 	}
 	if err := f.writer.perform(to, change, act); err != nil {
+		moves[0].install(from.Path)
 		return err
 	}
 	if from.Info.Links > 1 && from.Info.Inode == to.Info.Inode && !from.IsDir() && hostfs.Lstat(from.Path).Mode != 0 {
@@ -101,6 +130,11 @@ func (f *files) performMoves(moves []*move, act func() error) error {
 	if completesGitDir {
 		f.changes.noteNewGitDir(to)
 	}
+	if len(moves) == 1 {
+		f.staging.renamed(from.Path, to.Path)
+		moves[0].install(to.Path)
+		return moves[0].carryHeld()
+	}
 	return nil
 }
 
@@ -108,9 +142,19 @@ func (f *files) performMoves(moves []*move, act func() error) error {
 type move struct {
 	judge    *judge
 	writer   *writer
+	versions *versions
+	staging  *staging
 	from, to *Place
 	// items has the file itself, and then all that is beneath it.
 	items []movedItem
+	// toInstall has the files in a folder that are to be judged as new ones, by their paths beneath it.
+	toInstall map[string]content
+	// protected has the paths that lose a protected file.
+	protected []string
+}
+
+func (f *files) newMove(from, to *Place) *move {
+	return &move{judge: f.judge, writer: f.writer, versions: f.versions, staging: f.staging, from: from, to: to}
 }
 
 type movedItem struct {
@@ -132,6 +176,7 @@ func (m *move) prepare() error {
 		return err
 	}
 	if !m.from.IsDir() {
+		m.noteIfProtected(m.from.Path, kind)
 		m.items = []movedItem{{from: m.from.Path, to: m.to.Path, kind: kind}}
 	} else if err := m.prepareFolder(); err != nil {
 		return err
@@ -140,6 +185,7 @@ func (m *move) prepare() error {
 }
 
 func (m *move) prepareFolder() error {
+	m.versions.standIns.removeBeneath(m.from.Path)
 	doneMoving := m.judge.areas.rules.Moving(m.from.Path, m.to.Path)
 	defer doneMoving()
 	err := m.addItem(protect.MoveFolder, m.from.Entry, m.from.Path, unix.S_IFDIR)
@@ -174,9 +220,65 @@ func (m *move) addItem(act protect.Act, entry hostfs.Entry, from string, kind ui
 		return unix.ENAMETOOLONG
 	}
 	d := m.judge.decidePath(protect.Write{Act: act, From: from, Path: to, Kind: kind, Entry: entry})
+	m.noteIfProtected(from, kind)
+	if d.NeedsInstall {
+		file, err := held.ReadFile(entry)
+		if err != nil {
+			return &protect.Violation{Path: to, Verdict: d.Verdict}
+		}
+		m.toInstall = withKey(m.toInstall, from[len(m.from.Path):], content{File: file})
+		return nil
+	}
 	m.items = append(m.items, movedItem{from: from, to: to, kind: kind, isGitDir: d.IsGitDir, judged: d.Rewrite})
 	d.Rewrite = nil // prepareFolder rewrites, once all has passed
 	return m.judge.prepare(to, &d)
+}
+
+func (m *move) noteIfProtected(name string, kind uint32) {
+	isFile := kind == unix.S_IFREG || kind == unix.S_IFLNK
+	if isFile && m.judge.areas.rules.Classify(name, unix.S_IFREG).Class.MayBeHeld() && !m.judge.witness.HasCreated(name) {
+		m.protected = append(m.protected, name)
+	}
+}
+
+// takeOut deletes the files that must not move with their folder.
+func (m *move) takeOut() error {
+	for rest := range m.toInstall {
+		if err := m.writer.at(m.from.Path+rest, m.writer.remove); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// install publishes those files in the folder, wherever that is now.
+func (m *move) install(dir string) {
+	for rest, file := range m.toInstall {
+		m.staging.report(m.writer.at(dir+rest, func(p *Place) error {
+			_, err := m.versions.publish(p, file)
+			return err
+		}))
+	}
+}
+
+// carryHeld follows the move. The files that are held in a folder go with it.
+func (m *move) carryHeld() error {
+	for _, name := range m.protected {
+		m.versions.noteMoved(name)
+	}
+	store := m.judge.areas.rules.Held()
+	if !m.from.IsDir() {
+		return errors.Join(m.versions.drop(m.from.Path), m.versions.drop(m.to.Path))
+	}
+	names := store.Beneath(m.from.Path)
+	if len(names) == 0 {
+		return nil
+	}
+	err := store.Move(m.from.Path, m.to.Path)
+	for _, name := range names {
+		m.versions.noteWaiting(m.to.Path + name[len(m.from.Path):])
+	}
+	return err
 }
 
 // saveContents saves all that is in the folder, and what is at each of the new names.

@@ -15,11 +15,11 @@ import (
 // resolver follows a path as the caller would, and returns the Place. It takes the workspace's lock first, so the
 // place stays what it is until the call is answered.
 type resolver struct {
-	view  View
-	call  *notify.Call
-	lock  *workspaceLock
-	areas *areas
-	git   *gitFiles
+	view     View
+	call     *notify.Call
+	lock     *workspaceLock
+	areas    *areas
+	standIns *standIns
 
 	ownFDs int    // /proc/self/fd
 	buffer []byte // for readlink
@@ -42,8 +42,6 @@ type resolveHow struct {
 	isEntry bool
 	// emptyIsFD is AT_EMPTY_PATH.
 	emptyIsFD bool
-	// onlyReads leaves git's deferred unlinks deferred, since git reads objects before it writes a file anew.
-	onlyReads bool
 	// limits are the resolve flags of openat2.
 	limits uint64
 }
@@ -61,10 +59,7 @@ func howForAtFlags(flags uint64) resolveHow {
 // howForOpen takes the flags of open.
 func howForOpen(flags int) resolveHow {
 	const exclusive = unix.O_CREAT | unix.O_EXCL
-	return resolveHow{
-		follow:    flags&unix.O_NOFOLLOW == 0 && flags&exclusive != exclusive,
-		onlyReads: flags&writeFlags == 0,
-	}
+	return resolveHow{follow: flags&unix.O_NOFOLLOW == 0 && flags&exclusive != exclusive}
 }
 
 func (r *resolver) resolveArg(arg pathArg, how resolveHow) (*Place, error) {
@@ -91,9 +86,7 @@ func (r *resolver) resolve(dirfd int, name string, how resolveHow) (p *Place, er
 		err = w.run(dirfd, name)
 	}
 	r.areas.unmap(p)
-	if !how.onlyReads {
-		r.git.finishUnlinks(r.call.Caller.TID(), p.Path)
-	}
+	r.standIns.hide(p)
 	return p, err
 }
 

@@ -43,6 +43,10 @@ func (w *walk) run(dirfd int, name string) error {
 		}
 		isLink := w.place.Info.Kind() == unix.S_IFLNK
 		isLast := rest == ""
+		if isLink && isLast && w.isStandIn(name) {
+			w.place.Info = hostfs.Info{}
+			isLink = false
+		}
 		switch {
 		case isLink && (!isLast || w.how.follow || (w.place.hasSlash && !w.how.isEntry)):
 			rest, err = w.follow(name, rest)
@@ -55,6 +59,11 @@ func (w *walk) run(dirfd int, name string) error {
 			return err
 		}
 	}
+}
+
+func (w *walk) isStandIn(name string) bool {
+	target, _ := w.resolver.readlink(w.current, name)
+	return w.how.follow && isStandIn(target)
 }
 
 // begin moves to the folder that the path starts from.

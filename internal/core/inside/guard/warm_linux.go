@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/inside/guard/notify"
+	"github.com/cordon/cordon/internal/core/shared/origin"
 )
 
 // In a warm sandbox, the guard treats a stretch of time in which commands overlap as it treats one run elsewhere.
@@ -22,8 +23,10 @@ func (g *Guard) Begin(id int64, record string, streams []int) {
 	defer g.mu.Unlock()
 	if !g.commands.anyRunning() {
 		// The host may have changed the tree or its branches since the last command.
+		if g.areas.rules != nil {
+			g.finishCommand() // for the processes that earlier commands left behind
+		}
 		g.areas.rules = nil
-		g.branches.originals = nil
 	}
 	g.areas.refreshRules()
 	g.reporter.forgetSent()
@@ -33,7 +36,7 @@ func (g *Guard) Begin(id int64, record string, streams []int) {
 	if g.emulator != nil {
 		g.emulator.BeginCommand(id, streams)
 	}
-	g.commands.begin(id, streams)
+	g.commands.begin(id, record, streams)
 }
 
 // SetLeader notes a command's first process.
@@ -43,7 +46,7 @@ func (g *Guard) SetLeader(id int64, pid int) {
 	g.commands.byLeader[pid] = id
 }
 
-// End notes that a command has ended. It reports the changed files, and does the command's quarantine.
+// End notes that a command has ended. It reports the changed files, and the held ones.
 func (g *Guard) End(id int64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -52,7 +55,7 @@ func (g *Guard) End(id int64) {
 		g.emulator.EndCommand(id)
 	}
 	if g.areas.rules != nil {
-		g.finishWrites(id)
+		g.finishCommand()
 	}
 	if g.undo != nil {
 		g.resolver.newest = "" // the next change to that file belongs to another record
@@ -60,18 +63,13 @@ func (g *Guard) End(id int64) {
 	}
 }
 
-func (g *Guard) finishWrites(ended int64) {
+func (g *Guard) finishCommand() {
 	// Past this many, a command that never ends would slow down each of the others.
 	const mostChangesKept = 10_000
-	isLast := !g.commands.anyRunning()
-	if isLast {
-		g.git.finish()
-	}
-	g.changes.report(&g.reporter, &g.quarantine)
-	if isLast || len(g.changes.byPath) > mostChangesKept {
+	g.finishWrites(origin.SomeSurvive)
+	if !g.commands.anyRunning() || len(g.changes.byPath) > mostChangesKept {
 		g.changes.byPath = nil
 	}
-	g.quarantine.moveAfter(ended)
 	g.release(MayHaveFailed)
 }
 
@@ -82,15 +80,18 @@ type warmCommands struct {
 
 	// outputs has an entry for each running command: the regular files that it writes its output to.
 	outputs  map[int64][]inode
+	records  map[int64]string
 	byLeader map[int]int64
 }
 
-func (w *warmCommands) begin(id int64, streams []int) {
+func (w *warmCommands) begin(id int64, record string, streams []int) {
 	if !w.anyRunning() {
 		w.outputs = map[int64][]inode{}
+		w.records = map[int64]string{}
 		w.byLeader = map[int]int64{}
 	}
 	w.outputs[id] = nil
+	w.records[id] = record
 	for _, fd := range streams {
 		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 		if err != nil || flags&unix.O_ACCMODE == unix.O_RDONLY {
@@ -105,6 +106,7 @@ func (w *warmCommands) begin(id int64, streams []int) {
 func (w *warmCommands) end(id int64) {
 	maps.DeleteFunc(w.byLeader, func(_ int, command int64) bool { return command == id })
 	delete(w.outputs, id)
+	delete(w.records, id)
 }
 
 func (w *warmCommands) anyRunning() bool { return len(w.outputs) > 0 }
@@ -120,6 +122,14 @@ func (w *warmCommands) ofCaller() int64 {
 	group, _ := unix.Getpgid(w.caller.TID())
 	session, _ := unix.Getsid(w.caller.TID())
 	return cmp.Or(w.byLeader[group], w.byLeader[session])
+}
+
+// recordOfCaller returns the record of the caller's command, or else the sandbox's own.
+func (w *warmCommands) recordOfCaller(sandboxes string) string {
+	if len(w.records) == 1 {
+		return cmp.Or(slices.Collect(maps.Values(w.records))[0], sandboxes)
+	}
+	return cmp.Or(w.records[w.ofCaller()], sandboxes)
 }
 
 // isOutput is areas.isStream for a warm sandbox, whose Landlock rules were fixed before any stream was known.

@@ -3,6 +3,7 @@ package guard
 import (
 	"errors"
 	"math/rand/v2"
+	"path"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -13,12 +14,11 @@ import (
 
 // writer changes the disk, and has undo save each path first. It judges nothing.
 type writer struct {
-	undo       Undo // nil if nothing is saved
-	lock       *workspaceLock
-	areas      *areas
-	reporter   *reporter
-	changes    *changeLog
-	quarantine *quarantine
+	undo     Undo // nil if nothing is saved
+	lock     *workspaceLock
+	areas    *areas
+	reporter *reporter
+	changes  *changeLog
 }
 
 // perform saves a place, and then acts on it.
@@ -42,22 +42,17 @@ func (w *writer) remove(p *Place) error {
 	return err
 }
 
-// content is a file to install.
-type content struct {
-	data []byte
-	mode uint32
-	// modified is kept unless it is 0, since git compares the time of its index with the times of its files.
-	modified int64
-}
-
-// install puts a new file at a place in one step. No descriptor and no other name leads to the new inode.
+// install puts a new file or link at a place in one step. No descriptor and no other name leads to the new inode.
 func (w *writer) install(p *Place, c content) error {
 	return w.replace(p, func(temp hostfs.Entry) error {
-		file, err := temp.Create(c.mode)
+		if c.IsLink() {
+			return unix.Symlinkat(string(c.Data), temp.Dir, temp.Name)
+		}
+		file, err := temp.Create(c.Mode & 0o777)
 		if err != nil {
 			return err
 		}
-		_, err = file.Write(c.data)
+		_, err = file.Write(c.Data)
 		if c.modified != 0 {
 			_ = temp.SetTimes(c.modified)
 		}
@@ -96,12 +91,22 @@ func (w *writer) at(name string, use func(*Place) error) error {
 	})
 }
 
+// makeFolders makes a folder at a real path, and those above it, unless they exist.
+func (w *writer) makeFolders(dir string) error {
+	if hostfs.Lstat(dir).Mode != 0 {
+		return nil
+	}
+	if err := w.makeFolders(path.Dir(dir)); err != nil {
+		return err
+	}
+	return w.at(dir, func(p *Place) error {
+		return w.perform(p, Write, func() error { return unix.Mkdirat(p.Dir, p.Name, 0o777) })
+	})
+}
+
 func (w *writer) savesAny() bool { return w.undo != nil }
 
-// saves is false for what goes to quarantine, which an undo must never bring back.
-func (w *writer) saves(p *Place) bool {
-	return w.savesAny() && w.areas.isGuarded(p) && !w.quarantine.WillQuarantine(p.Path)
-}
+func (w *writer) saves(p *Place) bool { return w.savesAny() && w.areas.isGuarded(p) }
 
 // save keeps a place's old state. If it fails, the place must not change.
 func (w *writer) save(p *Place, change Change) error {
@@ -141,9 +146,6 @@ type initUmask struct {
 	mask  int
 	isSet bool
 }
-
-// privateUmask is for Cordon's own records.
-const privateUmask = 0o077
 
 func (u *initUmask) set(mask int) {
 	if !u.isSet || u.mask != mask {

@@ -16,6 +16,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
@@ -225,4 +226,13 @@ func (s *Store) Move(from, to string) (err error) {
 		}
 	}
 	return err
+}
+
+// Message tells the supervisor that the write is held.
+func (w *Write) Message() *link.Message {
+	reason := w.Reason
+	if w.Checkout.Top != "" && w.Exists() {
+		reason += "; git has the new version, and the work tree does not"
+	}
+	return link.NewRefused(link.HeldWrite, w.Path, reason)
 }

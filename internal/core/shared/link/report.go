@@ -52,8 +52,8 @@ const (
 	DatagramSocket
 	// RefusedCommand: Text names a command that was not started, and Hint says how to allow it.
 	RefusedCommand
-	// Quarantined: Text has been moved to Hint, which is relative to the records folder unless it is absolute.
-	Quarantined
+	// HeldWrite: Text is a protected path at which a write waits for review, and Hint says why.
+	HeldWrite
 	// HostDatagrams: Text is a UDP port that could not be bound, as the network is the host's.
 	HostDatagrams
 	// RefusedNetwork: Text describes an attempt to bypass the gateway, and Hint says how to allow it.

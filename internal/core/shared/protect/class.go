@@ -32,11 +32,8 @@ const (
 // GoesByContent reports whether a file of the class may change if its new content is harmless.
 func (c Class) GoesByContent() bool { return c >= Modules }
 
-// MayBeTracked reports whether git may check out a path of the class.
-func (c Class) MayBeTracked() bool { return c == Named || c == Listed || c == Modules }
-
-// mayBeQuarantined reports whether a path of the class may be written in a repository that the run made.
-func (c Class) mayBeQuarantined() bool { return c == Named || c == Modules }
+// MayBeHeld reports whether any program's write to a path of the class lands or is held, and is not refused.
+func (c Class) MayBeHeld() bool { return c == Named || c == Listed || c == Hook || c == Modules }
 
 // isInGitDir reports whether the class is for a file of a git directory that is judged by its content.
 func (c Class) isInGitDir() bool {

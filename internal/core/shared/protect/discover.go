@@ -52,8 +52,7 @@ func (r *Rules) MadeFolder(dir string) {
 // Forget drops what is known of a folder that has moved.
 func (r *Rules) Forget(dir string) { delete(r.trees, dir) }
 
-// Refresh makes the next write read the disk anew. What was found stays protected. The snapshot of the branches stays
-// too, or a command could commit a protected file and then check it out.
+// Refresh makes the next write read the disk anew. What was found stays protected.
 func (r *Rules) Refresh() {
 	r.discovered = false
 	clear(r.trees)
@@ -185,7 +184,7 @@ func (r *Rules) Inspect(name string, kind uint32) {
 		if verdict.Class != Denied || r.Classify(parent(name), unix.S_IFDIR).Class != Denied {
 			_ = r.memory.Add(watchFact + name)
 			r.forbidLinks(parent(name), name)
-			r.follow(name, "the protected "+strings.TrimPrefix(name, r.workspace+"/")+" links to it")
+			r.follow(name, "the protected "+strings.TrimPrefix(name, r.workspace+"/")+linkedReason)
 		}
 	default:
 		if info := hostfs.Lstat(name); info.Links > 1 {
@@ -269,18 +268,4 @@ func (r *Rules) inspectTracked(repo *gitrepo.Repo, gitDir, top string) {
 			r.Inspect(name, hostfs.Lstat(name).Kind())
 		}
 	}
-}
-
-// repo returns a repository with its branches as they were before this run
-// could move them, or nil if the run made it.
-func (r *Rules) repo(gitDir string) *gitrepo.Repo {
-	common := gitrepo.CommonDir(gitDir)
-	identity := hostfs.Identity(common)
-	repo, known := r.repos[identity]
-	if !known && identity != "" {
-		repo = gitrepo.Open(common)
-		repo.Snapshot()
-		r.repos[identity] = repo
-	}
-	return repo
 }

@@ -44,8 +44,9 @@ func (r *Rules) examineFolder(dir string) {
 	r.trees[dir] = &Tree{dir, gitDir, r.IsMade(gitDir), r.isPlacedByUser(dir, gitDir, config)}
 	r.examineGitDir(gitDir)
 	r.protectNamed(gitDir, config, []string{dir})
+	r.topsByGitDir[gitDir] = dir
 	if repo := r.repo(gitDir); repo != nil {
-		r.inspectTracked(repo, gitDir, dir)
+		r.inspectTracked(gitrepo.Open(repo.Dir()), gitDir, dir)
 	}
 }
 

@@ -83,9 +83,9 @@ func (r *Rules) IsMade(gitDir string) bool { return r.memory.Has(madeFact + host
 func (r *Rules) Made(gitDir string) {
 	if identity := hostfs.Identity(gitDir); identity != "" && !r.IsMade(gitDir) {
 		_ = r.memory.Add(madeFact + identity)
-		r.repos[identity] = nil
 	}
 	_ = r.memory.Add(gitDirFact + gitDir)
+	r.watchNew(gitDir)
 	if isDotGit(path.Base(gitDir)) {
 		r.examineFolder(parent(gitDir))
 	}

@@ -24,10 +24,13 @@ const (
 
 // MaxSize returns the most bytes that are read to judge a file of that class.
 func (c Class) MaxSize() int64 {
-	if c == Index {
+	switch {
+	case c == Index || c == Free:
 		return gitrepo.MaxIndex
+	case c.GoesByContent():
+		return gitconfig.MaxFileSize
 	}
-	return gitconfig.MaxFileSize
+	return gitrepo.MaxObject
 }
 
 func isIndexName(name string) bool {

@@ -3,8 +3,10 @@ package protect
 import (
 	"strings"
 
-	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
+	"github.com/cordon/cordon/internal/core/shared/held"
+	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/origin"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 )
@@ -29,38 +31,46 @@ type Rules struct {
 	linksOnPath map[string]Verdict
 	// aliases has the protected files that have other hard links, by device and inode.
 	aliases map[[2]uint64]string
-	trees   map[string]*Tree         // each folder that was examined; nil if it is no work tree
-	repos   map[string]*gitrepo.Repo // by identity; nil if made during this run
+	trees   map[string]*Tree // each folder that was examined; nil if it is no work tree
+
+	// See repos.go for these.
+	repos          map[string]*origin.Repo // by identity
+	reposByDir     map[string]*origin.Repo // by common directory
+	topsByGitDir   map[string]string
+	watched        []*origin.Repo
+	claimed        map[string]bool // the paths to warn of
+	isClaimPartial bool
+	claimError     error
+
+	memory *journal.Memory
+	ledger *origin.Ledger
+	held   *held.Store
 
 	git gitState
 
-	memory               Memory
 	discovered           bool
 	movingFrom, movingTo string // see Moving
 }
 
-// Memory is what the runs in one workspace remember between them.
-type Memory interface {
-	Has(fact string) bool
-	// Add returns an error if later runs will not know the fact.
-	Add(fact string) error
-	// NewFacts returns the facts that other runs have added since the last call.
-	NewFacts() []string
-}
-
-// New takes a plan's rules. It reads nothing from the disk.
-func New(rules []link.Rule, memory Memory) *Rules {
+// New takes a plan's rules, and the workspace's records folder. It reads nothing from the disk. If recordsDir is "",
+// nothing outlasts the run, and no write can be held.
+func New(rules []link.Rule, recordsDir string) *Rules {
 	r := &Rules{
-		homes:       map[string]string{},
-		denied:      map[string]string{},
-		listed:      map[string]string{},
-		noLinks:     map[string]string{},
-		linksOnPath: map[string]Verdict{},
-		aliases:     map[[2]uint64]string{},
-		trees:       map[string]*Tree{},
-		repos:       map[string]*gitrepo.Repo{},
-		git:         newGitState(),
-		memory:      memory,
+		homes:        map[string]string{},
+		denied:       map[string]string{},
+		listed:       map[string]string{},
+		noLinks:      map[string]string{},
+		linksOnPath:  map[string]Verdict{},
+		aliases:      map[[2]uint64]string{},
+		trees:        map[string]*Tree{},
+		repos:        map[string]*origin.Repo{},
+		reposByDir:   map[string]*origin.Repo{},
+		topsByGitDir: map[string]string{},
+		claimed:      map[string]bool{},
+		memory:       journal.NewMemory(recordsDir),
+		ledger:       origin.NewLedger(recordsDir),
+		held:         held.Open(recordsDir),
+		git:          newGitState(),
 	}
 	for _, rule := range rules {
 		switch rule.Kind {

@@ -18,7 +18,7 @@ import (
 
 func rulesFor(workspace string, more ...link.Rule) *Rules {
 	return New(append(more, link.Rule{Kind: link.Workspace, Path: workspace}, link.Rule{Kind: link.Guarded,
-		Path: workspace}), journal.NewMemory(""))
+		Path: workspace}), "")
 }
 
 func TestClasses(t *testing.T) {

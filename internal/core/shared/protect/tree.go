@@ -9,13 +9,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
-	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/origin"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// What a branch holds may be checked out at a protected path. So whoever chooses where a work tree starts could map any
+// What the host's commits hold may be checked out at a protected path. So whoever chooses where a work tree starts could map any
 // tracked file onto a protected path. Hence no command may start a work tree or a repository in a protected folder. And
 // a work tree that a command starts elsewhere may check out only the paths that would be protected wherever it lay.
 
@@ -103,23 +103,16 @@ func (r *Rules) TreeOf(name string) *Tree {
 	return nil
 }
 
-// IsNew reports whether this run made the work tree's repository.
-func (r *Rules) IsNew(tree *Tree) bool {
-	repo, known := r.repos[hostfs.Identity(gitrepo.CommonDir(tree.gitDir))]
-	return known && repo == nil
-}
-
-// IsDisposable reports whether a sandbox made a work tree other than the workspace.
-func (r *Rules) IsDisposable(tree *Tree) bool {
+// isDisposable reports whether a sandbox made a work tree other than the workspace.
+func (r *Rules) isDisposable(tree *Tree) bool {
 	return tree.Top != r.workspace && (tree.made || r.IsMade(tree.gitDir))
 }
 
-// Tracked returns what the local branches held at a path when the run began.
-func (r *Rules) Tracked(name string) (*gitrepo.Repo, []gitrepo.Entry) {
-	if tree := r.TreeOf(name); tree != nil {
-		if repo := r.repo(tree.gitDir); repo != nil {
-			return repo, repo.Held(name[len(tree.Top)+1:])
-		}
+// repoOf returns the repository whose commits may be checked out at a protected path, or nil, and its work tree.
+func (r *Rules) repoOf(name string) (*origin.Repo, *Tree) {
+	tree := r.TreeOf(name)
+	if tree == nil {
+		return nil, nil
 	}
-	return nil, nil
+	return r.repo(tree.gitDir), tree
 }

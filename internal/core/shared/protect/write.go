@@ -1,6 +1,9 @@
 package protect
 
-import "github.com/cordon/cordon/internal/core/shared/hostfs"
+import (
+	"github.com/cordon/cordon/internal/core/shared/held"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+)
 
 // Write is a question for Decide: one change to one real path.
 type Write struct {
@@ -13,7 +16,7 @@ type Write struct {
 	Kind uint32
 	// Was is what is at Path now. Its Mode is zero if nothing is.
 	Was hostfs.Info
-	// Entry is Path, open. For MoveFolder and Carry it is From. It is read only around git's own files.
+	// Entry is Path, open. For MoveFolder and Carry it is From. It is read only at protected paths.
 	Entry hostfs.Entry
 	// Mode has the new permissions, for Chmod and Install.
 	Mode uint32
@@ -65,18 +68,13 @@ const (
 	Found
 )
 
-// Witness answers what only the mechanism that watches a run can know. Decide asks it only about protected paths and
-// symbolic links.
+// Witness answers what only the mechanism that watches a run can know. Decide asks it only about protected paths.
 type Witness interface {
 	// HasCreated reports whether this run made the name.
 	HasCreated(name string) bool
-	// IsCheckout reports whether checking out a local branch would make this same write.
-	// It is asked for Create of a folder or a link, for Install and for Remove.
-	IsCheckout(w Write) bool
-	// MayQuarantine reports whether a new path may be written now, and moved to quarantine when the run ends.
-	MayQuarantine(name string) bool
-	// WillQuarantine reports whether the path, or a folder around it, has had that outcome.
-	WillQuarantine(name string) bool
+	// IsGit reports whether the writer may be git. Any program can pass for git, so this never lets content land that
+	// would not land otherwise. It only keeps git's index and work tree in step.
+	IsGit() bool
 }
 
 // Outcome is what must become of a Write.
@@ -88,13 +86,12 @@ const (
 	Refuse Outcome = iota
 	// Allow lets the write happen.
 	Allow
-	// CheckOut allows a protected path to become what a local branch holds. The user is told.
-	CheckOut
-	// Quarantine allows the write once the caller has recorded that the path goes to quarantine when the run ends.
-	Quarantine
+	// Hold leaves the path as it is, and tells the command that it has succeeded. The caller passes the Decision to
+	// Rules.Hold. Only Install and Remove have this outcome.
+	Hold
 )
 
-// Decision is Decide's answer. A caller that cannot do what Rewrite or RemoveFirst asks must refuse the write.
+// Decision is Decide's answer. A caller that cannot do what one of its fields asks must refuse the write.
 type Decision struct {
 	Outcome Outcome
 	// Path and Verdict describe the path that settled the outcome, which need not be the path that is written.
@@ -110,8 +107,23 @@ type Decision struct {
 	RemoveFirst []string
 	// IsGitDir is set for MoveFolder and Carry if the folder is a git directory at its old or its new path.
 	IsGitDir bool
-	// Old is what an Install replaces, if the path is judged by its content. Pass it to Installed.
+	// NeedsInstall is set for Carry if the file must not move with its folder. The caller takes it out first, and asks
+	// for Install at its new path afterwards.
+	NeedsInstall bool
+	// IsSame is set for Install if the path has this content already.
+	IsSame bool
+	// IsProvisional is set for Remove if it is allowed only as a step of a checkout. The caller keeps the file's
+	// content, and calls CheckRemoved when the command has ended.
+	IsProvisional bool
+	// IsRoutine is set for Remove if the user need not be told: git can check the file out again.
+	IsRoutine bool
+	// Old is what an Install replaces, if that is one of git's own files.
 	Old []byte
+
+	// Held is the write to hold.
+	Held *held.Write
+	// Part is not nil if the harmless part of a held git config is to be installed.
+	Part []byte
 }
 
 // Err returns nil unless the write is refused. The error is then a *Violation, or the Failure.

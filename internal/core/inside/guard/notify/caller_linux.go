@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/spawn"
 )
 
 // Caller is the thread that made the call. All that is read from it is only a request: the guard judges what it is
@@ -157,6 +158,20 @@ func (c *Caller) DirPath(dirfd int) string {
 func (c *Caller) readlink(name string) string {
 	size, _ := unix.Readlinkat(c.thread().proc, name, c.buffer[:])
 	return string(c.buffer[:max(size, 0)])
+}
+
+// StatFile returns the status of one of the caller's open files. Its Mode is 0 on an error.
+func (c *Caller) StatFile(fd int) hostfs.Info {
+	var stat unix.Stat_t
+	if unix.Fstatat(c.thread().proc, "fd/"+strconv.Itoa(fd), &stat, 0) != nil {
+		return hostfs.Info{}
+	}
+	return hostfs.InfoOf(&stat)
+}
+
+// Descriptors lists the numbers of the caller's open files.
+func (c *Caller) Descriptors() []int {
+	return spawn.NumberedEntries("/proc/" + strconv.Itoa(c.tid) + "/fd")
 }
 
 // OpenWorkingDir returns an O_PATH descriptor on the caller's working directory.

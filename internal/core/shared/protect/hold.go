@@ -1,0 +1,82 @@
+package protect
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
+	"github.com/cordon/cordon/internal/core/shared/harmless"
+	"github.com/cordon/cordon/internal/core/shared/held"
+)
+
+// This file turns a write that may not land into one that waits for review.
+
+// Held returns the workspace's held writes.
+func (r *Rules) Held() *held.Store { return r.held }
+
+// hold decides that next is to be held. fault says why it did not pass, and may be nil.
+func (r *Rules) hold(w *Write, verdict Verdict, next held.File, fault error) Decision {
+	write := &held.Write{
+		Path: w.Path, File: next, Reason: verdict.Reason,
+		IsRefused: verdict.Class == Denied || verdict.Class == Fixed,
+	}
+	if fault != nil && !errors.Is(fault, harmless.ErrUnknown) {
+		write.Reason += ", and " + fault.Error()
+	}
+	if tree := r.TreeOf(w.Path); tree != nil && verdict.Class != Hook && verdict.Class != Config && w.isByGit() {
+		write.Checkout = held.Checkout{Top: tree.Top, GitDir: tree.gitDir}
+	}
+	return Decision{Outcome: Hold, Path: w.Path, Verdict: verdict, Held: write}
+}
+
+// holdConfig lets the harmless changes to a git config land, and holds the rest.
+func (r *Rules) holdConfig(w *Write, verdict Verdict, old, data []byte, fault error) Decision {
+	decision := r.hold(w, Verdict{Config, fault.Error()}, held.File{Mode: unix.S_IFREG | w.Mode&0o777, Data: data}, nil)
+	decision.Verdict = verdict
+	decision.Old = old
+	decision.Held.IsConfig = true
+	decision.Held.Config = old
+	if part := r.harmlessPart(w.Path, old, data); part != nil && r.checkHashSize(w.Path, Config, part) == nil {
+		decision.Part = part
+		decision.Held.Config = part
+	}
+	return decision
+}
+
+// Hold stores a write whose outcome was Hold, for the run that has that record. It must follow the installing of the
+// Decision's Part.
+func (r *Rules) Hold(d *Decision, run string) error {
+	write := d.Held
+	write.Run = run
+	onHost, err := held.ReadPath(write.Path)
+	if err != nil {
+		return err
+	}
+	write.Base = onHost.Digest()
+	// The command has not seen the settings that are held already, so this version lacks them.
+	r.held.Refresh()
+	if earlier := r.held.Get(write.Path); earlier != nil && earlier.IsConfig && write.IsConfig {
+		both, err := gitconfig.Apply(write.Config, earlier.Config, earlier.Data)
+		if err == nil {
+			both, err = gitconfig.Apply(both, write.Config, write.Data)
+		}
+		if err == nil {
+			write.Data = both
+		}
+	}
+	return r.held.Put(write)
+}
+
+// Landed notes a file that Install has put at a protected path, or the Part of one. It returns an error if a held
+// write that it replaces could not be dropped.
+func (r *Rules) Landed(d *Decision, file held.File) error {
+	r.Installed(d.Path, d.Class, d.Old, file.Data)
+	if file.IsLink() {
+		r.Inspect(d.Path, unix.S_IFLNK)
+	}
+	if d.Class == Config {
+		return nil // its held settings still wait
+	}
+	return r.held.Drop(d.Path)
+}

@@ -1,0 +1,197 @@
+package protect
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/origin"
+)
+
+// This file has package origin watch each repository that a run writes to, and claim what the run added to it.
+
+// maxWatched bounds the open snapshots, as a test suite may make thousands of repositories.
+const maxWatched = 128
+
+// repo returns the repository that a git directory belongs to, or nil if that is absent. Writes in it are watched from
+// then on.
+func (r *Rules) repo(gitDir string) *origin.Repo {
+	common := gitrepo.CommonDir(gitDir)
+	identity := hostfs.Identity(common)
+	if identity == "" {
+		return nil
+	}
+	repo := r.repos[identity]
+	if repo == nil {
+		repo = r.ledger.Repo(common, identity)
+		r.repos[identity] = repo
+	}
+	repo.SetDir(common)
+	r.reposByDir[common] = repo
+	return repo
+}
+
+// watchNew notes a folder that has just become a git directory.
+func (r *Rules) watchNew(gitDir string) {
+	if gitrepo.CommonDir(gitDir) != gitDir {
+		return // a linked work tree's, in a repository that is watched already
+	}
+	if repo := r.repo(gitDir); repo != nil {
+		r.makeRoomToWatch()
+		_ = repo.WatchNew() // each later write there tries again, and is refused if that fails
+		r.watched = append(r.watched, repo)
+	}
+}
+
+// watchRefs must succeed before a path may change, if it lies in a repository.
+func (r *Rules) watchRefs(name string) error {
+	for dir := name; dir != ""; dir = parent(dir) {
+		repo := r.reposByDir[dir]
+		if repo == nil || repo.IsWatched() || cannotMoveRefs(name[len(dir):]) {
+			continue
+		}
+		r.makeRoomToWatch()
+		if err := repo.Watch(); err != nil {
+			return err
+		}
+		r.watched = append(r.watched, repo)
+	}
+	return nil
+}
+
+// cannotMoveRefs spares `git status` and `git add` a snapshot. rest is a path in a git directory.
+func cannotMoveRefs(rest string) bool {
+	return rest == "/index" || rest == "/index.lock" || strings.HasPrefix(rest, "/objects/")
+}
+
+func (r *Rules) makeRoomToWatch() {
+	if len(r.watched) >= maxWatched {
+		r.claimCommits(origin.SomeSurvive)
+	}
+}
+
+// forgetRepo drops a git directory that has been deleted.
+func (r *Rules) forgetRepo(dir string) {
+	if repo := r.reposByDir[dir]; repo != nil {
+		repo.Abandon()
+		delete(r.reposByDir, dir)
+		maps.DeleteFunc(r.repos, func(_ string, known *origin.Repo) bool { return known == repo })
+	}
+}
+
+// workTreeOf returns where a git directory's paths are checked out. Any place will do for a bare repository.
+func (r *Rules) workTreeOf(gitDir string) origin.WorkTree {
+	top := r.workspace
+	if isDotGit(path.Base(gitDir)) && r.Root(parent(gitDir)) != "" {
+		top = parent(gitDir)
+	} else if named, found := r.topsByGitDir[gitDir]; found && r.Root(named) != "" {
+		top = named
+	}
+	isProtected := func(name string) bool { return r.Classify(name, unix.S_IFREG).Class != Free }
+	isProtectedLink := func(name string) bool { return r.Classify(name, unix.S_IFLNK).Class.MayBeHeld() }
+	return origin.WorkTree{Top: top, IsProtected: func(name string) bool {
+		return isProtected(name) || isProtectedLink(name)
+	}}
+}
+
+// claimIndex must succeed before an index is installed.
+func (r *Rules) claimIndex(name string, old, index []byte) error {
+	gitDir := parent(name)
+	repo := r.repo(gitDir)
+	if repo == nil {
+		return nil
+	}
+	if !strings.EqualFold(path.Base(name), "index") {
+		return r.checkSharedIndex(name, index)
+	}
+	if lost := r.held.LostInConflict(gitDir, old, index); lost != "" {
+		const format = "it would resolve the conflict in %s, which is held, with the file as it was before; " +
+			"take one side with git checkout --ours or --theirs, or apply it with cordon review and resolve it there"
+		return fmt.Errorf(format, r.spell(lost))
+	}
+	claims, err := repo.ClaimIndex(r.workTreeOf(gitDir), gitDir, old, index)
+	r.noteClaims(claims)
+	return err
+}
+
+// checkSharedIndex holds a shared index to the hash in its name, as git does not. Otherwise it could be swapped for one
+// with other paths, after the entries that rest on it have been claimed.
+func (r *Rules) checkSharedIndex(name string, data []byte) error {
+	base := path.Base(name)
+	if isIndexName(base) && !gitrepo.Open(gitrepo.CommonDir(parent(name))).IsSharedIndex(base, data) {
+		return errors.New("its content does not match its name")
+	}
+	return nil
+}
+
+// noteClaims keeps the versions that are worth a warning: those that would be held if they were written.
+func (r *Rules) noteClaims(claims origin.Claims) {
+	r.isClaimPartial = r.isClaimPartial || claims.IsPartial
+	for _, version := range claims.Versions {
+		if !version.IsRead || !r.isHarmlessNow(version.Path, version.File) {
+			r.claimed[version.Path] = true
+		}
+	}
+}
+
+func (r *Rules) claimCommits(survivors origin.Survivors) {
+	for _, repo := range r.watched {
+		claims, err := repo.Claim(r.workTreeOf(repo.Dir()), survivors)
+		r.claimError = cmp.Or(r.claimError, err)
+		// A clone brings a whole history, and its checkout has named what matters.
+		if !r.IsMade(repo.Dir()) {
+			r.noteClaims(claims)
+		}
+	}
+	r.watched = nil
+}
+
+// Finish must follow a command's last write. It claims the command's commits, and returns warnings for the user.
+// The Rules can go on to judge another command.
+func (r *Rules) Finish(survivors origin.Survivors) (warnings []string) {
+	r.claimCommits(survivors)
+	var names []string
+	for _, name := range slices.Sorted(maps.Keys(r.claimed)) {
+		if w := r.held.Get(name); w == nil || w.Checkout.Top == "" { // else its own block line says so
+			names = append(names, name)
+		}
+	}
+	if len(names) > 0 {
+		const text = "git now has a version of %s that did not come from the host; git on the host would " +
+			"check it out without review, so read it first"
+		warnings = append(warnings, fmt.Sprintf(text, r.spellSome(names)))
+	}
+	if r.isClaimPartial {
+		warnings = append(warnings, "some of what git gained could not be searched for protected files; "+
+			"read it before you check it out on the host")
+	}
+	if r.claimError != nil {
+		warnings = append(warnings, "cannot note which commits the command made: "+r.claimError.Error())
+	}
+	clear(r.claimed)
+	r.isClaimPartial, r.claimError = false, nil
+	return warnings
+}
+
+func (r *Rules) spell(name string) string { return strings.TrimPrefix(name, r.workspace+"/") }
+
+// spellSome lists the first few of some paths, for one line of text.
+func (r *Rules) spellSome(names []string) string {
+	const most = 8
+	var spelled []string
+	for _, name := range names[:min(len(names), most)] {
+		spelled = append(spelled, r.spell(name))
+	}
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(spelled, ", "), len(names)-most)
+	}
+	return strings.Join(spelled, ", ")
+}
