@@ -44,6 +44,8 @@ func (p *planner) addRules() {
 	p.addDenials()
 	p.addUnsaved()
 	p.addUserGitRules(roots)
+	p.addShadowRules(roots)
+	p.addDotfileRules()
 }
 
 // restrictName adds a rule for where a name leads, and for each link on the way.
