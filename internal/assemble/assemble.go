@@ -12,6 +12,7 @@ import (
 	_ "github.com/cordon/cordon/internal/entry" // what the processes that a supervisor starts will run
 	"github.com/cordon/cordon/internal/feature/advice"
 	"github.com/cordon/cordon/internal/feature/commandrules/precheck"
+	"github.com/cordon/cordon/internal/feature/hostruns"
 	"github.com/cordon/cordon/internal/feature/inspect"
 	"github.com/cordon/cordon/internal/feature/limits"
 	"github.com/cordon/cordon/internal/feature/parentproxy"
@@ -34,6 +35,7 @@ func Supervisor() *supervisor.Supervisor {
 		Advise:         advice.Explain,
 		NewParentProxy: parentproxy.New,
 		NewSaver:       hostside.New,
+		WatchHostRuns:  hostruns.Watch,
 		ResumeCopy:     copies.Resume,
 	}
 }

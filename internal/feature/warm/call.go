@@ -271,6 +271,7 @@ func (c *Call) finish(exit *link.Message) {
 
 func (c *Call) collectChanges(reported supervisor.Reported) {
 	c.changes = c.walls.CollectChanges(c.record, reported, c.warnings.Add)
+	c.walls.WatchHostRuns() // not at the next start, as a background process may change files until then
 }
 
 func (c *Call) noteConnection(connection gateway.Connection) {

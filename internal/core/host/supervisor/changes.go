@@ -70,6 +70,7 @@ func (s *Sandbox) savesInGuard() bool {
 // beginSaving connects undo. A file is saved by whoever writes it: the guard, or the host as it copies changes back.
 // Where neither sees the writes, everything is saved beforehand in a checkpoint.
 func (s *Sandbox) beginSaving() error {
+	s.WatchHostRuns()
 	if s.supervisor.NewSaver == nil {
 		return nil // checkFeatures has refused a run that saves
 	}
@@ -90,11 +91,53 @@ func (s *Sandbox) beginSaving() error {
 	return nil
 }
 
+// hostRunsWatch holds what is known from before the changes that are collected next.
+type hostRunsWatch struct {
+	mu   sync.Mutex
+	find FindHostRuns
+}
+
+// WatchHostRuns notes what CollectChanges will compare with. A warm sandbox calls it again after each command.
+func (s *Sandbox) WatchHostRuns() {
+	if s.supervisor.WatchHostRuns == nil {
+		return
+	}
+	find := s.supervisor.WatchHostRuns(WatchOptions{
+		Config: s.Config(), RecordsDir: s.recordsDir, IsWalled: s.isWalled(),
+		ListsChanges: s.plan.Guarded || s.HasCopies(),
+	})
+	s.hostRuns.mu.Lock()
+	defer s.hostRuns.mu.Unlock()
+	s.hostRuns.find = find
+}
+
 // CollectChanges returns what a command that has ended changed. record is the command's record, and may be nil.
-func (s *Sandbox) CollectChanges(record *journal.Live, reported Reported, warn func(string)) Changes {
+func (s *Sandbox) CollectChanges(record *journal.Live, reported Reported, warn func(string)) (changes Changes) {
 	if s.saver == nil {
 		slices.Sort(reported.Paths)
-		return Changes{Changed: slices.Compact(reported.Paths)}
+		changes.Changed = slices.Compact(reported.Paths)
+	} else {
+		changes = s.saver.CollectChanges(record, reported, warn)
 	}
-	return s.saver.CollectChanges(record, reported, warn)
+	s.hostRuns.mu.Lock()
+	defer s.hostRuns.mu.Unlock()
+	if s.hostRuns.find != nil {
+		changes.HostRuns = s.hostRuns.find(changes.Changed, reported.IsComplete)
+	}
+	if len(changes.HostRuns) > 0 {
+		warn(describeHostRuns(changes.HostRuns))
+	}
+	return changes
+}
+
+func describeHostRuns(files []journal.HostRun) string {
+	const mostNamed = 10
+	var named []string
+	for _, file := range files[:min(len(files), mostNamed)] {
+		named = append(named, file.Path+" (run by "+file.RunBy+")")
+	}
+	if more := len(files) - mostNamed; more > 0 {
+		named = append(named, fmt.Sprintf("and %d more, which --report lists", more))
+	}
+	return "check these changed files, as they run outside the sandbox: " + strings.Join(named, ", ")
 }

@@ -43,6 +43,7 @@ type Sandbox struct {
 	blocks   BlockLog
 	warnings *WarningLog
 	changed  ChangeList
+	hostRuns hostRunsWatch
 
 	// Serve sets these.
 	backstop backstop

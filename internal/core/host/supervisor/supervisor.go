@@ -46,6 +46,8 @@ type Supervisor struct {
 	NewParentProxy func(*gateway.Gateway) gateway.ParentProxy
 	// NewSaver connects undo to one sandbox.
 	NewSaver func(SaverOptions) Saver
+	// WatchHostRuns is called before each command. Without it, no changed script is named.
+	WatchHostRuns func(WatchOptions) FindHostRuns
 	// ResumeCopy applies the rest of the changes that a killed run was copying back from its sandbox.
 	ResumeCopy func(c *config.Config, killed journal.Run, warn func(string)) []Block
 }
@@ -133,3 +135,16 @@ type Saver interface {
 	// CollectChanges finishes a command's log of changes. record may be nil.
 	CollectChanges(record *journal.Live, reported Reported, warn func(string)) Changes
 }
+
+// WatchOptions describe the sandbox that a command is about to run in.
+type WatchOptions struct {
+	Config     *config.Config
+	RecordsDir string
+	IsWalled   bool
+	// ListsChanges means that the guard, or the copying back, will name every file that changes.
+	ListsChanges bool
+}
+
+// FindHostRuns returns the files that a command changed and a tool on the host will run. If the list of changed paths
+// is not complete, it looks at the files themselves.
+type FindHostRuns func(changed []string, isComplete bool) []journal.HostRun
