@@ -32,14 +32,17 @@ type watch struct {
 	since     int64
 	// manifest is the package.json at the top of the workspace.
 	manifest []byte
+	// venvs has the identity of the bin folder of the active environment, and of those with the usual names.
+	venvs map[string]string
 	// before has the status of each file that matters, if no list of changes is to be expected.
 	before map[string]hostfs.Info
 }
 
-// Watch is called before a command. If its changes will be listed, it only reads the top package.json.
+// Watch is called before a command. If its changes will be listed, it only looks at a few files at the top.
 func Watch(options supervisor.WatchOptions) supervisor.FindHostRuns {
 	w := &watch{WatchOptions: options, workspace: options.Config.Workspace, since: time.Now().UnixNano()}
 	w.manifest, _ = hostfs.ReadFile(w.workspace+"/"+manifestName, maxFileSize)
+	w.noteVenvs()
 	if !options.ListsChanges {
 		w.before = map[string]hostfs.Info{}
 		w.examine(w.searchPlaces(), func(name string) bool {

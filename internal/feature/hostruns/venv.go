@@ -1,6 +1,7 @@
 package hostruns
 
 import (
+	"bytes"
 	"path"
 	"regexp"
 	"slices"
@@ -45,17 +46,51 @@ func isActivator(base string) bool {
 	return hasWord("activate activate_this deactivate postactivate preactivate", stem)
 }
 
-func (e *examination) examineVenv(dir string) {
-	const mostEntries = 50_000
-	// An environment is new if all of these are. Running venv again over an old one leaves its Python alone.
-	var isVenv, isOld bool
+func (w *watch) noteVenvs() {
+	w.venvs = map[string]string{}
+	active := w.Config.Host.PathVariable("VIRTUAL_ENV", "")
+	for _, dir := range []string{active, w.workspace + "/.venv", w.workspace + "/venv"} {
+		if dir != "" && exists(dir+"/"+venvConfig) {
+			w.venvs[hostfs.Resolve(dir).Path] = hostfs.Identity(dir + "/bin")
+		}
+	}
+}
+
+// age says what a command did to an environment as a whole.
+type age uint8
+
+const (
+	noVenv age = iota
+	made
+	remade // in place of an earlier one
+	kept
+)
+
+func (e *examination) ageOf(dir string) age {
+	found := noVenv
+	// Running venv again over an old environment leaves its Python alone.
 	for _, marker := range []string{venvConfig, "bin/python", "bin/python3"} {
 		name := dir + "/" + marker
 		isChanged := e.isChanged(name)
-		isVenv = isVenv || exists(name)
-		isOld = isOld || (exists(name) && !isChanged)
+		if exists(name) && isChanged {
+			found = max(found, made)
+		} else if exists(name) {
+			found = kept
+		}
 	}
-	if !isVenv {
+	switch identity, existed := e.venvs[dir]; {
+	case !existed:
+		return found
+	case identity == hostfs.Identity(dir+"/bin"):
+		return kept
+	}
+	return max(found, remade)
+}
+
+func (e *examination) examineVenv(dir string) {
+	const mostEntries = 50_000
+	age := e.ageOf(dir)
+	if age == noVenv {
 		return
 	}
 	folders := []string{dir + "/bin"}
@@ -71,48 +106,58 @@ func (e *examination) examineVenv(dir string) {
 		entries, _, _ := hostfs.List(folder, mostEntries)
 		for _, entry := range entries {
 			if name := folder + "/" + entry.Name(); !entry.IsDir() && isStartupFile(name) {
-				e.examineStartupFile(dir, name, isOld)
+				e.examineStartupFile(dir, name, age)
 			}
 		}
 	}
 }
 
-func (e *examination) examineStartupFile(venv, name string, isOld bool) {
+func (e *examination) examineStartupFile(venv, name string, age age) {
 	if !e.leadsToChange(e.resolver.Resolve(name)) {
 		return
 	}
 	switch base := path.Base(name); {
 	case strings.Contains(name, sitePackages):
-		if isOld && (path.Ext(base) != ".pth" || !e.isUsualPathFile(name)) {
+		isPartOfIt := age == made || (age == remade && strings.HasPrefix(base, "_virtualenv."))
+		if !isPartOfIt && (path.Ext(base) != ".pth" || !e.isUsualPathFile(name)) {
 			e.add(name, "every start of Python in "+e.relative(venv))
 		}
 	case !isActivator(base):
 		e.add(name, "any use of "+base+" while "+e.relative(venv)+" is active")
-	case isOld && !e.isStockActivator(venv, name):
+	case age == made:
+	case !e.isStockActivator(venv, name, age):
 		e.add(name, "activating "+e.relative(venv))
 	}
 }
 
-// isStockActivator reports whether a script is what the venv module of the environment's Python writes.
-func (e *examination) isStockActivator(venv, name string) bool {
+// isStockActivator reports whether a script is what the venv module of the environment's Python writes. A remade
+// environment passes if there is nothing to compare with, as when uv or virtualenv made it.
+func (e *examination) isStockActivator(venv, name string, age age) bool {
+	config, _ := hostfs.ReadFile(venv+"/"+venvConfig, maxFileSize)
+	if age == remade && (bytes.Contains(config, []byte("\nuv =")) || bytes.Contains(config, []byte("\nvirtualenv ="))) {
+		return true
+	}
 	python := e.resolver.Resolve(venv + "/bin/python").Path
 	script, err := hostfs.ReadFile(name, maxFileSize)
-	if err != nil || e.Config.IsWritable(python) {
+	if err != nil {
 		return false
+	}
+	if e.Config.IsWritable(python) {
+		return age == remade
 	}
 	scripts := path.Dir(path.Dir(python)) + "/lib/" + path.Base(python) + "/venv/scripts/"
 	for _, folder := range []string{"common/", "posix/"} {
 		template, err := hostfs.ReadFile(scripts+folder+path.Base(name), maxFileSize)
-		if err == nil && fillsTemplate(string(script), string(template)) {
-			return true
+		if err == nil {
+			return fillsTemplate(string(script), string(template))
 		}
 	}
-	return false
+	return age == remade && !exists(scripts)
 }
 
 // fillsTemplate reports whether text is the template with plain words in place of its __VENV_NAME__ marks.
 func fillsTemplate(text, template string) bool {
-	const plain = `(?:[\w./@+-]+|'[\w./@+ ()-]+'|\([\w.@+-]+\) )`
+	const plain = `(?:[\w./@+-]+|'[\p{L}\w./@+ ()-]+'|\([\w.@+-]+\) )`
 	pattern := regexp.MustCompile(`__VENV_[A-Z_]+?__`).ReplaceAllLiteralString(regexp.QuoteMeta(template), plain)
 	isMatch, _ := regexp.MatchString(`^`+pattern+`$`, text)
 	return isMatch
