@@ -45,7 +45,8 @@ func (e *examination) followGit(top string) {
 
 func (e *examination) newFollower(top, runBy string) *follower {
 	return &follower{
-		examination: e, runBy: runBy, dirs: []string{top}, variables: map[string][]string{}, followed: map[string]bool{},
+		examination: e, runBy: runBy, dirs: []string{top},
+		variables: map[string][]string{}, followed: map[string]bool{},
 	}
 }
 
@@ -191,7 +192,7 @@ func (f *follower) readProgram(text string, isPython bool) {
 			f.runModule(dir + "/" + strings.ReplaceAll(strings.Trim(words[1], ".,"), ".", "/"))
 		}
 		quoted := strings.FieldsFunc(" "+line, func(r rune) bool { return r == '"' || r == '\'' || r == '`' })
-		imports := strings.Contains(line, "require") || strings.Contains(line, "import") || strings.Contains(line, "from")
+		imports := containsAny(line, "require", "import", "from")
 		var command []string
 		for i := 1; i < len(quoted); i += 2 {
 			switch {
@@ -208,8 +209,11 @@ func (f *follower) readProgram(text string, isPython bool) {
 }
 
 func startsProcess(line string) bool {
-	calls := []string{"exec", "spawn", "system", "subprocess.", "Popen", "check_call", "check_output"}
-	return slices.ContainsFunc(calls, func(call string) bool { return strings.Contains(line, call) })
+	return containsAny(line, "exec", "spawn", "system", "subprocess.", "Popen", "check_call", "check_output")
+}
+
+func containsAny(text string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }
 
 // runModule is run for a name that an interpreter may complete.

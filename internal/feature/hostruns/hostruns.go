@@ -173,7 +173,8 @@ func (w *watch) examine(in places, isChanged func(name string) bool) (files []jo
 		e.examineVenv(dir)
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.found)) {
-		files = append(files, journal.HostRun{Path: printable.Line(w.relative(name)), RunBy: printable.Line(e.found[name])})
+		file := journal.HostRun{Path: printable.Line(w.relative(name)), RunBy: printable.Line(e.found[name])}
+		files = append(files, file)
 	}
 	return files
 }

@@ -38,32 +38,42 @@ func TestWhatGitRuns(t *testing.T) {
 		files map[string]string
 		want  string
 	}{
-		{map[string]string{hook: "./a.sh", "a.sh": `. "$(dirname "$0")/s/b"`, "s/b": "python3 -u s/c.py"}, "a.sh s/b s/c.py"},
+		{map[string]string{
+			hook: "./a.sh", "a.sh": `. "$(dirname "$0")/s/b"`, "s/b": "python3 -u s/c.py",
+		}, "a.sh s/b s/c.py"},
 		{map[string]string{hook: "eslint src/app.js; shellcheck a.sh; node --test src/app.js; cat a.sh # ./a.sh"}, ""},
 		{map[string]string{hook: "python -m pytest s/c.py; npx eslint ./src/app.js; node_modules/.bin/x a.sh"}, ""},
 		{map[string]string{hook: `R=$(git rev-parse --show-toplevel); X=1 exec env "$R"/a.sh src/app.js`}, "a.sh"},
 		{map[string]string{hook: `for f in s/*.py; do "$f"; done; bash -ec 'cd src && node app'`}, "s/c.py src/app.js"},
 		{map[string]string{hook: "if ((( broken\n./a.sh\n"}, "a.sh"},
 		{map[string]string{hook: "PATH=s:$PATH\nb", "s/b": ""}, "s/b"},
-		{map[string]string{hook: "uv run s/d.py", "s/d.py": "import c\nsubprocess.run(['sh', 'a.sh'])"}, "a.sh s/c.py s/d.py"},
-		{map[string]string{hook: "node s/x.js", "s/x.js": "require('./y')\nrequire('../src/app')", "s/y.js": ""}, "s/x.js s/y.js"},
+		{map[string]string{
+			hook: "uv run s/d.py", "s/d.py": "import c\nsubprocess.run(['sh', 'a.sh'])",
+		}, "a.sh s/c.py s/d.py"},
+		{map[string]string{
+			hook: "node s/x.js", "s/x.js": "require('./y')\nrequire('../src/app')", "s/y.js": "",
+		}, "s/x.js s/y.js"},
 		{map[string]string{
 			hook: "npm test", "package.json": `{"scripts":{"pretest":"sh a.sh","start":"node src/app.js"}}`,
 		}, "a.sh"},
 		{map[string]string{hook: "npx lint-staged", "package.json": `{"lint-staged":{"*.js":["./a.sh"]}}`}, "a.sh"},
-		{map[string]string{hook: "make x", "Makefile": "all:\n\tnode src/app.js\nx: y\ny:\n\t@./a.sh\n"}, "Makefile a.sh"},
+		{map[string]string{
+			hook: "make x", "Makefile": "all:\n\tnode src/app.js\nx: y\ny:\n\t@./a.sh\n",
+		}, "Makefile a.sh"},
 		{map[string]string{
 			".git/config": "[core]\nhooksPath=.husky/_", ".husky/_/pre-push": ". h", ".husky/pre-push": "./a.sh",
 		}, "a.sh"},
 		{map[string]string{
-			".git/config": "[filter \"x\"]\nclean=sh a.sh %f\n[merge \"y\"]\ndriver=s/c.py %A\n[alias]\nx=!node src/app.js",
+			".git/config": "[filter \"x\"]\nclean=sh a.sh %f\n" +
+				"[merge \"y\"]\ndriver=s/c.py %A\n[alias]\nx=!node src/app.js",
 		}, "a.sh s/c.py"},
 		{map[string]string{".git/config": "[core]\nfsmonitor=./a.sh\n[diff \"x\"]\ntextconv=s/c.py"}, "a.sh s/c.py"},
 		{map[string]string{
 			hook: "ARGS=(hook-impl)", ".pre-commit-config.yaml": "- id: x\n  entry: a.sh\n  files: s/c.py\n",
 		}, "a.sh"},
 		{map[string]string{
-			hook: "call_lefthook run", "lefthook.yml": "x:\n  run: |\n    true\n    ./a.sh {staged_files}\n  glob: s/c.py\n",
+			hook:           "call_lefthook run",
+			"lefthook.yml": "x:\n  run: |\n    true\n    ./a.sh {staged_files}\n  glob: s/c.py\n",
 		}, "a.sh"},
 		{map[string]string{".pre-commit-config.yaml": "entry: ./a.sh", hook + ".sample": "./a.sh"}, ""},
 	} {
@@ -151,7 +161,9 @@ func FuzzText(f *testing.F) {
 
 func BenchmarkSourceEdit(b *testing.B) {
 	for i, text := range []string{"", "npx lint-staged\nnpm test\n./check.sh"} {
-		files := map[string]string{".git/HEAD": "", "src/a.js": "", "check.sh": "jest", "package.json": `{"scripts":{}}`}
+		files := map[string]string{
+			".git/HEAD": "", "src/a.js": "", "check.sh": "jest", "package.json": `{"scripts":{}}`,
+		}
 		if text != "" {
 			files[hook] = text
 		}

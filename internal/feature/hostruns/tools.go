@@ -231,7 +231,8 @@ func (f *follower) packageManager(program string, args []string) {
 
 func (f *follower) lintStaged() {
 	f.readManifests("lint-staged", func(keys []string) bool { return len(keys) > 0 && keys[0] == "lint-staged" })
-	configs := slices.DeleteFunc(trust.ImplicitFiles("lint-staged"), func(name string) bool { return name == manifestName })
+	isManifest := func(name string) bool { return name == manifestName }
+	configs := slices.DeleteFunc(trust.ImplicitFiles("lint-staged"), isManifest)
 	f.eachFile(configs, func(text string) {
 		for _, command := range commandsIn([]byte(text), func([]string) bool { return true }) {
 			f.readShell(command)

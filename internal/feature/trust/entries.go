@@ -43,7 +43,8 @@ func GitEntries(user gitconfig.Folders, top string) (entries []Entry) {
 		pattern, name := setting.Split()
 		for _, known := range commandSettings {
 			if known.pattern == pattern {
-				entries = append(entries, Entry{Command: setting.Value, RunBy: strings.Replace(known.runBy, "*", name, 1)})
+				runBy := strings.Replace(known.runBy, "*", name, 1)
+				entries = append(entries, Entry{Command: setting.Value, RunBy: runBy})
 			}
 		}
 	}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 	"github.com/cordon/cordon/internal/test/testenv"
@@ -45,7 +44,7 @@ func hostPlanner(top, searchPath string) *planner {
 
 func wantClass(t *testing.T, p *planner, kind uint32, want protect.Class, names string) {
 	t.Helper()
-	rules := protect.New(p.plan.Rules, journal.NewMemory(""))
+	rules := protect.New(p.plan.Rules, "")
 	for name := range strings.FieldsSeq(names) {
 		if got := rules.Classify(p.Workspace+"/"+name, kind); got.Class != want {
 			t.Errorf("%s: got %v, want class %d", name, got, want)
@@ -119,7 +118,7 @@ func BenchmarkWriteWithFolderOnPath(b *testing.B) {
 		b.Run(entry, func(b *testing.B) {
 			p := hostPlanner("/absent", entry)
 			p.addShadowRules([]string{p.Workspace})
-			rules := protect.New(p.plan.Rules, journal.NewMemory(""))
+			rules := protect.New(p.plan.Rules, "")
 			for b.Loop() {
 				rules.Classify("/absent/ws/src/app/main.go", unix.S_IFREG)
 			}
