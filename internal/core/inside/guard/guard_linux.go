@@ -231,6 +231,7 @@ func (g *Guard) finishWrites(survivors origin.Survivors) {
 	}
 	if !g.commands.anyRunning() {
 		g.standIns.removeBeneath("/")
+		g.versions.disarmSequencer()
 	}
 	g.versions.finish(survivors)
 	g.changes.report(&g.reporter)

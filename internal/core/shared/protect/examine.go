@@ -20,7 +20,6 @@ func (r *Rules) examineFolder(dir string) {
 	if IsGitDir(dir) {
 		r.repo(dir)
 		r.examineGitDir(dir)
-		_ = r.memory.Add(gitDirFact + dir)
 	}
 	dotGit := dir + "/.git"
 	gitDir := dotGit

@@ -64,7 +64,6 @@ const (
 	madeFact   = "made "   // a git directory that a command made
 	remoteFact = "remote " // a remote or an upstream that a command added
 	branchFact = "branch " // a branch whose upstream was the user's, until a command changed it
-	gitDirFact = "gitdir " // a git directory in which a command may have written
 	watchFact  = "watch "  // a path that bears on others, wherever it lies
 )
 
@@ -84,7 +83,7 @@ func (r *Rules) Made(gitDir string) {
 	if identity := hostfs.Identity(gitDir); identity != "" && !r.IsMade(gitDir) {
 		_ = r.memory.Add(madeFact + identity)
 	}
-	_ = r.memory.Add(gitDirFact + gitDir)
+	r.watchNewGitDir(gitDir)
 	r.watchNew(gitDir)
 	if isDotGit(path.Base(gitDir)) {
 		r.examineFolder(parent(gitDir))
@@ -113,7 +112,7 @@ func (r *Rules) CheckGitDir(dir hostfs.Entry, to string) (judged map[string][]by
 	if r.isProtectedFolder(to) {
 		return nil, &Violation{Path: to, Verdict: Verdict{Fixed, repositoryReason}}
 	}
-	_ = r.memory.Add(gitDirFact + to)
+	r.watchNewGitDir(to)
 	judged = map[string][]byte{}
 	return judged, dir.Descend(to, func(child hostfs.Entry, name string, kind uint32) error {
 		first, rest, _ := strings.Cut(name[len(to)+1:], "/")

@@ -21,10 +21,15 @@ type gitState struct {
 	remotePaths map[string]string
 	// foreign has the git directories of the user's work trees that lie outside the guarded places.
 	foreign map[string]bool
+	// steps has the git directories in whose stopped rebases a command has written, with notes of the user's steps.
+	steps map[string][]string
 }
 
 func newGitState() gitState {
-	return gitState{places: map[string]bool{}, remotePaths: map[string]string{}, foreign: map[string]bool{}}
+	return gitState{
+		places: map[string]bool{}, remotePaths: map[string]string{}, foreign: map[string]bool{},
+		steps: map[string][]string{},
+	}
 }
 
 func (g gitState) addPlace(rule link.Rule) {
@@ -49,6 +54,7 @@ func (r *Rules) withGitState(verdict Verdict, name string, kind uint32) Verdict 
 	if verdict.Class == Denied {
 		return verdict
 	}
+	r.watchSequencer(name)
 	namedBy, isRemote := r.git.remotePaths[name]
 	if isRemote && verdict.Class == Free && kind == unix.S_IFREG && exists(namedBy) && !r.isUnprotected(name) {
 		return Verdict{Listed, remotePathReason}

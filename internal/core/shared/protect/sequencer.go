@@ -1,6 +1,7 @@
 package protect
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
+	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
@@ -34,7 +36,8 @@ const (
 func sequencerFolders() []string { return []string{"rebase-merge", "rebase-apply", "sequencer"} }
 
 func isSequencerFolder(dir string) bool {
-	return slices.Contains(sequencerFolders(), strings.ToLower(path.Base(dir))) && IsGitDir(parent(dir))
+	isNamed := func(folder string) bool { return strings.EqualFold(path.Base(dir), folder) }
+	return slices.ContainsFunc(sequencerFolders(), isNamed) && IsGitDir(parent(dir))
 }
 
 // Disarmed is a file of a stopped rebase, cherry-pick or am, to which a sandbox has added something that git would run.
@@ -46,13 +49,26 @@ type Disarmed struct {
 	Safe []byte
 }
 
-// SequencerNotes records, before a run, what the user's own stopped rebases would run. The notes are for
-// DisarmSequencer. With walk, it searches the whole workspace for repositories.
+// IsChanged reports whether anything had to go.
+func (d Disarmed) IsChanged() bool { return d.Safe == nil || !bytes.Equal(d.Left, d.Safe) }
+
+// Decision holds the version that the sandbox left.
+func (d Disarmed) Decision(mode uint32) *Decision {
+	write := &held.Write{Path: d.Path, File: held.File{Mode: unix.S_IFREG | mode&0o777, Data: d.Left}, Reason: d.Reason}
+	return &Decision{Outcome: Hold, Path: d.Path, Verdict: Verdict{Hook, d.Reason}, Held: write}
+}
+
+// SequencerNotes records, before a run that has no guard, what the user's own stopped rebases would run. The notes are
+// for DisarmSequencer. With walk, it searches the whole workspace for repositories.
 func (r *Rules) SequencerNotes(walk bool) []string {
 	// A file's time comes from a clock that lags by up to a tick.
 	const tick = 20 * time.Millisecond
-	notes := []string{startNote + strconv.FormatInt(time.Now().Add(-tick).UnixNano(), 10)}
-	for _, file := range sequencerFiles(r.gitDirs(walk)) {
+	start := startNote + strconv.FormatInt(time.Now().Add(-tick).UnixNano(), 10)
+	return append([]string{start}, itemNotes(r.gitDirs(walk))...)
+}
+
+func itemNotes(gitDirs []string) (notes []string) {
+	for _, file := range sequencerFiles(gitDirs) {
 		data, _ := hostfs.ReadFile(file.path, maxSequencerFile)
 		file.filter(data, func(item string) bool {
 			notes = append(notes, itemNote(file.path, item))
@@ -66,44 +82,71 @@ func itemNote(file, item string) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(file+"\x00"+item)))
 }
 
-// DisarmSequencer returns the files that name something to run which is not in the notes. It changes no file. walk must
-// be set if no guard saw the run's writes. The Memory must be new, as this reads all of its facts.
+// DisarmSequencer returns the files that name something to run which is not in the notes. It changes no file. With
+// walk, it searches the whole workspace for repositories.
 func (r *Rules) DisarmSequencer(notes []string, walk bool) (disarmed []Disarmed) {
 	var start int64
-	users := map[string]int{}
-	for _, note := range notes {
-		users[note]++
-		if text, isStart := strings.CutPrefix(note, startNote); isStart {
-			start, _ = strconv.ParseInt(text, 10, 64)
-		}
+	if len(notes) > 0 {
+		start, _ = strconv.ParseInt(strings.TrimPrefix(notes[0], startNote), 10, 64)
 	}
-	gitDirs := r.gitDirs(walk)
-	for _, fact := range r.memory.NewFacts() {
-		if gitDir, isSeen := strings.CutPrefix(fact, gitDirFact); isSeen && r.Root(gitDir) != "" {
-			gitDirs = append(gitDirs, gitDir)
-		}
-	}
-	for _, file := range sequencerFiles(gitDirs) {
+	for _, file := range sequencerFiles(r.gitDirs(walk)) {
 		if file.changed() < start || !r.isOursToDisarm(file) {
 			continue
 		}
-		left, err := hostfs.ReadBeneath(parent(file.path), path.Base(file.path), maxSequencerFile)
-		if err != nil {
-			disarmed = append(disarmed, Disarmed{Path: file.path, Reason: sequencerReason})
-			continue
-		}
-		isArmed := false
-		safe := file.filter(left, func(item string) bool {
-			note := itemNote(file.path, item)
-			users[note]--
-			isArmed = isArmed || users[note] < 0
-			return users[note] >= 0
-		})
-		if isArmed {
-			disarmed = append(disarmed, Disarmed{file.path, sequencerReason, left, safe})
+		if d := file.disarm(notes); d.IsChanged() {
+			disarmed = append(disarmed, d)
 		}
 	}
 	return disarmed
+}
+
+// watchSequencer precedes each write that a guard sees. At the first in a stopped rebase, it notes the user's steps.
+func (r *Rules) watchSequencer(name string) {
+	for _, dir := range [...]string{name, parent(name)} {
+		if _, isWatched := r.git.steps[parent(dir)]; !isWatched && isSequencerFolder(dir) {
+			r.git.steps[parent(dir)] = itemNotes([]string{parent(dir)})
+		}
+	}
+}
+
+// watchNewGitDir is for a git directory that is new at its path. No step in it is the user's.
+func (r *Rules) watchNewGitDir(gitDir string) { r.git.steps[gitDir] = nil }
+
+// DisarmWatched is DisarmSequencer for a guard. It returns each file that the commands may have written, also one
+// that is safe. The guard must write them all anew, since a descriptor or a hard link may lead to one.
+func (r *Rules) DisarmWatched() (files []Disarmed) {
+	for _, file := range sequencerFiles(slices.Collect(maps.Keys(r.git.steps))) {
+		if r.isOursToDisarm(file) {
+			files = append(files, file.disarm(r.git.steps[file.gitDir]))
+		}
+	}
+	clear(r.git.steps)
+	return files
+}
+
+// disarm keeps each item as often as the notes have it.
+func (f sequencerFile) disarm(notes []string) Disarmed {
+	d := Disarmed{Path: f.path, Reason: sequencerReason}
+	left, err := hostfs.ReadBeneath(parent(f.path), path.Base(f.path), maxSequencerFile)
+	if err != nil {
+		return d
+	}
+	allowed := map[string]int{}
+	for _, note := range notes {
+		allowed[note]++
+	}
+	isArmed := false
+	d.Left = append([]byte{}, left...)
+	d.Safe = f.filter(left, func(item string) bool {
+		note := itemNote(f.path, item)
+		allowed[note]--
+		isArmed = isArmed || allowed[note] < 0
+		return allowed[note] >= 0
+	})
+	if !isArmed {
+		d.Safe = d.Left
+	}
+	return d
 }
 
 // isOursToDisarm is false for another work tree's rebase, which the user may have started during the run.
