@@ -78,7 +78,8 @@ const restrictsReason = "it restricts a tool, so it must not be deleted or moved
 func (r *Rules) restricts(name string, verdict Verdict, kind uint32) bool {
 	switch {
 	case verdict.Class == Modules:
-		return !r.MayRemove(name, Modules) // or it could be made anew, with other addresses
+		// It could be made anew, with other addresses. But so could the whole of a nested repository.
+		return !r.MayRemove(name, Modules) && !r.isNested(parent(name))
 	case verdict.Class == Listed && strings.HasSuffix(verdict.Reason, linkedReason):
 		return true // the link may have any protected name
 	case verdict.Class == Named && kind == unix.S_IFLNK && hostfs.Resolve(name).Mode.IsDir():
