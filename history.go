@@ -65,6 +65,9 @@ type Run struct {
 	ChangesRecorded bool
 	Warnings        []string
 	Connections     []Connection
+	// Held lists the first 1,000 writes that the run left waiting, of HeldCount. A Review has those that still wait.
+	Held      []HeldWrite
+	HeldCount int
 	// Undoable is true if its changes are saved. Undone is true once they have been taken back.
 	Undoable, Undone bool
 	// Undoes names the runs that it took back, if it is an undo.
@@ -79,10 +82,13 @@ func newRun(s runlog.Summary) Run {
 		GitNotes:        s.GitNotes,
 		HostRuns:        newHostRuns(s.HostRuns),
 		ChangesRecorded: s.ChangesRecorded, Warnings: s.Warnings,
-		Undoable: s.Undoable, Undone: s.Undone, Undoes: s.Undoes,
+		Undoable: s.Undoable, Undone: s.Undone, Undoes: s.Undoes, HeldCount: s.HeldCount,
 	}
 	if s.ExitCode != nil {
 		run.ExitCode = *s.ExitCode
+	}
+	for _, write := range s.Held {
+		run.Held = append(run.Held, HeldWrite(write))
 	}
 	for _, block := range s.Blocked {
 		run.Blocked = append(run.Blocked, Block{block.Category, block.What, block.Hint})
@@ -135,7 +141,7 @@ type Changes struct {
 	Folders  []Folder
 	Refs     []RefChange
 	GitNotes []string
-	// Notes say what else changed, which cannot be shown.
+	// Notes say what else changed, which cannot be shown, and which writes are held.
 	Notes []string
 }
 
@@ -192,6 +198,8 @@ type UndoReport struct {
 	Refs     []RefChange
 	GitNotes []string
 	Left     []Left
+	// Dropped lists the paths whose held writes were dropped. HeldAgain lists those whose writes wait once more.
+	Dropped, HeldAgain []string
 	// Done is true if repeating this undo could restore nothing more.
 	Done bool
 	// Aside is where in the workspace the replaced files are, if the state directory had no room for them.
@@ -215,6 +223,7 @@ func (h *History) Undo(selection Selection) (*UndoReport, error) {
 	report := &UndoReport{
 		Undid: set.RunNames(), Run: outcome.Run, Restored: outcome.Restored, Refs: newRefs(outcome.Refs),
 		GitNotes: outcome.GitNotes, Done: outcome.IsDone, Aside: outcome.Aside, Notes: outcome.Notes,
+		Dropped: outcome.Dropped, HeldAgain: outcome.HeldAgain,
 	}
 	for _, left := range outcome.Left {
 		report.Left = append(report.Left, Left{left.What, left.Why})

@@ -1,11 +1,13 @@
 package cordon
 
 import (
+	"slices"
 	"time"
 
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/feature/learn"
 	"github.com/cordon/cordon/internal/feature/undo"
 )
@@ -31,6 +33,8 @@ type Report struct {
 	GitNotes []string `json:"git_notes,omitempty"`
 	// HostRuns lists the changed files that a tool on the host runs unasked, such as a script that a git hook calls.
 	HostRuns []HostRun `json:"host_runs"`
+	// Held lists every write to a protected path that waits for a Review. Blocked only sums them up.
+	Held []HeldWrite `json:"held"`
 	// ChangesRecorded is false if the command may have changed more than is listed.
 	ChangesRecorded bool `json:"changes_recorded"`
 	// Saved is true if the run left something for `cordon undo` to take back.
@@ -77,6 +81,16 @@ func newHostRuns(stored []journal.HostRun) []HostRun {
 		files[i] = HostRun(file)
 	}
 	return files
+}
+
+// HeldWrite is a write that succeeded for the command, while the file on the host stayed as it was.
+type HeldWrite struct {
+	// Path is relative to the workspace, if it lies there.
+	Path string `json:"path"`
+	// Reason says what the host does with the path. It is safe to print.
+	Reason string `json:"reason"`
+	// Refused means that only git could write the path, and that a Review applies it only if it is named.
+	Refused bool `json:"refused,omitempty"`
 }
 
 // RefChange is one of git's refs that moved.
@@ -152,6 +166,7 @@ func newReport(result supervisor.Result, warnings []string) *Report {
 		Refs:            newRefs(result.Refs),
 		GitNotes:        result.GitNotes,
 		HostRuns:        newHostRuns(result.HostRuns),
+		Held:            make([]HeldWrite, len(result.Held)),
 		ChangesRecorded: result.Recorded,
 		Saved:           result.Saved,
 		Run:             result.Record,
@@ -161,6 +176,16 @@ func newReport(result supervisor.Result, warnings []string) *Report {
 	for i, block := range result.Blocks {
 		report.Blocked[i] = newBlock(block)
 		report.grants = append(report.grants, block.Grant)
+	}
+	for i, write := range result.Held {
+		report.Held[i] = HeldWrite(write.HeldWrite)
+		// A block may have the grant for a whole folder of them.
+		isGranted := func(block supervisor.Block) bool {
+			return block.Grant.Key == policy.Unprotect && paths.Within(write.Grant.Path, block.Grant.Path)
+		}
+		if !slices.ContainsFunc(result.Blocks, isGranted) {
+			report.grants = append(report.grants, write.Grant)
+		}
 	}
 	for _, connection := range result.Connections {
 		report.Connections = append(report.Connections, Connection(connection))

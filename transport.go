@@ -69,7 +69,7 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithDeadline(request.Context(), deadline)
 	response, err := t.client.RoundTrip(ctx, request)
 	if refusal, ok := errors.AsType[*gateway.BlockedError](err); ok {
-		err = &BlockedError{newBlock(supervisor.Block(*refusal).Shown(t.policy.loaded().Policy.Hint()))}
+		err = &BlockedError{newBlock(supervisor.BlockOf(refusal).Shown(t.policy.loaded().Policy.Hint()))}
 	}
 	if err != nil {
 		cancel()

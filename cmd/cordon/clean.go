@@ -18,7 +18,7 @@ func cleanCommand() *cobra.Command {
 	var yes, isDry bool
 	verb := &cobra.Command{
 		Use: "clean",
-		Short: "Drop every workspace's records, saved files, quarantine and private homes, " +
+		Short: "Drop every workspace's records, saved files, held writes and private homes, " +
 			"compiled WASM and waiting pods",
 		Args: noArguments,
 		RunE: func(verb *cobra.Command, _ []string) error {
@@ -62,9 +62,13 @@ func printCleanPlan(out io.Writer, plan *clean.Plan) {
 func printDropped(out io.Writer, dropped clean.Dropped) {
 	for _, home := range dropped.Kept {
 		console.Say("cordon: kept " + home +
-			", as a run there is starting, is still going or has a quarantine to finish")
+			", as a run there is starting, is still going or has work left to finish")
 	}
 	fmt.Fprintf(out, "dropped %d records, and the private homes of %d workspaces\n", dropped.Runs, dropped.Homes)
+	if dropped.Held > 0 {
+		fmt.Fprintln(out, "dropped", console.Plural(dropped.Held, "held write"))
+	}
+	sayNotes(dropped.Notes)
 	if dropped.Pods > 0 {
 		fmt.Fprintf(out, "ended %d pods that were waiting for a run\n", dropped.Pods)
 	}

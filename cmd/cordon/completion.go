@@ -124,6 +124,8 @@ func argumentCompletion(verb *cobra.Command) cobra.CompletionFunc {
 		return firstOnly(byPrefix(sandboxNames, orNothing), orNothing)
 	case "secret rm", "secret set":
 		return firstOnly(byPrefix(secretNames, orNothing), orNothing)
+	case "review":
+		return byPrefix(heldPathCompletions, orNothing)
 	case "log":
 		return firstOnly(byPrefix(runs.Completions, newestFirst), orNothing)
 	case "diff", "undo":

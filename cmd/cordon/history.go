@@ -213,6 +213,12 @@ func printUndo(out io.Writer, undone *cordon.UndoReport) {
 	case len(ids) > 1:
 		tell(fmt.Sprintf("%d runs since %s: %s", len(ids), ids[0], restored))
 	}
+	if len(undone.Dropped) > 0 {
+		tell("dropped " + counted(undone.Dropped, "held write"))
+	}
+	if len(undone.HeldAgain) > 0 {
+		tell("held again for `cordon review`, " + counted(undone.HeldAgain, "write"))
+	}
 	for _, line := range gitLines(undone.Refs, undone.GitNotes) {
 		tell(line)
 	}

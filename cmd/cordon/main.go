@@ -75,7 +75,7 @@ func verbs(asked string) []*cobra.Command {
 		switchCommand(wrap.Off, "Let installed agents' calls run with no sandbox"),
 		upCommand(), execCommand(), downCommand(), psCommand(), keepWarmCommand(),
 		mcpCommand(), wasmCommand(), serveCommand(), fetchCommand(),
-		policyCommand(), checkCommand(), whichCommand(), initCommand(), trustCommand(),
+		policyCommand(), checkCommand(), whichCommand(), initCommand(), trustCommand(), reviewCommand(),
 		secretCommand(), scrubCommand(), scanCommand(), sanitizeCommand(),
 		logCommand(), diffCommand(), undoCommand(), cleanCommand(),
 		buildCommand(), lockCommand(), doctorCommand(), verifyCommand(), probeCommand(),

@@ -28,12 +28,22 @@ func summarize(cmd *cordon.Cmd, blocks []cordon.Block) {
 	if more := len(blocks) - mostBlocks; more > 0 {
 		console.Say(fmt.Sprintf("cordon: and %d more blocks; `cordon log %s` lists them", more, report.Run))
 	}
+	if len(report.Held) > 0 {
+		console.Say("cordon: held " + counted(heldPaths(report), "write") + "; apply or drop them with `cordon review`")
+	}
 	if hasRun && !settings.UndoIsOn(cmd.Policy) {
 		console.Say("cordon: undo is off, so nothing was saved, " +
 			"and what became of git's branches and stashes was not recorded")
 	} else if report.Saved {
 		console.Say("cordon: see the changes with `cordon diff`, and take them back with `cordon undo`")
 	}
+}
+
+func heldPaths(report *cordon.Report) (names []string) {
+	for _, write := range report.Held {
+		names = append(names, write.Path)
+	}
+	return names
 }
 
 func hostsReached(report *cordon.Report) (hosts []string) {

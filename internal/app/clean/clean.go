@@ -12,6 +12,7 @@ import (
 
 	"github.com/cordon/cordon/internal/backend/kubernetes"
 	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/feature/runlog"
@@ -24,13 +25,15 @@ type Plan struct {
 	// Runs has the newest first. Bytes is the size of what they have saved.
 	Runs  []journal.Run
 	Bytes int64
-	// Losses has a line for each run with the only copy of something.
+	// Losses has a line for each workspace with held writes, and then for each run with the only copy of something.
 	Losses []string
 	Homes  int
 
 	stateDir, homesDir string
 	// workspaces has the folder name of each workspace that has records or a home.
 	workspaces []string
+	// held has the held writes of each records folder.
+	held map[string][]*held.Write
 }
 
 // Survey finds what can be dropped. It changes nothing.
@@ -52,9 +55,15 @@ func Survey(stateDir string) *Plan {
 			p.Losses = append(p.Losses, loss)
 		}
 	}
+	runLosses := p.Losses
+	p.Losses, p.held = nil, map[string][]*held.Write{}
 	for _, recordsDir := range recordsDirs {
 		p.workspaces = append(p.workspaces, path.Base(recordsDir))
+		if !isBusy[path.Base(recordsDir)] {
+			p.surveyHeld(recordsDir)
+		}
 	}
+	p.Losses = append(p.Losses, runLosses...)
 	homes, _, _ := hostfs.List(p.homesDir, 0)
 	for _, home := range homes {
 		p.workspaces = append(p.workspaces, home.Name())
@@ -69,16 +78,20 @@ func Survey(stateDir string) *Plan {
 
 // Dropped is what a clean has dropped.
 type Dropped struct {
-	Runs, Homes int
+	Runs, Homes, Held int
 	// Pods counts the pooled pods that were ended.
 	Pods int
 	// Kept has the homes that are in use.
-	Kept []string
+	Kept  []string
+	Notes []string
 }
 
 // Apply drops what the plan lists. It spares any run that has begun since the survey.
 func (p *Plan) Apply() (dropped Dropped, err error) {
 	dropped.Runs, err = runlog.Clean(p.Runs)
+	for recordsDir, writes := range p.held {
+		err = errors.Join(err, dropHeld(recordsDir, writes, &dropped))
+	}
 	for _, name := range p.workspaces {
 		err = errors.Join(err, p.dropWorkspace(name, &dropped))
 	}

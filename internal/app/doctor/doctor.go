@@ -50,6 +50,7 @@ func Examine(workspace string) ([]Finding, error) {
 	e.variables()
 	e.remotes()
 	e.trust()
+	e.held()
 	for _, a := range agent.All() {
 		e.wrapper(a)
 	}

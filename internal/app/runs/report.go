@@ -23,7 +23,7 @@ func ReportBadConfig(name string) {
 	}
 	report := cordon.Report{
 		ExitCode: exit.Usage, Blocked: []cordon.Block{}, Warnings: []string{},
-		Changed: []string{}, Refs: []cordon.RefChange{}, ChangesRecorded: true,
+		Changed: []string{}, Refs: []cordon.RefChange{}, Held: []cordon.HeldWrite{}, ChangesRecorded: true,
 	}
 	data, _ := json.MarshalIndent(report, "", "  ")
 	_ = errors.Join(file.Replace(append(data, '\n')), file.Close())

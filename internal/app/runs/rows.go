@@ -39,9 +39,11 @@ func changesInBrief(r runlog.Summary) string {
 		names = []string{r.Folders[0].Path + "/"}
 	}
 	switch {
+	case len(names)+len(r.Refs) == 0 && len(r.Held) > 0:
+		return "held: " + firstAndCount([]string{r.Held[0].Path}, r.HeldCount)
 	case len(names) == 0 && len(r.Refs) > 0:
 		return firstAndCount([]string{strings.TrimPrefix(r.Refs[0].Name, "refs/")}, len(r.Refs))
-	case len(names) == 0 && len(r.GitNotes) > 0:
+	case len(names) == 0 && (len(r.GitNotes) > 0 || isReview(r)):
 		return "git"
 	case len(names) == 0 && !r.ChangesRecorded && r.Status != "running":
 		return "not recorded"
@@ -80,7 +82,7 @@ func status(r runlog.Summary) string {
 	switch {
 	case r.Undone:
 		return text + ", undone"
-	case r.ChangedCount+len(r.Refs)+len(r.GitNotes) == 0:
+	case r.ChangedCount+len(r.Refs)+len(r.GitNotes) == 0 && !isReview(r):
 		return text
 	case r.Undoable:
 		return text + ", undoable"
@@ -98,7 +100,8 @@ func Details(r runlog.Summary) (rows [][]string) {
 	if !r.Ended.IsZero() {
 		row("took", r.Ended.Sub(r.Started).Round(time.Millisecond).String())
 	}
-	if !r.Ended.IsZero() && len(r.Undoes) == 0 {
+	isCordonsOwn := len(r.Undoes) > 0 || isReview(r)
+	if !r.Ended.IsZero() && !isCordonsOwn {
 		row("backend", cmp.Or(r.Backend, "none, as the command did not start"))
 	}
 	row("status", status(r))
@@ -121,6 +124,12 @@ func Details(r runlog.Summary) (rows [][]string) {
 	for _, folder := range r.Folders {
 		row("changed", console.Plural(folder.Files, "file")+" in "+folder.Path)
 	}
+	for _, write := range r.Held {
+		row("held", write.Path)
+	}
+	if more := r.HeldCount - len(r.Held); more > 0 {
+		row("held", fmt.Sprintf("and %d more", more))
+	}
 	for _, ref := range r.Refs {
 		row("git", undo.DescribeRef(ref))
 	}
@@ -131,6 +140,11 @@ func Details(r runlog.Summary) (rows [][]string) {
 		row("changed", "there may be more, which was not recorded")
 	}
 	return rows
+}
+
+// isReview reports whether a run is the record of a `cordon review`, which has no backend.
+func isReview(r runlog.Summary) bool {
+	return r.Backend == "" && len(r.Command) > 1 && r.Command[0] == "cordon" && r.Command[1] == "review"
 }
 
 // sumByHost sums the connections that differ only in their time and size.

@@ -172,6 +172,7 @@ func (s *Server) undoRun(w http.ResponseWriter, r *request) error {
 	return reply(w, http.StatusOK, map[string]any{
 		"restored": orEmpty(outcome.Restored), "not_restored": left, "refs": orEmpty(outcome.Refs),
 		"run": outcome.Run, "aside": outcome.Aside, "notes": orEmpty(outcome.Notes),
+		"dropped": orEmpty(outcome.Dropped), "held_again": orEmpty(outcome.HeldAgain),
 	})
 }
 

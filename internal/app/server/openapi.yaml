@@ -349,6 +349,8 @@ paths:
                   run:
                     type: string
                     description: The undo's own record, which can be undone in turn. It is empty if that saved nothing.
+                  dropped: {type: array, items: {type: string}, description: The paths whose held writes are gone.}
+                  held_again: {type: array, items: {type: string}, description: The paths whose writes wait once more.}
                   aside:
                     type: string
                     description: >
@@ -502,6 +504,14 @@ components:
       properties:
         path: {type: string, example: scripts/check.sh}
         run_by: {type: string, example: git's pre-commit hook}
+    HeldWrite:
+      type: object
+      description: A write to a protected path that was left waiting for `cordon review`.
+      required: [path, reason]
+      properties:
+        path: {type: string, example: .mcp.json}
+        reason: {type: string}
+        refused: {type: boolean, description: "Only git could write the path, and a review must name it."}
     Folder:
       type: object
       description: A dependency or build folder, with the number of files that changed in it.
@@ -537,6 +547,7 @@ components:
         refs: {type: array, items: {$ref: "#/components/schemas/RefChange"}, description: Known only with undo on.}
         git_notes: {type: array, items: {type: string}, description: What else it did to git.}
         host_runs: {type: array, items: {$ref: "#/components/schemas/HostRun"}}
+        held: {type: array, items: {$ref: "#/components/schemas/HeldWrite"}}
         changes_recorded: {type: boolean, description: False if it may have changed more than is listed.}
         saved: {type: boolean, description: Whether it left a record of changes for diff and undo.}
         warnings: {$ref: "#/components/schemas/Strings"}
@@ -570,6 +581,8 @@ components:
         changed_count: {type: integer}
         git_notes: {type: array, items: {type: string}, description: What else it did to git.}
         host_runs: {type: array, items: {$ref: "#/components/schemas/HostRun"}}
+        held: {type: array, items: {$ref: "#/components/schemas/HeldWrite"}, description: "The first 1,000."}
+        held_count: {type: integer}
         changes_recorded: {type: boolean, description: False if it may have changed more than is listed.}
         folders: {type: array, items: {$ref: "#/components/schemas/Folder"}}
         refs: {type: array, items: {$ref: "#/components/schemas/RefChange"}, description: Known only with undo on.}

@@ -76,18 +76,31 @@ func (in *Install) serveCall(args []string) error {
 // runAndAdvise runs a call on this process's streams. After any block, it tells the model what to do about it.
 func (in *Install) runAndAdvise(call shellCall) (supervisor.Result, error) {
 	var hints []string
+	hasHeld := false
 	request := supervisor.Request{OnBlock: func(block supervisor.Block) {
 		console.Say(console.BlockLine(block))
-		hints = append(hints, block.Hint)
+		if strings.Contains(block.Hint, supervisor.HeldHint) {
+			hasHeld = true
+		} else {
+			hints = append(hints, block.Hint)
+		}
 	}}
 	result, err := sandboxes.RunAttached(request, func(request supervisor.Request) (supervisor.Result, error) {
 		return in.run(call, request)
 	})
+	if hasHeld {
+		console.Say(heldAdvice)
+	}
 	if len(hints) > 0 {
 		console.Say(in.advice(hints))
 	}
 	return result, err
 }
+
+// heldAdvice tells a model what a held write is, lest it try again by other means.
+const heldAdvice = "cordon: the command went on, but its writes to those protected files are held, " +
+	"and the files are as they were. Do not write them in another way. " +
+	"Tell the user, who can apply them with `cordon review` in a terminal of their own; it does not work from here."
 
 // advice tells a model how the user can allow what was blocked. Hints name flags, but a wrapped call has none, so it
 // gives the config key for each.

@@ -35,6 +35,9 @@ type Summary struct {
 	HostRuns        []journal.HostRun   `json:"host_runs,omitempty"`
 	Folders         []journal.Folder    `json:"folders"`
 	Undoes          []string            `json:"undoes"`
+	// Held lists the first of the HeldCount writes that the run left waiting, whatever has become of them since.
+	Held      []journal.HeldWrite `json:"held"`
+	HeldCount int                 `json:"held_count"`
 }
 
 // Summarize reads a run's record. The lists are empty and not nil, so that JSON has [] and not null.
@@ -65,6 +68,8 @@ func Summarize(run journal.Run) (Summary, error) {
 		HostRuns:        record.HostRuns,
 		Folders:         append([]journal.Folder{}, record.Folders...),
 		Undoes:          append([]string{}, record.Undoes...),
+		Held:            append([]journal.HeldWrite{}, record.Held...),
+		HeldCount:       record.HeldCount,
 	}
 	if !record.Ended.IsZero() {
 		summary.Status = "exited"

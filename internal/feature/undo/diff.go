@@ -75,7 +75,7 @@ func (set *Set) Notes() (notes []string) {
 	for _, left := range append(set.Gaps, set.Passed...) {
 		notes = append(notes, left.What+": "+left.Why)
 	}
-	return notes
+	return append(notes, set.heldNotes()...)
 }
 
 // pathsToDiff yields the paths to compare, each with whether it is in a derived folder. Such paths come last.

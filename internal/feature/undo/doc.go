@@ -19,6 +19,11 @@
 // that moved and the versions of the index, and an undo takes back single refs and staged paths, not those files.
 // Read repo.go, watch.go and restorerepo.go.
 //
+// # Held writes
+//
+// An undo drops the writes that its runs left waiting for review, and keeps git's skip-worktree bits right. Read
+// held.go and marks.go. A review makes its own changes through a Recording.
+//
 // # Terms
 //
 //   - span: a stretch of time in which only the run changed a path, with the path's state before and after.

@@ -16,6 +16,9 @@ func (h History) selectLatest(paths []string, purpose Purpose) (*Set, error) {
 		return nil, err
 	}
 	search := latestSearch{paths: paths, purpose: purpose, partlyUndone: map[string]bool{}}
+	if len(runs) > 0 {
+		search.waiting = loadHeld(runs[0].RecordsDir)
+	}
 	for _, run := range runs {
 		set, err := search.try(run)
 		if err != nil {
@@ -47,6 +50,7 @@ type latestSearch struct {
 	paths        []string
 	purpose      Purpose
 	partlyUndone map[string]bool
+	waiting      heldByRun
 	// unsaved and minor each name the latest run of that kind that was passed over.
 	unsaved, minor []Left
 	latestMinor    journal.Run
@@ -68,10 +72,10 @@ func (s *latestSearch) try(run journal.Run) (*Set, error) {
 	case why != "" && s.unsaved == nil:
 		s.unsaved = []Left{{What: "run " + run.ID, Why: why}}
 	}
-	if why != "" || !HasLog(run) {
+	if why != "" || (!HasLog(run) && s.waiting[run.ID] == nil) {
 		return nil, nil
 	}
-	if len(s.paths) == 0 {
+	if len(s.paths) == 0 && HasLog(run) {
 		run = lastToChange(run)
 	}
 	set, err := openSet([]journal.Run{run}, s.paths, s.purpose)
@@ -86,6 +90,9 @@ func (s *latestSearch) try(run journal.Run) (*Set, error) {
 func (s *latestSearch) isWanted(run journal.Run, set *Set) bool {
 	if set.IsEmpty() {
 		return false
+	}
+	if len(set.held) > 0 {
+		return true
 	}
 	if len(s.paths) > 0 && s.partlyUndone[run.ID] {
 		return slices.ContainsFunc(set.plan(), func(t *task) bool { return !t.isQuiet })

@@ -56,7 +56,7 @@ func (set *Set) objectChanges(dir string) (deletes, repacks bool) {
 // isMinor reports whether a run only rebuilt, repacked, or rewrote files with the same content. A user who asks for
 // the latest change then means an earlier run. what describes the minor change, if it is worth mentioning.
 func (set *Set) isMinor() (isMinor bool, what string) {
-	if len(set.Refs())+len(set.GitNotes()) > 0 {
+	if len(set.Refs())+len(set.GitNotes())+len(set.released) > 0 {
 		return false, ""
 	}
 	for _, folder := range set.unsavedFolders() {

@@ -39,13 +39,13 @@ func OpenRange(first, last journal.Run, isOwn func(journal.Run) bool, paths []st
 func mayHaveChanged(run journal.Run) bool {
 	record, _ := run.Record()
 	isUnknown := !record.Recorded && whyNotUndoable(run, record) != ""
-	return HasLog(run) || record.Saved || record.ChangedCount > 0 || isUnknown
+	return HasLog(run) || record.Saved || record.ChangedCount+record.HeldCount > 0 || isUnknown
 }
 
 // IsRestorable reports whether the set has a change whose earlier state was saved.
 func (set *Set) IsRestorable() bool {
 	unsaved := set.unsavedFolders()
-	return len(set.Refs()) > 0 || slices.ContainsFunc(set.names, func(name string) bool {
+	return len(set.Refs())+len(set.held)+len(set.released) > 0 || slices.ContainsFunc(set.names, func(name string) bool {
 		if slices.Contains(unsaved, name) {
 			return set.isNewFolder(name)
 		}

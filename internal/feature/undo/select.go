@@ -169,13 +169,18 @@ func openSet(runs []journal.Run, paths []string, purpose Purpose) (_ *Set, err e
 		}
 	}()
 	for _, run := range runs {
-		if err := opened.add(run, purpose); err != nil {
+		opened.selected = append(opened.selected, run.ID)
+	}
+	waiting := loadHeld(runs[0].RecordsDir)
+	for _, run := range runs {
+		if err := opened.add(run, purpose, waiting); err != nil {
 			return nil, err
 		}
 	}
 	set := newSet(opened.Workspace, opened.logs)
 	set.Runs = opened.Runs
 	set.Gaps = opened.Gaps
+	set.held, set.released = opened.held, opened.released
 	set.release = opened.release
 	set.hadNoSandbox = opened.hadNoSandbox
 	set.later = sync.OnceValue(func() []*changeLog { return logsAfter(runs[0]) })
@@ -184,7 +189,7 @@ func openSet(runs []journal.Run, paths []string, purpose Purpose) (_ *Set, err e
 }
 
 // add loads a run's log into the set, or adds a gap that says why it cannot.
-func (set *Set) add(run journal.Run, purpose Purpose) error {
+func (set *Set) add(run journal.Run, purpose Purpose, waiting heldByRun) error {
 	record, err := run.Record()
 	if err != nil {
 		if HasLog(run) {
@@ -199,6 +204,7 @@ func (set *Set) add(run journal.Run, purpose Purpose) error {
 		return nil
 	}
 	if !HasLog(run) {
+		set.addHeld(run, waiting)
 		return nil
 	}
 	if purpose == ToUndo && isWarm(run, record) {
@@ -225,6 +231,7 @@ func (set *Set) add(run journal.Run, purpose Purpose) error {
 		set.Runs = append(set.Runs, run)
 		set.logs = append(set.logs, log)
 	}
+	set.addHeld(run, waiting)
 	return err
 }
 

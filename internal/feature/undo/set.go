@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/paths"
@@ -30,6 +31,10 @@ type Set struct {
 	// names has the chosen paths, parents first.
 	names []string
 	repos map[string]*repoChanges
+	// held has the runs' writes that wait for review, and released those that the runs took out of the store.
+	held, released []*held.Write
+	// selected has the IDs of all the runs that were asked for.
+	selected []string
 	// only has the paths that the user chose, or is nil for all.
 	only []string
 
@@ -89,12 +94,19 @@ func (set *Set) narrow(only []string) {
 	if len(only) == 0 {
 		return
 	}
-	all := len(set.names) + len(set.unsavedFolders())
+	all := set.countPaths()
 	set.only = only
 	set.names = slices.DeleteFunc(set.names, func(name string) bool { return !set.isChosen(name) })
-	if len(set.names)+len(set.unsavedFolders()) == all {
+	isOther := func(write *held.Write) bool { return !set.isChosen(write.Path) }
+	set.held = slices.DeleteFunc(set.held, isOther)
+	set.released = slices.DeleteFunc(set.released, isOther)
+	if set.countPaths() == all {
 		set.only = nil // the paths cover everything, so this is a whole undo
 	}
+}
+
+func (set *Set) countPaths() int {
+	return len(set.names) + len(set.unsavedFolders()) + len(set.held) + len(set.released)
 }
 
 func (set *Set) isChosen(name string) bool {
@@ -117,7 +129,7 @@ func (set *Set) unsavedFolders() []string {
 }
 
 // IsEmpty reports whether the runs changed nothing that was chosen.
-func (set *Set) IsEmpty() bool { return len(set.names)+len(set.unsavedFolders())+len(set.Refs()) == 0 }
+func (set *Set) IsEmpty() bool { return set.countPaths()+len(set.Refs()) == 0 }
 
 // RunNames returns the IDs of the runs.
 func (set *Set) RunNames() (names []string) {

@@ -31,6 +31,8 @@ type Outcome struct {
 	Refs     []journal.RefChange
 	GitNotes []string
 	Left     []Left
+	// Dropped has the paths whose held writes are gone, and HeldAgain those whose writes wait once more.
+	Dropped, HeldAgain []string
 	// Aside is the folder in the workspace that has the replaced files, if the state directory had no room for them.
 	Aside string
 	// IsDone means that another undo could restore no more.
@@ -44,6 +46,8 @@ type attempt struct {
 	Outcome
 	record *journal.Live // nil until it is needed, and if there is no room for one
 	saver  *Saver
+	// hasReleased means that the record keeps a held write that the undo has dropped.
+	hasReleased bool
 	// stamp is the time in the name of the Aside folder.
 	stamp string
 	// linked has, for each file with several hard links, a path that is already restored.
@@ -69,6 +73,7 @@ func (set *Set) Undo() (Outcome, error) {
 	u.spendReserve(allOfReserve)
 	u.restoreRepos()
 	u.restoreProgress(progress)
+	u.restoreHeld()
 	u.Left = append(u.Left, set.Gaps...)
 	u.IsDone = u.hasNothingToRetry()
 	u.Outcome.Notes = u.notes()
@@ -107,8 +112,14 @@ func (u *attempt) leaveForGood(what, why string) {
 	u.Left = append(u.Left, Left{What: u.relative(what), Why: why, isFinal: true})
 }
 
-// save saves a path in the undo's own log. The first call begins the undo's record.
+// save saves a path in the undo's own log.
 func (u *attempt) save(name string, info hostfs.Info, act Act) error {
+	u.begin()
+	return u.saver.Before(name, info, act)
+}
+
+// begin begins the undo's own record, unless it has been called before.
+func (u *attempt) begin() {
 	if u.saver == nil {
 		start := journal.Record{Workspace: u.Workspace, Command: u.command(), Undoable: true, Saves: journal.SavesAll}
 		start.Undoes = u.RunNames()
@@ -118,7 +129,6 @@ func (u *attempt) save(name string, info hostfs.Info, act Act) error {
 		}
 		u.saver = NewSaver(run, Scope{Workspace: u.Workspace, All: true})
 	}
-	return u.saver.Before(name, info, act)
 }
 
 // command returns the command line for the undo's record.
@@ -158,7 +168,7 @@ func (u *attempt) endRecord() error {
 	if u.Aside != "" {
 		end.Warnings = append(end.Warnings, "there was no room to save what this replaced, so that is in "+u.Aside)
 	}
-	if result.Saved {
+	if result.Saved || u.hasReleased {
 		u.Run = u.record.ID
 	}
 	return errors.Join(err, u.record.End(end))

@@ -36,8 +36,9 @@ type Call struct {
 	blocks   supervisor.BlockLog
 	warnings *supervisor.WarningLog
 	changed  supervisor.ChangeList
-	// changes is set before the last message is posted.
+	// changes and held are set before the last message is posted.
 	changes supervisor.Changes
+	held    []supervisor.HeldWrite
 	result  supervisor.Result
 
 	// The link's reader never waits for a caller, and queues instead. The two logs bound what it queues.
@@ -271,6 +272,7 @@ func (c *Call) finish(exit *link.Message) {
 
 func (c *Call) collectChanges(reported supervisor.Reported) {
 	c.changes = c.walls.CollectChanges(c.record, reported, c.warnings.Add)
+	c.held = c.blocks.TellHeld()
 	c.walls.WatchHostRuns() // not at the next start, as a background process may change files until then
 }
 
@@ -288,6 +290,7 @@ func (c *Call) noteConnection(connection gateway.Connection) {
 func (c *Call) finishRecord(last *link.Message, connections []gateway.Connection) {
 	c.result = supervisor.Result{
 		ExitCode: int(last.Number), Blocks: c.blocks.Close(), Changes: c.changes, Connections: connections,
+		Held: c.held,
 	}
 	if last.Kind == link.Exited {
 		c.result.Backend = c.walls.BackendName()

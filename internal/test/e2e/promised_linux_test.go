@@ -92,6 +92,7 @@ func TestPromisedJSON(t *testing.T) {
 			[]secret.Entry{}, `echo made-up-value | cordon secret set A; cordon secret list --json`,
 		},
 		"cordon trust --json":   {cordon.Trust{}, `echo > .envrc; cordon trust --json`},
+		"cordon review --json":  {cordon.Review{}, `cordon run -c "echo x > .mcp.json"; cordon review --json`},
 		"cordon verify --json":  {verify.Report{}, ""}, // TestVerify reads it
 		"the plugin's question": {wrap.PluginQuestion{}, ""},
 		"the plugin's answer":   {wrap.PluginAnswer{}, ""},

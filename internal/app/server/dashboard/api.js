@@ -15,6 +15,8 @@
  * @property {number | null} exit_code
  * @property {string} backend
  * @property {Block[]} blocked
+ * @property {{path: string, reason: string}[]} held
+ * @property {number} held_count
  * @property {string[]} changed
  * @property {number} changed_count
  * @property {boolean} changes_recorded

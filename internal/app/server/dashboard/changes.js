@@ -107,6 +107,7 @@ function remark(run, diff) {
   if (listsChanges(run)) return !run.undoable && "Nothing of this is saved, so there is no diff and no undo.";
   if (!run.changes_recorded || diff?.diff || diff?.notes.length) return false;
   if (diff?.restorable) return "It changed only what a diff does not show, such as what is staged or an empty folder.";
+  if (run.held_count > 0) return "It changed no file, as its writes were held.";
   return run.undoable ? "It changed nothing." : "It changed no file outside git's own.";
 }
 

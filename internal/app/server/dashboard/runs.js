@@ -33,11 +33,27 @@ export function runRow(run, isChosen, choose) {
     element("span", clock(run.started)),
     element("span", lastName(run.workspace)),
     run.blocked.length > 0 && element("span.bad", `${run.blocked.length} blocked`),
+    run.held_count > 0 && element("span.bad", `${run.held_count} held`),
     ...changeFacts(run).map((fact) => element("span", fact)),
   );
   const row = button("run", run.id, choose, element("code", commandLine(run.command)), statusPill(run), facts);
   row.setAttribute("aria-current", String(isChosen));
   return element("li", row);
+}
+
+/** @param {Run} run */
+function heldView(run) {
+  const shown = run.held.slice(0, 50);
+  const rows = shown.map((write) =>
+    element("li", element("span.pill.bad", "held"), element("div", element("code", write.path), element("p.quiet", write.reason))),
+  );
+  const more = run.held_count > shown.length ? `And ${run.held_count - shown.length} more. ` : "";
+  return element(
+    "div",
+    element("div.title", element("h3", "Held for review")),
+    element("ul.blocks", ...rows),
+    element("p.quiet", `${more}The run did not change these files. In the workspace, cordon review applies or drops what still waits.`),
+  );
 }
 
 /** @type {(run: Run, undoing: Undoing, allowing: Allowing) => HTMLElement[]} */
@@ -54,6 +70,7 @@ export function runView(run, undoing, allowing) {
     "div.body",
     ...run.warnings.map((warning) => element("p.warning", warning)),
     blocks.length > 0 && element("div", element("div.title", element("h3", "Blocked")), element("ul.blocks", ...blocks)),
+    run.held_count > 0 && heldView(run),
     changesView(run, undoing),
   );
   return [head, body];

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/cordon/cordon/internal/core/host/gateway"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/printable"
@@ -14,6 +15,14 @@ import (
 type Block struct {
 	Category, What, Hint string
 	Grant                policy.Grant
+
+	// held is set if the block is one held write, which a BlockLog tells of only at the command's end.
+	held *HeldWrite
+}
+
+// BlockOf returns the block for what the gateway has refused.
+func BlockOf(refusal *gateway.BlockedError) Block {
+	return Block{Category: refusal.Category, What: refusal.What, Hint: refusal.Hint, Grant: refusal.Grant}
 }
 
 // Shown escapes a block's text, and adds any advice that the config gives.
@@ -45,6 +54,7 @@ type BlockLog struct {
 
 	mu       sync.Mutex
 	blocks   []Block
+	held     map[string]Block // by path
 	isClosed bool
 }
 
@@ -55,8 +65,10 @@ func (l *BlockLog) Add(block Block) {
 
 // Force keeps a block that must not be hidden by a flood of others, or by an earlier one with another hint.
 func (l *BlockLog) Force(block Block) {
-	l.add(block, 2*MaxBlocks, func(a, b Block) bool { return a.Stored() == b.Stored() })
+	l.add(block, 2*MaxBlocks, isSameBlock)
 }
+
+func isSameBlock(a, b Block) bool { return a.Stored() == b.Stored() }
 
 // Refuse keeps a block that prevents a command from starting, and returns the command's failure.
 func (l *BlockLog) Refuse(block Block) error {
@@ -68,6 +80,14 @@ func (l *BlockLog) add(block Block, limit int, isSame func(a, b Block) bool) {
 	if l.observe != nil {
 		l.observe(block)
 	}
+	if block.held != nil {
+		l.noteHeld(block)
+	} else {
+		l.keep(block, limit, isSame)
+	}
+}
+
+func (l *BlockLog) keep(block Block, limit int, isSame func(a, b Block) bool) {
 	block = block.Shown(l.ExtraHint)
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -23,7 +23,7 @@ func (s *Sandbox) explainRefusal(message *link.Message) {
 	case link.DeniedWrite:
 		s.blocks.Add(Block{Category: "write", What: name, Hint: message.Hint})
 	case link.HeldWrite:
-		s.blocks.Force(s.protectedBlock(name, message.Hint+HeldHint))
+		s.blocks.Force(s.heldBlock(name, message.Hint))
 	case link.HostDatagrams:
 		hint := "the " + s.backend.Name() + " backend has no UDP; use another"
 		s.blocks.Add(Block{Category: "network", What: "UDP port " + message.Text, Hint: hint})
@@ -48,11 +48,8 @@ func (s *Sandbox) advise(kind link.RefusedKind, name string) {
 
 func (s *Sandbox) protectedBlock(name, hint string) Block {
 	reason, _, _ := strings.Cut(hint, ";")
-	return Block{"write", name, hint, policy.Grant{
+	return Block{Category: "write", What: name, Hint: hint, Grant: policy.Grant{
 		Key: policy.Unprotect, Value: paths.Spell(name, s.Config().Workspace), Path: name,
 		Warning: "this lets the command run code on the host: " + reason,
 	}}
 }
-
-// HeldHint ends the hint of a block whose write is held.
-const HeldHint = "; it is held until you run `cordon review`"

@@ -61,7 +61,7 @@ func (s *Sandbox) openNetwork() error {
 		return err
 	}
 	options.Intercept = s.secrets.Intercept
-	options.Blocked = func(blocked *gateway.BlockedError) { s.blocks.Add(Block(*blocked)) }
+	options.Blocked = func(blocked *gateway.BlockedError) { s.blocks.Add(BlockOf(blocked)) }
 	options.Warn = s.warn
 	options.Noted = s.noteConnection
 	opened, err := gateway.New(options)

@@ -113,6 +113,7 @@ func (s *Sandbox) NewRecord(request Request) (*journal.Live, error) {
 // RecordFailure follows Close after a step of the start has failed. It returns err as a *Failure.
 func (s *Sandbox) RecordFailure(err error) error {
 	failure := AsFailure(err)
+	s.blocks.TellHeld() // what killed runs have left
 	s.network.close()
 	if s.record == nil && s.recordsDir != "" {
 		s.record, _ = s.NewRecord(s.request) // the failure to report is the first one
@@ -157,6 +158,9 @@ func (r Result) Stored(warnings []string) journal.Record {
 	}
 	for _, block := range r.Blocks {
 		end.Blocked = append(end.Blocked, block.Stored())
+	}
+	for _, write := range r.Held {
+		end.Held = append(end.Held, write.HeldWrite)
 	}
 	for _, connection := range r.Connections {
 		end.Connections = append(end.Connections, journal.Connection(connection))

@@ -22,6 +22,8 @@ type Result struct {
 	ExitCode int
 	Backend  string
 	Blocks   []Block
+	// Held has every write that waits for review. Blocks only sums them up.
+	Held []HeldWrite
 	Changes
 	Connections []gateway.Connection
 	// Record names the run in the journal. It is "" if there is no record.

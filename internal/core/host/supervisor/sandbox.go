@@ -178,6 +178,7 @@ func (s *Sandbox) Finish() Result {
 	s.sweep()
 	sawEveryWrite := (s.plan.Guarded || s.HasCopies()) && s.exited && s.result.Err == nil
 	s.result.Changes = s.CollectChanges(s.record, Reported{s.changed.Take(), sawEveryWrite}, s.warn)
+	s.result.Held = s.blocks.TellHeld()
 	s.result.Blocks = s.blocks.Close()
 	s.endRecord(s.result)
 	if s.record != nil {

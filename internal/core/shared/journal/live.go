@@ -25,6 +25,7 @@ const (
 	maxFolders   = 100
 	maxHostRuns  = 100
 	maxListBytes = 64 << 10
+	maxHeldBytes = 256 << 10
 	// maxEventBytes bounds each kind of event on its own, so that a flood of connections cannot hide a block.
 	maxEventBytes = 128 << 10
 )
@@ -174,6 +175,8 @@ func (l *Live) End(record Record) error {
 	for i, file := range record.HostRuns {
 		record.HostRuns[i] = HostRun{l.clean(file.Path), l.clean(file.RunBy)}
 	}
+	record.HeldCount = len(record.Held)
+	record.Held = l.storedHeld(record.Held)
 	for i := range record.Connections {
 		record.Connections[i].Host = l.redactor.Text(record.Connections[i].Host)
 	}
@@ -217,6 +220,20 @@ func (l *Live) storedBlocks(blocks []Block) (kept []Block) {
 		room -= len(block.What) + len(block.Hint)
 		if room >= 0 {
 			kept = append(kept, block)
+		}
+	}
+	return kept
+}
+
+// storedHeld returns as many held writes as fit in a record.
+func (l *Live) storedHeld(writes []HeldWrite) (kept []HeldWrite) {
+	room := maxHeldBytes
+	for _, write := range writes[:min(len(writes), maxListed)] {
+		write.Path = l.clean(write.Path)
+		write.Reason = l.clean(write.Reason)
+		room -= len(write.Path) + len(write.Reason)
+		if room >= 0 {
+			kept = append(kept, write)
 		}
 	}
 	return kept

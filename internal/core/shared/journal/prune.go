@@ -85,7 +85,8 @@ func RemoveRecordsDir(recordsDir string) error {
 	err := forget(recordsDir)
 	_ = os.Remove(recordsDir + "/" + listingFile)
 	_ = os.Remove(ReserveFile(recordsDir))
-	// These two fail unless the folders are empty.
+	// These fail unless the folders are empty, so held writes stay.
+	_ = os.Remove(recordsDir + "/held")
 	_ = os.Remove(recordsDir + "/" + pendingDir)
 	_ = os.Remove(recordsDir)
 	return err

@@ -44,6 +44,9 @@ type Record struct {
 	GitNotes []string    `json:"git_notes,omitempty"`
 	Folders  []Folder    `json:"folders,omitempty"`
 	HostRuns []HostRun   `json:"host_runs,omitempty"`
+	Held     []HeldWrite `json:"held,omitempty"`
+	// HeldCount also counts the writes that did not fit in Held.
+	HeldCount int `json:"held_count,omitempty"`
 }
 
 // Saves says how much of what a run changes is saved first.
@@ -69,6 +72,15 @@ type RefChange struct {
 type HostRun struct {
 	Path  string `json:"path"`
 	RunBy string `json:"run_by"`
+}
+
+// HeldWrite is a write that was left waiting for review.
+type HeldWrite struct {
+	// Path is relative to the workspace, if it lies there.
+	Path   string `json:"path"`
+	Reason string `json:"reason"`
+	// Refused means that only git could write the path, and that a review applies it only if it is named.
+	Refused bool `json:"refused,omitempty"`
 }
 
 // Folder counts the changed files in a dependency or build folder.
