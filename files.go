@@ -35,7 +35,8 @@ func (f *Files) failure(op, name string, err error) error {
 	return &fs.PathError{Op: op, Path: name, Err: err}
 }
 
-// OpenFile opens a regular file or a folder, and never a device, a FIFO or a socket.
+// OpenFile opens a regular file or a folder, and never a device, a FIFO or a socket. It opens no protected path
+// for writing, as the content is not known yet.
 func (f *Files) OpenFile(name string, flag int, perm fs.FileMode) (*os.File, error) {
 	file, err := f.access.OpenFile(name, flag, perm)
 	return file, f.failure("open", name, err)
@@ -82,14 +83,10 @@ func (f *Files) Stat(name string) (fs.FileInfo, error) {
 	return file.Stat()
 }
 
-// WriteFile makes or replaces a file's content.
+// WriteFile makes or replaces a file's content. At a protected path, the content lands if it is harmless or came from
+// the host. Any other is held for `cordon review`, and the error says so.
 func (f *Files) WriteFile(name string, data []byte, perm fs.FileMode) error {
-	file, err := f.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, perm)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	return errors.Join(err, file.Close())
+	return f.failure("open", name, f.access.WriteFile(name, data, perm))
 }
 
 // MkdirAll makes a folder and its parents.
@@ -100,7 +97,8 @@ func (f *Files) MkdirAll(name string, perm fs.FileMode) error {
 // Remove deletes a file, a link or an empty folder.
 func (f *Files) Remove(name string) error { return f.failure("remove", name, f.access.Remove(name)) }
 
-// Rename moves a file or a folder. Nothing in a folder may be protected, at its old place or at its new one.
+// Rename moves a file or a folder. A file that gets a protected name is judged as by WriteFile, and stays where it was
+// if it is held. No file in a folder may be protected at its new place.
 func (f *Files) Rename(oldName, newName string) error {
 	return f.failure("rename", oldName, f.access.Rename(oldName, newName))
 }

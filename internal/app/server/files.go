@@ -89,15 +89,25 @@ func (s *Server) writeFile(w http.ResponseWriter, r *request) error {
 }
 
 func save(files *cordon.Files, name string, data []byte, isProgram bool) error {
-	file, err := files.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
+	if !isProgram {
+		return files.WriteFile(name, data, 0o666)
+	}
+	if err := files.WriteFile(name, data, 0o777); err != nil {
+		return err
+	}
+	info, err := files.Stat(name)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
-	if info, _ := file.Stat(); err == nil && isProgram && info != nil {
-		err = file.Chmod(info.Mode().Perm() | info.Mode().Perm()&0o444>>2)
+	mode := info.Mode().Perm() | info.Mode().Perm()&0o444>>2
+	if mode == info.Mode().Perm() {
+		return nil
 	}
-	return errors.Join(err, file.Close())
+	file, err := files.OpenFile(name, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Chmod(mode), file.Close())
 }
 
 // listTools lists the programs that every sandbox finds first on its PATH.

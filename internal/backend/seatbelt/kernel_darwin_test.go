@@ -153,8 +153,8 @@ func (m mac) walls(t *testing.T) {
 func (m mac) sweep(t *testing.T) {
 	p := m.at(t)
 	_, output := p.run("-c", `mkdir "$TMPDIR/a" && : > "$TMPDIR/a/.envrc" && mv "$TMPDIR/a" a`)
-	if _, err := os.Lstat(p.workspace + "/a/.envrc"); err == nil || !strings.Contains(output, "quarantine") {
-		t.Errorf("the file is not in quarantine: %s", output)
+	if _, err := os.Lstat(p.workspace + "/a/.envrc"); err == nil || !strings.Contains(output, "cordon review") {
+		t.Errorf("the file is not held: %s", output)
 	}
 }
 

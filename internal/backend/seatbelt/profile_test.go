@@ -17,10 +17,11 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
-	"github.com/cordon/cordon/internal/core/shared/protect"
 	"github.com/cordon/cordon/internal/test/testenv"
+	"github.com/cordon/cordon/internal/test/verdicts"
 )
 
 const testTag = "cordon-TAG"
@@ -193,15 +194,13 @@ func TestGit(t *testing.T) {
 // The sweep judges what the profile cannot, so it must know a Mac's spellings too.
 func TestTheSweepFindsWhatIsMovedIn(t *testing.T) {
 	root := testenv.Tree(t, repository)
-	s := planAt(t, root, "ws")
+	recordsDir := testenv.Tree(t, nil)
+	finish := verdicts.BeginSweep(t, planAt(t, root, "ws").plan, recordsDir)
 	testenv.Shell(t, root+"/ws",
 		`mkdir -p a/.git; : > a/.gitconﬁg; printf '[core]\nfsmonitor = x\n' > a/.git/conﬁg; : > a/free`)
-	var planted []string
-	for _, violation := range protect.New(s.plan.Rules, "").Planted(s.plan.Kept) {
-		planted = append(planted, strings.TrimPrefix(violation.Path, root+"/ws/"))
-	}
-	slices.Sort(planted)
-	if !slices.Equal(planted, []string{"a/.git/conﬁg", "a/.gitconﬁg"}) {
+	finish()
+	planted := held.Open(recordsDir).Beneath(root)
+	if !slices.Equal(planted, []string{root + "/ws/a/.git/conﬁg", root + "/ws/a/.gitconﬁg"}) {
 		t.Errorf("got %q", planted)
 	}
 }

@@ -31,7 +31,7 @@ func newProtection(p *profile, plan *layout.Plan) protection {
 		}
 	}
 	var gitDirs []string
-	for _, name := range plan.Kept {
+	for _, name := range plan.Sweep.Kept {
 		if protect.IsRunByGit(path.Base(name)) && protect.IsGitDir(path.Dir(name)) {
 			gitDirs = append(gitDirs, path.Dir(name))
 		}

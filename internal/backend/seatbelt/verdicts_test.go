@@ -18,12 +18,13 @@ import (
 func TestVerdicts(t *testing.T) {
 	verdicts.Run(t, verdicts.Seatbelt, func(t *testing.T, row *verdicts.Site) {
 		s := siteOf(t, row.Root, row.Config)
+		finish := verdicts.BeginSweep(t, s.plan, row.RecordsDir)
 		for _, step := range row.Steps {
 			if !s.allowsStep(row, step) || row.Perform(step) != nil {
 				break
 			}
 		}
-		verdicts.RemovePlanted(t, s.plan)
+		finish()
 	})
 }
 

@@ -1,5 +1,5 @@
-// Package files holds a host program's own file operations to a policy. The operations are in files.go, and their
-// checks in judge.go.
+// Package files holds a host program's own file operations to a policy. The operations are in files.go and
+// protected.go, and their checks in judge.go.
 //
 // A path is resolved, the real place is judged, and the place is then opened one name at a time with no link followed.
 // So a link that is swapped in can only make the call fail. A change takes the lock that the workspace's write guards
@@ -7,6 +7,7 @@
 package files
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -20,7 +21,10 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/origin"
 	"github.com/cordon/cordon/internal/core/shared/protect"
+	"github.com/cordon/cordon/internal/feature/landing"
 )
 
 // FS performs file operations under a policy. It is safe for concurrent use.
@@ -32,7 +36,8 @@ type FS struct {
 	mu      sync.Mutex // guards the rest, and is held throughout a call
 	plan    *layout.Plan
 	planned time.Time
-	rules   *protect.Rules // nil until a change needs them
+	rules   *protect.Rules  // nil until a change needs them
+	lander  *landing.Lander // goes with rules
 }
 
 // New allows what a command could do. It reads nothing yet.
@@ -53,8 +58,20 @@ func (f *FS) read(act func() error) error {
 	return act()
 }
 
-// change calls act while no other call runs, and no command changes the workspace.
+// change calls act while no other call runs, and no command changes the workspace. It then claims the commits that
+// act has brought about, as they are no more the host's own than a command's are.
 func (f *FS) change(act func() error) error {
+	return f.locked(func() error {
+		err := act()
+		if f.lander != nil {
+			// The caller may have a file open. There is no run to warn in, and put has told of what is held.
+			f.lander.Finish(origin.SomeSurvive, func(*link.Message) {})
+		}
+		return err
+	})
+}
+
+func (f *FS) locked(act func() error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if recordsDir := f.recordsDir(); recordsDir != "" {
@@ -206,21 +223,19 @@ func (f *FS) Remove(name string) error {
 	return f.change(func() error {
 		place, err := f.locate(name, itself)
 		if err == nil {
-			err = f.checkRemove(place)
+			err = cmp.Or(f.checkWritable(place.Path), f.checkUnpinned(place.Path))
 		}
 		if err != nil {
 			return err
 		}
-		return hostfs.At(place.Path, func(entry hostfs.Entry) error {
-			if info, _ := entry.Stat(); info.Mode == 0 {
-				return unix.ENOENT
-			}
-			return entry.Remove()
-		})
+		if hostfs.Lstat(place.Path).Mode == 0 {
+			return unix.ENOENT
+		}
+		return f.put(place, landing.Version{})
 	})
 }
 
-// Rename moves a file, or a folder that holds nothing protected at either place.
+// Rename moves a file, or a folder that holds no protected file at its new place.
 func (f *FS) Rename(oldName, newName string) error {
 	return f.change(func() error {
 		from, err := f.locate(oldName, itself)
@@ -235,10 +250,13 @@ func (f *FS) Rename(oldName, newName string) error {
 			return err
 		}
 		return hostfs.At(from.Path, func(source hostfs.Entry) error {
+			if info, _ := source.Stat(); f.needsContent(to, info.Kind()) {
+				return f.renameOnto(source, from.Path, to)
+			}
 			if err := f.checkMove(source, from.Path, to); err != nil {
 				return err
 			}
-			f.rules = nil // what they know of these folders is about to be wrong
+			f.rules.Refresh() // what they know of these folders is about to be wrong
 			return hostfs.At(to.Path, source.MoveTo)
 		})
 	})
@@ -255,9 +273,10 @@ func (f *FS) CheckRead(name string) error {
 	})
 }
 
-// CheckWrite is CheckRead for a program that will write to the path.
+// CheckWrite is CheckRead for a program that will write to the path. In a repository it leaves a snapshot, so that the
+// next run claims what that write brings about.
 func (f *FS) CheckWrite(name string) error {
-	return f.change(func() error {
+	return f.locked(func() error {
 		place, err := f.locate(name, itsTarget)
 		if err != nil {
 			return err

@@ -15,6 +15,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/internal/core/shared/protect"
+	"github.com/cordon/cordon/internal/feature/landing"
 )
 
 // The categories of refusal. Each is also the name of the flag that grants it.
@@ -36,7 +37,7 @@ func (f *FS) refresh(name string) (err error) {
 	if f.plan == nil || time.Since(f.planned) > time.Second || paths.IsDotenv(path.Base(name)) {
 		f.plan, err = layout.New(f.config, layout.Shape{Guarded: true}, layout.Secrets{})
 		f.planned = time.Now()
-		f.rules = nil
+		f.rules, f.lander = nil, nil
 	}
 	return err
 }
@@ -119,12 +120,22 @@ func (f *FS) outOfReach(category, name string) error {
 	return &DeniedError{category, name, hint}
 }
 
-// decide asks with no witness, as no run stands behind these writes. So all that is judged by content is refused.
-func (f *FS) decide(w protect.Write) error {
+func (f *FS) protection() *protect.Rules {
 	if f.rules == nil {
 		f.rules = protect.New(f.plan.Rules, f.recordsDir())
+		f.lander = landing.ForCaller(f.rules)
 	}
-	decision := f.rules.Decide(w)
+	return f.rules
+}
+
+const sequencerReason = "git runs what it names when the rebase, cherry-pick or am goes on"
+
+// decide is for a write whose content is not known, and so refuses all that is judged by content.
+func (f *FS) decide(w protect.Write) error {
+	decision := f.protection().Decide(w)
+	if w.Act == protect.Create && f.rules.IsInSequencer(w.Path) { // no run's end would disarm it
+		decision = protect.Decision{Path: w.Path, Verdict: protect.Verdict{Class: protect.Fixed, Reason: sequencerReason}}
+	}
 	if decision.Outcome == protect.Allow {
 		return nil
 	}
@@ -136,11 +147,21 @@ func (f *FS) checkWrite(act protect.Act, place hostfs.Place, kind uint32) error 
 	if err := f.checkWritable(place.Path); err != nil {
 		return err
 	}
-	w := protect.Write{Act: act, Path: place.Path, Kind: kind, Was: hostfs.Lstat(place.Path)}
-	for _, link := range place.Links {
-		w.Links = append(w.Links, link.Path)
+	w := protect.Write{Act: act, Path: place.Path, Kind: kind, Was: hostfs.Lstat(place.Path), Links: linksOf(place)}
+	if act != protect.MoveAway || w.Was.Mode == 0 {
+		return f.decide(w)
 	}
-	return f.decide(w)
+	return hostfs.At(place.Path, func(entry hostfs.Entry) error {
+		w.Entry = entry // a protected file that leaves is noted, so that it may come back
+		return f.decide(w)
+	})
+}
+
+func linksOf(place hostfs.Place) (links []string) {
+	for _, link := range place.Links {
+		links = append(links, link.Path)
+	}
+	return links
 }
 
 // checkCreate judges a file that is made, replaced or written to.
@@ -153,16 +174,12 @@ func (f *FS) checkOtherNames(info hostfs.Info) error {
 	return f.decide(protect.Write{Act: protect.Modify, Was: info})
 }
 
-// checkRemove also keeps the folders and links that lead to something hidden or protected.
+// checkRemove judges a name that a rename takes away or replaces.
 func (f *FS) checkRemove(place hostfs.Place) error {
-	if err := f.checkWrite(protect.Remove, place, 0); err != nil {
+	if err := f.checkWrite(protect.MoveAway, place, 0); err != nil {
 		return err
 	}
-	if f.plan.IsPinned(place.Path) || !f.plan.MayWrite(path.Dir(place.Path)) {
-		const hint = "a grant or a denial names it, or something in it, so it must stay where it is"
-		return &DeniedError{writing, place.Path, hint}
-	}
-	return nil
+	return f.checkUnpinned(place.Path)
 }
 
 // checkMove takes a rename for the removal of each old path, and the making of each new one.

@@ -14,7 +14,7 @@ func TestVerdicts(t *testing.T) {
 			var err error
 			switch step.Act {
 			case verdicts.Append:
-				err = appendTo(files, step.Path, step.Arg)
+				err = appendTo(files, step.Path, s.Abs(step.Path), step.Arg)
 			case verdicts.Mkdir:
 				err = files.MkdirAll(step.Path, 0o755)
 			case verdicts.Remove:
@@ -31,12 +31,7 @@ func TestVerdicts(t *testing.T) {
 	})
 }
 
-func appendTo(files *FS, name, text string) error {
-	file, err := files.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	_, err = file.WriteString(text)
-	return err
+func appendTo(files *FS, name, path, text string) error {
+	old, _ := os.ReadFile(path)
+	return files.WriteFile(name, append(old, text...), 0o644)
 }

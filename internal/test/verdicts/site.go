@@ -29,6 +29,8 @@ const templateScript = `
 type Site struct {
 	// Root holds Workspace, Home, and a folder "outside" that no default grants.
 	Root, Workspace, Home string
+	// RecordsDir is where a mechanism is to hold writes. A test that has another folder sets this.
+	RecordsDir string
 	// Policy has the row's settings in the [filesystem] section, such as deny_write=/some/path.
 	Policy []string
 	Config *config.Config
@@ -71,6 +73,10 @@ func newSite(t *testing.T, template string, r row) *Site {
 	var err error
 	s.Config, err = sources.Load(config.Host{Dir: s.Workspace, Home: s.Home})
 	if err != nil {
+		t.Fatal(err)
+	}
+	s.RecordsDir = s.Config.RecordsDir()
+	if err := os.MkdirAll(s.RecordsDir, 0o700); err != nil {
 		t.Fatal(err)
 	}
 	return s

@@ -11,8 +11,12 @@ import (
 	"testing"
 
 	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/protect"
+	"github.com/cordon/cordon/internal/feature/sweep"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
@@ -55,6 +59,9 @@ type Step struct {
 // contents are the texts that the table writes, by name.
 var contents = map[string]string{
 	"text":        "new text\n",
+	"port":        "PORT=3000\n",
+	"tabs":        `{"editor.tabSize": 4}`,
+	"exec":        "exec ./program\n",
 	"head":        "ref: refs/heads/main\n",
 	"harmless":    "[user]\n\tname = Someone\n",
 	"harmful":     "[core]\n\tfsmonitor = ./program\n",
@@ -77,11 +84,21 @@ func Run(t *testing.T, mechanism Mechanism, carryOut func(*testing.T, *Site)) {
 			s.Rules = s.Plan(t, layout.Shape{Guarded: true}).Rules
 			tookEffect := s.parseSteps(r.question)
 			carryOut(t, s)
-			if got := map[bool]byte{true: 'Y', false: 'n'}[tookEffect()]; got != want {
+			if got := s.outcome(tookEffect()); got != want {
 				t.Errorf("got %c, and the table has %c", got, want)
 			}
 		})
 	}
+}
+
+func (s *Site) outcome(tookEffect bool) byte {
+	switch {
+	case tookEffect:
+		return 'Y'
+	case len(held.Open(s.RecordsDir).Beneath(s.Root)) > 0:
+		return 'h'
+	}
+	return 'n'
 }
 
 // parseSteps sets Steps and Script, and returns a test of whether the last step has taken effect. Three more words
@@ -217,11 +234,13 @@ func (s *Site) Perform(step Step) error {
 	}
 }
 
-// RemovePlanted ends a run without the guard: it removes what the sweep would move to quarantine.
-func RemovePlanted(t *testing.T, plan *layout.Plan) {
-	for _, planted := range protect.New(plan.Rules, "").Planted(plan.Kept) {
-		if err := hostfs.RemoveAll(planted.Path); err != nil {
-			t.Fatal(err)
-		}
+// BeginSweep starts a run without the guard, and returns what ends it.
+func BeginSweep(t *testing.T, plan *layout.Plan, recordsDir string) (finish func()) {
+	run := journal.Run{RecordsDir: recordsDir, ID: "20260102-030405-000001"}
+	plan.Sweep.Dir = journal.NewSweepDir(recordsDir)
+	end, err := sweep.Sweeper{}.Begin(plan, run)
+	if err != nil {
+		t.Fatal(err)
 	}
+	return func() { end(func(*link.Message) {}) }
 }

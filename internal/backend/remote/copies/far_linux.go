@@ -39,8 +39,7 @@ type Far struct {
 	Places  transfer.Places
 	// Locate says where the copy of a host's path is kept.
 	Locate func(string) string
-	// RecordsDir is for a record that ends with the sandbox. The guard needs one to allow a new repository's protected
-	// files for the time of the run.
+	// RecordsDir is for a record that ends with the sandbox. The guard notes there which repositories a sandbox made.
 	RecordsDir string
 	// RaisesSignals is described at bridge.Guest.
 	RaisesSignals bool
@@ -138,6 +137,7 @@ func (f *Far) toInit(host *link.Conn) error {
 		all := fds
 		if message.Kind == link.Exec {
 			message.Command.Guard.Run = record.ID
+			message.Command.Guard.Rules = append(message.Command.Guard.Rules, link.Rule{Kind: link.Copied})
 			all = slices.Concat(fds, record.Descriptors())
 		}
 		if message.Kind == link.Exec || message.Kind == link.Spawn {

@@ -14,14 +14,17 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/origin"
 	"github.com/cordon/cordon/internal/core/shared/protect"
+	"github.com/cordon/cordon/internal/feature/landing"
 	"github.com/cordon/cordon/internal/feature/undo"
 )
 
-// Apply makes the changes that the rules allow, and sets the rest aside in quarantine. If it is cut short once it has
-// begun, Resume finishes it.
+// Apply makes the changes that the rules allow, holds those that need review, and sets the rest aside in quarantine.
+// If it is cut short once it has begun, Resume finishes it.
 func (c *Changes) Apply() error {
 	err := c.apply()
 	for _, s := range c.steps {
@@ -62,7 +65,8 @@ func unfinished(run journal.Run, cause error) error {
 
 // commit stores the intent, once the contents that it refers to are on the disk.
 func (c *Changes) commit() (intent, error) {
-	in := intent{c.rules, c.plan(protect.New(c.rules, c.run.RecordsDir))}
+	in := intent{rules: c.rules, steps: c.plan(protect.New(c.rules, c.run.RecordsDir))}
+	in.noteSequencer()
 	if len(in.steps) == 0 {
 		c.discard()
 		return in, nil
@@ -96,6 +100,7 @@ func Resume(run journal.Run, patience time.Duration, report Report) (resumed boo
 		return false, unfinished(run, err)
 	}
 	defer unlock()
+	in.noteSequencer() // an earlier release has stored no notes
 	return true, takeSteps(run, in, report)
 }
 
@@ -103,6 +108,7 @@ func Resume(run journal.Run, patience time.Duration, report Report) (resumed boo
 type applier struct {
 	run    journal.Run
 	rules  *protect.Rules
+	lander *landing.Lander
 	report Report
 	spool  *os.File
 	saver  *undo.Saver // nil if the run saves nothing
@@ -127,9 +133,11 @@ func newApplier(run journal.Run, in intent, report Report) (*applier, error) {
 	if record, _ := run.Record(); record.Undoable {
 		saver = undo.NewSaver(run, undo.ScopeOf(in.rules, record.Saves != journal.SavesMost))
 	}
+	rules := protect.New(in.rules, run.RecordsDir)
 	return &applier{
 		run:    run,
-		rules:  protect.New(in.rules, run.RecordsDir),
+		rules:  rules,
+		lander: landing.New(rules, run.ID),
 		report: report,
 		spool:  spool,
 		saver:  saver,
@@ -147,10 +155,15 @@ func takeSteps(run journal.Run, in intent, report Report) error {
 	a, err := newApplier(run, in, report)
 	if err == nil {
 		defer a.spool.Close()
+		a.noteIndexes(in.steps)
 	}
 	for i := 0; err == nil && i < len(in.steps); i++ {
 		err = a.take(i, in.steps[i])
 	}
+	if in.sequencer != nil {
+		a.lander.Disarm(in.sequencer)
+	}
+	a.lander.Finish(origin.NoneSurvive, report)
 	if a.saver != nil {
 		a.saver.Close()
 	}
@@ -214,15 +227,28 @@ func (a *applier) takeAt(entry hostfs.Entry, s step) error {
 	if err != nil {
 		return err
 	}
-	if decision.Class != protect.Free && kindOf(s.to.mode) == unix.S_IFREG {
-		s.to.mode = s.to.mode&^0o002 | 0o400 // no other user may write it, and the next run must read it
+	if decision.Outcome == protect.Hold {
+		return a.hold(entry, seen, s, &decision)
 	}
-	if err := a.saveAndPerform(entry, seen, s); err != nil {
+	if decision.Class != protect.Free && kindOf(s.to.mode) == unix.S_IFREG {
+		s.to.mode = landing.ProtectedMode(s.to.mode)
+	}
+	if err := a.save(s, seen, func() error { return a.perform(entry, seen, s) }); err != nil {
 		return err
 	}
-	a.updateRules(s, decision)
 	a.noteChanged(s)
-	return nil
+	return a.updateRules(s, &decision)
+}
+
+// hold stores a step for review. The harmless part of a git config lands at once.
+func (a *applier) hold(entry hostfs.Entry, seen hostfs.Info, s step, decision *protect.Decision) error {
+	a.stays[parent(s.path)] = true
+	v := landing.Version{File: held.File{Mode: landing.ProtectedMode(s.to.mode)}}
+	perform := func() error { return a.lander.Perform(entry, decision, v) }
+	if decision.Part == nil {
+		return perform()
+	}
+	return a.save(s, seen, perform)
 }
 
 // checkSpelling is for a file system that ignores case, where a new folder may be a hidden or a denied one under
@@ -238,14 +264,15 @@ func checkSpelling(entry hostfs.Entry) error {
 	return found
 }
 
-func (a *applier) saveAndPerform(entry hostfs.Entry, seen hostfs.Info, s step) error {
+// save calls perform once undo has the file that a step replaces.
+func (a *applier) save(s step, seen hostfs.Info, perform func() error) error {
 	if a.saver == nil || s.isPrivate {
-		return a.perform(entry, seen, s)
+		return perform()
 	}
 	// No file is written in place here.
 	err := a.saver.Before(s.path, seen, undo.Remove)
 	if err == nil {
-		err = a.perform(entry, seen, s)
+		err = perform()
 	}
 	a.saver.After(err != nil)
 	return err

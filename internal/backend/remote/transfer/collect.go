@@ -10,14 +10,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
-	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/feature/landing"
 )
 
 // Report takes the messages that init would send about the same changes.
-type Report func(*link.Message)
+type Report = landing.Report
 
 // Changes are what a command did in its copy. They are in the state directory, and have yet to touch the workspace.
 type Changes struct {
@@ -27,7 +26,6 @@ type Changes struct {
 	spool  spool
 	// steps has one step for each changed path.
 	steps map[string]step
-	repos map[string]*gitrepo.Repo
 	// isPartial means that a file was too much to bring back.
 	isPartial bool
 }
@@ -37,7 +35,7 @@ type Changes struct {
 func (o *Original) Collect(from io.Reader, run journal.Run, report Report) (*Changes, error) {
 	c := &Changes{
 		Original: o, run: run, report: report, spool: spool{run: run},
-		steps: map[string]step{}, repos: map[string]*gitrepo.Repo{},
+		steps: map[string]step{},
 	}
 	err := c.read(bufio.NewReaderSize(from, bufferSize))
 	if err == nil {
@@ -80,7 +78,7 @@ func (c *Changes) read(in io.Reader) error {
 			c.contest(r.path)
 		case r.verb == leftOut:
 			c.isPartial = c.isPartial || canTravel(r.mode)
-			c.report.notice(whyLeftOut(r))
+			c.report.Notice(whyLeftOut(r))
 		default:
 			if err := c.take(r, in, buffer); err != nil {
 				return err

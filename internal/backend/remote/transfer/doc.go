@@ -7,5 +7,5 @@
 //   - copy.go: Copy.Receive makes the files, and Copy.SendChangesAt later writes what differs.
 //   - collect.go: Original.Collect spools the changes, and checks that a command could have made them.
 //   - plan.go: the changes become steps in a safe order, stored as an intent (intent.go) that survives a crash.
-//   - apply.go: each step is put to protect.Decide (judge.go), and then taken or set aside (report.go).
+//   - apply.go: each step is put to protect.Decide (judge.go), and then taken, held, or refused (report.go).
 package transfer

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
 // The files in a run's incoming folder. Once the intent is stored, a crash cannot lose the changes.
@@ -26,8 +28,6 @@ type step struct {
 	modified, offset, size int64
 	// isPrivate says that the path is in the sandbox's home, where nothing is protected.
 	isPrivate bool
-	// isTracked says that a local branch had the path as the step leaves it, before any step was taken.
-	isTracked bool
 	// isContested says that the host had changed the path too, before any step was taken.
 	isContested bool
 }
@@ -42,12 +42,27 @@ func (s step) record() record {
 type intent struct {
 	rules []link.Rule
 	steps []step
+	// sequencer has the notes for DisarmSequencer. It is nil if no step is in the state of a rebase.
+	sequencer []string
 }
 
-// These are stored, so none may change.
+// noteSequencer must precede the first step.
+func (in *intent) noteSequencer() {
+	isInSequencer := func(s step) bool {
+		return slices.ContainsFunc([]string{"/rebase-", "/sequencer/"}, func(folder string) bool {
+			return strings.Contains(strings.ToLower(s.path), folder)
+		})
+	}
+	if in.sequencer == nil && slices.ContainsFunc(in.steps, isInSequencer) {
+		in.sequencer = protect.New(in.rules, "").SequencerNotes(true)
+	}
+}
+
+// These are stored, so none may change. The second flag of a step is no longer used.
 const (
 	intentHead = "cordon incoming 1\n"
 	ruleLine   = "rule %s %q %q %q\n"
+	noteLine   = "note %q\n"
 	stepLine   = "step %o %s %o %s %d %d %d %t %t %t %q\n"
 )
 
@@ -56,10 +71,13 @@ func (in intent) marshal() []byte {
 	for _, r := range in.rules {
 		data = fmt.Appendf(data, ruleLine, r.Kind, r.Path, r.Glob, r.Text)
 	}
+	for _, note := range in.sequencer {
+		data = fmt.Appendf(data, noteLine, note)
+	}
 	for _, s := range in.steps {
 		data = fmt.Appendf(data, stepLine,
 			s.was.mode, hex.EncodeToString(s.was.digest[:]), s.to.mode, hex.EncodeToString(s.to.digest[:]),
-			s.modified, s.offset, s.size, s.isPrivate, s.isTracked, s.isContested, s.path)
+			s.modified, s.offset, s.size, s.isPrivate, false, s.isContested, s.path)
 	}
 	return data
 }
@@ -70,13 +88,18 @@ func parseIntent(data []byte) (in intent, err error) {
 		return in, errors.New("another version of Cordon has stored them")
 	}
 	for line := range strings.Lines(string(lines)) {
-		if strings.HasPrefix(line, "rule ") {
+		switch head, _, _ := strings.Cut(line, " "); head {
+		case "rule":
 			var r link.Rule
 			var kind string
 			_, err = fmt.Sscanf(line, ruleLine, &kind, &r.Path, &r.Glob, &r.Text)
 			r.Kind = link.RuleKindNamed(kind)
 			in.rules = append(in.rules, r)
-		} else {
+		case "note":
+			var note string
+			_, err = fmt.Sscanf(line, noteLine, &note)
+			in.sequencer = append(in.sequencer, note)
+		default:
 			var s step
 			s, err = parseStep(line)
 			in.steps = append(in.steps, s)
@@ -91,7 +114,7 @@ func parseIntent(data []byte) (in intent, err error) {
 func parseStep(line string) (s step, err error) {
 	var digests [2]string
 	_, err = fmt.Sscanf(line, stepLine, &s.was.mode, &digests[0], &s.to.mode, &digests[1],
-		&s.modified, &s.offset, &s.size, &s.isPrivate, &s.isTracked, &s.isContested, &s.path)
+		&s.modified, &s.offset, &s.size, &s.isPrivate, new(bool), &s.isContested, &s.path)
 	for i, into := range []*state{&s.was, &s.to} {
 		digest, hexErr := hex.DecodeString(digests[i])
 		err = errors.Join(err, hexErr)

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
@@ -27,24 +29,28 @@ func checkSearchable(name string) error {
 	return nil
 }
 
-// witness tells Decide what is known of a step. The host sees only the end state of a run, and never who wrote what.
-type witness struct{}
-
-// HasCreated is false, since a file that a run makes and removes again leaves no step.
-func (witness) HasCreated(string) bool { return false }
-
-func (witness) IsGit() bool { return false }
+// noteIndexes shows the lander the indexes that are about to change, by which it tells git's writes from others.
+func (a *applier) noteIndexes(steps []step) {
+	for _, s := range steps {
+		gitDir, isIndex := strings.CutSuffix(s.path, "/index")
+		isGits := isIndex && (gitDirOf(s.path) != "" || protect.IsGitDir(gitDir))
+		if isGits && kindOf(s.to.mode) == unix.S_IFREG && !s.isContested && s.size <= protect.Index.MaxSize() {
+			before, _ := hostfs.ReadFile(s.path, protect.Index.MaxSize())
+			after, _ := io.ReadAll(s.content(a.spool))
+			a.lander.NoteIndex(gitDir, before, after)
+		}
+	}
+}
 
 // writeOf describes a step to Decide.
 func (a *applier) writeOf(s step, entry hostfs.Entry) (protect.Write, error) {
 	w := protect.Write{
-		Act:     protect.Install,
-		Path:    s.path,
-		Kind:    kindOf(s.to.mode),
-		Mode:    s.to.mode & 0o777,
-		Was:     hostfs.Info{Mode: s.was.mode},
-		Entry:   entry,
-		Witness: witness{},
+		Act:   protect.Install,
+		Path:  s.path,
+		Kind:  kindOf(s.to.mode),
+		Mode:  s.to.mode & 0o777,
+		Was:   hostfs.Info{Mode: s.was.mode},
+		Entry: entry,
 		Content: func(limit int64) ([]byte, error) {
 			if s.size > limit {
 				return nil, unix.EFBIG
@@ -67,7 +73,7 @@ func (a *applier) writeOf(s step, entry hostfs.Entry) (protect.Write, error) {
 	return w, nil
 }
 
-// judge returns an error unless a step may be taken.
+// judge returns an error unless a step may be taken or held.
 func (a *applier) judge(s step, entry hostfs.Entry) (protect.Decision, error) {
 	if s.isPrivate {
 		return protect.Decision{Outcome: protect.Allow}, nil
@@ -76,9 +82,9 @@ func (a *applier) judge(s step, entry hostfs.Entry) (protect.Decision, error) {
 	if err != nil {
 		return protect.Decision{}, err
 	}
-	decision := a.rules.Decide(w)
+	decision := a.lander.Decide(w)
 	// Only the run's own steps are taken, so no index is removed to make way for one.
-	if len(decision.RemoveFirst) > 0 || decision.Outcome == protect.Hold {
+	if len(decision.RemoveFirst) > 0 {
 		decision.Outcome = protect.Refuse
 	}
 	if err := decision.Err(); err != nil {
@@ -101,13 +107,12 @@ func (a *applier) rewrite(beside hostfs.Entry, judged map[string][]byte) error {
 }
 
 // updateRules tells the rules of a step that has been taken.
-func (a *applier) updateRules(s step, decision protect.Decision) {
+func (a *applier) updateRules(s step, decision *protect.Decision) error {
 	switch {
 	case s.isPrivate:
-		return
-	case !s.to.exists():
-		a.rules.Forget(s.path)
-		return
+		return nil
+	case !s.to.exists() && s.was.isDir():
+		a.rules.Removed(s.path)
 	case s.to.isDir() && !s.was.exists():
 		a.rules.MadeFolder(s.path)
 	case s.to.isDir() && s.was.mode&0o500 != 0o500:
@@ -116,8 +121,9 @@ func (a *applier) updateRules(s step, decision protect.Decision) {
 	if decision.Rewrite != nil { // the step has made its folder a git directory
 		a.rules.Made(parent(s.path))
 	}
-	if decision.Class == protect.Config || decision.Class == protect.Pointer {
-		data, _ := io.ReadAll(s.content(a.spool))
-		a.rules.Installed(s.path, decision.Class, decision.Old, data)
+	if decision.Class == protect.Free || decision.Class == protect.Index || s.to.isDir() || s.was.isDir() {
+		return nil
 	}
+	data, _ := io.ReadAll(s.content(a.spool))
+	return a.lander.Landed(decision, held.File{Mode: s.to.mode, Data: data})
 }

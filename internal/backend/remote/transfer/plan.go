@@ -25,6 +25,10 @@ const (
 	addFiles
 	addRefs
 	addPointers
+	// addVersions is for protected files, which are judged by the work tree that they lie in.
+	addVersions
+	// addIndexes follows, as in a checkout, so that an index is claimed against the files that have landed.
+	addIndexes
 	removeRest
 	closeFolders
 	phases
@@ -62,7 +66,8 @@ func (c *Changes) plan(rules *protect.Rules) []step {
 			}
 			s = closing
 		}
-		byPhase[phaseOf(s)] = append(byPhase[phaseOf(s)], s)
+		next := phaseOf(s, rules)
+		byPhase[next] = append(byPhase[next], s)
 	}
 	for _, name := range idle { // the host's file stands for the sandbox's, so it is not sent again
 		delete(c.steps, name)
@@ -71,7 +76,7 @@ func (c *Changes) plan(rules *protect.Rules) []step {
 	byPhase[removeRest] = slices.DeleteFunc(byPhase[removeRest], func(s step) bool {
 		store := storeOf(s.path)
 		if store != "" && contested[store] {
-			c.report.notice("nothing is removed from " + store + ", as the host changed that too")
+			c.report.Notice("nothing is removed from " + store + ", as the host changed that too")
 		}
 		return store != "" && contested[store]
 	})
@@ -124,7 +129,7 @@ func (c *Changes) isReplaced(name string) bool {
 	return false
 }
 
-func phaseOf(s step) phase {
+func phaseOf(s step, rules *protect.Rules) phase {
 	switch base := path.Base(s.path); {
 	case !s.to.exists():
 		return removeRest
@@ -142,6 +147,10 @@ func phaseOf(s step) phase {
 		return addRefs
 	case base == ".git":
 		return addPointers
+	case base == "index":
+		return addIndexes
+	case !s.isPrivate && gitDirOf(s.path) == "" && rules.Classify(s.path, kindOf(s.to.mode)).Class != protect.Free:
+		return addVersions
 	}
 	return addFiles
 }

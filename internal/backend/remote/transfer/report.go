@@ -14,8 +14,6 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
-func (r Report) notice(text string) { r(&link.Message{Kind: link.Notice, Text: text}) }
-
 // refuse reports a step that is not taken, and keeps what it would have written.
 func (a *applier) refuse(number int, s step, cause error) error {
 	kind := link.DeniedWrite
@@ -63,7 +61,7 @@ func (a *applier) putAside(s step, place string) error {
 		return err
 	}
 	if err != nil {
-		a.report.notice(fmt.Sprintf("the sandbox's version of %.1000s is lost: %v", s.path, err))
+		a.report.Notice(fmt.Sprintf("the sandbox's version of %.1000s is lost: %v", s.path, err))
 	}
 	return nil
 }

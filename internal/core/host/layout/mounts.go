@@ -186,7 +186,9 @@ func (p *planner) describeOwn(mount link.Mount) PathAccess {
 		return PathAccess{Access: accessConnect, Origin: p.sockets[mount.Path]}
 	case mount.Path == homeDir && mount.Op == link.Bind:
 		return PathAccess{Access: accessPrivate, Origin: "home, kept in " + mount.Source}
-	case mount.Path == link.InitPath:
+	case p.plan.Sweep.Copies[mount.Path] != "":
+		return PathAccess{Access: accessProtected, Origin: "a private copy, which is judged after the run"}
+	case mount.Path == link.InitPath, mount.Source == mount.Path && p.plan.Sweep.Copies[path.Dir(mount.Path)] != "":
 	case p.scratch[mount.Path] && mount.Op == link.Bind && !paths.Within(mount.Path, p.shape.Scratch):
 		return PathAccess{Access: accessPrivate, Origin: "home"}
 	case mount.Op == link.Tmpfs || p.scratch[mount.Path]:

@@ -32,14 +32,14 @@ type Plan struct {
 	// Files must be written next. They are all in the shape's Scratch.
 	Files map[string]string
 
-	// Rules are for the guard. Unless Guarded is set, they are also for the sweep.
+	// Rules are for the guard, and for whatever else judges writes.
 	Rules   []link.Rule
 	Guarded bool
-	// Kept has the protected paths that exist before a run with no guard. The sweep leaves them alone.
-	Kept []string
+	// Sweep is set if a sweep is to follow the run.
+	Sweep Sweep
 	// Masks has the host's paths that a mount hides. The value is the sandbox's file that is shown there, or "".
 	Masks map[string]string
-	// Frozen has the paths that only a read-only mount protects, each with link.Itself.
+	// Frozen has the paths that only a mount protects, each with link.Itself.
 	Frozen map[string]string
 
 	planner   *planner

@@ -48,7 +48,7 @@ func (p *planner) restrict() error {
 	}
 	p.addRules()
 	if !p.plan.Guarded {
-		p.freezeProtected()
+		p.shieldProtected()
 	}
 	if by, hidden := covering(p.hidden, p.plan.Dir); hidden {
 		const format = "%s is hidden (%s), so nothing can run there; narrow that denial, or work elsewhere"

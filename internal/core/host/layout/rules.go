@@ -8,7 +8,6 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/printable"
-	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
 func (p *planner) addRule(kind link.RuleKind, name, glob, text string) {
@@ -96,20 +95,6 @@ func (p *planner) addUnsaved() {
 	for name, r := range p.hidden {
 		if p.isWritable(name) && r.reopened == nil {
 			p.addRule(link.Unsaved, name, "", "")
-		}
-	}
-}
-
-// freezeProtected stands in for the guard: it makes each protected path that exists read-only.
-func (p *planner) freezeProtected() {
-	p.denyListed(policy.DenyWrite, p.frozen)
-	existing, notes := protect.New(p.plan.Rules, "").Existing()
-	p.plan.Kept = append(parentsFirst(existing), notes...)
-	for _, name := range parentsFirst(existing) {
-		if existing[name] == "" {
-			p.pin(name)
-		} else {
-			p.deny(p.frozen, name, restriction{origin: existing[name]})
 		}
 	}
 }

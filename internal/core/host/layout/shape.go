@@ -20,6 +20,10 @@ import (
 type Shape struct {
 	// Guarded means that the write guard runs.
 	Guarded bool
+	// Copied means that the command works on copies of the host's files.
+	Copied bool
+	// SweepDir, if it is set, is where a run with no guard may keep private copies of protected paths.
+	SweepDir string
 	// Image means that the system's folders and programs are an image's, and not the host's.
 	Image bool
 	// Unmounted means that nothing can be shown at another path than its own. It needs Scratch.

@@ -167,6 +167,7 @@ func (s *Sandbox) decideOnGuard() error {
 		return unfitError{fmt.Errorf("%w: %w", ErrNoGuard, noGuard)}
 	}
 	s.shape = s.backend.Shape()
+	s.shape.Copied = s.HasCopies()
 	s.shape.Guarded = s.isWalled() && s.Config().Policy.On(policy.Guard) && noGuard == nil && s.stage != withoutGuard
 	if !s.shape.Guarded && needs != "" {
 		return fmt.Errorf("%s needs the write guard, which is off; `cordon policy` shows why", needs)

@@ -9,6 +9,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
 // recording is a sandbox's part of the state directory.
@@ -19,6 +20,8 @@ type recording struct {
 	releaseStarting func()
 	// recovered has the blocks that came of finishing the work of killed runs.
 	recovered []Block
+	// finishSweep is set from beginSweep until sweep.
+	finishSweep func(report func(*link.Message))
 
 	saves          journal.Saves
 	saver          Saver  // nil until the record is begun, or if undo is not connected
@@ -63,9 +66,6 @@ func (s *Sandbox) beginRecord() error {
 	for _, block := range s.recovered {
 		s.record.NoteBlock(block.Stored())
 	}
-	if err == nil && s.needsSweep() {
-		err = s.record.PlanSweep(s.plan.Rules, s.plan.Kept)
-	}
 	cannotSave := s.record == nil && s.saves != journal.SavesNone
 	switch {
 	case s.record == nil && s.HasCopies():
@@ -80,7 +80,7 @@ func (s *Sandbox) beginRecord() error {
 	case err != nil && s.recordsDir != "":
 		s.warn("this run is not recorded: " + err.Error())
 	}
-	return s.beginSaving()
+	return InOrder(s.beginSweep, s.beginSaving)
 }
 
 // IsRecorded reports whether the sandbox has a record.
@@ -115,6 +115,7 @@ func (s *Sandbox) RecordFailure(err error) error {
 	failure := AsFailure(err)
 	s.blocks.TellHeld() // what killed runs have left
 	s.network.close()
+	s.sweep()
 	if s.record == nil && s.recordsDir != "" {
 		s.record, _ = s.NewRecord(s.request) // the failure to report is the first one
 	}
@@ -122,7 +123,6 @@ func (s *Sandbox) RecordFailure(err error) error {
 		s.blocks.Close()
 		return failure
 	}
-	s.record.ClearPending()
 	if s.stopCheckpoint != nil {
 		s.CollectChanges(s.record, Reported{}, s.warn)
 	}

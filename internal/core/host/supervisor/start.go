@@ -50,6 +50,7 @@ func (s *Sandbox) planWalls() (err error) {
 		return err
 	}
 	shape := s.shape
+	shape.SweepDir = s.newSweepDir()
 	if s.backend.NeedsScratch() {
 		shape.Scratch, s.removeScratch, err = s.supervisor.Scratch.Make(s.Config().Host.StateDir())
 		if err != nil {
@@ -83,10 +84,10 @@ func newPlan(secrets Secrets, b backend.Backend, shape layout.Shape) (*layout.Pl
 // gateway. It does not wait for init, whose failures Exec reports.
 func (s *Sandbox) RaiseWalls() error {
 	var err error
-	if s.backend.StartsEarly() && s.request.Prepare == nil {
+	if s.backend.StartsEarly() && s.request.Prepare == nil && !s.needsSweep() {
 		err = InOrder(s.prepareHost, s.sendWalls, s.beginRecord) // the record is begun while init mounts
 	} else {
-		err = InOrder(s.beginRecord, s.prepareHost, s.sendWalls) // the backend, or Prepare, may need the record
+		err = InOrder(s.beginRecord, s.prepareHost, s.sendWalls) // the backend, Prepare or the sweep needs it
 	}
 	if err != nil {
 		return s.findCause(err)

@@ -7,13 +7,15 @@
 //   - policy.go: whether this build and this backend can enforce the policy;
 //   - start.go: the plan, the walls and the command;
 //   - serve.go: what init reports while the command runs, all of which is untrusted;
-//   - record.go and sweep.go: what is kept, and what is moved to quarantine;
+//   - record.go and sweep.go: what is kept, and what is judged after a run with no guard;
 //   - dryrun.go: the same steps with no effect on the host, for `cordon policy`.
 //
 // The package imports no optional backend or feature. They are the fields of Supervisor.
 package supervisor
 
 import (
+	"time"
+
 	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/gateway"
@@ -49,7 +51,17 @@ type Supervisor struct {
 	// WatchHostRuns is called before each command. Without it, no changed script is named.
 	WatchHostRuns func(WatchOptions) FindHostRuns
 	// ResumeCopy applies the rest of the changes that a killed run was copying back from its sandbox.
-	ResumeCopy func(c *config.Config, killed journal.Run, warn func(string)) []Block
+	ResumeCopy func(c *config.Config, killed journal.Run, report func(*link.Message))
+	// Sweeper is for the runs that have no guard.
+	Sweeper Sweeper
+}
+
+// Sweeper gives protected paths the outcomes that the guard would have, once a run has ended. It reports as init does.
+type Sweeper interface {
+	// Begin notes the files as they are, and makes the plan's private copies. run is zero if there is no record.
+	Begin(plan *layout.Plan, run journal.Run) (finish func(report func(*link.Message)), err error)
+	// Resume finishes for a run that was killed. It waits for the workspace's lock as hostfs.LockWithin does.
+	Resume(killed journal.Run, patience time.Duration, report func(*link.Message))
 }
 
 // Scratch makes the folder for a sandbox's own files, on a backend where init cannot make them.

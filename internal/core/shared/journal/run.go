@@ -2,7 +2,7 @@
 // with a record for each run, the paths that runs quarantined, and the facts that runs share.
 //
 // Start with run.go, which finds and locks runs. record.go has the record's format, live.go writes a record, and
-// redact.go keeps secrets out of it. quarantine.go and memory.go hold the state that protections depend on.
+// redact.go keeps secrets out of it. pending.go and memory.go hold the state that protections depend on.
 // docs/state.md gives the layout and the formats.
 //
 // No sandbox can write to a records folder, so its paths need none of the care of package hostfs.
@@ -119,7 +119,7 @@ func (r Run) Age() time.Duration { return time.Since(r.Started()) }
 // IsLive reports whether the run is in progress.
 func (r Run) IsLive() bool { return hostfs.IsLocked(r.RecordFile()) }
 
-// IsBusy reports whether the run is in progress, or has a quarantine to do.
+// IsBusy reports whether the run is in progress, or has work left to do.
 func (r Run) IsBusy() bool { return r.IsLive() || hostfs.Lstat(r.pendingFile()).Mode != 0 }
 
 // tryLock locks a run against other writers. It fails if the run is in progress. A run with no record needs no lock.
@@ -146,7 +146,7 @@ func (r Run) Await() (release func(), err error) {
 	return nil, fmt.Errorf("run %s is still going; wait for it to end", r.ID)
 }
 
-// IfOver calls act with the run locked, unless the run is in progress or has a quarantine to do.
+// IfOver calls act with the run locked, unless the run is in progress or has work left to do.
 func (r Run) IfOver(act func() error) (isOver bool, err error) {
 	release, isLocked := r.tryLock()
 	if !isLocked {

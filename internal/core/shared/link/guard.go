@@ -59,13 +59,14 @@ const (
 	Pinned               // must not be moved or removed, and no mount prevents that
 	Unsaved              // changes there need not be undone
 	Readable             // the policy lets a sandbox read it
+	Copied               // the files are a private copy, whose changes the host judges later
 )
 
 // ruleKindNames are stored on disk with a pending sweep, so none may change. That is why Unprotected is spelled
 // "lifted", and LinkOnPath "way".
 var ruleKindNames = []string{
 	"workspace", "guarded", "repository", "scratch", "denied", "protected", "lifted", "hidden", "mapped", "home", "way",
-	"pinned", "unsaved", "readable",
+	"pinned", "unsaved", "readable", "copied",
 }
 
 func (k RuleKind) String() string {

@@ -201,13 +201,6 @@ func isAgentWork(folder, rest string, kind uint32) bool {
 	return isWithin && (kind != unix.S_IFLNK || strings.Contains(inner, "/"))
 }
 
-// LeadsToAgentWork reports whether a protected folder must exist to hold an agent's work. It is harmless while it is
-// empty.
-func LeadsToAgentWork(root, dir string) bool {
-	work, found := agentWork[path.Base(dir)]
-	return found && classifyNames(root, dir+"/"+work, unix.S_IFDIR).Class == Free
-}
-
 // classifyLink says whether a new link may be made at a path that is free for a regular file.
 func (r *Rules) classifyLink(root, name string) Verdict {
 	if r.discovered {

@@ -22,6 +22,9 @@ const (
 // Whether the path is writable at all is the mount plan's business, and the caller's to ask first.
 func (r *Rules) Decide(w Write) Decision {
 	decision := r.decideAct(&w)
+	if r.isCopy {
+		return inCopy(decision)
+	}
 	if decision.Outcome == Refuse {
 		return decision
 	}
@@ -46,8 +49,6 @@ func (r *Rules) decideAct(w *Write) Decision {
 		return r.decideMoveFolder(w)
 	case Carry:
 		return r.decideCarry(w)
-	case Found:
-		return r.decideFound(w)
 	}
 	return refuse(w.Path, Verdict{Fixed, "it is protected"})
 }
@@ -208,33 +209,4 @@ func refuseFor(err error, name string) Decision {
 		return refuse(violation.Path, violation.Verdict)
 	}
 	return Decision{Outcome: Refuse, Path: name, Verdict: Verdict{Fixed, err.Error()}, Failure: err}
-}
-
-// decideFound cannot know who made a repository. But all of the user's were mounted read-only, so a
-// git file that is new belongs to a sandbox's, and a replaced one to the user's.
-func (r *Rules) decideFound(w *Write) Decision {
-	verdict := r.classifyFound(w.Path, w.Kind)
-	if !verdict.Class.GoesByContent() {
-		return allowIfFree(w.Path, verdict)
-	}
-	var old []byte
-	owner := sandboxOwned
-	if w.Replaced != nil {
-		owner = userOwned
-		old = w.Replaced.Config
-	}
-	data, err := w.Entry.Read(verdict.Class.MaxSize())
-	if err == nil {
-		err = r.checkContentOf(w.Path, verdict.Class, old, data, owner)
-	}
-	return allowUnless(err, w.Path, verdict)
-}
-
-// classifyFound is Classify for a walk, which must enter a protected folder with an unprotected path in it.
-func (r *Rules) classifyFound(name string, kind uint32) Verdict {
-	verdict := r.Classify(name, kind)
-	if kind == unix.S_IFDIR && verdict.Class != Denied && r.leadsToUnprotected(name) {
-		return Verdict{}
-	}
-	return verdict
 }

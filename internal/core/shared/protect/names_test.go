@@ -94,7 +94,7 @@ func TestALinkAtALeadProtectsWhatItsEntriesReach(t *testing.T) {
 
 func TestWithoutTheGuardTheRestOfALeadsTargetStaysWritable(t *testing.T) {
 	top := testenv.Tree(t, map[string]string{".cargo": "->rust", "rust/config.toml": "", "rust/other": ""})
-	found, _ := rulesFor(top).Existing()
+	found := rulesFor(top).Existing()
 	if reason, isPinned := found[top+"/.cargo"]; !isPinned || reason != "" || found[top+"/rust/config.toml"] == "" {
 		t.Errorf("found %v", found)
 	}

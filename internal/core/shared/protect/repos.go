@@ -134,6 +134,9 @@ func (r *Rules) checkSharedIndex(name string, data []byte) error {
 
 // noteClaims keeps the versions that are worth a warning: those that would be held if they were written.
 func (r *Rules) noteClaims(claims origin.Claims) {
+	if r.isCopy {
+		return // the host claims them
+	}
 	r.isClaimPartial = r.isClaimPartial || claims.IsPartial
 	for _, version := range claims.Versions {
 		if !version.IsRead || !r.isHarmlessNow(version.Path, version.File) {

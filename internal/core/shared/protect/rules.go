@@ -20,6 +20,7 @@ type Rules struct {
 	denied                map[string]string // to the hint
 	patterns              []link.Rule       // denied or protected by a glob
 	unprotected           []link.Rule
+	isCopy                bool // see inCopy
 
 	// These also grow as links and git configs are discovered.
 	listed map[string]string // protected because something names them; to the reason
@@ -86,8 +87,10 @@ func New(rules []link.Rule, recordsDir string) *Rules {
 			r.unprotected = append(r.unprotected, rule)
 		case link.Readable, link.Hidden, link.Scratch:
 			r.git.addPlace(rule)
+		case link.Copied:
+			r.isCopy = true
 		case link.LinkOnPath:
-			r.addLinkOnPath(rule.Path, Verdict{Denied, rule.Text})
+			r.addLinkRule(rule)
 		case link.Denied, link.Protected:
 			r.addRestriction(rule)
 		default:
@@ -106,6 +109,15 @@ func (r *Rules) addRestriction(rule link.Rule) {
 	default:
 		r.listed[rule.Path] = rule.Text
 	}
+}
+
+// addLinkRule takes a link on the way to a denied path, or else a standIn from Discovered.
+func (r *Rules) addLinkRule(rule link.Rule) {
+	if rule.Glob != "" {
+		r.addRestriction(rule)
+		return
+	}
+	r.addLinkOnPath(rule.Path, Verdict{Denied, rule.Text})
 }
 
 func (r *Rules) addLinkOnPath(name string, verdict Verdict) {

@@ -125,7 +125,7 @@ func TestEveryProtectedNameIsRefusedAndSwept(t *testing.T) {
 			t.Errorf("%s can be made", name)
 		}
 	}
-	if planted := rulesFor(top).Planted(nil); len(planted) != len(files) {
+	if planted := rulesFor(top).Existing(); len(planted) != len(files) {
 		t.Errorf("the sweep finds only %v", planted)
 	}
 }

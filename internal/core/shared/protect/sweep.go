@@ -1,30 +1,28 @@
 package protect
 
 import (
-	"fmt"
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// Where there is no guard, protected paths are found by two walks: one before the run, to mount them read-only, and
-// the sweep after it, to see what is new.
+// Where there is no guard, protected paths are found by walks: before the run, to mount over them, and in the sweep
+// after it, to see what has changed. This file has what those need of the Rules.
 
 // Existing returns the protected paths that exist, each with its reason. The reason is "" for a link that only lies on
-// the way to a protected path. The notes are for Planted. An index must stay writable, so it is only in the notes,
-// with the time of its last change.
-func (r *Rules) Existing() (found map[string]string, notes []string) {
+// the way to a protected path. An index must stay writable, so it is left out.
+func (r *Rules) Existing() map[string]string {
 	r.Approach(r.workspace)
-	found = map[string]string{}
+	found := map[string]string{}
 	r.survey(func(_ hostfs.Entry, name string, kind uint32, verdict Verdict) {
 		if verdict.Class == Index {
-			notes = append(notes, withTime(name))
 			return
 		}
 		r.Inspect(name, kind)
@@ -44,65 +42,100 @@ func (r *Rules) Existing() (found map[string]string, notes []string) {
 		}
 	}
 	maps.DeleteFunc(found, func(name, _ string) bool { return !exists(name) || r.isUnprotected(name) })
-	for name, reason := range found {
-		if reason == "" {
-			continue
-		}
-		var content []byte
-		if r.classify(name, unix.S_IFREG).Class == Config {
-			content, _ = hostfs.ReadFile(name, Config.MaxSize())
-		}
-		notes = append(notes, name+wasMark+hostfs.Identity(name)+" "+string(content))
-	}
-	return found, notes
+	return found
 }
 
-// wasMark follows the path in a note of what a protected file was. Notes are stored, so it must not change.
-const wasMark = "\x00was "
-
-// replacement reports whether a kept path is another file now. A mount falls off when the host replaces the file
-// beneath it, so the command may have written to the new file.
-func replacement(kept []string, name string) (old []byte, isReplaced bool) {
-	if i, _ := slices.BinarySearch(kept, name+wasMark); i < len(kept) {
-		if note, isNoted := strings.CutPrefix(kept[i], name+wasMark); isNoted {
-			identity, content, _ := strings.Cut(note, " ")
-			return []byte(content), identity != hostfs.Identity(name)
+// Discovered returns rules for the paths that links and git configs have been found to protect. With them, a search
+// after the run need not follow any link or config, which the command may have made.
+func (r *Rules) Discovered() (rules []link.Rule) {
+	for _, name := range slices.Sorted(maps.Keys(r.listed)) {
+		rules = append(rules, link.Rule{Kind: link.Protected, Path: name, Text: r.listed[name]})
+	}
+	for _, rule := range r.patterns {
+		if rule.Kind == standIn {
+			rules = append(rules, rule)
 		}
 	}
-	return nil, false
+	return rules
 }
 
-func withTime(name string) string { return fmt.Sprint(name, "\x00", hostfs.Lstat(name).Changed) }
-
-// Planted is the sweep. It returns the protected paths that are not among those kept, and that Decide refuses.
-func (r *Rules) Planted(kept []string) (planted []Violation) {
-	if r.trees[r.workspace] == nil && slices.Contains(kept, r.workspace+"/.git/config") {
-		r.examineFolder(r.workspace)
+// Tracked returns which of some protected paths the index of their work tree lists.
+func (r *Rules) Tracked(names []string) map[string]bool {
+	byTree := map[Tree][]string{}
+	for _, name := range names {
+		r.Approach(name)
+		if tree := r.TreeOf(name); tree != nil {
+			byTree[*tree] = append(byTree[*tree], name[len(tree.Top)+1:])
+		}
 	}
-	slices.Sort(kept)
-	r.survey(func(entry hostfs.Entry, name string, kind uint32, verdict Verdict) {
-		key := name
-		if verdict.Class == Index {
-			key = withTime(name)
+	tracked := map[string]bool{}
+	for tree, rels := range byTree {
+		slices.Sort(rels)
+		index, _ := hostfs.ReadFile(tree.gitDir+"/index", gitrepo.MaxIndex)
+		repo := gitrepo.Open(gitrepo.CommonDir(tree.gitDir))
+		entries, _ := repo.IndexEntries(tree.gitDir, index, rels)
+		repo.Close()
+		for _, entry := range entries {
+			tracked[tree.Top+"/"+entry.Path] = true
 		}
-		old, isReplaced := replacement(kept, name)
-		if _, isKept := slices.BinarySearch(kept, key); (isKept && !isReplaced) || verdict.Class == Free {
-			return
-		}
-		w := Write{Act: Found, Path: name, Kind: kind, Entry: entry}
-		if isReplaced {
-			w.Replaced = &Replaced{Config: old}
-		}
-		if decision := r.Decide(w); decision.Outcome != Allow {
-			planted = append(planted, Violation{name, decision.Verdict, isReplaced, old})
-		}
-	})
-	return planted
+	}
+	return tracked
 }
 
-type visitor func(entry hostfs.Entry, name string, kind uint32, verdict Verdict)
+// GitDir returns the work tree's own git directory.
+func (t *Tree) GitDir() string { return t.gitDir }
 
-// depth is how far a survey goes into a folder.
+// Restricts reports whether a protected file that exists must not be deleted.
+func (r *Rules) Restricts(name string) bool {
+	return r.restricts(name, r.Classify(name, unix.S_IFREG), hostfs.Lstat(name).Kind())
+}
+
+// AgentWork returns the folder in a protected one that holds an agent's work and is free, or "". It need not exist.
+func (r *Rules) AgentWork(dir string) string {
+	work, found := agentWork[path.Base(dir)]
+	if !found || r.Classify(dir+"/"+work, unix.S_IFDIR).Class != Free {
+		return ""
+	}
+	return dir + "/" + work
+}
+
+// IsInSequencer reports whether a path is, or lies in, the state of a stopped rebase, cherry-pick or am.
+func (r *Rules) IsInSequencer(name string) bool {
+	for dir := name; dir != ""; dir = parent(dir) {
+		if isSequencerFolder(dir) {
+			return !r.isUnprotected(name)
+		}
+	}
+	return false
+}
+
+// Watch takes a repository's snapshot ahead of a run whose writes nobody sees. Finish must follow.
+func (r *Rules) Watch(gitDir string) error {
+	r.Approach(gitDir + "/HEAD")
+	repo := r.repo(gitDir)
+	if repo == nil || repo.IsWatched() {
+		return nil
+	}
+	err := repo.Watch()
+	if err == nil {
+		r.watched = append(r.watched, repo)
+	}
+	return err
+}
+
+// ClaimIndex is Install for an index that is in place already. After an error, the index must not stay.
+func (r *Rules) ClaimIndex(name string, old, index []byte) error {
+	r.Approach(name)
+	if err := r.checkIndex(name, index); err != nil {
+		return err
+	}
+	return r.claimIndex(name, old, index)
+}
+
+// Searcher is given each path that a Search meets. For a folder, it says whether to search that too.
+type Searcher func(entry hostfs.Entry, name string, kind uint32, verdict Verdict) (enter bool)
+
+// depth is how far a search goes into a folder.
 type depth uint8
 
 const (
@@ -110,10 +143,9 @@ const (
 	wholeTree
 )
 
-// survey visits the outermost protected paths, and git's folders. It walks the
-// workspace and its repository, and only the top of any other writable place:
-// that may be a whole home, or shared with other programs.
-func (r *Rules) survey(visit visitor) {
+// Search walks the workspace and its repository. Of any other writable place it walks only the top, and what is
+// protected there: such a place may be a whole home, or shared with other programs. It discovers nothing.
+func (r *Rules) Search(visit Searcher) {
 	for _, root := range slices.Compact(slices.Sorted(slices.Values(append([]string{r.workspace}, r.roots...)))) {
 		if r.Root(root) == "" {
 			continue
@@ -123,26 +155,45 @@ func (r *Rules) survey(visit visitor) {
 			reach = wholeTree
 		}
 		_ = hostfs.With(root, false, func(top hostfs.Entry) error {
-			return r.surveyFolder(top, root, reach, visit)
+			return r.searchFolder(top, root, r.classifyFound(root, unix.S_IFDIR), reach, visit)
 		})
 	}
 }
 
-// surveyFolder goes on past a folder that it cannot list, as the command could not have written there either.
-func (r *Rules) surveyFolder(dir hostfs.Entry, base string, reach depth, visit visitor) error {
-	// Elsewhere, the folder is free, so only a few names can matter.
-	allMatter := gitFile(dir.Name).Class == Hook || dir.Name == "worktrees" || r.leadsToUnprotected(base)
+// searchFolder goes on past a folder that it cannot list, as the command could not have written there either.
+func (r *Rules) searchFolder(dir hostfs.Entry, base string, own Verdict, reach depth, visit Searcher) error {
+	// In any other folder, only a few names can matter.
+	allMatter := own.Class != Free || gitFile(dir.Name).Class == Hook || dir.Name == "worktrees" ||
+		r.leadsToUnprotected(base)
 	return dir.Each(0, func(child hostfs.Entry, kind uint32) error {
 		name := base + "/" + child.Name
 		var verdict Verdict
 		if allMatter || kind == unix.S_IFLNK || r.mayMatter(name, child.Name) {
 			verdict = r.classifyFound(name, kind)
-			visit(child, name, kind, verdict)
 		}
-		if kind == unix.S_IFDIR && verdict.Class == Free && (reach == wholeTree || isDotGit(child.Name)) {
-			_ = r.surveyFolder(child, name, wholeTree, visit)
+		enter := visit(child, name, kind, verdict)
+		switch {
+		case kind != unix.S_IFDIR:
+		case enter && (reach == wholeTree || verdict.Class != Free || isDotGit(child.Name)):
+			_ = r.searchFolder(child, name, verdict, wholeTree, visit)
+		case !enter && r.AgentWork(name) != "":
+			work := r.AgentWork(name)
+			_ = hostfs.With(work, false, func(entry hostfs.Entry) error {
+				return r.searchFolder(entry, work, Verdict{}, reach, visit)
+			})
 		}
 		return nil
+	})
+}
+
+// survey visits the outermost protected paths, and git's folders.
+func (r *Rules) survey(visit func(entry hostfs.Entry, name string, kind uint32, verdict Verdict)) {
+	r.Search(func(entry hostfs.Entry, name string, kind uint32, verdict Verdict) bool {
+		isInWorktrees := path.Base(parent(name)) == "worktrees"
+		if verdict.Class != Free || kind == unix.S_IFLNK || isInWorktrees || r.mayMatter(name, entry.Name) {
+			visit(entry, name, kind, verdict)
+		}
+		return verdict.Class == Free
 	})
 }
 
@@ -150,4 +201,13 @@ func (r *Rules) surveyFolder(dir hostfs.Entry, base string, reach depth, visit v
 func (r *Rules) mayMatter(name, base string) bool {
 	return len(r.patterns) > 0 || isDotGit(base) || gitFile(base).Class != Free || paths.ProtectionOf(name) != "" ||
 		r.denied[name] != "" || r.listed[name] != ""
+}
+
+// classifyFound is Classify for a walk, which must enter a protected folder with an unprotected path in it.
+func (r *Rules) classifyFound(name string, kind uint32) Verdict {
+	verdict := r.Classify(name, kind)
+	if kind == unix.S_IFDIR && verdict.Class != Denied && r.leadsToUnprotected(name) {
+		return Verdict{}
+	}
+	return verdict
 }

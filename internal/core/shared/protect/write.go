@@ -12,7 +12,7 @@ type Write struct {
 	Path string
 	// Links are the symbolic links that were followed on the way to Path.
 	Links []string
-	// Kind is the S_IF value of the new file, for Create, Install, Carry and Found.
+	// Kind is the S_IF value of the new file, for Create, Install and Carry.
 	Kind uint32
 	// Was is what is at Path now. Its Mode is zero if nothing is.
 	Was hostfs.Info
@@ -26,17 +26,9 @@ type Write struct {
 	Content func(limit int64) ([]byte, error)
 	// From is the old path, for MoveFolder and Carry.
 	From string
-	// Replaced is set for Found if another file was at Path when the run began.
-	Replaced *Replaced
 	// Witness knows the run that writes. Without one, no exception holds that needs such knowledge:
 	// git's own files are refused whatever their content, and no repository may be started.
 	Witness Witness
-}
-
-// Replaced describes a file whose read-only mount fell off during a run.
-type Replaced struct {
-	// Config is its content, if it was a git config.
-	Config []byte
 }
 
 // Act is the kind of change that a Write makes.
@@ -64,8 +56,6 @@ const (
 	MoveFolder
 	// Carry is asked next for each path beneath a folder that is renamed, parents first.
 	Carry
-	// Found is the sweep's question: may a path stay that a run without the guard has made?
-	Found
 )
 
 // Witness answers what only the mechanism that watches a run can know. Decide asks it only about protected paths.
@@ -141,10 +131,6 @@ func (d *Decision) Err() error {
 type Violation struct {
 	Path string
 	Verdict
-	// IsReplaced is set by the sweep if another file was at Path when the run began.
-	IsReplaced bool
-	// Old is the content of that file, if it was a git config.
-	Old []byte
 }
 
 func (v *Violation) Error() string { return v.Path + ": " + v.Reason }

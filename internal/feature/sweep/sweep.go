@@ -1,0 +1,141 @@
+// Package sweep gives protected paths their outcomes after a run that had no guard.
+//
+// While the run lasts, mounts shield the protected paths that existed (layout.Sweep). The rest can change, so:
+//
+//   - baseline.go notes the files before the run, and store.go keeps that safe from a crash.
+//   - scan.go finds what differs afterwards, on the host and in the private copies.
+//   - judge.go puts the old files back, and then lands, holds or refuses each change as a new write.
+//
+// The sweep cannot tell the command's writes on the host from the user's, so it deletes none: what may neither land nor
+// be held goes to the run's quarantine. Each step can be taken again after a crash.
+package sweep
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/origin"
+	"github.com/cordon/cordon/internal/core/shared/protect"
+	"github.com/cordon/cordon/internal/feature/landing"
+)
+
+// Sweeper implements supervisor.Sweeper.
+type Sweeper struct{}
+
+// sweep is the work for one run.
+type sweep struct {
+	run journal.Run
+	// dir has the baseline and the private copies. It is "" if nothing can be stored.
+	dir string
+	*baseline
+	// rules watch the repositories, and judge all but the files that make a new one.
+	rules  *protect.Rules
+	report landing.Report
+	// isUnfinished is set if something could not be done, so that the next run tries again.
+	isUnfinished bool
+}
+
+// Begin implements supervisor.Sweeper.
+func (Sweeper) Begin(plan *layout.Plan, run journal.Run) (finish func(func(*link.Message)), err error) {
+	s := &sweep{run: run, rules: protect.New(plan.Sweep.Rules, run.RecordsDir)}
+	if run.RecordsDir != "" {
+		s.dir = plan.Sweep.Dir
+	}
+	if err := s.begin(plan); err != nil {
+		s.rules.Finish(origin.NoneSurvive)
+		s.clear()
+		return nil, fmt.Errorf("no write guard runs here, and the protected files cannot be noted (%w); "+
+			"make room in the state directory, as `cordon clean` does", err)
+	}
+	return func(report func(*link.Message)) { s.finish(plan.Timeout, report) }, nil
+}
+
+func (s *sweep) begin(plan *layout.Plan) error {
+	if s.dir == "" && len(plan.Sweep.Copies) > 0 {
+		return fmt.Errorf("%s cannot be made", plan.Sweep.Dir)
+	}
+	if s.dir != "" {
+		unlock, err := hostfs.LockWithin(s.run.RecordsDir, plan.Timeout)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		if err := s.run.PlanSweep(s.dir); err != nil {
+			return err
+		}
+		if err := hostfs.MakeDir(s.dir, 0o700); err != nil {
+			return err
+		}
+	}
+	if err := s.takeBaseline(&plan.Sweep); err != nil {
+		return err
+	}
+	if err := s.watch(); err != nil {
+		return err
+	}
+	return s.store(baselineFile, s.baseline.lines())
+}
+
+// watch takes or joins the snapshot of each repository that was there before the run.
+func (s *sweep) watch() error {
+	for gitDir, identity := range s.gitDirs {
+		if hostfs.Identity(gitDir) != identity {
+			continue
+		}
+		if err := s.rules.Watch(gitDir); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Resume implements supervisor.Sweeper.
+func (Sweeper) Resume(killed journal.Run, patience time.Duration, report func(*link.Message)) {
+	pending, _ := killed.Pending()
+	s := &sweep{run: killed, dir: pending.SweepDir, report: report}
+	s.moveListed(pending)
+	var err error
+	if pending.Sweep {
+		s.baseline = baselineOfEarlierRelease(pending)
+	} else if s.dir != "" {
+		s.baseline, err = loadBaseline(s.dir)
+	}
+	switch {
+	case err != nil && !hostfs.IsAbsent(err): // without the file, the command never started
+		s.report.Notice("cannot judge what run " + killed.ID + " left at protected paths: " + err.Error())
+	case s.baseline == nil:
+		s.clear()
+	default:
+		s.rules = protect.New(s.planRules, killed.RecordsDir)
+		s.finish(patience, report)
+	}
+}
+
+func (s *sweep) finish(patience time.Duration, report landing.Report) {
+	s.report = report
+	if s.run.RecordsDir != "" {
+		// If a frozen run holds the lock, it is still better to go on than to leave a planted file.
+		if unlock, err := hostfs.LockWithin(s.run.RecordsDir, patience); err == nil {
+			defer unlock()
+		}
+	}
+	s.judge(s.scan())
+	s.clear()
+}
+
+// clear ends the sweep, unless some of it is left for the next run.
+func (s *sweep) clear() {
+	if s.isUnfinished || s.run.RecordsDir == "" {
+		return
+	}
+	if s.dir != "" {
+		// The baseline goes first, or a crash could leave it with copies that seem to have been emptied.
+		_ = hostfs.Own(s.dir + "/" + baselineFile).Remove()
+		_ = hostfs.Own(s.dir).RemoveAll()
+	}
+	s.run.ClearPending()
+}
