@@ -20,6 +20,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/protect"
 	"github.com/cordon/cordon/internal/test/testenv"
 	"github.com/cordon/cordon/internal/test/verdicts"
 )

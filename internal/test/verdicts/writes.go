@@ -3,12 +3,13 @@ package verdicts
 import (
 	_ "embed" // for the table
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"strconv"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/shared/held"
@@ -224,7 +225,7 @@ func (s *Site) Perform(step Step) error {
 		return os.Rename(name, s.Abs(step.Arg))
 	case Chmod:
 		mode, _ := strconv.ParseUint(step.Arg, 8, 32)
-		return os.Chmod(name, fs.FileMode(mode))
+		return unix.Chmod(name, uint32(mode))
 	case Symlink:
 		return os.Symlink(step.Arg, name)
 	case Hardlink:

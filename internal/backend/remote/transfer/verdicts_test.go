@@ -20,6 +20,7 @@ func TestVerdicts(t *testing.T) {
 		})
 		s := &site{TB: t, root: row.Root, ws: row.Workspace, mounts: mounts, rules: plan.Rules}
 		s.send()
+		row.RecordsDir = s.run.RecordsDir
 		_ = s.bringBack(s.change("{ " + row.Script + "; } 2>/dev/null || true")) // it may refuse the changes as a whole
 	})
 }

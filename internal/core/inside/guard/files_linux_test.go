@@ -19,6 +19,7 @@ const create = unix.O_WRONLY | unix.O_CREAT
 func TestTableOfVerdicts(t *testing.T) {
 	verdicts.Run(t, verdicts.Guard, func(t *testing.T, site *verdicts.Site) {
 		s := sandboxFor(t, site.Workspace, site.Rules)
+		site.RecordsDir = s.records
 		s.start("/bin/sh", "-c", site.Script)
 		s.finish()
 		s.guard.Abandon() // with no supervisor, the guard does the quarantine
