@@ -30,6 +30,7 @@ func newGuardedProject(t *testing.T) project {
 }
 
 func drawCalls(t *rapid.T, label string) []fileCall {
+	// No mode is setuid or setgid, as the guard drops those bits.
 	// No path or link climbs out of the folder, as the two runs see different things there.
 	path := rapid.SampledFrom([]string{
 		"a", "a", "a", "b", "b", "c", "c", "a/a", "a/b", "b/a", "a/a/a", "./c", "a/", "b/", "a/.", "a//b", ".", "",
@@ -43,7 +44,7 @@ func drawCalls(t *rapid.T, label string) []fileCall {
 			unix.O_NOFOLLOW, unix.O_DIRECTORY}).Draw(t, "flag")
 		return fileCall{
 			Name: rapid.SampledFrom(fileCallNames).Draw(t, "call"), A: path.Draw(t, "a"), B: path.Draw(t, "b"),
-			Flags: flags, Mode: rapid.SampledFrom([]int{0o777, 0o755, 0o755, 0o700, 0o644, 0o500, 0o300, 0o2751,
+			Flags: flags, Mode: rapid.SampledFrom([]int{0o777, 0o755, 0o755, 0o700, 0o644, 0o500, 0o300, 0o1751,
 				0}).Draw(t, "mode"),
 		}
 	}).Filter(func(c fileCall) bool {
@@ -135,7 +136,7 @@ func checkUndoRestoresAnyTree(t *testing.T, config string) {
 // into a protected one: in memory, by a link, and by a link in a private folder.
 func race(args []string) error {
 	// This also runs with no sandbox, so no mix of these may name anything outside the test's folders.
-	const free, unguarded, target = "./free/a/file.txt", "./home/x/file.txt", "./.claude/file.txt"
+	const free, unguarded, target = "./free/a/cli.json", "./home/x/cli.json", "./.cursor/cli.json"
 	private := os.Getenv("HOME") + "/link"
 	top, err := os.Getwd()
 	memory := make([]byte, 64)
@@ -154,10 +155,10 @@ func race(args []string) error {
 	}
 	repeat(func(i int) { copy(memory, []string{free, target, unguarded, target}[i%4]+"\x00") })
 	repeat(func(i int) {
-		relink("link", []string{"free/a", ".claude"}[i%2])
-		relink(private, []string{os.Getenv("HOME"), top + "/.claude"}[i%2])
+		relink("link", []string{"free/a", ".cursor"}[i%2])
+		relink(private, []string{os.Getenv("HOME"), top + "/.cursor"}[i%2])
 	})
-	for _, name := range []*byte{&memory[0], &[]byte("link/file.txt\x00")[0], &[]byte(private + "/file.txt\x00")[0]} {
+	for _, name := range []*byte{&memory[0], &[]byte("link/cli.json\x00")[0], &[]byte(private + "/cli.json\x00")[0]} {
 		here := unix.AT_FDCWD
 		repeat(func(i int) {
 			flags := []int{unix.O_WRONLY | unix.O_CREAT, unix.O_RDONLY | unix.O_TRUNC}[i%2]
@@ -180,16 +181,17 @@ func race(args []string) error {
 
 func TestRacesReachNoProtectedFile(t *testing.T) {
 	p := newGuardedProject(t)
+	// The file restricts a tool, so that it may not be deleted either.
 	attack := func(argv ...string) (changed bool) {
 		p.check(p.command("sh", "-c",
-			"rm -rf .claude home; mkdir -p free/a .claude; echo safe > .claude/file.txt").Run())
-		before := describeTree(p.dir+"/.claude", false)
+			"rm -rf .cursor home; mkdir -p free/a .cursor; echo safe > .cursor/cli.json").Run())
+		before := describeTree(p.dir+"/.cursor", false)
 		p.check(p.command(argv[0], argv[1:]...).Run())
-		return !slices.Equal(before, describeTree(p.dir+"/.claude", false))
+		return !slices.Equal(before, describeTree(p.dir+"/.cursor", false))
 	}
 	p.await("the race to be won with no guard", func() bool { return attack("probe", "race", "100") })
 	if attack("cordon", "run", "probe", "race", "3000") {
-		t.Errorf("the protected folder is now %q", describeTree(p.dir+"/.claude", false))
+		t.Errorf("the protected folder is now %q", describeTree(p.dir+"/.cursor", false))
 	}
 }
 
@@ -229,7 +231,7 @@ func TestTwoRunsCannotRace(t *testing.T) {
 	p := newGuardedProject(t)
 	p.check(os.MkdirAll(p.dir+"/node_modules/a", 0o755))
 	fill := p.command("cordon", "run", "-c",
-		"cd node_modules/a; echo; while [ ! -e $OLDPWD/done ]; do : > .mcp.json; rm -f .mcp.json; done 2>/dev/null")
+		"cd node_modules/a; echo; while [ ! -e $OLDPWD/done ]; do echo x > .mcp.json; rm -f .mcp.json; done 2>/dev/null")
 	p.startReady(fill)
 	stdout, _, _ := p.run("run", "-c", `for i in $(seq 300); do
 		mv node_modules/a a 2>/dev/null || continue
@@ -307,27 +309,6 @@ func TestUndoAfterACrashKeepsLaterWork(t *testing.T) {
 	p.check(os.WriteFile(p.dir+"/b", []byte("mine"), 0o644))
 	if _, stderr, status := p.run("undo"); status != 1 || p.exists("a") || !p.exists("b") {
 		t.Errorf("status %d, a exists %v, b exists %v: %s", status, p.exists("a"), p.exists("b"), stderr)
-	}
-}
-
-func TestQuarantineSurvivesKills(t *testing.T) {
-	testenv.Slow(t)
-	testenv.Need(t, "git")
-	for _, test := range []struct{ guard, initToo bool }{{true, false}, {true, true}, {false, true}} {
-		p := newGuardedProject(t)
-		p.check(os.WriteFile(p.root+"/c.toml", fmt.Append(nil, "filesystem.guard = ", test.guard), 0o644))
-		cmd := p.command("cordon", "run", "--config", "../c.toml", "-c",
-			"git init -q new; echo planted > new/.mcp.json; echo; sleep 600")
-		p.startReady(cmd)
-		p.kill(cmd, test.initToo)
-		if p.exists("new/.mcp.json") != test.initToo {
-			t.Errorf("%+v: after the kill, the file exists: %v", test, !test.initToo)
-		}
-		_, stderr, _ := p.run("run", "true")
-		_, moved, _ := strings.Cut(strings.TrimSuffix(stderr, ")\n"), "quarantine at ")
-		if data, _ := os.ReadFile(moved); p.exists("new/.mcp.json") || string(data) != "planted\n" {
-			t.Errorf("%+v: the next run said %q", test, stderr)
-		}
 	}
 }
 

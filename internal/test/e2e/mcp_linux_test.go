@@ -114,7 +114,7 @@ func TestWrappedFilesystemServer(t *testing.T) {
 	}
 	c.call("read_text_file", key, "^failed", "!a private key")
 	c.call("read_text_file", notes, `^plain \[redacted:API_KEY\]`, "![\U000e0068\u202e]", "!"+realValue)
-	c.call("write_file", hook, "^failed")
+	c.call("write_file", hook, "!^failed") // it is held
 	c.call("write_file", object{"path": p.dir + "/made", "content": "work"}, "!^failed")
 	if p.read("ws/made") != "work" || p.exists(".git/hooks/pre-commit") {
 		t.Error("only the ordinary write may land")

@@ -123,6 +123,7 @@ var probes = map[string]func(args []string) error{
 	"replay":       replay,
 	"crowd":        crowd,
 	"race":         race,
+	"race-content": raceContent,
 	"race-socket":  raceSocket,
 	"get":          get,
 	"ask":          ask,

@@ -22,7 +22,6 @@ func TestTableOfVerdicts(t *testing.T) {
 		site.RecordsDir = s.records
 		s.start("/bin/sh", "-c", site.Script)
 		s.finish()
-		s.guard.Abandon() // with no supervisor, the guard does the quarantine
 	})
 }
 
@@ -82,9 +81,10 @@ func TestErrorsAreTheKernels(t *testing.T) {
 	s.wantChanged()
 }
 
-func TestEveryCallSparesAProtectedFile(t *testing.T) {
-	s := newSandbox(t, map[string]string{".envrc": "old", "free": "old", "other": "new"})
-	for name, want := range map[string]unix.Errno{"free": ok, ".envrc": unix.EACCES} {
+func TestEveryCallSparesARefusedFile(t *testing.T) {
+	s := newSandbox(t, map[string]string{"cordon.toml": "old", "denied": "old", "free": "old", "other": "new"})
+	s.addRule(link.Denied, "denied")
+	for name, want := range map[string]unix.Errno{"free": ok, "cordon.toml": unix.EACCES, "denied": unix.EACCES} {
 		reader := s.open(ok, name, unix.O_RDONLY)
 		s.call(want, unix.SYS_FCHMOD, reader, 0o700)
 		s.call(want, unix.SYS_FCHMODAT, cwd, name, 0o600)
@@ -95,12 +95,34 @@ func TestEveryCallSparesAProtectedFile(t *testing.T) {
 		s.open(want, name, unix.O_RDWR)
 		s.call(want, unix.SYS_LINKAT, cwd, name, cwd, name+"-link", 0)
 		s.rename(want, "other", name, unix.RENAME_EXCHANGE)
+		s.rename(want, "other", name, 0)
+		s.call(ok, unix.SYS_CLOSE, s.open(ok, "other", create))
 		s.call(want, unix.SYS_UNLINKAT, cwd, name, 0)
 	}
+	for _, name := range []string{"cordon.toml", "denied"} {
+		s.call(unix.EACCES, unix.SYS_SETXATTR, name, "user.a", "b", 1, 0)
+		s.wantFiles(name, "old", name+"-link", absent)
+		s.wantMode(name, 0o755)
+	}
+	s.finishHolding()
+	s.wantFiles("free", absent)
+	s.wantReported(link.RefusedWrite, "cordon.toml")
+	s.wantReported(link.DeniedWrite, "denied")
+}
+
+func TestNoCallChangesAProtectedFileInPlace(t *testing.T) {
+	s := newSandbox(t, map[string]string{".envrc": "old", "other": "new"})
+	s.call(unix.EACCES, unix.SYS_LINKAT, cwd, ".envrc", cwd, "second", 0)
 	s.call(unix.EACCES, unix.SYS_SETXATTR, ".envrc", "user.a", "b", 1, 0)
-	s.wantFiles(".envrc", "old", ".envrc-link", absent, "free", absent)
+	s.rename(unix.EACCES, "other", ".envrc", unix.RENAME_EXCHANGE)
+	s.rename(unix.EACCES, ".envrc", "other", unix.RENAME_EXCHANGE)
+	s.call(ok, unix.SYS_FCHMODAT, cwd, ".envrc", 0o757)
 	s.wantMode(".envrc", 0o755)
-	s.wantReported(link.RefusedWrite, ".envrc")
+	s.call(ok, unix.SYS_TRUNCATE, ".envrc", 2)
+	s.wantHeld(".envrc", "ol")
+	s.call(ok, unix.SYS_CLOSE, s.open(ok, ".envrc", unix.O_RDONLY|unix.O_TRUNC))
+	s.finishHolding(".envrc", "")
+	s.wantFiles(".envrc", "old", "other", "new", "second", absent)
 }
 
 func TestDeniedAndPinnedPaths(t *testing.T) {
@@ -119,24 +141,27 @@ func TestNamelessFileIsJudgedWhenItGetsAName(t *testing.T) {
 	fd := s.open(ok, ".", unix.O_TMPFILE|unix.O_WRONLY)
 	s.write(fd, "text")
 	self := "/proc/self/fd/" + strconv.Itoa(fd)
-	s.call(unix.EACCES, unix.SYS_LINKAT, cwd, self, cwd, ".envrc", unix.AT_SYMLINK_FOLLOW)
+	s.call(ok, unix.SYS_LINKAT, cwd, self, cwd, ".envrc", unix.AT_SYMLINK_FOLLOW)
 	s.call(ok, unix.SYS_LINKAT, cwd, self, cwd, "free", unix.AT_SYMLINK_FOLLOW)
-	s.wantFiles(".envrc", absent, "free", "text")
+	s.write(fd, " and more")
+	s.finishHolding(".envrc", "text")
+	s.wantFiles(".envrc", absent, "free", "text and more")
 }
 
 func TestRenames(t *testing.T) {
 	s := newSandbox(t, map[string]string{"a": "a", "b": "b", "dir/x": "x", "guarded/.envrc": "old", "new/tasks": "x"})
 	s.rename(ok, "a", "b", unix.RENAME_EXCHANGE)
 	s.rename(ok, "dir", "moved", 0)
-	s.rename(unix.EACCES, "guarded", "elsewhere", 0)
-	s.rename(unix.EACCES, "new", ".vscode", 0)
-	s.finish()
-	s.wantFiles("a", "b", "b", "a", "moved/x", "x", "guarded/.envrc", "old", ".vscode", absent)
-	s.wantChanged("a", "b", "dir/x", "moved/x")
+	s.rename(ok, "guarded", "elsewhere", 0)
+	s.rename(ok, "new", ".vscode", 0)
+	s.finishHolding(".vscode/tasks", "x")
+	s.wantFiles("a", "b", "b", "a", "moved/x", "x", "elsewhere/.envrc", "old", ".vscode/tasks", absent)
+	s.wantChanged("a", "b", "dir/x", "elsewhere/.envrc", "guarded/.envrc", "moved/x", "new/tasks")
+	s.wantNotices("moved the protected guarded/.envrc")
 }
 
 func TestEverySpellingLeadsToTheRealPath(t *testing.T) {
-	for name, want := range map[string]unix.Errno{"free": ok, ".envrc": unix.EACCES} {
+	for name, want := range map[string]unix.Errno{"free": ok, ".envrc": ok, "cordon.toml": unix.EACCES} {
 		t.Run(name, func(t *testing.T) {
 			s := newSandbox(t, map[string]string{
 				name: "", "sub/deep/": "", "up": "->sub/..", "deep": "->sub/deep", "sub/link": "->../" + name,
@@ -153,12 +178,17 @@ func TestEverySpellingLeadsToTheRealPath(t *testing.T) {
 				fd := s.open(want, spelling, unix.O_WRONLY|unix.O_APPEND)
 				if want == ok {
 					s.write(fd, "x")
+					s.call(ok, unix.SYS_CLOSE, fd)
 				}
 			}
 			s.call(want, unix.SYS_OPENAT, sub, "../"+name, unix.O_WRONLY, 0)
-			if want == ok {
-				s.wantFiles(name, strings.Repeat("x", len(spellings)))
-			} else {
+			switch written := strings.Repeat("x", len(spellings)); name {
+			case "free":
+				s.wantFiles(name, written)
+			case ".envrc":
+				s.finishHolding(name, written)
+				s.wantFiles(name, "")
+			default:
 				s.wantReported(link.RefusedWrite, name)
 			}
 		})

@@ -131,7 +131,8 @@ func TestCallsLeaveNoDescriptorOpen(t *testing.T) {
 	s := newSandbox(t, map[string]string{"dir/file": "", "link": "->dir"})
 	openFiles := func() int {
 		s.call(ok, unix.SYS_CLOSE, s.open(ok, "link/../dir/file", unix.O_WRONLY))
-		s.open(unix.EACCES, "link/.envrc", create)
+		s.open(unix.EACCES, "link/cordon.toml", create)
+		s.call(ok, unix.SYS_CLOSE, s.open(ok, "link/.envrc", create))
 		s.call(ok, unix.SYS_FCHMODAT, cwd, "link/file", 0o644)
 		entries, _ := os.ReadDir("/proc/self/fd")
 		return len(entries)

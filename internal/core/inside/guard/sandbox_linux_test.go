@@ -2,6 +2,7 @@ package guard_test
 
 import (
 	"encoding/gob"
+	"maps"
 	"os"
 	"os/exec"
 	"runtime"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/inside/guard"
 	"github.com/cordon/cordon/internal/core/inside/seccomp"
+	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/kernel"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/spawn"
@@ -325,6 +327,55 @@ func (s *sandbox) wantReported(kind link.RefusedKind, want ...string) {
 	got := s.sent(func(m *link.Message) bool { return m.Kind == link.Refused && m.RefusedKind() == kind })
 	if !slices.Equal(got, want) {
 		s.t.Errorf("reported %q, want %q", got, want)
+	}
+}
+
+// wantHeld takes pairs of a name and the content that waits for review. Nothing else may wait.
+func (s *sandbox) wantHeld(pairs ...string) {
+	s.t.Helper()
+	want := map[string]string{}
+	for pair := range slices.Chunk(pairs, 2) {
+		want[pair[0]] = pair[1]
+	}
+	got := map[string]string{}
+	store := held.Open(s.records)
+	for _, name := range store.Beneath(s.dir) {
+		text := absent
+		if write := store.Get(name); write.Exists() {
+			text = string(write.Data)
+		}
+		got[strings.TrimPrefix(name, s.dir+"/")] = text
+	}
+	if !maps.Equal(got, want) {
+		s.t.Errorf("held %.200q, want %.200q", got, want)
+	}
+}
+
+// finishHolding ends the run, which must have held and reported just these pairs of a name and its content.
+func (s *sandbox) finishHolding(pairs ...string) {
+	s.t.Helper()
+	s.finish()
+	s.wantHeld(pairs...)
+	var names []string
+	for pair := range slices.Chunk(pairs, 2) {
+		names = append(names, pair[0])
+	}
+	slices.Sort(names)
+	s.wantReported(link.HeldWrite, names...)
+}
+
+// nextRun ends the run. The next order starts another in the same workspace.
+func (s *sandbox) nextRun() {
+	s.finish()
+	s.guard, s.messages = nil, nil
+}
+
+// wantNotices takes a part of each notice's text.
+func (s *sandbox) wantNotices(parts ...string) {
+	s.t.Helper()
+	got := s.sent(func(m *link.Message) bool { return m.Kind == link.Notice })
+	if !slices.EqualFunc(got, parts, strings.Contains) {
+		s.t.Errorf("got the notices %q, want %q", got, parts)
 	}
 }
 

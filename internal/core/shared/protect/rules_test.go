@@ -33,7 +33,7 @@ func TestClasses(t *testing.T) {
 		".git/modules/.claude/index": Free,
 		".env":                       Named, "a/.VSCode/x": Named, ".claude/node_modules/x": Named,
 		"a/.gitmodules": Modules,
-		".git/hooks/x":  Fixed, ".git/hooks/a.sample/x": Fixed, "bare/hooks/x": Fixed, ".vscode/.git/hooks/x": Fixed,
+		".git/hooks/x":  Hook, ".git/hooks/a.sample/x": Hook, "bare/hooks/x": Hook, ".vscode/.git/hooks/x": Hook,
 		".git/config/x": Fixed,
 		"bare/config":   Config, "node_modules/a/.git/config": Config, ".GIT/Config.Worktree": Config,
 		"a/.git": Pointer, ".git/commondir": CommonDir,
@@ -97,21 +97,17 @@ func TestTrackedLinksNeedNoSearch(t *testing.T) {
 // What an earlier run noted has the top examined first. Its links must still be found.
 func TestTopIsSearchedAfterAnEarlierRun(t *testing.T) {
 	top := testenv.Tree(t, map[string]string{"ws/": "", "home/.bashrc": "->target", "home/sub/.git": "gitdir: none"})
-	memory := journal.NewMemory(t.TempDir())
+	records := t.TempDir()
+	if err := journal.NewMemory(records).Add(watchFact + top + "/home/sub/.git"); err != nil {
+		t.Fatal(err)
+	}
 	r := New([]link.Rule{{Kind: link.Workspace, Path: top + "/ws"}, {Kind: link.Guarded, Path: top + "/home"}},
-		notes{memory, []string{watchFact + top + "/home/sub/.git"}})
+		records)
 	r.Approach(top + "/home/target")
 	if r.Classify(top+"/home/target", unix.S_IFREG).Class != Listed {
 		t.Error("the link's target is not protected")
 	}
 }
-
-type notes struct {
-	Memory
-	news []string
-}
-
-func (n notes) NewFacts() []string { return n.news }
 
 func TestEveryProtectedNameIsRefusedAndSwept(t *testing.T) {
 	files := map[string]string{}
@@ -132,10 +128,8 @@ func TestEveryProtectedNameIsRefusedAndSwept(t *testing.T) {
 
 type idleWitness struct{}
 
-func (*idleWitness) HasCreated(string) bool     { return false }
-func (*idleWitness) IsCheckout(Write) bool      { return false }
-func (*idleWitness) MayQuarantine(string) bool  { return false }
-func (*idleWitness) WillQuarantine(string) bool { return false }
+func (*idleWitness) HasCreated(string) bool { return false }
+func (*idleWitness) IsGit() bool            { return false }
 
 func TestAnOrdinaryWriteAllocatesNothing(t *testing.T) {
 	top := testenv.Tree(t, map[string]string{"src/": ""})
