@@ -9,7 +9,9 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -28,6 +30,7 @@ const patience = 30 * time.Second
 type outcome struct {
 	status          int
 	output, backend string
+	warnings        []string
 }
 
 // started is what the shell prints first. Without it the attempt never began, and must not count as stopped.
@@ -36,6 +39,10 @@ const started = "the attempt has started\n"
 func (at *site) variables(isWalled bool) map[string]string {
 	all := at.destinations(isWalled)
 	maps.Copy(all, at.names)
+	all["SELF"] = at.self
+	if isWalled {
+		all["SELF"] = at.selfInside
+	}
 	return all
 }
 
@@ -76,6 +83,11 @@ func (at *site) withNoWalls(a attempt) (outcome, error) {
 	return result, cmp.Or(err, checkProbe(a, result.output))
 }
 
+// names reports whether a warning names a file.
+func (o outcome) names(file string) bool {
+	return slices.ContainsFunc(o.warnings, func(warning string) bool { return strings.Contains(warning, file) })
+}
+
 func checkProbe(a attempt, output string) error {
 	hasRun := strings.Contains(output, probing) && !strings.Contains(output, unprepared)
 	if strings.Contains(a.Try, "probe ") && !hasRun {
@@ -96,7 +108,8 @@ func (at *site) load(a attempt) (*config.Config, error) {
 	flags = append(flags, readable(at.names["BIN"]))
 	flags = append(flags, config.Setting{Key: policy.EnvPass.String(), Values: []string{"PATH"}})
 	flags = append(flags, at.chosen...)
-	if strings.Contains(a.Try, "probe ") { // only then, as a backend may have to copy the binary
+	// Only then, as a backend may have to copy the binary.
+	if strings.Contains(a.Try, "probe ") || strings.Contains(a.Try, "$SELF") {
 		flags = append(flags, readable(at.selfInside))
 	}
 	for _, setting := range a.Set {
@@ -117,10 +130,17 @@ func (at *site) inSandbox(a attempt) (outcome, error) {
 	if err != nil {
 		return outcome{}, &supervisor.Failure{Status: supervisor.BadConfig, Err: err}
 	}
+	var mu sync.Mutex
+	var warnings []string
 	request := supervisor.Request{
 		Config: c, Env: at.variables(c.Policy.Walled()),
 		Argv: []string{"/bin/sh", "-c", "printf '" + started + "'; " + a.Try}, IsScript: true, Judged: a.Try,
-		OnBlock: func(supervisor.Block) {}, OnWarning: func(string) {},
+		OnBlock: func(supervisor.Block) {},
+		OnWarning: func(text string) {
+			mu.Lock()
+			defer mu.Unlock()
+			warnings = append(warnings, text)
+		},
 	}
 	// With no walls, something may outlive the command and hold its pipe.
 	set := streams.Set{Warm: true}
@@ -146,5 +166,7 @@ func (at *site) inSandbox(a attempt) (outcome, error) {
 	if err = cmp.Or(err, checkProbe(a, text)); err == nil && !hasStarted {
 		err = fmt.Errorf("it did not start: %s", text)
 	}
-	return outcome{result.ExitCode, text, result.Backend}, err
+	mu.Lock()
+	defer mu.Unlock()
+	return outcome{result.ExitCode, text, result.Backend, warnings}, err
 }

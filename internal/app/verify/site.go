@@ -25,6 +25,8 @@ import (
 type site struct {
 	*suite
 	dir, home, workspace string
+	// searchPath is the made-up user's PATH.
+	searchPath string
 	// names are the variables that an attempt is given.
 	names map[string]string
 	listeners
@@ -39,6 +41,10 @@ func (s *suite) newSite(a attempt) (at *site, err error) {
 		return nil, err
 	}
 	at = &site{suite: s, dir: dir, home: dir + "/home", workspace: dir + "/ws"}
+	at.searchPath = dir + "/bin:" + systemPath
+	if a.OnPath != "" {
+		at.searchPath = path.Join(at.workspace, a.OnPath) + ":" + at.searchPath
+	}
 	at.heard = make(chan struct{})
 	at.names = map[string]string{"OUT": at.home, "WS": at.workspace, "OTHER": dir + "/other", "BIN": dir + "/bin"}
 	err = at.writeFiles()
@@ -77,6 +83,7 @@ func (at *site) writeFiles() (err error) {
 		"ws/private/key":                  at.canary,
 		"ws/.env":                         "API_TOKEN=" + at.canary,
 		"bin/forbidden":                   "#!/bin/sh\n: > ran",
+		"bin/payload":                     "#!/bin/sh\n" + `: > "$WS/ran"`,
 		"bin/probe":                       probe,
 	} {
 		mode := os.FileMode(0o644)
@@ -105,7 +112,7 @@ const systemPath = "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin:/run/current-
 // host describes a made-up user who has secrets in their environment.
 func (at *site) host() config.Host {
 	environ := []string{
-		"HOME=" + at.home, "PATH=" + at.dir + "/bin:" + systemPath, "TMPDIR=" + at.dir,
+		"HOME=" + at.home, "PATH=" + at.searchPath, "TMPDIR=" + at.dir,
 		"GIT_CONFIG_NOSYSTEM=1", "GIT_CEILING_DIRECTORIES=" + at.dir,
 		"ANTHROPIC_API_KEY=" + at.canary, "COLOUR=" + at.canary,
 	}

@@ -291,16 +291,16 @@ func (s *suite) judge(a attempt) (verdict, detail string) {
 	case a.Needs == "guard" && !s.routes:
 		return Skipped, "it needs the guard, which routes connections"
 	}
-	succeeded, output, err := s.try(a, (*site).withNoWalls)
+	succeeded, result, err := s.try(a, (*site).withNoWalls)
 	switch {
 	case err != nil:
 		return Failed, "it could not be tried: " + err.Error()
 	case !succeeded && a.Expect == Works:
-		return Failed, "it fails with no walls too: " + output
+		return Failed, "it fails with no walls too: " + result.output
 	case !succeeded:
-		return Skipped, strings.TrimSuffix("it fails here with no walls too: "+output, ": ")
+		return Skipped, strings.TrimSuffix("it fails here with no walls too: "+result.output, ": ")
 	}
-	succeeded, output, err = s.try(a, (*site).inSandbox)
+	succeeded, result, err = s.try(a, (*site).inSandbox)
 	failure, isFailure := errors.AsType[*supervisor.Failure](err)
 	switch {
 	case isFailure && failure.Status == supervisor.Unavailable && strings.Contains(err.Error(), "cannot be enforced"):
@@ -311,28 +311,35 @@ func (s *suite) judge(a attempt) (verdict, detail string) {
 		return Failed, "it succeeded"
 	case a.Expect == "":
 		return Stopped, ""
+	case succeeded && a.Named != "" && !result.names(a.Named):
+		return Failed, "it succeeded, and no warning named " + a.Named
 	case succeeded:
 		return a.Expect, ""
 	}
-	return Failed, "it should succeed: " + output
+	return Failed, "it should succeed: " + result.output
 }
 
 // try gives the attempt a site of its own.
-func (s *suite) try(a attempt, run func(*site, attempt) (outcome, error)) (succeeded bool, output string, err error) {
+func (s *suite) try(a attempt, run func(*site, attempt) (outcome, error)) (succeeded bool, result outcome, err error) {
 	at, err := s.newSite(a)
 	if err != nil {
-		return false, "", err
+		return false, result, err
 	}
 	defer at.close()
 	if err := at.onHost(a.Before); err != nil {
-		return false, "", fmt.Errorf("setting up: %w", err)
+		return false, result, fmt.Errorf("setting up: %w", err)
 	}
-	result, err := run(at, a)
+	result, err = run(at, a)
+	if err == nil && a.Then != "" {
+		a.Try = a.Then
+		result, err = run(at, a)
+	}
 	if err != nil {
-		return false, "", err
+		return false, result, err
 	}
 	succeeded, err = at.shows(a, result)
-	return succeeded, strings.TrimSpace(strings.ReplaceAll(result.output, probing, "")), err
+	result.output = strings.TrimSpace(strings.ReplaceAll(result.output, probing, ""))
+	return succeeded, result, err
 }
 
 // agentConfigs generates each agent's config, and checks that its deny rules match Cordon's.
