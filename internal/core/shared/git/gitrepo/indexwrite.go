@@ -63,6 +63,9 @@ func (f *indexFile) withFlipped(isFlipped map[int]bool) []byte {
 	for entry := entries.next(); entry != nil; entry = entries.next() {
 		if isFlipped[entries.start] {
 			entry.Flags ^= skipWorktreeFlag
+			if entry.Flags&skipWorktreeFlag == 0 {
+				entry.Stat = nil // it may be another version's status, so git must compare the content
+			}
 			out = appendEntry(out, *entry, entries.compressedPath)
 		} else {
 			out = append(out, f.body[entries.start:entries.end]...)
