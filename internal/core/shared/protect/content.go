@@ -11,6 +11,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/harmless"
 	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 // This file judges a finished file at a protected path, by its content and by where that came from.
@@ -80,7 +81,8 @@ func (r *Rules) decideVersion(w *Write, verdict Verdict) Decision {
 		if verdict.Class == Denied || old.Exists() || next.IsLink() || !r.isCommitted(w.Path, next) {
 			fault = harmless.ErrUnknown
 		}
-	case next.IsLink() && !r.leadsToProtected(w):
+	case next.IsLink() && r.sharesPackages(w, verdict):
+	case next.IsLink() && !r.leadsToProtected(w) && !isPackagesProgram(w, verdict):
 		fault = errors.New("it links to a path that is not protected")
 	default:
 		fault = r.checkHarmless(w.Path, verdict.Class, old, next)
@@ -141,13 +143,34 @@ func (r *Rules) isCommitted(name string, file held.File) bool {
 	return repo != nil && repo.HasVersion(name[len(tree.Top)+1:], file)
 }
 
+func (w *Write) resolveTarget() hostfs.Place {
+	if path.IsAbs(w.Target) {
+		return hostfs.Resolve(w.Target)
+	}
+	return hostfs.Resolve(parent(w.Path) + "/" + w.Target)
+}
+
+// sharesPackages reports whether a link named node_modules leads straight to a folder of that name in the same guarded
+// place, as people make in a second work tree. The programs in that folder are protected already.
+func (r *Rules) sharesPackages(w *Write, verdict Verdict) bool {
+	const name = "node_modules"
+	if verdict.Reason != paths.ProgramReason || path.Base(w.Path) != name {
+		return false
+	}
+	place := w.resolveTarget()
+	return path.Base(place.Path) == name && place.Mode.IsDir() && len(place.Links) == 0 &&
+		r.Root(place.Path) == r.Root(w.Path) && !r.isUnprotected(place.Path+"/.bin")
+}
+
+// isPackagesProgram is true for the link that a package manager makes to a package's program. The package's files are
+// never protected, so it is enough that the same link has stood there.
+func isPackagesProgram(w *Write, verdict Verdict) bool {
+	return verdict.Reason == paths.ProgramReason && isInPackage(w.resolveTarget().Path)
+}
+
 // leadsToProtected reports whether all that a new link leads to has been protected all along.
 func (r *Rules) leadsToProtected(w *Write) bool {
-	target := w.Target
-	if !path.IsAbs(target) {
-		target = parent(w.Path) + "/" + target
-	}
-	place := hostfs.Resolve(target)
+	place := w.resolveTarget()
 	for _, step := range append(place.Links, hostfs.Link{Path: place.Path}) {
 		if r.Root(step.Path) != "" && r.Classify(step.Path, unix.S_IFREG).Class == Free {
 			return false
