@@ -8,6 +8,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/inside/landlock"
 	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
+	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
@@ -23,11 +24,14 @@ func Ruleset(mounts []link.Mount, records string) (fd int, err error) {
 			err = errors.Join(err, allowPath(ruleset, m.Path, landlock.Read|landlock.RightsFor(m.Flags)))
 		}
 	}
+	origins := journal.OriginsDir(records)
+	journal.MakeFolder(origins) // a rule needs a folder that exists
 	for name, rights := range map[string]landlock.Rights{
 		"/proc":          landlock.Read | landlock.WriteFile,
 		"/proc/self/exe": landlock.Read,
 		"/dev/pts":       landlock.Read | landlock.WriteDevice,
 		"/dev/ptmx":      landlock.Read | landlock.WriteDevice,
+		origins:          landlock.Read | landlock.WriteTree,
 		records:          landlock.Read | landlock.WriteTree,
 	} {
 		if place, openErr := unix.Open(name, unix.O_PATH|unix.O_CLOEXEC, 0); openErr == nil {

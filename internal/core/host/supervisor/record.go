@@ -7,6 +7,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
@@ -50,6 +51,7 @@ func (s *Sandbox) openRecordsDir() {
 	if hostfs.Lstat(s.recordsDir).Mode == 0 {
 		_ = hostfs.MakeDir(s.recordsDir, 0o700) // beginRecord meets the same error
 	}
+	held.RemoveLeftStandIns(s.recordsDir)
 	journal.EachAbandoned(s.recordsDir, s.recoverKilled)
 }
 

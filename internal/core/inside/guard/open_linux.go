@@ -46,6 +46,7 @@ func (f *files) open(arg pathArg, flags int, modeArg, limits uint64) error {
 		return err
 	}
 	flags &= knownFlags
+	f.standIns.beforeCreating(name)
 	mode := uint32(modeArg) & 0o7777
 	if f.view != nil {
 		return f.view.Open(arg.dirfd, name, flags, mode)

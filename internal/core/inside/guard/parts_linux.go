@@ -72,7 +72,7 @@ func (p *parts) connect(o *Options, betweenCalls, timerWork func(func())) {
 	p.changes = changeLog{areas: &p.areas}
 	p.writer = writer{undo: p.undo, lock: &p.lock, areas: &p.areas, reporter: &p.reporter, changes: &p.changes}
 	p.judge = judge{areas: &p.areas, writer: &p.writer, witness: witness{changeLog: &p.changes, caller: caller}}
-	p.standIns = standIns{areas: &p.areas, writer: &p.writer}
+	p.standIns = standIns{areas: &p.areas, writer: &p.writer, betweenCalls: timerWork}
 	p.versions = versions{
 		commands: &p.commands, areas: &p.areas, reporter: &p.reporter, changes: &p.changes,
 		writer: &p.writer, judge: &p.judge, standIns: &p.standIns, run: run.ID,

@@ -276,9 +276,20 @@ func (m *move) carryHeld() error {
 	}
 	err := store.Move(m.from.Path, m.to.Path)
 	for _, name := range names {
-		m.versions.noteWaiting(m.to.Path + name[len(m.from.Path):])
+		m.judgeMovedHeld(m.to.Path + name[len(m.from.Path):])
 	}
 	return err
+}
+
+// judgeMovedHeld lets a held file land if it has moved to a path that is not protected.
+func (m *move) judgeMovedHeld(name string) {
+	m.versions.noteWaiting(name)
+	m.staging.report(m.writer.at(name, func(p *Place) (err error) {
+		if waiting := m.versions.heldAt(p); waiting != nil && !m.judge.needsContent(p, waiting.Mode&unix.S_IFMT) {
+			_, err = m.versions.publish(p, content{File: waiting.File})
+		}
+		return err
+	}))
 }
 
 // saveContents saves all that is in the folder, and what is at each of the new names.

@@ -3,24 +3,35 @@ package guard
 import (
 	"math/rand/v2"
 	"os"
+	"path"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/core/inside/guard/notify"
 	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
-// standIns shows the command a new protected file that has not landed, for a program that looks at it with a call that
-// the guard does not see. A stand-in is a symbolic link that leads to the content only in the sandbox, and nowhere on
-// the host. Without mounts no such link can be made, so it is an empty file. It goes when the command ends.
+// standIns shows the command a new protected file that has not landed, for programs that look at what they have written
+// with calls that the guard does not see, as chmod and mv do. A stand-in is a symbolic link that leads to the content
+// only in the sandbox, and nowhere on the host. Without mounts no such link can be made, so it is an empty file.
+//
+// Git must never add one. So a stand-in in a work tree goes as soon as git locks an index, and else after a few
+// seconds, since the guard does not see git on the host.
 type standIns struct {
 	areas  *areas
 	writer *writer
+	// betweenCalls runs a timer's work.
+	betweenCalls func(func())
 
 	byPath map[string]standIn
+	list   *held.StandInList // nil while there are none
+	timer  *time.Timer
 }
 
 type standIn struct {
@@ -28,7 +39,13 @@ type standIn struct {
 	inode inode
 	// shown is the name that the link leads to, or "".
 	shown string
+	// isHook is set for one in a git directory, which stays until the command ends.
+	isHook  bool
+	expires time.Time
 }
+
+// standInLife is long enough for a tool to finish with a file that it has written.
+const standInLife = 5 * time.Second
 
 const (
 	sharedMemory = "/dev/shm"
@@ -65,12 +82,42 @@ func (s *standIns) showCopy(p *Place, file held.File) {
 
 // add ignores errors, as the command then only finds the file absent.
 func (s *standIns) add(p *Place, shown string, create func() error) {
-	if s.writer.perform(p, Write, create) != nil {
+	if s.list == nil {
+		s.list, _ = held.OpenStandIns(s.areas.recordsDir)
+	}
+	if s.list == nil || s.writer.perform(p, Write, create) != nil {
 		_ = unix.Unlink(shown)
 		return
 	}
+	_ = s.list.Add(p.Path)
 	info, _ := p.Stat()
-	s.byPath = withKey(s.byPath, p.Path, standIn{inodeOf(info), shown})
+	s.byPath = withKey(s.byPath, p.Path, standIn{
+		inode: inodeOf(info), shown: shown, expires: time.Now().Add(standInLife),
+		isHook: s.areas.rules.Classify(p.Path, unix.S_IFREG).Class == protect.Hook,
+	})
+	if s.timer == nil {
+		s.armTimer()
+	}
+}
+
+func (s *standIns) armTimer() {
+	notify.AddProcessor()
+	s.timer = time.AfterFunc(standInLife/5, func() {
+		s.betweenCalls(func() {
+			s.removeWhere(func(_ string, known standIn) bool { return !known.isHook && time.Now().After(known.expires) })
+			s.timer = nil
+			if len(s.byPath) > 0 {
+				s.armTimer()
+			}
+		})
+	})
+}
+
+// beforeCreating takes the name of a file that the command is about to make.
+func (s *standIns) beforeCreating(name string) {
+	if len(s.byPath) > 0 && strings.HasSuffix(name, ".lock") && strings.Contains(path.Base(name), "index") {
+		s.removeWhere(func(_ string, known standIn) bool { return !known.isHook })
+	}
 }
 
 // hide makes a place that has a stand-in look empty.
@@ -105,11 +152,19 @@ func (s *standIns) remove(name string) {
 	s.forget(name)
 }
 
-// removeBeneath precedes the rename of a folder. With "/", it follows a command's end.
-func (s *standIns) removeBeneath(dir string) {
-	for name := range s.byPath {
-		if within(name, []string{dir}) {
+func (s *standIns) removeWhere(isDue func(name string, known standIn) bool) {
+	for name, known := range s.byPath {
+		if isDue(name, known) {
 			s.remove(name)
 		}
 	}
+	if len(s.byPath) == 0 && s.list != nil {
+		s.list.Close()
+		s.list = nil
+	}
+}
+
+// removeBeneath precedes the rename of a folder. With "/", it follows a command's end.
+func (s *standIns) removeBeneath(dir string) {
+	s.removeWhere(func(name string, _ standIn) bool { return within(name, []string{dir}) })
 }

@@ -68,8 +68,15 @@ func (v *versions) seen(p *Place) (content, error) {
 		file, err := held.ReadFile(p.Entry)
 		return content{File: file}, err
 	}
-	data, err := p.Read(protect.Index.MaxSize())
+	data, err := readContent(p)
 	return content{held.File{Mode: p.Info.Mode, Data: data}, p.Info.Modified}, err
+}
+
+func readContent(p *Place) ([]byte, error) {
+	if p.Name != "" || p.Info.Kind() != unix.S_IFREG {
+		return p.Read(protect.Index.MaxSize())
+	}
+	return hostfs.ReadFile(DescriptorPath(p.Dir), protect.Index.MaxSize()) // the caller named it by a descriptor
 }
 
 // heldAt returns the file that is held for a place, or nil. A git config is always changed from what the host has.
@@ -148,8 +155,8 @@ func (v *versions) holdInstall(p *Place, d *protect.Decision) error {
 			return err
 		}
 	}
-	// A hook installer looks at the hook that it has written, and git at a link that it has checked out.
-	isLookedAt := d.Class == protect.Hook || (d.Held.IsLink() && d.Held.Checkout.Top != "")
+	// Git looks only at a link that it has checked out.
+	isLookedAt := d.Held.Checkout.Top == "" || d.Held.IsLink()
 	v.standIns.remove(p.Path)
 	if err := v.hold(d); err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/origin"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 // This file has package origin watch each repository that a run writes to, and claim what the run added to it.
@@ -82,6 +83,7 @@ func (r *Rules) makeRoomToWatch() {
 func (r *Rules) forgetRepo(dir string) {
 	if repo := r.reposByDir[dir]; repo != nil {
 		repo.Abandon()
+		maps.DeleteFunc(r.claimed, func(_, gitDir string) bool { return paths.Within(gitDir, dir) })
 		delete(r.reposByDir, dir)
 		maps.DeleteFunc(r.repos, func(_ string, known *origin.Repo) bool { return known == repo })
 	}
@@ -118,7 +120,7 @@ func (r *Rules) claimIndex(name string, old, index []byte) error {
 		return fmt.Errorf(format, r.spell(lost))
 	}
 	claims, err := repo.ClaimIndex(r.workTreeOf(gitDir), gitDir, old, index)
-	r.noteClaims(claims)
+	r.noteClaims(claims, gitDir)
 	return err
 }
 
@@ -133,14 +135,14 @@ func (r *Rules) checkSharedIndex(name string, data []byte) error {
 }
 
 // noteClaims keeps the versions that are worth a warning: those that would be held if they were written.
-func (r *Rules) noteClaims(claims origin.Claims) {
+func (r *Rules) noteClaims(claims origin.Claims, gitDir string) {
 	if r.isCopy {
 		return // the host claims them
 	}
 	r.isClaimPartial = r.isClaimPartial || claims.IsPartial
 	for _, version := range claims.Versions {
 		if !version.IsRead || !r.isHarmlessNow(version.Path, version.File) {
-			r.claimed[version.Path] = true
+			r.claimed[version.Path] = gitDir
 		}
 	}
 }
@@ -151,7 +153,7 @@ func (r *Rules) claimCommits(survivors origin.Survivors) {
 		r.claimError = cmp.Or(r.claimError, err)
 		// A clone brings a whole history, and its checkout has named what matters.
 		if !r.IsMade(repo.Dir()) {
-			r.noteClaims(claims)
+			r.noteClaims(claims, repo.Dir())
 		}
 	}
 	r.watched = nil
@@ -163,7 +165,9 @@ func (r *Rules) Finish(survivors origin.Survivors) (warnings []string) {
 	r.claimCommits(survivors)
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(r.claimed)) {
-		if w := r.held.Get(name); w == nil || w.Checkout.Top == "" { // else its own block line says so
+		w := r.held.Get(name)
+		isToldOf := w != nil && w.Checkout.Top != "" // by its own block line
+		if !isToldOf {
 			names = append(names, name)
 		}
 	}

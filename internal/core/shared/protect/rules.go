@@ -18,7 +18,8 @@ type Rules struct {
 	homes                 map[string]string // by the user name that follows ~
 	roots                 []string          // the guarded places
 	denied                map[string]string // to the hint
-	patterns              []link.Rule       // denied or protected by a glob
+	hidden                map[string]bool
+	patterns              []link.Rule // denied or protected by a glob
 	unprotected           []link.Rule
 	isCopy                bool // see inCopy
 
@@ -39,7 +40,7 @@ type Rules struct {
 	reposByDir     map[string]*origin.Repo // by common directory
 	topsByGitDir   map[string]string
 	watched        []*origin.Repo
-	claimed        map[string]bool // the paths to warn of
+	claimed        map[string]string // the paths to warn of, each with its git directory
 	isClaimPartial bool
 	claimError     error
 
@@ -59,6 +60,7 @@ func New(rules []link.Rule, recordsDir string) *Rules {
 	r := &Rules{
 		homes:        map[string]string{},
 		denied:       map[string]string{},
+		hidden:       map[string]bool{},
 		listed:       map[string]string{},
 		noLinks:      map[string]string{},
 		linksOnPath:  map[string]Verdict{},
@@ -67,7 +69,7 @@ func New(rules []link.Rule, recordsDir string) *Rules {
 		repos:        map[string]*origin.Repo{},
 		reposByDir:   map[string]*origin.Repo{},
 		topsByGitDir: map[string]string{},
-		claimed:      map[string]bool{},
+		claimed:      map[string]string{},
 		memory:       journal.NewMemory(recordsDir),
 		ledger:       origin.NewLedger(recordsDir),
 		held:         held.Open(recordsDir),
