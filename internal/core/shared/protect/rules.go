@@ -87,7 +87,10 @@ func New(rules []link.Rule, recordsDir string) *Rules {
 			r.roots = append(r.roots, rule.Path)
 		case link.Unprotected:
 			r.unprotected = append(r.unprotected, rule)
-		case link.Readable, link.Hidden, link.Scratch:
+		case link.Hidden:
+			r.hidden[rule.Path] = true
+			r.git.addPlace(rule)
+		case link.Readable, link.Scratch:
 			r.git.addPlace(rule)
 		case link.Copied:
 			r.isCopy = true
