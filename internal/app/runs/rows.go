@@ -100,8 +100,7 @@ func Details(r runlog.Summary) (rows [][]string) {
 	if !r.Ended.IsZero() {
 		row("took", r.Ended.Sub(r.Started).Round(time.Millisecond).String())
 	}
-	isCordonsOwn := len(r.Undoes) > 0 || isReview(r)
-	if !r.Ended.IsZero() && !isCordonsOwn {
+	if !r.Ended.IsZero() && len(r.Undoes) == 0 && !isReview(r) {
 		row("backend", cmp.Or(r.Backend, "none, as the command did not start"))
 	}
 	row("status", status(r))
@@ -142,9 +141,11 @@ func Details(r runlog.Summary) (rows [][]string) {
 	return rows
 }
 
-// isReview reports whether a run is the record of a `cordon review`, which has no backend.
+// isReview reports whether a run is the record of a `cordon review`, which has no backend. Neither has a command that
+// did not start, but its status is higher.
 func isReview(r runlog.Summary) bool {
-	return r.Backend == "" && len(r.Command) > 1 && r.Command[0] == "cordon" && r.Command[1] == "review"
+	hasRun := r.ExitCode != nil && *r.ExitCode <= 1
+	return hasRun && r.Backend == "" && len(r.Command) > 1 && r.Command[0] == "cordon" && r.Command[1] == "review"
 }
 
 // sumByHost sums the connections that differ only in their time and size.

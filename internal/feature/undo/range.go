@@ -45,7 +45,8 @@ func mayHaveChanged(run journal.Run) bool {
 // IsRestorable reports whether the set has a change whose earlier state was saved.
 func (set *Set) IsRestorable() bool {
 	unsaved := set.unsavedFolders()
-	return len(set.Refs())+len(set.held)+len(set.released) > 0 || slices.ContainsFunc(set.names, func(name string) bool {
+	hasHeld := len(set.held)+len(set.released) > 0
+	return hasHeld || len(set.Refs()) > 0 || slices.ContainsFunc(set.names, func(name string) bool {
 		if slices.Contains(unsaved, name) {
 			return set.isNewFolder(name)
 		}
