@@ -52,7 +52,7 @@ func TestSandboxKeepsCommandsApart(t *testing.T) {
 			if string(output) != fmt.Sprint("for ", i) || cordon.ExitCode(err) != i+1 || !cmd.Report.Sandboxed {
 				t.Errorf("command %d: %q, %v", i, output, err)
 			}
-			if !strings.Contains(fmt.Sprint(cmd.Report.Blocked), fmt.Sprintf("sub/%d/.envrc", i+1)) ||
+			if !strings.Contains(fmt.Sprint(cmd.Report.Held), fmt.Sprintf("sub/%d/.envrc", i+1)) ||
 				!slices.Contains(cmd.Report.Changed, fmt.Sprint("made", i+1)) {
 				t.Errorf("command %d: %+v", i, cmd.Report)
 			}

@@ -66,8 +66,8 @@ func TestExec(t *testing.T) {
 		script("git push"): {
 			`"exit_code":126`, `"category":"command"`,
 		},
-		script("echo x > .git/hooks/pre-commit", `"stream": true`): {
-			`"type":"block".*pre-commit`, `"type":"exit"`,
+		script("echo x > cordon.toml", `"stream": true`): {
+			`"type":"block".*cordon.toml`, `"type":"exit"`,
 		},
 		script("sleep 600", `"timeout_seconds": 0.1`): {
 			`"exit_code":124`, `"stopped":"timeout"`,
@@ -201,9 +201,15 @@ func TestRunsDiffAndUndo(t *testing.T) {
 	c.call("GET "+run, "", 200, `"undone":true`)
 	c.call("POST "+run+"/undo", "", 409, "has been undone")
 
-	live := c.open("POST "+box+"/exec", script("touch .git/hooks/x; sleep 600", `"stream": true`))
+	held := "/v1/runs/" + c.field(c.run(box, "echo x > .envrc", `"held":\[\{"path":".envrc"`), "run")
+	c.call("GET "+held, "", 200, `"held_count":1`)
+	c.call("GET "+held+"/diff", "", 200, "held, and not written: .envrc", `"restorable":true`)
+	c.call("POST "+held+"/undo", "", 200, `"dropped":\[".envrc"\]`)
+
+	live := c.open("POST "+box+"/exec", script("touch cordon.toml; sleep 600", `"stream": true`))
 	live.until(`"type":"block"`)
-	c.admin().call("GET /v1/runs?running=true", "", 200, `sleep 600"[^}]*"status":"running"[^}]*hooks/x`, "!touch made")
+	c.admin().call("GET /v1/runs?running=true", "", 200, `sleep 600"[^}]*"status":"running"[^}]*cordon.toml`,
+		"!touch made")
 }
 
 func TestASlowReaderStallsNothing(t *testing.T) {

@@ -104,7 +104,8 @@ func (r *Review) checkUnchanged(item *Item) error {
 
 func (item *Item) checkHost() error {
 	now, err := item.readHost()
-	if err == nil && !now.Equal(item.Host) && !(item.isFolder() && now.Mode == item.Mode) {
+	isMadeSince := item.isFolder() && now.Mode == item.Mode
+	if err == nil && !now.Equal(item.Host) && !isMadeSince {
 		return errHostChanged
 	}
 	return err
