@@ -50,6 +50,8 @@ func (g *Guard) SetLeader(id int64, pid int) {
 func (g *Guard) End(id int64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.commands.ending = g.commands.records[id]
+	defer func() { g.commands.ending = "" }()
 	g.commands.end(id)
 	if g.emulator != nil {
 		g.emulator.EndCommand(id)
@@ -82,6 +84,8 @@ type warmCommands struct {
 	outputs  map[int64][]inode
 	records  map[int64]string
 	byLeader map[int]int64
+	// ending is the record of the command that has just ended, while its last files are finished.
+	ending string
 }
 
 func (w *warmCommands) begin(id int64, record string, streams []int) {
@@ -126,6 +130,9 @@ func (w *warmCommands) ofCaller() int64 {
 
 // recordOfCaller returns the record of the caller's command, or else the sandbox's own.
 func (w *warmCommands) recordOfCaller(sandboxes string) string {
+	if w.ending != "" {
+		return w.ending
+	}
 	if len(w.records) == 1 {
 		return cmp.Or(slices.Collect(maps.Values(w.records))[0], sandboxes)
 	}
