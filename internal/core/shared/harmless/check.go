@@ -77,6 +77,10 @@ func checkerFor(names []string) checker {
 		return checkGitConfig
 	case name == ".yarnrc":
 		return checkYarnrc
+	case name == ".tool-versions":
+		return checkToolVersions
+	case name == "rust-toolchain":
+		return checkRustChannel
 	case endsWithAny(names, ideaFiles):
 		return checkIdea
 	case isPrompt(names):

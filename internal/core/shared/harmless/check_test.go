@@ -231,3 +231,25 @@ func TestLimits(t *testing.T) {
 		}
 	}
 }
+
+func TestToolchainVersions(t *testing.T) {
+	for _, c := range []struct {
+		name, text string
+		lands      bool
+	}{
+		{".tool-versions", "# ours\r\nnodejs 22.1.0\npython 3.12 3.11\n", true},
+		{".tool-versions", "nodejs path:./tools\n", false},
+		{".tool-versions", "nodejs ..\n", false},
+		{".tool-versions", "# {{ exec(command='id') }}\n", false},
+		{".tool-versions", "some-plugin 1.0\n", false},
+		{"rust-toolchain", "nightly-2026-01-01\n", true},
+		{"rust-toolchain", "/work/tools\n", false},
+		{"rust-toolchain.toml", "[toolchain]\nchannel = '1.90'\ncomponents = ['clippy']\n", true},
+		{"rust-toolchain.toml", "[toolchain]\npath = '/work/tools'\n", false},
+		{"rust-toolchain.toml", "[toolchain]\nchannel = '../tools'\n", false},
+	} {
+		if err := Check(c.name, nil, []byte(c.text)); (err == nil) != c.lands {
+			t.Errorf("%s with %q: %v", c.name, c.text, err)
+		}
+	}
+}

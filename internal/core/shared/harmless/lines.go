@@ -3,6 +3,7 @@ package harmless
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
@@ -73,4 +74,29 @@ func withoutQuotes(text string) string {
 		return text[1 : len(text)-1]
 	}
 	return text
+}
+
+func checkToolVersions(old, text string) error { return compareWith(unlistedInToolVersions, old, text) }
+
+// unlistedInToolVersions passes only numbered releases of the tools that are built into mise. It keeps comments, as
+// mise expands templates in the whole file.
+func unlistedInToolVersions(text string) (settings []setting, err error) {
+	isNotRelease := func(version string) bool { return !consistsOf(version, digits+".") || version[0] == '.' }
+	for line := range strings.Lines(strings.TrimPrefix(text, byteOrderMark)) {
+		words := strings.Fields(line)
+		switch {
+		case len(words) == 0, words[0][0] == '#' && !strings.Contains(line, "{"):
+		case !isListed(words[0], coreTools) || slices.ContainsFunc(words[1:], isNotRelease):
+			settings = append(settings, setting{words[0], words[0], strings.Join(words[1:], " ")})
+		}
+	}
+	return settings, nil
+}
+
+// checkRustChannel is for rustup's older file, which has one word in place of TOML.
+func checkRustChannel(_, text string) error {
+	if !isWord(&node{kind: stringKind, text: strings.TrimSpace(text)}) {
+		return errors.New("it is not the plain name of a release")
+	}
+	return nil
 }

@@ -15,6 +15,7 @@ func toolFormats() []format {
 			files: `mise.toml .mise.toml mise.*.toml .mise.*.toml mise/config.toml .mise/config.toml`,
 			parse: parseTOML, allowed: miseConfig,
 		},
+		{files: "rust-toolchain.toml", parse: parseTOML, allowed: rustToolchain},
 		{files: ".pre-commit-config.yaml .pre-commit-config.yml", parse: parseYAML, allowed: preCommitConfig},
 		{files: lefthookFiles("yml") + lefthookFiles("yaml"), parse: parseYAML, allowed: lefthookConfig},
 		{files: lefthookFiles("toml"), parse: parseTOML, allowed: lefthookConfig},
@@ -59,11 +60,18 @@ func cargoConfig() allowlist {
 	)
 }
 
+// rustToolchain leaves out "path". A channel that is a word names a release, or a toolchain that the user has linked.
+func rustToolchain() allowlist {
+	return slices.Concat(allow(isWord, `channel profile`), allow(listOf(isWord), `components targets`)).under("toolchain")
+}
+
+const coreTools = `node nodejs python go golang ruby rust java bun deno zig erlang elixir`
+
 // miseConfig has only tools that are built into mise. Other names bring plugins, and other versions can be paths,
 // git refs or templates.
 func miseConfig() allowlist {
 	isRelease := func(n *node) bool { return isString(n) && (isVersion(n) || isListed(n.text, "latest lts")) }
-	tools := allow(either(isRelease, listOf(isRelease)), `node python go ruby rust java bun deno zig erlang elixir`)
+	tools := allow(either(isRelease, listOf(isRelease)), coreTools)
 	return append(tools.under("tools"), allow(isRelease, `min_version`)...)
 }
 

@@ -1,0 +1,73 @@
+package held
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+	"pgregory.net/rapid"
+
+	"github.com/cordon/cordon/internal/test/testenv"
+)
+
+func fileWith(text string) File { return File{unix.S_IFREG | 0o644, []byte(text)} }
+
+func TestAnyWriteIsStoredWhole(t *testing.T) {
+	dir := t.TempDir()
+	testenv.Check(t, func(t *rapid.T) {
+		anyText := rapid.Map(rapid.SliceOf(rapid.Byte()), func(data []byte) string { return string(data) })
+		w := &Write{
+			Path:      "/" + anyText.Draw(t, "path"),
+			File:      File{rapid.Uint32().Draw(t, "mode"), []byte(anyText.Draw(t, "data"))},
+			Reason:    anyText.Draw(t, "reason"),
+			IsRefused: rapid.Bool().Draw(t, "refused"),
+			Checkout:  Checkout{anyText.Draw(t, "top"), anyText.Draw(t, "gitdir")},
+		}
+		lines := w.lines()
+		if err := os.WriteFile(dir+"/write", lines, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := load(dir + "/write"); err != nil || fmt.Sprint(got) != fmt.Sprint(w) {
+			t.Fatalf("got %v, %v", got, err)
+		}
+		_ = os.WriteFile(dir+"/write", lines[:rapid.IntRange(0, len(lines)-1).Draw(t, "cut")], 0o600)
+		if _, err := load(dir + "/write"); err == nil {
+			t.Fatal("a file that was cut short was read")
+		}
+	})
+}
+
+func FuzzLoad(f *testing.F) {
+	f.Add((&Write{Path: "/a", File: fileWith("x")}).lines())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		name := t.TempDir() + "/write"
+		_ = os.WriteFile(name, data, 0o600)
+		if w, err := load(name); err == nil && !strings.HasPrefix(w.Path, "/") {
+			t.Errorf("%q is no real path", w.Path)
+		}
+	})
+}
+
+func TestRunsSeeEachOthersWrites(t *testing.T) {
+	dir := t.TempDir()
+	first, second := Open(dir), Open(dir)
+	second.Refresh()
+	for _, name := range []string{"/ws/a/.envrc", "/ws/ab/.envrc"} {
+		if err := first.Put(&Write{Path: name, File: fileWith(name)}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	second.Refresh()
+	if err := second.Move("/ws/a", "/ws/b"); err != nil {
+		t.Fatal(err)
+	}
+	if got, want := Open(dir).Beneath("/ws"), []string{"/ws/ab/.envrc", "/ws/b/.envrc"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if w := Open(dir).Get("/ws/b/.envrc"); w == nil || string(w.Data) != "/ws/a/.envrc" {
+		t.Errorf("the moved write is %v", w)
+	}
+}
