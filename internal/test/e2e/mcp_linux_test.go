@@ -116,7 +116,8 @@ func TestWrappedFilesystemServer(t *testing.T) {
 	c.call("read_text_file", notes, `^plain \[redacted:API_KEY\]`, "![\U000e0068\u202e]", "!"+realValue)
 	c.call("write_file", hook, "!^failed") // it is held
 	c.call("write_file", object{"path": p.dir + "/made", "content": "work"}, "!^failed")
-	if p.read("ws/made") != "work" || p.exists(".git/hooks/pre-commit") {
+	// While the server runs, the hook has a stand-in that leads nowhere on the host.
+	if _, err := os.Stat(p.dir + "/.git/hooks/pre-commit"); err == nil || p.read("ws/made") != "work" {
 		t.Error("only the ordinary write may land")
 	}
 
