@@ -235,7 +235,8 @@ func TestTwoRunsCannotRace(t *testing.T) {
 	p.startReady(fill)
 	stdout, _, _ := p.run("run", "-c", `for i in $(seq 300); do
 		mv node_modules/a a 2>/dev/null || continue
-		if [ -s a/.mcp.json ]; then echo planted; else echo moved; fi; mv a node_modules/a || break; done; touch done`)
+		if [ -s a/.mcp.json ] && [ ! -L a/.mcp.json ]; then echo planted; else echo moved; fi # a link is a stand-in
+		mv a node_modules/a || break; done; touch done`)
 	_ = fill.Wait()
 	if strings.Contains(stdout, "planted") || !strings.Contains(stdout, "moved") {
 		t.Errorf("%d moves, %d with the file", strings.Count(stdout, "moved"), strings.Count(stdout, "planted"))

@@ -129,8 +129,8 @@ func TestHeldWritesSurviveKills(t *testing.T) {
 				"git init -q new; echo planted > new/.mcp.json; mkdir next; echo; sleep 600")
 			p.startReady(cmd)
 			p.kill(cmd, test.initToo)
-			if p.exists("new/.mcp.json") == test.guard {
-				t.Errorf("after the kill, the file exists: %v", test.guard)
+			if _, err := os.ReadFile(p.dir + "/new/.mcp.json"); (err == nil) == test.guard {
+				t.Errorf("after the kill, reading the file gives the error %v", err)
 			}
 			if _, stderr, _ := p.run("run", "true"); p.exists("new/.mcp.json") {
 				t.Errorf("the file is there after the next run, which said %q", stderr)
@@ -141,7 +141,7 @@ func TestHeldWritesSurviveKills(t *testing.T) {
 	}
 }
 
-// Nothing removes the stand-ins of a run that is killed along with its init.
+// A run that is killed along with its init cannot remove its stand-ins.
 func TestKilledRunLeavesNothingToRun(t *testing.T) {
 	testenv.Need(t, "git")
 	for _, initToo := range []bool{false, true} {
