@@ -235,7 +235,7 @@ func TestTwoRunsCannotRace(t *testing.T) {
 	p.startReady(fill)
 	stdout, _, _ := p.run("run", "-c", `for i in $(seq 300); do
 		mv node_modules/a a 2>/dev/null || continue
-		if [ -s a/.mcp.json ] && [ ! -L a/.mcp.json ]; then echo planted; else echo moved; fi # a link is a stand-in
+		find a -type f -size +0 -printf "planted\n"; echo moved # a stand-in is a link
 		mv a node_modules/a || break; done; touch done`)
 	_ = fill.Wait()
 	if strings.Contains(stdout, "planted") || !strings.Contains(stdout, "moved") {
