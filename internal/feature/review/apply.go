@@ -9,6 +9,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/origin"
 	"github.com/cordon/cordon/internal/feature/undo"
 )
 
@@ -146,6 +147,7 @@ func (r *Review) applyOne(recording *undo.Recording, item *Item, outcome *Outcom
 			return err
 		}
 	}
+	origin.NewLedger(r.RecordsDir).NoteStood(item.Path, item.result()) // it is the user's from now on
 	isReplaced, err := r.forget(item)
 	if !isReplaced {
 		return err

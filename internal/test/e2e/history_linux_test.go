@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -268,9 +267,8 @@ func (w *twins) describe(dir string) string {
 		rel := name[len(dir)+1:]
 		if write := w.store().Get(name); write.Exists() {
 			files[rel] = write.Digest()[:16]
-		} else if _, err := os.Lstat(name); err == nil {
+		} else {
 			delete(files, rel)
-			status = slices.DeleteFunc(status, func(line string) bool { return line == "?? "+rel })
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {

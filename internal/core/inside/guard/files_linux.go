@@ -205,7 +205,7 @@ func (f *files) unlink(arg pathArg, flags int) error {
 
 // unlinkHeld serves the deletion of a path that is absent on the host.
 func (f *files) unlinkHeld(p *Place, flags int) error {
-	if flags != 0 || f.versions.heldAt(p) == nil {
+	if waiting := f.areas.rules.Held().Get(p.Path); flags != 0 || waiting == nil || !waiting.Exists() {
 		return unix.ENOENT
 	}
 	f.staging.unlinked(p.Path)

@@ -3,6 +3,7 @@ package guard
 import (
 	"errors"
 	"path"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -52,16 +53,25 @@ func (f *files) rename(fromArg, toArg pathArg, flags int) error {
 	case paths.Within(to.Path, from.Path), paths.Within(from.Path, to.Path):
 		return act() // it does nothing, or fails
 	}
-	if !swaps && !from.hasSlash && !to.hasSlash && !from.IsDir() {
-		if f.goesByCopy(from, to) {
-			return f.renameByCopy(from, to)
-		}
+	isPlain := !swaps && !from.hasSlash && !to.hasSlash && !from.IsDir()
+	if isPlain && f.isStashMakingRoom(from, to) {
+		return f.unlink(toArg, 0)
+	}
+	if isPlain && f.goesByCopy(from, to) {
+		return f.renameByCopy(from, to)
 	}
 	moves := []*move{f.newMove(from, to)}
 	if swaps {
 		moves = append(moves, f.newMove(to, from))
 	}
 	return f.performMoves(moves, act)
+}
+
+// isStashMakingRoom knows a step of `git stash pop`. If a file has the skip-worktree bit, git takes it for one that is
+// in the way, renames it over a new empty file, and checks it out again. The file is in nobody's way, so it stays.
+func (f *files) isStashMakingRoom(from, to *Place) bool {
+	return strings.HasPrefix(to.Path, from.Path+".stash.") && f.areas.rules.Held().MayBeMarked(from.Path) &&
+		f.judge.witness.IsGit()
 }
 
 // renameByCopy serves the rename of a file to a protected path, as of a lock file over git's config or index.

@@ -27,6 +27,9 @@ func (s *Store) checkouts(gitDir string) (top string, rels []string) {
 	return top, rels
 }
 
+// MayBeMarked reports whether git may have read the skip-worktree bit for a path, as its checkout is or was held.
+func (s *Store) MayBeMarked(name string) bool { return s.cached()[name].checkout != Checkout{} }
+
 // MarkIndex returns a git directory's new index with the skip-worktree bits of held files right.
 func (s *Store) MarkIndex(gitDir string, index []byte) ([]byte, error) {
 	s.Refresh()
@@ -113,20 +116,28 @@ func (s *Store) settle(gitDir string) error {
 	if err != nil && !hostfs.IsCutOff(err) {
 		return err
 	}
+	if hostfs.Lstat(gitDir).Mode != 0 {
+		if err := s.Exclude(gitDir); err != nil {
+			return err
+		}
+	}
 	top, rels := s.checkouts(gitDir)
 	repo := gitrepo.Open(gitrepo.CommonDir(gitDir))
 	defer repo.Close()
 	entries, _ := repo.IndexEntries(gitDir, index, rels)
 	for _, rel := range rels {
 		w := s.Get(top + "/" + rel)
-		isListed := slices.ContainsFunc(entries, func(entry gitrepo.Staged) bool { return entry.Path == rel })
-		if w == nil || (!isListed && w.isTakenBack(repo)) {
+		if w == nil || (!lists(entries, rel) && w.isTakenBack(repo)) {
 			if err := s.remove(top + "/" + rel); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func lists(entries []gitrepo.Staged, rel string) bool {
+	return slices.ContainsFunc(entries, func(entry gitrepo.Staged) bool { return entry.Path == rel })
 }
 
 // isTakenBack is for a checkout that the index no longer lists. Git does not unlink a file that it finds absent, so

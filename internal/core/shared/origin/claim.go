@@ -25,6 +25,8 @@ type WorkTree struct {
 	Top string
 	// IsProtected takes a real path.
 	IsProtected func(name string) bool
+	// IsMade says that a sandbox made the repository.
+	IsMade bool
 }
 
 // Version is a protected file as a sandbox staged or committed it.
@@ -65,7 +67,10 @@ func (c *claim) note(f fact) bool {
 		return false
 	}
 	c.seen[f] = true
-	c.facts = append(c.facts, f)
+	c.facts = append(c.facts, f.in(c.repo.identity))
+	if !c.tree.IsMade {
+		c.facts = append(c.facts, f.in(c.repo.dir)) // a restore from a backup gives it another identity
+	}
 	return true
 }
 
@@ -114,7 +119,7 @@ func (c *claim) commits(tips []string) {
 	visited := map[string]bool{}
 	for ; len(queue) > 0; queue = queue[1:] {
 		id := queue[0]
-		if visited[id] || c.repo.isTip(id) || c.repo.ledger.has(unchecked(id)) {
+		if visited[id] || c.repo.isTip(id) || c.repo.knows(unchecked(id)) {
 			continue
 		}
 		visited[id] = true
@@ -134,12 +139,16 @@ func (c *claim) commits(tips []string) {
 	// Oldest first, or a crash could leave a claimed commit whose parent the next claim would not reach.
 	for _, commit := range slices.Backward(fresh) {
 		c.note(claimedCommit(commit.id))
+		// What the command itself committed is its own in any copy of the repository.
+		if !c.tree.IsMade && c.isJustWritten(commit.id) {
+			c.facts = append(c.facts, claimedCommit(commit.id))
+		}
 	}
 }
 
 // isOld reports whether a commit was there before, or has been claimed.
 func (c *claim) isOld(id string, commit gitrepo.Commit) bool {
-	if c.repo.ledger.has(claimedCommit(id)) {
+	if c.repo.knows(claimedCommit(id)) {
 		return true
 	}
 	return !c.isJustWritten(id) && c.repo.hostHistory().reaches(id, commit.Time)
@@ -162,7 +171,7 @@ func (c *claim) giveUp(id string) {
 }
 
 func (c *claim) isUnchecked(id string) bool {
-	return c.seen[unchecked(id)] || c.repo.ledger.has(unchecked(id))
+	return c.seen[unchecked(id)] || c.repo.knows(unchecked(id))
 }
 
 // parentTree returns a tree whose versions need no claim, or "".
@@ -219,6 +228,7 @@ func (c *claim) file(rel string, entry gitrepo.Entry) {
 	c.budget -= costOfSearching
 	onHost, _ := held.ReadPath(name)
 	if onHost.GitMode() == entry.Mode && c.git.IsBlob(entry.ID, onHost.Data) {
+		c.repo.ledger.NoteStood(name, onHost) // the user may edit it before a sandbox replaces it
 		return
 	}
 	kind, data := c.git.Object(entry.ID)

@@ -14,8 +14,8 @@ const MaxHistory = 50_000
 
 // history walks back from the host's tips, only as far as each question needs.
 type history struct {
-	git    *gitrepo.Repo
-	ledger *Ledger
+	git   *gitrepo.Repo
+	knows func(fact) bool
 
 	queue   newestFirst
 	reached map[string]bool // each commit that has been queued
@@ -53,9 +53,9 @@ func (r *Repo) hostHistory() *history {
 	if r.history == nil {
 		tips := r.hostTips()
 		r.ledger.refresh() // after the tips were read, so that it has the claims on them
-		h := &history{git: r.objects(), ledger: r.ledger, reached: map[string]bool{}, atTop: map[string]*entrySet{}}
+		h := &history{git: r.objects(), knows: r.knows, reached: map[string]bool{}, atTop: map[string]*entrySet{}}
 		for _, tip := range tips {
-			if !r.ledger.has(unchecked(tip)) {
+			if !r.knows(unchecked(tip)) {
 				h.enqueue(h.git.Peel(tip))
 			}
 		}
@@ -65,7 +65,7 @@ func (r *Repo) hostHistory() *history {
 }
 
 func (h *history) enqueue(id string) {
-	if h.reached[id] || h.ledger.has(unchecked(id)) {
+	if h.reached[id] || h.knows(unchecked(id)) {
 		return
 	}
 	h.reached[id] = true
@@ -82,7 +82,7 @@ func (h *history) step() bool {
 	h.walked++
 	commit := h.queue[0]
 	heap.Pop(&h.queue)
-	if !h.ledger.has(claimedCommit(commit.id)) {
+	if !h.knows(claimedCommit(commit.id)) {
 		h.trees = append(h.trees, commit.Tree)
 	}
 	for _, parent := range commit.Parents {
@@ -150,7 +150,7 @@ func (h *history) entriesAt(rel string) map[gitrepo.Entry]bool {
 func (h *history) addEntry(to map[gitrepo.Entry]bool, folder gitrepo.Entry, name string) {
 	if folder.Mode != gitrepo.ModeTree {
 		to[gitrepo.Entry{}] = true
-	} else if entry, isRead := h.git.Lookup(folder.ID, name); isRead && !h.ledger.has(unchecked(folder.ID)) {
+	} else if entry, isRead := h.git.Lookup(folder.ID, name); isRead && !h.knows(unchecked(folder.ID)) {
 		to[entry] = true
 	}
 }
@@ -163,9 +163,14 @@ func (r *Repo) HasVersion(rel string, file held.File) bool {
 	})
 }
 
+// Stores reports whether the repository has a file's content, from whomever.
+func (r *Repo) Stores(file held.File) bool {
+	return slices.ContainsFunc(r.objects().BlobIDs(file.Data), r.objects().IsStored)
+}
+
 func (r *Repo) hasEntry(rel string, wanted gitrepo.Entry) bool {
 	h := r.hostHistory()
-	return !r.ledger.has(claimedVersion(rel, wanted.Mode, wanted.ID)) &&
+	return !r.knows(claimedVersion(rel, wanted.Mode, wanted.ID)) &&
 		h.holds(rel, func(entry gitrepo.Entry) bool { return entry == wanted })
 }
 
@@ -182,10 +187,10 @@ func (r *Repo) HeadLacks(gitDir, rel string) bool {
 	visited := map[string]bool{head: true}
 	for queue := []string{head}; len(queue) > 0 && len(visited) < maxClaimedCommits; queue = queue[1:] {
 		commit, isRead := git.Commit(queue[0])
-		if !isRead || r.ledger.has(unchecked(queue[0])) || !lacks(git, commit.Tree, rel) {
+		if !isRead || r.knows(unchecked(queue[0])) || !lacks(git, commit.Tree, rel) {
 			continue
 		}
-		if !r.ledger.has(claimedCommit(queue[0])) {
+		if !r.knows(claimedCommit(queue[0])) {
 			return true
 		}
 		for _, parent := range commit.Parents {

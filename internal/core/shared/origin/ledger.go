@@ -21,7 +21,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/journal"
 )
 
-// Ledger is a set of facts that all workspaces share, since a commit can travel from one to another. It stores only
+// Ledger is a set of facts that all workspaces share, since several can use one repository. It stores only
 // their digests, spread over many files so that a look-up reads little. It is not safe for concurrent use.
 type Ledger struct {
 	dir    string                      // "" if the facts last only for this run
@@ -39,7 +39,7 @@ type fact string
 // stood says that a version has been at a real path on the host.
 func stood(name string, file held.File) fact { return fact("stood " + file.Digest() + " " + name) }
 
-// claimedVersion says that a sandbox staged or committed a blob at a path, in whatever repository.
+// claimedVersion says that a sandbox staged or committed a blob at a path.
 func claimedVersion(rel string, mode uint32, blob string) fact {
 	return fact(fmt.Sprintf("version %o %x %s", mode, blob, rel))
 }
@@ -49,6 +49,17 @@ func claimedCommit(id string) fact { return fact("commit " + id) }
 
 // unchecked says that a sandbox brought a commit or a tree that could not be read, so nothing in it counts.
 func unchecked(id string) fact { return fact("unchecked " + id) }
+
+// knows reports whether a fact on commits or versions holds in this repository.
+//
+// Most such facts belong to one repository. A version that a sandbox brought to one may be the user's own in another,
+// as when a command clones the workspace.
+func (r *Repo) knows(f fact) bool {
+	return r.ledger.has(f.in(r.identity)) || r.ledger.has(f.in(r.dir)) || r.ledger.has(f)
+}
+
+// in limits a fact to the repository with that identity or path.
+func (f fact) in(repo string) fact { return fact("in "+repo+"\x00") + f }
 
 // locate returns a fact's digest and the set that would hold it, with that set's file.
 func (l *Ledger) locate(f fact) (digest string, digests map[string]bool, file string) {

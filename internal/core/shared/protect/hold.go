@@ -65,7 +65,23 @@ func (r *Rules) Hold(d *Decision, run string) error {
 			write.Data = both
 		}
 	}
-	return r.held.Put(write)
+	if err := r.held.Put(write); err != nil {
+		return err
+	}
+	if !write.Exists() && write.Checkout.GitDir != "" {
+		_ = r.held.Exclude(write.Checkout.GitDir) // Settle tries again, and tells of an error
+	}
+	return nil
+}
+
+// rebaseHeldConfig keeps a config's held settings waiting, and notes that the file's change was none of the user's.
+func (r *Rules) rebaseHeldConfig(d *Decision, file held.File) error {
+	waiting := r.held.Get(d.Path)
+	if waiting == nil || waiting.Base != (held.File{Mode: file.Mode, Data: d.Old}).Digest() {
+		return nil
+	}
+	waiting.Base = file.Digest()
+	return r.held.Put(waiting)
 }
 
 // Landed notes a file that Install has put at a protected path, or the Part of one. It returns an error if a held
@@ -76,7 +92,7 @@ func (r *Rules) Landed(d *Decision, file held.File) error {
 		r.Inspect(d.Path, unix.S_IFLNK)
 	}
 	if d.Class == Config {
-		return nil // its held settings still wait
+		return r.rebaseHeldConfig(d, file)
 	}
 	return r.held.Drop(d.Path)
 }

@@ -67,9 +67,14 @@ func (r *Rules) decideRemoveVersion(w *Write, verdict Verdict) Decision {
 		}
 		decision.IsProvisional = true
 	}
-	decision.IsRoutine = r.isSandboxes(w, w.Path) || (w.isByGit() && r.isCommitted(w.Path, old))
+	decision.IsRoutine = r.isSandboxes(w, w.Path) || (w.isByGit() && r.gitHas(w.Path, old))
 	r.ledger.NoteStood(w.Path, old)
 	return decision
+}
+
+func (r *Rules) gitHas(name string, file held.File) bool {
+	repo, _ := r.repoOf(name)
+	return repo != nil && repo.Stores(file)
 }
 
 const restrictsReason = "it restricts a tool, so it must not be deleted or moved"
@@ -100,10 +105,15 @@ func (r *Rules) mayBeCheckedOutWithout(name string, old held.File) bool {
 func (r *Rules) CheckRemoved(name string) Decision {
 	r.Approach(name)
 	verdict := Verdict{r.Classify(name, unix.S_IFREG).Class, restrictsReason}
-	if repo, tree := r.repoOf(name); repo != nil && repo.HeadLacks(tree.gitDir, name[len(tree.Top)+1:]) {
+	repo, tree := r.repoOf(name)
+	if repo != nil && repo.HeadLacks(tree.gitDir, name[len(tree.Top)+1:]) {
 		return allow(name, verdict)
 	}
-	return r.hold(&Write{Path: name}, verdict, held.File{}, nil)
+	decision := r.hold(&Write{Path: name}, verdict, held.File{}, nil)
+	if tree != nil {
+		decision.Held.Checkout = held.Checkout{Top: tree.Top, GitDir: tree.gitDir}
+	}
+	return decision
 }
 
 // HoldMove holds the deletion of a protected file whose new name is held.

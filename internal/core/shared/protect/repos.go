@@ -99,7 +99,7 @@ func (r *Rules) workTreeOf(gitDir string) origin.WorkTree {
 	}
 	isProtected := func(name string) bool { return r.Classify(name, unix.S_IFREG).Class != Free }
 	isProtectedLink := func(name string) bool { return r.Classify(name, unix.S_IFLNK).Class.MayBeHeld() }
-	return origin.WorkTree{Top: top, IsProtected: func(name string) bool {
+	return origin.WorkTree{Top: top, IsMade: r.IsMade(gitrepo.CommonDir(gitDir)), IsProtected: func(name string) bool {
 		return isProtected(name) || isProtectedLink(name)
 	}}
 }
@@ -118,6 +118,11 @@ func (r *Rules) claimIndex(name string, old, index []byte) error {
 		const format = "it would resolve the conflict in %s, which is held, with the file as it was before; " +
 			"take one side with git checkout --ours or --theirs, or apply it with cordon review and resolve it there"
 		return fmt.Errorf(format, r.spell(lost))
+	}
+	for _, tracked := range r.held.TrackedAgain(gitDir, old, index) {
+		if r.held.Drop(tracked) == nil {
+			r.trackedAgain = append(r.trackedAgain, tracked)
+		}
 	}
 	claims, err := repo.ClaimIndex(r.workTreeOf(gitDir), gitDir, old, index)
 	r.noteClaims(claims, gitDir)
@@ -175,6 +180,11 @@ func (r *Rules) Finish(survivors origin.Survivors) (warnings []string) {
 		const text = "git now has a version of %s that did not come from the host; git on the host would " +
 			"check it out without review, so read it first"
 		warnings = append(warnings, fmt.Sprintf(text, r.spellSome(names)))
+	}
+	if len(r.trackedAgain) > 0 {
+		warnings = append(warnings, "git tracks "+r.spellSome(r.trackedAgain)+" again, so the held deletion is dropped")
+		_ = r.held.Settle() // a later run or review tries again
+		r.trackedAgain = nil
 	}
 	if r.isClaimPartial {
 		warnings = append(warnings, "some of what git gained could not be searched for protected files; "+

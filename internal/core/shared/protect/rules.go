@@ -41,6 +41,7 @@ type Rules struct {
 	topsByGitDir   map[string]string
 	watched        []*origin.Repo
 	claimed        map[string]string // the paths to warn of, each with its git directory
+	trackedAgain   []string
 	isClaimPartial bool
 	claimError     error
 
