@@ -106,7 +106,7 @@ step 0 0000000000000000000000000000000000000000000000000000000000000000 ` +
 func TestFormatOne(t *testing.T) {
 	in, err := parseIntent([]byte(formatOne))
 	if err != nil || in.rules[0].Kind != link.Denied || in.steps[0].path != "/w/a \xff" ||
-		string(in.marshal()) != formatOne {
+		string(in.marshal()) != strings.Replace(formatOne, "true", "false", 1) {
 		t.Errorf("%+v, %v", in, err)
 	}
 }

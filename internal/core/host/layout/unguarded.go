@@ -72,7 +72,7 @@ func (p *planner) shieldProtected() {
 	}
 	restricted = slices.AppendSeq(restricted, maps.Keys(p.grants))
 	for _, name := range holdable {
-		p.shieldHoldable(rules, name, existing[name], tracked[name], restricted)
+		p.shieldHoldable(rules, name, tracked[name], existing, restricted)
 	}
 	slices.Sort(sweep.Kept)
 	sweep.Rules = slices.Concat(p.plan.Rules, rules.Discovered())
@@ -91,7 +91,9 @@ func (p *planner) canHold(rules *protect.Rules, name string) bool {
 }
 
 // shieldHoldable must be called for a folder before what is in it. restricted has the paths with mounts of their own.
-func (p *planner) shieldHoldable(rules *protect.Rules, name, reason string, isTracked bool, restricted []string) {
+func (p *planner) shieldHoldable(
+	rules *protect.Rules, name string, isTracked bool, existing map[string]string, restricted []string,
+) {
 	sweep := &p.plan.Sweep
 	if at, _, isInCopy := nearest(sweep.Copies, name); isInCopy && !isWithinWork(name, rules.AgentWork(at)) {
 		return
@@ -109,10 +111,12 @@ func (p *planner) shieldHoldable(rules *protect.Rules, name, reason string, isTr
 			p.pin(path.Dir(name)) // so that it can always be put back
 		}
 		return
+	case isPlain && kind == unix.S_IFLNK && existing[p.fs.Resolve(name).Path] != "":
+		p.pin(name) // where it leads has a shield of its own
 	case isPlain && p.writableTop(name) != name && canCopy(name, work):
 		p.addCopy(name, work, kind)
 	default:
-		p.deny(p.frozen, name, restriction{origin: reason})
+		p.deny(p.frozen, name, restriction{origin: existing[name]})
 	}
 	sweep.Kept = append(sweep.Kept, name)
 }
