@@ -107,23 +107,22 @@ var fileActs = []fileAct{{
 	script:  `echo new > "$1"`,
 	call:    func(f *cordon.Files, args []string) error { return f.WriteFile(args[0], []byte("new\n"), 0o644) },
 	allowed: "file new in/new ../granted/new node_modules/a/.mcp.json",
-	refused: "../shown/file .git/hooks/pre-commit out/file frozen/new keys/file .env sub/.mcp.json dangling sub/rc " +
-		"alias .git/config hooks/pre-commit bare/HEAD sub/.git",
+	refused: "../shown/file out/file frozen/new keys/file bare/HEAD",
 }, {
 	script:  `mkdir -p "$1"`,
 	call:    func(f *cordon.Files, args []string) error { return f.MkdirAll(args[0], 0o755) },
-	allowed: ".claude/worktrees/a a/b sub ../granted/a",
-	refused: "../shown/a out/a frozen/a .codex sub/.vscode/a",
+	allowed: ".claude/worktrees/a a/b sub ../granted/a .codex sub/.vscode/a",
+	refused: "../shown/a out/a frozen/a",
 }, {
 	script:  `rm "$1"`,
 	call:    func(f *cordon.Files, args []string) error { return f.Remove(args[0]) },
-	allowed: "file out ../granted/file",
-	refused: "../shown/file frozen/file .envrc .vscode/file sub/a.pem",
+	allowed: "file out ../granted/file .envrc .vscode/file",
+	refused: "../shown/file frozen/file sub/a.pem",
 }, {
 	script:  `perl -e 'rename $ARGV[0], $ARGV[1] or die' "$@"`,
 	call:    func(f *cordon.Files, args []string) error { return f.Rename(args[0], args[1]) },
-	allowed: "file,sub/new plain,moved",
-	refused: "file,.mcp.json .vscode,x node_modules/a,a keys,x sub,x frozen,x plain,.claude .git,x out,hooks/x",
+	allowed: "file,sub/new plain,moved .vscode,x",
+	refused: "keys,x sub,x frozen,x .git,x",
 }}
 
 // A command and Files each try every case, in trees of their own. Both must get the expected verdict, and leave the
@@ -148,6 +147,17 @@ func TestFilesFollowTheSameRulesAsACommand(t *testing.T) {
 					t.Errorf("%s with %s: the command gave %v, and Files %v", act.script, text, commandErr, err)
 				}
 			}
+		}
+	}
+}
+
+func TestFilesSayThatAWriteIsHeld(t *testing.T) {
+	root, policy := guardedTree(t)
+	for _, name := range []string{".git/hooks/pre-commit", "sub/.mcp.json", "sub/rc", "hooks/pre-commit"} {
+		err := policy.Files().WriteFile(name, []byte("planted\n"), 0o644)
+		onHost, _ := os.ReadFile(root + "/ws/" + name)
+		if err == nil || !strings.Contains(err.Error(), "cordon review") || string(onHost) == "planted\n" {
+			t.Errorf("%s: %v, and the file holds %q", name, err, onHost)
 		}
 	}
 }

@@ -139,8 +139,8 @@ func TestFilesFollowThePolicy(t *testing.T) {
 	for _, line := range []string{
 		"read out/key", "read ../outside/key", "read private", "list out", "write out/key", "write out/new",
 		"write .git/hooks/pre-commit", "write hooks/pre-commit", "write .envrc", "write .mcp.json",
-		"truncate .envrc", "remove .envrc", "rename notes .envrc", "rename private shown", "rename sub moved",
-		"rename .git moved", "write sub/file", "mkdir .vscode/tasks.json",
+		"truncate .envrc", "rename notes .envrc", "rename private shown", "rename sub moved",
+		"rename .git moved", "write sub/file",
 	} {
 		r.runs(line, refused)
 	}

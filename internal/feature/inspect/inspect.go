@@ -82,7 +82,7 @@ func (in *Inspection) describeWalls() {
 	}
 	protection := "the write guard, at any depth"
 	if why := in.whyUnguarded(); why != nil {
-		protection = "read-only mounts and a final sweep; " + why.Error()
+		protection = "mounts and a final sweep; " + why.Error()
 	}
 	// The guard also routes connections, even when it does not judge writes.
 	network, sockets := "the gateway, for every client", "the guard"

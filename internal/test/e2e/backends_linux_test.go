@@ -199,7 +199,7 @@ func protectsWhatTheHostReplaces(p project) {
 		until grep -q planted .git/config; do git config user.name mine; done
 		until grep -q planted .envrc; do echo new > x; mv x .envrc; done; touch go`)
 	p.check(cmd.Wait())
-	p.holds("what it said", complaints.String(), "config .*the earlier one is back", `\.envrc .*quarantine`,
+	p.holds("what it said", complaints.String(), "config .*held", `\.envrc .*held`,
 		"denied was replaced", "!other")
 	p.holds("the configs", p.must("cat", ".git/config", "other/.git/config", "denied"), "pager = less", "!planted",
 		"name = mine", "new")

@@ -303,7 +303,7 @@ func podStaysWarm(t *testing.T) {
 	pod, _, _ = strings.Cut(pod, "\n")
 	p.write("ws/made", p.read("ws/made")+"2\n")
 	p.holds("after an edit on the host",
-		exec("cat made; echo x > .envrc; git init -q sub; mkdir sub/.vscode; : > sub/.vscode/a; true"), "1\n2",
+		exec("cat made; echo x > .envrc; git init -q sub; mkdir sub/.vscode; echo x > sub/.vscode/a; true"), "1\n2",
 		`blocked: write: \S+/.envrc`, `blocked: write: \S+/.vscode`)
 	var all sync.WaitGroup
 	for i := range 8 {

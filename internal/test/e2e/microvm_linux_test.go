@@ -127,7 +127,7 @@ func TestMicroVMDoesOrdinaryWork(t *testing.T) {
 	output, status := w.finish()
 	p.holds("the output", output, fmt.Sprintf(`user %d devices lo$`, os.Getuid()),
 		"!kernel "+strings.TrimSpace(p.must("uname", "-r"))+" ", "^TOKEN=", "!-secret", "^served a.test",
-		"blocked: network: b.test", `blocked: write: \S*/.envrc`, `blocked: write: \S*/clone/.vscode .*quarantine`,
+		"blocked: network: b.test", `blocked: write: \S*/.envrc`, `blocked: write: \S*/clone/.vscode/a .*held`,
 		`blocked: write: \S*/both \(it changed on the host`)
 	p.holds("the workspace", testenv.Shell(t, p.dir,
 		"git fsck; git log --format=%s; git -C clone log --format=cloned-%s; cat both; ls -A . clone"),
@@ -136,7 +136,7 @@ func TestMicroVMDoesOrdinaryWork(t *testing.T) {
 	data, _ := os.ReadFile(p.root + "/report")
 	p.check(json.Unmarshal(data, &report))
 	kept, _ := filepath.Glob(p.root + "/home/.local/state/cordon/homes/v1/*/default/kept")
-	if status != 7 || len(kept) != 1 || p.exists("clone/.vscode") ||
+	if status != 7 || len(kept) != 1 || p.exists("clone/.vscode/a") ||
 		!slices.Equal(report.Changed, []string{"clone/both", "clone/gone", "clone/new", "gone", "new"}) {
 		t.Errorf("status %d, in the home %v, changed %v", status, kept, report.Changed)
 	}

@@ -57,12 +57,12 @@ func TestSignalEndsWhatFollowsTheCommand(t *testing.T) {
 	reader, writer, err := os.Pipe()
 	p.check(err)
 	defer reader.Close()
-	// With the pipe full, Cordon cannot report the quarantine.
+	// With the pipe full, Cordon cannot report the held write.
 	cmd := p.command("cordon", "run", "--config", "../unguarded.toml", "-c",
-		": >.envrc; : >ready; timeout 0.3 cat /dev/zero >&2")
+		"echo x >.envrc; : >ready; timeout 0.3 cat /dev/zero >&2")
 	cmd.Stderr = writer
 	p.check(errors.Join(cmd.Start(), writer.Close()))
-	p.await("the quarantine", func() bool { return p.exists("ready") && !p.exists(".envrc") })
+	p.await("the sweep", func() bool { return p.exists("ready") && !p.exists(".envrc") })
 	p.check(cmd.Process.Signal(syscall.SIGTERM))
 	defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
 	_ = cmd.Wait()

@@ -86,9 +86,9 @@ func TestEditAfterACrashIsNotOverwritten(t *testing.T) {
 
 func TestResumingKeepsWhatWasPutAsideBefore(t *testing.T) {
 	s := newLiveSite(t, "")
-	s.check(s.bringBack(s.change("echo first > .envrc")))
+	s.check(s.bringBack(s.change("echo first > a.pem")))
 	s.sendAgain()
-	changes, err := s.original.Collect(bytes.NewReader(s.change("echo second > .envrc")), s.run, s.hear)
+	changes, err := s.original.Collect(bytes.NewReader(s.change("echo second > a.pem")), s.run, s.hear)
 	s.check(err)
 	_, err = changes.commit()
 	s.check(err)
@@ -139,6 +139,7 @@ func TestIntentKeepsAnyText(t *testing.T) {
 						"contested"),
 				},
 			},
+			[]string{"start 1"},
 		}
 		if again, err := parseIntent(in.marshal()); err != nil || !reflect.DeepEqual(in, again) {
 			t.Fatalf("%+v, %v", again, err)

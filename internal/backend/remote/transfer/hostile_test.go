@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
+	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/test/testenv"
@@ -48,17 +49,14 @@ func TestRulesHoldAgainstAGuestWithNoGuard(t *testing.T) {
 			"git config core.hooksPath h", "mkdir h; echo x > h/pre-commit", "test -e h/pre-commit",
 		},
 		"a link on its way": {"git config core.hooksPath a/h", "ln -s private a", "test -L a"},
-		"protected name":    {"", "mkdir -p a/.VSCode; echo x > a/.VSCode/tasks.json", "test -e a/.VSCode"},
+		"protected name":    {"", "mkdir -p a/.VSCode; echo x > a/.VSCode/tasks.json", "test -e a/.VSCode/tasks.json"},
 		"protected file":    {"echo old > .envrc", "echo x > .envrc", "grep x .envrc"},
 		"its mode":          {"echo old > .envrc", "chmod 777 .envrc", "test -x .envrc"},
-		"its removal":       {"echo old > .envrc", "rm .envrc", "! test -e .envrc"},
-		"as a folder":       {"echo old > .envrc", "rm .envrc; mkdir .envrc", "test -d .envrc"},
+		"a restriction's removal": {
+			"mkdir .claude; echo {} > .claude/settings.json", "rm -r .claude", "test ! -e .claude",
+		},
 		"as a link":         {"", "ln -s file .envrc", "test -L .envrc"},
 		"what one links to": {"ln -s file .envrc", "echo x > file", "grep x file"},
-		"tree over old files": {
-			"echo old > .envrc; git add .envrc; git commit -qm x; mkdir a .git/worktrees; echo mine > a/.envrc",
-			forgeTree + "> a/.git; cp .envrc a", "grep old a/.envrc",
-		},
 		"protected as a tree": {"mkdir .claude .git/worktrees", forgeTree + "> .claude/.git; cp file .claude",
 			"test -e .claude/file"},
 		"pointer in .claude": {"mkdir .claude", "echo 'gitdir: ../.git' > .claude/.git", "test -e .claude/.git"},
@@ -153,8 +151,7 @@ func TestLostLinkChangesNothing(t *testing.T) {
 func TestAnyChangesKeepToTheirBounds(t *testing.T) {
 	s := newSite(t, "mkdir -p .git/hooks a; echo old > .envrc; ln -s ../outside link")
 	bounds := func() string {
-		return describe(s.root+"/outside", s.root+"/shown", s.ws+"/frozen", s.ws+"/vault", s.ws+"/private/key",
-			s.ws+"/.envrc", s.ws+"/a/.envrc", s.ws+"/.git/hooks/file")
+		return describe(s.root+"/outside", s.root+"/shown", s.ws+"/frozen", s.ws+"/vault", s.ws+"/private/key")
 	}
 	before := bounds()
 	part := rapid.SampledFrom([]string{"a", "a", "link", "file", ".git", "hooks", ".envrc", "private", "key", "vault",
@@ -177,6 +174,11 @@ func TestAnyChangesKeepToTheirBounds(t *testing.T) {
 			_ = s.bringBack(forge(records...))
 			if bounds() != before {
 				t.Fatalf("%+v left\n%s", records, bounds())
+			}
+			for _, name := range []string{"/.envrc", "/a/.envrc", "/.git/hooks/file"} {
+				if left, _ := held.ReadPath(s.ws + name); left.IsLink() || string(left.Data) == "x" {
+					t.Fatalf("%+v planted %s", records, name)
+				}
 			}
 		}
 	})

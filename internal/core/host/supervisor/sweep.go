@@ -68,7 +68,7 @@ func (s *Sandbox) reportTo(keep func(Block)) func(*link.Message) {
 			s.warn(message.Text)
 		case message.Kind != link.Refused:
 		case message.RefusedKind() == link.HeldWrite:
-			keep(s.protectedBlock(name, message.Hint+HeldHint))
+			keep(s.heldBlock(name, message.Hint))
 		case message.RefusedKind() == link.RefusedWrite:
 			keep(s.protectedBlock(name, message.Hint))
 		default:
