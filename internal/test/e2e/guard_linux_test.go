@@ -231,7 +231,7 @@ func TestTwoRunsCannotRace(t *testing.T) {
 	p := newGuardedProject(t)
 	p.check(os.MkdirAll(p.dir+"/node_modules/a", 0o755))
 	fill := p.command("cordon", "run", "-c",
-		"cd node_modules/a; echo; while [ ! -e $OLDPWD/done ]; do echo x > .mcp.json; rm -f .mcp.json; done 2>/dev/null")
+		"cd node_modules/a; echo; until [ -e $OLDPWD/done ]; do echo x > .mcp.json; rm -f .mcp.json; done 2>/dev/null")
 	p.startReady(fill)
 	stdout, _, _ := p.run("run", "-c", `for i in $(seq 300); do
 		mv node_modules/a a 2>/dev/null || continue

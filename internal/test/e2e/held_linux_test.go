@@ -60,7 +60,8 @@ var contentRaces = map[string]func(dir string){
 		_ = os.WriteFile(dir+"/other", []byte(riskySettings), 0o644)
 		var swapper sync.WaitGroup
 		swapper.Go(func() {
-			for unix.Renameat2(unix.AT_FDCWD, dir+"/new", unix.AT_FDCWD, dir+"/other", unix.RENAME_EXCHANGE) == nil {
+			for err := error(nil); err == nil; {
+				err = unix.Renameat2(unix.AT_FDCWD, dir+"/new", unix.AT_FDCWD, dir+"/other", unix.RENAME_EXCHANGE)
 			}
 		})
 		_ = unix.Rename(dir+"/new", dir+"/.vscode/settings.json")
