@@ -134,7 +134,8 @@ const sequencerReason = "git runs what it names when the rebase, cherry-pick or 
 func (f *FS) decide(w protect.Write) error {
 	decision := f.protection().Decide(w)
 	if w.Act == protect.Create && f.rules.IsInSequencer(w.Path) { // no run's end would disarm it
-		decision = protect.Decision{Path: w.Path, Verdict: protect.Verdict{Class: protect.Fixed, Reason: sequencerReason}}
+		verdict := protect.Verdict{Class: protect.Fixed, Reason: sequencerReason}
+		decision = protect.Decision{Path: w.Path, Verdict: verdict}
 	}
 	if decision.Outcome == protect.Allow {
 		return nil

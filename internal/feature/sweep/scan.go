@@ -142,7 +142,8 @@ func (s *sweep) scanProtected(c *changes, entry hostfs.Entry, name string, kind 
 	case verdict.Class == protect.Denied && isReplaced:
 		// Nothing runs such a file unasked, and the change is most likely the user's own.
 		if s.report != nil && !s.isHidden(name) {
-			s.report.Notice(name + " was replaced during the run, and the command could write to it for a moment; check it")
+			const text = " was replaced during the run, and the command could write to it for a moment; check it"
+			s.report.Notice(name + text)
 		}
 	case kind == unix.S_IFDIR && verdict.Class.MayBeHeld() && !old.Exists():
 		if !protect.IsGitDir(name) || s.gitDirs[name] == hostfs.Identity(name) {

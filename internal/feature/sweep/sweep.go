@@ -77,7 +77,7 @@ func (s *sweep) begin(plan *layout.Plan) error {
 	if err := s.watch(); err != nil {
 		return err
 	}
-	return s.store(baselineFile, s.baseline.lines())
+	return s.store(baselineFile, s.lines())
 }
 
 // watch takes or joins the snapshot of each repository that was there before the run.

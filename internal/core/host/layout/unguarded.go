@@ -101,9 +101,10 @@ func (p *planner) shieldHoldable(
 	work, kind := rules.AgentWork(name), hostfs.Lstat(name).Kind()
 	_, isHidden := covering(p.hidden, name)
 	_, isFrozen := covering(p.frozen, name)
-	isPlain := !isHidden && !isFrozen && p.isWritable(name) && !slices.ContainsFunc(restricted, func(other string) bool {
+	hasOtherMount := slices.ContainsFunc(restricted, func(other string) bool {
 		return paths.Within(other, name) && !isWithinWork(other, work) && (other != name || kind != unix.S_IFDIR)
 	})
+	isPlain := !isHidden && !isFrozen && !hasOtherMount && p.isWritable(name)
 	switch {
 	case isPlain && isTracked && (kind == unix.S_IFREG || kind == unix.S_IFLNK):
 		sweep.Open = append(sweep.Open, name)
@@ -150,7 +151,9 @@ func canCopy(name, work string) bool {
 		case entries > maxCopiedEntries || bytes > maxCopiedBytes:
 			return errCannot
 		case kind == unix.S_IFDIR && name != work:
-			return entry.Each(0, func(child hostfs.Entry, _ uint32) error { return measure(child, name+"/"+child.Name) })
+			return entry.Each(0, func(child hostfs.Entry, _ uint32) error {
+				return measure(child, name+"/"+child.Name)
+			})
 		case kind == unix.S_IFDIR, kind == unix.S_IFLNK && entries > 1:
 			return nil
 		case kind == unix.S_IFREG:
