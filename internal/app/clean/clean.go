@@ -127,6 +127,7 @@ func (p *Plan) dropWorkspace(name string, dropped *Dropped) error {
 		} else if !undo.HasUnfinished(recordsDir) {
 			recordsDirErr = discard(journal.CacheDir(recordsDir), recordsDir)
 		}
+		held.RemoveStandInList(recordsDir)
 		return errors.Join(discard(home, home), recordsDirErr, journal.RemoveRecordsDir(recordsDir))
 	})
 	for _, dir := range trash {

@@ -111,6 +111,7 @@ func (s *sweep) putBack(name string) {
 // make sense only together, and by Rules of their own, as those learn from them.
 func (s *sweep) judgeNewRepositories(c *changes) {
 	rules := protect.New(s.planRules, s.run.RecordsDir)
+	rules.JudgeInPlace()
 	for _, gitDir := range slices.Sorted(maps.Keys(c.gitDirs)) {
 		if protect.IsGitDir(gitDir) && hostfs.Lstat(gitDir).Kind() == unix.S_IFDIR {
 			rules.Made(gitDir)

@@ -66,3 +66,9 @@ func RemoveLeftStandIns(recordsDir string) {
 	})
 	_ = file.Truncate(0)
 }
+
+// RemoveStandInList is for a workspace in which nothing runs.
+func RemoveStandInList(recordsDir string) {
+	RemoveLeftStandIns(recordsDir)
+	_ = hostfs.Own(recordsDir + standInsFile).Remove()
+}

@@ -55,3 +55,6 @@ func Spell(name, workspace string) string {
 	}
 	return string(spelled)
 }
+
+// Unspell returns the text that a pattern from Spell stands for.
+func Unspell(pattern string) string { return strings.NewReplacer(`\\`, `\`, `\`, "").Replace(pattern) }

@@ -208,13 +208,33 @@ func (r *Rules) classifyLink(root, name string) Verdict {
 	if r.discovered {
 		r.catchUp()
 	}
-	if namedBy, isBanned := r.noLinks[name]; isBanned && (namedBy == "" || exists(namedBy)) {
+	namedBy, isBanned := r.noLinks[name]
+	if (isBanned && (namedBy == "" || exists(namedBy))) || len(r.pathsThrough(name)) > 0 {
 		return Verdict{Fixed, "a protected path leads through it"}
 	}
 	if gitDirAround(root, name) != "" {
 		return Verdict{Fixed, linkReason}
 	}
 	return Verdict{}
+}
+
+// pathsThrough applies the paths that are protected in every folder, as a relative core.hooksPath in the user's own
+// config is. It returns those that would lead through a link at name, each with its reason.
+func (r *Rules) pathsThrough(name string) map[string]string {
+	found := map[string]string{}
+	for _, rule := range r.patterns {
+		glob, isAnywhere := strings.CutPrefix(rule.Glob, "**/")
+		if !isAnywhere || rule.Kind != link.Protected || isShadowRule(rule) || !paths.Within(name, rule.Path) {
+			continue
+		}
+		rel := paths.Unspell(glob)
+		for lead := path.Dir(rel); lead != "."; lead = path.Dir(lead) {
+			if strings.HasSuffix(name, "/"+lead) {
+				found[name+rel[len(lead):]] = rule.Text
+			}
+		}
+	}
+	return found
 }
 
 // isLinkProbe reports whether a link is the one that git init makes to see whether links work, and whether its only

@@ -171,8 +171,13 @@ func (r *Rules) Inspect(name string, kind uint32) {
 	if kind == unix.S_IFDIR && IsGitDir(name) {
 		r.forbidLinksToWorkTree(name)
 	}
-	if kind == unix.S_IFLNK && r.followLeads(name) {
-		return
+	if kind == unix.S_IFLNK {
+		for beyond, reason := range r.pathsThrough(name) {
+			r.follow(beyond, reason)
+		}
+		if r.followLeads(name) {
+			return
+		}
 	}
 	verdict := r.classify(name, unix.S_IFREG)
 	switch {
@@ -264,7 +269,7 @@ func (r *Rules) inspectTracked(repo *gitrepo.Repo, gitDir, top string) {
 		return true
 	})
 	for _, name := range found {
-		if r.Classify(name, unix.S_IFREG).Class != Free || len(r.leadsAt(name)) > 0 {
+		if r.Classify(name, unix.S_IFREG).Class != Free || len(r.leadsAt(name))+len(r.pathsThrough(name)) > 0 {
 			r.Inspect(name, hostfs.Lstat(name).Kind())
 		}
 	}

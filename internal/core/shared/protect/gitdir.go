@@ -238,11 +238,19 @@ func (r *Rules) checkRunPaths(gitDir, top string) error {
 		place := hostfs.Resolve(r.currentPath(hooks))
 		// Another repository may name the folder as its work tree before the folder exists.
 		isTaken := place.Exists || place.Barrier != "" || len(place.Links) > 0 || r.noLinks[hooks] != ""
-		if isTaken && r.Root(hooks) != "" && r.listed[hooks] == "" {
+		if isTaken && r.Root(hooks) != "" && !r.isSafeToRun(hooks, top) {
 			return fmt.Errorf("git would then run the hooks in %s", hooks)
 		}
 	}
 	return nil
+}
+
+// isSafeToRun reports whether no command has had a say in what is at a path, which a work tree's git would run.
+func (r *Rules) isSafeToRun(name, top string) bool {
+	if r.listedAtStart == nil {
+		return r.listed[name] != ""
+	}
+	return r.listedAtStart[name] != "" || r.isCheckedOut(name, top)
 }
 
 // whyKept returns why a path that may be written must not be removed. The class is Free if it may be.

@@ -51,6 +51,8 @@ type Rules struct {
 
 	git gitState
 
+	listedAtStart map[string]string // nil without JudgeInPlace
+
 	discovered           bool
 	movingFrom, movingTo string // see Moving
 }

@@ -8,6 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
+	"github.com/cordon/cordon/internal/core/shared/harmless"
+	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
@@ -121,6 +123,32 @@ func (r *Rules) Watch(gitDir string) error {
 		r.watched = append(r.watched, repo)
 	}
 	return err
+}
+
+// JudgeInPlace is for new Rules that are to judge git's own files when those are on the disk already. What such a file
+// names is found to be protected before the file is judged, though a command could write there.
+func (r *Rules) JudgeInPlace() { r.listedAtStart = maps.Clone(r.listed) }
+
+// isCheckedOut reports whether each file at or beneath a path is from a commit of the host's, in the work tree at top.
+func (r *Rules) isCheckedOut(name, top string) bool {
+	check := func(entry hostfs.Entry, name string, kind uint32) error {
+		if kind == unix.S_IFDIR {
+			return nil
+		}
+		r.Approach(name)
+		file, err := held.ReadFile(entry)
+		if tree := r.TreeOf(name); tree == nil || tree.Top != top || file.IsLink() || !r.isCommitted(name, file) {
+			return harmless.ErrUnknown
+		}
+		return err
+	}
+	return hostfs.With(name, false, func(entry hostfs.Entry) error {
+		info, _ := entry.Stat()
+		if info.Kind() == unix.S_IFDIR {
+			return entry.Descend(name, check)
+		}
+		return check(entry, name, info.Kind())
+	}) == nil
 }
 
 // ClaimIndex is Install for an index that is in place already. After an error, the index must not stay.
