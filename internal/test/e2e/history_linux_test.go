@@ -150,7 +150,8 @@ func (w *twins) step() {
 	case 7:
 		w.compare("git reset -q --hard " + commit)
 	case 8:
-		w.compare("git bisect start " + commit + " $(git rev-list --max-parents=0 HEAD) || { git bisect reset; exit 1; }\n" +
+		w.compare("git bisect start " + commit + " $(git rev-list --max-parents=0 HEAD) " +
+			"|| { git bisect reset; exit 1; }\n" +
 			"git bisect " + pick(w, "good", "bad") + " || true; git checkout -q --detach; git bisect reset HEAD")
 	case 9:
 		w.stashTheUsersEdit()
@@ -262,7 +263,8 @@ func (w *twins) describe(dir string) string {
 		}
 		return nil
 	}))
-	status := strings.Split(w.onHost(dir, "git rev-parse HEAD; git stash list; git ls-files -s; git status -s -uall"), "\n")
+	const describe = "git rev-parse HEAD; git stash list; git ls-files -s; git status -s -uall"
+	status := strings.Split(w.onHost(dir, describe), "\n")
 	for _, name := range w.store().Beneath(dir) {
 		rel := name[len(dir)+1:]
 		if write := w.store().Get(name); write.Exists() {

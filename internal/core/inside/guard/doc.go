@@ -12,5 +12,6 @@
 //
 // Start at Guard.serve, which dispatches a call. Then follow a write: files.mkdir has the resolver turn the path into
 // a Place, the judge asks protect.Decide, and the writer saves the old state and acts. A protected file takes a
-// longer way: staging collects its content, and versions installs or holds that. For a connection, start at sockets.connect. Optional code comes in through Features.
+// longer way: staging collects its content, and versions installs or holds that. For a connection, start at
+// sockets.connect. Optional code comes in through Features.
 package guard

@@ -46,7 +46,7 @@ func (f *files) rename(fromArg, toArg pathArg, flags int) error {
 		return f.writer.perform(to, Remove, act)
 	case flags != 0 && flags != unix.RENAME_NOREPLACE && !swaps:
 		return unix.EINVAL
-	case !f.versions.exists(from) && f.versions.heldAt(from) == nil, swaps && !(from.Exists() && to.Exists()):
+	case !f.versions.exists(from) && f.versions.heldAt(from) == nil, swaps && (!from.Exists() || !to.Exists()):
 		return unix.ENOENT
 	case flags == unix.RENAME_NOREPLACE && f.versions.exists(to):
 		return unix.EEXIST
@@ -246,7 +246,8 @@ func (m *move) addItem(act protect.Act, entry hostfs.Entry, from string, kind ui
 
 func (m *move) noteIfProtected(name string, kind uint32) {
 	isFile := kind == unix.S_IFREG || kind == unix.S_IFLNK
-	if isFile && m.judge.areas.rules.Classify(name, unix.S_IFREG).Class.MayBeHeld() && !m.judge.witness.HasCreated(name) {
+	isProtected := isFile && m.judge.areas.rules.Classify(name, unix.S_IFREG).Class.MayBeHeld()
+	if isProtected && !m.judge.witness.HasCreated(name) {
 		m.protected = append(m.protected, name)
 	}
 }

@@ -104,7 +104,9 @@ func (s *standIns) armTimer() {
 	notify.AddProcessor()
 	s.timer = time.AfterFunc(standInLife/5, func() {
 		s.betweenCalls(func() {
-			s.removeWhere(func(_ string, known standIn) bool { return !known.isHook && time.Now().After(known.expires) })
+			s.removeWhere(func(_ string, known standIn) bool {
+				return !known.isHook && time.Now().After(known.expires)
+			})
 			s.timer = nil
 			if len(s.byPath) > 0 {
 				s.armTimer()

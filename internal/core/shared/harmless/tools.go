@@ -62,7 +62,8 @@ func cargoConfig() allowlist {
 
 // rustToolchain leaves out "path". A channel that is a word names a release, or a toolchain that the user has linked.
 func rustToolchain() allowlist {
-	return slices.Concat(allow(isWord, `channel profile`), allow(listOf(isWord), `components targets`)).under("toolchain")
+	keys := slices.Concat(allow(isWord, `channel profile`), allow(listOf(isWord), `components targets`))
+	return keys.under("toolchain")
 }
 
 const coreTools = `node nodejs python go golang ruby rust java bun deno zig erlang elixir`

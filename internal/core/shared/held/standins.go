@@ -60,7 +60,8 @@ func RemoveLeftStandIns(recordsDir string) {
 	lines, _ := io.ReadAll(file)
 	journal.EachLine(lines, func(identity, name string) {
 		// The user may have written to a stand-in that is an empty file.
-		if info := hostfs.Lstat(name); hostfs.Identity(name) == identity && (info.Size == 0 || info.Kind() == unix.S_IFLNK) {
+		info := hostfs.Lstat(name)
+		if hostfs.Identity(name) == identity && (info.Size == 0 || info.Kind() == unix.S_IFLNK) {
 			_ = hostfs.With(name, true, hostfs.Entry.Remove)
 		}
 	})

@@ -61,17 +61,15 @@ func (r *Repo) newClaim(tree WorkTree) *claim {
 	return &claim{repo: r, git: r.objects(), tree: tree, budget: maxClaimedEntries, seen: map[fact]bool{}}
 }
 
-// note returns false for a fact that it has had before.
-func (c *claim) note(f fact) bool {
+func (c *claim) note(f fact) {
 	if c.seen[f] {
-		return false
+		return
 	}
 	c.seen[f] = true
 	c.facts = append(c.facts, f.in(c.repo.identity))
 	if !c.tree.IsMade {
 		c.facts = append(c.facts, f.in(c.repo.dir)) // a restore from a backup gives it another identity
 	}
-	return true
 }
 
 // store keeps the order of the facts, as a commit must not count as claimed before its versions do.

@@ -41,7 +41,10 @@ type newestFirst []queuedCommit
 func (q newestFirst) Len() int           { return len(q) }
 func (q newestFirst) Less(i, j int) bool { return q[i].Time > q[j].Time }
 func (q newestFirst) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
-func (q *newestFirst) Push(commit any)   { *q = append(*q, commit.(queuedCommit)) } //nolint:errcheck // only enqueue pushes
+
+func (q *newestFirst) Push(commit any) {
+	*q = append(*q, commit.(queuedCommit)) //nolint:errcheck // only enqueue pushes
+}
 
 func (q *newestFirst) Pop() any {
 	last := (*q)[len(*q)-1]

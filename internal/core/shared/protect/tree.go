@@ -15,9 +15,10 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// What the host's commits hold may be checked out at a protected path. So whoever chooses where a work tree starts could map any
-// tracked file onto a protected path. Hence no command may start a work tree or a repository in a protected folder. And
-// a work tree that a command starts elsewhere may check out only the paths that would be protected wherever it lay.
+// What the host's commits hold may be checked out at a protected path. So whoever chooses where a work tree starts
+// could map any tracked file onto a protected path. Hence no command may start a work tree or a repository in a
+// protected folder. And a work tree that a command starts elsewhere may check out only the paths that would be
+// protected wherever it lay.
 
 const repositoryReason = "git would take a protected folder for a repository or a work tree"
 
