@@ -119,6 +119,8 @@ func (r *Rules) checkHarmless(name string, class Class, old, next held.File) err
 		return r.checkModules(name, nil, next.Data) // it could be removed and made anew
 	case class == Modules:
 		return r.checkModules(name, old.Data, next.Data)
+	case class == Listed && path.Base(name) == ".gitignore" && r.listed[name] == "" && r.listed[parent(name)] != "":
+		return nil // husky keeps one in its hooks folder
 	case class != Named:
 		return harmless.ErrUnknown
 	case old.Exists() && old.Data == nil:
