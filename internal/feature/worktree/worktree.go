@@ -15,6 +15,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
@@ -94,6 +95,11 @@ func (w *Worktree) Save() (warnings []string, err error) {
 	}
 	if strings.Contains(output, nestedMark) {
 		return append(warnings, "a branch cannot hold the repositories in the worktree, so that stays in "+w.dir), nil
+	}
+	if len(held.Open(w.origin.RecordsDir()).Beneath(w.dir)) > 0 {
+		const format = "the branch lacks the held writes, so the worktree stays in %s; " +
+			"apply them with `cordon review`, and commit them there"
+		return append(warnings, fmt.Sprintf(format, w.dir)), nil
 	}
 	return warnings, w.remove()
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
+	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
@@ -68,7 +69,7 @@ func TestCrashAtEachStepIsCompleted(t *testing.T) {
 		s.check(a.spool.Close())
 		s.run.ClearPending()
 		if s.nextRun() || s.everything() != whole.everything() || s.heard("on the host") ||
-			!s.holds("grep x "+s.run.Aside()+"/*/.vscode/a") {
+			held.Open(s.run.RecordsDir).Get(s.ws+"/.vscode/a") == nil {
 			t.Fatalf("after %d steps: %q\ngot\n%s\nwant\n%s", taken, s.said, s.everything(), whole.everything())
 		}
 	}

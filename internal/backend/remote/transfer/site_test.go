@@ -52,6 +52,7 @@ func newSite(t testing.TB, before string) *site {
 	}
 	s.rules = []link.Rule{
 		{Kind: link.Workspace, Path: s.ws}, {Kind: link.Guarded, Path: s.ws},
+		{Kind: link.Readable, Path: root + "/shown"},
 		{Kind: link.Denied, Path: s.ws, Glob: "**/*.pem", Text: "remove that denial"},
 	}
 	s.onHost(before)

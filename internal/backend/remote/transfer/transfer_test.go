@@ -108,7 +108,9 @@ func TestGitWorkComesBackWhole(t *testing.T) {
 			"", "git init -q a; git init -q --bare b; git init -q --object-format=sha256 c; cd c; : > f; git add f",
 			"git -C a status && git -C b config core.bare && git -C c ls-files --error-unmatch f",
 		},
-		"clone":     {"", "git clone -q . a", "git -C a fsck && git -C a diff --quiet HEAD"},
+		"clone": {
+			"", "git clone -q . a; git -C a remote set-url origin $WS", "git -C a fsck && git -C a diff --quiet HEAD",
+		},
 		"checkout":  {branches, "git checkout -q other", "grep 2 .vscode/a"},
 		"check in":  {branches + "; git checkout -q main~1", "git checkout -q other", "grep 2 .vscode/a"},
 		"check out": {"git branch first; " + branches, "git checkout -q first", "! test -e .vscode"},

@@ -41,20 +41,11 @@ type Repo struct {
 	newHash func() hash.Hash
 	idSize  int
 	objectStore
-	// tips are the commits that Snapshot found.
-	tips []string
-	// onBranches caches the answers of Held, by path.
-	onBranches map[string][]Entry
 }
 
 // Open reads only the repository's config.
 func Open(commonDir string) *Repo {
-	r := &Repo{
-		dir:        commonDir,
-		newHash:    sha1.New,
-		idSize:     sha1.Size,
-		onBranches: map[string][]Entry{},
-	}
+	r := &Repo{dir: commonDir, newHash: sha1.New, idSize: sha1.Size}
 	config, _ := hostfs.ReadFile(commonDir+"/config", gitconfig.MaxFileSize)
 	if IDSizeFromConfig(config) == sha256.Size {
 		r.newHash, r.idSize = sha256.New, sha256.Size

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"os/exec"
-	"slices"
 	"strings"
 	"testing"
 
@@ -41,25 +40,18 @@ func TestBranchesAgreeWithGit(t *testing.T) {
 			}
 			testenv.Shell(t, dir, script)
 			repo := Open(dir + "/.git")
-			repo.Snapshot()
-			var got []string
-			for _, entry := range repo.Held("a/b/changing") {
-				got = append(got, fmt.Sprintf("%x", entry.ID))
-			}
-			const listBlobs = "for i in 1 2 4 5 6 7 8 9 10; do git rev-parse topic/$i:a/b/changing; done"
-			want := append(strings.Fields(testenv.Shell(t, dir, listBlobs)), "")
-			slices.Sort(got)
-			if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
-				t.Errorf("got %q\nwant %q", got, want)
-			}
-			for i := range 2 * maxCachedPaths {
-				repo.Held(fmt.Sprint(".env.", i))
-				if len(repo.onBranches) > maxCachedPaths {
-					t.Fatal("what is known of paths grows with their number")
+			const list = "for i in 1 2 4 5 6 7 8 9 10; do echo $(git rev-parse topic/$i topic/$i:a/b/changing); done"
+			for line := range strings.Lines(testenv.Shell(t, dir, list)) {
+				commit, want, _ := strings.Cut(strings.TrimSpace(line), " ")
+				if entry, _ := repo.At(commit, "a/b/changing"); fmt.Sprintf("%x", entry.ID) != want {
+					t.Errorf("%s has %x, and git says %s", commit, entry.ID, want)
 				}
 			}
-			link := repo.Held("link")
-			if len(link) != 1 || link[0].Mode != ModeLink || !repo.IsBlob(link[0].ID, []byte("a")) {
+			head := strings.TrimSpace(testenv.Shell(t, dir, "git rev-parse HEAD"))
+			if entry, isRead := repo.At(head, "a/b/changing"); !isRead || entry.Mode != 0 {
+				t.Errorf("the deleted file is %v", entry)
+			}
+			if link, _ := repo.At(head, "link"); link.Mode != ModeLink || !repo.IsBlob(link.ID, []byte("a")) {
 				t.Errorf("the link is %v", link)
 			}
 		})
@@ -73,10 +65,9 @@ func TestForgedObjectsAreNotBelieved(t *testing.T) {
 		good=$(git rev-parse HEAD^{tree})
 		echo evil > file; git add .; evil=$(git write-tree); at() { echo $1 | sed 's|..|.git/objects/&/|'; }
 		cp -f $(at $evil) $(at $good); git show HEAD:file | grep evil`)
-	repo := Open(dir + "/.git")
-	repo.Snapshot()
-	if len(repo.Held("file")) != 0 {
-		t.Errorf("got %v", repo.Held("file"))
+	head := strings.TrimSpace(testenv.Shell(t, dir, "git rev-parse HEAD"))
+	if entry, isRead := Open(dir+"/.git").At(head, "file"); isRead {
+		t.Errorf("got %v", entry)
 	}
 }
 

@@ -2,13 +2,7 @@ package gitrepo
 
 import (
 	"bytes"
-	"slices"
 	"strings"
-)
-
-const (
-	maxBranches    = 10_000
-	maxCachedPaths = 256
 )
 
 // The modes of entries in an index or a tree.
@@ -24,34 +18,6 @@ const (
 type Entry struct {
 	Mode uint32
 	ID   string
-}
-
-// Snapshot notes the commits that the local branches and a detached HEAD are at now. Held goes by these commits,
-// so a command gains nothing by moving a branch later.
-func (r *Repo) Snapshot() {
-	for name, value := range OpenRefs(r.dir).under("refs/heads/") {
-		if id := (Ref{name, value}).Target(); id != "" && len(r.tips) < maxBranches {
-			r.tips = append(r.tips, FromHex(id))
-		}
-	}
-}
-
-// Held returns the different entries that the branches of the Snapshot have at a path.
-func (r *Repo) Held(rel string) []Entry {
-	entries, isCached := r.onBranches[rel]
-	if isCached {
-		return entries
-	}
-	for _, tip := range r.tips {
-		if entry, ok := r.find(tip, rel); ok && !slices.Contains(entries, entry) {
-			entries = append(entries, entry)
-		}
-	}
-	if len(r.onBranches) >= maxCachedPaths {
-		clear(r.onBranches) // a command can ask about any number of paths
-	}
-	r.onBranches[rel] = entries
-	return entries
 }
 
 // At returns what a commit, given in hex, holds at a path. The commit "" stands for an unborn branch, which holds
