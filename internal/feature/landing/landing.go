@@ -120,6 +120,9 @@ func (l *Lander) Finish(survivors origin.Survivors, report Report) {
 	if err := l.rules.Held().Settle(); err != nil {
 		report.Notice(err.Error() + "; run `cordon review` before you commit there")
 	}
+	for _, name := range l.rules.Held().TakeNews() {
+		l.waiting[name] = true
+	}
 	for _, name := range slices.Sorted(maps.Keys(l.waiting)) {
 		if write := l.rules.Held().Get(name); write != nil {
 			report(write.Message())

@@ -70,6 +70,9 @@ func describeFile(item *Item, d *Description) {
 	old, _ := textOf(item.Path, item.Host)
 	text, isText := textOf(item.Path, item.File)
 	d.Diff = append(d.Diff, hunks(old, text)...)
+	if item.IsGits && item.Exists() && item.InIndex() == held.Unstaged {
+		d.Warnings = append(d.Warnings, "git wrote it, and does not have it staged; drop it if you have since reset")
+	}
 	switch {
 	case item.IsLink():
 		d.Warnings = append(d.Warnings, "what the link leads to is not shown, and a sandbox may have written that")

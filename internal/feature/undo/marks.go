@@ -109,6 +109,6 @@ func (u *attempt) mendMark(store *held.Store, m mark) error {
 	}
 	return u.holdAgain(store, &held.Write{
 		Path: m.name, File: staged, Base: onHost.Digest(),
-		Reason: m.record.Reason, IsRefused: m.record.Refused, Checkout: m.checkout,
+		Reason: m.record.Reason, IsRefused: m.record.Refused, Checkout: m.checkout, IsGits: true,
 	})
 }

@@ -2,10 +2,13 @@ package layout
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
@@ -28,10 +31,33 @@ func (p *planner) addUserGitRules(roots []string) {
 			}
 		}
 	}
+	p.addIncludedConfigs()
 	// A clone may keep such a place as its origin.
 	for _, entry := range p.Policy.Entries(policy.Read) {
 		if pattern := entry.Path(); pattern.Glob == "" {
 			p.addRule(link.Readable, p.fs.Resolve(pattern.Root).Path, "", "")
 		}
+	}
+}
+
+// addIncludedConfigs passes on what the repository's config includes from places that the guard cannot read. It leaves
+// out the settings that name no path, as those may hold secrets.
+func (p *planner) addIncludedConfigs() {
+	if p.gitDir == "" {
+		return
+	}
+	config := gitconfig.Loader{Home: p.Host.Home, EveryInclude: true}
+	own := []string{gitrepo.CommonDir(p.gitDir) + "/config", p.gitDir + "/config.worktree"}
+	for _, file := range own {
+		config.Load(file)
+	}
+	for _, file := range config.Files {
+		if slices.Contains(own, file) || p.isWritable(path.Clean(file)) {
+			continue
+		}
+		data, _ := hostfs.ReadFile(file, gitconfig.MaxFileSize)
+		named := slices.DeleteFunc(gitconfig.Parse(data), func(s gitconfig.Setting) bool { return !s.NamesPath() })
+		p.addRule(link.Included, path.Clean(file), "", string(gitconfig.Format(named)))
+		p.gitFiles = append(p.gitFiles, file)
 	}
 }

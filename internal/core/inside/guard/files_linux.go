@@ -222,8 +222,12 @@ func (f *files) removeFolder(p *Place, act func() error) error {
 	}
 	f.changes.noteRemoved(p)
 	f.areas.rules.Removed(p.Path)
-	// Git removes each folder that it finds empty, and still counts on the held files in it.
-	if len(f.areas.rules.Held().Beneath(p.Path)) > 0 && !f.judge.witness.IsGit() {
+	switch {
+	case len(f.areas.rules.Held().Beneath(p.Path)) == 0:
+	case f.judge.witness.IsGit():
+		// Git removes each folder that it finds empty, and still counts on the held files in it.
+		f.versions.mustSettle = true
+	default:
 		f.versions.dropBeneath(p.Path)
 	}
 	return nil

@@ -36,6 +36,8 @@ type versions struct {
 	gone map[string]bool
 	// waiting has each path at which a write was held or dropped.
 	waiting map[string]bool
+	// mustSettle is set if git has removed a folder with held files in it, as their repository may have gone too.
+	mustSettle bool
 }
 
 type removedFile struct {
@@ -296,7 +298,10 @@ func (v *versions) finish(survivors origin.Survivors) {
 		v.reporter.notice(warning)
 	}
 	v.finishRemovals()
-	if len(v.waiting) > 0 {
+	for _, name := range v.areas.rules.Held().TakeNews() {
+		v.noteWaiting(name)
+	}
+	if len(v.waiting) > 0 || v.mustSettle {
 		if err := v.areas.rules.Held().Settle(); err != nil {
 			v.reporter.notice(err.Error() + "; run `cordon review` before you commit there")
 		}
@@ -306,7 +311,7 @@ func (v *versions) finish(survivors origin.Survivors) {
 			v.reporter.enqueue(waiting.Message())
 		}
 	}
-	v.waiting, v.gone = nil, nil
+	v.waiting, v.gone, v.mustSettle = nil, nil, false
 }
 
 func (v *versions) finishRemovals() {

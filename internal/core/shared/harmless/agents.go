@@ -103,3 +103,17 @@ func aiderConfig() allowlist {
 		allow(isColor, `user-input-color tool-output-color tool-error-color tool-warning-color assistant-output-color`),
 	)
 }
+
+// OnlyAllows reports whether a file is Claude Code's local settings, with only what the user has agreed to there.
+// Such a file forbids nothing, so its deletion loosens nothing.
+func OnlyAllows(name string, data []byte) bool {
+	if !strings.HasSuffix(name, "/.claude/settings.local.json") || len(data) > MaxSize {
+		return false
+	}
+	doc, err := parseJSON(string(data))
+	if err != nil || !doc.root.hasOnly("$schema", "permissions", "enabledMcpjsonServers") {
+		return false
+	}
+	permissions := doc.root.members["permissions"]
+	return permissions == nil || permissions.hasOnly("allow", "additionalDirectories")
+}

@@ -1,6 +1,9 @@
 package harmless
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 const (
 	maxDepth  = 32
@@ -28,6 +31,14 @@ type node struct {
 	keys    []string
 	members map[string]*node
 	items   []*node
+}
+
+// hasOnly reports whether a value is an object whose other members, if it has any, are empty lists.
+func (n *node) hasOnly(keys ...string) bool {
+	return n.kind == objectKind && !slices.ContainsFunc(n.keys, func(key string) bool {
+		member := n.members[key]
+		return !slices.Contains(keys, key) && (member.kind != listKind || len(member.items) > 0)
+	})
 }
 
 // add refuses a second use of a key, since parsers differ on which one counts.

@@ -31,6 +31,8 @@ func (w *Write) lines() []byte {
 	addIf(w.Checkout.GitDir != "", "gitdir", w.Checkout.GitDir)
 	addIf(w.IsConfig, "config", string(w.Config))
 	addIf(w.IsRefused, "refused", "")
+	addIf(w.IsGits, "gits", "")
+	addIf(w.inIndex != Unstaged, "index", string(w.inIndex))
 	addIf(w.wasListed, "listed", "")
 	addIf(w.isGone, "gone", "")
 	add("data", string(w.Data)) // last, so that a file which was cut short lacks it
@@ -60,6 +62,8 @@ func load(file string) (*Write, error) {
 		IsRefused: has("refused"),
 		Run:       fields["run"],
 		Checkout:  Checkout{fields["top"], fields["gitdir"]},
+		IsGits:    has("gits"),
+		inIndex:   IndexState(fields["index"]),
 		wasListed: has("listed"),
 		isGone:    has("gone"),
 	}, nil

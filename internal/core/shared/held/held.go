@@ -50,6 +50,10 @@ type Write struct {
 	Run string
 	// Checkout is set if git has written the path, so that its index may differ from the file that stayed.
 	Checkout Checkout
+	// IsGits says that git wrote this very content, and no other program has since.
+	IsGits bool
+	// inIndex is what git's index had of the write when Cordon last looked.
+	inIndex IndexState
 
 	// wasListed says that git's index has listed the path since the write.
 	wasListed bool
@@ -67,6 +71,8 @@ type Store struct {
 	// These cache the folder, for as long as its status stays listed.
 	listed hostfs.Info
 	byPath map[string]summary
+
+	news []string // see TakeNews
 }
 
 // summary is a Write without its contents.
@@ -228,11 +234,24 @@ func (s *Store) Move(from, to string) (err error) {
 	return err
 }
 
+// TakeNews returns the paths whose writes the user must be told of, although no command has just written them.
+func (s *Store) TakeNews() []string {
+	news := s.news
+	s.news = nil
+	return news
+}
+
 // Message tells the supervisor that the write is held.
 func (w *Write) Message() *link.Message {
 	reason := w.Reason
-	if w.Checkout.Top != "" && w.Exists() {
+	switch {
+	case w.Checkout.Top == "" || !w.Exists():
+	case w.inIndex == Staged:
 		reason += "; git has the new version, and the work tree does not"
+	case w.inIndex == Conflicted:
+		reason += "; it has a conflict that your file does not show, so review it before you commit"
+	default:
+		reason += "; git's index does not have it, so a commit would lack it"
 	}
 	return link.NewRefused(link.HeldWrite, w.Path, reason)
 }

@@ -6,13 +6,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
 // When git checks out a file and the write is held, the index has the new version and the work tree keeps the old one.
 // Git would take that for an edit, and `git commit -a` would revert the change. So the index entry carries git's
-// skip-worktree bit for as long as the two differ.
+// skip-worktree bit for as long as the two differ. It is marked assume-unchanged too, as git clears the first bit in a
+// sparse checkout.
 
 // checkouts returns the paths that git has written in the work tree of a git directory, relative to its top.
 func (s *Store) checkouts(gitDir string) (top string, rels []string) {
@@ -38,18 +40,29 @@ func (s *Store) MarkIndex(gitDir string, index []byte) ([]byte, error) {
 		return index, nil
 	}
 	repo := gitrepo.Open(gitrepo.CommonDir(gitDir))
-	marked, err := repo.MarkSkipped(gitDir, index, rels, func(entry gitrepo.Staged) bool {
-		w := s.Get(top + "/" + entry.Path)
-		if w != nil && !w.wasListed {
-			w.wasListed = true
-			_ = s.Put(w) // without the note, the write only stays held for longer
+	s.noteIndex(repo, gitDir, index)
+	marked, err := repo.Mark(gitDir, index, rels, func(entry gitrepo.Staged) gitrepo.Marks {
+		name := top + "/" + entry.Path
+		switch w := s.Get(name); {
+		case w != nil && w.hides(repo, entry):
+			return gitrepo.BothMarks
+		case entry.IsSkipped && hostfs.Lstat(name).Mode == 0 && isSparse(gitDir):
+			return gitrepo.SkipWorktree // git's own
 		}
-		return w != nil && w.hides(repo, entry)
+		return 0
 	})
 	if marked == nil {
 		return index, err
 	}
 	return marked, err
+}
+
+func isSparse(gitDir string) bool {
+	var config gitconfig.Loader
+	config.Load(gitrepo.CommonDir(gitDir) + "/config")
+	config.Load(gitDir + "/config.worktree")
+	values := config.Values("core.sparsecheckout")
+	return len(values) > 0 && values[len(values)-1] == "true"
 }
 
 // hides reports whether the work tree lacks an index entry's version only because this write is held.

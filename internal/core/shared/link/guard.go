@@ -60,13 +60,14 @@ const (
 	Unsaved              // changes there need not be undone
 	Readable             // the policy lets a sandbox read it
 	Copied               // the files are a private copy, whose changes the host judges later
+	Included             // a git config that the sandbox cannot see; Text has its settings that name paths
 )
 
 // ruleKindNames are stored on disk with a pending sweep, so none may change. That is why Unprotected is spelled
 // "lifted", and LinkOnPath "way".
 var ruleKindNames = []string{
 	"workspace", "guarded", "repository", "scratch", "denied", "protected", "lifted", "hidden", "mapped", "home", "way",
-	"pinned", "unsaved", "readable", "copied",
+	"pinned", "unsaved", "readable", "copied", "included",
 }
 
 func (k RuleKind) String() string {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -43,6 +44,8 @@ type Claims struct {
 	Versions []Version
 	// IsPartial means that some commit or tree could not be read, or lay beyond the bounds.
 	IsPartial bool
+	// Replaced has the objects, in hex, in whose place git now reads others.
+	Replaced []string
 }
 
 // claim is one pass over new commits or index entries.
@@ -94,7 +97,12 @@ func (r *Repo) Claim(tree WorkTree, survivors Survivors) (Claims, error) {
 	isDone := !r.canChangeUnseen(survivors)
 	r.dropCaches() // a new repository's config may have set the hash since
 	c := r.newClaim(tree)
-	c.commits(slices.DeleteFunc(r.liveTips(), r.isTip))
+	gained := r.liveState().since(r.state)
+	c.commits(append(gained.tips, c.mentioned(gained.mentions)...))
+	for _, pair := range gained.replacements {
+		replaced, _, _ := strings.Cut(pair, " ")
+		c.Replaced = append(c.Replaced, replaced)
+	}
 	claims, err := c.store()
 	r.leave(isDone && err == nil)
 	return claims, err
@@ -103,6 +111,16 @@ func (r *Repo) Claim(tree WorkTree, survivors Survivors) (Claims, error) {
 func (r *Repo) isTip(id string) bool {
 	_, found := slices.BinarySearch(r.tips, id)
 	return found
+}
+
+// mentioned returns the objects that some words of git's state may stand for.
+func (c *claim) mentioned(words []string) (ids []string) {
+	for _, word := range words {
+		found := c.git.Expand(word)
+		ids = append(ids, found...)
+		c.IsPartial = c.IsPartial || len(found) == 0
+	}
+	return ids
 }
 
 // commits claims what some tips lead to, down to the history that the snapshot had.

@@ -1,12 +1,10 @@
 package origin
 
 import (
-	"encoding/hex"
 	"errors"
 	"io"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -22,9 +20,9 @@ type Repo struct {
 	dir      string
 	identity string
 
-	// isWatched is set from Watch until Claim. tips is then what the snapshot holds.
+	// isWatched is set from Watch until Claim. state is then what the snapshot holds.
 	isWatched bool
-	tips      []string
+	state
 	// snapshot is open and has a shared lock for that time, unless the Ledger has no folder.
 	snapshot *os.File
 
@@ -64,22 +62,13 @@ func (r *Repo) dropCaches() {
 
 func (r *Repo) snapshotFile() string { return r.ledger.dir + "/snapshot-" + r.identity }
 
-// liveTips returns the objects that the refs, the stashes and each HEAD point to now, sorted.
-func (r *Repo) liveTips() (tips []string) {
-	for _, ref := range gitrepo.Tips(r.dir) {
-		tips = append(tips, gitrepo.FromHex(ref.Target()))
-	}
-	slices.Sort(tips)
-	return slices.Compact(tips)
-}
-
 // hostTips returns the tips of all that is not yet to be claimed.
 func (r *Repo) hostTips() []string {
 	if r.isWatched {
 		return r.tips
 	}
 	// In this order: a snapshot is made before the refs change, and goes only after the claim.
-	tips := r.liveTips()
+	tips := r.liveState().tips
 	if r.ledger.dir == "" {
 		return tips
 	}
@@ -87,17 +76,7 @@ func (r *Repo) hostTips() []string {
 	if errors.Is(err, os.ErrNotExist) {
 		return tips
 	}
-	return parseTips(data)
-}
-
-func parseTips(data []byte) (tips []string) {
-	journal.EachLine(data, func(head, text string) {
-		if head == "tip" {
-			tips = append(tips, gitrepo.FromHex(text))
-		}
-	})
-	slices.Sort(tips)
-	return tips
+	return parseState(data).tips
 }
 
 // IsWatched reports whether Claim has work to do.
@@ -108,13 +87,13 @@ func (r *Repo) Watch() error {
 	if r.isWatched {
 		return nil
 	}
-	return r.watch(r.liveTips)
+	return r.watch(r.liveState)
 }
 
 // WatchNew is Watch for a folder that a sandbox has just made a repository. Nothing in it is the host's.
 func (r *Repo) WatchNew() error {
 	r.Abandon()
-	return r.watch(func() []string { return nil })
+	return r.watch(func() state { return state{} })
 }
 
 // lockPatience bounds the wait for another run, which holds a lock for only one system call or two.
@@ -123,17 +102,17 @@ const lockPatience = time.Second
 func isBrief(waited time.Duration) bool { return waited < lockPatience }
 
 // watch joins the snapshot of another run, going or killed, or else makes one.
-func (r *Repo) watch(tips func() []string) error {
+func (r *Repo) watch(read func() state) error {
 	r.dropCaches()
 	if r.ledger.dir == "" {
-		r.isWatched, r.tips = true, tips()
+		r.isWatched, r.state = true, read()
 		return nil
 	}
 	const attempts = 100 // each failure means that another run has got further
 	for range attempts {
 		file, err := os.Open(r.snapshotFile()) //nolint:forbidigo // in the state directory
 		if errors.Is(err, os.ErrNotExist) {
-			if err := r.createSnapshot(tips()); err != nil {
+			if err := r.createSnapshot(read()); err != nil {
 				return err
 			}
 			continue
@@ -144,7 +123,7 @@ func (r *Repo) watch(tips func() []string) error {
 		_ = hostfs.AwaitLock(int(file.Fd()), unix.LOCK_SH, isBrief) // some file systems have no locks
 		data, err := io.ReadAll(file)
 		if err == nil && isCurrent(file) {
-			r.isWatched, r.tips, r.snapshot = true, parseTips(data), file
+			r.isWatched, r.state, r.snapshot = true, parseState(data), file
 			return nil
 		}
 		_ = file.Close()
@@ -159,12 +138,7 @@ func isCurrent(snapshot *os.File) bool {
 }
 
 // createSnapshot does nothing if another run has made one meanwhile, as that may be the older.
-func (r *Repo) createSnapshot(tips []string) error {
-	var lines strings.Builder
-	lines.WriteString(journal.FormatLine("version", "1"))
-	for _, tip := range tips {
-		lines.WriteString(journal.FormatLine("tip", hex.EncodeToString([]byte(tip))))
-	}
+func (r *Repo) createSnapshot(s state) error {
 	journal.MakeFolder(r.ledger.dir)
 	unlock, err := hostfs.LockWithin(r.ledger.dir, lockPatience)
 	if err != nil {
@@ -174,7 +148,7 @@ func (r *Repo) createSnapshot(tips []string) error {
 	if hostfs.Lstat(r.snapshotFile()).Mode != 0 {
 		return nil
 	}
-	return journal.ReplaceLines(r.snapshotFile(), []byte(lines.String()))
+	return journal.ReplaceLines(r.snapshotFile(), s.lines())
 }
 
 // leave ends this run's part in the snapshot. If isDone is set and no other run has a part, the snapshot goes.
@@ -186,7 +160,7 @@ func (r *Repo) leave(isDone bool) {
 		}
 		_ = r.snapshot.Close()
 	}
-	r.isWatched, r.tips, r.snapshot = false, nil, nil
+	r.isWatched, r.state, r.snapshot = false, state{}, nil
 	r.dropCaches()
 }
 

@@ -35,7 +35,8 @@ func (r *Rules) checkConfig(name string, old, data []byte, owner repoOwner) erro
 		switch pattern, _ := s.Split(); {
 		case pattern == "core.worktree":
 			return made || strings.Contains(name, "/modules/")
-		case pattern == "remote.*.mirror", pattern == "core.sharedrepository", pattern == "receive.denynonfastforwards":
+		case pattern == "core.bare", pattern == "core.sharedrepository", pattern == "remote.*.mirror",
+			pattern == "receive.denynonfastforwards":
 			return made
 		case pattern == "extensions.worktreeconfig":
 			return made || mayToggleWorktreeConfig(parent(name))
@@ -79,7 +80,7 @@ func (r *Rules) checkTargets(gitDir string, before, after []gitconfig.Setting, m
 }
 
 func (r *Rules) includedSettings(gitDir string, settings []gitconfig.Setting) []gitconfig.Setting {
-	config := gitconfig.Loader{Home: r.homes[""], Homes: r.homes, EveryInclude: true}
+	config := gitconfig.Loader{Home: r.homes[""], Homes: r.homes, Known: r.included, EveryInclude: true}
 	config.Add(slices.DeleteFunc(slices.Clone(settings), func(s gitconfig.Setting) bool {
 		return !strings.HasPrefix(s.Key, "include")
 	}), gitDir)

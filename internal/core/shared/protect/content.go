@@ -70,6 +70,10 @@ func (r *Rules) decideVersion(w *Write, verdict Verdict) Decision {
 	if err != nil {
 		return refuseUnread(err, w.Path, verdict)
 	}
+	return r.keepUncommitted(w, next, r.judgeVersion(w, verdict, old, next))
+}
+
+func (r *Rules) judgeVersion(w *Write, verdict Verdict, old, next held.File) Decision {
 	var fault error
 	switch {
 	case r.isBehindGit(w):
@@ -198,6 +202,9 @@ func (r *Rules) decideGitFile(w *Write, verdict Verdict) Decision {
 		return refuse(w.Path, verdict)
 	}
 	fault := cmp.Or(r.checkContent(w.Path, verdict.Class, old, data), r.checkHashSize(w.Path, verdict.Class, data))
+	if fault == nil && path.Base(w.Path) == "index" {
+		fault = r.checkConflicts(parent(w.Path), old, data)
+	}
 	if fault == nil && verdict.Class == Index {
 		fault = r.claimIndex(w.Path, old, data)
 	}

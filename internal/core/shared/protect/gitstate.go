@@ -55,6 +55,9 @@ func (r *Rules) withGitState(verdict Verdict, name string, kind uint32) Verdict 
 		return verdict
 	}
 	r.watchSequencer(name)
+	if err := r.checkCommit(name); err != nil {
+		return Verdict{Denied, err.Error()}
+	}
 	namedBy, isRemote := r.git.remotePaths[name]
 	if isRemote && verdict.Class == Free && kind == unix.S_IFREG && exists(namedBy) && !r.isUnprotected(name) {
 		return Verdict{Listed, remotePathReason}

@@ -26,8 +26,21 @@ func (r *Rules) hold(w *Write, verdict Verdict, next held.File, fault error) Dec
 	}
 	if tree := r.TreeOf(w.Path); tree != nil && verdict.Class != Hook && verdict.Class != Config && w.isByGit() {
 		write.Checkout = held.Checkout{Top: tree.Top, GitDir: tree.gitDir}
+		write.IsGits = true
 	}
 	return Decision{Outcome: Hold, Path: w.Path, Verdict: verdict, Held: write}
+}
+
+// keepUncommitted refuses a write if the held version that it replaces is uncommitted work, and cannot be kept.
+func (r *Rules) keepUncommitted(w *Write, next held.File, d Decision) Decision {
+	r.held.Refresh()
+	if d.Outcome == Refuse || r.held.Get(w.Path) == nil {
+		return d
+	}
+	if err := r.held.KeepUncommitted(w.Path, next, w.isByGit()); err != nil {
+		return refuse(w.Path, Verdict{Denied, "the version that is held there would be lost: " + err.Error()})
+	}
+	return d
 }
 
 // holdConfig lets the harmless changes to a git config land, and holds the rest.

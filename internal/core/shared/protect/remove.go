@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/core/shared/harmless"
 	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
@@ -26,6 +27,8 @@ func (r *Rules) decideRemove(w *Write) Decision {
 		return refuse(w.Path, Verdict{Fixed, newGitDirReason})
 	case verdict.Class == Free:
 		return allowIfFree(w.Path, r.whyKept(w.Path))
+	case verdict.Class.MayBeHeld() && w.isByGit():
+		return r.keepUncommitted(w, held.File{}, r.decideRemoveVersion(w, verdict))
 	case verdict.Class.MayBeHeld():
 		return r.decideRemoveVersion(w, verdict)
 	case w.Witness == nil:
@@ -90,7 +93,11 @@ func (r *Rules) restricts(name string, verdict Verdict, kind uint32) bool {
 	case verdict.Class == Named && kind == unix.S_IFLNK && hostfs.Resolve(name).Mode.IsDir():
 		return true // the folder may hold any
 	}
-	return paths.Restricts(name[len(r.Root(name))+1:])
+	if !paths.Restricts(name[len(r.Root(name))+1:]) {
+		return false
+	}
+	file, err := held.ReadPath(name)
+	return err != nil || file.IsLink() || !harmless.OnlyAllows(name, file.Data)
 }
 
 // mayBeCheckedOutWithout reports whether the deletion of a file could be a step of a checkout of the host's commits.

@@ -114,11 +114,6 @@ func (r *Rules) claimIndex(name string, old, index []byte) error {
 	if !strings.EqualFold(path.Base(name), "index") {
 		return r.checkSharedIndex(name, index)
 	}
-	if lost := r.held.LostInConflict(gitDir, old, index); lost != "" {
-		const format = "it would resolve the conflict in %s, which is held, with the file as it was before; " +
-			"take one side with git checkout --ours or --theirs, or apply it with cordon review and resolve it there"
-		return fmt.Errorf(format, r.spell(lost))
-	}
 	for _, tracked := range r.held.TrackedAgain(gitDir, old, index) {
 		if r.held.Drop(tracked) == nil {
 			r.trackedAgain = append(r.trackedAgain, tracked)
@@ -127,6 +122,29 @@ func (r *Rules) claimIndex(name string, old, index []byte) error {
 	claims, err := repo.ClaimIndex(r.workTreeOf(gitDir), gitDir, old, index)
 	r.noteClaims(claims, gitDir)
 	return err
+}
+
+// checkConflicts refuses a new index that resolves a held conflict with the file that stayed on the host.
+func (r *Rules) checkConflicts(gitDir string, old, index []byte) error {
+	lost := r.held.LostInConflict(gitDir, old, index)
+	if lost == "" {
+		return nil
+	}
+	const format = "it would resolve the conflict in %s, which is held, with the file as it was before; " +
+		"take one side with git checkout --ours or --theirs, or apply it with cordon review and resolve it there"
+	return fmt.Errorf(format, r.spell(lost))
+}
+
+// checkCommit applies checkConflicts to `git commit -a`, which installs its index only after it has moved the branch.
+// It writes its message first, and the new index is in the lock file by then.
+func (r *Rules) checkCommit(name string) error {
+	gitDir, isMessage := strings.CutSuffix(name, "/COMMIT_EDITMSG")
+	if !isMessage || r.held.IsEmpty() {
+		return nil
+	}
+	old, _ := hostfs.ReadFile(gitDir+"/index", gitrepo.MaxIndex)
+	index, _ := hostfs.ReadFile(gitDir+"/index.lock", gitrepo.MaxIndex)
+	return r.checkConflicts(gitDir, old, index)
 }
 
 // checkSharedIndex holds a shared index to the hash in its name, as git does not. Otherwise it could be swapped for one
@@ -160,6 +178,10 @@ func (r *Rules) claimCommits(survivors origin.Survivors) {
 		if !r.IsMade(repo.Dir()) {
 			r.noteClaims(claims, repo.Dir())
 		}
+		if len(claims.Replaced) > 0 && !r.isCopy {
+			r.warnings = append(r.warnings, "git now reads other content in place of "+r.spellSome(claims.Replaced)+
+				", also in your own commits; read it, or take it back with `git replace -d`, before you use git there")
+		}
 	}
 	r.watched = nil
 }
@@ -168,6 +190,7 @@ func (r *Rules) claimCommits(survivors origin.Survivors) {
 // The Rules can go on to judge another command.
 func (r *Rules) Finish(survivors origin.Survivors) (warnings []string) {
 	r.claimCommits(survivors)
+	warnings, r.warnings = r.warnings, nil
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(r.claimed)) {
 		w := r.held.Get(name)

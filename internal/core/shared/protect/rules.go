@@ -16,6 +16,7 @@ type Rules struct {
 	// These come from the plan.
 	workspace, repository string
 	homes                 map[string]string // by the user name that follows ~
+	included              map[string]string // the text of git configs outside the guarded places
 	roots                 []string          // the guarded places
 	denied                map[string]string // to the hint
 	hidden                map[string]bool
@@ -42,6 +43,7 @@ type Rules struct {
 	watched        []*origin.Repo
 	claimed        map[string]string // the paths to warn of, each with its git directory
 	trackedAgain   []string
+	warnings       []string
 	isClaimPartial bool
 	claimError     error
 
@@ -62,6 +64,7 @@ type Rules struct {
 func New(rules []link.Rule, recordsDir string) *Rules {
 	r := &Rules{
 		homes:        map[string]string{},
+		included:     map[string]string{},
 		denied:       map[string]string{},
 		hidden:       map[string]bool{},
 		listed:       map[string]string{},
@@ -95,6 +98,8 @@ func New(rules []link.Rule, recordsDir string) *Rules {
 			r.git.addPlace(rule)
 		case link.Readable, link.Scratch:
 			r.git.addPlace(rule)
+		case link.Included:
+			r.included[rule.Path] = rule.Text
 		case link.Copied:
 			r.isCopy = true
 		case link.LinkOnPath:

@@ -157,6 +157,11 @@ func (r *Rules) ClaimIndex(name string, old, index []byte) error {
 	if err := r.checkIndex(name, index); err != nil {
 		return err
 	}
+	// A commit may have been made from it, so it is too late to refuse.
+	if lost := r.held.LostInConflict(parent(name), old, index); lost != "" {
+		r.warnings = append(r.warnings, "the conflict in "+r.spell(lost)+" is held, and git has resolved it with "+
+			"the file as it was before, so the other side's change is lost; see `cordon review`, or `cordon undo`")
+	}
 	return r.claimIndex(name, old, index)
 }
 

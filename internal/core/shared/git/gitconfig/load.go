@@ -23,6 +23,8 @@ type Loader struct {
 	GitDir string
 	// EveryInclude follows includes whatever their condition.
 	EveryInclude bool
+	// Known has the text to take for some files, by clean path. It is for use in a sandbox, which cannot see them.
+	Known map[string]string
 
 	Settings []Setting
 	Files    []string // each file that was tried, present or not
@@ -55,11 +57,11 @@ func (l *Loader) Load(file string) {
 		return
 	}
 	l.Files = append(l.Files, file)
-	data, err := hostfs.ReadFile(file, MaxFileSize)
-	if err != nil {
-		return
+	if text, isKnown := l.Known[path.Clean(file)]; isKnown {
+		l.Add(Parse([]byte(text)), path.Dir(file))
+	} else if data, err := hostfs.ReadFile(file, MaxFileSize); err == nil {
+		l.Add(Parse(data), path.Dir(file))
 	}
-	l.Add(Parse(data), path.Dir(file))
 }
 
 // Add adds settings as if they stood in a file in dir.

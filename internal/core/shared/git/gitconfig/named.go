@@ -152,3 +152,9 @@ func canonical(key string) string {
 	}
 	return strings.ToLower(key[:first]) + key[first:last] + strings.ToLower(key[last:])
 }
+
+// NamesPath reports whether a setting includes a file, or names one that git runs.
+func (s Setting) NamesPath() bool {
+	alone := Loader{Settings: []Setting{s}}
+	return strings.HasPrefix(s.Key, "include") || len(alone.RunPaths()) > 0
+}

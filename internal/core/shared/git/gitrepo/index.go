@@ -21,9 +21,8 @@ const (
 	NameLengthMask = 0xfff
 
 	// modeOffset is where the mode is in the status.
-	modeOffset       = 24
-	stageShift       = 12
-	skipWorktreeFlag = 0x4000 << 16
+	modeOffset = 24
+	stageShift = 12
 )
 
 // IndexEntry is one tracked path. Its slices are valid only until the next entry is read.

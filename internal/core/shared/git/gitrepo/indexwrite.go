@@ -20,27 +20,37 @@ func (r *Repo) EncodeIndex(entries []IndexEntry) []byte {
 	return r.appendChecksum(out)
 }
 
-// MarkSkipped returns the index data with the skip-worktree bit of each file at one of the paths set as skip says, or
-// nil if that changes nothing. It leaves out conflicts, sparse folders, and entries that only a split index's shared
-// file has.
-func (r *Repo) MarkSkipped(
-	gitDir string, data []byte, paths []string, skip func(Staged) bool,
-) (marked []byte, err error) {
+// Marks are the flags of an index entry that tell git not to look at the file.
+type Marks uint32
+
+// The marks.
+const (
+	SkipWorktree    Marks = 0x4000 << 16
+	AssumeUnchanged Marks = 0x8000
+	BothMarks             = SkipWorktree | AssumeUnchanged
+)
+
+// Mark returns the index data with the marks of each file at one of the paths as marksOf says, or nil if that changes
+// nothing. It leaves out conflicts, sparse folders, and entries that only a split index's shared file has.
+func (r *Repo) Mark(gitDir string, data []byte, paths []string, marksOf func(Staged) Marks) (marked []byte, err error) {
 	index, err := r.parseIndex(gitDir, data, nil)
 	if err != nil {
 		return nil, err
 	}
-	isFlipped := map[int]bool{} // by offset
+	changed := map[int]Marks{} // by offset
 	err = index.visitPaths(paths, func(entry *IndexEntry, own *cursor) {
 		staged := entry.staged()
-		if own != nil && staged.Stage == 0 && staged.Mode != ModeTree && skip(staged) != staged.IsSkipped {
-			isFlipped[own.start] = true
+		if own == nil || staged.Stage != 0 || staged.Mode == ModeTree {
+			return
+		}
+		if marks := marksOf(staged); marks != Marks(entry.Flags)&BothMarks {
+			changed[own.start] = marks
 		}
 	})
-	if err != nil || len(isFlipped) == 0 {
+	if err != nil || len(changed) == 0 {
 		return nil, err
 	}
-	marked = index.withFlipped(isFlipped)
+	marked = index.withMarks(changed)
 	// Dropping an extension can bring to the end of the file what git would then take for an offset.
 	checksum := data[len(index.body):]
 	if _, err := parseIndexFile(append(marked, checksum...), r.IDSize()); err != nil {
@@ -52,18 +62,18 @@ func (r *Repo) MarkSkipped(
 	return r.appendChecksum(marked), nil
 }
 
-// withFlipped returns the body with the skip-worktree bit inverted in the entries at some offsets. That moves the
-// later entries, so the extensions that hold offsets are dropped.
-func (f *indexFile) withFlipped(isFlipped map[int]bool) []byte {
+// withMarks returns the body with new marks in the entries at some offsets. That moves the later entries, so the
+// extensions that hold offsets are dropped.
+func (f *indexFile) withMarks(changed map[int]Marks) []byte {
 	const growthPerEntry = 8
-	out := make([]byte, 0, len(f.body)+growthPerEntry*len(isFlipped)+f.start.idSize)
+	out := make([]byte, 0, len(f.body)+growthPerEntry*len(changed)+f.start.idSize)
 	out = append(out, f.body[:IndexHeaderSize]...)
 	binary.BigEndian.PutUint32(out[4:], max(f.start.version, 3))
 	entries := f.cursor()
 	for entry := entries.next(); entry != nil; entry = entries.next() {
-		if isFlipped[entries.start] {
-			entry.Flags ^= skipWorktreeFlag
-			if entry.Flags&skipWorktreeFlag == 0 {
+		if marks, isChanged := changed[entries.start]; isChanged {
+			entry.Flags = entry.Flags&^uint32(BothMarks) | uint32(marks)
+			if marks == 0 {
 				entry.Stat = nil // it may be another version's status, so git must compare the content
 			}
 			out = appendEntry(out, *entry, entries.compressedPath)

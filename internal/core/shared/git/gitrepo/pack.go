@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"sort"
+	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
@@ -64,25 +65,36 @@ type pack struct {
 	idSize         int64
 }
 
-// locate returns an object's offset in the pack file, or a negative number.
-//
 // The index has a header, 256 running counts, and then four tables: the sorted IDs, their checksums, their
 // 4-byte offsets, and the 8-byte offsets that did not fit there.
-func (p *pack) locate(id string) int64 {
-	const idsAt, isLarge = 8 + 256*4, 1 << 31
+const idsAt = 8 + 256*4
+
+// count returns the number of objects, or 0 if the index is too short for its tables.
+func (p *pack) count() int {
 	if len(p.index) < idsAt {
-		return -1
+		return 0
 	}
 	count := int64(binary.BigEndian.Uint32(p.index[idsAt-4:]))
+	if idsAt+count*(p.idSize+8) > int64(len(p.index)) {
+		return 0
+	}
+	return int(count)
+}
+
+func (p *pack) idAt(at int) string { return string(p.index[idsAt+int64(at)*p.idSize:][:p.idSize]) }
+
+// position returns where an ID is among the sorted ones, or where it would be.
+func (p *pack) position(id string) (at int, found bool) {
+	return sort.Find(p.count(), func(i int) int { return strings.Compare(id, p.idAt(i)) })
+}
+
+// locate returns an object's offset in the pack file, or a negative number.
+func (p *pack) locate(id string) int64 {
+	const isLarge = 1 << 31
+	count := int64(p.count())
 	offsetsAt := idsAt + count*(p.idSize+4)
 	largeAt := offsetsAt + 4*count
-	if largeAt > int64(len(p.index)) {
-		return -1
-	}
-	wanted := []byte(id)
-	at, found := sort.Find(int(count), func(i int) int {
-		return bytes.Compare(wanted, p.index[idsAt+int64(i)*p.idSize:][:p.idSize])
-	})
+	at, found := p.position(id)
 	if !found {
 		return -1
 	}

@@ -31,7 +31,7 @@ func (e *IndexEntry) stagedPath() []byte {
 
 func (e *IndexEntry) staged() Staged {
 	entry := Entry{canonicalMode(e.Mode), string(e.ID)}
-	return Staged{string(e.stagedPath()), entry, e.stage(), e.Flags&skipWorktreeFlag != 0}
+	return Staged{string(e.stagedPath()), entry, e.stage(), Marks(e.Flags)&SkipWorktree != 0}
 }
 
 // stagedList stops growing past maxStagedBytes.

@@ -141,9 +141,7 @@ func TestIndexChangesHaveSparseFolders(t *testing.T) {
 	if !slices.Contains(got, want) {
 		t.Errorf("got\n%s", asGitLists(got))
 	}
-	marked, err := repo.MarkSkipped(repo.Dir(), readIndex(dir), []string{"out", "in/f"}, func(entry Staged) bool {
-		return !entry.IsSkipped
-	})
+	marked, err := repo.Mark(repo.Dir(), readIndex(dir), []string{"out", "in/f"}, flipped)
 	if err != nil || os.WriteFile(dir+"/.git/index", marked, 0o644) != nil {
 		t.Fatal(err)
 	}
@@ -152,20 +150,29 @@ func TestIndexChangesHaveSparseFolders(t *testing.T) {
 	}
 }
 
-func TestMarkSkippedAgreesWithGit(t *testing.T) {
+func marksIf(isMarked bool) Marks {
+	if isMarked {
+		return BothMarks
+	}
+	return 0
+}
+
+func flipped(entry Staged) Marks { return marksIf(!entry.IsSkipped) }
+
+func TestMarkAgreesWithGit(t *testing.T) {
 	eachIndexFormat(t, func(t *testing.T, repo *Repo, dir string) {
 		// A split index then has entries of its own, both replaced and added.
 		paths := []string{"a/b/two", "a/new", "many/100", "top"}
 		testenv.Shell(t, dir, "echo new | tee "+strings.Join(paths, " ")+"; git add .; git write-tree")
 		staged := testenv.Shell(t, dir, "git ls-files -s")
 		for _, skipped := range [][]string{paths, paths[1:3], nil} {
-			skip := func(entry Staged) bool { return slices.Contains(skipped, entry.Path) }
+			skip := func(entry Staged) Marks { return marksIf(slices.Contains(skipped, entry.Path)) }
 			old := readIndex(dir)
-			marked, err := repo.MarkSkipped(repo.Dir(), old, paths, skip)
+			marked, err := repo.Mark(repo.Dir(), old, paths, skip)
 			if err != nil || os.WriteFile(dir+"/.git/index", marked, 0o644) != nil {
 				t.Fatal(err)
 			}
-			got := strings.Fields(testenv.Shell(t, dir, "git fsck >&2; git ls-files -t | sed -n 's/^S //p'"))
+			got := strings.Fields(testenv.Shell(t, dir, "git fsck >&2; git ls-files -v | sed -n 's/^s //p'"))
 			if !slices.Equal(got, skipped) || testenv.Shell(t, dir, "git ls-files -s") != staged {
 				t.Errorf("git skips %q, want %q and the same entries", got, skipped)
 			}
@@ -173,7 +180,7 @@ func TestMarkSkippedAgreesWithGit(t *testing.T) {
 			if bytes.HasSuffix(old, noChecksum) != bytes.HasSuffix(marked, noChecksum) {
 				t.Error("index.skipHash is not kept")
 			}
-			if again, err := repo.MarkSkipped(repo.Dir(), marked, paths, skip); again != nil || err != nil {
+			if again, err := repo.Mark(repo.Dir(), marked, paths, skip); again != nil || err != nil {
 				t.Errorf("marking again gives %d bytes, %v", len(again), err)
 			}
 		}
@@ -295,7 +302,7 @@ func FuzzIndex(f *testing.F) {
 		for _, entry := range all {
 			paths = append(paths, entry.Path)
 		}
-		marked, err := repo.MarkSkipped(gitDir, data, paths, func(entry Staged) bool { return !entry.IsSkipped })
+		marked, err := repo.Mark(gitDir, data, paths, flipped)
 		if marked == nil {
 			marked = data
 		}
