@@ -7,6 +7,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/feature/formats"
 	"github.com/cordon/cordon/internal/feature/trust"
 )
 
@@ -39,6 +40,36 @@ func (e *examination) followGit(top string) {
 			f.readShell(entry.Command)
 		} else {
 			f.readFile(entry.File, false) // the hook itself is protected
+		}
+	}
+}
+
+// hookConfigs are where agents and mise keep the commands that they run unasked.
+const hookConfigs = `.claude/settings.json .claude/settings.local.json .codex/hooks.json .gemini/settings.json
+	.cursor/hooks.json .windsurf/hooks.json .github/hooks/*.json mise.toml .mise.toml mise.local.toml`
+
+// followTools follows what direnv, mise and agents' hooks run in a folder.
+func (e *examination) followTools(top string) {
+	e.newFollower(top, ".envrc").readFile(top+"/.envrc", true)
+	for pattern := range strings.FieldsSeq(hookConfigs) {
+		f := e.newFollower(top, "")
+		for _, name := range f.locate(pattern) {
+			f.runBy = name[len(top)+1:]
+			f.within(name, f.readHooks)
+		}
+	}
+}
+
+func (f *follower) readHooks(text string) {
+	leaves, _ := formats.Leaves(f.script, []byte(text))
+	for _, leaf := range leaves {
+		keys := " " + strings.Join(leaf.Keys, " ") + " "
+		for _, value := range leaf.Values {
+			if strings.Contains(keys, " _ source ") {
+				f.run(value, true)
+			} else if containsAny(keys, " hooks ", " statusLine ", " apiKeyHelper ") {
+				f.readShell(value)
+			}
 		}
 	}
 }

@@ -1,5 +1,5 @@
 // Package hostruns names the changed files that a tool on the host will run, where holding them would stop ordinary
-// work: the scripts that git's hooks and filters call, and the start-up files of a Python environment.
+// work: the scripts that hooks, git's filters and direnv call, and the start-up files of a Python environment.
 //
 // Start at Watch. follow.go, shell.go and tools.go find what git's commands reach, and venv.go judges environments.
 // It is a reading of text, and runs nothing. So it misses a script whose path is only computed as the hook runs.
@@ -168,6 +168,10 @@ func (w *watch) examine(in places, isChanged func(name string) bool) (files []jo
 	e := &examination{watch: w, isChanged: isChanged, found: map[string]string{}}
 	for _, top := range slices.Sorted(maps.Keys(in.workTrees)) {
 		e.followGit(top)
+		e.followTools(top)
+	}
+	if !in.workTrees[w.workspace] {
+		e.followTools(w.workspace)
 	}
 	for dir := range in.venvs {
 		e.examineVenv(dir)

@@ -75,6 +75,17 @@ func TestWhatGitRuns(t *testing.T) {
 			hook:           "call_lefthook run",
 			"lefthook.yml": "x:\n  run: |\n    true\n    ./a.sh {staged_files}\n  glob: s/c.py\n",
 		}, "a.sh"},
+		{map[string]string{
+			hook: "call_lefthook run", "lefthook.yml": "extends:\n  - s/more.yml\n", "s/more.yml": "run: sh a.sh\n",
+		}, "a.sh"},
+		{map[string]string{
+			hook: "ARGS=(hook-impl)", "pre_commit.py": "", "json/__init__.py": "", "setup.py": "", "json.md": "",
+		}, "json/__init__.py pre_commit.py"},
+		{map[string]string{".envrc": "source_env_if_exists a.sh\nPATH_add s"}, "a.sh"},
+		{map[string]string{"mise.toml": "[env]\n_.source = './a.sh'\n[tasks]\nx = 's/c.py'"}, "a.sh"},
+		{map[string]string{
+			".claude/settings.json": `{"hooks": {"Stop": [{"hooks": [{"command": "\"$CLAUDE_PROJECT_DIR\"/a.sh"}]}]}}`,
+		}, "a.sh"},
 		{map[string]string{".pre-commit-config.yaml": "entry: ./a.sh", hook + ".sample": "./a.sh"}, ""},
 	} {
 		files := map[string]string{

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/host/approvals"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/feature/formats"
 	"github.com/cordon/cordon/internal/feature/trust"
@@ -36,6 +37,10 @@ func (f *follower) tool(program string, args []string) {
 		for _, dir := range operands(args) {
 			f.run(dir+"/*", false)
 		}
+	case "source_env", "source_env_if_exists": // direnv's
+		for _, file := range args {
+			f.run(file, true)
+		}
 	case "go":
 		f.goRun(args)
 	}
@@ -55,9 +60,35 @@ func (f *follower) goRun(args []string) {
 func (f *follower) readHookRunner(text string) {
 	if strings.Contains(text, "hook-impl") {
 		f.tool("pre-commit", nil)
+		f.shadowedModules(preCommitImports)
 	}
 	if strings.Contains(text, "call_lefthook") {
 		f.lefthook()
+	}
+}
+
+// preCommitImports are pre-commit's own module, what it depends on, and what those import of the standard library.
+const preCommitImports = `pre_commit cfgv identify nodeenv virtualenv yaml argparse base64 bisect bz2 concurrent
+	configparser contextlib copy csv datetime email fnmatch functools hashlib importlib json locale logging lzma math
+	multiprocessing pathlib pickle platform queue random re selectors shlex shutil signal socket sqlite3 string
+	subprocess tarfile tempfile textwrap threading tokenize traceback typing urllib zipfile`
+
+// shadowedModules notes the files that `python -m` would import in place of some modules, as it looks in the working
+// folder first.
+func (f *follower) shadowedModules(modules string) {
+	const mostEntries = 10_000
+	top := f.dirs[0]
+	entries, _, _ := hostfs.List(top, mostEntries)
+	for _, entry := range entries {
+		if module, _, _ := strings.Cut(entry.Name(), "."); !hasWord(modules, module) {
+			continue
+		}
+		if hasWord(".py .pyc .so", path.Ext(entry.Name())) {
+			f.note(top + "/" + entry.Name())
+		}
+		for _, name := range f.locate(top + "/" + entry.Name() + "/__*__.*") {
+			f.note(name)
+		}
 	}
 }
 
@@ -79,15 +110,19 @@ func (f *follower) lefthook() {
 			configs = append(configs, name+ending)
 		}
 	}
-	f.eachFile(configs, func(text string) {
-		f.readKeys(text, "run files")
-		folders := append(valuesOf(text, "source_dir source_dir_local"), ".lefthook", ".lefthook-local")
-		for _, folder := range folders {
-			for _, hook := range f.locate(folder + "/*") {
-				f.run(hook+"/*", false)
-			}
+	f.eachFile(configs, f.readLefthook)
+}
+
+func (f *follower) readLefthook(text string) {
+	f.readKeys(text, "run files")
+	folders := append(valuesOf(text, "source_dir source_dir_local"), ".lefthook", ".lefthook-local")
+	for _, folder := range folders {
+		for _, hook := range f.locate(folder + "/*") {
+			f.run(hook+"/*", false)
 		}
-	})
+	}
+	isSeparator := func(r rune) bool { return strings.ContainsRune(` ,[]"'`, r) }
+	f.eachFile(strings.FieldsFunc(strings.Join(valuesOf(text, "extends"), " "), isSeparator), f.readLefthook)
 }
 
 // readKeys follows the commands under some keys of a config file.

@@ -86,7 +86,10 @@ func (s *sweep) takeOut(c *changes) (madeFolders []string) {
 
 // missingFolders returns what it takes to make a folder, parents first.
 func missingFolders(dir string) (missing []string) {
-	for ; dir != "/" && hostfs.Lstat(dir).Mode == 0; dir = path.Dir(dir) {
+	for ; dir != "/"; dir = path.Dir(dir) {
+		if info, _ := hostfs.Look(dir); info.Mode != 0 { // the command may have locked a folder above
+			break
+		}
 		missing = append(missing, dir)
 	}
 	slices.Reverse(missing)

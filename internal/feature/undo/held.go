@@ -8,6 +8,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/origin"
 )
 
 // A held write is part of what its run did, though no file shows it. So an undo drops it. A run that takes a write out
@@ -130,5 +131,5 @@ func (u *attempt) holdAgain(store *held.Store, write *held.Write) error {
 		return err
 	}
 	u.HeldAgain = append(u.HeldAgain, u.relative(write.Path))
-	return nil
+	return origin.NewLedger(u.Runs[0].RecordsDir).Withdraw(write.Path, write.File)
 }

@@ -31,11 +31,17 @@ func CheckSlowly(t *testing.T, property func(*rapid.T)) {
 
 var seedGiven = sync.OnceValue(func() bool { return flag.Lookup("rapid.seed").Value.String() != "0" })
 
+// flagsLock is for parallel tests. They set the same values, unless a package mixes Check and CheckSlowly among them.
+var flagsLock sync.Mutex
+
 func check(t *testing.T, cases string, property func(*rapid.T)) {
 	t.Helper()
 	if !seedGiven() {
-		err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", cases), flag.Set("rapid.nofailfile",
-			"true"))
+		flagsLock.Lock()
+		err := errors.Join(
+			flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", cases), flag.Set("rapid.nofailfile", "true"),
+		)
+		flagsLock.Unlock()
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -21,9 +21,9 @@ const (
 	// In these two lists, a folder comes right before what it holds. Those that end in * are listed.
 	usualInHome = `.bashrc .bash_profile .bash_login .bash_aliases .profile .zshrc .zshenv .zprofile .zlogin .gitconfig
 		.vimrc .vim .emacs .emacs.d .tmux.conf .npmrc .claude.json .gemini .cursor .ssh .ssh/config .ssh/rc .claude/*
-		.codex .codex/config.toml bin/* .local .local/bin/*`
+		.codex .codex/config.toml .cargo .cargo/config.toml .hgrc .yarnrc.yml bin/* .local .local/bin/*`
 	usualInConfig = `git git/config nvim nvim/init.lua nvim/init.vim nvim/lua fish fish/config.fish fish/conf.d
-		fish/functions zsh tmux direnv mise opencode systemd autostart`
+		fish/functions zsh tmux direnv mise jj jj/config.toml opencode systemd autostart`
 	// telltales are found in the names of workspaces that hold dotfiles.
 	telltales = "dot stow conf rcfiles"
 	// dataFolders hold what tools download and build. They are often links to a larger disk, and granted for writing.

@@ -13,6 +13,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/origin"
 	"github.com/cordon/cordon/internal/core/shared/spawn/forkinit"
 )
 
@@ -161,6 +162,9 @@ func (s *Sandbox) sendCommand(command link.Command, fds []int) error {
 	if s.record != nil && !s.transport.IsBridged() {
 		command.Guard.Run = s.record.ID
 		fds = append(fds, s.record.Descriptors()...)
+	}
+	if s.mirrorsLedger() {
+		command.Guard.Facts = origin.NewLedger(s.recordsDir).Digests()
 	}
 	if s.savesInGuard() {
 		command.Guard.Saves = link.Saves(s.saves)

@@ -20,6 +20,8 @@ type areas struct {
 	view         View
 	policy       []link.Rule
 	recordsDir   string
+	facts        []string // see link.GuardSpec
+	send         func(*link.Message)
 	guardWritten []string
 	streams      []inode
 
@@ -51,7 +53,12 @@ func (a *areas) index() {
 	}
 }
 
-func (a *areas) loadRules() { a.rules = protect.New(a.policy, a.recordsDir) }
+func (a *areas) loadRules() {
+	a.rules = protect.New(a.policy, a.recordsDir)
+	if a.recordsDir == "" {
+		a.rules.Ledger().Mirror(a.facts, func(digest string) { a.send(&link.Message{Kind: link.Fact, Text: digest}) })
+	}
+}
 
 // refreshRules has the rules look again at what the host may have changed.
 func (a *areas) refreshRules() {

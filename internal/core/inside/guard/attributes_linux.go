@@ -284,24 +284,40 @@ func (t *attributes) setXattr(file fileArg, a *notify.Args) error {
 	if err := t.call.Caller.Read(a[2], value); err != nil {
 		return err
 	}
-	act := protect.Modify
-	if locksOwnerOut(name, value) {
-		act = protect.LockOut
+	write := protect.Write{Act: protect.Modify}
+	if mode, isPlain := modeOfACL(name, value); isPlain {
+		write = protect.Write{Act: protect.Chmod, Mode: mode} // cp -p sets a mode in this way
+	} else if locksOwnerOut(name, value) {
+		write.Act = protect.LockOut
 	}
 	flags := a.Int(4)
 	return t.alter(file, alteration{
 		change:     Adjust,
-		check:      func(p *Place) error { return t.judge.check(p, protect.Write{Act: act}) },
+		check:      func(p *Place) error { return t.judge.check(p, write) },
 		onOpenFile: func(fd int) error { return unix.Fsetxattr(fd, name, value, flags) },
 		onObject:   func(fd int) error { return unix.Setxattr(DescriptorPath(fd), name, value, flags) },
 	})
+}
+
+const accessACL, defaultACL = "system.posix_acl_access", "system.posix_acl_default"
+
+// modeOfACL reads an ACL that says no more than a mode does. After a header of four bytes, it has eight for each of the
+// owner, the group and the others: a tag, the permissions, and an ID. The kernel takes no other list of three.
+func modeOfACL(name string, value []byte) (mode uint32, isPlain bool) {
+	if name != accessACL || len(value) != 4+3*8 {
+		return 0, false
+	}
+	for at := 6; at < len(value); at += 8 {
+		mode = mode<<3 | uint32(value[at]&7)
+	}
+	return mode, true
 }
 
 // locksOwnerOut is true for an ACL that keeps the owner from reading or searching. An ACL's first entry is the
 // owner's, and sets the file's mode.
 func locksOwnerOut(name string, value []byte) bool {
 	const ownerAt, readAndSearch = 6, 5
-	return name == "system.posix_acl_access" && len(value) > ownerAt && value[ownerAt]&readAndSearch != readAndSearch
+	return name == accessACL && len(value) > ownerAt && value[ownerAt]&readAndSearch != readAndSearch
 }
 
 func (t *attributes) removeXattr(file fileArg, address uint64) error {
@@ -309,9 +325,13 @@ func (t *attributes) removeXattr(file fileArg, address uint64) error {
 	if err != nil {
 		return err
 	}
+	write := protect.Write{Act: protect.Modify}
+	if name == defaultACL {
+		write.Act = protect.SetTimes // as harmless; cp -p does it to each folder
+	}
 	return t.alter(file, alteration{
 		change:     Adjust,
-		check:      t.judge.checkModify,
+		check:      func(p *Place) error { return t.judge.check(p, write) },
 		onOpenFile: func(fd int) error { return unix.Fremovexattr(fd, name) },
 		onObject:   func(fd int) error { return unix.Removexattr(DescriptorPath(fd), name) },
 	})

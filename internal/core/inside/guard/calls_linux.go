@@ -120,22 +120,24 @@ func (h *handlerList) addAttributes(t *attributes) {
 
 func (h *handlerList) addStaging(s *staging) {
 	h.onStaged(unix.SYS_CLOSE, func(a *notify.Args) error { return s.onClose(a.Int(0)) })
-	h.onStaged(unix.SYS_FSTAT, func(a *notify.Args) error { return s.onStat(a.Int(0)) })
+	h.onStaged(unix.SYS_FSTAT, func(a *notify.Args) error { return s.onStat(a.Int(0), a[1]) })
 }
 
 // addStagedLookups adds the other ways to spell fstat.
 func (h *handlerList) addStagedLookups(s *staging) {
-	stat := func(a *notify.Args) error { return s.onStat(a.Int(0)) }
-	h.onStaged(unix.SYS_NEWFSTATAT, stat)
-	h.onStaged(unix.SYS_STATX, stat)
+	h.onStaged(unix.SYS_NEWFSTATAT, func(a *notify.Args) error { return s.onStat(a.Int(0), a[2]) })
+	h.onStaged(unix.SYS_STATX, func(a *notify.Args) error { return s.onStat(a.Int(0), 0) })
 }
 
 // addLookups adds every call that only looks at a path. It includes what addStagedLookups does.
 func (h *handlerList) addLookups(l *lookups, s *staging) {
 	lookUpAt := func(kind LookupKind) notify.ServeFunc {
 		return func(a *notify.Args) error {
+			if isStagingSlot(a.Int(0)) && kind == Stat {
+				return s.onStat(a.Int(0), a[2])
+			}
 			if isStagingSlot(a.Int(0)) {
-				return s.onStat(a.Int(0))
+				return s.onStat(a.Int(0), 0)
 			}
 			return l.serve(Lookup{Kind: kind, Dirfd: a.Int(0), Args: a[1:]})
 		}

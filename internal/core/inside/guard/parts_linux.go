@@ -64,7 +64,7 @@ func (p *parts) connect(o *Options, betweenCalls, timerWork func(func())) {
 	p.lock = workspaceLock{call: call, send: o.Send, recordsDir: o.RecordsDir, timeout: o.Timeout}
 	p.commands = warmCommands{caller: caller, isWarm: o.Warm}
 	p.areas = areas{
-		view: view, policy: o.Rules, recordsDir: run.RecordsDir,
+		view: view, policy: o.Rules, recordsDir: run.RecordsDir, facts: o.Facts, send: o.Send,
 		guardWritten: o.GuardWritten, streams: inodesOf(o.Streams),
 	}
 	p.reporter = reporter{areas: &p.areas, send: o.Send}

@@ -57,7 +57,7 @@ func (f *files) rename(fromArg, toArg pathArg, flags int) error {
 	if isPlain && f.isStashMakingRoom(from, to) {
 		return f.unlink(toArg, 0)
 	}
-	if isPlain && f.goesByCopy(from, to) {
+	if isPlain && (f.goesByCopy(from, to) || f.mayComeBack(from)) {
 		return f.renameByCopy(from, to)
 	}
 	moves := []*move{f.newMove(from, to)}
@@ -74,9 +74,20 @@ func (f *files) isStashMakingRoom(from, to *Place) bool {
 		f.judge.witness.IsGit()
 }
 
-// renameByCopy serves the rename of a file to a protected path, as of a lock file over git's config or index.
+// mayComeBack is true for a protected file that is renamed as a copy and a deletion. An editor moves a file to a backup
+// before it writes the new version, and the old one must come back if that is held.
+func (f *files) mayComeBack(p *Place) bool {
+	isSmallFile := p.Info.Kind() == unix.S_IFREG && p.Info.Size <= held.MaxFile
+	return isSmallFile && f.judge.classOf(p, unix.S_IFREG).Class.MayBeHeld()
+}
+
+// renameByCopy serves the rename of a file to or from a protected path, as of a lock file over git's config.
 func (f *files) renameByCopy(from, to *Place) error {
-	away := f.judge.decide(from, protect.Write{Act: protect.MoveAway})
+	act := protect.MoveAway
+	if f.mayComeBack(from) {
+		act = protect.Remove // the file itself does not move, so its deletion can be held
+	}
+	away := f.judge.decide(from, protect.Write{Act: act})
 	if from.Exists() {
 		if err := f.judge.prepare(from.Path, &away); err != nil {
 			return err

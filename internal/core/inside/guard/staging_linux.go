@@ -50,6 +50,8 @@ type stagedFile struct {
 	inode inode
 	path  string
 	isGit bool
+	// standsFor is the file that was at the path when it was opened, if any.
+	standsFor hostfs.Info
 	// published is what the file held when it was last published, or when it was opened without being emptied.
 	published *content
 }
@@ -63,7 +65,7 @@ func (s *staging) stage(p *Place, flags int, mode uint32) error {
 	if err != nil {
 		return err
 	}
-	staged := &stagedFile{path: p.Path, isGit: s.judge.witness.IsGit()}
+	staged := &stagedFile{path: p.Path, isGit: s.judge.witness.IsGit(), standsFor: p.Info}
 	isNew := !start.Exists() || start.IsLink() || flags&unix.O_EXCL != 0
 	switch {
 	case isNew:
@@ -188,13 +190,27 @@ func (s *staging) showWhileOpen(staged *stagedFile) {
 	})
 }
 
-// onStat publishes the file that git has written in a slot. Git keeps what fstat says in its index, so the slot then
-// gets the file that is really at the path. If the write is held, git thus takes the old file for unchanged.
-func (s *staging) onStat(slot int) error {
-	staged := s.inSlot(slot)
-	if staged == nil || !staged.isGit || !s.isCheckout(staged) {
-		return notify.ErrContinue
+// onStat serves a look at the file in a slot. address is where a stat structure goes, or 0 for another kind.
+func (s *staging) onStat(slot int, address uint64) error {
+	switch staged := s.inSlot(slot); {
+	case staged == nil:
+	case staged.isGit && s.isCheckout(staged):
+		s.publishCheckout(staged, slot)
+	case !staged.isGit && address != 0 && staged.standsFor.Kind() == unix.S_IFREG:
+		// Vim refuses to save if the file that it has opened is not the one that it saw at the path.
+		var stat unix.Stat_t
+		if err := unix.Fstat(int(staged.file.Fd()), &stat); err != nil {
+			return err
+		}
+		stat.Dev, stat.Ino, stat.Nlink = staged.standsFor.Device, staged.standsFor.Inode, 1
+		return notify.WriteValue(&s.call.Caller, address, &stat)
 	}
+	return notify.ErrContinue
+}
+
+// publishCheckout publishes the file that git has written in a slot. Git keeps what fstat says in its index, so the
+// slot then gets the file that is really at the path. If the write is held, git thus takes the old file for unchanged.
+func (s *staging) publishCheckout(staged *stagedFile, slot int) {
 	err := s.publish(staged, func(p *Place) {
 		if onHost, err := p.Open(unix.O_RDONLY); err == nil {
 			defer onHost.Close()
@@ -202,7 +218,6 @@ func (s *staging) onStat(slot int) error {
 		}
 	})
 	s.report(err) // git would not look at an error from this call
-	return notify.ErrContinue
 }
 
 // isCheckout is false for git's own files, which git may look at before it has written them.

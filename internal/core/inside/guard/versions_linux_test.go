@@ -186,11 +186,11 @@ func TestMoveToAnotherToolIsHeldWhole(t *testing.T) {
 func TestFileThatRestrictsAToolStays(t *testing.T) {
 	const rules = ".claude/settings.json"
 	s := newSandbox(t, map[string]string{rules: "rules", ".claude/notes.md": "notes"})
-	s.rename(unix.EACCES, rules, "aside", 0)
 	s.rename(unix.EACCES, ".claude", "aside", 0)
+	s.rename(ok, rules, "copy", 0)
 	s.sh("rm -r .claude")
 	s.finishHolding(rules, absent)
-	s.wantFiles(rules, "rules", ".claude/notes.md", absent, "aside", absent)
+	s.wantFiles(rules, "rules", ".claude/notes.md", absent, "aside", absent, "copy", "rules")
 }
 
 func TestStandInIsNeverTheContentAndGoesAtTheEnd(t *testing.T) {

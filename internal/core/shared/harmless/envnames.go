@@ -32,7 +32,7 @@ const (
 	dataWords = `
 		PORT ENV ENVIRONMENT STAGE NAME TITLE DESCRIPTION ID KEY SECRET PASSWORD PASS SALT USER USERNAME EMAIL FROM
 		LEVEL LOCALE TIMEZONE CURRENCY REGION BUCKET DB DATABASE MODEL TIMEOUT TTL LIMIT SIZE COUNT WORKERS RETRIES
-		INTERVAL DRIVER CONNECTION STORE DISK PREFIX VERSION`
+		INTERVAL CONNECTION STORE DISK`
 
 	// addressWords end the name of a variable that may point at this machine or at an example.
 	addressWords = `URL URI HOST HOSTNAME DOMAIN ENDPOINT DSN ORIGIN ORIGINS HOSTS ADDRESS ADDR`
@@ -53,7 +53,7 @@ const (
 		CONTAINER* KUBE* HELM_* TF_* ANSIBLE_* VAULT_* AWS_* AZURE_* GOOGLE_* GCE_* CLOUDSDK_* CLOUD_ML_* VERTEX_*
 		OTEL_* CURL_* OPENSSL_* SSL_* KRB5* CORDON_* ANTHROPIC_* CLAUDE* MCP_* OPENAI_* OPENROUTER_* OLLAMA_*
 		LITELLM_* HF_* CODEX_* GEMINI_* CODE_ASSIST_* SEATBELT_* QWEN_* CURSOR_* COPILOT_* OPENCODE_* AIDER_* PI_*
-		AMP_* GOOSE_* KIRO_*`
+		AMP_* GOOSE_* KIRO_* CCACHE_* SCCACHE_* DISTCC_* PYENV_* RBENV_* NODENV_* GOENV_* BAZEL* USE_BAZEL_*`
 
 	// codeWords, anywhere in a name, suggest that it names code or a way to it. Even "1" is the name of a folder.
 	codeWords = `
@@ -94,6 +94,8 @@ func isFreeVariable(name, value string) bool {
 		return false
 	case isListed(last, addressWords):
 		return isLocalAddress(value)
+	case isListed(last, "PREFIX VERSION DRIVER"):
+		return strings.Trim(value, alphanumeric+"-_.:") == "" && !isListed(value, ".* -*") // no path, and no command
 	case isListed(last, dataWords):
 		return !strings.Contains(value, "://") && !isListed(value, "/* .* ~* -*")
 	}

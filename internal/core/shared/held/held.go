@@ -147,7 +147,7 @@ func (s *Store) Beneath(dir string) (names []string) {
 }
 
 // ErrNoStore is Put's error for a run that has no records folder.
-var ErrNoStore = errors.New("there is no state directory to hold the write in")
+var ErrNoStore = errors.New("no state directory is in reach")
 
 // Put holds a write, in place of any at its path.
 func (s *Store) Put(w *Write) error {

@@ -71,6 +71,8 @@ const (
 	Notice
 	// Changed carries changed paths in Text, each followed by a NUL.
 	Changed
+	// Fact carries in Text a digest for the host's origin.Ledger.
+	Fact
 	// Dialled answers a Dial, with the connection if one was made.
 	Dialled
 	// Exited carries the exit code in Number, and in Signal the signal that ended the command, if any.

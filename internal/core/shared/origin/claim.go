@@ -249,7 +249,8 @@ func (c *claim) file(rel string, entry gitrepo.Entry) {
 	}
 	kind, data := c.git.Object(entry.ID)
 	version := Version{Path: name, File: held.File{Mode: entry.Mode, Data: data}, IsRead: kind == "blob"}
-	if (version.IsRead && c.repo.ledger.has(stood(name, version.File))) || c.repo.hasEntry(rel, entry) {
+	ledger := c.repo.ledger
+	if (version.IsRead && ledger.has(ledger.stood(name, version.File))) || c.repo.hasEntry(rel, entry) {
 		return
 	}
 	c.note(claimed)

@@ -14,8 +14,12 @@ package origin
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strconv"
 
 	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/journal"
@@ -26,6 +30,8 @@ import (
 type Ledger struct {
 	dir    string                      // "" if the facts last only for this run
 	shards [shardCount]map[string]bool // each is nil until its file has been read
+	// tell, if it is set, is given the digest of each new fact.
+	tell func(digest string)
 }
 
 const shardCount = 64
@@ -36,8 +42,17 @@ func NewLedger(recordsDir string) *Ledger { return &Ledger{dir: journal.OriginsD
 // fact is a statement that the Ledger can hold. The kinds are stored, so none may change.
 type fact string
 
-// stood says that a version has been at a real path on the host.
-func stood(name string, file held.File) fact { return fact("stood " + file.Digest() + " " + name) }
+// stood says that a version has been at a real path on the host. No fact is ever deleted, so one that has been
+// withdrawn is said anew with a "+" before it.
+func (l *Ledger) stood(name string, file held.File) fact {
+	f := fact("stood " + file.Digest() + " " + name)
+	for l.has(withdrawn(f)) {
+		f = "+" + f
+	}
+	return f
+}
+
+func withdrawn(f fact) fact { return "withdrawn " + f }
 
 // claimedVersion says that a sandbox staged or committed a blob at a path.
 func claimedVersion(rel string, mode uint32, blob string) fact {
@@ -61,10 +76,18 @@ func (r *Repo) knows(f fact) bool {
 // in limits a fact to the repository with that identity or path.
 func (f fact) in(repo string) fact { return fact("in "+repo+"\x00") + f }
 
-// locate returns a fact's digest and the set that would hold it, with that set's file.
-func (l *Ledger) locate(f fact) (digest string, digests map[string]bool, file string) {
+func (f fact) digest() string {
 	sum := sha256.Sum256([]byte(f))
-	number := sum[0] % shardCount
+	return hex.EncodeToString(sum[:16])
+}
+
+// shardOf returns the set that would hold a digest, and that set's file.
+func (l *Ledger) shardOf(digest string) (digests map[string]bool, file string) {
+	first, _ := strconv.ParseUint(digest[:min(len(digest), 2)], 16, 8)
+	return l.shard(int(first % shardCount))
+}
+
+func (l *Ledger) shard(number int) (digests map[string]bool, file string) {
 	file = fmt.Sprintf("%s/facts-%02d", l.dir, number)
 	if l.shards[number] == nil {
 		l.shards[number] = map[string]bool{}
@@ -72,17 +95,24 @@ func (l *Ledger) locate(f fact) (digest string, digests map[string]bool, file st
 			_ = journal.ReadLines(file, func(_, text string) { l.shards[number][text] = true }) // absent at first
 		}
 	}
-	return fmt.Sprintf("%x", sum[:16]), l.shards[number], file
+	return l.shards[number], file
 }
 
 func (l *Ledger) has(f fact) bool {
-	digest, digests, _ := l.locate(f)
+	digest := f.digest()
+	digests, _ := l.shardOf(digest)
 	return digests[digest]
 }
 
-func (l *Ledger) add(f fact) error {
-	digest, digests, name := l.locate(f)
-	if !digests[digest] && l.dir != "" {
+func (l *Ledger) add(f fact) error { return l.AddDigest(f.digest()) }
+
+// AddDigest adds a fact that another Ledger has told of.
+func (l *Ledger) AddDigest(digest string) error {
+	digests, name := l.shardOf(digest)
+	if digests[digest] {
+		return nil
+	}
+	if l.dir != "" {
 		journal.MakeFolder(l.dir)
 		file, err := journal.OpenLines(name)
 		if err != nil {
@@ -93,8 +123,29 @@ func (l *Ledger) add(f fact) error {
 			return err
 		}
 	}
+	if l.tell != nil {
+		l.tell(digest)
+	}
 	digests[digest] = true
 	return nil
+}
+
+// Digests returns all the facts, for Mirror.
+func (l *Ledger) Digests() (all []string) {
+	for number := range shardCount {
+		digests, _ := l.shard(number)
+		all = slices.AppendSeq(all, maps.Keys(digests))
+	}
+	return all
+}
+
+// Mirror is for a guard that cannot reach the state directory. The Ledger starts with the facts of the host's, and
+// tells of those that it adds.
+func (l *Ledger) Mirror(digests []string, tell func(digest string)) {
+	for _, digest := range digests {
+		_ = l.AddDigest(digest) // it has no file to fail on
+	}
+	l.tell = tell
 }
 
 // refresh forgets what was read, so that the facts of other runs are seen.
@@ -107,15 +158,23 @@ func (l *Ledger) refresh() {
 // NoteStood notes what is at a protected path before a sandbox replaces or removes it, so that it may come back.
 func (l *Ledger) NoteStood(name string, file held.File) {
 	if file.Exists() {
-		_ = l.add(stood(name, file)) // without the note, its return is held
+		_ = l.add(l.stood(name, file)) // without the note, its return is held
 	}
 }
 
 // HasStood reports whether NoteStood was given this version, in any run.
 func (l *Ledger) HasStood(name string, file held.File) bool {
-	if l.has(stood(name, file)) {
+	if l.has(l.stood(name, file)) {
 		return true
 	}
 	l.refresh()
-	return l.has(stood(name, file))
+	return l.has(l.stood(name, file))
+}
+
+// Withdraw takes NoteStood back, for a version whose review the user has undone.
+func (l *Ledger) Withdraw(name string, file held.File) error {
+	if f := l.stood(name, file); l.has(f) {
+		return l.add(withdrawn(f))
+	}
+	return nil
 }

@@ -112,6 +112,7 @@ var Protections = []Protection{
 	{".mise/config.toml", miseReason, Recent}, {".mise/config.*.toml", miseReason, Recent},
 	{"mise/conf.d", miseReason, Recent}, {".mise/conf.d", miseReason, Recent},
 	{".miserc.toml", miseReason, Recent}, {".config/miserc.toml", miseReason, Recent},
+	{".miserc.*.toml", miseReason, Recent}, {".config/miserc.*.toml", miseReason, Recent},
 	{".rtx.toml", miseReason, Recent}, {".rtx.*.toml", miseReason, Recent},
 	{".tool-versions", miseReason, Recent},
 

@@ -121,14 +121,13 @@ func (r *Rules) decideInPlace(w *Write) Decision {
 	const ownerExecute, ownerReadAndSearch = 0o100, 0o500
 	verdict := r.examine(w, kindAtRest(w.Was.Kind()))
 	locksOut := w.Act == LockOut || (w.Act == Chmod && w.Mode&ownerReadAndSearch != ownerReadAndSearch)
+	isHarmless := w.Act == SetTimes || (w.Act == Chmod && isHarmlessChmod(w))
 	switch {
 	case w.Act == Chmod && verdict.Class == Config && (w.Mode^w.Was.Mode)&0o7777&^ownerExecute == 0:
 		return allow(w.Path, verdict) // git init flips this bit, to see whether the file system keeps modes
-	case w.Act == SetTimes && verdict.Class == Index:
-		return allow(w.Path, verdict) // git marks a shared index as in use
 	case locksOut && w.Was.Kind() == unix.S_IFDIR && w.Path != "" && r.MustStayOpen(w.Path):
 		return refuse(w.Path, Verdict{Fixed, lockOutReason})
-	case verdict.Class.MayBeHeld() && (w.Act == SetTimes || (w.Act == Chmod && isHarmlessChmod(w))):
+	case isHarmless && (verdict.Class.MayBeHeld() || verdict.Class.GoesByContent()):
 		return allow(w.Path, verdict)
 	case verdict.Class != Free:
 		return refuse(w.Path, verdict)

@@ -1,6 +1,7 @@
 package protect
 
 import (
+	"bytes"
 	"errors"
 
 	"golang.org/x/sys/unix"
@@ -67,9 +68,14 @@ func (r *Rules) Hold(d *Decision, run string) error {
 		return err
 	}
 	write.Base = onHost.Digest()
-	// The command has not seen the settings that are held already, so this version lacks them.
 	r.held.Refresh()
-	if earlier := r.held.Get(write.Path); earlier != nil && earlier.IsConfig && write.IsConfig {
+	earlier := r.held.Get(write.Path)
+	isEdit := earlier != nil && onHost.Exists() && !earlier.IsGits && !write.IsGits && !write.IsConfig
+	if isEdit && write.Exists() && !bytes.HasPrefix(write.Data, earlier.Data) {
+		write.Reason += "; it replaces an earlier held edit, which programs could not read"
+	}
+	// The command has not seen the settings that are held already, so this version lacks them.
+	if earlier != nil && earlier.IsConfig && write.IsConfig {
 		both, err := gitconfig.Apply(write.Config, earlier.Config, earlier.Data)
 		if err == nil {
 			both, err = gitconfig.Apply(both, write.Config, write.Data)
