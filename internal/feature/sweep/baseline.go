@@ -56,7 +56,8 @@ func (s *sweep) takeBaseline(plan *layout.Sweep) (err error) {
 		s.shielded[name] = hostfs.Identity(name)
 	}
 	for _, name := range slices.Concat(plan.Kept, plan.Open) {
-		if !s.isHidden(name) && rules.Classify(name, unix.S_IFREG).Class != protect.Denied {
+		// A file that no command can write, such as the user's git config, may hold secrets.
+		if rules.Root(name) != "" && !s.isHidden(name) && rules.Classify(name, unix.S_IFREG).Class != protect.Denied {
 			_ = hostfs.With(name, false, func(entry hostfs.Entry) error { return s.keep(entry, name) })
 		}
 	}

@@ -36,11 +36,12 @@ func (s *sweep) judge(c *changes) {
 	}
 	lander := landing.New(s.rules, s.run.ID)
 	indexes := s.readIndexes(lander, c.indexes)
-	for _, name := range slices.Sorted(maps.Keys(c.inCopies)) {
-		s.judgeFromCopy(lander, name, c)
-	}
 	for _, name := range slices.Sorted(maps.Keys(c.versions)) {
 		s.put(lander, name, c.versions[name])
+	}
+	// These come second, or a file whose mode alone has changed on the host would replace what they hold.
+	for _, name := range slices.Sorted(maps.Keys(c.inCopies)) {
+		s.judgeFromCopy(lander, name, c)
 	}
 	for _, name := range slices.Backward(madeFolders) {
 		_ = hostfs.With(name, true, removeEmptyFolder)

@@ -188,9 +188,13 @@ func TestFileThatRestrictsAToolStays(t *testing.T) {
 	s := newSandbox(t, map[string]string{rules: "rules", ".claude/notes.md": "notes"})
 	s.rename(unix.EACCES, ".claude", "aside", 0)
 	s.rename(ok, rules, "copy", 0)
+	s.finishHolding(rules, absent)
+	s.wantFiles(rules, "rules", "aside", absent, "copy", "rules")
+
+	s = newSandbox(t, map[string]string{rules: "rules", ".claude/notes.md": "notes"})
 	s.sh("rm -r .claude")
 	s.finishHolding(rules, absent)
-	s.wantFiles(rules, "rules", ".claude/notes.md", absent, "aside", absent, "copy", "rules")
+	s.wantFiles(rules, "rules", ".claude/notes.md", absent)
 }
 
 func TestStandInIsNeverTheContentAndGoesAtTheEnd(t *testing.T) {
