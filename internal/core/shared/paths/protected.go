@@ -52,6 +52,7 @@ const (
 	envReason       = "programs load their environment from it"
 	editorReason    = "the editor runs its tasks"
 	vimReason       = "Vim or Neovim runs it at start"
+	serverReason    = "the editor's language servers run the programs that it names"
 	emacsReason     = "Emacs evaluates it on opening a file"
 	containerReason = "the editor runs its commands when it opens the dev container"
 	lefthookReason  = "lefthook runs it from git's hooks"
@@ -141,11 +142,14 @@ var Protections = []Protection{
 
 	// Editors.
 	{".vscode", editorReason, 0}, {".idea", editorReason, 0},
+	{"*.ipr", editorReason, FileOnly | Recent}, {"*.iws", editorReason, FileOnly | Recent},
 	{"*.code-workspace", editorReason, Recent}, {".zed", editorReason, Recent},
 	{".devcontainer", containerReason, Recent}, {".devcontainer.json", containerReason, Recent},
 	{".exrc", vimReason, Recent}, {".vimrc", vimReason, Recent}, {".gvimrc", vimReason, Recent},
 	{"_exrc", vimReason, Recent}, {"_vimrc", vimReason, Recent}, {"_gvimrc", vimReason, Recent},
 	{".nvim.lua", vimReason, Recent}, {".nvimrc", vimReason, Recent}, {".lazy.lua", vimReason, Recent},
+	{"coc-settings.json", serverReason, Recent}, {".neoconf.json", serverReason, Recent},
+	{".nlsp-settings", serverReason, Recent}, {"rust-analyzer.toml", serverReason, Recent},
 	{".dir-locals.el", emacsReason, Recent}, {".dir-locals-2.el", emacsReason, Recent},
 
 	// Environments. People give Python's the same names, so a folder is free. The usual names are spelled out, to be

@@ -94,7 +94,7 @@ func TestRestricts(t *testing.T) {
 		".claude/settings.json": true, "a/.Claude/Settings.Local.JSON": true, ".codex/rules/a.rules": true,
 		"/ws/.github/hooks": true, ".github/hooks/a/b.json": true, "opencode.json": true,
 		"": false, "settings.json": false, ".vscode/settings.json": false, ".claude/commands/a.md": false,
-		"x.claude/settings.json": false,
+		"x.claude/settings.json": false, ".pi/extensions/gate.ts": true, ".pi/prompts/a.md": false,
 	} {
 		if got := Restricts(name); got != want {
 			t.Errorf("%q: got %v", name, got)

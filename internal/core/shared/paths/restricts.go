@@ -14,7 +14,7 @@ var restricting = []string{
 	".windsurf/hooks.json",
 	".devin/hooks.json", ".devin/hooks.v1.json", ".devin/config.json", ".devin/config.local.json",
 	".kiro/hooks", ".kiro/agents", ".kiro/settings",
-	".pi/settings.json",
+	".pi/settings.json", ".pi/extensions",
 	"cordon.toml",
 }
 
