@@ -10,7 +10,7 @@ import (
 const harmless = `
 	advice. color. column. index. status. user.name user.email user.useconfigonly
 	author.name author.email committer.name committer.email init.defaultbranch
-	core.filemode core.logallrefupdates core.ignorecase
+	core.filemode core.bare core.logallrefupdates core.ignorecase
 	core.precomposeunicode core.symlinks core.autocrlf core.eol core.safecrlf core.quotepath core.abbrev
 	core.compression core.whitespace core.longpaths core.sparsecheckout core.sparsecheckoutcone
 	core.untrackedcache core.preloadindex core.commentchar core.trustctime core.commitgraph core.multipackindex
