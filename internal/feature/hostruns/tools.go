@@ -80,10 +80,11 @@ func (f *follower) shadowedModules(modules string) {
 	top := f.dirs[0]
 	entries, _, _ := hostfs.List(top, mostEntries)
 	for _, entry := range entries {
-		if module, _, _ := strings.Cut(entry.Name(), "."); !hasWord(modules, module) {
+		module, ending, _ := strings.Cut(entry.Name(), ".")
+		if !hasWord(modules, module) {
 			continue
 		}
-		if hasWord(".py .pyc .so", path.Ext(entry.Name())) {
+		if ending == "py" || ending == "pyc" || path.Ext(entry.Name()) == ".so" {
 			f.note(top + "/" + entry.Name())
 		}
 		for _, name := range f.locate(top + "/" + entry.Name() + "/__*__.*") {

@@ -163,6 +163,8 @@ func (item *Item) Skip() string {
 		return ""
 	case item.IsRefused:
 		return "the policy refuses writes to it, so it is applied only if you name its path"
+	case item.IsStaleConflict():
+		return "git no longer has its conflict, so it is applied only if you name its path"
 	case item.wouldOverwrite():
 		return "your file has changed since the write, so it is replaced only if you name its path"
 	}

@@ -203,8 +203,11 @@ func (f *files) unlink(arg pathArg, flags int) error {
 	return f.versions.drop(p.Path)
 }
 
-// unlinkHeld serves the deletion of a path that is absent on the host.
+// unlinkHeld serves the deletion of a path that is absent on the host, or that the command has deleted already.
 func (f *files) unlinkHeld(p *Place, flags int) error {
+	if flags == 0 && p.Exists() && !p.IsDir() {
+		return nil // its deletion is held, and git, which still finds it, deletes it again
+	}
 	if waiting := f.areas.rules.Held().Get(p.Path); flags != 0 || waiting == nil || !waiting.Exists() {
 		return unix.ENOENT
 	}

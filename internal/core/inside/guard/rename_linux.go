@@ -77,8 +77,8 @@ func (f *files) isStashMakingRoom(from, to *Place) bool {
 // mayComeBack is true for a protected file that is renamed as a copy and a deletion. An editor moves a file to a backup
 // before it writes the new version, and the old one must come back if that is held.
 func (f *files) mayComeBack(p *Place) bool {
-	isSmallFile := p.Info.Kind() == unix.S_IFREG && p.Info.Size <= held.MaxFile
-	return isSmallFile && f.judge.classOf(p, unix.S_IFREG).Class.MayBeHeld()
+	isPlainFile := p.Info.Kind() == unix.S_IFREG && p.Info.Size <= held.MaxFile && p.Info.Links == 1
+	return isPlainFile && f.judge.classOf(p, unix.S_IFREG).Class.MayBeHeld()
 }
 
 // renameByCopy serves the rename of a file to or from a protected path, as of a lock file over git's config.
@@ -96,12 +96,22 @@ func (f *files) renameByCopy(from, to *Place) error {
 	if to.IsDir() {
 		return unix.EISDIR
 	}
+	// The copy must not be made if the source then cannot go.
+	if err := unix.Faccessat(from.Dir, ".", unix.W_OK, 0); errors.Is(err, unix.EACCES) {
+		return err
+	}
 	hasLanded, err := f.publishCopy(from, to)
 	if err != nil {
 		return err
 	}
 	f.staging.unlinked(to.Path)
 	f.staging.renamed(from.Path, to.Path)
+	if f.areas.rules.Held().MayBeMarked(from.Path) {
+		f.versions.mustSettle = true
+		if err := f.areas.rules.Held().CarryMarks(from.Path, to.Path); err != nil {
+			return err
+		}
+	}
 	switch {
 	case !from.Exists():
 		return f.versions.drop(from.Path)

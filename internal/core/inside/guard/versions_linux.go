@@ -36,7 +36,7 @@ type versions struct {
 	gone map[string]bool
 	// waiting has each path at which a write was held or dropped.
 	waiting map[string]bool
-	// mustSettle is set if git has removed a folder with held files in it, as their repository may have gone too.
+	// mustSettle is set if git has moved a held file, or removed a folder that has some, perhaps with its repository.
 	mustSettle bool
 }
 
@@ -45,6 +45,8 @@ type removedFile struct {
 	isProvisional bool
 	// isNews is false for a file that the user need not be told of.
 	isNews bool
+	// waiting is the write that was held there, if any.
+	waiting *held.Write
 }
 
 // content is a file or a link to install.
@@ -100,8 +102,15 @@ func (v *versions) publish(p *Place, c content) (hasLanded bool, err error) {
 	d := v.decide(p, c)
 	// Many programs delete a file to write it anew. It is the old file that stays if the new one is held, and the two
 	// may differ only in what is harmless.
-	if old, wasRemoved := v.removed[p.Path]; wasRemoved && !p.Exists() && d.Outcome == protect.Hold {
-		if err := v.putBack(p, old); err != nil {
+	old, wasRemoved := v.removed[p.Path]
+	// Such a program has not read the held version either, so that must not be lost by the deletion.
+	isBehind := old.waiting != nil && !v.judge.witness.IsGit()
+	if wasRemoved && !p.Exists() && (d.Outcome == protect.Hold || isBehind) {
+		err := v.putBack(p, old)
+		if err == nil && isBehind {
+			err = v.areas.rules.Held().Put(old.waiting)
+		}
+		if err != nil {
 			return false, err
 		}
 		d = v.decide(p, c)
@@ -208,7 +217,7 @@ func (v *versions) remove(p *Place, d *protect.Decision) error {
 	if d.Outcome == protect.Hold {
 		return v.holdRemoval(p, d)
 	}
-	old := removedFile{isProvisional: d.IsProvisional, isNews: v.isNews(p, d)}
+	old := removedFile{isProvisional: d.IsProvisional, isNews: v.isNews(p, d), waiting: v.heldAt(p)}
 	var err error
 	old.File, err = held.ReadFile(p.Entry)
 	old.modified = p.Info.Modified

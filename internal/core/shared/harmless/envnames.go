@@ -26,7 +26,7 @@ const (
 	appNames = `
 		APP_* NEXT_PUBLIC_* NUXT_PUBLIC_* EXPO_PUBLIC_* REACT_APP_* VUE_APP_* VITE_* PUBLIC_* FEATURE_* DATABASE_* DB_*
 		POSTGRES_* REDIS_* MONGO_* MONGODB_* MAIL_* SMTP_* EMAIL_* JWT_* SESSION_* COOKIE_* CORS_* AUTH_* NEXTAUTH_*
-		SITE_* LOG_* DEBUG`
+		SITE_* LOG_* DEBUG API_PREFIX BOT_PREFIX`
 
 	// dataWords end the name of a variable whose value is only data.
 	dataWords = `

@@ -9,6 +9,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 // When git checks out a file and the write is held, the index has the new version and the work tree keeps the old one.
@@ -32,6 +33,15 @@ func (s *Store) checkouts(gitDir string) (top string, rels []string) {
 // MayBeMarked reports whether git may have read the skip-worktree bit for a path, as its checkout is or was held.
 func (s *Store) MayBeMarked(name string) bool { return s.cached()[name].checkout != Checkout{} }
 
+// CarryMarks follows the rename of a file that MayBeMarked, since `git mv` gives its marks to the new name.
+func (s *Store) CarryMarks(from, to string) error {
+	checkout := s.cached()[from].checkout
+	if !paths.Within(to, checkout.Top) || s.Get(to) != nil {
+		return nil
+	}
+	return s.Unmark(to, checkout)
+}
+
 // MarkIndex returns a git directory's new index with the skip-worktree bits of held files right.
 func (s *Store) MarkIndex(gitDir string, index []byte) ([]byte, error) {
 	s.Refresh()
@@ -41,13 +51,16 @@ func (s *Store) MarkIndex(gitDir string, index []byte) ([]byte, error) {
 	}
 	repo := gitrepo.Open(gitrepo.CommonDir(gitDir))
 	s.noteIndex(repo, gitDir, index)
-	marked, err := repo.Mark(gitDir, index, rels, func(entry gitrepo.Staged) gitrepo.Marks {
+	marked, err := repo.Mark(gitDir, index, rels, func(entry gitrepo.Staged, cachedSize int) gitrepo.Marks {
 		name := top + "/" + entry.Path
 		switch w := s.Get(name); {
 		case w != nil && w.hides(repo, entry):
 			return gitrepo.BothMarks
 		case entry.IsSkipped && hostfs.Lstat(name).Mode == 0 && isSparse(gitDir):
 			return gitrepo.SkipWorktree // git's own
+		}
+		if onHost, _ := ReadPath(name); len(onHost.Data) != cachedSize || !onHost.isVersion(repo, entry) {
+			return gitrepo.Differs
 		}
 		return 0
 	})

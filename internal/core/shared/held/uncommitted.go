@@ -1,7 +1,10 @@
 package held
 
 import (
+	"bytes"
+	"encoding/hex"
 	"fmt"
+	"slices"
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
@@ -64,11 +67,44 @@ func (s *Store) noteIndex(repo *gitrepo.Repo, gitDir string, index []byte) {
 	}
 }
 
+// isInRecentCommit reports whether a commit near the tip of some ref has a checkout's content at its path.
+func (w *Write) isInRecentCommit() bool {
+	const mostCommits = 1000
+	repo, rel := gitrepo.Open(gitrepo.CommonDir(w.Checkout.GitDir)), w.Path[len(w.Checkout.Top)+1:]
+	defer repo.Close()
+	var queue []string
+	for _, ref := range gitrepo.Tips(repo.Dir()) {
+		queue = append(queue, gitrepo.FromHex(ref.Target()))
+	}
+	blobs, visited := repo.BlobIDs(w.Data), map[string]bool{}
+	for ; len(queue) > 0 && len(visited) < mostCommits; queue = queue[1:] {
+		if visited[queue[0]] {
+			continue
+		}
+		visited[queue[0]] = true
+		if entry, _ := repo.At(hex.EncodeToString([]byte(queue[0])), rel); slices.Contains(blobs, entry.ID) {
+			return true
+		}
+		commit, _ := repo.Commit(queue[0])
+		queue = append(queue, commit.Parents...)
+	}
+	return false
+}
+
+// IsStaleConflict reports whether git wrote conflict markers, and the conflict has since been resolved or aborted.
+func (w *Write) IsStaleConflict() bool {
+	hasMarkers := bytes.Contains(w.Data, []byte("<<<<<<< ")) && bytes.Contains(w.Data, []byte("\n>>>>>>> "))
+	return w.IsGits && hasMarkers && w.InIndex() == Unstaged
+}
+
 // KeepUncommitted must precede the replacing of a path by next. If git is on either side, and the write that is held
 // there is uncommitted work, it holds a copy of that under a name of its own.
 func (s *Store) KeepUncommitted(name string, next File, isByGit bool) error {
 	w := s.Get(name)
 	if w == nil || !w.Exists() || w.IsConfig || w.inIndex != Unstaged || w.Equal(next) || (!w.IsGits && !isByGit) {
+		return nil
+	}
+	if w.IsGits && w.isInRecentCommit() {
 		return nil
 	}
 	kept := &Write{

@@ -113,12 +113,15 @@ func (r *Repo) isTip(id string) bool {
 	return found
 }
 
-// mentioned returns the objects that some words of git's state may stand for.
-func (c *claim) mentioned(words []string) (ids []string) {
-	for _, word := range words {
+// mentioned returns the objects that some of gitrepo.Mentions may stand for.
+func (c *claim) mentioned(mentions []string) (ids []string) {
+	for _, mention := range mentions {
+		file, word, _ := strings.Cut(mention, " ")
 		found := c.git.Expand(word)
 		ids = append(ids, found...)
-		c.IsPartial = c.IsPartial || len(found) == 0
+		// Git uses these two only if it is asked to, and may have pruned what they name.
+		mayBePruned := (file == "ORIG_HEAD" || file == "FETCH_HEAD") && gitrepo.IsHexID(word)
+		c.IsPartial = c.IsPartial || (len(found) == 0 && !mayBePruned)
 	}
 	return ids
 }

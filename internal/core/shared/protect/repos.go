@@ -134,7 +134,7 @@ func (r *Rules) checkConflicts(gitDir string, old, index []byte) error {
 		return nil
 	}
 	const format = "it would resolve the conflict in %s, which is held, with the file as it was before; " +
-		"take one side with git checkout --ours or --theirs, or apply it with cordon review and resolve it there"
+		"take one side with git checkout COMMIT -- FILE, or apply it with cordon review and resolve it there"
 	return fmt.Errorf(format, r.spell(lost))
 }
 
@@ -165,7 +165,8 @@ func (r *Rules) noteClaims(claims origin.Claims, gitDir string) {
 	if r.isCopy {
 		return // the host claims them
 	}
-	r.isClaimPartial = r.isClaimPartial || claims.IsPartial
+	// A copy of a repository may get its index before its objects.
+	r.isClaimPartial = r.isClaimPartial || (claims.IsPartial && !r.IsMade(gitrepo.CommonDir(gitDir)))
 	for _, version := range claims.Versions {
 		if !version.IsRead || !r.isHarmlessNow(version.Path, version.File) {
 			r.claimed[version.Path] = gitDir

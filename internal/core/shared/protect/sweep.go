@@ -158,11 +158,18 @@ func (r *Rules) ClaimIndex(name string, old, index []byte) error {
 		return err
 	}
 	// A commit may have been made from it, so it is too late to refuse.
-	if lost := r.held.LostInConflict(parent(name), old, index); lost != "" {
+	if lost := r.held.LostInConflict(parent(name), old, index); lost != "" && !hasAborted(parent(name)) {
 		r.warnings = append(r.warnings, "the conflict in "+r.spell(lost)+" is held, and git has resolved it with "+
 			"the file as it was before, so the other side's change is lost; see `cordon review`, or `cordon undo`")
 	}
 	return r.claimIndex(name, old, index)
+}
+
+// hasAborted reports whether git is back where its last merge, rebase or cherry-pick began, with none in progress.
+func hasAborted(gitDir string) bool {
+	refs := gitrepo.OpenRefs(gitDir)
+	isInProgress := exists(gitDir+"/MERGE_HEAD") || refs.Get("CHERRY_PICK_HEAD") != "" || exists(gitDir+"/rebase-merge")
+	return !isInProgress && refs.Get("ORIG_HEAD") == refs.HeadCommit()
 }
 
 // Searcher is given each path that a Search meets. For a folder, it says whether to search that too.

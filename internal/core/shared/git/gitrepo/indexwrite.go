@@ -28,11 +28,16 @@ const (
 	SkipWorktree    Marks = 0x4000 << 16
 	AssumeUnchanged Marks = 0x8000
 	BothMarks             = SkipWorktree | AssumeUnchanged
+	// Differs is no flag of git's. An entry that loses its marks with it also loses its cached status, which may be
+	// another version's, so that git compares the content.
+	Differs Marks = 1
 )
 
 // Mark returns the index data with the marks of each file at one of the paths as marksOf says, or nil if that changes
 // nothing. It leaves out conflicts, sparse folders, and entries that only a split index's shared file has.
-func (r *Repo) Mark(gitDir string, data []byte, paths []string, marksOf func(Staged) Marks) (marked []byte, err error) {
+func (r *Repo) Mark(
+	gitDir string, data []byte, paths []string, marksOf func(entry Staged, cachedSize int) Marks,
+) (marked []byte, err error) {
 	index, err := r.parseIndex(gitDir, data, nil)
 	if err != nil {
 		return nil, err
@@ -43,7 +48,8 @@ func (r *Repo) Mark(gitDir string, data []byte, paths []string, marksOf func(Sta
 		if own == nil || staged.Stage != 0 || staged.Mode == ModeTree {
 			return
 		}
-		if marks := marksOf(staged); marks != Marks(entry.Flags)&BothMarks {
+		marks := marksOf(staged, int(binary.BigEndian.Uint32(entry.Stat[StatSize-4:])))
+		if marks&BothMarks != Marks(entry.Flags)&BothMarks {
 			changed[own.start] = marks
 		}
 	})
@@ -72,9 +78,9 @@ func (f *indexFile) withMarks(changed map[int]Marks) []byte {
 	entries := f.cursor()
 	for entry := entries.next(); entry != nil; entry = entries.next() {
 		if marks, isChanged := changed[entries.start]; isChanged {
-			entry.Flags = entry.Flags&^uint32(BothMarks) | uint32(marks)
-			if marks == 0 {
-				entry.Stat = nil // it may be another version's status, so git must compare the content
+			entry.Flags = entry.Flags&^uint32(BothMarks) | uint32(marks&BothMarks)
+			if marks == Differs {
+				entry.Stat = nil
 			}
 			out = appendEntry(out, *entry, entries.compressedPath)
 		} else {

@@ -20,9 +20,9 @@ const stateFiles = `ORIG_HEAD FETCH_HEAD MERGE_HEAD MERGE_AUTOSTASH CHERRY_PICK_
 	rebase-merge/orig-head rebase-merge/onto rebase-merge/autostash rebase-merge/git-rebase-todo
 	rebase-apply/orig-head rebase-apply/onto rebase-apply/autostash sequencer/head sequencer/todo`
 
-// Mentions returns the words by which the state of each work tree names commits, sorted. Git writes IDs there, whole
-// or short, but reads any expression.
-func Mentions(commonDir string) (words []string) {
+// Mentions returns, sorted, each word by which the state of a work tree names a commit, after the name of its file and
+// a space. Git writes IDs there, whole or short, but reads any expression.
+func Mentions(commonDir string) (mentions []string) {
 	for _, store := range refStores(commonDir) {
 		var inTables map[string]string
 		if store.IsReftable {
@@ -31,15 +31,17 @@ func Mentions(commonDir string) (words []string) {
 		for name := range strings.FieldsSeq(stateFiles) {
 			data, err := hostfs.ReadFile(store.dir+"/"+name, maxStateFile)
 			if err != nil && !hostfs.IsCutOff(err) {
-				words = append(words, name) // it stands for a commit that cannot be found
+				mentions = append(mentions, name+" ") // it stands for a commit that cannot be found
 			}
 			for line := range strings.Lines(inTables[name] + "\n" + string(data)) {
-				words = append(words, commitsIn(line, strings.HasSuffix(name, "todo"))...)
+				for _, word := range commitsIn(line, strings.HasSuffix(name, "todo")) {
+					mentions = append(mentions, name+" "+word)
+				}
 			}
 		}
 	}
-	slices.Sort(words)
-	return slices.Compact(words)
+	slices.Sort(mentions)
+	return slices.Compact(mentions)
 }
 
 // commitsIn returns the word of a line that names a commit, if it has one.

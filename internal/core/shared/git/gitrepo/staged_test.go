@@ -154,10 +154,10 @@ func marksIf(isMarked bool) Marks {
 	if isMarked {
 		return BothMarks
 	}
-	return 0
+	return Differs
 }
 
-func flipped(entry Staged) Marks { return marksIf(!entry.IsSkipped) }
+func flipped(entry Staged, _ int) Marks { return marksIf(!entry.IsSkipped) }
 
 func TestMarkAgreesWithGit(t *testing.T) {
 	eachIndexFormat(t, func(t *testing.T, repo *Repo, dir string) {
@@ -166,7 +166,7 @@ func TestMarkAgreesWithGit(t *testing.T) {
 		testenv.Shell(t, dir, "echo new | tee "+strings.Join(paths, " ")+"; git add .; git write-tree")
 		staged := testenv.Shell(t, dir, "git ls-files -s")
 		for _, skipped := range [][]string{paths, paths[1:3], nil} {
-			skip := func(entry Staged) Marks { return marksIf(slices.Contains(skipped, entry.Path)) }
+			skip := func(entry Staged, _ int) Marks { return marksIf(slices.Contains(skipped, entry.Path)) }
 			old := readIndex(dir)
 			marked, err := repo.Mark(repo.Dir(), old, paths, skip)
 			if err != nil || os.WriteFile(dir+"/.git/index", marked, 0o644) != nil {
