@@ -24,8 +24,8 @@ const (
 type WorkTree struct {
 	// Top is the real path that git's paths start at.
 	Top string
-	// IsProtected takes a real path.
-	IsProtected func(name string) bool
+	// IsProtected takes a real path, and the mode that git has for it.
+	IsProtected func(name string, mode uint32) bool
 	// IsMade says that a sandbox made the repository.
 	IsMade bool
 }
@@ -240,7 +240,7 @@ func (c *claim) folder(rel, tree, base string) {
 func (c *claim) file(rel string, entry gitrepo.Entry) {
 	name := path.Join(c.tree.Top, rel)
 	claimed := claimedVersion(rel, entry.Mode, entry.ID)
-	if entry.Mode == gitrepo.ModeModule || !c.tree.IsProtected(name) || c.seen[claimed] {
+	if entry.Mode == gitrepo.ModeModule || !c.tree.IsProtected(name, entry.Mode) || c.seen[claimed] {
 		return
 	}
 	const costOfSearching = 1000

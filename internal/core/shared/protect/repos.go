@@ -100,11 +100,12 @@ func (r *Rules) workTreeOf(gitDir string) origin.WorkTree {
 	} else if named, found := r.topsByGitDir[gitDir]; found && r.Root(named) != "" {
 		top = named
 	}
-	isProtected := func(name string) bool { return r.Classify(name, unix.S_IFREG).Class != Free }
-	isProtectedLink := func(name string) bool { return r.Classify(name, unix.S_IFLNK).Class.MayBeHeld() }
-	return origin.WorkTree{Top: top, IsMade: r.IsMade(gitrepo.CommonDir(gitDir)), IsProtected: func(name string) bool {
-		return isProtected(name) || isProtectedLink(name)
-	}}
+	isProtected := func(name string, mode uint32) bool {
+		// To classify a link takes system calls, and an index has many entries.
+		return r.Classify(name, unix.S_IFREG).Class != Free ||
+			(mode == gitrepo.ModeLink && r.Classify(name, unix.S_IFLNK).Class.MayBeHeld())
+	}
+	return origin.WorkTree{Top: top, IsMade: r.IsMade(gitrepo.CommonDir(gitDir)), IsProtected: isProtected}
 }
 
 // claimIndex must succeed before an index is installed.
