@@ -168,6 +168,7 @@ func TestFilesFollowThePolicy(t *testing.T) {
 }
 
 func TestPlugin(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	var hits atomic.Int64
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
