@@ -47,7 +47,7 @@ func (p *planner) addIncludedConfigs() {
 		return
 	}
 	config := gitconfig.Loader{Home: p.Host.Home, EveryInclude: true}
-	own := []string{gitrepo.CommonDir(p.gitDir) + "/config", p.gitDir + "/config.worktree"}
+	own := gitrepo.ConfigFiles(p.gitDir)
 	for _, file := range own {
 		config.Load(file)
 	}

@@ -50,7 +50,8 @@ func (s *Store) MarkIndex(gitDir string, index []byte) ([]byte, error) {
 		return index, nil
 	}
 	repo := gitrepo.Open(gitrepo.CommonDir(gitDir))
-	s.noteIndex(repo, gitDir, index)
+	entries, _ := repo.IndexEntries(gitDir, index, rels)
+	s.noteIndex(repo, entries, top, rels)
 	marked, err := repo.Mark(gitDir, index, rels, func(entry gitrepo.Staged, cachedSize int) gitrepo.Marks {
 		name := top + "/" + entry.Path
 		switch w := s.Get(name); {
@@ -72,8 +73,9 @@ func (s *Store) MarkIndex(gitDir string, index []byte) ([]byte, error) {
 
 func isSparse(gitDir string) bool {
 	var config gitconfig.Loader
-	config.Load(gitrepo.CommonDir(gitDir) + "/config")
-	config.Load(gitDir + "/config.worktree")
+	for _, file := range gitrepo.ConfigFiles(gitDir) {
+		config.Load(file)
+	}
 	values := config.Values("core.sparsecheckout")
 	return len(values) > 0 && values[len(values)-1] == "true"
 }

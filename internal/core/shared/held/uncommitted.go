@@ -47,9 +47,7 @@ func (w *Write) InIndex() IndexState {
 }
 
 // noteIndex stores what a git directory's new index has of each write. It is news if one has lost its place there.
-func (s *Store) noteIndex(repo *gitrepo.Repo, gitDir string, index []byte) {
-	top, rels := s.checkouts(gitDir)
-	entries, _ := repo.IndexEntries(gitDir, index, rels)
+func (s *Store) noteIndex(repo *gitrepo.Repo, entries []gitrepo.Staged, top string, rels []string) {
 	for _, rel := range rels {
 		w := s.Get(top + "/" + rel)
 		if w == nil {

@@ -68,7 +68,7 @@ func (r *Repo) hostTips() []string {
 		return r.tips
 	}
 	// In this order: a snapshot is made before the refs change, and goes only after the claim.
-	tips := r.liveState().tips
+	tips := r.liveRefs().tips
 	if r.ledger.dir == "" {
 		return tips
 	}

@@ -20,7 +20,14 @@ type state struct {
 	replacements []string
 }
 
-func (r *Repo) liveState() (now state) {
+func (r *Repo) liveState() state {
+	now := r.liveRefs()
+	now.mentions = gitrepo.Mentions(r.dir)
+	return now
+}
+
+// liveRefs is liveState without the mentions.
+func (r *Repo) liveRefs() (now state) {
 	for _, ref := range gitrepo.Tips(r.dir) {
 		now.tips = append(now.tips, gitrepo.FromHex(ref.Target()))
 		if strings.HasPrefix(ref.Name, "refs/replace/") {
@@ -30,7 +37,6 @@ func (r *Repo) liveState() (now state) {
 	slices.Sort(now.tips)
 	slices.Sort(now.replacements)
 	now.tips = slices.Compact(now.tips)
-	now.mentions = gitrepo.Mentions(r.dir)
 	return now
 }
 

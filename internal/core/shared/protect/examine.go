@@ -62,7 +62,7 @@ func (r *Rules) examineGitDir(gitDir string) {
 
 // loadConfig puts the repository's own two files first in Files.
 func (r *Rules) loadConfig(gitDir string) *gitconfig.Loader {
-	own := []string{gitrepo.CommonDir(gitDir) + "/config", gitDir + "/config.worktree"}
+	own := gitrepo.ConfigFiles(gitDir)
 	config := &gitconfig.Loader{Home: r.homes[""], Homes: r.homes, Known: r.included, EveryInclude: true}
 	for _, file := range own {
 		config.Load(file)

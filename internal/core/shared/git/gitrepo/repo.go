@@ -132,3 +132,8 @@ func IsHexID(text string) bool {
 	_, err := hex.DecodeString(text)
 	return err == nil && (len(text) == 2*sha1.Size || len(text) == 2*sha256.Size)
 }
+
+// ConfigFiles returns a git directory's own config files, in the order that git reads them. Either may be absent.
+func ConfigFiles(gitDir string) []string {
+	return []string{CommonDir(gitDir) + "/config", gitDir + "/config.worktree"}
+}
