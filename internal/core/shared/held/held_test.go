@@ -71,3 +71,11 @@ func TestRunsSeeEachOthersWrites(t *testing.T) {
 		t.Errorf("the moved write is %v", w)
 	}
 }
+
+func TestCheckoutThatHasLeftItsWorkTreeIsNotStaged(t *testing.T) {
+	top := t.TempDir() + "/a/long/way/down"
+	w := &Write{Path: "/out/.envrc", Checkout: Checkout{Top: top, GitDir: top + "/.git"}, IsGits: true}
+	if w.InIndex() != Unstaged || w.isInRecentCommit() {
+		t.Error("git has a file outside its work tree")
+	}
+}

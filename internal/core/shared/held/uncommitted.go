@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
@@ -36,9 +37,13 @@ func (w *Write) stateAmong(repo *gitrepo.Repo, entries []gitrepo.Staged, rel str
 	return Unstaged
 }
 
+// inWorkTree returns a checkout's path as git spells it. If its folder has moved out of the work tree, the path stays
+// absolute, and git has nothing there.
+func (w *Write) inWorkTree() string { return strings.TrimPrefix(w.Path, w.Checkout.Top+"/") }
+
 // InIndex reads what git's index has of a checkout now.
 func (w *Write) InIndex() IndexState {
-	gitDir, rel := w.Checkout.GitDir, w.Path[len(w.Checkout.Top)+1:]
+	gitDir, rel := w.Checkout.GitDir, w.inWorkTree()
 	repo := gitrepo.Open(gitrepo.CommonDir(gitDir))
 	defer repo.Close()
 	index, _ := hostfs.ReadFile(gitDir+"/index", gitrepo.MaxIndex)
@@ -68,7 +73,7 @@ func (s *Store) noteIndex(repo *gitrepo.Repo, entries []gitrepo.Staged, top stri
 // isInRecentCommit reports whether a commit near the tip of some ref has a checkout's content at its path.
 func (w *Write) isInRecentCommit() bool {
 	const mostCommits = 1000
-	repo, rel := gitrepo.Open(gitrepo.CommonDir(w.Checkout.GitDir)), w.Path[len(w.Checkout.Top)+1:]
+	repo, rel := gitrepo.Open(gitrepo.CommonDir(w.Checkout.GitDir)), w.inWorkTree()
 	defer repo.Close()
 	var queue []string
 	for _, ref := range gitrepo.Tips(repo.Dir()) {
