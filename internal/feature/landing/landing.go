@@ -90,9 +90,9 @@ func (l *Lander) Landed(d *protect.Decision, file held.File) error {
 }
 
 // Disarm takes the commands that a run has added out of each stopped rebase, cherry-pick or am, and holds them. notes
-// are from SequencerNotes.
+// are from GitNotes.
 func (l *Lander) Disarm(notes []string) {
-	for _, armed := range l.rules.DisarmSequencer(notes, true) {
+	for _, armed := range l.rules.JudgeGitSince(notes) {
 		left, _ := held.ReadPath(armed.Path)
 		err := hostfs.RemoveAll(armed.Path)
 		if err == nil && armed.Safe != nil {

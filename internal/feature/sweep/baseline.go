@@ -34,7 +34,7 @@ type baseline struct {
 	gitDirs map[string]string
 	// indexes has a stamp for each index. The contents are in the sweep's folder.
 	indexes map[string]string
-	// sequencer has the notes for DisarmSequencer.
+	// sequencer has the notes for JudgeGitSince.
 	sequencer []string
 }
 
@@ -83,7 +83,7 @@ func (s *sweep) takeBaseline(plan *layout.Sweep) (err error) {
 		}
 		return true
 	})
-	s.sequencer = protect.New(plan.Rules, "").SequencerNotes(true)
+	s.sequencer = protect.New(plan.Rules, "").GitNotes()
 	s.distrustOtherRuns()
 	return err
 }

@@ -2,14 +2,10 @@ package undo
 
 import (
 	"bytes"
-	"compress/zlib"
-	"crypto/sha1"
-	"crypto/sha256"
-	"encoding/hex"
-	"io"
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
@@ -102,24 +98,22 @@ func parents(commit []byte) (ids []string) {
 	return ids
 }
 
-// isForgedLoose reports whether a loose object's file exists, and does not hold the object that it is named for.
-func isForgedLoose(name string) bool {
-	// A small file can inflate a thousandfold. An object over this size is taken as genuine.
-	const maxInflated = 1 << 30
-	file, err := hostfs.OpenRegular(name)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
+// verifierFor returns a Verifier for a file in one of an object store's folders.
+func verifierFor(name string) *gitrepo.Verifier {
+	const patience = time.Minute
+	gitDir := path.Dir(path.Dir(path.Dir(name)))
+	return gitrepo.Open(gitDir).NewVerifier(time.Now().Add(patience))
+}
+
+// isForged reports whether a loose object does not hold what its name says. Git would trust the file, and so never
+// write the real object.
+func isForged(name string) bool {
 	id := path.Base(path.Dir(name)) + path.Base(name)
-	sum := sha1.New()
-	if len(id) == 2*sha256.Size {
-		sum = sha256.New()
-	}
-	stream, err := zlib.NewReader(file)
-	if err != nil {
-		return true
-	}
-	size, err := io.Copy(sum, io.LimitReader(stream, maxInflated))
-	return size < maxInflated && (err != nil || hex.EncodeToString(sum.Sum(nil)) != id)
+	return gitrepo.IsHexID(id) && verifierFor(name).IsForgedObject(name, gitrepo.FromHex(id))
+}
+
+// isForgedIndex is isForged for the index of a pack, without which git ignores the pack. It can take seconds.
+func isForgedIndex(name string) bool {
+	pack, isIndex := strings.CutSuffix(name, ".idx")
+	return isIndex && verifierFor(name).IsForgedPack(pack)
 }

@@ -121,7 +121,7 @@ func (set *Set) planInRepo(name string, role gitRole, isCorrupt bool) *task {
 		return nil
 	case isFolder, isSpecial:
 		// These are restored like any other path, whatever their name.
-	case role == indexFile, role == objectFile && !first.exists() && !isForged(name):
+	case role == indexFile, role == objectFile && !first.exists() && !isForged(name) && !isForgedIndex(name):
 		return nil
 	case (role == refFile || role == reflogFile) && !isCorrupt:
 		return nil
@@ -136,13 +136,6 @@ func (set *Set) planInRepo(name string, role gitRole, isCorrupt bool) *task {
 		t.target = &version{name: name} // remove it, as an old cache may not fit the objects
 	}
 	return t
-}
-
-// isForged reports whether a loose object does not hold what its name says. Git would trust the file, and so never
-// write the real object.
-func isForged(name string) bool {
-	isLoose := strings.Contains(name, "/objects/") && !strings.Contains(name, "/objects/pack/")
-	return isLoose && isForgedLoose(name)
 }
 
 // earliestUndoable returns the index of the earliest step of a path that can be taken back. An undo does not go back

@@ -42,7 +42,7 @@ func (s step) record() record {
 type intent struct {
 	rules []link.Rule
 	steps []step
-	// sequencer has the notes for DisarmSequencer. It is nil if no step is in the state of a rebase.
+	// sequencer has the notes for JudgeGitSince. It is nil if no step is in the state of a rebase.
 	sequencer []string
 }
 
@@ -54,7 +54,7 @@ func (in *intent) noteSequencer() {
 		})
 	}
 	if in.sequencer == nil && slices.ContainsFunc(in.steps, isInSequencer) {
-		in.sequencer = protect.New(in.rules, "").SequencerNotes(true)
+		in.sequencer = protect.New(in.rules, "").GitNotes()
 	}
 }
 

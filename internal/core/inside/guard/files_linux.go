@@ -121,8 +121,7 @@ func (f *files) link(fromArg, toArg pathArg, flags int) error {
 		return err
 	}
 	if !from.IsDir() {
-		// A write through the new name would change what the old name holds.
-		if err := f.judge.checkModify(from); err != nil {
+		if err := f.judge.check(from, protect.Write{Act: protect.Link}); err != nil {
 			return err
 		}
 		if err := f.writer.save(from, Adjust); err != nil {

@@ -131,3 +131,12 @@ func Look(name string) (Info, error) {
 
 // IsCutOff reports whether an error of With means that a folder on the way is absent, or is no folder.
 func IsCutOff(err error) bool { return IsAbsent(err) || errors.Is(err, unix.ELOOP) }
+
+// HasWriter is Entry.HasWriter for a real path, with any error taken for no.
+func HasWriter(name string) (isOpen bool) {
+	_ = At(name, func(entry Entry) (err error) {
+		isOpen, err = entry.HasWriter()
+		return err
+	})
+	return isOpen
+}

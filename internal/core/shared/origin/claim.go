@@ -263,6 +263,30 @@ func (c *claim) file(rel string, entry gitrepo.Entry) {
 	}
 }
 
+// ClaimStray notes the versions in commits whose files a sandbox has written, although no ref may lead to them. A
+// reflog can, as with `git checkout -`, and git takes any file in its directory for a ref. It must follow Claim.
+//
+// The commits themselves are not claimed, since a gc rewrites the user's too.
+func (r *Repo) ClaimStray(tree WorkTree, commits []string) (Claims, error) {
+	defer r.dropCaches()
+	c := r.newClaim(tree)
+	for _, id := range commits {
+		if r.knows(claimedCommit(id)) || r.knows(searched(id)) {
+			continue
+		}
+		commit, isRead := c.git.Commit(id)
+		if !isRead || c.budget <= 0 {
+			c.IsPartial = true
+			break
+		}
+		if !r.hostHistory().reaches(id, commit.Time) {
+			c.folder("", commit.Tree, c.parentTree(commit))
+			c.note(searched(id))
+		}
+	}
+	return c.store()
+}
+
 // ClaimIndex notes what a git directory's new index has gained as the sandbox's. It must succeed before the index is
 // installed. old is nil if there was none.
 func (r *Repo) ClaimIndex(tree WorkTree, gitDir string, old, index []byte) (Claims, error) {

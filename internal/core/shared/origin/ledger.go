@@ -62,6 +62,9 @@ func claimedVersion(rel string, mode uint32, blob string) fact {
 // claimedCommit says that a sandbox brought a commit, and that its versions have been claimed.
 func claimedCommit(id string) fact { return fact("commit " + id) }
 
+// searched says that the versions in a commit that no ref led to have been claimed.
+func searched(id string) fact { return fact("searched " + id) }
+
 // unchecked says that a sandbox brought a commit or a tree that could not be read, so nothing in it counts.
 func unchecked(id string) fact { return fact("unchecked " + id) }
 

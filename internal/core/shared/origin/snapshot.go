@@ -185,16 +185,6 @@ const (
 // through another hard link, or through a descriptor that is still open.
 func (r *Repo) canChangeUnseen(survivors Survivors) bool {
 	return slices.ContainsFunc(gitrepo.RefFiles(r.dir), func(name string) bool {
-		if hostfs.Lstat(name).Links > 1 {
-			return true
-		}
-		isOpen := false
-		if survivors {
-			_ = hostfs.At(name, func(entry hostfs.Entry) (err error) {
-				isOpen, err = entry.HasWriter()
-				return err
-			})
-		}
-		return isOpen
+		return hostfs.Lstat(name).Links > 1 || (bool(survivors) && hostfs.HasWriter(name))
 	})
 }

@@ -28,6 +28,7 @@ func (r *Rules) Decide(w Write) Decision {
 	if decision.Outcome == Refuse {
 		return decision
 	}
+	r.watchObjects(&w)
 	if err := cmp.Or(r.watchRefs(w.Path), r.watchRefs(w.From)); err != nil {
 		const reason = "Cordon cannot note which commits are the sandbox's; make room in its state directory"
 		return Decision{Outcome: Refuse, Path: w.Path, Verdict: Verdict{Denied, reason}}
@@ -37,7 +38,7 @@ func (r *Rules) Decide(w Write) Decision {
 
 func (r *Rules) decideAct(w *Write) Decision {
 	switch w.Act {
-	case Modify, Chmod, LockOut, SetTimes:
+	case Modify, Link, Chmod, LockOut, SetTimes:
 		return r.decideInPlace(w)
 	case Create:
 		return r.decideCreate(w)

@@ -10,7 +10,7 @@
 //   - class.go and classify.go: how a path gets its class, from its names and from the plan's rules.
 //   - discover.go: how the paths are found that only a link or a git config makes protected.
 //   - content.go, remove.go and hold.go: whether a finished file or a deletion lands, or is held.
-//   - repos.go: how what a command commits or stages is noted as its own.
+//   - repos.go: how what a command commits or stages is noted as its own. objects.go: how forged objects are found.
 //   - gitdir.go, config.go and index.go: what makes a git directory, and what its files may hold.
 //   - remote.go, address.go, gitstate.go and sequencer.go: remotes, other work trees, and stopped rebases.
 //   - tree.go: which work tree's branches may be checked out at a protected path.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/origin"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
@@ -23,12 +24,16 @@ type gitState struct {
 	foreign map[string]bool
 	// steps has the git directories in whose stopped rebases a command has written, with notes of the user's steps.
 	steps map[string][]string
+
+	// See objects.go for these.
+	suspects map[*origin.Repo]*suspects
+	linked   map[uint64]bool // the inodes that were written, and had several names
 }
 
 func newGitState() gitState {
 	return gitState{
 		places: map[string]bool{}, remotePaths: map[string]string{}, foreign: map[string]bool{},
-		steps: map[string][]string{},
+		steps: map[string][]string{}, suspects: map[*origin.Repo]*suspects{}, linked: map[uint64]bool{},
 	}
 }
 

@@ -175,10 +175,12 @@ func (r *Rules) noteClaims(claims origin.Claims, gitDir string) {
 	}
 }
 
+func (r *Rules) noteClaimError(err error) { r.claimError = cmp.Or(r.claimError, err) }
+
 func (r *Rules) claimCommits(survivors origin.Survivors) {
 	for _, repo := range r.watched {
 		claims, err := repo.Claim(r.workTreeOf(repo.Dir()), survivors)
-		r.claimError = cmp.Or(r.claimError, err)
+		r.noteClaimError(err)
 		// A clone brings a whole history, and its checkout has named what matters.
 		if !r.IsMade(repo.Dir()) {
 			r.noteClaims(claims, repo.Dir())
@@ -191,10 +193,11 @@ func (r *Rules) claimCommits(survivors origin.Survivors) {
 	r.watched = nil
 }
 
-// Finish must follow a command's last write. It claims the command's commits, and returns warnings for the user.
-// The Rules can go on to judge another command.
+// Finish must follow a command's last write. It claims the command's commits, checks its objects, and returns warnings
+// for the user. The Rules can go on to judge another command.
 func (r *Rules) Finish(survivors origin.Survivors) (warnings []string) {
 	r.claimCommits(survivors)
+	r.checkObjects(survivors)
 	warnings, r.warnings = r.warnings, nil
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(r.claimed)) {

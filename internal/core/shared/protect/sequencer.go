@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -58,13 +59,25 @@ func (d Disarmed) Decision(mode uint32) *Decision {
 	return &Decision{Outcome: Hold, Path: d.Path, Verdict: Verdict{Hook, d.Reason}, Held: write}
 }
 
-// SequencerNotes records, before a run that has no guard, what the user's own stopped rebases would run. The notes are
-// for DisarmSequencer. With walk, it searches the whole workspace for repositories.
-func (r *Rules) SequencerNotes(walk bool) []string {
+// GitNotes records, before a run that has no guard, what the user's own stopped rebases would run, and which packs the
+// user has. The notes are for JudgeGitSince.
+func (r *Rules) GitNotes() []string {
+	gitDirs := r.gitDirs()
+	return slices.Concat(NotesSince(time.Now()), itemNotes(gitDirs), objectNotes(gitDirs))
+}
+
+// NotesSince stands in for GitNotes if only the time of the run's start is known.
+func NotesSince(start time.Time) []string {
 	// A file's time comes from a clock that lags by up to a tick.
 	const tick = 20 * time.Millisecond
-	start := startNote + strconv.FormatInt(time.Now().Add(-tick).UnixNano(), 10)
-	return append([]string{start}, itemNotes(r.gitDirs(walk))...)
+	return []string{startNote + strconv.FormatInt(start.Add(-tick).UnixNano(), 10)}
+}
+
+func startOf(notes []string) (start int64) {
+	if len(notes) > 0 {
+		start, _ = strconv.ParseInt(strings.TrimPrefix(notes[0], startNote), 10, 64)
+	}
+	return start
 }
 
 func itemNotes(gitDirs []string) (notes []string) {
@@ -82,14 +95,13 @@ func itemNote(file, item string) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(file+"\x00"+item)))
 }
 
-// DisarmSequencer returns the files that name something to run which is not in the notes. It changes no file. With
-// walk, it searches the whole workspace for repositories.
-func (r *Rules) DisarmSequencer(notes []string, walk bool) (disarmed []Disarmed) {
-	var start int64
-	if len(notes) > 0 {
-		start, _ = strconv.ParseInt(strings.TrimPrefix(notes[0], startNote), 10, 64)
-	}
-	for _, file := range sequencerFiles(r.gitDirs(walk)) {
+// JudgeGitSince follows a run that no guard has seen to its end. It returns the files that name something to run which
+// is not in the notes, and has Finish check the objects. It changes no file.
+func (r *Rules) JudgeGitSince(notes []string) (disarmed []Disarmed) {
+	gitDirs, start := r.gitDirs(), startOf(notes)
+	r.suspectObjects(gitDirs, notes)
+	r.warnOfPatches(gitDirs, start)
+	for _, file := range sequencerFiles(gitDirs) {
 		if file.changed() < start || !r.isOursToDisarm(file) {
 			continue
 		}
@@ -112,16 +124,35 @@ func (r *Rules) watchSequencer(name string) {
 // watchNewGitDir is for a git directory that is new at its path. No step in it is the user's.
 func (r *Rules) watchNewGitDir(gitDir string) { r.git.steps[gitDir] = nil }
 
-// DisarmWatched is DisarmSequencer for a guard. It returns each file that the commands may have written, also one
+// DisarmWatched is JudgeGitSince for a guard. It returns each file that the commands may have written, also one
 // that is safe. The guard must write them all anew, since a descriptor or a hard link may lead to one.
 func (r *Rules) DisarmWatched() (files []Disarmed) {
-	for _, file := range sequencerFiles(slices.Collect(maps.Keys(r.git.steps))) {
+	gitDirs := slices.Sorted(maps.Keys(r.git.steps))
+	r.warnOfPatches(gitDirs, 0)
+	for _, file := range sequencerFiles(gitDirs) {
 		if r.isOursToDisarm(file) {
 			files = append(files, file.disarm(r.git.steps[file.gitDir]))
 		}
 	}
 	clear(r.git.steps)
 	return files
+}
+
+// warnOfPatches names each stopped `git am` that has changed since a time. A patch may be in any encoding that mail
+// has, so Cordon cannot tell which files it would write.
+func (r *Rules) warnOfPatches(gitDirs []string, since int64) {
+	for _, gitDir := range gitDirs {
+		dir := gitDir + "/rebase-apply"
+		files, _, _ := hostfs.List(dir, 0)
+		isChanged := slices.ContainsFunc(files, func(file fs.DirEntry) bool {
+			return sequencerFile{gitDir: gitDir, path: dir + "/" + file.Name()}.changed() >= since
+		})
+		// A rebase uses this folder too, but takes its patches from commits.
+		if isChanged && !exists(dir+"/rebasing") && r.isOursToDisarm(sequencerFile{gitDir: gitDir, path: dir}) {
+			r.warnings = append(r.warnings, "a `git am` has stopped, and on the host it would apply the patches in "+
+				r.spell(dir)+" without review; read them first, or go on in the sandbox")
+		}
+	}
 }
 
 // disarm keeps each item as often as the notes have it.
@@ -154,8 +185,9 @@ func (r *Rules) isOursToDisarm(file sequencerFile) bool {
 	return !r.isUnprotected(file.path) && !r.isForeign(file.gitDir, r.loadConfig(file.gitDir))
 }
 
-// gitDirs returns the git directories of the workspace's repository, with its work trees and submodules.
-func (r *Rules) gitDirs(walk bool) (found []string) {
+// gitDirs returns the git directories of the workspace's repository, with its work trees and submodules, and those
+// that a search of the workspace finds.
+func (r *Rules) gitDirs() (found []string) {
 	var queue []string
 	if own := gitrepo.GitDir(r.workspace); own != "" && r.Root(own) != "" {
 		queue = append(queue, gitrepo.CommonDir(own))
@@ -168,16 +200,15 @@ func (r *Rules) gitDirs(walk bool) (found []string) {
 			queue = append(queue, subfolders(dir)...) // a submodule's name may have slashes
 		}
 	}
-	if walk {
-		r.survey(func(_ hostfs.Entry, name string, _ uint32, _ Verdict) {
-			if isDotGit(path.Base(name)) {
-				found = append(found, gitrepo.GitDir(parent(name)))
-			} else if gitFile(path.Base(name)).Class != Free {
-				found = append(found, parent(name))
-			}
-		})
-	}
-	return slices.DeleteFunc(found, func(dir string) bool { return dir == "" || r.Root(dir) == "" })
+	r.survey(func(_ hostfs.Entry, name string, _ uint32, _ Verdict) {
+		if isDotGit(path.Base(name)) {
+			found = append(found, gitrepo.GitDir(parent(name)))
+		} else if gitFile(path.Base(name)).Class != Free {
+			found = append(found, parent(name))
+		}
+	})
+	slices.Sort(found)
+	return slices.DeleteFunc(slices.Compact(found), func(dir string) bool { return dir == "" || r.Root(dir) == "" })
 }
 
 // sequencerFile is a file that can name something to run.
@@ -202,8 +233,7 @@ func sequencerFiles(gitDirs []string) (files []sequencerFile) {
 		"gpg_sign_opt": wholeFile(func(text string) bool { return text == "" || text == "-S" }),
 		"apply-opt":    wholeFile(areApplyOptions),
 	}
-	slices.Sort(gitDirs)
-	for _, gitDir := range slices.Compact(gitDirs) {
+	for _, gitDir := range gitDirs {
 		for _, folder := range sequencerFolders() {
 			dir := gitDir + "/" + folder
 			if hostfs.Lstat(dir).Kind() != unix.S_IFDIR || !IsGitDir(gitDir) || hostfs.Resolve(dir).Path != dir {

@@ -65,11 +65,11 @@ func TestWhatASandboxAddsToARebaseDoesNotRun(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for _, disarm := range []bool{false, true} {
 				workspace := stopped(t, c.dir, c.start)
-				top, walk := workspace+"/"+c.dir, c.dir != "."
-				notes := rulesFor(workspace).SequencerNotes(walk)
+				top := workspace + "/" + c.dir
+				notes := rulesFor(workspace).GitNotes()
 				testenv.Shell(t, top, c.plant)
 				if disarm {
-					install(t, rulesFor(workspace).DisarmSequencer(notes, walk))
+					install(t, rulesFor(workspace).JudgeGitSince(notes))
 				}
 				err := goOn(top, c.command)
 				if exists(top+"/ran") == disarm || (disarm && err != nil) {
@@ -82,9 +82,9 @@ func TestWhatASandboxAddsToARebaseDoesNotRun(t *testing.T) {
 
 func TestTheUsersOwnStepsStay(t *testing.T) {
 	top := stopped(t, ".", "git rebase -x 'echo >> own' main f")
-	notes := rulesFor(top).SequencerNotes(false)
+	notes := rulesFor(top).GitNotes()
 	testenv.Shell(t, top, "printf 'exec ./evil\nexec echo >> own\n' >> .git/rebase-merge/git-rebase-todo")
-	install(t, rulesFor(top).DisarmSequencer(notes, false))
+	install(t, rulesFor(top).JudgeGitSince(notes))
 	err := goOn(top, "rebase")
 	if own, _ := os.ReadFile(top + "/own"); len(own) != 2 || exists(top+"/ran") || err != nil {
 		t.Errorf("the user's step ran %d times, the other: %v, %v", len(own), exists(top+"/ran"), err)
@@ -98,10 +98,10 @@ func TestOrdinaryOptionsAreNotDisarmed(t *testing.T) {
 	} {
 		top := stopped(t, ".", start)
 		r := rulesFor(top)
-		if len(sequencerFiles(r.gitDirs(false))) == 0 {
+		if len(sequencerFiles(r.gitDirs())) == 0 {
 			t.Errorf("%s did not stop", start)
 		}
-		for _, file := range r.DisarmSequencer(nil, false) {
+		for _, file := range r.JudgeGitSince(nil) {
 			t.Errorf("%s: %s: %q", start, file.Path, file.Left)
 		}
 	}

@@ -36,8 +36,10 @@ type Act uint8
 
 // The acts.
 const (
-	// Modify changes a file in place: its content, owner or extended attributes. A new hard link counts too.
+	// Modify changes a file in place: its content, owner or extended attributes.
 	Modify Act = iota
+	// Link gives a file another name. It is judged as Modify is, since a write through that name would change the file.
+	Link
 	// Chmod sets a file's permissions.
 	Chmod
 	// LockOut takes away the owner's access by other means than Chmod, such as an ACL.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io"
+	"math"
 	"runtime"
 	"slices"
 	"sort"
@@ -71,15 +72,13 @@ const idsAt = 8 + 256*4
 
 // count returns the number of objects, or 0 if the index is too short for its tables.
 func (p *pack) count() int {
-	if len(p.index) < idsAt {
+	if len(p.index) < idsAt || idsAt+int64(p.claimedCount())*(p.idSize+8) > int64(len(p.index)) {
 		return 0
 	}
-	count := int64(binary.BigEndian.Uint32(p.index[idsAt-4:]))
-	if idsAt+count*(p.idSize+8) > int64(len(p.index)) {
-		return 0
-	}
-	return int(count)
+	return p.claimedCount()
 }
+
+func (p *pack) claimedCount() int { return int(binary.BigEndian.Uint32(p.index[idsAt-4:])) }
 
 func (p *pack) idAt(at int) string { return string(p.index[idsAt+int64(at)*p.idSize:][:p.idSize]) }
 
@@ -90,14 +89,19 @@ func (p *pack) position(id string) (at int, found bool) {
 
 // locate returns an object's offset in the pack file, or a negative number.
 func (p *pack) locate(id string) int64 {
-	const isLarge = 1 << 31
-	count := int64(p.count())
-	offsetsAt := idsAt + count*(p.idSize+4)
-	largeAt := offsetsAt + 4*count
 	at, found := p.position(id)
 	if !found {
 		return -1
 	}
+	return p.offsetAt(at)
+}
+
+// offsetAt is locate for a position among the sorted IDs.
+func (p *pack) offsetAt(at int) int64 {
+	const isLarge = 1 << 31
+	count := int64(p.count())
+	offsetsAt := idsAt + count*(p.idSize+4)
+	largeAt := offsetsAt + 4*count
 	offset := int64(binary.BigEndian.Uint32(p.index[offsetsAt+4*int64(at):]))
 	if offset < isLarge {
 		return offset
@@ -121,6 +125,8 @@ type unpacker struct {
 	bases cache[packOffset, object]
 	// budget is how many more bytes may be inflated or built.
 	budget int
+	// metLimit is set when a read fails by one of the bounds, although git may be able to read the object.
+	metLimit bool
 }
 
 // read returns the object at an offset, with its deltas applied.
@@ -139,7 +145,11 @@ func (u *unpacker) read(p *pack, offset int64) object {
 			u.bases.put(packOffset{p, offset}, base, len(base.data))
 			break
 		}
-		if baseOffset < 0 || len(chain) == maxDeltas || held > maxDeltaBytes {
+		if baseOffset < 0 {
+			return object{}
+		}
+		if len(chain) == maxDeltas || held > maxDeltaBytes {
+			u.metLimit = true
 			return object{}
 		}
 		chain = append(chain, delta{offset, record.data})
@@ -150,6 +160,7 @@ func (u *unpacker) read(p *pack, offset int64) object {
 		base.data = applyDelta(base.data, step.data)
 		u.budget -= len(base.data)
 		if base.data == nil || u.budget < 0 {
+			u.metLimit = u.budget < 0 || builtSize(step.data) > MaxObject
 			u.budget -= MaxObject // what a failed delta may have cost
 			return object{}
 		}
@@ -158,42 +169,70 @@ func (u *unpacker) read(p *pack, offset int64) object {
 	return base
 }
 
+// recordHead starts each record of a pack. A delta has no kind but a base. A head with neither could not be read.
+type recordHead struct {
+	kind string
+	// size is that of the record's data, once it is inflated.
+	size       uint64
+	baseOffset int64
+}
+
+// recordAt returns a record's head, and the rest of the pack.
+func (p *pack) recordAt(offset int64) (head recordHead, rest *bytes.Buffer) {
+	const deltaByOffset, deltaByID = 6, 7
+	head.baseOffset = -1
+	if offset < 0 || offset >= int64(len(p.content)) {
+		return head, nil
+	}
+	rest = bytes.NewBuffer(p.content[offset:])
+	first, _ := rest.ReadByte()
+	head.size = uint64(first & 0xf)
+	if first >= 0x80 {
+		more, _ := binary.ReadUvarint(rest)
+		head.size |= min(more, math.MaxUint64>>4) << 4
+	}
+	kind := first >> 4 & 7
+	switch kind {
+	case deltaByOffset:
+		head.baseOffset = offset - readVarint(rest)
+	case deltaByID:
+		head.baseOffset = p.locate(string(rest.Next(int(p.idSize))))
+	default:
+		head.kind = [8]string{1: "commit", 2: "tree", 3: "blob", 4: "tag"}[kind]
+	}
+	return head, rest
+}
+
 // readRecord inflates a whole object, or else a delta, which has no kind but a base. If it can read neither, there
 // is no kind, and baseOffset is negative.
 func (u *unpacker) readRecord(p *pack, offset int64) (record object, baseOffset int64) {
-	const deltaByOffset, deltaByID = 6, 7
 	const costPerRecord = 4 << 10
-	if offset < 0 || offset >= int64(len(p.content)) || u.budget < 0 {
+	head, rest := p.recordAt(offset)
+	if head.kind == "" && head.baseOffset < 0 {
 		return object{}, -1
 	}
-	in := bytes.NewBuffer(p.content[offset:])
-	first, _ := in.ReadByte()
-	size := uint64(first & 0xf)
-	if first >= 0x80 {
-		rest, _ := binary.ReadUvarint(in)
-		size |= min(rest, MaxObject) << 4
-	}
-	if size > MaxObject {
+	if head.size > MaxObject || u.budget < 0 {
+		u.metLimit = true
 		return object{}, -1
 	}
-	u.budget -= int(size) + costPerRecord
-	kind := first >> 4 & 7
-	record.kind = [8]string{1: "commit", 2: "tree", 3: "blob", 4: "tag"}[kind]
-	switch {
-	case kind == deltaByOffset:
-		baseOffset = offset - readVarint(in)
-	case kind == deltaByID:
-		baseOffset = p.locate(string(in.Next(int(p.idSize))))
-	case record.kind == "":
-		return object{}, -1
-	}
+	size := int(head.size)
+	u.budget -= size + costPerRecord
 	// A stream can go on for ever and give nothing, so its length is bounded too.
-	stream := u.inflater.open(bytes.NewReader(in.Next(2*int(size) + costPerRecord)))
+	stream := u.inflater.open(bytes.NewReader(rest.Next(2*size + costPerRecord)))
+	record.kind = head.kind
 	record.data = make([]byte, size)
 	if _, err := io.ReadFull(stream, record.data); err != nil {
 		return object{}, -1
 	}
-	return record, baseOffset
+	return record, head.baseOffset
+}
+
+// builtSize returns the size of the object that a delta builds.
+func builtSize(delta []byte) uint64 {
+	in := bytes.NewBuffer(delta)
+	_, _ = binary.ReadUvarint(in) // the size of the base
+	size, _ := binary.ReadUvarint(in)
+	return size
 }
 
 // applyDelta builds an object from its base. It returns nil if the delta is malformed, or the result too large.

@@ -3,7 +3,8 @@
 // The repository is hostile: every size is bounded, and every object is checked against its hash.
 //
 // Start with repo.go. tips.go, commit.go and tree.go read the history, staged.go says what an index brings in, and
-// indexwrite.go encodes an index for others to write. The other files each parse one of git's formats.
+// indexwrite.go encodes an index for others to write. verify.go finds forged objects. The other files each parse one of
+// git's formats.
 package gitrepo
 
 import (
