@@ -31,6 +31,9 @@ const (
 	Everywhere
 	// Recent names were not in the first release's table, so the approvals that it stored say nothing about them.
 	Recent
+	// Live files are acted on by programs that may be running on the host already, such as an agent, an editor, or the
+	// shells and tools that those keep starting. To judge a write when the run ends would be too late.
+	Live
 )
 
 // Has reports whether the Protection has a trait.
@@ -82,11 +85,11 @@ var Protections = []Protection{
 
 	// Version control.
 	{".gitmodules", "git fetches what it names", 0},
-	{".gitconfig", "git runs commands that it names", 0},
-	{".hg/hgrc", hgReason, Recent}, {".hg/hgrc-not-shared", hgReason, Recent},
-	{".hg/sharedpath", pointerReason, Recent},
-	{".jj/repo/config.toml", jjReason, Recent}, {".jj/workspace-config.toml", jjReason, Recent},
-	{".jj/repo", pointerReason, FileOnly | Recent},
+	{".gitconfig", "git runs commands that it names", Live},
+	{".hg/hgrc", hgReason, Recent | Live}, {".hg/hgrc-not-shared", hgReason, Recent | Live},
+	{".hg/sharedpath", pointerReason, Recent | Live},
+	{".jj/repo/config.toml", jjReason, Recent | Live}, {".jj/workspace-config.toml", jjReason, Recent | Live},
+	{".jj/repo", pointerReason, FileOnly | Recent | Live},
 
 	// Hook runners.
 	{".husky", "git runs its hooks", 0},
@@ -97,15 +100,15 @@ var Protections = []Protection{
 	{"lefthook*.jsonc", lefthookReason, Recent}, {".lefthook*.jsonc", lefthookReason, Recent},
 	{".lefthook", lefthookReason, Recent}, {".lefthook-local", lefthookReason, Recent},
 	{".config/lefthook", lefthookReason, Recent}, {".config/lefthook-local", lefthookReason, Recent},
-	{LefthookRemotes, lefthookReason, Everywhere | Recent},
+	{LefthookRemotes, lefthookReason, Everywhere | Recent | Live}, // it holds git repositories
 	{".pre-commit-config.yaml", preCommitReason, Recent}, {".pre-commit-config.yml", preCommitReason, Recent},
 	{"prek.toml", preCommitReason, Recent},
 
 	// Shells, and what they load on entering a folder.
-	{".bashrc", shellReason, 0}, {".bash_profile", shellReason, 0}, {".bash_login", shellReason, 0},
-	{".bash_logout", shellReason, 0}, {".bash_aliases", shellReason, 0}, {".profile", shellReason, 0},
-	{".zshrc", shellReason, 0}, {".zshenv", shellReason, 0}, {".zprofile", shellReason, 0},
-	{".zlogin", shellReason, 0}, {".zlogout", shellReason, 0},
+	{".bashrc", shellReason, Live}, {".bash_profile", shellReason, Live}, {".bash_login", shellReason, Live},
+	{".bash_logout", shellReason, Live}, {".bash_aliases", shellReason, Live}, {".profile", shellReason, Live},
+	{".zshrc", shellReason, Live}, {".zshenv", shellReason, Live}, {".zprofile", shellReason, Live},
+	{".zlogin", shellReason, Live}, {".zlogout", shellReason, Live},
 	{".envrc", "direnv runs it on entering the folder", 0},
 	{"mise.toml", miseReason, Recent}, {"mise.*.toml", miseReason, Recent},
 	{".mise.toml", miseReason, Recent}, {".mise.*.toml", miseReason, Recent},
@@ -120,37 +123,40 @@ var Protections = []Protection{
 	// Package managers.
 	{".yarnrc", yarnReason, Recent}, {".yarnrc.yml", yarnReason, Recent},
 	{".yarn/releases", yarnReason, Recent}, {".yarn/plugins", yarnReason, Recent},
-	{".yarn/sdks", "the editor runs its language servers from it", Recent},
+	{".yarn/sdks", "the editor runs its language servers from it", Recent | Live},
 	{".pnpmfile.cjs", pnpmReason, Recent}, {".pnpmfile.mjs", pnpmReason, Recent},
-	{".cargo/config.toml", cargoReason, Recent}, {".cargo/config", cargoReason, Recent},
-	{"rust-toolchain.toml", rustupReason, FileOnly | Recent}, {"rust-toolchain", rustupReason, FileOnly | Recent},
-	{"node_modules/.bin/*", ProgramReason, Program | Everywhere | Recent},
+	{".cargo/config.toml", cargoReason, Recent | Live}, {".cargo/config", cargoReason, Recent | Live},
+	{"rust-toolchain.toml", rustupReason, FileOnly | Recent | Live},
+	{"rust-toolchain", rustupReason, FileOnly | Recent | Live},
+	{"node_modules/.bin/*", ProgramReason, Program | Everywhere | Recent | Live},
 
 	// Agents.
-	{".mcp.json", "agents start the servers that it lists", 0},
-	{".claude", agentReason, 0}, {".codex", agentReason, 0}, {".agents", agentReason, 0},
-	{".cursor", agentReason, 0}, {".gemini", agentReason, 0}, {".opencode", agentReason, 0},
-	{"opencode.json", agentReason, 0}, {"opencode.jsonc", agentReason, 0},
-	{".windsurf", agentReason, Recent}, {".devin", agentReason, Recent}, {".pi", agentReason, Recent},
-	{".kiro/hooks", agentReason, Recent}, {".kiro/settings", agentReason, Recent},
-	{".kiro/agents", agentReason, Recent}, {".kiro/skills", agentReason, Recent},
-	{".github/hooks", agentReason, Recent}, {".github/copilot", agentReason, Recent},
-	{".github/agents", agentReason, Recent}, {".github/skills", agentReason, Recent},
-	{".github/extensions", agentReason, Recent},
-	{".github/mcp.json", agentReason, Recent}, {".github/lsp.json", agentReason, Recent},
-	{".aider.conf.yml", aiderReason, Recent}, {".aider.model.settings.yml", aiderReason, Recent},
+	{".mcp.json", "agents start the servers that it lists", Live},
+	{".claude", agentReason, Live}, {".codex", agentReason, Live}, {".agents", agentReason, Live},
+	{".cursor", agentReason, Live}, {".gemini", agentReason, Live}, {".opencode", agentReason, Live},
+	{"opencode.json", agentReason, Live}, {"opencode.jsonc", agentReason, Live},
+	{".windsurf", agentReason, Recent | Live}, {".devin", agentReason, Recent | Live},
+	{".pi", agentReason, Recent | Live},
+	{".kiro/hooks", agentReason, Recent | Live}, {".kiro/settings", agentReason, Recent | Live},
+	{".kiro/agents", agentReason, Recent | Live}, {".kiro/skills", agentReason, Recent | Live},
+	{".github/hooks", agentReason, Recent | Live}, {".github/copilot", agentReason, Recent | Live},
+	{".github/agents", agentReason, Recent | Live}, {".github/skills", agentReason, Recent | Live},
+	{".github/extensions", agentReason, Recent | Live},
+	{".github/mcp.json", agentReason, Recent | Live}, {".github/lsp.json", agentReason, Recent | Live},
+	{".aider.conf.yml", aiderReason, Recent | Live}, {".aider.model.settings.yml", aiderReason, Recent | Live},
 
 	// Editors.
-	{".vscode", editorReason, 0}, {".idea", editorReason, 0},
-	{"*.ipr", editorReason, FileOnly | Recent}, {"*.iws", editorReason, FileOnly | Recent},
-	{"*.code-workspace", editorReason, Recent}, {".zed", editorReason, Recent},
-	{".devcontainer", containerReason, Recent}, {".devcontainer.json", containerReason, Recent},
-	{".exrc", vimReason, Recent}, {".vimrc", vimReason, Recent}, {".gvimrc", vimReason, Recent},
-	{"_exrc", vimReason, Recent}, {"_vimrc", vimReason, Recent}, {"_gvimrc", vimReason, Recent},
-	{".nvim.lua", vimReason, Recent}, {".nvimrc", vimReason, Recent}, {".lazy.lua", vimReason, Recent},
-	{"coc-settings.json", serverReason, Recent}, {".neoconf.json", serverReason, Recent},
-	{".nlsp-settings", serverReason, Recent}, {"rust-analyzer.toml", serverReason, Recent},
-	{".dir-locals.el", emacsReason, Recent}, {".dir-locals-2.el", emacsReason, Recent},
+	{".vscode", editorReason, Live}, {".idea", editorReason, Live},
+	{"*.ipr", editorReason, FileOnly | Recent | Live}, {"*.iws", editorReason, FileOnly | Recent | Live},
+	{"*.code-workspace", editorReason, Recent | Live}, {".zed", editorReason, Recent | Live},
+	{".devcontainer", containerReason, Recent | Live}, {".devcontainer.json", containerReason, Recent | Live},
+	{".exrc", vimReason, Recent | Live}, {".vimrc", vimReason, Recent | Live}, {".gvimrc", vimReason, Recent | Live},
+	{"_exrc", vimReason, Recent | Live}, {"_vimrc", vimReason, Recent | Live}, {"_gvimrc", vimReason, Recent | Live},
+	{".nvim.lua", vimReason, Recent | Live}, {".nvimrc", vimReason, Recent | Live},
+	{".lazy.lua", vimReason, Recent | Live},
+	{"coc-settings.json", serverReason, Recent | Live}, {".neoconf.json", serverReason, Recent | Live},
+	{".nlsp-settings", serverReason, Recent | Live}, {"rust-analyzer.toml", serverReason, Recent | Live},
+	{".dir-locals.el", emacsReason, Recent | Live}, {".dir-locals-2.el", emacsReason, Recent | Live},
 
 	// Environments. People give Python's the same names, so a folder is free. The usual names are spelled out, to be
 	// found in a folder that cannot be listed.
@@ -158,6 +164,15 @@ var Protections = []Protection{
 	{".env.production", envReason, dotenv}, {".env.staging", envReason, dotenv}, {".env.test", envReason, dotenv},
 	{".env.*", envReason, dotenv},
 }
+
+// InertFolder is Live, but no content of InertFile in it can run anything.
+const (
+	InertFolder = ".vscode"
+	InertFile   = "extensions.json"
+)
+
+// LiveHooks are the hooks that `git status` and `git fetch` run. Editors and agents call those unasked.
+var LiveHooks = []string{"post-index-change", "reference-transaction"}
 
 const dotenv = Dotenv | FileOnly
 

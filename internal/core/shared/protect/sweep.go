@@ -4,9 +4,11 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/harmless"
 	"github.com/cordon/cordon/internal/core/shared/held"
@@ -86,6 +88,50 @@ func (r *Rules) Tracked(names []string) map[string]bool {
 
 // GitDir returns the work tree's own git directory.
 func (t *Tree) GitDir() string { return t.gitDir }
+
+// TopOf returns where a git directory's paths are checked out.
+func (r *Rules) TopOf(gitDir string) string {
+	r.Approach(gitDir + "/HEAD")
+	return r.workTreeOf(gitDir).Top
+}
+
+// SpellSome lists the first few of some paths, for one line of text.
+func (r *Rules) SpellSome(names []string) string { return r.spellSome(names) }
+
+// IsSearched reports whether Search goes to any depth in the guarded place that holds a path.
+func (r *Rules) IsSearched(name string) bool {
+	root := r.Root(name)
+	return root != "" && (root == r.workspace || root == r.repository)
+}
+
+// MayWait reports whether a write to a protected file may stay on the host until the sweep judges it. The sweep must be
+// sure to find it, and it must not be paths.Live.
+func (r *Rules) MayWait(name string) bool {
+	verdict := r.Classify(name, unix.S_IFREG)
+	if !verdict.Class.MayBeHeld() || !r.IsSearched(name) || isLive(r.Root(name), name) {
+		return false
+	}
+	if verdict.Class == Named || verdict.Class == Modules {
+		return true
+	}
+	isHook := verdict.Reason == hooksReason || verdict.Reason == gitconfig.RunPath{Key: gitconfig.HooksKey}.Reason()
+	return isHook && !slices.Contains(paths.LiveHooks, strings.ToLower(path.Base(name)))
+}
+
+// isLive reports whether a file beneath root has a paths.Live name, or lies in a folder that has one.
+func isLive(root, name string) bool {
+	for at := len(root); at < len(name); {
+		part, rest, _ := strings.Cut(name[at+1:], "/")
+		if isDotGit(part) || isPackageFolder(part) || (part == paths.InertFolder && rest == paths.InertFile) {
+			return false
+		}
+		at += 1 + len(part)
+		if protection := paths.Match(name[:at], rest != ""); protection != nil && protection.Has(paths.Live) {
+			return true
+		}
+	}
+	return false
+}
 
 // Restricts reports whether a protected file that exists must not be deleted.
 func (r *Rules) Restricts(name string) bool {
@@ -184,8 +230,9 @@ const (
 )
 
 // Search walks the workspace and its repository. Of any other writable place it walks only the top, and what is
-// protected there: such a place may be a whole home, or shared with other programs. It discovers nothing.
-func (r *Rules) Search(visit Searcher) {
+// protected there: such a place may be a whole home, or shared with other programs. It discovers nothing. It
+// goes on past the folders that it cannot list, and returns them.
+func (r *Rules) Search(visit Searcher) (unlisted []string) {
 	for _, root := range slices.Compact(slices.Sorted(slices.Values(append([]string{r.workspace}, r.roots...)))) {
 		if r.Root(root) == "" {
 			continue
@@ -195,17 +242,20 @@ func (r *Rules) Search(visit Searcher) {
 			reach = wholeTree
 		}
 		_ = hostfs.With(root, false, func(top hostfs.Entry) error {
-			return r.searchFolder(top, root, r.classifyFound(root, unix.S_IFDIR), reach, visit)
+			own := r.classifyFound(root, unix.S_IFDIR)
+			unlisted = append(unlisted, r.searchFolder(top, root, own, reach, visit)...)
+			return nil
 		})
 	}
+	return unlisted
 }
 
-// searchFolder goes on past a folder that it cannot list, as the command could not have written there either.
-func (r *Rules) searchFolder(dir hostfs.Entry, base string, own Verdict, reach depth, visit Searcher) error {
+func (r *Rules) searchFolder(dir hostfs.Entry, base string, own Verdict, reach depth, visit Searcher) []string {
+	var unlisted []string
 	// In any other folder, only a few names can matter.
 	allMatter := own.Class != Free || gitFile(dir.Name).Class == Hook || dir.Name == "worktrees" ||
 		r.leadsToUnprotected(base)
-	return dir.Each(0, func(child hostfs.Entry, kind uint32) error {
+	err := dir.Each(0, func(child hostfs.Entry, kind uint32) error {
 		name := base + "/" + child.Name
 		var verdict Verdict
 		if allMatter || kind == unix.S_IFLNK || r.mayMatter(name, child.Name) {
@@ -215,15 +265,20 @@ func (r *Rules) searchFolder(dir hostfs.Entry, base string, own Verdict, reach d
 		switch {
 		case kind != unix.S_IFDIR:
 		case enter && (reach == wholeTree || verdict.Class != Free || isDotGit(child.Name)):
-			_ = r.searchFolder(child, name, verdict, wholeTree, visit)
+			unlisted = append(unlisted, r.searchFolder(child, name, verdict, wholeTree, visit)...)
 		case !enter && r.AgentWork(name) != "":
 			work := r.AgentWork(name)
 			_ = hostfs.With(work, false, func(entry hostfs.Entry) error {
-				return r.searchFolder(entry, work, Verdict{}, reach, visit)
+				unlisted = append(unlisted, r.searchFolder(entry, work, Verdict{}, reach, visit)...)
+				return nil
 			})
 		}
 		return nil
 	})
+	if err != nil && !hostfs.IsCutOff(err) {
+		unlisted = append(unlisted, base)
+	}
+	return unlisted
 }
 
 // survey visits the outermost protected paths, and git's folders.
