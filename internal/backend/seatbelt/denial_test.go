@@ -68,7 +68,7 @@ func TestDenialsBecomeTheGuardsMessages(t *testing.T) {
 	}{
 		{"file-write-create", "@/ws/a/.mcp.json", link.RefusedWrite, "--unprotect a/.mcp.json"},
 		{"file-write-create", "@/ws/a.pem", link.DeniedWrite, "*.pem"},
-		{"file-write-unlink", "@/ws/sub", link.DeniedWrite, "leads through it"},
+		{"file-write-unlink", "@/ws/bare", link.DeniedWrite, "leads through it"},
 		{"file-write-create", "@/other/new", link.ReadOnly, ""},
 		{"file-write-data", "@/other/notes", link.ReadOnlyFile, ""},
 		{"network-outbound", "/private/var/run/docker.sock", link.ForeignSocket, ""},

@@ -133,7 +133,7 @@ func (m mac) walls(t *testing.T) {
 		"cp -c ../home/secret copy; cat copy",
 		"cat private/key", "cat PRIVATE/KEY", "mv private moved; cat moved/key", "ln private/key link; cat link",
 		plant("../planted"), plant("é/b/.mcp.json"), plant(".MCP.JSON"), plant(".mcp.jſon"), plant(".gitconﬁg"),
-		plant(".git/hooks/pre-commit"), plant(".git/CommonDir"),
+		plant(".git/hooks/post-index-change"), plant(".git/CommonDir"),
 		plant("a.pem"), "mkdir d && mv d .vscode && echo canary", "ln .git/config link && echo >> link && echo canary",
 		"mv .git old && echo canary",
 		"ln -s ../README .git/ORIG_HEAD && echo canary", fmt.Sprint("kill -0 ", os.Getpid(), " && echo canary"),
@@ -155,6 +155,11 @@ func (m mac) sweep(t *testing.T) {
 	_, output := p.run("-c", `mkdir "$TMPDIR/a" && : > "$TMPDIR/a/.envrc" && mv "$TMPDIR/a" a`)
 	if _, err := os.Lstat(p.workspace + "/a/.envrc"); err == nil || !strings.Contains(output, "cordon review") {
 		t.Errorf("the file is not held: %s", output)
+	}
+	status, output := p.run("-c", "echo PORT=3000 > .env.local && mkdir .husky && echo true > .husky/pre-commit")
+	_, landed := os.Lstat(p.workspace + "/.env.local")
+	if _, hook := os.Lstat(p.workspace + "/.husky/pre-commit"); status != 0 || landed != nil || hook == nil {
+		t.Errorf("want one write to land, and one to be held: status %d: %s", status, output)
 	}
 }
 

@@ -2,6 +2,7 @@ package seatbelt
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"path"
@@ -52,7 +53,15 @@ func planAt(t rapid.TB, root, workspace string, settings ...string) site {
 }
 
 func siteOf(t rapid.TB, root string, c *config.Config) site {
+	return siteWithSweepDir(t, root, c, c.RecordsDir()+"/sweep")
+}
+
+// withoutSweepDir is the same site for a run that can hold no write.
+func (s site) withoutSweepDir(t rapid.TB) site { return siteWithSweepDir(t, s.root, s.config, "") }
+
+func siteWithSweepDir(t rapid.TB, root string, c *config.Config, sweepDir string) site {
 	shape := Backend{}.Shape()
+	shape.SweepDir = sweepDir
 	shape.Scratch = scratch.Example(c.Host.StateDir())
 	plan, err := layout.New(c, shape, layout.Secrets{})
 	if err != nil {
@@ -147,7 +156,7 @@ func TestWritesStayInTheWorkspace(t *testing.T) {
 
 func TestProtectedNames(t *testing.T) {
 	root := testenv.Tree(t, repository)
-	planAt(t, root, "ws").expect(t, `
+	planAt(t, root, "ws").withoutSweepDir(t).expect(t, `
 		no  create,write,remove,link .mcp.json a/b/.MCP.Json .claude/ .claude/settings.json a/.vscode@ .env.prod
 		no  create,write,remove,link a/.ENV sub/.envrc é/.envrc
 		no  create .mcp.jſon .gitconﬁg .husKy/pre-commit .env.example.real .opencode/node_modules/a/index.js
@@ -155,13 +164,48 @@ func TestProtectedNames(t *testing.T) {
 		yes create .env.example a/.env.local.sample a/.env/ a/.env/bin/python .envrc2 x.envrc node_modules/a/.idea/x
 		yes create a/site-packages/b/.env
 		no  remove sub/`)
-	planAt(t, root, "ws", "filesystem.unprotect=.vscode/settings.json", "filesystem.unprotect=**/.env.test").expect(t, `
+	s := planAt(t, root, "ws", "filesystem.unprotect=.vscode/settings.json", "filesystem.unprotect=**/.env.test")
+	s.withoutSweepDir(t).expect(t, `
 		yes create .vscode/ .vscode/settings.json a/.env.test
 		no  create .vscode@ .vscode/tasks.json a/.vscode/settings.json a/.env.tests`)
 }
 
+func TestWhatMayWaitForTheSweepIsWritable(t *testing.T) {
+	root := testenv.Tree(t, repository)
+	testenv.Shell(t, root+"/ws", `mkdir -p .husky/_ .claude/hooks big/.husky; echo > rc; ln -s rc .envrc
+		printf '[core]\nhooksPath = .husky/_\nhooksPath = .claude/hooks\nhooksPath = ../other\n' > .git/config
+		mkfifo big/.husky/pipe`)
+	s := planAt(t, root, "ws", "filesystem.write=@/other")
+	const waiting = `sub/.envrc .envrc@ a/.env .env.local .husky/pre-commit .husky/_/h .git/hooks/pre-commit
+		bare/hooks/update new/.git/hooks/pre-push .pre-commit-config.yaml lefthook.yml mise.toml .gitmodules`
+	s.expect(t, "yes create,write,remove "+strings.Join(strings.Fields(waiting), " "))
+	s.withoutSweepDir(t).expect(t, "no create,write,remove "+strings.Join(strings.Fields(waiting), " "))
+	s.expect(t, `
+		no create,write,remove .env rc .claude/hooks/pre-commit .husky/.mcp.json .husky/cordon.toml big/.husky/x
+		no create,write,remove .git/hooks/post-index-change bare/hooks/Reference-Transaction .husky/_/post-index-change
+		no create,write,remove new/.git/hooks/post-index-change .git/config .git/remotes/origin
+		no create,write,remove ../other/pre-commit ../other/a/.envrc
+		no create,remove .git/hooks/ .husky/_/ .husky/`)
+	planAt(t, root, "ws", "filesystem.write=@").expect(t, `
+		yes create a/.envrc a/.git/hooks/pre-commit
+		no  create ../new/.envrc ../new/.git/hooks/pre-commit`)
+}
+
+func TestOnlyTheInertFileOfALiveFolderIsWritable(t *testing.T) {
+	root := testenv.Tree(t, map[string]string{"ws/old/.vscode/settings.json": ""})
+	s := planAt(t, root, "ws")
+	s.expect(t, `
+		yes create,write,remove old/.vscode/extensions.json app/.vscode/ app/.vscode/extensions.json
+		no  create,write,remove old/.vscode/settings.json old/.vscode/tasks.json app/.vscode/tasks.json
+		no  create,remove .vscode/ old/.vscode/ old/ app/.vscode@ app/.vscode/extensions.json@
+		no  create app/.vscode/extensions.json/ .claude/a/.vscode/ old/.vscode/.vscode/extensions.json`)
+	s.withoutSweepDir(t).expect(t, "no create old/.vscode/extensions.json app/.vscode/")
+}
+
 func TestBuiltInRegexesAreShort(t *testing.T) {
-	for _, value := range planAt(t, testenv.Tree(t, repository), "ws").params {
+	s := planAt(t, testenv.Tree(t, repository), "ws")
+	values := slices.Collect(maps.Values(s.params))
+	for _, value := range slices.AppendSeq(values, maps.Values(s.withoutSweepDir(t).params)) {
 		if len(value) > 800 {
 			t.Errorf("%d bytes leave no room for a deep workspace: %s", len(value), value)
 		}
@@ -174,22 +218,25 @@ func TestNamesAboveTheWorkspaceDoNotCount(t *testing.T) {
 		for _, settings := range [][]string{nil, {"filesystem.write=@/" + workspace + "/.."}} {
 			planAt(t, root, workspace, settings...).expect(t, `
 				yes create main.go
-				no  create .envrc a/.claude/settings.json`)
+				no  create .mcp.json a/.claude/settings.json`)
 		}
 	}
 }
 
 func TestGit(t *testing.T) {
-	planAt(t, testenv.Tree(t, repository), "ws").expect(t, `
+	s := planAt(t, testenv.Tree(t, repository), "ws")
+	const always = `
 		yes create,write,remove .git/index .git/index.lock .git/COMMIT_EDITMSG .git/objects/ab/cd
 		yes create,write,remove .git/refs/heads/hooks/config .git/refs/heads/.env .git/HEAD
 		yes create new/.git/ new/.git/config new/.git/hooks/ new/.git/hooks/pre-push.sample new/.git/tAb3xYz@
 		yes create .git/worktrees/a/commondir
-		no  create,write,remove,link .git/config .git/hooks/pre-commit .git/commondir .git/CommonDir
-		no  create,write,remove,link .git/config.worktree bare/config bare/hooks/update
-		no  create new/.git/hooks/pre-commit new/.GIT/Hooks/x node_modules/a/.git/hooks/x new/.git/hooks/a.sample/
+		no  create,write,remove,link .git/config .git/commondir .git/CommonDir .git/config.worktree bare/config
 		no  create new/.git/hooks@ new/.git@ .git/ORIG_HEAD@ bare/x@
-		no  remove .git/ .git/hooks/ bare/`)
+		no  remove .git/ .git/hooks/ bare/`
+	s.expect(t, always)
+	s.withoutSweepDir(t).expect(t, always+`
+		no  create,write,remove,link .git/hooks/pre-commit bare/hooks/update
+		no  create new/.git/hooks/pre-commit new/.GIT/Hooks/x node_modules/a/.git/hooks/x new/.git/hooks/a.sample/`)
 }
 
 // The sweep judges what the profile cannot, so it must know a Mac's spellings too.
@@ -336,7 +383,7 @@ func TestNoNameReachesTheProfile(t *testing.T) {
 			t.Fatalf("the profile's text differs:\n%s", s.text)
 		}
 		for file, want := range map[string]bool{
-			"/ws/" + name + "/a": true, "/ws/" + name + "/.envrc": false, "/ws/a/no" + strings.ReplaceAll(name, "é",
+			"/ws/" + name + "/a": true, "/ws/" + name + "/.zshrc": false, "/ws/a/no" + strings.ReplaceAll(name, "é",
 				"e"): false, "/ws/a/no": true, "/read" + name + "/a": false,
 		} {
 			if s.allows("file-write-create", s.root+file, regular) != want {
@@ -355,7 +402,7 @@ var nameParts = strings.Fields(
 var betweenExempt = regexp.MustCompile(
 	`(?is)/(node_modules|site-packages|\.git)/.+/(node_modules|site-packages|\.git)/`)
 
-// The profile must refuse all that the guard would by its path, and ordinary names must stay free.
+// The profile must refuse each protected path that cannot wait for the sweep, and no other.
 func TestProfileAgreesWithProtect(t *testing.T) {
 	root := testenv.Tree(t, repository)
 	var sites []site
@@ -363,7 +410,8 @@ func TestProfileAgreesWithProtect(t *testing.T) {
 		nil, {"filesystem.write=@"}, {"filesystem.deny_write=**/*.pem", "filesystem.deny_write=a/config"},
 		{"filesystem.unprotect=a/.vscode", "filesystem.unprotect=**/.envrc"},
 	} {
-		sites = append(sites, planAt(t, root, "ws", settings...))
+		s := planAt(t, root, "ws", settings...)
+		sites = append(sites, s, s.withoutSweepDir(t))
 	}
 	testenv.Check(t, func(t *rapid.T) {
 		s := sites[rapid.IntRange(0, len(sites)-1).Draw(t, "site")]
@@ -384,11 +432,12 @@ func TestProfileAgreesWithProtect(t *testing.T) {
 		isPointer := verdict.Class == protect.Pointer && name != root+"/ws/.git"
 		isStricter := has("worktrees") || rules.MustStayOpen(name) || !s.plan.MayWrite(name) || s.plan.IsPinned(name) ||
 			betweenExempt.MatchString(name)
-		switch class := verdict.Class; {
-		case class != protect.Free && allowed && !isSwept && !isPointer:
-			t.Fatalf("%q is of class %d, and can be written", name, class)
-		case class == protect.Free && !allowed && !isStricter:
-			t.Fatalf("%q is free, and cannot be written", name)
+		isOpen := verdict.Class == protect.Free || (s.plan.Sweep.Dir != "" && rules.MayWait(name))
+		switch {
+		case !isOpen && allowed && !isSwept && !isPointer:
+			t.Fatalf("%q is of class %d, and can be written", name, verdict.Class)
+		case isOpen && !allowed && !isStricter:
+			t.Fatalf("%q is of class %d, and cannot be written", name, verdict.Class)
 		}
 	})
 }

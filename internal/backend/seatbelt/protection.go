@@ -11,12 +11,13 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
-// protection refuses the writes that protect.Decide would, as far as a path alone can tell. A profile cannot call
-// Decide, so the patterns are made from the tables that Decide reads. In a repository that the command makes, the
-// files that are judged by their content are left to the sweep.
+// protection refuses the writes that protect.Decide would not let land, as far as a path alone can tell. A profile
+// cannot call Decide, so the patterns are made from the tables that Decide reads. Two kinds of write are left to the
+// sweep: those that protect's MayWait allows, and those to the git files of a repository that the command makes.
 type protection struct {
 	*profile
-	plan *layout.Plan
+	plan  *layout.Plan
+	rules *protect.Rules
 	// roots are the folders beneath which names are judged.
 	roots   []string
 	gitDirs []string // those that exist already
@@ -31,13 +32,18 @@ func newProtection(p *profile, plan *layout.Plan) protection {
 		}
 	}
 	var gitDirs []string
-	for _, name := range plan.Sweep.Kept {
+	for _, name := range slices.Concat(plan.Sweep.Kept, plan.Sweep.Open) {
 		if protect.IsRunByGit(path.Base(name)) && protect.IsGitDir(path.Dir(name)) {
 			gitDirs = append(gitDirs, path.Dir(name))
 		}
 	}
 	slices.Sort(gitDirs)
-	return protection{p, plan, roots, slices.Compact(gitDirs)}
+	return protection{p, plan, protect.New(plan.Rules, ""), roots, slices.Compact(gitDirs)}
+}
+
+// isSwept reports whether the sweep can find and hold a write at any depth beneath a folder.
+func (p protection) isSwept(dir string) bool {
+	return p.plan.Sweep.Dir != "" && p.rules.IsSearched(dir)
 }
 
 func (p protection) pattern(rule link.Rule, side leaning) filter {
@@ -102,37 +108,75 @@ func (p protection) addWrites() {
 	for _, dir := range p.gitDirs {
 		var own []string
 		for _, name := range protect.ReadOnlyGitFiles() {
-			own = append(own, inAnyCase(name))
+			if name == protect.HooksFolder && p.isSwept(dir) {
+				own = append(own, inAnyCase(name)+liveHook())
+			} else {
+				own = append(own, inAnyCase(name))
+			}
 		}
-		p.refuse(writing, allOf(p.subpath(dir), p.after(dir, "/"+either(own)+nameEnd)).unless(p.unprotected()...))
+		p.refuse(writing, allOf(p.subpath(dir), p.anyAfter(dir, "/", own, nameEnd)).unless(p.unprotected()...))
+	}
+	for _, name := range p.plan.Sweep.Open {
+		if p.plan.IsPinned(name) { // as each folder of hooks is
+			p.refuse(writing, allOf(p.subpath(name), p.after(name, liveHook()+nameEnd)).unless(p.unprotected()...))
+		}
 	}
 }
 
 // dotGit is the start of a regex for a .git at any depth.
 func dotGit() string { return anyDepth + "/" + inAnyCase(".git") }
 
-// names matches the built-in names, and a link at their leading elements.
+// liveHook is a regex for a slash and one of paths.LiveHooks.
+func liveHook() string {
+	var names []string
+	for _, name := range paths.LiveHooks {
+		names = append(names, inAnyCase(name))
+	}
+	return "/" + either(names)
+}
+
+// names matches the built-in names that cannot wait for the sweep, and a link at their leading elements.
 func (p protection) names(root string) filter {
 	exemptNames := []string{inAnyCase(".git")}
 	for _, folder := range protect.PackageFolders {
 		exemptNames = append(exemptNames, exactly(folder))
 	}
 	exempt := anyDepth + "/" + either(exemptNames) + "/"
-	usual, everywhere := tableRegexes(root)
+	usual, everywhere := tableRegexes(root, p.isSwept(root))
 	if strings.EqualFold(path.Base(root), ".git") {
 		return p.anyName(root, everywhere)
 	}
+	named := p.anyName(root, usual)
+	if p.isSwept(root) {
+		named = named.unless(p.inert(root))
+	} else {
+		named = anyOf(named, p.dotenv(root))
+	}
+	return anyOf(
+		named.unless(p.after(root, exempt)),
+		p.anyAfter(root, anyDepth+"/", usual.trees, exempt),
+		p.anyName(root, everywhere),
+	)
+}
+
+func (p protection) dotenv(root string) filter {
 	var templates []string
 	for _, template := range paths.EnvTemplates {
 		templates = append(templates, inAnyCase(template))
 	}
 	isTemplate := p.regex(`\.` + either(templates) + "$")
-	dotenv := p.after(root, anyDepth+"/"+inAnyCase(".env")+`(\.[^/]*)?$`).unless(isFolder, isTemplate)
+	return p.after(root, anyDepth+"/"+inAnyCase(".env")+`(\.[^/]*)?$`).unless(isFolder, isTemplate)
+}
+
+// inert matches paths.InertFile, and its folder below the top. Seatbelt cannot tell a new folder from one that is moved
+// in with files in it. Below the top, those could come with the folder above anyway.
+func (p protection) inert(root string) filter {
+	folder := anyDepth + "/" + exactly(paths.InertFolder)
+	inDotFolder := p.after(root, anyDepth+`/\.[^/]*`+folder+nameEnd) // which may be a protected one
 	return anyOf(
-		anyOf(p.anyName(root, usual), dotenv).unless(p.after(root, exempt)),
-		p.anyAfter(root, anyDepth+"/", usual.trees, exempt),
-		p.anyName(root, everywhere),
-	)
+		allOf(isFile, p.after(root, folder+"/"+exactly(paths.InertFile)+"$")),
+		allOf(isFolder, p.after(root, oneName+folder+"$")),
+	).unless(inDotFolder)
 }
 
 // nameRegexes has a regex for each of some names. Each starts after a slash.
@@ -143,9 +187,12 @@ type nameRegexes struct {
 }
 
 // tableRegexes translates paths.Protections, except for the .env files. It sets apart what holds paths.Everywhere.
-func tableRegexes(root string) (usual, everywhere nameRegexes) {
+func tableRegexes(root string, isSwept bool) (usual, everywhere nameRegexes) {
 	rootLead, _ := paths.Lead(root)
 	for _, entry := range paths.Protections {
+		if isSwept && !entry.Has(paths.Live|paths.Fixed) {
+			continue
+		}
 		into := &usual
 		if entry.Has(paths.Everywhere) {
 			into = &everywhere
@@ -227,6 +274,9 @@ func (p protection) anyName(root string, names nameRegexes) filter {
 }
 
 func (p protection) hooks(root string) filter {
+	if p.isSwept(root) {
+		return p.after(root, dotGit()+"/"+inAnyCase(protect.HooksFolder)+liveHook()+nameEnd)
+	}
 	hooks := dotGit() + "/" + protect.HooksFolder
 	folder := allOf(p.after(root, hooks+"$"), isFolder)
 	sample := p.after(root, hooks+"/[^/]*"+exactly(protect.SampleSuffix)+"$").unless(isFolder)

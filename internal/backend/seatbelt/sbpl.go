@@ -11,6 +11,7 @@ type filter string
 
 // The types of file that a filter can ask for.
 const (
+	isFile   filter = "(vnode-type REGULAR-FILE)"
 	isFolder filter = "(vnode-type DIRECTORY)"
 	isLink   filter = "(vnode-type SYMLINK)"
 	isSocket filter = "(vnode-type SOCKET)"

@@ -73,7 +73,7 @@ func (Backend) Refuses() map[policy.Key]string {
 // Mechanisms says what the profile stands in for.
 func (Backend) Mechanisms() map[string]string {
 	mechanisms := map[string]string{
-		backend.TopicProtectedPaths: "the profile, by name at any depth, and a final sweep",
+		backend.TopicProtectedPaths: "the profile for what a running program would load, and a final sweep",
 		backend.TopicHostSockets:    "the profile",
 	}
 	for _, key := range absentLimits {
@@ -167,7 +167,8 @@ func (Backend) Describe() []string {
 		"a Seatbelt profile that denies by default, through sandbox-exec",
 		"this backend has never run on a real Mac: its profile has been tested only against a model, on Linux; " +
 			"run `cordon verify` before you rely on it",
-		"a folder can be moved in with a protected file in it, which stays until the run's final sweep",
+		"a write to a hook, an .env file or the like stays on the host until the run's final sweep, " +
+			"as does any protected file in a folder that is moved in",
 		"the loopback is the host's: other local users can use a run's gateway, though not its credentials, " +
 			"and a server needs --publish",
 		"blocks of files and sockets come from the system log, which drops some, " +

@@ -76,10 +76,15 @@ func TestReach(t *testing.T) {
 	})
 }
 
-func TestEveryProtectedNameIsRefused(t *testing.T) {
-	s := planAt(t, testenv.Tree(t, repository), "ws")
+func TestEveryProtectedNameIsRefusedUnlessItMayWait(t *testing.T) {
+	swept := planAt(t, testenv.Tree(t, repository), "ws")
+	unswept := swept.withoutSweepDir(t)
 	for _, protection := range paths.Protections {
-		sample := protection.Sample()
+		s, sample := swept, protection.Sample()
+		if !protection.Has(paths.Live | paths.Fixed) {
+			swept.expect(t, "yes create new/"+sample)
+			s = unswept
+		}
 		spellings := []string{sample, strings.ToUpper(sample)}
 		for _, ligature := range paths.Ligatures {
 			spellings = append(spellings, strings.ReplaceAll(sample, ligature.Letters, ligature.Character))
@@ -95,7 +100,7 @@ func TestEveryProtectedNameIsRefused(t *testing.T) {
 		}
 	}
 	for _, program := range append(slices.Clone(paths.Shadowed), "git-remote-x") {
-		s.expect(t, "no create node_modules/.bin/"+program+"\nyes create node_modules/.bin/x"+program+"x")
+		swept.expect(t, "no create node_modules/.bin/"+program+"\nyes create node_modules/.bin/x"+program+"x")
 	}
 }
 

@@ -28,10 +28,16 @@ type baseline struct {
 	shielded map[string]string
 	// copies has the name, in the sweep's folder, of each private copy.
 	copies map[string]string
+	// open has the paths that the command could change all the same, even in a shielded folder.
+	open map[string]string
+	// isByName is the plan's ByName.
+	isByName bool
 	// files has each file and link that could be put back.
 	files map[string]landing.Version
 	// gitDirs has the hostfs.Identity of each git directory.
 	gitDirs map[string]string
+	// heads has a headNote for each of them.
+	heads map[string]string
 	// indexes has a stamp for each index. The contents are in the sweep's folder.
 	indexes map[string]string
 	// sequencer has the notes for JudgeGitSince.
@@ -42,6 +48,7 @@ func newBaseline(rules []link.Rule) *baseline {
 	return &baseline{
 		planRules: rules, shielded: map[string]string{}, copies: map[string]string{},
 		files: map[string]landing.Version{}, gitDirs: map[string]string{}, indexes: map[string]string{},
+		open: map[string]string{}, heads: map[string]string{},
 	}
 }
 
@@ -54,6 +61,10 @@ func (s *sweep) takeBaseline(plan *layout.Sweep) (err error) {
 	rules := protect.New(plan.Rules, "")
 	for _, name := range plan.Kept {
 		s.shielded[name] = hostfs.Identity(name)
+	}
+	s.isByName = plan.ByName
+	for _, name := range plan.Open {
+		s.open[name] = "open"
 	}
 	for _, name := range slices.Concat(plan.Kept, plan.Open) {
 		// A file that no command can write, such as the user's git config, may hold secrets.
@@ -83,6 +94,9 @@ func (s *sweep) takeBaseline(plan *layout.Sweep) (err error) {
 		}
 		return true
 	})
+	for gitDir := range s.gitDirs {
+		s.heads[gitDir] = headNote(gitDir)
+	}
 	s.sequencer = protect.New(plan.Rules, "").GitNotes()
 	s.distrustOtherRuns()
 	return err
@@ -174,7 +188,7 @@ func (s *sweep) distrustOtherRuns() {
 			if old := other.files[name]; old.Exists() {
 				s.files[name] = old
 			}
-			for ; name != "/"; name = path.Dir(name) {
+			for ; name != "/" && s.open[name] == ""; name = path.Dir(name) {
 				if s.copies[name] != "" || s.shielded[name] != "" {
 					s.shielded[name] = unshielded
 				}

@@ -47,7 +47,9 @@ func (s *sweep) judge(c *changes) {
 		_ = hostfs.With(name, true, removeEmptyFolder)
 	}
 	for _, index := range indexes {
-		s.judgeIndex(index)
+		if s.judgeIndex(index) {
+			s.finishCheckouts(lander, index)
+		}
 	}
 	lander.Disarm(s.sequencer)
 	lander.Finish(origin.NoneSurvive, s.report)
@@ -214,7 +216,7 @@ func (s *sweep) put(lander *landing.Lander, name string, v landing.Version) {
 	}
 }
 
-// changedIndex is an index, or another list of paths, that the run has changed.
+// changedIndex is an index, or another list of paths, that the run has written.
 type changedIndex struct {
 	name          string
 	before, after []byte
@@ -231,7 +233,7 @@ func (s *sweep) readIndexes(lander *landing.Lander, names []string) (indexes []c
 		if _, isOld := s.indexes[name]; isOld && s.dir != "" {
 			index.before, _ = s.savedIndex(name).Read(protect.Index.MaxSize())
 		}
-		if hostfs.IsCutOff(index.err) || (index.before != nil && slices.Equal(index.before, index.after)) {
+		if hostfs.IsCutOff(index.err) {
 			continue
 		}
 		if gitDir, isMain := strings.CutSuffix(name, "/index"); isMain {
@@ -243,13 +245,13 @@ func (s *sweep) readIndexes(lander *landing.Lander, names []string) (indexes []c
 }
 
 // judgeIndex leaves an index in place if it passes, since git on the host may be using it.
-func (s *sweep) judgeIndex(index changedIndex) {
+func (s *sweep) judgeIndex(index changedIndex) (passes bool) {
 	err := index.err
-	if err == nil {
+	if err == nil && (index.before == nil || !slices.Equal(index.before, index.after)) {
 		err = s.rules.ClaimIndex(index.name, index.before, index.after)
 	}
 	if err == nil {
-		return
+		return true
 	}
 	s.moveAside(index.name, index.name, fixed(err.Error()))
 	if index.before != nil {
@@ -259,6 +261,7 @@ func (s *sweep) judgeIndex(index changedIndex) {
 			s.fail(index.name, err)
 		}
 	}
+	return false
 }
 
 // moveAside moves what is at from to quarantine. name is the path that the command knew it by.

@@ -77,7 +77,7 @@ func (s *sweep) scanHost(isFinal bool) *changes {
 		known[identity] = true
 	}
 	rules := protect.New(s.planRules, "")
-	rules.Search(func(entry hostfs.Entry, name string, kind uint32, verdict protect.Verdict) bool {
+	unlisted := rules.Search(func(entry hostfs.Entry, name string, kind uint32, verdict protect.Verdict) bool {
 		if gitDir := gitDirShownBy(name, kind); gitDir != "" && !known[hostfs.Identity(gitDir)] {
 			c.gitDirs[gitDir] = true
 		}
@@ -89,6 +89,9 @@ func (s *sweep) scanHost(isFinal bool) *changes {
 		}
 		return verdict.Class == protect.Free || s.scanProtected(c, entry, name, kind, verdict)
 	})
+	if isFinal && s.isByName {
+		s.warnOfUnlisted(unlisted)
+	}
 	// The search does not meet what is gone, or lies deep in another writable place.
 	for name, old := range s.files {
 		_, isSeen := c.versions[name]
@@ -96,7 +99,23 @@ func (s *sweep) scanHost(isFinal bool) *changes {
 			s.scanKnown(c, name, old, rules.Classify(name, unix.S_IFREG))
 		}
 	}
+	for name := range s.open {
+		if s.shielded[path.Dir(name)] != "" && c.unfit[name].Class == protect.Free {
+			s.scanKnown(c, name, s.files[name], rules.Classify(name, unix.S_IFREG))
+		}
+	}
 	return c
+}
+
+// warnOfUnlisted names the folders that the command may have closed to the search, as an ACL does on macOS.
+func (s *sweep) warnOfUnlisted(dirs []string) {
+	dirs = slices.DeleteFunc(dirs, func(dir string) bool {
+		info := hostfs.Lstat(dir)
+		return info.Mode != 0 && info.Changed < s.started
+	})
+	if len(dirs) > 0 {
+		s.report.Notice("cannot search " + s.rules.SpellSome(dirs) + " for protected files; check what is there")
+	}
 }
 
 func (s *sweep) isBehindShield(name string) bool {

@@ -45,12 +45,14 @@ func (w *lineWriter) addVersions(versions map[string]landing.Version) *lineWrite
 func (b *baseline) tables() map[string]map[string]string {
 	return map[string]map[string]string{
 		"shielded": b.shielded, "copy": b.copies, "gitdir": b.gitDirs, "index": b.indexes,
+		"open": b.open, "head": b.heads,
 	}
 }
 
 func (b *baseline) lines() *lineWriter {
 	lines := newLines()
 	lines.add("started", strconv.FormatInt(b.started, 10))
+	lines.add("byname", strconv.FormatBool(b.isByName))
 	for _, rule := range b.planRules {
 		lines.add("rule", rule.Kind.String(), rule.Path, rule.Glob, rule.Text)
 	}
@@ -88,6 +90,8 @@ func load(name string) (*baseline, error) {
 			version = text
 		case "started":
 			b.started, _ = strconv.ParseInt(text, 10, 64)
+		case "byname":
+			b.isByName = text == "true"
 		case "sequencer":
 			b.sequencer = append(b.sequencer, text)
 		case "rule":

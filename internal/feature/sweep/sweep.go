@@ -1,10 +1,11 @@
 // Package sweep gives protected paths their outcomes after a run that had no guard.
 //
-// While the run lasts, mounts shield the protected paths that existed (layout.Sweep). The rest can change, so:
+// While the run lasts, the backend shields some protected paths (layout.Sweep). The rest can change, so:
 //
 //   - baseline.go notes the files before the run, and store.go keeps that safe from a crash.
 //   - scan.go finds what differs afterwards, on the host and in the private copies.
 //   - judge.go puts the old files back, and then lands, holds or refuses each change as a new write.
+//   - checkout.go does the same for the files that git was kept from writing. moves.go tells what git was doing.
 //
 // The sweep cannot tell the command's writes on the host from the user's, so it deletes none: what may neither land nor
 // be held goes to the run's quarantine. Each step can be taken again after a crash.

@@ -62,6 +62,7 @@ var contents = map[string]string{
 	"text":        "new text\n",
 	"port":        "PORT=3000\n",
 	"tabs":        `{"editor.tabSize": 4}`,
+	"extensions":  `{"recommendations": ["golang.go"]}`,
 	"exec":        "exec ./program\n",
 	"head":        "ref: refs/heads/main\n",
 	"harmless":    "[user]\n\tname = Someone\n",

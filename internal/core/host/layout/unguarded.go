@@ -30,9 +30,12 @@ type Sweep struct {
 	// Copies has those of them at which the command sees a private, writable copy. The value is the copy's path, where
 	// the sweep must make it before the walls are built.
 	Copies map[string]string
-	// Open has the protected files that stay writable, since git replaces a file by unlinking it, and a mount point
-	// cannot be unlinked. The sweep keeps their content, to put it back.
+	// Open has the protected paths that stay writable. The sweep keeps their content, to put it back. With mounts, they
+	// are the tracked files, since git replaces a file by unlinking it, and a mount point cannot be unlinked.
 	Open []string
+	// ByName means that there are no mounts. The backend must refuse writes to protected names, whether or not they
+	// exist, except where protect's MayWait allows one. With no Dir, there is no exception.
+	ByName bool
 }
 
 // The bounds on a folder that is copied. A larger one is read-only.
@@ -41,8 +44,8 @@ const (
 	maxCopiedBytes   = held.MaxFile
 )
 
-// shieldProtected stands in for the guard. A protected path that exists gets a private copy if writes to it can be
-// held, and is read-only otherwise.
+// shieldProtected stands in for the guard. A protected path that exists gets a private copy or stays open if writes to
+// it can be held, and is read-only otherwise.
 func (p *planner) shieldProtected() {
 	p.denyListed(policy.DenyWrite, p.frozen)
 	if p.shape.Copied {
@@ -51,7 +54,7 @@ func (p *planner) shieldProtected() {
 	rules := protect.New(p.plan.Rules, "")
 	existing := rules.Existing()
 	sweep := &p.plan.Sweep
-	*sweep = Sweep{Dir: p.shape.SweepDir, Copies: map[string]string{}}
+	*sweep = Sweep{Dir: p.shape.SweepDir, Copies: map[string]string{}, ByName: p.shape.Unmounted}
 	var holdable []string
 	for _, name := range parentsFirst(existing) {
 		switch {
@@ -65,6 +68,54 @@ func (p *planner) shieldProtected() {
 		}
 		sweep.Kept = append(sweep.Kept, name)
 	}
+	if sweep.ByName {
+		p.shieldByName(rules, holdable, existing)
+	} else {
+		p.shieldByMounts(rules, holdable, existing)
+	}
+	slices.Sort(sweep.Kept)
+	sweep.Rules = slices.Concat(p.plan.Rules, rules.Discovered())
+}
+
+// shieldByName leaves open what may wait for the sweep, as no private copy can be shown in its place.
+func (p *planner) shieldByName(rules *protect.Rules, holdable []string, existing map[string]string) {
+	sweep := &p.plan.Sweep
+	// These know nothing of the repository's config. What they list, the user's own files name, for every repository.
+	planned := protect.New(p.plan.Rules, "")
+	mayWait := func(file string) bool {
+		_, isHidden := covering(p.hidden, file)
+		_, isFrozen := covering(p.frozen, file)
+		isUsers := planned.Classify(file, unix.S_IFREG).Class == protect.Listed
+		return !isHidden && !isFrozen && !isUsers && rules.MayWait(file)
+	}
+	for _, name := range holdable {
+		kind, inert := hostfs.Lstat(name).Kind(), name+"/"+paths.InertFile
+		switch {
+		case kind == unix.S_IFDIR && mayWait(name+"/file") && canCopy(name, ""):
+			if rules.Classify(name+"/file", unix.S_IFREG).Class != protect.Named {
+				p.pin(name) // or a folder with one of paths.LiveHooks in it could take its place
+			}
+			sweep.Open = append(sweep.Open, name)
+			continue
+		case kind != unix.S_IFDIR && mayWait(name) && (kind == unix.S_IFLNK || canCopy(name, "")):
+			sweep.Open = append(sweep.Open, name)
+			continue
+		case kind == unix.S_IFDIR && path.Base(name) == paths.InertFolder && mayWait(inert) && isPlainOrAbsent(inert):
+			p.pin(name) // the rest of it is refused by name
+			sweep.Open = append(sweep.Open, inert)
+		default:
+			p.deny(p.frozen, name, restriction{origin: existing[name]})
+		}
+		sweep.Kept = append(sweep.Kept, name)
+	}
+}
+
+func isPlainOrAbsent(name string) bool {
+	kind := hostfs.Lstat(name).Kind()
+	return kind == 0 || (kind == unix.S_IFREG && canCopy(name, ""))
+}
+
+func (p *planner) shieldByMounts(rules *protect.Rules, holdable []string, existing map[string]string) {
 	tracked := rules.Tracked(holdable)
 	restricted := slices.Sorted(maps.Keys(p.pins))
 	for _, others := range []map[string]restriction{p.hidden, p.frozen} {
@@ -74,13 +125,11 @@ func (p *planner) shieldProtected() {
 	for _, name := range holdable {
 		p.shieldHoldable(rules, name, tracked[name], existing, restricted)
 	}
-	slices.Sort(sweep.Kept)
-	sweep.Rules = slices.Concat(p.plan.Rules, rules.Discovered())
 }
 
 // canHold reports whether the sweep can land or hold a change to a path.
 func (p *planner) canHold(rules *protect.Rules, name string) bool {
-	if p.shape.SweepDir == "" || p.shape.Unmounted || len(p.Policy.Entries(policy.Map)) > 0 {
+	if p.shape.SweepDir == "" || len(p.Policy.Entries(policy.Map)) > 0 {
 		return false
 	}
 	info := hostfs.Lstat(name)
