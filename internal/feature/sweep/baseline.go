@@ -40,8 +40,8 @@ type baseline struct {
 	heads map[string]string
 	// indexes has a stamp for each index. The contents are in the sweep's folder.
 	indexes map[string]string
-	// sequencer has the notes for JudgeGitSince.
-	sequencer []string
+	// gitNotes are for JudgeGitSince.
+	gitNotes []string
 }
 
 func newBaseline(rules []link.Rule) *baseline {
@@ -97,7 +97,7 @@ func (s *sweep) takeBaseline(plan *layout.Sweep) (err error) {
 	for gitDir := range s.gitDirs {
 		s.heads[gitDir] = headNote(gitDir)
 	}
-	s.sequencer = protect.New(plan.Rules, "").GitNotes()
+	s.gitNotes = protect.New(plan.Rules, "").GitNotes()
 	s.distrustOtherRuns()
 	return err
 }

@@ -51,7 +51,7 @@ func (s *sweep) judge(c *changes) {
 			s.finishCheckouts(lander, index)
 		}
 	}
-	lander.Disarm(s.sequencer)
+	lander.Disarm(s.gitNotes)
 	lander.Finish(origin.NoneSurvive, s.report)
 }
 

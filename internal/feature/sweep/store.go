@@ -61,7 +61,7 @@ func (b *baseline) lines() *lineWriter {
 			lines.add(head, name, value)
 		}
 	}
-	for _, note := range b.sequencer {
+	for _, note := range b.gitNotes {
 		lines.add("sequencer", note)
 	}
 	return lines.addVersions(b.files)
@@ -93,7 +93,7 @@ func load(name string) (*baseline, error) {
 		case "byname":
 			b.isByName = text == "true"
 		case "sequencer":
-			b.sequencer = append(b.sequencer, text)
+			b.gitNotes = append(b.gitNotes, text)
 		case "rule":
 			if fields := strings.SplitN(rest, "\x00", 3); len(fields) == 3 {
 				rule := link.Rule{Kind: link.RuleKindNamed(first), Path: fields[0], Glob: fields[1], Text: fields[2]}
