@@ -46,7 +46,9 @@ linters:
         policy:
           files: ["**/internal/core/host/policy/**", "!$test"]
           list-mode: lax
-          allow: [github.com/cordon/cordon/internal/core/shared/paths]
+          allow:
+            - github.com/cordon/cordon/internal/core/shared/hosts
+            - github.com/cordon/cordon/internal/core/shared/paths
           deny: [{pkg: github.com/cordon/cordon, desc: "the policy is plain data, and does no I/O"}]
         feature:
           files: ["**/internal/feature/**", "!$test"]

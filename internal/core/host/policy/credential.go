@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/cordon/cordon/internal/core/shared/hosts"
 )
 
 // SecretPrefix marks a value that names a secret in the store.
@@ -110,8 +112,8 @@ func (c *Credential) set(field, text string) (err error) {
 			err = errors.New(`write "secret:NAME", and store the value with ` + "`cordon secret set NAME`")
 		}
 	case "hosts":
-		var pattern hostPattern
-		if pattern, err = parseHostPattern(text, webPorts); err == nil && pattern.name == "" {
+		var pattern hosts.Pattern
+		if pattern, err = parseHostPattern(text, hosts.WebPorts); err == nil && pattern.Name == "" {
 			err = errors.New("* would hand the real value to any host; name them")
 		}
 		c.Hosts = append(c.Hosts, text)
@@ -124,8 +126,8 @@ func (c *Credential) set(field, text string) (err error) {
 // Covers reports whether t may see the real value.
 func (c Credential) Covers(t Target) bool {
 	return slices.ContainsFunc(c.Hosts, func(host string) bool {
-		pattern, err := parseHostPattern(host, webPorts)
-		return err == nil && pattern.matches(t)
+		pattern, err := parseHostPattern(host, hosts.WebPorts)
+		return err == nil && pattern.Matches(t)
 	})
 }
 
@@ -184,7 +186,7 @@ func (p *Policy) UsedCredentials() (used []Credential, err error) {
 func (p *Policy) WithHostsOf(c Credential) *Policy {
 	next := p.clone()
 	for _, host := range c.Hosts {
-		pattern, _ := parseHostPattern(host, webPorts)
+		pattern, _ := parseHostPattern(host, hosts.WebPorts)
 		entry := Entry{Key: Allow, Text: host, Origin: "credential " + c.Name, value: pattern}
 		next.entries[Allow] = append(next.entries[Allow], entry)
 	}

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"strconv"
@@ -9,42 +8,17 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/net/idna"
+
+	"github.com/cordon/cordon/internal/core/shared/hosts"
 )
 
-// Target is a normalised destination. The gateway matches and dials the same value.
-type Target struct {
-	Name string     // lower-case ASCII with no trailing dot, or Addr's text
-	Addr netip.Addr // valid only if the client gave an address
-	Port uint16
-}
-
-func (t Target) String() string {
-	if t.Addr.IsValid() {
-		return netip.AddrPortFrom(t.Addr, t.Port).String()
-	}
-	return t.Name + ":" + strconv.Itoa(int(t.Port))
-}
-
-// Pattern returns the narrowest network.allow value that covers t.
-func (t Target) Pattern() string {
-	if isWebPort(t.Port) && !t.Addr.Is6() {
-		return t.Name
-	}
-	return t.String()
-}
-
-// IsWeb reports whether t is on a port of HTTP or HTTPS.
-func (t Target) IsWeb() bool { return isWebPort(t.Port) }
-
-var errHostName = errors.New("not a valid host name")
+// Target is a normalised destination.
+type Target = hosts.Target
 
 // ParseTarget normalises a host as a client spelled it.
 func ParseTarget(host string, port uint16) (Target, error) {
-	if addr, err := netip.ParseAddr(host); err == nil {
-		if addr.Zone() != "" {
-			return Target{}, errHostName
-		}
-		return Target{Name: addr.Unmap().String(), Addr: addr.Unmap(), Port: port}, nil
+	if _, err := netip.ParseAddr(host); err == nil {
+		return hosts.ParseTarget(host, port)
 	}
 	name, err := normalizeName(host)
 	return Target{Name: name, Port: port}, err
@@ -58,82 +32,39 @@ func ParseAuthority(text string, defaultPort uint16) (Target, error) {
 		port, _ = parsePort(portText)
 	}
 	if port == 0 || strings.HasPrefix(text, "[") != strings.Contains(host, ":") {
-		return Target{}, errHostName
+		return Target{}, hosts.ErrName
 	}
 	return ParseTarget(host, uint16(port))
 }
 
-// normalizeName returns the one spelling of a host name. It refuses a name that could be read as an address.
+// normalizeName is hosts.Normalize for a name in any script.
 func normalizeName(name string) (string, error) {
 	if len(name) > 1024 || !utf8.ValidString(name) {
-		return "", errHostName
+		return "", hosts.ErrName
 	}
 	if utf8.RuneCountInString(name) != len(name) {
 		var err error
 		if name, err = idna.Lookup.ToASCII(name); err != nil {
-			return "", errHostName
+			return "", hosts.ErrName
 		}
 	}
-	name = strings.ToLower(strings.TrimSuffix(name, "."))
-	var label string
-	for label = range strings.SplitSeq(name, ".") {
-		if label == "" || len(label) > 63 || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
-			return "", errHostName
-		}
-	}
-	// Resolvers read 2130706433, 0x7f.1 and 127.1 as addresses.
-	hex, isHex := strings.CutPrefix(label, "0x")
-	numeric := strings.Trim(label, "0123456789") == "" || (isHex && strings.Trim(hex, "0123456789abcdef") == "")
-	if numeric || len(name) > 253 || name[0] == '-' {
-		return "", errHostName
-	}
-	return name, nil
-}
-
-// hostPattern is one value of network.allow or network.deny.
-type hostPattern struct {
-	name     string // "" for every name
-	children bool   // name's subdomains, and not name itself
-	addrs    netip.Prefix
-	port     int
-}
-
-// The values of hostPattern.port that stand for several ports.
-const (
-	webPorts = 0
-	anyPort  = -1
-)
-
-func isWebPort(port uint16) bool { return port == 80 || port == 443 }
-
-func (h hostPattern) matches(t Target) bool {
-	if h.port != anyPort && h.port != int(t.Port) && (h.port != webPorts || !isWebPort(t.Port)) {
-		return false
-	}
-	switch {
-	case h.addrs.IsValid() || t.Addr.IsValid():
-		return h.addrs.Contains(t.Addr)
-	case h.children:
-		return strings.HasSuffix(t.Name, "."+h.name)
-	}
-	return h.name == "" || h.name == t.Name
+	return hosts.Normalize(name)
 }
 
 // coversPattern reports whether e is a wildcard such as *.example.com that covers everything other does. A plain "*"
 // does not count, because a host that is named gets more rights than "*" gives it.
 func (e Entry) coversPattern(other Entry) bool {
-	wide, _ := e.value.(hostPattern)
-	narrow, _ := other.value.(hostPattern)
-	isWeb := narrow.port > 0 && isWebPort(uint16(narrow.port))
-	hasPort := wide.port == anyPort || wide.port == narrow.port || (wide.port == webPorts && isWeb)
-	return wide.children && hasPort && !narrow.addrs.IsValid() && strings.HasSuffix(narrow.name, "."+wide.name)
+	wide, _ := e.value.(hosts.Pattern)
+	narrow, _ := other.value.(hosts.Pattern)
+	return wide.Children && wide.HasPort(narrow.Port) && !narrow.Addrs.IsValid() &&
+		strings.HasSuffix(narrow.Name, "."+wide.Name)
 }
 
 func parseAllow(_ Base, _, text string) (any, error) {
 	if strings.HasPrefix(text, "@") {
 		return parsePreset(text)
 	}
-	return parseHostPattern(text, webPorts)
+	return parseHostPattern(text, hosts.WebPorts)
 }
 
 func parseDeny(_ Base, _, text string) (any, error) {
@@ -141,29 +72,29 @@ func parseDeny(_ Base, _, text string) (any, error) {
 		return parsePreset(text)
 	}
 	if addrs, err := parsePrefix(text); err == nil {
-		return hostPattern{addrs: addrs, port: anyPort}, nil
+		return hosts.Pattern{Addrs: addrs, Port: hosts.AnyPort}, nil
 	}
-	return parseHostPattern(text, anyPort)
+	return parseHostPattern(text, hosts.AnyPort)
 }
 
-func parseHostPattern(text string, defaultPort int) (hostPattern, error) {
-	pattern := hostPattern{port: defaultPort}
+func parseHostPattern(text string, defaultPort int) (hosts.Pattern, error) {
+	pattern := hosts.Pattern{Port: defaultPort}
 	host, port, hasPort := splitPort(strings.TrimSpace(text))
 	var err error
 	if port == "*" {
-		pattern.port = anyPort
+		pattern.Port = hosts.AnyPort
 	} else if hasPort {
-		pattern.port, err = parsePort(port)
+		pattern.Port, err = parsePort(port)
 	}
 	if err == nil && host != "*" {
 		var target Target
-		host, pattern.children = strings.CutPrefix(host, "*.")
+		host, pattern.Children = strings.CutPrefix(host, "*.")
 		target, err = ParseTarget(host, 0)
-		pattern.name = target.Name
-		pattern.addrs = netip.PrefixFrom(target.Addr, target.Addr.BitLen())
+		pattern.Name = target.Name
+		pattern.Addrs = netip.PrefixFrom(target.Addr, target.Addr.BitLen())
 	}
-	if err != nil || (pattern.children && pattern.addrs.IsValid()) {
-		return hostPattern{}, fmt.Errorf("%q is not a host pattern; "+
+	if err != nil || (pattern.Children && pattern.Addrs.IsValid()) {
+		return hosts.Pattern{}, fmt.Errorf("%q is not a host pattern; "+
 			"write it like example.com, *.example.com or example.com:22, with no scheme or path", text)
 	}
 	return pattern, nil

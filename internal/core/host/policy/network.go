@@ -3,6 +3,8 @@ package policy
 import (
 	"net/netip"
 	"slices"
+
+	"github.com/cordon/cordon/internal/core/shared/hosts"
 )
 
 // Denies returns the network.deny entry that covers t, if any.
@@ -12,6 +14,33 @@ func (p *Policy) Denies(t Target) (Entry, bool) { return p.matchHost(Deny, t) }
 func (p *Policy) Reaches(t Target) bool {
 	_, denied := p.Denies(t)
 	return p.Allows(t) && !denied && !p.On(Offline)
+}
+
+// Reachable returns what Reaches is true for, and the granted ports of the host, in a form that init can use.
+func (p *Policy) Reachable() (list hosts.List) {
+	if p.On(Offline) {
+		return list
+	}
+	list = hosts.List{Allow: p.hostPatterns(Allow), Deny: p.hostPatterns(Deny)}
+	for _, port := range p.Ports(HostPorts) {
+		for _, target := range localTargets(port) {
+			list.Allow = append(list.Allow, hosts.Only(target, int(port)))
+		}
+	}
+	return list
+}
+
+func (p *Policy) hostPatterns(key Key) (patterns []hosts.Pattern) {
+	for _, entry := range p.entries[key] {
+		if pattern, ok := entry.value.(hosts.Pattern); ok {
+			patterns = append(patterns, pattern)
+		}
+		sites, _ := entry.Sites()
+		for _, site := range sites {
+			patterns = append(patterns, site.pattern())
+		}
+	}
+	return patterns
 }
 
 // Allows reports whether network.allow covers t.
@@ -25,8 +54,8 @@ func (p *Policy) ReachesName(name string) bool {
 	// No pattern can name port 0, so it stands for every port that no pattern names.
 	ports := []uint16{0, 80, 443}
 	for _, entry := range p.entries[Allow] {
-		if pattern, ok := entry.value.(hostPattern); ok && pattern.port > 0 {
-			ports = append(ports, uint16(pattern.port))
+		if pattern, ok := entry.value.(hosts.Pattern); ok && pattern.Port > 0 {
+			ports = append(ports, uint16(pattern.Port))
 		}
 		sites, _ := entry.Sites()
 		for _, site := range sites {
@@ -41,8 +70,8 @@ func (p *Policy) ReachesName(name string) bool {
 // AllowsByName reports whether something narrower than "*" allows t.
 func (p *Policy) AllowsByName(t Target) bool {
 	return slices.ContainsFunc(p.entries[Allow], func(entry Entry) bool {
-		pattern, isPattern := entry.value.(hostPattern)
-		return entry.coversHost(t) && (!isPattern || pattern.name != "")
+		pattern, isPattern := entry.value.(hosts.Pattern)
+		return entry.coversHost(t) && (!isPattern || pattern.Name != "")
 	})
 }
 
@@ -64,8 +93,8 @@ func (p *Policy) matchHost(key Key, t Target) (Entry, bool) {
 }
 
 func (e Entry) coversHost(t Target) bool {
-	if pattern, ok := e.value.(hostPattern); ok {
-		return pattern.matches(t)
+	if pattern, ok := e.value.(hosts.Pattern); ok {
+		return pattern.Matches(t)
 	}
 	sites, _ := e.Sites()
 	return slices.ContainsFunc(sites, func(site Site) bool { return site.covers(t) })
@@ -97,9 +126,13 @@ func Loopback() []netip.Addr {
 	return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
 }
 
-// IsLocalhost reports whether t is localhost, by that name or by one of its two addresses.
-func (t Target) IsLocalhost() bool {
-	return t.Name == "localhost" || slices.Contains(Loopback(), t.Addr)
+// localTargets returns a port of localhost under each of its names.
+func localTargets(port uint16) []Target {
+	targets := []Target{{Name: "localhost", Port: port}}
+	for _, addr := range Loopback() {
+		targets = append(targets, Target{Name: addr.String(), Addr: addr, Port: port})
+	}
+	return targets
 }
 
 // Port returns the value of an entry whose key lists ports.
@@ -118,10 +151,9 @@ func (p *Policy) Cancelled(entry Entry) string {
 	case entry.Key != HostPorts:
 		return ""
 	}
-	for _, host := range []string{"localhost", "127.0.0.1", "::1"} {
-		target, _ := ParseTarget(host, entry.Port())
+	for _, target := range localTargets(entry.Port()) {
 		if denial, denied := p.Denies(target); denied {
-			return host + " is denied (" + denial.Origin + ")"
+			return target.Name + " is denied (" + denial.Origin + ")"
 		}
 	}
 	return ""
@@ -145,8 +177,8 @@ func (p *Policy) Ports(key Key) (ports []uint16) {
 func (p *Policy) AllowedPorts() []uint16 {
 	ports := []uint16{80, 443}
 	for _, entry := range p.entries[Allow] {
-		if host, ok := entry.value.(hostPattern); ok && host.port > 0 && !slices.Contains(ports, uint16(host.port)) {
-			ports = append(ports, uint16(host.port))
+		if host, ok := entry.value.(hosts.Pattern); ok && host.Port > 0 && !slices.Contains(ports, uint16(host.Port)) {
+			ports = append(ports, uint16(host.Port))
 		}
 	}
 	return ports

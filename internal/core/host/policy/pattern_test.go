@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/cordon/cordon/internal/core/shared/hosts"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
@@ -69,7 +70,7 @@ func checkTarget(t rapid.TB, host string, port uint16) {
 		!canonicalName.MatchString(target.Name)) {
 		t.Fatalf("%q became %+v", host, target)
 	}
-	if pattern, err := parseHostPattern(target.Pattern(), webPorts); err != nil || !pattern.matches(target) {
+	if pattern, err := parseHostPattern(target.Pattern(), hosts.WebPorts); err != nil || !pattern.Matches(target) {
 		t.Fatalf("%q does not allow %+v: %v", target.Pattern(), target, err)
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/hosts"
 )
 
 // PresetNames are the values of network.allow and network.deny that stand for a registry's hosts.
@@ -88,7 +90,12 @@ func (p *Policy) CheckExpanded() error {
 	return nil
 }
 
-// covers treats ports 80 and 443 as one, as servers redirect between them.
-func (s Site) covers(t Target) bool {
-	return s.Name == t.Name && (s.Port == t.Port || (isWebPort(s.Port) && isWebPort(t.Port)))
+func (s Site) covers(t Target) bool { return s.Name == t.Name && s.pattern().HasPort(int(t.Port)) }
+
+// pattern treats ports 80 and 443 as one, as servers redirect between them.
+func (s Site) pattern() hosts.Pattern {
+	if s.IsWeb() {
+		return hosts.Only(s.Target, hosts.WebPorts)
+	}
+	return hosts.Only(s.Target, int(s.Port))
 }

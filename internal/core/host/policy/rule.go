@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/cordon/cordon/internal/core/shared/hosts"
 )
 
 // Rule is one value of network.rules, such as "GET /repos/**". feature/requestrules matches requests against it.
@@ -15,11 +17,11 @@ type Rule struct {
 	// Query holds the parameters that a request must have, with exactly these values.
 	Query url.Values
 
-	host hostPattern
+	host hosts.Pattern
 }
 
 func parseRule(_ Base, host, text string) (any, error) {
-	pattern, err := parseHostPattern(host, anyPort)
+	pattern, err := parseHostPattern(host, hosts.AnyPort)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +54,7 @@ func (e Entry) Rule() Rule {
 // RulesFor returns the entries of network.rules that limit t.
 func (p *Policy) RulesFor(t Target) (entries []Entry) {
 	for _, entry := range p.entries[Rules] {
-		if entry.Rule().host.matches(t) {
+		if entry.Rule().host.Matches(t) {
 			entries = append(entries, entry)
 		}
 	}
