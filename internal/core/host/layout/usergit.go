@@ -31,7 +31,7 @@ func (p *planner) addUserGitRules(roots []string) {
 			}
 		}
 	}
-	p.addIncludedConfigs()
+	p.addPushRules(append(config.Settings, p.addIncludedConfigs()...))
 	// A clone may keep such a place as its origin.
 	for _, entry := range p.Policy.Entries(policy.Read) {
 		if pattern := entry.Path(); pattern.Glob == "" {
@@ -41,10 +41,10 @@ func (p *planner) addUserGitRules(roots []string) {
 }
 
 // addIncludedConfigs passes on what the repository's config includes from places that the guard cannot read. It leaves
-// out the settings that name no path, as those may hold secrets.
-func (p *planner) addIncludedConfigs() {
+// out the settings that name no path, as those may hold secrets, and returns them.
+func (p *planner) addIncludedConfigs() (others []gitconfig.Setting) {
 	if p.gitDir == "" {
-		return
+		return nil
 	}
 	config := gitconfig.Loader{Home: p.Host.Home, EveryInclude: true}
 	own := gitrepo.ConfigFiles(p.gitDir)
@@ -56,8 +56,24 @@ func (p *planner) addIncludedConfigs() {
 			continue
 		}
 		data, _ := hostfs.ReadFile(file, gitconfig.MaxFileSize)
-		named := slices.DeleteFunc(gitconfig.Parse(data), func(s gitconfig.Setting) bool { return !s.NamesPath() })
+		var named []gitconfig.Setting
+		for _, s := range gitconfig.Parse(data) {
+			if s.NamesPath() {
+				named = append(named, s)
+			} else {
+				others = append(others, s)
+			}
+		}
 		p.addRule(link.Included, path.Clean(file), "", string(gitconfig.Format(named)))
 		p.gitFiles = append(p.gitFiles, file)
+	}
+	return others
+}
+
+// addPushRules says what decides whether a bare `git push` on the host would open a new way out.
+func (p *planner) addPushRules(settings []gitconfig.Setting) {
+	p.addRule(link.Hosts, "", "", p.Policy.Reachable().String())
+	if routing := gitconfig.PushSettings(settings); len(routing) > 0 {
+		p.addRule(link.UserGit, "", "", string(gitconfig.Format(routing)))
 	}
 }

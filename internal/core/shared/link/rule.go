@@ -2,7 +2,7 @@ package link
 
 import "slices"
 
-// Rule says one thing about a real path.
+// Rule says one thing about a real path, or with no Path, about the whole run.
 type Rule struct {
 	Kind RuleKind
 	Path string
@@ -32,13 +32,15 @@ const (
 	Readable             // the policy lets a sandbox read it
 	Copied               // the files are a private copy, whose changes the host judges later
 	Included             // a git config that the sandbox cannot see; Text has its settings that name paths
+	Hosts                // Text is a hosts.List of where the run may connect to
+	UserGit              // Text has the settings of the user's git configs that say where a push goes
 )
 
 // ruleKindNames are stored on disk with a pending sweep, so none may change. That is why Unprotected is spelled
 // "lifted", and LinkOnPath "way".
 var ruleKindNames = []string{
 	"workspace", "guarded", "repository", "scratch", "denied", "protected", "lifted", "hidden", "mapped", "home", "way",
-	"pinned", "unsaved", "readable", "copied", "included",
+	"pinned", "unsaved", "readable", "copied", "included", "hosts", "usergit",
 }
 
 func (k RuleKind) String() string {

@@ -144,7 +144,7 @@ func (r *Rules) protectRemotePaths(gitDir string, config *gitconfig.Loader, tops
 	values, namedBy := gitconfig.ValuesOf(config.Settings), gitrepo.CommonDir(gitDir)+"/config"
 	for _, s := range config.Settings {
 		name, isLocal := localPath(s.Value)
-		isAddress := s.IsAddress() || (namesRemote(s) && values["remote."+s.Value+".url"] == nil)
+		isAddress := s.IsAddress() || (s.NamesRemote() && values["remote."+s.Value+".url"] == nil)
 		if !isAddress || !isLocal || name == "." {
 			continue
 		}

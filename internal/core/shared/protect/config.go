@@ -33,6 +33,8 @@ func (r *Rules) checkConfig(name string, old, data []byte, owner repoOwner) erro
 			return made && (!slices.Contains(after, s) || mayFetchUnasked(after, remote))
 		}
 		switch pattern, _ := s.Split(); {
+		case s.PushesWithoutUpstream() && path.Base(name) != "config":
+			return false // checkPushes sees only changes to the main config
 		case pattern == "core.worktree":
 			return made || strings.Contains(name, "/modules/")
 		case pattern == "core.bare", pattern == "core.sharedrepository", pattern == "remote.*.mirror",
@@ -76,7 +78,7 @@ func (r *Rules) checkTargets(gitDir string, before, after []gitconfig.Setting, m
 			return err
 		}
 	}
-	return nil
+	return r.checkPushes(remotes, included, before, after)
 }
 
 func (r *Rules) includedSettings(gitDir string, settings []gitconfig.Setting) []gitconfig.Setting {
@@ -90,12 +92,18 @@ func (r *Rules) includedSettings(gitDir string, settings []gitconfig.Setting) []
 // mayToggleWorktreeConfig is true while no work tree's own config has a setting that matters. To switch that file off
 // is to remove its settings, and to switch it on is to add them.
 func mayToggleWorktreeConfig(gitDir string) bool {
-	var settings []gitconfig.Setting
+	return !slices.ContainsFunc(worktreeSettings(gitDir), func(s gitconfig.Setting) bool { return !s.RunsNothing() })
+}
+
+// worktreeSettings returns what the own configs of all work trees have, whether or not they are switched on.
+func worktreeSettings(gitDir string) (settings []gitconfig.Setting) {
 	for _, dir := range append(subfolders(gitDir+"/worktrees"), gitDir) {
-		data, _ := hostfs.ReadFile(dir+"/config.worktree", gitconfig.MaxFileSize)
-		settings = append(settings, gitconfig.Parse(data)...)
+		if dir == gitDir || IsGitDir(dir) { // a command can write anything in another folder
+			data, _ := hostfs.ReadFile(dir+"/config.worktree", gitconfig.MaxFileSize)
+			settings = append(settings, gitconfig.Parse(data)...)
+		}
 	}
-	return !slices.ContainsFunc(settings, func(s gitconfig.Setting) bool { return !s.RunsNothing() })
+	return settings
 }
 
 func unsafeChange(key string) error {

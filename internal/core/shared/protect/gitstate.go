@@ -24,6 +24,7 @@ type gitState struct {
 	foreign map[string]bool
 	// steps has the git directories in whose stopped rebases a command has written, with notes of the user's steps.
 	steps map[string][]string
+	push  pushLimits
 
 	// See objects.go for these.
 	suspects map[*origin.Repo]*suspects
@@ -34,6 +35,7 @@ func newGitState() gitState {
 	return gitState{
 		places: map[string]bool{}, remotePaths: map[string]string{}, foreign: map[string]bool{},
 		steps: map[string][]string{}, suspects: map[*origin.Repo]*suspects{}, linked: map[uint64]bool{},
+		push: pushLimits{known: map[string]map[string]bool{}},
 	}
 }
 

@@ -32,16 +32,10 @@ func (r *Rules) newRemoteChange(gitDir string, before, after []gitconfig.Setting
 	}
 }
 
-// namesRemote reports whether a setting's value is the name of a remote, or an address in its place.
-func namesRemote(s gitconfig.Setting) bool {
-	pattern, _ := s.Split()
-	return pattern == "branch.*.remote" || pattern == "branch.*.pushremote" || pattern == "remote.pushdefault"
-}
-
 // isRouting reports whether a setting says where commits come from or go to.
 func isRouting(s gitconfig.Setting) bool {
 	pattern, _ := s.Split()
-	return s.IsAddress() || namesRemote(s) || pattern == "branch.*.merge" || pattern == "remote.*.fetch"
+	return s.IsAddress() || s.NamesRemote() || pattern == "branch.*.merge" || pattern == "remote.*.fetch"
 }
 
 // addresses groups the addresses by their remote or submodule.
@@ -131,7 +125,7 @@ func (c *remoteChange) checkAdded(s gitconfig.Setting) error {
 		return c.rules.checkAddress(s.Value, c.isMade || pattern == "submodule.*.url")
 	case pattern == "remote.*.fetch":
 		return c.checkRefspec(subsection, s.Value)
-	case namesRemote(s) && !c.isDefined(s.Value):
+	case s.NamesRemote() && !c.isDefined(s.Value):
 		if err := c.rules.checkAddress(s.Value, c.isMade); err != nil {
 			return err
 		}
@@ -156,7 +150,7 @@ func (c *remoteChange) checkRedirect(section string) error {
 	isTaken := c.isUsersRemote(section) && (isRemote || c.current[section] != nil)
 	for key, values := range c.was {
 		s := gitconfig.Setting{Key: key}
-		if isRemote && !c.isMade && namesRemote(s) && slices.Contains(values, remote) {
+		if isRemote && !c.isMade && s.NamesRemote() && slices.Contains(values, remote) {
 			isTaken = isTaken || key == "remote.pushdefault" || c.isUsersBranch(s.Section())
 		}
 	}
@@ -170,7 +164,7 @@ func (c *remoteChange) checkRedirect(section string) error {
 // such a name for a moment.
 func (c *remoteChange) checkStillNamed(remote string) error {
 	for key, values := range c.now {
-		if c.isDefined(remote) || !namesRemote(gitconfig.Setting{Key: key}) || !slices.Contains(values, remote) {
+		if c.isDefined(remote) || !(gitconfig.Setting{Key: key}).NamesRemote() || !slices.Contains(values, remote) {
 			continue
 		}
 		for _, top := range workTrees(c.gitDir, c.rules.loadConfig(c.gitDir)) {

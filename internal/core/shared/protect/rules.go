@@ -100,6 +100,8 @@ func New(rules []link.Rule, recordsDir string) *Rules {
 			r.git.addPlace(rule)
 		case link.Included:
 			r.included[rule.Path] = rule.Text
+		case link.Hosts, link.UserGit:
+			r.git.push.add(rule)
 		case link.Copied:
 			r.isCopy = true
 		case link.LinkOnPath:

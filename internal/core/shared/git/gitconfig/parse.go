@@ -2,7 +2,8 @@
 // settings and cost a process.
 //
 // parse.go parses one file, load.go follows includes, and edit.go changes a file. safe.go and inert.go say which
-// settings a sandbox may write, and named.go finds the files that settings make git run.
+// settings a sandbox may write, and named.go finds the files that settings make git run. push.go finds the addresses
+// that a bare `git push` uses, and url.go the servers at them.
 package gitconfig
 
 import (

@@ -1,0 +1,92 @@
+package protect
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
+	"github.com/cordon/cordon/internal/core/shared/hosts"
+	"github.com/cordon/cordon/internal/core/shared/link"
+)
+
+// A bare `git push` on the host sends the user's work to an address that they have not typed. So a command may make it
+// use a new address only on a host that the command could have sent the work to itself. Many settings have a say, in
+// any order, so the check compares the addresses in use before and after a change.
+
+// pushLimits is what checkPushes goes by.
+type pushLimits struct {
+	// isSet is false for Rules that judge no run, as undo's do, and so have no network policy to go by.
+	isSet bool
+	// hosts and userGit have the text of the plan's rules, which is parsed only when a git config changes.
+	hosts, userGit string
+	// known has, by git directory, the addresses that have been in use or the user's at any time in this run.
+	// `git remote rename` takes one out of use for a moment.
+	known map[string]map[string]bool
+}
+
+func (l *pushLimits) add(rule link.Rule) {
+	if rule.Kind == link.Hosts {
+		l.isSet, l.hosts = true, rule.Text
+	} else {
+		l.userGit = rule.Text
+	}
+}
+
+// checkPushes judges the addresses that a bare push or pull would use after a change to a config, and did not before.
+func (r *Rules) checkPushes(change *remoteChange, included, before, after []gitconfig.Setting) error {
+	if !r.git.push.isSet || r.isOnlyMoving(change.gitDir) {
+		return nil
+	}
+	others := slices.Concat(gitconfig.Parse([]byte(r.git.push.userGit)), included, worktreeSettings(change.gitDir))
+	isKnown := r.git.push.known[change.gitDir]
+	if isKnown == nil {
+		isKnown = map[string]bool{}
+		r.git.push.known[change.gitDir] = isKnown
+	}
+	if len(before) > 0 { // beside a new config, the work trees' own may not have been judged yet
+		for _, address := range gitconfig.BareAddresses(before, others) {
+			isKnown[address] = true
+		}
+	}
+	for _, s := range slices.Concat(included, before) {
+		if s.IsRemoteAddress() && change.isUsersRemote(s.Section()) {
+			isKnown[s.Value] = true
+		}
+	}
+	reachable := hosts.ParseList(r.git.push.hosts)
+	for _, address := range gitconfig.BareAddresses(after, others) {
+		if isKnown[address] {
+			continue
+		}
+		if err := checkReachable(address, gitconfig.Rewrites(address, others), reachable); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isOnlyMoving reports whether a git directory is coming from another place where its config was judged.
+func (r *Rules) isOnlyMoving(gitDir string) bool {
+	from := r.currentPath(gitDir)
+	return from != gitDir && r.Root(from) != "" && IsGitDir(from) && !r.isUnprotected(from+"/config")
+}
+
+// checkReachable judges an address as it is written, and as the user's config may rewrite it.
+func checkReachable(address string, rewritten []string, reachable hosts.List) error {
+	written, _ := gitconfig.Server(address)
+	if _, isLocal := localPath(address); !isLocal { // checkAddress judges a path
+		rewritten = append([]string{address}, rewritten...)
+	}
+	for _, each := range rewritten {
+		server, isRead := gitconfig.Server(each)
+		// Many people have git push over SSH to the host that they fetch from over HTTPS.
+		isUsersSSH := each != address && server.Name == written.Name && server.Port == gitconfig.SSHPort
+		switch {
+		case !isRead:
+			return fmt.Errorf("a bare git push or pull would use %.200s, whose host Cordon cannot tell", each)
+		case !reachable.Reaches(server) && !isUsersSSH:
+			return fmt.Errorf("a bare git push or pull would go to %s, which this run may not reach", server)
+		}
+	}
+	return nil
+}
