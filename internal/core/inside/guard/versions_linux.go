@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
@@ -36,7 +37,8 @@ type versions struct {
 	gone map[string]bool
 	// waiting has each path at which a write was held or dropped.
 	waiting map[string]bool
-	// mustSettle is set if git has moved a held file, or removed a folder that has some, perhaps with its repository.
+	// mustSettle is set if git has moved or restored a held file, or removed a folder that has some, perhaps with its
+	// repository.
 	mustSettle bool
 }
 
@@ -122,12 +124,31 @@ func (v *versions) publish(p *Place, c content) (hasLanded bool, err error) {
 	if d.Outcome == protect.Hold {
 		return false, v.holdInstall(p, &d)
 	}
-	if d.Class == protect.Index && p.Name == "index" {
-		if c.Data, err = v.areas.rules.Held().MarkIndex(path.Dir(p.Path), c.Data); err != nil {
+	if d.Class == protect.Index {
+		if c.Data, err = v.markIndex(p, c.Data); err != nil {
 			return false, violationBecause(p.Path, d.Class, "its held files cannot be marked: "+err.Error())
 		}
 	}
 	return true, v.land(p, &d, c)
+}
+
+// markIndex returns a new index with what git must know of the files that have stayed on the host.
+func (v *versions) markIndex(p *Place, index []byte) ([]byte, error) {
+	store, gitDir := v.areas.rules.Held(), path.Dir(p.Path)
+	if p.Name == "index" {
+		return store.MarkIndex(gitDir, index)
+	}
+	if !gitrepo.IsStashIndex(p.Name) {
+		return index, nil
+	}
+	index, restored, err := store.Unstash(gitDir, index)
+	for _, name := range restored {
+		v.mustSettle = true
+		for ; name != "/"; name = path.Dir(name) {
+			delete(v.gone, name)
+		}
+	}
+	return index, err
 }
 
 func (v *versions) decide(p *Place, c content) protect.Decision {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
@@ -65,10 +67,44 @@ func (s *Store) MarkIndex(gitDir string, index []byte) ([]byte, error) {
 		}
 		return 0
 	})
-	if marked == nil {
+	if err != nil {
 		return index, err
 	}
-	return marked, err
+	if marked != nil {
+		index = marked
+	}
+	// Even `git reset --hard` refuses to replace a marked file that lacks the cached status, and a mixed reset caches
+	// none. Git has overwritten the file once, for all it knows, so it may again if the user has not edited it since.
+	return recache(repo, gitDir, index, top, rels, func(entry gitrepo.Staged, onHost File) bool {
+		w := s.Get(top + "/" + entry.Path)
+		return entry.IsSkipped && w != nil && w.IsGits && onHost.Digest() == w.Base
+	})
+}
+
+// recache returns an index in which git takes the host's files for unchanged, if isClean says so of their content.
+func recache(
+	repo *gitrepo.Repo, gitDir string, index []byte, top string, rels []string, isClean func(gitrepo.Staged, File) bool,
+) ([]byte, error) {
+	recached, err := repo.Recache(gitDir, index, rels, func(entry gitrepo.Staged) *unix.Stat_t {
+		var status unix.Stat_t
+		var onHost File
+		err := hostfs.With(top+"/"+entry.Path, false, func(file hostfs.Entry) error {
+			// The status comes first, so that it is stale if the user edits the file meanwhile.
+			err := unix.Fstatat(file.Dir, file.Name, &status, unix.AT_SYMLINK_NOFOLLOW)
+			if err == nil {
+				onHost, err = ReadFile(file)
+			}
+			return err
+		})
+		if err != nil || !isClean(entry, onHost) {
+			return nil
+		}
+		return &status
+	})
+	if recached == nil {
+		return index, err
+	}
+	return recached, err
 }
 
 func isSparse(gitDir string) bool {

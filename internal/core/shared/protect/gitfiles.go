@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
@@ -41,7 +42,7 @@ var gitFiles = []struct {
 }
 
 func gitFile(name string) Verdict {
-	if isIndexName(name) {
+	if isIndexName(name) || gitrepo.IsStashIndex(name) {
 		return Verdict{Index, indexReason}
 	}
 	name = paths.WithoutLigatures(name)

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
@@ -36,6 +37,12 @@ type IndexEntry struct {
 }
 
 func (e *IndexEntry) stage() int { return int(e.Flags >> stageShift & 3) }
+
+// IsStashIndex reports whether a name in a git directory is that of the temporary index of `git stash`.
+func IsStashIndex(name string) bool {
+	process, isStash := strings.CutPrefix(name, "index.stash.")
+	return isStash && strings.Trim(process, "0123456789") == ""
+}
 
 var errMalformed = errors.New("malformed git data")
 

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"slices"
+
+	"golang.org/x/sys/unix"
 )
 
 // EncodeIndex returns an index that has the entries, which must be sorted, and no extensions.
@@ -38,25 +40,56 @@ const (
 func (r *Repo) Mark(
 	gitDir string, data []byte, paths []string, marksOf func(entry Staged, cachedSize int) Marks,
 ) (marked []byte, err error) {
+	return r.editIndex(gitDir, data, paths, func(entry *IndexEntry) bool {
+		marks := marksOf(entry.staged(), int(binary.BigEndian.Uint32(entry.Stat[StatSize-4:])))
+		if marks&BothMarks == Marks(entry.Flags)&BothMarks {
+			return false
+		}
+		entry.Flags = entry.Flags&^uint32(BothMarks) | uint32(marks&BothMarks)
+		if marks == Differs {
+			entry.Stat = nil
+		}
+		return true
+	})
+}
+
+// Recache is like Mark, but sets the status that is cached for each file, unless statusOf returns nil. Git takes a
+// file that has the cached status for unchanged.
+func (r *Repo) Recache(gitDir string, data []byte, paths []string, statusOf func(Staged) *unix.Stat_t) ([]byte, error) {
+	return r.editIndex(gitDir, data, paths, func(entry *IndexEntry) bool {
+		status := statusOf(entry.staged())
+		if status == nil {
+			return false
+		}
+		was := entry.Stat
+		entry.Stat = nil
+		for _, field := range []uint32{
+			uint32(status.Ctim.Sec), uint32(status.Ctim.Nsec), uint32(status.Mtim.Sec), uint32(status.Mtim.Nsec),
+			uint32(status.Dev), uint32(status.Ino), entry.Mode, status.Uid, status.Gid, uint32(status.Size),
+		} {
+			entry.Stat = binary.BigEndian.AppendUint32(entry.Stat, field)
+		}
+		return !bytes.Equal(entry.Stat, was)
+	})
+}
+
+// editIndex gives edit a copy of each entry, in which to replace Flags or Stat. edit reports whether it has.
+func (r *Repo) editIndex(gitDir string, data []byte, paths []string, edit func(*IndexEntry) bool) ([]byte, error) {
 	index, err := r.parseIndex(gitDir, data, nil)
 	if err != nil {
 		return nil, err
 	}
-	changed := map[int]Marks{} // by offset
+	changed := map[int]IndexEntry{} // by offset
 	err = index.visitPaths(paths, func(entry *IndexEntry, own *cursor) {
-		staged := entry.staged()
-		if own == nil || staged.Stage != 0 || staged.Mode == ModeTree {
-			return
-		}
-		marks := marksOf(staged, int(binary.BigEndian.Uint32(entry.Stat[StatSize-4:])))
-		if marks&BothMarks != Marks(entry.Flags)&BothMarks {
-			changed[own.start] = marks
+		edited := *entry
+		if own != nil && entry.stage() == 0 && canonicalMode(entry.Mode) != ModeTree && edit(&edited) {
+			changed[own.start] = IndexEntry{Flags: edited.Flags, Stat: slices.Clone(edited.Stat)}
 		}
 	})
 	if err != nil || len(changed) == 0 {
 		return nil, err
 	}
-	marked = index.withMarks(changed)
+	marked := index.withEdits(changed)
 	// Dropping an extension can bring to the end of the file what git would then take for an offset.
 	checksum := data[len(index.body):]
 	if _, err := parseIndexFile(append(marked, checksum...), r.IDSize()); err != nil {
@@ -68,20 +101,17 @@ func (r *Repo) Mark(
 	return r.appendChecksum(marked), nil
 }
 
-// withMarks returns the body with new marks in the entries at some offsets. That moves the later entries, so the
-// extensions that hold offsets are dropped.
-func (f *indexFile) withMarks(changed map[int]Marks) []byte {
+// withEdits returns the body with new Flags and Stat in the entries at some offsets. That may move the later entries,
+// so the extensions that hold offsets are dropped.
+func (f *indexFile) withEdits(changed map[int]IndexEntry) []byte {
 	const growthPerEntry = 8
 	out := make([]byte, 0, len(f.body)+growthPerEntry*len(changed)+f.start.idSize)
 	out = append(out, f.body[:IndexHeaderSize]...)
 	binary.BigEndian.PutUint32(out[4:], max(f.start.version, 3))
 	entries := f.cursor()
 	for entry := entries.next(); entry != nil; entry = entries.next() {
-		if marks, isChanged := changed[entries.start]; isChanged {
-			entry.Flags = entry.Flags&^uint32(BothMarks) | uint32(marks&BothMarks)
-			if marks == Differs {
-				entry.Stat = nil
-			}
+		if edited, isChanged := changed[entries.start]; isChanged {
+			entry.Flags, entry.Stat = edited.Flags, edited.Stat
 			out = appendEntry(out, *entry, entries.compressedPath)
 		} else {
 			out = append(out, f.body[entries.start:entries.end]...)
