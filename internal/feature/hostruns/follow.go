@@ -7,6 +7,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/wordlist"
 	"github.com/cordon/cordon/internal/feature/formats"
 	"github.com/cordon/cordon/internal/feature/trust"
 )
@@ -214,12 +215,12 @@ func interpreterOf(name, text string) string {
 // its own folder. Modules elsewhere are the project's source.
 func (f *follower) readProgram(text string, isPython bool) {
 	dir := path.Dir(f.script)
-	hasOwnFolder := dir != f.dirs[0] && !hasWord("src lib test tests", path.Base(dir))
+	hasOwnFolder := dir != f.dirs[0] && !wordlist.Has("src lib test tests", path.Base(dir))
 	f.depth++
 	defer func() { f.depth-- }()
 	for line := range strings.Lines(text) {
 		words := strings.Fields(line)
-		if isPython && hasOwnFolder && len(words) > 1 && hasWord("import from", words[0]) {
+		if isPython && hasOwnFolder && len(words) > 1 && wordlist.Has("import from", words[0]) {
 			f.runModule(dir + "/" + strings.ReplaceAll(strings.Trim(words[1], ".,"), ".", "/"))
 		}
 		quoted := strings.FieldsFunc(" "+line, func(r rune) bool { return r == '"' || r == '\'' || r == '`' })

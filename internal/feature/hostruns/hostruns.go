@@ -17,6 +17,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
 const (
@@ -209,10 +210,7 @@ func exists(name string) bool { return hostfs.Lstat(name).Mode != 0 }
 
 // isInPackages reports whether a path lies among installed packages, which every install changes.
 func isInPackages(name string) bool {
-	return strings.Contains(name, "/node_modules/") || strings.Contains(name, "/site-packages/")
-}
-
-// hasWord reports whether a list, separated by white space, has the word.
-func hasWord(list, word string) bool {
-	return strings.Contains(list, word) && slices.Contains(strings.Fields(list), word)
+	return slices.ContainsFunc(protect.PackageFolders, func(folder string) bool {
+		return strings.Contains(name, "/"+folder+"/")
+	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/cordon/cordon/internal/core/shared/wordlist"
 	"github.com/cordon/cordon/internal/feature/trust"
 )
 
@@ -148,13 +149,13 @@ func (f *follower) command(argv []string) {
 		f.readShell(strings.Join(args, " "))
 	case program == "ts-node":
 		f.interpret(program, args)
-	case hasWord("run-s run-p npm-run-all", program):
+	case wordlist.Has("run-s run-p npm-run-all", program):
 		for _, script := range args {
 			f.packageManager("npm", []string{"run", script})
 		}
-	case hasWord(wrappers, program):
+	case wordlist.Has(wrappers, program):
 		f.command(operands(args))
-	case hasWord(runners, program) && len(args) > 0 && hasWord("run exec", args[0]):
+	case wordlist.Has(runners, program) && len(args) > 0 && wordlist.Has("run exec", args[0]):
 		rest := operands(args[1:])
 		f.interpret(program, rest) // as in `uv run check.py`
 		f.command(rest)
@@ -221,16 +222,16 @@ func (f *follower) shell(args []string) {
 func (f *follower) interpret(program string, args []string) {
 	for i, arg := range args {
 		switch {
-		case hasWord("--test test --check -c -e -l lint fmt check", arg):
+		case wordlist.Has("--test test --check -c -e -l lint fmt check", arg):
 			return // the files are only tested or checked
 		case arg == "-m" && i+1 < len(args):
 			f.runModule(strings.ReplaceAll(args[i+1], ".", "/"))
 			f.tool(args[i+1], args[i+2:])
 			return
-		case strings.HasPrefix(arg, "-") || (arg == "run" && hasWord("deno bun", program)):
-		case i > 0 && hasWord("-r --require --import --loader", args[i-1]):
+		case strings.HasPrefix(arg, "-") || (arg == "run" && wordlist.Has("deno bun", program)):
+		case i > 0 && wordlist.Has("-r --require --import --loader", args[i-1]):
 			f.runModule(arg)
-		case hasWord(runners, program) && path.Ext(arg) == "":
+		case wordlist.Has(runners, program) && path.Ext(arg) == "":
 			return
 		default:
 			f.runModule(arg)

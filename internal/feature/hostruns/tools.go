@@ -9,6 +9,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/approvals"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/wordlist"
 	"github.com/cordon/cordon/internal/feature/formats"
 	"github.com/cordon/cordon/internal/feature/trust"
 )
@@ -18,7 +19,7 @@ const manifestName = "package.json"
 // tool follows a program that takes its commands from a file of the project.
 func (f *follower) tool(program string, args []string) {
 	for i, arg := range args {
-		if hasWord("-C --prefix --directory --cwd --dir", arg) {
+		if wordlist.Has("-C --prefix --directory --cwd --dir", arg) {
 			f.enter(args[i+1:])
 		}
 	}
@@ -81,7 +82,7 @@ func (f *follower) shadowedModules(modules string) {
 	entries, _, _ := hostfs.List(top, mostEntries)
 	for _, entry := range entries {
 		module, ending, _ := strings.Cut(entry.Name(), ".")
-		if !hasWord(modules, module) {
+		if !wordlist.Has(modules, module) {
 			continue
 		}
 		if ending == "py" || ending == "pyc" || path.Ext(entry.Name()) == ".so" {
@@ -155,7 +156,7 @@ func valuesOf(text, keys string) (values []string) {
 		open = -1
 		content = strings.TrimLeft(content, "- ")
 		at := strings.IndexAny(content, ":=")
-		if at < 0 || !hasWord(keys, strings.Trim(content[:at], `" `)) {
+		if at < 0 || !wordlist.Has(keys, strings.Trim(content[:at], `" `)) {
 			continue
 		}
 		value := strings.TrimSpace(content[at+1:])
@@ -184,7 +185,7 @@ func (f *follower) taskRunner(program string, args []string) {
 	var targets []string
 	for i, arg := range args {
 		switch {
-		case i > 0 && hasWord("-f --file --justfile", args[i-1]):
+		case i > 0 && wordlist.Has("-f --file --justfile", args[i-1]):
 			files = []string{arg}
 		case !strings.HasPrefix(arg, "-") && !strings.Contains(arg, "=") && (i == 0 || args[i-1] != "-C"):
 			targets = append(targets, arg)
@@ -232,7 +233,7 @@ func (f *follower) readRecipes(text string, targets []string) {
 }
 
 func (f *follower) packageManager(program string, args []string) {
-	for len(args) > 1 && hasWord("-C --prefix --cwd --dir", args[0]) {
+	for len(args) > 1 && wordlist.Has("-C --prefix --cwd --dir", args[0]) {
 		args = args[2:]
 	}
 	args = operands(args)
@@ -241,13 +242,13 @@ func (f *follower) packageManager(program string, args []string) {
 	}
 	scripts := []string{args[0]}
 	switch {
-	case hasWord("exec x dlx", args[0]):
+	case wordlist.Has("exec x dlx", args[0]):
 		f.command(operands(args[1:]))
 		return
-	case hasWord("run run-script", args[0]):
+	case wordlist.Has("run run-script", args[0]):
 		f.packageManager(program, args[1:])
 		return
-	case hasWord("install i ci", args[0]):
+	case wordlist.Has("install i ci", args[0]):
 		scripts = []string{"install", "prepare"}
 	case args[0] == "t":
 		scripts = []string{"test"}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/wordlist"
 )
 
 const (
@@ -35,7 +36,7 @@ func isStartupFile(name string) bool {
 	if _, rest, isPackage := strings.Cut(name, sitePackages); isPackage {
 		first, _, isNested := strings.Cut(rest, "/")
 		module, _, _ := strings.Cut(first, ".")
-		return hasWord(startupModules, module) || (!isNested && path.Ext(first) == ".pth")
+		return wordlist.Has(startupModules, module) || (!isNested && path.Ext(first) == ".pth")
 	}
 	base := path.Base(name)
 	return path.Base(path.Dir(name)) == "bin" && (isActivator(base) || paths.IsShadowed(base))
@@ -43,7 +44,7 @@ func isStartupFile(name string) bool {
 
 func isActivator(base string) bool {
 	stem, _, _ := strings.Cut(strings.ToLower(base), ".")
-	return hasWord("activate activate_this deactivate postactivate preactivate", stem)
+	return wordlist.Has("activate activate_this deactivate postactivate preactivate", stem)
 }
 
 func (w *watch) noteVenvs() {

@@ -8,6 +8,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/wordlist"
 )
 
 // Entry is something that git starts in ordinary use: a hook's File, or a setting's shell Command.
@@ -26,17 +27,13 @@ var commandSettings = []struct{ pattern, runBy string }{
 }
 
 // GitEntries returns what git starts in the work tree at top. Unlike a survey, it hashes and follows nothing.
-func GitEntries(user gitconfig.Folders, top string) (entries []Entry) {
+func GitEntries(user gitconfig.Environment, top string) (entries []Entry) {
 	gitDir := gitrepo.GitDir(top)
 	if gitDir == "" {
 		return nil
 	}
-	common := gitrepo.CommonDir(gitDir)
-	config := gitconfig.Loader{Home: user.PathVariable("HOME", ""), EveryInclude: true}
-	for _, file := range []string{
-		"/etc/gitconfig", user.XDG("CONFIG", "git/config"), user.PathVariable("GIT_CONFIG_GLOBAL", ".gitconfig"),
-		common + "/config", gitDir + "/config.worktree",
-	} {
+	config := gitconfig.EveryScope(user)
+	for _, file := range gitrepo.ConfigFiles(gitDir) {
 		config.Load(file)
 	}
 	for _, setting := range config.Settings {
@@ -48,7 +45,7 @@ func GitEntries(user gitconfig.Folders, top string) (entries []Entry) {
 			}
 		}
 	}
-	folders := []string{common + "/hooks"}
+	folders := []string{gitrepo.CommonDir(gitDir) + "/hooks"}
 	for _, value := range config.Paths("core.hookspath") {
 		dir := path.Clean(config.Path(value, top))
 		folders = append(folders, dir)
@@ -59,7 +56,7 @@ func GitEntries(user gitconfig.Folders, top string) (entries []Entry) {
 	for _, dir := range slices.Compact(folders) {
 		found, _, _ := hostfs.List(dir, maxFiles)
 		for _, file := range found {
-			if hasWord(hookNames, file.Name()) {
+			if wordlist.Has(hookNames, file.Name()) {
 				entries = append(entries, Entry{File: dir + "/" + file.Name(), RunBy: "git's " + file.Name() + " hook"})
 			}
 		}
@@ -70,7 +67,7 @@ func GitEntries(user gitconfig.Folders, top string) (entries []Entry) {
 // ImplicitFiles returns the files that a program runs without their being named on its command line.
 func ImplicitFiles(program string) []string {
 	for _, implicit := range implicitFiles {
-		if hasWord(implicit.programs, program) {
+		if wordlist.Has(implicit.programs, program) {
 			return strings.Fields(implicit.files)
 		}
 	}
@@ -78,9 +75,9 @@ func ImplicitFiles(program string) []string {
 }
 
 // IsShell reports whether a program takes its argument for a shell script.
-func IsShell(program string) bool { return program == "." || hasWord(shells, program) }
+func IsShell(program string) bool { return program == "." || wordlist.Has(shells, program) }
 
 // IsInterpreter reports whether a program takes its argument for a script in another language.
 func IsInterpreter(program string) bool {
-	return hasWord(interpreters, strings.TrimRight(program, "0123456789."))
+	return wordlist.Has(interpreters, strings.TrimRight(program, "0123456789."))
 }

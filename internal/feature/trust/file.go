@@ -17,6 +17,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/wordlist"
 	"github.com/cordon/cordon/internal/feature/formats"
 )
 
@@ -60,7 +61,7 @@ func (f *File) IsWhole() bool { return f.part == whole }
 // isBinary is false for a script with a NUL in it, which a shell runs all the same.
 func (f *File) isBinary() bool {
 	const textTypes = ".js .mjs .cjs .ts .py .rb .pl .php .json .jsonc .toml .md"
-	isScript := f.isRun || f.isShellScript() || hasWord(textTypes, path.Ext(f.Path))
+	isScript := f.isRun || f.isShellScript() || wordlist.Has(textTypes, path.Ext(f.Path))
 	isProgram := f.Executable && bytes.HasPrefix(f.Content, []byte("\x7fELF"))
 	return bytes.IndexByte(f.Content, 0) >= 0 && (!isScript || isProgram)
 }
@@ -125,7 +126,7 @@ const viewComponents = `ChangeListManager TaskManager PropertiesComponent Projec
 
 func isViewState(component string) bool {
 	name, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(component), `name="`), `"`)
-	return strings.HasPrefix(component, "<?xml") || hasWord(viewComponents, name)
+	return strings.HasPrefix(component, "<?xml") || wordlist.Has(viewComponents, name)
 }
 
 // read hashes a file, once, and adds it to the survey. It returns nil if the part to approve is empty.

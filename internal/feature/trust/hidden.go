@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/wordlist"
 	"github.com/cordon/cordon/internal/feature/sanitize"
 )
 
@@ -26,7 +27,7 @@ const (
 )
 
 func isInstructions(name string) bool {
-	if hasWord(instructionNames, strings.ToLower(path.Base(name))) {
+	if wordlist.Has(instructionNames, strings.ToLower(path.Base(name))) {
 		return true
 	}
 	holds := func(folder string) bool { return strings.Contains(name, folder) }

@@ -8,13 +8,9 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/wordlist"
 	"github.com/cordon/cordon/internal/feature/formats"
 )
-
-// hasWord reports whether a list, separated by white space, has the word.
-func hasWord(list, word string) bool {
-	return strings.Contains(list, word) && slices.Contains(strings.Fields(list), word)
-}
 
 const (
 	scriptTypes = `.sh .bash .zsh .fish .js .mjs .cjs .ts .mts .cts .py .rb .pl .php .lua .ps1 .jar .go .nix .awk
@@ -62,7 +58,7 @@ func (f *File) commands() (texts []string) {
 	case isMarkdown(base):
 		text := hostfs.PlainText(f.text)
 		return append(markdownCommands(text), frontMatter(text))
-	case hasWord(".xml .iml", path.Ext(base)) && base != "watcherTasks.xml":
+	case wordlist.Has(".xml .iml", path.Ext(base)) && base != "watcherTasks.xml":
 	case isYAML(base):
 		return withoutFileFilters(f.text)
 	default:
@@ -84,7 +80,7 @@ func (f *File) commands() (texts []string) {
 }
 
 func isMarkdown(name string) bool {
-	return hasWord(".md .mdc .markdown .txt", strings.ToLower(path.Ext(name)))
+	return wordlist.Has(".md .mdc .markdown .txt", strings.ToLower(path.Ext(name)))
 }
 
 func frontMatter(text string) string {
@@ -168,7 +164,7 @@ func (v *survey) follow(by *File, texts []string) {
 			names = append(names, word+"/*.go")
 		}
 		use := onlyNamed
-		if isRun && hasWord(shells, runner) {
+		if isRun && wordlist.Has(shells, runner) {
 			use = runByShell
 		} else if isRun {
 			use = runByProgram
@@ -208,7 +204,7 @@ func runnerAfter(word, current string) string {
 		return "source"
 	}
 	program := strings.TrimRight(path.Base(word), "0123456789.") // as in python3.12
-	if hasWord(shells, program) || hasWord(interpreters, program) {
+	if wordlist.Has(shells, program) || wordlist.Has(interpreters, program) {
 		return program
 	}
 	return ""
@@ -224,7 +220,7 @@ func (v *survey) startingPoints(by *File, words []string) []string {
 	}
 	const maxDirs = 32
 	for i, word := range words {
-		if i > 0 && hasWord("cd pushd cwd -C --prefix --directory", words[i-1]) && len(dirs) < maxDirs {
+		if i > 0 && wordlist.Has("cd pushd cwd -C --prefix --directory", words[i-1]) && len(dirs) < maxDirs {
 			if word == "$" && i+2 < len(words) {
 				word = words[i+2] // after ${workspaceFolder}
 			}
@@ -241,7 +237,7 @@ func (v *survey) startingPoints(by *File, words []string) []string {
 // two words before it.
 func candidates(word, runner, before string) (names []string, isRun bool) {
 	for _, implicit := range implicitFiles {
-		if hasWord(implicit.programs, path.Base(word)) {
+		if wordlist.Has(implicit.programs, path.Base(word)) {
 			names = strings.Fields(implicit.files)
 		}
 	}
@@ -255,7 +251,7 @@ func candidates(word, runner, before string) (names []string, isRun bool) {
 		return []string{word + ".py", word + "/__main__.py", word + "/__init__.py"}, true
 	case runner != "" || (strings.HasPrefix(word, ".") && strings.Contains(word, "/") && path.Ext(word) == ""):
 		return []string{word, word + ".js", word + ".ts", word + "/index.js", word + "/__main__.py"}, runner != ""
-	case strings.Contains(word, "/") || hasWord(scriptTypes, path.Ext(word)):
+	case strings.Contains(word, "/") || wordlist.Has(scriptTypes, path.Ext(word)):
 		return []string{word}, false
 	}
 	return nil, false
@@ -264,7 +260,7 @@ func candidates(word, runner, before string) (names []string, isRun bool) {
 // matches expands a * in the last name of a shell script or a Go file.
 func (v *survey) matches(name string) (found []string) {
 	dir, glob := path.Dir(name), path.Base(name)
-	isPattern := strings.Contains(glob, "*") && hasWord(".sh .bash .zsh .go", path.Ext(glob))
+	isPattern := strings.Contains(glob, "*") && wordlist.Has(".sh .bash .zsh .go", path.Ext(glob))
 	if !isPattern || !v.isInside(v.resolver.Resolve(dir).Path) {
 		return []string{name}
 	}
@@ -282,7 +278,7 @@ func (v *survey) addNamed(name string, by *File, use usage, words []string) {
 		return
 	}
 	place := v.resolver.Resolve(name)
-	isScript := use != onlyNamed || place.IsProgram() || hasWord(scriptTypes, path.Ext(name))
+	isScript := use != onlyNamed || place.IsProgram() || wordlist.Has(scriptTypes, path.Ext(name))
 	if !place.Exists || !place.Mode.IsRegular() || !isScript {
 		return
 	}
@@ -333,14 +329,14 @@ func (v *survey) addScripts(name, reason string, asked []string) {
 func (f *File) isShellScript() bool {
 	first, _, _ := strings.Cut(f.text, "\n")
 	if strings.HasPrefix(first, "#!") {
-		isShell := func(word string) bool { return hasWord("sh bash zsh dash", path.Base(word)) }
+		isShell := func(word string) bool { return wordlist.Has("sh bash zsh dash", path.Base(word)) }
 		return slices.ContainsFunc(strings.Fields(first), isShell)
 	}
 	extension := path.Ext(f.Path)
 	if extension == "" {
 		return !strings.HasSuffix(strings.ToLower(f.Path), "file") // not a Makefile, a Dockerfile or the like
 	}
-	return hasWord(".sh .envrc .profile", extension) || strings.HasPrefix(extension, ".bash") ||
+	return wordlist.Has(".sh .envrc .profile", extension) || strings.HasPrefix(extension, ".bash") ||
 		(strings.HasPrefix(extension, ".z") && extension != ".zip")
 }
 

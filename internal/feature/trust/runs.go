@@ -11,6 +11,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/core/shared/wordlist"
 )
 
 // WouldRun returns what a file would run if it had this content, as lines that are safe for a terminal and hold no
@@ -36,7 +37,7 @@ func isGitConfig(name string) bool {
 	if base == "config" {
 		return strings.Contains(name, ".git/") && paths.Match(name, false) == nil
 	}
-	return hasWord(".gitconfig .gitmodules config.worktree", base)
+	return wordlist.Has(".gitconfig .gitmodules config.worktree", base)
 }
 
 func (f *File) runLines() (lines []string) {
@@ -92,8 +93,8 @@ func runsSomething(leaf policy.Leaf) bool {
 	case strings.HasSuffix(keys[0], "Command"), keys[0] == "tasks" && len(keys) == 2 && len(leaf.Keys) == 2:
 		return true // a dev container's commands, which may be a table; the short form of a mise task
 	}
-	return hasWord(commandKeys, last) || strings.HasSuffix(last, "command") || hasWord(commandPaths, lastTwo) ||
-		slices.ContainsFunc(leaf.Values, isTemplate)
+	return wordlist.Has(commandKeys, last) || strings.HasSuffix(last, "command") ||
+		wordlist.Has(commandPaths, lastTwo) || slices.ContainsFunc(leaf.Values, isTemplate)
 }
 
 // unasked drops the settings that the host does not run by itself. They would lead to the project's own source, and
@@ -115,7 +116,7 @@ func (f *File) unasked(settings []setting) []setting {
 	return settings
 }
 
-func isYAML(name string) bool { return hasWord(".yaml .yml", path.Ext(name)) }
+func isYAML(name string) bool { return wordlist.Has(".yaml .yml", path.Ext(name)) }
 
 // withoutFileFilters returns the lines of a hook runner's YAML, except those that only say which files a hook checks.
 func withoutFileFilters(text string) (lines []string) {
@@ -123,7 +124,7 @@ func withoutFileFilters(text string) (lines []string) {
 	for line := range strings.Lines(text) {
 		key, _, isSetting := strings.Cut(strings.TrimLeft(line, " -"), ":")
 		isItem := !isSetting && strings.HasPrefix(strings.TrimSpace(line), "-")
-		inFilter = (isSetting && hasWord("glob exclude", key)) || (inFilter && isItem)
+		inFilter = (isSetting && wordlist.Has("glob exclude", key)) || (inFilter && isItem)
 		if !inFilter {
 			lines = append(lines, line)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/core/shared/wordlist"
 	"github.com/cordon/cordon/internal/feature/formats"
 	"github.com/cordon/cordon/internal/feature/secret"
 )
@@ -23,7 +24,7 @@ func (f *File) leaves() (leaves []policy.Leaf, isStructured bool) {
 	if strings.HasSuffix("/"+name, "/.cargo/config") {
 		name += ".toml"
 	}
-	if f.part != whole || !hasWord(".json .jsonc .toml .code-workspace", path.Ext(name)) {
+	if f.part != whole || !wordlist.Has(".json .jsonc .toml .code-workspace", path.Ext(name)) {
 		return nil, false
 	}
 	leaves, err := formats.Leaves(name, f.Content)

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/wordlist"
 )
 
 // ErrNotPlain is for a file that git might read in another way than this package does.
@@ -87,17 +89,9 @@ func merge(key string, now, was, wanted []string) []string {
 // isList reports whether git uses each of a key's values, and not only the last.
 func isList(key string) bool {
 	pattern, _ := Setting{Key: key}.Split()
-	return hasWord(`include.path includeif.*.path remote.*.fetch remote.*.push credential.helper credential.*.helper
-		url.*.insteadof url.*.pushinsteadof http.extraheader http.*.extraheader hook.*.event submodule.active`, pattern)
-}
-
-func hasWord(words, word string) bool {
-	for each := range strings.FieldsSeq(words) {
-		if each == word {
-			return true
-		}
-	}
-	return false
+	const lists = `include.path includeif.*.path remote.*.fetch remote.*.push credential.helper credential.*.helper
+		url.*.insteadof url.*.pushinsteadof http.extraheader http.*.extraheader hook.*.event submodule.active`
+	return wordlist.Has(lists, pattern)
 }
 
 // Set gives each of the keys exactly the values that it has in values, and leaves the rest of the file alone. As with

@@ -1,6 +1,10 @@
 package gitconfig
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/wordlist"
+)
 
 // inert lists more keys that are safe with any value, in the form of the list harmless. Left out are those that
 // switch a check off (fsck, verifySignatures, protectNTFS), destroy data (gc's expiry, clean.requireForce), start a
@@ -44,5 +48,5 @@ func (s Setting) RunsNothing() bool {
 	case pattern == "core.fsmonitor", pattern == "rerere.enabled":
 		return s.Value == "false"
 	}
-	return hasWord(inert, pattern) || hasWord(inert, section+".")
+	return wordlist.Has(inert, pattern) || wordlist.Has(inert, section+".")
 }

@@ -4,6 +4,8 @@ import (
 	"path"
 	"strconv"
 	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/wordlist"
 )
 
 // This file finds the files that a config makes git run.
@@ -52,7 +54,7 @@ func (l *Loader) RunPaths() (found []RunPath) {
 			}
 		case s.Key == "init.templatedir":
 			found = append(found, RunPath{s.Key, s.Value + "/hooks"}, RunPath{s.Key, s.Value + "/config"})
-		case hasWord(programKeys, pattern), strings.HasPrefix(s.Key, "pager."):
+		case wordlist.Has(programKeys, pattern), strings.HasPrefix(s.Key, "pager."):
 			if name := programOf(s.Value); strings.Contains(name, "/") {
 				found = append(found, RunPath{s.Key, name})
 			}

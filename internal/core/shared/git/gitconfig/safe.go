@@ -3,6 +3,8 @@ package gitconfig
 import (
 	"slices"
 	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/wordlist"
 )
 
 // harmless lists the keys that are safe with any value: they cannot run a program, name a file that git acts on,
@@ -63,7 +65,7 @@ func (s Setting) IsHarmless() bool {
 	case pattern == "submodule.*.path":
 		return !strings.HasPrefix(s.Value, "-") && !hasControl(s.Value) && !hasDotDot(s.Value)
 	}
-	return hasWord(harmless, pattern) || hasWord(harmless, section+".")
+	return wordlist.Has(harmless, pattern) || wordlist.Has(harmless, section+".")
 }
 
 // HasPlainName judges the name of the remote, branch, submodule or the like that the setting is for.
