@@ -97,7 +97,7 @@ func (g *guest) forwardToHost() {
 			go keyboard{g, s, message.ID}.relay(opened[0])
 			go copyOutput(opened[0], s.terminal.Load())
 		default:
-			go g.splice(pollable(fds[0]), opened[0], func() {})
+			g.ports.carryDialled(fds[0], opened[0])
 		}
 	}
 }

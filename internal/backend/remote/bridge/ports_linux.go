@@ -18,7 +18,7 @@ import (
 type ports struct {
 	*endpoint
 	room chan struct{} // holds a token for each open stream
-	// accepting counts the listeners, and sending the clients that may send more.
+	// accepting counts the listeners, and sending the connections that may send more.
 	accepting, sending sync.WaitGroup
 
 	mu        sync.Mutex // guards the rest
@@ -106,6 +106,12 @@ func (p *ports) carryClient(fd int, port int64, to netip.AddrPort) {
 		}
 		p.splice(pollable(fd), stream, p.sending.Done)
 	})
+}
+
+// carryDialled carries a connection to one of the command's servers, whose last answer finish must wait for.
+func (p *ports) carryDialled(fd int, stream net.Conn) {
+	p.sending.Add(1)
+	go p.splice(pollable(fd), stream, p.sending.Done)
 }
 
 // carry sends a message with a new stream, and calls use with the stream in the background. It calls refuse if there is

@@ -121,14 +121,18 @@ func (s *Sandbox) dialInside(port uint16) (fd int, ok bool) {
 	if s.Send(&link.Message{Kind: link.Dial, Number: int64(port)}) != nil {
 		return -1, false
 	}
+	var fds []int
 	select {
-	case fds := <-s.network.dialled:
-		if len(fds) == 1 {
-			return fds[0], true
-		}
-		link.CloseAll(fds)
+	case fds = <-s.network.dialled:
 	case <-s.ctx.Done():
+		if len(s.network.dialled) > 0 {
+			fds = <-s.network.dialled // the server has spoken first, and ended
+		}
 	}
+	if len(fds) == 1 {
+		return fds[0], true
+	}
+	link.CloseAll(fds)
 	return -1, false
 }
 
