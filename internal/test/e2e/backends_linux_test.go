@@ -37,7 +37,7 @@ var variants = []variant{
 	{"podman", `backend = "podman"`, []string{"guarded", "warm", "podman"}, []string{"podman"}},
 	{"podman-runsc", "backend = 'podman'\npodman.runtime = 'runsc'", []string{"podman"}, []string{"podman", "runsc"}},
 	// This is the way that macOS takes.
-	{"podman-service", `backend = "podman"`, []string{"guarded", "refusing", "podman"}, []string{"podman"}},
+	{"podman-service", `backend = "podman"`, []string{"guarded", "podman"}, []string{"podman"}},
 	{"microvm", `backend = "microvm"`, nil, []string{"qemu-system-x86_64"}},
 }
 

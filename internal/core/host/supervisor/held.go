@@ -10,7 +10,6 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/journal"
-	"github.com/cordon/cordon/internal/core/shared/origin"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 )
@@ -123,22 +122,4 @@ func sumUpHeld(blocks []Block) (lines []Block) {
 		lines = append(lines, Block{Category: "write", What: "more protected files", Hint: hint})
 	}
 	return lines
-}
-
-// mirrorsLedger reports whether the guard judges the host's own files, but cannot reach the state directory.
-func (s *Sandbox) mirrorsLedger() bool {
-	return s.plan.Guarded && s.transport.IsBridged() && !s.HasCopies()
-}
-
-// noteFact stores what such a guard has learnt of where a version came from.
-func (s *Sandbox) noteFact(digest string) {
-	if !s.mirrorsLedger() {
-		return
-	}
-	if s.ledger == nil {
-		s.ledger = origin.NewLedger(s.recordsDir)
-	}
-	if err := s.ledger.AddDigest(digest); err != nil {
-		s.warn("cannot note which commits the command made: " + err.Error())
-	}
 }

@@ -11,14 +11,14 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
-	"github.com/cordon/cordon/internal/core/shared/origin"
 )
 
 // recording is a sandbox's part of the state directory.
 type recording struct {
-	recordsDir string         // "" if there is no state directory
-	ledger     *origin.Ledger // nil until noteFact needs it
-	record     *journal.Live  // nil if there is nowhere to keep one
+	recordsDir string        // "" if there is no state directory
+	record     *journal.Live // nil if there is nowhere to keep one
+	// keeper is nil unless the guard asks for the records folder over the link.
+	keeper *keeper
 	// releaseStarting is set from markStarting until endStarting.
 	releaseStarting func()
 	// recovered has the blocks that came of finishing the work of killed runs.

@@ -47,7 +47,8 @@ type Sandbox struct {
 
 	// Serve sets these.
 	backstop backstop
-	exited   bool // init has said that the command has ended, and that nothing else inside is alive
+	exited   bool          // init has said that the command has ended, and that nothing else inside is alive
+	stopped  *link.Message // see serveKeeper
 	result   Result
 }
 

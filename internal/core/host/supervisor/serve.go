@@ -27,6 +27,9 @@ func (s *Sandbox) Serve() error {
 	s.watchMasks()
 	s.result = Result{ExitCode: Unavailable, Backend: s.backend.Name()}
 	s.readLink()
+	if s.keeper != nil {
+		s.keeper.close()
+	}
 	s.endBackstop()
 	if s.exited && s.init.Finish != nil {
 		s.init.Finish(s.report)
@@ -52,11 +55,28 @@ func (s *Sandbox) readLink() {
 		case message.Kind == link.Dialled:
 			s.network.takeDialled(fds)
 		case message.Kind == link.Accepted && s.network.takeSocket(message, fds):
+		case s.keeper != nil && (message.Kind == link.Ask || message.Kind == link.Stopped):
+			link.CloseAll(fds)
+			s.serveKeeper(message)
 		case s.Workload.Deliver(message, fds):
 		default:
 			link.CloseAll(fds)
 			s.handle(message)
 		}
+	}
+}
+
+// serveKeeper puts off a Stopped while the guard has the workspace's lock. This process may stop with the command, and
+// would then hold up every other run.
+func (s *Sandbox) serveKeeper(message *link.Message) {
+	if message.Kind == link.Stopped {
+		s.stopped = message
+	} else {
+		s.keeper.serve(message)
+	}
+	if s.stopped != nil && !s.keeper.isLocked() {
+		s.report(s.stopped)
+		s.stopped = nil
 	}
 }
 
@@ -75,8 +95,6 @@ func (s *Sandbox) handle(message *link.Message) {
 		s.explainRefusal(message)
 	case link.Notice:
 		s.warn(message.Text)
-	case link.Fact:
-		s.noteFact(message.Text)
 	case link.Changed:
 		s.changed.Add(message.Text, s.Config().Workspace)
 	case link.Exited:

@@ -13,7 +13,6 @@ import (
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
-	"github.com/cordon/cordon/internal/core/shared/origin"
 	"github.com/cordon/cordon/internal/core/shared/spawn/forkinit"
 )
 
@@ -163,8 +162,9 @@ func (s *Sandbox) sendCommand(command link.Command, fds []int) error {
 		command.Guard.Run = s.record.ID
 		fds = append(fds, s.record.Descriptors()...)
 	}
-	if s.mirrorsLedger() {
-		command.Guard.Facts = origin.NewLedger(s.recordsDir).Digests()
+	if s.record != nil && s.plan.Guarded && s.transport.IsBridged() && !s.HasCopies() {
+		command.Guard.AsksForRecords = true
+		s.keeper = newKeeper(s.record.Run, s.plan.Rules, func(answer *link.Message) { _ = s.Send(answer) })
 	}
 	if s.savesInGuard() {
 		command.Guard.Saves = link.Saves(s.saves)

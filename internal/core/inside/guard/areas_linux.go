@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/protect"
@@ -19,9 +20,7 @@ import (
 type areas struct {
 	view         View
 	policy       []link.Rule
-	recordsDir   string
-	facts        []string // see link.GuardSpec
-	send         func(*link.Message)
+	recordsDir   journal.Files // nil if there is none
 	guardWritten []string
 	streams      []inode
 
@@ -54,10 +53,8 @@ func (a *areas) index() {
 }
 
 func (a *areas) loadRules() {
-	a.rules = protect.New(a.policy, a.recordsDir)
-	if a.recordsDir == "" {
-		a.rules.Ledger().Mirror(a.facts, func(digest string) { a.send(&link.Message{Kind: link.Fact, Text: digest}) })
-	}
+	a.rules = protect.New(a.policy, "")
+	a.rules.UseRecords(a.recordsDir)
 }
 
 // refreshRules has the rules look again at what the host may have changed.

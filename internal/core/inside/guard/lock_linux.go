@@ -14,10 +14,10 @@ import (
 // workspaceLock keeps the workspace's other runs from writing while a call is served. It is a lock on the folder of
 // records, which they all share.
 type workspaceLock struct {
-	call       *notify.Call
-	send       func(*link.Message)
-	recordsDir int // or -1
-	timeout    time.Duration
+	call    *notify.Call
+	send    func(*link.Message)
+	folder  recordsFolder // or nil
+	timeout time.Duration
 
 	isHeld    bool
 	hasCaller bool // false for the work that follows a command's end
@@ -31,11 +31,11 @@ const errStalled = unix.ETIMEDOUT
 func (l *workspaceLock) acquire() error {
 	const noticeAfter = 2 * time.Second
 	const waitAtEnd = time.Second // once the command has ended, the user is waiting
-	if l.isHeld || l.recordsDir < 0 {
+	if l.isHeld || l.folder == nil {
 		return nil
 	}
 	hasTold := false
-	err := hostfs.AwaitLock(l.recordsDir, unix.LOCK_EX, func(waited time.Duration) bool {
+	err := l.folder.Lock(func(waited time.Duration) bool {
 		if waited > noticeAfter && !hasTold {
 			hasTold = true
 			const text = "a write is waiting for another run in this workspace, which may be frozen"
@@ -49,13 +49,13 @@ func (l *workspaceLock) acquire() error {
 	if errors.Is(err, hostfs.ErrLocked) {
 		return errStalled
 	}
-	l.isHeld = err == nil // some file systems have no locks
+	l.isHeld = err == nil // some file systems have no locks, and a supervisor that has gone takes none
 	return nil
 }
 
 func (l *workspaceLock) release() {
 	if l.isHeld {
 		l.isHeld = false
-		_ = unix.Flock(l.recordsDir, unix.LOCK_UN)
+		l.folder.Unlock()
 	}
 }

@@ -61,11 +61,11 @@ func (p *parts) connect(o *Options, betweenCalls, timerWork func(func())) {
 		view = p.emulator
 	}
 
-	p.lock = workspaceLock{call: call, send: o.Send, recordsDir: o.RecordsDir, timeout: o.Timeout}
+	records := openRecords(o)
+	p.lock = workspaceLock{call: call, send: o.Send, folder: records, timeout: o.Timeout}
 	p.commands = warmCommands{caller: caller, isWarm: o.Warm}
 	p.areas = areas{
-		view: view, policy: o.Rules, recordsDir: run.RecordsDir, facts: o.Facts, send: o.Send,
-		guardWritten: o.GuardWritten, streams: inodesOf(o.Streams),
+		view: view, policy: o.Rules, recordsDir: records, guardWritten: o.GuardWritten, streams: inodesOf(o.Streams),
 	}
 	p.reporter = reporter{areas: &p.areas, send: o.Send}
 

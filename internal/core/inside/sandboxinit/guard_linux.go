@@ -167,6 +167,10 @@ func (g *GuardSlot) OwnTerminal(master int) { g.Use(func(g *guard.Guard) { g.Own
 // Abandon has the guard finish a run whose supervisor has gone.
 func (g *GuardSlot) Abandon() { g.Use((*guard.Guard).Abandon) }
 
+func (g *GuardSlot) deliver(answer *link.Message) { g.Use(func(g *guard.Guard) { g.Deliver(answer) }) }
+
+func (g *GuardSlot) hangUp() { g.Use((*guard.Guard).HangUp) }
+
 func (g *GuardSlot) ending() { g.Use((*guard.Guard).Ending) }
 
 func (g *GuardSlot) finish() { g.Use((*guard.Guard).Finish) }

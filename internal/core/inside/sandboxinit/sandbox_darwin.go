@@ -95,6 +95,10 @@ func (*GuardSlot) Abandon() {}
 
 func (*GuardSlot) judgeFirstExec(*Launch, string) error { return nil }
 
+func (*GuardSlot) deliver(*link.Message) {}
+
+func (*GuardSlot) hangUp() {}
+
 func (*GuardSlot) ending() {}
 
 func (*GuardSlot) finish() {}

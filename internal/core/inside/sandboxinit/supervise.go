@@ -73,6 +73,7 @@ func (c *command) serveLink() {
 	for {
 		message, _, err := c.sandbox.Supervisor.Receive()
 		if err != nil {
+			c.sandbox.Guard.hangUp()
 			c.exitAtOnce()
 		}
 		signal := syscall.Signal(message.Number)
@@ -86,6 +87,8 @@ func (c *command) serveLink() {
 		case link.Resume:
 			c.terminal.place(c.pid, message.Placement())
 			SignalGroup(c.pid, syscall.SIGCONT)
+		case link.Answer:
+			c.sandbox.Guard.deliver(message)
 		case link.Dial:
 			c.sandbox.AnswerDial(int(message.Number))
 		default:

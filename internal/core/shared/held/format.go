@@ -1,7 +1,6 @@
 package held
 
 import (
-	"errors"
 	"path"
 	"strconv"
 	"strings"
@@ -12,6 +11,9 @@ import (
 // A Write is stored as one file of the journal's lines, which is replaced atomically. docs/state.md has the format.
 
 const formatVersion = "1"
+
+// maxFields bounds the memory that a hostile file can take. It leaves room for later versions.
+const maxFields = 100
 
 func (w *Write) lines() []byte {
 	var text strings.Builder
@@ -39,18 +41,21 @@ func (w *Write) lines() []byte {
 	return []byte(text.String())
 }
 
-func load(file string) (*Write, error) {
+// Parse returns the write that a file holds, or nil if this version of Cordon can read none there.
+func Parse(lines []byte) *Write {
 	fields := map[string]string{}
-	if err := journal.ReadLines(file, func(head, text string) { fields[head] = text }); err != nil {
-		return nil, err
-	}
+	journal.EachLine(lines, func(head, text string) {
+		if len(fields) < maxFields {
+			fields[head] = text
+		}
+	})
 	has := func(head string) bool {
 		_, found := fields[head]
 		return found
 	}
 	mode, err := strconv.ParseUint(fields["mode"], 8, 32)
 	if err != nil || fields["version"] != formatVersion || !has("data") || !path.IsAbs(fields["path"]) {
-		return nil, errors.New(file + " is not a held write that this version of Cordon can read")
+		return nil
 	}
 	return &Write{
 		Path:      fields["path"],
@@ -66,5 +71,5 @@ func load(file string) (*Write, error) {
 		inIndex:   IndexState(fields["index"]),
 		wasListed: has("listed"),
 		isGone:    has("gone"),
-	}, nil
+	}
 }

@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
-	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
@@ -66,10 +65,10 @@ type Checkout struct{ Top, GitDir string }
 
 // Store is the held writes of one workspace. It is not safe for concurrent use.
 type Store struct {
-	dir string // "" if the workspace has no records folder
+	files journal.Files // nil if the workspace has no records folder
 
-	// These cache the folder, for as long as its status stays listed.
-	listed hostfs.Info
+	// These cache the folder, for as long as its stamp stays.
+	listed journal.Stamp
 	byPath map[string]summary
 
 	news []string // see TakeNews
@@ -83,31 +82,45 @@ type summary struct {
 }
 
 // Open reads nothing yet.
-func Open(recordsDir string) *Store {
-	if recordsDir == "" {
-		return &Store{}
-	}
-	return &Store{dir: recordsDir + "/" + Folder}
+func Open(recordsDir string) *Store { return In(journal.FilesIn(recordsDir)) }
+
+// In is Open for any Files.
+func In(files journal.Files) *Store { return &Store{files: files} }
+
+// FileOf returns the file of the write at a path, as journal.Files names it.
+func FileOf(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return Folder + "/" + hex.EncodeToString(sum[:16])
 }
 
-func (s *Store) fileOf(name string) string {
-	sum := sha256.Sum256([]byte(name))
-	return s.dir + "/" + hex.EncodeToString(sum[:16])
+// load returns nil if a file does not hold a write.
+func (s *Store) load(file string) *Write {
+	if s.files == nil {
+		return nil
+	}
+	lines, err := s.files.Read(file, 0)
+	if err != nil {
+		return nil
+	}
+	return Parse(lines)
 }
 
 // Refresh notices what other runs have held or dropped.
 func (s *Store) Refresh() {
-	info := hostfs.Lstat(s.dir)
-	if s.byPath != nil && info == s.listed {
+	var stamp journal.Stamp
+	if s.files != nil {
+		stamp = s.files.Stamp(Folder)
+	}
+	if s.byPath != nil && stamp == s.listed {
 		return
 	}
-	s.listed, s.byPath = info, map[string]summary{}
-	if info.Mode == 0 {
+	s.listed, s.byPath = stamp, map[string]summary{}
+	if stamp == (journal.Stamp{}) {
 		return
 	}
-	entries, _, _ := hostfs.List(s.dir, 0)
-	for _, entry := range entries {
-		if w, err := load(s.dir + "/" + entry.Name()); err == nil && s.fileOf(w.Path) == s.dir+"/"+entry.Name() {
+	for _, base := range s.files.List(Folder) {
+		file := Folder + "/" + base
+		if w := s.load(file); w != nil && FileOf(w.Path) == file {
 			s.byPath[w.Path] = w.summary()
 		}
 	}
@@ -128,11 +141,7 @@ func (s *Store) Get(name string) *Write {
 	if known, found := s.cached()[name]; !found || known.isGone {
 		return nil
 	}
-	w, err := load(s.fileOf(name))
-	if err != nil || w.isGone {
-		return nil
-	}
-	return w
+	return s.Peek(name)
 }
 
 // Beneath returns the paths at or beneath dir that have a held write, sorted.
@@ -149,9 +158,13 @@ func (s *Store) Beneath(dir string) (names []string) {
 // ErrNoStore is Put's error for a run that has no records folder.
 var ErrNoStore = errors.New("no state directory is in reach")
 
+func errFull() error {
+	return fmt.Errorf("at most %d writes or %d MiB can be held; run `cordon review`", MaxWrites, MaxBytes>>20)
+}
+
 // Put holds a write, in place of any at its path.
 func (s *Store) Put(w *Write) error {
-	if s.dir == "" {
+	if s.files == nil {
 		return ErrNoStore
 	}
 	s.Refresh()
@@ -161,10 +174,10 @@ func (s *Store) Put(w *Write) error {
 	if err := s.checkRoom(w); err != nil {
 		return err
 	}
-	if err := journal.ReplaceLines(s.fileOf(w.Path), w.lines()); err != nil {
+	if err := s.Keep(w); err != nil {
 		return err
 	}
-	s.listed, s.byPath[w.Path] = hostfs.Lstat(s.dir), w.summary()
+	s.listed, s.byPath[w.Path] = s.files.Stamp(Folder), w.summary()
 	return nil
 }
 
@@ -177,8 +190,7 @@ func (s *Store) checkRoom(w *Write) error {
 		}
 	}
 	if !w.isGone && (count > MaxWrites || size > MaxBytes) {
-		const format = "at most %d writes or %d MiB can be held; run `cordon review`"
-		return fmt.Errorf(format, MaxWrites, MaxBytes>>20)
+		return errFull()
 	}
 	return nil
 }
@@ -197,10 +209,10 @@ func (s *Store) Drop(name string) error {
 
 func (s *Store) remove(name string) error {
 	s.Refresh()
-	if err := hostfs.Own(s.fileOf(name)).Remove(); err != nil && !hostfs.IsAbsent(err) {
+	if err := s.files.Remove(FileOf(name)); err != nil {
 		return err
 	}
-	s.listed = hostfs.Lstat(s.dir)
+	s.listed = s.files.Stamp(Folder)
 	delete(s.byPath, name)
 	return nil
 }
@@ -217,8 +229,8 @@ func (s *Store) Move(from, to string) (err error) {
 		if !strings.HasPrefix(name, from+"/") {
 			continue
 		}
-		w, loadErr := load(s.fileOf(name))
-		if loadErr != nil {
+		w := s.load(FileOf(name))
+		if w == nil {
 			continue
 		}
 		w.Path = moved(name)

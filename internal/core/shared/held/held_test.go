@@ -2,7 +2,6 @@ package held
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -16,7 +15,6 @@ import (
 func fileWith(text string) File { return File{unix.S_IFREG | 0o644, []byte(text)} }
 
 func TestAnyWriteIsStoredWhole(t *testing.T) {
-	dir := t.TempDir()
 	testenv.Check(t, func(t *rapid.T) {
 		anyText := rapid.Map(rapid.SliceOf(rapid.Byte()), func(data []byte) string { return string(data) })
 		w := &Write{
@@ -27,14 +25,10 @@ func TestAnyWriteIsStoredWhole(t *testing.T) {
 			Checkout:  Checkout{anyText.Draw(t, "top"), anyText.Draw(t, "gitdir")},
 		}
 		lines := w.lines()
-		if err := os.WriteFile(dir+"/write", lines, 0o600); err != nil {
-			t.Fatal(err)
+		if got := Parse(lines); fmt.Sprint(got) != fmt.Sprint(w) {
+			t.Fatalf("got %v", got)
 		}
-		if got, err := load(dir + "/write"); err != nil || fmt.Sprint(got) != fmt.Sprint(w) {
-			t.Fatalf("got %v, %v", got, err)
-		}
-		_ = os.WriteFile(dir+"/write", lines[:rapid.IntRange(0, len(lines)-1).Draw(t, "cut")], 0o600)
-		if _, err := load(dir + "/write"); err == nil {
+		if Parse(lines[:rapid.IntRange(0, len(lines)-1).Draw(t, "cut")]) != nil {
 			t.Fatal("a file that was cut short was read")
 		}
 	})
@@ -43,9 +37,7 @@ func TestAnyWriteIsStoredWhole(t *testing.T) {
 func FuzzLoad(f *testing.F) {
 	f.Add((&Write{Path: "/a", File: fileWith("x")}).lines())
 	f.Fuzz(func(t *testing.T, data []byte) {
-		name := t.TempDir() + "/write"
-		_ = os.WriteFile(name, data, 0o600)
-		if w, err := load(name); err == nil && !strings.HasPrefix(w.Path, "/") {
+		if w := Parse(data); w != nil && !strings.HasPrefix(w.Path, "/") {
 			t.Errorf("%q is no real path", w.Path)
 		}
 	})

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/core/shared/journal"
 )
 
 // This file serves the host's commands, which work on a whole Store at once.
@@ -27,18 +26,14 @@ func (s *Store) IsEmpty() bool { return len(s.cached()) == 0 }
 
 // Peek is Get for a single look-up. It reads no other write.
 func (s *Store) Peek(name string) *Write {
-	if s.dir == "" {
-		return nil
+	if w := s.load(FileOf(name)); w != nil && !w.isGone {
+		return w
 	}
-	w, err := load(s.fileOf(name))
-	if err != nil || w.isGone {
-		return nil
-	}
-	return w
+	return nil
 }
 
 // Keep is Put for a Store that only keeps copies. It checks no limit, and so reads no other write.
-func (s *Store) Keep(w *Write) error { return journal.ReplaceLines(s.fileOf(w.Path), w.lines()) }
+func (s *Store) Keep(w *Write) error { return s.files.Replace(FileOf(w.Path), w.lines()) }
 
 // DropSame drops a write that was read earlier, unless a run has replaced it since. Settle must follow.
 func (s *Store) DropSame(w *Write) (isReplaced bool, err error) {

@@ -14,17 +14,25 @@ import (
 // The guard may put a stand-in at a held path for a moment. It lists each one in the records folder, so that a later
 // run can remove those of a guard that was killed.
 
-const standInsFile = "/stand-ins"
+// StandInsFile is that list's name in a records folder.
+const StandInsFile = "stand-ins"
 
 // StandInList is that list. It has a shared lock for as long as it is open.
-type StandInList struct{ file *os.File }
+type StandInList struct {
+	files journal.Files
+	lock  *os.File // nil if the supervisor keeps the list, and so the lock
+}
 
 // OpenStandIns opens the list to add to it.
-func OpenStandIns(recordsDir string) (*StandInList, error) {
-	if recordsDir == "" {
+func OpenStandIns(files journal.Files) (*StandInList, error) {
+	if files == nil {
 		return nil, ErrNoStore
 	}
-	file, err := journal.OpenLines(recordsDir + standInsFile)
+	name := files.Path(StandInsFile)
+	if name == "" {
+		return &StandInList{files: files}, nil
+	}
+	file, err := journal.OpenLines(name)
 	if err != nil {
 		return nil, err
 	}
@@ -32,24 +40,28 @@ func OpenStandIns(recordsDir string) (*StandInList, error) {
 	if err := unix.Flock(int(file.Fd()), unix.LOCK_SH|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &StandInList{file}, nil
+	return &StandInList{files, file}, nil
 }
 
 // Add lists the file that is at a real path now.
 func (l *StandInList) Add(name string) error {
-	_, err := l.file.WriteString(journal.FormatLine(hostfs.Identity(name), name))
-	return err
+	return l.files.Append(StandInsFile, []byte(journal.FormatLine(hostfs.Identity(name), name)))
 }
 
 // Close says that the caller's stand-ins are gone.
-func (l *StandInList) Close() { _ = l.file.Close() }
+func (l *StandInList) Close() {
+	if l.lock != nil {
+		_ = l.lock.Close()
+	}
+}
 
 // RemoveLeftStandIns removes the stand-ins that are still there, unless a guard has the list open.
 func RemoveLeftStandIns(recordsDir string) {
-	if recordsDir == "" || hostfs.Lstat(recordsDir+standInsFile).Size == 0 {
+	list := journal.Local(recordsDir).Path(StandInsFile)
+	if recordsDir == "" || hostfs.Lstat(list).Size == 0 {
 		return
 	}
-	file, err := journal.OpenLines(recordsDir + standInsFile)
+	file, err := journal.OpenLines(list)
 	if err != nil {
 		return
 	}
@@ -71,5 +83,5 @@ func RemoveLeftStandIns(recordsDir string) {
 // RemoveStandInList is for a workspace in which nothing runs.
 func RemoveStandInList(recordsDir string) {
 	RemoveLeftStandIns(recordsDir)
-	_ = hostfs.Own(recordsDir + standInsFile).Remove()
+	_ = journal.Local(recordsDir).Remove(StandInsFile)
 }

@@ -2,7 +2,6 @@ package journal
 
 import (
 	"errors"
-	"io"
 	"os"
 	"path"
 	"strings"
@@ -10,16 +9,16 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
-const (
-	memoryFile = "memory"
-	maxMemory  = 16 << 20
-)
+// MemoryFile is the Memory's name in a records folder.
+const MemoryFile = "memory"
+
+const maxMemory = 16 << 20
 
 // Memory holds the facts that the runs in one workspace share, such as which repositories a sandbox made. A fact is
 // a word, a space and any text. Callers hold the lock on the records folder, so that runs take turns.
 type Memory struct {
-	recordsDir string
-	known      map[string]bool
+	files Files // nil if there is no records folder
+	known map[string]bool
 	// unreported has the facts of other runs that NewFacts has not returned yet.
 	unreported []string
 	// size is how much of the file has been read.
@@ -27,30 +26,28 @@ type Memory struct {
 }
 
 // NewMemory reads nothing yet. With no records folder, the facts last for this run.
-func NewMemory(recordsDir string) *Memory {
-	return &Memory{recordsDir: recordsDir, known: map[string]bool{}}
-}
+func NewMemory(recordsDir string) *Memory { return MemoryIn(FilesIn(recordsDir)) }
+
+// MemoryIn is NewMemory for any Files.
+func MemoryIn(files Files) *Memory { return &Memory{files: files, known: map[string]bool{}} }
 
 // refresh reads the facts that have been appended since the last call.
 func (m *Memory) refresh() {
-	name := m.recordsDir + "/" + memoryFile
-	if m.recordsDir == "" {
+	if m.files == nil {
 		return
 	}
-	size := hostfs.Lstat(name).Size
+	size := m.files.Stamp(MemoryFile).Size
 	if size == m.size {
 		return
 	}
-	file, err := open(name, os.O_RDONLY)
-	if err != nil {
-		return
-	}
-	defer file.Close()
 	if size < m.size {
 		m.size = 0 // a clean has rewritten the file
 	}
-	data, _ := io.ReadAll(io.NewSectionReader(file, m.size, size-m.size))
-	m.size = size
+	data, err := m.files.Read(MemoryFile, m.size)
+	if err != nil {
+		return
+	}
+	m.size += int64(len(data))
 	EachLine(data, func(head, text string) {
 		if fact := head + " " + text; !m.known[fact] {
 			m.known[fact] = true
@@ -77,17 +74,12 @@ func (m *Memory) NewFacts() (facts []string) {
 
 // Add stores a fact.
 func (m *Memory) Add(fact string) error {
-	if m.recordsDir != "" && !m.Has(fact) {
+	if m.files != nil && !m.Has(fact) {
 		if m.size > maxMemory {
 			return errors.New("this workspace's notes are over 16 MiB; run `cordon clean`")
 		}
-		file, err := OpenLines(m.recordsDir + "/" + memoryFile)
-		if err != nil {
-			return err
-		}
 		head, text, _ := strings.Cut(fact, " ")
-		// The mode must not depend on the umask of the command that init serves.
-		if err := errors.Join(appendLine(file, head, text), file.Chmod(0o600), file.Close()); err != nil {
+		if err := m.files.Append(MemoryFile, []byte(FormatLine(head, text))); err != nil {
 			return err
 		}
 	}
@@ -99,7 +91,7 @@ func (m *Memory) Add(fact string) error {
 //
 //nolint:forbidigo // in the state directory
 func forget(recordsDir string) error {
-	name := recordsDir + "/" + memoryFile
+	name := recordsDir + "/" + MemoryFile
 	data, err := os.ReadFile(name)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil

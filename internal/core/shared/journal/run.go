@@ -49,13 +49,15 @@ func RecordsDir(stateDir, workspace string) string {
 // RecordsDirNamed is RecordsDir for a WorkspaceName.
 func RecordsDirNamed(stateDir, name string) string { return path.Join(stateDir, runsDir, name) }
 
-// OriginsDir returns the folder of package origin, which all workspaces share, or "" if recordsDir is. The path is not
-// cleaned, as init names a records folder by a descriptor.
+// OriginsFolder is the folder of package origin, which all workspaces share, as named from a records folder.
+const OriginsFolder = "../" + originsDir
+
+// OriginsDir returns that folder's path, or "" if recordsDir is.
 func OriginsDir(recordsDir string) string {
 	if recordsDir == "" {
 		return ""
 	}
-	return recordsDir + "/../" + originsDir
+	return Local(recordsDir).Path(OriginsFolder)
 }
 
 // RecordsDirs returns the records folders of all workspaces.

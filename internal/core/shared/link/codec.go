@@ -56,8 +56,7 @@ func (m *Message) code(c *codec) {
 	c.text(&guard.Run)
 	c.text((*string)(&guard.Saves))
 	list(c, &guard.Mounted, c.text)
-	list(c, &guard.Facts, c.text)
-	c.bools(&guard.Writes, &guard.Explain, &guard.Warm)
+	c.bools(&guard.Writes, &guard.Explain, &guard.AsksForRecords, &guard.Warm)
 	limits := &m.Command.Limits
 	c.numbers(&limits.NoFile, &limits.Processes, &limits.Memory, &limits.Cores, &limits.Quota)
 	c.numbers(&limits.TmpSize, &limits.TimeoutNano)

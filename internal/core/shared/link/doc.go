@@ -14,5 +14,6 @@
 // The supervisor must distrust whatever it receives, and init ends everything when the link closes.
 //
 // Start with message.go, which lists the kinds of message. walls.go, command.go and guard.go hold what the supervisor
-// asks for, and report.go what init answers. conn.go and codec.go are the transport.
+// asks for, and report.go what init answers. ask.go is for a guard that cannot reach the state directory. conn.go and
+// codec.go are the transport.
 package link

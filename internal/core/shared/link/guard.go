@@ -14,8 +14,9 @@ type GuardSpec struct {
 	// Mounted lists writable folders. For each, Exec carries a descriptor on the host's own mount, because the hard
 	// links that save old contents cannot cross mounts.
 	Mounted []string
-	// Facts is what the host's origin.Ledger holds, if the guard cannot read that. It then sends each new Fact.
-	Facts []string
+	// AsksForRecords is set if the guard can be given no descriptor on the records folder, and is to send Ask messages.
+	// Run is then "", and the supervisor fills it in.
+	AsksForRecords bool
 	// Warm is set if the sandbox is to run many commands.
 	Warm bool
 }

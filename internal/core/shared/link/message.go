@@ -45,6 +45,8 @@ const (
 	Resize
 	// SignalForeground carries in Number the signal of a key such as Ctrl-C, for a pty that does not raise it itself.
 	SignalForeground
+	// Answer answers an Ask. See NewAnswer.
+	Answer
 
 	// Confine goes to an init on macOS, before Build. Command.Argv is sandbox-exec with its profile, and Text is the
 	// path of Cordon's own program. Before Confine, the supervisor sends a Listening for each of the gateway's
@@ -71,8 +73,8 @@ const (
 	Notice
 	// Changed carries changed paths in Text, each followed by a NUL.
 	Changed
-	// Fact carries in Text a digest for the host's origin.Ledger.
-	Fact
+	// Ask is a question on the records folder. See NewAsk.
+	Ask
 	// Dialled answers a Dial, with the connection if one was made.
 	Dialled
 	// Exited carries the exit code in Number, and in Signal the signal that ended the command, if any.

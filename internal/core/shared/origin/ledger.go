@@ -17,27 +17,39 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/held"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 )
 
 // Ledger is a set of facts that all workspaces share, since several can use one repository. It stores only
 // their digests, spread over many files so that a look-up reads little. It is not safe for concurrent use.
 type Ledger struct {
-	dir    string                      // "" if the facts last only for this run
+	files  journal.Files               // nil if the facts last only for this run
+	dir    string                      // for snapshots; "" if the folder is out of reach
 	shards [shardCount]map[string]bool // each is nil until its file has been read
-	// tell, if it is set, is given the digest of each new fact.
-	tell func(digest string)
+	// isCutOff is set once the supervisor has failed to send a shard. Nothing counts as the host's from then on.
+	isCutOff bool
 }
 
-const shardCount = 64
+const (
+	shardCount = 64
+	digestSize = 16
+)
 
 // NewLedger reads nothing yet.
-func NewLedger(recordsDir string) *Ledger { return &Ledger{dir: journal.OriginsDir(recordsDir)} }
+func NewLedger(recordsDir string) *Ledger { return LedgerIn(journal.FilesIn(recordsDir)) }
+
+// LedgerIn is NewLedger for any Files.
+func LedgerIn(files journal.Files) *Ledger {
+	if files == nil {
+		return &Ledger{}
+	}
+	return &Ledger{files: files, dir: files.Path(journal.OriginsFolder)}
+}
 
 // fact is a statement that the Ledger can hold. The kinds are stored, so none may change.
 type fact string
@@ -73,7 +85,7 @@ func unchecked(id string) fact { return fact("unchecked " + id) }
 // Most such facts belong to one repository. A version that a sandbox brought to one may be the user's own in another,
 // as when a command clones the workspace.
 func (r *Repo) knows(f fact) bool {
-	return r.ledger.has(f.in(r.identity)) || r.ledger.has(f.in(r.dir)) || r.ledger.has(f)
+	return r.ledger.has(f.in(r.identity)) || r.ledger.has(f.in(r.dir)) || r.ledger.has(f) || r.ledger.isCutOff
 }
 
 // in limits a fact to the repository with that identity or path.
@@ -81,24 +93,39 @@ func (f fact) in(repo string) fact { return fact("in "+repo+"\x00") + f }
 
 func (f fact) digest() string {
 	sum := sha256.Sum256([]byte(f))
-	return hex.EncodeToString(sum[:16])
+	return hex.EncodeToString(sum[:digestSize])
+}
+
+func shardFile(number int) string { return fmt.Sprintf("%s/facts-%02d", journal.OriginsFolder, number) }
+
+// IsShard reports whether a name is that of one of a Ledger's files, as journal.Files has it.
+func IsShard(name string) bool {
+	number, err := strconv.ParseUint(name[max(len(name)-2, 0):], 10, 8)
+	return err == nil && number < shardCount && name == shardFile(int(number))
 }
 
 // shardOf returns the set that would hold a digest, and that set's file.
 func (l *Ledger) shardOf(digest string) (digests map[string]bool, file string) {
-	first, _ := strconv.ParseUint(digest[:min(len(digest), 2)], 16, 8)
-	return l.shard(int(first % shardCount))
-}
-
-func (l *Ledger) shard(number int) (digests map[string]bool, file string) {
-	file = fmt.Sprintf("%s/facts-%02d", l.dir, number)
+	first, _ := strconv.ParseUint(digest[:2], 16, 8)
+	number := int(first % shardCount)
+	file = shardFile(number)
 	if l.shards[number] == nil {
-		l.shards[number] = map[string]bool{}
-		if l.dir != "" {
-			_ = journal.ReadLines(file, func(_, text string) { l.shards[number][text] = true }) // absent at first
-		}
+		l.shards[number] = l.read(file)
 	}
 	return l.shards[number], file
+}
+
+func (l *Ledger) read(file string) map[string]bool {
+	digests := map[string]bool{}
+	if l.files == nil {
+		return digests
+	}
+	lines, err := l.files.Read(file, 0)
+	if l.dir == "" && err != nil && !hostfs.IsAbsent(err) {
+		l.isCutOff = true
+	}
+	journal.EachLine(lines, func(_, digest string) { digests[digest] = true })
+	return digests
 }
 
 func (l *Ledger) has(f fact) bool {
@@ -109,51 +136,24 @@ func (l *Ledger) has(f fact) bool {
 
 func (l *Ledger) add(f fact) error { return l.AddDigest(f.digest()) }
 
-// AddDigest adds a fact that another Ledger has told of.
+// AddDigest adds a fact of which only the digest is known.
 func (l *Ledger) AddDigest(digest string) error {
+	if len(digest) != 2*digestSize || strings.Trim(digest, "0123456789abcdef") != "" {
+		return errors.New("a fact's digest is malformed")
+	}
 	digests, name := l.shardOf(digest)
-	if digests[digest] {
-		return nil
-	}
-	if l.dir != "" {
-		journal.MakeFolder(l.dir)
-		file, err := journal.OpenLines(name)
-		if err != nil {
+	if l.files != nil && !digests[digest] {
+		if err := l.files.Append(name, []byte(journal.FormatLine("fact", digest))); err != nil {
 			return err
 		}
-		_, err = file.WriteString(journal.FormatLine("fact", digest))
-		if err := errors.Join(err, file.Chmod(0o600), file.Close()); err != nil {
-			return err
-		}
-	}
-	if l.tell != nil {
-		l.tell(digest)
 	}
 	digests[digest] = true
 	return nil
 }
 
-// Digests returns all the facts, for Mirror.
-func (l *Ledger) Digests() (all []string) {
-	for number := range shardCount {
-		digests, _ := l.shard(number)
-		all = slices.AppendSeq(all, maps.Keys(digests))
-	}
-	return all
-}
-
-// Mirror is for a guard that cannot reach the state directory. The Ledger starts with the facts of the host's, and
-// tells of those that it adds.
-func (l *Ledger) Mirror(digests []string, tell func(digest string)) {
-	for _, digest := range digests {
-		_ = l.AddDigest(digest) // it has no file to fail on
-	}
-	l.tell = tell
-}
-
 // refresh forgets what was read, so that the facts of other runs are seen.
 func (l *Ledger) refresh() {
-	if l.dir != "" {
+	if l.files != nil {
 		l.shards = [shardCount]map[string]bool{}
 	}
 }
@@ -167,11 +167,10 @@ func (l *Ledger) NoteStood(name string, file held.File) {
 
 // HasStood reports whether NoteStood was given this version, in any run.
 func (l *Ledger) HasStood(name string, file held.File) bool {
-	if l.has(l.stood(name, file)) {
-		return true
+	if !l.has(l.stood(name, file)) {
+		l.refresh()
 	}
-	l.refresh()
-	return l.has(l.stood(name, file))
+	return l.has(l.stood(name, file)) && !l.isCutOff
 }
 
 // Withdraw takes NoteStood back, for a version whose review the user has undone.

@@ -114,6 +114,23 @@ func New(rules []link.Rule, recordsDir string) *Rules {
 	return r
 }
 
+// UseRecords must follow New at once. It has the Rules reach their records folder through files.
+func (r *Rules) UseRecords(files journal.Files) {
+	r.memory, r.ledger, r.held = journal.MemoryIn(files), origin.LedgerIn(files), held.In(files)
+}
+
+// IsOwnFact reports whether a fact is of a kind that Rules add to the journal.Memory. It returns the path that the fact
+// names, if it names one.
+func IsOwnFact(fact string) (name string, isOwn bool) {
+	switch kind, text, _ := strings.Cut(fact, " "); kind + " " {
+	case watchFact:
+		return text, true
+	case madeFact, remoteFact, branchFact:
+		return "", true
+	}
+	return "", false
+}
+
 func (r *Rules) addRestriction(rule link.Rule) {
 	r.forbidLinks(rule.Path, "")
 	switch {
