@@ -22,13 +22,17 @@ type keeper struct {
 	parts     []byte
 	isTooLong bool
 
-	unlock func() // nil unless the lock is held
+	unlock   func() // nil unless the lock is held
+	released time.Time
 	// patience is how long a change waits for the lock if the guard has not taken it.
 	patience time.Duration
 }
 
 // lockPatience is short, as no other message is read meanwhile. The guard asks again for as long as its caller waits.
 const lockPatience = 20 * time.Millisecond
+
+// othersTurn is how long the lock stays free between two leases. Other runs poll for it, and would miss a shorter gap.
+const othersTurn = time.Millisecond
 
 func newKeeper(run journal.Run, rules []link.Rule, send func(*link.Message)) *keeper {
 	return &keeper{files: newCheckedFiles(run, rules), send: send, patience: time.Second}
@@ -37,6 +41,7 @@ func newKeeper(run journal.Run, rules []link.Rule, send func(*link.Message)) *ke
 func (k *keeper) serve(ask *link.Message) {
 	if ask.Question() == link.AskUnlock {
 		k.release()
+		k.released = time.Now()
 		return
 	}
 	k.parts = append(k.parts, ask.Text...)
@@ -57,6 +62,7 @@ func (k *keeper) serve(ask *link.Message) {
 func (k *keeper) do(question link.Question, name string, text []byte) ([]byte, error) {
 	switch question {
 	case link.AskLock:
+		time.Sleep(othersTurn - time.Since(k.released))
 		err := k.lock(lockPatience)
 		return fmt.Append(nil, k.files.local.Stamp(held.Folder), k.files.local.Stamp(journal.MemoryFile)), err
 	case link.AskStamp:

@@ -29,7 +29,10 @@ func newAsker(t *testing.T) (client *records.Client, recordsDir string) {
 		if size := len(ask.Frame()); size > link.MaxToSupervisor {
 			t.Errorf("a message has %d bytes", size)
 		}
-		asks <- ask
+		select {
+		case asks <- ask:
+		case <-done:
+		}
 	})
 	rules := []link.Rule{
 		{Kind: link.Workspace, Path: "/top/ws"}, {Kind: link.Guarded, Path: "/top/ws"},
@@ -38,16 +41,17 @@ func newAsker(t *testing.T) (client *records.Client, recordsDir string) {
 	k := newKeeper(journal.Run{RecordsDir: recordsDir, ID: "own"}, rules, client.Deliver)
 	k.patience = lockPatience
 	go func() {
-		defer close(done)
-		for ask := range asks {
-			k.serve(ask)
+		defer k.close()
+		for {
+			select {
+			case ask := <-asks:
+				k.serve(ask)
+			case <-done:
+				return
+			}
 		}
-		k.close()
 	}()
-	t.Cleanup(func() {
-		close(asks)
-		<-done
-	})
+	t.Cleanup(func() { close(done) })
 	return client, recordsDir
 }
 
@@ -226,10 +230,11 @@ func TestTheKeeperTakesTheWorkspacesLock(t *testing.T) {
 	inside, w := held.In(client), heldText("/top/ws/.envrc", "x")
 	must(t, client.Lock(giveUp))
 	inside.Refresh()
+	time.Sleep(50 * time.Millisecond) // a call may outlast the lease
 	if !hostfs.IsLocked(dir) {
 		t.Error("a review could begin in the middle of a call")
 	}
-	client.Unlock()
+	client.Unlock() // the lease runs out by itself
 
 	unlock, err := held.Lock(dir)
 	must(t, err)

@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"strconv"
 	"strings"
-	"time"
+	"sync/atomic"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
@@ -18,10 +18,11 @@ import (
 // Client implements journal.Files, and takes the workspace's lock. One goroutine at a time may ask, while another
 // calls Deliver and HangUp.
 type Client struct {
-	send    func(*link.Message)
-	answers chan *link.Message
+	send      func(*link.Message)
+	answers   chan *link.Message
+	hasHungUp atomic.Bool
 
-	isLocked bool
+	lease lease
 	// stamps saves a round trip for each look at a store. It is good under the lock, for as long as version stays.
 	stamps  map[string]journal.Stamp
 	version string
@@ -36,7 +37,10 @@ func NewClient(send func(*link.Message)) *Client {
 func (c *Client) Deliver(answer *link.Message) { c.answers <- answer }
 
 // HangUp fails every question from now on, as the link has closed.
-func (c *Client) HangUp() { close(c.answers) }
+func (c *Client) HangUp() {
+	c.hasHungUp.Store(true)
+	close(c.answers)
+}
 
 var errHungUp = errors.New("the supervisor has gone")
 
@@ -59,37 +63,16 @@ func (c *Client) ask(question link.Question, name, text string) (result []byte, 
 			return nil, errors.New(answer.Text)
 		}
 	}
-	clear(c.stamps) // a store must now look empty, or its writes would seem to have been dropped
 	return nil, errHungUp
-}
-
-// Lock is hostfs.AwaitLock for the workspace's lock. It does not pause between tries, as the supervisor does.
-func (c *Client) Lock(keepWaiting func(waited time.Duration) bool) error {
-	for start := time.Now(); ; {
-		version, err := c.ask(link.AskLock, "", "")
-		if errors.Is(err, hostfs.ErrLocked) && keepWaiting(time.Since(start)) {
-			continue
-		}
-		if string(version) != c.version {
-			clear(c.stamps)
-		}
-		c.isLocked, c.version = err == nil, string(version)
-		return err
-	}
-}
-
-// Unlock does not wait for the supervisor.
-func (c *Client) Unlock() {
-	c.isLocked = false
-	c.send(link.NewAsk(link.AskUnlock, "", ""))
 }
 
 // Path implements journal.Files.
 func (*Client) Path(string) string { return "" }
 
-// Stamp implements journal.Files.
+// Stamp implements journal.Files. After HangUp all looks absent. A held.Store then leaves git's index alone, where it
+// would otherwise take the writes that it cannot read for dropped, and clear their marks.
 func (c *Client) Stamp(name string) (stamp journal.Stamp) {
-	if known, isKnown := c.stamps[name]; isKnown && c.isLocked {
+	if known, isKnown := c.stamps[name]; isKnown && c.lease.isInUse && !c.hasHungUp.Load() {
 		return known
 	}
 	if text, err := c.ask(link.AskStamp, name, ""); err == nil {
