@@ -35,8 +35,8 @@ type standIns struct {
 }
 
 type standIn struct {
-	// inode tells it from a file that the user has put in its place.
-	inode inode
+	// identity tells it from a file that the user or a review has put in its place, which may reuse its inode.
+	identity string
 	// shown is the name that the link leads to, or "".
 	shown string
 	// isHook is set for one in a git directory, which stays until the command ends.
@@ -90,15 +90,16 @@ func (s *standIns) add(p *Place, shown string, create func() error) {
 		return
 	}
 	_ = s.list.Add(p.Path)
-	info, _ := p.Stat()
 	s.byPath = withKey(s.byPath, p.Path, standIn{
-		inode: inodeOf(info), shown: shown, expires: time.Now().Add(standInLife),
+		identity: identityOf(p), shown: shown, expires: time.Now().Add(standInLife),
 		isHook: s.areas.rules.Classify(p.Path, unix.S_IFREG).Class == protect.Hook,
 	})
 	if s.timer == nil {
 		s.armTimer()
 	}
 }
+
+func identityOf(p *Place) string { return hostfs.Identity(DescriptorPath(p.Dir) + "/" + p.Name) }
 
 func (s *standIns) armTimer() {
 	notify.AddProcessor()
@@ -124,7 +125,7 @@ func (s *standIns) beforeCreating(name string) {
 
 // hide makes a place that has a stand-in look empty.
 func (s *standIns) hide(p *Place) {
-	if known, found := s.byPath[p.Path]; found && known.inode == inodeOf(p.Info) {
+	if known, found := s.byPath[p.Path]; found && known.identity == identityOf(p) {
 		p.Info = hostfs.Info{}
 	}
 }
@@ -146,7 +147,7 @@ func (s *standIns) remove(name string) {
 		return
 	}
 	_ = s.writer.at(name, func(p *Place) error {
-		if inodeOf(p.Info) != known.inode {
+		if identityOf(p) != known.identity {
 			return nil
 		}
 		return s.writer.perform(p, Remove, p.Remove)

@@ -22,9 +22,6 @@ import (
 // maxWatched bounds the open snapshots, as a test suite may make thousands of repositories.
 const maxWatched = 128
 
-// Ledger returns what is known of where versions came from.
-func (r *Rules) Ledger() *origin.Ledger { return r.ledger }
-
 // repo returns the repository that a git directory belongs to, or nil if that is absent. Writes in it are watched from
 // then on.
 func (r *Rules) repo(gitDir string) *origin.Repo {
