@@ -99,6 +99,9 @@ func (Sweeper) Resume(killed journal.Run, patience time.Duration, report func(*l
 	pending, _ := killed.Pending()
 	s := &sweep{run: killed, dir: pending.SweepDir, report: report}
 	s.moveListed(pending)
+	if pending.GitNotes != nil {
+		s.finishForGuard(pending, patience)
+	}
 	var err error
 	if pending.Sweep {
 		s.baseline = baselineOfEarlierRelease(pending)
@@ -118,14 +121,27 @@ func (Sweeper) Resume(killed journal.Run, patience time.Duration, report func(*l
 
 func (s *sweep) finish(patience time.Duration, report landing.Report) {
 	s.report = report
-	if s.run.RecordsDir != "" {
-		// If a frozen run holds the lock, it is still better to go on than to leave a planted file.
-		if unlock, err := hostfs.LockWithin(s.run.RecordsDir, patience); err == nil {
-			defer unlock()
-		}
-	}
+	defer s.lock(patience)()
 	s.judge(s.scan())
 	s.clear()
+}
+
+// finishForGuard makes the checks in git's files that a guard was to make when its command ended.
+func (s *sweep) finishForGuard(pending journal.Pending, patience time.Duration) {
+	defer s.lock(patience)()
+	lander := landing.New(protect.New(pending.Rules, s.run.RecordsDir), s.run.ID)
+	lander.Disarm(pending.GitNotes)
+	lander.Finish(origin.NoneSurvive, s.report)
+}
+
+// lock goes on without the lock if a frozen run holds it, as that is better than to leave a planted file.
+func (s *sweep) lock(patience time.Duration) (unlock func()) {
+	if s.run.RecordsDir != "" {
+		if unlock, err := hostfs.LockWithin(s.run.RecordsDir, patience); err == nil {
+			return unlock
+		}
+	}
+	return func() {}
 }
 
 // clear ends the sweep, unless some of it is left for the next run.

@@ -27,7 +27,8 @@ type checkedFiles struct {
 	held     *held.Store
 	memory   *journal.Memory
 	ledger   *origin.Ledger
-	standIns *held.StandInList // nil until there is one
+	standIns *held.StandInList        // nil until there is one
+	joined   map[string]journal.Leave // the snapshots that the guard has a part in
 
 	// seen has the held writes that the guard has read.
 	seen map[authorship]bool
@@ -46,6 +47,7 @@ const (
 
 var (
 	errNotAllowed = errors.New("the guard may not ask for that")
+	errNoRoom     = errors.New("this run has made too many notes")
 	errOutside    = errors.New("it names a path outside the places that this run may write to")
 )
 
@@ -53,7 +55,7 @@ func newCheckedFiles(run journal.Run, rules []link.Rule) *checkedFiles {
 	local := journal.Local(run.RecordsDir)
 	f := &checkedFiles{
 		run: run, local: local, held: held.In(local), memory: journal.MemoryIn(local), ledger: origin.LedgerIn(local),
-		seen: map[authorship]bool{}, room: maxAppended,
+		seen: map[authorship]bool{}, joined: map[string]journal.Leave{}, room: maxAppended,
 	}
 	for _, rule := range rules {
 		if rule.Kind == link.Guarded {
@@ -80,7 +82,7 @@ func isHeldFile(name string) bool {
 }
 
 func (f *checkedFiles) stamp(name string) (journal.Stamp, error) {
-	if name != held.Folder && name != journal.MemoryFile {
+	if name != held.Folder && name != journal.MemoryFile && !origin.IsSnapshot(name) {
 		return journal.Stamp{}, errNotAllowed
 	}
 	return f.local.Stamp(name), nil
@@ -98,7 +100,7 @@ func (f *checkedFiles) read(name, offset string) ([]byte, error) {
 	switch {
 	case err != nil || from < 0:
 		return nil, errNotAllowed
-	case name == journal.MemoryFile || origin.IsShard(name):
+	case name == journal.MemoryFile || origin.IsShard(name) || origin.IsSnapshot(name):
 		return f.local.Read(name, from)
 	case from > 0:
 		return nil, errNotAllowed
@@ -150,7 +152,37 @@ func (f *checkedFiles) allowsCheckout(c held.Checkout) bool {
 		(isWithin(c.Top, f.known) || slices.ContainsFunc(f.guarded, isAbove))
 }
 
+func (f *checkedFiles) join(name string, content []byte) ([]byte, error) {
+	const maxJoined = 1000
+	if !origin.IsSnapshot(name) || f.joined[name] != nil || len(f.joined) == maxJoined {
+		return nil, errNotAllowed
+	}
+	if len(content) > f.room {
+		return nil, errNoRoom
+	}
+	data, leave, err := f.local.Join(name, func() []byte { return origin.CleanSnapshot(content) })
+	if err == nil {
+		f.joined[name] = leave
+		f.room -= len(content)
+	}
+	return data, err
+}
+
+func (f *checkedFiles) leave(name string, isDone bool) {
+	if leave := f.joined[name]; leave != nil {
+		leave(isDone)
+		delete(f.joined, name)
+	}
+}
+
 func (f *checkedFiles) remove(name string) error {
+	if origin.IsSnapshot(name) {
+		// A snapshot that this run has no part in may be another workspace's, whose commits would then be the host's.
+		if f.joined[name] == nil {
+			return errNotAllowed
+		}
+		return f.local.Remove(name)
+	}
 	w, _, err := f.load(name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -169,7 +201,7 @@ func (f *checkedFiles) append(name string, line []byte) error {
 		return errNotAllowed
 	}
 	if len(line) > f.room {
-		return errors.New("this run has made too many notes")
+		return errNoRoom
 	}
 	f.room -= len(line)
 	var head, text string
@@ -212,6 +244,9 @@ func (f *checkedFiles) listStandIn(name string) (err error) {
 }
 
 func (f *checkedFiles) close() {
+	for name := range f.joined {
+		f.leave(name, false)
+	}
 	if f.standIns != nil {
 		f.standIns.Close()
 	}

@@ -82,6 +82,11 @@ func (k *keeper) do(question link.Question, name string, text []byte) ([]byte, e
 		return nil, k.underLock(func() error { return k.files.replace(name, text) })
 	case link.AskRemove:
 		return nil, k.underLock(func() error { return k.files.remove(name) })
+	case link.AskJoin:
+		return k.files.join(name, text)
+	case link.AskLeave:
+		k.files.leave(name, len(text) > 0)
+		return nil, nil
 	default:
 		return nil, errNotAllowed
 	}

@@ -111,6 +111,13 @@ func TestHostileQuestionsChangeNothing(t *testing.T) {
 			return err
 		}
 	}
+	join := func(name string) func(files) error {
+		return func(f files) error {
+			_, _, err := f.Join(name, func() []byte { return nil })
+			return err
+		}
+	}
+	const snapshot = journal.OriginsFolder + "/snapshot-1@2.3"
 	line, file := journal.FormatLine, held.FileOf("/top/ws/a")
 	write := line("version", "1") + line("path", "/top/ws/a") + line("mode", "100644") + line("data", "x")
 	const shard = journal.OriginsFolder + "/facts-00"
@@ -147,6 +154,9 @@ func TestHostileQuestionsChangeNothing(t *testing.T) {
 		"a fact without end":             add(journal.MemoryFile, line("made", strings.Repeat("a", 1<<20))),
 		"a watch outside":                add(journal.MemoryFile, line("watch", "/home/.git")),
 		"a digest that is none":          add(shard, line("fact", "x")),
+		"joining a record":               join("other.json"),
+		"joining by way of a snapshot":   join(snapshot + "/../../records/other.json"),
+		"removing another's snapshot":    func(f files) error { return f.Remove(snapshot) },
 		"a stand-in outside":             add(held.StandInsFile, line("1@2", "/home/link")),
 	} {
 		client, dir := newAsker(t)

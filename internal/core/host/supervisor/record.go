@@ -25,6 +25,8 @@ type recording struct {
 	recovered []Block
 	// finishSweep is set from beginSweep until sweep.
 	finishSweep func(report func(*link.Message))
+	// gitNotesSize is 0 unless the guard has checks to make. See link.GitWork.
+	gitNotesSize int
 
 	saves          journal.Saves
 	saver          Saver  // nil until the record is begun, or if undo is not connected

@@ -95,6 +95,8 @@ func (s *Sandbox) handle(message *link.Message) {
 		s.explainRefusal(message)
 	case link.Notice:
 		s.warn(message.Text)
+	case link.GitWork:
+		s.noteGitWork(message.Text)
 	case link.Changed:
 		s.changed.Add(message.Text, s.Config().Workspace)
 	case link.Exited:

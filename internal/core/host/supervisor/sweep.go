@@ -3,6 +3,7 @@ package supervisor
 import (
 	"errors"
 	"path"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -38,13 +39,35 @@ func (s *Sandbox) beginSweep() (err error) {
 	return err
 }
 
-// sweep gives the protected paths their outcomes after a run with no guard. It follows the command's end, however that
-// came.
+// sweep gives the protected paths their outcomes after a run with no guard, and checks git's files for a guard that
+// was killed. It follows the command's end, however that came.
 func (s *Sandbox) sweep() {
 	if s.finishSweep != nil {
 		s.finishSweep(s.reportTo(s.blocks.Force))
 		s.finishSweep = nil
 	}
+	if s.gitNotesSize > 0 && s.supervisor.Sweeper != nil {
+		s.supervisor.Sweeper.Resume(s.record.Run, s.Config().Policy.Limits().Timeout, s.reportTo(s.blocks.Force))
+	}
+}
+
+// noteGitWork stores what the sweep, or a later run, needs to check git's files if the guard never does.
+func (s *Sandbox) noteGitWork(notes string) {
+	const maxSize = 16 << 20
+	if s.record == nil || s.HasCopies() || s.needsSweep() || s.gitNotesSize > maxSize {
+		return
+	}
+	if notes == "" {
+		s.record.ClearPending()
+		s.gitNotesSize = 0
+		return
+	}
+	var rules []link.Rule
+	if s.gitNotesSize == 0 {
+		rules = s.plan.Rules
+	}
+	s.gitNotesSize += len(notes)
+	_ = s.record.PlanGitCheck(rules, strings.Split(notes, "\n")) // it matters only if init is killed
 }
 
 // recoverKilled does what a run would have done at its end, had it not been killed.

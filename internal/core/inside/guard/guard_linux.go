@@ -2,6 +2,7 @@ package guard
 
 import (
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -153,7 +154,20 @@ func (g *Guard) release(result Result) {
 		g.undo.After(result)
 	}
 	g.lock.release()
+	g.tellOfGitWork()
 	g.reporter.flush()
+}
+
+// tellOfGitWork lets the host finish the guard's work, should init be killed.
+func (g *Guard) tellOfGitWork() {
+	const mostNotes = 500 // a step of the user's that has no note is held
+	if g.areas.rules == nil {
+		return
+	}
+	if notes := g.areas.rules.TakeGitNotes(); len(notes) > 0 {
+		text := strings.Join(notes[:min(len(notes), mostNotes)], "\n")
+		g.reporter.enqueue(&link.Message{Kind: link.GitWork, Text: text})
+	}
 }
 
 // betweenCalls is UndoOptions.BetweenCalls.
@@ -234,6 +248,9 @@ func (g *Guard) finishWrites(survivors origin.Survivors) {
 		g.versions.disarmSequencer()
 	}
 	g.versions.finish(survivors)
+	if !g.commands.anyRunning() && g.areas.rules.EndGitWork() {
+		g.reporter.enqueue(&link.Message{Kind: link.GitWork})
+	}
 	g.changes.report(&g.reporter)
 }
 
@@ -248,6 +265,9 @@ func (g *Guard) Abandon() {
 		return
 	}
 	g.finishWrites(origin.NoneSurvive) // nobody hears what it reports
+	if g.run.RecordsDir != "" {
+		g.run.ClearPending() // as the supervisor would have, on hearing that the work on git's files is done
+	}
 	g.lock.release()
 	if g.undo != nil {
 		g.undo.Close()

@@ -13,6 +13,7 @@ type parts struct {
 	emulator Emulator // nil if the sandbox has namespaces
 	undo     Undo     // nil if nothing is saved
 
+	run      journal.Run // zero if init has no descriptor on the records folder
 	call     notify.Call
 	umask    initUmask
 	lock     workspaceLock
@@ -41,13 +42,12 @@ type parts struct {
 // connect gives each part its options and its dependencies.
 func (p *parts) connect(o *Options, betweenCalls, timerWork func(func())) {
 	call, caller := &p.call, &p.call.Caller
-	var run journal.Run
 	if o.RecordsDir >= 0 {
-		run = journal.Run{RecordsDir: DescriptorPath(o.RecordsDir), ID: o.Run}
+		p.run = journal.Run{RecordsDir: DescriptorPath(o.RecordsDir), ID: o.Run}
 	}
 	if o.Saves != link.SavesNothing {
 		p.undo = o.Features.Undo(UndoOptions{
-			Run: run, Rules: o.Rules, Saves: o.Saves, Mounts: o.Mounts, Send: o.Send,
+			Run: p.run, Rules: o.Rules, Saves: o.Saves, Mounts: o.Mounts, Send: o.Send,
 			CallersCommand: p.commands.ofCaller, BetweenCalls: betweenCalls,
 		})
 	}
@@ -75,7 +75,7 @@ func (p *parts) connect(o *Options, betweenCalls, timerWork func(func())) {
 	p.standIns = standIns{areas: &p.areas, writer: &p.writer, betweenCalls: timerWork}
 	p.versions = versions{
 		commands: &p.commands, areas: &p.areas, reporter: &p.reporter, changes: &p.changes,
-		writer: &p.writer, judge: &p.judge, standIns: &p.standIns, run: run.ID,
+		writer: &p.writer, judge: &p.judge, standIns: &p.standIns, run: p.run.ID,
 	}
 	p.staging = staging{
 		call: call, reporter: &p.reporter, writer: &p.writer, judge: &p.judge,

@@ -25,6 +25,8 @@ type Files interface {
 	Replace(name string, lines []byte) error
 	// Remove succeeds if the file is absent.
 	Remove(name string) error
+	// Join returns a file that other runs, going or killed, have a part in. If there is none, it makes one.
+	Join(name string, content func() []byte) ([]byte, Leave, error)
 }
 
 // Stamp changes whenever its file or folder does. It is zero for one that is absent.

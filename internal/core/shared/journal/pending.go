@@ -22,6 +22,10 @@ const pendingDir = "pending"
 type Pending struct {
 	// SweepDir has the files of the sweep that is to follow the run. It is "" if there is to be none.
 	SweepDir string
+	// GitNotes are from a guard that has yet to check what the command wrote in git's files.
+	GitNotes []string
+	// Rules are the plan's, for GitNotes or Sweep.
+	Rules []link.Rule
 
 	// Only earlier releases have stored the rest.
 
@@ -31,7 +35,6 @@ type Pending struct {
 	Moved map[string]string
 	// Sweep means that every path that Rules protect is to be judged, except the Kept paths, which existed before.
 	Sweep bool
-	Rules []link.Rule
 	Kept  []string
 }
 
@@ -57,6 +60,22 @@ func (r Run) PlanSweep(dir string) error {
 	return r.addPending(func(file *os.File) error { return appendLine(file, "sweep-dir", path.Base(dir)) })
 }
 
+// PlanGitCheck adds to the run's GitNotes and Rules.
+func (r Run) PlanGitCheck(rules []link.Rule, notes []string) error {
+	var lines strings.Builder
+	for _, rule := range rules {
+		fields := []string{rule.Kind.String(), rule.Path, rule.Glob, rule.Text}
+		lines.WriteString(FormatLine("rule", strings.Join(fields, "\x00")))
+	}
+	for _, note := range notes {
+		lines.WriteString(FormatLine("git-note", note))
+	}
+	return r.addPending(func(file *os.File) error {
+		_, err := file.WriteString(lines.String())
+		return err
+	})
+}
+
 // Pending reads the run's pending file. It returns false if there is nothing to do.
 func (r Run) Pending() (pending Pending, found bool) {
 	data, err := os.ReadFile(r.pendingFile()) //nolint:forbidigo // in the state directory
@@ -65,6 +84,8 @@ func (r Run) Pending() (pending Pending, found bool) {
 		switch head {
 		case "sweep-dir":
 			pending.SweepDir = r.RecordsDir + "/" + path.Base(text)
+		case "git-note":
+			pending.GitNotes = append(pending.GitNotes, text)
 		case "moved":
 			name, to, _ := strings.Cut(text, "\x00")
 			if to != "" && !path.IsAbs(to) {

@@ -17,6 +17,9 @@ const (
 	AskAppend
 	AskReplace
 	AskRemove
+	AskJoin
+	// AskLeave has any text if the run is done with the file.
+	AskLeave
 )
 
 // MaxPart is the most text that an Ask or an Answer carries.

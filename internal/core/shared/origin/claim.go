@@ -176,12 +176,12 @@ func (c *claim) isOld(id string, commit gitrepo.Commit) bool {
 // isJustWritten is a shortcut for an ordinary commit, which spares reading every tip. A command can only make an old
 // commit look new with it, and then loses.
 func (c *claim) isJustWritten(id string) bool {
-	if c.repo.snapshot == nil {
+	if c.repo.snapshotTime == 0 {
 		return false
 	}
 	name := hex.EncodeToString([]byte(id))
 	written := hostfs.Lstat(c.repo.dir + "/objects/" + name[:2] + "/" + name[2:]).Modified
-	return written > hostfs.Lstat(c.repo.snapshotFile()).Modified
+	return written > c.repo.snapshotTime
 }
 
 func (c *claim) giveUp(id string) {

@@ -29,7 +29,6 @@ import (
 // their digests, spread over many files so that a look-up reads little. It is not safe for concurrent use.
 type Ledger struct {
 	files  journal.Files               // nil if the facts last only for this run
-	dir    string                      // for snapshots; "" if the folder is out of reach
 	shards [shardCount]map[string]bool // each is nil until its file has been read
 	// isCutOff is set once the supervisor has failed to send a shard. Nothing counts as the host's from then on.
 	isCutOff bool
@@ -44,12 +43,7 @@ const (
 func NewLedger(recordsDir string) *Ledger { return LedgerIn(journal.FilesIn(recordsDir)) }
 
 // LedgerIn is NewLedger for any Files.
-func LedgerIn(files journal.Files) *Ledger {
-	if files == nil {
-		return &Ledger{}
-	}
-	return &Ledger{files: files, dir: files.Path(journal.OriginsFolder)}
-}
+func LedgerIn(files journal.Files) *Ledger { return &Ledger{files: files} }
 
 // fact is a statement that the Ledger can hold. The kinds are stored, so none may change.
 type fact string
@@ -121,7 +115,7 @@ func (l *Ledger) read(file string) map[string]bool {
 		return digests
 	}
 	lines, err := l.files.Read(file, 0)
-	if l.dir == "" && err != nil && !hostfs.IsAbsent(err) {
+	if err != nil && !hostfs.IsAbsent(err) && l.files.Path(file) == "" {
 		l.isCutOff = true
 	}
 	journal.EachLine(lines, func(_, digest string) { digests[digest] = true })

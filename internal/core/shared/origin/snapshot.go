@@ -1,13 +1,8 @@
 package origin
 
 import (
-	"errors"
-	"io"
-	"os"
 	"slices"
-	"time"
-
-	"golang.org/x/sys/unix"
+	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
@@ -23,8 +18,9 @@ type Repo struct {
 	// isWatched is set from Watch until Claim. state is then what the snapshot holds.
 	isWatched bool
 	state
-	// snapshot is open and has a shared lock for that time, unless the Ledger has no folder.
-	snapshot *os.File
+	// leaveSnapshot is set for that time too, unless the Ledger has no files. So is the time of the snapshot.
+	leaveSnapshot journal.Leave
+	snapshotTime  int64
 
 	git     *gitrepo.Repo // nil until it is needed
 	history *history      // nil until it is needed
@@ -60,7 +56,18 @@ func (r *Repo) dropCaches() {
 	r.git, r.history = nil, nil
 }
 
-func (r *Repo) snapshotFile() string { return r.ledger.dir + "/snapshot-" + r.identity }
+const snapshotPrefix = journal.OriginsFolder + "/snapshot-"
+
+func (r *Repo) snapshotFile() string { return snapshotPrefix + r.identity }
+
+// IsSnapshot reports whether a name is that of a snapshot, as journal.Files has it.
+func IsSnapshot(name string) bool {
+	identity, hasPrefix := strings.CutPrefix(name, snapshotPrefix)
+	return hasPrefix && identity != "" && strings.Trim(identity, "0123456789@.-") == ""
+}
+
+// CleanSnapshot returns what can be read of a snapshot that may be anything.
+func CleanSnapshot(data []byte) []byte { return parseState(data).lines() }
 
 // hostTips returns the tips of all that is not yet to be claimed.
 func (r *Repo) hostTips() []string {
@@ -69,11 +76,11 @@ func (r *Repo) hostTips() []string {
 	}
 	// In this order: a snapshot is made before the refs change, and goes only after the claim.
 	tips := r.liveRefs().tips
-	if r.ledger.dir == "" {
+	if r.ledger.files == nil {
 		return tips
 	}
-	data, err := os.ReadFile(r.snapshotFile()) //nolint:forbidigo // in the state directory
-	if errors.Is(err, os.ErrNotExist) {
+	data, err := r.ledger.files.Read(r.snapshotFile(), 0)
+	if hostfs.IsAbsent(err) {
 		return tips
 	}
 	return parseState(data).tips
@@ -96,78 +103,37 @@ func (r *Repo) WatchNew() error {
 	return r.watch(func() state { return state{} })
 }
 
-// lockPatience bounds the wait for another run, which holds a lock for only one system call or two.
-const lockPatience = time.Second
-
-func isBrief(waited time.Duration) bool { return waited < lockPatience }
-
 // watch joins the snapshot of another run, going or killed, or else makes one.
 func (r *Repo) watch(read func() state) error {
 	r.dropCaches()
-	if r.ledger.dir == "" {
+	files := r.ledger.files
+	if files == nil {
 		r.isWatched, r.state = true, read()
 		return nil
 	}
-	const attempts = 100 // each failure means that another run has got further
-	for range attempts {
-		file, err := os.Open(r.snapshotFile()) //nolint:forbidigo // in the state directory
-		if errors.Is(err, os.ErrNotExist) {
-			if err := r.createSnapshot(read()); err != nil {
-				return err
-			}
-			continue
-		}
-		if err != nil {
-			return err
-		}
-		_ = hostfs.AwaitLock(int(file.Fd()), unix.LOCK_SH, isBrief) // some file systems have no locks
-		data, err := io.ReadAll(file)
-		if err == nil && isCurrent(file) {
-			r.isWatched, r.state, r.snapshot = true, parseState(data), file
-			return nil
-		}
-		_ = file.Close()
-	}
-	return unix.EBUSY
-}
-
-// isCurrent is false for a snapshot that its last run has released since it was opened.
-func isCurrent(snapshot *os.File) bool {
-	var stat unix.Stat_t
-	return unix.Fstat(int(snapshot.Fd()), &stat) == nil && stat.Nlink > 0
-}
-
-// createSnapshot does nothing if another run has made one meanwhile, as that may be the older.
-func (r *Repo) createSnapshot(s state) error {
-	journal.MakeFolder(r.ledger.dir)
-	unlock, err := hostfs.LockWithin(r.ledger.dir, lockPatience)
+	data, leave, err := files.Join(r.snapshotFile(), func() []byte { return read().lines() })
 	if err != nil {
 		return err
 	}
-	defer unlock()
-	if hostfs.Lstat(r.snapshotFile()).Mode != 0 {
-		return nil
-	}
-	return journal.ReplaceLines(r.snapshotFile(), s.lines())
+	r.isWatched, r.state = true, parseState(data)
+	r.leaveSnapshot, r.snapshotTime = leave, files.Stamp(r.snapshotFile()).Changed
+	return nil
 }
 
 // leave ends this run's part in the snapshot. If isDone is set and no other run has a part, the snapshot goes.
 func (r *Repo) leave(isDone bool) {
-	if r.snapshot != nil {
-		err := unix.Flock(int(r.snapshot.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if isDone && !errors.Is(err, unix.EWOULDBLOCK) && isCurrent(r.snapshot) {
-			_ = os.Remove(r.snapshotFile()) //nolint:forbidigo // in the state directory
-		}
-		_ = r.snapshot.Close()
+	if r.leaveSnapshot != nil {
+		r.leaveSnapshot(isDone)
 	}
-	r.isWatched, r.state, r.snapshot = false, state{}, nil
+	r.isWatched, r.state = false, state{}
+	r.leaveSnapshot, r.snapshotTime = nil, 0
 	r.dropCaches()
 }
 
 // Abandon drops the snapshot of a repository that has been deleted, or is being made anew.
 func (r *Repo) Abandon() {
-	if r.ledger.dir != "" {
-		_ = os.Remove(r.snapshotFile()) //nolint:forbidigo // in the state directory
+	if r.ledger.files != nil {
+		_ = r.ledger.files.Remove(r.snapshotFile())
 	}
 	r.leave(false)
 }

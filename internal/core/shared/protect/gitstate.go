@@ -26,6 +26,10 @@ type gitState struct {
 	steps map[string][]string
 	push  pushLimits
 
+	// See gitnotes.go for these.
+	hasWork  bool
+	newNotes []string
+
 	// See objects.go for these.
 	suspects map[*origin.Repo]*suspects
 	linked   map[uint64]bool // the inodes that were written, and had several names

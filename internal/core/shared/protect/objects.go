@@ -61,6 +61,7 @@ func (r *Rules) watchObjects(w *Write) {
 		if !isInStore {
 			continue
 		}
+		r.noteWork(nil)
 		s := r.suspectsIn(repo)
 		for ; rel != "" && len(s.names) <= maxSuspects; rel = parent(rel) {
 			s.names[rel] = true
@@ -139,7 +140,7 @@ func (r *Rules) checkObjects(survivors origin.Survivors) {
 func (r *Rules) tellOfObjects(c *objectCheck, isComplete bool) {
 	if len(c.forged) > 0 {
 		r.warnings = append(r.warnings, "git can now read other content for your own commits, because of "+
-			r.spellSome(c.forged)+"; run `cordon undo` before you use git there")
+			r.SpellSome(c.forged)+"; run `cordon undo` before you use git there")
 	} else if c.verifier.IsPartial || !isComplete {
 		r.warnings = append(r.warnings, "not all new objects in "+r.spell(parent(parent(c.store)))+
 			" could be checked; run `git fsck` before you check out anything there")

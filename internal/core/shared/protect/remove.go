@@ -131,7 +131,7 @@ func (r *Rules) HoldMove(from, to string) Decision {
 
 // DescribeRemoved returns the line that tells the user of protected files that a command has deleted or moved.
 func (r *Rules) DescribeRemoved(names []string) string {
-	return "the command deleted or moved the protected " + r.spellSome(names)
+	return "the command deleted or moved the protected " + r.SpellSome(names)
 }
 
 // Removed notes that a folder has been deleted.

@@ -183,7 +183,7 @@ func (r *Rules) claimCommits(survivors origin.Survivors) {
 			r.noteClaims(claims, repo.Dir())
 		}
 		if len(claims.Replaced) > 0 && !r.isCopy {
-			r.warnings = append(r.warnings, "git now reads other content in place of "+r.spellSome(claims.Replaced)+
+			r.warnings = append(r.warnings, "git now reads other content in place of "+r.SpellSome(claims.Replaced)+
 				", also in your own commits; read it, or take it back with `git replace -d`, before you use git there")
 		}
 	}
@@ -207,10 +207,10 @@ func (r *Rules) Finish(survivors origin.Survivors) (warnings []string) {
 	if len(names) > 0 {
 		const text = "git now has a version of %s that did not come from the host; git on the host would " +
 			"check it out without review, so read it first"
-		warnings = append(warnings, fmt.Sprintf(text, r.spellSome(names)))
+		warnings = append(warnings, fmt.Sprintf(text, r.SpellSome(names)))
 	}
 	if len(r.trackedAgain) > 0 {
-		warnings = append(warnings, "git tracks "+r.spellSome(r.trackedAgain)+" again, so the held deletion is dropped")
+		warnings = append(warnings, "git tracks "+r.SpellSome(r.trackedAgain)+" again, so the held deletion is dropped")
 		_ = r.held.Settle() // a later run or review tries again
 		r.trackedAgain = nil
 	}
@@ -228,8 +228,8 @@ func (r *Rules) Finish(survivors origin.Survivors) (warnings []string) {
 
 func (r *Rules) spell(name string) string { return strings.TrimPrefix(name, r.workspace+"/") }
 
-// spellSome lists the first few of some paths, for one line of text.
-func (r *Rules) spellSome(names []string) string {
+// SpellSome lists the first few of some paths, for one line of text.
+func (r *Rules) SpellSome(names []string) string {
 	const most = 8
 	var spelled []string
 	for _, name := range names[:min(len(names), most)] {

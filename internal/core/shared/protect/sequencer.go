@@ -2,15 +2,11 @@ package protect
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"fmt"
 	"io/fs"
 	"maps"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -28,8 +24,6 @@ const (
 	sequencerReason = "git runs what it names when the rebase, cherry-pick or am goes on"
 	// maxSequencerFile is enough for a rebase of 100,000 commits.
 	maxSequencerFile = 16 << 20
-	// startNote is followed by the time, and the other notes are digests. Notes are stored, so neither may change.
-	startNote = "start "
 	// maxModuleFolders bounds the search for submodules' git directories.
 	maxModuleFolders = 10_000
 )
@@ -59,27 +53,6 @@ func (d Disarmed) Decision(mode uint32) *Decision {
 	return &Decision{Outcome: Hold, Path: d.Path, Verdict: Verdict{Hook, d.Reason}, Held: write}
 }
 
-// GitNotes records, before a run that has no guard, what the user's own stopped rebases would run, and which packs the
-// user has. The notes are for JudgeGitSince.
-func (r *Rules) GitNotes() []string {
-	gitDirs := r.gitDirs()
-	return slices.Concat(NotesSince(time.Now()), itemNotes(gitDirs), objectNotes(gitDirs))
-}
-
-// NotesSince stands in for GitNotes if only the time of the run's start is known.
-func NotesSince(start time.Time) []string {
-	// A file's time comes from a clock that lags by up to a tick.
-	const tick = 20 * time.Millisecond
-	return []string{startNote + strconv.FormatInt(start.Add(-tick).UnixNano(), 10)}
-}
-
-func startOf(notes []string) (start int64) {
-	if len(notes) > 0 {
-		start, _ = strconv.ParseInt(strings.TrimPrefix(notes[0], startNote), 10, 64)
-	}
-	return start
-}
-
 func itemNotes(gitDirs []string) (notes []string) {
 	for _, file := range sequencerFiles(gitDirs) {
 		data, _ := hostfs.ReadFile(file.path, maxSequencerFile)
@@ -91,32 +64,12 @@ func itemNotes(gitDirs []string) (notes []string) {
 	return notes
 }
 
-func itemNote(file, item string) string {
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(file+"\x00"+item)))
-}
-
-// JudgeGitSince follows a run that no guard has seen to its end. It returns the files that name something to run which
-// is not in the notes, and has Finish check the objects. It changes no file.
-func (r *Rules) JudgeGitSince(notes []string) (disarmed []Disarmed) {
-	gitDirs, start := r.gitDirs(), startOf(notes)
-	r.suspectObjects(gitDirs, notes)
-	r.warnOfPatches(gitDirs, start)
-	for _, file := range sequencerFiles(gitDirs) {
-		if file.changed() < start || !r.isOursToDisarm(file) {
-			continue
-		}
-		if d := file.disarm(notes); d.IsChanged() {
-			disarmed = append(disarmed, d)
-		}
-	}
-	return disarmed
-}
-
 // watchSequencer precedes each write that a guard sees. At the first in a stopped rebase, it notes the user's steps.
 func (r *Rules) watchSequencer(name string) {
 	for _, dir := range [...]string{name, parent(name)} {
 		if _, isWatched := r.git.steps[parent(dir)]; !isWatched && isSequencerFolder(dir) {
 			r.git.steps[parent(dir)] = itemNotes([]string{parent(dir)})
+			r.noteWork(r.git.steps[parent(dir)])
 		}
 	}
 }

@@ -95,9 +95,6 @@ func (r *Rules) TopOf(gitDir string) string {
 	return r.workTreeOf(gitDir).Top
 }
 
-// SpellSome lists the first few of some paths, for one line of text.
-func (r *Rules) SpellSome(names []string) string { return r.spellSome(names) }
-
 // IsSearched reports whether Search goes to any depth in the guarded place that holds a path.
 func (r *Rules) IsSearched(name string) bool {
 	root := r.Root(name)

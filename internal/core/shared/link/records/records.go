@@ -106,6 +106,20 @@ func (c *Client) Replace(name string, lines []byte) error {
 // Remove implements journal.Files.
 func (c *Client) Remove(name string) error { return c.change(link.AskRemove, name, nil) }
 
+// Join implements journal.Files.
+func (c *Client) Join(name string, content func() []byte) ([]byte, journal.Leave, error) {
+	clear(c.stamps)
+	data, err := c.ask(link.AskJoin, name, string(content()))
+	leave := func(isDone bool) {
+		var text []byte
+		if isDone {
+			text = []byte("done")
+		}
+		_ = c.change(link.AskLeave, name, text) // the next run then does the work again
+	}
+	return data, leave, err
+}
+
 func (c *Client) change(question link.Question, name string, lines []byte) error {
 	clear(c.stamps)
 	_, err := c.ask(question, name, string(lines))
