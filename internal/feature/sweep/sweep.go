@@ -99,6 +99,9 @@ func (Sweeper) Resume(killed journal.Run, patience time.Duration, report func(*l
 	pending, _ := killed.Pending()
 	s := &sweep{run: killed, dir: pending.SweepDir, report: report}
 	s.moveListed(pending)
+	for _, warning := range pending.Warnings {
+		s.report.Notice("from run " + killed.ID + ": " + warning)
+	}
 	if pending.GitNotes != nil {
 		s.finishForGuard(pending, patience)
 	}

@@ -46,7 +46,8 @@ func (s *Sandbox) sweep() {
 		s.finishSweep(s.reportTo(s.blocks.Force))
 		s.finishSweep = nil
 	}
-	if s.gitNotesSize > 0 && s.supervisor.Sweeper != nil {
+	// Nobody hears a sandbox that is closing, so it leaves this to the next run.
+	if s.gitNotesSize > 0 && s.supervisor.Sweeper != nil && !s.Workload.IsClosing() {
 		s.supervisor.Sweeper.Resume(s.record.Run, s.Config().Policy.Limits().Timeout, s.reportTo(s.blocks.Force))
 	}
 }

@@ -254,7 +254,7 @@ func (g *Guard) finishWrites(survivors origin.Survivors) {
 	g.changes.report(&g.reporter)
 }
 
-// Abandon is Finish for when the supervisor has died.
+// Abandon is Finish for when the supervisor has died or closed the link. The next run tells what it finds.
 func (g *Guard) Abandon() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -264,9 +264,10 @@ func (g *Guard) Abandon() {
 	if g.areas.rules == nil {
 		return
 	}
-	g.finishWrites(origin.NoneSurvive) // nobody hears what it reports
+	g.finishWrites(origin.NoneSurvive)
 	if g.run.RecordsDir != "" {
 		g.run.ClearPending() // as the supervisor would have, on hearing that the work on git's files is done
+		_ = g.run.LeaveWarnings(g.reporter.unsentWarnings())
 	}
 	g.lock.release()
 	if g.undo != nil {

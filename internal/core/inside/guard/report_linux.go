@@ -48,6 +48,18 @@ func (r *reporter) flush() {
 	r.queue = nil
 }
 
+// unsentWarnings returns what the queue has to tell the user.
+func (r *reporter) unsentWarnings() (warnings []string) {
+	for _, message := range r.queue {
+		if message.Kind == link.Notice {
+			warnings = append(warnings, message.Text)
+		} else if message.Kind == link.Refused && message.RefusedKind() == link.HeldWrite {
+			warnings = append(warnings, "a write to "+message.Text+" is held for `cordon review`: "+message.Hint)
+		}
+	}
+	return warnings
+}
+
 // forgetSent lets each message be sent once more.
 func (r *reporter) forgetSent() { clear(r.seen) }
 

@@ -24,6 +24,8 @@ type Pending struct {
 	SweepDir string
 	// GitNotes are from a guard that has yet to check what the command wrote in git's files.
 	GitNotes []string
+	// Warnings are what a guard has found when nobody was left to hear it.
+	Warnings []string
 	// Rules are the plan's, for GitNotes or Sweep.
 	Rules []link.Rule
 
@@ -42,7 +44,7 @@ func (r Run) pendingFile() string { return r.RecordsDir + "/" + pendingDir + "/"
 
 // addPending opens the pending file for write to append to.
 func (r Run) addPending(write func(*os.File) error) error {
-	_ = os.Mkdir(r.RecordsDir+"/"+pendingDir, 0o700) //nolint:forbidigo // in the state directory
+	MakeFolder(r.RecordsDir + "/" + pendingDir)
 	file, err := OpenLines(r.pendingFile())
 	if err != nil {
 		return err
@@ -76,6 +78,20 @@ func (r Run) PlanGitCheck(rules []link.Rule, notes []string) error {
 	})
 }
 
+// LeaveWarnings adds to the run's Warnings.
+func (r Run) LeaveWarnings(warnings []string) error {
+	if len(warnings) == 0 {
+		return nil
+	}
+	return r.addPending(func(file *os.File) error {
+		err := file.Chmod(0o600) // init has the command's umask
+		for _, warning := range warnings {
+			err = errors.Join(err, appendLine(file, "warning", warning))
+		}
+		return err
+	})
+}
+
 // Pending reads the run's pending file. It returns false if there is nothing to do.
 func (r Run) Pending() (pending Pending, found bool) {
 	data, err := os.ReadFile(r.pendingFile()) //nolint:forbidigo // in the state directory
@@ -84,6 +100,8 @@ func (r Run) Pending() (pending Pending, found bool) {
 		switch head {
 		case "sweep-dir":
 			pending.SweepDir = r.RecordsDir + "/" + path.Base(text)
+		case "warning":
+			pending.Warnings = append(pending.Warnings, text)
 		case "git-note":
 			pending.GitNotes = append(pending.GitNotes, text)
 		case "moved":

@@ -185,7 +185,8 @@ func (c *claim) isJustWritten(id string) bool {
 }
 
 func (c *claim) giveUp(id string) {
-	c.IsPartial = true
+	// A shallow or partial clone lacks objects. If a command writes one later, that is checked then.
+	c.IsPartial = c.IsPartial || c.git.IsStored(id)
 	c.note(unchecked(id))
 }
 

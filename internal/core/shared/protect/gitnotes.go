@@ -12,8 +12,15 @@ import (
 // A guard notes each write to a stopped rebase or to git's objects, and checks those when the command ends. If there is
 // no guard, or it is killed, the host checks what has changed since some notes were taken.
 
-// startNote is followed by the time, and the other notes are digests. Notes are stored, so neither may change.
-const startNote = "start "
+// Notes are stored, so none may change. All but these two are digests.
+const (
+	// startNote is followed by the time.
+	startNote = "start "
+	// guardNote says that the command has written only to the stopped rebases that have a stepsNote.
+	guardNote = "guard"
+)
+
+func stepsNote(gitDir string) string { return itemNote(gitDir, "steps") }
 
 // GitNotes records, before a run that has no guard, what the user's own stopped rebases would run, and which packs the
 // user has. The notes are for JudgeGitSince.
@@ -26,7 +33,7 @@ func (r *Rules) GitNotes() []string {
 func (r *Rules) noteWork(notes []string) {
 	if !r.git.hasWork {
 		r.git.hasWork = true
-		r.git.newNotes = append(r.git.newNotes, noteOfNow())
+		r.git.newNotes = append(r.git.newNotes, noteOfNow(), guardNote)
 	}
 	r.git.newNotes = append(r.git.newNotes, notes...)
 }
@@ -67,6 +74,9 @@ func itemNote(file, item string) string {
 func (r *Rules) JudgeGitSince(notes []string) (disarmed []Disarmed) {
 	gitDirs, start := r.gitDirs(), startOf(notes)
 	r.suspectObjects(gitDirs, notes)
+	if slices.Contains(notes, guardNote) {
+		gitDirs = slices.DeleteFunc(gitDirs, func(dir string) bool { return !slices.Contains(notes, stepsNote(dir)) })
+	}
 	r.warnOfPatches(gitDirs, start)
 	for _, file := range sequencerFiles(gitDirs) {
 		if file.changed() < start || !r.isOursToDisarm(file) {

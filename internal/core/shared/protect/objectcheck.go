@@ -21,8 +21,10 @@ type objectCheck struct {
 	store     string
 	notes     []string
 	survivors origin.Survivors
-	packs     map[string]bool // those that have been checked
-	forged    []string
+	// isMade says that a sandbox made the repository, as `git clone --reference` does with alternates.
+	isMade bool
+	packs  map[string]bool // those that have been checked
+	forged []string
 }
 
 func (c *objectCheck) check(rel string) {
@@ -38,7 +40,7 @@ func (c *objectCheck) check(rel string) {
 		c.checkPack(strings.TrimSuffix(name, path.Ext(name)))
 	case folded == alternatesFile:
 		isNew := hostfs.Lstat(name).Size > 0 && !slices.Contains(c.notes, alternatesNote(name))
-		if isNew || c.canStillChange(name) {
+		if !c.isMade && (isNew || c.canStillChange(name)) {
 			c.forged = append(c.forged, name)
 		}
 	case folder == "info/commit-graphs/":

@@ -121,7 +121,7 @@ func (r *Rules) checkObjects(survivors origin.Survivors) {
 		}
 		c := &objectCheck{
 			git: gitrepo.Open(repo.Dir()), store: repo.Dir() + "/objects/", notes: s.notes,
-			survivors: survivors, packs: map[string]bool{},
+			survivors: survivors, isMade: r.IsMade(repo.Dir()), packs: map[string]bool{},
 		}
 		c.verifier = c.git.NewVerifier(deadline)
 		written, isComplete := s.find(c.store, r.git.linked)
@@ -131,7 +131,7 @@ func (r *Rules) checkObjects(survivors origin.Survivors) {
 		r.tellOfObjects(c, isComplete)
 		claims, err := repo.ClaimStray(r.workTreeOf(repo.Dir()), c.verifier.Commits)
 		r.noteClaimError(err)
-		if !r.IsMade(repo.Dir()) {
+		if !c.isMade {
 			r.noteClaims(claims, repo.Dir())
 		}
 	}

@@ -79,13 +79,17 @@ func checkReachable(address string, rewritten []string, reachable hosts.List) er
 	}
 	for _, each := range rewritten {
 		server, isRead := gitconfig.Server(each)
-		// Many people have git push over SSH to the host that they fetch from over HTTPS.
-		isUsersSSH := each != address && server.Name == written.Name && server.Port == gitconfig.SSHPort
+		// A code host serves the same repositories over SSH and HTTPS, and a config may rewrite one to the other.
+		overHTTPS := server
+		overHTTPS.Port = 443
+		isRewrite := each != address && server.Name == written.Name
+		isSameHost := server.Port == gitconfig.SSHPort && (isRewrite || reachable.Reaches(overHTTPS))
 		switch {
 		case !isRead:
 			return fmt.Errorf("a bare git push or pull would use %.200s, whose host Cordon cannot tell", each)
-		case !reachable.Reaches(server) && !isUsersSSH:
-			return fmt.Errorf("a bare git push or pull would go to %s, which this run may not reach", server)
+		case !reachable.Reaches(server) && !isSameHost:
+			return fmt.Errorf("a bare git push or pull would go to %s, which this run may not reach without "+
+				"--allow %[1]s", server)
 		}
 	}
 	return nil

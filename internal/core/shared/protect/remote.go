@@ -2,6 +2,7 @@ package protect
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -123,6 +124,8 @@ func (c *remoteChange) checkAdded(s gitconfig.Setting) error {
 			return err
 		}
 		return c.rules.checkAddress(s.Value, c.isMade || pattern == "submodule.*.url")
+	case pattern == "remote.*.fetch" && !c.isDefined(subsection) && c.whyAddressIsHeld(s.Section()) != "":
+		return errors.New(c.whyAddressIsHeld(s.Section())) // half a remote would be of no use
 	case pattern == "remote.*.fetch":
 		return c.checkRefspec(subsection, s.Value)
 	case s.NamesRemote() && !c.isDefined(s.Value):
@@ -139,6 +142,15 @@ func (c *remoteChange) checkAdded(s gitconfig.Setting) error {
 		return unsafeChange(s.Key)
 	}
 	return nil
+}
+
+// whyAddressIsHeld returns "" unless a held config has an address for a remote.
+func (c *remoteChange) whyAddressIsHeld(section string) string {
+	waiting := c.rules.held.Get(c.gitDir + "/config")
+	if waiting == nil || addresses(gitconfig.Parse(waiting.Data))[section] == nil {
+		return ""
+	}
+	return waiting.Reason
 }
 
 // isDefined reports whether git takes a name for a remote's. It takes any other name for an address.

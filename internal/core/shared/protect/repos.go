@@ -166,10 +166,18 @@ func (r *Rules) noteClaims(claims origin.Claims, gitDir string) {
 	// A copy of a repository may get its index before its objects.
 	r.isClaimPartial = r.isClaimPartial || (claims.IsPartial && !r.IsMade(gitrepo.CommonDir(gitDir)))
 	for _, version := range claims.Versions {
-		if !version.IsRead || !r.isHarmlessNow(version.Path, version.File) {
+		// A push to a local repository brings it the workspace's own versions.
+		if !version.IsRead || (!r.isHarmlessNow(version.Path, version.File) && !r.isInOtherHistory(version, gitDir)) {
 			r.claimed[version.Path] = gitDir
 		}
 	}
+}
+
+// isInOtherHistory reports whether a version is in the host's commits, in another repository than gitDir's.
+func (r *Rules) isInOtherHistory(version origin.Version, gitDir string) bool {
+	r.Approach(version.Path)
+	repo, _ := r.repoOf(version.Path)
+	return repo != nil && repo.Dir() != gitrepo.CommonDir(gitDir) && r.isCommitted(version.Path, version.File)
 }
 
 func (r *Rules) noteClaimError(err error) { r.claimError = cmp.Or(r.claimError, err) }

@@ -69,13 +69,16 @@ func (r *Rules) watchSequencer(name string) {
 	for _, dir := range [...]string{name, parent(name)} {
 		if _, isWatched := r.git.steps[parent(dir)]; !isWatched && isSequencerFolder(dir) {
 			r.git.steps[parent(dir)] = itemNotes([]string{parent(dir)})
-			r.noteWork(r.git.steps[parent(dir)])
+			r.noteWork(append([]string{stepsNote(parent(dir))}, r.git.steps[parent(dir)]...))
 		}
 	}
 }
 
 // watchNewGitDir is for a git directory that is new at its path. No step in it is the user's.
-func (r *Rules) watchNewGitDir(gitDir string) { r.git.steps[gitDir] = nil }
+func (r *Rules) watchNewGitDir(gitDir string) {
+	r.git.steps[gitDir] = nil
+	r.noteWork([]string{stepsNote(gitDir)})
+}
 
 // DisarmWatched is JudgeGitSince for a guard. It returns each file that the commands may have written, also one
 // that is safe. The guard must write them all anew, since a descriptor or a hard link may lead to one.
@@ -98,7 +101,7 @@ func (r *Rules) warnOfPatches(gitDirs []string, since int64) {
 		dir := gitDir + "/rebase-apply"
 		files, _, _ := hostfs.List(dir, 0)
 		isChanged := slices.ContainsFunc(files, func(file fs.DirEntry) bool {
-			return sequencerFile{gitDir: gitDir, path: dir + "/" + file.Name()}.changed() >= since
+			return max(hostfs.Lstat(dir).Changed, hostfs.Lstat(dir+"/"+file.Name()).Changed) >= since
 		})
 		// A rebase uses this folder too, but takes its patches from commits.
 		if isChanged && !exists(dir+"/rebasing") && r.isOursToDisarm(sequencerFile{gitDir: gitDir, path: dir}) {

@@ -49,7 +49,7 @@ func (r *Repo) Object(id string) (kind string, data []byte) {
 // search tries each copy of an object in the stores and packs that were listed last.
 func (r *Repo) search(id string) object {
 	matches := func(o object) bool { return o.kind != "" && r.idOf(o.kind, o.data) == id }
-	r.unpacker.budget = maxUnpacked
+	r.unpacker.begin(MaxObject)
 	for i, file := range r.packs {
 		var found object
 		file.with(func(p *pack) { found = r.unpacker.read(p, p.locate(id)) })

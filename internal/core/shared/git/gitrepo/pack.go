@@ -17,10 +17,12 @@ import (
 const (
 	// maxDeltas is the length of a chain, and git makes no longer one. It also ends a chain that loops.
 	maxDeltas = 4096
-	// maxDeltaBytes is for the deltas of a chain, which are in memory together.
-	maxDeltaBytes = 2 * MaxObject
-	// maxUnpacked is for all bytes that are inflated or built, in all packs that list the object.
-	maxUnpacked = 32 * MaxObject
+	// The rest are multiples of the largest object that may be read.
+
+	// deltaFactor is for the deltas of a chain, which are in memory together.
+	deltaFactor = 2
+	// unpackedFactor is for all bytes that are inflated or built, in all packs that list the object.
+	unpackedFactor = 32
 )
 
 // packStatus tells a pack from one that replaces it. The name has no extension.
@@ -123,10 +125,17 @@ type unpacker struct {
 	inflater inflater
 	// bases are objects that other deltas may build on.
 	bases cache[packOffset, object]
+	// largest bounds the size of an object.
+	largest int
 	// budget is how many more bytes may be inflated or built.
 	budget int
 	// metLimit is set when a read fails by one of the bounds, although git may be able to read the object.
 	metLimit bool
+}
+
+// begin precedes the reading of an object.
+func (u *unpacker) begin(largest int) {
+	u.largest, u.budget, u.metLimit = largest, unpackedFactor*largest, false
 }
 
 // read returns the object at an offset, with its deltas applied.
@@ -148,7 +157,7 @@ func (u *unpacker) read(p *pack, offset int64) object {
 		if baseOffset < 0 {
 			return object{}
 		}
-		if len(chain) == maxDeltas || held > maxDeltaBytes {
+		if len(chain) == maxDeltas || held > deltaFactor*u.largest {
 			u.metLimit = true
 			return object{}
 		}
@@ -157,11 +166,11 @@ func (u *unpacker) read(p *pack, offset int64) object {
 		base, hasBase = u.bases.get(packOffset{p, offset})
 	}
 	for _, step := range slices.Backward(chain) {
-		base.data = applyDelta(base.data, step.data)
+		base.data = applyDelta(base.data, step.data, u.largest)
 		u.budget -= len(base.data)
 		if base.data == nil || u.budget < 0 {
-			u.metLimit = u.budget < 0 || builtSize(step.data) > MaxObject
-			u.budget -= MaxObject // what a failed delta may have cost
+			u.metLimit = u.budget < 0 || builtSize(step.data) > uint64(u.largest)
+			u.budget -= u.largest // what a failed delta may have cost
 			return object{}
 		}
 		u.bases.put(packOffset{p, step.offset}, base, len(base.data))
@@ -211,7 +220,7 @@ func (u *unpacker) readRecord(p *pack, offset int64) (record object, baseOffset 
 	if head.kind == "" && head.baseOffset < 0 {
 		return object{}, -1
 	}
-	if head.size > MaxObject || u.budget < 0 {
+	if head.size > uint64(u.largest) || u.budget < 0 {
 		u.metLimit = true
 		return object{}, -1
 	}
@@ -236,11 +245,11 @@ func builtSize(delta []byte) uint64 {
 }
 
 // applyDelta builds an object from its base. It returns nil if the delta is malformed, or the result too large.
-func applyDelta(base, delta []byte) []byte {
+func applyDelta(base, delta []byte, largest int) []byte {
 	in := bytes.NewBuffer(delta)
 	_, _ = binary.ReadUvarint(in) // the size of the base
 	total, err := binary.ReadUvarint(in)
-	if err != nil || total > MaxObject {
+	if err != nil || total > uint64(largest) {
 		return nil
 	}
 	out := make([]byte, 0, total)

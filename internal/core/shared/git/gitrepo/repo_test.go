@@ -120,10 +120,10 @@ func FuzzFormats(f *testing.F) {
 		parsePacked(string(data))
 		parseLog(string(data))
 		parseTree(data, 20)
-		p, u := &pack{index: data, content: other, idSize: 20}, unpacker{budget: MaxObject}
+		p, u := &pack{index: data, content: other, idSize: 20}, unpacker{largest: MaxObject, budget: MaxObject}
 		u.read(p, 0)
 		u.read(p, p.locate(strings.Repeat("a", 20)))
-		if out := applyDelta(data, other); len(out) > 2*MaxObject {
+		if out := applyDelta(data, other, MaxObject); len(out) > 2*MaxObject {
 			t.Errorf("a delta made %d bytes", len(out))
 		}
 	})

@@ -21,6 +21,8 @@ import (
 type Verifier struct {
 	repo     *Repo
 	deadline time.Time
+	// largestDelta bounds an object that is built from deltas, as that must be in memory.
+	largestDelta int
 	// Commits has the commits in the files that were checked.
 	Commits []string
 	// IsPartial says that some file could not be read, some object was too large, or the time ran out.
@@ -29,7 +31,7 @@ type Verifier struct {
 
 // NewVerifier returns a Verifier that takes all files for sound after a deadline.
 func (r *Repo) NewVerifier(deadline time.Time) *Verifier {
-	return &Verifier{repo: r, deadline: deadline}
+	return &Verifier{repo: r, deadline: deadline, largestDelta: 128 << 20}
 }
 
 func (v *Verifier) isLate() bool {
@@ -118,7 +120,7 @@ func (v *Verifier) isSoundEntry(u *unpacker, p *pack, offset int64, id string) b
 		header := bytes.NewBufferString(head.kind + " " + strconv.FormatUint(head.size, 10) + "\x00")
 		return v.hashesTo(id, io.MultiReader(header, u.inflater.open(data))) || v.isLate()
 	}
-	u.budget, u.metLimit = maxUnpacked, false
+	u.begin(v.largestDelta)
 	found := u.read(p, offset)
 	if found.kind == "" && u.metLimit {
 		v.IsPartial = true
@@ -145,6 +147,9 @@ func (r *Repo) MatchesChecksums(name, checksums string) (matches bool) {
 	ownChecksum := func(data []byte) string {
 		sum := r.newHash()
 		sum.Write(data[:max(len(data)-r.IDSize(), 0)])
+		if !bytes.HasSuffix(data, sum.Sum(nil)) {
+			return ""
+		}
 		return string(sum.Sum(nil))
 	}
 	r.withPack(name, func(p *pack) { matches = ownChecksum(p.content)+ownChecksum(p.index) == checksums })

@@ -54,10 +54,11 @@ func TestGitsOwnObjectsAreSound(t *testing.T) {
 }
 
 func TestWhatCannotBeCheckedIsPartial(t *testing.T) {
-	const largeDelta = `seq 3000000 > large; git add large; git commit -qm one; echo >> large; git commit -qam two
-		git -c core.compression=1 gc -q`
-	repo, dir := newRepo(t, "", largeDelta)
-	for name, v := range map[string]*Verifier{"large": patientVerifier(repo), "late": repo.NewVerifier(time.Time{})} {
+	const delta = "seq 3000 > a; git add a; git commit -qm one; echo >> a; git commit -qam two; git gc -q"
+	repo, dir := newRepo(t, "", delta)
+	small := patientVerifier(repo)
+	small.largestDelta = 1000
+	for name, v := range map[string]*Verifier{"large": small, "late": repo.NewVerifier(time.Time{})} {
 		if v.IsForgedPack(onlyPack(t, dir)) || !v.IsPartial {
 			t.Errorf("%s: partial: %v", name, v.IsPartial)
 		}
@@ -111,7 +112,8 @@ func FuzzVerify(f *testing.F) {
 		if !v.isSoundPack(p) || v.IsPartial {
 			return
 		}
-		u := unpacker{budget: maxUnpacked}
+		var u unpacker
+		u.begin(v.largestDelta)
 		if found := u.read(p, p.offsetAt(0)); repo.idOf(found.kind, found.data) != p.idAt(0) {
 			t.Errorf("%q passes as %x", found.data, p.idAt(0))
 		}
