@@ -167,9 +167,11 @@ func (g *GuardSlot) OwnTerminal(master int) { g.Use(func(g *guard.Guard) { g.Own
 // Abandon has the guard finish a run whose supervisor has gone.
 func (g *GuardSlot) Abandon() { g.Use((*guard.Guard).Abandon) }
 
-func (g *GuardSlot) deliver(answer *link.Message) { g.Use(func(g *guard.Guard) { g.Deliver(answer) }) }
+// Deliver takes an Answer message.
+func (g *GuardSlot) Deliver(answer *link.Message) { g.Use(func(g *guard.Guard) { g.Deliver(answer) }) }
 
-func (g *GuardSlot) hangUp() { g.Use((*guard.Guard).HangUp) }
+// HangUp says that no Answer will come.
+func (g *GuardSlot) HangUp() { g.Use((*guard.Guard).HangUp) }
 
 func (g *GuardSlot) ending() { g.Use((*guard.Guard).Ending) }
 

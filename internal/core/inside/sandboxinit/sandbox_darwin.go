@@ -95,9 +95,11 @@ func (*GuardSlot) Abandon() {}
 
 func (*GuardSlot) judgeFirstExec(*Launch, string) error { return nil }
 
-func (*GuardSlot) deliver(*link.Message) {}
+// Deliver does nothing.
+func (*GuardSlot) Deliver(*link.Message) {}
 
-func (*GuardSlot) hangUp() {}
+// HangUp does nothing.
+func (*GuardSlot) HangUp() {}
 
 func (*GuardSlot) ending() {}
 

@@ -73,7 +73,7 @@ func (c *command) serveLink() {
 	for {
 		message, _, err := c.sandbox.Supervisor.Receive()
 		if err != nil {
-			c.sandbox.Guard.hangUp()
+			c.sandbox.Guard.HangUp()
 			c.exitAtOnce()
 		}
 		signal := syscall.Signal(message.Number)
@@ -88,7 +88,7 @@ func (c *command) serveLink() {
 			c.terminal.place(c.pid, message.Placement())
 			SignalGroup(c.pid, syscall.SIGCONT)
 		case link.Answer:
-			c.sandbox.Guard.deliver(message)
+			c.sandbox.Guard.Deliver(message)
 		case link.Dial:
 			c.sandbox.AnswerDial(int(message.Number))
 		default:

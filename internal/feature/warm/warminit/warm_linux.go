@@ -84,13 +84,36 @@ func (s *server) serveForks(confined chan<- error) {
 	}
 }
 
-// serveLink returns when the link closes.
-func (s *server) serveLink() {
+// request is a message from the supervisor, with its descriptors.
+type request struct {
+	*link.Message
+	fds []int
+}
+
+// readLink passes on answers at once. To serve a request may take the guard, which may be waiting for one.
+func (s *server) readLink(requests chan<- request) {
+	defer close(requests)
+	defer s.sandbox.Guard.HangUp()
 	for {
 		message, fds, err := s.sandbox.Supervisor.Receive()
 		if err != nil {
 			return
 		}
+		if message.Kind == link.Answer {
+			s.sandbox.Guard.Deliver(message)
+		} else {
+			requests <- request{message, fds}
+		}
+	}
+}
+
+// serveLink returns when the link closes.
+func (s *server) serveLink() {
+	const mostWaiting = 1024 // init has no descriptors for more commands
+	requests := make(chan request, mostWaiting)
+	go s.readLink(requests)
+	for request := range requests {
+		message, fds := request.Message, request.fds
 		switch message.Kind {
 		case link.Dial:
 			s.sandbox.AnswerDial(int(message.Number))
