@@ -30,6 +30,7 @@ func TestPods(t *testing.T) {
 		"twenty": twentyPodsAtOnce, "gvisor": podOnGVisor, "verify": podsAreVerified,
 		"contract": func(t *testing.T) {
 			runScripts(t, "testdata/backends", []string{"KUBECONFIG=" + os.Getenv("KUBECONFIG"), "IS_guarded=1",
+				"IS_copied=1",
 				"IS_warm=1", "BACKEND=kubernetes", "CONFIG=" + podConfig()})
 		},
 		"bytes": func(t *testing.T) {

@@ -265,7 +265,7 @@ func (g *Guard) Abandon() {
 		return
 	}
 	g.finishWrites(origin.NoneSurvive)
-	if g.run.RecordsDir != "" {
+	if g.run.RecordsDir != "" && g.GuardsWrites() { // otherwise a sweep is pending
 		g.run.ClearPending() // as the supervisor would have, on hearing that the work on git's files is done
 		_ = g.run.LeaveWarnings(g.reporter.unsentWarnings())
 	}
