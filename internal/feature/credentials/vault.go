@@ -19,6 +19,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/feature/cooldown"
+	"github.com/cordon/cordon/internal/feature/disguise"
 	"github.com/cordon/cordon/internal/feature/intercept"
 	"github.com/cordon/cordon/internal/feature/secret"
 )
@@ -50,9 +51,9 @@ const maxCredentials = 64
 func Open(c *config.Config, walled bool) (*Vault, error) {
 	v := &Vault{Config: c, store: secret.Open(c.Host.StateDir())}
 	v.Inside = layout.Secrets{
-		Placeholders:   map[string]string{},
-		Env:            map[string]string{},
-		DisguiseDotenv: disguiseDotenv,
+		Placeholders: map[string]string{},
+		Env:          map[string]string{},
+		Disguiser:    disguise.Files{},
 	}
 	used, err := c.Policy.UsedCredentials()
 	if err != nil {
@@ -82,11 +83,6 @@ func Open(c *config.Config, walled bool) (*Vault, error) {
 		return v, nil
 	}
 	return v, v.setUpInterception()
-}
-
-func disguiseDotenv(text string, standIn func(key, value string) (string, bool)) string {
-	disguised, _ := secret.Disguise(text, standIn)
-	return disguised
 }
 
 // setUpInterception makes a certificate authority only if some TLS will be intercepted.

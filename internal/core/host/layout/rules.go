@@ -79,6 +79,9 @@ func (p *planner) addDenials() {
 		if p.isVisible(name) {
 			p.addRule(link.Hidden, name, "", "")
 		}
+		if p.hidden[name].disguise != "" {
+			p.addRule(link.Disguised, name, "", "")
+		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 // Secrets is what a command gets of a run's secrets.
@@ -20,13 +21,31 @@ type Secrets struct {
 	Ports  []uint16
 	// Root is the gateway's certificate, if it opens any TLS.
 	Root string
-	// DisguiseDotenv writes what a command sees of a hidden .env file. Without it, the file is empty.
-	DisguiseDotenv DotenvDisguiser
+	// Disguiser makes what a command sees of a credential file. Without it, each such file is empty.
+	Disguiser Disguiser
 }
 
-// DotenvDisguiser returns a .env file with the same keys as text, and placeholders for the values that look secret.
-// standIn may give the value to show for a key.
-type DotenvDisguiser func(text string, standIn func(key, value string) (shown string, found bool)) string
+// Disguiser reads the formats of credential files. standIn may give the value to show for a key.
+type Disguiser interface {
+	// Disguise returns a file with placeholders for its secrets, and the names of those.
+	Disguise(format paths.Format, real []byte, standIn StandIn) (shown []byte, hidden []string)
+	// Restore puts the real values back into an edited copy. lost names the secrets that the result lacks.
+	Restore(format paths.Format, real, written []byte, standIn StandIn) (restored []byte, lost []string)
+}
+
+// StandIn returns the value that a command is to see for a key, if that is one of the run's credentials.
+type StandIn = func(key, value string) (shown string, found bool)
+
+func (s Secrets) standIn(key, value string) (string, bool) {
+	if shown, found := s.Placeholders[key]; found {
+		return shown, true
+	}
+	i := slices.IndexFunc(s.Swaps, func(swap Swap) bool { return swap.Real == value })
+	if i < 0 {
+		return "", false
+	}
+	return s.Swaps[i].Shown, true
+}
 
 // Swap is a real value, and what a command may see in its place.
 type Swap struct{ Real, Shown string }

@@ -17,12 +17,30 @@ import (
 
 // hideDotenv hides the .env files at the top of a work tree, unless git has the same content.
 func (p *planner) hideDotenv(top, gitDir string) {
-	for _, name := range p.untrackedDotenv(top, gitDir) {
-		if !p.isAskedFor(name) {
-			disguise := p.addDisguise(p.fs.Resolve(name).Path)
-			p.deny(p.hidden, name, restriction{origin: "an untracked .env file", grant: name, disguise: disguise})
-		}
+	names := p.untrackedDotenv(top, gitDir)
+	if gitDir != "" {
+		names = append(names, gitDir+"/config")
 	}
+	for _, name := range names {
+		shown, isSecret := p.plan.Disguise(name)
+		if !isSecret {
+			continue
+		}
+		disguise := p.addDisguise(p.fs.Resolve(name).Path, shown)
+		p.deny(p.hidden, name, restriction{origin: "it holds credentials", grant: name, disguise: disguise})
+	}
+}
+
+// Disguise returns what a command is to see of the credential file at a path, as that is now. isSecret is false if the
+// file itself may be seen. It is safe for concurrent use.
+func (plan *Plan) Disguise(name string) (shown []byte, isSecret bool) {
+	p := plan.planner
+	if p.isAskedFor(name) || p.secrets.Disguiser == nil {
+		return nil, !p.isAskedFor(name)
+	}
+	real := readDotenv(hostfs.Resolve(name).Path)
+	shown, hidden := p.secrets.Disguiser.Disguise(paths.CredentialFormat(name), []byte(real), p.secrets.standIn)
+	return []byte(p.secrets.Hide(string(shown))), len(hidden) > 0
 }
 
 func (p *planner) untrackedDotenv(top, gitDir string) (names []string) {
@@ -57,28 +75,15 @@ func readDotenv(name string) (text string) {
 	return text
 }
 
-// addDisguise makes the placeholder copy of the .env file at a real path, and returns its path in the sandbox, or "".
+// addDisguise makes the placeholder copy of the file at a real path, and returns its path in the sandbox, or "".
 // The real path may be a link's target that is hidden or absent for other reasons, and must then stay so.
-func (p *planner) addDisguise(name string) string {
-	if p.secrets.DisguiseDotenv == nil {
-		return "" // the file is hidden all the same, as an empty one
-	}
+func (p *planner) addDisguise(name string, shown []byte) string {
 	if _, hidden := covering(p.hidden, name); hidden || !p.isVisible(name) || p.disguises == mostDisguises {
 		return ""
 	}
-	text := p.secrets.DisguiseDotenv(readDotenv(name), func(key, value string) (string, bool) {
-		if shown, found := p.secrets.Placeholders[key]; found {
-			return shown, true
-		}
-		i := slices.IndexFunc(p.secrets.Swaps, func(swap Swap) bool { return swap.Real == value })
-		if i < 0 {
-			return "", false
-		}
-		return p.secrets.Swaps[i].Shown, true
-	})
 	p.disguises++
-	file := link.OwnDir + "/dotenv-" + strconv.Itoa(p.disguises)
-	p.addOwn(link.Mount{Op: link.File, Path: file, Source: p.secrets.Hide(text)})
+	file := link.OwnDir + "/disguise-" + strconv.Itoa(p.disguises)
+	p.addOwn(link.Mount{Op: link.File, Path: file, Source: string(shown)})
 	return file
 }
 

@@ -1,0 +1,10 @@
+package journal
+
+import (
+	"crypto/sha256"
+	"fmt"
+)
+
+// WrittenFact is the fact for a Memory that a sandbox has written a credential file with this content. Such a file is
+// no secret from later runs.
+func WrittenFact(content []byte) string { return fmt.Sprintf("written %x", sha256.Sum256(content)) }
