@@ -56,7 +56,10 @@ func (r *Review) mergeConfig(item *Item) {
 	case !isPlain:
 		err = errors.New("git might read it in another way than Cordon does")
 	default:
-		item.merged, err = gitconfig.Apply(item.Host.Data, item.Config, item.Data)
+		item.merged, err = gitconfig.Apply(item.baseOfChanges(), item.Config, item.Data)
+		if item.restoreSecrets(item.merged) {
+			item.merged = item.secrets.restored
+		}
 	}
 	if err == nil {
 		item.hooks, err = r.newHooks(item)

@@ -49,8 +49,9 @@ type Item struct {
 	Aside string
 
 	// merged is the file that a git config would become, and hooks has what that would switch on.
-	merged []byte
-	hooks  []hookFolder
+	merged  []byte
+	hooks   []hookFolder
+	secrets secrets
 }
 
 // ErrNoWrite matches the error for a path at which nothing waits.
@@ -110,7 +111,11 @@ func (r *Review) compare(item *Item) {
 	case err != nil:
 		item.Obstacle = err.Error()
 	case item.IsConfig:
+		item.findSecrets()
 		r.mergeConfig(item)
+	default:
+		item.findSecrets()
+		item.restoreSecrets(item.Data)
 	}
 }
 
@@ -147,7 +152,7 @@ func (item *Item) IsThere() bool { return item.Obstacle == "" && item.result().E
 
 // HostChanged reports whether the host's file is another than the one that the command meant to replace.
 func (item *Item) HostChanged() bool {
-	return item.Obstacle == "" && item.Host.Digest() != item.Base && !item.IsThere()
+	return item.Obstacle == "" && item.Host.Digest() != item.Base && !item.isBaseAsShown() && !item.IsThere()
 }
 
 // wouldOverwrite reports whether applying the write would replace a version that the command never saw. A git config
@@ -163,6 +168,8 @@ func (item *Item) Skip() string {
 		return ""
 	case item.IsRefused:
 		return "the policy refuses writes to it, so it is applied only if you name its path"
+	case len(item.secrets.lost) > 0:
+		return item.describeLoss() + ", so it is applied only if you name its path"
 	case item.IsStaleConflict():
 		return "git no longer has its conflict, so it is applied only if you name its path"
 	case item.wouldOverwrite():
@@ -175,6 +182,9 @@ func (item *Item) Skip() string {
 func (item *Item) result() held.File {
 	if item.IsConfig {
 		return held.File{Mode: configMode(item), Data: item.merged}
+	}
+	if item.secrets.restored != nil {
+		return held.File{Mode: item.Host.Mode, Data: item.secrets.restored}
 	}
 	return item.File
 }

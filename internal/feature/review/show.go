@@ -56,6 +56,9 @@ func (r *Review) Describe(item *Item) Description {
 	default:
 		describeFile(item, &d)
 	}
+	if len(item.secrets.lost) > 0 {
+		d.Warnings = append(d.Warnings, item.describeLoss())
+	}
 	for _, lines := range [][]string{d.Diff, d.WouldRun, d.Warnings} {
 		showAll(lines)
 	}
@@ -67,7 +70,7 @@ func describeFile(item *Item, d *Description) {
 	if item.Exists() && !isPlainAddition && item.Host.GitMode() != item.GitMode() {
 		d.Diff = append(d.Diff, "was "+kindOf(item.Host)+", becomes "+kindOf(item.File))
 	}
-	old, _ := textOf(item.Path, item.Host)
+	old, _ := textOf(item.Path, held.File{Mode: item.Host.Mode, Data: item.baseOfChanges()})
 	text, isText := textOf(item.Path, item.File)
 	d.Diff = append(d.Diff, hunks(old, text)...)
 	if item.IsGits && item.Exists() && item.InIndex() == held.Unstaged {

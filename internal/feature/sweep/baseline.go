@@ -102,10 +102,14 @@ func (s *sweep) takeBaseline(plan *layout.Sweep) (err error) {
 	return err
 }
 
+// isHidden is false for a disguised file, which the user may replace during the run, as any `git config` does.
 func (b *baseline) isHidden(name string) bool {
-	return slices.ContainsFunc(b.planRules, func(rule link.Rule) bool {
-		return rule.Kind == link.Hidden && paths.Within(name, rule.Path)
-	})
+	isCovered := func(kind link.RuleKind) bool {
+		return slices.ContainsFunc(b.planRules, func(rule link.Rule) bool {
+			return rule.Kind == kind && paths.Within(name, rule.Path)
+		})
+	}
+	return isCovered(link.Hidden) && !isCovered(link.Disguised)
 }
 
 // gitDirShownBy returns the git directory that a path is, or is a marker of, or "".

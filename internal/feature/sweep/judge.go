@@ -31,6 +31,7 @@ func (s *sweep) judge(c *changes) {
 	s.judgeNewRepositories(c)
 
 	s.rules.Refresh()
+	s.rules.JudgeHostsWrites()
 	if err := s.watch(); err != nil {
 		s.report.Notice("cannot note which commits the command made: " + err.Error())
 	}

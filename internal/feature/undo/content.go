@@ -6,13 +6,11 @@ import (
 	"os"
 	"path"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
-	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 // original tracks a regular file as the run first found it, under whatever name it has since.
@@ -108,12 +106,7 @@ func (s *Saver) saveOriginal(c *original, name string, info hostfs.Info, act Act
 
 // link saves a file by a hard link, and reports whether it could.
 func (s *Saver) link(c *original, name string) bool {
-	from := hostfs.Own(name)
-	for root, fd := range s.Mounts {
-		if paths.Within(name, root) {
-			from = hostfs.Entry{Dir: fd, Name: "." + strings.TrimPrefix(name, strings.TrimSuffix(root, "/"))}
-		}
-	}
+	from := s.onHost(name)
 	saved := s.slotEntry(c.before.slot)
 	if from.LinkTo(saved) != nil {
 		return false
@@ -157,7 +150,12 @@ func (s *Saver) writeSlot(slot string, write func(temp hostfs.Entry) error) erro
 }
 
 func (s *Saver) copy(c *original, name string) error {
-	err := s.writeSlot(c.before.slot, func(temp hostfs.Entry) error { return copyFile(name, temp) })
+	err := s.writeSlot(c.before.slot, func(temp hostfs.Entry) error {
+		if s.isMasked(name) {
+			return s.copyMasked(name, c.before.Info, temp)
+		}
+		return copyFile(name, temp)
+	})
 	if err == nil {
 		c.kept = byCopy
 	}

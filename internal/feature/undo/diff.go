@@ -13,7 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/disguise"
 	"github.com/cordon/cordon/internal/feature/undo/derived"
 )
 
@@ -185,6 +187,7 @@ func hunks(file *File, before, after *version, oldName, newName string) string {
 	if err == nil && oldErr == nil && bytes.Equal(old, data) {
 		return ""
 	}
+	old, data = withoutSecrets(file.Path, old, data)
 	if errors.Join(err, oldErr) != nil || bytes.IndexByte(old, 0) >= 0 || bytes.IndexByte(data, 0) >= 0 {
 		file.Binary = true
 		return "Binary files " + oldName + " and " + newName + " differ\n"
@@ -193,6 +196,20 @@ func hunks(file *File, before, after *version, oldName, newName string) string {
 	_, lines, _ := strings.Cut(text, "\n@@")
 	file.Added, file.Deleted = strings.Count(lines, "\n+"), strings.Count(lines, "\n-")
 	return text
+}
+
+// withoutSecrets keeps the values that the command could not see out of a diff, which may be handed back to it.
+func withoutSecrets(name string, old, data []byte) (_, _ []byte) {
+	format := paths.CredentialFormat("/" + name)
+	if format == paths.NoFormat {
+		return old, data
+	}
+	oldShown, hidden := disguise.File(format, old, nil)
+	if len(hidden) == 0 {
+		return old, data
+	}
+	shown, _ := disguise.File(format, data, nil)
+	return oldShown, shown
 }
 
 // shownMode returns a mode as git shows it: a link has no permissions.

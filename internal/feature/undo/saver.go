@@ -35,6 +35,8 @@ type Saver struct {
 	// Mounts has, for a Saver inside a sandbox, a descriptor on each root as the host has it mounted.
 	// A hard link cannot be made from one mount to another.
 	Mounts map[string]int
+	// IsInSandbox says that some files may be masked.
+	IsInSandbox bool
 	// Started is when the run began, by the clock that gives files their times.
 	Started int64
 	// OnLarge, if set, is called once the log has very many paths. See SpareMemory.
@@ -92,6 +94,7 @@ func NewSaver(run journal.Run, scope Scope) *Saver {
 // Before saves as much of a path as an act would destroy. info is the zero value for a path that is absent.
 // If Before fails, the act must not be done. Either way, the caller must call After.
 func (s *Saver) Before(name string, info hostfs.Info, act Act) error {
+	info = s.unmasked(name, info)
 	// Even in a derived folder, a hard link may lead to one of the user's files.
 	writesSharedFile := act == Write && info.Kind() == unix.S_IFREG && info.Links > 1
 	if writesSharedFile || s.last(name) != nil {
@@ -104,6 +107,7 @@ func (s *Saver) Before(name string, info hostfs.Info, act Act) error {
 // so it takes care at their borders. A large file that enters such a folder is saved as if it were deleted. A file
 // that is older than the run is saved as it leaves one.
 func (s *Saver) BeforeMove(name, to string, info hostfs.Info) error {
+	info = s.unmasked(name, info)
 	isEntering := s.derivedFolder(to) != ""
 	switch {
 	case isEntering && info.Size > MaxRewritten:

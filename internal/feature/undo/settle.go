@@ -94,6 +94,7 @@ func (s *Saver) settle(names []string) {
 func (s *Saver) appendResult(lines []line, name string, info hostfs.Info, err error) []line {
 	const batch = 1000
 	delete(s.unsettled, name)
+	info = s.unmasked(name, info)
 	after := state{Info: info}
 	isByRun := err == nil && (s.until == 0 || after.isDir() || info.Changed <= s.until)
 	switch role := s.roleAt(name); {

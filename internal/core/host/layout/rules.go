@@ -79,7 +79,9 @@ func (p *planner) addDenials() {
 		if p.isVisible(name) {
 			p.addRule(link.Hidden, name, "", "")
 		}
-		if p.hidden[name].disguise != "" {
+		if shown := p.hidden[name].disguise; shown != "" && p.shape.Unmounted {
+			p.addRule(link.Disguised, name, "", p.onHost(shown))
+		} else if shown != "" {
 			p.addRule(link.Disguised, name, "", "")
 		}
 	}
@@ -96,7 +98,8 @@ func (p *planner) addUnsaved() {
 	}
 	// A checkpoint must make no copy of a secret that the command cannot change.
 	for name, r := range p.hidden {
-		if p.isWritable(name) && r.reopened == nil {
+		isEditable := r.disguise != "" && p.plan.Guarded && !p.shape.Copied
+		if p.isWritable(name) && r.reopened == nil && !isEditable {
 			p.addRule(link.Unsaved, name, "", "")
 		}
 	}

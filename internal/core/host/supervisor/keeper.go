@@ -12,11 +12,12 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-// keeper answers the Ask messages of a guard that cannot reach the records folder, and holds the workspace's lock for
-// it. It leaves each question on a file to checkedFiles.
+// keeper answers the guard's Ask messages. For one that cannot reach the records folder, it holds the workspace's lock,
+// and leaves each question on a file to checkedFiles.
 type keeper struct {
-	files *checkedFiles
-	send  func(*link.Message)
+	files          *checkedFiles // nil if the guard can reach the folder
+	writeDisguised func(name string, written []byte) error
+	send           func(*link.Message)
 
 	// parts has the start of the next question's text. It is emptied once that is known to be too long.
 	parts     []byte
@@ -60,6 +61,12 @@ func (k *keeper) serve(ask *link.Message) {
 }
 
 func (k *keeper) do(question link.Question, name string, text []byte) ([]byte, error) {
+	if question == link.AskWrite {
+		return nil, k.writeDisguised(name, text)
+	}
+	if k.files == nil {
+		return nil, errNotAllowed
+	}
 	switch question {
 	case link.AskLock:
 		time.Sleep(othersTurn - time.Since(k.released))
@@ -143,5 +150,7 @@ func (k *keeper) underLock(change func() error) error {
 // close follows the end of the link.
 func (k *keeper) close() {
 	k.release()
-	k.files.close()
+	if k.files != nil {
+		k.files.close()
+	}
 }

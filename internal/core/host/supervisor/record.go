@@ -17,7 +17,7 @@ import (
 type recording struct {
 	recordsDir string        // "" if there is no state directory
 	record     *journal.Live // nil if there is nowhere to keep one
-	// keeper is nil unless the guard asks for the records folder over the link.
+	// keeper is nil until the command is sent.
 	keeper *keeper
 	// releaseStarting is set from markStarting until endStarting.
 	releaseStarting func()

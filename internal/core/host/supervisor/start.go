@@ -162,10 +162,13 @@ func (s *Sandbox) sendCommand(command link.Command, fds []int) error {
 		command.Guard.Run = s.record.ID
 		fds = append(fds, s.record.Descriptors()...)
 	}
+	answer := func(answer *link.Message) { _ = s.Send(answer) }
+	s.keeper = &keeper{send: answer}
 	if s.record != nil && s.plan.Guarded && s.transport.IsBridged() && !s.HasCopies() {
 		command.Guard.AsksForRecords = true
-		s.keeper = newKeeper(s.record.Run, s.plan.Rules, func(answer *link.Message) { _ = s.Send(answer) })
+		s.keeper = newKeeper(s.record.Run, s.plan.Rules, answer)
 	}
+	s.keeper.writeDisguised = s.writeDisguised
 	if s.savesInGuard() {
 		command.Guard.Saves = link.Saves(s.saves)
 	}

@@ -55,6 +55,7 @@ func (a *areas) index() {
 func (a *areas) loadRules() {
 	a.rules = protect.New(a.policy, "")
 	a.rules.UseRecords(a.recordsDir)
+	a.rules.WriteThroughDisguises()
 }
 
 // refreshRules has the rules look again at what the host may have changed.

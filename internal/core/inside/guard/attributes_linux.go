@@ -120,7 +120,11 @@ func (t *attributes) alterProtected(p *Place, how alteration) (isServed bool, er
 		t.versions.standIns.hide(p)
 	}
 	isHeld := t.versions.heldAt(p) != nil
+	isDisguised := t.areas.isGuarded(p) && t.versions.exists(p) && t.areas.rules.IsDisguised(p.Path)
 	switch {
+	case isDisguised && how.change != Write:
+		return true, nil // the real file keeps its mode, owner, times and attributes
+	case isDisguised: // it is truncated
 	case !isHeld && !t.versions.exists(p):
 		return true, unix.ENOENT
 	case isHeld && how.onCopy == nil:

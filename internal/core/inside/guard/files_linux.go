@@ -139,6 +139,11 @@ func (f *files) goesByCopy(from, to *Place) bool {
 	if f.versions.heldAt(from) != nil {
 		return true
 	}
+	const largestNoted = 1 << 20
+	if from.Info.Size > largestNoted && !f.areas.rules.IsDisguised(to.Path) &&
+		f.judge.classOf(to, from.Info.Kind()).Class == protect.Free {
+		return false // it only has the name of a credential file
+	}
 	return f.judge.needsContent(to, from.Info.Kind())
 }
 

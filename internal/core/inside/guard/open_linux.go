@@ -193,7 +193,7 @@ func (f *files) createQuickly(name string, flags int, mode uint32) (isServed boo
 	if err := f.lock.acquire(); err != nil {
 		return true, err
 	}
-	if !f.areas.rules.Knows(path.Dir(name)) || protect.IsMarker(path.Base(name)) {
+	if !f.areas.rules.Knows(path.Dir(name)) || protect.IsMarker(path.Base(name)) || f.areas.rules.NotesContent(name) {
 		return false, nil
 	}
 	decision := f.judge.decidePath(protect.Write{Act: protect.Create, Path: name, Kind: unix.S_IFREG})

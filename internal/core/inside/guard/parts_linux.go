@@ -5,6 +5,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/link/records"
 )
 
 // parts holds a Guard's parts, so that they take one allocation. Each has pointers to just the parts that it needs,
@@ -13,13 +14,14 @@ type parts struct {
 	emulator Emulator // nil if the sandbox has namespaces
 	undo     Undo     // nil if nothing is saved
 
-	run      journal.Run // zero if init has no descriptor on the records folder
-	call     notify.Call
-	umask    initUmask
-	lock     workspaceLock
-	commands warmCommands
-	areas    areas
-	reporter reporter
+	run        journal.Run // zero if init has no descriptor on the records folder
+	supervisor *records.Client
+	call       notify.Call
+	umask      initUmask
+	lock       workspaceLock
+	commands   warmCommands
+	areas      areas
+	reporter   reporter
 
 	// These judge and perform a write.
 	changes  changeLog
@@ -61,11 +63,12 @@ func (p *parts) connect(o *Options, betweenCalls, timerWork func(func())) {
 		view = p.emulator
 	}
 
-	records := openRecords(o)
-	p.lock = workspaceLock{call: call, send: o.Send, folder: records, timeout: o.Timeout}
+	p.supervisor = records.NewClient(o.Send)
+	folder := openRecords(o, p.supervisor)
+	p.lock = workspaceLock{call: call, send: o.Send, folder: folder, timeout: o.Timeout}
 	p.commands = warmCommands{caller: caller, isWarm: o.Warm}
 	p.areas = areas{
-		view: view, policy: o.Rules, recordsDir: records, guardWritten: o.GuardWritten, streams: inodesOf(o.Streams),
+		view: view, policy: o.Rules, recordsDir: folder, guardWritten: o.GuardWritten, streams: inodesOf(o.Streams),
 	}
 	p.reporter = reporter{areas: &p.areas, send: o.Send}
 
@@ -75,7 +78,7 @@ func (p *parts) connect(o *Options, betweenCalls, timerWork func(func())) {
 	p.standIns = standIns{areas: &p.areas, writer: &p.writer, betweenCalls: timerWork}
 	p.versions = versions{
 		commands: &p.commands, areas: &p.areas, reporter: &p.reporter, changes: &p.changes,
-		writer: &p.writer, judge: &p.judge, standIns: &p.standIns, run: p.run.ID,
+		writer: &p.writer, judge: &p.judge, standIns: &p.standIns, run: p.run.ID, supervisor: p.supervisor,
 	}
 	p.staging = staging{
 		call: call, reporter: &p.reporter, writer: &p.writer, judge: &p.judge,

@@ -20,12 +20,12 @@ type recordsFolder interface {
 }
 
 // openRecords returns nil if the run has no records folder.
-func openRecords(o *Options) recordsFolder {
+func openRecords(o *Options, supervisor *records.Client) recordsFolder {
 	switch {
 	case o.RecordsDir >= 0:
 		return openFolder{journal.Local(DescriptorPath(o.RecordsDir)), o.RecordsDir}
 	case o.AsksForRecords:
-		return records.NewClient(o.Send)
+		return supervisor
 	}
 	return nil
 }
@@ -43,15 +43,7 @@ func (f openFolder) Lock(keepWaiting func(waited time.Duration) bool) error {
 func (f openFolder) Unlock() { _ = unix.Flock(f.fd, unix.LOCK_UN) }
 
 // Deliver takes an Answer message. It does not wait for the call that is being served, which is what has asked.
-func (g *Guard) Deliver(answer *link.Message) {
-	if client, asks := g.lock.folder.(*records.Client); asks {
-		client.Deliver(answer)
-	}
-}
+func (g *Guard) Deliver(answer *link.Message) { g.supervisor.Deliver(answer) }
 
 // HangUp ends the wait for an Answer, as the link has closed.
-func (g *Guard) HangUp() {
-	if client, asks := g.lock.folder.(*records.Client); asks {
-		client.HangUp()
-	}
-}
+func (g *Guard) HangUp() { g.supervisor.HangUp() }

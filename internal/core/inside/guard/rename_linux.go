@@ -78,7 +78,7 @@ func (f *files) isStashMakingRoom(from, to *Place) bool {
 // before it writes the new version, and the old one must come back if that is held.
 func (f *files) mayComeBack(p *Place) bool {
 	isPlainFile := p.Info.Kind() == unix.S_IFREG && p.Info.Size <= held.MaxFile && p.Info.Links == 1
-	return isPlainFile && f.judge.classOf(p, unix.S_IFREG).Class.MayBeHeld()
+	return f.areas.rules.IsDisguised(p.Path) || (isPlainFile && f.judge.classOf(p, unix.S_IFREG).Class.MayBeHeld())
 }
 
 // renameByCopy serves the rename of a file to or from a protected path, as of a lock file over git's config.
@@ -115,6 +115,7 @@ func (f *files) renameByCopy(from, to *Place) error {
 	switch {
 	case !from.Exists():
 		return f.versions.drop(from.Path)
+	case away.Outcome == protect.Hold:
 	case !away.Class.MayBeHeld():
 		return f.writer.remove(from)
 	case !hasLanded && !f.changes.HasCreated(from.Path):

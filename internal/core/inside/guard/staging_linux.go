@@ -212,7 +212,7 @@ func (s *staging) onStat(slot int, address uint64) error {
 // slot then gets the file that is really at the path. If the write is held, git thus takes the old file for unchanged.
 func (s *staging) publishCheckout(staged *stagedFile, slot int) {
 	err := s.publish(staged, func(p *Place) {
-		if onHost, err := p.Open(unix.O_RDONLY); err == nil {
+		if onHost, err := s.judge.areas.rules.ShownAt(p.Path, p.Entry).Open(unix.O_RDONLY); err == nil {
 			defer onHost.Close()
 			_ = s.call.Install(int(onHost.Fd()), slot, unix.O_CLOEXEC)
 		}
@@ -234,7 +234,11 @@ func (s *staging) publish(staged *stagedFile, after func(*Place)) error {
 	}
 	return s.writer.at(staged.path, func(p *Place) error {
 		s.standIns.hide(p)
-		limit := s.judge.classOf(p, unix.S_IFREG).Class.MaxSize()
+		class := s.judge.classOf(p, unix.S_IFREG).Class
+		limit := class.MaxSize()
+		if class == protect.Free && info.Size > limit {
+			return unix.EFBIG
+		}
 		data, err := io.ReadAll(io.NewSectionReader(staged.file, 0, limit+1)) // Decide refuses the byte too many
 		if err != nil {
 			return err

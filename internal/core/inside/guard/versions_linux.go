@@ -12,6 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/link/records"
 	"github.com/cordon/cordon/internal/core/shared/origin"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
@@ -19,14 +20,15 @@ import (
 // versions puts finished files at protected paths. The command never gets a writable descriptor on such a file: the
 // guard installs a copy that it has judged, or holds the copy for review.
 type versions struct {
-	commands *warmCommands
-	areas    *areas
-	reporter *reporter
-	changes  *changeLog
-	writer   *writer
-	judge    *judge
-	standIns *standIns
-	run      string
+	commands   *warmCommands
+	areas      *areas
+	reporter   *reporter
+	changes    *changeLog
+	writer     *writer
+	judge      *judge
+	standIns   *standIns
+	run        string
+	supervisor *records.Client
 
 	// The rest is about the commands that are running.
 
@@ -64,6 +66,10 @@ func regularFile(data []byte, mode uint32) content {
 
 // seen returns the file that the command takes to be at a place: the one that it has written, even if that is held.
 func (v *versions) seen(p *Place) (content, error) {
+	if v.exists(p) && v.areas.rules.IsDisguised(p.Path) {
+		data, err := readContent(&Place{Entry: v.areas.rules.ShownAt(p.Path, p.Entry), Info: p.Info})
+		return regularFile(data, p.Info.Mode|0o600), err
+	}
 	if waiting := v.heldAt(p); waiting != nil {
 		return content{File: waiting.File}, nil
 	}
@@ -85,12 +91,14 @@ func readContent(p *Place) ([]byte, error) {
 	return hostfs.ReadFile(DescriptorPath(p.Dir), protect.Index.MaxSize()) // the caller named it by a descriptor
 }
 
-// heldAt returns the file that is held for a place, or nil. A git config is always changed from what the host has.
+// heldAt returns the file that is held for a place, or nil. A git config is always changed from what the host has. So
+// is a disguised file, as what another run has held there may have the real values.
 func (v *versions) heldAt(p *Place) *held.Write {
-	if waiting := v.areas.rules.Held().Get(p.Path); waiting != nil && waiting.Exists() && !waiting.IsConfig {
-		return waiting
+	waiting := v.areas.rules.Held().Get(p.Path)
+	if waiting == nil || !waiting.Exists() || waiting.IsConfig || v.areas.rules.IsDisguised(p.Path) {
+		return nil
 	}
-	return nil
+	return waiting
 }
 
 // exists reports whether a file is at a place, and the command does not believe that it has deleted it.
@@ -123,6 +131,9 @@ func (v *versions) publish(p *Place, c content) (hasLanded bool, err error) {
 	delete(v.gone, p.Path)
 	if d.Outcome == protect.Hold {
 		return false, v.holdInstall(p, &d)
+	}
+	if d.IsDisguised {
+		return v.landDisguised(p, &d, c)
 	}
 	if d.Class == protect.Index {
 		if c.Data, err = v.markIndex(p, c.Data); err != nil {
@@ -168,6 +179,7 @@ func (v *versions) decide(p *Place, c content) protect.Decision {
 func (v *versions) land(p *Place, d *protect.Decision, c content) error {
 	completesGitDir := protect.Completes(p.Path)
 	if !d.IsSame {
+		v.areas.rules.NoteWritten(p.Path, c.File)
 		if err := v.writer.install(p, c); err != nil {
 			return err
 		}
@@ -182,7 +194,12 @@ func (v *versions) land(p *Place, d *protect.Decision, c content) error {
 }
 
 func (v *versions) holdInstall(p *Place, d *protect.Decision) error {
-	if d.Part != nil {
+	if d.Part != nil && d.IsDisguised {
+		part := regularFile(d.Part, d.Held.Mode)
+		if _, err := v.landDisguised(p, d, part); err != nil {
+			return err
+		}
+	} else if d.Part != nil {
 		if err := v.land(p, d, regularFile(d.Part, d.Held.Mode)); err != nil {
 			return err
 		}

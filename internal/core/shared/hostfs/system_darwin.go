@@ -55,3 +55,6 @@ func (Entry) HasWriter() (bool, error) { return false, unix.ENOTSUP }
 
 // ClonesByName says that only CloneTo can clone here, and CopyInto cannot.
 const ClonesByName = true
+
+// IsMountedFile is false, as only a folder can be mounted on.
+func IsMountedFile(string) bool { return false }

@@ -87,3 +87,10 @@ func (e Entry) HasWriter() (bool, error) {
 
 // ClonesByName is false, as CopyInto clones here where it can.
 const ClonesByName = false
+
+// IsMountedFile reports whether a regular file is mounted at a path.
+func IsMountedFile(name string) bool {
+	var stat unix.Statx_t
+	err := unix.Statx(unix.AT_FDCWD, name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE, &stat)
+	return err == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 && stat.Mode&unix.S_IFMT == unix.S_IFREG
+}

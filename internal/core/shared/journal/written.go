@@ -7,4 +7,9 @@ import (
 
 // WrittenFact is the fact for a Memory that a sandbox has written a credential file with this content. Such a file is
 // no secret from later runs.
-func WrittenFact(content []byte) string { return fmt.Sprintf("written %x", sha256.Sum256(content)) }
+func WrittenFact(content []byte) string {
+	return fmt.Sprintf("%s%x", WrittenKind, sha256.Sum256(content))
+}
+
+// WrittenKind starts each WrittenFact.
+const WrittenKind = "written "

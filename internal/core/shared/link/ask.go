@@ -1,6 +1,6 @@
 package link
 
-// Question is what an Ask message wants of the workspace's records folder.
+// Question is what an Ask message wants of the supervisor.
 type Question int64
 
 // The questions. Those on a file are the methods of journal.Files.
@@ -20,6 +20,8 @@ const (
 	AskJoin
 	// AskLeave has any text if the run is done with the file.
 	AskLeave
+	// AskWrite is the one question that every guard may ask. It has a new version of the disguised file at a real path.
+	AskWrite
 )
 
 // MaxPart is the most text that an Ask or an Answer carries.

@@ -76,7 +76,7 @@ const (
 	// GitWork says that the guard has checks to make in git's files when the command ends. Text has, one a line, the
 	// notes with which the host can make them if init is killed. With no Text, the checks are done.
 	GitWork
-	// Ask is a question on the records folder. See NewAsk.
+	// Ask is a question of the guard's. See NewAsk.
 	Ask
 	// Dialled answers a Dial, with the connection if one was made.
 	Dialled

@@ -49,7 +49,7 @@ func (r *Rules) classify(name string, kind uint32) Verdict {
 	switch {
 	case verdict.Class == Free && kind == unix.S_IFLNK:
 		return r.classifyLink(root, name)
-	case verdict.Class != Free && r.hidden[name]:
+	case verdict.Class != Free && r.hidden[name] && !r.wasDisguised(name):
 		return Verdict{Fixed, "it is hidden from the command, which must not replace what it cannot see"}
 	case verdict.Class != Free && startsRepository(name):
 		return Verdict{Fixed, repositoryReason}

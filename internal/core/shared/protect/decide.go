@@ -37,6 +37,17 @@ func (r *Rules) Decide(w Write) Decision {
 }
 
 func (r *Rules) decideAct(w *Write) Decision {
+	switch {
+	case w.Act == Carry && w.Kind == unix.S_IFREG && r.IsDisguised(w.From):
+		return r.decideCarriedDisguise(w)
+	case w.Was.Kind() == unix.S_IFREG && r.IsDisguised(w.Path):
+		return r.decideDisguised(w)
+	}
+	return r.decideOpenly(w)
+}
+
+// decideOpenly judges an act on a file that the command sees as it is.
+func (r *Rules) decideOpenly(w *Write) Decision {
 	switch w.Act {
 	case Modify, Link, Chmod, LockOut, SetTimes:
 		return r.decideInPlace(w)
@@ -62,6 +73,9 @@ func (r *Rules) ClassOf(w Write) Verdict { return r.examine(&w, w.Kind) }
 func (r *Rules) NeedsContent(w Write) bool {
 	verdict := r.examine(&w, w.Kind)
 	isFile := w.Kind == unix.S_IFREG || w.Kind == unix.S_IFLNK
+	if w.Kind == unix.S_IFREG && r.disguises.isGuard && (r.isCredentialFile(w.Path) || r.IsDisguised(w.Path)) {
+		return verdict.Class != Denied || r.isGitsCheckout(&w, verdict)
+	}
 	return isFile && (verdict.Class.MayBeHeld() || verdict.Class.GoesByContent() || r.isGitsCheckout(&w, verdict))
 }
 

@@ -115,6 +115,9 @@ func (r *Rules) claimIndex(name string, old, index []byte) error {
 	if !strings.EqualFold(path.Base(name), "index") {
 		return r.checkSharedIndex(name, index)
 	}
+	if err := r.checkHiddenEntries(gitDir, old, index); err != nil {
+		return err
+	}
 	for _, tracked := range r.held.TrackedAgain(gitDir, old, index) {
 		if r.held.Drop(tracked) == nil {
 			r.trackedAgain = append(r.trackedAgain, tracked)
@@ -136,16 +139,16 @@ func (r *Rules) checkConflicts(gitDir string, old, index []byte) error {
 	return fmt.Errorf(format, r.spell(lost))
 }
 
-// checkCommit applies checkConflicts to `git commit -a`, which installs its index only after it has moved the branch.
+// checkCommit judges the index of `git commit -a`, which installs that only after it has moved the branch.
 // It writes its message first, and the new index is in the lock file by then.
 func (r *Rules) checkCommit(name string) error {
 	gitDir, isMessage := strings.CutSuffix(name, "/COMMIT_EDITMSG")
-	if !isMessage || r.held.IsEmpty() {
+	if !isMessage || (r.held.IsEmpty() && len(r.hidden) == 0) {
 		return nil
 	}
 	old, _ := hostfs.ReadFile(gitDir+"/index", gitrepo.MaxIndex)
 	index, _ := hostfs.ReadFile(gitDir+"/index.lock", gitrepo.MaxIndex)
-	return r.checkConflicts(gitDir, old, index)
+	return cmp.Or(r.checkConflicts(gitDir, old, index), r.checkHiddenEntries(gitDir, old, index))
 }
 
 // checkSharedIndex holds a shared index to the hash in its name, as git does not. Otherwise it could be swapped for one

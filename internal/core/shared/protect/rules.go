@@ -23,6 +23,7 @@ type Rules struct {
 	patterns              []link.Rule // denied or protected by a glob
 	unprotected           []link.Rule
 	isCopy                bool // see inCopy
+	isSweep               bool // see JudgeHostsWrites
 
 	// These also grow as links and git configs are discovered.
 	listed map[string]string // protected because something names them; to the reason
@@ -51,7 +52,8 @@ type Rules struct {
 	ledger *origin.Ledger
 	held   *held.Store
 
-	git gitState
+	git       gitState
+	disguises disguises
 
 	listedAtStart map[string]string // nil without JudgeInPlace
 
@@ -80,6 +82,7 @@ func New(rules []link.Rule, recordsDir string) *Rules {
 		ledger:       origin.NewLedger(recordsDir),
 		held:         held.Open(recordsDir),
 		git:          newGitState(),
+		disguises:    disguises{planned: map[string]string{}},
 	}
 	for _, rule := range rules {
 		switch rule.Kind {
@@ -96,6 +99,8 @@ func New(rules []link.Rule, recordsDir string) *Rules {
 		case link.Hidden:
 			r.hidden[rule.Path] = true
 			r.git.addPlace(rule)
+		case link.Disguised:
+			r.disguises.planned[rule.Path] = rule.Text
 		case link.Readable, link.Scratch:
 			r.git.addPlace(rule)
 		case link.Included:
@@ -125,7 +130,7 @@ func IsOwnFact(fact string) (name string, isOwn bool) {
 	switch kind, text, _ := strings.Cut(fact, " "); kind + " " {
 	case watchFact:
 		return text, true
-	case madeFact, remoteFact, branchFact:
+	case madeFact, remoteFact, branchFact, journal.WrittenKind:
 		return "", true
 	}
 	return "", false

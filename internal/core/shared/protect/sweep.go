@@ -168,6 +168,10 @@ func (r *Rules) Watch(gitDir string) error {
 	return err
 }
 
+// JudgeHostsWrites is for a sweep, whose versions are the real files. It may find a credential file that the user has
+// replaced, which has then been open to the command for a moment.
+func (r *Rules) JudgeHostsWrites() { r.isSweep = true }
+
 // JudgeInPlace is for new Rules that are to judge git's own files when those are on the disk already. What such a file
 // names is found to be protected before the file is judged, though a command could write there.
 func (r *Rules) JudgeInPlace() { r.listedAtStart = maps.Clone(r.listed) }

@@ -102,6 +102,8 @@ type Decision struct {
 	// NeedsInstall is set for Carry if the file must not move with its folder. The caller takes it out first, and asks
 	// for Install at its new path afterwards.
 	NeedsInstall bool
+	// IsDisguised is set for Install if the content has placeholders, and only the supervisor may write the file.
+	IsDisguised bool
 	// IsSame is set for Install if the path has this content already.
 	IsSame bool
 	// IsProvisional is set for Remove if it is allowed only as a step of a checkout. The caller keeps the file's

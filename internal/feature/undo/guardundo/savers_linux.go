@@ -152,7 +152,7 @@ func (s *savers) newSaver(id int64) *undo.Saver {
 		began = c.began
 	}
 	saver := undo.NewSaver(run, undo.ScopeOf(s.options.Rules, s.options.Saves == link.SavesAll))
-	saver.Mounts = s.options.Mounts
+	saver.Mounts, saver.IsInSandbox = s.options.Mounts, true
 	saver.Started = began
 	saver.OnLarge = undo.SpareMemory
 	return saver

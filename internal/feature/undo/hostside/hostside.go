@@ -41,12 +41,11 @@ func (s *saver) TakeCheckpoint(run journal.Run, warn func(string)) (stop func(),
 	return checkpoint.Stop, err
 }
 
-// OpenMounts takes the writable folders that share a disk with the records, as a hard link cannot leave its disk.
+// OpenMounts opens the first of the writable folders.
 func (s *saver) OpenMounts() (folders []string, fds []int) {
 	const maxFolders = link.MaxFDs / 2
-	disk := hostfs.Lstat(s.RecordsDir).Device
 	for _, rule := range s.Plan.Rules {
-		if rule.Kind != link.Guarded || len(fds) == maxFolders || hostfs.Lstat(rule.Path).Device != disk {
+		if rule.Kind != link.Guarded || len(fds) == maxFolders {
 			continue
 		}
 		if fd, err := hostfs.OpenFolder(rule.Path); err == nil {

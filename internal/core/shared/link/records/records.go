@@ -120,6 +120,12 @@ func (c *Client) Join(name string, content func() []byte) ([]byte, journal.Leave
 	return data, leave, err
 }
 
+// WriteDisguised has the supervisor write a credential file, with the real values in place of their placeholders.
+func (c *Client) WriteDisguised(name string, content []byte) error {
+	_, err := c.ask(link.AskWrite, name, string(content))
+	return err
+}
+
 func (c *Client) change(question link.Question, name string, lines []byte) error {
 	clear(c.stamps)
 	_, err := c.ask(question, name, string(lines))

@@ -1,0 +1,77 @@
+package supervisor
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/printable"
+)
+
+const maxDisguised = 1 << 20
+
+// writeDisguised takes what a command has written in place of a credential file's copy, which the guard has judged. It
+// writes that to the real file with the real values put back, unless one would be lost. No secret leaves this process.
+func (s *Sandbox) writeDisguised(name string, written []byte) error {
+	isWritable := slices.ContainsFunc(s.plan.Rules, func(rule link.Rule) bool {
+		return rule.Kind == link.Guarded && isWithin(name, []string{rule.Path})
+	})
+	switch {
+	case !isWritable || !s.plan.Guarded || s.HasCopies():
+		return errNotAllowed
+	case paths.CredentialFormat(name) == paths.NoFormat:
+		return errors.New("a credential file links to it, and it cannot be edited without its secrets")
+	case len(written) > maxDisguised:
+		return fmt.Errorf("a file with secrets in it may have at most %d MiB", maxDisguised>>20)
+	}
+	err := hostfs.With(name, false, func(entry hostfs.Entry) error {
+		file, err := entry.Open(os.O_RDWR)
+		if err != nil {
+			return err
+		}
+		return errors.Join(s.rewrite(name, file, written), file.Close())
+	})
+	if err != nil {
+		return err
+	}
+	shown, isSecret := s.plan.Disguise(name)
+	if !isSecret {
+		shown = written
+	}
+	return s.showDisguise(name, shown)
+}
+
+// rewrite keeps the file's inode. Another file in its place would have no mask for a moment of the command's choosing.
+func (s *Sandbox) rewrite(name string, file *os.File, written []byte) error {
+	real, err := io.ReadAll(io.LimitReader(file, maxDisguised+1))
+	if err != nil {
+		return err
+	}
+	if len(real) > maxDisguised {
+		return fmt.Errorf("it has over %d MiB, so the command cannot see it", maxDisguised>>20)
+	}
+	restored, lost := s.plan.Restore(name, real, written)
+	if len(lost) > 0 {
+		return errors.New("your value of " + printable.Short(strings.Join(lost, ", "), 200) + " would be lost")
+	}
+	if bytes.Equal(restored, real) {
+		return nil
+	}
+	// The file grows first, so that a full disk leaves the old content whole.
+	if len(restored) > len(real) {
+		if _, err := file.WriteAt(restored[len(real):], int64(len(real))); err != nil {
+			return errors.Join(err, file.Truncate(int64(len(real))))
+		}
+	}
+	if _, err := file.WriteAt(restored, 0); err != nil {
+		return err
+	}
+	return file.Truncate(int64(len(restored)))
+}
