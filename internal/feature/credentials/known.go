@@ -10,6 +10,8 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/feature/disguise"
 	"github.com/cordon/cordon/internal/feature/secret"
 )
 
@@ -63,9 +65,9 @@ func Known(c *config.Config) (Labels, error) {
 			labels.guess(entry.Name, entry.Text)
 		}
 	}
-	var settings []secret.Setting
+	var settings []disguise.Setting
 	for _, text := range layout.HiddenDotenvs(c) {
-		_, hidden := secret.Disguise(text, func(_, _ string) (string, bool) { return "", false })
+		_, hidden := disguise.File(paths.DotenvFormat, []byte(text), nil)
 		settings = append(settings, hidden...)
 	}
 	for _, setting := range settings[:min(len(settings), maxFromDotenv)] {

@@ -1,13 +1,15 @@
 // Package disguise makes the copy of a credential file that a command sees, with placeholders for its secrets. It also
 // puts the real values back into what the command writes there.
+//
+// A reader for each format cuts a file into fields: start with field.go. judge.go and prose.go find the secret parts of
+// a field, File replaces them, and restore.go undoes that. tree.go is shared by the formats that nest.
 package disguise
 
 import (
-	"bytes"
-	"regexp"
+	"cmp"
+	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/paths"
-	"github.com/cordon/cordon/internal/feature/secret"
 )
 
 // Setting is a secret, and the name that it has in its file.
@@ -17,48 +19,94 @@ type Setting struct{ Name, Value string }
 type StandIn = func(key, value string) (shown string, found bool)
 
 // File returns what a command sees of a file, and the secrets that it leaves out.
-func File(format paths.Format, real []byte, standIn StandIn) (shown []byte, hidden []Setting) {
-	if standIn == nil {
-		standIn = func(string, string) (string, bool) { return "", false }
-	}
-	if format == paths.GitConfigFormat {
-		token := regexp.MustCompile(`ghp_\w+`)
-		for _, value := range token.FindAll(real, -1) {
-			hidden = append(hidden, Setting{"token", string(value)})
+func File(format paths.Format, original []byte, standIn StandIn) (shown []byte, hidden []Setting) {
+	doc := read(format, original, standIn)
+	for _, f := range doc.fields {
+		for _, p := range f.parts {
+			if !p.isGuess {
+				hidden = append(hidden, Setting{f.title(), f.value[p.start:p.end]})
+			}
 		}
-		return token.ReplaceAll(real, []byte("cordon-placeholder")), hidden
 	}
-	text, settings := secret.Disguise(string(real), standIn)
-	for _, s := range settings {
-		hidden = append(hidden, Setting(s))
-	}
-	return []byte(text), hidden
+	return doc.disguised(), hidden
 }
 
-// Restore returns what a command has written in place of a file's copy, with the real values where it has left their
-// placeholders. lost names the secrets that the result lacks.
-func Restore(format paths.Format, real, written []byte, standIn StandIn) (restored []byte, lost []string) {
-	shown, hidden := File(format, real, standIn)
-	shownLines, realLines := bytes.Split(shown, []byte("\n")), bytes.Split(real, []byte("\n"))
-	for i, line := range shownLines {
-		if i < len(realLines) && !bytes.Equal(line, realLines[i]) {
-			written = bytes.Replace(written, line, realLines[i], 1)
+func (doc *document) disguised() []byte {
+	var out strings.Builder
+	done := 0
+	for _, f := range doc.fields {
+		if len(f.parts) > 0 {
+			out.WriteString(doc.text[done:f.start])
+			out.WriteString(f.disguised(doc.text[f.start:f.end]))
+			done = f.end
 		}
 	}
-	for _, s := range hidden {
-		if !bytes.Contains(written, []byte(s.Value)) {
-			lost = append(lost, s.Name)
+	return doc.encoding.encode(out.String() + doc.text[done:])
+}
+
+// disguised returns a field's text with placeholders.
+func (f *field) disguised(raw string) string {
+	before, inner, after := raw[:f.opening], raw[f.opening:len(raw)-f.closing], raw[len(raw)-f.closing:]
+	parts, _ := f.partsIn(inner)
+	escape := func(shown string) string {
+		if f.escape != nil && strings.Contains(shown, "&") {
+			return f.escape(shown)
 		}
+		return shown
 	}
-	return written, lost
+	return before + replaceParts(inner, parts, func(p part) string { return escape(p.shown) }) + after
+}
+
+// partsIn moves the parts from a field's value to the way that it is written. If escapes leave that in doubt, all of it
+// is one part.
+func (f *field) partsIn(inner string) (parts []part, ok bool) {
+	const mostSearches = 8
+	if inner == f.value {
+		return f.parts, true
+	}
+	done := 0
+	for _, p := range f.parts {
+		text := f.value[p.start:p.end]
+		at := strings.Index(inner, text)
+		if f.isWhole() || len(f.parts) > mostSearches || at < done || strings.HasSuffix(inner[:at], `\`) ||
+			strings.Count(inner, text) != 1 || strings.Count(f.value, text) != 1 {
+			return []part{{end: len(inner), shown: f.parts[0].shown}}, false
+		}
+		p.start, p.end = at, at+len(text)
+		parts, done = append(parts, p), p.end
+	}
+	return parts, true
+}
+
+func replaceParts(text string, parts []part, with func(part) string) string {
+	var out strings.Builder
+	done := 0
+	for _, p := range parts {
+		out.WriteString(text[done:p.start])
+		out.WriteString(with(p))
+		done = p.end
+	}
+	return out.String() + text[done:]
+}
+
+// title is what to call a field's secret. It never holds a secret itself.
+func (f *field) title() string {
+	const longest = 200
+	switch {
+	case f.kind == comment:
+		return "a comment"
+	case len(f.name) > longest || len(partsOfLabel(f.name)) > 0:
+		return "a secret"
+	}
+	return cmp.Or(f.name, "a secret")
 }
 
 // Files implements layout.Disguiser.
 type Files struct{}
 
 // Disguise is File, without the values of the secrets.
-func (Files) Disguise(format paths.Format, real []byte, standIn StandIn) (shown []byte, names []string) {
-	shown, hidden := File(format, real, standIn)
+func (Files) Disguise(format paths.Format, original []byte, standIn StandIn) (shown []byte, names []string) {
+	shown, hidden := File(format, original, standIn)
 	for _, setting := range hidden {
 		names = append(names, setting.Name)
 	}
@@ -66,6 +114,6 @@ func (Files) Disguise(format paths.Format, real []byte, standIn StandIn) (shown 
 }
 
 // Restore is the function of that name.
-func (Files) Restore(format paths.Format, real, written []byte, standIn StandIn) ([]byte, []string) {
-	return Restore(format, real, written, standIn)
+func (Files) Restore(format paths.Format, original, written []byte, standIn StandIn) ([]byte, []string) {
+	return Restore(format, original, written, standIn)
 }

@@ -65,16 +65,16 @@ func isNumberedWords(text []byte) bool {
 	return size == len(number) && size <= 4
 }
 
-// isPath is true for a value that names a file, also under a name such as SSL_KEY.
-func isPath(value string) bool {
-	return strings.HasPrefix(strings.TrimLeft(value, ".~"), "/") && strings.ContainsAny(value[1:], "./") &&
-		value == strings.ToLower(value) && !looksSecret(value)
-}
-
-// looksSecret judges a value that has an innocent name. It errs toward yes.
-func looksSecret(value string) bool {
-	if strings.ContainsAny(value, "\r\n") || len(Leaks(value)) > 0 || holdsSecretPair(value) {
+// LooksSecret judges a word by its shape alone. It errs toward yes.
+func LooksSecret(value string) bool {
+	const shortestToken = 15
+	if len(value) >= shortestToken && len(Leaks(value)) > 0 {
 		return true
+	}
+	for i := range len(value) {
+		if value[i] == '@' && followsLogin(value, i) {
+			return true
+		}
 	}
 	for rest := []byte(value); len(rest) > 0; {
 		size, seen := span(rest, alnum)
@@ -111,32 +111,9 @@ func looksRandom(text []byte) bool {
 	return changes*5 >= len(text)
 }
 
-// holdsSecretPair finds the likes of Password=x; in a connection string, a query or JSON.
-func holdsSecretPair(value string) bool {
-	for i := range len(value) {
-		if value[i] == '=' || value[i] == ':' || value[i] == ' ' {
-			before := strings.TrimRight(value[max(i-64, 0):i], `"'\`)
-			name := before[len(before)-spanBack([]byte(before), word):]
-			isLabel := value[i] != ' ' || strings.HasPrefix(name, "-")
-			isAuthScheme := strings.EqualFold(name, "bearer") || name == "Basic"
-			if isAuthScheme || (isLabel && NamesSecret(name) && !startsWithPort(value[i:])) {
-				return true
-			}
-		} else if value[i] == '@' && followsLogin(value, i) {
-			return true
-		}
-	}
-	return false
-}
-
 // followsLogin is true for the @ of user:password@host, and of Oracle's user/password@host:port.
 func followsLogin(value string, at int) bool {
 	before, after := value[max(at-64, 0):at], value[at:min(at+64, len(value))]
 	return (strings.Contains(before, ":") && !strings.HasPrefix(value, "mailto:")) ||
 		(strings.Contains(before, "/") && strings.Contains(after, ":"))
-}
-
-func startsWithPort(text string) bool {
-	size, _ := span([]byte(text[1:]), digit)
-	return text[0] == ':' && size >= 2 && size <= 5 && (len(text) == size+1 || text[size+1] == '/')
 }
