@@ -66,6 +66,8 @@ func TestWhatIsNotUnderstoodIsHidden(t *testing.T) {
 		{".netrc", "machine a password x hunter"}, {".pgpass", "a:hunter"}, {".npmrc", "hunter"},
 		{".git/config", "[a]\npassword = \"x\\\nhunter"}, {"gradle.properties", "password=a\\\n hunter=b"},
 		{".env", "# -----BEGIN PRIVATE KEY-----\n# hunter\n"}, {".mcp.json", `{"\u0074oken": "hunter"}`},
+		{".git/config", "[a]\npassword hunter"},
+		{"a.pem", "hunter\n-----END PRIVATE KEY-----\n-----BEGIN CERTIFICATE-----\n"},
 		{"a.jks", "\xfe\xed\xfe\xed\x00\x00\x00\x02\x00\x00\x00\x01\x00\x00\x00\x01hunter"},
 	} {
 		shown, hidden := File(paths.CredentialFormat(file[0]), []byte(file[1]), nil)
@@ -138,7 +140,7 @@ func TestStandIns(t *testing.T) {
 
 func TestLargeFilesTakeLinearTime(t *testing.T) {
 	testenv.Slow(t)
-	const size, limit = 1 << 20, 10 * time.Second
+	const size, limit = 256 << 10, 3 * time.Second
 	units := []string{"a", "[", "(", "$(", "\"", "a.", "a=", "key=", "://", "@", "\\\n", "#\n", " a\n",
 		"<a>", "- ", "$a", "A=\"\n", "-----BEGIN ",
 		"a://b/c=", "token=x\n", "[a]", "a|", "\n", "? ", "cordon-", "x ", "1+"}

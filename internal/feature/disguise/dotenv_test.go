@@ -61,6 +61,7 @@ var dotenvCopies = [][2]string{
 	{"SSL_KEY=/hunter/a.b\nTOKEN=x\nPW=#hunter\n", "SSL_KEY=*\nTOKEN=*\nPW=*\n"},
 	{"TOKEN=${A:-x}\nSECRET=https://hunter\n", "TOKEN=*\nSECRET=*\n"},
 	{"A=postgres://app:hunter/2@db:5432/app\n", "A=postgres://app:*@db:5432/app\n"},
+	{"A='postgres://app:my hunter@db/app'\n", "A='postgres://app:*@db/app'\n"},
 	{"A=https://hunter@errors.test/42\n", "A=https://*@errors.test/42\n"},
 	{"A=https://a.test/x?token=hunter&b=c\n", "A=https://a.test/x?token=*&b=c\n"},
 	{"A=jdbc:sqlserver://db;password=hunter\n", "A=jdbc:sqlserver://db;password=*\n"},

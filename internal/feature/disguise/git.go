@@ -20,8 +20,9 @@ func readGitConfig(text string) (fields []field, ok bool) {
 	if !exact {
 		ways = append(ways, text) // git may read any edit in another way
 	}
-	subsection, size := "", 0
+	subsection, size, done := "", 0, 0
 	for _, s := range spans {
+		fields, done = appendStrayLines(fields, text[:s.Start], done), s.End
 		f := fieldAt(label, text, s.ValueStart, s.End)
 		if s.IsHeader {
 			f.name, subsection, _ = strings.Cut(s.Key, ".")
@@ -56,9 +57,21 @@ func readGitConfig(text string) (fields []field, ok bool) {
 		}
 		fields = append(fields, fieldAt(label, text, s.Start, s.ValueStart), f)
 	}
+	fields = appendStrayLines(fields, text, done)
 	way := digest(ways...)
 	for i := range fields {
 		fields[i].destination += way
 	}
 	return fields, true
+}
+
+// appendStrayLines hides all but the comments from an offset on, where the parser has found nothing.
+func appendStrayLines(fields []field, text string, from int) []field {
+	for end := 0; from < len(text); from = end + 1 {
+		end = lineEnd(text, from)
+		if f := fieldAt(opaque, text, from, end); f.value != "" && f.value[0] != '#' && f.value[0] != ';' {
+			fields = append(fields, f)
+		}
+	}
+	return fields
 }

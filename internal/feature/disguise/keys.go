@@ -25,8 +25,12 @@ func readKeys(text string) (fields []field, ok bool) {
 		if isPublicBlock(name) && !strings.Contains(f.value, begin) {
 			f.kind = public
 		}
-		fields = append(fields, besideKeys(text, done, at), fieldAt(public, text, at, body), f)
+		fields = append(fields, besideKeys(text, done, at), fieldAt(label, text, at, body), f)
 		done = bodyEnd
+		if footer := end + name + dashes; strings.HasPrefix(text[done:], footer) {
+			done += len(footer)
+			fields = append(fields, fieldAt(public, text, bodyEnd, done))
+		}
 	}
 	if done == 0 {
 		return []field{fieldAt(public, text, 0, len(text))}, isPublic(strings.TrimSpace(text))
@@ -37,9 +41,8 @@ func readKeys(text string) (fields []field, ok bool) {
 // besideKeys is the text between blocks. Bundles have fingerprints there, and `openssl pkey -text` the key once more.
 func besideKeys(text string, start, end int) field {
 	f := fieldAt(label, text, start, end)
-	lower := strings.ToLower(f.value)
-	if at := strings.Index(lower, "private-key:"); at >= 0 && len(lower) == len(f.value) {
-		f = fieldAt(opaque, text, f.start+strings.LastIndexByte(lower[:at], '\n')+1, end)
+	if strings.Contains(f.value, "Private-Key") || strings.Contains(f.value, "PRIVATE KEY") {
+		f.kind = opaque
 	}
 	return f
 }

@@ -17,10 +17,8 @@ func checkWrite(t rapid.TB, s sample, written []byte) {
 	if shown, _ := File(format, restored, nil); bytes.Contains(shown, []byte("hunter")) {
 		t.Fatalf("%s: after writing %q, a command sees %q", s.name, written, shown)
 	}
-	if len(lost) == 0 && bytes.Count(restored, []byte("hunter")) != strings.Count(s.text, "*") {
-		if text, _ := decode(restored); strings.Count(text, "hunter") != strings.Count(s.text, "*") {
-			t.Fatalf("%s: %q became %q, with nothing said to be lost", s.name, written, restored)
-		}
+	if text, _ := decode(restored); len(lost) == 0 && strings.Count(text, "hunter") != strings.Count(s.text, "*") {
+		t.Fatalf("%s: %q became %q, with nothing said to be lost", s.name, written, restored)
 	}
 	// Any text is also a file that a user may have.
 	shown, hidden := File(format, written, nil)
@@ -59,7 +57,8 @@ func TestSecretsOfAnyShapeAreHiddenAndRestored(t *testing.T) {
 				original := strings.ReplaceAll(s.text, "*", value)
 				shown, _ := File(s.format(), []byte(original), nil)
 				restored, lost := Restore(s.format(), []byte(original), []byte(s.harmless.apply(string(shown))), nil)
-				if bytes.Contains(shown, []byte("Zq")) || string(restored) != s.harmless.apply(original) || lost != nil {
+				want := s.harmless.apply(original)
+				if bytes.Contains(shown, []byte("Zq")) || string(restored) != want || lost != nil {
 					t.Fatalf("a command sees:\n%s\nIts edit loses %q, and leaves:\n%s", shown, lost, restored)
 				}
 			})

@@ -8,10 +8,13 @@ import (
 
 // readShell makes a field of each word of a script.
 func readShell(text string) (fields []field, ok bool) {
-	file, err := syntax.NewParser().Parse(strings.NewReader(text), "")
 	// A chain of commands or sums is as deep as it is long.
 	const largest = 256 << 10
-	if err != nil || len(text) > largest {
+	if len(text) > largest {
+		return nil, false
+	}
+	file, err := syntax.NewParser().Parse(strings.NewReader(text), "")
+	if err != nil {
 		return nil, false
 	}
 	names, commands := map[*syntax.Word]string{}, map[*syntax.Word]string{}

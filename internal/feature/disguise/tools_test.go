@@ -53,7 +53,8 @@ print(x.parse("settings.xml").find(".//password").text)'`, "*"},
 		t.Run(c.tool+" "+c.name, func(t *testing.T) {
 			testenv.Need(t, c.tool)
 			if c.original == "" {
-				c.original = samples[slices.IndexFunc(samples, func(s sample) bool { return s.name == c.name })].original()
+				i := slices.IndexFunc(samples, func(s sample) bool { return s.name == c.name })
+				c.original = samples[i].original()
 			}
 			if output := useCopy(t, c.name, c.original, c.script); !strings.Contains(output, withPlaceholders(c.want)) {
 				t.Errorf("it printed:\n%s", output)
@@ -79,7 +80,8 @@ func TestOpenSSLReadsTheCertificateButNotTheKey(t *testing.T) {
 	testenv.Need(t, "openssl")
 	original := testenv.Shell(t, t.TempDir(), `openssl req -x509 -newkey ed25519 -nodes -subj /CN=mine -keyout key \
 		-out certificate 2> log; openssl pkey -text -in key; cat certificate`)
-	output := useCopy(t, "a.pem", original, "openssl x509 -noout -subject -in a.pem; ! openssl pkey -in a.pem; cat a.pem")
+	const script = "openssl x509 -noout -subject -in a.pem; openssl pkey -in a.pem && exit 1; cat a.pem"
+	output := useCopy(t, "a.pem", original, script)
 	if !strings.Contains(output, "mine") || !strings.Contains(output, "END PRIVATE KEY") ||
 		strings.Contains(output, "priv:") || strings.Contains(output, strings.Split(original, "\n")[1]) {
 		t.Errorf("it printed:\n%s", output)

@@ -76,7 +76,7 @@ func (t *tree) survey(n *node) {
 		contents = append(contents, n.leaf.value)
 	}
 	n.content = digest(n.name, digest(contents...))
-	if id != "" && strings.Contains(n.text("url value"), "://") {
+	if id != "" && (n.text("url") != "" || strings.Contains(n.text("value"), "://")) {
 		t.addresses[id] = digest(t.addresses[id], n.content)
 	}
 }

@@ -31,10 +31,28 @@ func appendURL(parts []part, text string, at int, isSecret func(string) bool) (_
 	start := from + len(strings.TrimRight(text[from:at], letters+digits+"+"))
 	end = indexAnyOrEnd(text, at, " \t\n")
 	u, _ := parseURL(strings.TrimRight(text[start:end], "\"'`,;)]>\\"))
+	if colon, sign := spacedPassword(text, at+len("://"), end); colon < sign {
+		return append(parts, part{start: colon + 1, end: sign}), sign
+	}
 	for _, p := range u.parts(false, isSecret) {
 		parts = append(parts, part{start: start + p.start, end: start + p.end})
 	}
 	return parts, end
+}
+
+// spacedPassword finds the : and the @ around a password that has a space in it, at which its URL seemed to end.
+func spacedPassword(text string, host, end int) (colon, sign int) {
+	const longest = 256
+	_, port, hasColon := strings.Cut(text[host:end], ":")
+	number, _, _ := strings.Cut(port, "/")
+	if !hasColon || strings.Contains(text[host:end], "@") || (number != "" && consistsOf(number, digits)) {
+		return 0, 0
+	}
+	rest, _, _ := strings.Cut(text[end:min(end+longest, len(text))], "\n")
+	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
+		return end - len(port) - 1, end + at
+	}
+	return 0, 0
 }
 
 // parts finds the secrets of a URL. Anyone who knows the path of a webhook can use it.

@@ -40,8 +40,9 @@ func readYAML(text string) ([]field, bool) {
 	fields := r.finish(root)
 	if r.hasAliases {
 		// An alias can take a value anywhere.
+		all := digest(text)
 		for i := range fields {
-			fields[i].destination = root.content
+			fields[i].destination = all
 		}
 	}
 	return fields, !r.isBad

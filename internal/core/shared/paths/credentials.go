@@ -57,7 +57,7 @@ func formatOf(dir, base string, mayBeCopy bool) Format {
 		if mayBeCopy && stem != "" {
 			return formatOf(dir, stem, false)
 		}
-	case "swp", "swo", "swn":
+	case "swp", "swo", "swn", "un": // Vim's swap and undo files
 		isSwap := mayBeCopy && strings.HasPrefix(stem, ".") &&
 			(formatOf(dir, stem, false) != NoFormat || formatOf(dir, stem[1:], false) != NoFormat)
 		return only(isSwap, OpaqueFormat)
@@ -87,8 +87,6 @@ func formatOf(dir, base string, mayBeCopy bool) Format {
 		return only(dot >= 0, JSONFormat)
 	case "pem", "key", "p8", "p12", "pfx", "jks", "keystore", "ppk":
 		return only(dot >= 0, KeyFormat)
-	case "pub":
-		return NoFormat
 	case "json", "jsonc":
 		if isCredentialJSON(dir, stem) {
 			return JSONFormat
@@ -117,7 +115,8 @@ func formatByStart(base string) Format {
 	case fits(".envrc*", base):
 		return ShellFormat
 	case fitsAny(base, ".env.*", ".env-*", ".env_*", ".dev.vars*"):
-		return only(!fitsAny(base, "*example", "*sample", "*template"), DotenvFormat)
+		isTemplate := fitsAny(base, ".env-example", ".env_example", ".env-sample", ".env_sample", ".env-template")
+		return only(!isTemplate, DotenvFormat)
 	}
 	isKey := fitsAny(base, "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*") && !strings.Contains(base, ".")
 	return only(isKey, KeyFormat)

@@ -7,7 +7,7 @@ import (
 
 var credentialNames = map[Format]string{
 	DotenvFormat: `.env .env.local .env.json prod.env .dev.vars .dev.vars.staging .flaskenv .env~ .env.bak #.env#
-		.env.local.bak .env-prod .env.old.old`,
+		.env.local.bak .env-prod .env.pub .env.old.old`,
 	GitConfigFormat: `.git/config .git/config.worktree .git/worktrees/a/config.worktree .git/modules/a/b/config
 		bare.git/config etc/gitconfig .gitconfig`,
 	ShellFormat:      `.envrc .envrc.local`,
@@ -26,7 +26,7 @@ var credentialNames = map[Format]string{
 	YAMLFormat:   `.yarnrc.yml .condarc .aider.conf.yml`,
 	XMLFormat:    `conf/settings.xml NuGet.Config`,
 	KeyFormat:    `a.pem config/master.key id_rsa id_ed25519_work a.p12 a.pfx a.jks`,
-	OpaqueFormat: `.env.swp .env.local.swo .prod.env.swp`,
+	OpaqueFormat: `.env.swp .env.local.swo .prod.env.swp ..env.un~`,
 	NoFormat: `main.go env key .env.example .env.sample.bak .env-example .envrc.example id_rsa.pub id_rsa_test.go
 		config config.json package.json settings.json Cargo.toml pom.xml .main.go.swp .environment ~ # .bak
 		.git/refs/heads/config .git/modules/a/refs/heads/config src/modules/a/config`,
@@ -46,6 +46,14 @@ func TestCredentialFormat(t *testing.T) {
 					t.Errorf("%s has format %d, not %d, after %v allocations", spelling, got, want, allocations)
 				}
 			}
+		}
+	}
+}
+
+func TestTemplatesHaveNoFormat(t *testing.T) {
+	for _, ending := range EnvTemplates {
+		if CredentialFormat(".env."+ending) != NoFormat {
+			t.Errorf(".env.%s has a format", ending)
 		}
 	}
 }
