@@ -7,6 +7,7 @@ package disguise
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/paths"
@@ -32,6 +33,10 @@ func File(format paths.Format, original []byte, standIn StandIn) (shown []byte, 
 }
 
 func (doc *document) disguised() []byte {
+	// If nothing is understood, an empty file is the likeliest to parse.
+	if len(doc.fields) > 0 && !slices.ContainsFunc(doc.fields, func(f field) bool { return f.kind != opaque }) {
+		return []byte{}
+	}
 	var out strings.Builder
 	done := 0
 	for _, f := range doc.fields {

@@ -39,6 +39,7 @@ HEADER="Bearer ${API_TOKEN}"
 JWT_ALG=HS256
 JWT_EXPIRATION_TIME=3600
 TOKENIZER=bert
+TOOL="/nix/store/0c4x7k2m9p1q8r5s3v6w-tool/bin/tool --out /tmp/run1234567890"
 PROJECT=myproject2024
 CDN=https://cdn.example.com/react@18/index.js
 AWS_REGION=eu-west-1
@@ -76,7 +77,7 @@ var dotenvCopies = [][2]string{
 	{"APP_KEY=base64:" + made(43) + "=\n", "APP_KEY=base64:cordonplaceholder" + strings.Repeat("A", 26) + "=\n"},
 	{"adminPw=hunter\nPASSWORD=$HUNTER2\n", "adminPw=*\nPASSWORD=*\n"},
 	{"A=me/hunter@db:1/x\n", "A=*\n"},
-	{made(22) + "==\n", "*\n"},
+	{made(22) + "==\n", ""},
 }
 
 func TestDotenvCopies(t *testing.T) {

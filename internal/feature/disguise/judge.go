@@ -63,10 +63,19 @@ func (f *field) findParts() []part {
 	}
 	parts := partsOfProse(f.value)
 	isOneWord := !strings.ContainsAny(f.value, " \t\n") && !strings.Contains(f.value, "://")
-	if isOneWord && len(partsOfPairs(f.value, secret.LooksSecret)) == 0 && secret.LooksSecret(f.value) {
+	if isOneWord && len(partsOfPairs(f.value, secret.LooksSecret)) == 0 && looksSecret(f.value) {
 		return whole(f.value)
 	}
 	return parts
+}
+
+// looksSecret spares what is plainly a file's path, as temporary folders and package stores have random names.
+func looksSecret(word string) bool {
+	const roots = "~ . .. /home /Users /root /tmp /private /var /usr /opt /etc /nix /mnt /srv /run /workspaces"
+	if root := indexOrEnd(word, min(len(word), 1), "/"); root < len(word) && wordlist.Has(roots, word[:root]) {
+		return isToken(word)
+	}
+	return secret.LooksSecret(word)
 }
 
 // partsOfCredential keeps the scheme of an Authorization header.
@@ -90,7 +99,7 @@ func (f *field) placeholder(value string, standIn StandIn) string {
 	switch {
 	case f.isNumber:
 		return "0"
-	case !f.isWhole() || (f.kind == opaque && !consistsOf(value, letters+digits)):
+	case !f.isWhole() || f.kind == opaque:
 		return secret.PlaceholderWord
 	case f.name == "auth" || strings.HasSuffix(f.name, "_auth"):
 		// Docker refuses a file in which this does not decode to a login.

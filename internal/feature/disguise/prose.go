@@ -11,7 +11,7 @@ import (
 
 // partsOfProse finds the secrets in free text, such as a comment, a command line or a connection string.
 func partsOfProse(text string) []part {
-	return withWords(partsOfPairs(text, secret.LooksSecret), text, secret.LooksSecret)
+	return withWords(partsOfPairs(text, secret.LooksSecret), text, looksSecret)
 }
 
 // partsOfLabel finds only logins in URLs, secrets in their queries, and known kinds of token.
