@@ -67,8 +67,17 @@ func configureOpenCode(l *Launch) {
 	}
 	permission := object{"bash": bash}
 	providers := object{}
-	if key, found := l.keys["anthropic"]; found && key.BaseURLEnv != "" && key.BasePath == "" {
-		providers["anthropic"] = object{"options": object{"baseURL": fmt.Sprintf("{env:%s}/v1", key.BaseURLEnv)}}
+	for _, name := range l.agent.credentials {
+		key, found := l.keys[name]
+		if !found {
+			continue
+		}
+		// OpenCode prefers a stored login to the variable, but the gateway refuses that as somebody else's key.
+		options := object{"apiKey": fmt.Sprintf("{env:%s}", key.Env[0])}
+		if name == "anthropic" && key.BaseURLEnv != "" && key.BasePath == "" {
+			options["baseURL"] = fmt.Sprintf("{env:%s}/v1", key.BaseURLEnv)
+		}
+		providers[name] = object{"options": options}
 	}
 	l.addFile("/etc/opencode/opencode.json", asJSON(object{
 		"$schema":    "https://opencode.ai/config.json",

@@ -43,7 +43,10 @@ type site struct {
 func newSite(t *testing.T, handler http.HandlerFunc) *site {
 	s := &site{}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			return
+		}
 		s.note(&s.seen, fmt.Sprint(r.Method, " ", r.RequestURI, " ", r.Header, string(body)))
 		handler(w, r)
 	}))
@@ -61,10 +64,11 @@ func newSite(t *testing.T, handler http.HandlerFunc) *site {
 	}
 	s.rig = newRig(t, Options{Authority: authority, Credentials: []Credential{credential}}, "allow=*",
 		"resolve=example.com="+address, "resolve=other.example.com="+address, "resolve=forged.test="+address,
-		"rules=other.example.com=GET /**")
+		"resolve=free.example.com="+address, "rules=other.example.com=GET /**")
 	s.Roots.AddCert(server.Certificate())
 	roots := x509.NewCertPool()
 	roots.AddCert(authority.root)
+	roots.AddCert(server.Certificate())
 	s.client = &http.Client{Transport: &http.Transport{
 		Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: s.address}), TLSClientConfig: &tls.Config{RootCAs: roots},
 		ForceAttemptHTTP2: true,
@@ -117,8 +121,8 @@ func TestWhereTheRealValueGoes(t *testing.T) {
 		{home, "Authorization", basic("me", placeholder), basic("me", realValue), ""},
 		{home, "Authorization", basic(placeholder, ""), basic(realValue, ""), ""},
 		{home + "?key=" + placeholder, "User-Agent", placeholder, "?key=" + placeholder, ""},
-		{home, "Authorization", "Bearer " + placeholder + "x", placeholder + "x", ""},
-		{home, "Authorization", "Bearer " + placeholder[:20], placeholder[:20], ""},
+		{home, "Authorization", "Bearer " + placeholder + "x", "", "somebody else's key"},
+		{home, "Authorization", "Bearer " + placeholder[:20], "", "somebody else's key"},
 		{"https://other.example.com/", "X-Api-Key", placeholder, "[" + placeholder + "]", "not one of its hosts"},
 		{"http://example.com/", "X-Api-Key", placeholder, "", "only over TLS"},
 		{"https://forged.test/", "X-Api-Key", placeholder, "", "cannot be verified"},

@@ -53,6 +53,28 @@ var (
 
 // ParseDatabase returns nil for a value that is not a database's URL. Its errors quote no part of the value.
 func ParseDatabase(value string) (d *Database, password string, err error) {
+	if d, password, err = parseDatabaseURL(value); d != nil {
+		err = d.readTLSSettings()
+	}
+	return d, password, err
+}
+
+// DatabaseLogin returns whom a hostile URL logs in as, and where. It opens no file.
+func DatabaseLogin(value string) (user string, server policy.Target, err error) {
+	d, _, err := parseDatabaseURL(value)
+	switch {
+	case err != nil:
+		return "", server, err
+	case d == nil:
+		return "", server, errors.New("its value is not a postgres://, redis:// or rediss:// URL")
+	case d.url.Query().Has("sslcert"):
+		return "", server, errors.New("a URL in the workspace may not choose a client's certificate; " +
+			"define the credential in your own config")
+	}
+	return d.user(), d.Target, nil
+}
+
+func parseDatabaseURL(value string) (d *Database, password string, err error) {
 	scheme, rest, isURL := strings.Cut(value, "://")
 	// SQLAlchemy names a driver after a plus.
 	kind, _, _ := strings.Cut(strings.ToLower(scheme), "+")
@@ -88,7 +110,7 @@ func ParseDatabase(value string) (d *Database, password string, err error) {
 	if !d.isRedis && d.user() == "" {
 		return nil, "", errors.New("its URL names no user")
 	}
-	return d, cmp.Or(password, query.Get("password")), d.readTLSSettings(kind, query)
+	return d, cmp.Or(password, query.Get("password")), nil
 }
 
 // hasStrayPassword is true if an unescaped /, ? or # may have moved part of the password to where the command sees it.
@@ -107,8 +129,10 @@ func (d *Database) SpelledPassword() string {
 
 func (d *Database) user() string { return cmp.Or(d.url.User.Username(), d.url.Query().Get("user")) }
 
-func (d *Database) readTLSSettings(kind string, query url.Values) error {
+func (d *Database) readTLSSettings() error {
 	const maxFileSize = 16 << 20
+	kind, _, _ := strings.Cut(d.url.Scheme, "+")
+	query := d.url.Query()
 	d.sslMode = cmp.Or(
 		sslMode(query.Get("sslmode")),
 		map[string]sslMode{"redis": sslDisable, "rediss": sslVerifyFull}[kind],

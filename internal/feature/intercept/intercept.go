@@ -4,7 +4,8 @@
 //
 // It reaches a real server only through gateway.Gateway.Dial, so the gateway judges every connection as usual.
 //
-// For HTTP, read server.go, and then serveRequest in request.go. For databases, start with database.go.
+// For HTTP, read server.go, and then serveRequest in request.go. foreign.go refuses somebody else's key. For
+// databases, start with database.go.
 package intercept
 
 import (
@@ -26,6 +27,8 @@ type Options struct {
 	// Authority may be nil if no HTTP is intercepted: there are no rules, no cooldown and no credential with hosts.
 	Authority   *Authority
 	Credentials []Credential
+	// Given has the values of the variables that the user passes in. A key among them is not somebody else's.
+	Given []string
 	// Cooldown may be nil.
 	Cooldown *cooldown.Filter
 }
@@ -38,6 +41,7 @@ type interceptor struct {
 	upstream func() *http.Transport
 	// realValues replaces the credentials' real values in a response.
 	realValues func() *secret.Replacer
+	issued     keyring
 }
 
 // New returns the value for gateway.Options.Intercept.
@@ -53,11 +57,7 @@ func newInterceptor(g *gateway.Gateway, options Options) *interceptor {
 }
 
 func (in *interceptor) Covers(target policy.Target) bool {
-	return in.hasCredential(target) || in.Restricts(target)
-}
-
-func (in *interceptor) Restricts(target policy.Target) bool {
-	return in.gateway.Policy.HasRules(target) || in.Cooldown.Covers(target)
+	return in.hasCredential(target) || in.gateway.Policy.HasRules(target) || in.Cooldown.Covers(target)
 }
 
 func (in *interceptor) Intercept(target policy.Target, encryption wire.Encryption) gateway.InterceptedConn {

@@ -43,7 +43,7 @@ func (s *databaseSession) serveRedis() error {
 	if err != nil {
 		return err
 	}
-	return s.Relay()
+	return s.relayRedis()
 }
 
 // checkRedisClient reads commands until one logs in, and checks that login. If it came in a HELLO command, the rest of

@@ -5,9 +5,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -29,14 +31,19 @@ func (in *interceptor) serveRequest(w http.ResponseWriter, r *http.Request, c *c
 	if r.Method != http.MethodGet || !asksForWebSocket {
 		r.Header.Del("Upgrade")
 	}
-	if err := in.checkRequest(r, c); err != nil {
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	keys := in.newKeyCheck(c.target)
+	r = r.WithContext(r.Context()) // a copy, as the server goes on using the body that it made
+	if err := in.checkRequest(r, c, keys); err != nil {
 		writeError(w, err)
 		discardBody(w, r)
 		return
 	}
+	if keys != nil {
+		defer r.Body.Close() // which ends a check that the server did not wait for
+	}
 	ctx, cancel := context.WithCancel(requestContext(r, c))
 	defer cancel()
-	_ = http.NewResponseController(w).EnableFullDuplex()
 	cleaner := &responseCleaner{ResponseWriter: w, replacers: in.putCredentials(r.Header, c.target, c.encryption)}
 	defer cleaner.cleanHeader(w.Header()) // which holds the trailers by then
 	proxy := &httputil.ReverseProxy{
@@ -47,9 +54,16 @@ func (in *interceptor) serveRequest(w http.ResponseWriter, r *http.Request, c *c
 		Transport: targetTransport{in, in.upstream(), c.target},
 		ModifyResponse: func(response *http.Response) error {
 			c.sawResponse.Store(true)
-			return cleaner.clean(response)
+			err := cleaner.clean(response)
+			if err == nil && keys != nil {
+				keys.learn(response)
+			}
+			return err
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			if keys != nil && keys.refusal.Load() != nil {
+				err = keys.refusal.Load()
+			}
 			if ctx.Err() == nil {
 				c.dialFailed.CompareAndSwap(false, isDialError(err))
 				writeError(w, in.reportFailure(err, c.target))
@@ -62,7 +76,8 @@ func (in *interceptor) serveRequest(w http.ResponseWriter, r *http.Request, c *c
 	proxy.ServeHTTP(cleaner, r.WithContext(ctx))
 }
 
-func (in *interceptor) checkRequest(r *http.Request, c *connection) error {
+// checkRequest applies the rules, and keys unless that is nil.
+func (in *interceptor) checkRequest(r *http.Request, c *connection, keys *keyCheck) error {
 	if r.Method == http.MethodConnect || r.URL.Opaque != "" {
 		return in.gateway.Block(r.Method+" on a connection to "+c.target.String(),
 			"only requests for a path are sent there; no flag allows another")
@@ -72,7 +87,14 @@ func (in *interceptor) checkRequest(r *http.Request, c *connection) error {
 			return err
 		}
 	}
-	return in.applyRules(r, c.target)
+	if err := in.applyRules(r, c.target); err != nil {
+		return err
+	}
+	in.gateway.NoteRequest(c.target, r.URL.RawQuery, slices.Concat(slices.Collect(maps.Values(r.Header))...))
+	if keys == nil {
+		return nil
+	}
+	return keys.checkRequest(r)
 }
 
 // requestContext returns the context in which a request is sent on.
@@ -133,7 +155,6 @@ func discardBody(w http.ResponseWriter, r *http.Request) {
 	if r.ProtoMajor == 1 && r.ContentLength != 0 && r.Header.Get("Expect") == "" {
 		control := http.NewResponseController(w)
 		_ = control.SetReadDeadline(time.Now().Add(gateway.Linger))
-		_ = control.EnableFullDuplex()
 		_, _ = io.Copy(io.Discard, r.Body)
 	}
 }

@@ -205,10 +205,15 @@ func TestAgentLogin(t *testing.T) {
 		b.plan(shell("mkdir -p $(dirname ~/" + b.login + "); cp login ~/" + b.login + "; echo planted > ~/.bashrc"))
 		b.launch()
 
-		// With no key, and in another workspace.
+		// In another workspace. With both, the key is used, and the gateway has nothing to refuse.
 		b.write("other/.keep", "")
-		b.dir, b.env, b.keys = b.root+"/other", b.env[:len(b.env)-1], map[string]bool{}
+		b.dir = b.root + "/other"
 		b.must("git", "init", "-q")
+		b.plan(shell("echo with-both"))
+		b.holds("the output", b.launch(), modelIsDone, "!blocked: secret")
+
+		// With no key.
+		b.env, b.keys = b.env[:len(b.env)-1], map[string]bool{}
 		b.must("cordon", "clean")
 		b.plan(shell("cat ~/" + b.login + " ~/.bashrc"))
 		root := b.root + "/server.pem"

@@ -48,6 +48,8 @@ type Options struct {
 	IsReserved func(port uint16) bool
 	// Noted, if it is set, is called as each connection ends.
 	Noted func(Connection)
+	// Requested, if it is set, is shown the query and the headers' values of the HTTP requests that can be read.
+	Requested func(target policy.Target, query string, values []string)
 }
 
 // Gateway serves one sandbox.

@@ -39,6 +39,12 @@ func (s *Session) forwardRequest(line firstLine) (anyProtocol bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	_, query, _ := strings.Cut(h.target, "?")
+	values := make([]string, len(h.fields))
+	for i, f := range h.fields {
+		values[i] = f.value
+	}
+	s.gateway.NoteRequest(s.server.target, query, values)
 	if err := s.Send(appendFields(line.unsent(), h.fields)); err != nil {
 		return false, err
 	}
@@ -47,6 +53,13 @@ func (s *Session) forwardRequest(line firstLine) (anyProtocol bool, err error) {
 		return anyProtocol, s.forwardChunks()
 	}
 	return anyProtocol, s.relayN(h.length)
+}
+
+// NoteRequest calls Options.Requested.
+func (g *Gateway) NoteRequest(target policy.Target, query string, values []string) {
+	if g.Requested != nil {
+		g.Requested(target, query, values)
+	}
 }
 
 func (s *Session) checkHead(target policy.Target, h *head) error {

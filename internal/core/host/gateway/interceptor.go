@@ -13,8 +13,6 @@ import (
 type Interceptor interface {
 	// Covers reports whether connections to target must go through Intercept.
 	Covers(target policy.Target) bool
-	// Restricts reports whether some requests to target are refused, by a rule or by the cooldown.
-	Restricts(target policy.Target) bool
 	// Intercept returns a connection that acts as target's server.
 	Intercept(target policy.Target, encryption wire.Encryption) InterceptedConn
 	// Handler returns what serves a credential's port on the sandbox's loopback, or nil for any other port.

@@ -31,9 +31,9 @@ func (g *Gateway) checkName(target, given policy.Target, spelling, source string
 }
 
 // mayNameByAddress lets a client that connected to an address send a name that it could have asked for, unless that
-// would get around the name's rules or cooldown.
+// would get around the checks on that name's requests.
 func (g *Gateway) mayNameByAddress(target, given policy.Target) bool {
-	return target.Addr.IsValid() && g.Policy.Reaches(given) && (g.interceptor == nil || !g.interceptor.Restricts(given))
+	return target.Addr.IsValid() && g.Policy.Reaches(given) && (g.interceptor == nil || !g.interceptor.Covers(given))
 }
 
 // CheckAuthority refuses a HOST or HOST:PORT that a client sends to target's server, if it names another host. source
