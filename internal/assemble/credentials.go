@@ -7,6 +7,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/feature/advice"
 	"github.com/cordon/cordon/internal/feature/credentials"
 )
 
@@ -18,6 +19,6 @@ func openSecrets(c *config.Config, b backend.Backend) (supervisor.Secrets, error
 	}
 	return supervisor.Secrets{
 		Config: vault.Config, Inside: vault.Inside, Warnings: vault.Warnings, Values: vault.Values,
-		Intercept: vault.Intercept,
+		Intercept: vault.Intercept, NewAdviser: advice.Placeholders(vault.Databases),
 	}, err
 }

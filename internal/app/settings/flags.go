@@ -29,7 +29,8 @@ var Flags = []Flag{
 	{"cooldown", "cooldown.days", "refuse package releases that are younger than `DAYS`; 0 is no cooldown"},
 	{"cooldown-exempt", "cooldown.exempt", "let the releases of `PACKAGE` through at once: NAME, npm:NAME or @scope"},
 	{"credential", "use_credentials",
-		"give the command a placeholder for `NAME`: anthropic, openai, openrouter, github, or your own"},
+		"give the command a placeholder for `NAME`: anthropic, openai, openrouter, github, your own, " +
+			"or a database's URL in a .env file, as FILE:KEY=USER@HOST:PORT"},
 	{"env", "env.set", "pass the variable `NAME` in, or set it with NAME=VALUE or NAME=secret:NAME"},
 	{"deny-command", "commands.deny",
 		"refuse the command `RULE`, such as 'git push', or a set: @dangerous, @remote-git and more"},

@@ -1,8 +1,10 @@
 // Package credentials gathers the secrets of one run on the host, and makes the placeholders that the sandbox gets.
-// Start with Open, in vault.go. known.go lists every secret of the user's, for redacting text.
+// Start with Open, in vault.go. file.go takes a database's URL from a .env file. known.go lists every secret of the
+// user's, for redacting text.
 package credentials
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -34,6 +36,8 @@ type Vault struct {
 	Warnings  []string
 	// Values lists the real values, so that records can leave them out.
 	Values []string
+	// Databases lists the servers that the credentials log in to.
+	Databases []policy.Target
 
 	credentials []intercept.Credential
 	store       *secret.Store
@@ -100,8 +104,21 @@ func (v *Vault) setUpInterception() (err error) {
 		}
 		v.Inside.Root = options.Authority.PEM()
 	}
+	options.Given = v.givenValues()
 	v.Intercept = intercept.New(options)
 	return nil
+}
+
+// givenValues returns the values of the variables that the policy passes in or sets.
+func (v *Vault) givenValues() (values []string) {
+	for _, entry := range v.Config.Policy.Entries(policy.EnvPass) {
+		value, _ := v.Config.Host.Getenv(entry.Text)
+		values = append(values, value)
+	}
+	for _, entry := range v.Config.Policy.Entries(policy.EnvSet) {
+		values = append(values, cmp.Or(v.Inside.Env[entry.Name], entry.Text))
+	}
+	return values
 }
 
 func errAbsent(name string) error {
@@ -151,11 +168,14 @@ func Has(host config.Host, c policy.Credential) bool {
 	})
 }
 
-// find returns a credential's value: the secret that it names, or else a secret with the name of its variable or its
-// own name, or else the host's variable.
+// find returns a credential's value: the file's key or the secret that it names, or else a secret with the name of its
+// variable or its own name, or else the host's variable.
 func (v *Vault) find(c policy.Credential) (string, error) {
 	if len(c.Env) == 0 {
 		return "", configError("it needs env, the variable that holds its placeholder")
+	}
+	if c.Source.File != "" {
+		return fromFile(v.Config.Origin, c.Source) // a worktree that was made for the run has no untracked files
 	}
 	names := storedNames(c)
 	if c.Secret != "" {
@@ -192,6 +212,7 @@ func (v *Vault) add(given policy.Credential) error {
 	shown := c.Placeholder
 	if c.Database != nil {
 		c.Hosts = nil
+		v.Databases = append(v.Databases, c.Database.Target)
 		shown = c.Database.LocalURL(c.Port, c.Placeholder)
 		v.Inside.Swaps = append(v.Inside.Swaps, layout.Swap{Real: value, Shown: shown})
 	} else if err := v.addForHTTP(&c, value); err != nil {

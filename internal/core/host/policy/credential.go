@@ -27,6 +27,8 @@ type Credential struct {
 	// BaseURLEnv names a variable that is set to a local URL, which leads to the first host and ends in BasePath.
 	BaseURLEnv, BasePath string
 	Hosts                []string
+	// Source is zero unless the value comes from a file in the workspace.
+	Source FileSource
 
 	always bool // every run gets it, without asking
 }
@@ -75,7 +77,13 @@ func CheckName(name string) error {
 	return nil
 }
 
-func parseCredentialName(_ Base, _, text string) (any, error) { return nil, CheckName(text) }
+// parseCredentialName returns a FileSource for a text that has a colon, which no name has.
+func parseCredentialName(_ Base, _, text string) (any, error) {
+	if strings.Contains(text, ":") {
+		return parseFileSource(text)
+	}
+	return nil, CheckName(text)
+}
 
 // parseCredentialSwitch serves a caller that sets NAME=always. Only a file can give the fields.
 func parseCredentialSwitch(_ Base, name, _ string) (any, error) {
@@ -174,7 +182,12 @@ func (p *Policy) UsedCredentials() (used []Credential, err error) {
 		}
 	}
 	for _, entry := range p.entries[UseCredentials] {
-		if !slices.Contains(names, entry.Text) {
+		if source, isFile := entry.value.(FileSource); isFile {
+			if !slices.ContainsFunc(used, func(c Credential) bool { return c.Source == source }) {
+				c := Credential{Name: source.Key, Origin: entry.Origin, Env: []string{source.Key}, Source: source}
+				used = append(used, c)
+			}
+		} else if !slices.Contains(names, entry.Text) {
 			return nil, fmt.Errorf("%s: there is no credential %s; use one of %s, "+
 				"or add [credentials.%[2]s] to your own config", entry.Origin, entry.Text, strings.Join(names, ", "))
 		}

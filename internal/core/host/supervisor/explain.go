@@ -4,10 +4,21 @@ import (
 	"path"
 	"strings"
 
+	"github.com/cordon/cordon/internal/core/host/gateway"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
+
+// PlaceholderAdviser is told what a sandbox does, and warns when that seems to need a secret from a hidden file.
+type PlaceholderAdviser interface {
+	Started()
+	Connected(gateway.Connection)
+	// Requested is for gateway.Options.Requested.
+	Requested(target policy.Target, query string, values []string)
+	// Failed is called for each command whose status is not 0. argv is empty in a warm sandbox.
+	Failed(argv []string, warn func(string))
+}
 
 // explainRefusal turns a call that failed inside into a block with a hint, if the sandbox was the cause. Nothing here
 // decides what is allowed.

@@ -14,7 +14,8 @@ import (
 
 // network joins a sandbox to its gateway.
 type network struct {
-	gateway *gateway.Gateway // nil if there are no walls
+	gateway *gateway.Gateway   // nil if there are no walls
+	adviser PlaceholderAdviser // may be nil
 	// started is closed once the command runs, and init can be asked to dial.
 	started chan struct{}
 	// dialling is held from a Dial message until its answer arrives on dialled.
@@ -64,11 +65,17 @@ func (s *Sandbox) openNetwork() error {
 	options.Blocked = func(blocked *gateway.BlockedError) { s.blocks.Add(BlockOf(blocked)) }
 	options.Warn = s.warn
 	options.Noted = s.noteConnection
+	var adviser PlaceholderAdviser
+	if s.secrets.NewAdviser != nil {
+		adviser = s.secrets.NewAdviser(s, s.warn)
+		options.Requested = adviser.Requested
+		adviser.Started()
+	}
 	opened, err := gateway.New(options)
 	if err != nil {
 		return err
 	}
-	s.network = network{gateway: opened, started: make(chan struct{}), dialled: make(chan []int, 1)}
+	s.network = network{gateway: opened, adviser: adviser, started: make(chan struct{}), dialled: make(chan []int, 1)}
 	if s.shape.Unmounted {
 		return nil // the command's servers are on the host's loopback already
 	}
@@ -82,6 +89,9 @@ func (s *Sandbox) openNetwork() error {
 
 func (s *Sandbox) noteConnection(connection gateway.Connection) {
 	s.record.NoteConnection(journal.Connection(connection))
+	if s.network.adviser != nil {
+		s.network.adviser.Connected(connection)
+	}
 	if s.Observer != nil {
 		s.Observer.Connected(connection)
 	}
@@ -152,6 +162,9 @@ func (s *Sandbox) ExplainExit(status int, warn func(string)) {
 	}
 	if hint := s.network.gateway.TakeFailureHint(); hint != "" && status != 0 {
 		warn(hint)
+	}
+	if s.network.adviser != nil && status != 0 {
+		s.network.adviser.Failed(s.request.Argv, warn)
 	}
 }
 

@@ -83,6 +83,8 @@ type Secrets struct {
 	Values []string
 	// Intercept lets the gateway put in credentials, and apply request rules and the cooldown.
 	Intercept gateway.NewInterceptor
+	// NewAdviser may be nil. The placeholders in hidden files then go unexplained.
+	NewAdviser func(s *Sandbox, warn func(string)) PlaceholderAdviser
 }
 
 // CommandRules applies the policy's [commands] before a command starts. The guard judges what the command then runs.
