@@ -79,7 +79,8 @@ func (s sandbox) secretsIn(name string) (secrets []*hiddenSecret) {
 	format := paths.CredentialFormat(name)
 	data, _ := credentials.ReadFile(name)
 	text, hidden := disguise.File(format, data, nil)
-	values, shown := credentials.ReadSettings(format, data), credentials.ReadSettings(format, text)
+	// An agent may read the advice, so that is made only of what the copy shows.
+	shown := credentials.ReadSettings(format, text)
 	relative, isInWorkspace := strings.CutPrefix(name, path.Clean(s.Config().Workspace)+"/")
 	known := s.Config().Policy.KnownCredentials()
 	for i, setting := range hidden {
@@ -92,7 +93,7 @@ func (s sandbox) secretsIn(name string) (secrets []*hiddenSecret) {
 		} else if words := strings.FieldsFunc(shown[h.key], isSeparator); len(words) > 0 {
 			h.shown = words[len(words)-1]
 		}
-		if source, err := credentials.SourceFor(relative, h.key, values[h.key]); err == nil {
+		if source, err := credentials.SourceFor(relative, h.key, shown[h.key]); err == nil {
 			h.source, h.server = source, source.Server
 			h.isDatabase = isInWorkspace && format == paths.DotenvFormat && !strings.Contains(relative, "=")
 		}
