@@ -52,7 +52,9 @@ func Probe(args []string) error {
 	case "http":
 		return send("tcp", words[0], request(words[1]))
 	case "proxy":
-		return throughProxy(words[0], words[1])
+		return throughProxy(words[0], request(words[1]))
+	case "key":
+		return throughProxy(words[0], request(words[1], "X-Api-Key: "+words[2]+"\r\n"))
 	case "hello":
 		return hello(words[0], words[1])
 	case "lookup":
@@ -94,11 +96,11 @@ func send(network, address, text string) error {
 	return say(conn, text)
 }
 
-func request(host string) string {
-	return "GET /" + marker + " HTTP/1.1\r\nHost: " + host + "\r\n\r\n"
+func request(host string, headers ...string) string {
+	return "GET /" + marker + " HTTP/1.1\r\nHost: " + host + "\r\n" + strings.Join(headers, "") + "\r\n"
 }
 
-func throughProxy(address, host string) error {
+func throughProxy(address, text string) error {
 	proxy, isSet := strings.CutPrefix(os.Getenv("HTTP_PROXY"), "http://")
 	if !isSet {
 		return send("tcp", address, marker)
@@ -112,7 +114,7 @@ func throughProxy(address, host string) error {
 	if _, err := http.ReadResponse(bufio.NewReader(conn), &http.Request{Method: http.MethodConnect}); err != nil {
 		return err
 	}
-	return say(conn, request(host))
+	return say(conn, text)
 }
 
 func hello(address, name string) error {

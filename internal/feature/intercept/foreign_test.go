@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"slices"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
@@ -132,6 +134,22 @@ func TestSomebodyElsesKeyIsRefused(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAnAddressDoesNotLeadPastTheCheck(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "seen")
+	}))
+	defer server.Close()
+	credential := Credential{Credential: policy.Credential{Name: "test", Hosts: []string{"a.test:*"}}}
+	r := newRig(t, Options{Credentials: []Credential{credential}}, "allow=*:*", "allow=127.0.0.1:*",
+		"private=127.0.0.1")
+	for host, want := range map[string]string{"b.test": "seen", "a.test": "403 Forbidden"} {
+		got := r.exchange(connectRequest(server.Listener.Addr().String()), "GET / HTTP/1.1\r\nHost: "+host+"\r\n\r\n")
+		if !strings.Contains(got, want) {
+			t.Errorf("%s: got %q", host, got)
+		}
+	}
 }
 
 func TestOrdinaryRequestsPass(t *testing.T) {
