@@ -80,7 +80,7 @@ func parseEnv(given []string) (map[string]string, error) {
 
 func runDetached(client *warm.Client, request supervisor.Request) (supervisor.Result, error) {
 	// Hiding that this is a file keeps the command from getting a terminal, which would hang up on it.
-	stderr := struct{ io.Writer }{os.Stderr}
+	stderr := struct{ io.Writer }{console.EscapedOnTerminal(os.Stderr)}
 	result, err := runOnStreams(inBackground(request), client.RunWarm, nil, nil, stderr)
 	if errors.Is(err, warm.ErrCold) {
 		err = errors.New("--detach needs walls that last, and under this policy each command gets its own")

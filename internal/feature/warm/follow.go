@@ -2,7 +2,9 @@ package warm
 
 import (
 	"errors"
+	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/cordon/cordon/internal/core/host/job"
@@ -24,12 +26,23 @@ type follower struct {
 	job     *job.Job
 	done    chan struct{}
 	result  supervisor.Result
+
+	telling sync.Mutex // keeps calls of OnBlock apart
+	// ownBlocks arose in this process, so the sandbox's result lacks them.
+	ownBlocks []supervisor.Block
 }
 
 // Follow starts a command in a warm sandbox, whose own config applies, and returns once it is running. Its errors are
 // *supervisor.Failure, or ErrCold.
 func Follow(request supervisor.Request, peer Peer) (supervisor.Process, error) {
-	f := &follower{request: request, peer: peer, job: job.New(request.JobOptions(), peer), done: make(chan struct{})}
+	f := &follower{request: request, peer: peer, done: make(chan struct{})}
+	options := request.JobOptions()
+	options.OnCopyDropped = func() {
+		block := supervisor.ClipboardBlock()
+		f.ownBlocks = append(f.ownBlocks, block)
+		f.tell(block)
+	}
+	f.job = job.New(options, peer)
 	f.job.AssumeOwnSession()
 	command := link.Command{Argv: request.Argv, Dir: request.Dir, Script: request.IsScript, Umask: umask.Current()}
 	for name, value := range request.Env {
@@ -71,7 +84,7 @@ func (f *follower) listen() (*link.Message, error) {
 			category, what, _ := strings.Cut(message.Text, " ")
 			block := supervisor.Block{Category: category, What: what, Hint: message.Hint}
 			f.result.Blocks = append(f.result.Blocks, block)
-			f.request.OnBlock(block)
+			f.tell(block)
 		case link.Notice:
 			f.request.OnWarning(message.Text)
 		case link.Stopped:
@@ -82,6 +95,12 @@ func (f *follower) listen() (*link.Message, error) {
 			return message, nil
 		}
 	}
+}
+
+func (f *follower) tell(block supervisor.Block) {
+	f.telling.Lock()
+	defer f.telling.Unlock()
+	f.request.OnBlock(block)
 }
 
 // failure is the inverse of Call.Fail.
@@ -117,6 +136,9 @@ func (f *follower) awaitExit(latest *link.Message) {
 func (f *follower) closeJob() {
 	f.job.Finish(0)
 	f.job.Close()
+	if len(f.ownBlocks) > 0 {
+		f.result.Blocks = slices.Concat(f.result.Blocks, f.ownBlocks)
+	}
 }
 
 // Signal sends a signal to the command's first process.

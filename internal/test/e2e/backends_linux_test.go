@@ -128,6 +128,7 @@ func servesATerminal(p project) {
 		p.Errorf("after Ctrl-C: %v", s.cmd.ProcessState)
 	}
 	p.onTerminal("cordon", "run", "seq", "30000").expect(`\n29999\r\n30000\r\n`)
+	p.holds("the output", p.onTerminal("cordon", "run", "-c", copyPlanted).expect(clipboardLine), "!]52;")
 }
 
 // leavesNothing has a daemon keep writing, and the command try to stop its own init.

@@ -27,6 +27,8 @@ type Options struct {
 	Foreground bool
 	// Screen, if it is set, filters what goes to the terminal. It is given a writer to the terminal.
 	Screen func(io.Writer) io.WriteCloser
+	// OnCopyDropped is called once, on any goroutine, if the command was kept from writing the clipboard.
+	OnCopyDropped func()
 }
 
 // Sender carries messages toward the command.
@@ -91,6 +93,7 @@ func (j *Job) Attach(master int) error {
 	j.terminal.OnResize = func(rows, columns uint16) {
 		_ = j.link.Send(&link.Message{Kind: link.Resize, Number: int64(rows), Signal: int64(columns)})
 	}
+	j.terminal.OnCopyDropped = j.options.OnCopyDropped
 	if err := j.terminal.Attach(master, j.options.Screen); err != nil {
 		return err
 	}

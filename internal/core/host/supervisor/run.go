@@ -64,9 +64,17 @@ func (sup *Supervisor) Complete(request Request) (Result, error) {
 	return run.Wait(), nil
 }
 
+// ClipboardBlock returns the block for a write to the clipboard that did not reach the terminal.
+func ClipboardBlock() Block {
+	const hint = "a command may copy text only just after you press a key in it"
+	return Block{Category: "terminal", What: "a write to the clipboard", Hint: hint}
+}
+
 // startRun is one attempt to start a command, on one backend.
 func startRun(s *Sandbox) (*Run, error) {
-	r := &Run{sandbox: s, job: job.New(s.request.JobOptions(), s), done: make(chan struct{})}
+	options := s.request.JobOptions()
+	options.OnCopyDropped = func() { s.blocks.Add(ClipboardBlock()) }
+	r := &Run{sandbox: s, job: job.New(options, s), done: make(chan struct{})}
 	s.Workload = r
 	err := InOrder(
 		s.FitPolicy,    // policy: refuse what this backend cannot enforce

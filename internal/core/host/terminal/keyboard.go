@@ -23,12 +23,13 @@ type keyboard struct {
 	// lastSignal is what the last keys would have raised on the real terminal, or 0.
 	lastSignal atomic.Int32
 	onSuspend  func()
+	gate       *gate
 }
 
 // newKeyboard must be called before raw mode, which would turn an end of file
 // that was typed ahead into a NUL.
-func newKeyboard(in int, master *os.File) (k *keyboard, err error) {
-	k = &keyboard{in: in, master: master, stopped: make(chan struct{})}
+func newKeyboard(in int, master *os.File, gate *gate) (k *keyboard, err error) {
+	k = &keyboard{in: in, master: master, gate: gate, stopped: make(chan struct{})}
 	if k.modes, err = unix.IoctlGetTermios(in, getModes); err != nil {
 		return nil, err
 	}
@@ -81,6 +82,7 @@ func (k *keyboard) relay() {
 		size, err := unix.Read(k.in, buffer)
 		if size > 0 {
 			keys = buffer[:size]
+			k.gate.observe(keys)
 		} else if !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.EAGAIN) {
 			return
 		}

@@ -61,8 +61,9 @@ func (t *Terminal) pump() error {
 // as it may be the echo of a key.
 func (t *Terminal) write(data []byte) {
 	const pause = 50 * time.Millisecond
+	defer t.tellOfCopy()
 	if t.filter == nil {
-		writeAll(t.out, data)
+		_, _ = t.screen.Write(data)
 		return
 	}
 	_, _ = t.filter.Write(data)
@@ -78,6 +79,13 @@ func (t *Terminal) flushFilter() {
 	if t.flushTimer != nil {
 		t.flushTimer.Stop()
 		_ = t.filter.Close()
+		t.tellOfCopy()
+	}
+}
+
+func (t *Terminal) tellOfCopy() {
+	if t.gate.mustTell() && t.OnCopyDropped != nil {
+		t.OnCopyDropped()
 	}
 }
 

@@ -1,5 +1,6 @@
 // Package terminal joins the caller's terminal to the sandbox's private pty. The command never holds the real
 // terminal, into which it could type. Start at Find and Attach; screen.go copies output, and keyboard.go input.
+// All output passes a vtfilter.Filter, and gate.go tells that when queries and clipboard writes are safe.
 package terminal
 
 import (
@@ -12,6 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
+
+	"github.com/cordon/cordon/internal/core/host/vtfilter"
 )
 
 // Terminal is the caller's terminal. One goroutine calls its methods.
@@ -25,6 +28,8 @@ type Terminal struct {
 	OnSuspend func()
 	// OnResize, if it is set, gets the new size when a socket stands in for the pty, as a socket has no size.
 	OnResize func(rows, columns uint16)
+	// OnCopyDropped, if it is set, is called for the first write to the clipboard that is dropped.
+	OnCopyDropped func()
 
 	in, out  int
 	opened   []int
@@ -33,10 +38,12 @@ type Terminal struct {
 	saved    *term.State // the modes to restore; nil unless taken
 	everRaw  bool
 	keyboard *keyboard
+	gate     gate
 
-	// writing guards the three fields below it.
+	// writing guards the four fields below it.
 	writing    sync.Mutex
 	raw        bool
+	screen     *vtfilter.Filter
 	filter     io.WriteCloser
 	flushTimer *time.Timer
 
@@ -76,8 +83,9 @@ func (t *Terminal) Attach(master int, filter func(io.Writer) io.WriteCloser) err
 	t.masterFD = master
 	t.in = t.usable(t.in, unix.O_WRONLY)
 	t.out = t.usable(t.out, unix.O_RDONLY)
+	t.screen = vtfilter.New(screen(t.out), &t.gate) // last, so that nothing changes what it has passed
 	if filter != nil {
-		t.filter = filter(screen(t.out))
+		t.filter = filter(t.screen)
 	}
 	t.copyModes()
 	t.Resize()
@@ -138,13 +146,16 @@ func (t *Terminal) Take() bool {
 	if !t.everRaw {
 		t.copyModes() // if the run began in the background, Attach copied the shell's modes
 	}
-	keys, err := newKeyboard(t.in, t.master)
+	keys, err := newKeyboard(t.in, t.master, &t.gate)
 	if err != nil {
 		return false
 	}
 	t.writing.Lock()
 	t.saved, err = term.MakeRaw(t.in)
 	t.raw = err == nil
+	if t.raw {
+		t.gate.listen()
+	}
 	t.writing.Unlock()
 	t.keyboard = keys
 	t.everRaw = true
@@ -167,10 +178,14 @@ func (t *Terminal) Release() {
 		return
 	}
 	t.keyboard.stop()
+	hasAsked := t.gate.stopListening()
 	_ = t.pump()
 	t.writing.Lock()
 	defer t.writing.Unlock()
 	if t.inForeground() {
+		if hasAsked {
+			t.gate.discardAnswers(t.in, t.out)
+		}
 		_ = term.Restore(t.in, t.saved)
 	}
 	t.saved = nil

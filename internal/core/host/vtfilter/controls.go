@@ -22,8 +22,8 @@ func judgeEscape(sequence []byte) verdict {
 	return drop
 }
 
-// judgeControl takes what follows CSI. Among what it leaves out are title reports, screen checksums (DECRQCRA), media
-// copy, and moving the window.
+// judgeControl takes what follows CSI, up to its final byte. Among what it leaves out are title reports, screen
+// checksums (DECRQCRA), media copy, and moving the window.
 func judgeControl(sequence []byte) verdict {
 	var buffer [3]byte
 	name := buffer[:0] // the sequence without its numbers
@@ -33,6 +33,9 @@ func judgeControl(sequence []byte) verdict {
 	size := 0
 	for size < len(sequence) && sequence[size] >= '0' && sequence[size] <= ';' {
 		size++
+	}
+	if sequence[size] >= '<' && sequence[size] <= '?' { // a mark belongs before the numbers
+		return drop
 	}
 	numbers := sequence[:size]
 	name = append(name, sequence[size:]...)

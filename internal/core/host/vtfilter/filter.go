@@ -196,7 +196,11 @@ func beginsString(b byte) bool {
 
 func (f *Filter) stepControl(b byte) {
 	f.hold(maxControl, b)
-	if b >= '@' {
+	switch {
+	case b < '@':
+	case f.isTooLong:
+		f.enter(ground)
+	default:
 		f.emit(judgeControl(f.held), "\x1b[", "")
 	}
 }

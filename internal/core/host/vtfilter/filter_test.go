@@ -58,7 +58,7 @@ var (
 	harmful = []string{
 		"\x05", "\x1bZ", "\x1b[21t", "\x1b[20t", "\x1b[021;0t", "\x1b[65557t", "\x1b[14;21t", "\x1b[3;0;0t",
 		"\x1b[1;1;1;1;1;1*y", "\x1b[5i", "\x1b[?5i", "\x1b[?2l", "\x1b[?25;038h", "\x1b[?65574h", "\x1b[?1005h",
-		"\x1b%@", "\x1b G", "\x1b[62;0\"p", "\x1b[1$w", "\x1b[2?1t", st,
+		"\x1b%@", "\x1b G", "\x1b[62;0\"p", "\x1b[1$w", "\x1b[2?1t", "\x1b[1?h", st,
 		osc("52;c;?"), osc("052;c;?"), osc("52;c;?;"), osc("5522;type=read;Lg=="), osc("5522;type=write"),
 		osc("5113;ac=send;id=a"), osc("50;?"), osc("50;font"), osc("7;file:///tmp"), osc("3;a=b"), osc("46;log"),
 		osc("1337;Copy=:aGk="), osc("1337;CopyToClipboard="), osc("1337;ReportVariable=aGk="),
@@ -132,7 +132,8 @@ func TestLongSequencesAreDroppedWhole(t *testing.T) {
 func TestEachDroppedCopyIsReported(t *testing.T) {
 	for _, sequence := range append([]string{osc("5522;type=write"), osc("1337;Copy=:aGk=")}, copies...) {
 		var g gate
-		if filtered(&g, sequence); g.dropped != 1 {
+		filtered(&g, sequence)
+		if g.dropped != 1 {
 			t.Errorf("%q was reported %d times", sequence, g.dropped)
 		}
 	}
@@ -164,7 +165,7 @@ func BenchmarkFilter(b *testing.B) {
 		{"plain", "ok  \texample.com/project/internal/package\t0.412s\tcoverage: 81.5% of statements\r\n"},
 		{"unicode", "│ 日本語のテキスト ── naïve café ✓ │\r\n"},
 		{"screen", "\x1b[?2026h\x1b[?25l" +
-			strings.Repeat("\x1b[12;40H\x1b[38;2;215;119;87m\x1b[48;5;236m│ func\x1b[0m \x1b[1mmain\x1b[22m()\x1b[K", 10) +
+			strings.Repeat("\x1b[12;40H\x1b[38;2;215;119;87m\x1b[48;5;236m│ func\x1b[0m \x1b[1mf\x1b[22m()\x1b[K", 10) +
 			osc("8;;https://example.com/") + "link" + osc("8;;") + "\x1b(B\x1b[?25h\x1b[?2026l"},
 	} {
 		b.Run(sample.name, func(b *testing.B) {
