@@ -10,7 +10,6 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/feature/disguise"
 	"github.com/cordon/cordon/internal/feature/secret"
 )
@@ -66,8 +65,8 @@ func Known(c *config.Config) (Labels, error) {
 		}
 	}
 	var settings []disguise.Setting
-	for _, text := range layout.HiddenDotenvs(c) {
-		_, hidden := disguise.File(paths.DotenvFormat, []byte(text), nil)
+	for _, file := range layout.HiddenFiles(c, disguise.Files{}) {
+		_, hidden := disguise.File(file.Format, file.Content, nil)
 		settings = append(settings, hidden...)
 	}
 	for _, setting := range settings[:min(len(settings), maxFromDotenv)] {

@@ -15,6 +15,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/internal/core/shared/protect"
+	"github.com/cordon/cordon/internal/feature/disguise"
 	"github.com/cordon/cordon/internal/feature/landing"
 )
 
@@ -31,11 +32,11 @@ func (f *FS) recordsDir() string {
 	return ""
 }
 
-// refresh plans as a run that started now would. A plan serves for a second, but never for a .env file:
+// refresh plans as a run that started now would. A plan serves for a second, but never for a credential file:
 // whether that is hidden depends on its content.
 func (f *FS) refresh(name string) (err error) {
-	if f.plan == nil || time.Since(f.planned) > time.Second || paths.IsDotenv(path.Base(name)) {
-		f.plan, err = layout.New(f.config, layout.Shape{Guarded: true}, layout.Secrets{})
+	if f.plan == nil || time.Since(f.planned) > time.Second || f.plan.Format(name) != paths.NoFormat {
+		f.plan, err = layout.New(f.config, layout.Shape{Guarded: true}, layout.Secrets{Disguiser: disguise.Files{}})
 		f.planned = time.Now()
 		f.rules, f.lander = nil, nil
 	}

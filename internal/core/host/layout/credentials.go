@@ -1,145 +1,145 @@
 package layout
 
 import (
-	"bytes"
 	"path"
 	"slices"
 	"strconv"
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
-	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
-// hideDotenv hides the .env files at the top of a work tree, unless git has the same content.
-func (p *planner) hideDotenv(top, gitDir string) {
-	names := p.untrackedDotenv(top, gitDir)
-	if gitDir != "" {
-		names = append(names, gitDir+"/config")
-	}
-	for _, name := range names {
-		shown, isSecret := p.plan.Disguise(name)
-		if !isSecret {
-			continue
-		}
-		disguise := p.addDisguise(p.fs.Resolve(name).Path, shown)
-		p.deny(p.hidden, name, restriction{origin: "it holds credentials", grant: name, disguise: disguise})
-	}
-}
-
-// Disguise returns what a command is to see of the credential file at a path, as that is now. isSecret is false if the
-// file itself may be seen. It is safe for concurrent use.
-func (plan *Plan) Disguise(name string) (shown []byte, isSecret bool) {
-	p := plan.planner
-	if p.isAskedFor(name) || p.secrets.Disguiser == nil {
-		return nil, !p.isAskedFor(name)
-	}
-	real := readDotenv(hostfs.Resolve(name).Path)
-	shown, hidden := p.secrets.Disguiser.Disguise(paths.CredentialFormat(name), []byte(real), p.secrets.standIn)
-	return []byte(p.secrets.Hide(string(shown))), len(hidden) > 0
-}
-
-func (p *planner) untrackedDotenv(top, gitDir string) (names []string) {
-	for _, base := range p.dotenvNames(top) {
-		name := path.Join(top, base)
-		place := p.fs.Resolve(name)
-		if top == p.Workspace {
-			p.dotenvs[base] = fileState(place)
-		}
-		if place.Barrier != "" || (place.Exists && place.Mode.IsRegular() && !isCommitted(gitDir, top, place.Path)) {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-// A workspace must not be able to slow each start with a heap of large files.
+// Past these bounds, a credential file is shown empty.
 const (
-	largestDotenv = 256 << 10
-	mostDisguises = 32
+	mostDisguises  = 500
+	mostShownBytes = 4 << 20
 )
 
-// readDotenv follows no link, as another sandbox may be swapping one in.
-func readDotenv(name string) (text string) {
-	_ = hostfs.With(name, false, func(entry hostfs.Entry) error {
-		data, err := entry.Read(largestDotenv)
-		if err == nil {
-			text = string(data)
-		}
+// hideCredentials masks all that a survey finds.
+func (p *planner) hideCredentials() error {
+	p.chooseScope()
+	found, err := p.survey()
+	p.scope.cache.Save()
+	if err != nil {
 		return err
-	})
-	return text
+	}
+	p.findings = found
+	for _, dir := range found.cut {
+		p.warn("only the top %d folders of %s were searched for credential files; grant less of it, "+
+			"or hide its secrets with --deny-read", mostGrantFolders, dir)
+	}
+	for _, name := range parentsFirst(found.closed) {
+		if !p.isAskedFor(name) {
+			p.deny(p.hidden, name, restriction{origin: found.closed[name], grant: name})
+		}
+	}
+	for _, file := range found.secrets {
+		p.mask(file)
+	}
+	return nil
 }
 
-// addDisguise makes the placeholder copy of the file at a real path, and returns its path in the sandbox, or "".
-// The real path may be a link's target that is hidden or absent for other reasons, and must then stay so.
-func (p *planner) addDisguise(name string, shown []byte) string {
-	if _, hidden := covering(p.hidden, name); hidden || !p.isVisible(name) || p.disguises == mostDisguises {
+const credentialsOrigin = "it holds credentials"
+
+func (p *planner) mask(file *secretFile) {
+	r := restriction{origin: credentialsOrigin, grant: file.path}
+	if _, isHidden := covering(p.hidden, file.path); !isHidden {
+		r.disguise = p.addDisguise(file.shown)
+		p.warnOfGitFile(file)
+	}
+	// The guard judges the move of a folder with a disguised file in it. With no mounts, the mask would stay behind.
+	r.mayMove = r.disguise != "" && p.shape.Guarded && !p.shape.Unmounted
+	for _, name := range append([]string{file.path}, file.links...) {
+		p.deny(p.hidden, name, r)
+	}
+}
+
+// warnOfGitFile explains why git is about to fail, where only the guard could have kept it working.
+func (p *planner) warnOfGitFile(file *secretFile) {
+	grant := "--read " + printable.ShellWord(paths.Spell(file.path, p.Workspace))
+	switch {
+	case p.shape.Guarded || p.shape.Copied || !p.isWritable(file.path):
+	case p.isReflog(file.path):
+		p.warn("git cannot commit, as %s holds a token and is hidden; delete the token there, or show it with %s",
+			file.path, grant)
+	case file.format == paths.GitConfigFormat && p.shape.Unmounted:
+		p.warn("git will not work, as %s holds a token and this backend can show no copy without it; "+
+			"move the token to a credential helper, or show it with %s", file.path, grant)
+	}
+}
+
+// addDisguise adds a placeholder copy, and returns its path in the sandbox, or "".
+func (p *planner) addDisguise(shown []byte) string {
+	if shown == nil || p.disguises == mostDisguises || p.shownBytes+len(shown) > mostShownBytes {
 		return ""
 	}
 	p.disguises++
+	p.shownBytes += len(shown)
 	file := link.OwnDir + "/disguise-" + strconv.Itoa(p.disguises)
 	p.addOwn(link.Mount{Op: link.File, Path: file, Source: string(shown)})
 	return file
 }
 
-// HiddenDotenvs returns the text of each .env file of the workspace that a command does not see. It follows no link.
-func HiddenDotenvs(c *config.Config) (texts []string) {
+// Disguise returns what a command is to see of the credential file at a path, as that is now. isSecret is false if the
+// file itself may be seen. shown is nil if no copy can be made. It is safe for concurrent use.
+func (plan *Plan) Disguise(name string) (shown []byte, isSecret bool) {
+	file := plan.planner.newInspector(nil).inspect(name, plan.Format(name))
+	if file == nil {
+		return nil, false
+	}
+	if known := plan.planner.findings.byPath[file.path]; known != nil && known.format != file.format {
+		return nil, true // see findings.add
+	}
+	return file.shown, true
+}
+
+// Format is paths.CredentialFormat, but also knows git's folders, and the files that are masked for the sake of a link.
+func (plan *Plan) Format(name string) paths.Format {
+	if file := plan.planner.findings.byPath[name]; file != nil {
+		return file.format
+	}
+	return plan.planner.formatOf(name)
+}
+
+// SearchedFolders returns the real paths of the folders that were searched in the workspace and its repository.
+func (plan *Plan) SearchedFolders() (names []string) {
+	for _, folder := range plan.planner.findings.folders {
+		names = append(names, folder.Path)
+	}
+	return names
+}
+
+// HiddenFile is a credential file that a command does not see.
+type HiddenFile struct {
+	Format  paths.Format
+	Content []byte
+}
+
+// HiddenFiles returns the first few hundred credential files in the workspace and its repository.
+func HiddenFiles(c *config.Config, disguiser Disguiser) (files []HiddenFile) {
 	p := newPlanner(c)
-	p.findRepository()
-	names := p.untrackedDotenv(c.Workspace, p.gitDir)
-	for _, name := range names[:min(len(names), mostDisguises)] {
-		texts = append(texts, readDotenv(name))
+	p.secrets.Disguiser = disguiser
+	p.grantWritable()
+	p.hideOwnFiles()
+	p.chooseScope()
+	p.scope.outside = nil
+	p.scope.shown["/"] = true // a link's target is a secret wherever it lies
+	found, _ := p.survey()    // where that fails, no command runs
+	for _, file := range found.secrets[:min(len(found.secrets), mostDisguises)] {
+		if content, err := readReal(file.path, largestDisguised); err == nil {
+			files = append(files, HiddenFile{file.format, content})
+		}
 	}
-	return texts
+	return files
 }
 
-// dotenvNames is complete, even if a command has locked the folder or filled it.
-func (p *planner) dotenvNames(dir string) []string {
-	list := func() (names []string) {
-		_ = hostfs.With(dir, false, func(folder hostfs.Entry) error {
-			return folder.Each(0, func(child hostfs.Entry, _ uint32) error {
-				if paths.IsDotenv(child.Name) {
-					names = append(names, child.Name)
-				}
-				return nil
-			})
-		})
-		return names
-	}
-	if hostfs.IsLarge(dir) && p.Host.StateDir() != "" {
-		return journal.CachedListing(journal.RecordsDir(p.Host.StateDir(), p.Origin), dir, list)
-	}
-	return list()
-}
-
-// isAskedFor reports whether a read grant or filesystem.unprotect names this very file. A grant of its folder is no
-// choice to show the secrets in it.
+// isAskedFor reports whether a read grant names this very file. A grant of its folder is no choice to show the secrets
+// in it.
 func (p *planner) isAskedFor(name string) bool {
-	entries := slices.Concat(p.Policy.Entries(policy.Read), p.Policy.Entries(policy.Unprotect))
-	return slices.ContainsFunc(entries, func(entry policy.Entry) bool {
+	return slices.ContainsFunc(p.Policy.Entries(policy.Read), func(entry policy.Entry) bool {
 		return entry.Path().Covers(name) && !entry.Path().Covers(path.Dir(name))
 	})
-}
-
-// isCommitted reports whether git's index has a file with its present content. A command can put any name in the
-// index, but not the digest of a file that it cannot read.
-func isCommitted(gitDir, top, name string) (found bool) {
-	if gitDir == "" || name == top || !paths.Within(name, top) {
-		return false
-	}
-	repo, rel := gitrepo.Open(gitrepo.CommonDir(gitDir)), []byte(name[len(top)+1:])
-	repo.Index(gitDir, func(entry gitrepo.IndexEntry) bool {
-		order := bytes.Compare(entry.Path, rel)
-		if order == 0 {
-			data, err := hostfs.ReadFile(name, maxGitFile)
-			found = err == nil && repo.IsBlob(string(entry.ID), data)
-		}
-		return order < 0
-	})
-	return found
 }

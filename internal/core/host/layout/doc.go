@@ -1,11 +1,13 @@
 // Package layout makes the plan: which of the host's paths a command sees, with what access, and which variables it
-// gets. It only reads the host.
+// gets. It only reads the host, but for the cache of package search.
 //
 // Start at New, in plan.go, which lists the steps in order:
 //
 //   - private.go: what exists only in the sandbox, such as /tmp and the home.
 //   - grant.go: what is visible or writable. toolchain.go, cache.go and macos.go find the default grants.
-//   - restrict.go and dotenv.go: what is hidden or read-only within a grant.
+//   - restrict.go: what is hidden or read-only within a grant.
+//   - credentials.go: the masks on credential files. scope.go says where those are searched for, survey.go searches,
+//     and inspect.go judges each file.
 //   - rules.go: the rules that package protect judges writes by.
 //   - git.go, network.go, env.go and secrets.go: the files and variables that programs need.
 //   - mounts.go: all of that as a list of mounts, which shape.go fits to the backend.

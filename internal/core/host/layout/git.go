@@ -127,7 +127,8 @@ func (p *planner) ignoreList() (list string) {
 	}
 	var masks strings.Builder
 	for _, name := range parentsFirst(p.hidden) {
-		if rel, inside := strings.CutPrefix(name, p.Workspace+"/"); inside && !strings.Contains(rel, "\n") {
+		rel, isInside := strings.CutPrefix(name, p.Workspace+"/")
+		if isInside && !strings.Contains(rel, "\n") && !p.isInGitDir(name) {
 			masks.WriteString("\n" + strings.ReplaceAll(paths.Spell("/"+rel, "/"), " ", `\ `))
 		}
 	}

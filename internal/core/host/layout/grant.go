@@ -18,6 +18,8 @@ type grant struct {
 	writable bool
 	mode     fs.FileMode
 	origin   string
+	// isListed means that the policy names the path.
+	isListed bool
 }
 
 var systemPaths = []string{
@@ -51,9 +53,9 @@ func (p *planner) grantSystem() {
 // grantWritable runs before the other grants, so that they know which links a command could have made.
 func (p *planner) grantWritable() {
 	writable := p.Policy.On(policy.WorkspaceWritable)
-	p.addGrant(p.Workspace, grant{writable, fs.ModeDir, "workspace"})
+	p.addGrant(p.Workspace, grant{writable, fs.ModeDir, "workspace", false})
 	if p.repository = p.findRepository(); p.repository != "" {
-		p.addGrant(p.repository, grant{writable, fs.ModeDir, "the workspace's repository"})
+		p.addGrant(p.repository, grant{writable, fs.ModeDir, "the workspace's repository", false})
 	}
 	p.grantListed(policy.Write)
 }
@@ -93,7 +95,7 @@ func (p *planner) grantListed(key policy.Key) {
 			p.warn("%s: %s is not shown, as it would expose the host's processes or terminals", m.origin, m.place.Path)
 		case m.place.Exists:
 			p.addLinks(m.place)
-			p.addGrant(m.place.Path, grant{writable, m.place.Mode, m.origin})
+			p.addGrant(m.place.Path, grant{writable, m.place.Mode, m.origin, true})
 		}
 	}
 }
@@ -160,7 +162,7 @@ func (p *planner) grantChildren(dir string, g grant) {
 		case len(place.Links) > 0:
 			p.links[name] = place.Links[0].Target
 		case place.Exists:
-			p.addGrant(name, grant{g.writable, place.Mode, g.origin})
+			p.addGrant(name, grant{g.writable, place.Mode, g.origin, g.isListed})
 		}
 	}
 }

@@ -78,9 +78,10 @@ func (p *planner) replaceFile(name, content string) (replaced string) {
 		place = p.fs.Resolve(name)
 	}
 	_, isHidden := covering(p.hidden, place.Path)
+	isMasked := p.hidden[place.Path].grant != "" // only for the credentials in it, which the new content lacks
 	_, _, isOwn := nearest(p.private, place.Path)
 	switch {
-	case isHidden || isOwn || p.grants[place.Path].writable || p.plantedLink(place, nil) != "":
+	case (isHidden && !isMasked) || isOwn || p.grants[place.Path].writable || p.plantedLink(place, nil) != "":
 		return ""
 	case !p.isVisible(path.Dir(place.Path)):
 		p.addOwn(link.Mount{Op: link.File, Path: place.Path, Source: content})
@@ -91,6 +92,7 @@ func (p *planner) replaceFile(name, content string) (replaced string) {
 	default:
 		return ""
 	}
+	delete(p.hidden, place.Path)
 	p.addLinks(place)
 	return place.Path
 }

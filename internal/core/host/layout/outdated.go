@@ -13,7 +13,6 @@ import (
 type watched struct {
 	// places have the inodes that were mounted, and files the state of each file that was read.
 	places, files map[string]hostfs.Info
-	index         hostfs.Info
 }
 
 func identity(name string) hostfs.Info {
@@ -65,28 +64,34 @@ func (p *planner) whyChanged(counts change) string {
 			return name + " has changed"
 		}
 	}
-	if name := cmp.Or(p.changedDotenv(counts), p.newlyDenied()); name != "" {
+	found, err := p.survey()
+	if err != nil {
+		return err.Error()
+	}
+	if name := cmp.Or(p.findings.changedIn(found, counts), p.newlyDenied()); name != "" {
 		return name + " is new or changed, and may need hiding"
 	}
 	return ""
 }
 
-func (p *planner) changedDotenv(counts change) string {
-	index := hostfs.Lstat(path.Join(p.gitDir, "index"))
-	for _, base := range p.dotenvNames(p.Workspace) {
-		name := path.Join(p.Workspace, base)
-		place := p.fs.Resolve(name)
-		_, isHidden := p.hidden[place.Path]
-		switch state, known := p.dotenvs[base]; {
-		case p.isAskedFor(name) || (counts == onlyLoosening && isHidden) || place.Mode.IsDir():
-		case !known || state != fileState(place):
-			return name
-		case isHidden || index == p.watched.index || !place.Mode.IsRegular():
-		case !isCommitted(p.gitDir, p.Workspace, place.Path):
+// changedIn returns a path whose mask would differ by later findings, or "".
+func (f *findings) changedIn(later findings, counts change) string {
+	for name := range later.closed {
+		if f.closed[name] == "" {
 			return name
 		}
 	}
-	p.watched.index = index
+	for name, file := range later.byPath {
+		old := f.byPath[name]
+		if old == nil || (counts == anyChange && contentState(old.info) != contentState(file.info)) {
+			return name
+		}
+	}
+	for name := range f.byPath {
+		if counts == anyChange && later.byPath[name] == nil {
+			return name
+		}
+	}
 	return ""
 }
 
@@ -115,6 +120,9 @@ func fileState(place hostfs.Place) hostfs.Info {
 	if place.Mode.IsDir() {
 		return hostfs.Info{}
 	}
-	info := hostfs.Lstat(place.Path)
+	return contentState(hostfs.Lstat(place.Path))
+}
+
+func contentState(info hostfs.Info) hostfs.Info {
 	return hostfs.Info{Inode: info.Inode, Size: info.Size, Modified: info.Modified, Changed: info.Changed}
 }

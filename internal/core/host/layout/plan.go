@@ -102,13 +102,14 @@ type planner struct {
 	links   map[string]string      // to their targets
 	sockets map[string]string      // the origin of each
 	// reopened lists the exceptions to all restrictions.
-	reopened  []string
-	disguises int // how many .env files have a placeholder copy
+	reopened []string
+	// disguises counts the placeholder copies, and shownBytes is their size.
+	disguises, shownBytes int
 	// standIns lists the host's files that are replaced, though they hold no secret.
 	standIns []string
-	// dotenvs holds the state of each .env file at the workspace's top.
-	dotenvs map[string]hostfs.Info
-	watched watched
+	scope    scope
+	findings findings
+	watched  watched
 
 	gitDir     string // "" outside a repository
 	repository string // its common directory, if that lies outside the workspace
@@ -178,7 +179,6 @@ func newPlanner(c *config.Config) *planner {
 		scratch: map[string]bool{homeDir: true},
 		links:   map[string]string{},
 		sockets: map[string]string{},
-		dotenvs: map[string]hostfs.Info{},
 	}
 	p.plan.planner = p
 	p.setBasics()

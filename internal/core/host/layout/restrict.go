@@ -24,6 +24,8 @@ type restriction struct {
 	source      string // the host's path, where a map makes that differ
 	// disguise is the sandbox's file to show in place of a hidden one, or "" for an empty file.
 	disguise string
+	// mayMove means that the folders above need no pins.
+	mayMove bool
 	// reopened holds the exceptions: the places beneath that stay open.
 	reopened map[string]bool
 }
@@ -42,9 +44,8 @@ func (p *planner) restrict() error {
 	p.hideOwnFiles()
 	p.hideSystemSecrets()
 	p.denyListed(policy.DenyRead, p.hidden)
-	p.hideDotenv(p.Workspace, p.gitDir)
-	if p.Origin != p.Workspace {
-		p.hideDotenv(p.Origin, "")
+	if err := p.hideCredentials(); err != nil {
+		return err
 	}
 	p.addRules()
 	if !p.plan.Guarded {
@@ -96,6 +97,7 @@ func (p *planner) deny(into map[string]restriction, name string, r restriction) 
 	}
 	if place.Barrier != "" {
 		place = hostfs.Place{Path: place.Barrier, Exists: true, Mode: fs.ModeDir}
+		r.disguise, r.mayMove = "", false
 	}
 	if !place.Exists {
 		return
@@ -105,7 +107,9 @@ func (p *planner) deny(into map[string]restriction, name string, r restriction) 
 		r.mode = place.Mode
 		into[place.Path] = r
 	}
-	p.pin(path.Dir(place.Path))
+	if !r.mayMove {
+		p.pin(path.Dir(place.Path))
+	}
 }
 
 func (p *planner) pin(name string) {

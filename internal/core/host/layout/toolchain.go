@@ -58,9 +58,6 @@ var installations = []installation{
 	{"libexec/gcc", unixParts},
 }
 
-// credentialFiles may lie in an installation that is shown whole.
-var credentialFiles = []string{".condarc", "condarc", ".mambarc", "pip.conf", "etc/npmrc", "conf/settings.xml"}
-
 // pointerVariables name a toolchain's folder. They pass if that folder is visible.
 var pointerVariables = []string{
 	"GOROOT", "JAVA_HOME", "CONDA_PREFIX", "VIRTUAL_ENV", "SSL_CERT_FILE", "SSL_CERT_DIR", "NIX_SSL_CERT_FILE",
@@ -150,9 +147,6 @@ func (p *planner) grantInstallation(bin string) bool {
 	}
 	if installations[i].parts == nil {
 		p.grantPath(prefix, toolchainOrigin)
-		for _, name := range credentialFiles {
-			p.deny(p.hidden, path.Join(prefix, name), restriction{origin: "a toolchain's credentials"})
-		}
 	}
 	for _, part := range installations[i].parts {
 		p.grantPath(path.Join(prefix, part), toolchainOrigin)

@@ -105,12 +105,6 @@ func List(dir string, limit int) (entries []fs.DirEntry, complete bool, err erro
 	return entries, err == nil && (limit == 0 || len(entries) < limit), err
 }
 
-// IsLarge reports whether listing dir would mean reading thousands of names.
-func IsLarge(dir string) bool {
-	info, err := os.Stat(dir)
-	return err == nil && info.Size() > 128<<10
-}
-
 // PlainText drops a file's byte order mark, and makes each line end in "\n".
 func PlainText(text string) string {
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\ufeff"))
