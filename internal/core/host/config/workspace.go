@@ -24,14 +24,14 @@ func FindWorkspace(host Host, named string) (string, error) {
 	// A repository of dotfiles at home must not make all of home writable.
 	for dir := host.Dir; !paths.Within(home, dir); dir = path.Dir(dir) {
 		if isWorkTree(dir) {
-			return dir, nil
+			return unlessSettings(host, dir, true)
 		}
 	}
 	if paths.Within(home, host.Dir) {
 		return "", fmt.Errorf("%s is too wide to be the workspace; "+
 			"change to a project's folder, or pass --workspace DIR", host.Dir)
 	}
-	return host.Dir, nil
+	return unlessSettings(host, host.Dir, false)
 }
 
 func realHome(host Host) string { return hostfs.Resolve(host.Home).Path }

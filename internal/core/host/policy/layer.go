@@ -103,6 +103,11 @@ func (l *Layer) Add(base Base, entry Entry) (err error) {
 		return fmt.Errorf("%s: %s: %w", entry.Origin, entry.Key, err)
 	}
 	l.entries = append(l.entries, entry)
+	// A name may really have such a space, so both readings are denied.
+	if meant := withoutStraySpaces(entry); meant != entry.Text {
+		entry.Text = meant
+		return l.Add(base, entry)
+	}
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"unicode"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -58,6 +59,31 @@ func parsePath(base Base, _, text string) (any, error) {
 		return nil, fmt.Errorf(`%q is not a valid glob; close each [ and {, or escape it with \`, text)
 	}
 	return Path{Root: root, Glob: rest}, checkGlob(rest, text)
+}
+
+// withoutStraySpaces returns the text of a path's denial with no white space around its names or a glob's alternatives.
+// It returns any other entry's text as it is.
+func withoutStraySpaces(entry Entry) string {
+	if entry.Key != DenyRead && entry.Key != DenyWrite {
+		return entry.Text
+	}
+	isBlank := func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
+	text := entry.Text
+	separators := []string{"/"}
+	if strings.Contains(text, "{") {
+		separators = append(separators, "{", ",", "}")
+	}
+	for _, separator := range separators {
+		parts := strings.Split(text, separator)
+		for i, part := range parts {
+			// A backslash says that the space is meant.
+			if trimmed := strings.TrimFunc(part, isBlank); !strings.HasSuffix(trimmed, `\`) {
+				parts[i] = trimmed
+			}
+		}
+		text = strings.Join(parts, separator)
+	}
+	return text
 }
 
 func checkGlob(glob, spelled string) error {
