@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -115,11 +116,7 @@ func (in *inspector) isSecret(file *secretFile) bool {
 		return kind == unix.S_IFIFO // password managers serve .env files that way
 	}
 	read := sync.OnceValues(func() ([]byte, error) { return in.read(file) })
-	parse := sync.OnceValue(func() (isHarmless bool) {
-		content, err := read()
-		return (err == nil && in.disguise(file, content)) || isArchive(file)
-	})
-	if in.isHarmless(file, parse) || in.isTracked(file, read) || parse() {
+	if in.isHarmless(file, read) || in.isTracked(file, read) {
 		return false
 	}
 	content, err := read()
@@ -143,17 +140,25 @@ func readReal(name string, limit int64) (content []byte, err error) {
 	return content, err
 }
 
-func (in *inspector) isHarmless(file *secretFile, parse func() bool) bool {
+// isHarmless sets the file's placeholder copy if it is not.
+func (in *inspector) isHarmless(file *secretFile, read func() ([]byte, error)) bool {
+	const copyMark, largestKept = "=", 64 << 10
 	question := "harmless " + strconv.Itoa(int(file.format)) + file.path
-	return yes == in.cache.Answer(question, in.credentials, func() (string, int) {
-		switch {
-		case parse():
-			return yes, costOfFile
-		case file.shown == nil: // it may only have been left unread
+	answer := in.cache.Answer(question, in.credentials, func() (string, int) {
+		content, err := read()
+		switch cost := costOfFile + len(content)/8; {
+		case (err == nil && in.disguise(file, content)) || isArchive(file):
+			return yes, cost
+		case file.shown == nil || len(file.shown) > largestKept || in.p.secrets.appearIn(file.shown):
 			return "", 0
+		default:
+			return copyMark + string(file.shown), cost
 		}
-		return "", costOfFile
 	}, file.info)
+	if shown, isCopy := strings.CutPrefix(answer, copyMark); isCopy {
+		file.shown = append([]byte{}, shown...)
+	}
+	return answer == yes
 }
 
 func (in *inspector) isTracked(file *secretFile, read func() ([]byte, error)) bool {

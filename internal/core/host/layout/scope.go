@@ -3,6 +3,7 @@ package layout
 import (
 	"cmp"
 	"math"
+	"os"
 	"path"
 	"slices"
 
@@ -15,7 +16,7 @@ import (
 type scope struct {
 	// own has the workspace and what belongs to it, where nothing may be missed. The searches outside have bounds.
 	own, outside []search.Query
-	// shown has the grants, and skipped the hidden folders.
+	// shown says of each grant whether it is writable. skipped has the hidden folders.
 	shown, skipped map[string]bool
 	cache          *search.Cache
 }
@@ -56,8 +57,8 @@ var shippedFolders = []string{
 func (p *planner) chooseScope() {
 	s := &p.scope
 	s.shown, s.skipped = map[string]bool{}, map[string]bool{}
-	for name := range p.grants {
-		s.shown[name] = true
+	for name, g := range p.grants {
+		s.shown[name] = g.writable
 	}
 	for name, r := range p.hidden {
 		s.skipped[name] = r.reopened == nil
@@ -70,9 +71,11 @@ func (p *planner) chooseScope() {
 	p.addGrantQueries()
 	for _, root := range p.installedPlaces() {
 		_, isHidden := covering(p.hidden, root)
-		if p.isVisible(root) && !isHidden && !paths.Within(root, p.Workspace) && !isPackaged(root) {
+		if p.isVisible(root) && !isHidden && !p.isHostile(root) && !isPackaged(root) {
 			s.outside = append(s.outside, search.Query{
-				Root: root, Depth: installedDepth, MostFolders: mostSystemFolders, Modes: true,
+				Root: root, Depth: installedDepth, MostFolders: mostSystemFolders,
+				Modes: os.Geteuid() != 0 || root != "/etc", // hideSystemSecrets has been there
+
 				Wants: p.mayHoldCredentials, Skips: p.skipsInstalled,
 			})
 		}
@@ -106,7 +109,8 @@ func (p *planner) skips(parent search.Folder, dir string) bool {
 
 func (p *planner) skipsInstalled(parent search.Folder, dir string) bool {
 	base := path.Base(dir)
-	return p.skips(parent, dir) || isPackaged(dir) || slices.Contains(fixtureFolders, base) ||
+	isWritable := p.scope.shown[dir] // it has a search of its own, and the modes there are a command's choice
+	return p.skips(parent, dir) || isWritable || isPackaged(dir) || slices.Contains(fixtureFolders, base) ||
 		(slices.Contains(shippedFolders, base) && parent.HasFolder("bin"))
 }
 

@@ -1,6 +1,8 @@
 package layout
 
 import (
+	"bytes"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -59,6 +61,13 @@ func (s Secrets) Hide(text string) string {
 		text = strings.ReplaceAll(text, swap.Real, swap.Shown)
 	}
 	return text
+}
+
+// appearIn reports whether text has any of this run's placeholders, which mean nothing in another run.
+func (s Secrets) appearIn(text []byte) bool {
+	has := func(shown string) bool { return bytes.Contains(text, []byte(shown)) }
+	return slices.ContainsFunc(slices.Collect(maps.Values(s.Placeholders)), has) ||
+		slices.ContainsFunc(s.Swaps, func(swap Swap) bool { return has(swap.Shown) })
 }
 
 func (s Secrets) gitSettings() (settings []gitconfig.Setting) {

@@ -33,15 +33,17 @@ func (p *planner) survey() (findings, error) {
 	f := findings{byPath: map[string]*secretFile{}, closed: map[string]string{}}
 	cache := p.scope.cache
 	in := p.newInspector(cache)
-	for _, name := range p.repositoryConfigs() {
-		f.add(in.inspect(path.Clean(name), paths.GitConfigFormat))
-	}
 	var all []search.Folder
 	for _, q := range p.scope.own {
 		found := cache.Walk(q)
 		if found.IsCut {
 			return f, fmt.Errorf("%s has over %d folders, too many to search for credential files; "+
 				"work in a smaller folder, or hide the largest with --deny-read", q.Root, q.MostFolders)
+		}
+		if q.Root == p.Workspace {
+			for _, name := range p.repositoryConfigs() {
+				f.add(in.inspect(path.Clean(name), paths.GitConfigFormat))
+			}
 		}
 		f.take(in, found)
 		all = append(all, found.Folders...)

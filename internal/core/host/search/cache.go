@@ -35,9 +35,11 @@ type Cache struct {
 	// work is how much has been done that a saved cache could spare the next run.
 	work  int
 	stamp []byte
+	// devices says of each file system that a walk has met whether its times can be relied on.
+	devices map[uint64]bool
 	// Tests replace these.
-	now   func() int64
-	lstat func(name string) hostfs.Info
+	now  func() int64
+	stat func(hostfs.Entry) (hostfs.Info, error)
 }
 
 type answer struct {
@@ -74,7 +76,7 @@ var program = sync.OnceValue(func() string {
 func Load(file, context string) *Cache {
 	c := &Cache{
 		file: file, header: formatLine + program() + context + "\x00",
-		now: func() int64 { return time.Now().UnixNano() }, lstat: hostfs.Lstat,
+		now: func() int64 { return time.Now().UnixNano() }, stat: hostfs.Entry.Stat, devices: map[uint64]bool{},
 	}
 	if program() == "" {
 		c.file = ""
@@ -88,7 +90,7 @@ func Load(file, context string) *Cache {
 // are, and context is all else that the answer depends on. The cost that find returns counts in names listed, and is 0
 // for an answer that is not to be kept.
 func (c *Cache) Answer(question, context string, find func() (value string, cost int), files ...hostfs.Info) string {
-	if c == nil || slices.ContainsFunc(files, hasCoarseTime) {
+	if c == nil || slices.ContainsFunc(files, c.isUnreliable) {
 		value, _ := find()
 		return value
 	}
@@ -117,10 +119,16 @@ func (c *Cache) Answer(question, context string, find func() (value string, cost
 	return value
 }
 
-// hasCoarseTime is true on file systems that round times to milliseconds or worse. There a later change may well get
-// the same time, after a step of the clock for instance.
-func hasCoarseTime(info hostfs.Info) bool {
-	return info.Mode != 0 && info.Changed%int64(time.Millisecond) == 0
+// isUnreliable reports whether a file might change and keep its stamp.
+func (c *Cache) isUnreliable(info hostfs.Info) bool {
+	if info.Mode == 0 {
+		return false
+	}
+	// Where times are rounded, a step of the clock may well bring a recent one back. An old one is safe, and the
+	// system's folders have such times if they come from a disk image.
+	const recent = int64(24 * time.Hour)
+	isCoarse := info.Changed%int64(time.Millisecond) == 0
+	return !c.devices[info.Device] || (isCoarse && info.Changed > c.now()-recent)
 }
 
 // appendStamp relies on the ctime, which no program can set.

@@ -8,8 +8,11 @@ package search
 import (
 	"errors"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -86,9 +89,9 @@ func (c *Cache) Walk(q Query) (found Found) {
 			level, found.IsCut = level[:room], true
 		}
 		found.Folders = slices.Grow(found.Folders, len(level))
-		for _, dir := range level {
-			folder, err := c.folder(&q, dir)
-			if err == nil {
+		for _, folder := range c.statAll(q.Root, level) {
+			dir := folder.Path
+			if err := c.fill(&q, &folder); err == nil {
 				found.Folders = append(found.Folders, folder)
 				next = found.take(&q, folder, next)
 			} else if mayBeEntered(dir, err) {
@@ -139,11 +142,45 @@ func IsOwnerOnly(info hostfs.Info) bool { return info.Mode != 0 && info.Mode&0o0
 
 func isProgram(info hostfs.Info) bool { return info.Mode&0o100 != 0 }
 
-func (c *Cache) folder(q *Query, dir string) (folder Folder, err error) {
-	if len(dir) > longestFolder {
-		return folder, unix.ENAMETOOLONG
+// statAll takes the status of some folders beneath a root. That is most of the work of a cached search.
+func (c *Cache) statAll(root string, dirs []string) []Folder {
+	const share = 256
+	folders := make([]Folder, len(dirs))
+	from, skip := unix.AT_FDCWD, 0
+	if len(dirs) > share/8 { // the kernel then need not follow the root's path each time
+		if fd, err := hostfs.OpenFolder(root); err == nil {
+			defer unix.Close(fd)
+			from, skip = fd, len(join(root, ""))
+		}
 	}
-	folder = Folder{Path: dir, Info: c.lstat(dir)}
+	var taken atomic.Int64
+	work := func() {
+		for start := 0; start < len(dirs); {
+			start = int(taken.Add(share)) - share
+			for i := start; i < min(start+share, len(dirs)); i++ {
+				folders[i].Path = dirs[i]
+				folders[i].Info, _ = c.stat(hostfs.Entry{Dir: from, Name: dirs[i][skip:]})
+			}
+		}
+	}
+	var helpers sync.WaitGroup
+	for range min(len(dirs)/share, runtime.GOMAXPROCS(0)-1) {
+		helpers.Go(work)
+	}
+	work()
+	helpers.Wait()
+	return folders
+}
+
+// fill sets a folder's listing.
+func (c *Cache) fill(q *Query, folder *Folder) (err error) {
+	dir := folder.Path
+	if len(dir) > longestFolder {
+		return unix.ENAMETOOLONG
+	}
+	if _, isKnown := c.devices[folder.Info.Device]; !isKnown && folder.Info.Mode != 0 {
+		c.devices[folder.Info.Device] = keepsTimes(dir)
+	}
 	list := func() (listing string, cost int) {
 		listing, cost, err = q.list(dir)
 		return listing, cost
@@ -156,7 +193,7 @@ func (c *Cache) folder(q *Query, dir string) (folder Folder, err error) {
 	default:
 		folder.listing = c.Answer(dir, "", list, folder.Info)
 	}
-	return folder, err
+	return err
 }
 
 func (q *Query) list(dir string) (listing string, cost int, err error) {
