@@ -22,6 +22,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/protect"
+	"github.com/cordon/cordon/internal/feature/disguise"
 	"github.com/cordon/cordon/internal/test/testenv"
 	"github.com/cordon/cordon/internal/test/verdicts"
 )
@@ -63,7 +64,7 @@ func siteWithSweepDir(t rapid.TB, root string, c *config.Config, sweepDir string
 	shape := Backend{}.Shape()
 	shape.SweepDir = sweepDir
 	shape.Scratch = scratch.Example(c.Host.StateDir())
-	plan, err := layout.New(c, shape, layout.Secrets{})
+	plan, err := layout.New(c, shape, layout.Secrets{Disguiser: disguise.Files{}})
 	if err != nil {
 		t.Fatal(err)
 	}

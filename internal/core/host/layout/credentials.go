@@ -46,7 +46,10 @@ const credentialsOrigin = "it holds credentials"
 
 func (p *planner) mask(file *secretFile) {
 	r := restriction{origin: credentialsOrigin, grant: file.path}
-	if _, isHidden := covering(p.hidden, file.path); !isHidden {
+	if barrier := p.fs.Resolve(file.path).Barrier; barrier != "" {
+		r = restriction{origin: "it is locked, and holds credentials"}
+		r.hint = r.origin + "; unlock it with chmod u+x " + printable.ShellWord(barrier)
+	} else if _, isHidden := covering(p.hidden, file.path); !isHidden {
 		r.disguise = p.addDisguise(file.shown)
 		p.warnOfGitFile(file)
 	}

@@ -46,7 +46,7 @@ func (p *planner) formatOf(name string) paths.Format {
 func (p *planner) isGitStore(parent search.Folder, dir string) bool {
 	switch path.Base(dir) {
 	case "objects", "refs", "lfs", "rr-cache":
-		return parent.HasHead() && p.isInGitDir(dir)
+		return parent.HasHead() && path.Base(parent.Path) != "logs" && p.isInGitDir(dir)
 	}
 	return false
 }
@@ -63,12 +63,13 @@ func (p *planner) repositoryConfigs() []string {
 	return loader.Files
 }
 
-// hideLogins overwrites the passwords in a text's URLs. Over HTTP a user's name alone may be a token, so that goes too.
+// hideLogins overwrites the passwords in a text's URLs. A long name with no password is a token too.
 // The length stays the same, so that a line that is appended to the result fits the original.
 func hideLogins(text []byte) []byte {
+	const shortestToken = 20
 	shown := bytes.Clone(text)
 	for rest := shown; ; {
-		before, after, found := bytes.Cut(rest, []byte("://"))
+		_, after, found := bytes.Cut(rest, []byte("://"))
 		if !found {
 			return shown
 		}
@@ -77,7 +78,7 @@ func hideLogins(text []byte) []byte {
 			after = after[:end]
 		}
 		login := after[:max(bytes.LastIndexByte(after, '@'), 0)]
-		if bytes.Contains(login, []byte(":")) || !bytes.HasSuffix(before, []byte("ssh")) {
+		if bytes.Contains(login, []byte(":")) || len(login) >= shortestToken {
 			copy(login, bytes.Repeat([]byte("x"), len(login)))
 		}
 	}

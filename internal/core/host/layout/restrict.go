@@ -97,7 +97,6 @@ func (p *planner) deny(into map[string]restriction, name string, r restriction) 
 	}
 	if place.Barrier != "" {
 		place = hostfs.Place{Path: place.Barrier, Exists: true, Mode: fs.ModeDir}
-		r.disguise, r.mayMove = "", false
 	}
 	if !place.Exists {
 		return
