@@ -28,8 +28,8 @@ func main() {
 	}
 	cordon := flag.String("cordon", "", "the binary to measure (default: build ./cmd/cordon)")
 	rounds := flag.Int("rounds", 300, "start-ups of each program in each workspace; slower things get a twentieth")
-	only := flag.String("only", "", "run only this: start-up, backends, network, credential, leaks, gates, "+
-		"warm, serve, cooldown, kubernetes, git, tar, go, npm, scale or undo")
+	only := flag.String("only", "", "run only this: start-up, search, backends, network, credential, leaks, "+
+		"gates, warm, serve, cooldown, kubernetes, git, tar, go, npm, scale or undo")
 	podImage := flag.String("pod-image", "",
 		"also measure the kubernetes backend, with this image, on the cluster of kubectl's context")
 	flag.Parse()
@@ -54,12 +54,9 @@ func (b *bench) wants(name string) bool { return b.only == "" || b.only == name 
 
 func (b *bench) run() (err error) {
 	// The scratch folder is not in /tmp, where few people's projects are, and which may be in memory.
-	cache, err := os.UserCacheDir()
+	home, err := os.UserHomeDir()
 	if err == nil {
-		err = os.MkdirAll(cache, 0o700)
-	}
-	if err == nil {
-		b.scratch, err = os.MkdirTemp(cache, "cordon-bench")
+		b.scratch, err = os.MkdirTemp(home, "cordon-bench")
 	}
 	if err != nil {
 		return err
@@ -85,7 +82,8 @@ func (b *bench) run() (err error) {
 		name string
 		run  func() error
 	}{
-		{"start-up", b.startUp}, {"backends", b.backends}, {"network", b.network}, {"credential", b.credential},
+		{"start-up", b.startUp}, {"search", b.search},
+		{"backends", b.backends}, {"network", b.network}, {"credential", b.credential},
 		{"leaks", b.leaks}, {"gates", b.gates}, {"warm", b.warm}, {"serve", b.serve}, {"cooldown", b.cooldown},
 		{"kubernetes", b.kubernetes},
 	} {

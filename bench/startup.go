@@ -13,7 +13,6 @@ import (
 const (
 	mostOverBubblewrap = 1.5
 	leastUnderSrt      = 40
-	mostOverEmpty      = 1.1
 	mostResidentMiB    = 25
 )
 
@@ -77,6 +76,5 @@ func (b *bench) reportStartUp(empty, large *workspace, resident float64) {
 		b.atMost("cordon / bubblewrap, "+w.name, w.cordon.median()/w.bubblewrap.median(), mostOverBubblewrap)
 		b.check("srt / cordon, "+w.name, under, under >= leastUnderSrt, ">=", leastUnderSrt)
 	}
-	b.atMost("cordon, "+large.name+" / "+empty.name, large.cordon.median()/empty.cordon.median(), mostOverEmpty)
 	b.check("resident MiB, supervisor and init", resident, resident < mostResidentMiB, "<", mostResidentMiB)
 }

@@ -33,8 +33,8 @@ func unlessSettings(host Host, dir string, isWorkTree bool) (string, error) {
 	}
 	for _, name := range places {
 		// A variable may name a folder as wide as /tmp or the home, which holds projects too.
-		if real := resolver.Resolve(name).Path; name != "" && !paths.Within(home, real) && path.Dir(real) != "/" {
-			isSettings = isSettings || dir == real || (!isWorkTree && paths.Within(dir, real))
+		if top := resolver.Resolve(name).Path; name != "" && !paths.Within(home, top) && path.Dir(top) != "/" {
+			isSettings = isSettings || dir == top || (!isWorkTree && paths.Within(dir, top))
 		}
 	}
 	if isSettings {

@@ -129,10 +129,11 @@ func HiddenFiles(c *config.Config, disguiser Disguiser) (files []HiddenFile) {
 	p.hideOwnFiles()
 	p.chooseScope()
 	p.scope.outside = nil
-	p.scope.shown["/"] = true // a link's target is a secret wherever it lies
-	found, _ := p.survey()    // where that fails, no command runs
+	found, _ := p.survey() // where that fails, no command runs
 	for _, file := range found.secrets[:min(len(found.secrets), mostDisguises)] {
-		if content, err := readReal(file.path, largestDisguised); err == nil {
+		// A command that could add any file's values by a link could test guesses at them, by what is redacted.
+		content, err := readReal(file.path, largestDisguised)
+		if err == nil && p.mayHoldCredentials(file.path) {
 			files = append(files, HiddenFile{file.format, content})
 		}
 	}

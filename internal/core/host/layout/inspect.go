@@ -183,24 +183,24 @@ func (in *inspector) isTracked(file *secretFile, read func() ([]byte, error)) bo
 // disguise sets a file's placeholder copy, if one can be made, unless the file is harmless.
 func (in *inspector) disguise(file *secretFile, content []byte) (isHarmless bool) {
 	secrets := in.p.secrets
-	shown, isSecret := content, true
+	var shown []byte
+	var hidden []string
 	switch {
 	case in.p.isReflog(file.path):
-		shown, isSecret = hideLogins(content), false
+		shown = hideLogins(content)
 	case len(content) > largestDisguised:
 		// A bundle of certificates may be this large, and so may a file that is called .key for another reason.
 		isKeyFile := file.format == paths.KeyFormat && slices.Contains([]string{".key", ".pem"}, path.Ext(file.path))
 		return isKeyFile && !bytes.Contains(content, []byte("PRIVATE KEY"))
 	case secrets.Disguiser == nil:
-		hasToken := bytes.Contains(bytes.ToLower(content), []byte("header")) || !bytes.Equal(hideLogins(content), content)
-		return file.format == paths.GitConfigFormat && !hasToken
+		// Git must work, so its config is hidden only for the two usual kinds of token.
+		hasHeader := bytes.Contains(bytes.ToLower(content), []byte("extraheader"))
+		return file.format == paths.GitConfigFormat && !hasHeader && bytes.Equal(hideLogins(content), content)
 	default:
-		var hidden []string
 		shown, hidden = secrets.Disguiser.Disguise(file.format, content, secrets.standIn)
-		isSecret = len(hidden) > 0
 	}
 	file.shown = append([]byte{}, secrets.Hide(string(shown))...)
-	return !isSecret && bytes.Equal(file.shown, content)
+	return len(hidden) == 0 && bytes.Equal(file.shown, content)
 }
 
 // isArchive reports whether a file is too large to be read, and is a zip archive, as Keynote's .key files are.

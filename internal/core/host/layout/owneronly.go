@@ -65,9 +65,9 @@ func (p *planner) holdsPrograms(dir string, searched []search.Folder) bool {
 		if leadsIn(bin) {
 			return true
 		}
+		isLinked := func(base string) bool { return leadsIn(bin + "/" + base) }
 		// A distribution's links lead to nothing that a user has installed.
-		if real := resolver.Resolve(bin).Path; !isPackaged(real) &&
-			slices.ContainsFunc(hostfs.LinksIn(real), func(base string) bool { return leadsIn(real + "/" + base) }) {
+		if !isPackaged(bin) && slices.ContainsFunc(hostfs.LinksIn(bin), isLinked) {
 			return true
 		}
 	}

@@ -30,9 +30,9 @@ type Secrets struct {
 // Disguiser reads the formats of credential files. standIn may give the value to show for a key.
 type Disguiser interface {
 	// Disguise returns a file with placeholders for its secrets, and the names of those.
-	Disguise(format paths.Format, real []byte, standIn StandIn) (shown []byte, hidden []string)
+	Disguise(format paths.Format, content []byte, standIn StandIn) (shown []byte, hidden []string)
 	// Restore puts the real values back into an edited copy. lost names the secrets that the result lacks.
-	Restore(format paths.Format, real, written []byte, standIn StandIn) (restored []byte, lost []string)
+	Restore(format paths.Format, original, written []byte, standIn StandIn) (restored []byte, lost []string)
 }
 
 // StandIn returns the value that a command is to see for a key, if that is one of the run's credentials.

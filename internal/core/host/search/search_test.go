@@ -120,7 +120,8 @@ func TestACachedWalkFindsWhatAPlainOneDoes(t *testing.T) {
 				want := slices.DeleteFunc(names, func(name string) bool {
 					return !strings.HasSuffix(name, suffix) || d.contents[name] != ""
 				})
-				if slices.Sort(want); !slices.Equal(got, want) {
+				slices.Sort(want)
+				if !slices.Equal(got, want) {
 					t.Fatalf("found %q, want %q", got, want)
 				}
 			}

@@ -198,7 +198,8 @@ func (c *Cache) fill(q *Query, folder *Folder) (err error) {
 
 func (q *Query) list(dir string) (listing string, cost int, err error) {
 	const costOfOpening = 20
-	if !q.IsHostile && unix.Access(dir, unix.R_OK|unix.X_OK) != nil {
+	mayList := unix.Access(dir, unix.R_OK|unix.X_OK) == nil
+	if !mayList && !q.IsHostile {
 		return "/", 0, nil // Each would change its mode
 	}
 	var items []string
