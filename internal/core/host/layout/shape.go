@@ -56,6 +56,9 @@ func (p *planner) onHost(name string) string {
 	return p.shape.Scratch + "/own" + strings.TrimPrefix(name, link.OwnDir)
 }
 
+// OwnDirOnHost returns the folder that has the sandbox's own files, for a shape with Scratch.
+func (p *Plan) OwnDirOnHost() string { return p.planner.onHost("") }
+
 // relocate gives the sandbox's own places their real paths, where there are no mounts to give them others.
 func (p *planner) relocate() error {
 	if !p.shape.Unmounted {

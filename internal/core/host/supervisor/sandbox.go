@@ -10,6 +10,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/gateway"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/remask"
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
@@ -47,6 +48,7 @@ type Sandbox struct {
 
 	// Serve sets these.
 	backstop backstop
+	masks    *remask.Masks // nil if the command works on copies
 	exited   bool          // init has said that the command has ended, and that nothing else inside is alive
 	stopped  *link.Message // see serveKeeper
 	result   Result

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/host/remask"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
@@ -119,25 +118,6 @@ func (s *Sandbox) explainLoss() error {
 		return fmt.Errorf("%w; what changed there since a command last began or ended did not come back", err)
 	}
 	return fmt.Errorf("%w; none of its changes came back", err)
-}
-
-// watchMasks keeps hidden paths hidden when the host replaces their files.
-func (s *Sandbox) watchMasks() {
-	switch {
-	case s.shape.Unmounted || s.HasCopies(): // paths are judged as they are used, or the files are copies
-	case s.init.Pid == 0:
-		remask.WatchOnly(s.ctx, s.plan.Masks, s.maskLost)
-	default:
-		remask.Watch(s.ctx, s.init.Pid, s.plan.Masks, s.maskLost)
-		remask.Watch(s.ctx, s.init.Pid, s.plan.Frozen, func(string, error) {}) // the sweep catches what this misses
-	}
-}
-
-// maskLost ends the sandbox, as a secret that has come into view must not stay there.
-func (s *Sandbox) maskLost(name string, err error) {
-	hint := "the host replaced it and it cannot be hidden again, so the run ends: " + err.Error()
-	s.blocks.Force(Block{Category: "read", What: name, Hint: hint})
-	s.Workload.Abort()
 }
 
 func (s *Sandbox) limitReached(limit link.Limit) {

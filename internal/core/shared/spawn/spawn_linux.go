@@ -160,9 +160,14 @@ func (s *Script) Exec(flags uintptr, program string, argv, env []string) (pid in
 }
 
 // Run runs the script in a child that then ends. Its signals stay blocked.
-func (s *Script) Run() error {
+func (s *Script) Run() error { return s.run(0) }
+
+// RunSharingFiles is Run, but what the child opens is open in this process too.
+func (s *Script) RunSharingFiles() error { return s.run(syscall.CLONE_FILES) }
+
+func (s *Script) run(flags uintptr) error {
 	s.add("", syscall.SYS_EXIT_GROUP)
-	pid, err := s.start(0, new(uint64))
+	pid, err := s.start(flags, new(uint64))
 	if err == nil {
 		Reap(pid)
 	}

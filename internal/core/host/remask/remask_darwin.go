@@ -1,5 +1,0 @@
-package remask
-
-import "context"
-
-func watch(context.Context, int, map[string]string, func(string, error)) {}
