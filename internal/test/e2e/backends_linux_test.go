@@ -98,6 +98,7 @@ func TestBackends(t *testing.T) {
 			t.Run("terminal", func(t *testing.T) { servesATerminal(v.project(t, env)) })
 			t.Run("ending", func(t *testing.T) { leavesNothing(v.project(t, env)) })
 			t.Run("masks", func(t *testing.T) { keepsHiding(v.project(t, env)) })
+			t.Run("credentials", func(t *testing.T) { hidesOrTellsOfNewCredentials(v.project(t, env), v) })
 			if name, _, _ := strings.Cut(v.name, "-"); name == "podman" && v.name != "podman-service" {
 				t.Run("volumes", func(t *testing.T) { refusesAVolume(v.project(t, env)) })
 			}
@@ -168,6 +169,34 @@ func keepsHiding(p project) {
 	if err := cmd.Wait(); err != nil {
 		p.holds("what it said", complaints.String(),
 			"cannot be hidden again, so the run ends: this backend's mounts are out of reach")
+	}
+}
+
+// A copy follows its file on every backend. A new file is masked where that can be done, and reported elsewhere.
+func hidesOrTellsOfNewCredentials(p project, v variant) {
+	const secret = "_TOKEN=made-up-CANARY-9f31c07b"
+	canMask := slices.Contains(v.traits, "guarded") && v.name != "podman-service"
+	p.write("ws/.env", "OLD"+secret+"\n")
+	script := `echo; until grep -q ADDED .env; do sleep 0.01; done; ! grep CANARY .env || exit; touch edited
+		until grep -qx PORT=1 .env; do sleep 0.01; done; touch replaced; until test -e done; do sleep 0.01; done`
+	if canMask {
+		script += "; until grep -q NEW new.env && ! grep -q CANARY new.env; do sleep 0.01; done"
+	}
+	cmd := p.command("cordon", "run", "--timeout=30s", "-c", script)
+	log, err := os.Create(p.root + "/log")
+	p.check(err)
+	defer log.Close()
+	cmd.Stderr = log
+	p.startReady(cmd)
+	p.must("sh", "-c", "echo ADDED"+secret+" >> .env")
+	p.await("the edit", func() bool { return p.exists("ws/edited") })
+	p.must("sh", "-c", "echo PORT=1 > x; mv x .env")
+	p.await("the harmless file", func() bool { return p.exists("ws/replaced") })
+	p.write("ws/new.env", "NEW"+secret)
+	p.await("a warning", func() bool { return canMask || strings.Contains(p.read("log"), "new.env has new credentials") })
+	p.write("ws/done", "")
+	if err := cmd.Wait(); err != nil {
+		p.Error(err, p.read("log"))
 	}
 }
 

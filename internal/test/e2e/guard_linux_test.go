@@ -315,10 +315,10 @@ func TestUndoAfterACrashKeepsLaterWork(t *testing.T) {
 
 func TestMaskReturnsWhenTheHostReplacesAFile(t *testing.T) {
 	p := newProject(t)
-	p.check(p.command("sh", "-c", "echo old > .env; mkdir keys").Run())
+	p.check(p.command("sh", "-c", "echo API_TOKEN=old-9f31c07b > .env; mkdir keys").Run())
 	cmd := p.command("cordon", "run", "--deny-read", "keys", "-c", `echo; until [ -e replaced ]; do sleep 0.01; done
-		until [ ! -s .env ] && [ ! -e keys/new ]; do sleep 0.01; done`)
+		until grep -q NEW_TOKEN .env && ! grep -q 9f31c07b .env && [ ! -e keys/new ]; do sleep 0.01; done`)
 	p.startReady(cmd)
-	p.check(p.command("sh", "-c", "echo new > x; mv x .env; mv keys old; mkdir keys; touch keys/new replaced").Run())
+	p.must("sh", "-c", "echo NEW_TOKEN=new-9f31c07b > x; mv x .env; mv keys old; mkdir keys; touch keys/new replaced")
 	p.check(cmd.Wait())
 }

@@ -4,9 +4,12 @@ import (
 	"path"
 	"strings"
 
+	"github.com/cordon/cordon/internal/core/host/remask"
 	"github.com/cordon/cordon/internal/core/inside/guard"
 	"github.com/cordon/cordon/internal/core/inside/guard/notify"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/reach"
 )
 
@@ -22,6 +25,7 @@ type view struct {
 	mounts *reach.Map
 	// ancestors are the folders that lead to a mount.
 	ancestors map[string]bool
+	ownDir    string
 	// emptyFolder is opened in place of a folder that would show nothing of the host's.
 	emptyFolder string
 	// virtualFiles maps each virtual path to the real one that stands for it.
@@ -36,7 +40,8 @@ func newView(o *guard.EmulatorOptions) *view {
 		mounts: reach.New(o.Mounts), ancestors: map[string]bool{}, terminals: terminals{}, streams: streams{},
 	}
 	// The first mount has the sandbox's own files.
-	v.emptyFolder = path.Join(o.Mounts[0].Source, path.Base(link.EmptyFolder))
+	v.ownDir = o.Mounts[0].Source
+	v.emptyFolder = path.Join(v.ownDir, path.Base(link.EmptyFolder))
 	v.virtualFiles = findVirtualFiles(o.Mounts, v.emptyFolder)
 	for _, m := range o.Mounts {
 		for dir := m.Path; dir != "/"; {
@@ -57,8 +62,18 @@ func (v *view) mountAt(name string) link.Mount {
 		if m := v.mountAt(was); !showsHost(m) {
 			return m
 		}
+		if paths.CredentialFormat(was) != paths.NoFormat {
+			return link.Mount{Op: link.Tmpfs} // its mark can no longer be found
+		}
 	}
-	return v.mounts.MountAt(name)
+	m := v.mounts.MountAt(name)
+	// The supervisor marks the credential files that appear during the run.
+	if mark := remask.Mark(name); mark != "" && showsHost(m) {
+		if source := path.Join(v.ownDir, mark); hostfs.Lstat(source).Mode != 0 {
+			return link.Mount{Op: link.Bind, Flags: link.IsFile, Path: name, Source: source}
+		}
+	}
+	return m
 }
 
 // showsHost reports whether a mount would show the host's own file at each of its paths.

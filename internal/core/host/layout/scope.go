@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/cordon/cordon/internal/core/host/search"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
@@ -105,6 +106,13 @@ func (p *planner) treeQuery(root string, depth, mostFolders int) search.Query {
 func (p *planner) skips(parent search.Folder, dir string) bool {
 	return paths.HoldsDependencies(path.Base(dir)) || p.scope.skipped[dir] || p.scope.has(dir) ||
 		p.isGitStore(parent, dir)
+}
+
+// SkipsFolder reports whether the search would leave out a folder that appears in one of SearchedFolders.
+func (plan *Plan) SkipsFolder(dir string) bool {
+	p := plan.planner
+	return p.skips(search.Folder{}, dir) ||
+		(p.isGitStore(search.GitFolder, dir) && hostfs.Lstat(path.Dir(dir)+"/HEAD").Mode != 0)
 }
 
 func (p *planner) skipsInstalled(parent search.Folder, dir string) bool {

@@ -24,21 +24,35 @@ var held atomic.Pointer[int]
 
 // Hold keeps a copy of a descriptor open until just after the exit. It does so only if the exit is expected and orphans
 // are reaped, and only for one descriptor. It reports whether it holds this one.
-func Hold(fd int) bool {
-	if !IsExpected() || !OrphansAreReaped() || held.Load() != nil {
+func Hold(fd int) bool { return keep(&held, fd) }
+
+func keep(place *atomic.Pointer[int], fd int) bool {
+	if !IsExpected() || !OrphansAreReaped() || place.Load() != nil {
 		return false
 	}
 	own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 	if err == nil {
-		held.Store(&own)
+		place.Store(&own)
 	}
 	return err == nil
 }
 
-// Exit is os.Exit. If a descriptor is held, init will be an orphan anyway, and a second orphan does the clean-up.
+// deferred is Defer's own copy of a descriptor.
+var deferred atomic.Pointer[int]
+
+// Defer puts off the last close of a descriptor until just after the exit, on the same terms as Hold.
+func Defer(fd int) { keep(&deferred, fd) }
+
+// Exit is os.Exit. If a descriptor is kept, an orphan does the clean-up.
 func Exit(status int) {
-	if fd := held.Load(); fd != nil {
-		startCleanupChild(*fd)
+	var fds []int
+	for _, fd := range []*int{held.Load(), deferred.Load()} {
+		if fd != nil {
+			fds = append(fds, *fd)
+		}
+	}
+	if len(fds) > 0 {
+		startCleanupChild(fds)
 	}
 	os.Exit(status)
 }

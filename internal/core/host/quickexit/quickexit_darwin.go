@@ -3,4 +3,4 @@ package quickexit
 // OrphansAreReaped is always true, by launchd.
 func OrphansAreReaped() bool { return true }
 
-func startCleanupChild(int) {}
+func startCleanupChild([]int) {}

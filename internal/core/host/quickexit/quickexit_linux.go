@@ -20,9 +20,9 @@ var OrphansAreReaped = sync.OnceValue(func() bool {
 // cleanupScript is global so that the memory which the child reads is not garbage-collected.
 var cleanupScript spawn.Script
 
-// startCleanupChild starts a child that shares this process's memory, holds fd, and ends just after this process. A
-// parent hears of an exit only once the exiting process has freed its pages, and that job falls to their last user.
-func startCleanupChild(fd int) {
+// startCleanupChild starts a child that shares this process's memory, holds fds, and ends just after this process.
+// A parent hears of an exit only once the exiting process has freed its pages, and that job falls to their last user.
+func startCleanupChild(fds []int) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return
@@ -30,8 +30,8 @@ func startCleanupChild(fd int) {
 	script := &cleanupScript
 	pause := &unix.Timespec{Nsec: int64(time.Millisecond)}
 	word := new([1]byte)
-	script.Files(ends[1], fd)
-	script.Call("closing the rest", unix.SYS_CLOSE_RANGE, 2, math.MaxUint32)
+	script.Files(append([]int{ends[1]}, fds...)...)
+	script.Call("closing the rest", unix.SYS_CLOSE_RANGE, uintptr(1+len(fds)), math.MaxUint32)
 	script.Call("leaving the directory", unix.SYS_CHDIR, script.Text("/"))
 	script.Call("reporting that it is ready", unix.SYS_SHUTDOWN, 0, unix.SHUT_WR)
 	script.Call("waiting for the exit", unix.SYS_READ, 0, spawn.Address(script, word), 1)

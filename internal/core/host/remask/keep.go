@@ -21,8 +21,10 @@ func (m *Masks) afterStart(work func()) {
 	})
 }
 
-// Keep mounts the plan's masks again when the host replaces their files. It calls lost for a path that it cannot hide.
-func (m *Masks) Keep(lost func(name string, err error)) {
+// Keep mounts the plan's masks again when the host replaces their files, and masks new credential files. It calls lost
+// for a path that it should be able to hide and cannot.
+func (m *Masks) Keep(c Credentials, lost func(name string, err error)) {
+	m.afterStart(func() { m.newWatcher(c, lost).run() })
 	if m.walls.Unmounted || len(m.walls.Masks)+len(m.walls.Frozen) == 0 {
 		return
 	}
@@ -32,7 +34,7 @@ func (m *Masks) Keep(lost func(name string, err error)) {
 		case m.mounts != nil:
 			m.keepMounted(lost)
 		default:
-			m.reportReplaced(lost)
+			m.reportReplaced(c, lost)
 		}
 	})
 }
@@ -54,7 +56,8 @@ func (m *Masks) keepMounted(lost func(string, error)) {
 		}
 		for name := range m.walls.Frozen {
 			// The sweep catches what this misses.
-			if err := m.with(func() error { return m.mounts.restore(name, link.Itself) }); errors.Is(err, fs.ErrNotExist) {
+			err := m.with(func() error { return m.mounts.restore(name, link.Itself) })
+			if errors.Is(err, fs.ErrNotExist) {
 				pause = 5 * time.Millisecond
 			}
 		}
@@ -76,14 +79,22 @@ func (m *Masks) restore(name string) error {
 	})
 }
 
-// reportReplaced is for mounts that are out of reach.
-func (m *Masks) reportReplaced(lost func(string, error)) {
+// reportReplaced is for mounts that are out of reach. A credential file is not lost while it holds no secret.
+func (m *Masks) reportReplaced(c Credentials, lost func(string, error)) {
+	harmless := map[string]hostfs.Info{}
 	inodes := maps.Clone(m.inodes)
 	for len(inodes) > 0 && m.ctx.Err() == nil {
 		for name, inode := range inodes {
-			if now := hostfs.Lstat(name).Inode; now != inode && now != 0 {
+			now := hostfs.Lstat(name)
+			if now.Inode == inode || now.Inode == 0 || now == harmless[name] {
+				continue
+			}
+			inodes[name] = 0 // a later file may get the old number
+			if m.walls.Masks[name] == "" || c.isSecret(name) {
 				delete(inodes, name)
 				lost(name, errOutOfReach)
+			} else if isSettled(now) {
+				harmless[name] = now
 			}
 		}
 		time.Sleep(20*time.Millisecond + time.Duration(len(inodes))*50*time.Microsecond)

@@ -161,7 +161,7 @@ func (m *mounts) remove(name string) error {
 	}
 	defer unix.Close(target)
 	if mask := m.maskOf(&stat); mask == "" || mask == emptyMask {
-		return nil
+		return errOutOfReach
 	}
 	// Only the host's /proc knows the child, and only the descriptor is safe from a command's renames.
 	proc, err := unix.Open("/proc", unix.O_PATH|unix.O_CLOEXEC, 0)

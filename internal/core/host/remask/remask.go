@@ -1,7 +1,7 @@
 // Package remask changes a running sandbox's masks. A mask is a mount over a file that hides it, and shows an empty
 // file or a copy with placeholders. If the host replaces the file, as editors do, the mask goes with the old one.
 //
-// Start with Masks. Masks.Keep puts lost masks back.
+// Start with Masks. Masks.Keep puts lost masks back, and starts the watcher that masks new credential files.
 package remask
 
 import (
@@ -95,7 +95,7 @@ func (m *Masks) with(use func() error) error {
 func (m *Masks) open() (err error) {
 	m.copies = newCopies(m.walls.Masks, m.openOwnDir)
 	if m.walls.Unmounted {
-		m.cover = &fixed{planned: m.walls.Masks}
+		m.cover = &marks{fixed: fixed{planned: m.walls.Masks}, copies: m.copies, masks: map[string]string{}}
 		return nil
 	}
 	if m.walls.Pid != 0 {
@@ -153,6 +153,43 @@ func (m *Masks) Show(name string, content []byte) error {
 			return err
 		}
 		return m.cover.put(name, mask)
+	})
+}
+
+func (m *Masks) maskAt(name string) (mask string, err error) {
+	err = m.with(func() (err error) {
+		mask, err = m.cover.maskAt(name)
+		return err
+	})
+	return mask, err
+}
+
+// hide masks a file at once, with the copy that its path last had.
+func (m *Masks) hide(name string) error {
+	return m.with(func() error {
+		mask, err := m.cover.maskAt(name)
+		if err != nil || mask != "" {
+			return err
+		}
+		if mask, err = m.copies.of(name); err != nil {
+			return err
+		}
+		return m.cover.put(name, mask)
+	})
+}
+
+// uncover takes the copies off a file, and reports whether it is now in view.
+func (m *Masks) uncover(name string) bool {
+	return nil == m.with(func() error {
+		for {
+			mask, err := m.cover.maskAt(name)
+			if err != nil || mask == "" {
+				return err
+			}
+			if err := m.cover.remove(name); err != nil {
+				return err
+			}
+		}
 	})
 }
 

@@ -62,6 +62,9 @@ func (f Folder) HasFolder(name string) bool {
 // HasHead reports whether f has a file called HEAD, as git's folders do.
 func (f Folder) HasHead() bool { return strings.Contains(f.listing, "/"+string(head)+"HEAD/") }
 
+// GitFolder stands for any folder that HasHead.
+var GitFolder = Folder{listing: "/" + string(head) + "HEAD/"}
+
 // Found is the result of a walk. Each list has the shallowest paths first.
 type Found struct {
 	Folders []Folder

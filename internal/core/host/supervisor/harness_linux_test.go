@@ -17,7 +17,7 @@ import (
 
 // site is a workspace and a home of one test's own, and a supervisor to run commands there.
 type site struct {
-	t          *testing.T
+	t          testing.TB
 	root       string
 	config     *config.Config
 	supervisor *supervisor.Supervisor
@@ -28,7 +28,7 @@ type site struct {
 }
 
 // newSite takes the lines of the user's config.
-func newSite(t *testing.T, settings ...string) *site {
+func newSite(t testing.TB, settings ...string) *site {
 	t.Helper()
 	root := testenv.Tree(t, map[string]string{
 		"home/.config/cordon/config.toml": strings.Join(settings, "\n"),
@@ -48,7 +48,7 @@ func newSite(t *testing.T, settings ...string) *site {
 }
 
 // needWalls stops a test on a host that cannot make a native sandbox with the guard.
-func needWalls(t *testing.T) {
+func needWalls(t testing.TB) {
 	t.Helper()
 	s := newSite(t, `backend = "native"`)
 	found := s.supervisor.DryRun(s.config)

@@ -2,11 +2,14 @@ package supervisor
 
 import (
 	"errors"
+	"time"
 
 	"github.com/cordon/cordon/internal/core/host/remask"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// watchMasks keeps hidden paths hidden when the host replaces their files.
+// watchMasks keeps hidden paths hidden when the host replaces their files, and hides new credential files.
 func (s *Sandbox) watchMasks() {
 	if s.HasCopies() || !s.isWalled() {
 		return
@@ -16,7 +19,32 @@ func (s *Sandbox) watchMasks() {
 		walls.OwnDir = s.plan.OwnDirOnHost()
 	}
 	s.masks = remask.New(s.ctx, walls)
-	s.masks.Keep(s.maskLost)
+	s.masks.Keep(remask.Credentials{
+		Folders: s.plan.SearchedFolders, Skips: s.plan.SkipsFolder, Disguise: s.plan.Disguise, Guarded: s.plan.Guarded,
+		IsCandidate: func(name string) bool { return s.plan.Format(name) != paths.NoFormat },
+		Lock:        s.lockWorkspace, Exposed: s.warnOfExposed,
+	}, s.maskLost)
+}
+
+// lockWorkspace waits only briefly, as other files may be waiting for their masks.
+func (s *Sandbox) lockWorkspace() (unlock func(), isLocked bool) {
+	if s.recordsDir == "" {
+		return func() {}, true
+	}
+	unlock, err := hostfs.LockWithin(s.recordsDir, 20*time.Millisecond)
+	if err != nil {
+		return func() {}, !errors.Is(err, hostfs.ErrLocked) // some file systems have no locks
+	}
+	return unlock, true
+}
+
+func (s *Sandbox) warnOfExposed(name string) {
+	reason := "this backend cannot hide it during a run"
+	if !s.plan.Guarded {
+		reason = "without the write guard it cannot be told from the command's own files"
+	}
+	s.warn(paths.Spell(name, s.Config().Workspace) + " has new credentials that the command can read, as " + reason +
+		"; a new run will hide them")
 }
 
 // showDisguise makes the sandbox show content in place of the regular file at a real path. It may be called from any

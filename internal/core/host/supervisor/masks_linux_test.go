@@ -76,7 +76,6 @@ func (s *shell) await(script string) {
 
 func (s *shell) show(name, content string) {
 	s.t.Helper()
-	s.await("true")
 	if err := s.run.ShowDisguise(s.root+"/ws/"+name, []byte(content)); err != nil {
 		s.t.Fatal(err)
 	}
@@ -99,6 +98,11 @@ func TestACopyIsRewrittenInPlace(t *testing.T) {
 	onGuardedBackends(t, func(_ *testing.T, s *site) {
 		s.onHost("echo " + secretLine + " > .env")
 		sh := s.startShell()
+		first := sh.inside("cat .env")
+		// The watcher's first look at .env comes before that at a folder.
+		s.onHost("mkdir later; cp .env later")
+		sh.awaitMasked("later/.env", "API_TOKEN")
+		sh.prints("cat .env", first)
 		for _, content := range []string{strings.Repeat("long", 100), "short"} {
 			sh.show(".env", content)
 			sh.prints("cat .env", content)
@@ -122,4 +126,84 @@ func TestAMaskIsMountedAndFollowsItsFolder(t *testing.T) {
 	s.onHost("mkdir a; echo real > a/file")
 	sh.show("a/file", "third")
 	sh.prints("cat a/file b/file; grep -c b/file /proc/self/mountinfo", "thirdsecond1")
+}
+
+// awaitMasked waits until a file shows its secret's name, and not the value.
+func (s *shell) awaitMasked(name, key string) {
+	s.t.Helper()
+	s.await("grep -q " + key + " " + name + " && ! grep -q CANARY " + name)
+}
+
+func TestTheUsersNewFilesAreMasked(t *testing.T) {
+	onGuardedBackends(t, func(_ *testing.T, s *site) {
+		sh := s.startShell()
+		s.onHost("echo " + secretLine + " | tee plain > .env")
+		sh.awaitMasked(".env", "API_TOKEN")
+		sh.prints("cat plain", secretLine)
+		s.onHost("echo EDITED_" + secretLine + " >> .env")
+		sh.awaitMasked(".env", "EDITED")
+		s.onHost("echo REPLACED_" + secretLine + " > x; mv x .env")
+		sh.awaitMasked(".env", "REPLACED")
+		s.onHost("mkdir -p a/b ../outside/c/d; cp plain a/b/.env; cp plain ../outside/c/d/.env; mv ../outside/c .")
+		sh.awaitMasked("a/b/.env", "API_TOKEN")
+		sh.awaitMasked("c/d/.env", "API_TOKEN")
+		sh.inside("mv a moved; ln .env linked; mv .env renamed")
+		sh.prints("cat moved/b/.env linked renamed 2>&1 | grep -c CANARY", "0")
+		s.onHost("cp plain moved/b/.env.local")
+		sh.awaitMasked("moved/b/.env.local", "API_TOKEN")
+	})
+}
+
+func TestAPlannedMaskFollowsItsFile(t *testing.T) {
+	onGuardedBackends(t, func(_ *testing.T, s *site) {
+		s.onHost("echo " + secretLine + " > .env; git init -q; git remote add o https://a:ghp_CANARY0123@git.test/r")
+		sh := s.startShell()
+		s.onHost("mv .env .env~; echo NEW_" + secretLine + " > .env; git config user.name somebody")
+		sh.awaitMasked(".env", "NEW_")
+		sh.awaitMasked(".env~", "^API_TOKEN")
+		sh.awaitMasked(".git/config", "somebody")
+		s.onHost("echo PORT=1 > .env")
+		sh.await("grep -x PORT=1 .env")
+	})
+}
+
+func TestAMaskComesOffAHarmlessFile(t *testing.T) {
+	onGuardedBackends(t, func(_ *testing.T, s *site) {
+		s.onHost("git init -q")
+		sh := s.startShell()
+		s.onHost("echo " + secretLine + " | tee .env > fixture.env")
+		sh.awaitMasked(".env", "API_TOKEN")
+		sh.awaitMasked("fixture.env", "API_TOKEN")
+		s.onHost("echo PORT=1 > .env; git add fixture.env")
+		sh.await("grep -x PORT=1 .env && rm .env")
+		sh.await("grep CANARY fixture.env")
+	})
+}
+
+func TestAFileIsCoveredBeforeItIsWritten(t *testing.T) {
+	onGuardedBackends(t, func(t *testing.T, s *site) {
+		sh := s.startShell()
+		file, err := os.Create(s.root + "/ws/.env")
+		if err != nil {
+			t.Fatal(err)
+		}
+		sh.await(`test "$(stat -c %a - < .env)" = 444`)
+		_, _ = file.WriteString(secretLine + "\n")
+		sh.prints("grep -c CANARY .env", "0")
+		_ = file.Close()
+		sh.awaitMasked(".env", "API_TOKEN")
+	})
+}
+
+func TestWithNoGuardANewFileIsReportedAndLeftAlone(t *testing.T) {
+	needWalls(t)
+	s := newSite(t, "filesystem.guard = false")
+	sh := s.startShell()
+	sh.inside("echo " + secretLine + " > .env")
+	for start := time.Now(); !s.wasWarned(".env has new credentials"); time.Sleep(time.Millisecond) {
+		if time.Since(start) > 20*time.Second {
+			t.Fatal("no warning")
+		}
+	}
+	sh.prints("cat .env; rm .env", secretLine)
 }
