@@ -189,9 +189,9 @@ func hidesOrTellsOfNewCredentials(p project, v variant) {
 	cmd.Stderr = log
 	p.startReady(cmd)
 	p.must("sh", "-c", "echo ADDED"+secret+" >> .env")
-	p.await("the edit", func() bool { return p.exists("ws/edited") })
+	p.await("the edit", func() bool { return p.exists("edited") })
 	p.must("sh", "-c", "echo PORT=1 > x; mv x .env")
-	p.await("the harmless file", func() bool { return p.exists("ws/replaced") })
+	p.await("the harmless file", func() bool { return p.exists("replaced") })
 	p.write("ws/new.env", "NEW"+secret)
 	p.await("a warning", func() bool { return canMask || strings.Contains(p.read("log"), "new.env has new credentials") })
 	p.write("ws/done", "")
