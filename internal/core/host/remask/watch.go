@@ -63,12 +63,13 @@ func (w *watcher) run() {
 	defer w.folders.notifier.close()
 	for due := time.Now().Add(tick); w.masks.ctx.Err() == nil; {
 		patience := max(time.Until(due), 0)
-		if len(w.folders.queue) > 0 {
+		switch {
+		case len(w.folders.queue) > 0:
 			patience = 0
 			w.folders.listNext()
-		} else if w.idleReads > calmReads {
+		case w.idleReads > calmReads:
 			time.Sleep(batchPause)
-		} else {
+		default:
 			w.idleReads++
 		}
 		w.folders.notifier.read(patience, w.folders.take)

@@ -45,7 +45,7 @@ func (s *site) startShell() *shell {
 	return sh
 }
 
-func (s *site) onHost(script string) string { return testenv.Shell(s.t, s.root+"/ws", script) }
+func (s *site) onHost(script string) { testenv.Shell(s.t, s.root+"/ws", script) }
 
 func (s *shell) inside(script string) string {
 	s.t.Helper()

@@ -89,7 +89,8 @@ func measureWindow(b *testing.B, replaced string, put func(name, text string)) {
 		}
 	}
 	b.ReportMetric(100*float64(len(windows))/float64(b.N), "%-read")
-	if slices.Sort(windows); len(windows) > 0 {
+	slices.Sort(windows)
+	if len(windows) > 0 {
 		b.ReportMetric(float64(windows[len(windows)/2].Microseconds()), "median-µs")
 		b.ReportMetric(float64(windows[len(windows)-1].Microseconds()), "worst-µs")
 	}
