@@ -193,7 +193,9 @@ func hidesOrTellsOfNewCredentials(p project, v variant) {
 	p.must("sh", "-c", "echo PORT=1 > x; mv x .env")
 	p.await("the harmless file", func() bool { return p.exists("replaced") })
 	p.write("ws/new.env", "NEW"+secret)
-	p.await("a warning", func() bool { return canMask || strings.Contains(p.read("log"), "new.env has new credentials") })
+	p.await("a warning", func() bool {
+		return canMask || strings.Contains(p.read("log"), "new.env has new credentials")
+	})
 	p.write("ws/done", "")
 	if err := cmd.Wait(); err != nil {
 		p.Error(err, p.read("log"))
