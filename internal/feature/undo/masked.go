@@ -25,7 +25,7 @@ func (s *Saver) onHost(name string) hostfs.Entry {
 }
 
 func (s *Saver) isMasked(name string) bool {
-	return s.IsInSandbox && paths.CredentialFormat(name) != paths.NoFormat && hostfs.IsMountedFile(name)
+	return s.Disguised != nil && (s.Disguised[name] || paths.MayBeMasked(name)) && hostfs.IsMountedFile(name)
 }
 
 // unmasked returns the status of the real file at a path, given the status that the sandbox sees.
@@ -36,10 +36,10 @@ func (s *Saver) unmasked(name string, info hostfs.Info) hostfs.Info {
 	return info
 }
 
-// copyMasked is copyFile for the real file, which has a status. It fails if only the mask is in reach.
-func (s *Saver) copyMasked(name string, real hostfs.Info, to hostfs.Entry) error {
+// copyMasked is copyFile for the real file, given its status. It fails if only the mask is in reach.
+func (s *Saver) copyMasked(name string, was hostfs.Info, to hostfs.Entry) error {
 	from := s.onHost(name)
-	if info, _ := from.Stat(); from == hostfs.Own(name) || inodeOf(info) != inodeOf(real) {
+	if info, _ := from.Stat(); from == hostfs.Own(name) || inodeOf(info) != inodeOf(was) {
 		return unix.EBUSY
 	}
 	file, err := to.Create(0o600)

@@ -35,8 +35,8 @@ type Saver struct {
 	// Mounts has, for a Saver inside a sandbox, a descriptor on each root as the host has it mounted.
 	// A hard link cannot be made from one mount to another.
 	Mounts map[string]int
-	// IsInSandbox says that some files may be masked.
-	IsInSandbox bool
+	// Disguised is nil outside a sandbox. It has the files that were masked at the start.
+	Disguised map[string]bool
 	// Started is when the run began, by the clock that gives files their times.
 	Started int64
 	// OnLarge, if set, is called once the log has very many paths. See SpareMemory.

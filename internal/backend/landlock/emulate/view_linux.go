@@ -79,7 +79,12 @@ func (v *view) mountAt(name string) link.Mount {
 // showsHost reports whether a mount would show the host's own file at each of its paths.
 func showsHost(m link.Mount) bool { return reach.Of(m) != reach.None }
 
-func (v *view) IsWritable(name string) bool { return reach.Of(v.mountAt(name)) == reach.Write }
+func (v *view) IsWritable(name string) bool {
+	if v.files.IsDisguised(name) {
+		name = path.Dir(name)
+	}
+	return reach.Of(v.mountAt(name)) == reach.Write
+}
 
 func (v *view) IsPrivate(p *guard.Place) bool { return isNameless(p) || v.terminals.has(p.Path) }
 

@@ -26,8 +26,8 @@ func (s *Sandbox) writeDisguised(name string, written []byte) error {
 	switch {
 	case !isWritable || !s.plan.Guarded || s.HasCopies():
 		return errNotAllowed
-	case paths.CredentialFormat(name) == paths.NoFormat:
-		return errors.New("a credential file links to it, and it cannot be edited without its secrets")
+	case s.plan.Format(name) == paths.NoFormat:
+		return errors.New("a file is mounted there")
 	case len(written) > maxDisguised:
 		return fmt.Errorf("a file with secrets in it may have at most %d MiB", maxDisguised>>20)
 	}
@@ -50,24 +50,24 @@ func (s *Sandbox) writeDisguised(name string, written []byte) error {
 
 // rewrite keeps the file's inode. Another file in its place would have no mask for a moment of the command's choosing.
 func (s *Sandbox) rewrite(name string, file *os.File, written []byte) error {
-	real, err := io.ReadAll(io.LimitReader(file, maxDisguised+1))
+	original, err := io.ReadAll(io.LimitReader(file, maxDisguised+1))
 	if err != nil {
 		return err
 	}
-	if len(real) > maxDisguised {
+	if len(original) > maxDisguised {
 		return fmt.Errorf("it has over %d MiB, so the command cannot see it", maxDisguised>>20)
 	}
-	restored, lost := s.plan.Restore(name, real, written)
+	restored, lost := s.plan.Restore(name, original, written)
 	if len(lost) > 0 {
 		return errors.New("your value of " + printable.Short(strings.Join(lost, ", "), 200) + " would be lost")
 	}
-	if bytes.Equal(restored, real) {
+	if bytes.Equal(restored, original) {
 		return nil
 	}
 	// The file grows first, so that a full disk leaves the old content whole.
-	if len(restored) > len(real) {
-		if _, err := file.WriteAt(restored[len(real):], int64(len(real))); err != nil {
-			return errors.Join(err, file.Truncate(int64(len(real))))
+	if len(restored) > len(original) {
+		if _, err := file.WriteAt(restored[len(original):], int64(len(original))); err != nil {
+			return errors.Join(err, file.Truncate(int64(len(original))))
 		}
 	}
 	if _, err := file.WriteAt(restored, 0); err != nil {

@@ -108,6 +108,8 @@ type FileService interface {
 	GiveOpened(file hostfs.Entry, flags int, mode uint32) (int, error)
 	// CheckModify returns the violation if a file is protected.
 	CheckModify(p *Place) error
+	// IsDisguised reports whether the guard writes through a copy at that path.
+	IsDisguised(name string) bool
 	// IsHidden reports whether the policy hides exactly that path.
 	IsHidden(name string) bool
 }

@@ -301,4 +301,6 @@ func (f *files) OpenObject(p *Place) (int, error) { return f.resolver.openObject
 
 func (f *files) CheckModify(p *Place) error { return f.judge.checkModify(p) }
 
+func (f *files) IsDisguised(name string) bool { return f.areas.rules.IsDisguised(name) }
+
 func (f *files) IsHidden(name string) bool { return f.areas.hidden[name] }

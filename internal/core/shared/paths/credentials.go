@@ -42,6 +42,13 @@ func CredentialFormat(name string) Format {
 	return formatOf(dir, strings.TrimRight(base, "~"), true)
 }
 
+// MayBeMasked reports whether a file may get a mask for its own name's sake. That includes git's reflogs, into which
+// `git pull` copies its URL.
+func MayBeMasked(name string) bool {
+	return CredentialFormat(name) != NoFormat || strings.HasSuffix(name, "/logs/HEAD") ||
+		strings.Contains(name, "/logs/refs/")
+}
+
 // formatOf looks at the last word of a name first, which rules out most files in one step.
 func formatOf(dir, base string, mayBeCopy bool) Format {
 	var buffer [len("git-credentials")]byte

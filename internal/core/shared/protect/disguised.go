@@ -42,7 +42,7 @@ func (r *Rules) IsDisguised(name string) bool {
 		return isPlanned
 	}
 	// A mask may be mounted during the run, and moves with its folder.
-	return (isPlanned || paths.CredentialFormat(name) != paths.NoFormat) && hostfs.IsMountedFile(name)
+	return (isPlanned || paths.MayBeMasked(name)) && hostfs.IsMountedFile(name)
 }
 
 func (r *Rules) wasDisguised(name string) bool {
@@ -134,14 +134,16 @@ func (r *Rules) NotesContent(name string) bool {
 // NoteWritten must precede the installing of a command's file. If that has a credential file's name, it is noted as no
 // secret, so that a key which one command makes is there for the next. An edit of the user's file is not noted, as that
 // may have been readable only by a grant.
-func (r *Rules) NoteWritten(name string, file held.File) {
+func (r *Rules) NoteWritten(name string, was hostfs.Info, file held.File) {
 	if !r.isCredentialFile(name) || file.IsLink() || len(file.Data) > maxCredentialFile {
 		return
 	}
-	old, err := held.ReadPath(name)
-	if err == nil && (len(old.Data) == 0 || r.memory.Has(journal.WrittenFact(old.Data))) {
-		_ = r.memory.Add(journal.WrittenFact(file.Data)) // without the note, later runs see a copy
+	if was.Size > 0 {
+		if old, err := held.ReadPath(name); err != nil || !r.memory.Has(journal.WrittenFact(old.Data)) {
+			return
+		}
 	}
+	_ = r.memory.Add(journal.WrittenFact(file.Data)) // without the note, later runs see a copy
 }
 
 // checkHiddenEntries refuses an index that stages a hidden file. If git began to track one, the user's next `git commit

@@ -152,7 +152,12 @@ func (s *savers) newSaver(id int64) *undo.Saver {
 		began = c.began
 	}
 	saver := undo.NewSaver(run, undo.ScopeOf(s.options.Rules, s.options.Saves == link.SavesAll))
-	saver.Mounts, saver.IsInSandbox = s.options.Mounts, true
+	saver.Mounts, saver.Disguised = s.options.Mounts, map[string]bool{}
+	for _, rule := range s.options.Rules {
+		if rule.Kind == link.Disguised {
+			saver.Disguised[rule.Path] = true
+		}
+	}
 	saver.Started = began
 	saver.OnLarge = undo.SpareMemory
 	return saver
