@@ -168,7 +168,7 @@ func TestFilesSeeWhatIsNewAndOpenNothingSpecial(t *testing.T) {
 	if entries, err := files.ReadDir("in"); err != nil || len(entries) != 3 || entries[0].Name() != "a.pem" {
 		t.Error(entries, err)
 	}
-	testenv.Shell(t, root+"/ws", "echo A=b | tee .env.local new.pem; mkfifo fifo")
+	testenv.Shell(t, root+"/ws", "echo API_TOKEN=made-up-9f31c07b | tee .env.local new.pem; mkfifo fifo")
 	for _, name := range []string{
 		"new.pem", ".env.local", "../absent", "/proc/self/environ", "/dev/zero",
 		os.Getenv("XDG_STATE_HOME") + "/cordon",
