@@ -109,7 +109,7 @@ func (plan *Plan) Format(name string) paths.Format {
 
 // SearchedFolders returns the real paths of the folders that were searched in the workspace and its repository.
 func (plan *Plan) SearchedFolders() (names []string) {
-	for _, folder := range plan.planner.findings.folders {
+	for _, folder := range slices.Concat(plan.planner.findings.folders...) {
 		names = append(names, folder.Path)
 	}
 	return names

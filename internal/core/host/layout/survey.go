@@ -23,7 +23,7 @@ type findings struct {
 	// closed has the paths that are hidden whatever they hold, each with the reason.
 	closed map[string]string
 	// folders has those of the workspace and its repository.
-	folders []search.Folder
+	folders [][]search.Folder
 	// cut has the write grants that were too large to be searched in full.
 	cut []string
 }
@@ -33,7 +33,7 @@ func (p *planner) survey() (findings, error) {
 	f := findings{byPath: map[string]*secretFile{}, closed: map[string]string{}}
 	cache := p.scope.cache
 	in := p.newInspector(cache)
-	var all []search.Folder
+	var all [][]search.Folder
 	for _, q := range p.scope.own {
 		found := cache.Walk(q)
 		if found.IsCut {
@@ -46,7 +46,7 @@ func (p *planner) survey() (findings, error) {
 			}
 		}
 		f.take(in, found)
-		all = append(all, found.Folders...)
+		all = append(all, found.Folders)
 		if q.Root != p.Origin || q.Root == p.Workspace {
 			f.folders = all
 		}
@@ -57,7 +57,7 @@ func (p *planner) survey() (findings, error) {
 			found.Files = slices.DeleteFunc(found.Files, func(name string) bool { return !isReadable(name) })
 		}
 		f.take(in, found)
-		all = append(all, found.Folders...)
+		all = append(all, found.Folders)
 		if q.Modes {
 			p.closeOwnerOnly(found, f.closed)
 		} else if found.IsCut && q.IsHostile && q.MostFolders == mostGrantFolders {
@@ -114,14 +114,14 @@ func (f *findings) add(file *secretFile) {
 }
 
 // addHardLinks gives each secret file's other names the same mask.
-func (f *findings) addHardLinks(in *inspector, folders []search.Folder) {
+func (f *findings) addHardLinks(in *inspector, folders [][]search.Folder) {
 	inodes, linked := map[search.Inode]bool{}, map[search.Inode]*secretFile{}
 	for _, file := range f.secrets {
 		if inode := search.InodeOf(file.info); file.info.Links > 1 && !inodes[inode] {
 			inodes[inode], linked[inode] = true, file
 		}
 	}
-	for _, name := range in.cache.HardLinks(inodes, folders) {
+	for _, name := range in.cache.HardLinks(inodes, folders...) {
 		info, _ := hostfs.Look(name)
 		if file := linked[search.InodeOf(info)]; file != nil && !in.p.isAskedFor(name) {
 			f.add(&secretFile{path: name, info: info, format: file.format, shown: file.shown})

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -170,7 +171,7 @@ func (c *Cache) decode(data []byte) {
 	if end < 0 || binary.LittleEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) {
 		return
 	}
-	rest, isOurs := strings.CutPrefix(string(data[:end]), c.header)
+	rest, isOurs := strings.CutPrefix(unsafe.String(&data[0], end), c.header) // nothing else has data
 	for isOurs {
 		var fields [4]string
 		for i := range fields {

@@ -3,6 +3,7 @@ package search
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -17,12 +18,12 @@ type Inode struct{ Device, Number uint64 }
 func InodeOf(info hostfs.Info) Inode { return Inode{info.Device, info.Inode} }
 
 // HardLinks returns the names that some regular files have in some folders.
-func (c *Cache) HardLinks(files map[Inode]bool, folders []Folder) (names []string) {
+func (c *Cache) HardLinks(files map[Inode]bool, folders ...[]Folder) (names []string) {
 	if len(files) == 0 {
 		return nil
 	}
 	context := sha256.Sum256(fmt.Append(nil, files)) // fmt sorts the keys
-	for _, folder := range folders {
+	for _, folder := range slices.Concat(folders...) {
 		list := func() (string, int) { return linksIn(folder.Path, files) }
 		var bases string
 		if folder.Info.Mode == 0 {

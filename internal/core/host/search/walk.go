@@ -91,8 +91,11 @@ func (c *Cache) Walk(q Query) (found Found) {
 		if room := q.MostFolders - len(found.Folders); len(level) > room {
 			level, found.IsCut = level[:room], true
 		}
+		// Fresh memory costs a start about as much as the system calls do, so the level is filtered in place.
 		found.Folders = slices.Grow(found.Folders, len(level))
-		for _, folder := range c.statAll(q.Root, level) {
+		folders := found.Folders[len(found.Folders):][:len(level)]
+		c.statAll(q.Root, level, folders)
+		for _, folder := range folders {
 			dir := folder.Path
 			if err := c.fill(&q, &folder); err == nil {
 				found.Folders = append(found.Folders, folder)
@@ -146,9 +149,8 @@ func IsOwnerOnly(info hostfs.Info) bool { return info.Mode != 0 && info.Mode&0o0
 func isProgram(info hostfs.Info) bool { return info.Mode&0o100 != 0 }
 
 // statAll takes the status of some folders beneath a root. That is most of the work of a cached search.
-func (c *Cache) statAll(root string, dirs []string) []Folder {
+func (c *Cache) statAll(root string, dirs []string, folders []Folder) {
 	const share = 256
-	folders := make([]Folder, len(dirs))
 	from, skip := unix.AT_FDCWD, 0
 	if len(dirs) > share/8 { // the kernel then need not follow the root's path each time
 		if fd, err := hostfs.OpenFolder(root); err == nil {
@@ -172,7 +174,6 @@ func (c *Cache) statAll(root string, dirs []string) []Folder {
 	}
 	work()
 	helpers.Wait()
-	return folders
 }
 
 // fill sets a folder's listing.
