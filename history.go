@@ -9,6 +9,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/feature/disguise"
 	"github.com/cordon/cordon/internal/feature/runlog"
 	"github.com/cordon/cordon/internal/feature/undo"
 )
@@ -168,7 +169,7 @@ func (h *History) Diff(out io.Writer, selection Selection) (*Changes, error) {
 		return nil, err
 	}
 	defer set.Close()
-	return newChanges(set), set.Diff(out)
+	return newChanges(set), set.Diff(out, disguise.Versions)
 }
 
 // Stat lists the changed files, and only counts those in dependency and build folders.

@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/feature/disguise"
 	"github.com/cordon/cordon/internal/feature/undo"
 )
 
@@ -123,7 +124,7 @@ func (s *Server) diffRun(w http.ResponseWriter, r *request) error {
 		return reply(w, http.StatusOK, answer)
 	}
 	diff := &boundedText{room: s.options.MaxOutput}
-	err = set.Diff(diff)
+	err = set.Diff(diff, disguise.Versions)
 	if err != nil && !errors.Is(err, flooded) {
 		return &failure{http.StatusInternalServerError, err}
 	}

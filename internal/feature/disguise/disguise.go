@@ -122,3 +122,17 @@ func (Files) Disguise(format paths.Format, original []byte, standIn StandIn) (sh
 func (Files) Restore(format paths.Format, original, written []byte, standIn StandIn) ([]byte, []string) {
 	return Restore(format, original, written, standIn)
 }
+
+// Versions keeps the values that a command could not see out of a diff, which may be handed back to it.
+func Versions(name string, old, data []byte) (oldShown, shown []byte) {
+	format := paths.CredentialFormat(name)
+	if format == paths.NoFormat {
+		return old, data
+	}
+	oldShown, hidden := File(format, old, nil)
+	if len(hidden) == 0 {
+		return old, data
+	}
+	shown, _ = File(format, data, nil)
+	return oldShown, shown
+}

@@ -57,9 +57,16 @@ func TestFilesWithNoSecret(t *testing.T) {
 	}
 }
 
+func TestBrokenSettingsWithNoSecretAreShown(t *testing.T) {
+	const text = `{"editor.tabSize": 4 "files.eol": "auto"}`
+	if shown, hidden := File(paths.JSONFormat, []byte(text), nil); string(shown) != text || len(hidden) > 0 {
+		t.Errorf("got %q, without %q", shown, hidden)
+	}
+}
+
 func TestWhatIsNotUnderstoodIsHidden(t *testing.T) {
 	for _, file := range [][2]string{
-		{".mcp.json", `{"a": "hunter"`}, {"uv.toml", "a = hunter"}, {".condarc", "a: [hunter"},
+		{".mcp.json", `{"token": "hunter"`}, {"uv.toml", "password = hunter"}, {".condarc", "a: [http://u:hunter@h"},
 		{".condarc", "a: &b hunter\npassword: *b"}, {"settings.xml", "<a>hunter"}, {".envrc", "a=hunter ("},
 		{"a.tfvars", `a = f("hunter")`}, {".env.swp", "b0VIM hunter"}, {"a.p12", "0\x82hunter"},
 		{"master.key", "hunter"}, {"a.pem", "-----BEGIN PRIVATE KEY-----\nhunter"}, {".env", "A=\x00hunter"},

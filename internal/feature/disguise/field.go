@@ -125,7 +125,9 @@ func read(format paths.Format, data []byte, standIn StandIn) *document {
 	}
 	text, offsetOf := withNewlines(doc.text)
 	fields, ok := readFields(format, text)
-	if !ok {
+	if !ok && isPlainlyHarmless(format, text) {
+		fields = nil
+	} else if !ok {
 		fields = []field{fieldAt(opaque, text, 0, len(text))}
 		fields[0].name = "the whole file"
 	}

@@ -5,7 +5,10 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
+	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/feature/secret"
 )
 
@@ -160,4 +163,15 @@ func valueAfter(text string, at int, name, lead string, isEnclosed bool) (start,
 		}
 	}
 	return start, end
+}
+
+// isPlainlyHarmless judges a settings file that does not parse. Most have no secret, and a command may be asked to mend
+// one.
+func isPlainlyHarmless(format paths.Format, text string) bool {
+	isSettings := format == paths.JSONFormat || format == paths.TOMLFormat || format == paths.YAMLFormat
+	if !isSettings || !utf8.ValidString(text) || strings.ContainsAny(text, "\x00\\@") || len(partsOfProse(text)) > 0 {
+		return false
+	}
+	endsName := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' }
+	return !slices.ContainsFunc(strings.FieldsFunc(text, endsName), secret.NamesSecret)
 }

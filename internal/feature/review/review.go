@@ -166,10 +166,10 @@ func (item *Item) Skip() string {
 		return item.Obstacle + ", so it can only be dropped"
 	case item.IsNamed || item.IsThere():
 		return ""
-	case item.IsRefused:
-		return "the policy refuses writes to it, so it is applied only if you name its path"
 	case len(item.secrets.lost) > 0:
 		return item.describeLoss() + ", so it is applied only if you name its path"
+	case item.IsRefused:
+		return "the policy refuses writes to it, so it is applied only if you name its path"
 	case item.IsStaleConflict():
 		return "git no longer has its conflict, so it is applied only if you name its path"
 	case item.wouldOverwrite():

@@ -13,9 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/shared/journal"
-	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
-	"github.com/cordon/cordon/internal/feature/disguise"
 	"github.com/cordon/cordon/internal/feature/undo/derived"
 )
 
@@ -33,11 +31,14 @@ type File struct {
 	Note string
 }
 
+// Hider takes the secrets out of two versions of the file at a path.
+type Hider func(name string, old, data []byte) (oldShown, shown []byte)
+
 // Diff writes the changes as git would, sources first, with control characters escaped. It leaves out git's own
 // files, except its settings.
-func (set *Set) Diff(out io.Writer) error {
+func (set *Set) Diff(out io.Writer, hide Hider) error {
 	for name := range set.pathsToDiff() {
-		if _, text := set.diffPath(name); text != "" {
+		if _, text := set.diffPath(name, hide); text != "" {
 			if _, err := io.WriteString(out, printable.Lines(text)); err != nil {
 				return err
 			}
@@ -54,7 +55,7 @@ func (set *Set) Stat() (files []File, folders []journal.Folder) {
 			if set.isListed(name) {
 				inFolders = append(inFolders, name)
 			}
-		} else if file, text := set.diffPath(name); text != "" {
+		} else if file, text := set.diffPath(name, nil); text != "" {
 			files = append(files, file)
 		}
 	}
@@ -101,8 +102,9 @@ func (set *Set) isSetting(name string) bool {
 	return inside == "info/attributes" || (!set.wasCreated(name) && (inside == "config" || inside == "info/exclude"))
 }
 
-// diffPath returns the summary and the diff of one path. The text is "" for a path that is as it was.
-func (set *Set) diffPath(name string) (file File, text string) {
+// diffPath returns the summary and the diff of one path. The text is "" for a path that is as it was. hide may be
+// nil.
+func (set *Set) diffPath(name string, hide Hider) (file File, text string) {
 	steps := set.paths[name]
 	first, last := steps[0], steps[len(steps)-1]
 	before, after := set.before(name, first), set.after(name, last)
@@ -145,7 +147,7 @@ func (set *Set) diffPath(name string) (file File, text string) {
 	case after.hasContent() && after.source == "":
 		file.Note = "It has changed since the run, so the run's content is gone"
 	default:
-		body := hunks(&file, before, after, oldName, newName)
+		body := hunks(&file, before, after, oldName, newName, hide)
 		if body == "" && isText {
 			return file, ""
 		}
@@ -174,7 +176,7 @@ func (set *Set) locate(after, now *version) *version {
 }
 
 // hunks returns the body of a diff, and counts its lines in file.
-func hunks(file *File, before, after *version, oldName, newName string) string {
+func hunks(file *File, before, after *version, oldName, newName string, hide Hider) string {
 	if before.Kind() == after.Kind() && before.Mode != after.Mode {
 		withOldMode := *after
 		withOldMode.Mode = before.Mode
@@ -187,7 +189,9 @@ func hunks(file *File, before, after *version, oldName, newName string) string {
 	if err == nil && oldErr == nil && bytes.Equal(old, data) {
 		return ""
 	}
-	old, data = withoutSecrets(file.Path, old, data)
+	if hide != nil {
+		old, data = hide(after.name, old, data)
+	}
 	if errors.Join(err, oldErr) != nil || bytes.IndexByte(old, 0) >= 0 || bytes.IndexByte(data, 0) >= 0 {
 		file.Binary = true
 		return "Binary files " + oldName + " and " + newName + " differ\n"
@@ -196,20 +200,6 @@ func hunks(file *File, before, after *version, oldName, newName string) string {
 	_, lines, _ := strings.Cut(text, "\n@@")
 	file.Added, file.Deleted = strings.Count(lines, "\n+"), strings.Count(lines, "\n-")
 	return text
-}
-
-// withoutSecrets keeps the values that the command could not see out of a diff, which may be handed back to it.
-func withoutSecrets(name string, old, data []byte) (_, _ []byte) {
-	format := paths.CredentialFormat("/" + name)
-	if format == paths.NoFormat {
-		return old, data
-	}
-	oldShown, hidden := disguise.File(format, old, nil)
-	if len(hidden) == 0 {
-		return old, data
-	}
-	shown, _ := disguise.File(format, data, nil)
-	return oldShown, shown
 }
 
 // shownMode returns a mode as git shows it: a link has no permissions.

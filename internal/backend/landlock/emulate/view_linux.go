@@ -4,12 +4,12 @@ import (
 	"path"
 	"strings"
 
-	"github.com/cordon/cordon/internal/core/host/remask"
 	"github.com/cordon/cordon/internal/core/inside/guard"
 	"github.com/cordon/cordon/internal/core/inside/guard/notify"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/protect"
 	"github.com/cordon/cordon/internal/core/shared/reach"
 )
 
@@ -68,7 +68,7 @@ func (v *view) mountAt(name string) link.Mount {
 	}
 	m := v.mounts.MountAt(name)
 	// The supervisor marks the credential files that appear during the run.
-	if mark := remask.Mark(name); mark != "" && showsHost(m) {
+	if mark := protect.CopyName(name); mark != "" && showsHost(m) {
 		if source := path.Join(v.ownDir, mark); hostfs.Lstat(source).Mode != 0 {
 			return link.Mount{Op: link.Bind, Flags: link.IsFile, Path: name, Source: source}
 		}

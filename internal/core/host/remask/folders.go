@@ -125,17 +125,16 @@ func (t *folders) listNext() {
 	if errors.Is(err, unix.EACCES) {
 		return // it is polled until it is unlocked
 	}
-	_ = hostfs.At(f.path, func(entry hostfs.Entry) error {
-		return entry.Each(0, func(child hostfs.Entry, kind uint32) error {
-			name := f.path + "/" + child.Name
-			if kind == unix.S_IFREG {
-				t.found(name, false)
-			} else if kind == unix.S_IFDIR && t.byPath[name] == nil && !t.skips(name) {
-				t.add(name)
-			}
-			return nil
-		})
-	})
+	// Entry.Each would borrow permissions, and the command must not see a folder's mode change.
+	children, _, _ := hostfs.List(f.path, 0)
+	for _, child := range children {
+		name := f.path + "/" + child.Name()
+		if child.Type().IsRegular() {
+			t.found(name, false)
+		} else if child.IsDir() && t.byPath[name] == nil && !t.skips(name) {
+			t.add(name)
+		}
+	}
 }
 
 // rewatch watches what is now at a folder's path, or else has it polled.

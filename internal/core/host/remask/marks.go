@@ -3,22 +3,8 @@ package remask
 import (
 	"cmp"
 
-	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/protect"
 )
-
-// Mark returns the name in link.OwnDir under which a guard with no mounts looks for a file's copy, or "" if the file
-// can have none. The name goes by the file's identity, so that moving its folder does not uncover it.
-func Mark(name string) string {
-	if paths.CredentialFormat(name) == paths.NoFormat {
-		return ""
-	}
-	identity := hostfs.Identity(name)
-	if identity == "" {
-		return ""
-	}
-	return "mark-" + identity
-}
 
 // marks is the cover of a sandbox whose guard opens every file. The plan's masks go by path.
 type marks struct {
@@ -31,13 +17,13 @@ type marks struct {
 func (m *marks) maskAt(name string) (string, error) {
 	mask, err := m.fixed.maskAt(name)
 	if err == nil && mask == "" {
-		mask = m.masks[Mark(name)]
+		mask = m.masks[protect.CopyName(name)]
 	}
 	return mask, err
 }
 
 func (m *marks) put(name, mask string) error {
-	mark := Mark(name)
+	mark := protect.CopyName(name)
 	if mark == "" {
 		_, err := regularFile(name)
 		return cmp.Or(err, errOutOfReach)
@@ -57,7 +43,7 @@ func (m *marks) put(name, mask string) error {
 }
 
 func (m *marks) remove(name string) error {
-	mark := Mark(name)
+	mark := protect.CopyName(name)
 	if m.masks[mark] == "" {
 		return errOutOfReach
 	}

@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -74,21 +75,22 @@ func (r *Rules) decideDisguised(w *Write) Decision {
 		decision.IsDisguised = true
 		return decision
 	case w.Act == Remove && (verdict.Class != Config || r.MayRemove(w.Path, Config)):
-		return r.hold(w, Verdict{verdict.Class, disguisedReason + ", which would be lost"}, held.File{}, nil)
+		return r.hold(w, Verdict{Fixed, disguisedReason + ", which would be lost"}, held.File{}, nil)
 	}
 	return refuse(w.Path, Verdict{Denied, disguisedReason + "; a command may only edit it, under the write guard"})
 }
 
-// HoldDisguised holds a version that the supervisor could not write through a disguise.
+// HoldDisguised holds a version that the supervisor could not write through a disguise. No --unprotect would help,
+// so it counts as refused.
 func (r *Rules) HoldDisguised(d *Decision, file held.File, witness Witness, cause error) Decision {
 	w := &Write{Path: d.Path, Witness: witness}
 	if d.Class == Config {
 		w.Mode = file.Mode
 		decision := r.holdConfig(w, d.Verdict, d.Old, file.Data, cause)
-		decision.Part, decision.Held.Config = nil, d.Old
+		decision.Part, decision.Held.Config, decision.Held.IsRefused = nil, d.Old, true
 		return decision
 	}
-	return r.hold(w, Verdict{d.Class, cause.Error()}, file, nil)
+	return r.hold(w, Verdict{Fixed, cause.Error()}, file, nil)
 }
 
 // IsStaged reports whether git's index has this very version at a path.
@@ -155,9 +157,9 @@ func (r *Rules) checkHiddenEntries(gitDir string, old, index []byte) error {
 	repo := gitrepo.Open(gitrepo.CommonDir(gitDir))
 	defer repo.Close()
 	changes, _ := repo.IndexChanges(gitDir, old, index) // ClaimIndex refuses a malformed index
-	top := r.workTreeOf(gitDir).Top
+	top := sync.OnceValue(func() string { return workTreeOf(gitDir, r.loadConfig(gitDir)) })
 	for _, change := range changes {
-		name := top + "/" + change.Path
+		name := top() + "/" + change.Path
 		if change.Mode == gitrepo.ModeTree || !r.isHidden(name) {
 			continue
 		}
@@ -201,4 +203,17 @@ func (r *Rules) isHidden(name string) bool {
 		}
 	}
 	return false
+}
+
+// CopyName returns the name in link.OwnDir under which a guard with no mounts looks for a file's copy, or "" if the
+// file can have none. The name goes by the file's identity, so that moving its folder does not uncover it.
+func CopyName(name string) string {
+	if paths.CredentialFormat(name) == paths.NoFormat {
+		return ""
+	}
+	identity := hostfs.Identity(name)
+	if identity == "" {
+		return ""
+	}
+	return "mark-" + identity
 }
