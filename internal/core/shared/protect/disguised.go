@@ -110,8 +110,10 @@ func (r *Rules) IsStaged(name string, file held.File) bool {
 func (r *Rules) decideCarriedDisguise(w *Write) Decision {
 	format := paths.CredentialFormat(w.From)
 	_, isGranted := r.git.places[w.Path]
+	// Parts of git's folders are not searched.
+	isInGit := strings.Contains(w.Path, "/.git/") || strings.Contains(w.Path, "/.bare/")
 	isFound := format != paths.NoFormat && paths.CredentialFormat(w.Path) == format && r.isCredentialFile(w.Path) &&
-		r.IsSearched(w.Path) && !isGranted && !strings.Contains(w.Path, "/.git/objects/")
+		r.IsSearched(w.Path) && !isGranted && !isInGit
 	decision := r.decideCarry(w)
 	if decision.Outcome == Refuse || (r.disguises.isGuard && isFound && !decision.NeedsInstall) {
 		return decision
