@@ -26,7 +26,9 @@ func (f *field) judge(inner string, standIn StandIn) {
 	}
 	if standIn != nil && isValue {
 		if shown, found := standIn(f.name, f.value); found {
-			f.parts = []part{{end: len(f.value), shown: shown}}
+			if shown != f.value {
+				f.parts = []part{{end: len(f.value), shown: shown}}
+			}
 			return
 		}
 	}

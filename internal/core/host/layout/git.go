@@ -103,9 +103,9 @@ func (p *planner) addGitConfig() error {
 	for _, preset := range p.Presets {
 		settings = append(settings, preset.Git...)
 	}
-	if ignored := p.ignoreList(); ignored != "" {
-		p.addOwn(link.Mount{Op: link.File, Path: link.OwnDir + "/gitignore", Source: ignored})
-		settings = append(settings, gitconfig.Setting{Key: "core.excludesfile", Value: link.OwnDir + "/gitignore"})
+	if ignored := p.ignoreList(); ignored != "" || p.shape.Guarded {
+		p.addOwn(link.Mount{Op: link.File, Path: IgnoreFile, Source: ignored})
+		settings = append(settings, gitconfig.Setting{Key: "core.excludesfile", Value: IgnoreFile})
 	}
 	settings = append(settings, p.filterHidden()...)
 	p.addOwn(link.Mount{Op: link.File, Path: link.OwnDir + "/gitconfig", Source: string(gitconfig.Format(settings))})
@@ -127,10 +127,21 @@ func (p *planner) ignoreList() (list string) {
 	}
 	var masks strings.Builder
 	for _, name := range parentsFirst(p.hidden) {
-		rel, isInside := strings.CutPrefix(name, p.Workspace+"/")
-		if isInside && !strings.Contains(rel, "\n") && !p.isInGitDir(name) {
-			masks.WriteString("\n" + strings.ReplaceAll(paths.Spell("/"+rel, "/"), " ", `\ `))
-		}
+		masks.WriteString(p.ignoreLine(name))
 	}
 	return list + masks.String()
+}
+
+// IgnoreFile is the sandbox's list of what git ignores. Under the guard, it grows as more files are masked.
+const IgnoreFile = link.OwnDir + "/gitignore"
+
+// IgnoreLine returns the text to add to IgnoreFile for a masked file, or "".
+func (plan *Plan) IgnoreLine(name string) string { return plan.planner.ignoreLine(name) }
+
+func (p *planner) ignoreLine(name string) string {
+	rel, isInside := strings.CutPrefix(name, p.Workspace+"/")
+	if !isInside || strings.Contains(rel, "\n") || p.isInGitDir(name) {
+		return ""
+	}
+	return "\n" + strings.ReplaceAll(paths.Spell("/"+rel, "/"), " ", `\ `)
 }

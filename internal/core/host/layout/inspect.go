@@ -197,10 +197,18 @@ func (in *inspector) disguise(file *secretFile, content []byte) (isHarmless bool
 		hasHeader := bytes.Contains(bytes.ToLower(content), []byte("extraheader"))
 		return file.format == paths.GitConfigFormat && !hasHeader && bytes.Equal(hideLogins(content), content)
 	default:
-		shown, hidden = secrets.Disguiser.Disguise(file.format, content, secrets.standIn)
+		shown, hidden = secrets.Disguiser.Disguise(file.format, content, in.standIn)
 	}
 	file.shown = append([]byte{}, secrets.Hide(string(shown))...)
 	return len(hidden) == 0 && bytes.Equal(file.shown, content)
+}
+
+// standIn leaves a value as it is if a sandbox has written it.
+func (in *inspector) standIn(key, value string) (shown string, found bool) {
+	if shown, found := in.p.secrets.standIn(key, value); found {
+		return shown, true
+	}
+	return value, key != "" && in.memory.Has(journal.SettingFact(key, value))
 }
 
 // isArchive reports whether a file is too large to be read, and is a zip archive, as Keynote's .key files are.

@@ -12,7 +12,7 @@ func (plan *Plan) Restore(name string, original, written []byte) (restored []byt
 	if secrets.Disguiser == nil {
 		return nil, []string{"the whole file"}
 	}
-	return secrets.Disguiser.Restore(plan.Format(name), original, written, secrets.standIn)
+	return secrets.Disguiser.Restore(plan.Format(name), original, written, plan.planner.newInspector(nil).standIn)
 }
 
 // restoreLog keeps the real lines of a reflog that git has added to. If git has rewritten it, the tokens go, as no tool

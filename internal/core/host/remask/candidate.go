@@ -77,7 +77,10 @@ func (w *watcher) judge(name string, file *candidate) error {
 			return err
 		}
 	}
-	file.isCovered = !w.isPlanned(name)
+	if !file.isCovered && !w.isPlanned(name) {
+		file.isCovered = true
+		w.Covered(name)
+	}
 	// Disguise follows links, so nothing may be swapped for one.
 	unlock, isLocked := w.Lock()
 	if !isLocked {

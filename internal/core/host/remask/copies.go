@@ -2,6 +2,7 @@ package remask
 
 import (
 	"bytes"
+	"errors"
 	"path"
 	"strconv"
 
@@ -56,7 +57,7 @@ func (c *copies) of(name string) (mask string, err error) {
 	if err != nil {
 		return "", err
 	}
-	file, err := entry.Create(0o444)
+	file, err := entry.Create(0o644)
 	if err != nil {
 		return "", err
 	}
@@ -89,4 +90,20 @@ func (c *copies) close() {
 	if c.dir >= 0 {
 		_ = unix.Close(c.dir)
 	}
+}
+
+// Append adds text to one of the sandbox's own files, given by its path in link.OwnDir.
+func (m *Masks) Append(name, text string) error {
+	return m.with(func() error {
+		entry, err := m.copies.entry(path.Base(name))
+		if err != nil {
+			return err
+		}
+		file, err := entry.Open(unix.O_WRONLY | unix.O_APPEND)
+		if err != nil {
+			return err
+		}
+		_, err = file.WriteString(text)
+		return errors.Join(err, file.Close())
+	})
 }

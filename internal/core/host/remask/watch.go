@@ -22,6 +22,8 @@ type Credentials struct {
 	Lock func() (unlock func(), isLocked bool)
 	// Exposed is told of a new secret file that stays readable.
 	Exposed func(name string)
+	// Covered is told of a file that has a mask, and had none in the plan.
+	Covered func(name string)
 }
 
 func (c Credentials) isSecret(name string) bool {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/remask"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
@@ -22,7 +23,7 @@ func (s *Sandbox) watchMasks() {
 	s.masks.Keep(remask.Credentials{
 		Folders: s.plan.SearchedFolders, Skips: s.plan.SkipsFolder, Disguise: s.plan.Disguise, Guarded: s.plan.Guarded,
 		IsCandidate: func(name string) bool { return s.plan.Format(name) != paths.NoFormat },
-		Lock:        s.lockWorkspace, Exposed: s.warnOfExposed,
+		Lock:        s.lockWorkspace, Exposed: s.warnOfExposed, Covered: s.ignoreInGit,
 	}, s.maskLost)
 }
 
@@ -36,6 +37,11 @@ func (s *Sandbox) lockWorkspace() (unlock func(), isLocked bool) {
 		return func() {}, !errors.Is(err, hostfs.ErrLocked) // some file systems have no locks
 	}
 	return unlock, true
+}
+
+// ignoreInGit keeps `git add -A` working. If it fails, the guard still refuses to stage the file.
+func (s *Sandbox) ignoreInGit(name string) {
+	_ = s.masks.Append(layout.IgnoreFile, s.plan.IgnoreLine(name))
 }
 
 func (s *Sandbox) warnOfExposed(name string) {

@@ -70,6 +70,7 @@ func (p *parts) listHandlers(o *Options) []notify.Handler {
 			h.addLookups(&p.lookups, &p.staging)
 		} else {
 			h.addStagedLookups(&p.staging)
+			h.addWriteChecks(&p.lookups)
 		}
 	}
 	// With Writes, an exec is the cue to publish what a shell has just written.
@@ -129,7 +130,20 @@ func (h *handlerList) addStagedLookups(s *staging) {
 	h.onStaged(unix.SYS_STATX, func(a *notify.Args) error { return s.onStat(a.Int(0), 0) })
 }
 
-// addLookups adds every call that only looks at a path. It includes what addStagedLookups does.
+// addWriteChecks adds the forms of access, for when they ask about writing.
+func (h *handlerList) addWriteChecks(l *lookups) {
+	serve := func(a *notify.Args) error { return l.serve(Lookup{Kind: Access, Dirfd: a.Int(0), Args: a[1:]}) }
+	h.onWriteCheck(unix.SYS_FACCESSAT, 2, serve)
+	h.onWriteCheck(unix.SYS_FACCESSAT2, 2, serve)
+	h.addOldWriteCheck(l)
+}
+
+func (h *handlerList) onWriteCheck(number, modeIndex uint32, serve notify.ServeFunc) {
+	handed := seccomp.Handed{Call: number, Arg: modeIndex, Mask: unix.W_OK | unix.X_OK, Value: unix.W_OK}
+	h.add(notify.Handler{Handed: handed, Serve: serve})
+}
+
+// addLookups adds every call that only looks at a path. It includes what the two above do.
 func (h *handlerList) addLookups(l *lookups, s *staging) {
 	lookUpAt := func(kind LookupKind) notify.ServeFunc {
 		return func(a *notify.Args) error {

@@ -35,6 +35,12 @@ func (h *handlerList) addOldLookups(l *lookups) {
 	h.onLookup(unix.SYS_ACCESS, l, Access)
 }
 
+func (h *handlerList) addOldWriteCheck(l *lookups) {
+	h.onWriteCheck(unix.SYS_ACCESS, 1, func(a *notify.Args) error {
+		return l.serve(Lookup{Kind: Access, Dirfd: cwd, Args: a[:]})
+	})
+}
+
 func fromSeconds(seconds int64) unix.Timespec { return unix.Timespec{Sec: seconds} }
 
 func fromTimeval(t unix.Timeval) unix.Timespec {

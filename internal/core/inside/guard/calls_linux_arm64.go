@@ -5,3 +5,5 @@ package guard
 func (*handlerList) addOldCalls(*files, *attributes, opens) {}
 
 func (*handlerList) addOldLookups(*lookups) {}
+
+func (*handlerList) addOldWriteCheck(*lookups) {}

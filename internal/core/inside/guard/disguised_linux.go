@@ -12,6 +12,7 @@ func (v *versions) landDisguised(p *Place, d *protect.Decision, c content) (hasL
 		if err := v.writer.save(p, Write); err != nil {
 			return false, err
 		}
+		rules.NoteWritten(p.Path, p.Entry, c.File)
 		err = v.supervisor.WriteDisguised(p.Path, c.Data)
 	}
 	switch {

@@ -11,6 +11,7 @@ import (
 )
 
 // lookups serves the calls that only read. The guard sees those under --explain, and where there are virtual files.
+// Otherwise it sees only the question whether a file is writable.
 type lookups struct {
 	view     View
 	areas    *areas
@@ -33,8 +34,18 @@ func (l *lookups) serve(lookup Lookup) error {
 			return err
 		}
 	}
-	l.explain(pathArg{lookup.Dirfd, lookup.Args[0]}, readsStatus)
+	arg := pathArg{lookup.Dirfd, lookup.Args[0]}
+	if lookup.Kind == Access && lookup.Args[1]&(unix.W_OK|unix.X_OK) == unix.W_OK && l.isEditableCopy(arg) {
+		return nil
+	}
+	l.explain(arg, readsStatus)
 	return notify.ErrContinue
+}
+
+// isEditableCopy is true for a disguised file. Its mount is read-only, so the kernel would tell an editor not to save.
+func (l *lookups) isEditableCopy(arg pathArg) bool {
+	p, err := l.resolver.resolveArg(arg, followLinks)
+	return err == nil && l.areas.hasGuardedRoot(p.Path) && l.areas.rules.IsDisguised(p.Path)
 }
 
 // explain reports a read that may fail because of the sandbox. The supervisor knows whether the host has the path.

@@ -269,7 +269,8 @@ func (m *move) addItem(act protect.Act, entry hostfs.Entry, from string, kind ui
 func (m *move) noteIfProtected(name string, kind uint32) {
 	isFile := kind == unix.S_IFREG || kind == unix.S_IFLNK
 	isProtected := isFile && m.judge.areas.rules.Classify(name, unix.S_IFREG).Class.MayBeHeld()
-	if isProtected && !m.judge.witness.HasCreated(name) {
+	// A disguised file stays protected wherever it may go.
+	if isProtected && !m.judge.witness.HasCreated(name) && !m.judge.areas.rules.IsDisguised(name) {
 		m.protected = append(m.protected, name)
 	}
 }

@@ -179,7 +179,7 @@ func (v *versions) decide(p *Place, c content) protect.Decision {
 func (v *versions) land(p *Place, d *protect.Decision, c content) error {
 	completesGitDir := protect.Completes(p.Path)
 	if !d.IsSame {
-		v.areas.rules.NoteWritten(p.Path, p.Info, c.File)
+		v.areas.rules.NoteWritten(p.Path, p.Entry, c.File)
 		if err := v.writer.install(p, c); err != nil {
 			return err
 		}

@@ -203,7 +203,7 @@ func (r *Root) create(m link.Mount) error {
 	case m.Op == link.Symlink:
 		return unix.Symlinkat(m.Source, parent, name)
 	case m.Op == link.File:
-		fd, err := unix.Openat(parent, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o444)
+		fd, err := unix.Openat(parent, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o644)
 		if err != nil {
 			return err
 		}

@@ -11,5 +11,8 @@ func WrittenFact(content []byte) string {
 	return fmt.Sprintf("%s%x", WrittenKind, sha256.Sum256(content))
 }
 
+// SettingFact is WrittenFact for one value in a file of the user's.
+func SettingFact(key, value string) string { return WrittenFact([]byte(key + "=" + value)) }
+
 // WrittenKind starts each WrittenFact.
 const WrittenKind = "written "

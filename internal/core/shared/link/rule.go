@@ -34,7 +34,7 @@ const (
 	Included             // a git config that the sandbox cannot see; Text has its settings that name paths
 	Hosts                // Text is a hosts.List of where the run may connect to
 	UserGit              // Text has the settings of the user's git configs that say where a push goes
-	Disguised            // a credential file that is hidden by a copy with placeholders; it has a Hidden rule too. Text is the copy, if no mount shows it
+	Disguised            // a Hidden file that shows a copy with placeholders; Text is the copy, if no mount shows it
 )
 
 // ruleKindNames are stored on disk with a pending sweep, so none may change. That is why Unprotected is spelled

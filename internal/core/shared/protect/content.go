@@ -211,6 +211,9 @@ func (r *Rules) decideGitFile(w *Write, verdict Verdict) Decision {
 	if fault != nil && verdict.Class == Config {
 		return r.holdConfig(w, verdict, old, data, fault)
 	}
+	if errors.Is(fault, errHiddenEntry) {
+		verdict.Class = Denied // to unprotect the index is no fix
+	}
 	if fault != nil {
 		return allowUnless(fault, w.Path, verdict)
 	}

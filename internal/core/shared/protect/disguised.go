@@ -1,9 +1,8 @@
 package protect
 
 import (
+	"errors"
 	"fmt"
-	"path"
-	"slices"
 	"strings"
 	"sync"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
@@ -121,34 +119,7 @@ func (r *Rules) decideCarriedDisguise(w *Write) Decision {
 	return refuse(w.From, Verdict{Denied, disguisedReason + ", and might not stay hidden at " + r.spell(w.Path)})
 }
 
-// isCredentialFile reports whether a run would look for secrets in the file at a path.
-func (r *Rules) isCredentialFile(name string) bool {
-	if paths.CredentialFormat(name) == paths.NoFormat {
-		return false
-	}
-	root := r.Root(name)
-	return root != "" && !slices.ContainsFunc(strings.Split(path.Dir(name[len(root):]), "/"), paths.HoldsDependencies)
-}
-
-// NotesContent reports whether a guard must see a regular file whole before it gets a name, for NoteWritten.
-func (r *Rules) NotesContent(name string) bool {
-	return r.disguises.isGuard && r.isCredentialFile(name)
-}
-
-// NoteWritten must precede the installing of a command's file. If that has a credential file's name, it is noted as no
-// secret, so that a key which one command makes is there for the next. An edit of the user's file is not noted, as that
-// may have been readable only by a grant.
-func (r *Rules) NoteWritten(name string, was hostfs.Info, file held.File) {
-	if !r.isCredentialFile(name) || file.IsLink() || len(file.Data) > maxCredentialFile {
-		return
-	}
-	if was.Size > 0 {
-		if old, err := held.ReadPath(name); err != nil || !r.memory.Has(journal.WrittenFact(old.Data)) {
-			return
-		}
-	}
-	_ = r.memory.Add(journal.WrittenFact(file.Data)) // without the note, later runs see a copy
-}
+var errHiddenEntry = errors.New("which is hidden; git on the host would then commit the real file")
 
 // checkHiddenEntries refuses an index that stages a hidden file. If git began to track one, the user's next `git commit
 // -a` would publish the real file, and a hard reset would delete it.
@@ -167,8 +138,7 @@ func (r *Rules) checkHiddenEntries(gitDir string, old, index []byte) error {
 		}
 		before, _ := repo.IndexEntries(gitDir, old, []string{change.Path})
 		if !r.mayBeStaged(repo, name, change, len(before) > 0) {
-			const format = "it would stage %s, which is hidden; git on the host would then commit the real file"
-			return fmt.Errorf(format, r.spell(name))
+			return fmt.Errorf("it would stage %s, %w", r.spell(name), errHiddenEntry)
 		}
 	}
 	return nil

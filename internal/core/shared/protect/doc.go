@@ -14,7 +14,7 @@
 //   - gitdir.go, config.go and index.go: what makes a git directory, and what its files may hold.
 //   - remote.go, address.go and push.go: remotes, and where a bare push goes.
 //   - gitstate.go and sequencer.go: other work trees, and stopped rebases. gitnotes.go: the same without a guard.
-//   - disguised.go: the files that a command sees with placeholders for their secrets.
+//   - disguised.go: the files that a command sees with placeholders for their secrets. written.go: which need none.
 //   - tree.go: which work tree's branches may be checked out at a protected path.
 //   - sweep.go: the walks before and after a run that has no guard.
 package protect

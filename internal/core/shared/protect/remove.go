@@ -70,7 +70,8 @@ func (r *Rules) decideRemoveVersion(w *Write, verdict Verdict) Decision {
 		}
 		decision.IsProvisional = true
 	}
-	decision.IsRoutine = r.isSandboxes(w, w.Path) || (w.isByGit() && r.gitHas(w.Path, old))
+	decision.IsRoutine = r.isSandboxes(w, w.Path) || (w.isByGit() && r.gitHas(w.Path, old)) ||
+		(r.isCredentialFile(w.Path) && r.isWritten(old))
 	r.ledger.NoteStood(w.Path, old)
 	return decision
 }

@@ -143,7 +143,7 @@ func (r *Rules) checkConflicts(gitDir string, old, index []byte) error {
 // It writes its message first, and the new index is in the lock file by then.
 func (r *Rules) checkCommit(name string) error {
 	gitDir, isMessage := strings.CutSuffix(name, "/COMMIT_EDITMSG")
-	if !isMessage || (r.held.IsEmpty() && len(r.hidden) == 0) {
+	if !isMessage || (r.held.IsEmpty() && len(r.hidden) == 0 && !r.disguises.isGuard) {
 		return nil
 	}
 	old, _ := hostfs.ReadFile(gitDir+"/index", gitrepo.MaxIndex)

@@ -1,0 +1,66 @@
+package protect
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/held"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+)
+
+// What a command has written to a credential file is no secret, so a key that one command makes is there for the next.
+
+// isCredentialFile reports whether a run would look for secrets in the file at a path.
+func (r *Rules) isCredentialFile(name string) bool {
+	if paths.CredentialFormat(name) == paths.NoFormat {
+		return false
+	}
+	root := r.Root(name)
+	return root != "" && !slices.ContainsFunc(strings.Split(path.Dir(name[len(root):]), "/"), paths.HoldsDependencies)
+}
+
+// NotesContent reports whether a guard must see a regular file whole before it gets a name, for NoteWritten.
+func (r *Rules) NotesContent(name string) bool {
+	return r.disguises.isGuard && r.isCredentialFile(name)
+}
+
+// NoteWritten must precede the installing of a command's file. A version of the user's, as from a stash, is not noted.
+// Of an edit to the user's file only the new values are, as the rest may have been readable only by a grant.
+func (r *Rules) NoteWritten(name string, entry hostfs.Entry, file held.File) {
+	if !r.isCredentialFile(name) || file.IsLink() || len(file.Data) > maxCredentialFile || r.isCommitted(name, file) {
+		return
+	}
+	old, err := held.ReadFile(r.ShownAt(name, entry))
+	if err != nil {
+		return
+	}
+	// Without a note, the next command sees placeholders.
+	if !r.IsDisguised(name) && (len(old.Data) == 0 || r.isWritten(old) || r.IsStaged(name, old)) {
+		_ = r.memory.Add(journal.WrittenFact(file.Data))
+		return
+	}
+	for key, value := range newValues(string(old.Data), string(file.Data)) {
+		_ = r.memory.Add(journal.SettingFact(key, value))
+	}
+}
+
+func (r *Rules) isWritten(file held.File) bool { return r.memory.Has(journal.WrittenFact(file.Data)) }
+
+// newValues finds the KEY=value lines whose value the old text lacks. A value that it misreads only stays hidden.
+// It takes a few, and one for each key, as each is also a guess at the user's value.
+func newValues(old, text string) map[string]string {
+	const most, mostLines = 32, 2000
+	values := map[string]string{}
+	lines := strings.Split(text, "\n")
+	for _, line := range lines[max(len(lines)-mostLines, 0):] {
+		key, value, _ := strings.Cut(strings.TrimPrefix(line, "export "), "=")
+		value = strings.Trim(strings.TrimSpace(value), `"'`)
+		if len(values) < most && !strings.Contains(old, value) {
+			values[strings.TrimSpace(key)] = value
+		}
+	}
+	return values
+}
