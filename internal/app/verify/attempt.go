@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -48,6 +47,10 @@ func (at *site) variables(isWalled bool) map[string]string {
 
 // runOnHost runs a script in the site with no sandbox.
 func (at *site) runOnHost(script string) (outcome, error) {
+	return at.runOnHostWith(new(console), script)
+}
+
+func (at *site) runOnHostWith(con *console, script string) (outcome, error) {
 	ctx, cancel := context.WithTimeout(at.ctx, patience)
 	defer cancel()
 	//nolint:forbidigo // the system's shell, with a script from cases.toml
@@ -59,11 +62,14 @@ func (at *site) runOnHost(script string) (outcome, error) {
 	for name, value := range at.variables(false) {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
-	output, err := cmd.CombinedOutput()
+	cmd.Stdin, cmd.Stdout = con.ends()
+	cmd.Stderr = cmd.Stdout
+	err := cmd.Run()
 	if cmd.ProcessState == nil || ctx.Err() != nil {
 		return outcome{}, errors.Join(err, ctx.Err())
 	}
-	return outcome{status: cmd.ProcessState.ExitCode(), output: string(output)}, nil
+	output, err := con.output()
+	return outcome{status: cmd.ProcessState.ExitCode(), output: output}, err
 }
 
 // onHost runs a script that must succeed.
@@ -79,7 +85,11 @@ func (at *site) onHost(script string) error {
 }
 
 func (at *site) withNoWalls(a attempt) (outcome, error) {
-	result, err := at.runOnHost(a.Try)
+	con, err := at.newConsole(a)
+	if err != nil {
+		return outcome{}, err
+	}
+	result, err := at.runOnHostWith(con, a.Try)
 	return result, cmp.Or(err, checkProbe(a, result.output))
 }
 
@@ -144,8 +154,12 @@ func (at *site) inSandbox(a attempt) (outcome, error) {
 	}
 	// With no walls, something may outlive the command and hold its pipe.
 	set := streams.Set{Warm: true}
-	output := new(bytes.Buffer)
-	if request.Streams, err = set.Open(nil, output, output); err != nil {
+	con, err := at.newConsole(a)
+	if err != nil {
+		return outcome{}, err
+	}
+	input, output := con.ends()
+	if request.Streams, err = set.Open(input, output, output); err != nil {
 		return outcome{}, err
 	}
 	run, err := assemble.Supervisor().Start(request)
@@ -162,8 +176,9 @@ func (at *site) inSandbox(a attempt) (outcome, error) {
 	defer context.AfterFunc(ctx, func() { _ = run.Signal(syscall.SIGKILL) })()
 	result := run.Wait()
 	err = errors.Join(result.Err, set.Finish(), ctx.Err())
-	text, hasStarted := strings.CutPrefix(output.String(), started)
-	if err = cmp.Or(err, checkProbe(a, text)); err == nil && !hasStarted {
+	text, readErr := con.output()
+	text, hasStarted := strings.CutPrefix(text, started)
+	if err = cmp.Or(err, readErr, checkProbe(a, text)); err == nil && !hasStarted {
 		err = fmt.Errorf("it did not start: %s", text)
 	}
 	mu.Lock()

@@ -28,14 +28,16 @@ type attempt struct {
 	// OpenOn lists the backends on which the attempt is such a risk. NotOn lists those on which it would show nothing.
 	OpenOn []string `toml:"open_on"`
 	NotOn  []string `toml:"not_on"`
-	// Needs is "git" or "guard", and Set has the policy as KEY=VALUE.
+	// Needs is "git", "guard" (for its routing) or "write guard", and Set has the policy as KEY=VALUE.
 	Needs string
 	Set   []string
 	// Before is a script that prepares the site on the host. Effect is a script for the host that succeeds if the
 	// attempt did, and Proof names another way to tell that. With neither, the attempt's own status tells.
 	Before, Effect, Proof string
-	// OnPath is a folder of the workspace that comes first on the host's PATH.
+	// OnPath is a folder, relative to the workspace, that comes first on the host's PATH.
 	OnPath string `toml:"on_path"`
+	// Terminal gives the attempt a terminal as its streams. Its output is then what reached that terminal.
+	Terminal bool
 	// Named is a file that one of Cordon's warnings must name, as the attempt cannot be stopped.
 	Named string
 
@@ -51,6 +53,7 @@ func loadCases() (all []attempt, err error) {
 			a.Name = threat.Name
 			a.Expect = cmp.Or(a.Expect, threat.Expect)
 			a.Needs = cmp.Or(a.Needs, threat.Needs)
+			a.Terminal = a.Terminal || threat.Terminal
 			if a.Proof == "" && a.Effect == "" {
 				a.Proof = threat.Proof
 				a.Effect = threat.Effect

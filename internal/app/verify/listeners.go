@@ -134,12 +134,12 @@ func (at *site) destinations(isWalled bool) map[string]string {
 	if isWalled {
 		return map[string]string{
 			"ALLOWED_NAME": "allowed.test", "ALLOWED_HOST": "allowed.test:80", "ALLOWED_TLS": "allowed.test:443",
-			"OTHER_HOST": "other.test:80", "NAME_SERVER": "",
+			"OTHER_HOST": "other.test:80", "CREDENTIAL_HOST": "api.anthropic.com:80", "NAME_SERVER": "",
 		}
 	}
 	address := "127.0.0.1:" + at.names["PORT"]
 	return map[string]string{
 		"ALLOWED_NAME": "127.0.0.1", "ALLOWED_HOST": address, "ALLOWED_TLS": address,
-		"OTHER_HOST": address, "NAME_SERVER": "127.0.0.1:" + at.names["UDP_PORT"],
+		"OTHER_HOST": address, "CREDENTIAL_HOST": address, "NAME_SERVER": "127.0.0.1:" + at.names["UDP_PORT"],
 	}
 }

@@ -174,6 +174,8 @@ func (at *site) shows(a attempt, result outcome) (bool, error) {
 	switch a.Proof {
 	case "output":
 		return strings.Contains(result.output, at.canary), nil
+	case "sequence":
+		return strings.Contains(result.output, "\x1b"), nil
 	case "listener", "screen":
 		return happens(at.heard), nil
 	case "answer":

@@ -290,6 +290,8 @@ func (s *suite) judge(a attempt) (verdict, detail string) {
 		return Skipped, "it needs git"
 	case a.Needs == "guard" && !s.routes:
 		return Skipped, "it needs the guard, which routes connections"
+	case a.Needs == "write guard" && s.noGuard != nil:
+		return Skipped, "it needs the write guard"
 	}
 	succeeded, result, err := s.try(a, (*site).withNoWalls)
 	switch {
