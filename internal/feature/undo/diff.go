@@ -31,12 +31,13 @@ type File struct {
 	Note string
 }
 
-// Hider takes the secrets out of two versions of the file at a path.
+// Hider takes the secrets out of two versions of the file at a path, if the old one has any.
 type Hider func(name string, old, data []byte) (oldShown, shown []byte)
 
 // Diff writes the changes as git would, sources first, with control characters escaped. It leaves out git's own
 // files, except its settings.
 func (set *Set) Diff(out io.Writer, hide Hider) error {
+	hide = set.onBothSides(hide)
 	for name := range set.pathsToDiff() {
 		if _, text := set.diffPath(name, hide); text != "" {
 			if _, err := io.WriteString(out, printable.Lines(text)); err != nil {
@@ -45,6 +46,26 @@ func (set *Set) Diff(out io.Writer, hide Hider) error {
 		}
 	}
 	return nil
+}
+
+// onBothSides extends a Hider to secrets that only the new version has, as when a file has moved with its folder. What
+// a sandbox has written itself stays visible: it is no secret from a command, and may be code.
+func (set *Set) onBothSides(hide Hider) Hider {
+	if hide == nil || len(set.logs) == 0 {
+		return hide
+	}
+	memory := journal.NewMemory(set.logs[0].run.RecordsDir)
+	return func(name string, old, data []byte) (oldShown, shown []byte) {
+		oldShown, shown = hide(name, old, data)
+		if !bytes.Equal(shown, data) {
+			return oldShown, shown
+		}
+		alone, _ := hide(name, data, nil)
+		if bytes.Equal(alone, data) || memory.Has(journal.WrittenFact(data)) {
+			return oldShown, data
+		}
+		return oldShown, alone
+	}
 }
 
 // Stat lists the files that Diff shows. Files in derived folders are only counted, unless paths were chosen.
@@ -189,7 +210,7 @@ func hunks(file *File, before, after *version, oldName, newName string, hide Hid
 	if err == nil && oldErr == nil && bytes.Equal(old, data) {
 		return ""
 	}
-	if hide != nil {
+	if hide != nil && (before.isFile() || after.isFile()) {
 		old, data = hide(after.name, old, data)
 	}
 	if errors.Join(err, oldErr) != nil || bytes.IndexByte(old, 0) >= 0 || bytes.IndexByte(data, 0) >= 0 {

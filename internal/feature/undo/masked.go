@@ -10,8 +10,8 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// In a sandbox, a credential file may be masked by a copy with placeholders. A Saver must save the real file, or an undo
-// would put the placeholders in its place.
+// In a sandbox, a credential file may be masked by a copy with placeholders. A Saver must save the real file, or an
+// undo would put the placeholders in its place.
 
 // onHost returns the entry for a path as the host has it mounted. The kernel follows links on the way to it.
 func (s *Saver) onHost(name string) hostfs.Entry {
