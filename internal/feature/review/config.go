@@ -57,6 +57,7 @@ func (r *Review) mergeConfig(item *Item) {
 		err = errors.New("git might read it in another way than Cordon does")
 	default:
 		item.merged, err = gitconfig.Apply(item.baseOfChanges(), item.Config, item.Data)
+		item.mergedAsShown = item.merged
 		if item.restoreSecrets(item.merged) {
 			item.merged = item.secrets.restored
 		}

@@ -49,9 +49,11 @@ type Item struct {
 	Aside string
 
 	// merged is the file that a git config would become, and hooks has what that would switch on.
-	merged  []byte
-	hooks   []hookFolder
-	secrets secrets
+	merged []byte
+	hooks  []hookFolder
+	// mergedAsShown is merged before the real values are put back.
+	mergedAsShown []byte
+	secrets       secrets
 }
 
 // ErrNoWrite matches the error for a path at which nothing waits.

@@ -14,7 +14,10 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/held"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/disguise"
 	"github.com/cordon/cordon/internal/feature/sanitize"
 	"github.com/cordon/cordon/internal/feature/trust"
 )
@@ -72,6 +75,9 @@ func describeFile(item *Item, d *Description) {
 	}
 	old, _ := textOf(item.Path, held.File{Mode: item.Host.Mode, Data: item.baseOfChanges()})
 	text, isText := textOf(item.Path, item.File)
+	if isText && isDotenv(item.Path) && !item.IsLink() && !item.Host.IsLink() {
+		old, text = maskTokens(string(item.baseOfChanges())), item.maskedDotenv()
+	}
 	d.Diff = append(d.Diff, hunks(old, text)...)
 	if item.IsGits && item.Exists() && item.InIndex() == held.Unstaged {
 		d.Warnings = append(d.Warnings, "git wrote it, and does not have it staged; drop it if you have since reset")
@@ -164,39 +170,52 @@ func hiddenText(data []byte) (warnings []string) {
 }
 
 func (r *Review) describeConfig(item *Item, d *Description) {
-	removed, added := gitconfig.Changes(item.Host.Data, item.merged)
+	removed, added := gitconfig.Changes(item.baseOfChanges(), item.mergedAsShown)
+	logins := loginMasker(item.Host.Data)
 	for _, setting := range removed {
-		d.Diff = append(d.Diff, "-"+showSetting(setting))
+		d.Diff = append(d.Diff, "-"+logins.Replace(showSetting(setting)))
 	}
 	for _, setting := range added {
-		d.Diff = append(d.Diff, "+"+showSetting(setting))
+		d.Diff = append(d.Diff, "+"+logins.Replace(showSetting(setting)))
 		if strings.HasPrefix(setting.Key, "include") {
 			d.Warnings = append(d.Warnings, "the settings in "+setting.Value+
 				" are not shown, and a sandbox may have written that file")
 		}
 	}
+	memory := journal.NewMemory(r.RecordsDir)
 	for _, folder := range item.hooks {
 		d.Warnings = append(d.Warnings, "git would run the hooks in "+r.Relative(folder.path)+
 			", which a sandbox may have written")
 		for _, found := range folder.hooks {
-			d.Hooks = append(d.Hooks, Hook{Show(r.Relative(found.path)), showAll(found.lines())})
+			d.Hooks = append(d.Hooks, Hook{Show(r.Relative(found.path)), showAll(found.lines(memory))})
 		}
 	}
 }
 
 func showSetting(setting gitconfig.Setting) string {
 	value := strings.NewReplacer(`\`, `\\`, "\n", `\n`).Replace(setting.Value)
-	text, _ := trust.Masked(".git/config", []byte(setting.Key+" = "+value))
-	return strings.TrimSuffix(text, "\n")
+	// Under any other section, a setting of this name could be a command.
+	if pattern, _ := setting.Split(); pattern == "http.extraheader" || pattern == "http.*.extraheader" {
+		value = "[hidden]"
+	}
+	return maskTokens(setting.Key + " = " + value)
 }
 
-func (h hook) lines() (lines []string) {
+func (h hook) lines(memory *journal.Memory) (lines []string) {
 	name := h.path
 	if h.target != "" {
 		name = h.target
 		lines = append(lines, "(a link to "+h.target+")")
 	}
-	text, isText := trust.Masked(path.Base(name), h.data)
+	data := h.data
+	// The folder may have the user's credential files. What a sandbox has written is no secret, and may be code.
+	if format := paths.CredentialFormat(name); format != paths.NoFormat && !memory.Has(journal.WrittenFact(data)) {
+		if shown, hidden := disguise.File(format, data, nil); len(hidden) > 0 {
+			data = shown
+			lines = append(lines, "(text that may be secret is hidden; read the file yourself)")
+		}
+	}
+	text, isText := trust.Masked(path.Base(name), data)
 	if !isText {
 		return append(lines, fmt.Sprintf("(%d bytes of binary data, which cannot be shown)", len(h.data)))
 	}
