@@ -6,7 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cordon/cordon/internal/core/shared/held"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/origin"
 )
@@ -77,7 +80,8 @@ func (u *attempt) restoreHeld() {
 	recordsDir := u.Runs[0].RecordsDir
 	store := held.Open(recordsDir)
 	marks := u.earlierMarks()
-	if len(u.held)+len(u.released)+len(marks) == 0 {
+	moves := u.undoneMoves(store)
+	if len(u.held)+len(u.released)+len(marks)+len(moves) == 0 {
 		return
 	}
 	unlock, err := held.Lock(recordsDir)
@@ -91,6 +95,11 @@ func (u *attempt) restoreHeld() {
 			u.leave(write.Path, "its held write cannot be dropped: "+err.Error())
 		}
 	}
+	for _, dir := range sortedKeys(moves) {
+		if err := store.Move(dir, moves[dir]); err != nil {
+			u.leave(dir, "its held writes cannot be moved back: "+err.Error())
+		}
+	}
 	for _, write := range u.released {
 		if err := u.holdAgain(store, write); err != nil {
 			u.leave(write.Path, "it cannot be held again: "+err.Error())
@@ -102,6 +111,36 @@ func (u *attempt) restoreHeld() {
 	if err = errors.Join(err, store.Settle()); err != nil {
 		u.leave("git's index", err.Error())
 	}
+}
+
+// undoneMoves finds the folders that took held writes along when the runs moved them, and that are back in place. It
+// maps the path that each had after the runs to the one that it has again.
+func (u *attempt) undoneMoves(store *held.Store) map[string]string {
+	waiting := store.Beneath("/")
+	if len(waiting) == 0 {
+		return nil
+	}
+	origins := map[inode]string{}
+	for name, steps := range u.paths {
+		if before := steps[0].before; before.isDir() {
+			origins[inodeOf(before.Info)] = name
+		}
+	}
+	moves := map[string]string{}
+	for _, name := range waiting {
+		for _, dir := range slices.Backward(ancestors(name)) {
+			steps := u.paths[dir]
+			if len(steps) == 0 || !steps[len(steps)-1].after.isDir() {
+				continue
+			}
+			from, isMoved := origins[inodeOf(steps[len(steps)-1].after.Info)]
+			if isMoved && hostfs.Lstat(dir).Mode == 0 && hostfs.Lstat(from).Kind() == unix.S_IFDIR {
+				moves[dir] = from
+				break
+			}
+		}
+	}
+	return moves
 }
 
 func (u *attempt) dropHeld(store *held.Store, write *held.Write) error {

@@ -309,15 +309,19 @@ func (m *move) carryHeld() error {
 		return nil
 	}
 	err := store.Move(m.from.Path, m.to.Path)
+	m.versions.mustSettle = true
 	for _, name := range names {
-		m.judgeMovedHeld(m.to.Path + name[len(m.from.Path):])
+		moved := m.to.Path + name[len(m.from.Path):]
+		if m.versions.waiting[name] { // an earlier run's write is not this one's to report
+			m.versions.noteWaiting(moved)
+		}
+		m.judgeMovedHeld(moved)
 	}
 	return err
 }
 
 // judgeMovedHeld lets a held file land if it has moved to a path that is not protected.
 func (m *move) judgeMovedHeld(name string) {
-	m.versions.noteWaiting(name)
 	m.staging.report(m.writer.at(name, func(p *Place) (err error) {
 		if waiting := m.versions.heldAt(p); waiting != nil && !m.judge.needsContent(p, waiting.Mode&unix.S_IFMT) {
 			_, err = m.versions.publish(p, content{File: waiting.File})
