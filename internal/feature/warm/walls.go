@@ -30,6 +30,7 @@ func startWalls(s *supervisor.Sandbox) (*walls, error) {
 		s.Close()
 		return nil, s.RecordFailure(err)
 	}
+	s.Plan().Follow(s.LiveMasks())
 	go w.supervise()
 	return w, nil
 }

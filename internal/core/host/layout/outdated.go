@@ -2,10 +2,12 @@ package layout
 
 import (
 	"cmp"
+	"maps"
 	"path"
 	"slices"
 
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/host/search"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
@@ -13,6 +15,23 @@ import (
 type watched struct {
 	// places have the inodes that were mounted, and files the state of each file that was read.
 	places, files map[string]hostfs.Info
+	// masks is nil if the sandbox has only the plan's masks. refreshed has the files for which they have stood in.
+	masks     LiveMasks
+	refreshed map[string]bool
+}
+
+// LiveMasks are the masks of a running sandbox.
+type LiveMasks interface {
+	// Refresh reports whether the sandbox now shows a current copy in place of the secret file at a real path.
+	Refresh(name string) bool
+	// CanMount reports whether masks come and go with their files, rather than staying at the plan's paths.
+	CanMount() bool
+}
+
+// Follow makes WhyOutdated and WhyTooLoose pass over the changes that masks can take on. masks may be nil.
+func (plan *Plan) Follow(masks LiveMasks) {
+	plan.planner.watched.masks = masks
+	plan.planner.watched.refreshed = map[string]bool{}
 }
 
 func identity(name string) hostfs.Info {
@@ -68,31 +87,78 @@ func (p *planner) whyChanged(counts change) string {
 	if err != nil {
 		return err.Error()
 	}
-	if name := cmp.Or(p.findings.changedIn(found, counts), p.newlyDenied()); name != "" {
+	if name := cmp.Or(p.changedIn(found, counts), p.newlyDenied()); name != "" {
 		return name + " is new or changed, and may need hiding"
 	}
 	return ""
 }
 
-// changedIn returns a path whose mask would differ by later findings, or "".
-func (f *findings) changedIn(later findings, counts change) string {
+// changedIn returns a path whose mask would differ by later findings and cannot be brought up to date, or "".
+func (p *planner) changedIn(later findings, counts change) string {
 	for name := range later.closed {
-		if f.closed[name] == "" {
+		if p.findings.closed[name] == "" {
 			return name
 		}
 	}
 	for name, file := range later.byPath {
-		old := f.byPath[name]
-		if old == nil || (counts == anyChange && contentState(old.info) != contentState(file.info)) {
+		old := p.findings.byPath[name]
+		isChanged := old == nil || (counts == anyChange && contentState(old.info) != contentState(file.info))
+		if isChanged && !p.refreshMask(file, later) {
 			return name
 		}
 	}
-	for name := range f.byPath {
-		if counts == anyChange && later.byPath[name] == nil {
+	if counts != anyChange {
+		return ""
+	}
+	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(p.watched.refreshed)), maps.Keys(p.findings.byPath)) {
+		if later.byPath[name] != nil {
+			continue
+		}
+		if !p.isGoneWithMask(name) {
 			return name
 		}
+		delete(p.watched.refreshed, name)
 	}
 	return ""
+}
+
+// refreshMask has the running sandbox mask a new or changed file, and reports whether a new plan would do no better.
+func (p *planner) refreshMask(file *secretFile, later findings) bool {
+	masks := p.watched.masks
+	if masks == nil || file.shown == nil || file.format != p.plan.Format(file.path) || p.isCredentialSource(file.path) {
+		return false
+	}
+	// A live mask covers one path, and a map may show the file at another.
+	if len(p.Policy.Entries(policy.Map)) > 0 || !later.hasFolder(path.Dir(file.path)) {
+		return false
+	}
+	// Only a plan can pin a link, or give the guard a path to hide.
+	if p.findings.byPath[file.path] == nil && (len(file.links) > 0 || !masks.CanMount()) {
+		return false
+	}
+	p.watched.refreshed[file.path] = true
+	return masks.Refresh(file.path)
+}
+
+// hasFolder reports whether a folder is among those of the workspace and its repository.
+func (f *findings) hasFolder(dir string) bool {
+	return slices.ContainsFunc(f.folders, func(tree []search.Folder) bool {
+		return slices.ContainsFunc(tree, func(folder search.Folder) bool { return folder.Path == dir })
+	})
+}
+
+// isGoneWithMask reports whether a file has been moved or deleted, and has left no mask behind.
+func (p *planner) isGoneWithMask(name string) bool {
+	masks := p.watched.masks
+	return masks != nil && hostfs.Lstat(name).Mode == 0 && masks.CanMount() && !p.isCredentialSource(name)
+}
+
+// isCredentialSource reports whether a credential was read from a file. The gateway keeps the value that it got then.
+func (p *planner) isCredentialSource(name string) bool {
+	used, _ := p.Policy.UsedCredentials()
+	return slices.ContainsFunc(used, func(c policy.Credential) bool {
+		return c.Source.File != "" && p.fs.Resolve(path.Join(p.Workspace, c.Source.File)).Path == name
+	})
 }
 
 func (p *planner) newlyDenied() string {

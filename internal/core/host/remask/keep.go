@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"sync"
 	"time"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
@@ -24,7 +25,8 @@ func (m *Masks) afterStart(work func()) {
 // Keep mounts the plan's masks again when the host replaces their files, and masks new credential files. It calls lost
 // for a path that it should be able to hide and cannot.
 func (m *Masks) Keep(c Credentials, lost func(name string, err error)) {
-	m.afterStart(func() { m.newWatcher(c, lost).run() })
+	m.watcher = sync.OnceValue(func() *watcher { return m.newWatcher(c, lost) })
+	m.afterStart(func() { m.watcher().run() })
 	if m.walls.Unmounted || len(m.walls.Masks)+len(m.walls.Frozen) == 0 {
 		return
 	}
@@ -37,6 +39,26 @@ func (m *Masks) Keep(c Credentials, lost func(name string, err error)) {
 			m.reportReplaced(c, lost)
 		}
 	})
+}
+
+// Refresh brings a secret file's mask up to date without waiting for the watcher. It reports whether the sandbox now
+// shows a current copy in the file's place. Keep must have been called.
+func (m *Masks) Refresh(name string) bool {
+	if !m.walls.Unmounted && !m.CanMount() {
+		return false
+	}
+	const patience = time.Second
+	for start := time.Now(); time.Since(start) < patience; time.Sleep(batchPause) {
+		if isCurrent, isChecked := m.watcher().refresh(name); isChecked {
+			return isCurrent
+		}
+	}
+	return false
+}
+
+// CanMount reports whether the masks are mounts that can be changed while the sandbox runs.
+func (m *Masks) CanMount() bool {
+	return m.with(func() error { return nil }) == nil && m.mounts != nil
 }
 
 func (m *Masks) keepMounted(lost func(string, error)) {

@@ -48,6 +48,8 @@ type Masks struct {
 	walls Walls
 	// inodes has what each masked path was at the start, if no mount can be looked at later.
 	inodes map[string]uint64
+	// watcher makes the watcher when it is first needed. Keep sets it.
+	watcher func() *watcher
 
 	mu     sync.Mutex
 	cover  cover   // nil until it is needed

@@ -1,9 +1,13 @@
 package remask
 
 import (
+	"errors"
 	"path"
 	"strings"
+	"sync"
 	"time"
+
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
 // Credentials says where credential files are watched for, and how they are judged.
@@ -40,29 +44,32 @@ const (
 	batchPause = 2 * time.Millisecond
 )
 
-// watcher masks the credential files that appear while the sandbox runs. One goroutine does all of its work.
+// watcher masks the credential files that appear while the sandbox runs.
 type watcher struct {
 	Credentials
-	masks   *Masks
-	lost    func(name string, err error)
+	masks *Masks
+	lost  func(name string, err error)
+
+	mu    sync.Mutex // guards files, and is held for a whole check
+	files map[string]*candidate
+
+	// The rest belongs to run.
 	folders *folders
-	files   map[string]*candidate
 	// idleReads counts the reads since the last tick or candidate.
 	idleReads      int
 	isIndexChanged bool
 }
 
 func (m *Masks) newWatcher(c Credentials, lost func(string, error)) *watcher {
-	w := &watcher{Credentials: c, masks: m, lost: lost, files: map[string]*candidate{}}
-	w.folders = newFolders(newNotifier(m.ctx), c.Skips, w.found)
-	for _, dir := range c.Folders() {
-		w.folders.add(dir)
-	}
-	return w
+	return &watcher{Credentials: c, masks: m, lost: lost, files: map[string]*candidate{}}
 }
 
 func (w *watcher) run() {
+	w.folders = newFolders(newNotifier(w.masks.ctx), w.Skips, w.found)
 	defer w.folders.notifier.close()
+	for _, dir := range w.Folders() {
+		w.folders.add(dir)
+	}
 	for due := time.Now().Add(tick); w.masks.ctx.Err() == nil; {
 		patience := max(time.Until(due), 0)
 		switch {
@@ -86,16 +93,49 @@ func (w *watcher) found(name string, isEvent bool) {
 	if isEvent && strings.HasSuffix(name, "/index") {
 		w.isIndexChanged = true
 	}
-	if planned, isPlanned := w.masks.walls.Masks[name]; (isPlanned && planned == "") || !w.IsCandidate(name) {
+	if !w.follows(name) {
 		return
 	}
 	w.idleReads = 0
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	w.check(name, isEvent)
+}
+
+// follows reports whether a path is one that may need a copy. The plan's empty masks never do.
+func (w *watcher) follows(name string) bool {
+	planned, isPlanned := w.masks.walls.Masks[name]
+	return (!isPlanned || planned != "") && w.IsCandidate(name)
+}
+
+// refresh checks a file now. isChecked is false if that could not be finished, and is worth another try.
+func (w *watcher) refresh(name string) (isCurrent, isChecked bool) {
+	if !w.follows(name) {
+		return false, true
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	file := w.files[name]
+	if file == nil {
+		file = new(candidate)
+		w.files[name] = file
+	}
+	// Unlike check, this never calls lost: the caller is told instead.
+	file.isUnchecked = true // the next tick brings the rest of file up to date
+	file.isHarmless = false
+	err := w.judge(name, file)
+	if errors.Is(err, hostfs.ErrLocked) {
+		return false, false
+	}
+	mask, _ := w.masks.maskAt(name)
+	return err == nil && !file.isHarmless && mask != "" && mask != emptyMask, true
 }
 
 func (w *watcher) tick() {
 	w.idleReads = 0
 	w.folders.poll()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for name, file := range w.files {
 		switch {
 		case file.isUnchecked || w.folders.isPolled(path.Dir(name)):

@@ -10,9 +10,19 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
+// LiveMasks starts the watch on the masks ahead of Serve, and returns them. It returns nil if they cannot follow the
+// host's files. It must not be called once Serve has begun.
+func (s *Sandbox) LiveMasks() layout.LiveMasks {
+	s.watchMasks()
+	if s.masks == nil || !s.plan.Guarded {
+		return nil
+	}
+	return s.masks
+}
+
 // watchMasks keeps hidden paths hidden when the host replaces their files, and hides new credential files.
 func (s *Sandbox) watchMasks() {
-	if s.HasCopies() || !s.isWalled() {
+	if s.masks != nil || s.HasCopies() || !s.isWalled() {
 		return
 	}
 	walls := remask.Walls{Pid: s.init.Pid, Unmounted: s.shape.Unmounted, Masks: s.plan.Masks, Frozen: s.plan.Frozen}
