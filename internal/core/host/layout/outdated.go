@@ -110,7 +110,8 @@ func (p *planner) changedIn(later findings, counts change) string {
 	if counts != anyChange {
 		return ""
 	}
-	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(p.watched.refreshed)), maps.Keys(p.findings.byPath)) {
+	masked := slices.AppendSeq(slices.Collect(maps.Keys(p.findings.byPath)), maps.Keys(p.watched.refreshed))
+	for _, name := range masked {
 		if later.byPath[name] != nil {
 			continue
 		}
