@@ -100,7 +100,10 @@ func (w *watcher) judge(name string, file *candidate) error {
 
 // needsMask does not wait for the content of a file that can only be the user's.
 func (w *watcher) needsMask(name string, file *candidate) bool {
-	if file.isCovered || w.isPlanned(name) {
+	if w.isPlanned(name) {
+		return !w.IsWritten(name)
+	}
+	if file.isCovered {
 		return true
 	}
 	// The guard names a command's credential file once it is written. In git's folders it writes others in place.

@@ -34,7 +34,7 @@ func (m *Masks) Keep(c Credentials, lost func(name string, err error)) {
 		switch err := m.with(func() error { return nil }); {
 		case err != nil:
 		case m.mounts != nil:
-			m.keepMounted(lost)
+			m.keepMounted(c, lost)
 		default:
 			m.reportReplaced(c, lost)
 		}
@@ -61,7 +61,7 @@ func (m *Masks) CanMount() bool {
 	return m.with(func() error { return nil }) == nil && m.mounts != nil
 }
 
-func (m *Masks) keepMounted(lost func(string, error)) {
+func (m *Masks) keepMounted(c Credentials, lost func(string, error)) {
 	await, stop := watchMounts(m.walls.Pid)
 	defer stop()
 	for m.ctx.Err() == nil {
@@ -69,6 +69,9 @@ func (m *Masks) keepMounted(lost func(string, error)) {
 		pause := 50 * time.Millisecond
 		start := time.Now()
 		for name := range m.walls.Masks {
+			if mask, err := m.maskAt(name); err == nil && mask == "" && m.walls.Masks[name] != "" && c.IsWritten(name) {
+				continue
+			}
 			err := m.restore(name)
 			if errors.Is(err, fs.ErrNotExist) {
 				pause = 5 * time.Millisecond

@@ -33,13 +33,15 @@ type fileID struct {
 func idOf(stat *unix.Statx_t) fileID { return fileID{stat.Dev_major, stat.Dev_minor, stat.Ino} }
 
 func openMounts(pid int, copies *copies) (*mounts, error) {
-	m := &mounts{copies: copies, masks: map[fileID]string{}, known: map[string]bool{}}
+	m := &mounts{owner: -1, copies: copies, masks: map[fileID]string{}, known: map[string]bool{}}
 	proc := "/proc/" + strconv.Itoa(pid)
 	var initErr, rootErr, namespaceErr error
 	m.init, initErr = unix.PidfdOpen(pid, 0)
 	m.root, rootErr = unix.Open(proc+"/root", unix.O_PATH|unix.O_CLOEXEC, 0)
 	m.namespace, namespaceErr = unix.Open(proc+"/ns/mnt", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	m.owner, _ = unix.IoctlRetInt(m.namespace, unix.NS_GET_USERNS)
+	if owner, err := unix.IoctlRetInt(m.namespace, unix.NS_GET_USERNS); err == nil {
+		m.owner = owner // a failure returns 0, which is standard input
+	}
 	err := cmp.Or(rootErr, namespaceErr)
 	if initErr != nil || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) {
 		err = errEnded

@@ -22,6 +22,8 @@ type Credentials struct {
 	Disguise func(name string) (shown []byte, isSecret bool)
 	// Guarded means that no file which a command has written is secret. Otherwise a new file may be anyone's.
 	Guarded bool
+	// IsWritten is true for a command's own file. One can stand at a masked path once the folder there has moved.
+	IsWritten func(name string) bool
 	// Lock keeps guarded commands from moving anything. It may give up.
 	Lock func() (unlock func(), isLocked bool)
 	// Exposed is told of a new secret file that stays readable.

@@ -33,7 +33,8 @@ func (s *Sandbox) watchMasks() {
 	s.masks.Keep(remask.Credentials{
 		Folders: s.plan.SearchedFolders, Skips: s.plan.SkipsFolder, Disguise: s.plan.Disguise, Guarded: s.plan.Guarded,
 		IsCandidate: func(name string) bool { return s.plan.Format(name) != paths.NoFormat },
-		Lock:        s.lockWorkspace, Exposed: s.warnOfExposed, Covered: s.ignoreInGit,
+		Lock:        s.lockWorkspace, Exposed: s.warnOfExposed,
+		Covered: s.ignoreInGit, IsWritten: s.plan.IsWritten,
 	}, s.maskLost)
 }
 

@@ -30,15 +30,21 @@ func (r *Rules) NotesContent(name string) bool {
 // NoteWritten must precede the installing of a command's file. A version of the user's, as from a stash, is not noted.
 // Of an edit to the user's file only the new values are, as the rest may have been readable only by a grant.
 func (r *Rules) NoteWritten(name string, entry hostfs.Entry, file held.File) {
-	if !r.isCredentialFile(name) || file.IsLink() || len(file.Data) > maxCredentialFile || r.isCommitted(name, file) {
+	if !r.isCredentialFile(name) || file.IsLink() || len(file.Data) > maxCredentialFile {
+		return
+	}
+	// Git has no version of its own config, and a new repository cannot be read until it has one.
+	mayBeInGit := paths.CredentialFormat(name) != paths.GitConfigFormat || !strings.HasPrefix(path.Base(name), "config")
+	if mayBeInGit && r.isCommitted(name, file) {
 		return
 	}
 	old, err := held.ReadFile(r.ShownAt(name, entry))
 	if err != nil {
 		return
 	}
+	isNew := len(old.Data) == 0 || old.IsLink() // as the guard's stand-in for a new file is
 	// Without a note, the next command sees placeholders.
-	if !r.IsDisguised(name) && (len(old.Data) == 0 || r.isWritten(old) || r.IsStaged(name, old)) {
+	if !r.IsDisguised(name) && (isNew || r.isWritten(old) || (mayBeInGit && r.IsStaged(name, old))) {
 		_ = r.memory.Add(journal.WrittenFact(file.Data))
 		return
 	}
