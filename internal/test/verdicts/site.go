@@ -9,6 +9,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/feature/disguise"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
@@ -85,7 +86,7 @@ func newSite(t *testing.T, template string, r row) *Site {
 // Plan applies the row's policy to the files as they are now.
 func (s *Site) Plan(t *testing.T, shape layout.Shape) *layout.Plan {
 	t.Helper()
-	plan, err := layout.New(s.Config, shape, layout.Secrets{})
+	plan, err := layout.New(s.Config, shape, layout.Secrets{Disguiser: disguise.Files{}})
 	if err != nil {
 		t.Fatal(err)
 	}
