@@ -373,13 +373,13 @@ func TestNoNameReachesTheProfile(t *testing.T) {
 			}
 		}
 		spelled := paths.Spell("/"+name, "/none")[1:]
-		return planAt(t, root, "ws", "filesystem.read=@/read"+spelled,
-			"filesystem.deny_write=**/no"+strings.ReplaceAll(spelled, "é", "e"))
+		// A space that may be stray would get a second rule.
+		denied := strings.NewReplacer("é", "e", " ", `\ `, "\n", "\\\n").Replace(spelled)
+		return planAt(t, root, "ws", "filesystem.read=@/read"+spelled, "filesystem.deny_write=**/no"+denied)
 	}
 	plain := build(t, "xplain")
 	testenv.CheckSlowly(t, func(t *rapid.T) {
-		// A denial that ends in a space would get a second rule.
-		name := "x" + strings.Join(rapid.SliceOfN(rapid.SampledFrom(hostileParts), 1, 5).Draw(t, "name"), "") + "x"
+		name := "x" + strings.Join(rapid.SliceOfN(rapid.SampledFrom(hostileParts), 1, 5).Draw(t, "name"), "")
 		s := build(t, name)
 		if s.text != plain.text {
 			t.Fatalf("the profile's text differs:\n%s", s.text)
