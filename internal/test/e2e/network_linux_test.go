@@ -148,7 +148,7 @@ func TestThousandsOfConnections(t *testing.T) {
 		if lines.Text() != "waiting" {
 			t.Fatal(lines.Text())
 		} else if before == 0 {
-			before = descriptors()
+			before = descriptors() + 2 // the watcher of credential files opens its pipe a little later
 		}
 		p.await("the descriptors to close", func() bool { return descriptors() <= before && before > 0 })
 		_, _ = io.WriteString(input, "\n")
