@@ -102,7 +102,7 @@ func (plan *Plan) Disguise(name string) (shown []byte, isSecret bool) {
 
 // IsWritten reports whether a sandbox has written all of the file at a real path.
 func (plan *Plan) IsWritten(name string) bool {
-	content, err := readReal(name, largestDisguised)
+	content, err := readReal(name, paths.MaxCredentialFile)
 	return err == nil && len(content) > 0 &&
 		journal.NewMemory(plan.planner.recordsDir()).Has(journal.WrittenFact(content))
 }
@@ -140,7 +140,7 @@ func HiddenFiles(c *config.Config, disguiser Disguiser) (files []HiddenFile) {
 	found, _ := p.survey() // where that fails, no command runs
 	for _, file := range found.secrets[:min(len(found.secrets), mostDisguises)] {
 		// A command that could add any file's values by a link could test guesses at them, by what is redacted.
-		content, err := readReal(file.path, largestDisguised)
+		content, err := readReal(file.path, paths.MaxCredentialFile)
 		if err == nil && p.mayHoldCredentials(file.path) {
 			files = append(files, HiddenFile{file.format, content})
 		}

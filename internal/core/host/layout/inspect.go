@@ -20,9 +20,8 @@ import (
 
 // A workspace must not be able to slow each start with a heap of large files. What is past a bound counts as secret.
 const (
-	largestDisguised = 1 << 20
-	largestRead      = 16 << 20
-	mostBytesRead    = 64 << 20
+	largestRead   = 16 << 20
+	mostBytesRead = 64 << 20
 )
 
 // secretFile is a file that a command must not see.
@@ -188,7 +187,7 @@ func (in *inspector) disguise(file *secretFile, content []byte) (isHarmless bool
 	switch {
 	case in.p.isReflog(file.path):
 		shown = hideLogins(content)
-	case len(content) > largestDisguised:
+	case len(content) > paths.MaxCredentialFile:
 		// A bundle of certificates may be this large, and so may a file that is called .key for another reason.
 		isKeyFile := file.format == paths.KeyFormat && slices.Contains([]string{".key", ".pem"}, path.Ext(file.path))
 		return isKeyFile && !bytes.Contains(content, []byte("PRIVATE KEY"))

@@ -125,7 +125,6 @@ func (w *watcher) report(name string, file *candidate) {
 // release shows a masked file that has stayed harmless for a tick. It waits because a file is empty for a moment when
 // it is rewritten. A mask of the plan's stays, as the guard counts on it, and shows the file's content.
 func (w *watcher) release(name string, file *candidate) {
-	const largest = 1 << 20
 	if time.Since(file.since) < tick || hostfs.HasWriter(name) {
 		return
 	}
@@ -136,7 +135,7 @@ func (w *watcher) release(name string, file *candidate) {
 	defer unlock()
 	var content []byte
 	readErr := hostfs.At(name, func(entry hostfs.Entry) (err error) {
-		content, err = entry.Read(largest)
+		content, err = entry.Read(paths.MaxCredentialFile)
 		return err
 	})
 	isSecret := w.isSecret(name)

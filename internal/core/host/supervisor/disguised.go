@@ -15,8 +15,6 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
-const maxDisguised = 1 << 20
-
 // writeDisguised takes what a command has written in place of a credential file's copy, which the guard has judged. It
 // writes that to the real file with the real values put back, unless one would be lost. No secret leaves this process.
 func (s *Sandbox) writeDisguised(name string, written []byte) error {
@@ -28,8 +26,8 @@ func (s *Sandbox) writeDisguised(name string, written []byte) error {
 		return errNotAllowed
 	case s.plan.Format(name) == paths.NoFormat:
 		return errors.New("a file is mounted there")
-	case len(written) > maxDisguised:
-		return fmt.Errorf("a file with secrets in it may have at most %d MiB", maxDisguised>>20)
+	case len(written) > paths.MaxCredentialFile:
+		return fmt.Errorf("a file with secrets in it may have at most %d MiB", paths.MaxCredentialFile>>20)
 	}
 	err := hostfs.With(name, false, func(entry hostfs.Entry) error {
 		file, err := entry.Open(os.O_RDWR)
@@ -50,12 +48,12 @@ func (s *Sandbox) writeDisguised(name string, written []byte) error {
 
 // rewrite keeps the file's inode. Another file in its place would have no mask for a moment of the command's choosing.
 func (s *Sandbox) rewrite(name string, file *os.File, written []byte) error {
-	original, err := io.ReadAll(io.LimitReader(file, maxDisguised+1))
+	original, err := io.ReadAll(io.LimitReader(file, paths.MaxCredentialFile+1))
 	if err != nil {
 		return err
 	}
-	if len(original) > maxDisguised {
-		return fmt.Errorf("it has over %d MiB, so the command cannot see it", maxDisguised>>20)
+	if len(original) > paths.MaxCredentialFile {
+		return fmt.Errorf("it has over %d MiB, so the command cannot see it", paths.MaxCredentialFile>>20)
 	}
 	restored, lost := s.plan.Restore(name, original, written)
 	if len(lost) > 0 {

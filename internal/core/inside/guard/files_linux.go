@@ -8,6 +8,7 @@ import (
 	"github.com/cordon/cordon/internal/core/inside/guard/notify"
 	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
 
@@ -139,8 +140,7 @@ func (f *files) goesByCopy(from, to *Place) bool {
 	if f.versions.heldAt(from) != nil {
 		return true
 	}
-	const largestNoted = 1 << 20
-	if from.Info.Size > largestNoted && !f.areas.rules.IsDisguised(to.Path) &&
+	if from.Info.Size > paths.MaxCredentialFile && !f.areas.rules.IsDisguised(to.Path) &&
 		f.judge.classOf(to, from.Info.Kind()).Class == protect.Free {
 		return false // it only has the name of a credential file
 	}

@@ -212,3 +212,6 @@ func HoldsDependencies(name string) bool {
 	}
 	return false
 }
+
+// MaxCredentialFile is the size of the largest file that gets a copy with placeholders.
+const MaxCredentialFile = 1 << 20

@@ -17,11 +17,7 @@ import (
 // A file that holds secrets is disguised: the command sees a copy with placeholders. A guard judges a write there as a
 // change to that copy, and the supervisor puts the real values back. Nothing else may be done to the real file.
 
-const (
-	disguisedReason = "it holds secrets that the command cannot see"
-	// maxCredentialFile is the largest file that gets a copy.
-	maxCredentialFile = 1 << 20
-)
+const disguisedReason = "it holds secrets that the command cannot see"
 
 // disguises is what Rules knows of such files.
 type disguises struct {

@@ -30,7 +30,7 @@ func (r *Rules) NotesContent(name string) bool {
 // NoteWritten must precede the installing of a command's file. A version of the user's, as from a stash, is not noted.
 // Of an edit to the user's file only the new values are, as the rest may have been readable only by a grant.
 func (r *Rules) NoteWritten(name string, entry hostfs.Entry, file held.File) {
-	if !r.isCredentialFile(name) || file.IsLink() || len(file.Data) > maxCredentialFile {
+	if !r.isCredentialFile(name) || file.IsLink() || len(file.Data) > paths.MaxCredentialFile {
 		return
 	}
 	// Git has no version of its own config, and a new repository cannot be read until it has one.
