@@ -280,7 +280,10 @@ func podsAreRefused(t *testing.T) {
 		newPodProject(t, setting, "fallback = true").refuses(want)
 	}
 	p := newPodProject(t)
-	p.holds("what is left", p.admin("get", "jobs", "--output=wide"), "!localhost/absent")
+	// The holder deletes a job after the supervisor has exited.
+	p.await("the job that could not start to be deleted", func() bool {
+		return !strings.Contains(p.admin("get", "jobs", "--output=wide"), "localhost/absent")
+	})
 	config, err := os.ReadFile(os.Getenv("KUBECONFIG"))
 	p.check(err)
 	p.write("ws/kubeconfig", string(config))
