@@ -87,6 +87,9 @@ func (p *planner) replaceFile(name, content string) (replaced string) {
 		p.addOwn(link.Mount{Op: link.File, Path: place.Path, Source: content})
 	case place.Exists && place.Mode.IsRegular():
 		source := link.OwnDir + "/" + strings.ReplaceAll(name[1:], "/", "-")
+		for p.private[source].Path != "" { // a/b and a-b come to the same
+			source += "-"
+		}
 		p.addOwn(link.Mount{Op: link.File, Path: source, Source: content})
 		p.addOwn(link.Mount{Op: link.Copy, Flags: link.IsFile, Path: place.Path, Source: source})
 	default:
