@@ -57,6 +57,7 @@ func (p *planner) grantWritable() {
 	if p.repository = p.findRepository(); p.repository != "" {
 		p.addGrant(p.repository, grant{writable, fs.ModeDir, "the workspace's repository", false})
 	}
+	p.grantJJRepo(grant{writable, fs.ModeDir, "the workspace's repository", false})
 	p.grantListed(policy.Write)
 }
 
