@@ -18,11 +18,8 @@ import (
 // writeDisguised takes what a command has written in place of a credential file's copy, which the guard has judged. It
 // writes that to the real file with the real values put back, unless one would be lost. No secret leaves this process.
 func (s *Sandbox) writeDisguised(name string, written []byte) error {
-	isWritable := slices.ContainsFunc(s.plan.Rules, func(rule link.Rule) bool {
-		return rule.Kind == link.Guarded && isWithin(name, []string{rule.Path})
-	})
 	switch {
-	case !isWritable || !s.plan.Guarded || s.HasCopies():
+	case !s.isGuardedPath(name):
 		return errNotAllowed
 	case s.plan.Format(name) == paths.NoFormat:
 		return errors.New("a file is mounted there")
@@ -44,6 +41,14 @@ func (s *Sandbox) writeDisguised(name string, written []byte) error {
 		shown = written
 	}
 	return s.showDisguise(name, shown)
+}
+
+// isGuardedPath reports whether the guard writes to the host's own file at a path.
+func (s *Sandbox) isGuardedPath(name string) bool {
+	isWritable := slices.ContainsFunc(s.plan.Rules, func(rule link.Rule) bool {
+		return rule.Kind == link.Guarded && isWithin(name, []string{rule.Path})
+	})
+	return isWritable && s.plan.Guarded && !s.HasCopies()
 }
 
 // rewrite keeps the file's inode. Another file in its place would have no mask for a moment of the command's choosing.

@@ -17,6 +17,7 @@ import (
 type keeper struct {
 	files          *checkedFiles // nil if the guard can reach the folder
 	writeDisguised func(name string, written []byte) error
+	setGroup       func(name string, number []byte) error
 	send           func(*link.Message)
 
 	// parts has the start of the next question's text. It is emptied once that is known to be too long.
@@ -63,6 +64,9 @@ func (k *keeper) serve(ask *link.Message) {
 func (k *keeper) do(question link.Question, name string, text []byte) ([]byte, error) {
 	if question == link.AskWrite {
 		return nil, k.writeDisguised(name, text)
+	}
+	if question == link.AskGroup {
+		return nil, k.setGroup(name, text)
 	}
 	if k.files == nil {
 		return nil, errNotAllowed

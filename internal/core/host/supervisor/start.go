@@ -169,6 +169,7 @@ func (s *Sandbox) sendCommand(command link.Command, fds []int) error {
 		s.keeper = newKeeper(s.record.Run, s.plan.Rules, answer)
 	}
 	s.keeper.writeDisguised = s.writeDisguised
+	s.keeper.setGroup = s.setGroup
 	if s.savesInGuard() {
 		command.Guard.Saves = link.Saves(s.saves)
 	}

@@ -2,7 +2,6 @@ package guard
 
 import (
 	"errors"
-	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -10,6 +9,7 @@ import (
 	"github.com/cordon/cordon/internal/core/inside/guard/notify"
 	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/link/records"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 )
@@ -27,6 +27,8 @@ type attributes struct {
 	versions *versions
 	staging  *staging
 	resolver *resolver
+
+	supervisor *records.Client
 }
 
 // fileArg is a file as a call names it: by a path, or by the descriptor alone.
@@ -192,20 +194,6 @@ func (t *attributes) chmod(file fileArg, modeArg uint64) error {
 		onCopy:     func(c *content) { c.Mode = unix.S_IFREG | mode&0o777 },
 		onOpenFile: func(fd int) error { return unix.Fchmod(fd, mode) },
 		onObject:   func(fd int) error { return unix.Chmod(DescriptorPath(fd), mode) },
-	})
-}
-
-func (t *attributes) chown(file fileArg, user, group int) error {
-	return t.alter(file, alteration{
-		change: Adjust,
-		check: func(p *Place) error {
-			if (user == -1 || user == os.Geteuid()) && (group == -1 || group == os.Getegid()) {
-				return t.judge.check(p, protect.Write{Act: protect.SetTimes}) // as harmless; tar and cp -p do it
-			}
-			return t.judge.checkModify(p)
-		},
-		onOpenFile: func(fd int) error { return unix.Fchown(fd, user, group) },
-		onObject:   func(fd int) error { return unix.Fchownat(fd, "", user, group, unix.AT_EMPTY_PATH) },
 	})
 }
 

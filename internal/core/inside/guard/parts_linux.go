@@ -96,6 +96,7 @@ func (p *parts) connect(o *Options, betweenCalls, timerWork func(func())) {
 	p.attributes = attributes{
 		view: view, call: call, areas: &p.areas, reporter: &p.reporter, changes: &p.changes,
 		writer: &p.writer, judge: &p.judge, versions: &p.versions, staging: &p.staging, resolver: &p.resolver,
+		supervisor: p.supervisor,
 	}
 	p.router = router{emulator: p.emulator, call: call, lock: &p.lock, hostPorts: o.HostPorts}
 	p.sockets = sockets{

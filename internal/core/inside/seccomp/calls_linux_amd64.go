@@ -16,3 +16,6 @@ var archCalls = []uint32{
 	unix.SYS_EPOLL_CREATE, unix.SYS_EPOLL_WAIT, unix.SYS_EVENTFD, unix.SYS_SIGNALFD, unix.SYS_INOTIFY_INIT,
 	unix.SYS_FORK, unix.SYS_VFORK, unix.SYS_GETPGRP, unix.SYS_PAUSE, unix.SYS_ALARM, unix.SYS_TIME,
 }
+
+// plainChowns take a file, a user and a group.
+var plainChowns = []uint32{unix.SYS_FCHOWN, unix.SYS_CHOWN, unix.SYS_LCHOWN}

@@ -103,6 +103,7 @@ func Command(options Options) Filter {
 	f.rules = append(f.rules,
 		refuse(unix.SYS_PRLIMIT64, unix.EPERM, isNot(0, 0), isNot(2, 0)),
 		refuse(unix.SYS_PRLIMIT64, unix.EPERM, isNot(0, 0), highHalfSet))
+	f.rules = append(f.rules, privilegeRules(options)...)
 	if options.PinnedCores {
 		// Success with no effect: some runtimes abort if they cannot place a thread.
 		f.rules = append(f.rules, ignore(unix.SYS_SCHED_SETAFFINITY))

@@ -20,8 +20,10 @@ const (
 	AskJoin
 	// AskLeave has any text if the run is done with the file.
 	AskLeave
-	// AskWrite is the one question that every guard may ask. It has a new version of the disguised file at a real path.
+	// Every guard may ask the last two. AskWrite has a new version of the disguised file at a real path.
 	AskWrite
+	// AskGroup has the number of a group for the file at a real path.
+	AskGroup
 )
 
 // MaxPart is the most text that an Ask or an Answer carries.

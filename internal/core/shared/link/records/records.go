@@ -126,6 +126,13 @@ func (c *Client) WriteDisguised(name string, content []byte) error {
 	return err
 }
 
+// SetGroup has the supervisor give a file one of the user's groups. With no name, it only asks whether the user is in
+// that group.
+func (c *Client) SetGroup(name string, group int) error {
+	_, err := c.ask(link.AskGroup, name, strconv.Itoa(group))
+	return err
+}
+
 func (c *Client) change(question link.Question, name string, lines []byte) error {
 	clear(c.stamps)
 	_, err := c.ask(question, name, string(lines))
