@@ -1,9 +1,6 @@
 package cordon
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
@@ -66,7 +63,7 @@ func (p *Policy) Describe() *Description {
 		d.Problems = append(d.Problems, problem.Error())
 	}
 	if found.Plan != nil {
-		d.Environment = slices.Sorted(maps.Keys(found.Plan.Env))
+		d.Environment = found.Plan.VariableNames()
 		for _, place := range found.Plan.Paths {
 			d.Paths = append(d.Paths, Line{place.Access, place.Path, place.Origin})
 		}

@@ -182,7 +182,7 @@ func (c *Call) requestFor(w *walls, spawn *link.Message) supervisor.Request {
 	}
 	return supervisor.Request{
 		Config: w.Config(), Argv: asked.Argv, IsScript: asked.Script, Judged: spawn.Text, Dir: asked.Dir, Env: env,
-		OnWarning: c.warnings.Add,
+		Ambient: &supervisor.Ambient{Pairs: asked.Ambient, Withheld: asked.Withheld}, OnWarning: c.warnings.Add,
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"os/exec"
 	"syscall"
 	"time"
@@ -126,6 +127,7 @@ func (c *Client) Run(sup *supervisor.Supervisor, request supervisor.Request) (su
 	if request.Config, err = spec.load(sup.ConfigFeatures); err != nil {
 		return result, err
 	}
+	request.Ambient = supervisor.AmbientIn(os.Environ())
 	return sup.Complete(request)
 }
 
@@ -136,6 +138,7 @@ func (c *Client) RunWarm(request supervisor.Request) (supervisor.Result, error) 
 		return supervisor.Result{}, err
 	}
 	defer conn.Close()
+	request.Ambient = supervisor.AmbientIn(os.Environ())
 	process, err := Follow(request, conn)
 	if err != nil {
 		return supervisor.Result{}, err

@@ -45,6 +45,8 @@ func Follow(request supervisor.Request, peer Peer) (supervisor.Process, error) {
 	f.job = job.New(options, peer)
 	f.job.AssumeOwnSession()
 	command := link.Command{Argv: request.Argv, Dir: request.Dir, Script: request.IsScript, Umask: umask.Current()}
+	ambient := request.CallersVariables()
+	command.Ambient, command.Withheld = ambient.Pairs, ambient.Withheld
 	for name, value := range request.Env {
 		command.Env = append(command.Env, name+"="+value)
 	}

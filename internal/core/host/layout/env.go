@@ -35,12 +35,7 @@ func (p *planner) searchPath() []string {
 }
 
 func (p *planner) setBasics() {
-	p.pass("USER", "LANG", "TERM", "COLORTERM", "TZ")
-	for _, variable := range p.Host.Environ {
-		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "LC_") {
-			p.plan.Env[name] = value
-		}
-	}
+	p.pass("USER")
 	dirs := p.searchPath()
 	if tools := p.Host.ToolsDir(); tools != "" && !strings.Contains(tools, ":") {
 		dirs = slices.Insert(slices.DeleteFunc(dirs, func(dir string) bool { return dir == tools }), 0, tools)

@@ -41,7 +41,7 @@ func (s *Sandbox) Command(request Request, warn func(string)) link.Command {
 	for _, argument := range request.Argv {
 		command.Argv = append(command.Argv, withoutCredentials(argument, "an argument"))
 	}
-	env := maps.Clone(s.plan.Env)
+	env := s.variables(request, warn)
 	maps.Copy(env, request.Env)
 	if request.outside != nil {
 		command.Argv[0] = request.outside.Program

@@ -23,6 +23,8 @@ type Request struct {
 	Judged string
 	Env    map[string]string // added to the policy's variables
 	Dir    string            // "" for the config's directory
+	// Ambient is set if the caller is another process than the one that the config was loaded for.
+	Ambient *Ambient
 	// Prepare, if it is set, gets the command's variables before the walls are built.
 	Prepare func(env map[string]string) error
 	// Undoable saves everything that changes, whatever the policy says.

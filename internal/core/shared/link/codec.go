@@ -35,6 +35,8 @@ func (m *Message) code(c *codec) {
 	}
 	list(c, &m.Command.Argv, c.text)
 	list(c, &m.Command.Env, c.text)
+	list(c, &m.Command.Ambient, c.text)
+	list(c, &m.Command.Withheld, c.text)
 	c.text(&m.Command.Dir)
 	guard := &m.Command.Guard
 	codeRule := func(rule *Rule) {

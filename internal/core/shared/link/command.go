@@ -15,6 +15,8 @@ type Command struct {
 	Script bool
 	// Reply is set if one more descriptor follows the streams, to be the command's descriptor 3.
 	Reply bool
+	// Ambient and Withheld go only from a caller to a warm sandbox's supervisor; see layout.Ambient.
+	Ambient, Withheld []string
 	// Umask is used only by a Spawn.
 	Umask  int64
 	Limits Limits
