@@ -118,9 +118,10 @@ func (Files) Disguise(format paths.Format, original []byte, standIn StandIn) (sh
 	return shown, names
 }
 
-// Restore is the function of that name.
+// Restore is like the function of that name, but its outcome is the same for a right guess at a value as for a wrong one.
+// Only a placeholder keeps a secret.
 func (Files) Restore(format paths.Format, original, written []byte, standIn StandIn) ([]byte, []string) {
-	return Restore(format, original, written, standIn)
+	return restore(format, read(format, original, standIn), original, written, standIn)
 }
 
 // Versions keeps the values that a command could not see out of a diff, which may be handed back to it.

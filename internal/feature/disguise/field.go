@@ -115,6 +115,8 @@ type document struct {
 	fields   []field
 	// oddities stands for all that tools may read in different ways.
 	oddities string
+	// mayBeKnown means that whoever has edited the file may have seen its secrets.
+	mayBeKnown bool
 }
 
 func read(format paths.Format, data []byte, standIn StandIn) *document {

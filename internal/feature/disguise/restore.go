@@ -13,8 +13,15 @@ import (
 //
 // The writer is hostile, so the result is read again. A value stays in it only if it is read there as the same secret,
 // under the same key and with the same destination.
+//
+// A real value that is written out stays too. So the result tells whether a guess was right, and is only for the user.
 func Restore(format paths.Format, original, written []byte, standIn StandIn) (restored []byte, lost []string) {
 	old := read(format, original, standIn)
+	old.mayBeKnown = true
+	return restore(format, old, original, written, standIn)
+}
+
+func restore(format paths.Format, old *document, original, written []byte, standIn StandIn) ([]byte, []string) {
 	if bytes.Equal(written, old.disguised()) {
 		return original, nil
 	}
@@ -23,8 +30,7 @@ func Restore(format paths.Format, original, written []byte, standIn StandIn) (re
 	// Leaving a value out can change the destination of another. The rounds are counted, to keep the time linear.
 	const mostRounds = 3
 	for round := 1; ; round++ {
-		var starts []int
-		restored, starts = splice(edited, matches)
+		restored, starts := splice(edited, matches)
 		sound := soundMatches(old, read(format, restored, standIn), matches, starts)
 		if len(sound) == len(matches) {
 			return restored, lostNames(old, matches)
@@ -46,7 +52,7 @@ type pair struct {
 type likeness uint8
 
 const (
-	// sameText is the value as it was shown, or the real one.
+	// sameText is the value as it was shown, or the real one if the writer may know that.
 	sameText likeness = iota
 	// sameButCredentials has placeholders of credentials in place of the secret parts.
 	sameButCredentials
@@ -108,8 +114,10 @@ func lookups(old *document, f *field) []lookup {
 	shown := replaceParts(f.value, f.parts, func(p part) string { return p.shown })
 	all := []lookup{
 		{sameText, f.key, shown},
-		{sameText, f.key, f.value},
 		{sameButCredentials, f.key, replaceParts(f.value, f.parts, func(part) string { return mark })},
+	}
+	if old.mayBeKnown {
+		all = append(all, lookup{sameText, f.key, f.value})
 	}
 	if f.kind == setting || f.kind == credential {
 		all = append(all, lookup{anyCredential, f.key, ""})

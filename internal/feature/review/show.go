@@ -209,7 +209,7 @@ func (h hook) lines(memory *journal.Memory) (lines []string) {
 	}
 	data := h.data
 	// The folder may have the user's credential files. What a sandbox has written is no secret, and may be code.
-	if format := paths.CredentialFormat(name); format != paths.NoFormat && !memory.Has(journal.WrittenFact(data)) {
+	if format := paths.CredentialFormat(name); format != paths.NoFormat && !memory.IsWritten(name, data) {
 		if shown, hidden := disguise.File(format, data, nil); len(hidden) > 0 {
 			data = shown
 			lines = append(lines, "(text that may be secret is hidden; read the file yourself)")

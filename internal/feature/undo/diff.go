@@ -61,7 +61,7 @@ func (set *Set) onBothSides(hide Hider) Hider {
 			return oldShown, shown
 		}
 		alone, _ := hide(name, data, nil)
-		if bytes.Equal(alone, data) || memory.Has(journal.WrittenFact(data)) {
+		if bytes.Equal(alone, data) || memory.IsWritten(name, data) {
 			return oldShown, data
 		}
 		return oldShown, alone

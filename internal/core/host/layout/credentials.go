@@ -7,7 +7,6 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
@@ -103,8 +102,7 @@ func (plan *Plan) Disguise(name string) (shown []byte, isSecret bool) {
 // IsWritten reports whether a sandbox has written all of the file at a real path.
 func (plan *Plan) IsWritten(name string) bool {
 	content, err := readReal(name, paths.MaxCredentialFile)
-	return err == nil && len(content) > 0 &&
-		journal.NewMemory(plan.planner.recordsDir()).Has(journal.WrittenFact(content))
+	return err == nil && len(content) > 0 && plan.planner.memory().IsWritten(name, content)
 }
 
 // Format is paths.CredentialFormat, but also knows git's folders, and the files that are masked for the sake of a link.

@@ -34,9 +34,9 @@ func planFor(t *testing.T, c *config.Config, shape Shape) *Plan {
 }
 
 func TestWhatASandboxWroteIsNoSecret(t *testing.T) {
-	c := configFor(t, map[string]string{"ws/a/.env": token, "ws/b/.env": token + token})
+	c := configFor(t, map[string]string{"ws/a/.env": token, "ws/b/.env": token})
 	_ = os.MkdirAll(c.RecordsDir(), 0o700)
-	if err := journal.NewMemory(c.RecordsDir()).Add(journal.WrittenFact([]byte(token))); err != nil {
+	if err := journal.NewMemory(c.RecordsDir()).NoteWritten(c.Workspace+"/a/.env", []byte(token)); err != nil {
 		t.Fatal(err)
 	}
 	if plan := planFor(t, c, Shape{}); !plan.Sees(c.Workspace+"/a/.env") || plan.Sees(c.Workspace+"/b/.env") {

@@ -40,7 +40,6 @@ type inspector struct {
 	p       *planner
 	cache   *search.Cache
 	indexes search.Indexes
-	memory  *journal.Memory
 	// credentials differs between runs that have different credentials.
 	credentials string
 	bytesRead   int64
@@ -53,7 +52,7 @@ func (p *planner) newInspector(cache *search.Cache) *inspector {
 		fmt.Fprintln(digest, swap.Real)
 	}
 	return &inspector{
-		p: p, cache: cache, indexes: search.Indexes{}, memory: journal.NewMemory(p.recordsDir()),
+		p: p, cache: cache, indexes: search.Indexes{},
 		credentials: string(digest.Sum(nil)[:4]), // too short to confirm a guess at a secret
 	}
 }
@@ -115,11 +114,11 @@ func (in *inspector) isSecret(file *secretFile) bool {
 		return kind == unix.S_IFIFO // password managers serve .env files that way
 	}
 	read := sync.OnceValues(func() ([]byte, error) { return in.read(file) })
-	if in.isHarmless(file, read) || in.isTracked(file, read) {
+	if in.isHarmless(file, read) || (in.isTracked(file, read) && !in.p.memory().IsDoubted(file.path)) {
 		return false
 	}
 	content, err := read()
-	return err != nil || !in.memory.Has(journal.WrittenFact(content))
+	return err != nil || !in.p.memory().IsWritten(file.path, content)
 }
 
 func (in *inspector) read(file *secretFile) ([]byte, error) {
@@ -196,18 +195,20 @@ func (in *inspector) disguise(file *secretFile, content []byte) (isHarmless bool
 		hasHeader := bytes.Contains(bytes.ToLower(content), []byte("extraheader"))
 		return file.format == paths.GitConfigFormat && !hasHeader && bytes.Equal(hideLogins(content), content)
 	default:
-		shown, hidden = secrets.Disguiser.Disguise(file.format, content, in.standIn)
+		shown, hidden = secrets.Disguiser.Disguise(file.format, content, in.p.standInFor(file.path))
 	}
 	file.shown = append([]byte{}, secrets.Hide(string(shown))...)
 	return len(hidden) == 0 && bytes.Equal(file.shown, content)
 }
 
-// standIn leaves a value as it is if a sandbox has written it.
-func (in *inspector) standIn(key, value string) (shown string, found bool) {
-	if shown, found := in.p.secrets.standIn(key, value); found {
-		return shown, true
+// standInFor leaves a value as it is if a sandbox has written it to that file.
+func (p *planner) standInFor(name string) StandIn {
+	return func(key, value string) (shown string, found bool) {
+		if shown, found := p.secrets.standIn(key, value); found {
+			return shown, true
+		}
+		return value, key != "" && p.memory().HasSetting(name, key, value)
 	}
-	return value, key != "" && in.memory.Has(journal.SettingFact(key, value))
 }
 
 // isArchive reports whether a file is too large to be read, and is a zip archive, as Keynote's .key files are.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"sync"
 
 	"github.com/cordon/cordon/internal/core/host/search"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
@@ -20,11 +21,20 @@ type scope struct {
 	// shown says of each grant whether it is writable. skipped has the hidden folders.
 	shown, skipped map[string]bool
 	cache          *search.Cache
+
+	memory     *journal.Memory
+	memoryOnce sync.Once
 }
 
 func (s *scope) shows(name string) bool {
 	_, _, isShown := nearest(s.shown, name)
 	return isShown
+}
+
+// memory is shared by all that inspect files, so that each reads only the facts that are new.
+func (p *planner) memory() *journal.Memory {
+	p.scope.memoryOnce.Do(func() { p.scope.memory = journal.NewMemory(p.recordsDir()) })
+	return p.scope.memory
 }
 
 const (

@@ -31,9 +31,9 @@ func (m *Masks) Keep(c Credentials, lost func(name string, err error)) {
 		return
 	}
 	m.afterStart(func() {
-		switch err := m.with(func() error { return nil }); {
+		switch canMount, err := m.hasMounts(); {
 		case err != nil:
-		case m.mounts != nil:
+		case canMount:
 			m.keepMounted(c, lost)
 		default:
 			m.reportReplaced(c, lost)
@@ -58,7 +58,16 @@ func (m *Masks) Refresh(name string) bool {
 
 // CanMount reports whether the masks are mounts that can be changed while the sandbox runs.
 func (m *Masks) CanMount() bool {
-	return m.with(func() error { return nil }) == nil && m.mounts != nil
+	canMount, _ := m.hasMounts()
+	return canMount
+}
+
+func (m *Masks) hasMounts() (has bool, err error) {
+	err = m.with(func() error {
+		has = m.mounts != nil
+		return nil
+	})
+	return has, err
 }
 
 func (m *Masks) keepMounted(c Credentials, lost func(string, error)) {
@@ -69,10 +78,7 @@ func (m *Masks) keepMounted(c Credentials, lost func(string, error)) {
 		pause := 50 * time.Millisecond
 		start := time.Now()
 		for name := range m.walls.Masks {
-			if mask, err := m.maskAt(name); err == nil && mask == "" && m.walls.Masks[name] != "" && c.IsWritten(name) {
-				continue
-			}
-			err := m.restore(name)
+			err := m.restore(name, c)
 			if errors.Is(err, fs.ErrNotExist) {
 				pause = 5 * time.Millisecond
 			} else if err != nil && !errors.Is(err, errEnded) {
@@ -81,7 +87,7 @@ func (m *Masks) keepMounted(c Credentials, lost func(string, error)) {
 		}
 		for name := range m.walls.Frozen {
 			// The sweep catches what this misses.
-			err := m.with(func() error { return m.mounts.restore(name, link.Itself) })
+			err := m.with(func() error { return m.mounts.restore(name, func() string { return link.Itself }) })
 			if errors.Is(err, fs.ErrNotExist) {
 				pause = 5 * time.Millisecond
 			}
@@ -92,15 +98,21 @@ func (m *Masks) keepMounted(c Credentials, lost func(string, error)) {
 	}
 }
 
-func (m *Masks) restore(name string) error {
+func (m *Masks) restore(name string, c Credentials) error {
 	return m.with(func() error {
-		mask := emptyMask
-		if m.walls.Masks[name] != "" {
-			if own, err := m.copies.of(name); err == nil {
-				mask = own
+		return m.mounts.restore(name, func() string {
+			if m.walls.Masks[name] == "" {
+				return link.EmptyFile
 			}
-		}
-		return m.mounts.restore(name, link.OwnDir+"/"+mask)
+			if c.IsWritten(name) {
+				return ""
+			}
+			own, err := m.copies.of(name)
+			if err != nil {
+				return link.EmptyFile
+			}
+			return link.OwnDir + "/" + own
+		})
 	})
 }
 

@@ -9,7 +9,7 @@ func openMounts(int, *copies) (*mounts, error) { return nil, errOutOfReach }
 
 func (*mounts) openOwnDir() (int, error) { return -1, errOutOfReach }
 
-func (*mounts) restore(string, string) error { return errOutOfReach }
+func (*mounts) restore(string, func() string) error { return errOutOfReach }
 
 func (*mounts) hasEnded() bool { return false }
 

@@ -177,14 +177,19 @@ func (m *mounts) remove(name string) error {
 	return script.Run()
 }
 
-// restore mounts source on a path of the plan's, unless that has a mount. It follows links, as the plan did.
-func (m *mounts) restore(name, source string) error {
+// restore mounts a source on a path of the plan's, unless that has a mount or the source is "". It follows links, as
+// the plan did.
+func (m *mounts) restore(name string, choose func() (source string)) error {
 	target, stat, err := m.find(name, unix.RESOLVE_NO_MAGICLINKS)
 	if err != nil {
 		return fs.ErrNotExist // what cannot be reached cannot be read
 	}
 	defer unix.Close(target)
 	if isMounted(&stat) {
+		return nil
+	}
+	source := choose()
+	if source == "" {
 		return nil
 	}
 	if stat.Mode&unix.S_IFMT == unix.S_IFDIR && source != link.Itself {

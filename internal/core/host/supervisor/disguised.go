@@ -67,6 +67,7 @@ func (s *Sandbox) rewrite(name string, file *os.File, written []byte) error {
 	if bytes.Equal(restored, original) {
 		return nil
 	}
+	s.plan.NoteAdded(name, original, written)
 	// The file grows first, so that a full disk leaves the old content whole.
 	if len(restored) > len(original) {
 		if _, err := file.WriteAt(restored[len(original):], int64(len(original))); err != nil {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"sync"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
@@ -16,9 +17,14 @@ const maxMemory = 16 << 20
 
 // Memory holds the facts that the runs in one workspace share, such as which repositories a sandbox made. A fact is
 // a word, a space and any text. Callers hold the lock on the records folder, so that runs take turns.
+// It is safe for concurrent use.
 type Memory struct {
 	files Files // nil if there is no records folder
+
+	mu    sync.Mutex
 	known map[string]bool
+	// versions has the facts of the WrittenKind by place, as only the latest count.
+	versions map[string][]string
 	// unreported has the facts of other runs that NewFacts has not returned yet.
 	unreported []string
 	// size is how much of the file has been read.
@@ -29,7 +35,9 @@ type Memory struct {
 func NewMemory(recordsDir string) *Memory { return MemoryIn(FilesIn(recordsDir)) }
 
 // MemoryIn is NewMemory for any Files.
-func MemoryIn(files Files) *Memory { return &Memory{files: files, known: map[string]bool{}} }
+func MemoryIn(files Files) *Memory {
+	return &Memory{files: files, known: map[string]bool{}, versions: map[string][]string{}}
+}
 
 // refresh reads the facts that have been appended since the last call.
 func (m *Memory) refresh() {
@@ -49,7 +57,9 @@ func (m *Memory) refresh() {
 	}
 	m.size += int64(len(data))
 	EachLine(data, func(head, text string) {
-		if fact := head + " " + text; !m.known[fact] {
+		if head+" " == WrittenKind {
+			m.takeVersion(text)
+		} else if fact := head + " " + text; !m.known[fact] {
 			m.known[fact] = true
 			m.unreported = append(m.unreported, fact)
 		}
@@ -58,6 +68,12 @@ func (m *Memory) refresh() {
 
 // Has reports whether any run has added a fact.
 func (m *Memory) Has(fact string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.has(fact)
+}
+
+func (m *Memory) has(fact string) bool {
 	if !m.known[fact] {
 		m.refresh()
 	}
@@ -66,6 +82,8 @@ func (m *Memory) Has(fact string) bool {
 
 // NewFacts returns the facts that other runs have added since the last call.
 func (m *Memory) NewFacts() (facts []string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.refresh()
 	facts = m.unreported
 	m.unreported = nil
@@ -74,16 +92,22 @@ func (m *Memory) NewFacts() (facts []string) {
 
 // Add stores a fact.
 func (m *Memory) Add(fact string) error {
-	if m.files != nil && !m.Has(fact) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	head, text, _ := strings.Cut(fact, " ")
+	if m.files != nil && !m.has(fact) {
 		if m.size > maxMemory {
 			return errors.New("this workspace's notes are over 16 MiB; run `cordon clean`")
 		}
-		head, text, _ := strings.Cut(fact, " ")
 		if err := m.files.Append(MemoryFile, []byte(FormatLine(head, text))); err != nil {
 			return err
 		}
 	}
-	m.known[fact] = true
+	if head+" " == WrittenKind {
+		m.takeVersion(text)
+	} else {
+		m.known[fact] = true
+	}
 	return nil
 }
 

@@ -29,7 +29,7 @@ func (r *Rules) Decide(w Write) Decision {
 		return decision
 	}
 	r.watchObjects(&w)
-	if err := cmp.Or(r.watchRefs(w.Path), r.watchRefs(w.From)); err != nil {
+	if err := cmp.Or(r.watchRefs(w.Path), r.watchRefs(w.From), r.doubtTracking(&w)); err != nil {
 		const reason = "Cordon cannot note which commits are the sandbox's; make room in its state directory"
 		return Decision{Outcome: Refuse, Path: w.Path, Verdict: Verdict{Denied, reason}}
 	}

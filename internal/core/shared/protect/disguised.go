@@ -153,7 +153,7 @@ func (r *Rules) mayBeStaged(repo *gitrepo.Repo, name string, entry gitrepo.Stage
 		// A checkout of the user's commit. If that begins to track the file, the write is held, and the entry marked.
 		return wasTracked || !seen.Exists() || r.held.MayBeMarked(name) || (isAsSeen && !r.disguises.isGuard)
 	case r.disguises.isGuard:
-		return wasTracked && !isAsSeen
+		return wasTracked && !isAsSeen && r.memory.Doubt(name) == nil
 	}
 	return wasTracked || isAsSeen // on the host, that is the real file, which only the user can have staged
 }

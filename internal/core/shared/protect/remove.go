@@ -71,7 +71,7 @@ func (r *Rules) decideRemoveVersion(w *Write, verdict Verdict) Decision {
 		decision.IsProvisional = true
 	}
 	decision.IsRoutine = r.isSandboxes(w, w.Path) || (w.isByGit() && r.gitHas(w.Path, old)) ||
-		(r.isCredentialFile(w.Path) && r.isWritten(old))
+		(r.isCredentialFile(w.Path) && r.memory.IsWritten(w.Path, old.Data))
 	r.ledger.NoteStood(w.Path, old)
 	return decision
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
@@ -29,8 +28,9 @@ func (r *Rules) NotesContent(name string) bool {
 
 // NoteWritten must precede the installing of a command's file. A version of the user's, as from a stash, is not noted.
 // Of an edit to the user's file only the new values are, as the rest may have been readable only by a grant.
+// Those in a disguised file are left to the supervisor, which knows the keys that hide something.
 func (r *Rules) NoteWritten(name string, entry hostfs.Entry, file held.File) {
-	if !r.isCredentialFile(name) || file.IsLink() || len(file.Data) > paths.MaxCredentialFile {
+	if !r.isCredentialFile(name) || file.IsLink() || len(file.Data) > paths.MaxCredentialFile || r.IsDisguised(name) {
 		return
 	}
 	// Git has no version of its own config, and a new repository cannot be read until it has one.
@@ -38,25 +38,22 @@ func (r *Rules) NoteWritten(name string, entry hostfs.Entry, file held.File) {
 	if mayBeInGit && r.isCommitted(name, file) {
 		return
 	}
-	old, err := held.ReadFile(r.ShownAt(name, entry))
+	old, err := held.ReadFile(entry)
 	if err != nil {
 		return
 	}
 	isNew := len(old.Data) == 0 || old.IsLink() // as the guard's stand-in for a new file is
 	// Without a note, the next command sees placeholders.
-	if !r.IsDisguised(name) && (isNew || r.isWritten(old) || (mayBeInGit && r.IsStaged(name, old))) {
-		_ = r.memory.Add(journal.WrittenFact(file.Data))
+	if isNew || r.memory.IsWritten(name, old.Data) || (mayBeInGit && r.IsStaged(name, old)) {
+		_ = r.memory.NoteWritten(name, file.Data)
 		return
 	}
 	for key, value := range newValues(string(old.Data), string(file.Data)) {
-		_ = r.memory.Add(journal.SettingFact(key, value))
+		_ = r.memory.NoteSetting(name, key, value)
 	}
 }
 
-func (r *Rules) isWritten(file held.File) bool { return r.memory.Has(journal.WrittenFact(file.Data)) }
-
 // newValues finds the KEY=value lines whose value the old text lacks. A value that it misreads only stays hidden.
-// It takes a few, and one for each key, as each is also a guess at the user's value.
 func newValues(old, text string) map[string]string {
 	const most, mostLines = 32, 2000
 	values := map[string]string{}
