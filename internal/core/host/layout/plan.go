@@ -134,7 +134,7 @@ func New(c *config.Config, shape Shape, secrets Secrets) (*Plan, error) {
 	p.userGit = gitconfig.User(p.Host, p.gitDir)
 	err := p.each(
 		p.addHome, p.restrict, p.addGitConfig, p.addMaps, p.addNetwork, p.addEnv, p.addLaunch,
-		p.addSSHConfigs, p.warnOfBorrowed,
+		p.addSSHConfigs, p.warnOfBorrowed, p.addSiblingFolders,
 		p.relocate, p.assemble, p.materialize,
 	)
 	if err != nil {

@@ -3,7 +3,10 @@ package guard
 import (
 	"path"
 	"slices"
+	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
@@ -17,17 +20,24 @@ import (
 //   - A scratch folder is a writable folder of the sandbox's own, such as /tmp.
 //   - A guard-written place is one where the guard performs the writes, as Landlock refuses them to the command.
 //     Every guarded place is one, and so is a scratch folder that has a guarded place beneath it.
+//   - A beside folder is a private one around a file that has a write grant to itself. It is no scratch folder: the
+//     guard writes only the file's locks and temporary files there, and Landlock refuses the rest.
 type areas struct {
 	view         View
 	policy       []link.Rule
 	recordsDir   journal.Files // nil if there is none
 	guardWritten []string
 	streams      []inode
+	mounts       []link.Mount
 
 	// These are parts of policy, from the first call on.
 	scratch        []string
 	mapped         []link.Rule
 	hidden, pinned map[string]bool
+	// beside has the granted files that lie in besideFolders.
+	beside, besideFolders []string
+	// privateMounts has the mount ID of each private folder that the guard writes to.
+	privateMounts map[string]uint64
 
 	// rules knows the guarded places, and what is protected in them. It is nil until a call needs it.
 	rules     *protect.Rules
@@ -47,9 +57,14 @@ func (a *areas) index() {
 			a.hidden[rule.Path] = true
 		case link.Pinned:
 			a.pinned[rule.Path] = true
+		case link.Beside:
+			a.beside = append(a.beside, rule.Path)
+			a.besideFolders = append(a.besideFolders, path.Dir(rule.Path))
 		default:
 		}
 	}
+	a.findPrivateMounts()
+	a.scratch = slices.DeleteFunc(a.scratch, func(dir string) bool { return slices.Contains(a.besideFolders, dir) })
 }
 
 func (a *areas) loadRules() {
@@ -79,12 +94,34 @@ func (a *areas) isGuardWritten(p *Place) bool {
 	if a.view != nil {
 		return a.view.IsWritable(p.Path)
 	}
-	return within(p.Path, a.guardWritten)
+	return within(p.Path, a.guardWritten) && !p.isDisplaced && !a.isShut(p.Path)
+}
+
+// isShut is true for a path in a beside folder that the command may not write.
+func (a *areas) isShut(name string) bool {
+	return within(name, a.besideFolders) && !a.hasGuardedRoot(name) && !a.isSibling(name)
+}
+
+// isSibling reports whether a path is, or lies in, a lock or a temporary file in a beside folder.
+func (a *areas) isSibling(name string) bool {
+	return slices.ContainsFunc(a.beside, func(granted string) bool {
+		dir, file := path.Split(granted)
+		rest, isInside := strings.CutPrefix(name, dir)
+		first, _, _ := strings.Cut(rest, "/")
+		return isInside && paths.IsSibling(first, file)
+	})
+}
+
+// isGrantedFile is true for a file that has a write grant to itself.
+func (a *areas) isGrantedFile(p *Place) bool {
+	return p.Name != "" && p.Info.Kind() == unix.S_IFREG && a.rules.Root(p.Path) == p.Path && a.isGuardWritten(p)
 }
 
 func (a *areas) isScratch(name string) bool { return within(name, a.scratch) }
 
-func (a *areas) isWritable(p *Place) bool { return a.isGuardWritten(p) || a.isScratch(p.Path) }
+func (a *areas) isWritable(p *Place) bool {
+	return a.isGuardWritten(p) || (a.isScratch(p.Path) && !p.isDisplaced)
+}
 
 // hasGuardedRoot reports whether a path lies beneath a guarded place, whatever else is true of it.
 func (a *areas) hasGuardedRoot(name string) bool { return a.rules.Root(name) != "" }

@@ -153,6 +153,8 @@ func (t *attributes) checkOwnership(p *Place) error {
 	switch kind := p.Info.Kind(); {
 	case kind == unix.S_IFREG && t.areas.isStream(p) && !t.areas.isGuarded(p):
 		return unix.EPERM // the command was given only its content
+	case p.isDisplaced:
+		return unix.EPERM
 	case (kind == unix.S_IFCHR || kind == unix.S_IFBLK) && !paths.Within(p.Path, "/dev/pts"):
 		return unix.EROFS // the host's own device, on a mount that not every backend can make read-only
 	case t.view != nil && !t.areas.isGuardWritten(p) && !t.view.IsPrivate(p):

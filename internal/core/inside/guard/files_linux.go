@@ -28,6 +28,7 @@ type files struct {
 	versions *versions
 	staging  *staging
 	standIns *standIns
+	granted  *grantedFiles
 	resolver *resolver
 	lookups  *lookups
 

@@ -27,6 +27,8 @@ type Options struct {
 	Timeout time.Duration
 	// GuardWritten lists the writable mounts that Landlock gives the command no write to.
 	GuardWritten []string
+	// Plan has the sandbox's mounts.
+	Plan []link.Mount
 	// Streams are the command's standard streams.
 	Streams []int
 	// Truncates says that Landlock covers truncation, as it does from ABI 3.
@@ -108,6 +110,7 @@ func (g *Guard) serve() {
 
 	g.lock.hasCaller = true
 	g.staging.publishFinished() // the call may be the first of a program that reads those files
+	g.granted.catchUp()
 	err := g.byNumber[g.call.Number()](g.call.Args())
 	g.lock.hasCaller = false
 
@@ -226,6 +229,7 @@ func (g *Guard) Finish() {
 	if g.areas.rules == nil {
 		return // no call came
 	}
+	g.granted.warnOfLeftovers()
 	g.finishWrites(origin.NoneSurvive)
 	g.release(MayHaveFailed)
 	if g.undo != nil {
@@ -243,6 +247,7 @@ func (g *Guard) finishWrites(survivors origin.Survivors) {
 	} else {
 		g.staging.publishAll()
 	}
+	g.granted.catchUp()
 	if !g.commands.anyRunning() {
 		g.standIns.removeBeneath("/")
 		g.versions.disarmSequencer()

@@ -171,7 +171,7 @@ func (f *files) GiveOpened(file hostfs.Entry, flags int, mode uint32) (int, erro
 func (f *files) openQuickly(dirfd int, name string, flags int, mode uint32) (isServed bool, err error) {
 	name = f.resolver.directPath(dirfd, name)
 	switch {
-	case name == "":
+	case name == "" || f.areas.isShut(name):
 		return false, nil
 	case within(name, f.areas.guardWritten):
 		return f.createQuickly(name, flags, mode)

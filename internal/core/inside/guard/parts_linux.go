@@ -30,6 +30,7 @@ type parts struct {
 	standIns standIns
 	versions versions
 	staging  staging
+	granted  grantedFiles
 	resolver resolver
 
 	// These serve the system calls.
@@ -69,6 +70,7 @@ func (p *parts) connect(o *Options, betweenCalls, timerWork func(func())) {
 	p.commands = warmCommands{caller: caller, isWarm: o.Warm}
 	p.areas = areas{
 		view: view, policy: o.Rules, recordsDir: folder, guardWritten: o.GuardWritten, streams: inodesOf(o.Streams),
+		mounts: o.Plan,
 	}
 	p.reporter = reporter{areas: &p.areas, send: o.Send}
 
@@ -84,13 +86,17 @@ func (p *parts) connect(o *Options, betweenCalls, timerWork func(func())) {
 		call: call, reporter: &p.reporter, writer: &p.writer, judge: &p.judge,
 		versions: &p.versions, standIns: &p.standIns, betweenCalls: timerWork,
 	}
+	p.granted = grantedFiles{
+		areas: &p.areas, reporter: &p.reporter, writer: &p.writer, judge: &p.judge,
+		versions: &p.versions, staging: &p.staging,
+	}
 	p.resolver = resolver{view: view, call: call, lock: &p.lock, areas: &p.areas, standIns: &p.standIns}
 
 	p.lookups = lookups{view: view, areas: &p.areas, reporter: &p.reporter, resolver: &p.resolver, explains: o.Explain}
 	p.files = files{
 		view: view, call: call, umask: &p.umask, lock: &p.lock, commands: &p.commands, areas: &p.areas,
 		reporter: &p.reporter, changes: &p.changes, writer: &p.writer, judge: &p.judge,
-		versions: &p.versions, staging: &p.staging, standIns: &p.standIns,
+		versions: &p.versions, staging: &p.staging, standIns: &p.standIns, granted: &p.granted,
 		resolver: &p.resolver, lookups: &p.lookups, landlockTruncates: o.Truncates,
 	}
 	p.attributes = attributes{

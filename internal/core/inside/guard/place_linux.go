@@ -22,6 +22,8 @@ type Place struct {
 	hasSlash bool     // the caller's path ended in a slash
 	links    []string // the links that were followed
 	isDirect bool     // the caller's path had no link and no ".." in it
+	// isDisplaced means that the file is not the private one that its path suggests.
+	isDisplaced bool
 }
 
 // Exists reports whether a file is there.

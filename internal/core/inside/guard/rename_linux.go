@@ -24,6 +24,12 @@ func (f *files) rename(fromArg, toArg pathArg, flags int) error {
 	if err != nil {
 		return answerUnresolved(err)
 	}
+	if f.areas.isGrantedFile(to) && f.staging.flush(from.Path) {
+		f.refresh(from)
+	}
+	if f.granted.serves(from, to) {
+		return f.granted.rename(from, to, flags)
+	}
 	isToWritten := f.areas.isGuardWritten(to)
 	isNamed := from.Name != "" && to.Name != ""
 	if !f.areas.isGuardWritten(from) || !isToWritten || !isNamed || f.areas.crossesMounts(from, to) {
@@ -41,6 +47,8 @@ func (f *files) rename(fromArg, toArg pathArg, flags int) error {
 	}
 	switch {
 	case f.areas.pinned[from.Path] || f.areas.pinned[to.Path]:
+		return unix.EBUSY
+	case !f.areas.isGuarded(from) && (f.areas.holdsMount(from) || f.areas.holdsMount(to)):
 		return unix.EBUSY
 	case !f.areas.isGuarded(from):
 		return f.writer.perform(to, Remove, act)

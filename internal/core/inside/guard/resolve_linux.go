@@ -87,6 +87,7 @@ func (r *resolver) resolve(dirfd int, name string, how resolveHow) (p *Place, er
 	}
 	r.areas.unmap(p)
 	r.standIns.hide(p)
+	p.isDisplaced = err == nil && r.isDisplaced(p)
 	return p, err
 }
 
@@ -136,6 +137,7 @@ func (r *resolver) resolveDescriptor(fd int) (*Place, error) {
 	}
 	p, err := r.describe(fd)
 	r.areas.unmap(p)
+	p.isDisplaced = err == nil && r.isDisplaced(p)
 	return p, err
 }
 

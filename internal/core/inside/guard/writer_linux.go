@@ -1,7 +1,9 @@
 package guard
 
 import (
+	"bytes"
 	"errors"
+	"io"
 	"math/rand/v2"
 	"path"
 	"strconv"
@@ -43,8 +45,15 @@ func (w *writer) remove(p *Place) error {
 }
 
 // install puts a new file or link at a place in one step. No descriptor and no other name leads to the new inode.
+// A file that has a write grant to itself cannot be replaced, and is overwritten.
 func (w *writer) install(p *Place, c content) error {
-	return w.replace(p, func(temp hostfs.Entry) error {
+	overwrite := func() error {
+		return w.overwrite(p, io.NewSectionReader(bytes.NewReader(c.Data), 0, int64(len(c.Data))), c.Mode&0o777)
+	}
+	if w.areas.isGrantedFile(p) && !c.IsLink() {
+		return overwrite()
+	}
+	err := w.replace(p, func(temp hostfs.Entry) error {
 		if c.IsLink() {
 			return unix.Symlinkat(string(c.Data), temp.Dir, temp.Name)
 		}
@@ -56,6 +65,31 @@ func (w *writer) install(p *Place, c content) error {
 		if c.modified != 0 {
 			_ = temp.SetTimes(c.modified)
 		}
+		return errors.Join(err, file.Close())
+	})
+	if errors.Is(err, unix.EBUSY) && !c.IsLink() {
+		return overwrite() // the host has mounted a file there, as a container may
+	}
+	return err
+}
+
+// overwrite gives a file another content and mode, and keeps its inode.
+func (w *writer) overwrite(p *Place, source *io.SectionReader, mode uint32) error {
+	return w.perform(p, Write, func() error {
+		file, err := p.Open(unix.O_WRONLY)
+		if err != nil {
+			return err
+		}
+		// A full disk must leave the old content whole.
+		if err := unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, source.Size()); hostfs.IsFull(err) {
+			return errors.Join(err, file.Close())
+		}
+		w.changes.noteChanged(p, unix.S_IFREG)
+		size, err := io.Copy(file, source)
+		if err == nil {
+			err = file.Truncate(size)
+		}
+		_ = unix.Fchmod(int(file.Fd()), mode) // the file may be another user's
 		return errors.Join(err, file.Close())
 	})
 }

@@ -76,6 +76,7 @@ func (s *Sandbox) PrepareGuard(request *Request, noNamespaces *guard.NoNamespace
 		Mounts:          request.hostMounts,
 		Timeout:         request.Limits.Timeout(),
 		GuardWritten:    s.guardWritten,
+		Plan:            s.Plan.Mounts,
 		Streams:         request.Streams,
 		Truncates:       abi >= kernel.LandlockTruncateSince,
 		ConfinesSockets: abi >= kernel.LandlockSocketsSince && noNamespaces == nil,

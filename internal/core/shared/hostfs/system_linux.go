@@ -88,9 +88,13 @@ func (e Entry) HasWriter() (bool, error) {
 // ClonesByName is false, as CopyInto clones here where it can.
 const ClonesByName = false
 
-// IsMountedFile reports whether a regular file is mounted at a path.
+// IsMountedFile reports whether a regular file is mounted at a path, and read-only as a mask is.
 func IsMountedFile(name string) bool {
 	var stat unix.Statx_t
 	err := unix.Statx(unix.AT_FDCWD, name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE, &stat)
-	return err == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 && stat.Mode&unix.S_IFMT == unix.S_IFREG
+	if err != nil || stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT == 0 || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		return false
+	}
+	var system unix.Statfs_t
+	return unix.Statfs(name, &system) != nil || system.Flags&unix.ST_RDONLY != 0
 }

@@ -35,13 +35,14 @@ const (
 	Hosts                // Text is a hosts.List of where the run may connect to
 	UserGit              // Text has the settings of the user's git configs that say where a push goes
 	Disguised            // a Hidden file that shows a copy with placeholders; Text is the copy, if no mount shows it
+	Beside               // a Guarded file in a private folder, which takes only its locks and temporary files
 )
 
 // ruleKindNames are stored on disk with a pending sweep, so none may change. That is why Unprotected is spelled
 // "lifted", and LinkOnPath "way".
 var ruleKindNames = []string{
 	"workspace", "guarded", "repository", "scratch", "denied", "protected", "lifted", "hidden", "mapped", "home", "way",
-	"pinned", "unsaved", "readable", "copied", "included", "hosts", "usergit", "disguised",
+	"pinned", "unsaved", "readable", "copied", "included", "hosts", "usergit", "disguised", "beside",
 }
 
 func (k RuleKind) String() string {
