@@ -15,12 +15,13 @@ func NamespaceCalls() []Handed {
 	}
 }
 
-// leaveNamespacesTo has the guard give the refusal of each such call that it asks for, so that it can say who was
-// refused. If the guard is gone, the kernel fails the call.
+// leaveNamespacesTo has the guard give those refusals if it asks for them, so that it can say who was refused.
 func (f *Filter) leaveNamespacesTo(guarded []Handed) {
-	for _, call := range NamespaceCalls() {
-		if slices.Contains(guarded, call) {
-			f.rules = slices.Concat(guardRules([]Handed{call}), f.rules)
-		}
+	calls := slices.DeleteFunc(NamespaceCalls(), func(call Handed) bool { return !slices.Contains(guarded, call) })
+	if len(calls) == 0 {
+		return
 	}
+	// The kernel refuses a second listener only while the guard lives. After that, one could let the calls continue.
+	noListener := refuse(unix.SYS_SECCOMP, unix.EBUSY, hasAny(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER))
+	f.rules = slices.Concat(guardRules(calls), []rule{noListener}, f.rules)
 }
