@@ -118,7 +118,7 @@ func sshWords(value string) (words []string) {
 	value += " "
 	for i := 0; i < len(value); i++ {
 		switch c := value[i]; {
-		case c == '\\' && i+2 < len(value) && strings.Contains(`\"' `, value[i+1:i+2]):
+		case c == '\\' && i+2 < len(value) && strings.ContainsAny(value[i+1:i+2], `\"' `):
 			i++
 			word = append(word, value[i])
 		case quote != 0 && c == quote:

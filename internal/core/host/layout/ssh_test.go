@@ -47,7 +47,9 @@ func FuzzSSHIncludes(f *testing.F) {
 }
 
 func TestExpandInclude(t *testing.T) {
-	root := testenv.Tree(t, map[string]string{"d/a.conf": "", "d/b.conf": "", "d/.c.conf": "", "d/a.bak": "", "e/f": ""})
+	root := testenv.Tree(t, map[string]string{
+		"d/a.conf": "", "d/b.conf": "", "d/.c.conf": "", "d/a.bak": "", "e/f": "",
+	})
 	for pattern, want := range map[string]string{
 		"d/*.conf": "d/a.conf d/b.conf", "d/[!a].conf": "d/b.conf", "d/.*": "d/.c.conf", "?/f*": "e/f",
 		"d/%h.bak": "d/a.bak", "${DIR}/a.b*": "d/a.bak", "absent/*": "", "d/[": "",
