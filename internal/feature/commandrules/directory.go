@@ -77,9 +77,9 @@ func (j *judge) isOutside(name word, follows bool) answer {
 		}
 		// A final link is itself the file, unless a slash follows it.
 		if folder, base := path.Split(full); !follows && base != "" && base != "." && base != ".." {
-			return known(!j.isOwn(path.Join(j.paths.Resolve(folder).Path, base)))
+			return known(!j.isDisposable(path.Join(j.paths.Resolve(folder).Path, base)))
 		}
-		return known(!j.isOwn(j.paths.Resolve(full).Path))
+		return known(!j.isDisposable(j.paths.Resolve(full).Path))
 	}
 	found := from(j.dir)
 	for _, other := range j.others {
@@ -110,6 +110,12 @@ func (r *Rules) isOwn(name string) bool {
 	return false
 }
 
+// isInPrivateHome is true for a path beneath the private home that neither lies in nor holds anything of the host's.
+func (r *Rules) isInPrivateHome(name string) bool {
+	isShown := func(at string) bool { return paths.Within(at, name) || (at != r.Home && paths.Within(name, at)) }
+	return len(r.HomeMounts) > 0 && paths.Within(name, r.Home) && !slices.ContainsFunc(r.HomeMounts, isShown)
+}
+
 // isPlanted reports whether a command could have made a program. A grant must then name the program's path, and not
 // only its name.
 func (r *Rules) isPlanted(program string, paths *hostfs.Resolver) bool {
@@ -117,5 +123,13 @@ func (r *Rules) isPlanted(program string, paths *hostfs.Resolver) bool {
 	if slices.Contains(r.Path, dir) {
 		return false
 	}
-	return r.isOwn(program) || r.isOwn(path.Join(paths.Resolve(dir).Path, path.Base(program)))
+	return r.isChangeable(program) || r.isChangeable(path.Join(paths.Resolve(dir).Path, path.Base(program)))
+}
+
+func (r *Rules) isChangeable(name string) bool { return r.isOwn(name) || r.isInPrivateHome(name) }
+
+// isDisposable is isOwn for a path that a program is about to change. Scripts clear their caches in the home's dot
+// folders, which are private. The text of a command is judged as if ~ were the user's own, as it may run outside.
+func (j *judge) isDisposable(name string) bool {
+	return j.isOwn(name) || (j.atExec && strings.HasPrefix(name, j.Home+"/.") && j.isInPrivateHome(name))
 }

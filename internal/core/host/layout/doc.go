@@ -3,8 +3,10 @@
 //
 // Start at New, in plan.go, which lists the steps in order:
 //
-//   - private.go: what exists only in the sandbox, such as /tmp and the home.
-//   - grant.go: what is visible or writable. toolchain.go, cache.go and macos.go find the default grants.
+//   - private.go: what exists only in the sandbox, such as /tmp.
+//   - grant.go: what is visible or writable. toolchain.go and macos.go find the default grants.
+//   - home.go: the private home. tools.go shows in it what tooltable.go lists, copy-on-write where overlay.go can, and
+//     toolsettings.go copies their settings.
 //   - restrict.go: what is hidden or read-only within a grant.
 //   - credentials.go: the masks on credential files. scope.go says where those are searched for, survey.go searches,
 //     and inspect.go judges each file.

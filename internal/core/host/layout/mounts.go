@@ -45,11 +45,20 @@ func (p *planner) assemble() error {
 			described = PathAccess{} // the mount only pins the folder, which is nothing to tell a person
 		}
 		mount.Path = name
-		if above.Op == link.Tmpfs {
-			mount.Flags |= link.Create
-		}
 		p.notePath(name, described)
-		if mount.Op == link.File || mount.Op == link.Folder {
+		inHome, isKept := p.keptName(name, above)
+		switch {
+		case isKept:
+			p.addMountPoint(inHome, mount)
+		case above.Op == link.Tmpfs:
+			mount.Flags |= link.Create
+		case above.Op == link.Overlay:
+			mount.Flags |= link.Optional
+		}
+		if isKept && mount.Op == link.Symlink {
+			continue
+		}
+		if (mount.Op == link.File || mount.Op == link.Folder) && !p.home.holds(name) {
 			files = append(files, mount)
 			continue
 		}
@@ -70,6 +79,9 @@ func (p *planner) assemble() error {
 	}
 	return nil
 }
+
+// isScratch reports whether what is written to a mount stays the sandbox's own.
+func (p *planner) isScratch(m link.Mount) bool { return m.Op != link.Bind || p.scratch[m.Path] }
 
 // notePath records what a mount means, for `cordon policy` and for mounts that may have to be made again.
 func (p *planner) notePath(name string, described PathAccess) {
@@ -107,14 +119,15 @@ func (p *planner) pinsByTop() map[string][]link.Mount {
 
 // mountAt decides what goes at name, given the mount that holds its parent.
 func (p *planner) mountAt(name string, above link.Mount) (mount link.Mount, described PathAccess, needed bool) {
-	hostShows := above.Op == link.Bind
+	_, isKept := p.keptName(name, above)
+	hostShows := (above.Op == link.Bind && !isKept) || above.Op == link.Overlay
 	_, granted, visible := nearest(p.grants, name)
 	by, hidden := covering(p.hidden, name)
 	if own, ok := p.private[name]; ok && !p.replacesOwn(name) {
 		return own, p.describeOwn(own), true
 	}
 	if target, isLink := p.links[name]; isLink && !p.holdsOthers(name) {
-		return link.Mount{Op: link.Symlink, Source: target}, described, above.Op == link.Tmpfs
+		return link.Mount{Op: link.Symlink, Source: target}, described, above.Op == link.Tmpfs || isKept
 	}
 	if !visible {
 		return mount, described, false
@@ -134,6 +147,12 @@ func (p *planner) mountAt(name string, above link.Mount) (mount link.Mount, desc
 			mount = link.Mount{Op: link.Copy, Flags: link.IsFile, Source: cmp.Or(by.disguise, link.EmptyFile)}
 		}
 		return mount, PathAccess{Access: accessHidden, Origin: by.origin}, hostShows
+	}
+	if o, isOverlay := p.tools.overlays[name]; isOverlay {
+		return p.overlayAt(name, o), PathAccess{Access: accessCopy, Origin: granted.origin}, true
+	}
+	if above.Op == link.Overlay && !p.isWritable(name) {
+		return mount, described, false
 	}
 	mount = link.Mount{Op: link.Bind, Flags: p.flagsFor(name, mode), Source: source}
 	described = PathAccess{Access: accessRead, Origin: granted.origin}
@@ -184,12 +203,12 @@ func (p *planner) describeOwn(mount link.Mount) PathAccess {
 	switch {
 	case mount.Flags&link.Socket != 0:
 		return PathAccess{Access: accessConnect, Origin: p.sockets[mount.Path]}
-	case mount.Path == homeDir && mount.Op == link.Bind:
+	case mount.Path == p.home.at && mount.Op == link.Bind:
 		return PathAccess{Access: accessPrivate, Origin: "home, kept in " + mount.Source}
 	case p.plan.Sweep.Copies[mount.Path] != "":
 		return PathAccess{Access: accessProtected, Origin: "a private copy, which is judged after the run"}
-	case mount.Path == link.InitPath, mount.Source == mount.Path && p.plan.Sweep.Copies[path.Dir(mount.Path)] != "":
-	case p.scratch[mount.Path] && mount.Op == link.Bind && !paths.Within(mount.Path, p.shape.Scratch):
+	case mount.Path == link.InitPath, mount.Path == layersDir, mount.Source == mount.Path && p.plan.Sweep.Copies[path.Dir(mount.Path)] != "":
+	case p.scratch[mount.Path] && mount.Op == link.Bind && !p.isInScratchFolder(mount.Source):
 		return PathAccess{Access: accessPrivate, Origin: "home"}
 	case mount.Op == link.Tmpfs || p.scratch[mount.Path]:
 		return PathAccess{Access: accessPrivate, Origin: "dropped after the run"}

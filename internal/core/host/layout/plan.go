@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/home"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
@@ -29,8 +30,10 @@ type Plan struct {
 	IsTrial bool
 	// Folders must be made on the host before the walls are built.
 	Folders []Folder
-	// Files must be written next. They are all in the shape's Scratch.
-	Files map[string]string
+	// Files and Links must be made next. They are all in the shape's Scratch.
+	Files, Links map[string]string
+	// Home must be entered last, and its layers handed to UseLayers.
+	Home home.Needs
 
 	// Rules are for the guard, and for whatever else judges writes.
 	Rules   []link.Rule
@@ -79,6 +82,7 @@ type PathAccess struct{ Path, Access, Origin string }
 const (
 	accessRead      = "read"
 	accessWrite     = "write"
+	accessCopy      = "copy-on-write"
 	accessPrivate   = "private"
 	accessProtected = "protected"
 	accessHidden    = "hidden"
@@ -107,6 +111,8 @@ type planner struct {
 	disguises, shownBytes int
 	// standIns lists the host's files that are replaced, though they hold no secret.
 	standIns []string
+	home     privateHome
+	tools    toolState
 	scope    scope
 	findings findings
 	watched  watched
@@ -133,9 +139,10 @@ func New(c *config.Config, shape Shape, secrets Secrets) (*Plan, error) {
 	p.grantListed(policy.Read)
 	p.userGit = gitconfig.User(p.Host, p.gitDir)
 	err := p.each(
-		p.addHome, p.restrict, p.addGitConfig, p.addMaps, p.addNetwork, p.addEnv, p.addLaunch,
+		p.addHome, p.addTools, p.restrict, p.addToolSettings,
+		p.addGitConfig, p.addMaps, p.addNetwork, p.addEnv, p.addLaunch,
 		p.addSSHConfigs, p.warnOfBorrowed, p.addSiblingFolders,
-		p.relocate, p.assemble, p.materialize,
+		p.narrowLinks, p.furnishTmpfs, p.relocate, p.assemble, p.listHomeItems, p.materialize,
 	)
 	if err != nil {
 		return nil, err
@@ -177,7 +184,7 @@ func newPlanner(c *config.Config) *planner {
 		hidden:  map[string]restriction{},
 		frozen:  map[string]restriction{},
 		pins:    map[string]bool{},
-		scratch: map[string]bool{homeDir: true},
+		scratch: map[string]bool{},
 		links:   map[string]string{},
 		sockets: map[string]string{},
 	}

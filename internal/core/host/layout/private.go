@@ -1,27 +1,19 @@
 package layout
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-const (
-	homeDir = link.OwnDir + "/home"
-	// ExecTmp is a whole agent's TMPDIR. Programs can run from it, though they cannot from its /tmp.
-	ExecTmp = link.OwnDir + "/tmp"
-	// HomesDir is in the state directory. Its last name is the format's version.
-	HomesDir = "homes/v1"
-)
+// ExecTmp is a whole agent's TMPDIR. Programs can run from it, though they cannot from its /tmp.
+const ExecTmp = link.OwnDir + "/tmp"
 
 // InsideSandbox reports whether this process runs in a Cordon sandbox.
 func InsideSandbox() bool {
@@ -77,7 +69,7 @@ func (p *planner) restrictPrivate() error {
 		root := entry.Path().Root
 		at, own, found := nearest(p.private, root)
 		switch {
-		case !found:
+		case !found, p.scratch[at]: // a denial in the home is meant for the user's own files
 		case own.Op != link.Tmpfs:
 			const format = "%s: %s cannot be enforced on %s, which is the sandbox's own; remove %s"
 			return fmt.Errorf(format, entry.Origin, entry.Key, at, entry.Text)
@@ -101,82 +93,4 @@ func (p *planner) tmpSize() string {
 		return strconv.FormatInt(size, 10)
 	}
 	return ""
-}
-
-func (p *planner) addHome() error {
-	home := homeDir
-	switch kind := p.Policy.Text(policy.Home); {
-	case p.Launch != nil:
-		p.plan.Folders = append(p.plan.Folders, Folder{p.Launch.Home, 0o700})
-		p.addOwn(link.Mount{Op: link.Bind, Flags: link.Writable, Path: home, Source: p.Launch.Home})
-	case kind == "workspace":
-		home = p.Workspace
-	case kind == "ephemeral":
-		p.addOwn(link.Mount{Op: link.Tmpfs, Flags: link.Writable, Path: home, Source: p.tmpSize()})
-	default:
-		if p.Host.StateDir() == "" {
-			return errors.New("there is nowhere to keep a private home; " +
-				`set HOME or XDG_STATE_HOME, or set filesystem.home = "ephemeral"`)
-		}
-		place := p.fs.Resolve(path.Join(p.Host.StateDir(), HomesDir, homeName(p.Origin, p.Agent)))
-		if !place.Exists {
-			p.plan.Folders = append(p.plan.Folders, Folder{place.Path, 0o700})
-		}
-		p.addOwn(link.Mount{Op: link.Bind, Flags: link.Writable, Path: home, Source: place.Path})
-	}
-	p.plan.Env["HOME"] = home
-	if uid, _ := p.identity(); uid == 0 && p.findProgram("yarn") != "" {
-		p.plan.Env["XDG_CACHE_HOME"] = home + "/.cache" // for root, Yarn 1 takes /usr/local/share for the home
-	}
-	p.addPasswd(home)
-	return nil
-}
-
-// homeName is where a workspace's home for one agent is kept. It is stored
-// state: changing it would orphan every home.
-func homeName(workspace, agent string) string {
-	name := journal.WorkspaceName(workspace) + "/"
-	if agent == "" {
-		return name + "default"
-	}
-	if server, found := strings.CutPrefix(agent, policy.MCPPrefix); found {
-		return name + "mcp-" + server
-	}
-	return name + "agent-" + agent
-}
-
-// addPasswd gives the user's account the sandbox's home: Java and ssh look
-// there, not at HOME. It also covers accounts that come from a directory service.
-func (p *planner) addPasswd(home string) {
-	place := p.fs.Resolve("/etc/passwd")
-	data, err := hostfs.ReadFile(place.Path, 16<<20)
-	if err != nil || p.shape.Image || strings.ContainsAny(home, ":\n") {
-		return
-	}
-	user, group := p.identity()
-	uid := strconv.Itoa(user)
-	name := p.plan.Env["USER"]
-	if name == "" || strings.ContainsAny(name, ":\n") {
-		name = "user" + uid
-	}
-	own := []string{name, "x", uid, strconv.Itoa(group), "", home, "/bin/sh"}
-	var others []string
-	for line := range strings.Lines(string(data)) {
-		if fields := strings.Split(strings.TrimSpace(line), ":"); len(fields) == len(own) && fields[2] == uid {
-			// The guard can read only the file that is made here, so it is told the real home.
-			p.addRule(link.HostHome, fields[5], "", fields[0])
-			own = fields
-			own[1] = "x"
-			own[5] = home
-		} else {
-			others = append(others, line)
-		}
-	}
-	p.plan.Env["USER"] = own[0]
-	passwd := fmt.Sprintln(strings.Join(own, ":")) + strings.Join(others, "")
-	p.addOwn(link.Mount{Op: link.File, Path: link.OwnDir + "/passwd", Source: passwd})
-	if _, g, visible := nearest(p.grants, place.Path); visible && !g.writable {
-		p.addOwn(link.Mount{Op: link.Copy, Flags: link.IsFile, Path: place.Path, Source: link.OwnDir + "/passwd"})
-		p.standIns = append(p.standIns, place.Path)
-	}
 }

@@ -112,11 +112,13 @@ func (p *planner) markGuardWritten(mounts []link.Mount) {
 		if m.Flags&link.Writable == 0 || m.Flags&link.Device != 0 || m.Op == link.Proc {
 			continue
 		}
-		isScratch := m.Op != link.Bind || p.scratch[m.Path]
+		isScratch := p.isScratch(m)
+		// Another run could move a host's path beneath any folder of the lasting home.
+		_, isPartOfHome := p.keptName(m.Path, m)
 		if isScratch {
 			p.addRule(link.Scratch, m.Path, "", "")
 		}
-		if p.plan.Guarded && (!isScratch || p.shape.Unmounted || p.holdsOthers(m.Path)) {
+		if p.plan.Guarded && (!isScratch || p.shape.Unmounted || isPartOfHome || p.holdsOthers(m.Path)) {
 			mounts[i].Flags |= link.GuardWritten
 		}
 	}

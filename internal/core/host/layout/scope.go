@@ -80,6 +80,9 @@ func (p *planner) chooseScope() {
 		}
 	}
 	p.addGrantQueries()
+	for _, root := range parentsFirst(p.tools.depths) {
+		s.outside = append(s.outside, p.treeQuery(root, p.tools.depths[root], mostSystemFolders))
+	}
 	for _, root := range p.installedPlaces() {
 		_, isHidden := covering(p.hidden, root)
 		if p.isVisible(root) && !isHidden && !p.isHostile(root) && !isPackaged(root) {

@@ -39,6 +39,10 @@ type Shape struct {
 	Renumbered bool
 	// ExecTmp adds a TMPDIR that programs can run from, though they cannot from /tmp.
 	ExecTmp bool
+	// Overlays means that init may mount an overlay.
+	Overlays bool
+	// Command is the one command that the sandbox is for, or "" if any may follow.
+	Command string
 }
 
 // Minimal plans walls with no workspace, to try whether a backend works at all.
@@ -71,12 +75,15 @@ func (p *planner) relocate() error {
 			flat := strings.ReplaceAll(strings.Replace(name, link.OwnDir, "/own", 1)[1:], "/", "-")
 			kept = p.shape.Scratch + "/" + flat
 			p.plan.Folders = append(p.plan.Folders, Folder{kept, 0o700})
-		} else if name != homeDir {
+		} else if name != spareHome {
 			continue
 		}
 		delete(p.private, name)
 		p.addOwn(link.Mount{Op: link.Bind, Flags: own.Flags, Path: kept, Source: kept})
 		p.scratch[kept] = true
+		if name == spareHome {
+			p.home.kept = kept
+		}
 		switch name {
 		case "/dev/shm":
 			p.addOwn(link.Mount{Op: link.Bind, Path: name, Source: kept})
@@ -110,7 +117,7 @@ func (p *planner) materialize() error {
 	if p.shape.Unmounted {
 		own.Path = own.Source
 	}
-	p.plan.Files = map[string]string{}
+	p.plan.Files, p.plan.Links = map[string]string{}, map[string]string{}
 	p.plan.Folders = append(p.plan.Folders, Folder{own.Source, 0o755})
 	mounts := []link.Mount{own}
 	var late []link.Mount
@@ -124,6 +131,9 @@ func (p *planner) materialize() error {
 			name := p.onHost("/file-" + strconv.Itoa(i))
 			p.plan.Files[name] = m.Source
 			late = append(late, link.Mount{Op: link.Bind, Flags: m.Flags | link.IsFile, Path: m.Path, Source: name})
+			continue
+		case m.Op == link.Symlink && isOwn:
+			p.plan.Links[p.onHost(m.Path)] = m.Source
 			continue
 		case m.Op == link.Copy:
 			m.Op, m.Source = link.Bind, p.onHost(m.Source)
@@ -162,4 +172,8 @@ func (p *planner) identity() (uid, gid int) {
 		return 0, 0
 	}
 	return os.Geteuid(), os.Getegid()
+}
+
+func (p *planner) isInScratchFolder(name string) bool {
+	return p.shape.Scratch != "" && paths.Within(name, p.shape.Scratch)
 }

@@ -81,12 +81,6 @@ func (p *planner) grantToolchains() {
 	if p.findProgram("rustup") != "" {
 		p.grantManager(rustup, p.Host.PathVariable(rustup.variable, rustup.inHome))
 	}
-	// A workspace's .venv links to interpreters that uv keeps here.
-	if p.findProgram("uv") != "" {
-		p.grantPath(p.Host.XDG("DATA", "uv/python"), toolchainOrigin)
-	}
-	p.grantGoCache()
-	p.grantCargoCache()
 	for _, name := range pointerVariables {
 		if dir := p.Host.PathVariable(name, ""); dir != "" && p.isVisible(p.fs.Resolve(dir).Path) {
 			p.pass(name)

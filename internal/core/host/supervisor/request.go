@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"io"
 	"os"
+	"path"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/cordon/cordon/internal/core/host/config"
@@ -58,6 +61,15 @@ const (
 
 // WorkDir returns where the command starts.
 func (r Request) WorkDir() string { return cmp.Or(r.Dir, r.Config.StartDir()) }
+
+// onlyCommand is layout.Shape's Command.
+func (r Request) onlyCommand() string {
+	isShell := len(r.Argv) == 1 && slices.Contains([]string{"sh", "bash", "zsh", "fish"}, path.Base(r.Argv[0]))
+	if r.Purpose == Warm || r.Config.Agent != "" || r.Config.Launch != nil || isShell {
+		return ""
+	}
+	return strings.Join(r.Argv, " ")
+}
 
 // Script returns the user's string, if IsScript is set.
 func (r Request) Script() string { return cmp.Or(r.Judged, r.Argv[len(r.Argv)-1]) }

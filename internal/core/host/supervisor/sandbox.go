@@ -8,6 +8,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/backend/initproc"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/gateway"
+	"github.com/cordon/cordon/internal/core/host/home"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/remask"
@@ -35,6 +36,7 @@ type Sandbox struct {
 	secrets       Secrets
 	removeScratch func() // nil unless the backend needs a scratch folder
 	plan          *layout.Plan
+	stay          *home.Stay
 	judge         CommandJudge // nil until a command is judged
 	init          *initproc.Process
 	cgroup        Cgroup // nil unless a limit could use one
@@ -169,6 +171,7 @@ func (s *Sandbox) Close() {
 	if s.cgroup != nil {
 		s.cgroup.Remove()
 	}
+	s.stay.Leave()
 	if s.removeScratch != nil {
 		s.removeScratch()
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/backend"
 	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/home"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
@@ -50,6 +51,7 @@ func (s *Sandbox) planWalls() (err error) {
 		return err
 	}
 	shape := s.shape
+	shape.Command = s.request.onlyCommand()
 	shape.SweepDir = s.newSweepDir()
 	if s.backend.NeedsScratch() {
 		shape.Scratch, s.removeScratch, err = s.supervisor.Scratch.Make(s.Config().Host.StateDir())
@@ -102,10 +104,19 @@ func (s *Sandbox) prepareHost() error {
 	if err := CreateHostFiles(s.plan); err != nil {
 		return err
 	}
-	if s.request.Prepare == nil {
-		return nil
+	if err := s.enterHome(); err != nil || s.request.Prepare == nil {
+		return err
 	}
 	return s.request.Prepare(s.plan.Env)
+}
+
+func (s *Sandbox) enterHome() (err error) {
+	s.stay, err = home.Enter(s.plan.Home)
+	for _, warning := range s.stay.Warnings {
+		s.warn(warning)
+	}
+	s.plan.UseLayers(s.stay.Layers)
+	return err
 }
 
 // CreateHostFiles makes the folders and files that a plan needs on the host.
@@ -118,6 +129,11 @@ func CreateHostFiles(plan *layout.Plan) error {
 	for name, content := range plan.Files {
 		//nolint:forbidigo // only Cordon chooses these paths, before any sandbox can reach the scratch folder
 		if err := os.WriteFile(name, []byte(content), 0o644); err != nil {
+			return err
+		}
+	}
+	for name, target := range plan.Links {
+		if err := syscall.Symlink(target, name); err != nil {
 			return err
 		}
 	}

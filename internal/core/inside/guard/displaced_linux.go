@@ -17,7 +17,7 @@ func (a *areas) holdsMount(dir *Place) bool {
 		return false
 	}
 	for _, m := range a.mounts {
-		if m.Op == link.Bind && m.Path != dir.Path && paths.Within(m.Path, dir.Path) {
+		if (m.Op == link.Bind || m.Op == link.Overlay) && m.Path != dir.Path && paths.Within(m.Path, dir.Path) {
 			return true
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/inside/guard/notify"
 	"github.com/cordon/cordon/internal/core/inside/seccomp"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/origin"
 	"github.com/cordon/cordon/internal/core/shared/protect"
@@ -29,6 +30,8 @@ type Options struct {
 	GuardWritten []string
 	// Plan has the sandbox's mounts.
 	Plan []link.Mount
+	// Inodes has what is mounted at each path of GuardWritten.
+	Inodes map[string]hostfs.Info
 	// Streams are the command's standard streams.
 	Streams []int
 	// Truncates says that Landlock covers truncation, as it does from ABI 3.
@@ -242,6 +245,7 @@ func (g *Guard) finishWrites(survivors origin.Survivors) {
 	if g.changes.byPath != nil || g.versions.waiting != nil {
 		_ = g.lock.acquire() // this must be done even if a frozen run has the lock
 	}
+	g.lock.nested.check()
 	if survivors {
 		g.staging.publishFinished()
 	} else {

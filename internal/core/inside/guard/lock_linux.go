@@ -18,6 +18,7 @@ type workspaceLock struct {
 	send    func(*link.Message)
 	folder  recordsFolder // or nil
 	timeout time.Duration
+	nested  nestedPlaces
 
 	isHeld    bool
 	hasCaller bool // false for the work that follows a command's end
@@ -31,7 +32,11 @@ const errStalled = unix.ETIMEDOUT
 func (l *workspaceLock) acquire() error {
 	const noticeAfter = 2 * time.Second
 	const waitAtEnd = time.Second // once the command has ended, the user is waiting
-	if l.isHeld || l.folder == nil {
+	if l.isHeld {
+		return nil
+	}
+	if l.folder == nil {
+		l.nested.check()
 		return nil
 	}
 	hasTold := false
@@ -50,6 +55,7 @@ func (l *workspaceLock) acquire() error {
 		return errStalled
 	}
 	l.isHeld = err == nil // some file systems have no locks, and a supervisor that has gone takes none
+	l.nested.check()
 	return nil
 }
 

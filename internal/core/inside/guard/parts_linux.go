@@ -66,7 +66,7 @@ func (p *parts) connect(o *Options, betweenCalls, timerWork func(func())) {
 
 	p.supervisor = records.NewClient(o.Send)
 	folder := openRecords(o, p.supervisor)
-	p.lock = workspaceLock{call: call, send: o.Send, folder: folder, timeout: o.Timeout}
+	p.lock = workspaceLock{call: call, send: o.Send, folder: folder, timeout: o.Timeout, nested: findNested(o)}
 	p.commands = warmCommands{caller: caller, isWarm: o.Warm}
 	p.areas = areas{
 		view: view, policy: o.Rules, recordsDir: folder, guardWritten: o.GuardWritten, streams: inodesOf(o.Streams),

@@ -79,11 +79,13 @@ func (r *reporter) reportViolation(v *protect.Violation) {
 }
 
 func (r *reporter) ReportReadOnly(kind link.RefusedKind, p *Place) {
-	// Python tries to cache each module that it imports, and does without.
-	if p.Name != "" && isHostPath(p.Path) && !r.areas.isScratch(p.Path) && !strings.Contains(p.Path, "/__pycache__") {
+	if p.Name != "" && isHostPath(p.Path) && !r.areas.isScratch(p.Path) && !isPythonCache(p) {
 		r.Report(kind, p.Path, "")
 	}
 }
+
+// isPythonCache is true where Python tries to cache a module that it imports. It does without.
+func isPythonCache(p *Place) bool { return strings.Contains(p.Path, "/__pycache__") }
 
 func (r *reporter) ReportMissingFolder(p *Place, err error) {
 	if r.isMissingFromSandbox(p, err) {

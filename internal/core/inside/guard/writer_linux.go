@@ -29,7 +29,7 @@ func (w *writer) perform(p *Place, change Change, act func() error) error {
 	if err == nil {
 		err = act()
 	}
-	if errors.Is(err, unix.EROFS) {
+	if errors.Is(err, unix.EROFS) && !isPythonCache(p) {
 		w.reporter.Report(link.ReadOnly, p.Path, "")
 	}
 	return err

@@ -77,6 +77,7 @@ func (s *Sandbox) PrepareGuard(request *Request, noNamespaces *guard.NoNamespace
 		Timeout:         request.Limits.Timeout(),
 		GuardWritten:    s.guardWritten,
 		Plan:            s.Plan.Mounts,
+		Inodes:          s.inodes,
 		Streams:         request.Streams,
 		Truncates:       abi >= kernel.LandlockTruncateSince,
 		ConfinesSockets: abi >= kernel.LandlockSocketsSince && noNamespaces == nil,

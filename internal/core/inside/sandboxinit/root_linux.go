@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/inside/landlock"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/kernel"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
@@ -79,7 +80,7 @@ func (r *Root) Mount(m link.Mount) error {
 		return r.create(m)
 	}
 	target, err := r.target(m)
-	if errors.Is(err, unix.ENOENT) && m.Op == link.Pin {
+	if (errors.Is(err, unix.ENOENT) && m.Op == link.Pin) || (m.Flags&link.Optional != 0 && hostfs.IsCutOff(err)) {
 		return nil
 	}
 	if err != nil {
@@ -147,6 +148,8 @@ func (r *Root) source(m link.Mount, target int) (int, error) {
 		return clone(target, 0)
 	case link.Tmpfs:
 		return r.tmpfs(m, attributes)
+	case link.Overlay:
+		return r.overlay(m, attributes)
 	case link.Devpts:
 		return newFileSystem("devpts", attributes, "ptmxmode", "666", "mode", "620")
 	case link.Proc:
@@ -168,7 +171,7 @@ func (r *Root) tmpfs(m link.Mount, attributes uint64) (int, error) {
 	}
 	r.sandbox.Scratch = append(r.sandbox.Scratch, m.Path)
 	options := []string{"mode", "1777"}
-	if path.Base(m.Path) == "home" {
+	if m.Flags&link.Personal != 0 {
 		options[1] = "700"
 	}
 	if size, err := strconv.Atoi(m.Source); err == nil {
@@ -286,7 +289,7 @@ func attach(tree, target int) error {
 	return unix.MoveMount(tree, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 }
 
-// newFileSystem returns a detached mount. options alternate names and values.
+// newFileSystem returns a detached mount. options alternate names and values, and a flag has the value "".
 func newFileSystem(kind string, attributes uint64, options ...string) (int, error) {
 	context, err := unix.Fsopen(kind, unix.FSOPEN_CLOEXEC)
 	if err != nil {
@@ -294,7 +297,12 @@ func newFileSystem(kind string, attributes uint64, options ...string) (int, erro
 	}
 	defer unix.Close(context)
 	for ; len(options) > 0; options = options[2:] {
-		if err := unix.FsconfigSetString(context, options[0], options[1]); err != nil {
+		if options[1] == "" {
+			err = unix.FsconfigSetFlag(context, options[0])
+		} else {
+			err = unix.FsconfigSetString(context, options[0], options[1])
+		}
+		if err != nil {
 			return -1, err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/inside/landlock"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
@@ -27,9 +28,10 @@ type Sandbox struct {
 	features     Features
 	mode         Mode
 	isProbe      bool
-	guardWritten []string   // the mounts that only the guard writes to
-	namePort     uint16     // where the name server listens
-	input        *inputFile // nil unless standard input was opened again
+	guardWritten []string               // the mounts that only the guard writes to
+	inodes       map[string]hostfs.Info // of those mounts
+	namePort     uint16                 // where the name server listens
+	input        *inputFile             // nil unless standard input was opened again
 }
 
 // ownMode returns the mode of that name if this package implements it, or nil.
@@ -72,10 +74,22 @@ func (s *Sandbox) Grant(tree int, m link.Mount) error {
 		s.Sockets = append(s.Sockets, m.Path)
 		return s.Ruleset.Allow(tree, unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX)
 	case m.Flags&link.GuardWritten != 0:
-		s.guardWritten = append(s.guardWritten, m.Path)
-		return nil
+		return s.addGuardWritten(tree, m)
 	}
 	return s.Ruleset.Allow(tree, landlock.RightsFor(m.Flags))
+}
+
+func (s *Sandbox) addGuardWritten(tree int, m link.Mount) error {
+	s.guardWritten = append(s.guardWritten, m.Path)
+	var stat unix.Stat_t
+	if err := unix.Fstat(tree, &stat); err != nil {
+		return err
+	}
+	if s.inodes == nil {
+		s.inodes = map[string]hostfs.Info{}
+	}
+	s.inodes[m.Path] = hostfs.InfoOf(&stat)
+	return nil
 }
 
 // Seal is the end of Enter for a sandbox that has namespaces. It lets the command open its streams again, drops init's

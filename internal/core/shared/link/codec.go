@@ -26,7 +26,9 @@ func (m *Message) code(c *codec) {
 		integer(c, &mount.Op)
 		integer(c, &mount.Flags)
 		c.text(&mount.Path)
-		c.text(&mount.Source)
+		for _, name := range []*string{&mount.Source, &mount.Middle, &mount.Upper, &mount.Work} {
+			c.text(name)
+		}
 		c.numbers(&mount.Device, &mount.Inode)
 	})
 	integer(c, &m.Walls.NameServer)
@@ -55,6 +57,7 @@ func (m *Message) code(c *codec) {
 	c.text(&guard.Commands.Home)
 	list(c, &guard.Commands.Writable, codeRule)
 	list(c, &guard.Commands.Path, c.text)
+	list(c, &guard.Commands.HomeMounts, c.text)
 	c.text(&guard.Run)
 	c.text((*string)(&guard.Saves))
 	list(c, &guard.Mounted, c.text)

@@ -6,6 +6,8 @@ type Commands struct {
 	Workspace string
 	// Home is what ~ stands for.
 	Home string
+	// HomeMounts is empty unless the private home stands at Home. It then has Home, and what the host shows in it.
+	HomeMounts []string
 	// Writable holds the write grants.
 	Writable []Rule
 	// Path holds the folders of the command's PATH.

@@ -39,6 +39,8 @@ type Mount struct {
 	// Device and Inode, unless they are zero, identify the file that must be at Path. Init checks them where another
 	// program has made the mount.
 	Device, Inode int64
+	// Middle, Upper and Work are an Overlay's folders. Middle lies between Source and Upper, and may be "" or Upper.
+	Middle, Upper, Work string
 }
 
 // Op is what a Mount puts at its path.
@@ -55,10 +57,11 @@ const (
 	Pin               // keeps Path from being renamed or removed
 	Proc              // a fresh /proc
 	Devpts            // a fresh /dev/pts
+	Overlay           // the host's Source, with the writes going to Upper
 )
 
 // Flags qualify a Mount.
-type Flags uint8
+type Flags uint16
 
 // The mount flags.
 const (
@@ -73,4 +76,10 @@ const (
 	GuardWritten
 	// Socket means that the command may connect to the mounted socket.
 	Socket
+	// Personal means that a Tmpfs is for its owner alone, as a home is.
+	Personal
+	// OrReadOnly says to show an Overlay's Source read-only if the overlay cannot be mounted.
+	OrReadOnly
+	// Optional means that a command may have deleted Path in an overlay, which leaves nothing to cover.
+	Optional
 )

@@ -30,6 +30,8 @@ const (
 // Of returns the access that a mount gives to the host's files at its own path.
 func Of(mount link.Mount) Access {
 	switch {
+	case mount.Op == link.Overlay:
+		return Read
 	case mount.Op != link.Bind || mount.Source != mount.Path:
 		return None
 	case mount.Flags&(link.Device|link.Socket) != 0:

@@ -9,6 +9,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 // Spec returns a config's command rules, with the folders that judging a command depends on.
@@ -55,6 +56,12 @@ func (Rules) ForSandbox(c *config.Config, plan *layout.Plan, shape layout.Shape)
 	for _, rule := range plan.Rules {
 		if shape.Unmounted && rule.Kind == link.Scratch {
 			spec.Writable = append(spec.Writable, link.Rule{Path: rule.Path, Glob: "*"})
+		}
+	}
+	for _, m := range plan.Walls.Mounts {
+		isPrivateHome := m.Path == spec.Home && m.Source != m.Path
+		if isPrivateHome || (len(spec.HomeMounts) > 0 && m.Source == m.Path && paths.Within(m.Path, spec.Home)) {
+			spec.HomeMounts = append(spec.HomeMounts, m.Path)
 		}
 	}
 	return spec

@@ -4,6 +4,7 @@ package native
 
 import (
 	"github.com/cordon/cordon/internal/core/host/backend"
+	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
@@ -12,6 +13,9 @@ type Backend struct{ backend.Defaults }
 
 // Name returns "native".
 func (Backend) Name() string { return policy.Native }
+
+// Shape has overlays, as init makes the mounts itself.
+func (Backend) Shape() layout.Shape { return layout.Shape{Overlays: true} }
 
 // StartsEarly is true, as the namespaces are the same for every plan.
 func (Backend) StartsEarly() bool { return true }

@@ -1,0 +1,194 @@
+package layout
+
+// tool is what one program keeps in a user's home that a command should find too. Lists are words with spaces between.
+//
+// A path starts with ~, or with an XDG base folder: $CACHE, $CONFIG, $DATA or $STATE.
+type tool struct {
+	name string
+	// A run uses the tool if its command has one of the words, or its project has one of the markers.
+	words, markers string
+	folders        []toolFolder
+	// settings are globs of files that the private home gets a copy of, less their secrets.
+	settings string
+	// env is set if one of the folders is shown.
+	env string
+	// preset and registry tell whether the tool could fill a cache of its own. If not, offlineEnv is set.
+	preset, registry, offlineEnv string
+}
+
+// toolFolder is a folder of caches or installed packages. It must hold no credential outside hides and keepsOwn.
+type toolFolder struct {
+	kind folderKind
+	// usual is where the folder is, unless the variable names another place.
+	usual, variable string
+	// parts are globs of what is shown. If there are none, all is.
+	parts string
+	// hides are globs of files to mask. keepsOwn are folders that stay private.
+	hides, keepsOwn string
+	// indexes are files that list the parts. The private home gets a copy.
+	indexes string
+	// searchDepth is how deep each part is searched for credential files.
+	searchDepth int
+	// isAlwaysShown is for what any program may need, whatever the command and the project.
+	isAlwaysShown bool
+}
+
+// folderKind says what is shown where a folder cannot be copy-on-write.
+type folderKind uint8
+
+const (
+	// cache is left out then, as the tool could not work with it read-only, and can fill one of its own.
+	cache folderKind = iota
+	// offlineCache is shown read-only if the tool could not fill one of its own.
+	offlineCache
+	// installs is shown read-only.
+	installs
+	// programs is only there if it is on PATH.
+	programs
+	// versions is always read-only, as the tool only adds folders beside its parts.
+	versions
+)
+
+const (
+	nodeMarkers   = "package.json"
+	pythonMarkers = "pyproject.toml requirements.txt setup.py setup.cfg uv.lock"
+)
+
+// tools leaves out the places of Go's modules and pnpm's store, which take more to find. See toolstores.go.
+var tools = []tool{
+	{
+		name: "npm", words: "npm npx", markers: nodeMarkers,
+		folders: []toolFolder{{usual: "~/.npm", variable: "npm_config_cache", parts: "_cacache _npx"}},
+	},
+	{
+		name: "Node.js", words: "npm npx pnpm pnpx yarn corepack node-gyp", markers: nodeMarkers,
+		folders: []toolFolder{
+			{kind: installs, usual: "$CACHE/node/corepack", variable: "COREPACK_HOME"},
+			{usual: "$CACHE/node-gyp"},
+		},
+	},
+	pnpm,
+	{
+		name: "Yarn", words: "yarn yarnpkg", markers: "yarn.lock .yarnrc.yml .pnp.cjs",
+		folders: []toolFolder{
+			{usual: "$CACHE/yarn", variable: "YARN_CACHE_FOLDER"},
+			{kind: installs, usual: "~/.yarn/berry", variable: "YARN_GLOBAL_FOLDER", parts: "cache metadata"},
+		},
+	},
+	{
+		name: "Bun", words: "bun bunx", markers: "bun.lock bun.lockb bunfig.toml",
+		folders: []toolFolder{
+			{usual: "~/.bun/install/cache", variable: "BUN_INSTALL_CACHE_DIR"},
+			{kind: programs, usual: "~/.bun", variable: "BUN_INSTALL", parts: "bin"},
+			{kind: installs, usual: "~/.bun", variable: "BUN_INSTALL", parts: "install/global", isAlwaysShown: true},
+		},
+	},
+	{
+		name: "Playwright", words: "playwright",
+		// Its own .links is private, so it would take the host's browsers for unused, and try to delete them.
+		env: "PLAYWRIGHT_SKIP_BROWSER_GC=1",
+		folders: []toolFolder{
+			playwrightBrowsers("$CACHE/ms-playwright"), playwrightBrowsers("~/Library/Caches/ms-playwright"),
+		},
+	},
+	{
+		name: "pip", words: "pip pip3 pipx uv", markers: pythonMarkers,
+		folders: []toolFolder{
+			{kind: installs, usual: "~/.local", variable: "PYTHONUSERBASE", parts: "lib/python*", isAlwaysShown: true},
+			{kind: installs, usual: "~/Library/Python", parts: "*/lib", isAlwaysShown: true},
+			{kind: programs, usual: "~/.local/bin"},
+		},
+	},
+	{
+		name: "uv", words: "uv uvx", markers: pythonMarkers,
+		// No hard link can lead from the home into the workspace, and uv would warn of that at each install.
+		env: "UV_LINK_MODE=copy",
+		folders: []toolFolder{
+			{usual: "$CACHE/uv", variable: "UV_CACHE_DIR"},
+			// Any project's .venv may link to one of these interpreters.
+			{kind: installs, usual: "$DATA/uv/python", variable: "UV_PYTHON_INSTALL_DIR", isAlwaysShown: true},
+			{kind: installs, usual: "$DATA/uv/tools", variable: "UV_TOOL_DIR", hides: "*/uv-receipt.toml"},
+		},
+	},
+	{
+		name: "pre-commit", words: "pre-commit", markers: ".pre-commit-config.yaml",
+		// Beside the parts lie a log, and patches with the unstaged work of every project.
+		folders: []toolFolder{{
+			kind: installs, usual: "$CACHE/pre-commit", variable: "PRE_COMMIT_HOME", parts: "repo*",
+			indexes: "db.db", searchDepth: 2,
+		}},
+	},
+	{
+		name: "Maven", words: "mvn mvnw m2", markers: "pom.xml mvnw",
+		folders: []toolFolder{
+			{kind: offlineCache, usual: "~/.m2", parts: "repository"},
+			{kind: installs, usual: "~/.m2", parts: "wrapper/dists"},
+		},
+	},
+	{
+		name: "Gradle", words: "gradle gradlew",
+		markers: "gradlew build.gradle build.gradle.kts settings.gradle settings.gradle.kts",
+		// Its other caches hold what builds have computed, with the secrets that they read.
+		folders: []toolFolder{
+			{usual: "~/.gradle", variable: "GRADLE_USER_HOME", parts: "caches/modules-2 wrapper/dists jdks"},
+		},
+	},
+	{
+		name: "Cargo", words: "cargo", markers: "Cargo.toml",
+		preset: "@crates", registry: "index.crates.io", offlineEnv: "CARGO_NET_OFFLINE=true",
+		settings: "~/.cargo/config.toml",
+		folders: []toolFolder{
+			{kind: offlineCache, usual: "~/.cargo", variable: "CARGO_HOME", parts: "registry"},
+			{kind: offlineCache, usual: "~/.cargo", variable: "CARGO_HOME", parts: "git", hides: "db/*/FETCH_HEAD"},
+			{kind: programs, usual: "~/.cargo/bin"},
+		},
+	},
+	golang,
+	{
+		name: "mise", words: "mise", markers: "mise.toml .mise.toml mise.local.toml .mise .tool-versions",
+		settings: "$CONFIG/mise/config.toml $CONFIG/mise/settings.toml $CONFIG/mise/conf.d/*.toml ~/.tool-versions",
+		folders: []toolFolder{
+			{kind: installs, usual: "$DATA/mise", variable: "MISE_DATA_DIR", parts: "installs plugins shims"},
+			{kind: installs, usual: "$STATE/mise", variable: "MISE_STATE_DIR", parts: "trusted-configs"},
+		},
+	},
+	{
+		name: "asdf", words: "asdf", markers: ".tool-versions",
+		settings: "~/.tool-versions ~/.asdfrc",
+		folders: []toolFolder{
+			{kind: installs, usual: "~/.asdf", variable: "ASDF_DATA_DIR", parts: "installs plugins shims"},
+		},
+	},
+	{
+		name: "jj", words: "jj", markers: ".jj",
+		settings: "~/.jjconfig.toml $CONFIG/jj/config.toml $CONFIG/jj/conf.d/*.toml",
+	},
+	direnv,
+	{
+		name:    "terminfo",
+		folders: []toolFolder{{kind: versions, usual: "~/.terminfo", variable: "TERMINFO", isAlwaysShown: true}},
+	},
+}
+
+var pnpm = tool{
+	name: "pnpm", words: "pnpm pnpx", markers: "pnpm-lock.yaml pnpm-workspace.yaml",
+	folders: []toolFolder{{usual: "$DATA/pnpm", variable: "PNPM_HOME"}, {usual: "$CACHE/pnpm"}},
+}
+
+var golang = tool{
+	name: "Go", words: "go", markers: "go.mod go.work",
+	folders: []toolFolder{{kind: programs, usual: "~/go/bin"}},
+}
+
+var direnv = tool{
+	name: "direnv", words: "direnv", markers: ".envrc",
+	settings: "$CONFIG/direnv/direnv.toml $CONFIG/direnv/config.toml $CONFIG/direnv/direnvrc $CONFIG/direnv/lib/*.sh",
+}
+
+// playwrightBrowsers names the browsers one by one, as profiles with cookies lie beside them.
+func playwrightBrowsers(usual string) toolFolder {
+	return toolFolder{
+		kind: versions, usual: usual, variable: "PLAYWRIGHT_BROWSERS_PATH",
+		parts: "chromium* firefox-* webkit-* ffmpeg-*", isAlwaysShown: true,
+	}
+}
