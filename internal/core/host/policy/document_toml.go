@@ -32,7 +32,7 @@ func (d *Document) ParseTOML() (*Node, error) {
 		if at, ok := errors.AsType[*unstable.ParserError](err); ok && cap(at.Highlight) > 0 {
 			offset = cap(d.Data) - cap(at.Highlight)
 		}
-		return nil, d.Errorf(d.LineAt(offset), "not valid TOML: %w", err)
+		return nil, d.SyntaxError("TOML", offset, err.Error())
 	}
 	return root, nil
 }

@@ -71,6 +71,7 @@ func (s *Sandbox) savesInGuard() bool {
 // Where neither sees the writes, everything is saved beforehand in a checkpoint.
 func (s *Sandbox) beginSaving() error {
 	s.WatchHostRuns()
+	s.ignored = s.plan.KeepIgnored(s.ctx)
 	if s.supervisor.NewSaver == nil {
 		return nil // checkFeatures has refused a run that saves
 	}
@@ -113,6 +114,11 @@ func (s *Sandbox) WatchHostRuns() {
 
 // CollectChanges returns what a command that has ended changed. record is the command's record, and may be nil.
 func (s *Sandbox) CollectChanges(record *journal.Live, reported Reported, warn func(string)) (changes Changes) {
+	if s.ignored != nil {
+		for _, warning := range s.ignored.Report(reported.Paths) {
+			warn(warning)
+		}
+	}
 	if s.saver == nil {
 		slices.Sort(reported.Paths)
 		changes.Changed = slices.Compact(reported.Paths)

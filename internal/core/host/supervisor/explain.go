@@ -57,6 +57,13 @@ func (s *Sandbox) advise(kind link.RefusedKind, name string) {
 	}
 }
 
+// ExplainEnd reports what the sandbox had to do with how a command ended.
+func (s *Sandbox) ExplainEnd(ending Ending) {
+	if s.supervisor.ExplainEnd != nil {
+		s.supervisor.ExplainEnd(s, ending)
+	}
+}
+
 func (s *Sandbox) protectedBlock(name, hint string) Block {
 	reason, _, _ := strings.Cut(hint, ";")
 	return Block{Category: "write", What: name, Hint: hint, Grant: policy.Grant{

@@ -53,6 +53,9 @@ func (s *Sandbox) lockWorkspace() (unlock func(), isLocked bool) {
 // ignoreInGit keeps `git add -A` working. If it fails, the guard still refuses to stage the file.
 func (s *Sandbox) ignoreInGit(name string) {
 	_ = s.masks.Append(layout.IgnoreFile, s.plan.IgnoreLine(name))
+	if s.ignored != nil && s.plan.IsInWorkTree(name) {
+		s.ignored.Add(name)
+	}
 }
 
 func (s *Sandbox) warnOfExposed(name string) {

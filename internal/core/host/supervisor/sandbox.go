@@ -9,6 +9,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/gateway"
 	"github.com/cordon/cordon/internal/core/host/home"
+	"github.com/cordon/cordon/internal/core/host/ignored"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/remask"
@@ -46,7 +47,9 @@ type Sandbox struct {
 	blocks   BlockLog
 	warnings *WarningLog
 	changed  ChangeList
+	clues    Clues
 	hostRuns hostRunsWatch
+	ignored  *ignored.Keeper // nil until the saving has begun
 
 	// Serve sets these.
 	backstop backstop
@@ -181,6 +184,9 @@ func (s *Sandbox) Close() {
 func (s *Sandbox) Finish() Result {
 	s.result.Connections = s.network.close()
 	s.ExplainExit(s.result.ExitCode, s.warn)
+	if s.exited && s.request.Purpose == UserCommand {
+		s.ExplainEnd(Ending{s.request, s.result.ExitCode, &s.clues, &s.blocks, s.warn})
+	}
 	s.sweep()
 	sawEveryWrite := (s.plan.Guarded || s.HasCopies()) && s.exited && s.result.Err == nil
 	s.result.Changes = s.CollectChanges(s.record, Reported{s.changed.Take(), sawEveryWrite}, s.warn)

@@ -92,6 +92,8 @@ func (s *Sandbox) handle(message *link.Message) {
 		s.limitReached(message.Limit())
 	case link.Refused:
 		s.explainRefusal(message)
+	case link.Clue:
+		s.clues.Add(message)
 	case link.Notice:
 		s.warn(message.Text)
 	case link.GitWork:

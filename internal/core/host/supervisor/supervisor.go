@@ -44,6 +44,8 @@ type Supervisor struct {
 	Limits       Limits
 	// Advise says which grant would allow an access that the kernel has refused. Without it, none is reported.
 	Advise func(s *Sandbox, kind link.RefusedKind, name string) (block Block, isWorthTelling bool)
+	// ExplainEnd says what the sandbox had to do with how a command ended.
+	ExplainEnd func(*Sandbox, Ending)
 	// NewParentProxy lets the gateway use a company's proxy. Without it, every server is dialled directly.
 	NewParentProxy func(*gateway.Gateway) gateway.ParentProxy
 	// NewSaver connects undo to one sandbox.

@@ -77,6 +77,7 @@ func (p *parts) listHandlers(o *Options) []notify.Handler {
 	if o.Writes || o.Explain || p.execs.hasRules() || p.emulator != nil {
 		h.addExecs(&p.execs)
 	}
+	h.addClues(p)
 	return h
 }
 

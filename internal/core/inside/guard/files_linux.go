@@ -249,6 +249,9 @@ func (f *files) resolveNew(arg pathArg) (*Place, error) {
 
 // checkNew is the second half of resolveNew. It takes the resolver's results.
 func (f *files) checkNew(p *Place, err error) error {
+	if err == nil && !p.Exists() {
+		f.reporter.misses.made(p.Path)
+	}
 	switch {
 	case err != nil:
 		if !f.areas.isScratch(p.Path) {

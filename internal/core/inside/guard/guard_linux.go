@@ -261,6 +261,7 @@ func (g *Guard) finishWrites(survivors origin.Survivors) {
 		g.reporter.enqueue(&link.Message{Kind: link.GitWork})
 	}
 	g.changes.report(&g.reporter)
+	g.reporter.misses.release(&g.reporter)
 }
 
 // Abandon is Finish for when the supervisor has died or closed the link. The next run tells what it finds.

@@ -20,6 +20,8 @@ type reporter struct {
 
 	queue []*link.Message
 	seen  map[[sha256.Size]byte]bool
+
+	misses misses
 }
 
 // maxSeen bounds the memory of what was sent. The supervisor drops repeats too.
@@ -66,7 +68,9 @@ func (r *reporter) forgetSent() { clear(r.seen) }
 func (r *reporter) notice(text string) { r.enqueueOnce(&link.Message{Kind: link.Notice, Text: text}) }
 
 func (r *reporter) Report(kind link.RefusedKind, text, hint string) {
-	r.enqueueOnce(link.NewRefused(kind, text, hint))
+	if !r.misses.hold(r.areas, kind, text) {
+		r.enqueueOnce(link.NewRefused(kind, text, hint))
+	}
 }
 
 func (r *reporter) reportViolation(v *protect.Violation) {

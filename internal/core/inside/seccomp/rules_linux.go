@@ -122,5 +122,6 @@ func Command(options Options) Filter {
 		f.rules = append(f.rules, writeGuardRules()...)
 	}
 	f.rules = append(f.rules, guardRules(options.Guarded)...)
+	f.leaveNamespacesTo(options.Guarded)
 	return f
 }
