@@ -141,8 +141,8 @@ func New(c *config.Config, shape Shape, secrets Secrets) (*Plan, error) {
 	err := p.each(
 		p.addHome, p.addTools, p.restrict, p.addToolSettings,
 		p.addGitConfig, p.addMaps, p.addNetwork, p.addEnv, p.addLaunch,
-		p.addSSHConfigs, p.warnOfBorrowed, p.addSiblingFolders,
-		p.narrowLinks, p.furnishTmpfs, p.relocate, p.assemble, p.listHomeItems, p.materialize,
+		p.addSSHConfigs, p.warnOfBorrowed,
+		p.narrowLinks, p.furnishTmpfs, p.relocate, p.addSiblingFolders, p.assemble, p.listHomeItems, p.materialize,
 	)
 	if err != nil {
 		return nil, err

@@ -36,6 +36,8 @@ type areas struct {
 	hidden, pinned map[string]bool
 	// beside has the granted files that lie in besideFolders.
 	beside, besideFolders []string
+	// linkedFiles has the granted file that each of the plan's links leads to.
+	linkedFiles map[string]string
 	// privateMounts has the mount ID of each private folder that the guard writes to.
 	privateMounts map[string]uint64
 
@@ -57,6 +59,8 @@ func (a *areas) index() {
 			a.hidden[rule.Path] = true
 		case link.Pinned:
 			a.pinned[rule.Path] = true
+		case link.LinkToFile:
+			a.linkedFiles = withKey(a.linkedFiles, rule.Path, rule.Text)
 		case link.Beside:
 			a.beside = append(a.beside, rule.Path)
 			a.besideFolders = append(a.besideFolders, path.Dir(rule.Path))

@@ -24,6 +24,11 @@ func (f *files) rename(fromArg, toArg pathArg, flags int) error {
 	if err != nil {
 		return answerUnresolved(err)
 	}
+	if file := f.areas.linkedFiles[to.Path]; file != "" && to.Info.Kind() == unix.S_IFLNK {
+		if to, err = f.resolver.resolve(cwd, file, asEntry); err != nil {
+			return err
+		}
+	}
 	if f.areas.isGrantedFile(to) && f.staging.flush(from.Path) {
 		f.refresh(from)
 	}

@@ -36,13 +36,14 @@ const (
 	UserGit              // Text has the settings of the user's git configs that say where a push goes
 	Disguised            // a Hidden file that shows a copy with placeholders; Text is the copy, if no mount shows it
 	Beside               // a Guarded file in a private folder, which takes only its locks and temporary files
+	LinkToFile           // a link of the sandbox's own; Text is the Guarded file that it leads to
 )
 
 // ruleKindNames are stored on disk with a pending sweep, so none may change. That is why Unprotected is spelled
 // "lifted", and LinkOnPath "way".
 var ruleKindNames = []string{
 	"workspace", "guarded", "repository", "scratch", "denied", "protected", "lifted", "hidden", "mapped", "home", "way",
-	"pinned", "unsaved", "readable", "copied", "included", "hosts", "usergit", "disguised", "beside",
+	"pinned", "unsaved", "readable", "copied", "included", "hosts", "usergit", "disguised", "beside", "linktofile",
 }
 
 func (k RuleKind) String() string {
