@@ -56,6 +56,9 @@ func (e *exam) backends() {
 		e.add("config", Problem, "commands run with no sandbox; remove the setting at %s", origin)
 	} else if len(own.Problems) == 0 {
 		e.add("config", OK, "it can be enforced here")
+		if e.workspace != "" {
+			e.trial(c, own)
+		}
 	}
 }
 

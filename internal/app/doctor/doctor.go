@@ -1,5 +1,5 @@
-// Package doctor serves `cordon doctor`: it looks for what weakens Cordon on this host. It changes nothing, and shows
-// no secret. Start at Examine.
+// Package doctor serves `cordon doctor`: it looks for what weakens Cordon on this host. It changes no file of the
+// user's, and shows no secret. Start at Examine.
 package doctor
 
 import (
@@ -46,6 +46,9 @@ func Examine(workspace string) ([]Finding, error) {
 		return nil, err
 	}
 	e := &exam{host: host, workspace: found}
+	if err != nil {
+		e.add("workspace", Problem, "%v", err)
+	}
 	e.backends()
 	e.variables()
 	e.remotes()
