@@ -1,4 +1,5 @@
-// Package formats reads the config files of other sandboxes (srt, OpenCode and Spacebot) as layers of a policy.
+// Package formats reads the config files of other sandboxes (srt, Claude Code, OpenCode and Spacebot) as layers of a
+// policy.
 //
 // Start at Parse, which picks the format. Each format has a table of its keys, and translate.go applies it.
 package formats
@@ -30,8 +31,13 @@ func Parse(name string, data []byte, base policy.Base, agent string) (*policy.Fi
 	if err != nil {
 		return nil, err
 	}
-	if root.Get("experimental") != nil || strings.HasPrefix(path.Base(name), "opencode.json") {
+	experimental := root.Get("experimental")
+	isOpenCode := experimental.Get("sandbox") != nil || (experimental != nil && root.Get("sandbox") == nil)
+	if isOpenCode || strings.HasPrefix(path.Base(name), "opencode.json") {
 		return r.openCode(root)
+	}
+	if isClaudeSettings(root) {
+		return r.claude(root)
 	}
 	return r.srt(root)
 }

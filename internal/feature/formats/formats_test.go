@@ -84,7 +84,7 @@ func TestMistakes(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, sample := range []string{sampleTOML, sampleSrt, sampleOpenCode, sampleSpacebot} {
+	for _, sample := range []string{sampleTOML, sampleSrt, sampleClaude, sampleOpenCode, sampleSpacebot} {
 		f.Add([]byte(sample))
 	}
 	located := regexp.MustCompile(`^f(:\d+| \(.*\)): `)

@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 
@@ -20,13 +21,21 @@ func (r reader) parseJSON() (*policy.Node, error) {
 		line, column := 1, 1
 		_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d", &line, &column) // the error has no fields
 		_, cause, _ := strings.Cut(strings.TrimPrefix(err.Error(), "hujson: "), ": ")
-		return nil, r.Errorf(line, "not valid JSON at column %d: %.200s", column, cause)
+		return nil, r.SyntaxError("JSON", offsetOf(r.Data, line, column), cause)
 	}
 	root, err := r.jsonValue(value)
 	if err != nil {
 		return nil, err
 	}
 	return root, r.Expect(root, "the file", policy.TableKind)
+}
+
+// offsetOf takes a line and a column in bytes, each counted from 1.
+func offsetOf(data []byte, line, column int) (offset int) {
+	for range line - 1 {
+		offset += bytes.IndexByte(data[offset:], '\n') + 1
+	}
+	return offset + column - 1
 }
 
 // jsonTooDeepAt returns where data nests past the limit, or -1. It runs first because
