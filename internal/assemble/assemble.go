@@ -34,6 +34,7 @@ func Supervisor() *supervisor.Supervisor {
 		CommandRules:   precheck.Rules{},
 		Limits:         limits.Planner{},
 		Advise:         advice.Explain,
+		ExplainEnd:     advice.ExplainEnd,
 		NewParentProxy: parentproxy.New,
 		NewSaver:       hostside.New,
 		WatchHostRuns:  hostruns.Watch,

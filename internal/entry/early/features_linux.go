@@ -6,6 +6,7 @@ import (
 	"github.com/cordon/cordon/internal/backend/noneinit"
 	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/feature/advice/remains"
 	"github.com/cordon/cordon/internal/feature/limits/watchdog"
 	"github.com/cordon/cordon/internal/feature/warm/warminit"
 )
@@ -16,6 +17,7 @@ func Features() sandboxinit.Features {
 		Guard:    guardFeatures(),
 		Mode:     backendMode,
 		Watchdog: watchdog.Start,
+		Remains:  remains.Watch,
 		Warm:     warminit.Serve,
 	}
 }

@@ -1,7 +1,9 @@
 // Package advice turns an access that the kernel has refused into a block that names the grant which would allow it.
 // It decides nothing: the call has failed already. Start with Explain.
 //
-// placeholder.go likewise explains the placeholders in hidden files, when a command seems to need the real values.
+// ExplainEnd, in ending.go, says after a command what the sandbox had to do with its failure, and what of its work did
+// not reach the host. placeholder.go likewise explains the placeholders in hidden files, when a command seems to need
+// the real values.
 package advice
 
 import (

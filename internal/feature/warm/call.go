@@ -25,6 +25,7 @@ type Call struct {
 	walls   *walls // nil unless the command reached init
 	id      int64
 	program string
+	request supervisor.Request
 	record  *journal.Live // nil if the command is not recorded
 	// openBefore is how many connections the gateway had as the command started.
 	openBefore int32
@@ -36,6 +37,7 @@ type Call struct {
 	blocks   supervisor.BlockLog
 	warnings *supervisor.WarningLog
 	changed  supervisor.ChangeList
+	clues    supervisor.Clues
 	// changes and held are set before the last message is posted.
 	changes supervisor.Changes
 	held    []supervisor.HeldWrite
@@ -152,6 +154,7 @@ func (c *Call) spawn(message *link.Message, streams []int) error {
 		return ErrCold
 	}
 	c.program = asked.Argv[0]
+	c.request = request
 	c.blocks.ExtraHint = w.Config().Policy.Hint()
 	if w.IsRecorded() {
 		if c.record, err = w.NewRecord(request); err != nil {
@@ -222,6 +225,8 @@ func (c *Call) handle(message *link.Message) {
 			c.hasStarted = true
 			c.post(message)
 		}
+	case link.Clue:
+		c.clues.Add(message)
 	case link.Stopped:
 		c.post(message)
 	default:
@@ -235,7 +240,7 @@ func (c *Call) exited(exit *link.Message) {
 	}
 	c.hasExited = true
 	c.disarmTimeout() // copying the changes back does not count
-	if c.connectionsHaveEnded() && !c.mayHaveSaved() {
+	if exit.Number == 0 && c.connectionsHaveEnded() && !c.mayHaveSaved() {
 		c.finish(exit)
 	} else {
 		c.walls.calls.finishing.Go(func() { c.finish(exit) })
@@ -257,6 +262,9 @@ func (c *Call) finish(exit *link.Message) {
 		time.Sleep(200 * time.Microsecond)
 	}
 	c.walls.ExplainExit(int(exit.Number), c.warnings.Add)
+	c.walls.ExplainEnd(supervisor.Ending{
+		Request: c.request, Status: int(exit.Number), Clues: &c.clues, Blocks: &c.blocks, Warn: c.warnings.Add,
+	})
 	var err error
 	if c.walls.HasCopies() {
 		err = c.walls.PullChanges(c.record)

@@ -77,11 +77,16 @@ func (w *walls) Abort() {
 
 // Deliver takes the messages that are about commands, and leaves those about the walls to the sandbox.
 func (w *walls) Deliver(message *link.Message, fds []int) (isTaken bool) {
-	if message.Kind == link.Changed {
+	switch {
+	case message.Kind == link.Changed:
 		for _, c := range w.calls.list() {
 			c.changed.Add(message.Text, w.Config().Workspace)
 		}
-	} else if message.ID == 0 {
+	case message.Kind == link.Clue && message.ID == 0:
+		for _, c := range w.calls.list() {
+			c.clues.Add(message)
+		}
+	case message.ID == 0:
 		return false
 	}
 	c := w.calls.find(message.ID)

@@ -54,6 +54,12 @@ func (g *Gateway) blockTarget(target policy.Target) error {
 	return g.blockWithGrant(target.String(), hint, grant)
 }
 
+// Refusal returns the block that a connection to a target would get, and reports nothing.
+func (g *Gateway) Refusal(target policy.Target) *BlockedError {
+	hint, grant := g.howToAllow(target)
+	return &BlockedError{Category: "network", What: target.String(), Hint: hint, Grant: grant}
+}
+
 func (g *Gateway) blockPrivate(target policy.Target, addr netip.Addr) error {
 	prefix := netip.PrefixFrom(addr, addr.BitLen()).String()
 	hint := "it leads to " + addr.String() + ", which is not public; allow that with --private " + prefix

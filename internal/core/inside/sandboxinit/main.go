@@ -28,10 +28,16 @@ type Features struct {
 	// Watchdog starts to enforce memory and process limits by sampling. Init calls finish once the command has ended,
 	// and nothing may be reported after that.
 	Watchdog func(Watched) (finish func())
+	// Remains is called before each command starts. Without it, nobody is told what a command has left behind.
+	Remains func([]link.Mount, []link.Rule) FindRemains
 	// Warm serves many commands in a sandbox that init has entered, until the link closes. template holds what they
 	// have in common. An error means that it could not begin.
 	Warm func(s *Sandbox, template Launch) error
 }
+
+// FindRemains returns a link.Clue for each thing that a command has left, and that will not reach the host. doomed
+// lists the processes that are about to be killed, and may be nil.
+type FindRemains func(doomed func() []int) []*link.Message
 
 // OwnMode reports whether this process was started as init, and in which mode.
 func OwnMode() (mode link.Mode, isInit bool) {
@@ -61,6 +67,7 @@ func (s *Sandbox) run(mode link.Mode) error {
 	if err != nil {
 		return err
 	}
+	s.rules = request.Guard.Rules
 	if request.Guard.Warm {
 		return s.keepWarm(request)
 	}
@@ -116,6 +123,7 @@ func (s *Sandbox) startCommand(request *Request) (*command, error) {
 	launch := request.launch()
 	// systemd removes a scope when init ends, and the supervisor has yet to read the scope's counters.
 	c := &command{sandbox: s, limits: request.Limits, lingers: s.mode.Lingers() || len(request.cgroups) > 0}
+	c.findRemains = s.WatchRemains()
 	var err error
 	if request.Terminals != 0 {
 		c.terminal, launch.Placement, err = s.openTerminal()
@@ -127,4 +135,12 @@ func (s *Sandbox) startCommand(request *Request) (*command, error) {
 	}
 	c.pid, err = s.Start(&launch, &request.Command, s.fork)
 	return c, err
+}
+
+// WatchRemains must come before a command starts.
+func (s *Sandbox) WatchRemains() FindRemains {
+	if s.features.Remains == nil {
+		return func(func() []int) []*link.Message { return nil }
+	}
+	return s.features.Remains(s.Plan.Mounts, s.rules)
 }

@@ -34,3 +34,11 @@ func setForeground(terminal, group int) error {
 	defer func() { _ = unix.PthreadSigmask(unix.SIG_SETMASK, &previous, nil) }()
 	return unix.IoctlSetPointerInt(terminal, unix.TIOCSPGRP, group)
 }
+
+// listProcesses returns a function that lists what a command has started, or nil if /proc cannot tell.
+func (s *Sandbox) listProcesses(command int) func() []int {
+	if !s.HasProc {
+		return nil
+	}
+	return s.mode.Processes(command).List
+}

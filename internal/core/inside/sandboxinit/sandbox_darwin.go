@@ -19,6 +19,7 @@ type Sandbox struct {
 	Plan       link.Walls
 	Guard      GuardSlot
 
+	rules    []link.Rule
 	features Features
 	mode     Mode
 	input    *inputFile
@@ -104,3 +105,6 @@ func (*GuardSlot) HangUp() {}
 func (*GuardSlot) ending() {}
 
 func (*GuardSlot) finish() {}
+
+// listProcesses returns nil, as there is no /proc to describe them by.
+func (*Sandbox) listProcesses(int) func() []int { return nil }

@@ -32,6 +32,7 @@ type Sandbox struct {
 	inodes       map[string]hostfs.Info // of those mounts
 	namePort     uint16                 // where the name server listens
 	input        *inputFile             // nil unless standard input was opened again
+	rules        []link.Rule
 }
 
 // ownMode returns the mode of that name if this package implements it, or nil.

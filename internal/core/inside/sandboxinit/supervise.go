@@ -2,6 +2,7 @@ package sandboxinit
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -26,6 +27,9 @@ type command struct {
 	lingers  bool // init stays until the link closes
 	timedOut atomic.Bool
 
+	findRemains  FindRemains
+	wasSignalled atomic.Bool // the supervisor has passed on a request to end
+
 	// ending is held by whichever ends the run: the command's exit, or the loss of the supervisor.
 	ending       sync.Mutex
 	exitReported bool
@@ -48,6 +52,7 @@ func (c *command) supervise() syscall.WaitStatus {
 // end kills what the command has left, and only then reports the exit.
 func (c *command) end(status syscall.WaitStatus) {
 	s := c.sandbox
+	c.reportRemains(status)
 	c.ending.Lock()
 	s.EndAll(c.pid)
 	s.input.handBack()
@@ -66,6 +71,17 @@ func (c *command) end(status syscall.WaitStatus) {
 	}
 }
 
+// reportRemains leaves out the processes of a command that was cut short, as those are meant to end with it.
+func (c *command) reportRemains(status syscall.WaitStatus) {
+	var doomed func() []int
+	if !status.Signaled() && !c.timedOut.Load() && !c.wasSignalled.Load() {
+		doomed = c.sandbox.listProcesses(c.pid)
+	}
+	for _, clue := range c.findRemains(doomed) {
+		c.sandbox.Supervisor.Tell(clue)
+	}
+}
+
 // serveLink does what the supervisor asks, and ends everything once the link closes. The link closes however the
 // supervisor dies. A parent-death signal would not do, as it follows one thread of the parent.
 func (c *command) serveLink() {
@@ -77,6 +93,9 @@ func (c *command) serveLink() {
 			c.exitAtOnce()
 		}
 		signal := syscall.Signal(message.Number)
+		if asksToEnd(message) {
+			c.wasSignalled.Store(true)
+		}
 		switch message.Kind {
 		case link.SignalProcess:
 			_ = syscall.Kill(c.pid, signal)
@@ -94,6 +113,12 @@ func (c *command) serveLink() {
 		default:
 		}
 	}
+}
+
+func asksToEnd(message *link.Message) bool {
+	kinds := []link.Kind{link.SignalProcess, link.SignalGroup, link.SignalForeground}
+	signals := []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}
+	return slices.Contains(kinds, message.Kind) && slices.Contains(signals, syscall.Signal(message.Number))
 }
 
 func (c *command) exitAtOnce() {

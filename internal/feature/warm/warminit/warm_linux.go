@@ -40,6 +40,8 @@ type child struct {
 	pid     int   // 0 until it has started
 	timer   *time.Timer
 
+	findRemains sandboxinit.FindRemains
+
 	hasTimedOut bool
 	isSignalled bool // its client has sent it a signal
 }
@@ -186,6 +188,7 @@ func (s *server) fail(c *child, err error) {
 
 func (s *server) start(c *child) {
 	s.sandbox.Guard.Use(func(g *guard.Guard) { g.Begin(c.id, c.command.Guard.Run, c.launch.Streams) })
+	c.findRemains = s.sandbox.WatchRemains()
 	pid, err := s.sandbox.Start(&c.launch, c.command, func(*sandboxinit.Launch) (int, error) { return s.fork(c) })
 	// Start has moved init to the command's folder. The guard may remove that, and a relative path would then fail.
 	_ = syscall.Chdir("/")
@@ -270,6 +273,9 @@ func (s *server) changed(pid int, status syscall.WaitStatus) {
 	}
 	s.sandbox.ReportFullScratch(c.launch.Limits)
 	s.sandbox.Guard.Use(func(g *guard.Guard) { g.End(c.id) })
+	for _, clue := range c.findRemains(nil) {
+		s.tell(c, clue)
+	}
 	exit := sandboxinit.ExitMessage(status)
 	if c.hasTimedOut {
 		exit = &link.Message{Kind: link.Exited, Number: sandboxinit.TimedOutCode}
