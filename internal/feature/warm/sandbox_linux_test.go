@@ -68,6 +68,7 @@ func start(t *testing.T, sandbox *warm.Sandbox, script string) supervisor.Proces
 	process, err := warm.Follow(supervisor.Request{
 		Argv: []string{"/bin/sh", "-c", script}, Streams: [3]int{fd, fd, fd},
 		OnBlock: func(supervisor.Block) {}, OnWarning: func(warning string) { t.Log(warning) },
+		Ambient: new(supervisor.Ambient),
 	}, sandbox.NewCall())
 	if errors.Is(err, warm.ErrCold) {
 		testenv.Lacks(t, "this host cannot run the guard")
