@@ -37,7 +37,9 @@ func (r rules) equal(other rules) bool {
 		slices.Equal(r.lists, other.lists)
 }
 
-func (r rules) match() (isIgnored bool, by int) { return gitignore.Match(r.lists, r.rel, r.ignoresCase) }
+func (r rules) match() (isIgnored bool, by int) {
+	return gitignore.Match(r.lists, r.rel, r.ignoresCase)
+}
 
 // needsAddedLine reports whether the file would not be ignored without the lines that were added for it.
 func (r rules) needsAddedLine() bool {

@@ -261,7 +261,7 @@ func (w *Write) Message() *link.Message {
 	case w.inIndex == Staged:
 		reason += "; git has the new version, and the work tree does not"
 	case w.inIndex == Conflicted:
-		reason += "; it has a conflict that your file does not show, so review it before you commit"
+		reason += "; it has a conflict that your file does not show, so git makes no commit until you review it"
 	default:
 		reason += "; git's index does not have it, so a commit would lack it"
 	}

@@ -44,7 +44,8 @@ func (s *Store) CarryMarks(from, to string) error {
 	return s.Unmark(to, checkout)
 }
 
-// MarkIndex returns a git directory's new index with the skip-worktree bits of held files right.
+// MarkIndex returns a git directory's new index with the skip-worktree bits of held files right, and with
+// commits stopped if a conflict is held.
 func (s *Store) MarkIndex(gitDir string, index []byte) ([]byte, error) {
 	s.Refresh()
 	top, rels := s.checkouts(gitDir)
@@ -52,8 +53,12 @@ func (s *Store) MarkIndex(gitDir string, index []byte) ([]byte, error) {
 		return index, nil
 	}
 	repo := gitrepo.Open(gitrepo.CommonDir(gitDir))
-	entries, _ := repo.IndexEntries(gitDir, index, rels)
+	entries, _ := repo.IndexEntries(gitDir, index, append([]string{gitrepo.CommitStop}, rels...))
 	s.noteIndex(repo, entries, top, rels)
+	index, err := s.stopCommits(repo, Checkout{top, gitDir}, index, entries)
+	if err != nil {
+		return nil, err
+	}
 	marked, err := repo.Mark(gitDir, index, rels, func(entry gitrepo.Staged, cachedSize int) gitrepo.Marks {
 		name := top + "/" + entry.Path
 		switch w := s.Get(name); {

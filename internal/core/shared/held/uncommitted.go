@@ -28,7 +28,7 @@ func (w *Write) stateAmong(repo *gitrepo.Repo, entries []gitrepo.Staged, rel str
 	for _, entry := range entries {
 		switch {
 		case entry.Path != rel:
-		case entry.Stage != 0:
+		case entry.Stage != 0, w.isResolvedUnseen(repo, entries, entry):
 			return Conflicted
 		case w.isVersion(repo, entry):
 			return Staged
@@ -47,7 +47,7 @@ func (w *Write) InIndex() IndexState {
 	repo := gitrepo.Open(gitrepo.CommonDir(gitDir))
 	defer repo.Close()
 	index, _ := hostfs.ReadFile(gitDir+"/index", gitrepo.MaxIndex)
-	entries, _ := repo.IndexEntries(gitDir, index, []string{rel})
+	entries, _ := repo.IndexEntries(gitDir, index, []string{rel, gitrepo.CommitStop})
 	return w.stateAmong(repo, entries, rel)
 }
 

@@ -13,6 +13,7 @@ const (
 
 	treeExtension        = "TREE"
 	resolveUndoExtension = "REUC"
+	sparseExtension      = "sdir"
 	// These two hold offsets, from which git reads the extensions, and blocks of entries, in parallel.
 	endExtension    = "EOIE"
 	blocksExtension = "IEOT"

@@ -9,7 +9,9 @@ import (
 )
 
 // EncodeIndex returns an index that has the entries, which must be sorted, and no extensions.
-func (r *Repo) EncodeIndex(entries []IndexEntry) []byte {
+func (r *Repo) EncodeIndex(entries []IndexEntry) []byte { return r.appendChecksum(encodeEntries(entries)) }
+
+func encodeEntries(entries []IndexEntry) []byte {
 	version := uint32(2)
 	if slices.ContainsFunc(entries, func(entry IndexEntry) bool { return entry.Flags>>16 != 0 }) {
 		version = 3
@@ -19,7 +21,7 @@ func (r *Repo) EncodeIndex(entries []IndexEntry) []byte {
 	for _, entry := range entries {
 		out = appendEntry(out, entry, nil)
 	}
-	return r.appendChecksum(out)
+	return out
 }
 
 // Marks are the flags of an index entry that tell git not to look at the file.
