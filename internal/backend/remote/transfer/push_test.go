@@ -6,7 +6,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
-func TestABarePushFromACopyGoesOnlyToAnAllowedHost(t *testing.T) {
+func TestABarePushFromACopyGoesOnlyFromANewRepositoryToAnAllowedHost(t *testing.T) {
 	for repository, change := range map[string]string{
 		".": "git remote add a $url; git config branch.t.remote a",
 		"a": "git clone -q . a; git -C a remote set-url origin $url",
@@ -16,7 +16,7 @@ func TestABarePushFromACopyGoesOnlyToAnAllowedHost(t *testing.T) {
 			s.rules = append(s.rules, link.Rule{Kind: link.Hosts, Text: "allow good.test 0\n"})
 			s.roundTrip("url=https://" + host + "/r; " + change)
 			got := s.holds("cd " + repository + "; grep " + host + " .git/config && grep 'remote =' .git/config")
-			if got != want {
+			if isNew := repository != "."; got != (want && isNew) {
 				t.Errorf("%s with %s: landed is %t; %q", change, host, got, s.said)
 			}
 		}

@@ -152,6 +152,18 @@ func (l *Ledger) refresh() {
 	}
 }
 
+// NoteSetting notes that a sandbox has chosen a setting of git's, which the caller describes.
+func (l *Ledger) NoteSetting(description string) error { return l.add(fact("setting " + description)) }
+
+// HasSetting reports whether NoteSetting was given this description, in any run and any workspace.
+func (l *Ledger) HasSetting(description string) bool {
+	f := fact("setting " + description)
+	if !l.has(f) {
+		l.refresh()
+	}
+	return l.has(f) || l.isCutOff
+}
+
 // NoteStood notes what is at a protected path before a sandbox replaces or removes it, so that it may come back.
 func (l *Ledger) NoteStood(name string, file held.File) {
 	if file.Exists() {

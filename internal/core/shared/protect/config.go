@@ -189,15 +189,14 @@ func sameBut(before, after []gitconfig.Setting, mayChange func(gitconfig.Setting
 	return nil
 }
 
-// noteRemotes remembers the remotes and upstreams that a command has changed.
+// noteRemotes remembers the remotes and upstreams that a command has changed. It does so in a repository that a sandbox
+// made too, as a run that starts there takes it for the user's.
 func (r *Rules) noteRemotes(name string, old, data []byte) {
-	if gitDir := parent(name); !r.IsMade(gitDir) {
-		before, after := gitconfig.Parse(old), gitconfig.Parse(data)
-		removed, added := gitconfig.Diff(before, after)
-		included := r.includedSettings(gitDir, before)
-		remotes := r.newRemoteChange(gitDir, slices.Concat(included, before), slices.Concat(included, after), false)
-		remotes.note(slices.Concat(removed, added))
-	}
+	gitDir, before, after := parent(name), gitconfig.Parse(old), gitconfig.Parse(data)
+	removed, added := gitconfig.Diff(before, after)
+	included := r.includedSettings(gitDir, before)
+	remotes := r.newRemoteChange(gitDir, slices.Concat(included, before), slices.Concat(included, after), r.IsMade(gitDir))
+	remotes.note(slices.Concat(removed, added))
 }
 
 // checkWorkTree judges the new values of core.worktree. That says where git on the host writes its checkouts, and where

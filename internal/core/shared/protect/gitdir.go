@@ -82,6 +82,9 @@ func (r *Rules) IsMade(gitDir string) bool { return r.memory.Has(madeFact + host
 func (r *Rules) Made(gitDir string) {
 	if identity := hostfs.Identity(gitDir); identity != "" && !r.IsMade(gitDir) {
 		_ = r.memory.Add(madeFact + identity)
+		r.git.push.isNew[identity] = true
+		config, _ := hostfs.ReadFile(gitDir+"/config", gitconfig.MaxFileSize)
+		r.noteRemotes(gitDir+"/config", nil, config)
 	}
 	r.watchNewGitDir(gitDir)
 	r.watchNew(gitDir)

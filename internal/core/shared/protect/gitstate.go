@@ -39,7 +39,7 @@ func newGitState() gitState {
 	return gitState{
 		places: map[string]bool{}, remotePaths: map[string]string{}, foreign: map[string]bool{},
 		steps: map[string][]string{}, suspects: map[*origin.Repo]*suspects{}, linked: map[uint64]bool{},
-		push: pushLimits{known: map[string]map[string]bool{}},
+		push: pushLimits{known: map[string]map[string]bool{}, isNew: map[string]bool{}},
 	}
 }
 

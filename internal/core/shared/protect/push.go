@@ -5,13 +5,15 @@ import (
 	"slices"
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/hosts"
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
 // A bare `git push` on the host sends the user's work to an address that they have not typed. So a command may make it
-// use a new address only on a host that the command could have sent the work to itself. Many settings have a say, in
-// any order, so the check compares the addresses in use before and after a change.
+// use a new address only in a repository that it has just made, as a clone must. That address, and one that a bare fetch
+// would contact, must be on a host that the command could have reached itself. Many settings have a say, in any order,
+// so the check compares the addresses in use before and after a change.
 
 // pushLimits is what checkPushes goes by.
 type pushLimits struct {
@@ -22,6 +24,8 @@ type pushLimits struct {
 	// known has, by git directory, the addresses that have been in use or the user's at any time in this run.
 	// `git remote rename` takes one out of use for a moment.
 	known map[string]map[string]bool
+	// isNew has the identities of the git directories that this run has made.
+	isNew map[string]bool
 }
 
 func (l *pushLimits) add(rule link.Rule) {
@@ -32,7 +36,7 @@ func (l *pushLimits) add(rule link.Rule) {
 	}
 }
 
-// checkPushes judges the addresses that a bare push or pull would use after a change to a config, and did not before.
+// checkPushes judges the addresses that a bare push, pull or fetch would use after a change to a config, and did not before.
 func (r *Rules) checkPushes(change *remoteChange, included, before, after []gitconfig.Setting) error {
 	if !r.git.push.isSet || r.isOnlyMoving(change.gitDir) {
 		return nil
@@ -54,15 +58,40 @@ func (r *Rules) checkPushes(change *remoteChange, included, before, after []gitc
 		}
 	}
 	reachable := hosts.ParseList(r.git.push.hosts)
+	isNew := change.isMade && (!r.IsMade(change.gitDir) || r.git.push.isNew[hostfs.Identity(change.gitDir)])
 	for _, address := range gitconfig.BareAddresses(after, others) {
 		if isKnown[address] {
 			continue
 		}
-		if err := checkReachable(address, gitconfig.Rewrites(address, others), reachable); err != nil {
+		rewritten := gitconfig.Rewrites(address, others)
+		if _, isLocal := localPath(address); !isNew && (!isLocal || len(rewritten) > 0) {
+			return fmt.Errorf("a bare git push or pull would go to %s, which is none of your remotes", shown(address))
+		}
+		if err := checkReachable("push or pull", address, rewritten, reachable); err != nil {
+			return err
+		}
+	}
+	if change.isMade {
+		return nil // it has none of the user's history for a fetch to tell of or add to
+	}
+	fetched := gitconfig.FetchAddresses(slices.Concat(included, before))
+	for _, address := range gitconfig.FetchAddresses(slices.Concat(included, after)) {
+		if isKnown[address] || slices.Contains(fetched, address) {
+			continue
+		}
+		if err := checkReachable("fetch", address, gitconfig.Rewrites(address, others), reachable); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// shown leaves out all of an address that may hold a token.
+func shown(address string) string {
+	if server, isRead := gitconfig.Server(address); isRead {
+		return "a repository on " + server.Name
+	}
+	return "a new address"
 }
 
 // isOnlyMoving reports whether a git directory is coming from another place where its config was judged.
@@ -72,7 +101,7 @@ func (r *Rules) isOnlyMoving(gitDir string) bool {
 }
 
 // checkReachable judges an address as it is written, and as the user's config may rewrite it.
-func checkReachable(address string, rewritten []string, reachable hosts.List) error {
+func checkReachable(command, address string, rewritten []string, reachable hosts.List) error {
 	written, _ := gitconfig.Server(address)
 	if _, isLocal := localPath(address); !isLocal { // checkAddress judges a path
 		rewritten = append([]string{address}, rewritten...)
@@ -86,10 +115,10 @@ func checkReachable(address string, rewritten []string, reachable hosts.List) er
 		isSameHost := server.Port == gitconfig.SSHPort && (isRewrite || reachable.Reaches(overHTTPS))
 		switch {
 		case !isRead:
-			return fmt.Errorf("a bare git push or pull would use %.200s, whose host Cordon cannot tell", each)
+			return fmt.Errorf("a bare git %s would use %.200s, whose host Cordon cannot tell", command, each)
 		case !reachable.Reaches(server) && !isSameHost:
-			return fmt.Errorf("a bare git push or pull would go to %s, which this run may not reach without "+
-				"--allow %[1]s", server)
+			return fmt.Errorf("a bare git %s would go to %s, which this run may not reach without --allow %[2]s",
+				command, server)
 		}
 	}
 	return nil

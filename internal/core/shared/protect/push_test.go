@@ -9,7 +9,7 @@ import (
 )
 
 // Each case has the user's own config, and then a series of writes to a repository with no remote. All but the last
-// must land, in a repository of the user's and in one that a sandbox made.
+// must land, in a repository that the run has made.
 func TestABarePushOpensNoNewWayOut(t *testing.T) {
 	const (
 		bad, good = "remote.f.url=https://bad.test/r; ", "remote.f.url=https://good.test/r; "
@@ -50,25 +50,47 @@ func TestABarePushOpensNoNewWayOut(t *testing.T) {
 		"url.git@bad.test:.pushinsteadof=https://bad.test/|" + bad + follow:      false,
 		"url.https://bad.test/.insteadof=TOP|remote.f.url=TOP/up.git; " + follow: false,
 	} {
-		for _, isMade := range []bool{false, true} {
-			user, rest, _ := strings.Cut(strings.ReplaceAll(steps, "TOP", top), "|")
-			r := rulesFor(top, link.Rule{Kind: link.Hosts, Text: "allow good.test 0\nallow good.test 2222\n"},
-				link.Rule{Kind: link.UserGit, Text: string(edited(t, nil, user))})
-			if isMade {
-				r.Made(top + "/.git")
-			}
-			var old []byte
-			writes := strings.Split(strings.TrimSuffix(rest, "; "), ";")
-			for i, words := range writes {
-				data := edited(t, old, words)
-				err := r.checkContent(top+"/.git/config", Config, old, data)
-				if (err == nil) != (want || i < len(writes)-1) {
-					t.Errorf("%s: at %q, made %t: %v", steps, words, isMade, err)
-				}
-				r.Installed(top+"/.git/config", Config, old, data)
-				old = data
-			}
+		user, rest, _ := strings.Cut(strings.ReplaceAll(steps, "TOP", top), "|")
+		r := rulesFor(top, goodHosts, link.Rule{Kind: link.UserGit, Text: string(edited(t, nil, user))})
+		r.Made(top + "/.git")
+		checkWrites(t, r, top, "", rest, want)
+	}
+}
+
+var goodHosts = link.Rule{Kind: link.Hosts, Text: "allow good.test 0\nallow good.test 2222\n"}
+
+// checkWrites makes a series of writes to a config that has the settings first.
+func checkWrites(t *testing.T, r *Rules, top, first, steps string, lastLands bool) {
+	old := edited(t, nil, first)
+	writes := strings.Split(strings.TrimSuffix(steps, "; "), ";")
+	for i, words := range writes {
+		data := edited(t, old, words)
+		err := r.checkContent(top+"/.git/config", Config, old, data)
+		if (err == nil) != (lastLands || i < len(writes)-1) {
+			t.Errorf("%s: at %q: %v", steps, words, err)
 		}
+		r.Installed(top+"/.git/config", Config, old, data)
+		old = data
+	}
+}
+
+func TestTheUsersRepositoryGetsNoNewDefault(t *testing.T) {
+	const mine = "remote.mine.url=https://mine.test/r|"
+	for steps, want := range map[string]bool{
+		"|remote.origin.url=https://good.test/r":                            true,
+		mine + "remote.f.url=https://bad.test/r":                            true,
+		mine + "remote.f.url=https://mine.test/r; branch.t.remote=f":        true,
+		"|remote.origin.url=https://bad.test/r":                             false,
+		"|remote.f.url=https://bad.test/r":                                  false,
+		mine + "remote.origin.url=https://bad.test/r":                       false,
+		"|remote.g.url=good.test:r; remote.f.url=bad.test:r; remote.g.url":  false,
+		mine + "remote.f.url=https://good.test/r; branch.t.remote=f":        false,
+		mine + "branch.t.pushremote=https://good.test/r":                    false,
+		"|remote.origin.url=https://good.test/r; push.autosetupremote=true": false,
+	} {
+		top := testenv.Tree(t, map[string]string{".git/": ""})
+		first, rest, _ := strings.Cut(steps, "|")
+		checkWrites(t, rulesFor(top, goodHosts), top, first, rest, want)
 	}
 }
 

@@ -60,22 +60,28 @@ func upstream(values gitconfig.Values, section string) (settings []string) {
 	return settings
 }
 
-// fact names a section's values in the Memory by a digest, since an address may hold a token.
+// fact names a section's values by a digest, since an address may hold a token.
 func (c *remoteChange) fact(kind, section string, values []string) string {
 	text := fmt.Appendf(nil, "%s %q %q", hostfs.Identity(c.gitDir), section, values)
 	return fmt.Sprintf("%s%x", kind, sha256.Sum256(text))
 }
 
+// isNoted asks the Ledger, which outlasts a clean and serves each workspace around or inside the repository. Earlier
+// releases kept these facts in the Memory.
+func (c *remoteChange) isNoted(kind, section string, values []string) bool {
+	fact := c.fact(kind, section, values)
+	return c.rules.memory.Has(fact) || c.rules.ledger.HasSetting(fact)
+}
+
 // isUsersRemote reports whether a remote was there before, and no sandbox gave it its address.
 func (c *remoteChange) isUsersRemote(section string) bool {
-	return !c.isMade && c.old[section] != nil && !c.rules.memory.Has(c.fact(remoteFact, section, c.old[section]))
+	return !c.isMade && c.old[section] != nil && !c.isNoted(remoteFact, section, c.old[section])
 }
 
 // isUsersBranch reports whether a branch has, or ever had, an upstream that no sandbox gave it.
 func (c *remoteChange) isUsersBranch(section string) bool {
 	was := upstream(c.was, section)
-	return !c.isMade && (c.rules.memory.Has(c.fact(branchFact, section, nil)) ||
-		(was != nil && !c.rules.memory.Has(c.fact(remoteFact, section, was))))
+	return !c.isMade && (c.isNoted(branchFact, section, nil) || (was != nil && !c.isNoted(remoteFact, section, was)))
 }
 
 // note remembers what a command has added, which later commands may then change. It also remembers each of the user's
@@ -94,7 +100,7 @@ func (c *remoteChange) note(changes []gitconfig.Setting) {
 		}
 	}
 	for _, fact := range facts {
-		_ = c.rules.memory.Add(fact)
+		_ = c.rules.ledger.NoteSetting(fact)
 	}
 }
 

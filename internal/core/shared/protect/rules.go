@@ -130,7 +130,7 @@ func IsOwnFact(fact string) (name string, isOwn bool) {
 	switch kind, text, _ := strings.Cut(fact, " "); kind + " " {
 	case watchFact:
 		return text, true
-	case madeFact, remoteFact, branchFact, journal.WrittenKind, journal.DoubtedKind:
+	case madeFact, journal.WrittenKind, journal.DoubtedKind:
 		return "", true
 	}
 	return "", false

@@ -45,6 +45,9 @@ func BareAddresses(own, others []Setting) (addresses []string) {
 	all := slices.Concat(others, own)
 	values, isUsed := ValuesOf(all), map[string]bool{}
 	fallbacks := fallbackRemotes(own)
+	if ValuesOf(own)["remote.pushdefault"] != nil {
+		fallbacks = nil
+	}
 	for _, s := range all {
 		switch _, remote := s.Split(); {
 		case s.NamesRemote():
@@ -68,14 +71,20 @@ func BareAddresses(own, others []Setting) (addresses []string) {
 // IsRemoteAddress is IsAddress without submodules.
 func (s Setting) IsRemoteAddress() bool { return s.IsAddress() && strings.HasPrefix(s.Key, "remote.") }
 
-// fallbackRemotes returns where git may push a branch that names no remote: to origin, or since git 2.37, to the only
+// FetchAddresses returns the addresses that a bare fetch may contact on a branch with no upstream.
+func FetchAddresses(own []Setting) (addresses []string) {
+	values := ValuesOf(own)
+	for _, remote := range fallbackRemotes(own) {
+		addresses = append(addresses, values["remote."+remote+".url"]...)
+	}
+	return addresses
+}
+
+// fallbackRemotes returns what git may use for a branch that names no remote: origin, or since git 2.37, the only
 // remote that there is.
 func fallbackRemotes(own []Setting) []string {
 	var remotes []string
 	for _, s := range own {
-		if s.Key == "remote.pushdefault" {
-			return nil
-		}
 		if _, remote := s.Split(); s.IsRemoteAddress() {
 			remotes = append(remotes, remote)
 		}
