@@ -42,6 +42,9 @@ func somePolicyFlags(flags *pflag.FlagSet, request *settings.Request, isWanted f
 		flags.BoolFunc("offline", "allow no network, whatever else is allowed",
 			setsKey(request, "offline", "network.offline"))
 	}
+	if isWanted("gpu") {
+		flags.BoolFunc("gpu", "let the command compute on the host's GPUs", setsKey(request, "gpu", "gpu"))
+	}
 	if isWanted("undo") {
 		flags.BoolFunc("no-undo", "save nothing for 'cordon undo'", func(value string) error {
 			isOff, err := strconv.ParseBool(value)

@@ -56,7 +56,7 @@ func wasmCommand() *cobra.Command {
 	verb.Flags().StringVar(&input, "input", "", "give the module `TEXT`, and not the standard input")
 	unused := []string{
 		"network.publish", "network.sockets", "use_credentials", "commands.deny", "commands.allow",
-		"limits.cpus", "limits.pids", "limits.tmp_size", "backend", "undo",
+		"limits.cpus", "limits.pids", "limits.tmp_size", "backend", "undo", "gpu",
 	}
 	somePolicyFlags(verb.Flags(), &request, func(key string) bool { return !slices.Contains(unused, key) })
 	return verb

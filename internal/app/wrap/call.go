@@ -68,10 +68,7 @@ func (in *Install) hostArgv(c shellCall) []string {
 }
 
 // agentVariables are set by the agents for their calls, and hold no secret.
-var agentVariables = []string{
-	"CLAUDECODE", "CLAUDE_PROJECT_DIR", "OPENCODE", "AGENT", "CODEX_CI",
-	"NO_COLOR", "PAGER", "GIT_PAGER", "GH_PAGER", "GIT_EDITOR", "TERM",
-}
+var agentVariables = []string{"CLAUDECODE", "CLAUDE_PROJECT_DIR", "OPENCODE", "AGENT", "CODEX_CI"}
 
 // run runs a call in the project's warm sandbox, which it starts if need be.
 func (in *Install) run(c shellCall, request supervisor.Request) (result supervisor.Result, err error) {

@@ -52,6 +52,7 @@ func (Backend) Cgroups() backend.Cgroups { return backend.ContainerQuota }
 func (Backend) Refuses() map[policy.Key]string {
 	const noMounts = "it takes a mount, which a restricted pod cannot make; remove it, or use the native backend"
 	return map[policy.Key]string{
+		policy.GPU:     "a pod has none of the host's devices; use the native or the bwrap backend",
 		policy.Map:     noMounts,
 		policy.TmpExec: noMounts,
 		policy.Guard:   "its walls are the guard's work; leave that on",

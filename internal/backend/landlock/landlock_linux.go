@@ -41,6 +41,7 @@ func (Backend) Refuses() map[policy.Key]string {
 	const noMounts = "it takes a mount; remove it, or use the native backend"
 	return map[policy.Key]string{
 		policy.Map: noMounts, policy.TmpSize: noMounts, policy.TmpExec: noMounts,
+		policy.GPU:   "the drivers need a /proc of the sandbox's own; use the native or the bwrap backend",
 		policy.Guard: "its walls are the guard's work; leave that on",
 	}
 }

@@ -69,9 +69,10 @@ func (Backend) Transport() backend.Transport { return backend.Copying }
 // Cgroups is NoCgroups, as the command is no process of the host's.
 func (Backend) Cgroups() backend.Cgroups { return backend.NoCgroups }
 
-// Refuses lists the grants of sockets.
+// Refuses lists the grants of sockets and GPUs.
 func (Backend) Refuses() map[policy.Key]string {
 	return map[policy.Key]string{
+		policy.GPU:     "a guest has none of the host's devices; use the native or the bwrap backend",
 		policy.Sockets: "no socket of the host's reaches into a guest; use network.host_ports, or the native backend",
 	}
 }

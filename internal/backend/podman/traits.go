@@ -43,7 +43,9 @@ func (b Backend) Cgroups() backend.Cgroups {
 
 // Refuses depends on the runtime, and on where that runs.
 func (b Backend) Refuses() map[policy.Key]string {
-	refuses := map[policy.Key]string{}
+	refuses := map[policy.Key]string{
+		policy.GPU: "an image lacks the host's drivers; use the native or the bwrap backend",
+	}
 	maps.Copy(refuses, b.Traits.Refuses())
 	if b.onGVisor() {
 		refuses[policy.CPUs] = "nothing can check it from within gVisor; use the gvisor backend"

@@ -64,6 +64,7 @@ var absentLimits = []policy.Key{policy.Memory, policy.CPUs, policy.Pids, policy.
 func (Backend) Refuses() map[policy.Key]string {
 	const instead = "; drop it, or use the podman backend"
 	refuses := map[policy.Key]string{policy.Map: "it cannot show one folder as another" + instead}
+	refuses[policy.GPU] = "it is for CUDA and ROCm, which macOS does not have; drop it"
 	for _, key := range absentLimits {
 		refuses[key] = "macOS has no such limit for a tree of processes" + instead
 	}

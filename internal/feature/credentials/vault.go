@@ -23,6 +23,7 @@ import (
 	"github.com/cordon/cordon/internal/feature/cooldown"
 	"github.com/cordon/cordon/internal/feature/disguise"
 	"github.com/cordon/cordon/internal/feature/intercept"
+	"github.com/cordon/cordon/internal/feature/keystore"
 	"github.com/cordon/cordon/internal/feature/secret"
 )
 
@@ -58,6 +59,7 @@ func Open(c *config.Config, walled bool) (*Vault, error) {
 		Placeholders: map[string]string{},
 		Env:          map[string]string{},
 		Disguiser:    disguise.Files{},
+		KeyStores:    keystore.Stores{},
 	}
 	used, err := c.Policy.UsedCredentials()
 	if err != nil {
@@ -103,6 +105,9 @@ func (v *Vault) setUpInterception() (err error) {
 			return err
 		}
 		v.Inside.Root = options.Authority.PEM()
+		next := *v.Config
+		next.ClientRoots = layout.ClientRoots(v.Config)
+		v.Config = &next
 	}
 	options.Given = v.givenValues()
 	v.Intercept = intercept.New(options)

@@ -24,12 +24,18 @@ type cargoIndex struct {
 	Index string `toml:"index"`
 }
 
+// cargoFile returns the user's config file, or "".
+func (s *search) cargoFile() string {
+	home := s.PathVariable("CARGO_HOME", ".cargo")
+	if home == "" {
+		return ""
+	}
+	return firstExisting(home+"/config", home+"/config.toml")
+}
+
 func (s *search) crates() {
 	var user cargoConfig
-	var file string
-	if home := s.PathVariable("CARGO_HOME", ".cargo"); home != "" {
-		file = firstExisting(home+"/config", home+"/config.toml")
-	}
+	file := s.cargoFile()
 	s.readTOML(file, &user)
 	inside := cargoConfig{map[string]cargoSource{}, map[string]cargoIndex{}}
 	for _, name := range slices.Sorted(maps.Keys(user.Registries)) {

@@ -6,9 +6,11 @@ package presets
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
@@ -30,7 +32,36 @@ func Expand(c *config.Config) *config.Config {
 		}
 		return found.Sites, found.Warnings
 	})
+	if len(c.Policy.Entries(policy.Allow))+len(c.Policy.Entries(policy.HostPorts)) > 0 {
+		next.ToolRoots = NewFinder(c).Roots()
+	}
+	for _, tool := range cachingTools {
+		if _, isAllowed := next.Presets[tool.preset]; !isAllowed && tool.isUsed(c) {
+			next.Presets["settings of "+tool.preset] = config.Preset{Home: NewFinder(c).Find(tool.preset).Home}
+		}
+	}
 	return &next
+}
+
+// cachingTool uses a file in its cache only if it knows the mirror that the file came from. So it needs the user's
+// settings even where it has no network.
+type cachingTool struct{ preset, variable, inHome, markers string }
+
+var cachingTools = []cachingTool{
+	{"@maven", "", mavenFile, "pom.xml mvnw"},
+	{"@gradle", "GRADLE_USER_HOME", ".gradle", "gradlew build.gradle build.gradle.kts settings.gradle settings.gradle.kts"},
+}
+
+// isUsed reports whether the project is the tool's, and the user has settings for it that the policy does not deny.
+func (t cachingTool) isUsed(c *config.Config) bool {
+	own := c.Host.PathVariable(t.variable, t.inHome)
+	isDenied := func(entry policy.Entry) bool { return entry.Path().Covers(own) || paths.Within(entry.Path().Root, own) }
+	if own == "" || hostfs.Lstat(own).Mode == 0 || slices.ContainsFunc(c.Policy.Entries(policy.DenyRead), isDenied) {
+		return false
+	}
+	return slices.ContainsFunc(strings.Fields(t.markers), func(name string) bool {
+		return hostfs.Lstat(c.Workspace+"/"+name).Mode != 0 || hostfs.Lstat(c.StartDir()+"/"+name).Mode != 0
+	})
 }
 
 // Mirrors returns the registries in the user's own settings, whether or not a preset allows them.

@@ -37,11 +37,10 @@ type Found struct {
 
 // Find looks up one of policy.PresetNames.
 func (f Finder) Find(name string) Found {
-	s := &search{Finder: f}
-	s.Env = map[string]string{}
-	s.Files = map[string]string{}
+	s := f.newSearch()
 	finders := map[string]func(){
 		"@npm": s.npm, "@go": s.golang, "@pypi": s.pypi, "@crates": s.crates, "@gems": s.gems, "@github": s.github,
+		"@maven": s.maven, "@gradle": s.gradle, "@nuget": s.nuget,
 	}
 	finders[name]()
 	return s.Found
@@ -51,6 +50,14 @@ func (f Finder) Find(name string) Found {
 type search struct {
 	Finder
 	Found
+}
+
+func (f Finder) newSearch() *search {
+	s := &search{Finder: f}
+	s.Env = map[string]string{}
+	s.Files = map[string]string{}
+	s.Preset.Home = map[string]string{}
+	return s
 }
 
 // setting is a value, and where the user gave it.

@@ -27,8 +27,15 @@ func find(root, name string, env ...string) (hosts, shown string) {
 	for _, site := range preset.Sites {
 		names = append(names, site.Pattern())
 	}
-	return strings.Join(names, " "), fmt.Sprint(preset.Env, preset.Files, preset.Git, preset.Warnings)
+	return strings.Join(names, " "), fmt.Sprint(preset.Env, preset.Files, preset.Home, preset.Git, preset.Warnings)
 }
+
+const (
+	gradleHosts = "repo.maven.apache.org repo1.maven.org plugins.gradle.org plugins-artifacts.gradle.org " +
+		"dl.google.com maven.google.com services.gradle.org downloads.gradle.org github.com " +
+		"release-assets.githubusercontent.com"
+	nugetHosts = "api.nuget.org www.nuget.org globalcdn.nuget.org azuresearch-usnc.nuget.org azuresearch-ussc.nuget.org"
+)
 
 var samples = []struct{ preset, file, text, hosts, shown string }{
 	{
@@ -77,6 +84,59 @@ var samples = []struct{ preset, file, text, hosts, shown string }{
 		"@gems", ".bundle/config",
 		"---\nBUNDLE_MIRROR__HTTPS://RUBYGEMS__ORG/: \"https://a.test\"\nBUNDLE_A__TEST: \"me:hunter2\"\n", "a.test",
 		"- \"https://a.test\"",
+	},
+	{"@maven", "none", "", "repo.maven.apache.org repo1.maven.org", ""},
+	{
+		"@maven", ".m2/settings.xml",
+		"<?xml version='1.0' encoding='ISO-8859-1'?>\n<settings xmlns='http://maven.apache.org/SETTINGS/1.0.0'>\n" +
+			"<servers><server><id>a</id><password>hunter2</password></server></servers><!-- caf\xe9 -->\n" +
+			"<mirrors><mirror><id>a</id><mirrorOf>*</mirrorOf><url>\nhttps://me:hunter2@a.test/m2\n</url></mirror>\n" +
+			"<!-- <mirror><url>https://no.test</url></mirror> --></mirrors>\n</settings>\n",
+		"a.test", "<url>https://a.test/m2</url>",
+	},
+	{
+		"@maven", ".m2/settings.xml",
+		"<settings><mirrors><mirror><mirrorOf>*, !central</mirrorOf><url>https://${env.MIRROR}/</url></mirror>\n" +
+			"</mirrors><profiles><profile><properties><ours>https://b.test</ours><sonar.login>hunter2</sonar.login>\n" +
+			"<maven.compiler.release>17</maven.compiler.release><maven.gpg.pass>hunter2</maven.gpg.pass></properties>\n" +
+			"<repositories><repository><url>${ours}/m2</url></repository>\n" +
+			"<repository><url>https://c.test/${env.PAT}/${sonar.login}</url></repository>\n" +
+			"</repositories></profile></profiles></settings>\n",
+		"m.test b.test repo.maven.apache.org repo1.maven.org", "<maven.compiler.release>17<",
+	},
+	{"@maven", ".m2/settings.xml", "<settings><hunter2>", "repo.maven.apache.org repo1.maven.org", "not valid XML"},
+	{
+		"@gradle", ".gradle/gradle.properties",
+		"# mirror=https://no.test\nourRepo = https\\://me:hunter2@a.test/m2\nrepoPassword=hunter2\n" +
+			"slackHook=https://no.test/hunter2\norg.gradle.caching=true\norg.gradle.jvmargs=-Dpass=hunter2\n",
+		gradleHosts + " a.test", "ourRepo=https://a.test/m2\norg.gradle.caching=true\n]",
+	},
+	{
+		"@gradle", ".gradle/init.d/a.gradle.kts",
+		"// \"https://no.test\"\nallprojects { repositories { /* 'https://no.test' */ maven(\"https://a.test/\") } }\n",
+		gradleHosts + " a.test", ".gradle/init.d/a.gradle.kts:// ",
+	},
+	{
+		"@gradle", ".gradle/init.gradle",
+		"allprojects { repositories { maven { url 'https://a.test/'\ncredentials { password 'hunter2' } } } }\n",
+		gradleHosts + " a.test", "may hold a login",
+	},
+	{"@nuget", "none", "", nugetHosts, ""},
+	{
+		"@nuget", ".nuget/NuGet/NuGet.Config",
+		"<configuration><packageSources><add key='x' value='https://no.test'/><clear/>\n" +
+			"<add key='a' value='https://me:hunter2@%MIRROR%/a%20b/index.json'/><add key='b' value='https://no.test'/>\n" +
+			"<add key='c' value='https://no.test/%PAT%/'/></packageSources>\n" +
+			"<disabledPackageSources><add key='B' value='true'/></disabledPackageSources>\n" +
+			"<packageSourceCredentials><a><add key='ClearTextPassword' value='hunter2'/></a>\n" +
+			"</packageSourceCredentials><apikeys><add key='a' value='hunter2'/></apikeys></configuration>\n",
+		"m.test", `value="https://m.test/a%20b/index.json"`,
+	},
+	{
+		"@nuget", "NuGet.Config",
+		"<configuration><packageSources><add key='a' value='https://a.test/'/></packageSources>\n" +
+			"<packageSourceMapping><packageSource key='a'><package pattern='Ours.*'/></packageSource>\n" +
+			"</packageSourceMapping></configuration>\n", nugetHosts + " a.test", `pattern="Ours.*"`,
 	},
 }
 
@@ -244,4 +304,17 @@ func FuzzSettings(f *testing.F) {
 			checkText(t, root, text, "://me:hunter2@")
 		}
 	})
+}
+
+func TestMavensGlobalFileLosesItsLogins(t *testing.T) {
+	root := testenv.Tree(t, map[string]string{
+		"bin/mvn": "#!/bin/sh\n",
+		"conf/settings.xml": "<settings><servers><server><password>hunter2</password></server></servers><mirrors>" +
+			"<mirror><mirrorOf>central</mirrorOf><url>https://a.test/</url></mirror>" +
+			"<mirror><url>http://no.test/</url><blocked>true</blocked></mirror></mirrors></settings>",
+	})
+	hosts, shown := find(root, "@maven")
+	if hosts != "a.test" || !strings.Contains(shown, "conf/settings.xml:<settings>") || strings.Contains(shown, "hunter2") {
+		t.Errorf("got the hosts %q, and %s", hosts, shown)
+	}
 }

@@ -11,7 +11,7 @@ import (
 // secretMark stands in for a variable that may be a secret.
 const secretMark = "cordon-withheld"
 
-// parseNpmrc returns the default registry, the registry of each scope, and the path of the global config.
+// parseNpmrc returns the default registry, the registry of each scope, and the paths of the global config and roots.
 func parseNpmrc(text, origin string) settings {
 	found := settings{}
 	for line := range strings.Lines(text) {
@@ -24,7 +24,7 @@ func parseNpmrc(text, origin string) settings {
 		}
 		isScope := strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry") &&
 			!strings.ContainsAny(key, " \t;#")
-		if key == "registry" || key == "globalconfig" || isScope {
+		if key == "registry" || key == "globalconfig" || key == "cafile" || isScope {
 			found[key] = setting{unquote(value), origin}
 		}
 	}

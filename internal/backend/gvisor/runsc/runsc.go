@@ -21,9 +21,10 @@ func (Traits) NoGuard() error { return errors.New("gVisor's kernel has no seccom
 // Cgroups is NoCgroups, as the command is no process of the host's.
 func (Traits) Cgroups() backend.Cgroups { return backend.NoCgroups }
 
-// Refuses returns a new map, which has the grants of sockets.
+// Refuses returns a new map, which has the grants of sockets and GPUs.
 func (Traits) Refuses() map[policy.Key]string {
 	return map[policy.Key]string{
+		policy.GPU:     "gVisor does not show the host's devices; use the native or the bwrap backend",
 		policy.Sockets: "gVisor opens all of the host's sockets or none; use network.host_ports, or the native backend",
 	}
 }

@@ -21,8 +21,13 @@ type Config struct {
 	Files  []string
 	Policy *policy.Policy
 	// Presets holds the presets that the policy allows, unless it is offline. It is nil until feature/presets has
-	// expanded the policy, and again after any further layer.
+	// expanded the policy, and again after any further layer. Under other names, it has only a tool's settings.
 	Presets map[string]Preset
+	// ToolRoots holds the files of root certificates that the settings of tools such as npm name, by the variable that
+	// tells the tool the same. feature/presets sets it.
+	ToolRoots map[string]string
+	// ClientRoots lists more files for Roots. It is set only where the gateway speaks TLS in a client's place.
+	ClientRoots []string
 
 	// Launch is nil unless a whole agent is to run.
 	Launch *Launch

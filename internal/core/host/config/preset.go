@@ -11,6 +11,8 @@ type Preset struct {
 	Indexes []string
 	// Env holds variables to set, and Files the text of files to show, by path.
 	Env, Files map[string]string
+	// Home holds the text of settings for the private home, by their names in it.
+	Home map[string]string
 	// Git holds settings for git.
 	Git []gitconfig.Setting
 }

@@ -9,17 +9,23 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
-// Roots returns the system's root certificates and those of network.ca_files. If that key is unset it returns
-// nil, which crypto/tls takes for the system's.
+// Roots returns the system's root certificates, and those of network.ca_files and ClientRoots. If there are only the
+// system's it returns nil, which crypto/tls takes for those.
 func (c *Config) Roots() (*x509.CertPool, error) {
 	const largest = 16 << 20
-	var roots *x509.CertPool
-	for _, entry := range c.Policy.Entries(policy.CAFiles) {
-		if roots == nil {
-			if roots, _ = x509.SystemCertPool(); roots == nil {
-				roots = x509.NewCertPool()
-			}
-		}
+	entries := c.Policy.Entries(policy.CAFiles)
+	if len(entries)+len(c.ClientRoots) == 0 {
+		return nil, nil //nolint:nilnil // see above
+	}
+	roots, _ := x509.SystemCertPool()
+	if roots == nil {
+		roots = x509.NewCertPool()
+	}
+	for _, name := range c.ClientRoots {
+		data, _ := hostfs.ReadFile(name, largest)
+		roots.AppendCertsFromPEM([]byte(hostfs.PlainText(string(data))))
+	}
+	for _, entry := range entries {
 		data, err := hostfs.ReadFile(entry.Path().String(), largest)
 		if err != nil {
 			return nil, fmt.Errorf("%s: cannot read %w", entry.Origin, err)

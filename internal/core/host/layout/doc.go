@@ -12,6 +12,7 @@
 //     and inspect.go judges each file.
 //   - rules.go: the rules that package protect judges writes by.
 //   - git.go, network.go, env.go and secrets.go: the files and variables that programs need.
+//   - ambient.go: the variables that pass by default. roots.go and java.go: root certificates. gpu.go: GPUs.
 //   - mounts.go: all of that as a list of mounts, which shape.go fits to the backend.
 //
 // access.go answers questions about a finished plan, and outdated.go says when a warm sandbox needs a new one.

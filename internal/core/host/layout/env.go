@@ -48,9 +48,21 @@ func (p *planner) addEnv() error {
 	if uid, _ := p.identity(); uid == 0 { // tar would try to give its files away, and fail
 		p.plan.Env["TAR_OPTIONS"] = "--no-same-owner"
 	}
+	p.passVisible("DOTNET_ROOT")
+	p.addPresetSettings()
+	p.pointJavaAtGateway()
 	p.setListed()
-	p.addRoot()
+	p.addRoots()
 	return nil
+}
+
+// passVisible passes each variable that names a path which the sandbox shows.
+func (p *planner) passVisible(names ...string) {
+	for _, name := range names {
+		if dir := p.Host.PathVariable(name, ""); dir != "" && p.shows(p.fs.Resolve(dir)) {
+			p.pass(name)
+		}
+	}
 }
 
 // setListed runs last: what the policy names wins over what Cordon chose, but not over a placeholder.

@@ -79,7 +79,10 @@ func (p *planner) replaceFile(name, content string) (replaced string) {
 	}
 	_, isHidden := covering(p.hidden, place.Path)
 	isMasked := p.hidden[place.Path].grant != "" // only for the credentials in it, which the new content lacks
-	_, _, isOwn := nearest(p.private, place.Path)
+	own, _, isOwn := nearest(p.private, place.Path)
+	if granted, _, isShown := nearest(p.grants, place.Path); isShown && len(granted) > len(own) {
+		isOwn = false // the host's folder covers the sandbox's own there
+	}
 	switch {
 	case (isHidden && !isMasked) || isOwn || p.grants[place.Path].writable || p.plantedLink(place, nil) != "":
 		return ""

@@ -139,7 +139,7 @@ func New(c *config.Config, shape Shape, secrets Secrets) (*Plan, error) {
 	p.grantListed(policy.Read)
 	p.userGit = gitconfig.User(p.Host, p.gitDir)
 	err := p.each(
-		p.addHome, p.addTools, p.restrict, p.addToolSettings,
+		p.grantGPU, p.addHome, p.addTools, p.restrict, p.addToolSettings,
 		p.addGitConfig, p.addMaps, p.addNetwork, p.addEnv, p.addLaunch,
 		p.addSSHConfigs, p.warnOfBorrowed,
 		p.narrowLinks, p.furnishTmpfs, p.relocate, p.addSiblingFolders, p.assemble, p.listHomeItems, p.materialize,
@@ -165,6 +165,7 @@ func Unconfined(c *config.Config, secrets Secrets) *Plan {
 	p.secrets = secrets
 	p.pass("HOME", "TMPDIR")
 	p.pass(toolchainVariables()...)
+	p.pass(strings.Fields(rootFileVariables + " " + rootDirVariables)...)
 	p.setListed()
 	return &p.plan
 }

@@ -3,13 +3,10 @@ package layout
 import (
 	"bytes"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
-	"github.com/cordon/cordon/internal/core/shared/hostfs"
-	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
@@ -25,6 +22,8 @@ type Secrets struct {
 	Root string
 	// Disguiser makes what a command sees of a credential file. Without it, each such file is empty.
 	Disguiser Disguiser
+	// KeyStores lets Java trust more roots. Without it, Java keeps its own.
+	KeyStores KeyStores
 }
 
 // Disguiser reads the formats of credential files. standIn may give the value to show for a key.
@@ -78,69 +77,4 @@ func (s Secrets) gitSettings() (settings []gitconfig.Setting) {
 		})
 	}
 	return settings
-}
-
-// rootFiles are where distributions keep their root certificates.
-var rootFiles = []string{
-	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-	"/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
-}
-
-// bundleVariables each name a file that replaces all of a client's root certificates.
-var bundleVariables = []string{
-	"SSL_CERT_FILE", "NIX_SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT",
-	"CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "DENO_CERT",
-}
-
-// addRoot makes clients trust the gateway's root certificate, beside those that they would trust anyway.
-func (p *planner) addRoot() {
-	if p.secrets.Root == "" {
-		return
-	}
-	const bundle, extra = link.OwnDir + "/roots.pem", link.OwnDir + "/extra-roots.pem"
-	var roots string
-	for _, name := range append([]string{p.plan.Env["SSL_CERT_FILE"], p.plan.Env["NIX_SSL_CERT_FILE"]}, rootFiles...) {
-		if roots == "" {
-			roots = certificatesIn(name)
-		}
-	}
-	extras := certificatesIn(p.plan.Env["NODE_EXTRA_CA_CERTS"])
-	p.replaceFile(extra, p.secrets.Root+extras)
-	if p.Policy.HasCooldown() && p.npmHasOwnRoots() {
-		p.plan.Env["npm_config_cafile"] = bundle
-		if extras != roots {
-			roots += extras
-		}
-	}
-	p.replaceFile(bundle, p.secrets.Root+roots)
-	p.plan.Env["NODE_EXTRA_CA_CERTS"] = extra
-	for _, name := range bundleVariables {
-		p.plan.Env[name] = bundle
-	}
-}
-
-// npmHasOwnRoots reports whether an npmrc sets a cafile, which replaces all of Node's roots. Only then is npm given a
-// cafile, as it reads the file anew for each connection.
-func (p *planner) npmHasOwnRoots() bool {
-	files := []string{"/etc/npmrc", p.Workspace + "/.npmrc"}
-	for dir := range strings.SplitSeq(p.plan.Env["PATH"], ":") {
-		files = append(files, path.Join("/", dir, "../etc/npmrc"))
-	}
-	return slices.ContainsFunc(files, func(name string) bool {
-		text, _ := hostfs.ReadFile(name, 1<<20)
-		return strings.Contains(string(text), "cafile")
-	})
-}
-
-// certificatesIn leaves out all else that a file holds, so that a link to a key shows nothing.
-func certificatesIn(name string) string {
-	const begin, end = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
-	data, _ := hostfs.ReadFile(name, 16<<20)
-	var out strings.Builder
-	for _, block := range strings.Split(string(data), begin)[1:] {
-		if body, _, found := strings.Cut(block, end); found {
-			out.WriteString(begin + body + end + "\n")
-		}
-	}
-	return out.String()
 }

@@ -9,6 +9,7 @@ const (
 	Mode
 	Fallback
 	Undo
+	GPU
 	Read
 	Write
 	DenyRead
@@ -118,6 +119,7 @@ var specs = [numKeys]spec{
 	Mode:     {name: "mode", kinds: StringKind, safety: []string{"disabled", "enabled"}, byDefault: "enabled"},
 	Fallback: {name: "fallback", kinds: BoolKind, safety: falseIsSafer, byDefault: "false"},
 	Undo:     {name: "undo", kinds: BoolKind, safety: trueIsSafer, byDefault: "true"},
+	GPU:      {name: "gpu", kinds: BoolKind, safety: falseIsSafer, byDefault: "false"},
 
 	Read:      {name: "filesystem.read", shape: list, class: grant, kinds: StringKind, parse: parsePath},
 	Write:     {name: "filesystem.write", shape: list, class: grant, kinds: StringKind, parse: parsePath},

@@ -240,6 +240,8 @@ func (e Entry) NeedsWalls() bool {
 		return false
 	case Cooldown:
 		return !e.HasNoEffect()
+	case GPU:
+		return e.Text == "false" && !e.implied
 	case Offline, TmpExec, WorkspaceWritable:
 		return e.Text != spec.byDefault
 	default:

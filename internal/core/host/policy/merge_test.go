@@ -37,7 +37,7 @@ var samples = map[Key][]string{
 	Backend: {`"auto"`, `"none"`, `"landlock"`, `"native"`, `"podman"`, `"kubernetes"`, `"gvisor"`, `"microvm"`},
 	Mode:    {`"enabled"`, `"disabled"`}, Home: {`"private"`, `"ephemeral"`, `"workspace"`},
 	Fallback: someBools, Undo: someBools, WorkspaceWritable: someBools, TmpExec: someBools, Guard: someBools,
-	Offline: someBools, ImageFloatingBase: someBools,
+	Offline: someBools, GPU: someBools, ImageFloatingBase: someBools,
 	Read: somePaths, Write: somePaths, DenyRead: somePaths, DenyWrite: somePaths, Unprotect: somePaths,
 	Sockets: somePaths, CAFiles: somePaths,
 	Map: {`{a = "b"}`, `{a = "c"}`}, Allow: someHosts, Deny: someHosts, Private: {`["10.0.0.0/8"]`},
@@ -78,7 +78,7 @@ func drawLayer(t *rapid.T, name string) *Layer {
 func abilities(p *Policy) map[string]bool {
 	can := map[string]bool{}
 	for key, risky := range map[Key]string{Fallback: "true", Undo: "false", WorkspaceWritable: "true", TmpExec: "true",
-		Guard: "false", Offline: "false", ImageFloatingBase: "true", Home: "workspace"} {
+		GPU: "true", Guard: "false", Offline: "false", ImageFloatingBase: "true", Home: "workspace"} {
 		can[key.String()] = p.Text(key) == risky
 	}
 	can["keep a home"] = p.Text(Home) != "ephemeral"

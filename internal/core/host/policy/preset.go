@@ -10,7 +10,7 @@ import (
 )
 
 // PresetNames are the values of network.allow and network.deny that stand for a registry's hosts.
-var PresetNames = []string{"@npm", "@go", "@pypi", "@crates", "@gems", "@github"}
+var PresetNames = []string{"@npm", "@go", "@pypi", "@crates", "@gems", "@maven", "@gradle", "@nuget", "@github"}
 
 // Site is one server of a preset.
 type Site struct {
