@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/core/host/config"
+	privatehome "github.com/cordon/cordon/internal/core/host/home"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
@@ -204,6 +205,7 @@ func (l *Launch) Finish() (err error) {
 		// If these fail, `cordon clean` removes what is left.
 		_ = hostfs.RemoveAll(string(l.home))
 		_ = hostfs.RemoveAll(l.marker())
+		_ = hostfs.RemoveAll(privatehome.SideDir(string(l.home)))
 	}
 	return err
 }

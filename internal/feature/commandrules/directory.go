@@ -77,9 +77,9 @@ func (j *judge) isOutside(name word, follows bool) answer {
 		}
 		// A final link is itself the file, unless a slash follows it.
 		if folder, base := path.Split(full); !follows && base != "" && base != "." && base != ".." {
-			return known(!j.isDisposable(path.Join(j.paths.Resolve(folder).Path, base)))
+			return known(!j.isOwn(path.Join(j.paths.Resolve(folder).Path, base)))
 		}
-		return known(!j.isDisposable(j.paths.Resolve(full).Path))
+		return known(!j.isOwn(j.paths.Resolve(full).Path))
 	}
 	found := from(j.dir)
 	for _, other := range j.others {
@@ -96,9 +96,8 @@ var privateFolders = []string{
 
 // isOwn reports whether a real path is in the workspace, under a write grant, or in one of the sandbox's own folders.
 func (r *Rules) isOwn(name string) bool {
-	if paths.Within(name, r.Workspace) || slices.ContainsFunc(r.Writable, func(grant link.Rule) bool {
-		return paths.Covers(grant.Path, grant.Glob, name)
-	}) {
+	isGranted := func(grant link.Rule) bool { return paths.Covers(grant.Path, grant.Glob, name) }
+	if paths.Within(name, r.Workspace) || slices.ContainsFunc(r.Writable, isGranted) || r.isInPrivateHome(name) {
 		return true
 	}
 	for _, folder := range privateFolders {
@@ -123,13 +122,5 @@ func (r *Rules) isPlanted(program string, paths *hostfs.Resolver) bool {
 	if slices.Contains(r.Path, dir) {
 		return false
 	}
-	return r.isChangeable(program) || r.isChangeable(path.Join(paths.Resolve(dir).Path, path.Base(program)))
-}
-
-func (r *Rules) isChangeable(name string) bool { return r.isOwn(name) || r.isInPrivateHome(name) }
-
-// isDisposable is isOwn for a path that a program is about to change. Scripts clear their caches in the home's dot
-// folders, which are private. The text of a command is judged as if ~ were the user's own, as it may run outside.
-func (j *judge) isDisposable(name string) bool {
-	return j.isOwn(name) || (j.atExec && strings.HasPrefix(name, j.Home+"/.") && j.isInPrivateHome(name))
+	return r.isOwn(program) || r.isOwn(path.Join(paths.Resolve(dir).Path, path.Base(program)))
 }

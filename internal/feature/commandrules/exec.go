@@ -99,5 +99,5 @@ func (j *judge) runsInstalledScript(shell Process) bool {
 	if !path.IsAbs(script) || listed("/dev/* /proc/*", script) {
 		return false
 	}
-	return !j.isChangeable(path.Clean(script)) && !j.isChangeable(j.paths.Resolve(script).Path)
+	return !j.isOwn(path.Clean(script)) && !j.isOwn(j.paths.Resolve(script).Path)
 }

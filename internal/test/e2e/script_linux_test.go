@@ -66,13 +66,17 @@ func runScripts(t *testing.T, dir string, variables []string) {
 }
 
 // need PROGRAM... skips the script, or fails it in CI, if one is missing.
-// Two words name no program: "guard" is the write guard, and "slow" is CORDON_TEST_SLOW.
+// Some words name no program: "guard" is the write guard, "overlay" is overlayfs, and "slow" is CORDON_TEST_SLOW.
 func need(ts *testscript.TestScript, _ bool, programs []string) {
 	if t, ok := ts.Value(testKey{}).(testscript.T); ok {
 		for _, program := range programs {
 			switch program {
 			case "guard":
 				needGuard(t)
+			case "overlay":
+				if !canOverlay() {
+					t.Skip("this kernel or disk has no overlayfs for a user")
+				}
 			case "slow":
 				testenv.Slow(t)
 			default:
@@ -129,4 +133,12 @@ func zipFolder(ts *testscript.TestScript, _ bool, args []string) {
 func canClone(t *testing.T) bool {
 	dir := testenv.Tree(t, map[string]string{"file": "content"})
 	return hostfs.Own(dir + "/file").CloneTo(hostfs.Own(dir + "/clone"))
+}
+
+// canOverlay reports whether a user can mount an overlay on the tests' file system.
+func canOverlay() bool {
+	const try = `d=$(mktemp -d) && cd "$d" && mkdir l u w m &&
+		mount -t overlay -o lowerdir=l,upperdir=u,workdir=w,userxattr o m
+		status=$?; umount m; rm -rf "$d"; exit $status`
+	return exec.Command("unshare", "--map-root-user", "--mount", "sh", "-c", try).Run() == nil
 }

@@ -207,7 +207,8 @@ func (p *planner) describeOwn(mount link.Mount) PathAccess {
 		return PathAccess{Access: accessPrivate, Origin: "home, kept in " + mount.Source}
 	case p.plan.Sweep.Copies[mount.Path] != "":
 		return PathAccess{Access: accessProtected, Origin: "a private copy, which is judged after the run"}
-	case mount.Path == link.InitPath, mount.Path == layersDir, mount.Source == mount.Path && p.plan.Sweep.Copies[path.Dir(mount.Path)] != "":
+	case mount.Path == link.InitPath, mount.Path == layersDir:
+	case mount.Source == mount.Path && p.plan.Sweep.Copies[path.Dir(mount.Path)] != "":
 	case p.scratch[mount.Path] && mount.Op == link.Bind && !p.isInScratchFolder(mount.Source):
 		return PathAccess{Access: accessPrivate, Origin: "home"}
 	case mount.Op == link.Tmpfs || p.scratch[mount.Path]:

@@ -45,7 +45,7 @@ func (p *planner) upperName(part toolPart) string {
 	if name, isInHome := p.home.nameOf(part.path); isInHome {
 		return name
 	}
-	return part.name
+	return ".elsewhere" + part.path
 }
 
 func (p *planner) addOverlay(part toolPart, orReadOnly bool) {

@@ -20,6 +20,8 @@ type toolState struct {
 	words, names []string
 	// wanted has the tools whose settings come along.
 	wanted []*tool
+	// pnpmStore is the store that pnpm is to use, or "".
+	pnpmStore string
 	// overlays has the copy-on-write grants, by their paths.
 	overlays map[string]overlay
 	// depths says how deep to search a grant for credential files.
@@ -110,6 +112,9 @@ func (p *planner) onHostFor(usual string) string {
 
 func (p *planner) locate(f toolFolder) string {
 	named := cmp.Or(p.Host.PathVariable(f.variable, ""), p.Host.PathVariable(strings.ToUpper(f.variable), ""))
+	if named == "" && f.npmKey != "" && hasAny(p.tools.names, nodeMarkers) {
+		named = p.npmPath("~/.npmrc", f.npmKey)
+	}
 	return cmp.Or(named, p.onHostFor(f.usual))
 }
 

@@ -2,6 +2,7 @@ package layout
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"path"
@@ -27,6 +28,7 @@ func (p *planner) addToolSettings() error {
 			p.copyDirenvApprovals()
 		}
 	}
+	p.namePnpmStore()
 	return nil
 }
 
@@ -45,19 +47,48 @@ func (p *planner) copySetting(from, name string) {
 	if !isRead || p.secrets.Disguiser == nil {
 		return
 	}
-	format := paths.ShellFormat
-	if path.Ext(name) == ".toml" {
-		format = paths.TOMLFormat
-	}
+	format := settingsFormat(name)
 	shown, _ := p.secrets.Disguiser.Disguise(format, data, p.secrets.standIn)
 	var text strings.Builder
 	for line := range strings.Lines(p.secrets.Hide(string(shown))) {
-		// The host's proxy is out of reach, and the gateway goes through it anyway.
-		if key, _, _ := strings.Cut(line, "="); strings.TrimSpace(key) != "proxy" {
+		if !isUseless(format, line) {
 			text.WriteString(line)
 		}
 	}
 	p.home.add(home.Item{Kind: home.Setting, Name: name, Content: text.String()})
+}
+
+func settingsFormat(name string) paths.Format {
+	switch {
+	case name == usualName(pnpmSettings):
+		return paths.NpmrcFormat
+	case path.Ext(name) == ".toml":
+		return paths.TOMLFormat
+	case path.Ext(name) == ".yaml":
+		return paths.YAMLFormat
+	}
+	return cmp.Or(paths.CredentialFormat("/"+name), paths.ShellFormat)
+}
+
+// isUseless reports whether a line of settings could only make its tool fail in the sandbox.
+func isUseless(format paths.Format, line string) bool {
+	key := strings.ToLower(strings.TrimLeft(line, " \t\"'"))
+	isForRegistry := strings.HasPrefix(key, "//")
+	key = key[:max(strings.IndexAny(key, "=: \t\"'"), 0)]
+	switch {
+	case format == paths.ShellFormat:
+		return false
+	case strings.HasSuffix(key, "proxy"):
+		return true // the host's is out of reach, and the gateway goes through it anyway
+	case format == paths.NpmrcFormat || format == paths.YarnrcFormat:
+		// A registry would refuse a placeholder, and Yarn and pnpm refuse a variable that is not set.
+		return isForRegistry || strings.HasPrefix(key, "_") || key == "cafile" || namesVariable(line)
+	}
+	return format == paths.YAMLFormat && namesVariable(line)
+}
+
+func namesVariable(line string) bool {
+	return strings.Contains(strings.ReplaceAll(line, "${HOME}", ""), "${")
 }
 
 // copyIndexes takes the real path of a tool's folder.

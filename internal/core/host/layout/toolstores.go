@@ -92,15 +92,24 @@ func (p *planner) addPnpmStore() {
 		p.addLinks(store)
 	}
 	p.plan.Env[folder.variable] = dir
-	// Before version 11 it reads only npm's variables, which npm would warn of.
-	p.home.add(home.Item{Kind: home.Setting, Name: ".config/pnpm/rc", Content: "store-dir=" + dir + "\n"})
+	p.tools.pnpmStore = dir
+}
+
+// namePnpmStore adds the store to pnpm's settings. Before version 11 it reads only npm's variables, which npm warns of.
+func (p *planner) namePnpmStore() {
+	if p.tools.pnpmStore == "" {
+		return
+	}
+	name := usualName(pnpmSettings)
+	text := p.home.items[name].Content + "\nstore-dir=" + p.tools.pnpmStore + "\n"
+	p.home.add(home.Item{Kind: home.Setting, Name: name, Content: text})
 }
 
 // findPnpmStore returns the store that pnpm uses for the workspace, or "".
 func (p *planner) findPnpmStore() string {
 	named := cmp.Or(
 		p.Host.PathVariable("pnpm_config_store_dir", ""), p.Host.PathVariable("npm_config_store_dir", ""),
-		p.npmPath("~/.npmrc", "store-dir"), p.npmPath("$CONFIG/pnpm/rc", "store-dir"),
+		p.npmPath("~/.npmrc", "store-dir"), p.npmPath(pnpmSettings, "store-dir"),
 	)
 	if named != "" {
 		return named

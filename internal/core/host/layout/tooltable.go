@@ -21,6 +21,8 @@ type toolFolder struct {
 	kind folderKind
 	// usual is where the folder is, unless the variable names another place.
 	usual, variable string
+	// npmKey is a key in ~/.npmrc that may name the place too.
+	npmKey string
 	// parts are globs of what is shown. If there are none, all is.
 	parts string
 	// hides are globs of files to mask. keepsOwn are folders that stay private.
@@ -50,6 +52,7 @@ const (
 )
 
 const (
+	pnpmSettings  = "$CONFIG/pnpm/rc"
 	nodeMarkers   = "package.json"
 	pythonMarkers = "pyproject.toml requirements.txt setup.py setup.cfg uv.lock"
 )
@@ -58,10 +61,11 @@ const (
 var tools = []tool{
 	{
 		name: "npm", words: "npm npx", markers: nodeMarkers,
-		folders: []toolFolder{{usual: "~/.npm", variable: "npm_config_cache", parts: "_cacache _npx"}},
+		folders: []toolFolder{{usual: "~/.npm", variable: "npm_config_cache", npmKey: "cache", parts: "_cacache _npx"}},
 	},
 	{
-		name: "Node.js", words: "npm npx pnpm pnpx yarn corepack node-gyp", markers: nodeMarkers,
+		name: "Node.js", words: "npm npx pnpm pnpx yarn bun bunx corepack node-gyp", markers: nodeMarkers,
+		settings: "~/.npmrc",
 		folders: []toolFolder{
 			{kind: installs, usual: "$CACHE/node/corepack", variable: "COREPACK_HOME"},
 			{usual: "$CACHE/node-gyp"},
@@ -70,6 +74,7 @@ var tools = []tool{
 	pnpm,
 	{
 		name: "Yarn", words: "yarn yarnpkg", markers: "yarn.lock .yarnrc.yml .pnp.cjs",
+		settings: "~/.yarnrc ~/.yarnrc.yml",
 		folders: []toolFolder{
 			{usual: "$CACHE/yarn", variable: "YARN_CACHE_FOLDER"},
 			{kind: installs, usual: "~/.yarn/berry", variable: "YARN_GLOBAL_FOLDER", parts: "cache metadata"},
@@ -77,6 +82,7 @@ var tools = []tool{
 	},
 	{
 		name: "Bun", words: "bun bunx", markers: "bun.lock bun.lockb bunfig.toml",
+		settings: "~/.bunfig.toml",
 		folders: []toolFolder{
 			{usual: "~/.bun/install/cache", variable: "BUN_INSTALL_CACHE_DIR"},
 			{kind: programs, usual: "~/.bun", variable: "BUN_INSTALL", parts: "bin"},
@@ -93,6 +99,7 @@ var tools = []tool{
 	},
 	{
 		name: "pip", words: "pip pip3 pipx uv", markers: pythonMarkers,
+		settings: "$CONFIG/pip/pip.conf ~/.pip/pip.conf",
 		folders: []toolFolder{
 			{kind: installs, usual: "~/.local", variable: "PYTHONUSERBASE", parts: "lib/python*", isAlwaysShown: true},
 			{kind: installs, usual: "~/Library/Python", parts: "*/lib", isAlwaysShown: true},
@@ -101,6 +108,7 @@ var tools = []tool{
 	},
 	{
 		name: "uv", words: "uv uvx", markers: pythonMarkers,
+		settings: "$CONFIG/uv/uv.toml",
 		// No hard link can lead from the home into the workspace, and uv would warn of that at each install.
 		env: "UV_LINK_MODE=copy",
 		folders: []toolFolder{
@@ -172,7 +180,8 @@ var tools = []tool{
 
 var pnpm = tool{
 	name: "pnpm", words: "pnpm pnpx", markers: "pnpm-lock.yaml pnpm-workspace.yaml",
-	folders: []toolFolder{{usual: "$DATA/pnpm", variable: "PNPM_HOME"}, {usual: "$CACHE/pnpm"}},
+	settings: pnpmSettings + " $CONFIG/pnpm/config.yaml",
+	folders:  []toolFolder{{usual: "$DATA/pnpm", variable: "PNPM_HOME"}, {usual: "$CACHE/pnpm"}},
 }
 
 var golang = tool{

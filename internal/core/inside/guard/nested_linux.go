@@ -31,7 +31,8 @@ func findNested(o *Options) nestedPlaces {
 		}
 	}
 	for _, rule := range o.Rules {
-		if info, isMounted := o.Inodes[rule.Path]; isMounted && rule.Kind == link.Guarded && within(rule.Path, scratch) {
+		info, isMounted := o.Inodes[rule.Path]
+		if isMounted && rule.Kind == link.Guarded && within(rule.Path, scratch) {
 			n.mounted[rule.Path] = info
 		}
 	}

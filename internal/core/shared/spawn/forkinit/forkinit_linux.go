@@ -15,6 +15,7 @@ const Namespaces = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_N
 
 // Package syscall lacks these. A test compares them with x/sys/unix.
 const (
+	capDACOverride    = 1
 	capDACReadSearch  = 2
 	capSetPCap        = 8
 	capNetBindService = 10
@@ -33,8 +34,11 @@ type (
 	capSets   struct{ effective, permitted, inheritable uint32 }
 )
 
-// initCapabilities are what init needs, in its own namespaces, to build the walls.
-var initCapabilities = []uintptr{capSysAdmin, capNetAdmin, capNetBindService, capSysPtrace, capDACReadSearch}
+// initCapabilities are what init needs, in its own namespaces, to build the walls. An overlay keeps them for its
+// own use, and works in a folder of mode 0.
+var initCapabilities = []uintptr{
+	capSysAdmin, capNetAdmin, capNetBindService, capSysPtrace, capDACReadSearch, capDACOverride,
+}
 
 // SocketPair returns the two ends of a new link.
 func SocketPair() ([2]int, error) {
