@@ -17,6 +17,7 @@ import (
 	"github.com/cordon/cordon/internal/feature/limits"
 	"github.com/cordon/cordon/internal/feature/parentproxy"
 	"github.com/cordon/cordon/internal/feature/presets"
+	"github.com/cordon/cordon/internal/feature/signing"
 	"github.com/cordon/cordon/internal/feature/sweep"
 	"github.com/cordon/cordon/internal/feature/undo/hostside"
 )
@@ -40,6 +41,7 @@ func Supervisor() *supervisor.Supervisor {
 		WatchHostRuns:  hostruns.Watch,
 		ResumeCopy:     copies.Resume,
 		Sweeper:        sweep.Sweeper{},
+		NewSigner:      signing.New,
 	}
 }
 

@@ -135,6 +135,9 @@ func Details(r runlog.Summary) (rows [][]string) {
 	for _, note := range r.GitNotes {
 		row("git", note)
 	}
+	for _, s := range r.Signatures {
+		row("signed", s.Kind+" "+strconv.Quote(s.Title)+" with "+s.Key)
+	}
 	if !r.ChangesRecorded && r.Status != "running" {
 		row("changed", "there may be more, which was not recorded")
 	}

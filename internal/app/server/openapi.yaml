@@ -583,6 +583,12 @@ components:
         host_runs: {type: array, items: {$ref: "#/components/schemas/HostRun"}}
         held: {type: array, items: {$ref: "#/components/schemas/HeldWrite"}, description: "The first 1,000."}
         held_count: {type: integer}
+        signatures:
+          type: array
+          description: The commits and tags that were signed with the user's key.
+          items:
+            type: object
+            properties: {kind: {type: string}, object: {type: string}, title: {type: string}, key: {type: string}}
         changes_recorded: {type: boolean, description: False if it may have changed more than is listed.}
         folders: {type: array, items: {$ref: "#/components/schemas/Folder"}}
         refs: {type: array, items: {$ref: "#/components/schemas/RefChange"}, description: Known only with undo on.}

@@ -38,6 +38,8 @@ type Summary struct {
 	// Held lists the first of the HeldCount writes that the run left waiting, whatever has become of them since.
 	Held      []journal.HeldWrite `json:"held"`
 	HeldCount int                 `json:"held_count"`
+	// Signatures lists the commits and tags that were signed with the user's key.
+	Signatures []journal.Signature `json:"signatures,omitempty"`
 }
 
 // Summarize reads a run's record. The lists are empty and not nil, so that JSON has [] and not null.
@@ -70,6 +72,7 @@ func Summarize(run journal.Run) (Summary, error) {
 		Undoes:          append([]string{}, record.Undoes...),
 		Held:            append([]journal.HeldWrite{}, record.Held...),
 		HeldCount:       record.HeldCount,
+		Signatures:      record.Signatures,
 	}
 	if !record.Ended.IsZero() {
 		summary.Status = "exited"

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/gateway"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
@@ -123,6 +124,13 @@ func (cs *callSet) Warned(warning string) {
 func (cs *callSet) Connected(connection gateway.Connection) {
 	for _, c := range cs.list() {
 		c.noteConnection(connection)
+	}
+}
+
+// Signed notes a signature for each running command.
+func (cs *callSet) Signed(signature journal.Signature) {
+	for _, c := range cs.list() {
+		c.record.NoteSignature(signature)
 	}
 }
 

@@ -74,6 +74,9 @@ func (s *Session) serveProxy() error {
 		return io.EOF // clients open spare connections that they never use
 	case first[0] == link.RouteMark:
 		return s.serveRoute()
+	case first[0] == link.SignMark && s.gateway.Sign != nil:
+		s.gateway.Sign(s.gateway.running, s.reader, s.client)
+		return io.EOF
 	case first[0] == socksVersion:
 		return s.serveSOCKS()
 	}

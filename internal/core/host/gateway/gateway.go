@@ -10,6 +10,7 @@ package gateway
 import (
 	"context"
 	"crypto/x509"
+	"io"
 	"net"
 	"net/netip"
 	"sync"
@@ -50,6 +51,8 @@ type Options struct {
 	Noted func(Connection)
 	// Requested, if it is set, is shown the query and the headers' values of the HTTP requests that can be read.
 	Requested func(target policy.Target, query string, values []string)
+	// Sign, if it is set, serves a client that starts with link.SignMark. Its requests lead to no server.
+	Sign func(ctx context.Context, request io.Reader, client net.Conn)
 }
 
 // Gateway serves one sandbox.

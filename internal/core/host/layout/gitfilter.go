@@ -25,13 +25,14 @@ func (p *planner) filterHidden() []gitconfig.Setting {
 	}
 	const attributesFile, configFile = link.OwnDir + "/gitattributes", link.OwnDir + "/gitconfig-hidden"
 	const explain = `{ echo "cordon:" %f "is hidden, so git cannot stage it" >&2; exit 1; }`
+	own := p.activeGitText("core.attributesfile", "git/attributes") + "\n" // git reads only one such file
 	settings := []gitconfig.Setting{
 		{Key: "core.attributesfile", Value: attributesFile},
 		{Key: "filter.cordon-hidden.clean", Value: "git cat-file blob :0:%f 2>/dev/null || " + explain},
 		{Key: "filter.cordon-hidden.smudge", Value: "cat"},
 		{Key: "filter.cordon-hidden.required", Value: "true"},
 	}
-	p.addOwn(link.Mount{Op: link.File, Path: attributesFile, Source: attributes.String()})
+	p.addOwn(link.Mount{Op: link.File, Path: attributesFile, Source: own + attributes.String()})
 	p.addOwn(link.Mount{Op: link.File, Path: configFile, Source: string(gitconfig.Format(settings))})
 	// The patterns would match in any other repository too.
 	return []gitconfig.Setting{{Key: "includeif.gitdir:" + paths.Spell(p.gitDir, "/") + ".path", Value: configFile}}

@@ -12,7 +12,7 @@ import (
 func (plan *Plan) KeepIgnored(ctx context.Context) *ignored.Keeper {
 	p := plan.planner
 	keeper := ignored.New(ctx, ignored.Options{
-		Workspace: p.Workspace, UserGit: p.userGit, GlobalList: p.Host.XDG("CONFIG", "git/ignore"),
+		Workspace: p.Workspace, UserGit: p.userGit.loaded(p.Host.Home), GlobalList: p.Host.XDG("CONFIG", "git/ignore"),
 		MayWrite: p.isWritable,
 	})
 	keeper.Add(slices.DeleteFunc(parentsFirst(p.hidden), func(name string) bool {

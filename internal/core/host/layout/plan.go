@@ -11,7 +11,6 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/home"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/reach"
@@ -119,7 +118,7 @@ type planner struct {
 
 	gitDir     string // "" outside a repository
 	repository string // its common directory, if that lies outside the workspace
-	userGit    gitconfig.Loader
+	userGit    userGit
 	gitFiles   []string // the config files of every scope
 }
 
@@ -137,7 +136,7 @@ func New(c *config.Config, shape Shape, secrets Secrets) (*Plan, error) {
 		p.grantToolchains()
 	}
 	p.grantListed(policy.Read)
-	p.userGit = gitconfig.User(p.Host, p.gitDir)
+	p.carryUserGit()
 	err := p.each(
 		p.grantGPU, p.addHome, p.addTools, p.restrict, p.addToolSettings,
 		p.addGitConfig, p.addMaps, p.addNetwork, p.addEnv, p.addLaunch,

@@ -107,8 +107,11 @@ func (r rootSet) source(variable string) string {
 		return r.plan.Env[variable]
 	}
 	name, _ := r.Host.Getenv(variable)
-	if named := r.userGit.Values("http.sslcainfo"); name == "" && variable == "GIT_SSL_CAINFO" && len(named) > 0 {
-		name = r.userGit.Path(named[len(named)-1], r.Workspace)
+	if name == "" && variable == "GIT_SSL_CAINFO" {
+		git := r.userGit.loaded(r.Host.Home)
+		if named := git.Values("http.sslcainfo"); len(named) > 0 {
+			name = git.Path(named[len(named)-1], r.Workspace)
+		}
 	}
 	if name = cmp.Or(name, r.ToolRoots[variable], r.plan.Env[variable]); name == "" {
 		return ""

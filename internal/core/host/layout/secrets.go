@@ -32,6 +32,10 @@ type Disguiser interface {
 	Disguise(format paths.Format, content []byte, standIn StandIn) (shown []byte, hidden []string)
 	// Restore puts the real values back into an edited copy. lost names the secrets that the result lacks.
 	Restore(format paths.Format, original, written []byte, standIn StandIn) (restored []byte, lost []string)
+	// IsSecretSetting judges one of the user's own git settings.
+	IsSecretSetting(gitconfig.Setting) bool
+	// Scrub returns a script or a text with placeholders for its tokens, unless it is a secret as a whole.
+	Scrub(content []byte) (shown []byte, canShow bool)
 }
 
 // StandIn returns the value that a command is to see for a key, if that is one of the run's credentials.

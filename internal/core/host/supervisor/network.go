@@ -65,6 +65,9 @@ func (s *Sandbox) openNetwork() error {
 	options.Blocked = func(blocked *gateway.BlockedError) { s.blocks.Add(BlockOf(blocked)) }
 	options.Warn = s.warn
 	options.Noted = s.noteConnection
+	if signing := s.plan.Signing(); signing != nil && s.supervisor.NewSigner != nil {
+		options.Sign = s.supervisor.NewSigner(SignerOptions{s.Config(), signing, s.noteSignature, s.warn})
+	}
 	var adviser PlaceholderAdviser
 	if s.secrets.NewAdviser != nil {
 		adviser = s.secrets.NewAdviser(s, s.warn)
@@ -94,6 +97,13 @@ func (s *Sandbox) noteConnection(connection gateway.Connection) {
 	}
 	if s.Observer != nil {
 		s.Observer.Connected(connection)
+	}
+}
+
+func (s *Sandbox) noteSignature(signature journal.Signature) {
+	s.record.NoteSignature(signature)
+	if s.Observer != nil {
+		s.Observer.Signed(signature)
 	}
 }
 

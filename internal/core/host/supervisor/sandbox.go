@@ -13,6 +13,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/remask"
+	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
@@ -76,6 +77,7 @@ type Observer interface {
 	Blocked(Block)
 	Warned(string)
 	Connected(gateway.Connection)
+	Signed(journal.Signature)
 }
 
 // newSandbox makes nothing yet.

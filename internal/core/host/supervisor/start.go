@@ -128,7 +128,7 @@ func CreateHostFiles(plan *layout.Plan) error {
 	}
 	for name, content := range plan.Files {
 		//nolint:forbidigo // only Cordon chooses these paths, before any sandbox can reach the scratch folder
-		if err := os.WriteFile(name, []byte(content), 0o644); err != nil {
+		if err := os.WriteFile(name, []byte(content), os.FileMode(link.FileMode(content))); err != nil {
 			return err
 		}
 	}

@@ -14,6 +14,9 @@
 package supervisor
 
 import (
+	"context"
+	"io"
+	"net"
 	"time"
 
 	"github.com/cordon/cordon/internal/core/host/backend"
@@ -56,6 +59,17 @@ type Supervisor struct {
 	ResumeCopy func(c *config.Config, killed journal.Run, report func(*link.Message))
 	// Sweeper is for the runs that have no guard.
 	Sweeper Sweeper
+	// NewSigner returns the gateway's Sign, for a user who signs commits. Without it, git cannot sign.
+	NewSigner func(SignerOptions) func(context.Context, io.Reader, net.Conn)
+}
+
+// SignerOptions describe the sandbox whose commits are to be signed.
+type SignerOptions struct {
+	Config  *config.Config
+	Signing *layout.Signing
+	// Signed is called for each signature, before the command has it.
+	Signed func(journal.Signature)
+	Warn   func(string)
 }
 
 // Sweeper gives protected paths the outcomes that the guard would have, once a run has ended. It reports as init does.

@@ -206,7 +206,8 @@ func (r *Root) create(m link.Mount) error {
 	case m.Op == link.Symlink:
 		return unix.Symlinkat(m.Source, parent, name)
 	case m.Op == link.File:
-		fd, err := unix.Openat(parent, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o644)
+		const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL | unix.O_CLOEXEC
+		fd, err := unix.Openat(parent, name, flags, link.FileMode(m.Source))
 		if err != nil {
 			return err
 		}

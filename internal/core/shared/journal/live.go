@@ -39,9 +39,9 @@ type Live struct {
 	mu sync.Mutex // guards the fields below
 	// blockTimes has the time of each block, by its Category and What.
 	blockTimes map[[2]string]time.Time
-	// blockBytes and connectionBytes count what has been written of each kind of event.
-	blockBytes, connectionBytes int
-	isOver                      bool
+	// These count what has been written of each kind of event.
+	blockBytes, connectionBytes, signatureBytes int
+	isOver                                      bool
 }
 
 // LockOutClean keeps `cordon clean` away from a run that has no record yet, until done is called.
@@ -148,6 +148,21 @@ func (l *Live) NoteConnection(connection Connection) {
 	if l.connectionBytes < maxEventBytes {
 		connection.Host = l.redactor.Text(connection.Host)
 		l.connectionBytes += l.appendEvent(event{Connection: &connection})
+	}
+}
+
+// NoteSignature records a signature as it is made. l may be nil.
+func (l *Live) NoteSignature(signature Signature) {
+	const maxSignatureBytes = 2 << 20
+	if l == nil {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.signatureBytes < maxSignatureBytes {
+		title := l.redactor.Text(signature.Title)
+		signature.Title = strings.ToValidUTF8(title[:min(len(title), 100)], "")
+		l.signatureBytes += l.appendEvent(event{Signature: &signature})
 	}
 }
 

@@ -47,6 +47,19 @@ type Record struct {
 	Held     []HeldWrite `json:"held,omitempty"`
 	// HeldCount also counts the writes that did not fit in Held.
 	HeldCount int `json:"held_count,omitempty"`
+	// Signatures are stored only as events.
+	Signatures []Signature `json:"-"`
+}
+
+// Signature is a commit or a tag that the supervisor has signed for the command.
+type Signature struct {
+	// Kind is "commit" or "tag".
+	Kind string `json:"kind"`
+	// Object is the ID of the commit's tree, or of what the tag names.
+	Object string `json:"object"`
+	// Title is the commit's subject, or the tag's name.
+	Title string `json:"title"`
+	Key   string `json:"key"`
 }
 
 // Saves says how much of what a run changes is saved first.
@@ -116,6 +129,7 @@ type Block struct {
 type event struct {
 	Block      *Block      `json:"block,omitempty"`
 	Connection *Connection `json:"connection,omitempty"`
+	Signature  *Signature  `json:"signature,omitempty"`
 }
 
 // Record reads a run's record. A line that a crash cut short counts as absent.
@@ -132,6 +146,8 @@ func (r Run) Record() (Record, error) {
 			fromEvents.Blocked = append(fromEvents.Blocked, *e.Block)
 		} else if e.Connection != nil {
 			fromEvents.Connections = append(fromEvents.Connections, *e.Connection)
+		} else if e.Signature != nil {
+			record.Signatures = append(record.Signatures, *e.Signature)
 		}
 	}
 	if record.Ended.IsZero() {

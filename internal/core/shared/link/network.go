@@ -34,6 +34,16 @@ const (
 	RouteSize = 19
 )
 
+// SignMark starts a request on the gateway's port that is for the supervisor's signer of commits.
+const SignMark = 0xC1
+
+// SignerRole is the first argument that makes the binary git's signing program in a sandbox. SignerVariable has the
+// gateway's address for it.
+const (
+	SignerRole     = "cordon-git-signer"
+	SignerVariable = "CORDON_SIGNER"
+)
+
 // Outcome is the gateway's answer to a route.
 type Outcome byte
 

@@ -43,6 +43,14 @@ type Mount struct {
 	Middle, Upper, Work string
 }
 
+// FileMode returns the mode for the content of a File. A script can be run.
+func FileMode(content string) uint32 {
+	if len(content) > 2 && content[:2] == "#!" {
+		return 0o755
+	}
+	return 0o644
+}
+
 // Op is what a Mount puts at its path.
 type Op uint8
 

@@ -335,6 +335,7 @@ func (r *Rules) Installed(name string, class Class, old, data []byte) {
 		r.examineFolder(parent(name))
 	case Config:
 		r.noteRemotes(name, old, data)
+		r.noteChosen(name, old, data)
 		r.forbidLinksToWorkTree(parent(name))
 	default:
 	}

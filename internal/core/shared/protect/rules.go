@@ -3,6 +3,7 @@ package protect
 import (
 	"strings"
 
+	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
@@ -133,7 +134,7 @@ func IsOwnFact(fact string) (name string, isOwn bool) {
 	case madeFact, journal.WrittenKind, journal.DoubtedKind:
 		return "", true
 	}
-	return "", false
+	return "", strings.HasPrefix(fact, gitconfig.ChosenKind)
 }
 
 func (r *Rules) addRestriction(rule link.Rule) {

@@ -160,3 +160,6 @@ func (s Setting) NamesPath() bool {
 	alone := Loader{Settings: []Setting{s}}
 	return strings.HasPrefix(s.Key, "include") || len(alone.RunPaths()) > 0
 }
+
+// HookNames returns the names of the hooks that git runs.
+func HookNames() []string { return strings.Fields(hookNames) }

@@ -3,7 +3,8 @@
 //
 // parse.go parses one file, load.go follows includes, and edit.go changes a file. safe.go and inert.go say which
 // settings a sandbox may write, and named.go finds the files that settings make git run. push.go finds the addresses
-// that a bare `git push` uses, and url.go the servers at them.
+// that a bare `git push` uses, and url.go the servers at them. tree.go keeps included files apart, and
+// roles.go says what each of the user's settings needs in order to work in a sandbox.
 package gitconfig
 
 import (

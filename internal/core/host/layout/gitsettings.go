@@ -1,0 +1,71 @@
+package layout
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+)
+
+// addGitConfig gives git the user's settings, and then the sandbox's own. They go in as the system config, so that a
+// repository's settings still win, and the global config is the private home's.
+func (p *planner) addGitConfig() error {
+	var settings []gitconfig.Setting
+	set := func(key, value string) { settings = append(settings, gitconfig.Setting{Key: key, Value: value}) }
+	settings = append(settings, p.userGit.defaults...)
+	set("include.path", systemGitConfig)
+	set("credential.helper", "")
+	if attributes := p.activeGitText("core.attributesfile", "git/attributes"); attributes != "" {
+		set("core.attributesfile", p.addGitFile([]byte(attributes)))
+	}
+	settings = append(settings, p.userGit.carried...)
+	// The guard refuses what these would write.
+	set("index.recordoffsettable", "false")
+	set("rerere.enabled", "false")
+	if p.shape.Renumbered { // or git takes each file for changed
+		set("core.checkstat", "minimal")
+		set("core.trustctime", "false")
+		set("safe.directory", p.Workspace) // a pod's volume is root's
+	}
+	settings = slices.Concat(settings, p.secrets.gitSettings(), p.signerSettings())
+	for _, preset := range p.Presets {
+		settings = append(settings, preset.Git...)
+	}
+	if ignored := p.ignoreList(); ignored != "" || p.shape.Guarded {
+		p.addOwn(link.Mount{Op: link.File, Path: IgnoreFile, Source: ignored})
+		set("core.excludesfile", IgnoreFile)
+	}
+	settings = append(settings, p.filterHidden()...)
+	p.addOwn(link.Mount{Op: link.File, Path: link.OwnDir + "/gitconfig", Source: string(gitconfig.Format(settings))})
+	p.plan.Env["GIT_CONFIG_SYSTEM"] = link.OwnDir + "/gitconfig"
+	p.pass("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
+	p.warnOfSkippedHooks()
+	return nil
+}
+
+// ignoreList keeps `git add -A` from committing the files that the user always ignores, and the empty stand-ins for
+// hidden files.
+func (p *planner) ignoreList() string {
+	var list strings.Builder
+	list.WriteString(p.activeGitText("core.excludesfile", "git/ignore"))
+	for _, name := range parentsFirst(p.hidden) {
+		list.WriteString(p.ignoreLine(name))
+	}
+	return list.String()
+}
+
+// IgnoreFile is the sandbox's list of what git ignores. Under the guard, it grows as more files are masked.
+const IgnoreFile = link.OwnDir + "/gitignore"
+
+// IgnoreLine returns the text to add to IgnoreFile for a masked file, or "".
+func (plan *Plan) IgnoreLine(name string) string { return plan.planner.ignoreLine(name) }
+
+func (p *planner) ignoreLine(name string) string {
+	rel, isInside := strings.CutPrefix(name, p.Workspace+"/")
+	if !isInside || strings.Contains(rel, "\n") || p.isInGitDir(name) {
+		return ""
+	}
+	return "\n" + strings.ReplaceAll(paths.Spell("/"+rel, "/"), " ", `\ `)
+}

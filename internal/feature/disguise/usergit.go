@@ -1,0 +1,134 @@
+package disguise
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
+	"github.com/cordon/cordon/internal/core/shared/wordlist"
+	"github.com/cordon/cordon/internal/feature/secret"
+)
+
+// This file judges the user's own git settings, and the scripts and texts that they name. These are not credential
+// files, so what is ordinary in them must not count: log formats, revisions and object IDs.
+
+// notSecrets have names or values that only look like a secret's.
+const notSecrets = "trailer.*.key http.pinnedpubkey http.*.pinnedpubkey lfs.*.access"
+
+// IsSecretSetting implements layout.Disguiser.
+func (Files) IsSecretSetting(s gitconfig.Setting) bool {
+	pattern, subsection := s.Split()
+	section, _, _ := strings.Cut(pattern, ".")
+	switch {
+	case len(partsOfLabel(subsection)) > 0, len(partsOfLabel(s.Value)) > 0, holdsPrivateKey(s.Value):
+		return true
+	case s.RunsNothing(), wordlist.Has(gitLabels, pattern), wordlist.Has(notSecrets, pattern), holdsNothing(s.Value):
+		return false
+	case s.Role() == gitconfig.Text, s.Role() == gitconfig.Folder:
+		return false
+	}
+	f := field{kind: setting, name: s.Name(), value: withoutGitSyntax(s.Value)}
+	switch {
+	case section == "alias", section == "pager": // the name is a command's
+		f.name = ""
+	case section == "secrets": // git-secrets keeps its patterns here
+		return f.name != "allowed" && isRandomWord(s.Value)
+	case namesSecret(section), !strings.Contains(subsection, "/") && namesSecret(subsection) && s.Role() == gitconfig.Plain:
+		return true
+	}
+	return len(f.findParts()) > 0 || passesLogin(s.Value)
+}
+
+// withoutGitSyntax blanks the punctuation of formats and revisions, which would pass for that of a password.
+func withoutGitSyntax(value string) string {
+	const emptyTree = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+	value = strings.NewReplacer(emptyTree, "", "HEAD^", "HEAD ", "@{", " {", "^{", " {").Replace(value)
+	if strings.Contains(value, "format") || strings.Contains(value, "pretty") || strings.Contains(value, "%C") {
+		value = strings.ReplaceAll(value, "%", " %")
+	}
+	if strings.Contains(value, "sort ") {
+		value = strings.ReplaceAll(value, " --key", " -k")
+	}
+	if rest, isShell := strings.CutPrefix(value, "!"); isShell {
+		value = "! " + rest
+	}
+	return value
+}
+
+// passesLogin finds the likes of `curl -u name:password`, `sshpass -p password` and `openssl enc -k password`.
+func passesLogin(command string) bool {
+	program := ""
+	fields := strings.Fields(strings.NewReplacer(`"`, "", "'", "", "--user=", "--user ", "!", " ").Replace(command))
+	for i, word := range fields {
+		next := strings.Join(fields[i+1:min(i+2, len(fields))], "")
+		switch {
+		case wordlist.Has("curl http https sshpass mysql openssl git", word):
+			program = word
+		case program == "" || program == "git":
+		case program == "openssl":
+			if (word == "-k" || word == "-K") && !strings.HasPrefix(next, "$") {
+				return true
+			}
+		case program == "sshpass" || program == "mysql":
+			if given, isOption := strings.CutPrefix(word, "-p"); isOption && !strings.HasPrefix(given+next, "$") {
+				return true
+			}
+		case wordlist.Has("-u -U -a --user --proxy-user --auth", word):
+			if _, password, _ := strings.Cut(next, ":"); password != "" && password[0] != '$' {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func holdsPrivateKey(text string) bool {
+	if strings.HasPrefix(text, "PuTTY-User-Key-File") {
+		return true
+	}
+	for _, block := range strings.Split(text, "-----BEGIN ")[1:] {
+		name, body, _ := strings.Cut(block, "-----")
+		// A hook that looks for keys has only the first line.
+		if strings.Contains(name, "PRIVATE KEY") && strings.Contains(body, "-----END ") && len(body) > 64 {
+			return true
+		}
+	}
+	return false
+}
+
+// isRandomWord is true for a literal such as people use for a token or a password.
+func isRandomWord(text string) bool {
+	const shortest = 6
+	return len(text) >= shortest && consistsOf(text, nameAlphabet+"+/=!@#") && text[0] != '/' &&
+		strings.ContainsAny(text, digits) && strings.ContainsAny(text, letters)
+}
+
+// Scrub implements layout.Disguiser.
+func (Files) Scrub(content []byte) (shown []byte, canShow bool) {
+	text := string(content)
+	word := strings.TrimSpace(text)
+	isObjectID := consistsOf(word, digits+"abcdef") && len(word) == 40
+	if holdsPrivateKey(text) || (isRandomWord(word) && looksSecret(word) && !isObjectID) {
+		return nil, false
+	}
+	var out strings.Builder
+	for line := range strings.Lines(text) {
+		out.WriteString(replaceParts(line, literalSecrets(line), func(part) string { return secret.PlaceholderWord }))
+	}
+	return []byte(out.String()), true
+}
+
+// literalSecrets finds the tokens in a line of a script, and the literals that it assigns to a secret's name.
+func literalSecrets(line string) []part {
+	parts := slices.DeleteFunc(partsOfLabel(line), func(p part) bool {
+		text := line[p.start:p.end]
+		return strings.ContainsAny(text, "$[{*\\") && !isToken(text) // a variable or a pattern
+	})
+	for _, p := range partsOfPairs(line, isToken) {
+		p.end = indexAnyOrEnd(line[:p.end], p.start, " \t;")
+		if isRandomWord(line[p.start:p.end]) {
+			parts = append(parts, p)
+		}
+	}
+	return merged(parts)
+}
