@@ -7,6 +7,7 @@
 package advice
 
 import (
+	"errors"
 	"io/fs"
 	"path"
 	"slices"
@@ -65,6 +66,11 @@ func (s sandbox) explainWrite(name string, kind link.RefusedKind) (supervisor.Bl
 	place := hostfs.Resolve(name)
 	for !place.Mode.IsDir() && (kind != link.ReadOnlyFile || !place.Exists) {
 		place = hostfs.Resolve(path.Dir(place.Path))
+	}
+	// Programs try a system folder and then their own, as they must on the host too.
+	if errors.Is(unix.Access(place.Path, unix.W_OK), unix.EACCES) {
+		s.AddClue(link.FutileWrite, place.Path+"\x00"+name)
+		return supervisor.Block{}, false
 	}
 	return s.grantableBlock("write", name, policy.Write, place.Path), true
 }

@@ -133,12 +133,10 @@ func (c *command) addCall(argv []string, depth int) {
 
 // addWord adds a word, and the paths within it, as in -I../include, --file=../x and require("../lib").
 func (c *command) addWord(word string, isWritten bool) {
-	if !strings.HasPrefix(word, "-") {
-		c.addPath(word, isWritten)
-	} else if len(word) > 2 {
-		word = word[2:]
+	if strings.HasPrefix(word, "-") {
+		word = word[min(len(word), len("-I")):]
 	} else {
-		return
+		c.addPath(word, isWritten)
 	}
 	for _, piece := range strings.FieldsFunc(word, isPathEnd) {
 		if isLeaving(piece) || strings.HasPrefix(piece, "~/") {

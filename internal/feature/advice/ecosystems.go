@@ -45,8 +45,9 @@ var ecosystems = []ecosystem{
 
 // plainPrograms read only the paths that they are given, so no dependency can make them fail.
 const plainPrograms = `: [ [[ true false test exit return cd pwd echo printf read set unset export trap wait kill sleep
-	exec umask ulimit type which ls cat head tail wc grep egrep rg fd find sed awk sort uniq cut tr diff cmp stat file jq
-	mkdir rmdir rm mv cp ln touch chmod tee tar gzip unzip git gh curl wget nc ssh unshare bwrap printenv date id`
+	exec umask ulimit type which ls cat head tail wc grep egrep rg fd find sed awk sort uniq cut tr diff cmp stat file
+	mkdir rmdir rm mv cp ln touch chmod tee tar gzip unzip git gh curl wget nc ssh unshare bwrap printenv date id
+	jq`
 
 func matchesAny(patterns, name string) bool {
 	for pattern := range strings.FieldsSeq(patterns) {

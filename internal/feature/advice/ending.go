@@ -29,6 +29,7 @@ func ExplainEnd(in *supervisor.Sandbox, end supervisor.Ending) {
 	}
 	e.explainPrivate()
 	if e.hasFailed() || e.Request.Explain {
+		e.explainFutileWrites()
 		e.explainPorts()
 		e.explainNamespaces()
 	}
@@ -44,6 +45,15 @@ func (e ending) hasFailed() bool {
 }
 
 func (e ending) warn(text string) { e.Warn(printable.Line(text)) }
+
+// explainFutileWrites gives the blocks that Explain has put off.
+func (e ending) explainFutileWrites() {
+	for _, clue := range e.Clues.Of(link.FutileWrite) {
+		if place, name, _ := strings.Cut(clue, "\x00"); path.IsAbs(place) && path.IsAbs(name) {
+			e.Blocks.Add(e.grantableBlock("write", name, policy.Write, path.Clean(place)))
+		}
+	}
+}
 
 // explainKilled names the processes that ended with the sandbox.
 func (e ending) explainKilled() {

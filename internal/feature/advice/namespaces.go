@@ -2,8 +2,10 @@ package advice
 
 import (
 	"path"
+	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/printable"
@@ -24,6 +26,11 @@ var waysRound = []struct{ marks, advice string }{
 // explainNamespaces names the programs that were refused a namespace.
 func (e ending) explainNamespaces() {
 	programs := e.Clues.Of(link.RefusedNamespace)
+	if len(programs) == 0 && len(e.Config().Policy.Granted(policy.Sockets)) == 0 {
+		// These give up on the way there. With a socket, they may be mere clients.
+		isOther := func(name string) bool { return !isOneOf(name, "podman buildah") }
+		programs = slices.DeleteFunc(e.command().programs, isOther)
+	}
 	for _, program := range programs[:min(len(programs), mostListed)] {
 		name := path.Base(program)
 		if name == "chrome-sandbox" {

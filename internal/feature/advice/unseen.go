@@ -34,7 +34,7 @@ func (e ending) explainUnseen() {
 	}
 	if len(names) == 0 {
 		if s.strayLink != "" {
-			e.warn("the link " + s.strayLink + " leads out of the sandbox; if the command failed for that, " + tryExplain)
+			e.warn("the link " + s.strayLink + " leads out of the sandbox, which may be the cause; " + tryExplain)
 		}
 		return
 	}

@@ -92,7 +92,7 @@ func TestUnseenDependencies(t *testing.T) {
 
 func TestWorkspaceGetsOnlyProjectsAdvised(t *testing.T) {
 	home := newHome(t)
-	names := []string{"..", "..", ".", "src", "js", "app", "l", ".ssh", ".config", "tool", "Documents", "*", "package.json"}
+	names := strings.Fields(".. .. . src js app l .ssh .config tool Documents * package.json")
 	anyPath := rapid.Custom(func(t *rapid.T) string {
 		start := rapid.SampledFrom([]string{"../", "../../", home + "/"}).Draw(t, "start")
 		return start + strings.Join(rapid.SliceOfN(rapid.SampledFrom(names), 0, 3).Draw(t, "names"), "/")
@@ -112,7 +112,8 @@ func TestWorkspaceGetsOnlyProjectsAdvised(t *testing.T) {
 func FuzzWordsIn(f *testing.F) {
 	f.Add("a = { path = \"../my lib\" } # b\n<!-- c -->d")
 	f.Fuzz(func(t *testing.T, text string) {
-		if slices.ContainsFunc(wordsIn(text), func(word string) bool { return word == "" || strings.Contains(word, "\n") }) {
+		isNoWord := func(word string) bool { return word == "" || strings.Contains(word, "\n") }
+		if slices.ContainsFunc(wordsIn(text), isNoWord) {
 			t.Errorf("got %q", wordsIn(text))
 		}
 	})

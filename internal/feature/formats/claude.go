@@ -97,8 +97,8 @@ func (r reader) dropExactCommands(layer *policy.Layer, list *policy.Node) {
 	})
 }
 
-// respellPaths escapes what is a glob only to Cordon. Brackets are both a name and a pattern to Claude Code, so a denial
-// keeps both readings.
+// respellPaths escapes what is a glob only to Cordon. Brackets are both a name and a pattern to Claude Code, so a
+// denial keeps both readings.
 func respellPaths(list *policy.Node, isDenial bool) {
 	if list == nil || list.Kind != policy.ListKind {
 		return

@@ -51,7 +51,10 @@ func TestClaudeKeysThatCordonLacksGrantNothing(t *testing.T) {
 		said := ""
 		if err != nil {
 			said = err.Error()
-		} else if said = strings.Join(policy.Defaults().Trusted(&file.Layer).Warnings(), "\n"); len(file.Entries()) > 0 {
+		} else {
+			said = strings.Join(policy.Defaults().Trusted(&file.Layer).Warnings(), "\n")
+		}
+		if err == nil && len(file.Entries()) > 0 {
 			t.Errorf("%s: got %s", text, summary(file.Flat()))
 		}
 		if !strings.Contains(said, want) {

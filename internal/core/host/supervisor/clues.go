@@ -44,6 +44,9 @@ func (c *Clues) Of(kind link.ClueKind) []string {
 	return slices.Clone(c.byKind[kind])
 }
 
+// AddClue notes a clue for each running command. Only Supervisor.Advise may call it.
+func (s *Sandbox) AddClue(kind link.ClueKind, text string) { s.report(link.NewClue(kind, text)) }
+
 // List returns the blocks so far.
 func (l *BlockLog) List() []Block {
 	l.mu.Lock()

@@ -23,6 +23,9 @@ const (
 	PrivateFolder
 	// PrivateWorktree is PrivateFolder for a linked worktree of git's.
 	PrivateWorktree
+	// FutileWrite is the supervisor's own. Text is a folder or file that the user could not write on the host either, a
+	// NUL, and the path in it that the command was refused.
+	FutileWrite
 )
 
 // NewClue returns a Clue message.

@@ -4,7 +4,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -52,7 +51,7 @@ func list(folders []string, mounts []link.Mount) (entries []entry) {
 			name := dir + "/" + base
 			isMounted := func(mount link.Mount) bool { return paths.Within(mount.Path, name) }
 			var stat unix.Stat_t
-			if strings.HasPrefix(base, ".") || slices.ContainsFunc(mounts, isMounted) || unix.Lstat(name, &stat) != nil {
+			if base[0] == '.' || slices.ContainsFunc(mounts, isMounted) || unix.Lstat(name, &stat) != nil {
 				continue
 			}
 			entries = append(entries, entry{name, stat.Ino, stat.Ctim, stat.Mode&unix.S_IFMT == unix.S_IFDIR})

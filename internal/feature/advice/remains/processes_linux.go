@@ -18,6 +18,8 @@ type process struct {
 	pid, parent int
 	argv        []string
 	isBusy      bool
+	// sleeps counts the times that it has gone to sleep.
+	sleeps string
 }
 
 // leftRunning names the processes that someone may miss. A busy one gets a moment first: it may be about to end, as the
@@ -28,10 +30,10 @@ func leftRunning(doomed func() []int) (clues []*link.Message) {
 		return nil
 	}
 	found := missed(doomed())
-	isBusy := func(p process) bool { return p.isBusy }
-	for start := time.Now(); slices.ContainsFunc(found, isBusy) && time.Since(start) < patience; {
+	var earlier []process
+	for start := time.Now(); !slices.EqualFunc(earlier, found, hasSlept) && time.Since(start) < patience; {
 		time.Sleep(time.Millisecond)
-		found = missed(doomed())
+		earlier, found = found, missed(doomed())
 	}
 	found = slices.DeleteFunc(found, func(p process) bool { return p.argv[0] == "" })
 	for _, p := range found[:min(len(found), most)] {
@@ -39,6 +41,11 @@ func leftRunning(doomed func() []int) (clues []*link.Message) {
 		clues = append(clues, link.NewClue(link.LeftRunning, text[:min(len(text), longest)]))
 	}
 	return clues
+}
+
+// hasSlept reports whether a process has done nothing between two looks.
+func hasSlept(before, after process) bool {
+	return before.pid == after.pid && before.sleeps == after.sleeps && !before.isBusy && !after.isBusy
 }
 
 func hasChildren() bool {
@@ -94,6 +101,8 @@ func read(pid int) (p process, isAlive bool) {
 		switch key {
 		case "State":
 			p.isBusy = strings.HasPrefix(value, "R") || strings.HasPrefix(value, "D")
+		case "voluntary_ctxt_switches":
+			p.sleeps = value
 		case "PPid":
 			p.parent, _ = strconv.Atoi(value)
 		case "SigPnd", "ShdPnd":
@@ -102,6 +111,7 @@ func read(pid int) (p process, isAlive bool) {
 			}
 		}
 	}
+	p.isBusy = p.isBusy || strings.Contains(readProc(pid, "wchan"), "seccomp") // it waits for the guard
 	// A process has no arguments once it has begun to exit, and for an instant in an exec, when it is busy.
 	arguments := strings.TrimRight(readProc(pid, "cmdline"), "\x00")
 	p.argv = strings.Split(arguments, "\x00")
