@@ -129,7 +129,7 @@ const signingPrograms = "ssh-keygen op-ssh-sign op-ssh-sign-wsl gpg gpg2 gpgsm s
 
 // findProgram returns the program that a setup has for a format.
 func (s *signer) findProgram(u setup, format string) (string, error) {
-	name := gitprogram.Usual(format)
+	name := gitconfig.UsualSigner(format)
 	if setting, isSet := u.programs[format]; isSet {
 		name = cmp.Or(s.hostPath(setting.Value), setting.Value)
 		if !s.isUsersOwn(setting) && !wordlist.Has(signingPrograms, path.Base(name)) {

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/internal/feature/program"
@@ -136,7 +137,7 @@ func (s *signer) sign(ctx context.Context, request gitprogram.Request) (answer g
 func (s *signer) choose(ctx context.Context, request gitprogram.Request, o object) (setup, error) {
 	for _, u := range s.config.setups {
 		switch {
-		case !u.isInUse || u.format != request.Format || gitprogram.Usual(u.format) == "":
+		case !u.isInUse || u.format != request.Format || gitconfig.UsualSigner(u.format) == "":
 			continue
 		case u.key != "":
 		case u.format == gitprogram.SSH:

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/printable"
@@ -14,6 +15,9 @@ import (
 // verify checks an OpenPGP signature against the user's keyring, which the sandbox lacks. gpg gets one signature packet
 // and no other, and may neither fetch a key nor import one.
 func (s *signer) verify(ctx context.Context, request gitprogram.Request) (answer gitprogram.Answer) {
+	if !slices.ContainsFunc(s.config.setups, func(u setup) bool { return u.isInUse }) {
+		return gitprogram.Answer{NotOnHost: "the user does not sign here"}
+	}
 	packet, isRead := signaturePacket(string(request.Signature))
 	name, err := s.findProgram(s.config.setups[0], gitprogram.OpenPGP)
 	if !isRead || len(request.Payload) > gitprogram.MaxPayload {

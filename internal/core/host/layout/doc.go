@@ -11,7 +11,8 @@
 //   - credentials.go: the masks on credential files. scope.go says where those are searched for, survey.go searches,
 //     and inspect.go judges each file.
 //   - rules.go: the rules that package protect judges writes by.
-//   - git.go, network.go, env.go and secrets.go: the files and variables that programs need.
+//   - gitsettings.go, network.go, env.go and secrets.go: the files and variables that programs need.
+//   - gitcarry.go: the copy of the user's git config. gitnamed.go, githooks.go and gitsigning.go bring what it names.
 //   - ambient.go: the variables that pass by default. roots.go and java.go: root certificates. gpu.go: GPUs.
 //   - mounts.go: all of that as a list of mounts, which shape.go fits to the backend.
 //

@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"bytes"
 	"cmp"
 	"path"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
 // This file makes the sandbox's copy of the user's git config. Each conditional include becomes a file of its own, so
@@ -213,6 +215,8 @@ func (p *planner) carry(s gitconfig.Sourced) []gitconfig.Setting {
 		s.Value, isKept = p.carryViewer(s)
 	case s.Key == "user.signingkey", s.Key == "safe.directory":
 		s.Value = cmp.Or(p.hostPath(s.Value), s.Value)
+	case s.Key == "lfs.storage":
+		s.Value, isKept = p.carryLFSStorage(s)
 	case s.Name() == "sslcapath":
 		s.Value = p.hostPath(s.Value)
 		isKept = p.isVisible(p.fs.Resolve(s.Value).Path)
@@ -221,6 +225,20 @@ func (p *planner) carry(s gitconfig.Sourced) []gitconfig.Setting {
 		return nil
 	}
 	return []gitconfig.Setting{s.Setting}
+}
+
+// carryLFSStorage keeps LFS from putting its objects into the private home, where git on the host never looks.
+func (p *planner) carryLFSStorage(s gitconfig.Sourced) (dir string, isKept bool) {
+	dir = p.hostPath(s.Value)
+	if dir == "" || p.isWritable(p.fs.Resolve(dir).Path) {
+		return s.Value, true
+	}
+	attributes, _ := readReal(p.Workspace+"/.gitattributes", maxGitFile)
+	if bytes.Contains(attributes, []byte("filter=lfs")) && slices.Contains(p.userGit.active, s) {
+		p.warn("LFS will keep its objects in .git/lfs, and not in %s (lfs.storage); allow that with --write %s",
+			dir, printable.ShellWord(dir))
+	}
+	return "", false
 }
 
 // hostPath returns the absolute path that a value names on the host, or "" if it is relative.

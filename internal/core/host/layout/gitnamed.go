@@ -119,31 +119,48 @@ func (p *planner) isCredentialName(name string) bool {
 		(isInLoginFolder && !hasWord("signers allowed revo krl .pub"))
 }
 
-// interpreters take the name of a script as their first argument.
-const interpreters = "sh bash zsh dash fish python python3 perl ruby node exec env"
+// interpreters are the words that the name of a script may follow.
+const interpreters = "sh bash zsh dash fish python python3 perl ruby node exec env source . then else do"
 
-// carryCommand shows the script that a command starts with, and names it by a path that does not depend on HOME.
+// carryCommand shows the scripts that a shell command starts, and names them by paths that do not depend on HOME. It
+// leaves out those in a $(...), which often print a secret.
 func (p *planner) carryCommand(s gitconfig.Sourced) string {
-	command := s.Value
-	if strings.HasPrefix(s.Key, "alias.") && command[0] != '!' {
-		return command
+	if strings.HasPrefix(s.Key, "alias.") && s.Value[0] != '!' {
+		return s.Value
 	}
-	word, rest := splitProgram(command)
-	if wordlist.Has(interpreters, path.Base(word)) {
+	var command strings.Builder
+	for rest := s.Value; rest != ""; {
+		end := strings.IndexAny(rest, ";|&\n") + 1
+		if end == 0 {
+			end = len(rest)
+		}
+		command.WriteString(p.carrySimpleCommand(s, rest[:end]))
+		rest = rest[end:]
+	}
+	return command.String()
+}
+
+func (p *planner) carrySimpleCommand(s gitconfig.Sourced, command string) string {
+	body := command
+	if _, inFunction, found := strings.Cut(command, "{ "); found {
+		body = inFunction
+	}
+	word, rest := splitProgram(strings.TrimRight(body, ";|&\n"))
+	if word != "" && wordlist.Has(interpreters, path.Base(word)) {
 		if script, _ := splitProgram(rest); p.hostPath(withTilde(script)) != "" {
 			word = script
 		}
 	}
 	name := p.hostPath(withTilde(word))
+	// A filter whose program is missing does nothing outside either.
+	if strings.HasPrefix(s.Key, "filter.") && ((name != "" && p.fs.Exists(name)) || p.findProgram(word) != "") {
+		p.requireFilter(s.Setting)
+	}
 	if name != "" && p.isUsersConfig(s.File) {
 		p.showScript(name)
 	}
 	if name != "" && printable.ShellWord(name) == name {
-		command = strings.Replace(command, word, name, 1)
-	}
-	// A filter whose program is missing does nothing outside either.
-	if strings.HasPrefix(s.Key, "filter.") && (p.fs.Exists(name) || p.findProgram(word) != "") {
-		p.requireFilter(s.Setting)
+		return strings.Replace(command, word, name, 1)
 	}
 	return command
 }
@@ -159,7 +176,7 @@ func splitProgram(command string) (word, rest string) {
 	if strings.Contains(word, "=") {
 		return splitProgram(rest)
 	}
-	return strings.TrimRight(word, ";"), rest
+	return word, rest
 }
 
 func withTilde(word string) string {

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
@@ -59,6 +58,8 @@ func ownProgram() string {
 	return hostfs.Resolve(self).Path
 }
 
+const cannotSign = "git cannot sign on this backend, so a signed commit fails; commit outside, or use another backend"
+
 // signerSettings make git sign through the supervisor.
 func (p *planner) signerSettings() (settings []gitconfig.Setting) {
 	g := &p.userGit
@@ -66,10 +67,14 @@ func (p *planner) signerSettings() (settings []gitconfig.Setting) {
 		return nil
 	}
 	program := p.showOwnProgram()
+	asksToSign := func(s gitconfig.Sourced) bool { return s.AsksToSign() }
+	if program == "" && slices.ContainsFunc(g.active, asksToSign) {
+		p.warn(cannotSign) // some versions of git drop what the program prints
+	}
 	p.plan.Env[link.SignerVariable] = "127.0.0.1:" + strconv.Itoa(link.GatewayPort)
 	for _, format := range []string{"openpgp", "ssh", "x509"} {
-		script := `echo "cordon: the ` + p.Policy.Text(policy.Backend) + ` backend cannot have git's signatures ` +
-			`made or checked on the host; commit outside, or use another backend" >&2; exit 1`
+		script := `case " $* " in *" sign "* | *" -bsau "* | *" --default-key "*) echo "cordon: ` + cannotSign +
+			`" >&2; exit 1; esac; exec ` + gitconfig.UsualSigner(format) + ` "$@"`
 		if program != "" {
 			script = "exec " + printable.ShellWords(program, link.SignerRole, g.signing.Token, format) + ` "$@"`
 		}

@@ -16,16 +16,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
 // IsAsked reports whether this process was started as git's signing program.
 func IsAsked() bool { return len(os.Args) >= 4 && os.Args[1] == link.SignerRole }
-
-// Usual returns the program that git runs for a format by default.
-func Usual(format string) string {
-	return map[string]string{OpenPGP: "gpg", SSH: "ssh-keygen", X509: "gpgsm"}[format]
-}
 
 // call is one start by git.
 type call struct {
@@ -139,7 +135,7 @@ func mayHaveImported(answer Answer) bool {
 
 // runInside runs the real program, with what the sandbox has.
 func (c call) runInside(input io.Reader) (status int, err error) {
-	cmd := exec.Command(Usual(c.format), c.args...)
+	cmd := exec.Command(gitconfig.UsualSigner(c.format), c.args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = input, os.Stdout, os.Stderr
 	err = cmd.Run()
 	if exit, hasRun := errors.AsType[*exec.ExitError](err); hasRun {

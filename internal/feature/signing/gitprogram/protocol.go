@@ -13,11 +13,10 @@ import (
 // MaxPayload bounds a commit or a tag.
 const MaxPayload = 1 << 20
 
-// The values of gpg.format.
+// The values of gpg.format that need a treatment of their own.
 const (
 	OpenPGP = "openpgp"
 	SSH     = "ssh"
-	X509    = "x509"
 )
 
 // The actions of a Request.

@@ -37,7 +37,7 @@ const (
 		http.sslkey http.sslkeytype http.sslcert http.sslcerttype http.sslcertpasswordprotected http.delegation
 		http.proactiveauth https.proxy core.gitproxy remote.proxy remote.proxyauthmethod http.curloptresolve
 		sendemail.smtppass sendemail.smtpsslclientkey imap.pass imap.tunnel
-		core.fsmonitor core.fsmonitorhookversion core.usebuiltinfsmonitor maintenance.repo scalar.repo lfs.storage`
+		core.fsmonitor core.fsmonitorhookversion core.usebuiltinfsmonitor maintenance.repo scalar.repo`
 	hostOnlySections = "credential fsmonitor trace2"
 	textKeys         = `core.excludesfile core.attributesfile commit.template gpg.allowedsignersfile gpg.revocationfile
 		mailmap.file diff.orderfile blame.ignorerevsfile fsck.skiplist fetch.skiplist receive.skiplist
@@ -76,6 +76,11 @@ func (s Setting) Role() Role {
 // IsAboutSigning reports whether a setting is a sign that the user signs, or says how.
 func (s Setting) IsAboutSigning() bool {
 	return s.Key == "user.signingkey" || s.Key == "gpg.format" || s.Role() == Signer || s.AsksToSign()
+}
+
+// UsualSigner returns the program that git runs for a value of gpg.format by default, or "".
+func UsualSigner(format string) string {
+	return map[string]string{"openpgp": "gpg", "ssh": "ssh-keygen", "x509": "gpgsm"}[format]
 }
 
 // AsksToSign reports whether a setting makes git sign with no -S.
