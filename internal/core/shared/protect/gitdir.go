@@ -14,6 +14,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
 func exists(name string) bool { return hostfs.Lstat(name).Mode != 0 }
@@ -167,13 +168,27 @@ func (r *Rules) checkContentOf(name string, class Class, old, data []byte, owner
 		return nil
 	case BackPointer:
 		target := absolute(trimLine(data), parent(name))
-		if owner != sandboxOwned || (r.Root(target) == "" && !strings.HasPrefix(target, "/tmp/")) {
-			return errors.New("it would give a work tree outside the sandbox this repository")
+		if owner != sandboxOwned {
+			return errors.New(outsideTreeReason)
+		}
+		if r.Root(target) == "" && !strings.HasPrefix(target, "/tmp/") {
+			return errors.New(outsideTreeReason + r.howToAddTree(path.Dir(target)))
 		}
 		return r.checkTop(hostfs.Resolve(path.Dir(target)).Path) // `git worktree repair` puts a pointer there
 	default:
 		return errors.New("it is protected")
 	}
+}
+
+const outsideTreeReason = "it would give a work tree outside the sandbox this repository"
+
+// howToAddTree returns "" for a place that may hold the user's settings or keys.
+func (r *Rules) howToAddTree(dir string) string {
+	if strings.Contains(dir, "/.") || paths.Within(r.workspace, dir) {
+		return ""
+	}
+	return "; to add the work tree, use --write " + printable.ShellWord(paths.Spell(dir, r.workspace)) +
+		" after `mkdir " + printable.ShellWord(dir) + "`"
 }
 
 func trimLine(data []byte) string { return strings.TrimRight(string(data), "\r\n") }

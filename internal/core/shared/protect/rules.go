@@ -192,7 +192,7 @@ func (r *Rules) Root(name string) string {
 
 // Hint says how to allow a change to a path.
 func (r *Rules) Hint(name string, verdict Verdict) string {
-	if verdict.Class == Denied {
+	if verdict.Class == Denied || strings.HasPrefix(verdict.Reason, outsideTreeReason+";") {
 		return verdict.Reason
 	}
 	return verdict.Reason + "; allow it with --unprotect " + printable.ShellWord(paths.Spell(name, r.workspace))
