@@ -75,7 +75,7 @@ func (in *Install) serveCall(args []string) error {
 
 // runAndAdvise runs a call on this process's streams. After any block, it tells the model what to do about it.
 func (in *Install) runAndAdvise(call shellCall) (supervisor.Result, error) {
-	var hints []string
+	var hints, grants []string // from blocks, and from warnings, which may come at the same time
 	hasHeld := false
 	request := supervisor.Request{OnBlock: func(block supervisor.Block) {
 		console.Say(console.BlockLine(block))
@@ -86,11 +86,19 @@ func (in *Install) runAndAdvise(call shellCall) (supervisor.Result, error) {
 		}
 	}}
 	result, err := sandboxes.RunAttached(request, func(request supervisor.Request) (supervisor.Result, error) {
+		warn := request.OnWarning
+		request.OnWarning = func(warning string) {
+			warn(warning)
+			if strings.Contains(warning, "with --read ") || strings.Contains(warning, "use --write ") {
+				grants = append(grants, warning)
+			}
+		}
 		return in.run(call, request)
 	})
 	if hasHeld {
 		console.Say(heldAdvice)
 	}
+	hints = append(hints, grants...)
 	if len(hints) > 0 {
 		console.Say(in.advice(hints))
 	}
