@@ -75,7 +75,9 @@ type Job struct {
 func (j *Job) Run(progress io.Writer) (string, error) {
 	ctx, stop := exit.OnSignal()
 	defer stop()
-	outcome, err := j.work(ctx, progress)
+	lines := &plainLines{to: progress}
+	outcome, err := j.work(ctx, lines)
+	lines.end()
 	switch {
 	case err == nil:
 		return outcome, nil
