@@ -118,7 +118,7 @@ func (Files) Disguise(format paths.Format, original []byte, standIn StandIn) (sh
 	return shown, names
 }
 
-// Restore is like the function of that name, but its outcome is the same for a right guess at a value as for a wrong one.
+// Restore is like the function of that name, but a right guess at a value has the same outcome as a wrong one.
 // Only a placeholder keeps a secret.
 func (Files) Restore(format paths.Format, original, written []byte, standIn StandIn) ([]byte, []string) {
 	return restore(format, read(format, original, standIn), original, written, standIn)

@@ -3,11 +3,13 @@ package held
 import "github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 
 // While a conflict is held, the file on the host shows none. `git add` or `git commit -a` there would resolve it with
-// the user's side alone. So the index gets entries that make each commit fail, until the conflict is applied or dropped.
+// the user's side alone. So the index gets entries that make each commit fail, until the conflict is reviewed.
 
 // stopCommits returns an index that has those entries just if it needs them. entries has what it lists of the held
 // files, and of gitrepo.CommitStop.
-func (s *Store) stopCommits(repo *gitrepo.Repo, checkout Checkout, index []byte, entries []gitrepo.Staged) ([]byte, error) {
+func (s *Store) stopCommits(
+	repo *gitrepo.Repo, checkout Checkout, index []byte, entries []gitrepo.Staged,
+) ([]byte, error) {
 	side := ""
 	for _, entry := range entries {
 		w := s.Get(checkout.Top + "/" + entry.Path)

@@ -195,7 +195,8 @@ func (r *Rules) noteRemotes(name string, old, data []byte) {
 	gitDir, before, after := parent(name), gitconfig.Parse(old), gitconfig.Parse(data)
 	removed, added := gitconfig.Diff(before, after)
 	included := r.includedSettings(gitDir, before)
-	remotes := r.newRemoteChange(gitDir, slices.Concat(included, before), slices.Concat(included, after), r.IsMade(gitDir))
+	before, after = slices.Concat(included, before), slices.Concat(included, after)
+	remotes := r.newRemoteChange(gitDir, before, after, r.IsMade(gitDir))
 	remotes.note(slices.Concat(removed, added))
 }
 

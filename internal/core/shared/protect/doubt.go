@@ -9,7 +9,7 @@ import (
 )
 
 // A credential file is no secret if git's index has its very content. So a command could put a guess at that content in
-// an index, and see whether the file comes into view. Once it may have done so, the index no longer counts for the file.
+// an index, and see whether the file comes into view. Once it may have done so, the index no longer counts for it.
 
 // doubtTracking must succeed before a write that may bring a hidden file under another entry or another index.
 func (r *Rules) doubtTracking(w *Write) error {

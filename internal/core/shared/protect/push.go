@@ -11,9 +11,9 @@ import (
 )
 
 // A bare `git push` on the host sends the user's work to an address that they have not typed. So a command may make it
-// use a new address only in a repository that it has just made, as a clone must. That address, and one that a bare fetch
-// would contact, must be on a host that the command could have reached itself. Many settings have a say, in any order,
-// so the check compares the addresses in use before and after a change.
+// use a new address only in a repository that it has just made, as a clone must. That address, and one that a bare
+// fetch would contact, must be on a host that the command could have reached itself. Many settings have a say, in any
+// order, so the check compares the addresses in use before and after a change.
 
 // pushLimits is what checkPushes goes by.
 type pushLimits struct {
@@ -36,7 +36,7 @@ func (l *pushLimits) add(rule link.Rule) {
 	}
 }
 
-// checkPushes judges the addresses that a bare push, pull or fetch would use after a change to a config, and did not before.
+// checkPushes judges the addresses that a change to a config brings into use for a bare push, pull or fetch.
 func (r *Rules) checkPushes(change *remoteChange, included, before, after []gitconfig.Setting) error {
 	if !r.git.push.isSet || r.isOnlyMoving(change.gitDir) {
 		return nil

@@ -87,7 +87,8 @@ func (p pattern) matches(rel string, s subject) bool {
 	// Versions of git differ on whether the stars in a/b**/c cross folders. Take the reading that ignores less.
 	plain := strings.IndexAny(p.glob, `*?[\`)
 	if p.isException && p.isAnchored && plain > 0 && plain <= len(rel) {
-		return matchGlob(p.glob[:plain], rel[:plain], s.ignoresCase) && matchGlob(p.glob[plain:], rel[plain:], s.ignoresCase)
+		return matchGlob(p.glob[:plain], rel[:plain], s.ignoresCase) &&
+			matchGlob(p.glob[plain:], rel[plain:], s.ignoresCase)
 	}
 	return matchGlob(p.glob, rel, s.ignoresCase)
 }

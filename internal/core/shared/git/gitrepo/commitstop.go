@@ -34,7 +34,8 @@ func (r *Repo) StopCommits(gitDir string, data []byte, blob string) ([]byte, err
 	}
 	if blob != "" {
 		for _, name := range commitStops {
-			kept = append(kept, IndexEntry{Path: []byte(name), ID: []byte(blob), Mode: ModeFile, Flags: uint32(BothMarks)})
+			stop := IndexEntry{Path: []byte(name), ID: []byte(blob), Mode: ModeFile, Flags: uint32(BothMarks)}
+			kept = append(kept, stop)
 		}
 	}
 	slices.SortFunc(kept, func(a, b IndexEntry) int { return compareEntries(&a, &b) })

@@ -9,7 +9,9 @@ import (
 )
 
 // EncodeIndex returns an index that has the entries, which must be sorted, and no extensions.
-func (r *Repo) EncodeIndex(entries []IndexEntry) []byte { return r.appendChecksum(encodeEntries(entries)) }
+func (r *Repo) EncodeIndex(entries []IndexEntry) []byte {
+	return r.appendChecksum(encodeEntries(entries))
+}
 
 func encodeEntries(entries []IndexEntry) []byte {
 	version := uint32(2)
