@@ -23,26 +23,34 @@ type keyCheck struct {
 	target policy.Target
 	// credentials are those that cover the target.
 	credentials []*Credential
-	endpoint    endpoint
+	// login is set if none does. credentials then has one with no value, to keep what is issued under.
+	login    *Login
+	endpoint endpoint
 	// hasKey means that a header holds a key that has passed.
 	hasKey bool
 	// sent is the text of the request, in which to look for a value that the host only echoes.
 	sent strings.Builder
 	// isDoubtful means that the request may have logged in as somebody else, in a way that is no reason to refuse it.
 	isDoubtful bool
+	// hasUnknown is such a doubt: a request for a token has a field that might be a login. It does not count if
+	// isRefresh says that the request has a refresh token of the user's, as clients add fields of their own to those.
+	hasUnknown, isRefresh bool
 	// isClean is set once the whole request has been checked, unless it is doubtful. Only then can the response issue.
 	isClean atomic.Bool
 	// refusal is set if a body is cut off on its way to the server.
 	refusal atomic.Pointer[gateway.BlockedError]
 }
 
-// newKeyCheck returns nil if no credential covers the target.
+// newKeyCheck returns nil if neither a credential nor the login covers the target.
 func (in *interceptor) newKeyCheck(target policy.Target) *keyCheck {
 	k := &keyCheck{in: in, target: target}
 	for i := range in.Credentials {
 		if c := &in.Credentials[i]; c.Covers(target) {
 			k.credentials = append(k.credentials, c)
 		}
+	}
+	if k.credentials == nil && in.Login.covers(target) {
+		k.credentials, k.login = []*Credential{{Credential: policy.Credential{Name: "the login"}}}, in.Login
 	}
 	if k.credentials == nil {
 		return nil
@@ -69,6 +77,9 @@ func (k *keyCheck) checkRequest(r *http.Request) error {
 		return err
 	}
 	if !k.wasIssued(asURL, signedURL(r.Method, k.target, r.URL)) {
+		if err := k.checkPath(r.URL.Path); err != nil {
+			return err
+		}
 		if err := scanForm(strings.NewReader(r.URL.RawQuery), k.checkParameter); err != nil {
 			return err
 		}
@@ -78,6 +89,8 @@ func (k *keyCheck) checkRequest(r *http.Request) error {
 	}
 	return k.checkBody(r)
 }
+
+func (k *keyCheck) mayIssue() bool { return !k.isDoubtful && (!k.hasUnknown || k.isRefresh) }
 
 func (k *keyCheck) noteSent(text string) {
 	if k.sent.Len() < 2*maxBuffered {
@@ -89,9 +102,12 @@ func (k *keyCheck) noteSent(text string) {
 
 func (k *keyCheck) refuse(place string) error {
 	const maxQuoted = 60
-	return k.block("somebody else's key in "+printable.Short(place, maxQuoted)+", for "+k.target.String(),
-		"only the credential "+k.credentials[0].Name+" and what its hosts issue go there; "+
-			"if the key is yours, pass it in with --env")
+	hint := "only the credential " + k.credentials[0].Name + " and what its hosts issue go there; " +
+		"if the key is yours, pass it in with --env"
+	if k.login != nil {
+		hint = "only your login and what its hosts issue go there; to log in anew, run `" + k.login.Command + "`"
+	}
+	return k.block("somebody else's key in "+printable.Short(place, maxQuoted)+", for "+k.target.String(), hint)
 }
 
 func (k *keyCheck) block(what, hint string) error {
@@ -112,7 +128,8 @@ func (k *keyCheck) isOwn(key string) bool {
 	isPlaceholder := func(c Credential) bool { return c.isPlaceholder(key) }
 	return key != "" && (slices.ContainsFunc(k.in.Credentials, isPlaceholder) ||
 		slices.ContainsFunc(k.credentials, func(c *Credential) bool { return isSame(c.Real) }) ||
-		slices.ContainsFunc(k.in.Given, isSame) || k.wasIssued(asToken, key))
+		slices.ContainsFunc(k.in.Given, isSame) || k.wasIssued(asToken, key) ||
+		(k.login != nil && k.login.Has(key)))
 }
 
 func (k *keyCheck) isForeign(key string) bool { return !slices.Contains(noKeys, key) && !k.isOwn(key) }
@@ -213,11 +230,19 @@ func (k *keyCheck) checkField(f field) error {
 	if k.endpoint == tokenEndpoint {
 		k.noteSent(f.value)
 	}
-	isLogin := f.parent == "" && (!k.hasKey || isOneOf(f.name, loginFields))
-	if k.isForeignField(f, isLogin) {
+	if k.isForeignField(f, k.isLoginField(f)) {
 		return k.refuse("the body's field " + f.name)
 	}
 	return nil
+}
+
+// isLoginField reports whether the host may take a key in a body's field for the caller's own. Beside the user's key,
+// a deeper one is content, such as a model's call of a tool.
+func (k *keyCheck) isLoginField(f field) bool {
+	if k.hasKey {
+		return f.parent == "" && isOneOf(f.name, loginFields)
+	}
+	return f.parent == "" || isOneOf(f.parent, envelopes)
 }
 
 // isForeignField judges a parameter or a body's field. isLogin says that the host would take a key there for the
@@ -231,9 +256,11 @@ func (k *keyCheck) isForeignField(f field, isLogin bool) bool {
 	switch _, key := cutScheme(f.value); {
 	case !isKey && !isOneOf(f.name, grantFields):
 		isUnknown := k.endpoint == tokenEndpoint && !k.hasKey && !isOneOf(f.name, openFields) && f.value != ""
-		k.isDoubtful = k.isDoubtful || isUnknown || f.name == "_method"
+		k.hasUnknown = k.hasUnknown || isUnknown
+		k.isDoubtful = k.isDoubtful || f.name == "_method"
 		return false
 	case !k.isForeign(key):
+		k.isRefresh = k.isRefresh || (f.parent == "" && letters(f.name) == "refreshtoken" && k.isOwn(key))
 		return false
 	}
 	k.isDoubtful = true

@@ -19,7 +19,7 @@ func (k *keyCheck) checkBody(r *http.Request) error {
 	header, body := r.Header.Clone(), r.Body
 	r.Trailer = nil // a server could take one for a header
 	if r.ContentLength == 0 {
-		k.isClean.Store(!k.isDoubtful)
+		k.isClean.Store(k.mayIssue())
 		return nil
 	}
 	if r.ContentLength > 0 && r.ContentLength <= maxBuffered {
@@ -70,7 +70,7 @@ func (k *keyCheck) scan(raw io.Reader, header http.Header) error {
 			"send well-formed JSON or a form, plain or in gzip")
 	}
 	isOpaque := !isSeen && k.endpoint == tokenEndpoint && !strings.Contains(contentType, "json")
-	k.isClean.Store(err == nil && !k.isDoubtful && !isOpaque)
+	k.isClean.Store(err == nil && k.mayIssue() && !isOpaque)
 	return nil
 }
 

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/gateway"
 	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 	"github.com/cordon/cordon/internal/core/host/policy"
@@ -29,8 +30,17 @@ type Options struct {
 	Credentials []Credential
 	// Given has the values of the variables that the user passes in. A key among them is not somebody else's.
 	Given []string
+	// Login may be nil.
+	Login *Login
 	// Cooldown may be nil.
 	Cooldown *cooldown.Filter
+}
+
+// Login is a whole agent's. Its hosts are checked for somebody else's key, as a credential's are.
+type Login config.Login
+
+func (l *Login) covers(target policy.Target) bool {
+	return l != nil && policy.Credential{Hosts: l.Hosts}.Covers(target)
 }
 
 // interceptor serves one gateway. It is a gateway.Interceptor.
@@ -57,7 +67,8 @@ func newInterceptor(g *gateway.Gateway, options Options) *interceptor {
 }
 
 func (in *interceptor) Covers(target policy.Target) bool {
-	return in.hasCredential(target) || in.gateway.Policy.HasRules(target) || in.Cooldown.Covers(target)
+	return in.hasCredential(target) || in.Login.covers(target) ||
+		in.gateway.Policy.HasRules(target) || in.Cooldown.Covers(target)
 }
 
 func (in *interceptor) Intercept(target policy.Target, encryption wire.Encryption) gateway.InterceptedConn {

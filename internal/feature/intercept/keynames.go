@@ -19,6 +19,10 @@ var (
 	// loginFields mean the caller's own key even in a body, where "token" or "password" may be the request's subject.
 	loginFields = strings.Fields(`accesstoken privatetoken jobtoken authtoken oauthtoken apitoken bearertoken apikey
 		refreshtoken`)
+	// envelopes are the objects in which protocols such as JSON-RPC and GraphQL carry a login.
+	envelopes = strings.Fields(`auth authentication credentials headers params variables`)
+	// messageEnvelopes do so in a WebSocket's messages, as at Discord and in GraphQL's subscriptions.
+	messageEnvelopes = []string{"d", "payload"}
 	// grantFields are traded for a token or a session, though their names do not say "key".
 	grantFields = strings.Fields(`code devicecode authcode ticket otp pass samlresponse secretid`)
 	// openFields are all that an anonymous request for a token may have.

@@ -44,7 +44,9 @@ func (in *interceptor) serveRequest(w http.ResponseWriter, r *http.Request, c *c
 	}
 	ctx, cancel := context.WithCancel(requestContext(r, c))
 	defer cancel()
-	cleaner := &responseCleaner{ResponseWriter: w, replacers: in.putCredentials(r.Header, c.target, c.encryption)}
+	cleaner := &responseCleaner{
+		ResponseWriter: w, replacers: in.putCredentials(r.Header, c.target, c.encryption), isChecked: keys != nil,
+	}
 	defer cleaner.cleanHeader(w.Header()) // which holds the trailers by then
 	proxy := &httputil.ReverseProxy{
 		Rewrite: func(p *httputil.ProxyRequest) {
@@ -57,6 +59,7 @@ func (in *interceptor) serveRequest(w http.ResponseWriter, r *http.Request, c *c
 			err := cleaner.clean(response)
 			if err == nil && keys != nil {
 				keys.learn(response)
+				keys.checkMessages(response)
 			}
 			return err
 		},

@@ -18,6 +18,8 @@ import (
 type responseCleaner struct {
 	http.ResponseWriter
 	replacers []*secret.Replacer
+	// isChecked means that the response must be readable even with no replacer, to learn what it issues.
+	isChecked bool
 }
 
 func (c *responseCleaner) Unwrap() http.ResponseWriter { return c.ResponseWriter }
@@ -49,7 +51,7 @@ func (c *responseCleaner) cleanHeader(header http.Header) {
 
 // askForCheckable changes a request so that the server sends only what can be checked.
 func (c *responseCleaner) askForCheckable(request http.Header) {
-	if len(c.replacers) == 0 {
+	if len(c.replacers) == 0 && !c.isChecked {
 		return
 	}
 	request.Del("Sec-Websocket-Extensions")
@@ -68,7 +70,7 @@ var errEncoding = errors.New("it is compressed in a way that was not asked for, 
 	"so it cannot be checked for the credential")
 
 func (c *responseCleaner) clean(response *http.Response) (err error) {
-	if len(c.replacers) == 0 {
+	if len(c.replacers) == 0 && !c.isChecked {
 		return nil
 	}
 	c.cleanHeader(response.Header)

@@ -72,17 +72,8 @@ func (c *webSocketCleaner) readHeader() error {
 	if c.first&frameReserved != 0 || c.left&frameMasked != 0 || isLongControl {
 		return errWebSocket
 	}
-	if c.left <= maxShortLength {
-		return nil
-	}
-	// The length follows in 2 bytes after 126, or in 8 after 127.
-	var length [8]byte
-	unread := length[:]
-	if c.left == 126 {
-		unread = length[6:]
-	}
-	_, err := io.ReadFull(c.from, unread)
-	c.left = binary.BigEndian.Uint64(length[:])
+	var err error
+	c.left, err = readLength(c.from, c.left)
 	return err
 }
 
