@@ -124,7 +124,7 @@ func newCertificate(dir string) (tls.Certificate, error) {
 		DNSNames: []string{"example.com", "db.test", "api.anthropic.com", "api.openai.com", "openrouter.ai",
 			"github.com",
 			"mirror.test", "pypi.org", "files.pythonhosted.org", "index.crates.io", "static.crates.io", "rubygems.org",
-			"index.rubygems.org", "registry.yarnpkg.com",
+			"index.rubygems.org", "registry.yarnpkg.com", "plugins.gradle.org", "services.gradle.org",
 		},
 	}
 	certificate, err := x509.CreateCertificate(cryptorand.Reader, template, template, &key.PublicKey, key)
