@@ -49,13 +49,16 @@ type cachingTool struct{ preset, variable, inHome, markers string }
 
 var cachingTools = []cachingTool{
 	{"@maven", "", mavenFile, "pom.xml mvnw"},
-	{"@gradle", "GRADLE_USER_HOME", ".gradle", "gradlew build.gradle build.gradle.kts settings.gradle settings.gradle.kts"},
+	{
+		"@gradle", "GRADLE_USER_HOME", ".gradle",
+		"gradlew build.gradle build.gradle.kts settings.gradle settings.gradle.kts",
+	},
 }
 
 // isUsed reports whether the project is the tool's, and the user has settings for it that the policy does not deny.
 func (t cachingTool) isUsed(c *config.Config) bool {
 	own := c.Host.PathVariable(t.variable, t.inHome)
-	isDenied := func(entry policy.Entry) bool { return entry.Path().Covers(own) || paths.Within(entry.Path().Root, own) }
+	isDenied := func(e policy.Entry) bool { return e.Path().Covers(own) || paths.Within(e.Path().Root, own) }
 	if own == "" || hostfs.Lstat(own).Mode == 0 || slices.ContainsFunc(c.Policy.Entries(policy.DenyRead), isDenied) {
 		return false
 	}

@@ -98,7 +98,8 @@ var samples = []struct{ preset, file, text, hosts, shown string }{
 		"@maven", ".m2/settings.xml",
 		"<settings><mirrors><mirror><mirrorOf>*, !central</mirrorOf><url>https://${env.MIRROR}/</url></mirror>\n" +
 			"</mirrors><profiles><profile><properties><ours>https://b.test</ours><sonar.login>hunter2</sonar.login>\n" +
-			"<maven.compiler.release>17</maven.compiler.release><maven.gpg.pass>hunter2</maven.gpg.pass></properties>\n" +
+			"<maven.compiler.release>17</maven.compiler.release>\n" +
+			"<maven.gpg.pass>hunter2</maven.gpg.pass></properties>\n" +
 			"<repositories><repository><url>${ours}/m2</url></repository>\n" +
 			"<repository><url>https://c.test/${env.PAT}/${sonar.login}</url></repository>\n" +
 			"</repositories></profile></profiles></settings>\n",
@@ -113,7 +114,8 @@ var samples = []struct{ preset, file, text, hosts, shown string }{
 	},
 	{
 		"@gradle", ".gradle/init.d/a.gradle.kts",
-		"// \"https://no.test\"\nallprojects { repositories { /* 'https://no.test' */ maven(\"https://a.test/\") } }\n",
+		"// \"https://no.test\"\nallprojects { repositories {\n" +
+			"/* 'https://no.test' */ maven(\"https://a.test/\") } }\n",
 		gradleHosts + " a.test", ".gradle/init.d/a.gradle.kts:// ",
 	},
 	{
@@ -314,7 +316,8 @@ func TestMavensGlobalFileLosesItsLogins(t *testing.T) {
 			"<mirror><url>http://no.test/</url><blocked>true</blocked></mirror></mirrors></settings>",
 	})
 	hosts, shown := find(root, "@maven")
-	if hosts != "a.test" || !strings.Contains(shown, "conf/settings.xml:<settings>") || strings.Contains(shown, "hunter2") {
+	isReplaced := strings.Contains(shown, "conf/settings.xml:<settings>")
+	if hosts != "a.test" || !isReplaced || strings.Contains(shown, "hunter2") {
 		t.Errorf("got the hosts %q, and %s", hosts, shown)
 	}
 }

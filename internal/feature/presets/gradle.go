@@ -46,7 +46,8 @@ func (s *search) addGradleProperties(name string) {
 			continue
 		case namesRepository && isWebAddress(value):
 			value = s.addURL(setting{value, name})
-		case !isOwn || strings.ContainsAny(value, `/\`) || strings.Contains(value, "proxy") || mentionsSecret(key+" "+value):
+		case !isOwn, strings.ContainsAny(value, `/\`), strings.Contains(value, "proxy"),
+			mentionsSecret(key + " " + value):
 			continue
 		}
 		if value != "" {

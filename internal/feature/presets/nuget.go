@@ -80,9 +80,12 @@ func (s *search) nugetFiles(user string) (names []string) {
 	return slices.Concat(names, []string{user}, above)
 }
 
+// nugetFile is in the home.
+const nugetFile = ".nuget/NuGet/NuGet.Config"
+
 func (s *search) nuget() {
 	var merged nugetConfig
-	user := cmp.Or(s.PathVariable("DOTNET_CLI_HOME", ""), s.Host.Home, "/nonexistent") + "/.nuget/NuGet/NuGet.Config"
+	user := cmp.Or(s.PathVariable("DOTNET_CLI_HOME", ""), s.Host.Home, "/nonexistent") + "/" + nugetFile
 	if !exists(user) { // NuGet would make one with this source
 		const public = "https://api.nuget.org/v3/index.json"
 		merged.Sources.Items = []nugetItem{{XMLName: xml.Name{Local: "add"}, Key: "nuget.org", Value: public}}
@@ -103,9 +106,10 @@ func (s *search) nuget() {
 			sources = append(sources, source)
 		}
 	}
-	// NuGet reads this file in every folder above the project. At the root it ranks below the project's own.
 	if isSet {
 		merged.Sources.Items = sources
+		s.Preset.Home[nugetFile] = formatXML(merged)
+		// An earlier command may have made its own file in the home. This one outranks that, but not the project's.
 		s.Files["/nuget.config"] = formatXML(merged)
 	} else {
 		s.addDefaults(nugetHosts...)

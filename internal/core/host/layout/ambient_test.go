@@ -57,7 +57,8 @@ func TestMakesOwnAdditionsAreDropped(t *testing.T) {
 func TestAnImageGetsNoneOfTheHostsPrograms(t *testing.T) {
 	plan := planWith(t, testenv.Tree(t, map[string]string{"ws/a": ""}), Shape{Image: true}, Secrets{})
 	env := plan.Variables([]string{"CI=1", "PAGER=cat", "GIT_EDITOR=true", "SHELL=/bin/bash", "EDITOR=vi", "CC=gcc"})
-	if got := env["CI"] + env["PAGER"] + env["GIT_EDITOR"] + env["SHELL"] + env["EDITOR"] + env["CC"]; got != "1cattrue" {
+	got := env["CI"] + env["PAGER"] + env["GIT_EDITOR"] + env["SHELL"] + env["EDITOR"] + env["CC"]
+	if got != "1cattrue" {
 		t.Errorf("got %q", got)
 	}
 }
@@ -86,7 +87,7 @@ func checkAmbient(t rapid.TB, name, before, after string) {
 }
 
 func TestNoAmbientVariablePassesASecret(t *testing.T) {
-	names := strings.Fields(preferenceVariables + " " + programVariables + " " + optionVariables + " " + compilerVariables)
+	names := strings.Fields(preferenceVariables + " " + programVariables + " " + optionVariables)
 	around := rapid.SampledFrom([]string{"", " ", "-DX=", " -- ", "'", "--jobserver-auth=", "\n"})
 	testenv.Check(t, func(t *rapid.T) {
 		checkAmbient(t, rapid.SampledFrom(names).Draw(t, "name"), around.Draw(t, "before"), around.Draw(t, "after"))

@@ -29,7 +29,8 @@ func (p *planner) addNetwork() error {
 	for _, preset := range p.Presets {
 		maps.Copy(p.plan.Env, preset.Env)
 		for name, content := range preset.Files {
-			if !p.isAskedFor(name) {
+			isAtTopOfCopy := p.shape.Copied && path.Dir(name) == "/" // a pod can add no file there
+			if !p.isAskedFor(name) && !isAtTopOfCopy {
 				p.replaceFile(name, content)
 			}
 		}

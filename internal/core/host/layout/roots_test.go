@@ -50,7 +50,8 @@ func TestJavasStoreIsTouchedOnlyForARoot(t *testing.T) {
 	environ := []string{"JAVA_HOME=" + root + "/jdk", "PATH=" + root + "/jdk/bin"}
 	for _, added := range []string{"", "own"} {
 		plan := planWith(t, root, Shape{}, Secrets{Root: added, KeyStores: plainStores{}}, environ...)
-		isCovered := slices.ContainsFunc(plan.Walls.Mounts, func(m link.Mount) bool { return m.Source == added+"usual" })
+		isCopy := func(m link.Mount) bool { return m.Source == added+"usual" }
+		isCovered := slices.ContainsFunc(plan.Walls.Mounts, isCopy)
 		if isCovered != (added != "") {
 			t.Errorf("with the root %q, covered is %v", added, isCovered)
 		}
