@@ -127,7 +127,8 @@ var samples = []struct{ preset, file, text, hosts, shown string }{
 	{
 		"@nuget", ".nuget/NuGet/NuGet.Config",
 		"<configuration><packageSources><add key='x' value='https://no.test'/><clear/>\n" +
-			"<add key='a' value='https://me:hunter2@%MIRROR%/a%20b/index.json'/><add key='b' value='https://no.test'/>\n" +
+			"<add key='a' value='https://me:hunter2@%MIRROR%/a%20b/index.json'/>" +
+			"<add key='b' value='https://no.test'/>\n" +
 			"<add key='c' value='https://no.test/%PAT%/'/></packageSources>\n" +
 			"<disabledPackageSources><add key='B' value='true'/></disabledPackageSources>\n" +
 			"<packageSourceCredentials><a><add key='ClearTextPassword' value='hunter2'/></a>\n" +
