@@ -58,7 +58,8 @@ func (l *Launch) defaults(own *config.Config, request Request, program string) (
 	}
 	set(policy.Allow, "@npm", "@go", "@pypi", "@crates", "@gems")
 	if len(held) > 0 {
-		set(policy.Allow, l.agent.loginHosts(held)...)
+		l.checkedHosts = l.agent.loginHosts(held)
+		set(policy.Allow, l.checkedHosts...)
 	}
 	if key := l.agent.chooseKey(own, request.Args); key != "" {
 		set(policy.UseCredentials, key)

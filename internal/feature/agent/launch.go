@@ -46,7 +46,8 @@ type Launch struct {
 	Keyless error
 
 	logins
-	isLogin bool
+	// checkedHosts are those that the stored login opens.
+	checkedHosts []string
 	// args are the user's arguments.
 	args []string
 	// keys are the credentials that the agent gets, by name.
@@ -80,7 +81,7 @@ func (a *Agent) Plan(request Request) (*Launch, error) {
 	if own.Host.StateDir() == "" {
 		return nil, errors.New("set HOME or XDG_STATE_HOME to say where the agent's home is kept")
 	}
-	l := &Launch{logins: logins{agent: a}, isLogin: request.Login, keys: map[string]policy.Credential{}}
+	l := &Launch{logins: logins{agent: a, isLogin: request.Login}, keys: map[string]policy.Credential{}}
 	l.placeHome(own)
 	binary, needed, err := a.Find(own)
 	if p := own.Policy; p.Walled() && p.Text(policy.Backend) == policy.Podman && p.IsDefault(policy.PodmanImage) {
@@ -96,6 +97,11 @@ func (a *Agent) Plan(request Request) (*Launch, error) {
 		return nil, err
 	}
 	l.Config.Launch = &config.Launch{Home: string(l.home), Files: map[string]string{}}
+	if len(l.checkedHosts) > 0 {
+		l.Config.Launch.Login = &config.Login{
+			Hosts: l.checkedHosts, Has: l.isKnown, Add: l.noteIssued, Command: "cordon " + a.Name + " --login",
+		}
+	}
 	used, err := l.Config.Policy.UsedCredentials()
 	for _, key := range used {
 		if len(key.Env) > 0 {
@@ -171,7 +177,11 @@ func (l *Launch) Prepare(env map[string]string) error {
 	if l.stop != nil {
 		return nil
 	}
-	if err := l.sync(agentNotStarted); err != nil {
+	err := l.prepareKnown()
+	if err == nil {
+		err = l.sync(agentNotStarted)
+	}
+	if err != nil {
 		return fmt.Errorf("cannot give the agent its login: %w", err)
 	}
 	if l.agent.seed != nil {

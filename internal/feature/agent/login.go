@@ -81,6 +81,8 @@ type logins struct {
 	agent *Agent
 	dir   string
 	home  home
+	// isLogin means that the user is logging in there, with no project.
+	isLogin bool
 }
 
 func (s logins) file() string { return path.Join(s.dir, s.agent.Name+".json") }
@@ -151,7 +153,12 @@ func (s logins) sync(phase agentPhase) error {
 	case unreadable == nil && stored.digest() == string(marked):
 		// Only the home has changed.
 		stored = local
-		err = hostfs.WriteState(s.file(), []byte(asJSON(local)))
+		if s.isLogin {
+			err = s.addKnown(local, local.keys())
+		}
+		if err == nil {
+			err = hostfs.WriteState(s.file(), []byte(asJSON(local)))
+		}
 	default:
 		err = s.copyToHome(stored)
 	}

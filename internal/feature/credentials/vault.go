@@ -96,11 +96,14 @@ func (v *Vault) setUpInterception() (err error) {
 	p := v.Config.Policy
 	hasRules := len(p.Entries(policy.Rules)) > 0
 	options := intercept.Options{Credentials: v.credentials, Cooldown: cooldown.ForConfig(v.Config)}
-	if !hasRules && options.Cooldown == nil && len(v.credentials) == 0 {
+	if launch := v.Config.Launch; launch != nil {
+		options.Login = (*intercept.Login)(launch.Login)
+	}
+	if !hasRules && options.Cooldown == nil && options.Login == nil && len(v.credentials) == 0 {
 		return nil
 	}
 	isForHTTP := func(c intercept.Credential) bool { return c.Database == nil }
-	if hasRules || p.HasCooldown() || slices.ContainsFunc(v.credentials, isForHTTP) {
+	if hasRules || p.HasCooldown() || options.Login != nil || slices.ContainsFunc(v.credentials, isForHTTP) {
 		if options.Authority, err = intercept.NewAuthority(); err != nil {
 			return err
 		}

@@ -212,7 +212,8 @@ func TestAgentLogin(t *testing.T) {
 		b.plan(shell("echo with-both"))
 		b.holds("the output", b.launch(), modelIsDone, "!blocked: secret")
 
-		// With no key.
+		// With no key. A login from a release that kept no list of keys counts as the user's.
+		b.check(os.Remove(b.root + "/home/.local/state/cordon/logins/v1/" + b.name + ".known"))
 		b.env, b.keys = b.env[:len(b.env)-1], map[string]bool{}
 		b.must("cordon", "clean")
 		b.plan(shell("cat ~/" + b.login + " ~/.bashrc"))

@@ -51,6 +51,8 @@ type Launch struct {
 	Home string
 	// Files holds the text of read-only files that exist only in the sandbox, by path.
 	Files map[string]string
+	// Login is nil unless the agent has one to use.
+	Login *Login
 }
 
 // Setting gives values to one key, as a flag does.
