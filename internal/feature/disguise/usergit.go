@@ -33,7 +33,9 @@ func (Files) IsSecretSetting(s gitconfig.Setting) bool {
 		f.name = ""
 	case section == "secrets": // git-secrets keeps its patterns here
 		return f.name != "allowed" && isRandomWord(s.Value)
-	case namesSecret(section), !strings.Contains(subsection, "/") && namesSecret(subsection) && s.Role() == gitconfig.Plain:
+	case namesSecret(section):
+		return true
+	case s.Role() == gitconfig.Plain && !strings.Contains(subsection, "/") && namesSecret(subsection):
 		return true
 	}
 	return len(f.findParts()) > 0 || passesLogin(s.Value)

@@ -129,7 +129,8 @@ func FuzzScrub(f *testing.F) {
 	f.Add("TOKEN=made-up-9f31c07b; curl -u a:b https://a:b@example.test")
 	f.Fuzz(func(t *testing.T, text string) {
 		Files{}.IsSecretSetting(gitconfig.Setting{Key: "alias.a", Value: text})
-		if shown, canShow := (Files{}).Scrub([]byte(text)); canShow && bytes.Count(shown, []byte("\n")) > strings.Count(text, "\n") {
+		shown, _ := Files{}.Scrub([]byte(text))
+		if bytes.Count(shown, []byte("\n")) > strings.Count(text, "\n") {
 			t.Fatalf("got %q", shown)
 		}
 	})

@@ -128,7 +128,8 @@ func (s *signer) sign(ctx context.Context, request gitprogram.Request) (answer g
 		answer, err = s.signWithGPG(ctx, name, u.key, request.Payload)
 	}
 	if err == nil {
-		s.options.Signed(journal.Signature{Kind: o.kind, Object: o.id, Title: o.title, Key: printable.Short(u.key, 100)})
+		key := printable.Short(u.key, 100)
+		s.options.Signed(journal.Signature{Kind: o.kind, Object: o.id, Title: o.title, Key: key})
 	}
 	return answer, err
 }

@@ -26,13 +26,14 @@ func TestOnlyCommitsAndTagsParse(t *testing.T) {
 	for _, payload := range []string{
 		aCommit, aTag, withHeader("encoding ISO-8859-1"), withHeader("mergetag object x\n type commit\n \n text"),
 	} {
-		if o, err := parseObject([]byte(payload)); err != nil || o.signer() != "Ada <ada@example.test>" || o.id != anID {
+		o, err := parseObject([]byte(payload))
+		if err != nil || o.signer() != "Ada <ada@example.test>" || o.id != anID {
 			t.Errorf("%q: got %+v, %v", payload, o, err)
 		}
 	}
 	for name, payload := range map[string]string{
 		"nothing":               "",
-		"a push certificate":    "certificate version 0.1\npusher " + ada + "\n\n" + anID + " " + anID + " refs/heads/a\n",
+		"a push certificate":    "certificate version 0.1\npusher " + ada + "\n\n" + anID + " refs/heads/a\n",
 		"an SSH login":          "\x00\x00\x00\x20session\x32\x00\x00\x00\x03ada\n\n",
 		"text before":           "\n" + aCommit,
 		"a NUL":                 aCommit + "\x00",
@@ -82,8 +83,11 @@ func checkAccepted(t interface{ Fatalf(string, ...any) }, payload []byte) {
 	}
 	head, _, _ := strings.Cut(string(payload), "\n\n")
 	signers := strings.Count(head, "\ncommitter ") + strings.Count(head, "\ntagger ")
-	isNamed := strings.Contains(head, "\ncommitter "+o.signer()+" ") || strings.Contains(head, "\ntagger "+o.signer()+" ")
-	if signers != 1 || !isNamed || (!strings.HasPrefix(head, "tree "+o.id) && !strings.HasPrefix(head, "object "+o.id)) {
+	first, signer := "tree ", "\ncommitter "
+	if o.kind == "tag" {
+		first, signer = "object ", "\ntagger "
+	}
+	if signers != 1 || !strings.Contains(head, signer+o.signer()+" ") || !strings.HasPrefix(head, first+o.id) {
 		t.Fatalf("%q: got %+v", payload, o)
 	}
 }

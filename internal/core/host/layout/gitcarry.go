@@ -119,7 +119,8 @@ func (p *planner) isWithheld(name string) bool {
 	}
 	return slices.ContainsFunc(p.Policy.Entries(policy.DenyRead), func(entry policy.Entry) bool {
 		denied := entry.Path()
-		isCovered := denied.Covers(path.Clean(name)) || paths.Covers(p.fs.Resolve(denied.Root).Path, denied.Glob, resolved)
+		root := p.fs.Resolve(denied.Root).Path
+		isCovered := denied.Covers(path.Clean(name)) || paths.Covers(root, denied.Glob, resolved)
 		return isCovered && (p.Host.Home == "" || !denied.Covers(p.Host.Home))
 	})
 }

@@ -29,7 +29,8 @@ func TestAConfigInTheWorkspaceBringsInNoFile(t *testing.T) {
 		plan := planFor(t, c, Shape{})
 		got := [...]bool{
 			plan.Sees(c.Host.Home + "/hooks/pre-commit"), plan.Sees(c.Host.Home + "/script"),
-			strings.Contains(ownFiles(plan), "dear diary"), !strings.Contains(fmt.Sprint(plan.Warnings), "skip your hook"),
+			strings.Contains(ownFiles(plan), "dear diary"),
+!strings.Contains(fmt.Sprint(plan.Warnings), "skip your hook"),
 		}
 		if got != [...]bool{want, want, want, want} {
 			t.Errorf("%s: got %v, and the warnings %q", included, got, plan.Warnings)

@@ -141,6 +141,9 @@ func (p *planner) warnOfSkippedHooks() {
 		case !place.IsProgram():
 		case isHidden && by.disguise == "":
 			p.warn("git will skip your hook %s, which is hidden (%s)", dir+"/"+hook, by.origin)
+		case isHidden && p.shape.Unmounted:
+			p.warn("your hook %s will fail, as it holds a token and this backend can run no copy without it; "+
+				"move the token out, or show it with --read %s", dir+"/"+hook, printable.ShellWord(place.Path))
 		case !p.isVisible(place.Path) && !g.shown[place.Path]:
 			p.warn("git will skip your hook %s, which is not in the sandbox; show it with --read %s",
 				dir+"/"+hook, printable.ShellWord(path.Dir(place.Path)))

@@ -142,11 +142,12 @@ func (r Run) Record() (Record, error) {
 			*Record
 			*event
 		}{&record, &e})
-		if e.Block != nil {
+		switch {
+		case e.Block != nil:
 			fromEvents.Blocked = append(fromEvents.Blocked, *e.Block)
-		} else if e.Connection != nil {
+		case e.Connection != nil:
 			fromEvents.Connections = append(fromEvents.Connections, *e.Connection)
-		} else if e.Signature != nil {
+		case e.Signature != nil:
 			record.Signatures = append(record.Signatures, *e.Signature)
 		}
 	}
