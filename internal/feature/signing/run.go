@@ -30,8 +30,9 @@ func (s *signer) environment() []string {
 		name, value, _ := strings.Cut(pair, "=")
 		return wordlist.Has(steering, name) && strings.Contains(value, "/") && !s.finder.IsSafe(value)
 	})
-	// The command reads the terminal, and would get a passphrase that was typed there.
-	return append(env, "PATH="+strings.Join(s.finder.Dirs(), ":"), "GPG_TTY="+os.DevNull)
+	// The command reads the terminal, and would get a passphrase that was typed there. Given /dev/null in its place,
+	// pinentry would wait for a key.
+	return append(env, "PATH="+strings.Join(s.finder.Dirs(), ":"), "GPG_TTY=/dev/no-terminal")
 }
 
 // run runs one of the user's programs, with no terminal and away from the workspace.
@@ -66,11 +67,11 @@ func failure(name string, answer gitprogram.Answer, fix string) error {
 		}
 	}
 	const format = "%s failed on the host (%s); it cannot ask on this terminal, so if the key is locked, %s"
-	return fmt.Errorf(format, path.Base(name), strings.Join(said, "; "), fix)
+	return fmt.Errorf(format, path.Base(name), strings.Join(slices.Compact(said), "; "), fix)
 }
 
 // workDir is in the state directory, where no sandbox can swap a file. It holds nothing between requests.
-const workDir = "signing"
+const workDir = "signing/v1"
 
 // withFiles calls use with a new folder that has the files.
 //

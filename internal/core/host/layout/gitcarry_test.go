@@ -30,7 +30,7 @@ func TestAConfigInTheWorkspaceBringsInNoFile(t *testing.T) {
 		got := [...]bool{
 			plan.Sees(c.Host.Home + "/hooks/pre-commit"), plan.Sees(c.Host.Home + "/script"),
 			strings.Contains(ownFiles(plan), "dear diary"),
-!strings.Contains(fmt.Sprint(plan.Warnings), "skip your hook"),
+			!strings.Contains(fmt.Sprint(plan.Warnings), "skip your hook"),
 		}
 		if got != [...]bool{want, want, want, want} {
 			t.Errorf("%s: got %v, and the warnings %q", included, got, plan.Warnings)

@@ -54,7 +54,7 @@ func FuzzReader(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		reader := Reader{
 			Home: "/home", Real: func(name string) string { return name },
-Read: func(_, _ string) []byte { return data },
+			Read: func(_, _ string) []byte { return data },
 		}
 		for _, s := range Flatten(Always, reader.File("/home/self")) {
 			if again := Parse(Format([]Setting{s.Setting})); len(again) != 1 || again[0].Key != s.Key {
