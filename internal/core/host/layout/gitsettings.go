@@ -40,7 +40,6 @@ func (p *planner) addGitConfig() error {
 	settings = append(settings, p.filterHidden()...)
 	p.addOwn(link.Mount{Op: link.File, Path: link.OwnDir + "/gitconfig", Source: string(gitconfig.Format(settings))})
 	p.plan.Env["GIT_CONFIG_SYSTEM"] = link.OwnDir + "/gitconfig"
-	p.pass("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
 	p.warnOfSkippedHooks()
 	return nil
 }
