@@ -17,20 +17,14 @@ type outcome struct {
 var times = regexp.MustCompile(`\b(\d+m ?)?\d+(\.\d+)? ?(ns|µs|ms|s|secs?|seconds?)\b|` +
 	`(\b\d{4}-\d\d-\d\d[T ]|\b)\d\d:\d\d:\d\d(\.\d+)?(Z|\b)`)
 
+// cordonLine may follow a line that the job left unfinished. Its prefix must then be one that no path ends in.
+var cordonLine = regexp.MustCompile(`(?m)(^cordon|cordon: (blocked|warning)): .*\n`)
+
 // observe gathers the facts of a run that has just ended.
 func observe(w *workspace, j *job, r result) (*outcome, error) {
-	o := &outcome{result: r}
-	var stderr strings.Builder
-	for line := range strings.Lines(r.stderr) {
-		if strings.HasPrefix(line, "cordon: ") {
-			o.said = append(o.said, line)
-		} else {
-			stderr.WriteString(line)
-		}
-	}
-	o.facts = map[string]string{
-		"status": r.status, "stdout": j.normalise(r.stdout), "stderr": j.normalise(stderr.String()),
-	}
+	o := &outcome{result: r, said: cordonLine.FindAllString(r.stderr, -1)}
+	stderr := cordonLine.ReplaceAllString(r.stderr, "")
+	o.facts = map[string]string{"status": r.status, "stdout": j.normalise(r.stdout), "stderr": j.normalise(stderr)}
 	// Git goes first, as the scan may open up locked files.
 	for topic, args := range gitViews {
 		text, err := git(w.path, args...)
