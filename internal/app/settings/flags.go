@@ -25,7 +25,7 @@ var Flags = []Flag{
 	{"host-port", "network.host_ports", "let the command reach the host's localhost:`PORT`"},
 	{"publish", "network.publish", "offer the sandbox's `PORT` on the host's localhost"},
 	{"socket", "network.sockets", "let the command connect to the host's Unix socket `PATH`"},
-	{"ca-file", "network.ca_files", "also trust the roots in `FILE`, in the sandbox and where Cordon itself speaks TLS"},
+	{"ca-file", "network.ca_files", "also trust the roots in `FILE`, in the sandbox and in Cordon itself"},
 	{"cooldown", "cooldown.days", "refuse package releases that are younger than `DAYS`; 0 is no cooldown"},
 	{"cooldown-exempt", "cooldown.exempt", "let the releases of `PACKAGE` through at once: NAME, npm:NAME or @scope"},
 	{"credential", "use_credentials",

@@ -86,7 +86,8 @@ func TestNoLinkInTheHomeIsFollowed(t *testing.T) {
 	must(t, os.Symlink(outside, dir+"/a"))
 	must(t, os.Symlink(outside+"/new", dir+"/setting"))
 	must(t, os.Symlink(outside+"/file", dir+"/index"))
-	enter(t, dir, Item{Folder, "a", ""}, Item{Folder, "a/b", ""}, Item{Setting, "setting", "2"}, Item{Index, "index", "2"})
+	enter(t, dir, Item{Folder, "a", ""}, Item{Folder, "a/b", ""},
+		Item{Setting, "setting", "2"}, Item{Index, "index", "2"})
 	if found := names(outside); !slices.Equal(found, []string{"/file"}) || content(outside+"/file") != "" {
 		t.Error(found)
 	}
