@@ -188,7 +188,7 @@ func (f *files) unlink(arg pathArg, flags int) error {
 	case p.IsDir() != (flags == unix.AT_REMOVEDIR):
 		return act() // it fails, as the file is of the wrong kind
 	case !f.areas.isGuarded(p):
-		return act()
+		return f.areas.removePrivate(p, act)
 	}
 	decision := f.judge.decide(p, protect.Write{Act: protect.Remove})
 	if err := f.judge.prepare(p.Path, &decision); err != nil {
