@@ -2,7 +2,8 @@ package home
 
 import (
 	"errors"
-	"path"
+	"io/fs"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -16,7 +17,28 @@ import (
 // run that starts meanwhile takes a spare slot, whose writes a later start merges into the home.
 type Layer struct{ Upper, Work string }
 
-func (s *Stay) slotDir(slot int) string { return SideDir(s.dir) + "/slots-v1/" + strconv.Itoa(slot) }
+func slotsDir(home string) string { return SideDir(home) + "/slots-v1" }
+
+func (s *Stay) slotDir(slot int) string { return slotsDir(s.dir) + "/" + strconv.Itoa(slot) }
+
+// HasWritten reports whether any run has left something in a folder of a home, also in a slot that is yet to be merged.
+func HasWritten(home, name string) bool {
+	if !isEmpty(home + "/" + name) {
+		return true
+	}
+	slots, _, _ := hostfs.List(slotsDir(home), 0)
+	return slices.ContainsFunc(slots, func(slot fs.DirEntry) bool {
+		return !isEmpty(slotsDir(home) + "/" + slot.Name() + "/upper/" + name)
+	})
+}
+
+func isEmpty(dir string) bool {
+	if info, _ := hostfs.Peek(dir); info.Kind() != unix.S_IFDIR {
+		return true
+	}
+	entries, _, _ := hostfs.List(dir, 1)
+	return len(entries) == 0
+}
 
 func (s *Stay) takeSlot() (slot int, err error) {
 	for ; ; slot++ {
@@ -55,9 +77,9 @@ func (s *Stay) prepareLayers(slot int, overlays []string) error {
 
 // mergeSpareSlots moves what ended runs have left in their slots into the home. No other run may have slot 0.
 func (s *Stay) mergeSpareSlots() {
-	slots, _, _ := hostfs.List(path.Dir(s.slotDir(0)), 0)
+	slots, _, _ := hostfs.List(slotsDir(s.dir), 0)
 	for _, slot := range slots {
-		dir := path.Dir(s.slotDir(0)) + "/" + slot.Name()
+		dir := slotsDir(s.dir) + "/" + slot.Name()
 		if dir == s.slotDir(0) {
 			continue
 		}

@@ -5,7 +5,10 @@ import (
 	"maps"
 	"strconv"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cordon/cordon/internal/core/host/home"
+	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
@@ -37,7 +40,16 @@ func (p *planner) canOverlay(part toolPart) bool {
 			return false
 		}
 	}
-	return p.isInPlace(part) || part.isMovable
+	return p.isInPlace(part) || part.isMovable || p.hasRoomForLink(part.name)
+}
+
+// hasRoomForLink is false if a command has made a folder of its own at a name in the private home.
+func (p *planner) hasRoomForLink(name string) bool {
+	if p.home.kept == "" {
+		return true
+	}
+	info, _ := hostfs.Peek(p.home.kept + "/" + name)
+	return info.Mode == 0 || info.Kind() == unix.S_IFLNK
 }
 
 // upperName returns the name of a part's own folder in the private home.

@@ -81,7 +81,9 @@ func (p *planner) chooseScope() {
 	}
 	p.addGrantQueries()
 	for _, root := range parentsFirst(p.tools.depths) {
-		s.outside = append(s.outside, p.treeQuery(root, p.tools.depths[root], mostSystemFolders))
+		query := p.treeQuery(root, p.tools.depths[root], mostSystemFolders)
+		query.Skips = p.skipsInstalled
+		s.outside = append(s.outside, query)
 	}
 	for _, root := range p.installedPlaces() {
 		_, isHidden := covering(p.hidden, root)

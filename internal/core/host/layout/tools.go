@@ -16,14 +16,18 @@ import (
 
 // toolState is what the planner knows of the table of tools.
 type toolState struct {
-	// words has those of the command, and names those at the top of the workspace and of the start folder.
+	// words has those of the command, and names those in the folders that it works in.
 	words, names []string
+	// usesAll means that the command may start any tool.
+	usesAll bool
 	// wanted has the tools whose settings come along.
 	wanted []*tool
 	// pnpmStore is the store that pnpm is to use, or "".
 	pnpmStore string
 	// overlays has the copy-on-write grants, by their paths.
 	overlays map[string]overlay
+	// leftOut has the caches whose logins cannot be masked.
+	leftOut map[string]bool
 	// depths says how deep to search a grant for credential files.
 	depths map[string]int
 }
@@ -34,6 +38,7 @@ func (p *planner) addTools() error {
 		return nil // the host's are for another system
 	}
 	p.tools.overlays, p.tools.depths = map[string]overlay{}, map[string]int{}
+	p.tools.leftOut = map[string]bool{}
 	p.findUses()
 	for i := range tools {
 		t := &tools[i]
@@ -51,34 +56,6 @@ func (p *planner) addTools() error {
 	p.addGoModules()
 	p.addPnpmStore()
 	return nil
-}
-
-func (p *planner) findUses() {
-	const mostNames = 2000
-	p.tools.words = strings.FieldsFunc(p.shape.Command, func(r rune) bool {
-		return r != '-' && (r < '0' || r > '9') && (r < 'a' || r > 'z')
-	})
-	for _, dir := range slices.Compact([]string{p.Workspace, p.plan.Dir}) {
-		entries, _, _ := hostfs.List(dir, mostNames)
-		for _, entry := range entries {
-			p.tools.names = append(p.tools.names, entry.Name())
-		}
-	}
-}
-
-// uses reports whether a run is likely to need a tool. That only decides what is worth its cost at the start, as the
-// repository chooses its own markers.
-func (p *planner) uses(t *tool) bool {
-	return p.shape.Command == "" || hasAny(p.tools.words, t.words) || hasAny(p.tools.names, t.markers)
-}
-
-func hasAny(list []string, words string) bool {
-	for word := range strings.FieldsSeq(words) {
-		if slices.Contains(list, word) {
-			return true
-		}
-	}
-	return false
 }
 
 func (p *planner) setAll(assignments string) {
@@ -110,10 +87,15 @@ func (p *planner) onHostFor(usual string) string {
 	return path.Join(dir, rest)
 }
 
+// variablePath returns the path that a variable holds, or "". npm's variables may be in capitals too.
+func (p *planner) variablePath(name string) string {
+	return cmp.Or(p.Host.PathVariable(name, ""), p.Host.PathVariable(strings.ToUpper(name), ""))
+}
+
 func (p *planner) locate(f toolFolder) string {
-	named := cmp.Or(p.Host.PathVariable(f.variable, ""), p.Host.PathVariable(strings.ToUpper(f.variable), ""))
-	if named == "" && f.npmKey != "" && hasAny(p.tools.names, nodeMarkers) {
-		named = p.npmPath("~/.npmrc", f.npmKey)
+	named := p.variablePath(f.variable)
+	if named == "" && f.npmKey != "" && p.uses(&node) {
+		named = p.npmPath(p.usersNpmrc(), f.npmKey)
 	}
 	return cmp.Or(named, p.onHostFor(f.usual))
 }
@@ -178,9 +160,11 @@ func (p *planner) showFolder(t *tool, f toolFolder, dir string) (isShown bool) {
 			toolFolder: f, tool: t, root: root.Path, path: place.Path, name: path.Join(usualName(f.usual), name),
 			isMovable: f.variable != "" && place.Path == path.Join(root.Path, name),
 		}
-		if p.showPart(part) {
+		if p.showMasked(part) {
 			isShown = true
-			p.maskIn(part)
+			if part.kind == installs && p.home.isAtHost() {
+				p.addLinks(place) // scripts and environments name it by the path that the tool used
+			}
 		}
 	}
 	if isShown {
@@ -189,10 +173,38 @@ func (p *planner) showFolder(t *tool, f toolFolder, dir string) (isShown bool) {
 	return isShown
 }
 
+// showMasked shows a part less its secrets, and reports whether it is visible.
+func (p *planner) showMasked(part toolPart) bool {
+	// A cache is shown only as an overlay, and the search is not worth its time otherwise.
+	isNeeded := p.usesPart(part) || (part.kind == cache && p.isVisible(part.path) && p.hasOwnFiles(part))
+	var withLogins []string
+	if part.kind == cache && isNeeded && p.canOverlay(part) && !p.isListedAbove(part.path) {
+		withLogins = p.findLogins(part)
+		if !p.canMaskLogins(part, withLogins) {
+			return false
+		}
+	}
+	if !p.showPart(part) {
+		return false
+	}
+	if part.kind != cache {
+		withLogins = p.findLogins(part)
+	}
+	p.maskLogins(part, withLogins)
+	p.maskIn(part)
+	return true
+}
+
+// isListedAbove reports whether the policy grants a folder that holds a path.
+func (p *planner) isListedAbove(name string) bool {
+	_, g, isVisible := nearest(p.grants, path.Dir(name))
+	return isVisible && g.isListed
+}
+
 // showPart reports whether the part is visible.
 func (p *planner) showPart(part toolPart) bool {
 	wasVisible := p.isVisible(part.path)
-	isUsed := p.uses(part.tool)
+	isUsed := p.usesPart(part)
 	isOffline := part.kind == offlineCache && !p.reachesRegistry(part.tool)
 	readOnly := wasVisible
 	switch part.kind {
@@ -242,15 +254,7 @@ func (p *planner) reachesRegistry(t *tool) bool {
 
 // hasOwnFiles reports whether an earlier run has installed something over a part, which must not vanish in this one.
 func (p *planner) hasOwnFiles(part toolPart) bool {
-	if p.home.kept == "" {
-		return false
-	}
-	dir := p.home.kept + "/" + p.upperName(part)
-	if info, _ := hostfs.Peek(dir); info.Mode == 0 {
-		return false
-	}
-	entries, _, _ := hostfs.List(dir, 1)
-	return len(entries) > 0
+	return p.home.kept != "" && home.HasWritten(p.home.kept, p.upperName(part))
 }
 
 // isInPlace reports whether the tool finds a part where it looks by itself.

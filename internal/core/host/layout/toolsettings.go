@@ -1,12 +1,9 @@
 package layout
 
 import (
-	"bytes"
 	"cmp"
-	"crypto/sha256"
-	"fmt"
 	"path"
-	"slices"
+	"regexp"
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/host/home"
@@ -18,18 +15,41 @@ import (
 func (p *planner) addToolSettings() error {
 	for _, t := range p.tools.wanted {
 		for glob := range strings.FieldsSeq(t.settings) {
-			base, rest, _ := strings.Cut(glob, "/")
-			dir := p.onHostFor(base)
-			for _, name := range matches(dir, rest) {
-				p.copySetting(dir+"/"+name, usualName(base+"/"+name))
-			}
+			p.copySettings(t, glob)
 		}
-		if t.name == direnv.name {
+		switch t.name {
+		case direnv.name:
 			p.copyDirenvApprovals()
+		case jj.name:
+			p.copyJJConfigs()
 		}
 	}
 	p.namePnpmStore()
 	return nil
+}
+
+// copySettings copies the files that a glob of the table stands for, to where the tool looks for them inside.
+func (p *planner) copySettings(t *tool, glob string) {
+	base, _, _ := strings.Cut(glob, "/")
+	from, to := p.onHostFor(base), usualName(base)
+	for pair := range strings.FieldsSeq(t.movedBy) {
+		variable, usual, _ := strings.Cut(pair, "=")
+		named := p.variablePath(variable)
+		if named == "" || !paths.Within(glob, usual) {
+			continue
+		}
+		base, from, to = usual, named, usualName(usual)
+		if name, isInHome := p.home.nameOf(p.plan.Env[variable]); isInHome && p.home.isAtHost() {
+			to = name
+		}
+	}
+	if base == glob {
+		p.copySetting(from, to, settingsFormat(to))
+		return
+	}
+	for _, name := range matches(from, glob[len(base)+1:]) {
+		p.copySetting(from+"/"+name, path.Join(to, name), settingsFormat(usualName(base+"/"+name)))
+	}
 }
 
 // readUsersFile reads a file that no command can have written, and that the policy does not deny.
@@ -42,27 +62,31 @@ func (p *planner) readUsersFile(name string) (data []byte, isRead bool) {
 	return data, err == nil
 }
 
-func (p *planner) copySetting(from, name string) {
+func (p *planner) copySetting(from, name string, format paths.Format) {
 	data, isRead := p.readUsersFile(from)
 	if !isRead || p.secrets.Disguiser == nil {
 		return
 	}
-	format := settingsFormat(name)
 	shown, _ := p.secrets.Disguiser.Disguise(format, data, p.secrets.standIn)
 	var text strings.Builder
 	for line := range strings.Lines(p.secrets.Hide(string(shown))) {
-		if !isUseless(format, line) {
+		if key := yarnLogin.FindString(line); key != "" && format == paths.YAMLFormat {
+			text.WriteString(key + " null\n")
+		} else if !isUseless(format, line) {
 			text.WriteString(line)
 		}
 	}
 	p.home.add(home.Item{Kind: home.Setting, Name: name, Content: text.String()})
 }
 
+// yarnLogin finds the keys whose placeholder a registry would refuse. Without its last key, a map would be no map.
+var yarnLogin = regexp.MustCompile(`^\s*npmAuth(Token|Ident):`)
+
 func settingsFormat(name string) paths.Format {
 	switch {
 	case name == usualName(pnpmSettings):
 		return paths.NpmrcFormat
-	case path.Ext(name) == ".toml":
+	case path.Ext(name) == ".toml", name == ".cargo/config":
 		return paths.TOMLFormat
 	case path.Ext(name) == ".yaml":
 		return paths.YAMLFormat
@@ -78,13 +102,13 @@ func isUseless(format paths.Format, line string) bool {
 	switch {
 	case format == paths.ShellFormat:
 		return false
-	case strings.HasSuffix(key, "proxy"):
+	case strings.HasSuffix(key, "proxy") && key != "goproxy" && strings.Count(line, "[") == strings.Count(line, "]"):
 		return true // the host's is out of reach, and the gateway goes through it anyway
 	case format == paths.NpmrcFormat || format == paths.YarnrcFormat:
 		// A registry would refuse a placeholder, and Yarn and pnpm refuse a variable that is not set.
 		return isForRegistry || strings.HasPrefix(key, "_") || key == "cafile" || namesVariable(line)
 	}
-	return format == paths.YAMLFormat && namesVariable(line)
+	return format == paths.YAMLFormat && (namesVariable(line) || key == "npmalwaysauth")
 }
 
 func namesVariable(line string) bool {
@@ -103,35 +127,4 @@ func (p *planner) copyIndexes(f toolFolder, root string) {
 			p.home.add(home.Item{Kind: home.Index, Name: dir + "/" + name, Content: string(hideLogins(data))})
 		}
 	}
-}
-
-// copyDirenvApprovals has direnv allow the workspace's files that it allows on the host. An approval is a file that
-// holds a path, and is named after a digest of that path and the content.
-func (p *planner) copyDirenvApprovals() {
-	const usual, mostApprovals = "$DATA/direnv/allow", 5000
-	dir := p.onHostFor(usual)
-	approvals, _, _ := hostfs.List(dir, mostApprovals)
-	for _, approval := range approvals {
-		text, _ := p.readUsersFile(dir + "/" + approval.Name())
-		file := string(bytes.TrimSuffix(text, []byte("\n")))
-		place := p.fs.Resolve(file)
-		if !path.IsAbs(file) || !paths.Within(place.Path, p.Workspace) {
-			continue
-		}
-		name := approval.Name()
-		// A command sees a file with secrets as a copy, which has another digest.
-		if masked := p.findings.byPath[place.Path]; masked != nil {
-			content, _ := readReal(place.Path, paths.MaxCredentialFile)
-			if name != direnvDigest(file, content) {
-				continue
-			}
-			// The real file's digest would let a command test guesses at the secrets.
-			name = direnvDigest(file, masked.shown)
-		}
-		p.home.add(home.Item{Kind: home.Setting, Name: usualName(usual) + "/" + name, Content: string(text)})
-	}
-}
-
-func direnvDigest(file string, content []byte) string {
-	return fmt.Sprintf("%x", sha256.Sum256(slices.Concat([]byte(file+"\n"), content)))
 }

@@ -75,7 +75,7 @@ func (p *planner) addPnpmStore() {
 	if dir == "" || p.isHostile(store.Path) || p.holdsMuchMore(store.Path) || strings.Contains(dir, "\n") {
 		return
 	}
-	folder := toolFolder{usual: "$DATA/pnpm/store", variable: "pnpm_config_store_dir"}
+	folder := toolFolder{usual: "$DATA/pnpm/store", variable: "pnpm_config_store_dir", urlNames: "v*/*+++*"}
 	_, _, isInOverlay := nearest(p.tools.overlays, store.Path)
 	if !isInOverlay {
 		p.showFolder(&pnpm, folder, dir)
@@ -108,8 +108,8 @@ func (p *planner) namePnpmStore() {
 // findPnpmStore returns the store that pnpm uses for the workspace, or "".
 func (p *planner) findPnpmStore() string {
 	named := cmp.Or(
-		p.Host.PathVariable("pnpm_config_store_dir", ""), p.Host.PathVariable("npm_config_store_dir", ""),
-		p.npmPath("~/.npmrc", "store-dir"), p.npmPath(pnpmSettings, "store-dir"),
+		p.variablePath("pnpm_config_store_dir"), p.variablePath("npm_config_store_dir"),
+		p.npmPath(p.usersNpmrc(), "store-dir"), p.npmPath(p.onHostFor(pnpmSettings), "store-dir"),
 	)
 	if named != "" {
 		return named
@@ -128,9 +128,13 @@ func (p *planner) findPnpmStore() string {
 	return top
 }
 
+func (p *planner) usersNpmrc() string {
+	return cmp.Or(p.variablePath("npm_config_userconfig"), p.onHostFor("~/.npmrc"))
+}
+
 // npmPath returns the path that a key has in one of the user's files of npm's format, or "".
 func (p *planner) npmPath(file, key string) (name string) {
-	data, _ := p.readUsersFile(p.onHostFor(file))
+	data, _ := p.readUsersFile(file)
 	for line := range strings.Lines(hostfs.PlainText(string(data))) {
 		if k, value, _ := strings.Cut(line, "="); strings.TrimSpace(k) == key {
 			name = strings.Trim(strings.TrimSpace(value), `"'`)

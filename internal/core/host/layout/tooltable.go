@@ -10,13 +10,15 @@ type tool struct {
 	folders        []toolFolder
 	// settings are globs of files that the private home gets a copy of, less their secrets.
 	settings string
+	// movedBy has pairs, VARIABLE=PATH. The variable names what is otherwise at that path of the settings.
+	movedBy string
 	// env is set if one of the folders is shown.
 	env string
 	// preset and registry tell whether the tool could fill a cache of its own. If not, offlineEnv is set.
 	preset, registry, offlineEnv string
 }
 
-// toolFolder is a folder of caches or installed packages. It must hold no credential outside hides and keepsOwn.
+// toolFolder is a folder of caches or installed packages. It must hold no credential but where its fields say.
 type toolFolder struct {
 	kind folderKind
 	// usual is where the folder is, unless the variable names another place.
@@ -27,6 +29,10 @@ type toolFolder struct {
 	parts string
 	// hides are globs of files to mask. keepsOwn are folders that stay private.
 	hides, keepsOwn string
+	// urlFiles and urlNames are globs of files whose content or name has a package's URL, maybe with a login.
+	urlFiles, urlNames string
+	// stamps are globs of folders, one of which changes whenever a part gains one of many urlFiles.
+	stamps string
 	// indexes are files that list the parts. The private home gets a copy.
 	indexes string
 	// searchDepth is how deep each part is searched for credential files.
@@ -61,22 +67,28 @@ const (
 var tools = []tool{
 	{
 		name: "npm", words: "npm npx", markers: nodeMarkers,
-		folders: []toolFolder{{usual: "~/.npm", variable: "npm_config_cache", npmKey: "cache", parts: "_cacache _npx"}},
-	},
-	{
-		name: "Node.js", words: "npm npx pnpm pnpx yarn bun bunx corepack node-gyp", markers: nodeMarkers,
-		settings: "~/.npmrc",
 		folders: []toolFolder{
-			{kind: installs, usual: "$CACHE/node/corepack", variable: "COREPACK_HOME"},
-			{usual: "$CACHE/node-gyp"},
+			{
+				usual: "~/.npm", variable: "npm_config_cache", npmKey: "cache", parts: "_cacache",
+				urlFiles: "index-v*/*/*/*", stamps: "tmp index-v*",
+			},
+			{
+				usual: "~/.npm", variable: "npm_config_cache", npmKey: "cache", parts: "_npx",
+				urlFiles: "*/package.json */package-lock.json */node_modules/.package-lock.json", stamps: "*",
+			},
 		},
 	},
+	node,
 	pnpm,
 	{
 		name: "Yarn", words: "yarn yarnpkg", markers: "yarn.lock .yarnrc.yml .pnp.cjs",
 		settings: "~/.yarnrc ~/.yarnrc.yml",
 		folders: []toolFolder{
-			{usual: "$CACHE/yarn", variable: "YARN_CACHE_FOLDER"},
+			{
+				usual: "$CACHE/yarn", variable: "YARN_CACHE_FOLDER", stamps: "v* v*/.tmp",
+				urlFiles: "v*/*/node_modules/*/.yarn-metadata.json v*/*/node_modules/@*/*/.yarn-metadata.json " +
+					"v*/.tmp/*/.yarn-metadata.json v*/.tmp/*/.git/config",
+			},
 			{kind: installs, usual: "~/.yarn/berry", variable: "YARN_GLOBAL_FOLDER", parts: "cache metadata"},
 		},
 	},
@@ -84,9 +96,15 @@ var tools = []tool{
 		name: "Bun", words: "bun bunx", markers: "bun.lock bun.lockb bunfig.toml",
 		settings: "~/.bunfig.toml",
 		folders: []toolFolder{
-			{usual: "~/.bun/install/cache", variable: "BUN_INSTALL_CACHE_DIR"},
+			{
+				usual: "~/.bun/install/cache", variable: "BUN_INSTALL_CACHE_DIR",
+				urlFiles: "*.git/config", urlNames: "http:/* https:/*",
+			},
 			{kind: programs, usual: "~/.bun", variable: "BUN_INSTALL", parts: "bin"},
-			{kind: installs, usual: "~/.bun", variable: "BUN_INSTALL", parts: "install/global", isAlwaysShown: true},
+			{
+				kind: installs, usual: "~/.bun", variable: "BUN_INSTALL", parts: "install/global",
+				urlFiles: "package.json bun.lock", isAlwaysShown: true,
+			},
 		},
 	},
 	{
@@ -99,20 +117,21 @@ var tools = []tool{
 	},
 	{
 		name: "pip", words: "pip pip3 pipx uv", markers: pythonMarkers,
-		settings: "$CONFIG/pip/pip.conf ~/.pip/pip.conf",
+		settings: "$CONFIG/pip/pip.conf ~/.pip/pip.conf", movedBy: "PIP_CONFIG_FILE=$CONFIG/pip/pip.conf",
 		folders: []toolFolder{
 			{kind: installs, usual: "~/.local", variable: "PYTHONUSERBASE", parts: "lib/python*", isAlwaysShown: true},
 			{kind: installs, usual: "~/Library/Python", parts: "*/lib", isAlwaysShown: true},
 			{kind: programs, usual: "~/.local/bin"},
+			{kind: programs, usual: "~/bin"},
 		},
 	},
 	{
 		name: "uv", words: "uv uvx", markers: pythonMarkers,
-		settings: "$CONFIG/uv/uv.toml",
+		settings: "$CONFIG/uv/uv.toml", movedBy: "UV_CONFIG_FILE=$CONFIG/uv/uv.toml",
 		// No hard link can lead from the home into the workspace, and uv would warn of that at each install.
 		env: "UV_LINK_MODE=copy",
 		folders: []toolFolder{
-			{usual: "$CACHE/uv", variable: "UV_CACHE_DIR"},
+			{usual: "$CACHE/uv", variable: "UV_CACHE_DIR", urlFiles: "git-v*/checkouts/*/*/.git/modules/*/config"},
 			// Any project's .venv may link to one of these interpreters.
 			{kind: installs, usual: "$DATA/uv/python", variable: "UV_PYTHON_INSTALL_DIR", isAlwaysShown: true},
 			{kind: installs, usual: "$DATA/uv/tools", variable: "UV_TOOL_DIR", hides: "*/uv-receipt.toml"},
@@ -144,10 +163,16 @@ var tools = []tool{
 	{
 		name: "Cargo", words: "cargo", markers: "Cargo.toml",
 		preset: "@crates", registry: "index.crates.io", offlineEnv: "CARGO_NET_OFFLINE=true",
-		settings: "~/.cargo/config.toml",
+		settings: "~/.cargo/config.toml ~/.cargo/config", movedBy: "CARGO_HOME=~/.cargo",
 		folders: []toolFolder{
-			{kind: offlineCache, usual: "~/.cargo", variable: "CARGO_HOME", parts: "registry"},
-			{kind: offlineCache, usual: "~/.cargo", variable: "CARGO_HOME", parts: "git", hides: "db/*/FETCH_HEAD"},
+			{
+				kind: offlineCache, usual: "~/.cargo", variable: "CARGO_HOME", parts: "registry",
+				urlFiles: "index/*/config.json index/*/.git/FETCH_HEAD",
+			},
+			{
+				kind: offlineCache, usual: "~/.cargo", variable: "CARGO_HOME", parts: "git",
+				hides: "db/*/FETCH_HEAD", urlFiles: "checkouts/*/*/.git/modules/*/config",
+			},
 			{kind: programs, usual: "~/.cargo/bin"},
 		},
 	},
@@ -155,22 +180,20 @@ var tools = []tool{
 	{
 		name: "mise", words: "mise", markers: "mise.toml .mise.toml mise.local.toml .mise .tool-versions",
 		settings: "$CONFIG/mise/config.toml $CONFIG/mise/settings.toml $CONFIG/mise/conf.d/*.toml ~/.tool-versions",
+		movedBy:  "MISE_CONFIG_DIR=$CONFIG/mise MISE_GLOBAL_CONFIG_FILE=$CONFIG/mise/config.toml",
 		folders: []toolFolder{
-			{kind: installs, usual: "$DATA/mise", variable: "MISE_DATA_DIR", parts: "installs plugins shims"},
+			managedVersions("$DATA/mise", "MISE_DATA_DIR"),
 			{kind: installs, usual: "$STATE/mise", variable: "MISE_STATE_DIR", parts: "trusted-configs"},
 		},
 	},
 	{
 		name: "asdf", words: "asdf", markers: ".tool-versions",
-		settings: "~/.tool-versions ~/.asdfrc",
+		settings: "~/.tool-versions ~/.asdfrc", movedBy: "ASDF_CONFIG_FILE=~/.asdfrc",
 		folders: []toolFolder{
-			{kind: installs, usual: "~/.asdf", variable: "ASDF_DATA_DIR", parts: "installs plugins shims"},
+			managedVersions("~/.asdf", "ASDF_DATA_DIR"),
 		},
 	},
-	{
-		name: "jj", words: "jj", markers: ".jj",
-		settings: "~/.jjconfig.toml $CONFIG/jj/config.toml $CONFIG/jj/conf.d/*.toml",
-	},
+	jj,
 	direnv,
 	{
 		name:    "terminfo",
@@ -178,10 +201,25 @@ var tools = []tool{
 	},
 }
 
+var node = tool{
+	name: "Node.js", words: "npm npx pnpm pnpx yarn bun bunx corepack node-gyp", markers: nodeMarkers,
+	settings: "~/.npmrc", movedBy: "npm_config_userconfig=~/.npmrc",
+	folders: []toolFolder{
+		{kind: installs, usual: "$CACHE/node/corepack", variable: "COREPACK_HOME"},
+		{usual: "$CACHE/node-gyp"},
+	},
+}
+
 var pnpm = tool{
 	name: "pnpm", words: "pnpm pnpx", markers: "pnpm-lock.yaml pnpm-workspace.yaml",
 	settings: pnpmSettings + " $CONFIG/pnpm/config.yaml",
-	folders:  []toolFolder{{usual: "$DATA/pnpm", variable: "PNPM_HOME"}, {usual: "$CACHE/pnpm"}},
+	folders: []toolFolder{
+		{
+			usual: "$DATA/pnpm", variable: "PNPM_HOME", urlNames: "store/v*/*+++*",
+			urlFiles: "global/*/package.json global/*/pnpm-lock.yaml global/*/.pnpm/lock.yaml",
+		},
+		{usual: "$CACHE/pnpm", urlNames: "dlx/*/pkg/node_modules/.pnpm/*+++*"},
+	},
 }
 
 var golang = tool{
@@ -189,9 +227,23 @@ var golang = tool{
 	folders: []toolFolder{{kind: programs, usual: "~/go/bin"}},
 }
 
+var jj = tool{
+	name: "jj", words: "jj", markers: ".jj",
+	settings: "~/.jjconfig.toml $CONFIG/jj/config.toml $CONFIG/jj/conf.d/*.toml",
+	movedBy:  "JJ_CONFIG=$CONFIG/jj/config.toml JJ_CONFIG=$CONFIG/jj/conf.d", // it names a file or a folder
+}
+
 var direnv = tool{
 	name: "direnv", words: "direnv", markers: ".envrc",
 	settings: "$CONFIG/direnv/direnv.toml $CONFIG/direnv/config.toml $CONFIG/direnv/direnvrc $CONFIG/direnv/lib/*.sh",
+	movedBy:  "DIRENV_CONFIG=$CONFIG/direnv",
+}
+
+// managedVersions is searched as a toolchain on PATH is, for an npmrc in an install or a token in a plugin's remote.
+func managedVersions(usual, variable string) toolFolder {
+	return toolFolder{
+		kind: installs, usual: usual, variable: variable, parts: "installs plugins shims", searchDepth: installedDepth,
+	}
 }
 
 // playwrightBrowsers names the browsers one by one, as profiles with cookies lie beside them.
