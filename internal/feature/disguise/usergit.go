@@ -38,7 +38,7 @@ func (Files) IsSecretSetting(s gitconfig.Setting) bool {
 	case s.Role() == gitconfig.Plain && !strings.Contains(subsection, "/") && namesSecret(subsection):
 		return true
 	}
-	return len(f.findParts()) > 0 || passesLogin(s.Value)
+	return len(f.findParts()) > 0 || len(partsOfLoginOptions(s.Value)) > 0
 }
 
 // withoutGitSyntax blanks the punctuation of formats and revisions, which would pass for that of a password.
@@ -55,33 +55,6 @@ func withoutGitSyntax(value string) string {
 		value = "! " + rest
 	}
 	return value
-}
-
-// passesLogin finds the likes of `curl -u name:password`, `sshpass -p password` and `openssl enc -k password`.
-func passesLogin(command string) bool {
-	program := ""
-	fields := strings.Fields(strings.NewReplacer(`"`, "", "'", "", "--user=", "--user ", "!", " ").Replace(command))
-	for i, word := range fields {
-		next := strings.Join(fields[i+1:min(i+2, len(fields))], "")
-		switch {
-		case wordlist.Has("curl http https sshpass mysql openssl git", word):
-			program = word
-		case program == "" || program == "git":
-		case program == "openssl":
-			if (word == "-k" || word == "-K") && !strings.HasPrefix(next, "$") {
-				return true
-			}
-		case program == "sshpass" || program == "mysql":
-			if given, isOption := strings.CutPrefix(word, "-p"); isOption && !strings.HasPrefix(given+next, "$") {
-				return true
-			}
-		case wordlist.Has("-u -U -a --user --proxy-user --auth", word):
-			if _, password, _ := strings.Cut(next, ":"); password != "" && password[0] != '$' {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 func holdsPrivateKey(text string) bool {
@@ -113,11 +86,13 @@ func (Files) Scrub(content []byte) (shown []byte, canShow bool) {
 	if holdsPrivateKey(text) || (isRandomWord(word) && looksSecret(word) && !isObjectID) {
 		return nil, false
 	}
+	placeholder := func(part) string { return secret.PlaceholderWord }
 	var out strings.Builder
 	for line := range strings.Lines(text) {
-		out.WriteString(replaceParts(line, literalSecrets(line), func(part) string { return secret.PlaceholderWord }))
+		out.WriteString(replaceParts(line, literalSecrets(line), placeholder))
 	}
-	return []byte(out.String()), true
+	text = out.String()
+	return []byte(replaceParts(text, partsOfLoginOptions(text), placeholder)), true
 }
 
 // literalSecrets finds the tokens in a line of a script, and the literals that it assigns to a secret's name.
@@ -132,5 +107,5 @@ func literalSecrets(line string) []part {
 			parts = append(parts, p)
 		}
 	}
-	return merged(parts)
+	return merged(slices.Concat(parts, partsOfAssignments(line), partsOfWebhooks(line)))
 }

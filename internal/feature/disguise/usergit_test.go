@@ -78,6 +78,8 @@ func TestASecretIsFoundUnderAnyGitKey(t *testing.T) {
 		alias.a !TOKEN=hunter deploy
 		alias.a !deploy --password hunter
 		alias.a !curl -u ada:hunter https://example.test
+		alias.a !curl -uada:hunter https://example.test
+		alias.a !curl -sSu ada:hunter https://example.test
 		alias.a !curl -H 'Authorization: token hunter' https://example.test
 		alias.a !curl -H 'PRIVATE-TOKEN: hunter' https://example.test
 		alias.a -c http.extraHeader='Authorization: Bearer hunter' push
@@ -116,7 +118,44 @@ token=$(cat "$file")
 key=user.email
 git diff --cached | grep -E -e '-----BEGIN RSA PRIVATE KEY-----' -e 'ghp_[A-Za-z0-9]{36}' -e 'password=[a-z0-9]+'
 curl "https://$USER:$PASS@example.test"
+curl -u "$USER:$PASS" https://example.test/git-hooks/4b825dc642cb6eb9a060e54bf8d69288fbee4904 | sort -u a:b
+mysql -p database; mkdir -p reports; sshpass -e ssh -p 2222 example.test
+docker run -u 1000:1000 -p 8080:80 linter
+printf "Enter password: "; read -r word; echo "thank you"
+grep -e 'secret=' --quiet -e 'token:' "$file"
+SECRET='AKIA[0-9A-Z]{16}' HAS_TOKEN=false PASS="all passed" API_KEY=~/.keys/api
+TOKEN="${TOKEN:-$OTHER_TOKEN}"
+: "${API_TOKEN:?must be set}"
+password = getpass(); lex(token=current); if token == "import": pass
 `
+
+func TestASecretIsFoundInAScript(t *testing.T) {
+	for _, line := range []string{
+		`curl -u ada:hunter https://example.test`,
+		"curl -s \\\n  --user 'ada:hunter' https://example.test",
+		`r=$(/usr/bin/curl --user=ada:hunter https://example.test)`,
+		`sshpass -p hunter ssh example.test`,
+		`sshpass -p 'the hunter' ssh example.test`,
+		`mysql -phunter shop`,
+		`docker login -u ada -p hunter`,
+		`export JIRA_PASSWORD="hunter"`,
+		`JIRA_PASS=hunter`,
+		`PASSWORD='the hunter, pa$$word!'`,
+		`API_KEY="a_b.c%hunter"`,
+		`: ${API_TOKEN:=hunter}`,
+		`TOKEN="${TOKEN:-hunter}"`,
+		`{"user": "ada", "password": "hunter"}`,
+		`token: str = "hunter"`,
+		`my %login = (password => 'hunter');`,
+		`curl -d @- https://hooks.chat.test/services/T0/B0/hunter`,
+		`post("https://chat.test/api/webhooks/1/hunter")`,
+	} {
+		shown, _ := Files{}.Scrub([]byte("#!/bin/sh\n" + line + "\necho done\n"))
+		if bytes.Contains(shown, []byte("hunter")) || !bytes.HasSuffix(shown, []byte("\necho done\n")) {
+			t.Errorf("got %s", shown)
+		}
+	}
+}
 
 func TestAnOrdinaryHookIsShownAsItIs(t *testing.T) {
 	if shown, canShow := (Files{}).Scrub([]byte(ordinaryHook)); !canShow || string(shown) != ordinaryHook {
