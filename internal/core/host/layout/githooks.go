@@ -1,11 +1,13 @@
 package layout
 
 import (
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
@@ -122,31 +124,63 @@ func isForGit(dir string, names []string) bool {
 	})
 }
 
-// warnOfSkippedHooks runs once the restrictions are known. Git skips a hook that it cannot see, and says nothing.
-func (p *planner) warnOfSkippedHooks() {
+// hooksDir returns the folder in which git looks for the workspace's hooks, or "".
+func (p *planner) hooksDir() (dir string) {
 	g := &p.userGit
-	var dir string
+	if p.gitDir != "" {
+		dir = gitrepo.CommonDir(p.gitDir) + "/hooks"
+	}
 	for _, s := range slices.Concat(g.active, gitconfig.Flatten(g.place.Holds, g.repository...)) {
 		if s.Key == "core.hookspath" {
-			dir = p.hostPath(s.Value)
+			dir = (&gitconfig.Loader{Home: p.Host.Home}).Path(strings.TrimPrefix(s.Value, ":(optional)"), p.Workspace)
 		}
 	}
-	if dir == "" {
+	return dir
+}
+
+// warnOfSkippedHooks runs once the restrictions are known. Git skips a hook that it cannot see, and says nothing.
+func (p *planner) warnOfSkippedHooks() {
+	dir := p.hooksDir()
+	entries, isComplete, err := hostfs.List(dir, mostHookFiles)
+	if err != nil {
 		return
 	}
 	for _, hook := range gitconfig.HookNames() {
-		place := p.fs.Resolve(dir + "/" + hook)
-		by, isHidden := covering(p.hidden, place.Path)
-		switch {
-		case !place.IsProgram():
-		case isHidden && by.disguise == "":
-			p.warn("git will skip your hook %s, which is hidden (%s)", dir+"/"+hook, by.origin)
-		case isHidden && p.shape.Unmounted:
-			p.warn("your hook %s will fail, as it holds a token and this backend can run no copy without it; "+
-				"move the token out, or show it with --read %s", dir+"/"+hook, printable.ShellWord(place.Path))
-		case !p.isVisible(place.Path) && !g.shown[place.Path]:
-			p.warn("git will skip your hook %s, which is not in the sandbox; show it with --read %s",
-				dir+"/"+hook, printable.ShellWord(path.Dir(place.Path)))
+		if !isComplete || slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == hook }) {
+			p.warnIfSkipped(dir + "/" + hook)
 		}
 	}
+}
+
+func (p *planner) warnIfSkipped(hook string) {
+	place := p.fs.Resolve(hook)
+	by, isHidden := covering(p.hidden, place.Path)
+	switch grant := p.grantThatShows(place); {
+	case !place.IsProgram():
+	case isHidden && by.disguise == "":
+		p.warn("git will skip your hook %s, which is hidden (%s)", hook, by.origin)
+	case isHidden && p.shape.Unmounted:
+		p.warn("your hook %s will fail, as it holds a token and this backend can run no copy without it; "+
+			"move the token out, or show it with --read %s", hook, printable.ShellWord(place.Path))
+	case grant != "":
+		// A hook that stands in its own folder may have helpers there. A link could lead anywhere.
+		if dir := p.fs.Resolve(path.Dir(hook)).Path; dir == path.Dir(grant) && !p.isTooWide(dir) {
+			grant = dir
+		}
+		p.warn("git will skip your hook %s, which is not in the sandbox; show it with --read %s",
+			hook, printable.ShellWord(grant))
+	}
+}
+
+// grantThatShows returns the path to grant so that a name leads where it does on the host, or "" if it does already.
+func (p *planner) grantThatShows(place hostfs.Place) string {
+	for _, step := range place.Links {
+		if p.links[step.Path] == "" && !p.isVisible(step.Path) && !p.shape.Unmounted {
+			return step.Path
+		}
+	}
+	if p.isVisible(place.Path) || p.userGit.shown[place.Path] {
+		return ""
+	}
+	return place.Path
 }

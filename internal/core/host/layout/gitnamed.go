@@ -129,33 +129,75 @@ func (p *planner) carryCommand(s gitconfig.Sourced) string {
 		return s.Value
 	}
 	var command strings.Builder
-	for rest := s.Value; rest != ""; {
-		end := strings.IndexAny(rest, ";|&\n") + 1
-		if end == 0 {
-			end = len(rest)
-		}
-		command.WriteString(p.carrySimpleCommand(s, rest[:end]))
-		rest = rest[end:]
+	for _, simple := range simpleCommands(s.Value) {
+		command.WriteString(p.carrySimpleCommand(s, simple))
 	}
 	return command.String()
 }
 
-func (p *planner) carrySimpleCommand(s gitconfig.Sourced, command string) string {
-	body := command
-	if _, inFunction, found := strings.Cut(command, "{ "); found {
-		body = inFunction
+// simpleCommands splits a shell command after each separator.
+func simpleCommands(command string) (simple []string) {
+	for command != "" {
+		end := strings.IndexAny(command, ";|&\n") + 1
+		if end == 0 {
+			end = len(command)
+		}
+		simple = append(simple, command[:end])
+		command = command[end:]
 	}
-	word, rest := splitProgram(strings.TrimRight(body, ";|&\n"))
+	return simple
+}
+
+// programOf returns the word that names a simple command's script or program, and its path if that is absolute.
+func (p *planner) programOf(command string) (word, name string) {
+	if _, inFunction, found := strings.Cut(command, "{ "); found {
+		command = inFunction
+	}
+	word, rest := splitProgram(strings.TrimRight(command, ";|&\n"))
 	if word != "" && wordlist.Has(interpreters, path.Base(word)) {
 		if script, _ := splitProgram(rest); p.hostPath(withTilde(script)) != "" {
 			word = script
 		}
 	}
-	name := p.hostPath(withTilde(word))
-	// A filter whose program is missing does nothing outside either.
-	if strings.HasPrefix(s.Key, "filter.") && ((name != "" && p.fs.Exists(name)) || p.findProgram(word) != "") {
-		p.requireFilter(s.Setting)
+	return word, p.hostPath(withTilde(word))
+}
+
+// requireIfOnHost spares a filter whose program is missing, as that does nothing outside either.
+func (p *planner) requireIfOnHost(s gitconfig.Setting, command string) {
+	if !strings.HasPrefix(s.Key, "filter.") {
+		return
 	}
+	word, name := p.programOf(command)
+	if name == "" && strings.Contains(word, "/") {
+		name = p.Workspace + "/" + word
+	}
+	if (name != "" && p.fs.Exists(name)) || p.findProgram(word) != "" {
+		p.requireFilter(s)
+	}
+}
+
+// requireRepositoryFilters covers the filters of the repository's own config, which cannot bring a program in.
+func (p *planner) requireRepositoryFilters() {
+	g := &p.userGit
+	for _, s := range gitconfig.Flatten(g.place.MayHold, g.repository...) {
+		if !strings.HasPrefix(s.Key, "filter.") || s.Role() != gitconfig.Command {
+			continue
+		}
+		for _, simple := range simpleCommands(s.Value) {
+			p.requireIfOnHost(s.Setting, simple)
+			_, name := p.programOf(simple)
+			place := p.fs.Resolve(name)
+			if grant := p.grantThatShows(place); name != "" && isScript(place) && grant != "" {
+				p.warn("git cannot run %s for the repository's %s; show it with --read %s",
+					name, s.Section(), printable.ShellWord(grant))
+			}
+		}
+	}
+}
+
+func (p *planner) carrySimpleCommand(s gitconfig.Sourced, command string) string {
+	p.requireIfOnHost(s.Setting, command)
+	word, name := p.programOf(command)
 	if name != "" && p.isUsersConfig(s.File) {
 		p.showScript(name)
 	}
@@ -194,7 +236,10 @@ func (p *planner) carryViewer(s gitconfig.Sourced) (command string, isKept bool)
 		return s.Value, true
 	}
 	command = p.carryCommand(s)
-	program, _ := splitProgram(command)
+	program, rest := splitProgram(command)
+	if program == "env" && !strings.HasPrefix(rest, "-") {
+		program, _ = splitProgram(rest)
+	}
 	name := cmp.Or(p.hostPath(withTilde(program)), program)
 	isInWorkTree := strings.Contains(name, "/") && !path.IsAbs(name)
 	return command, isInWorkTree || p.canStart(printable.ShellWord(name))

@@ -14,6 +14,7 @@ import (
 func (p *planner) addGitConfig() error {
 	var settings []gitconfig.Setting
 	set := func(key, value string) { settings = append(settings, gitconfig.Setting{Key: key, Value: value}) }
+	p.requireRepositoryFilters()
 	settings = append(settings, p.userGit.defaults...)
 	set("include.path", systemGitConfig)
 	set("credential.helper", "")
@@ -24,6 +25,9 @@ func (p *planner) addGitConfig() error {
 	// The guard refuses what these would write.
 	set("index.recordoffsettable", "false")
 	set("rerere.enabled", "false")
+	if slices.ContainsFunc(p.userGit.active, func(s gitconfig.Sourced) bool { return s.Key == "core.splitindex" }) {
+		set("index.skiphash", "false") // a shared index is named after its hash
+	}
 	if p.shape.Renumbered { // or git takes each file for changed
 		set("core.checkstat", "minimal")
 		set("core.trustctime", "false")
