@@ -10,8 +10,10 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/protect"
 	"github.com/cordon/cordon/internal/core/shared/wordlist"
 	"github.com/cordon/cordon/internal/feature/signing/gitprogram"
@@ -74,11 +76,14 @@ func withoutCrud(text string) string {
 	return strings.Trim(strings.NewReplacer("<", "", ">", "", "\n", "").Replace(text), " \t.,:;\"\\'")
 }
 
-// mayBeChosen reports whether a command could have written a setting. It cannot write a key or a format without a
-// review, unless the policy lifts the file's protection.
+// mayBeChosen reports whether a command or a repository could have written a setting. A command cannot write a key or a
+// format without a review, unless the policy lifts the file's protection.
 func (s *signer) mayBeChosen(setting gitconfig.Sourced, memory *journal.Memory) bool {
 	if s.isUsersOwn(setting) {
 		return false
+	}
+	if s.isShipped(setting) {
+		return !setting.AsksToSign() && setting.Key != "gpg.format"
 	}
 	file := hostfs.Resolve(setting.File).Path
 	isUnprotected := slices.ContainsFunc(s.options.Config.Policy.Entries(policy.Unprotect), func(e policy.Entry) bool {
@@ -91,9 +96,19 @@ func (s *signer) mayBeChosen(setting gitconfig.Sourced, memory *journal.Memory) 
 	return memory.Has(setting.ChosenFact(gitDir)) || protect.New(nil, s.options.Config.RecordsDir()).IsMade(gitDir)
 }
 
+func (s *signer) isRepositorys(setting gitconfig.Sourced) bool {
+	return slices.Contains(gitconfig.Flatten(gitconfig.Always, s.options.Signing.Repository...), setting)
+}
+
 func (s *signer) isUsersOwn(setting gitconfig.Sourced) bool {
-	isRepositorys := slices.Contains(gitconfig.Flatten(gitconfig.Always, s.options.Signing.Repository...), setting)
-	return !isRepositorys && (setting.File == "" || s.finder.IsSafe(setting.File))
+	return !s.isRepositorys(setting) && (setting.File == "" || s.finder.IsSafe(setting.File))
+}
+
+// isShipped reports whether the repository's config has included a setting from a file that a checkout can write.
+func (s *signer) isShipped(setting gitconfig.Sourced) bool {
+	gitDir := gitrepo.CommonDir(s.options.Signing.Place.GitDir)
+	isInGitDir := paths.Within(hostfs.Resolve(setting.File).Path, gitDir)
+	return s.isRepositorys(setting) && !isInGitDir && !s.finder.IsSafe(setting.File)
 }
 
 func (s *signer) setupOf(settings []gitconfig.Sourced) setup {
