@@ -90,16 +90,17 @@ func (s *search) readEnclosing() {
 	}
 }
 
+const largestManifest = 256 << 10
+
 // readManifest does nothing unless name is a manifest of a used ecosystem.
 func (s *search) readManifest(name string) {
-	const largest = 256 << 10
 	at := slices.IndexFunc(s.ecosystems, func(e ecosystem) bool { return matchesAny(e.manifests, path.Base(name)) })
 	if at < 0 || !s.mayStep() {
 		return
 	}
 	e := s.ecosystems[at]
 	dir := path.Dir(name)
-	data, _ := hostfs.ReadBeneath(dir, path.Base(name), largest)
+	data, _ := hostfs.ReadBeneath(dir, path.Base(name), largestManifest)
 	// In a folder above the workspace, even a plain name leads out of it.
 	isAbove := dir != s.workspace && paths.Within(s.workspace, dir)
 	for _, word := range wordsIn(string(data)) {

@@ -78,9 +78,11 @@ func (s *search) run(c *command, dir string) {
 	for _, named := range c.paths {
 		s.addArgument(named)
 	}
+	s.readRemotes(c)
 	if s.ecosystems = ecosystemsOf(c.programs); len(s.ecosystems) == 0 {
 		return
 	}
+	s.readScripts(c)
 	s.readEnclosing()
 	s.walk(slices.Compact([]string{c.dir, dir, s.workspace}))
 	// A dependency may have path dependencies of its own.

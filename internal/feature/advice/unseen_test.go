@@ -18,7 +18,8 @@ import (
 var neighbours = map[string]string{
 	"src/app/README": "", "src/js/package.json": "", "src/my lib/package.json": "", "src/go/go.mod": "",
 	"src/rust/Cargo.toml": "", "src/py/pyproject.toml": "", "src/py/src/m.py": "", "src/parent/pom.xml": "",
-	"src/packages/a/package.json": "", "src/data/table.csv": "", "Documents/tax.py": "",
+	"src/packages/a/package.json": "", "src/data/table.csv": "", "src/up.git/objects/x": "",
+	"src/js/util.js": "", "Documents/tax.py": "",
 	".ssh/package.json": "", ".ssh/config": "", ".config/tool/package.json": "", "package.json": "",
 }
 
@@ -72,6 +73,12 @@ func TestUnseenDependencies(t *testing.T) {
 		{"cc -I../data x.c", "x.c", "", "read src/data"},
 		{`sh -c 'cat "$HOME/Documents/tax.py"'`, "x", "", "read Documents/tax.py"},
 		{"cp x ../data", "x", "", "write src/data"},
+		{"make test", "Makefile", "CFLAGS = -I../py/src", "read src/py/src"},
+		{"./tools/build.sh", "tools/build.sh", `. "$(dirname "$0")/../../py/src/m.py"`, "read src/py/src/m.py"},
+		{"python3 t.py", "t.py", `sys.path.insert(0, "../py")`, "read src/py"},
+		{"node t.js", "t.js", `require("../js/util")`, "read src/js/util.js"},
+		{"git pull", ".git/config", "[remote \"origin\"]\nurl = ../up.git", "read src/up.git"},
+		{"git push up", ".git/config", "[remote \"up\"]\nurl = HOME/src/up.git", "write src/up.git"},
 
 		{"go test", "go.mod", "// replace a => ../go", ""},
 		{"mvn test", "pom.xml", "<!--\n<relativePath>../parent</relativePath>\n-->", ""},
@@ -79,6 +86,10 @@ func TestUnseenDependencies(t *testing.T) {
 		{"git diff --quiet", "package.json", `{"a": "file:../js"}`, ""},
 		{"npm test", "package.json", `{"a": "file:../absent", "b": "../data"}`, ""},
 		{"npm test", "testdata/package.json", `{"a": "file:../../js"}`, ""},
+		{"grep a t.py", "t.py", `open("../py")`, ""},
+		{"python3 t.py", "t.py", `open("../../Documents/tax.py", "../../.ssh", "../js/absent") # ../py`, ""},
+		{"git diff --quiet", ".git/config", "[remote \"origin\"]\nurl = ../up.git", ""},
+		{"git fetch b", ".git/config", "[remote \"origin\"]\nurl = ../up.git\n[remote \"b\"]\nurl = ../data", ""},
 		{"cat notes", "notes", "-> ../../Documents/tax.py", ""},
 		{"cat ~/.ssh/config; ls .. ~; echo ../js; touch ~/Documents/tax.py", "x", "", ""},
 	} {
@@ -101,6 +112,7 @@ func TestWorkspaceGetsOnlyProjectsAdvised(t *testing.T) {
 		_ = os.Remove(home + "/src/app/l")
 		write(t, home+"/src/app/l", "-> "+anyPath.Draw(t, "link"))
 		write(t, home+"/src/app/package.json", strings.Join(rapid.SliceOf(anyPath).Draw(t, "words"), "\n"))
+		write(t, home+"/src/app/Makefile", strings.Join(rapid.SliceOf(anyPath).Draw(t, "recipe"), "\n"))
 		for _, grant := range grantsFor(home, "make l/config l/tax.py l/tool") {
 			if !strings.HasPrefix(grant, "read src/") {
 				t.Fatalf("advised %q", grant)

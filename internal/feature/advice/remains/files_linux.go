@@ -36,16 +36,18 @@ func privateParents(rules []link.Rule) (folders []string) {
 	return folders
 }
 
-// entry is comparable, and differs once the file has been written or replaced.
+// entry is comparable, and differs once the file, or one near the top of the folder, has been written or replaced.
 type entry struct {
 	name    string
 	inode   uint64
-	changed unix.Timespec
+	changed int64
 	isDir   bool
 }
 
 // list leaves out dot files, and the entries that lead to a mount.
 func list(folders []string, mounts []link.Mount) (entries []entry) {
+	const mostFolders = 5
+	folderCount := 0
 	for _, dir := range folders {
 		for _, base := range namesIn(dir) {
 			name := dir + "/" + base
@@ -54,10 +56,37 @@ func list(folders []string, mounts []link.Mount) (entries []entry) {
 			if base[0] == '.' || slices.ContainsFunc(mounts, isMounted) || unix.Lstat(name, &stat) != nil {
 				continue
 			}
-			entries = append(entries, entry{name, stat.Ino, stat.Ctim, stat.Mode&unix.S_IFMT == unix.S_IFDIR})
+			e := entry{name, stat.Ino, stat.Ctim.Nano(), stat.Mode&unix.S_IFMT == unix.S_IFDIR}
+			if e.isDir && folderCount < mostFolders {
+				folderCount++
+				e.changed = max(e.changed, lastChangeIn(name))
+			}
+			entries = append(entries, e)
 		}
 	}
 	return entries
+}
+
+// lastChangeIn looks only at the entries nearest to the top, as each start pays for it.
+func lastChangeIn(top string) (last int64) {
+	left := 50
+	for queue := []string{top}; len(queue) > 0; queue = queue[1:] {
+		for _, base := range namesIn(queue[0]) {
+			if left == 0 {
+				return last
+			}
+			left--
+			var stat unix.Stat_t
+			if base[0] == '.' || unix.Lstat(queue[0]+"/"+base, &stat) != nil {
+				continue
+			}
+			last = max(last, stat.Ctim.Nano())
+			if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+				queue = append(queue, queue[0]+"/"+base)
+			}
+		}
+	}
+	return last
 }
 
 func namesIn(dir string) []string {
