@@ -129,14 +129,10 @@ func (s *signer) setupOf(settings []gitconfig.Sourced) setup {
 	return result
 }
 
-// checkSigner refuses to sign in another's name. With no name in the config, git takes the account's.
-func (c usersConfig) checkSigner(o object) error {
+// isCommitterOf keeps a command from choosing a key by its name. With no name in the config, git takes the account's.
+func (c usersConfig) isCommitterOf(o object) bool {
 	isName := len(c.names) == 0 || slices.Contains(c.names, withoutCrud(o.name))
-	if isName && slices.Contains(c.emails, withoutCrud(o.email)) {
-		return nil
-	}
-	return fmt.Errorf("your key signs only in your own name, and %s is not that; if it is, "+
-		"put it in your git config on the host, or export GIT_COMMITTER_NAME and GIT_COMMITTER_EMAIL", o.signer())
+	return isName && slices.Contains(c.emails, withoutCrud(o.email))
 }
 
 // signingPrograms may be named by a config that is not the user's own. Any other program could take a commit for code.

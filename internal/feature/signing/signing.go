@@ -115,9 +115,6 @@ func (s *signer) sign(ctx context.Context, request gitprogram.Request) (answer g
 	if err = cmp.Or(err, objectErr); err != nil {
 		return answer, err
 	}
-	if err := s.config.checkSigner(o); err != nil {
-		return answer, err
-	}
 	name, err := s.findProgram(u, u.format)
 	if err != nil {
 		return answer, err
@@ -143,7 +140,7 @@ func (s *signer) choose(ctx context.Context, request gitprogram.Request, o objec
 		case u.key != "":
 		case u.format == gitprogram.SSH:
 			u.key, _ = s.defaultKey(ctx, u)
-		case s.config.checkSigner(o) == nil:
+		case s.config.isCommitterOf(o):
 			u.key = o.signer()
 		}
 		if s.isAskedFor(u.key, request.Keys) {

@@ -68,7 +68,7 @@ func TestWhatGitWritesParses(t *testing.T) {
 		for payload := range strings.SplitSeq(testenv.Shell(t, dir, script), "\x00") {
 			o, err := parseObject([]byte(payload))
 			own := usersConfig{names: []string{withoutCrud(name)}, emails: []string{"t@example.test"}}
-			if err != nil || own.checkSigner(o) != nil {
+			if err != nil || !own.isCommitterOf(o) {
 				t.Fatalf("%q: got %+v, %v", payload, o, err)
 			}
 		}
