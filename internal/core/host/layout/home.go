@@ -98,6 +98,7 @@ func (p *planner) placeHome(kept string) {
 		p.plan.Env["HOME"] = p.Host.Home
 		p.links[spareHome] = p.home.at
 		p.addLinks(p.fs.Resolve(p.Host.Home))
+		p.linkCallersPath()
 	} else {
 		p.linkListedGrants()
 	}
@@ -110,6 +111,17 @@ func (p *planner) placeHome(kept string) {
 	}
 	p.addOwn(mount)
 	p.scratch[p.home.at] = true
+}
+
+// linkCallersPath keeps the path by which the user's shell reached the workspace, as where ~/src is a link.
+func (p *planner) linkCallersPath() {
+	dir := p.Host.PathVariable("PWD", "")
+	if place := p.fs.Resolve(dir); dir != "" && paths.Within(place.Path, p.Workspace) {
+		isPlanted := func(l hostfs.Link) bool { return p.isHostile(l.Path) }
+		if !slices.ContainsFunc(place.Links, isPlanted) {
+			p.addLinks(place)
+		}
+	}
 }
 
 // canStandAtHost is false where the home would cover something else: a grant, the sandbox's own files, or an image's.

@@ -36,7 +36,9 @@ func (p *planner) canOverlay(part toolPart) bool {
 	for name, g := range p.grants {
 		_, isOverlay := p.tools.overlays[name]
 		isNested := paths.Within(name, part.path) || paths.Within(part.path, name)
-		if isNested && (g.isListed || isOverlay || p.isHostile(name)) {
+		// A tool must still work if a read grant shows all of ~/.cache.
+		isWiderRead := !paths.Within(name, part.path) && !g.writable
+		if isNested && ((g.isListed && !isWiderRead) || isOverlay || p.isHostile(name)) {
 			return false
 		}
 	}

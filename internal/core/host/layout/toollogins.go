@@ -2,11 +2,17 @@ package layout
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"path"
 	"regexp"
+	"runtime"
 	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
@@ -106,20 +112,48 @@ func scanForLogins(part toolPart, file string, now time.Time) []string {
 	if last.IsSettled && last.Changed == scan.Changed {
 		return last.Found
 	}
-	scan.IsSettled = now.UnixNano() > scan.Changed+int64(writingTime)
-	names := matches(part.path, part.urlFiles)
-	for _, name := range names {
+	scan.IsSettled = now.UnixNano() > scan.Changed+int64(cmp.Or(part.stampLag, writingTime))
+	var count atomic.Int64
+	scan.Found = filterMatches(part.path, part.urlFiles, func(name string) bool {
+		count.Add(1)
 		info := hostfs.Lstat(part.path + "/" + name)
 		if info.Changed < last.Changed-int64(writingTime) && !slices.Contains(last.Found, name) {
-			continue
+			return false
 		}
 		content, _ := hostfs.ReadFile(part.path+"/"+name, 16<<20)
-		if !bytes.Equal(content, withoutLogins(content)) {
-			scan.Found = append(scan.Found, name)
-		}
-	}
-	if data, err := json.Marshal(scan); err == nil && file != "" && len(names) >= worthRemembering {
+		return !bytes.Equal(content, withoutLogins(content))
+	})
+	if data, err := json.Marshal(scan); err == nil && file != "" && count.Load() >= worthRemembering {
 		_ = hostfs.WriteState(file, data)
 	}
 	return scan.Found
+}
+
+// filterMatches returns, in order, those of matches that pass a test. It shares the folders out among all processors.
+func filterMatches(dir, globs string, passes func(name string) bool) (names []string) {
+	for glob := range strings.FieldsSeq(globs) {
+		elements := strings.SplitN(glob, "/", 3)
+		last := len(elements) - 1
+		folders := []string{"."}
+		if last > 0 {
+			folders = matches(dir, path.Join(elements[:last]...))
+		}
+		found := make([][]string, min(len(folders), runtime.GOMAXPROCS(0)))
+		var workers sync.WaitGroup
+		for worker := range found {
+			workers.Go(func() {
+				for i := worker; i < len(folders); i += len(found) {
+					for _, name := range matches(path.Join(dir, folders[i]), elements[last]) {
+						if name = path.Join(folders[i], name); passes(name) {
+							found[worker] = append(found[worker], name)
+						}
+					}
+				}
+			})
+		}
+		workers.Wait()
+		names = append(names, slices.Concat(found...)...)
+	}
+	slices.Sort(names)
+	return names
 }

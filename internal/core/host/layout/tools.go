@@ -54,6 +54,8 @@ func (p *planner) addTools() error {
 		}
 	}
 	p.addGoModules()
+	p.addGoBuildCache()
+	p.addTerminfoDirs()
 	p.addPnpmStore()
 	return nil
 }

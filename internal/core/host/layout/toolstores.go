@@ -52,6 +52,26 @@ func (p *planner) addGoModules() {
 	}
 }
 
+// addGoBuildCache moves Go's build cache if a read grant covers its place, as Go does nothing without one.
+func (p *planner) addGoBuildCache() {
+	usual := p.home.host + "/.cache/go-build"
+	if p.home.isAtHost() && p.isVisible(usual) && !p.isWritable(usual) {
+		p.plan.Env["GOCACHE"] = p.home.at + "/.go-build"
+	}
+}
+
+// addTerminfoDirs shows the folders of descriptions that Nix and some terminals add to the search.
+func (p *planner) addTerminfoDirs() {
+	const variable = "TERMINFO_DIRS"
+	list, _ := p.Host.Getenv(variable)
+	for dir := range strings.SplitSeq(list, ":") {
+		if path.IsAbs(dir) && path.Base(dir) == "terminfo" && p.isUsersOwn(p.fs.Resolve(dir)) {
+			p.grantPath(dir, "your files of terminfo")
+			p.pass(variable)
+		}
+	}
+}
+
 // showGoProxy shows the host's downloads read-only, away from the cache that Go fills from them, and returns where.
 func (p *planner) showGoProxy(downloads string) string {
 	if !p.home.isAtHost() {
@@ -67,7 +87,7 @@ func (p *planner) showGoProxy(downloads string) string {
 // choose another, as no hard link can lead from the home into the workspace.
 func (p *planner) addPnpmStore() {
 	isLikely := p.uses(&pnpm) || hasAny(p.tools.names, nodeMarkers)
-	if !p.home.isAtHost() || !isLikely {
+	if p.home.at == "" || p.shape.Unmounted || !isLikely {
 		return
 	}
 	dir := p.findPnpmStore()

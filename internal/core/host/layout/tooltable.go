@@ -1,5 +1,7 @@
 package layout
 
+import "time"
+
 // tool is what one program keeps in a user's home that a command should find too. Lists are words with spaces between.
 //
 // A path starts with ~, or with an XDG base folder: $CACHE, $CONFIG, $DATA or $STATE.
@@ -33,6 +35,8 @@ type toolFolder struct {
 	urlFiles, urlNames string
 	// stamps are globs of folders, one of which changes whenever a part gains one of many urlFiles.
 	stamps string
+	// stampLag is how long after that the file is written, if that is known to be short.
+	stampLag time.Duration
 	// indexes are files that list the parts. The private home gets a copy.
 	indexes string
 	// searchDepth is how deep each part is searched for credential files.
@@ -70,7 +74,7 @@ var tools = []tool{
 		folders: []toolFolder{
 			{
 				usual: "~/.npm", variable: "npm_config_cache", npmKey: "cache", parts: "_cacache",
-				urlFiles: "index-v*/*/*/*", stamps: "tmp index-v*",
+				urlFiles: "index-v*/*/*/*", stamps: "tmp index-v*", stampLag: 3 * time.Second,
 			},
 			{
 				usual: "~/.npm", variable: "npm_config_cache", npmKey: "cache", parts: "_npx",
