@@ -281,9 +281,6 @@ func (p *planner) leadTo(part toolPart) {
 }
 
 func (p *planner) maskIn(part toolPart) {
-	for _, name := range matches(part.path, part.hides) {
-		p.deny(p.hidden, part.path+"/"+name, restriction{origin: "its URLs may hold tokens"})
-	}
 	_, isOverlay := p.tools.overlays[part.path]
 	for name := range strings.FieldsSeq(part.keepsOwn) {
 		if isOverlay {

@@ -29,8 +29,8 @@ type toolFolder struct {
 	npmKey string
 	// parts are globs of what is shown. If there are none, all is.
 	parts string
-	// hides are globs of files to mask. keepsOwn are folders that stay private.
-	hides, keepsOwn string
+	// keepsOwn are folders that stay private.
+	keepsOwn string
 	// urlFiles and urlNames are globs of files whose content or name has a package's URL, maybe with a login.
 	urlFiles, urlNames string
 	// stamps are globs of folders, one of which changes whenever a part gains one of many urlFiles.
@@ -138,7 +138,7 @@ var tools = []tool{
 			{usual: "$CACHE/uv", variable: "UV_CACHE_DIR", urlFiles: "git-v*/checkouts/*/*/.git/modules/*/config"},
 			// Any project's .venv may link to one of these interpreters.
 			{kind: installs, usual: "$DATA/uv/python", variable: "UV_PYTHON_INSTALL_DIR", isAlwaysShown: true},
-			{kind: installs, usual: "$DATA/uv/tools", variable: "UV_TOOL_DIR", hides: "*/uv-receipt.toml"},
+			{kind: installs, usual: "$DATA/uv/tools", variable: "UV_TOOL_DIR", urlFiles: "*/uv-receipt.toml"},
 		},
 	},
 	{
@@ -175,7 +175,7 @@ var tools = []tool{
 			},
 			{
 				kind: offlineCache, usual: "~/.cargo", variable: "CARGO_HOME", parts: "git",
-				hides: "db/*/FETCH_HEAD", urlFiles: "checkouts/*/*/.git/modules/*/config",
+				urlFiles: "db/*/FETCH_HEAD checkouts/*/*/.git/modules/*/config",
 			},
 			{kind: programs, usual: "~/.cargo/bin"},
 		},
