@@ -24,8 +24,8 @@ import (
 const (
 	// mostLogins bounds the masks in one cache. A registry's URL with a login in it gives each entry one.
 	mostLogins = 100
-	// loginScansDir is in the state directory. Its name has the format's version.
-	loginScansDir = "logins-v1"
+	// loginScansDir is in the state directory. Its last name is the format's version.
+	loginScansDir = "scans/v1"
 	// worthRemembering is how many files take longer to read than a scan takes to store.
 	worthRemembering = 200
 	// writingTime is how long after a change to its stamps a tool may still be writing an entry.

@@ -70,8 +70,8 @@ func (p *planner) copySetting(from, name string, format paths.Format) {
 	shown, _ := p.secrets.Disguiser.Disguise(format, data, p.secrets.standIn)
 	var text strings.Builder
 	for line := range strings.Lines(p.secrets.Hide(string(shown))) {
-		if key := yarnLogin.FindString(line); key != "" && format == paths.YAMLFormat {
-			text.WriteString(key + " null\n")
+		if key := yarnLogin.FindStringSubmatch(line); key != nil && format == paths.YAMLFormat {
+			text.WriteString(key[1] + " null\n")
 		} else if !isUseless(format, line) {
 			text.WriteString(line)
 		}
@@ -80,7 +80,7 @@ func (p *planner) copySetting(from, name string, format paths.Format) {
 }
 
 // yarnLogin finds the keys whose placeholder a registry would refuse. Without its last key, a map would be no map.
-var yarnLogin = regexp.MustCompile(`^\s*npmAuth(Token|Ident):`)
+var yarnLogin = regexp.MustCompile(`^(\s*npmAuth(?:Token|Ident):)[ \t]+[^\s>|]`)
 
 func settingsFormat(name string) paths.Format {
 	switch {
@@ -96,7 +96,7 @@ func settingsFormat(name string) paths.Format {
 
 // isUseless reports whether a line of settings could only make its tool fail in the sandbox.
 func isUseless(format paths.Format, line string) bool {
-	key := strings.ToLower(strings.TrimLeft(line, " \t\"'"))
+	key := strings.ToLower(strings.TrimLeft(line, "\ufeff \t\"'"))
 	isForRegistry := strings.HasPrefix(key, "//")
 	key = key[:max(strings.IndexAny(key, "=: \t\"'"), 0)]
 	switch {
