@@ -43,7 +43,7 @@ func (e ending) isMeantForHost(kind link.ClueKind, name string) bool {
 		return true
 	}
 	return slices.ContainsFunc(e.command().paths, func(p namedPath) bool {
-		return strings.HasPrefix(p.spelled, "..") && (paths.Within(p.name, name) || p.name == dir)
+		return (strings.HasPrefix(p.spelled, "..") || e.isHome(dir)) && (paths.Within(p.name, name) || p.name == dir)
 	})
 }
 
