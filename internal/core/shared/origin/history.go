@@ -54,17 +54,32 @@ func (q *newestFirst) Pop() any {
 
 func (r *Repo) hostHistory() *history {
 	if r.history == nil {
-		tips := r.hostTips()
-		r.ledger.refresh() // after the tips were read, so that it has the claims on them
-		h := &history{git: r.objects(), knows: r.knows, reached: map[string]bool{}, atTop: map[string]*entrySet{}}
-		for _, tip := range tips {
-			if !r.knows(unchecked(tip)) {
-				h.enqueue(h.git.Peel(tip))
-			}
-		}
-		r.history = h
+		r.history = r.historyFrom(r.hostTips())
 	}
 	return r.history
+}
+
+// unstashedHistory is hostHistory without the stashes.
+func (r *Repo) unstashedHistory() *history {
+	if r.unstashed == nil {
+		stashes := gitrepo.OpenRefs(r.dir).Stashes()
+		isStash := func(tip string) bool {
+			return slices.ContainsFunc(stashes, func(s gitrepo.Ref) bool { return gitrepo.FromHex(s.Target()) == tip })
+		}
+		r.unstashed = r.historyFrom(slices.DeleteFunc(slices.Clone(r.hostTips()), isStash))
+	}
+	return r.unstashed
+}
+
+func (r *Repo) historyFrom(tips []string) *history {
+	r.ledger.refresh() // after the tips were read, so that it has the claims on them
+	h := &history{git: r.objects(), knows: r.knows, reached: map[string]bool{}, atTop: map[string]*entrySet{}}
+	for _, tip := range tips {
+		if !r.knows(unchecked(tip)) {
+			h.enqueue(h.git.Peel(tip))
+		}
+	}
+	return h
 }
 
 func (h *history) enqueue(id string) {
@@ -164,6 +179,13 @@ func (r *Repo) HasVersion(rel string, file held.File) bool {
 		// Most content was never given to git, and that is quick to tell.
 		return r.objects().IsStored(blob) && r.hasEntry(rel, gitrepo.Entry{Mode: file.GitMode(), ID: blob})
 	})
+}
+
+// IsOnlyStashed reports whether a stash of the host's has a file at a path, and none of its other commits does.
+func (r *Repo) IsOnlyStashed(rel string, file held.File) bool {
+	blobs := r.objects().BlobIDs(file.Data)
+	isFile := func(entry gitrepo.Entry) bool { return slices.Contains(blobs, entry.ID) }
+	return r.HasVersion(rel, file) && !r.unstashedHistory().holds(rel, isFile)
 }
 
 // Stores reports whether the repository has a file's content, from whomever.

@@ -22,8 +22,9 @@ type Repo struct {
 	leaveSnapshot journal.Leave
 	snapshotTime  int64
 
-	git     *gitrepo.Repo // nil until it is needed
-	history *history      // nil until it is needed
+	// These are nil until they are needed.
+	git                *gitrepo.Repo
+	history, unstashed *history
 }
 
 // Repo returns the repository that has a common directory, whose hostfs.Identity is given. It reads nothing yet.
@@ -53,7 +54,7 @@ func (r *Repo) dropCaches() {
 	if r.git != nil {
 		r.git.Close()
 	}
-	r.git, r.history = nil, nil
+	r.git, r.history, r.unstashed = nil, nil, nil
 }
 
 const snapshotPrefix = journal.OriginsFolder + "/snapshot-"

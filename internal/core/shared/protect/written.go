@@ -26,7 +26,9 @@ func (r *Rules) NotesContent(name string) bool {
 	return r.disguises.isGuard && r.isCredentialFile(name)
 }
 
-// NoteWritten must precede the installing of a command's file. A version of the user's, as from a stash, is not noted.
+// NoteWritten must precede the installing of a command's file. A version from the user's stash is not noted. One from a
+// commit is, or it would be masked between its checkout and the writing of the index that tracks it.
+//
 // Of an edit to the user's file only the new values are, as the rest may have been readable only by a grant.
 // Those in a disguised file are left to the supervisor, which knows the keys that hide something.
 func (r *Rules) NoteWritten(name string, entry hostfs.Entry, file held.File) {
@@ -36,6 +38,9 @@ func (r *Rules) NoteWritten(name string, entry hostfs.Entry, file held.File) {
 	// Git has no version of its own config, and a new repository cannot be read until it has one.
 	mayBeInGit := paths.CredentialFormat(name) != paths.GitConfigFormat || !strings.HasPrefix(path.Base(name), "config")
 	if mayBeInGit && r.isCommitted(name, file) {
+		if repo, tree := r.repoOf(name); !repo.IsOnlyStashed(name[len(tree.Top)+1:], file) {
+			_ = r.memory.NoteWritten(name, file.Data)
+		}
 		return
 	}
 	old, err := held.ReadFile(entry)
