@@ -22,9 +22,10 @@ func (p *planner) addGitConfig() error {
 		set("core.attributesfile", p.addGitFile([]byte(attributes)))
 	}
 	settings = append(settings, p.userGit.carried...)
-	// The guard refuses what these would write.
-	set("index.recordoffsettable", "false")
-	set("rerere.enabled", "false")
+	set("index.recordoffsettable", "false") // the guard refuses what it would write
+	if !p.shape.Guarded || p.shape.Copied {
+		set("rerere.enabled", "false") // only the host's own guard can empty its list of conflicts in time
+	}
 	if slices.ContainsFunc(p.userGit.active, func(s gitconfig.Sourced) bool { return s.Key == "core.splitindex" }) {
 		set("index.skiphash", "false") // a shared index is named after its hash
 	}

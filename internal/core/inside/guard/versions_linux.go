@@ -109,6 +109,7 @@ func (v *versions) publish(p *Place, c content) (hasLanded bool, err error) {
 	if !c.IsLink() && v.judge.classOf(p, unix.S_IFREG).Class != protect.Free {
 		c.Mode = c.Mode&^0o002 | 0o400 // no other user may write it, and the next run must read it
 	}
+	v.dropRerereList(p, &c)
 	d := v.decide(p, c)
 	// Many programs delete a file to write it anew. It is the old file that stays if the new one is held, and the two
 	// may differ only in what is harmless.

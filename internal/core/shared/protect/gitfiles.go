@@ -38,7 +38,7 @@ var gitFiles = []struct {
 	{"config.worktree", Verdict{Config, configReason}},
 	{"commondir", Verdict{CommonDir, pointerReason}},
 	{"gitdir", Verdict{BackPointer, "it tells which work tree the repository belongs to"}},
-	{rerereFile, Verdict{Index, indexReason}},
+	{RerereFile, Verdict{Index, indexReason}},
 }
 
 func gitFile(name string) Verdict {

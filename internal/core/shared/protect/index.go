@@ -18,8 +18,8 @@ import (
 
 const (
 	indexReason = "git on the host acts on the paths that it lists"
-	// rerereFile lists files that `git commit` copies into the repository, through any link.
-	rerereFile = "MERGE_RR"
+	// RerereFile lists files that `git commit` copies into the repository, through any link.
+	RerereFile = "MERGE_RR"
 )
 
 // MaxSize returns the most bytes that are read to judge a file of that class.
@@ -40,7 +40,7 @@ func isIndexName(name string) bool {
 }
 
 func (r *Rules) checkIndex(name string, data []byte) error {
-	if strings.EqualFold(path.Base(name), rerereFile) {
+	if strings.EqualFold(path.Base(name), RerereFile) {
 		if len(data) > 0 {
 			return errors.New(indexReason + "; switch rerere off")
 		}
