@@ -152,7 +152,8 @@ func TestWholeAgent(t *testing.T) {
 			"^cordon: blocked: write: .*pre-commit", "^cordon: blocked: command: git push .*--permit @remote-git",
 			"!cordon: warning")
 		_, summary, _ := strings.Cut(output, "cordon: changed")
-		b.holds("the summary", summary, `\A.*\n.*\n(cordon: blocked.*\n){4}cordon: held 1 write.*\ncordon: see`)
+		// Only root could have written to /etc on the host, so only root gets a block for that.
+		b.holds("the summary", summary, `\A.*\n.*\n(cordon: blocked.*\n){3,4}cordon: held 1 write.*\ncordon: see`)
 		keys := slices.Collect(maps.Keys(b.keys))
 		if !slices.Equal(keys, []string{madeUpKey}) || b.exists(".git/hooks/pre-commit") {
 			b.Errorf("the provider got the keys %q, or the hook was written", keys)

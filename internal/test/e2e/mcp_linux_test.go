@@ -272,7 +272,7 @@ func TestWrappingSaysWhatItDoesNotCover(t *testing.T) {
 	p.write("home/.config/cordon/config.toml", "mcp.a.network.allow = ['a.test']")
 	p.holds("its policy", p.must("cordon", "policy", "--name", "a"), "a.test")
 	p.env = []string{"MY_TOKEN=" + realValue}
-	p.holds("its log", p.must("sh", "-c", `cordon mcp wrap --env MY_TOKEN -- sh -c 'echo >/usr/$MY_TOKEN; true' 2>&1`),
+	p.holds("its log", p.must("sh", "-c", `cordon mcp wrap --env MY_TOKEN -- sh -c 'echo >/usr/$MY_TOKEN' 2>&1; true`),
 		"blocked: write", "!"+realValue)
 
 	// A session that ends before any listing has not been the first use.

@@ -84,7 +84,8 @@ func (v *view) add(m link.Mount, spare string) error {
 	switch m.Op {
 	case link.File:
 		if paths.Within(m.Path, link.OwnDir) {
-			return errors.Join(os.MkdirAll(path.Dir(m.Path), 0o755), os.WriteFile(m.Path, []byte(m.Source), 0o444))
+			mode := os.FileMode(link.FileMode(m.Source) & 0o555)
+			return errors.Join(os.MkdirAll(path.Dir(m.Path), 0o755), os.WriteFile(m.Path, []byte(m.Source), mode))
 		}
 		v.mounts = append(v.mounts, link.Mount{Op: link.Bind, Flags: link.IsFile, Path: m.Path, Source: spare})
 		return os.WriteFile(spare, []byte(m.Source), 0o444)
