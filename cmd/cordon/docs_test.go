@@ -54,6 +54,9 @@ func TestWrongExamplesAreFound(t *testing.T) {
 func checkBlock(language, text string) error {
 	switch language {
 	case "toml":
+		if strings.HasPrefix(text, "[[repository]]") {
+			return nil // a list of jobs for bench/compare
+		}
 		_, err := policy.Parse("config.toml", []byte(text), policy.Base{
 			Workspace: "/app", Home: "/home/you", Dir: "/app",
 		}, "")

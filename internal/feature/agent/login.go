@@ -135,15 +135,10 @@ const (
 // token in all others. If both have changed, the store wins. The store also replaces a file that cannot be read,
 // unless the agent may be in the middle of writing it.
 func (s logins) sync(phase agentPhase) error {
-	unlock, err := hostfs.Lock(s.dir)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	stored, err := s.stored()
-	if err != nil {
-		return err
-	}
+	return s.withStored(func(stored login) error { return s.syncWith(stored, phase) })
+}
+
+func (s logins) syncWith(stored login, phase agentPhase) (err error) {
 	marked, _ := hostfs.ReadFile(s.marker(), 2*sha256.Size)
 	local, unreadable := s.inHome()
 	switch {

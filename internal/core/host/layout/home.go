@@ -211,9 +211,11 @@ func (p *planner) narrowLinks() error {
 	}
 	named := slices.Concat(parentsFirst(p.grants), parentsFirst(p.links), parentsFirst(p.private))
 	for _, name := range parentsFirst(p.links) {
+		if !p.home.holds(name) || p.isVisible(name) {
+			continue
+		}
 		target := p.fs.Resolve(name).Path
-		_, isOwn := p.private[target]
-		if !p.home.holds(name) || p.isVisible(name) || p.isVisible(target) || isOwn {
+		if _, isOwn := p.private[target]; isOwn || p.isVisible(target) {
 			continue
 		}
 		delete(p.links, name)

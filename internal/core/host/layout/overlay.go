@@ -22,7 +22,7 @@ type overlay struct {
 }
 
 const (
-	// mostOverlays bounds the cost of a start, at about 0.2 ms each.
+	// mostOverlays bounds the cost of a start.
 	mostOverlays = 48
 	// layersDir takes the writes to the overlays of a home that ends with the run.
 	layersDir = link.OwnDir + "/layers"
