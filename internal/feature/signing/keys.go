@@ -153,11 +153,7 @@ func (s *signer) findProgram(u setup, format string) (string, error) {
 
 // hostPath returns the absolute path that a value names, or "" if it is relative.
 func (s *signer) hostPath(value string) string {
-	name := (&gitconfig.Loader{Home: s.options.Config.Host.Home}).Path(value, ".")
-	if !path.IsAbs(name) {
-		return ""
-	}
-	return name
+	return gitconfig.AbsolutePath(value, s.options.Config.Host.Home)
 }
 
 // literalKey returns the type and the data of an SSH key that is given in place of a file.

@@ -170,6 +170,8 @@ func (p *planner) showsProgram(name string) bool {
 // shows reports whether the name that led to a place on the host leads there in the sandbox too.
 func (p *planner) shows(place hostfs.Place) bool {
 	_, isHidden := covering(p.hidden, place.Path)
-	isMissing := func(l hostfs.Link) bool { return p.links[l.Path] == "" && !p.isVisible(l.Path) }
-	return place.Exists && p.isVisible(place.Path) && !isHidden && !slices.ContainsFunc(place.Links, isMissing)
+	return place.Exists && p.isVisible(place.Path) && !isHidden && !slices.ContainsFunc(place.Links, p.lacksLink)
 }
+
+// lacksLink reports whether a link of the host's is absent from the sandbox.
+func (p *planner) lacksLink(l hostfs.Link) bool { return p.links[l.Path] == "" && !p.isVisible(l.Path) }

@@ -243,13 +243,7 @@ func (p *planner) carryLFSStorage(s gitconfig.Sourced) (dir string, isKept bool)
 }
 
 // hostPath returns the absolute path that a value names on the host, or "" if it is relative.
-func (p *planner) hostPath(value string) string {
-	name := (&gitconfig.Loader{Home: p.Host.Home}).Path(value, ".")
-	if !path.IsAbs(name) {
-		return ""
-	}
-	return name
-}
+func (p *planner) hostPath(value string) string { return gitconfig.AbsolutePath(value, p.Host.Home) }
 
 // failInstead replaces a command that holds a secret by one that says so. Any other such setting is left out.
 func (p *planner) failInstead(s gitconfig.Setting) []gitconfig.Setting {

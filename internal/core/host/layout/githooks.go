@@ -175,7 +175,7 @@ func (p *planner) warnIfSkipped(hook string) {
 // grantThatShows returns the path to grant so that a name leads where it does on the host, or "" if it does already.
 func (p *planner) grantThatShows(place hostfs.Place) string {
 	for _, step := range place.Links {
-		if p.links[step.Path] == "" && !p.isVisible(step.Path) && !p.shape.Unmounted {
+		if p.lacksLink(step) && !p.shape.Unmounted {
 			return step.Path
 		}
 	}

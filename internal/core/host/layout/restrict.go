@@ -77,6 +77,15 @@ func (p *planner) denyListed(key policy.Key, into map[string]restriction) {
 	}
 }
 
+// isReadDenied reports whether a denial in the policy covers a real path. It does not wait for restrict.
+func (p *planner) isReadDenied(name string) bool {
+	return slices.ContainsFunc(p.Policy.Entries(policy.DenyRead), func(entry policy.Entry) bool {
+		denied := entry.Path()
+		denied.Root = p.fs.Resolve(denied.Root).Path
+		return denied.Covers(name)
+	})
+}
+
 func (p *planner) reopen(exceptions []policy.Path) map[string]bool {
 	places := map[string]bool{}
 	for _, name := range slices.Concat(p.expandPatterns(exceptions, forGrant)...) {

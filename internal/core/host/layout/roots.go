@@ -224,12 +224,8 @@ func (r rootSet) copyDir(dir, own string) (hasAny bool) {
 // mayCopy is false for a file that the policy hides, or that a command may have chosen by a link.
 func (p *planner) mayCopy(name string) bool {
 	place := p.fs.Resolve(name)
-	denies := func(entry policy.Entry) bool {
-		denied := entry.Path()
-		denied.Root = p.fs.Resolve(denied.Root).Path
-		return denied.Covers(place.Path) || entry.Path().Covers(name)
-	}
-	isDenied := slices.ContainsFunc(p.Policy.Entries(policy.DenyRead), denies)
+	deniesName := func(entry policy.Entry) bool { return entry.Path().Covers(name) }
+	isDenied := p.isReadDenied(place.Path) || slices.ContainsFunc(p.Policy.Entries(policy.DenyRead), deniesName)
 	return path.IsAbs(name) && !isDenied && p.plantedLink(place, nil) == ""
 }
 

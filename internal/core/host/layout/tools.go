@@ -104,13 +104,8 @@ func (p *planner) locate(f toolFolder) string {
 
 // isUsersOwn reports whether a place is for Cordon to show: the user made it, and the policy says nothing against it.
 func (p *planner) isUsersOwn(place hostfs.Place) bool {
-	isDenied := func(entry policy.Entry) bool {
-		denied := entry.Path()
-		denied.Root = p.fs.Resolve(denied.Root).Path
-		return denied.Covers(place.Path)
-	}
 	return place.Exists && isGrantable(place) && !p.isHostile(place.Path) && p.plantedLink(place, nil) == "" &&
-		!slices.ContainsFunc(p.Policy.Entries(policy.DenyRead), isDenied)
+		!p.isReadDenied(place.Path)
 }
 
 // holdsMuchMore is true for a folder such as ~/.cache, which a variable may name by mistake.

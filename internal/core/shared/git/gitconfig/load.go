@@ -157,3 +157,12 @@ func (l *Loader) conditionHolds(condition, dir string) bool {
 	matched, err := doublestar.Match(pattern, gitDir)
 	return matched && err == nil
 }
+
+// AbsolutePath returns the path that a setting's value names for a user with that home, or "" if it is relative.
+func AbsolutePath(value, home string) string {
+	name := (&Loader{Home: home}).Path(value, ".")
+	if !path.IsAbs(name) {
+		return ""
+	}
+	return name
+}
