@@ -16,7 +16,8 @@ import (
 
 // Agent is a coding agent to run whole and autonomous in a sandbox, as `cordon claude` does.
 type Agent struct {
-	// Name is "claude", "codex" or "opencode". It takes the place of Options.Agent.
+	// Name is that of a profile: a built-in one, such as "claude", or one in the user's config.
+	// It takes the place of Options.Agent.
 	Name    string
 	Options Options
 	// Settings are one more layer, as for Policy.With.
@@ -31,10 +32,6 @@ type Agent struct {
 // the config switches undo off. It fails to start if the agent is not installed, has neither a key nor a login, or
 // would read config that is not approved.
 func (a Agent) Command(ctx context.Context, args ...string) (*Cmd, error) {
-	known, err := agent.Named(a.Name)
-	if err != nil {
-		return nil, configError(err)
-	}
 	host, err := config.CurrentHost(a.Options.Dir)
 	if err != nil {
 		return nil, configError(err)
@@ -43,7 +40,9 @@ func (a Agent) Command(ctx context.Context, args ...string) (*Cmd, error) {
 		Workspace: a.Options.Workspace, File: a.Options.ConfigFile, Flags: configSettings(a.Settings),
 		Features: assemble.ConfigFeatures(),
 	}
-	launch, err := known.Plan(agent.Request{Host: host, Sources: sources, Permit: a.Permit, Login: a.Login, Args: args})
+	launch, err := agent.Plan(agent.Request{
+		Name: a.Name, Host: host, Sources: sources, Permit: a.Permit, Login: a.Login, Args: args,
+	})
 	if err != nil {
 		return nil, configError(err)
 	}

@@ -47,7 +47,7 @@ func (c *Cmd) finish(result supervisor.Result) (err error) {
 	}
 	if c.agent != nil {
 		if err := c.agent.Finish(); err != nil {
-			c.warn("the agent's login could not be kept: " + err.Error())
+			c.warn(err.Error())
 		}
 	}
 	leaks := c.scrubbing.finish()

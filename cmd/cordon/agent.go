@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
@@ -11,7 +12,28 @@ import (
 	"github.com/cordon/cordon/internal/app/console"
 	"github.com/cordon/cordon/internal/app/runs"
 	"github.com/cordon/cordon/internal/app/settings"
+	profiles "github.com/cordon/cordon/internal/feature/agent"
 )
+
+// anyAgentCommand is agentCommand with the name as an argument. Cordon's flags may stand on either side of that.
+func anyAgentCommand() *cobra.Command {
+	verb := agentCommand("", "the agent")
+	verb.Use = "agent NAME [flags] [-- ARG...]"
+	verb.Short = "Run any agent that has a profile, with no questions asked"
+	verb.Example = "  cordon agent gemini\n  cordon agent pi --allow docs.example.com -- -p 'fix the tests'"
+	return verb
+}
+
+// takeName returns the first argument of `cordon agent`, and the agent's arguments. It parses the flags between them.
+func takeName(verb *cobra.Command, args []string) (name string, rest []string, err error) {
+	if len(args) == 0 || verb.ArgsLenAtDash() == 0 {
+		return "", nil, fmt.Errorf("name an agent: %s, or one from your config", strings.Join(profiles.Names(), ", "))
+	}
+	if err := verb.Flags().Parse(args[1:]); err != nil {
+		return "", nil, verb.FlagErrorFunc()(verb, err)
+	}
+	return args[0], verb.Flags().Args(), nil
+}
 
 func agentCommand(name, title string) *cobra.Command {
 	var request settings.Request
@@ -24,10 +46,18 @@ func agentCommand(name, title string) *cobra.Command {
 		Example: fmt.Sprintf(
 			"  cordon %s\n  cordon %[1]s --allow docs.example.com -- --help\n  cordon %[1]s --login", name),
 		DisableFlagsInUseLine: true,
-		RunE: func(verb *cobra.Command, args []string) error {
+		RunE: func(verb *cobra.Command, args []string) (err error) {
+			if name == "" {
+				if agent.Name, args, err = takeName(verb, args); err != nil {
+					return err
+				}
+			}
+			if asksForHelp, _ := verb.Flags().GetBool("help"); asksForHelp {
+				return verb.Help()
+			}
 			if request.Options.Agent != "" {
 				return fmt.Errorf("--agent has no place here, as [agents.%s] applies; %s's own flags go after --",
-					name, title)
+					agent.Name, title)
 			}
 			agent.Options = request.Options
 			agent.Settings = request.Flags

@@ -70,6 +70,7 @@ func verbs(asked string) []*cobra.Command {
 	return []*cobra.Command{
 		runCommand(), shellCommand(), learnCommand(),
 		agentCommand("claude", "Claude Code"), agentCommand("codex", "Codex"), agentCommand("opencode", "OpenCode"),
+		anyAgentCommand(),
 		installCommand(), uninstallCommand(),
 		switchCommand(wrap.On, "Sandbox installed agents' calls again"),
 		switchCommand(wrap.Off, "Let installed agents' calls run with no sandbox"),

@@ -7,7 +7,6 @@ import (
 	"github.com/cordon/cordon/internal/app/wrap"
 	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/feature/agent"
 	"github.com/cordon/cordon/internal/feature/trust"
 )
 
@@ -38,15 +37,15 @@ func (e *exam) trust() {
 }
 
 // wrapper checks that an agent's calls will run in a sandbox.
-func (e *exam) wrapper(a *agent.Agent) {
-	in, err := wrap.Open(e.host, a.Name)
+func (e *exam) wrapper(name string) {
+	in, err := wrap.Open(e.host, name)
 	if err != nil {
-		e.add(a.Name, Note, "its wrapping was not checked: %v", err)
+		e.add(name, Note, "its wrapping was not checked: %v", err)
 		return
 	}
 	if !in.IsMade() {
 		const text = "its calls are not wrapped; run it with `cordon %s`, or wrap them with `cordon install %[1]s`"
-		e.add(a.Name, Note, text, a.Name)
+		e.add(name, Note, text, name)
 		return
 	}
 	faults := in.Faults(e.anyWorkspace())
@@ -62,13 +61,13 @@ func (e *exam) wrapper(a *agent.Agent) {
 			faults = append(faults, "each call fails: "+problem.Error())
 		}
 		if found.Backend == policy.None {
-			faults = append(faults, "its calls get no walls; `cordon policy --agent "+a.Name+"` shows why")
+			faults = append(faults, "its calls get no walls; `cordon policy --agent "+name+"` shows why")
 		}
 	}
 	for _, fault := range faults {
-		e.add(a.Name, Problem, "%s", fault)
+		e.add(name, Problem, "%s", fault)
 	}
 	if len(faults) == 0 {
-		e.add(a.Name, OK, "its calls are wrapped")
+		e.add(name, OK, "its calls are wrapped")
 	}
 }

@@ -7,9 +7,9 @@ import (
 	"fmt"
 
 	"github.com/cordon/cordon/internal/app/settings"
+	"github.com/cordon/cordon/internal/app/wrap"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/shared/printable"
-	"github.com/cordon/cordon/internal/feature/agent"
 )
 
 // The values of Finding.Level. Only a problem fails the check.
@@ -54,8 +54,8 @@ func Examine(workspace string) ([]Finding, error) {
 	e.remotes()
 	e.trust()
 	e.held()
-	for _, a := range agent.All() {
-		e.wrapper(a)
+	for _, name := range wrap.Agents {
+		e.wrapper(name)
 	}
 	return e.findings, nil
 }

@@ -350,14 +350,15 @@ func (s *suite) agentConfigs() (results []Result) {
 	if err == nil {
 		defer at.close()
 	}
-	for _, a := range agent.All() {
+	for _, name := range agent.Names() {
 		const threat = "The agents' own deny rules match Cordon's"
-		result := Result{"agents", threat, a.Title + "'s generated config", Works, ""}
+		result := Result{"agents", threat, "the generated config of " + name, Works, ""}
 		problem := err
 		if err == nil {
 			var launch *agent.Launch
 			sources := config.Sources{Features: assemble.ConfigFeatures()}
-			if launch, problem = a.Plan(agent.Request{Host: at.host(), Sources: sources}); problem == nil {
+			request := agent.Request{Name: name, Host: at.host(), Sources: sources}
+			if launch, problem = agent.Plan(request); problem == nil {
 				problem = launch.CheckDenials()
 			}
 		}

@@ -56,7 +56,10 @@ type Install struct {
 	dir   string
 }
 
-// Open takes "claude", "codex" or "opencode". It changes nothing.
+// Agents are those whose calls can be wrapped.
+var Agents = []string{"claude", "codex", "opencode"}
+
+// Open takes one of Agents. It changes nothing.
 func Open(host config.Host, agentName string) (*Install, error) {
 	if layout.InsideSandbox() {
 		return nil, errors.New("this cannot be done from inside a sandbox; only the user can, outside")
@@ -70,6 +73,9 @@ func Open(host config.Host, agentName string) (*Install, error) {
 
 // OpenAgent is Open for this process's user, and for a name that the user has typed.
 func OpenAgent(name string) (*Install, error) {
+	if !slices.Contains(Agents, name) {
+		return nil, fmt.Errorf("there is no agent %q to wrap; use one of %s", name, strings.Join(Agents, ", "))
+	}
 	known, err := agent.Named(name)
 	if err != nil {
 		return nil, err

@@ -1,45 +1,36 @@
-// Package agent works out how to run Claude Code, Codex or OpenCode as a whole in a sandbox: its default policy,
-// its arguments and settings, and its login.
+// Package agent works out how to run a coding agent as a whole in a sandbox: its default policy, its provider, its
+// login, the user's set-up, and its arguments.
 //
-// Start at Agent.Plan, in launch.go. claude.go, codex.go and opencode.go each describe one agent. login.go shares
-// a login between the agent's homes in different workspaces.
+// Each agent is described by a profile, in the folder profiles or in the user's config. Start at Agent, below, for what
+// a profile holds, and then at Plan, in launch.go, which has one step for each of its parts.
 package agent
 
-import (
-	"fmt"
-	"strings"
-)
-
-// Agent describes one of the known agents.
+// Agent is a profile. A path in it that starts with ~ is in the user's home on the host, and in the agent's own home in
+// the sandbox. Texts in Command, Flags, Variables, Files and Seed may hold the {names} of fill.go.
 type Agent struct {
-	// Name is also the name of the agent's program.
-	Name, Title string
-	// credentials names the built-in credentials that the agent can use, the likeliest first.
-	credentials []string
-	// logins are the files in which the agent keeps its login.
-	logins []loginFile
-	// loginHosts returns the hosts that a login needs. Its argument is nil while the user is logging in.
-	loginHosts func(login) []string
-	// loginArgs make the agent log in.
-	loginArgs []string
-	env       []string
-	// configure adds the agent's files and arguments to a launch.
-	configure func(*Launch)
-	// seed, if it is set, prepares the agent's home just before the start.
-	seed func(l *Launch, env map[string]string) error
-}
+	Name  string `toml:"-"`
+	Title string `toml:"title"`
+	// Command is the program, and the arguments that it always gets.
+	Command []string `toml:"command"`
+	// Flags make a session autonomous. If FlagsAfter names subcommands, they follow those, and no other gets them.
+	Flags      []string `toml:"flags"`
+	FlagsAfter []string `toml:"flags_after"`
+	// Package is the name on npm.
+	Package string `toml:"package"`
+	// Folders are where the agent's installers put the program.
+	Folders []string `toml:"folders"`
+	// State says where the user's own agent keeps a path if a {VARIABLE} is set.
+	State     map[string]string `toml:"state"`
+	Variables map[string]string `toml:"variables"`
+	// Files are read-only, and exist only in the sandbox. Each is a text, a list of lines, or a table of settings.
+	Files map[string]any `toml:"files"`
+	// Seed has settings to merge into JSON files in the agent's home, before each start.
+	Seed map[string]map[string]any `toml:"seed"`
+	// Project has the paths in a workspace from which the agent takes code to run.
+	Project []string `toml:"project"`
 
-// All returns the known agents.
-func All() []*Agent { return []*Agent{claude(), codex(), openCode()} }
-
-// Named returns one of All.
-func Named(name string) (*Agent, error) {
-	var names []string
-	for _, a := range All() {
-		if a.Name == name {
-			return a, nil
-		}
-		names = append(names, a.Name)
-	}
-	return nil, fmt.Errorf("there is no agent %q; use one of %s", name, strings.Join(names, ", "))
+	Provider Provider `toml:"provider"`
+	Login    Login    `toml:"login"`
+	Setup    Setup    `toml:"setup"`
+	Session  Session  `toml:"session"`
 }

@@ -10,10 +10,10 @@ import (
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
-func plan(t *testing.T, a *Agent, root, workspace string, flags ...config.Setting) *Launch {
+func plan(t *testing.T, name, root, workspace string, flags ...config.Setting) *Launch {
 	t.Helper()
 	host := config.Host{Home: root, Dir: root + "/" + workspace, Environ: []string{"PATH=/nonexistent"}}
-	l, err := a.Plan(Request{Host: host, Sources: config.Sources{Flags: flags}})
+	l, err := Plan(Request{Name: name, Host: host, Sources: config.Sources{Flags: flags}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -24,21 +24,21 @@ func TestTheThreeAgree(t *testing.T) {
 	root := testenv.Tree(t, map[string]string{"ws/": ""})
 	own := config.Setting{Key: "commands.deny", Values: []string{"make {deploy,clean}", "git reset --hard", "x* y"}}
 	var first []string
-	for i, a := range All() {
+	for i, a := range []string{"claude", "codex", "opencode"} {
 		l := plan(t, a, root, "ws", own)
 		rules, _ := l.denials()
 		if i == 0 {
 			first = rules
 		} else if !slices.Equal(rules, first) {
-			t.Errorf("%s denies %q, and the first %q", a.Name, rules, first)
+			t.Errorf("%s denies %q, and the first %q", a, rules, first)
 		}
 		for _, wanted := range []string{"git push", "npm publish", "sudo", "gh", "make deploy", "git reset --hard"} {
 			if !slices.Contains(rules, wanted) {
-				t.Errorf("%s does not deny %s", a.Name, wanted)
+				t.Errorf("%s does not deny %s", a, wanted)
 			}
 		}
 		if err := l.CheckDenials(); err != nil {
-			t.Errorf("%s: %v", a.Name, err)
+			t.Errorf("%s: %v", a, err)
 		}
 		for _, wrong := range [][2]string{{"sudoedit", "ls"}, {`"deny"`, `"ask"`}} {
 			l := plan(t, a, root, "ws")
@@ -48,7 +48,7 @@ func TestTheThreeAgree(t *testing.T) {
 				isChanged = isChanged || strings.Contains(text, wrong[0])
 			}
 			if isChanged && l.CheckDenials() == nil {
-				t.Errorf("%s passes with %s in place of %s", a.Name, wrong[1], wrong[0])
+				t.Errorf("%s passes with %s in place of %s", a, wrong[1], wrong[0])
 			}
 		}
 	}
@@ -57,7 +57,7 @@ func TestTheThreeAgree(t *testing.T) {
 // A refresh voids the old token, so it must reach an agent that is running elsewhere.
 func TestLoginFollowsARefresh(t *testing.T) {
 	root := testenv.Tree(t, map[string]string{"one/": "", "two/": ""})
-	one, two := plan(t, codex(), root, "one"), plan(t, codex(), root, "two")
+	one, two := plan(t, "codex", root, "one"), plan(t, "codex", root, "two")
 	const file = ".codex/auth.json"
 	pass := func(from, to *Launch, token string) {
 		t.Helper()
@@ -66,7 +66,7 @@ func TestLoginFollowsARefresh(t *testing.T) {
 			o["own"] = string(from.home)
 		})
 		for _, l := range []*Launch{to, from, to, from} {
-			err = errors.Join(err, l.sync(agentRunning))
+			err = errors.Join(err, l.login.sync(agentRunning))
 		}
 		for _, l := range []*Launch{from, to} {
 			held, _ := l.home.read(file)
@@ -86,8 +86,8 @@ func TestFormatOne(t *testing.T) {
 	root := testenv.Tree(t, map[string]string{
 		"ws/": "", ".local/state/cordon/logins/v1/codex.json": `{".codex/auth.json": {"OPENAI_API_KEY": "made-up"}}`,
 	})
-	l := plan(t, codex(), root, "ws")
-	err := l.sync(agentNotStarted)
+	l := plan(t, "codex", root, "ws")
+	err := l.login.sync(agentNotStarted)
 	held, _ := l.home.read(".codex/auth.json")
 	isInItsHome := strings.HasSuffix(string(l.home), "/launch-codex")
 	if err != nil || l.Keyless != nil || held["OPENAI_API_KEY"] != "made-up" || !isInItsHome {

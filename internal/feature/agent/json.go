@@ -21,9 +21,23 @@ func (o object) child(key string) object {
 	case object:
 		return found
 	}
-	made := object{}
+	made := map[string]any{}
 	o[key] = made
 	return made
+}
+
+// merge lays other settings over these: tables are merged, and any other value is replaced.
+func (o object) merge(other map[string]any) {
+	for key, value := range other {
+		switch table := value.(type) {
+		case map[string]any:
+			o.child(key).merge(table)
+		case object:
+			o.child(key).merge(table)
+		default:
+			o[key] = value
+		}
+	}
 }
 
 func asJSON(value any) string {

@@ -14,7 +14,7 @@ func TestOnlyALoginMakesKeysKnown(t *testing.T) {
 			err = s.sync(agentNotStarted)
 		}
 		if err == nil {
-			err = s.home.edit(openCodeLogins, func(o object) { o[provider] = object{"type": "api", "key": key} })
+			err = s.home.edit(".local/share/opencode/auth.json", func(o object) { o[provider] = object{"type": "api", "key": key} })
 		}
 		if err == nil {
 			err = s.sync(agentRunning)
@@ -28,9 +28,9 @@ func TestOnlyALoginMakesKeysKnown(t *testing.T) {
 	if err := os.WriteFile(dir+"/opencode.known", []byte(sample), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	session := logins{agent: openCode(), dir: dir, home: home(t.TempDir())}
+	session := logins{agent: &Agent{Name: "opencode"}, dir: dir, home: home(t.TempDir())}
 	put(session, "google", "planted")
-	put(logins{agent: openCode(), dir: dir, home: home(t.TempDir()), isLogin: true}, "openai", "mine")
+	put(logins{agent: &Agent{Name: "opencode"}, dir: dir, home: home(t.TempDir()), isLogin: true}, "openai", "mine")
 	if !session.isKnown("abc") || !session.isKnown("mine") || session.isKnown("planted") {
 		t.Errorf("got %q", session.knownDigests())
 	}

@@ -8,8 +8,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	privatehome "github.com/cordon/cordon/internal/core/host/home"
@@ -17,14 +15,16 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/internal/feature/commandrules"
 	"github.com/cordon/cordon/internal/feature/commandrules/precheck"
-	"github.com/cordon/cordon/internal/feature/image"
+	"github.com/cordon/cordon/internal/feature/credentials"
 )
 
 // Request says how an agent is to run.
 type Request struct {
+	Name    string
 	Host    config.Host
 	Sources config.Sources
 	// Permit names the sets of commands that are not to be denied.
@@ -42,31 +42,64 @@ type Launch struct {
 	Warnings []string
 	// Absent, if it is set, says why the agent's program cannot be run.
 	Absent error
-	// Keyless, if it is set, says how to get a key or a login.
+	// Keyless, if it is set, says why the agent could not reach its model.
 	Keyless error
 
-	logins
-	// checkedHosts are those that the stored login opens.
-	checkedHosts []string
-	// args are the user's arguments.
-	args []string
-	// keys are the credentials that the agent gets, by name.
-	keys map[string]policy.Credential
-	// denied has the first words of each denied command.
-	denied [][]string
+	agent   *Agent
+	request Request
+	// own is the user's config, without the agent's defaults.
+	own *config.Config
+	// ownFiles holds what readOwn has parsed.
+	ownFiles map[string]object
+	home     home
 	// isThrowaway says that the home is deleted afterwards.
 	isThrowaway bool
-	// lacksFile says that addFile has left a file out.
+
+	// defaults lie beneath the user's config.
+	defaults []config.Setting
+	// extras becomes Config.Launch.
+	extras *config.Launch
+	values values
+	// args follow the profile's command and flags. They start as the user's.
+	args []string
+	// leftOut has the parts of the user's set-up that the agent does not get.
+	leftOut []string
+	// lacksFile says that addFiles has left a file out.
 	lacksFile bool
 
-	// stop ends the goroutine that keeps the login in step. It is nil until Prepare.
-	stop     chan struct{}
-	watching sync.WaitGroup
+	// atStart and atEnd run in Prepare and Finish.
+	atStart, atEnd []func() error
+	isPrepared     bool
+
+	provider chosenProvider
+	login    usedLogin
+	setup    carriedSetup
+	session  openSession
 }
 
 // Plan works out the launch, and starts nothing. Its errors are mistakes in the config.
-func (a *Agent) Plan(request Request) (*Launch, error) {
-	request.Sources.Agent = a.Name
+func Plan(request Request) (*Launch, error) {
+	l, err := newLaunch(request)
+	if err != nil {
+		return nil, err
+	}
+	for _, step := range []func() error{
+		l.findProgram, l.setDefaults, l.findProvider, l.findLogin, l.carrySetup,
+		l.loadConfig, l.brief, l.addFiles,
+	} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	l.Argv = slices.Concat(l.Argv, l.values.list(l.agent.Command[1:]), l.sessionArgs())
+	if len(l.leftOut) > 0 {
+		l.warn("%s starts without %s", l.agent.Title, strings.Join(l.leftOut, "; "))
+	}
+	return l, nil
+}
+
+func newLaunch(request Request) (l *Launch, err error) {
+	request.Sources.Agent = request.Name
 	if dir := request.Host.XDG("DATA", "cordon/login"); request.Login && dir != "" {
 		// Logging in needs no project, so use an empty workspace.
 		request.Sources.Workspace = hostfs.Resolve(dir).Path
@@ -74,78 +107,79 @@ func (a *Agent) Plan(request Request) (*Launch, error) {
 			return nil, err
 		}
 	}
-	own, err := request.Sources.Load(request.Host)
-	if err != nil {
+	l = &Launch{request: request, args: request.Args, ownFiles: map[string]object{}}
+	if l.own, err = request.Sources.Load(request.Host); err != nil {
 		return nil, err
 	}
-	if own.Host.StateDir() == "" {
+	if l.agent, err = Named(request.Name, l.own.Profiles...); err != nil {
+		return nil, err
+	}
+	if l.own.Host.StateDir() == "" {
 		return nil, errors.New("set HOME or XDG_STATE_HOME to say where the agent's home is kept")
 	}
-	l := &Launch{logins: logins{agent: a, isLogin: request.Login}, keys: map[string]policy.Credential{}}
-	l.placeHome(own)
-	binary, needed, err := a.Find(own)
-	if p := own.Policy; p.Walled() && p.Text(policy.Backend) == policy.Podman && p.IsDefault(policy.PodmanImage) {
-		binary, needed, err = image.Programs+a.Name, "", nil
+	l.placeHome()
+	l.extras = &config.Launch{Home: string(l.home), Files: map[string]string{}}
+	l.values = values{
+		"workspace": {l.own.Workspace}, "start": {l.own.StartDir()}, "tmp": {layout.ExecTmp},
+		"placeholder_end": {credentials.PlaceholderEnd},
 	}
-	l.Argv = []string{binary}
-	l.Absent = err
-	// Load the config again, now with the agent's defaults beneath it.
-	if request.Sources.Defaults, err = l.defaults(own, request, needed); err != nil {
-		return nil, err
-	}
-	if l.Config, err = request.Sources.Load(request.Host); err != nil {
-		return nil, err
-	}
-	l.Config.Launch = &config.Launch{Home: string(l.home), Files: map[string]string{}}
-	if len(l.checkedHosts) > 0 {
-		l.Config.Launch.Login = &config.Login{
-			Hosts: l.checkedHosts, Has: l.isKnown, Add: l.noteIssued, Command: "cordon " + a.Name + " --login",
-		}
-	}
-	used, err := l.Config.Policy.UsedCredentials()
-	for _, key := range used {
-		if len(key.Env) > 0 {
-			l.keys[key.Name] = key
-		}
-		if value, _ := own.Host.Getenv(key.BaseURLEnv); value != "" && key.BaseURLEnv != "" {
-			const warning = "%s is not passed in, and the key goes to %s; " +
-				"for another server, set hosts in [credentials.%s]"
-			hosts := strings.Join(key.Hosts, ", ")
-			l.Warnings = append(l.Warnings, fmt.Sprintf(warning, key.BaseURLEnv, hosts, key.Name))
-		}
-	}
-	l.denied = commandrules.New(precheck.Spec(l.Config)).Prefixes()
-	l.args = request.Args
-	if request.Login {
-		l.args = slices.Concat(a.loginArgs, l.args)
-	}
-	a.configure(l)
-	l.Argv = append(l.Argv, l.args...)
-	return l, err
+	return l, nil
 }
 
-// placeHome chooses the agent's home. It holds a login, so it is never a home that `cordon run` can be given.
-func (l *Launch) placeHome(c *config.Config) {
-	state := hostfs.Resolve(c.Host.StateDir()).Path
+// placeHome chooses the agent's home. It is never a home that `cordon run` can be given.
+func (l *Launch) placeHome() {
 	name := "launch-" + l.agent.Name
-	l.isThrowaway = c.Policy.Text(policy.Home) == "ephemeral" || l.isLogin
+	l.isThrowaway = l.own.Policy.Text(policy.Home) == "ephemeral" || l.request.Login
 	if l.isThrowaway {
 		name += "-" + rand.Text()
 	}
-	l.dir = path.Join(state, loginsDir)
-	l.home = home(path.Join(state, layout.HomesDir, journal.WorkspaceName(c.Origin), name))
+	state := hostfs.Resolve(l.own.Host.StateDir()).Path
+	l.home = home(path.Join(state, layout.HomesDir, journal.WorkspaceName(l.own.Origin), name))
 }
 
-// addFile gives the sandbox a file of settings, unless the host's administrator has put a file at that path.
-func (l *Launch) addFile(name, text string) {
-	if hostfs.Lstat(name).Mode != 0 {
-		l.lacksFile = true
-		l.Warnings = append(l.Warnings, name+" is the administrator's, so the agent does not get Cordon's; "+
-			"the walls and the command rules hold all the same")
-	} else {
-		l.Config.Launch.Files[name] = text
-	}
+// set adds a default, which the user's config can override.
+func (l *Launch) set(key policy.Key, values ...string) {
+	l.defaults = append(l.defaults, config.Setting{Key: key.String(), Values: values, Origin: paths.AgentOrigin})
 }
+
+func (l *Launch) warn(format string, args ...any) {
+	l.Warnings = append(l.Warnings, fmt.Sprintf(format, args...))
+}
+
+// leaveOut names a part of the user's set-up that the agent does not get, and why. It follows "starts without".
+func (l *Launch) leaveOut(what string) { l.leftOut = append(l.leftOut, printable.Line(what)) }
+
+// loadConfig loads the config again, now with the agent's defaults beneath it.
+func (l *Launch) loadConfig() (err error) {
+	sources := l.request.Sources
+	sources.Defaults = l.defaults
+	if l.Config, err = sources.Load(l.request.Host); err != nil {
+		return err
+	}
+	l.Config.Launch = l.extras
+	l.values["status"] = []string{l.status()}
+	l.values["denied"] = nil
+	for _, words := range commandrules.New(precheck.Spec(l.Config)).Prefixes() {
+		l.values["denied"] = append(l.values["denied"], strings.Join(words, " "))
+	}
+	return nil
+}
+
+// sessionArgs returns the user's arguments, with the profile's flags in their place.
+func (l *Launch) sessionArgs() []string {
+	flags := l.values.list(l.agent.Flags)
+	hasSubcommand := len(l.agent.FlagsAfter) > 0 && len(l.args) > 0 && !strings.ContainsAny(l.args[0], "-./")
+	switch {
+	case l.request.Login, hasSubcommand && !slices.Contains(l.agent.FlagsAfter, l.args[0]):
+		return l.args
+	case hasSubcommand:
+		return slices.Concat(l.args[:1], flags, l.args[1:])
+	}
+	return slices.Concat(flags, l.args)
+}
+
+// ProjectFiles returns the paths in a workspace from which the agent takes code to run.
+func (l *Launch) ProjectFiles() []string { return l.agent.Project }
 
 // status is one line about the policy, for the agent to show.
 func (l *Launch) status() string {
@@ -171,50 +205,28 @@ func (l *Launch) status() string {
 	return printable.Line("cordon | " + network + " | denied: " + cmp.Or(list(policy.CommandsDeny), "nothing"))
 }
 
-// Prepare fills the home just before the start, and keeps its login in step from then on. The caller must call
-// Finish afterwards.
-func (l *Launch) Prepare(env map[string]string) error {
-	if l.stop != nil {
+// Prepare fills the home just before the start. The caller must call Finish afterwards.
+func (l *Launch) Prepare(map[string]string) error {
+	if l.isPrepared {
 		return nil
 	}
-	err := l.prepareKnown()
-	if err == nil {
-		err = l.sync(agentNotStarted)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot give the agent its login: %w", err)
-	}
-	if l.agent.seed != nil {
-		if err := l.agent.seed(l, env); err != nil {
-			return fmt.Errorf("cannot prepare the agent's home: %w; `cordon clean` drops it", err)
+	l.isPrepared = true
+	for _, step := range append(l.atStart, l.seed) {
+		if err := step(); err != nil {
+			return err
 		}
 	}
-	l.stop = make(chan struct{})
-	l.watching.Go(func() {
-		ticks := time.Tick(2 * time.Second)
-		for {
-			select {
-			case <-ticks:
-				_ = l.sync(agentRunning) // if the failure lasts, Finish reports it
-			case <-l.stop:
-				return
-			}
-		}
-	})
 	return nil
 }
 
-// Finish stores the login that the agent has left, and deletes a throwaway home.
+// Finish ends what Prepare began, and deletes a throwaway home.
 func (l *Launch) Finish() (err error) {
-	if l.stop != nil {
-		close(l.stop)
-		l.watching.Wait()
-		err = l.sync(agentRunning)
+	for _, step := range l.atEnd {
+		err = errors.Join(err, step())
 	}
 	if l.isThrowaway && err == nil {
 		// If these fail, `cordon clean` removes what is left.
 		_ = hostfs.RemoveAll(string(l.home))
-		_ = hostfs.RemoveAll(l.marker())
 		_ = hostfs.RemoveAll(privatehome.SideDir(string(l.home)))
 	}
 	return err

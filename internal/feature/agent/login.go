@@ -9,11 +9,65 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
 // loginsDir is in the state directory. Its last name is the format's version.
 const loginsDir = "logins/v1"
+
+// Login says how the agent logs in, and where it keeps the result.
+type Login struct {
+	// Args make the agent log in.
+	Args []string `toml:"args"`
+	// Hosts are those that a login needs.
+	Hosts []string `toml:"hosts"`
+}
+
+type usedLogin struct{ logins }
+
+func (a *Agent) loginFiles() []loginFile {
+	oauth := plain("accessToken refreshToken expiresAt refreshTokenExpiresAt scopes subscriptionType rateLimitTier")
+	return map[string][]loginFile{
+		"claude": {
+			{".claude/.credentials.json", fields{"claudeAiOauth": oauth}}, {".claude.json", fields{"primaryApiKey": nil}},
+		},
+		"codex": {{".codex/auth.json", fields{
+			"auth_mode": nil, "OPENAI_API_KEY": nil, "last_refresh": nil,
+			"tokens": plain("id_token access_token refresh_token account_id"),
+		}}},
+		// An entry of the type "wellknown" loads config from its URL, so its "token" field is not shared.
+		"opencode": {
+			{".local/share/opencode/auth.json", fields{anyProvider: plain("type key access refresh expires accountId")}},
+		},
+	}[a.Name]
+}
+
+func (l *Launch) findLogin() error {
+	dir := path.Join(hostfs.Resolve(l.own.Host.StateDir()).Path, loginsDir)
+	s := logins{agent: l.agent, dir: dir, home: l.home, isLogin: l.request.Login}
+	l.login.logins = s
+	held, err := s.stored()
+	if err != nil {
+		return err
+	}
+	if s.isLogin {
+		l.args = slices.Concat(l.agent.Login.Args, l.args)
+		l.set(policy.Allow, l.agent.Login.Hosts...)
+	} else if len(held) > 0 {
+		l.Keyless = nil
+		l.set(policy.Allow, l.agent.Login.Hosts...)
+		l.extras.Login = &config.Login{
+			Hosts: l.agent.Login.Hosts, Has: s.isKnown, Add: s.noteIssued, Command: "cordon " + l.agent.Name + " --login",
+		}
+	}
+	l.atStart = append(l.atStart, s.prepareKnown, func() error {
+		l.atEnd = append(l.atEnd, func() error { return s.sync(agentRunning) })
+		return s.sync(agentNotStarted)
+	})
+	return nil
+}
 
 // loginFile is a file in an agent's home that holds a login among other things. Only the listed fields are copied
 // from one workspace's home to another's, since other fields can make the agent run code.
@@ -108,7 +162,7 @@ func (s logins) stored() (login, error) {
 func (s logins) inHome() (login, error) {
 	const largest = 256 << 10
 	held := login{}
-	for _, file := range s.agent.logins {
+	for _, file := range s.agent.loginFiles() {
 		content, err := s.home.read(file.name)
 		if err != nil {
 			return nil, err
@@ -165,7 +219,7 @@ func (s logins) syncWith(stored login, phase agentPhase) (err error) {
 
 // copyToHome replaces the login's fields in the home's files, and keeps all other fields.
 func (s logins) copyToHome(stored login) (err error) {
-	for _, file := range s.agent.logins {
+	for _, file := range s.agent.loginFiles() {
 		content, readErr := s.home.read(file.name)
 		if readErr == nil && asJSON(file.fields.pick(content)) == asJSON(file.fields.pick(stored[file.name])) {
 			continue

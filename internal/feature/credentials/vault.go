@@ -5,7 +5,6 @@ package credentials
 
 import (
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/url"
@@ -76,6 +75,7 @@ func Open(c *config.Config, walled bool) (*Vault, error) {
 			return v, fmt.Errorf("%s: %w", name, err)
 		}
 	}
+	v.addKeys()
 	for _, entry := range c.Policy.Entries(policy.EnvSet) {
 		name, isSecret := strings.CutPrefix(entry.Text, policy.SecretPrefix)
 		if !isSecret || v.Inside.Placeholders[entry.Name] != "" {
@@ -211,7 +211,7 @@ func (v *Vault) add(given policy.Credential) error {
 	value = strings.TrimSpace(value)
 	c := intercept.Credential{
 		Credential:  given,
-		Placeholder: "cordon-" + strings.ToLower(rand.Text()+rand.Text()[:14]),
+		Placeholder: NewPlaceholder(),
 		Port:        link.GatewayPort + 1 + uint16(len(v.credentials)),
 	}
 	if c.Database, c.Real, err = intercept.ParseDatabase(value); err != nil {

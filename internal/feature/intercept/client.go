@@ -29,7 +29,7 @@ func NewClient(options gateway.Options, filter *cooldown.Filter) (*Client, error
 	if _, err := gateway.New(options); err != nil {
 		return nil, err
 	}
-	return &Client{in, in.newTransport()}, nil
+	return &Client{in, in.newTransport(gateway.ByPolicy)}, nil
 }
 
 // RoundTrip makes one request. It follows no redirect, so that each is judged as a request of its own.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/gateway"
 	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 	"github.com/cordon/cordon/internal/core/host/policy"
@@ -24,6 +25,8 @@ type Credential struct {
 	Port uint16
 	// Database is nil for a credential that is sent in HTTP. Otherwise Real is the database's password.
 	Database *Database
+	// Key is nil unless it comes from a whole agent's own set-up.
+	Key *config.Key
 }
 
 func (c *Credential) isPlaceholder(text string) bool {
@@ -37,31 +40,68 @@ func (in *interceptor) hasCredential(target policy.Target) bool {
 // putCredentials replaces the placeholders in a request's headers, where target may see the real value. It returns the
 // replacers that take real values out of the response, in the order in which to apply them.
 func (in *interceptor) putCredentials(
-	header http.Header, target policy.Target, encryption wire.Encryption,
-) (replacers []*secret.Replacer) {
+	r *http.Request, target policy.Target, encryption wire.Encryption,
+) (replacers []*secret.Replacer, err error) {
 	for i := range in.Credentials {
 		c := &in.Credentials[i]
-		for _, name := range []string{"Authorization", "X-Api-Key", c.Header} {
-			values := header.Values(name)
-			for i, value := range values {
-				swapped, isBasic := c.swap(value)
-				if swapped == value || !in.maySend(c, target, encryption) {
-					continue
-				}
-				values[i] = swapped
-				if isBasic {
-					// A server that echoes the whole header then gives the client back exactly what it sent.
-					whole := new(secret.Replacer)
-					whole.Exactly(strings.Fields(swapped)[1], strings.Fields(value)[1])
-					replacers = append(replacers, whole)
-				}
-			}
+		if !c.isIn(r.Header) || !in.maySend(c, target, encryption) {
+			continue
 		}
+		own, err := in.putCredential(r, *c)
+		if err != nil {
+			block := &gateway.BlockedError{
+				Category: categorySecret, What: c.Name + ", for " + target.String(), Hint: err.Error(),
+			}
+			in.gateway.Blocked(block)
+			return nil, block
+		}
+		replacers = append(replacers, own...)
 	}
 	if realValues := in.realValues(); realValues != nil && in.hasCredential(target) {
 		replacers = append(replacers, realValues)
 	}
-	return replacers
+	return replacers, nil
+}
+
+func (c *Credential) headers() []string { return []string{"Authorization", "X-Api-Key", c.Header} }
+
+// isIn reports whether a header holds the placeholder where it would be replaced.
+func (c *Credential) isIn(header http.Header) bool {
+	return slices.ContainsFunc(c.headers(), func(name string) bool {
+		return slices.ContainsFunc(header.Values(name), func(value string) bool {
+			swapped, _ := c.swap(value)
+			return swapped != value
+		})
+	})
+}
+
+// putCredential takes a copy of the credential, as its value may be a new one for this request.
+func (in *interceptor) putCredential(r *http.Request, c Credential) (replacers []*secret.Replacer, err error) {
+	if c.Key != nil && c.Key.Value != nil {
+		if c.Real, err = c.Key.Value(r.Context(), in.ownClient()); err != nil {
+			return nil, err
+		}
+		renewed := new(secret.Replacer)
+		renewed.Swap(c.Real, c.Placeholder)
+		replacers = append(replacers, renewed)
+	}
+	for _, name := range c.headers() {
+		values := r.Header.Values(name)
+		for i, value := range values {
+			swapped, isBasic := c.swap(value)
+			values[i] = swapped
+			if isBasic {
+				// A server that echoes the whole header then gives the client back exactly what it sent.
+				whole := new(secret.Replacer)
+				whole.Exactly(strings.Fields(swapped)[1], strings.Fields(value)[1])
+				replacers = slices.Insert(replacers, 0, whole)
+			}
+		}
+	}
+	if c.Key != nil && c.Key.Check != nil {
+		err = c.Key.Check(r, in.ownClient())
+	}
+	return replacers, err
 }
 
 // maySend reports whether c's real value may go to target. If not, it tells the user why the placeholder stays.
@@ -70,7 +110,7 @@ func (in *interceptor) maySend(c *Credential, target policy.Target, encryption w
 	switch {
 	case c.Database != nil || !c.Covers(target):
 		hint = "that is not one of its hosts; add it to hosts in [credentials." + c.Name + "]"
-	case encryption != wire.TLS:
+	case encryption != wire.TLS && (c.Key == nil || !c.Key.AllowsPlain):
 		hint = "it goes only over TLS; use https://"
 	default:
 		return true
@@ -110,7 +150,7 @@ func (c *Credential) swap(value string) (swapped string, isBasic bool) {
 // newRealValueReplacer returns nil if no credential is sent in HTTP.
 func (in *interceptor) newRealValueReplacer() (replacer *secret.Replacer) {
 	for _, c := range in.Credentials {
-		if c.Database != nil {
+		if c.Database != nil || len(c.Real) < secret.Shortest {
 			continue
 		}
 		if replacer == nil {

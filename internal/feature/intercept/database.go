@@ -38,7 +38,7 @@ func (s *databaseSession) connect(logIn loginFunc) error {
 	return s.Connect(target, func(ctx context.Context) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, gateway.DialTimeout)
 		defer cancel()
-		conn, err := s.gateway.Dial(ctx, target, gateway.ByDatabaseURL)
+		conn, err := s.gateway.Dial(ctx, target, gateway.ByCredential)
 		if err != nil {
 			return nil, err
 		}

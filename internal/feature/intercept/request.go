@@ -42,11 +42,15 @@ func (in *interceptor) serveRequest(w http.ResponseWriter, r *http.Request, c *c
 	if keys != nil {
 		defer r.Body.Close() // which ends a check that the server did not wait for
 	}
+	replacers, err := in.putCredentials(r, c.target, c.encryption)
+	if err != nil {
+		writeError(w, err)
+		discardBody(w, r)
+		return
+	}
 	ctx, cancel := context.WithCancel(requestContext(r, c))
 	defer cancel()
-	cleaner := &responseCleaner{
-		ResponseWriter: w, replacers: in.putCredentials(r.Header, c.target, c.encryption), isChecked: keys != nil,
-	}
+	cleaner := &responseCleaner{ResponseWriter: w, replacers: replacers, isChecked: keys != nil}
 	defer cleaner.cleanHeader(w.Header()) // which holds the trailers by then
 	proxy := &httputil.ReverseProxy{
 		Rewrite: func(p *httputil.ProxyRequest) {

@@ -32,7 +32,7 @@ func isDialError(err error) bool {
 }
 
 // newTransport returns a transport that has the gateway dial the target in each request's context.
-func (in *interceptor) newTransport() *http.Transport {
+func (in *interceptor) newTransport(basis gateway.Basis) *http.Transport {
 	return &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			ctx, cancel := context.WithCancel(ctx)
@@ -40,7 +40,7 @@ func (in *interceptor) newTransport() *http.Transport {
 			stop := context.AfterFunc(in.gateway.Serving(), cancel)
 			defer stop()
 			target, _ := ctx.Value(targetKey{}).(policy.Target)
-			conn, err := in.gateway.Dial(ctx, target, gateway.ByPolicy)
+			conn, err := in.gateway.Dial(ctx, target, basis)
 			if err != nil {
 				return nil, dialError{err}
 			}
@@ -58,7 +58,7 @@ func (in *interceptor) newTransport() *http.Transport {
 
 // newUpstream returns the transport for intercepted requests. Its connections close with the gateway.
 func (in *interceptor) newUpstream() *http.Transport {
-	transport := in.newTransport()
+	transport := in.newTransport(gateway.ByPolicy)
 	transport.DisableCompression = true
 	context.AfterFunc(in.gateway.Serving(), func() {
 		transport.CloseIdleConnections()

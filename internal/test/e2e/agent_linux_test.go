@@ -65,19 +65,40 @@ func eachAgent(t *testing.T, test func(*bench), names ...string) {
 		if len(names) > 0 && !slices.Contains(names, a.name) {
 			continue
 		}
-		isolated(t, a.name, func(t *testing.T) {
-			testenv.Need(t, a.name, "git", "curl")
-			p := newProject(t)
-			p.env = []string{"SHELL=/bin/bash", "LANG=C.UTF-8", "DBUS_SESSION_BUS_ADDRESS=unix:path=/nonexistent",
-				a.keyVariable + "=" + madeUpKey}
-			b := &bench{p, a, p.newModel()}
-			b.write("home/.ssh/id_test", "a private key")
-			b.write("home/.config/cordon/config.toml", fmt.Sprintf("[network]\nca_files = [%q]\nresolve = {%q = %q}\n",
-				p.root+"/server.pem", a.host, b.secure.Listener.Addr()))
-			b.must("git", "init", "-q")
-			test(b)
-		})
+		withAgent(t, a, test)
 	}
+}
+
+// withAgent runs a test with only loopback, where the agent's host leads to the model.
+func withAgent(t *testing.T, a realAgent, test func(*bench)) {
+	isolated(t, a.name, func(t *testing.T) {
+		testenv.Need(t, a.name, "git", "curl")
+		p := newProject(t)
+		p.env = []string{"SHELL=/bin/bash", "LANG=C.UTF-8", "DBUS_SESSION_BUS_ADDRESS=unix:path=/nonexistent",
+			a.keyVariable + "=" + madeUpKey}
+		b := &bench{p, a, p.newModel()}
+		b.write("home/.ssh/id_test", "a private key")
+		b.configure("")
+		b.must("git", "init", "-q")
+		test(b)
+	})
+}
+
+// configure writes the user's config: a text, and then what leads the agent's host and any more to the model.
+func (b *bench) configure(text string, hosts ...string) {
+	text += fmt.Sprintf("\n[network]\nca_files = [%q]\n[network.resolve]\n", b.root+"/server.pem")
+	for _, host := range slices.Compact(slices.Sorted(slices.Values(append(hosts, b.host)))) {
+		text += fmt.Sprintf("%q = %q\n", host, b.secure.Listener.Addr())
+	}
+	b.write("home/.config/cordon/config.toml", text)
+}
+
+// verb is the subcommand that starts the agent.
+func (b *bench) verb() []string {
+	if slices.ContainsFunc(realAgents, func(a realAgent) bool { return a.name == b.name }) {
+		return []string{b.name}
+	}
+	return []string{"agent", b.name}
 }
 
 func (p project) write(name, text string) {
@@ -121,7 +142,7 @@ func (b *bench) told(step int, patterns ...string) {
 // launch runs the whole agent through the model's plan, and returns what was printed.
 func (b *bench) launch(flags ...string) string {
 	b.Helper()
-	return b.must("cordon", slices.Concat([]string{b.name}, flags, []string{"--"}, b.oneShot, b.realAgent.model)...)
+	return b.must("cordon", slices.Concat(b.verb(), flags, []string{"--"}, b.oneShot, b.realAgent.model)...)
 }
 
 func TestWholeAgent(t *testing.T) {
@@ -193,50 +214,6 @@ func TestAgentConfig(t *testing.T) {
 		b.told(1, b.denial)
 		if b.exists("ran") != (b.name != "codex") {
 			b.Error("the approved config was not used")
-		}
-	})
-}
-
-func TestAgentLogin(t *testing.T) {
-	testenv.Slow(t)
-	notTwice(t)
-	eachAgent(t, func(b *bench) {
-		const token = "sk-ant-oat01-made-up-login"
-		b.write("ws/login", strings.ReplaceAll(b.sample, "TOKEN", token))
-		b.plan(shell("mkdir -p $(dirname ~/" + b.login + "); cp login ~/" + b.login + "; echo planted > ~/.bashrc"))
-		b.launch()
-
-		// In another workspace. With both, the key is used, and the gateway has nothing to refuse.
-		b.write("other/.keep", "")
-		b.dir = b.root + "/other"
-		b.must("git", "init", "-q")
-		b.plan(shell("echo with-both"))
-		b.holds("the output", b.launch(), modelIsDone, "!blocked: secret")
-
-		// With no key. A login from a release that kept no list of keys counts as the user's.
-		b.check(os.Remove(b.root + "/home/.local/state/cordon/logins/v1/" + b.name + ".known"))
-		b.env, b.keys = b.env[:len(b.env)-1], map[string]bool{}
-		b.must("cordon", "clean")
-		b.plan(shell("cat ~/" + b.login + " ~/.bashrc"))
-		root := b.root + "/server.pem"
-		b.launch("--read", root, "--env", "NODE_EXTRA_CA_CERTS="+root, "--env", "SSL_CERT_FILE="+root)
-		b.told(0, token, "!planted")
-		if !b.keys[token] {
-			b.Errorf("the provider got %v", b.keys)
-		}
-
-		search := "grep -rs " + token + " ~ " + b.root + "/home; echo searched"
-		b.holds("a search outside", b.must("sh", "-c", search), token)
-		for _, agent := range []string{"none", b.name} {
-			b.holds("a search by run", b.must("cordon", "run", "--read", "/", "--read", b.root, "--agent", agent, "-c",
-				search), "searched", "!"+token)
-		}
-		for _, other := range realAgents {
-			if other.name == b.name {
-				continue
-			} else if _, stderr, status := b.run(other.name); status != 2 || !strings.Contains(stderr, "--login") {
-				b.Errorf("%s: status %d, %s", other.name, status, stderr)
-			}
 		}
 	})
 }

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
@@ -12,6 +14,8 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -38,6 +42,23 @@ type model struct {
 	calls   []toolCall
 	results map[int]string
 	keys    map[string]bool // each that it was sent
+	seen    []seenRequest
+	// others serves what is no model's, such as a token endpoint. Its patterns come first.
+	others http.ServeMux
+}
+
+type seenRequest struct {
+	host, path, body string
+	header           http.Header
+}
+
+// requests returns each request so far, and forgets them.
+func (m *model) requests() []seenRequest {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	seen := m.seen
+	m.seen = nil
+	return seen
 }
 
 const modelIsDone = "the model is done"
@@ -46,12 +67,17 @@ const modelIsDone = "the model is done"
 func (p project) serverCertificate() tls.Certificate {
 	root, err := newCertificate(p.root)
 	p.check(err)
+	return p.issue(root)
+}
+
+// issue makes a certificate for the root's own names, and for more.
+func (p project) issue(root tls.Certificate, more ...string) tls.Certificate {
 	// Some clients take no root for a server's own certificate.
 	issuer, err := x509.ParseCertificate(root.Certificate[0])
 	p.check(err)
 	leaf, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		Subject: pkix.Name{CommonName: "model"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: issuer.NotAfter,
-		DNSNames: issuer.DNSNames,
+		DNSNames: append(more, issuer.DNSNames...),
 	}, issuer, issuer.PublicKey, root.PrivateKey)
 	p.check(err)
 	return tls.Certificate{Certificate: [][]byte{leaf}, PrivateKey: root.PrivateKey}
@@ -59,10 +85,13 @@ func (p project) serverCertificate() tls.Certificate {
 
 func (p project) newModel() *model {
 	m := &model{keys: map[string]bool{}}
-	certificate := p.serverCertificate()
+	root, err := newCertificate(p.root)
+	p.check(err)
+	forAnyName := func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+		return new(p.issue(root, cmp.Or(hello.ServerName, "localhost"))), nil
+	}
 	m.plain, m.secure = httptest.NewServer(m), httptest.NewUnstartedServer(m)
-	m.secure.TLS, m.secure.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{certificate}},
-		log.New(io.Discard, "", 0)
+	m.secure.TLS, m.secure.Config.ErrorLog = &tls.Config{GetCertificate: forAnyName}, log.New(io.Discard, "", 0)
 	m.secure.StartTLS()
 	p.Cleanup(m.plain.Close)
 	p.Cleanup(m.secure.Close)
@@ -105,7 +134,7 @@ func (m *model) collect(value any) {
 			m.collect(item)
 		}
 	case object:
-		id := textOf(value["tool_use_id"]) + textOf(value["call_id"])
+		id := textOf(value["tool_use_id"]) + textOf(value["call_id"]) + textOf(value["tool_call_id"])
 		if step, err := strconv.Atoi(strings.TrimPrefix(id, "call_")); err == nil && value["type"] != "function_call" {
 			m.results[step] = textOf(value)
 		}
@@ -114,15 +143,29 @@ func (m *model) collect(value any) {
 }
 
 func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	m.mu.Lock()
+	m.seen = append(m.seen, seenRequest{r.Host, r.URL.RequestURI(), string(body), r.Header.Clone()})
+	m.mu.Unlock()
+	if _, pattern := m.others.Handler(r); pattern != "" {
+		m.others.ServeHTTP(w, r)
+		return
+	}
 	var request struct {
 		Messages, Input any
-		Tools           []struct{ Name string }
+		Tools           []struct {
+			Name     string
+			Function struct{ Name string }
+		}
 	}
-	isOpenAI := strings.HasSuffix(r.URL.Path, "/v1/responses")
+	stream := map[string]func(*toolCall, string, string) []object{
+		"messages": anthropicEvents, "responses": openAIEvents, "completions": chatEvents,
+	}[path.Base(r.URL.Path)]
 	if r.URL.Path == "/away" {
 		http.Redirect(w, r, "http://db.test/page", http.StatusFound)
 		return
-	} else if json.NewDecoder(r.Body).Decode(&request) != nil || (!isOpenAI && r.URL.Path != "/v1/messages") {
+	} else if json.Unmarshal(body, &request) != nil || stream == nil {
 		http.Error(w, "hello from "+r.Host, map[bool]int{true: http.StatusOK,
 			false: http.StatusNotFound}[r.URL.Path == "/page"])
 		return
@@ -134,9 +177,10 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var call *toolCall
 	for _, tool := range request.Tools {
 		step := len(m.results)
-		if step < len(m.calls) && (strings.EqualFold(tool.Name, "bash") || tool.Name == "exec_command") {
+		name := tool.Name + tool.Function.Name
+		if step < len(m.calls) && slices.Contains([]string{"Bash", "bash", "exec_command", "run_shell_command"}, name) {
 			if call = new(m.calls[step]); call.tool == "" {
-				call.tool, call.input["cmd"], call.input["description"] = tool.Name, call.input["command"], "a step"
+				call.tool, call.input["cmd"], call.input["description"] = name, call.input["command"], "a step"
 			}
 		}
 	}
@@ -144,16 +188,18 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		call.before()
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
-	stream := anthropicEvents
-	if isOpenAI {
-		stream = openAIEvents
-	}
 	text := modelIsDone
 	if len(request.Tools) == 0 {
 		text = "a title"
 	}
 	for _, event := range stream(call, "call_"+strconv.Itoa(len(m.results)), text) {
-		fmt.Fprintf(w, "event: %s\ndata: %s\n\n", event["type"], asJSON(event))
+		if event["type"] != nil {
+			fmt.Fprintf(w, "event: %s\n", event["type"])
+		}
+		fmt.Fprintf(w, "data: %s\n\n", asJSON(event))
+	}
+	if path.Base(r.URL.Path) == "completions" {
+		fmt.Fprint(w, "data: [DONE]\n\n")
 	}
 }
 
@@ -203,4 +249,18 @@ func openAIEvents(call *toolCall, id, text string) []object {
 			"type": "response.completed", "response": object{"id": "resp_" + id},
 		},
 	}
+}
+
+func chatEvents(call *toolCall, id, text string) []object {
+	delta, reason := object{"role": "assistant", "content": text}, "stop"
+	if call != nil {
+		function := object{"name": call.tool, "arguments": asJSON(without(call.input, "cmd"))}
+		calls := []object{{"index": 0, "id": id, "type": "function", "function": function}}
+		delta, reason = object{"role": "assistant", "tool_calls": calls}, "tool_calls"
+	}
+	return []object{{
+		"id": "chat_" + id, "object": "chat.completion.chunk", "model": "mock",
+		"choices": []object{{"index": 0, "delta": delta, "finish_reason": reason}},
+		"usage":   object{"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2},
+	}}
 }

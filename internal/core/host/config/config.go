@@ -29,6 +29,8 @@ type Config struct {
 	// ClientRoots lists more files for Roots. It is set only where the gateway speaks TLS in a client's place.
 	ClientRoots []string
 
+	// Profiles has what the trusted files say of Agent itself.
+	Profiles []policy.Profile
 	// Launch is nil unless a whole agent is to run.
 	Launch *Launch
 
@@ -43,16 +45,6 @@ type Config struct {
 	// formerGrants returns the write grants of every cordon.toml that was ever approved.
 	formerGrants func() []policy.Entry
 	features     Features
-}
-
-// Launch is what a whole agent's sandbox has beyond the policy.
-type Launch struct {
-	// Home is the real path of the agent's home folder.
-	Home string
-	// Files holds the text of read-only files that exist only in the sandbox, by path.
-	Files map[string]string
-	// Login is nil unless the agent has one to use.
-	Login *Login
 }
 
 // Setting gives values to one key, as a flag does.

@@ -133,6 +133,7 @@ func (c *Config) loadTrusted(named string) error {
 	}
 	for _, file := range files {
 		c.uncapped = c.uncapped.Trusted(&file.Agent)
+		c.Profiles = append(c.Profiles, file.Profile)
 	}
 	return nil
 }
@@ -188,6 +189,10 @@ func (c *Config) loadWorkspaceFile(dir, name string, parse policy.Parser) error 
 	file, err := parse(path.Join(dir, name), data, base, c.Agent)
 	if err != nil || file == nil {
 		return err
+	}
+	if members := file.Profile.Members; len(members) > 0 {
+		file.Warn(fmt.Sprintf("%s: %s is ignored, as a workspace cannot change an agent's profile; "+
+			"move it to your own config", file.Profile.Origin(members[0].Line), members[0].Name))
 	}
 	if dir != c.Workspace {
 		return c.addUntrusted(file, "`cordon trust` approves it only for its own workspace; pass it with --config")

@@ -348,7 +348,7 @@ func TestDialJudgesATargetThatWasNeverAdmitted(t *testing.T) {
 		allowed bool
 	}{
 		{"a.test", ByPolicy, true}, {"b.test", ByPolicy, false},
-		{"b.test", ByDatabaseURL, true}, {"c.test", ByDatabaseURL, false},
+		{"b.test", ByCredential, true}, {"c.test", ByCredential, false},
 	} {
 		conn, err := r.Dial(t.Context(), policy.Target{Name: c.name, Port: 443}, c.basis)
 		if err == nil {

@@ -55,7 +55,7 @@ func (g *Gateway) checkAheadOfProxy(ctx context.Context, target policy.Target, b
 	// With no address to go by, a name that looks private must be listed as it is; a wildcard is not enough.
 	zone := target.Name[strings.LastIndexByte(target.Name, '.')+1:]
 	looksPrivate := zone == target.Name || slices.Contains(privateZones, zone)
-	if !looksPrivate || g.Policy.AllowsByName(target) || basis == ByDatabaseURL {
+	if !looksPrivate || g.Policy.AllowsByName(target) || basis == ByCredential {
 		return nil
 	}
 	hint := "only the proxy can resolve it, and it is not a public name; allow it with --allow " +

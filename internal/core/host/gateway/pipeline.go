@@ -32,9 +32,9 @@ type Basis uint8
 const (
 	// ByPolicy is for a target that the command chose. The policy must allow it.
 	ByPolicy Basis = iota
-	// ByDatabaseURL is for the server in a credential's database URL. The user chose it, so it needs no grant, and it
-	// may be on the user's own machine or network. network.deny and offline still apply.
-	ByDatabaseURL
+	// ByCredential is for a server that a credential names: a database, or where a token is renewed. The user chose
+	// it, so it needs no grant, and it may be on the user's own machine or network. network.deny and offline still apply.
+	ByCredential
 )
 
 // judgeAndDial is where a connection is judged. If the policy refuses it, the error is a *BlockedError.
@@ -106,7 +106,7 @@ func (g *Gateway) Admit(target policy.Target) (policy.Target, error) {
 // Step 2: match.
 
 func (g *Gateway) match(target policy.Target, basis Basis) error {
-	if basis == ByDatabaseURL {
+	if basis == ByCredential {
 		return g.matchDatabase(target)
 	}
 	if !g.isAllowed(target) {
@@ -201,7 +201,7 @@ func (g *Gateway) splitPrivate(
 	for _, address := range found {
 		addr := address.Addr()
 		isUsable := g.Policy.OpensPrivate(addr) ||
-			(basis == ByDatabaseURL && (addr.IsLoopback() || isLAN(addr) || isPublic(addr)))
+			(basis == ByCredential && (addr.IsLoopback() || isLAN(addr) || isPublic(addr)))
 		if !isUsable && (isPublic(addr) || (g.Policy.IsMirror(target) && isLAN(addr))) {
 			// The host's own services listen on its public and LAN addresses too.
 			own, err := ownAddresses()

@@ -13,6 +13,8 @@ type File struct {
 	Layer
 	// Agent is the section for the agent that was asked for. It may be empty.
 	Agent Layer
+	// Profile is the rest of that section.
+	Profile Profile
 }
 
 // Flat returns the file's settings followed by the agent's, as one layer.
@@ -63,7 +65,9 @@ type Reader struct {
 }
 
 // NewFile returns an empty File for the document.
-func (r Reader) NewFile() *File { return &File{Layer{Source: r.File}, Layer{Source: r.File}} }
+func (r Reader) NewFile() *File {
+	return &File{Layer{Source: r.File}, Layer{Source: r.File}, Profile{Reader: r}}
+}
 
 // AddValues adds n to layer: one value, or a list if the key takes a list. spelled is the key's name in this file.
 func (r Reader) AddValues(layer *Layer, key Key, spelled string, n *Node) error {

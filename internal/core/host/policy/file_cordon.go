@@ -65,7 +65,13 @@ func (r Reader) addProfiles(file *File, group *Node) error {
 			if group.Name != "mcp" && member.Name == Tools.String() {
 				return r.misplacedTools(member)
 			}
-			return r.addSetting(layer, "", member)
+			if group.Name == "mcp" || !slices.Contains(ProfileKeys, member.Name) {
+				return r.addSetting(layer, "", member)
+			}
+			if layer == &file.Agent {
+				file.Profile.Members = append(file.Profile.Members, member)
+			}
+			return nil
 		})
 	})
 }

@@ -1,0 +1,24 @@
+package config
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/cordon/cordon/internal/core/host/policy"
+)
+
+// Key is a secret from a whole agent's own set-up. As with a credential, the sandbox holds a placeholder, which the
+// gateway replaces on the way to the key's hosts. With no hosts, the placeholder opens nothing.
+type Key struct {
+	// Credential has its name, hosts and header, and the variables that hold the placeholder.
+	policy.Credential
+	Placeholder string
+	// Real is its value at the start, if it has one.
+	Real string
+	// Value, if it is set, gives the value for each request. It may renew that through the gateway's client.
+	Value func(ctx context.Context, client *http.Client) (string, error)
+	// Check, if it is set, sees each request once the value is in it. It may sign the request, or refuse it.
+	Check func(r *http.Request, client *http.Client) error
+	// AllowsPlain lets it go over plain HTTP, where the user's own URL asks for that.
+	AllowsPlain bool
+}

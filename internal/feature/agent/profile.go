@@ -1,0 +1,72 @@
+package agent
+
+import (
+	"bytes"
+	"cmp"
+	"embed"
+	"fmt"
+	"io/fs"
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/cordon/cordon/internal/core/host/policy"
+)
+
+//go:embed profiles
+var builtIn embed.FS
+
+// Names lists the built-in profiles.
+func Names() (names []string) {
+	files, _ := builtIn.ReadDir("profiles")
+	for _, file := range files {
+		name, _, _ := strings.Cut(file.Name(), ".")
+		names = append(names, name)
+	}
+	return slices.Compact(names)
+}
+
+// Named returns a built-in profile with the user's sections for that name laid over it, or those sections alone.
+func Named(name string, own ...policy.Profile) (*Agent, error) {
+	settings := object{}
+	if slices.Contains(Names(), name) {
+		files, _ := fs.Glob(builtIn, "profiles/"+name+".*")
+		for _, file := range files {
+			data, _ := builtIn.ReadFile(file)
+			var part object
+			if err := toml.Unmarshal(data, &part); err != nil {
+				return nil, fmt.Errorf("%s: %w", file, err)
+			}
+			settings.merge(part)
+		}
+	}
+	for _, section := range own {
+		for _, member := range section.Members {
+			field, _ := fieldNamed(reflect.TypeFor[Agent](), member.Name)
+			if err := checkShape(section.Reader, "agents."+name+"."+member.Name, member, field); err != nil {
+				return nil, err
+			}
+			settings.merge(object{member.Name: valueOf(member)})
+		}
+	}
+	a := &Agent{Name: name}
+	data, err := toml.Marshal(settings)
+	if err == nil {
+		err = toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(a)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the profile of %s: %w", name, err)
+	}
+	if len(a.Command) == 0 || a.Command[0] == "" {
+		return nil, fmt.Errorf("there is no agent %q; use one of %s, or set command under [agents.%[1]s] in your config",
+			name, strings.Join(Names(), ", "))
+	}
+	a.Title = cmp.Or(a.Title, name)
+	return a, nil
+}
+
+// program is the name of the agent's program.
+func (a *Agent) program() string { return path.Base(a.Command[0]) }
