@@ -25,29 +25,38 @@ type Program struct {
 // ErrNoInterpreter means that a script is there, but the program that runs it is not.
 var ErrNoInterpreter = errors.New("its interpreter is missing")
 
-// Find looks for a program by its name or path: on PATH, and then where installers put it. If that is an npm
-// package's script, and one of the natives is installed with it, that binary runs instead. Natives are paths from
-// node_modules. The errors are ErrNoInterpreter and those of program.Finder.
-func Find(c *config.Config, name string, natives []string) (Program, error) {
+// Wanted says which program to find.
+type Wanted struct {
+	// Name is a name or a path. It may start with ~/, as Folders may.
+	Name string
+	// Folders are where the program's own installer puts it.
+	Folders []string
+	// Natives are paths from node_modules. If one is installed with the program's npm script, it runs instead.
+	Natives []string
+}
+
+// Find looks for a program on PATH, and then where installers put it. The errors are ErrNoInterpreter and those of
+// program.Finder.
+func Find(c *config.Config, wanted Wanted) (Program, error) {
 	finder := program.NewFinder(c)
 	finder.InPackages = true
-	if rest, isInHome := strings.CutPrefix(name, "~/"); isInHome && c.Host.Home != "" {
-		name = path.Join(c.Host.Home, rest)
-	}
+	name := expand(c.Host, wanted.Name)
 	found, err := finder.Find(name)
 	if errors.Is(err, program.ErrAbsent) && !strings.Contains(name, "/") {
-		for _, dir := range installFolders(c.Host, name) {
-			if other, err2 := finder.Find(path.Join(dir, name)); !errors.Is(err2, program.ErrAbsent) {
-				found, err = other, err2
-				finder.Path = dir + ":" + finder.Path // nvm keeps the right Node.js in the same folder
+		for _, dir := range installFolders(c.Host, wanted.Folders) {
+			if other, otherErr := finder.Find(path.Join(dir, name)); !errors.Is(otherErr, program.ErrAbsent) {
+				found, err = other, otherErr
 				break
 			}
 		}
 	}
+	if dir := path.Dir(found); err == nil && !slices.Contains(finder.Dirs(), dir) {
+		finder.Path = dir + ":" + finder.Path // nvm keeps the right Node.js in the same folder
+	}
 	if err != nil {
 		return Program{}, err
 	}
-	p, err := describe(finder, found, natives)
+	p, err := describe(finder, found, wanted.Natives)
 	if err != nil {
 		return Program{}, err
 	}
@@ -66,18 +75,24 @@ func Find(c *config.Config, name string, natives []string) (Program, error) {
 	return p, nil
 }
 
+func expand(host config.Host, name string) string {
+	if rest, isInHome := strings.CutPrefix(name, "~/"); isInHome && host.Home != "" {
+		return path.Join(host.Home, rest)
+	}
+	return name
+}
+
 // installFolders returns where installers put programs. Only an interactive shell may have these on its PATH.
-func installFolders(host config.Host, name string) []string {
+func installFolders(host config.Host, own []string) (dirs []string) {
 	if host.Home == "" {
 		return nil
 	}
-	pnpm := cmp.Or(host.PathVariable("PNPM_HOME", ""), host.XDG("DATA", "pnpm"))
-	dirs := []string{path.Join(host.PathVariable("BUN_INSTALL", ".bun"), "bin"), pnpm, path.Join(pnpm, "bin")}
-	inHome := []string{".local/bin", "." + name + "/bin", "." + name + "/local", ".npm-global/bin", "Library/pnpm"}
-	for i, dir := range inHome {
-		inHome[i] = path.Join(host.Home, dir)
+	for _, dir := range slices.Concat([]string{"~/.local/bin"}, own, []string{"~/.npm-global/bin", "~/Library/pnpm"}) {
+		dirs = append(dirs, expand(host, dir))
 	}
-	return slices.Concat(inHome, dirs, nvmFolders(host.PathVariable("NVM_DIR", ".nvm")))
+	pnpm := cmp.Or(host.PathVariable("PNPM_HOME", ""), host.XDG("DATA", "pnpm"))
+	dirs = append(dirs, pnpm, path.Join(pnpm, "bin"), path.Join(host.PathVariable("BUN_INSTALL", ".bun"), "bin"))
+	return append(dirs, nvmFolders(host.PathVariable("NVM_DIR", ".nvm"))...)
 }
 
 // nvmFolders returns the bin folder of each Node.js that nvm has installed, the newest first.
@@ -124,7 +139,7 @@ func describe(finder *program.Finder, found string, natives []string) (Program, 
 	}
 	interpreter, err := finder.Find(s.interpreter[0])
 	if errors.Is(err, program.ErrAbsent) {
-		return p, fmt.Errorf("%s: %w; install %s, or put it on PATH", found, ErrNoInterpreter, s.interpreter[0])
+		return p, fmt.Errorf("%s: %w: %w; install that, or put it on PATH", found, ErrNoInterpreter, err)
 	}
 	if err != nil {
 		return p, err

@@ -36,7 +36,7 @@ func find(t *testing.T, files map[string]string) (argv, needs string, err error)
 	if err != nil {
 		t.Fatal(err)
 	}
-	p, err := Find(c, "tool", []string{"tool-native/tool"})
+	p, err := Find(c, Wanted{Name: "tool", Folders: []string{"~/.tool/bin"}, Natives: []string{"tool-native/tool"}})
 	short := func(names []string) string { return strings.ReplaceAll(strings.Join(names, " "), home+"/", "") }
 	return short(p.Argv), short(p.Needs), err
 }

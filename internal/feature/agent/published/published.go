@@ -3,6 +3,7 @@ package published
 
 import (
 	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -13,7 +14,7 @@ type Package struct {
 	native []string
 }
 
-// All has the package of each agent.
+// All has the package of each agent that Cordon's image holds.
 var All = []Package{
 	{"claude", "@anthropic-ai/claude-code", []string{
 		"@anthropic-ai/claude-code-OS-ARCH/claude",
@@ -27,7 +28,28 @@ var All = []Package{
 	}},
 }
 
-// Of returns the package of an agent.
+// outsideImage has the other agents that come as a binary.
+var outsideImage = []Package{
+	{"copilot", "@github/copilot", []string{
+		"@github/copilot-OS-ARCH/copilot",
+		"@github/copilot-OSmusl-ARCH/copilot",
+	}},
+}
+
+// Natives returns the paths, from node_modules, at which this machine may have an agent's binary.
+func Natives(program string) (names []string) {
+	for _, p := range slices.Concat(All, outsideImage) {
+		if p.Program != program {
+			continue
+		}
+		for _, binary := range p.Binaries(runtime.GOOS) {
+			names = append(names, binary.Package+"/"+binary.File)
+		}
+	}
+	return names
+}
+
+// Of returns the package of an agent in All.
 func Of(program string) Package {
 	for _, p := range All {
 		if p.Program == program {
