@@ -28,8 +28,8 @@ func main() {
 	}
 	cordon := flag.String("cordon", "", "the binary to measure (default: build ./cmd/cordon)")
 	rounds := flag.Int("rounds", 300, "start-ups of each program in each workspace; slower things get a twentieth")
-	only := flag.String("only", "", "run only this: start-up, search, backends, network, credential, leaks, "+
-		"gates, warm, serve, cooldown, kubernetes, git, tar, go, npm, scale or undo")
+	only := flag.String("only", "", "run only this: start-up, search, agents, backends, network, credential, "+
+		"leaks, gates, warm, serve, cooldown, kubernetes, git, tar, go, npm, scale or undo")
 	podImage := flag.String("pod-image", "",
 		"also measure the kubernetes backend, with this image, on the cluster of kubectl's context")
 	flag.Parse()
@@ -82,7 +82,7 @@ func (b *bench) run() (err error) {
 		name string
 		run  func() error
 	}{
-		{"start-up", b.startUp}, {"search", b.search},
+		{"start-up", b.startUp}, {"search", b.search}, {"agents", b.agents},
 		{"backends", b.backends}, {"network", b.network}, {"credential", b.credential},
 		{"leaks", b.leaks}, {"gates", b.gates}, {"warm", b.warm}, {"serve", b.serve}, {"cooldown", b.cooldown},
 		{"kubernetes", b.kubernetes},
