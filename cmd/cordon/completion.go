@@ -14,6 +14,7 @@ import (
 	"github.com/cordon/cordon/internal/app/secrets"
 	"github.com/cordon/cordon/internal/app/settings"
 	"github.com/cordon/cordon/internal/app/wrap"
+	"github.com/cordon/cordon/internal/feature/agent"
 )
 
 func completionCommand() *cobra.Command {
@@ -112,10 +113,12 @@ func argumentCompletion(verb *cobra.Command) cobra.CompletionFunc {
 	switch strings.TrimPrefix(verb.CommandPath(), "cordon ") {
 	case "run", "learn", "wasm", "mcp wrap", "claude", "codex", "opencode":
 		return cobra.FixedCompletions(nil, orFiles)
+	case "agent":
+		return firstOnly(byPrefix(agent.Names, orNothing), orFiles)
 	case "completion":
 		return firstOnly(choices("bash", "zsh", "fish"), orNothing)
 	case "install", "uninstall":
-		return firstOnly(choices("claude", "codex", "opencode"), orNothing)
+		return firstOnly(choices(wrap.Agents...), orNothing)
 	case "mcp install", "mcp uninstall":
 		return firstOnly(byPrefix(func() []string { return wrap.MCPClients }, orFiles), orNothing)
 	case "exec":

@@ -62,13 +62,15 @@ func (r Reader) addProfiles(file *File, group *Node) error {
 				r.Origin(profile.Line), group.Name, profile.Name, flag, name))
 		}
 		return r.EachMember(group.Name+"."+profile.Name, profile, func(member *Node) error {
-			if group.Name != "mcp" && member.Name == Tools.String() {
+			settings := slices.Concat(keyNames(), sections)
+			switch {
+			case group.Name != "mcp" && member.Name == Tools.String():
 				return r.misplacedTools(member)
-			}
-			if group.Name == "mcp" || !slices.Contains(ProfileKeys, member.Name) {
+			case group.Name == "mcp" || slices.Contains(settings, member.Name):
 				return r.addSetting(layer, "", member)
-			}
-			if layer == &file.Agent {
+			case !slices.Contains(ProfileKeys, member.Name):
+				return r.UnknownKey(member, member.Name, slices.Concat(settings, ProfileKeys))
+			case layer == &file.Agent:
 				file.Profile.Members = append(file.Profile.Members, member)
 			}
 			return nil

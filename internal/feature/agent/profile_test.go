@@ -1,0 +1,81 @@
+package agent
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/test/testenv"
+)
+
+func TestTheConfigPassesOnEachKeyOfAProfile(t *testing.T) {
+	if _, keys := fieldNamed(reflect.TypeFor[Agent](), ""); !slices.Equal(keys, policy.ProfileKeys) {
+		t.Errorf("a profile has %q, and the config knows %q", keys, policy.ProfileKeys)
+	}
+}
+
+func ownProfile(name, text string) (*Agent, error) {
+	file, err := policy.Parse("config.toml", []byte(text), policy.Base{}, name)
+	if err != nil {
+		return nil, err
+	}
+	return Named(name, file.Profile)
+}
+
+func TestOwnProfile(t *testing.T) {
+	a, err := ownProfile("claude", "[agents.claude]\ncommand = ['/opt/claude']\nvariables.A = 'b'\n")
+	if err != nil || a.Command[0] != "/opt/claude" || a.Variables["A"] != "b" || a.Variables["IS_SANDBOX"] != "1" {
+		t.Errorf("got %+v, %v", a, err)
+	}
+	for text, want := range map[string]string{
+		"command = 'mine'":                    "config.toml:2: agents.mine.command takes a list, not a string",
+		"command = [1]":                       "config.toml:2: agents.mine.command takes a string, not a number",
+		"command = ['mine']\nvariables.A = 1": "config.toml:3: agents.mine.variables.A takes a string",
+		"command = ['mine']\nlogin.argz = []": `did you mean "agents.mine.login.args"`,
+		"comand = ['mine']":                   `did you mean "command"`,
+		"flags = ['-y']":                      "set command under [agents.mine]",
+	} {
+		if _, err := ownProfile("mine", "[agents.mine]\n"+text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestFill(t *testing.T) {
+	v := values{"denied": {"git push", "sudo"}, "none": nil, "dir": {"/a b/{denied}"}}
+	got := v.tree(map[string]any{
+		"list": []any{"Bash({denied} *)", "{none}", "{denied:words}", true}, "{denied}": "{dir:shell} {env:A} {other}",
+	})
+	const text = "'/a b/{denied}' {env:A} {other}"
+	want := map[string]any{
+		"list":     []any{"Bash(git push *)", "Bash(sudo *)", `["git","push"]`, `["sudo"]`, true},
+		"git push": text, "sudo": text,
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAValueStaysText(t *testing.T) {
+	testenv.Check(t, func(t *rapid.T) {
+		value := rapid.StringMatching(`(\{a\}|\{b:json\}|[ab"\\{}\n]){0,6}`).Draw(t, "value")
+		var got []string
+		err := decode([]byte(values{"a": {value}, "b": {"b"}}.text(`[{a:json}, "{b}"]`)), &got)
+		if err != nil || !slices.Equal(got, []string{value, "b"}) {
+			t.Fatalf("got %q, %v", got, err)
+		}
+	})
+}
+
+func FuzzOwnProfile(f *testing.F) {
+	f.Add("command = ['a', '{workspace:json}']\nfiles.'/a'.b = [1, 2.5, {c = 1979-05-27}]")
+	f.Fuzz(func(t *testing.T, text string) {
+		if a, err := ownProfile("mine", "[agents.mine]\n"+text); err == nil && len(a.Command) == 0 {
+			t.Error("it has no command")
+		}
+	})
+}
