@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/gateway"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/printable"
@@ -23,8 +24,8 @@ type keyCheck struct {
 	target policy.Target
 	// credentials are those that cover the target.
 	credentials []*Credential
-	// login is set if none does. credentials then has one with no value, to keep what is issued under.
-	login    *Login
+	// routes are the logins that do. Each is in credentials too, with no value, to keep what is issued under.
+	routes   []*config.Route
 	endpoint endpoint
 	// hasKey means that a header holds a key that has passed.
 	hasKey bool
@@ -49,8 +50,11 @@ func (in *interceptor) newKeyCheck(target policy.Target) *keyCheck {
 			k.credentials = append(k.credentials, c)
 		}
 	}
-	if k.credentials == nil && in.Login.covers(target) {
-		k.credentials, k.login = []*Credential{{Credential: policy.Credential{Name: "the login"}}}, in.Login
+	for _, route := range in.Login.routes() {
+		if route.Covers(target) {
+			k.routes = append(k.routes, route)
+			k.credentials = append(k.credentials, &Credential{Credential: route.Credential})
+		}
 	}
 	if k.credentials == nil {
 		return nil
@@ -104,8 +108,8 @@ func (k *keyCheck) refuse(place string) error {
 	const maxQuoted = 60
 	hint := "only the credential " + k.credentials[0].Name + " and what its hosts issue go there; " +
 		"if the key is yours, pass it in with --env"
-	if k.login != nil {
-		hint = "only your login and what its hosts issue go there; to log in anew, run `" + k.login.Command + "`"
+	if k.routes != nil {
+		hint = "only the login that you had at the start goes there; " + k.routes[0].Advice
 	}
 	return k.block("somebody else's key in "+printable.Short(place, maxQuoted)+", for "+k.target.String(), hint)
 }
@@ -129,7 +133,7 @@ func (k *keyCheck) isOwn(key string) bool {
 	return key != "" && (slices.ContainsFunc(k.in.Credentials, isPlaceholder) ||
 		slices.ContainsFunc(k.credentials, func(c *Credential) bool { return isSame(c.Real) }) ||
 		slices.ContainsFunc(k.in.Given, isSame) || k.wasIssued(asToken, key) ||
-		(k.login != nil && k.login.Has(key)))
+		slices.ContainsFunc(k.in.Login.routes(), func(route *config.Route) bool { return route.IsPlaceholder(key) }))
 }
 
 func (k *keyCheck) isForeign(key string) bool { return !slices.Contains(noKeys, key) && !k.isOwn(key) }

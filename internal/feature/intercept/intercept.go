@@ -4,8 +4,8 @@
 //
 // It reaches a real server only through gateway.Gateway.Dial, so the gateway judges every connection as usual.
 //
-// For HTTP, read server.go, and then serveRequest in request.go. foreign.go refuses somebody else's key. For
-// databases, start with database.go.
+// For HTTP, read server.go, and then serveRequest in request.go. foreign.go refuses somebody else's key, and
+// login.go serves a whole agent's logins. For databases, start with database.go.
 package intercept
 
 import (
@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/gateway"
@@ -40,7 +41,7 @@ type Options struct {
 type Login config.Login
 
 func (l *Login) covers(target policy.Target) bool {
-	return l != nil && policy.Credential{Hosts: l.Hosts}.Covers(target)
+	return l != nil && slices.ContainsFunc(l.Routes, func(route config.Route) bool { return route.Covers(target) })
 }
 
 // interceptor serves one gateway. It is a gateway.Interceptor.
@@ -52,6 +53,10 @@ type interceptor struct {
 	// realValues replaces the credentials' real values in a response.
 	realValues func() *secret.Replacer
 	issued     keyring
+	// replaying counts the bytes of the requests that are kept, to be sent again after a 401.
+	replaying atomic.Int64
+	// loginValues has the last replacer for the logins' tokens.
+	loginValues atomic.Pointer[tokenReplacer]
 }
 
 // New returns the value for gateway.Options.Intercept.
@@ -90,6 +95,13 @@ func (in *interceptor) Handler(port uint16) gateway.Handler {
 }
 
 func (in *interceptor) TakeFailureHint() string { return in.Cooldown.TakeHidden() }
+
+func (in *interceptor) HintFor(target policy.Target) string {
+	if in.Login == nil || !(policy.Credential{Hosts: in.Login.SignInHosts}).Covers(target) {
+		return ""
+	}
+	return "no login is made or ended in a session; " + in.Login.Advice
+}
 
 // serveBaseURL serves a client that sends plain HTTP to a credential's port, for the credential's first host.
 func (in *interceptor) serveBaseURL(s *gateway.Session, c *Credential) error {

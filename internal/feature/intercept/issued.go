@@ -171,7 +171,4 @@ func (k *keyCheck) remember(kind keyKind, value string) {
 	for _, c := range k.credentials {
 		k.in.issued.add(c.Name, kind, value)
 	}
-	if k.login != nil && kind == asToken {
-		k.login.Add(value)
-	}
 }

@@ -76,6 +76,11 @@ func (g *Gateway) howToAllow(target policy.Target) (hint string, grant policy.Gr
 	if g.Policy.Allows(target) && !grantEndsOffline {
 		return g.offlineHint(), grant
 	}
+	if g.interceptor != nil {
+		if hint = g.interceptor.HintFor(target); hint != "" {
+			return hint, grant
+		}
+	}
 	hint = "allow it with --allow " + printable.ShellWord(target.Pattern())
 	grant = policy.Grant{Key: policy.Allow, Value: target.Pattern()}
 	if target.IsLocalhost() {
