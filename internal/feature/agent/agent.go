@@ -15,6 +15,8 @@ type Agent struct {
 	// Flags make a session autonomous. If FlagsAfter names subcommands, they follow those, and no other gets them.
 	Flags      []string `toml:"flags"`
 	FlagsAfter []string `toml:"flags_after"`
+	// NoFlagsFor names the agent's own subcommands and options that do not go with Flags.
+	NoFlagsFor []string `toml:"no_flags_for"`
 	// Package is the name on npm.
 	Package string `toml:"package"`
 	// Folders are where the agent's installers put the program.

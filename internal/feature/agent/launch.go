@@ -172,10 +172,20 @@ func (l *Launch) sessionArgs() []string {
 	switch {
 	case l.request.Login, hasSubcommand && !slices.Contains(l.agent.FlagsAfter, l.args[0]):
 		return l.args
+	case slices.ContainsFunc(l.agent.NoFlagsFor, l.hasArg):
+		return l.args
 	case hasSubcommand:
 		return slices.Concat(l.args[:1], flags, l.args[1:])
 	}
 	return slices.Concat(flags, l.args)
+}
+
+// hasArg reports whether the user's arguments have an option, or start with a subcommand.
+func (l *Launch) hasArg(name string) bool {
+	if !strings.HasPrefix(name, "-") {
+		return len(l.args) > 0 && l.args[0] == name
+	}
+	return slices.ContainsFunc(l.args, func(arg string) bool { return arg == name || strings.HasPrefix(arg, name+"=") })
 }
 
 // ProjectFiles returns the paths in a workspace from which the agent takes code to run.
