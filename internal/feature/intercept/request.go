@@ -34,6 +34,9 @@ func (in *interceptor) serveRequest(w http.ResponseWriter, r *http.Request, c *c
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	keys := in.newKeyCheck(c.target)
 	r = r.WithContext(r.Context()) // a copy, as the server goes on using the body that it made
+	if in.answerRefresh(w, r, c) {
+		return
+	}
 	if err := in.checkRequest(r, c, keys); err != nil {
 		writeError(w, err)
 		discardBody(w, r)
@@ -57,7 +60,7 @@ func (in *interceptor) serveRequest(w http.ResponseWriter, r *http.Request, c *c
 			httppipe.PointAt(p, c.target, c.encryption)
 			cleaner.askForCheckable(p.Out.Header)
 		},
-		Transport: targetTransport{in, in.upstream(), c.target},
+		Transport: in.withLogins(targetTransport{in, in.upstream(), c.target}, c, cleaner),
 		ModifyResponse: func(response *http.Response) error {
 			c.sawResponse.Store(true)
 			err := cleaner.clean(response)
