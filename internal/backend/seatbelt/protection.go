@@ -95,7 +95,7 @@ func (p protection) within(root string, f filter) filter {
 func (p protection) addWrites() {
 	for _, rule := range p.plan.Rules {
 		switch rule.Kind {
-		case link.Denied:
+		case link.Denied, link.Sealed:
 			p.refuse(writing, p.pattern(rule, wide).unless(p.own(rule.Path)...))
 		case link.Protected:
 			p.refuse(writing, p.pattern(rule, wide).unless(append(p.own(rule.Path), p.unprotected()...)...))

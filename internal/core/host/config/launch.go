@@ -7,6 +7,7 @@ type Launch struct {
 	// Files holds the text of read-only files that exist only in the sandbox, by path.
 	Files map[string]string
 	Keys  []Key
+	Setup Setup
 	// Login is nil unless the agent has one to use.
 	Login *Login
 }

@@ -22,6 +22,8 @@ type Needs struct {
 	Items []Item
 	// Overlays has the folders of the home that take the writes to an overlay. Each must be among the Items too.
 	Overlays []string
+	// Sealed has the names at which the home may hold nothing but the item of that name, if there is one.
+	Sealed []string
 }
 
 // Stay is one run's use of a home.
@@ -73,7 +75,7 @@ func (s *Stay) enter(needs Needs) error {
 	if slot == 0 && (isAlone || len(needs.Overlays) > 0) {
 		s.mergeSpareSlots()
 	}
-	if err := s.furnish(needs.Items, isAlone); err != nil {
+	if err := s.furnish(needs, isAlone); err != nil {
 		return err
 	}
 	return s.prepareLayers(slot, needs.Overlays)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
 // Item is one thing that Cordon puts in a home.
@@ -45,7 +46,8 @@ func (k Kind) IsLink() bool { return k == Link || k == Shortcut }
 const LargestCopy = 4 << 20
 
 // furnish puts the items in the home.
-func (s *Stay) furnish(items []Item, isAlone bool) error {
+func (s *Stay) furnish(needs Needs, isAlone bool) error {
+	items := needs.Items
 	before := readList(s.dir)
 	var now []listed
 	for _, item := range items {
@@ -72,9 +74,13 @@ func (s *Stay) furnish(items []Item, isAlone bool) error {
 	if err := hostfs.At(s.dir, keepOpen); err != nil {
 		return fmt.Errorf("%s: %w", s.dir, err)
 	}
+	if err := s.vacate(needs); err != nil {
+		return err
+	}
 	for _, item := range items {
 		err := hostfs.With(s.dir+"/"+item.Name, true, func(at hostfs.Entry) error { return s.place(item, at) })
-		if isNeeded := item.Kind == Folder || item.Kind == File || item.Kind == Link; err != nil && isNeeded {
+		isNeeded := item.Kind == Folder || item.Kind == File || item.Kind == Link
+		if err != nil && (isNeeded || slices.Contains(needs.Sealed, item.Name)) {
 			return fmt.Errorf("~/%s: %w", item.Name, err)
 		} else if err != nil {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("~/%s is left out of the private home: %v", item.Name, err))
@@ -139,13 +145,19 @@ func (s *Stay) place(item Item, at hostfs.Entry) error {
 	case item.Kind == Shortcut:
 		return errTaken
 	}
-	aside := at.Sibling(at.Name + ".moved-" + rand.Text()[:8])
-	if err := at.MoveTo(aside); err != nil {
+	aside, err := moveAside(at)
+	if err != nil {
 		return err
 	}
 	const format = "~/%s in the private home was in the way of a mount, and is now called %s"
-	s.Warnings = append(s.Warnings, fmt.Sprintf(format, item.Name, aside.Name))
+	s.Warnings = append(s.Warnings, fmt.Sprintf(format, item.Name, aside))
 	return item.create(at)
+}
+
+// moveAside returns the new name.
+func moveAside(at hostfs.Entry) (string, error) {
+	aside := at.Sibling(at.Name + ".moved-" + rand.Text()[:8])
+	return aside.Name, at.MoveTo(aside)
 }
 
 func leadsTo(at hostfs.Entry, want string) bool {
@@ -163,7 +175,7 @@ func (item Item) create(at hostfs.Entry) error {
 	}
 	// Half of a copy would later pass for a command's own.
 	temp := at.Sibling(".cordon-" + rand.Text())
-	file, err := temp.Create(0o644)
+	file, err := temp.Create(link.FileMode(item.Content))
 	if err != nil {
 		return err
 	}

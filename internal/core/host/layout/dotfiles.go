@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
@@ -21,9 +22,9 @@ const (
 	// In these two lists, a folder comes right before what it holds. Those that end in * are listed.
 	usualInHome = `.bashrc .bash_profile .bash_login .bash_aliases .profile .zshrc .zshenv .zprofile .zlogin .gitconfig
 		.vimrc .vim .emacs .emacs.d .tmux.conf .npmrc .claude.json .gemini .cursor .ssh .ssh/config .ssh/rc .claude/*
-		.codex .codex/config.toml .cargo .cargo/config.toml .hgrc .yarnrc.yml bin/* .local .local/bin/*`
+		.codex/* .agents/* .cargo .cargo/config.toml .hgrc .yarnrc.yml bin/* .local .local/bin/*`
 	usualInConfig = `git git/config nvim nvim/init.lua nvim/init.vim nvim/lua fish fish/config.fish fish/conf.d
-		fish/functions zsh tmux direnv mise jj jj/config.toml opencode systemd autostart`
+		fish/functions zsh tmux direnv mise jj jj/config.toml opencode/* systemd autostart`
 	// telltales are found in the names of workspaces that hold dotfiles.
 	telltales = "dot stow conf rcfiles"
 	// dataFolders hold what tools download and build. They are often links to a larger disk, and granted for writing.
@@ -47,17 +48,30 @@ func (p *planner) addDotfileRules() {
 		return
 	}
 	s := dotfileSearch{planner: p, linksToHome: len(p.fs.Resolve(p.Host.Home).Links)}
-	config := path.Clean(p.Host.XDG("CONFIG", ""))
+	configs := path.Clean(p.Host.XDG("CONFIG", ""))
 	s.checkUsual(p.Host.Home, usualInHome)
-	s.checkUsual(path.Dir(config), path.Base(config))
-	s.checkUsual(config, usualInConfig)
+	s.checkUsual(path.Dir(configs), path.Base(configs))
+	s.checkUsual(configs, usualInConfig)
 	name := strings.ToLower(path.Base(p.Workspace))
 	for word := range strings.FieldsSeq(telltales) {
 		s.hasFound = s.hasFound || strings.Contains(name, word)
 	}
 	if s.hasFound {
-		s.searchBeneath([]string{p.Host.Home, config, p.Host.Home + "/.local/bin", p.Host.Home + "/bin"})
+		s.searchBeneath([]string{p.Host.Home, configs, p.Host.Home + "/.local/bin", p.Host.Home + "/bin"})
 	}
+}
+
+// LinkedDotfiles returns the writable paths that each run with this config protects, as the user's dotfiles link there.
+func LinkedDotfiles(c *config.Config) (protected []string) {
+	p := newPlanner(c)
+	p.grantWritable()
+	p.addDotfileRules()
+	for _, rule := range p.plan.Rules {
+		if rule.Kind == link.Protected {
+			protected = append(protected, rule.Path)
+		}
+	}
+	return protected
 }
 
 // checkUsual checks a list of names in a folder. Most cost one system call, and those in an absent folder none.

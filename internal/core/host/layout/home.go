@@ -35,6 +35,8 @@ type privateHome struct {
 	kept string
 	// items has what Cordon puts in it, by their names.
 	items map[string]home.Item
+	// copies has the sandbox's own files that are to be copied into it, by their names there.
+	copies map[string]string
 }
 
 // isAtHost reports whether the home stands at the host's home path.
@@ -64,6 +66,7 @@ func (h *privateHome) add(item home.Item) {
 
 func (p *planner) addHome() error {
 	p.home.items = map[string]home.Item{}
+	p.home.copies = map[string]string{}
 	if p.Host.Home != "" {
 		p.home.host = p.fs.Resolve(p.Host.Home).Path
 	}
@@ -197,6 +200,8 @@ func (p *planner) furnishTmpfs() error {
 // listHomeItems follows assemble, which adds the mount points.
 func (p *planner) listHomeItems() error {
 	p.plan.Home.Dir = p.home.kept
+	p.fillCopies()
+	p.guardSealedHome()
 	for _, name := range slices.Sorted(maps.Keys(p.home.items)) {
 		p.plan.Home.Items = append(p.plan.Home.Items, p.home.items[name])
 	}

@@ -12,6 +12,7 @@ func (p *planner) addLaunch() error {
 	if p.Launch == nil {
 		return nil
 	}
+	p.addSetup()
 	for name, text := range p.Launch.Files {
 		source := link.OwnDir + "/" + strings.ReplaceAll(name[1:], "/", "-")
 		if p.shape.Unmounted { // its folders stand in for those that the host lacks

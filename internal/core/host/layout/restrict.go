@@ -44,6 +44,7 @@ func (p *planner) restrict() error {
 	p.hideOwnFiles()
 	p.hideSystemSecrets()
 	p.denyListed(policy.DenyRead, p.hidden)
+	p.restrictSetup()
 	if err := p.hideCredentials(); err != nil {
 		return err
 	}

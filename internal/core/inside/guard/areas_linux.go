@@ -22,6 +22,7 @@ import (
 //     Every guarded place is one, and so is a scratch folder that has a guarded place beneath it.
 //   - A beside folder is a private one around a file that has a write grant to itself. It is no scratch folder: the
 //     guard writes only the file's locks and temporary files there, and Landlock refuses the rest.
+//   - A sealed path lies in a guard-written scratch folder. The guard writes nothing there, and so nobody does.
 type areas struct {
 	view         View
 	policy       []link.Rule
@@ -32,6 +33,7 @@ type areas struct {
 
 	// These are parts of policy, from the first call on.
 	scratch        []string
+	sealed         []string
 	mapped         []link.Rule
 	hidden, pinned map[string]bool
 	// beside has the granted files that lie in besideFolders.
@@ -53,6 +55,8 @@ func (a *areas) index() {
 		switch rule.Kind {
 		case link.Scratch:
 			a.scratch = append(a.scratch, rule.Path)
+		case link.Sealed:
+			a.sealed = append(a.sealed, rule.Path)
 		case link.Mapped:
 			a.mapped = append(a.mapped, rule)
 		case link.Hidden:
@@ -96,14 +100,21 @@ func isHostPath(name string) bool {
 
 func (a *areas) isGuardWritten(p *Place) bool {
 	if a.view != nil {
-		return a.view.IsWritable(p.Path)
+		return a.view.IsWritable(p.Path) && !a.isSealed(p.Path)
 	}
 	return within(p.Path, a.guardWritten) && !p.isDisplaced && !a.isShut(p.Path)
 }
 
-// isShut is true for a path in a beside folder that the command may not write.
+// isShut is true for a sealed path, and for one in a beside folder that the command may not write.
 func (a *areas) isShut(name string) bool {
-	return within(name, a.besideFolders) && !a.hasGuardedRoot(name) && !a.isSibling(name)
+	return a.isSealed(name) || (within(name, a.besideFolders) && !a.hasGuardedRoot(name) && !a.isSibling(name))
+}
+
+// isSealed is false in a guarded place beneath a sealed path, such as a workspace that is one of the user's skills.
+func (a *areas) isSealed(name string) bool {
+	return slices.ContainsFunc(a.sealed, func(sealed string) bool {
+		return paths.Within(name, sealed) && !paths.Within(a.rules.Root(name), sealed)
+	})
 }
 
 // isSibling reports whether a path is, or lies in, a lock or a temporary file in a beside folder.
@@ -124,7 +135,7 @@ func (a *areas) isGrantedFile(p *Place) bool {
 func (a *areas) isScratch(name string) bool { return within(name, a.scratch) }
 
 func (a *areas) isWritable(p *Place) bool {
-	return a.isGuardWritten(p) || (a.isScratch(p.Path) && !p.isDisplaced)
+	return a.isGuardWritten(p) || (a.isScratch(p.Path) && !p.isDisplaced && !a.isSealed(p.Path))
 }
 
 // hasGuardedRoot reports whether a path lies beneath a guarded place, whatever else is true of it.

@@ -37,6 +37,7 @@ const (
 	Disguised            // a Hidden file that shows a copy with placeholders; Text is the copy, if no mount shows it
 	Beside               // a Guarded file in a private folder, which takes only its locks and temporary files
 	LinkToFile           // a link of the sandbox's own; Text is the Guarded file that it leads to
+	Sealed               // a name in a private folder, at and beneath which nothing may be written
 )
 
 // ruleKindNames are stored on disk with a pending sweep, so none may change. That is why Unprotected is spelled
@@ -44,6 +45,7 @@ const (
 var ruleKindNames = []string{
 	"workspace", "guarded", "repository", "scratch", "denied", "protected", "lifted", "hidden", "mapped", "home", "way",
 	"pinned", "unsaved", "readable", "copied", "included", "hosts", "usergit", "disguised", "beside", "linktofile",
+	"sealed",
 }
 
 func (k RuleKind) String() string {
