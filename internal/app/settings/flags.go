@@ -52,7 +52,9 @@ func Choices(flag string) (values []string) {
 		return policy.BackendNames()
 	case "allow", "deny":
 		return policy.PresetNames
-	case "deny-command", "permit":
+	case "permit":
+		return policy.Permits()
+	case "deny-command":
 		return append([]string{paths.Dangerous}, policy.CommandSets...)
 	case "credential":
 		for _, credential := range policy.BuiltInCredentials() {

@@ -16,6 +16,8 @@ type pattern struct {
 	when              condition // nil if the words are enough
 	set               string    // "" for a rule of the user's
 	text, origin      string    // as in the config
+	// isForPullRequests says that the permit @pull-request lifts it.
+	isForPullRequests bool
 }
 
 // term holds the globs that one word of a rule stands for.

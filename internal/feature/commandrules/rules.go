@@ -34,12 +34,18 @@ type Rules struct {
 func New(spec link.Commands) *Rules {
 	r := &Rules{Commands: spec, deny: map[string][]*pattern{}}
 	lists := map[link.CommandList]int{}
+	opensPullRequests := slices.ContainsFunc(spec.Rules, func(entry link.CommandRule) bool {
+		return entry.List == link.PermitList && entry.Text == paths.PullRequest
+	})
 	for _, entry := range spec.Rules {
 		for _, p := range patterns(strings.TrimSpace(entry.Text)) {
 			p.text, p.origin = entry.Text, entry.Origin
 			switch entry.List {
 			case link.DenyList:
-				r.addDenial(p)
+				if !opensPullRequests || !p.isForPullRequests || p.origin != paths.AgentOrigin {
+					r.addDenial(p)
+				}
+			case link.PermitList: // the policy has left out the sets that it permits
 			case link.OutsideList:
 				r.outside = append(r.outside, p)
 			default:
@@ -64,6 +70,7 @@ func patterns(text string) (all []*pattern) {
 			if text == set.name || text == paths.Dangerous {
 				p := compile(rule.words)
 				p.when, p.set = rule.when, set.name
+				p.isForPullRequests = slices.Contains(forPullRequests, rule.words)
 				all = append(all, p)
 			}
 		}

@@ -14,18 +14,28 @@ type set struct {
 // npmPublish covers the abbreviations that npm takes.
 const npmPublish = "{publish,publis,publi,publ,pub,pu,unpublish,deprecate}"
 
+const (
+	gitPush     = "git {push,send-pack}"
+	gitToolPush = "git {lfs,subtree} push"
+)
+
+// forPullRequests has the rules that the permit @pull-request takes out of an agent's default denial.
+var forPullRequests = []string{gitPush, gitToolPush, "gh"}
+
 // sets are the built-in sets of denials. Their names must match policy.CommandSets.
 var sets = []set{
 	{"@remote-git", []rule{
-		{words: "git {push,send-pack,http-push,send-email,imap-send,svn}"},
-		{words: "git {lfs,subtree} push"},
+		{words: gitPush},
+		{words: gitToolPush},
+		{words: "git {http-push,send-email,imap-send,svn}"},
 		{words: "git p4 submit"},
 		{words: "git remote set-url"},
 		{"git config {--global,--globa,--glob,--glo,--gl,--system,--syste,--syst,--sys,--sy}", changesConfig},
 		{"git config ** {remote.*.url,remote.*.pushurl,url.*nstead?f}", changesConfig},
 	}},
 	{"@forge", []rule{
-		{words: "{gh,glab,hub,tea}"},
+		{words: "gh"},
+		{words: "{glab,hub,tea}"},
 	}},
 	{"@direct-api", []rule{
 		{"{curl,wget,wget2,http,https,xh,xhs}", reachesAPI},

@@ -42,6 +42,9 @@ func (j *judge) denials(c call) {
 		}
 		found, what := p.forbids(j, c)
 		switch {
+		case found == yes && p.isForPullRequests && p.origin == paths.AgentOrigin:
+			j.refuse(what, "allow new branches and pull requests with --permit "+paths.PullRequest+
+				", or all of it with --permit "+p.set)
 		case found == yes && p.set != "" && p.origin == paths.AgentOrigin:
 			j.refuse(what, "allow it with --permit "+p.set)
 		case found == yes && p.set != "" && p.set != p.text:

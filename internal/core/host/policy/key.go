@@ -41,6 +41,7 @@ const (
 	CommandsDeny
 	CommandsAllow
 	CommandsOutside
+	CommandsPermit
 	Credentials
 	UseCredentials
 	Cooldown
@@ -165,6 +166,7 @@ var specs = [numKeys]spec{
 	CommandsDeny:    {name: "commands.deny", shape: list, class: denial, kinds: StringKind, parse: parseCommandOrSet},
 	CommandsAllow:   {name: "commands.allow", shape: list, class: allowlist, kinds: StringKind, parse: parseCommand},
 	CommandsOutside: {name: "commands.outside", shape: list, class: grant, kinds: StringKind, parse: parseOutside},
+	CommandsPermit:  {name: "commands.permit", shape: list, class: grant, kinds: StringKind, parse: parsePermit},
 
 	Credentials: {
 		name:  "credentials",

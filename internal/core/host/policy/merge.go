@@ -82,6 +82,7 @@ func (p *Policy) Trusted(layer *Layer) *Policy {
 			next.force(Mode, "enabled", entry.Origin)
 		}
 	}
+	next.liftPermitted()
 	return next
 }
 

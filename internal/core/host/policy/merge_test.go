@@ -47,7 +47,8 @@ var samples = map[Key][]string{
 	Memory: someNumbers, CPUs: someNumbers, Pids: someNumbers, NoFile: someNumbers, TmpSize: someNumbers,
 	Timeout: someNumbers, Cooldown: someNumbers,
 	CommandsDeny: someCommands, CommandsAllow: someCommands, CommandsOutside: someCommands,
-	Credentials: {`{x = {always = true}}`, `{x = {hosts = ["a.test"]}}`}, UseCredentials: {`["github"]`},
+	CommandsPermit: {`["@dangerous"]`, `["@forge", "@pull-request"]`},
+	Credentials:    {`{x = {always = true}}`, `{x = {hosts = ["a.test"]}}`}, UseCredentials: {`["github"]`},
 	CooldownExempt: {`["a"]`, `["npm:*"]`}, CooldownRegistries: {`{"a.test" = "npm"}`},
 	ImageBase: {`"a:{date}"`}, ImageDebian: {`["http://a.test b"]`}, ImageNPM: {`"http://a.test"`},
 	ImagePyPI: {`"http://a.test"`}, ImagePackages: {`["a"]`},
@@ -91,6 +92,7 @@ func abilities(p *Policy) map[string]bool {
 	for _, key := range []Key{
 		Read, Write, Unprotect, Map, Allow, Private, Resolve, HostPorts, Publish, Sockets, CAFiles, EnvPass, EnvSet,
 		CommandsOutside, Credentials, UseCredentials, ImageBase, ImageDebian, ImageNPM, ImagePyPI, ImagePackages,
+		CommandsPermit,
 	} {
 		for _, entry := range p.Entries(key) {
 			can[fmt.Sprint(key, entry.Name, entry.Text)] = true

@@ -84,7 +84,8 @@ func missingFeature(name string) error {
 func namesSecrets(p *policy.Policy) bool {
 	isSecret := func(entry policy.Entry) bool { return strings.HasPrefix(entry.Text, policy.SecretPrefix) }
 	used, err := p.UsedCredentials()
-	return err != nil || len(used) > 0 || slices.ContainsFunc(p.Entries(policy.EnvSet), isSecret)
+	return err != nil || len(used) > 0 || p.Permits(paths.PullRequest) ||
+		slices.ContainsFunc(p.Entries(policy.EnvSet), isSecret)
 }
 
 // checkEnforceable refuses a restriction that no backend could enforce. A setting with no effect is only a warning.

@@ -20,12 +20,13 @@ type CommandRule struct {
 	Text, Origin string
 }
 
-// CommandList says which list a rule is in: DenyList, OutsideList, or an allowlist. Allowlists are numbered from 0,
-// and a command must pass every one of them.
+// CommandList says which list a rule is in: DenyList, OutsideList, PermitList, or an allowlist. Allowlists are
+// numbered from 0, and a command must pass every one of them.
 type CommandList int64
 
 // The lists that are not allowlists.
 const (
 	DenyList    CommandList = -1
 	OutsideList CommandList = -2
+	PermitList  CommandList = -3
 )

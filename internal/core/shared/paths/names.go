@@ -10,6 +10,8 @@ const (
 	AgentOrigin = "the agents' default"
 	// Dangerous names all the built-in sets of command rules at once.
 	Dangerous = "@dangerous"
+	// PullRequest is the value of commands.permit that allows new branches and pull requests.
+	PullRequest = "@pull-request"
 	// MaxRuleWords is the most words that a command rule may have.
 	MaxRuleWords = 16
 	// LockFile is the name of the image's lock file, at the top of the workspace.

@@ -29,6 +29,8 @@ func Spec(c *config.Config) link.Commands {
 			rule.List = link.DenyList
 		case policy.CommandsOutside:
 			rule.List = link.OutsideList
+		case policy.CommandsPermit:
+			rule.List = link.PermitList
 		case policy.CommandsAllow:
 		default:
 			continue
