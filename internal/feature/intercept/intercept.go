@@ -35,6 +35,8 @@ type Options struct {
 	Login *Login
 	// Cooldown may be nil.
 	Cooldown *cooldown.Filter
+	// Limit may be nil.
+	Limit Limit
 }
 
 // Login is a whole agent's. Its hosts are checked for somebody else's key, as a credential's are.
