@@ -15,20 +15,25 @@ import (
 // addFiles gives the sandbox the profile's files, except where the host's administrator has put one.
 func (l *Launch) addFiles() error {
 	for _, name := range slices.Sorted(maps.Keys(l.agent.Files)) {
-		if !path.IsAbs(name) || path.Clean(name) != name {
-			return fmt.Errorf("agents.%s.files: %q is not a plain absolute path", l.agent.Name, name)
+		isInHome := strings.HasPrefix(name, "~/")
+		if (!path.IsAbs(name) && !isInHome) || path.Clean(name) != name {
+			return fmt.Errorf("agents.%s.files: %q is not a plain path that starts with / or ~/", l.agent.Name, name)
 		}
-		if hostfs.Lstat(name).Mode != 0 {
+		if !isInHome && hostfs.Lstat(name).Mode != 0 {
 			l.lacksFile = true
 			l.warn("%s is the administrator's, so the agent does not get Cordon's; "+
 				"the walls and the command rules hold all the same", name)
 			continue
 		}
 		text, err := encode(name, l.values.tree(l.agent.Files[name]))
+		if err == nil && isInHome {
+			err = l.addHomeFile(name, text)
+		} else {
+			l.extras.Files[name] = text
+		}
 		if err != nil {
 			return fmt.Errorf("agents.%s.files: %s: %w", l.agent.Name, name, err)
 		}
-		l.extras.Files[name] = text
 	}
 	return nil
 }
