@@ -81,6 +81,7 @@ func (l *Launch) addToken(token setup.Token) string {
 		},
 		Real:        token.Value,
 		AllowsPlain: token.AllowsPlain,
+		InURL:       token.IsInURL,
 	})
 }
 

@@ -44,7 +44,7 @@ func (in *interceptor) putCredentials(
 ) (replacers []*secret.Replacer, err error) {
 	for i := range in.Credentials {
 		c := &in.Credentials[i]
-		if !c.isIn(r.Header) || !in.maySend(c, target, encryption) {
+		if (!c.isIn(r.Header) && !c.isInURL(r.URL)) || !in.maySend(c, target, encryption) {
 			continue
 		}
 		own, err := in.putCredential(r, *c)
@@ -97,6 +97,9 @@ func (in *interceptor) putCredential(r *http.Request, c Credential) (replacers [
 				replacers = slices.Insert(replacers, 0, whole)
 			}
 		}
+	}
+	if err := c.putInURL(r); err != nil {
+		return nil, err
 	}
 	if c.Key != nil && c.Key.Check != nil {
 		err = c.Key.Check(r, in.ownClient())

@@ -21,4 +21,6 @@ type Key struct {
 	Check func(r *http.Request, client *http.Client) error
 	// AllowsPlain lets it go over plain HTTP, where the user's own URL asks for that.
 	AllowsPlain bool
+	// InURL has it replaced in a request's path and query too, where the user's own URL has it there.
+	InURL bool
 }
