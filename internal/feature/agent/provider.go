@@ -1,111 +1,201 @@
 package agent
 
+// The agent picks its provider as it does outside, from the user's own variables and settings. These files work out
+// which one that will be, and open only that. If they are wrong, a request is blocked; it never goes elsewhere.
+
 import (
-	"cmp"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/feature/credentials"
-	"github.com/cordon/cordon/internal/feature/secret"
+	"github.com/cordon/cordon/internal/feature/agent/provider"
 )
 
 // Provider says how the agent chooses its model's provider.
-type Provider struct {
-	// Credentials names the built-in credentials that the agent can use, the likeliest first.
-	Credentials []string `toml:"credentials"`
-}
+type Provider = provider.Spec
 
 type chosenProvider struct {
-	// key is the name of the credential that the agent gets, or "".
-	key string
+	// logins are the chosen providers to which the agent would send a login.
+	logins []loginTarget
+	// rewrites has the texts in the user's settings that the sandbox gets in another form, and secrets those that are
+	// replaced as a part of a text too.
+	rewrites, secrets map[string]string
+	// variables are those that the agent would have outside.
+	variables map[string]string
 }
 
-// findProvider sets l.Keyless if the agent has no key. findLogin clears that if it has a login.
+// loginTarget is a provider, by the name of its login.
+type loginTarget struct {
+	name string
+	// hosts are those of its URL. isStandard means that the user has not changed that.
+	hosts               []string
+	isStandard, isPlain bool
+}
+
+// shown returns a text of the user's settings as the sandbox is to see it.
+func (p *chosenProvider) shown(text string) string {
+	if rewritten, found := p.rewrites[text]; found {
+		return rewritten
+	}
+	longestFirst := func(a, b string) int { return len(b) - len(a) }
+	for _, secret := range slices.SortedFunc(maps.Keys(p.secrets), longestFirst) {
+		text = strings.ReplaceAll(text, secret, p.secrets[secret])
+	}
+	return text
+}
+
+// findProvider sets l.Keyless if the agent could not reach its model. findLogin clears that if it has a login.
 func (l *Launch) findProvider() error {
+	l.provider = chosenProvider{rewrites: map[string]string{}, secrets: map[string]string{}}
 	if l.request.Login {
 		return nil
 	}
-	if l.provider.key = l.agent.chooseKey(l.own, l.args); l.provider.key != "" {
-		l.set(policy.UseCredentials, l.provider.key)
-	} else if !mayReachModel(l.own.Policy, l.args) && len(l.agent.Provider.Credentials) > 0 {
-		l.Keyless = l.agent.keyless()
-	}
 	used, err := l.own.Policy.UsedCredentials()
-	for _, key := range l.own.Policy.KnownCredentials() {
-		isUsed := func(c policy.Credential) bool { return c.Name == key.Name }
-		if key.Name != l.provider.key && !slices.ContainsFunc(used, isUsed) {
+	if err != nil {
+		return err
+	}
+	source := l.newProviderSource(used)
+	result, err := source.choose()
+	if err == nil {
+		err = l.serveProviders(result, source)
+	}
+	if err != nil && !l.needsNoModel() {
+		// It is not a mistake in the config, so --show-policy still works.
+		refusal := fmt.Errorf("%s is not started, as it could not use its provider: %w", l.agent.Title, err)
+		l.Keyless, l.provider.logins = refusal, nil
+		l.atStart = append(l.atStart, func() error { return refusal })
+	}
+	return nil
+}
+
+func (l *Launch) needsNoModel() bool {
+	return len(l.args) == 1 && slices.Contains([]string{"--help", "-h", "--version", "-v", "-V"}, l.args[0]) ||
+		slices.Contains(l.args, "--help")
+}
+
+func (l *Launch) serveProviders(result provider.Result, source *providerSource) error {
+	l.provider.variables = result.Variables
+	keys := map[provider.Key]string{}
+	var lacking []provider.Provider
+	isServed := false
+	for _, p := range result.Providers {
+		if p.Login != "" {
+			target := loginTarget{p.Login, hostsOf(p.Sites[:1]), p.IsStandard, p.Sites[0].IsPlain}
+			l.provider.logins = append(l.provider.logins, target)
+		}
+		if (p.NeedsKey || p.IsOptional) && !p.HasKey() {
+			lacking = append(lacking, p)
 			continue
 		}
-		switch {
-		case l.agent.Name == "codex" && key.Name == "openai":
-			// Codex's built-in provider takes a key only from a login, so define a provider that reads the variable.
-			base, _ := key.Base()
-			address := "https://" + strings.TrimSuffix(base.String(), ":443") + key.BasePath
-			const provider = `model_providers.cordon={name="OpenAI",wire_api="responses",base_url=%s,env_key=%s}`
-			l.agent.Command = append(l.agent.Command, "-c", `model_provider="cordon"`,
-				"-c", fmt.Sprintf(provider, quoted(address), quoted(key.Env[0])))
-		case l.agent.Name == "opencode" && slices.Contains(l.agent.Provider.Credentials, key.Name):
-			// OpenCode prefers a stored login to the variable, but the gateway refuses that as somebody else's key.
-			options := object(l.agent.Files).child("/etc/opencode/opencode.json").child("provider").child(key.Name).
-				child("options")
-			options["apiKey"] = fmt.Sprintf("{env:%s}", key.Env[0])
-			if key.Name == "anthropic" && key.BaseURLEnv != "" && key.BasePath == "" {
-				options["baseURL"] = fmt.Sprintf("{env:%s}/v1", key.BaseURLEnv)
-			}
+		isServed = isServed || !p.IsExtra
+		if err := l.serveProvider(p, keys); err != nil {
+			return err
 		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(result.Used)) {
+		l.set(policy.EnvSet, name+"="+l.provider.shown(result.Used[name]))
+	}
+	mayReachModel := l.own.Policy.On(policy.Offline) || len(l.own.Policy.Entries(policy.HostPorts)) > 0
+	if len(lacking) > 0 && !isServed && !mayReachModel && !l.needsNoModel() {
+		l.Keyless = l.keyless(lacking)
+	}
+	return source.showFiles()
+}
+
+func (l *Launch) serveProvider(p provider.Provider, given map[provider.Key]string) (err error) {
+	for _, site := range p.Sites {
+		if err := l.open(site, p.IsStandard); err != nil {
+			return err
+		}
+	}
+	for _, key := range p.Keys {
+		if err := l.giveKey(p, key, given); err != nil {
+			return err
+		}
+	}
+	for _, setting := range p.Blanks {
+		l.provider.rewrites[setting] = ""
+	}
+	printed := ""
+	switch {
+	case p.Cloud == provider.AWS:
+		err = l.lendAWS(p)
+	case p.Cloud == provider.Google:
+		err = l.lendGoogle(p)
+	case p.Command.Argv != nil:
+		printed, err = l.givePrintedKey(p)
+	}
+	for _, variable := range p.Env {
+		l.set(policy.EnvSet, strings.ReplaceAll(variable, provider.Printed, printed))
+	}
+	for _, arg := range slices.Concat(p.Args...) {
+		l.agent.Command = append(l.agent.Command, strings.ReplaceAll(arg, provider.Printed, printed))
 	}
 	return err
 }
 
-// chooseKey returns the credential to give to the agent, among those that have a value: that of the model's provider,
-// if the arguments name one, or else the first. It returns "" if the user's config has chosen already.
-func (a *Agent) chooseKey(own *config.Config, args []string) (chosen string) {
-	used, _ := own.Policy.UsedCredentials()
-	if slices.ContainsFunc(used, func(c policy.Credential) bool { return slices.Contains(a.Provider.Credentials, c.Name) }) {
-		return ""
+// open lets the sandbox reach a provider's server. One that the user has named may be on their own network.
+func (l *Launch) open(site provider.Site, isStandard bool) error {
+	switch addr := site.Addr; {
+	case site.IsLocal():
+		l.set(policy.HostPorts, strconv.Itoa(int(site.Port)))
+		return nil
+	case addr.IsLoopback():
+		return errors.New("its URL has the address " + addr.String() + "; use localhost or 127.0.0.1")
+	case addr.IsLinkLocalUnicast():
+		return errors.New("its URL has the link-local address " + addr.String() + "; give the server another")
+	case addr.Is4() && addr.IsPrivate():
+		l.set(policy.Private, addr.String()+"/32") // which may be this machine's own
 	}
-	known := own.Policy.KnownCredentials()
-	for _, name := range a.Provider.Credentials {
-		at := slices.IndexFunc(known, func(c policy.Credential) bool { return c.Name == name })
-		if !credentials.Has(own.Host, known[at]) {
-			continue
-		}
-		namesProvider := func(arg string) bool {
-			return strings.HasPrefix(strings.TrimPrefix(arg, "--model="), name+"/")
-		}
-		if chosen == "" || slices.ContainsFunc(args, namesProvider) {
-			chosen = name
-		}
+	if isStandard {
+		l.set(policy.Allow, site.Pattern())
+	} else {
+		allow := config.Setting{Key: policy.Allow.String(), Values: []string{site.String()}, Origin: policy.OwnProvider}
+		l.defaults = append(l.defaults, allow)
 	}
-	return chosen
+	return nil
 }
 
-// mayReachModel reports whether the agent may work with neither a built-in credential nor a login.
-func mayReachModel(p *policy.Policy, args []string) bool {
-	used, _ := p.UsedCredentials()
-	isKey := func(entry policy.Entry) bool { return secret.NamesSecret(cmp.Or(entry.Name, entry.Text)) }
-	isForModel := func(c policy.Credential) bool { return c.Name != "github" && len(c.Hosts) > 0 }
-	needsNoModel := func(arg string) bool {
-		return slices.Contains([]string{"--help", "-h", "--version", "-v", "-V"}, arg)
+// hostsOf returns the patterns under which a client may ask for the sites.
+func hostsOf(sites []provider.Site) (hosts []string) {
+	for _, site := range sites {
+		port := ":" + strconv.Itoa(int(site.Port))
+		if site.IsLocal() {
+			hosts = append(hosts, "localhost"+port, "127.0.0.1"+port, "[::1]"+port)
+		} else {
+			hosts = append(hosts, site.String())
+		}
 	}
-	return p.On(policy.Offline) || len(p.Entries(policy.HostPorts)) > 0 ||
-		slices.ContainsFunc(used, isForModel) ||
-		slices.ContainsFunc(slices.Concat(p.Entries(policy.EnvPass), p.Entries(policy.EnvSet)), isKey) ||
-		slices.ContainsFunc(args, needsNoModel)
+	return hosts
 }
 
 // keyless returns the error that tells the user how to get a key or a login.
-func (a *Agent) keyless() error {
-	var variables []string
-	for _, c := range policy.BuiltInCredentials() {
-		if slices.Contains(a.Provider.Credentials, c.Name) {
-			variables = append(variables, c.Env[0])
+func (l *Launch) keyless(lacking []provider.Provider) error {
+	const mostNamed = 3
+	var variables, ways []string
+	for _, p := range lacking {
+		if len(p.Keys) > 0 && p.Keys[0].Variable != "" && len(variables) < mostNamed {
+			variables = append(variables, p.Keys[0].Variable)
 		}
 	}
-	return fmt.Errorf("%s has neither a key nor a login here; "+
-		"set %s, or store a key with `cordon secret set %s`, or log in with `cordon %s --login`",
-		a.Title, strings.Join(variables, " or "), variables[0], a.Name)
+	if len(variables) > 0 {
+		ways = append(ways, "set "+strings.Join(variables, " or "),
+			"store a key with `cordon secret set "+variables[0]+"`")
+	}
+	if len(l.agent.Login.Args) > 0 && lacking[0].Login != "" {
+		verb := l.agent.Name
+		if !slices.Contains([]string{"claude", "codex", "opencode"}, verb) {
+			verb = "agent " + verb
+		}
+		ways = append(ways, "log in with `cordon "+verb+" --login`")
+	}
+	if len(ways) == 0 {
+		ways = []string{"log in with it outside Cordon"}
+	}
+	return fmt.Errorf("%s has neither a key nor a login here; %s", l.agent.Title, strings.Join(ways, ", or "))
 }

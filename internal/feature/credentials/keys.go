@@ -2,6 +2,7 @@ package credentials
 
 import (
 	"crypto/rand"
+	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/feature/intercept"
@@ -22,6 +23,7 @@ func (v *Vault) addKeys() {
 	for _, key := range v.Config.Launch.Keys {
 		c := intercept.Credential{Credential: key.Credential, Real: key.Real, Placeholder: key.Placeholder, Key: &key}
 		for _, name := range c.Env {
+			v.dropBaseURL(name)
 			v.Inside.Placeholders[name] = c.Placeholder
 		}
 		if len(c.Real) >= secret.Shortest {
@@ -31,5 +33,14 @@ func (v *Vault) addKeys() {
 		next := *v.Config
 		next.Policy = next.Policy.WithHostsOf(c.Credential)
 		v.Config = &next
+	}
+}
+
+// dropBaseURL keeps a credential with that variable from redirecting the agent, which finds its provider by itself.
+func (v *Vault) dropBaseURL(variable string) {
+	for _, c := range v.credentials {
+		if slices.Contains(c.Env, variable) {
+			delete(v.Inside.Env, c.BaseURLEnv)
+		}
 	}
 }

@@ -81,7 +81,7 @@ func (in *interceptor) serveHTTP(c *connection) {
 		return
 	}
 	server := &http.Server{
-		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { in.serveRequest(w, r, c) }),
+		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { in.admitAndServe(w, r, c) }),
 		ErrorLog:          httppipe.NoLog(),
 		ReadHeaderTimeout: gateway.HandshakeTimeout,
 		MaxHeaderBytes:    wire.MaxHandshake,

@@ -76,6 +76,9 @@ type targetTransport struct {
 }
 
 func (t targetTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if relays := t.in.relaysFor(t.target); relays != nil {
+		return t.sendRelayed(request, relays)
+	}
 	if !t.in.Cooldown.Covers(t.target) {
 		return t.transport.RoundTrip(request)
 	}

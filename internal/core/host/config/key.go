@@ -19,8 +19,19 @@ type Key struct {
 	Value func(ctx context.Context, client *http.Client) (string, error)
 	// Check, if it is set, sees each request once the value is in it. It may sign the request, or refuse it.
 	Check func(r *http.Request, client *http.Client) error
+	// Admit, if it is set, sees each request to the key's hosts before the gateway judges it. It may refuse it, or put
+	// the placeholder where the gateway looks for one.
+	Admit func(r *http.Request) error
+	// Send, if it is set, takes each request to the key's hosts that has passed. It may answer that itself. next sends
+	// it, or another request, to a host that the policy allows.
+	Send func(r *http.Request, next http.RoundTripper) (*http.Response, error)
 	// AllowsPlain lets it go over plain HTTP, where the user's own URL asks for that.
 	AllowsPlain bool
 	// InURL has it replaced in a request's path and query too, where the user's own URL has it there.
 	InURL bool
 }
+
+// Showable is an error of Key.Send that quotes no secret, and so may be shown.
+type Showable struct{ Err error }
+
+func (s Showable) Error() string { return s.Err.Error() }

@@ -79,9 +79,13 @@ func (p *Policy) AllowsByName(t Target) bool {
 func (p *Policy) IsMirror(t Target) bool {
 	return slices.ContainsFunc(p.entries[Allow], func(entry Entry) bool {
 		sites, _ := entry.Sites()
-		return slices.ContainsFunc(sites, func(site Site) bool { return site.Mirror && site.Target == t })
+		return slices.ContainsFunc(sites, func(site Site) bool { return site.Mirror && site.Target == t }) ||
+			(entry.Origin == OwnProvider && entry.coversHost(t))
 	})
 }
+
+// OwnProvider is the origin of a model's server that the user's own settings name. It counts as a mirror.
+const OwnProvider = "the agent's provider"
 
 func (p *Policy) matchHost(key Key, t Target) (Entry, bool) {
 	for _, entry := range p.entries[key] {
