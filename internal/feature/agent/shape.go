@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/feature/agent/provider"
 )
 
 // checkShape returns an error unless a part of a user's profile fits a field's type. name is its dotted key.
@@ -19,7 +20,7 @@ func checkShape(r policy.Reader, name string, n *policy.Node, want reflect.Type)
 		reflect.Slice: policy.ListKind, reflect.Map: policy.TableKind, reflect.Struct: policy.TableKind,
 	}
 	kind, isFixed := kinds[want.Kind()]
-	if !isFixed {
+	if !isFixed || (want == reflect.TypeFor[provider.List]() && n.Kind == policy.StringKind) {
 		return nil
 	}
 	if err := r.Expect(n, name, kind); err != nil {
