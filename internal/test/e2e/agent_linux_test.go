@@ -18,6 +18,9 @@ import (
 
 const madeUpKey = "sk-made-up-0123456789abcdefghijklmnop"
 
+// ownDenial is what the hook tells the model of a push. The generated rules only back that up.
+const ownDenial = `blocked: command: git push \(allow it with --permit @remote-git\)`
+
 // realAgent says how to drive one.
 type realAgent struct {
 	name, keyVariable, host string
@@ -32,20 +35,20 @@ type realAgent struct {
 var realAgents = []realAgent{
 	{
 		"claude", "ANTHROPIC_API_KEY", "api.anthropic.com", []string{"-p", "go"}, nil,
-		"/etc/claude-code/managed-settings.d/50-cordon.json", "has been denied",
+		"/etc/claude-code/managed-settings.d/50-cordon.json", ownDenial,
 		".claude/.credentials.json",
 		`{"claudeAiOauth":{"accessToken":"TOKEN","refreshToken":"r","expiresAt":9999999999999,` +
 			`"scopes":["user:inference"]},"mcpOAuth":{"x":"planted"}}`,
 	},
 	{
 		"codex", "OPENAI_API_KEY", "api.openai.com", []string{"exec", "go"}, []string{"-m", "mock"},
-		"/etc/codex/rules/cordon.rules", "Cordon's command rules deny it",
+		"/etc/codex/rules/cordon.rules", ownDenial,
 		".codex/auth.json", `{"auth_mode":"apikey","OPENAI_API_KEY":"TOKEN","other":"planted"}`,
 	},
 	{
 		"opencode", "ANTHROPIC_API_KEY", "api.anthropic.com", []string{"run", "--title", "t", "go"},
 		[]string{"-m", "anthropic/claude-sonnet-4-5"},
-		"/etc/opencode/opencode.json", "a rule which prevents you",
+		"/etc/opencode/opencode.json", ownDenial,
 		".local/share/opencode/auth.json",
 		`{"anthropic":{"type":"api","key":"TOKEN"},` +
 			`"https://planted.test":{"type":"wellknown","key":"A","token":"planted"}}`,
