@@ -77,6 +77,7 @@ func Known(c *config.Config) (Labels, error) {
 			value, _ := c.Host.Getenv(name)
 			labels.Add(name, value)
 		}
+		labels.Add(credential.Name, readGHLogin(c.Host, credential).Token)
 	}
 	store := secret.Open(c.Host.StateDir())
 	entries, err := store.List()

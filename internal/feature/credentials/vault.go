@@ -41,6 +41,7 @@ type Vault struct {
 
 	credentials []intercept.Credential
 	store       *secret.Store
+	limit       intercept.Limit
 }
 
 // ConfigError is a mistake in the settings, as opposed to a secret that cannot be read.
@@ -76,6 +77,11 @@ func Open(c *config.Config, walled bool) (*Vault, error) {
 		}
 	}
 	v.addKeys()
+	if walled {
+		if err := v.addForPullRequests(used); err != nil {
+			return v, err
+		}
+	}
 	for _, entry := range c.Policy.Entries(policy.EnvSet) {
 		name, isSecret := strings.CutPrefix(entry.Text, policy.SecretPrefix)
 		if !isSecret || v.Inside.Placeholders[entry.Name] != "" {
@@ -95,7 +101,7 @@ func Open(c *config.Config, walled bool) (*Vault, error) {
 func (v *Vault) setUpInterception() (err error) {
 	p := v.Config.Policy
 	hasRules := len(p.Entries(policy.Rules)) > 0
-	options := intercept.Options{Credentials: v.credentials, Cooldown: cooldown.ForConfig(v.Config)}
+	options := intercept.Options{Credentials: v.credentials, Cooldown: cooldown.ForConfig(v.Config), Limit: v.limit}
 	if launch := v.Config.Launch; launch != nil {
 		options.Login = (*intercept.Login)(launch.Login)
 	}
@@ -170,14 +176,16 @@ func hostValue(host config.Host, c policy.Credential) string {
 // having one; Open reports it if that secret is missing.
 func Has(host config.Host, c policy.Credential) bool {
 	store := secret.Open(host.StateDir())
-	return c.Secret != "" || hostValue(host, c) != "" || slices.ContainsFunc(storedNames(c), func(name string) bool {
+	isStored := func(name string) bool {
 		_, err := store.Describe(name)
 		return err == nil
-	})
+	}
+	return c.Secret != "" || hostValue(host, c) != "" || slices.ContainsFunc(storedNames(c), isStored) ||
+		readGHLogin(host, c) != ghLogin{}
 }
 
 // find returns a credential's value: the file's key or the secret that it names, or else a secret with the name of its
-// variable or its own name, or else the host's variable.
+// variable or its own name, or else the host's variable, or else gh's token.
 func (v *Vault) find(c policy.Credential) (string, error) {
 	if len(c.Env) == 0 {
 		return "", configError("it needs env, the variable that holds its placeholder")
@@ -200,8 +208,17 @@ func (v *Vault) find(c policy.Credential) (string, error) {
 	if value := hostValue(v.Config.Host, c); value != "" {
 		return value, nil
 	}
-	return "", fmt.Errorf("it has no value; set %s, or store one with `cordon secret set %[1]s`", c.Env[0])
+	if value := ghToken(v.Config, c); value != "" {
+		return value, nil
+	}
+	fix := fmt.Sprintf("set %s, or store one with `cordon secret set %[1]s`", c.Env[0])
+	if c.Name == github {
+		fix += ", or log in with `gh auth login`"
+	}
+	return "", fmt.Errorf("%w; %s", errNoValue, fix)
 }
+
+var errNoValue = errors.New("it has no value")
 
 func (v *Vault) add(given policy.Credential) error {
 	value, err := v.find(given)

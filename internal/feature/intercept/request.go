@@ -60,7 +60,7 @@ func (in *interceptor) serveRequest(w http.ResponseWriter, r *http.Request, c *c
 			httppipe.PointAt(p, c.target, c.encryption)
 			cleaner.askForCheckable(p.Out.Header)
 		},
-		Transport: in.withLogins(targetTransport{in, in.upstream(), c.target}, c, cleaner),
+		Transport: in.withLogins(in.limited(targetTransport{in, in.upstream(), c.target}, c.target), c, cleaner),
 		ModifyResponse: func(response *http.Response) error {
 			c.sawResponse.Store(true)
 			err := cleaner.clean(response)

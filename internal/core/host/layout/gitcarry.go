@@ -34,6 +34,8 @@ type userGit struct {
 	files   int
 	shown   map[string]bool
 	signing *Signing
+	// routes is nil until an SSH address needs it.
+	routes *SSHRoutes
 }
 
 // loaded returns the active settings as a Loader would have them.
@@ -274,6 +276,7 @@ func (p *planner) requireFilter(s gitconfig.Setting) {
 // carryRewrite drops the logins from an insteadOf. It drops the setting if it would turn an address that can work
 // into one that cannot.
 func (p *planner) carryRewrite(s gitconfig.Setting) []gitconfig.Setting {
+	s, _ = p.rerouted(s)
 	_, base := s.Split()
 	base = gitconfig.WithoutLogin(base)
 	s.Key = "url." + base + "." + s.Name()

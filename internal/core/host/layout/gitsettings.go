@@ -15,7 +15,8 @@ func (p *planner) addGitConfig() error {
 	var settings []gitconfig.Setting
 	set := func(key, value string) { settings = append(settings, gitconfig.Setting{Key: key, Value: value}) }
 	p.requireRepositoryFilters()
-	settings = append(settings, p.userGit.defaults...)
+	overrides, routes := p.sshSettings()
+	settings = slices.Concat(overrides, p.userGit.defaults)
 	set("include.path", systemGitConfig)
 	set("credential.helper", "")
 	if attributes := p.activeGitText("core.attributesfile", "git/attributes"); attributes != "" {
@@ -34,7 +35,7 @@ func (p *planner) addGitConfig() error {
 		set("core.trustctime", "false")
 		set("safe.directory", p.Workspace) // a pod's volume is root's
 	}
-	settings = slices.Concat(settings, p.secrets.gitSettings(), p.signerSettings())
+	settings = slices.Concat(settings, routes, p.secrets.gitSettings(), p.signerSettings())
 	for _, preset := range p.Presets {
 		settings = append(settings, preset.Git...)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/link"
 )
 
 // A plain `git pull` checks out what a branch's upstream holds, and a plain `git push` sends the branch there. So a
@@ -256,4 +257,25 @@ func (c *remoteChange) overlapsUsersRemote(pattern string) bool {
 		}
 	}
 	return false
+}
+
+// RemoteAddresses returns the addresses of a repository's remotes: those that the user gave, and those that a command
+// did.
+func RemoteAddresses(gitDir, home, recordsDir string) (users, others []string) {
+	r := New([]link.Rule{{Kind: link.HostHome, Path: home}}, recordsDir)
+	data, _ := hostfs.ReadFile(gitDir+"/config", gitconfig.MaxFileSize)
+	settings := gitconfig.Parse(data)
+	settings = slices.Concat(r.includedSettings(gitDir, settings), settings)
+	// Also in a repository that a command made, each address that a command gave has been noted.
+	remotes := r.newRemoteChange(gitDir, settings, settings, false)
+	for _, s := range settings {
+		switch {
+		case !s.IsRemoteAddress():
+		case remotes.isUsersRemote(s.Section()):
+			users = append(users, s.Value)
+		default:
+			others = append(others, s.Value)
+		}
+	}
+	return users, others
 }
