@@ -13,7 +13,7 @@ import (
 //	{$NAME}             a variable; NAME may end in *
 //	{--flag,-f}         the value of one of the agent's flags
 //	{a.b}               a setting; * stands for each member, and # for the members' names
-//	{a.id=x.b}          a setting in those items of the list a whose id is x
+//	{a.id=x.b}          a setting in the first item of the list a whose id is x; id=x&url=y asks for both
 //	{~/file.json:a.b}   the same, in another file
 //	{name}              one of names
 type scope struct {
@@ -154,8 +154,8 @@ func (s scope) lookUp(reference string) (values []any) {
 	for reference != "" {
 		var step string
 		step, reference, _ = cutOutside(reference, '.')
-		if field, wanted, isSelection := cutOutside(step, '='); isSelection {
-			values = selected(members(values, []string{"*"}), field, s.expand(wanted))
+		if _, _, isSelection := cutOutside(step, '='); isSelection {
+			values = s.selected(members(values, []string{"*"}), step)
 		} else {
 			values = members(values, s.expand(step))
 		}
@@ -163,11 +163,19 @@ func (s scope) lookUp(reference string) (values []any) {
 	return values
 }
 
-func selected(items []any, field string, wanted []string) []any {
-	return slices.DeleteFunc(items, func(item any) bool {
-		table, _ := item.(map[string]any)
-		return !slices.Contains(wanted, asText(table[field]))
-	})
+// selected returns the first item that meets each FIELD=VALUE, or none.
+func (s scope) selected(items []any, conditions string) []any {
+	for conditions != "" {
+		var condition string
+		condition, conditions, _ = cutOutside(conditions, '&')
+		field, template, _ := cutOutside(condition, '=')
+		wanted := s.expand(template)
+		items = slices.DeleteFunc(items, func(item any) bool {
+			table, _ := item.(map[string]any)
+			return !slices.Contains(wanted, asText(table[field]))
+		})
+	}
+	return items[:min(len(items), 1)]
 }
 
 // members takes one step along a path, from each of the values.
