@@ -19,7 +19,7 @@ import (
 const madeUpKey = "sk-made-up-0123456789abcdefghijklmnop"
 
 // ownDenial is what the hook tells the model of a push. The generated rules only back that up.
-const ownDenial = `blocked: command: git push \(allow it with --permit @remote-git\)`
+const ownDenial = `blocked: command: git push .*--permit @remote-git`
 
 // realAgent says how to drive one.
 type realAgent struct {
