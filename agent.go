@@ -50,6 +50,15 @@ func (a Agent) Command(ctx context.Context, args ...string) (*Cmd, error) {
 	return &Cmd{Policy: newPolicy(launch.Config), Args: launch.Argv, Undoable: saves, ctx: ctx, agent: launch}, nil
 }
 
+// ResumeArgs returns the arguments for Agent.Command that continue the session of an agent that has ended. They repeat
+// the agent's flags that shape a session, such as its model. It returns nil if there is no session to continue.
+func (c *Cmd) ResumeArgs() []string {
+	if c.agent == nil || c.Report == nil || !c.Report.Sandboxed {
+		return nil
+	}
+	return c.agent.ResumeArgs()
+}
+
 // admitAgent returns an error if the command is an agent that must not start. Otherwise it has the request prepare the
 // agent's home.
 func (c *Cmd) admitAgent(request *supervisor.Request) error {
@@ -88,5 +97,6 @@ func (c *Cmd) admitAgent(request *supervisor.Request) error {
 		c.warn(warning)
 	}
 	request.Prepare = launch.Prepare
+	launch.Attend(request)
 	return nil
 }

@@ -72,7 +72,7 @@ func agentCommand(name, title string) *cobra.Command {
 			attach(cmd, reportFile)
 			cmd.Worktree = inWorktree
 			cmd.Undoable = cmd.Undoable && !inWorktree
-			return runQuietly(cmd)
+			return runQuietly(cmd, func() { sayHowToResume(verb, agent.Name, cmd, args) })
 		},
 	}
 	verb.SetFlagErrorFunc(func(verb *cobra.Command, err error) error {
@@ -91,8 +91,9 @@ func agentCommand(name, title string) *cobra.Command {
 	return verb
 }
 
-// runQuietly prints nothing while the command has the screen. Blocks and later warnings are shown at the end.
-func runQuietly(cmd *cordon.Cmd) error {
+// runQuietly prints nothing while the command has the screen. Blocks and later warnings are shown at the end,
+// and then what sayLast prints.
+func runQuietly(cmd *cordon.Cmd, sayLast func()) error {
 	var hasStarted atomic.Bool
 	var shown atomic.Int32
 	cmd.OnBlock = nil
@@ -109,5 +110,7 @@ func runQuietly(cmd *cordon.Cmd) error {
 	}
 	console.WarnAll(cmd.Report.Warnings[shown.Load():])
 	summarize(cmd, cmd.Report.Blocked)
-	return conclude(cmd, err)
+	sayOutcome(cmd, err)
+	sayLast()
+	return exitLike(cmd, err)
 }

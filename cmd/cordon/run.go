@@ -161,10 +161,18 @@ func sayBlock(block cordon.Block) { console.Say(block.String()) }
 
 // conclude ends Cordon as the command has ended.
 func conclude(cmd *cordon.Cmd, err error) error {
+	sayOutcome(cmd, err)
+	return exitLike(cmd, err)
+}
+
+func sayOutcome(cmd *cordon.Cmd, err error) {
 	sayFailures(err)
 	if cmd.Report.Branch != "" {
 		console.Say("cordon: the result is on the branch " + cmd.Report.Branch)
 	}
+}
+
+func exitLike(cmd *cordon.Cmd, err error) error {
 	if cmd.Report.Interrupted {
 		exit.PassOnInterrupt()
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/cordon/cordon/internal/core/inside/sandboxinit"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/entry/early"
+	"github.com/cordon/cordon/internal/feature/agent/hook"
 	"github.com/cordon/cordon/internal/feature/signing/gitprogram"
 )
 
@@ -20,6 +21,7 @@ var roles = []role{
 	{keeper.IsAsked, keeper.Main},                // in a pod, the process that takes the files and starts init
 	{kubernetes.IsHolder, kubernetes.HolderMain}, // on the host, the process that creates and deletes a pod
 	{gitprogram.IsAsked, gitprogram.Main},        // in a sandbox, what git runs to sign
+	{hook.IsAsked, hook.Main},                    // in a sandbox, what a whole agent runs around each call
 }
 
 func isBridgedInit() bool {

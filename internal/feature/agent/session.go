@@ -1,9 +1,105 @@
 package agent
 
-// Session says how the model hears of the sandbox, and how a session is resumed.
-type Session struct{}
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+	"syscall"
 
-type openSession struct{}
+	"golang.org/x/term"
+
+	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/feature/agent/notices"
+	"github.com/cordon/cordon/internal/feature/agent/resume"
+)
+
+// Session says how the model hears of the sandbox, and how a session is resumed. The profile's files have the agent run
+// {hook}, or hand it {briefing}.
+type Session struct {
+	// Tell and Deny are the JSON with which the hook gives the model {text}, and refuses a call, at an {event}. Shell
+	// names the agent's shell tool. Each may be "" for what most agents use.
+	Tell  string `toml:"tell"`
+	Deny  string `toml:"deny"`
+	Shell string `toml:"shell"`
+	// Resume has the arguments that continue a {session}. Keep names the agent's flags that are to follow them.
+	Resume []string `toml:"resume"`
+	Keep   []string `toml:"keep"`
+	// ExitLines are regular expressions for the lines in which the agent says how to resume. A group is the session.
+	ExitLines []string `toml:"exit_lines"`
+}
+
+// openSession is what is known of the session while the agent runs.
+type openSession struct {
+	briefing  string
+	exitLines []*regexp.Regexp
+	screen    resume.Tail
+
+	mu sync.Mutex
+	id string
+}
 
 // brief runs once l.Config is final, and before the profile's names are filled in.
-func (l *Launch) brief() error { return nil }
+func (l *Launch) brief() error {
+	profile := l.agent.Session
+	for _, form := range []struct{ key, text string }{{"tell", profile.Tell}, {"deny", profile.Deny}} {
+		if form.text != "" && (!json.Valid([]byte(form.text)) || !strings.Contains(form.text, "{text}")) {
+			return fmt.Errorf("agents.%s.session.%s must be JSON, with {text} in a string", l.agent.Name, form.key)
+		}
+	}
+	for _, text := range profile.ExitLines {
+		pattern, err := regexp.Compile(text)
+		if err != nil {
+			return fmt.Errorf("agents.%s.session.exit_lines: %w", l.agent.Name, err)
+		}
+		l.session.exitLines = append(l.session.exitLines, pattern)
+	}
+	l.session.briefing = notices.Briefing(l.Config.Policy)
+	l.values["briefing"] = []string{l.session.briefing}
+	l.values["hook"] = []string{link.HookPath}
+	return nil
+}
+
+// Attend has a request answer the agent's hooks, and follow its screen.
+func (l *Launch) Attend(request *supervisor.Request) {
+	profile := l.agent.Session
+	streams := request.Streams
+	options := notices.Options{
+		Briefing: l.session.briefing, Tell: profile.Tell, Deny: profile.Deny, Shell: profile.Shell,
+		InSession: l.session.note, Ended: func() { l.session.eraseAdvice(streams[1]) },
+	}
+	request.Attend = func(s *supervisor.Sandbox) supervisor.Attendant { return notices.New(s, options) }
+	request.Screen = l.session.screen.Behind(request.Screen)
+}
+
+func (s *openSession) note(id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if resume.IsSession(id) {
+		s.id = id
+	}
+}
+
+// eraseAdvice takes the agent's own command to resume off a terminal, as that command has no sandbox.
+func (s *openSession) eraseAdvice(terminal int) {
+	columns, rows, err := term.GetSize(terminal)
+	if err != nil {
+		return
+	}
+	advice := resume.FindAdvice(s.screen.String(), s.exitLines, columns, rows)
+	s.note(advice.Session)
+	_, _ = syscall.Write(terminal, []byte(advice.Eraser))
+}
+
+// ResumeArgs returns the agent's arguments that continue the session which has ended, or nil if none can.
+func (l *Launch) ResumeArgs() []string {
+	l.session.mu.Lock()
+	defer l.session.mu.Unlock()
+	args := resume.Arguments(l.agent.Session.Resume, l.session.id)
+	if l.isThrowaway || args == nil {
+		return nil
+	}
+	return append(args, resume.Kept(l.agent.Session.Keep, l.request.Args)...)
+}

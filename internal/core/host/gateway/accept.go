@@ -77,6 +77,9 @@ func (s *Session) serveProxy() error {
 	case first[0] == link.SignMark && s.gateway.Sign != nil:
 		s.gateway.Sign(s.gateway.running, s.reader, s.client)
 		return io.EOF
+	case first[0] == link.HookMark && s.gateway.Hook != nil:
+		s.gateway.Hook(s.gateway.running, s.reader, s.client)
+		return io.EOF
 	case first[0] == socksVersion:
 		return s.serveSOCKS()
 	}

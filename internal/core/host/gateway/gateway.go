@@ -53,6 +53,8 @@ type Options struct {
 	Requested func(target policy.Target, query string, values []string)
 	// Sign, if it is set, serves a client that starts with link.SignMark. Its requests lead to no server.
 	Sign func(ctx context.Context, request io.Reader, client net.Conn)
+	// Hook is like Sign, for link.HookMark.
+	Hook func(ctx context.Context, request io.Reader, client net.Conn)
 }
 
 // Gateway serves one sandbox.

@@ -137,9 +137,10 @@ func New(c *config.Config, shape Shape, secrets Secrets) (*Plan, error) {
 	}
 	p.grantListed(policy.Read)
 	p.carryUserGit()
+	p.grantOwnProgram()
 	err := p.each(
 		p.grantGPU, p.addHome, p.addTools, p.restrict, p.addToolSettings,
-		p.addGitConfig, p.addMaps, p.addNetwork, p.addEnv, p.addLaunch,
+		p.addGitConfig, p.addMaps, p.addNetwork, p.addEnv, p.addLaunch, p.addAgentHook,
 		p.addSSHConfigs, p.warnOfBorrowed,
 		p.narrowLinks, p.furnishTmpfs, p.relocate, p.addSiblingFolders, p.assemble, p.listHomeItems, p.materialize,
 	)

@@ -24,7 +24,7 @@ func (s *Sandbox) Judge(request Request) (block Block, isDenied bool) {
 }
 
 func (s *Sandbox) commandRules() link.Commands {
-	return s.supervisor.CommandRules.ForSandbox(s.Config(), s.plan, s.shape)
+	return s.withHookAllowed(s.supervisor.CommandRules.ForSandbox(s.Config(), s.plan, s.shape))
 }
 
 // Command returns a request's arguments, directory and variables as init is to get them.

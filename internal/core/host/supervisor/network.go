@@ -68,6 +68,9 @@ func (s *Sandbox) openNetwork() error {
 	if signing := s.plan.Signing(); signing != nil && s.supervisor.NewSigner != nil {
 		options.Sign = s.supervisor.NewSigner(SignerOptions{s.Config(), signing, s.noteSignature, s.warn})
 	}
+	if s.attendant != nil {
+		options.Hook = s.attendant.ServeHook
+	}
 	var adviser PlaceholderAdviser
 	if s.secrets.NewAdviser != nil {
 		adviser = s.secrets.NewAdviser(s, s.warn)

@@ -30,6 +30,8 @@ type Request struct {
 	Ambient *Ambient
 	// Prepare, if it is set, gets the command's variables before the walls are built.
 	Prepare func(env map[string]string) error
+	// Attend, if it is set, is called for each sandbox that is tried, before its first step.
+	Attend func(*Sandbox) Attendant
 	// Undoable saves everything that changes, whatever the policy says.
 	Undoable bool
 	// Explain also reports the reads that fail because of the sandbox.

@@ -76,6 +76,7 @@ func startRun(s *Sandbox) (*Run, error) {
 	options.OnCopyDropped = func() { s.blocks.Add(ClipboardBlock()) }
 	r := &Run{sandbox: s, job: job.New(options, s), done: make(chan struct{})}
 	s.Workload = r
+	s.attend()
 	err := InOrder(
 		s.FitPolicy,    // policy: refuse what this backend cannot enforce
 		s.MakePlan,     // plan: work out the mounts and variables, while init starts
@@ -119,6 +120,9 @@ func (r *Run) supervise() {
 	r.job.Finish(0)
 	r.sandbox.Close()
 	r.job.Close()
+	if attendant := r.sandbox.attendant; attendant != nil {
+		attendant.Ended()
+	}
 	r.result = r.sandbox.Finish()
 	r.result.Interrupted = r.interrupted
 }

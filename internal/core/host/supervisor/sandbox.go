@@ -44,6 +44,7 @@ type Sandbox struct {
 	cgroup        Cgroup // nil unless a limit could use one
 	network       network
 	recording
+	attendance
 
 	blocks   BlockLog
 	warnings *WarningLog

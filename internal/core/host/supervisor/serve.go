@@ -94,6 +94,10 @@ func (s *Sandbox) handle(message *link.Message) {
 		s.explainRefusal(message)
 	case link.Clue:
 		s.clues.Add(message)
+	case link.Preview:
+		s.preview(message)
+	case link.Settled:
+		s.takeSettled(message.Number)
 	case link.Notice:
 		s.warn(message.Text)
 	case link.GitWork:

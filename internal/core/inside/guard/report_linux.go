@@ -22,6 +22,8 @@ type reporter struct {
 	seen  map[[sha256.Size]byte]bool
 
 	misses misses
+	// previewed has what Settle has looked at.
+	previewed map[string]bool
 }
 
 // maxSeen bounds the memory of what was sent. The supervisor drops repeats too.

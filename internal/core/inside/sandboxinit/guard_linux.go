@@ -175,6 +175,8 @@ func (g *GuardSlot) Deliver(answer *link.Message) { g.Use(func(g *guard.Guard) {
 // HangUp says that no Answer will come.
 func (g *GuardSlot) HangUp() { g.Use((*guard.Guard).HangUp) }
 
+func (g *GuardSlot) settle() { g.Use((*guard.Guard).Settle) }
+
 func (g *GuardSlot) ending() { g.Use((*guard.Guard).Ending) }
 
 func (g *GuardSlot) finish() { g.Use((*guard.Guard).Finish) }

@@ -96,6 +96,8 @@ func (*GuardSlot) Abandon() {}
 
 func (*GuardSlot) judgeFirstExec(*Launch, string) error { return nil }
 
+func (*GuardSlot) settle() {}
+
 // Deliver does nothing.
 func (*GuardSlot) Deliver(*link.Message) {}
 

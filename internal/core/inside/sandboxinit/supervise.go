@@ -108,11 +108,18 @@ func (c *command) serveLink() {
 			SignalGroup(c.pid, syscall.SIGCONT)
 		case link.Answer:
 			c.sandbox.Guard.Deliver(message)
+		case link.Settle:
+			go c.settle(message.Number) // the guard may be waiting for an Answer
 		case link.Dial:
 			c.sandbox.AnswerDial(int(message.Number))
 		default:
 		}
 	}
+}
+
+func (c *command) settle(number int64) {
+	c.sandbox.Guard.settle()
+	c.sandbox.Supervisor.Tell(&link.Message{Kind: link.Settled, Number: number})
 }
 
 func asksToEnd(message *link.Message) bool {

@@ -47,6 +47,8 @@ const (
 	SignalForeground
 	// Answer answers an Ask. See NewAnswer.
 	Answer
+	// Settle asks for all that the guard has to report so far, and then for Settled with the same Number.
+	Settle
 
 	// Confine goes to an init on macOS, before Build. Command.Argv is sandbox-exec with its profile, and Text is the
 	// path of Cordon's own program. Before Confine, the supervisor sends a Listening for each of the gateway's
@@ -92,6 +94,11 @@ const (
 	// Accepted carries one client connection to the port in Number, where init cannot hand over a listener.
 	// With Datagrams in Text, it is a client of the name server.
 	Accepted
+	// Settled answers a Settle.
+	Settled
+	// Preview is a Refused that may not stand at the command's end, such as a held file that is then deleted. It
+	// precedes a Settled.
+	Preview
 )
 
 // probe is the Number of a Build that no command will follow.

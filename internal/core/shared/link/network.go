@@ -44,6 +44,17 @@ const (
 	SignerVariable = "CORDON_SIGNER"
 )
 
+// HookMark starts a request on the gateway's port that comes from a whole agent's hook.
+const HookMark = 0xC2
+
+// HookRole is the first argument that makes the binary an agent's hook. The script at HookPath starts it so, and
+// HookVariable has that path, which differs on a backend with no mounts.
+const (
+	HookRole     = "cordon-agent-hook"
+	HookPath     = OwnDir + "/hook"
+	HookVariable = "CORDON_HOOK"
+)
+
 // Outcome is the gateway's answer to a route.
 type Outcome byte
 
