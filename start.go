@@ -127,7 +127,7 @@ func (c *Cmd) enterWorktree(request *supervisor.Request) (err error) {
 	if c.Undoable {
 		return configError(errors.New("a run in a worktree cannot be undoable; to take it back, delete its branch"))
 	}
-	if c.worktree, err = worktree.Add(assemble.Supervisor(), request.Config); err != nil {
+	if c.worktree, err = worktree.Add(assemble.Supervisor(), request.Config, ""); err != nil {
 		return startError(err)
 	}
 	if from := request.Config.Workspace; paths.Within(request.Dir, from) {

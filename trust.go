@@ -6,9 +6,12 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/agent"
 	"github.com/cordon/cordon/internal/feature/trust"
 )
 
@@ -52,7 +55,28 @@ func openTrust(options Options) (store *trust.Store, workspace string, err error
 	if err != nil {
 		return nil, "", configError(err)
 	}
-	return trust.Open(host, workspace), workspace, nil
+	// A config that does not load has its own message, and lets no agent start.
+	sources := config.Sources{Workspace: workspace, File: options.ConfigFile, Features: assemble.ConfigFeatures()}
+	names, _ := sources.ProjectNames(host)
+	return trust.Open(host, workspace, append(names, agent.ProjectNames()...)...), workspace, nil
+}
+
+// checkAgentFiles returns an error if the agent would take code from a file that is not approved.
+func (c *Cmd) checkAgentFiles(loaded *config.Config) error {
+	files, err := trust.Open(loaded.Host, loaded.Origin).For(loaded.Workspace).AgentFiles(c.agent.ProjectFiles())
+	if err != nil {
+		return startError(err)
+	}
+	block, found := unapproved(files)
+	if !found {
+		return nil
+	}
+	if c.worktree != nil {
+		block.Hint = "that is how HEAD has it; commit the change, or " + block.Hint
+	}
+	refusal := supervisor.Block{Category: block.Category, What: block.What, Hint: block.Hint}
+	c.block(refusal)
+	return &runError{supervisor.Refused, &supervisor.Refusal{Block: refusal}}
 }
 
 // LoadTrust searches the workspace that Load would use. It runs nothing, and parses no policy.

@@ -6,7 +6,9 @@ import (
 
 	"github.com/cordon/cordon/internal/app/wrap"
 	"github.com/cordon/cordon/internal/assemble"
+	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/feature/agent"
 	"github.com/cordon/cordon/internal/feature/trust"
 )
 
@@ -15,7 +17,8 @@ func (e *exam) trust() {
 		e.add("trust", Note, "this folder is no project; run this in one to check its config and its remotes")
 		return
 	}
-	files, err := trust.Open(e.host, e.workspace).Files()
+	names, _ := config.Sources{Workspace: e.workspace}.ProjectNames(e.host) // another check reports a broken config
+	files, err := trust.Open(e.host, e.workspace, append(names, agent.ProjectNames()...)...).Files()
 	var pending []string
 	for _, file := range files {
 		if !file.Approved {

@@ -40,8 +40,8 @@ type File struct {
 	isSecret bool
 	// isRun is set if some command hands the file to a shell. It is then a script, whatever its name says.
 	isRun bool
-	// isRecent marks a file that is listed only because of a paths.Recent name.
-	isRecent bool
+	// isStored is set if this very version is among the approvals.
+	isStored bool
 }
 
 // State is "approved", "changed" or "new".
@@ -142,7 +142,6 @@ func (v *survey) read(name, reason string, part part) *File {
 	}
 	place := v.resolver.Resolve(name)
 	file := &File{Version: approvals.Version{Path: rel, Executable: place.IsProgram()}, Reason: reason, part: part}
-	file.isRecent = v.isAtRecent && v.files[rel] == nil
 	file.isSecret = paths.IsDotenv(path.Base(name)) || paths.IsDotenv(path.Base(place.Path))
 	for _, link := range place.Links {
 		file.Links += link.Target + "\n"
@@ -256,5 +255,5 @@ func (v *survey) addPackages(dir, reason string) {
 	}
 	version := approvals.Version{Path: v.rel(dir), SHA256: sum}
 	note := fmt.Sprintf("installed packages, %d files and folders", entries)
-	v.files[version.Path] = &File{Version: version, Reason: reason, note: note, isRecent: v.isAtRecent}
+	v.files[version.Path] = &File{Version: version, Reason: reason, note: note}
 }

@@ -20,6 +20,9 @@ const (
 )
 
 func (v *survey) addRepository(top string) {
+	if v.isForAgent {
+		return
+	}
 	if gitDir := gitrepo.GitDir(top); gitDir != "" && protect.IsGitDir(gitDir) {
 		v.addGitDir(gitDir, top)
 	}

@@ -20,7 +20,7 @@ type Hidden struct {
 
 // The files and folders of instructions for agents, apart from those in protected folders.
 const (
-	instructionNames = `agents.md agents.override.md agent.md claude.md claude.local.md gemini.md
+	instructionNames = `agents.md agents.override.md agent.md claude.md claude.local.md gemini.md qwen.md
 		copilot-instructions.md .cursorrules .windsurfrules .clinerules .rules`
 	instructionFolders = `/.github/instructions/ /.github/prompts/ /.github/agents/ /.windsurf/ /.clinerules/ /.roo/
 		/.continue/ /.kiro/`

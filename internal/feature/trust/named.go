@@ -341,28 +341,3 @@ func (f *File) isShellScript() bool {
 }
 
 const namedReason = " names it"
-
-// ForAgents returns the files that an agent acts on: its config and, if there is any, the scripts that any file
-// names. The agents that Cordon starts read none of the paths.Recent names.
-func ForAgents(files []*File) []*File {
-	agentReason := paths.ProtectionOf(".claude")
-	isAgentName := func(name string) bool { return paths.ProtectionOf(name) == agentReason }
-	isConfig := func(f *File) bool {
-		return f.Reason == agentReason || f.Reason == paths.ProtectionOf(".mcp.json") ||
-			slices.ContainsFunc(strings.Split(f.Path, "/"), isAgentName)
-	}
-	var config, named []*File
-	for _, f := range files {
-		switch {
-		case f.isRecent:
-		case isConfig(f):
-			config = append(config, f)
-		case strings.HasSuffix(f.Reason, namedReason):
-			named = append(named, f)
-		}
-	}
-	if len(config) == 0 {
-		return nil
-	}
-	return append(config, named...)
-}

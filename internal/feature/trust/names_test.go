@@ -84,9 +84,8 @@ func TestAnUpgradeKeepsTheConfigInForce(t *testing.T) {
 		}
 	}
 	expect(":", "")
-	files, pending := review(t, s)
-	if pending != ".pi/a e.sh mise.toml" || len(ForAgents(files)) != 1 {
-		t.Errorf("pending %q, and %d files for agents", pending, len(ForAgents(files)))
+	if _, pending := review(t, s); pending != ".pi/a e.sh mise.toml" {
+		t.Errorf("pending %q", pending)
 	}
 	expect("touch .envrc", ".envrc is new")
 	approve(t, s)

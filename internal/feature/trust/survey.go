@@ -35,10 +35,13 @@ type survey struct {
 	// gitDirs count as inside the workspace, wherever they are.
 	gitDirs []string
 	userGit *gitconfig.Loader
-	// recent holds the paths with a paths.Recent name that are yet to be added. They come last, so that File.isRecent
-	// marks just what the first release would not have listed.
-	recent     []protectedPath
-	isAtRecent bool
+	// names are looked for one by one. See names.go.
+	names []string
+	// isForAgent leaves out all but those.
+	isForAgent bool
+	// recent holds the paths with a paths.Recent or a single name that are yet to be added. An older approval says
+	// nothing about them.
+	recent []protectedPath
 
 	files        map[string]*File // by File.Path
 	entered      map[string]bool  // the folders that addTree has been through
@@ -53,22 +56,27 @@ type protectedPath struct {
 	*paths.Protection
 }
 
-// runSurvey searches a workspace, and leaves the recent names to addRecent. With knownDirs nil, it searches all of it.
-func runSurvey(user gitconfig.Folders, workspace string, knownDirs map[string]bool) *survey {
-	v := &survey{
-		user: user, workspace: workspace, knownDirs: knownDirs, queue: []string{workspace},
+func (s *Store) newSurvey(names []string) *survey {
+	return &survey{
+		user: s.host, workspace: s.workspace, names: names, queue: []string{s.workspace},
 		files: map[string]*File{}, entered: map[string]bool{}, followed: map[string]bool{},
 	}
+}
+
+// run searches the workspace, and leaves the recent names to addRecent.
+func (v *survey) run() {
 	v.searchQueue()
+	if v.isForAgent && !slices.Contains(v.names, ".mcp.json") {
+		return
+	}
 	// Agents also start the MCP servers listed in each folder above. The list in the home is the user's own.
-	home := v.resolver.Resolve(user.PathVariable("HOME", "")).Path
-	for dir := workspace; dir != "/"; {
+	home := v.resolver.Resolve(v.user.PathVariable("HOME", "")).Path
+	for dir := v.workspace; dir != "/"; {
 		dir = path.Dir(dir)
 		if dir != home && hostfs.Lstat(path.Join(dir, ".mcp.json")).Mode != 0 {
 			v.add(path.Join(dir, ".mcp.json"), paths.ProtectionOf(".mcp.json"), whole)
 		}
 	}
-	return v
 }
 
 func (v *survey) searchQueue() {
@@ -79,7 +87,6 @@ func (v *survey) searchQueue() {
 
 // addRecent adds the files with a paths.Recent name, and the scripts that they name.
 func (v *survey) addRecent() {
-	v.isAtRecent = true
 	for i := 0; i < len(v.recent) && v.err == nil; i++ {
 		if found := v.recent[i]; found.Has(paths.Program) {
 			v.read(found.name, found.Reason, whole) // what a package's program goes on to load is the package's
@@ -142,8 +149,10 @@ func (v *survey) search(dir string) {
 			v.addRepository(dir)
 		case protection != nil && !protection.Has(paths.Recent):
 			v.addTree(name, protection.Reason)
+		case v.matchSingle(name, c.kind):
 		case isFolder && !slices.Contains(protect.PackageFolders, c.name):
 			folders = append(folders, name)
+		case v.isForAgent:
 		case c.name == "HEAD" && protect.IsGitDir(dir):
 			v.addGitDir(dir, dir)
 		case v.knownDirs == nil && isInstructions(name):
@@ -161,6 +170,9 @@ func (v *survey) search(dir string) {
 // match returns the entry of the table that names a path, or nil, and notes the path if the entry is recent. It looks
 // into a lead, such as .cargo, at once: that may be a link, or a folder that the survey would not reach.
 func (v *survey) match(name string, kind uint32) *paths.Protection {
+	if v.isForAgent {
+		return nil
+	}
 	isFolder := kind == unix.S_IFDIR
 	if isFolder || kind == unix.S_IFLNK {
 		if lead, _ := paths.Lead(name); lead != "" && v.matchInLead(name, lead) {
@@ -168,6 +180,9 @@ func (v *survey) match(name string, kind uint32) *paths.Protection {
 		}
 	}
 	protection := paths.Match(name, isFolder)
+	if protection != nil && protection.Has(paths.Later) {
+		return nil // it is for matchSingle
+	}
 	if protection != nil && protection.Has(paths.Recent) {
 		v.recent = append(v.recent, protectedPath{name, protection})
 	}
@@ -195,7 +210,6 @@ func (v *survey) matchInLead(name, lead string) bool {
 var toolState = []string{
 	".idea/shelf", ".idea/httpRequests", ".idea/dataSources", ".idea/dataSources.local.xml", ".idea/caches",
 	".idea/sonarlint", ".idea/tasks.xml", ".idea/usage.statistics.xml", ".claude/scheduled_tasks.lock",
-	".opencode/plans",
 }
 
 // addTree adds a file, or all that a folder holds.
@@ -214,7 +228,7 @@ func (v *survey) addTree(name, reason string) {
 			"give it back its permissions", place.Barrier)
 	case !place.Mode.IsDir() || len(place.Links) > 0:
 		v.add(name, reason, whole)
-	case tail == ".claude/worktrees":
+	case protect.IsAgentWork(name):
 		v.queue = append(v.queue, name)
 		return
 	case base == "node_modules":

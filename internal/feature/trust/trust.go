@@ -2,8 +2,9 @@
 // approvals, and shows what they would run. It runs nothing.
 //
 // Start at Store. survey.go searches the workspace, file.go hashes what it finds, git.go covers hooks and git's
-// config, and named.go follows the scripts that those files name. show.go and hidden.go serve the prompt, and runs.go
-// picks the commands out of a file.
+// config, and named.go follows the scripts that those files name. names.go adds the names from agents' profiles, and
+// answers.go lets the user's own "always allow" pass. show.go and hidden.go serve the prompt, and runs.go picks the
+// commands out of a file.
 package trust
 
 import (
@@ -11,37 +12,49 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/cordon/cordon/internal/core/host/approvals"
-	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// Host says where the user's files are.
-type Host interface {
-	gitconfig.Folders
-	StateDir() string
-}
-
 // Store is a workspace together with its approvals.
 type Store struct {
-	host      Host
+	host      approvals.Host
 	workspace string
 	approvals approvals.Store
+	// profileNames are the project files of the agents' profiles.
+	profileNames []string
 }
 
-// Open returns the Store of a workspace, and reads nothing yet.
-func Open(host Host, workspace string) *Store {
-	return &Store{host, workspace, approvals.Open(host.StateDir(), workspace)}
+// Open returns the Store of a workspace, and reads nothing yet. profileNames are listed beside the protected names.
+func Open(host approvals.Host, workspace string, profileNames ...string) *Store {
+	return &Store{host, workspace, approvals.Open(host.StateDir(), workspace), profileNames}
 }
 
 // For returns a Store that holds a copy of the workspace to the same approvals.
-func (s *Store) For(duplicate string) *Store { return &Store{s.host, duplicate, s.approvals} }
+func (s *Store) For(duplicate string) *Store {
+	return &Store{s.host, duplicate, s.approvals, s.profileNames}
+}
 
 // Files searches the whole workspace.
 func (s *Store) Files() ([]*File, error) {
 	_, files, err := s.surveyAll()
 	return files, err
+}
+
+// AgentFiles returns what an agent that is to start in a sandbox acts on: the files under the names, at any depth, and
+// the scripts that those name.
+func (s *Store) AgentFiles(names []string) ([]*File, error) {
+	approved, err := s.approvals.Versions()
+	if err != nil || len(names) == 0 {
+		return nil, err
+	}
+	v := s.newSurvey(names)
+	v.isForAgent = true
+	v.run()
+	v.addRecent()
+	return s.judged(v, approved), v.err
 }
 
 // Review is Files, and also searches the agents' instructions for hidden text.
@@ -58,11 +71,10 @@ func (s *Store) surveyAll() (*survey, []*File, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	v := runSurvey(s.host, s.workspace, nil)
+	v := s.newSurvey(s.singleNames())
+	v.run()
 	v.addRecent()
-	files := v.sorted()
-	markApproved(files, approved)
-	return v, files, v.err
+	return v, s.judged(v, approved), v.err
 }
 
 // Vouch reports whether data is an approved content of a file, and nothing else has changed since.
@@ -75,23 +87,23 @@ func (s *Store) Vouch(name string, data []byte) (trusted bool, doubt error) {
 
 // Survey returns an error that names a file which can make a tool run code and is not approved, if it finds one.
 // It runs at every start, so it searches only the folders nearest the top, and those with an approved file.
-func Survey(user gitconfig.Folders, workspace string, approved []approvals.Version) error {
-	knownDirs := map[string]bool{}
+func Survey(host approvals.Host, workspace string, approved []approvals.Version) error {
+	s := Open(host, workspace)
+	v := s.newSurvey(markedNames(approved))
+	v.knownDirs = map[string]bool{}
 	for _, version := range approved {
-		for dir := path.Dir(path.Join(workspace, version.Path)); !knownDirs[dir]; dir = path.Dir(dir) {
-			knownDirs[dir] = true
+		for dir := path.Dir(path.Join(workspace, version.Path)); !v.knownDirs[dir]; dir = path.Dir(dir) {
+			v.knownDirs[dir] = true
 		}
 	}
-	v := runSurvey(user, workspace, knownDirs)
+	v.run()
 	if slices.Contains(approved, coverageMark()) {
 		v.addRecent()
 	}
 	if v.err != nil {
 		return v.err
 	}
-	files := v.sorted()
-	markApproved(files, approved)
-	for _, file := range files {
+	for _, file := range s.judged(v, approved) {
 		if !file.Approved {
 			return fmt.Errorf("%s is %s", file.Path, file.State())
 		}
@@ -104,25 +116,39 @@ func Survey(user gitconfig.Folders, workspace string, approved []approvals.Versi
 // file's.
 func coverageMark() approvals.Version { return approvals.Version{Path: ".", Links: "names 2"} }
 
-// markApproved sets Approved and Earlier in each file.
-func markApproved(files []*File, approved []approvals.Version) {
+// judged returns a survey's files, with Approved and Earlier set.
+func (s *Store) judged(v *survey, approved []approvals.Version) []*File {
 	isApproved := map[approvals.Version]bool{}
 	latest := map[string]*approvals.Version{}
 	for i, version := range approved {
 		isApproved[version] = true
 		latest[version.Path] = &approved[i]
 	}
+	workTrees := sync.OnceValue(func() []string { return approvals.OtherWorkTrees(s.workspace) })
+	files := v.sorted()
 	for _, file := range files {
-		// An agent's own worktree of this workspace has copies of the same files.
-		original := file.Version
-		if rest, isCopy := strings.CutPrefix(file.Path, ".claude/worktrees/"); isCopy {
-			_, original.Path, _ = strings.Cut(rest, "/")
-		}
-		file.Approved = isApproved[file.Version] || isApproved[original]
+		file.isStored = isApproved[file.Version]
+		file.Approved = file.isStored || isApproved[s.original(file.Version, workTrees())] ||
+			s.hasOwnAnswers(file, approved, v.isForAgent)
 		if !file.Approved {
 			file.Earlier = latest[file.Path]
 		}
 	}
+	return files
+}
+
+// original returns what a version is a copy of, if it lies in a work tree within the workspace.
+func (s *Store) original(version approvals.Version, workTrees []string) approvals.Version {
+	name := path.Join(s.workspace, version.Path)
+	if rest, isCopy := strings.CutPrefix(version.Path, ".claude/worktrees/"); isCopy {
+		_, version.Path, _ = strings.Cut(rest, "/")
+	}
+	for _, top := range workTrees {
+		if rest, isCopy := strings.CutPrefix(name, top+"/"); isCopy && paths.Within(top, s.workspace) {
+			version.Path = rest
+		}
+	}
+	return version
 }
 
 // Approve approves the files as they were when they were read, whatever they hold now.
@@ -130,13 +156,14 @@ func (s *Store) Approve(files []*File) error {
 	list := make([]approvals.Approval, len(files))
 	for i, file := range files {
 		list[i].Version = file.Version
-		if file.Content != nil && !file.Approved {
+		if file.Content != nil && !file.isStored {
 			list[i].Text = file.maskedText
 		}
 	}
 	// An image's lock file is approved alone when it is written, and the user is shown nothing then.
 	if slices.ContainsFunc(files, func(file *File) bool { return file.Path != paths.LockFile }) {
 		list = append(list, approvals.Approval{Version: coverageMark()})
+		list = append(list, s.nameMarks()...)
 	}
 	return s.approvals.Approve(list)
 }

@@ -237,7 +237,7 @@ func TestApprovalsAtOnceAllLast(t *testing.T) {
 	}
 	approving.Wait()
 	versions, err := s.approvals.Versions()
-	versions = slices.DeleteFunc(versions, func(v approvals.Version) bool { return v == coverageMark() })
+	versions = slices.DeleteFunc(versions, func(v approvals.Version) bool { return v.Path == "." })
 	if len(versions) != 20 || versions[0].Path[:2] != "\xff\n" {
 		t.Error(versions, err)
 	}

@@ -1,5 +1,5 @@
 // Package worktree gives a run a git worktree of its own. Git itself only ever
-// runs inside a sandbox. Start with Add, and then Worktree.Save.
+// runs inside a sandbox. Start with Add, and then Worktree.Save. Return makes an agent's worktree again.
 package worktree
 
 import (
@@ -15,29 +15,41 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/held"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// Worktree is a checkout of HEAD on a new branch.
+// Worktree is a checkout on a branch of its own.
 type Worktree struct {
 	supervisor *supervisor.Supervisor
 
+	// Branch is "" once Save has found that nothing changed.
 	Branch string
 	// Config is the policy for commands in it.
 	Config *config.Config
 
 	origin      *config.Config
 	dir, gitDir string
+	// start is the commit that it was first made from.
+	start string
+
+	// recordDir is "" unless a later run may return to it.
+	recordDir string
+	unlock    func()
+	// isReturn says that an earlier run has had it, and hasStayed that its folder was still there.
+	isReturn, hasStayed bool
 }
+
+const branchPrefix = "cordon/"
 
 const (
 	addScript = `git rev-parse -q --verify HEAD >/dev/null ||
 	{ echo "it needs a git repository with a commit"; exit 1; }
 git -c core.hooksPath=/dev/null worktree add -q -b "$2" "$1" HEAD`
 
-	// The command may have left changes uncommitted, or moved to another branch.
+	// The command may have left changes uncommitted, or moved to another branch. The branch goes if it is still at $3.
 	saveScript = `cd "$1" && git add -A || exit
 git var GIT_COMMITTER_IDENT >/dev/null 2>&1 ||
 	export GIT_AUTHOR_NAME=Cordon GIT_COMMITTER_NAME=Cordon \
@@ -47,56 +59,110 @@ git diff --cached --quiet ||
 		commit -qm "Save what the command left uncommitted" || exit
 branch=$2
 if git show-ref -q --verify "refs/heads/$2" && ! git merge-base --is-ancestor "refs/heads/$2" HEAD; then
-	branch=$2-head; echo "$3"
+	branch=$2-head; echo ` + divergedMark + `
 fi
 git update-ref "refs/heads/$branch" HEAD || exit
-[ -z "$(find . -mindepth 2 -name .git | head -n 1)" ] || echo "$4"`
+[ -z "$(find . -mindepth 2 -name .git | head -n 1)" ] || { echo ` + nestedMark + `; exit; }
+if [ "$branch $(git rev-parse HEAD)" = "$2 $3" ]; then
+	git update-ref -d "refs/heads/$2" && echo ` + unchangedMark + `
+fi`
 
-	// saveScript gets these as $3 and $4. It prints the first if the command left its branch, and the second if the
-	// worktree holds other repositories.
-	divergedMark = "cordon:diverged"
-	nestedMark   = "cordon:nested"
+	// saveScript prints these if the command left its branch, if the worktree holds other repositories, and if it has
+	// deleted the branch.
+	divergedMark  = "cordon:diverged"
+	nestedMark    = "cordon:nested"
+	unchangedMark = "cordon:unchanged"
 )
 
-// Add makes a worktree. It holds only what is committed.
-func Add(sup *supervisor.Supervisor, c *config.Config) (*Worktree, error) {
+func baseDir(c *config.Config) (string, error) {
 	base := c.Host.XDG("DATA", "cordon/worktrees")
 	if base == "" {
-		return nil, errors.New("there is nowhere to put a worktree; set HOME or XDG_DATA_HOME")
+		return "", errors.New("there is nowhere to put a worktree; set HOME or XDG_DATA_HOME")
 	}
-	name := fmt.Sprintf("%s-%04x", time.Now().UTC().Format("20060102-150405"), rand.N(1<<16))
-	dir := path.Join(hostfs.Resolve(base).Path, name)
-	w := &Worktree{supervisor: sup, Branch: "cordon/" + name, origin: c, dir: dir}
-	if err := hostfs.MakeDir(w.dir, 0o700); err != nil {
+	return hostfs.Resolve(base).Path, nil
+}
+
+func newWorktree(sup *supervisor.Supervisor, c *config.Config, records, dir string) *Worktree {
+	w := &Worktree{supervisor: sup, Branch: branchPrefix + path.Base(dir), origin: c, dir: dir}
+	if records != "" {
+		w.recordDir = path.Join(records, path.Base(dir))
+	}
+	return w
+}
+
+// Add makes a worktree of HEAD. It holds only what is committed. Unless records is "", the worktree gets a record in
+// that folder, for Return.
+func Add(sup *supervisor.Supervisor, c *config.Config, records string) (*Worktree, error) {
+	base, err := baseDir(c)
+	if err != nil {
 		return nil, err
 	}
-	if _, err := w.git(addScript, policy.Write, policy.Unprotect); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot make a worktree: %w", err), hostfs.RemoveAll(w.dir))
+	name := fmt.Sprintf("%s-%04x", time.Now().UTC().Format("20060102-150405"), rand.N(1<<16))
+	w := newWorktree(sup, c, records, path.Join(base, name))
+	if err := w.checkOut(addScript); err != nil {
+		return nil, err
 	}
-	pointer, _ := hostfs.ReadBeneath(w.dir, ".git", 1<<20)
-	if w.gitDir = strings.TrimSpace(strings.TrimPrefix(string(pointer), "gitdir: ")); !path.IsAbs(w.gitDir) {
-		w.gitDir = path.Join(w.dir, w.gitDir)
+	w.start = gitrepo.OpenRefs(w.gitDir).HeadCommit()
+	if err = w.lock(); err == nil {
+		err = w.writeRecord(w.Branch)
 	}
-	if !strings.HasSuffix(w.gitDir, "/worktrees/"+name) {
-		return nil, fmt.Errorf("git did not make a worktree in %s", w.dir)
+	if err != nil {
+		return nil, errors.Join(err, w.Discard())
 	}
 	w.Config = c.MovedTo(w.dir)
 	return w, nil
 }
 
-// Save commits what is left to the branch, and removes the worktree. The warnings say where more of the result is.
+// checkOut makes the folder, and runs a script that has git make it a worktree.
+func (w *Worktree) checkOut(script string, args ...string) error {
+	if err := hostfs.MakeDir(w.dir, 0o700); err != nil {
+		return err
+	}
+	if _, err := w.git(script, args, policy.Write, policy.Unprotect); err != nil {
+		return errors.Join(fmt.Errorf("cannot make a worktree: %w", err), hostfs.RemoveAll(w.dir))
+	}
+	pointer, _ := hostfs.ReadBeneath(w.dir, ".git", 1<<20)
+	if w.gitDir = strings.TrimSpace(strings.TrimPrefix(string(pointer), "gitdir: ")); !path.IsAbs(w.gitDir) {
+		w.gitDir = path.Join(w.dir, w.gitDir)
+	}
+	if !w.isOwnGitDir(w.gitDir) {
+		return fmt.Errorf("git did not make a worktree in %s", w.dir)
+	}
+	return nil
+}
+
+func (w *Worktree) isOwnGitDir(dir string) bool {
+	return strings.HasSuffix(dir, "/worktrees/"+path.Base(w.dir))
+}
+
+// Save commits what is left to the branch, and removes the worktree. If nothing has changed, it deletes the branch too.
+// The warnings say where more of the result is.
 func (w *Worktree) Save() (warnings []string, err error) {
-	output, err := w.git(saveScript, policy.Write)
+	defer w.release()
+	hasHeld := func() bool { return len(held.Open(w.origin.RecordsDir()).Beneath(w.dir)) > 0 }
+	unchanged := w.start
+	if hasHeld() {
+		unchanged = "" // the user needs the branch to commit them
+	}
+	output, err := w.git(saveScript, []string{unchanged}, policy.Write)
 	if err != nil {
 		return nil, fmt.Errorf("cannot commit the result to %s (%w); it is still in %s", w.Branch, err, w.dir)
 	}
+	if strings.Contains(output, unchangedMark) {
+		w.Branch = ""
+	}
+	ended := w.Branch
 	if strings.Contains(output, divergedMark) {
-		warnings = append(warnings, "the command moved off its branch; where it ended is on "+w.Branch+"-head")
+		ended += "-head"
+		warnings = append(warnings, "the command moved off its branch; where it ended is on "+ended)
+	}
+	if err := w.writeRecord(ended); err != nil {
+		warnings = append(warnings, "the session may not find its files when it is resumed: "+err.Error())
 	}
 	if strings.Contains(output, nestedMark) {
 		return append(warnings, "a branch cannot hold the repositories in the worktree, so that stays in "+w.dir), nil
 	}
-	if len(held.Open(w.origin.RecordsDir()).Beneath(w.dir)) > 0 {
+	if hasHeld() {
 		const format = "the branch lacks the held writes, so the worktree stays in %s; " +
 			"apply them with `cordon review`, and commit them there"
 		return append(warnings, fmt.Sprintf(format, w.dir)), nil
@@ -108,9 +174,20 @@ func (w *Worktree) remove() error {
 	return errors.Join(hostfs.RemoveAll(w.dir), hostfs.RemoveAll(w.gitDir))
 }
 
-// Discard takes back a worktree in which nothing has run.
+// Discard takes back what Add or Return did, for a run that has not started.
 func (w *Worktree) Discard() error {
-	_, err := w.git(`git update-ref -d "refs/heads/$2"`)
+	defer w.release()
+	switch {
+	case w.hasStayed:
+		return nil
+	case w.isReturn:
+		_, err := w.Save()
+		return err
+	}
+	_, err := w.git(`git update-ref -d "refs/heads/$2"`, nil)
+	if w.recordDir != "" {
+		err = errors.Join(err, hostfs.RemoveAll(w.recordDir))
+	}
 	return errors.Join(err, w.remove())
 }
 
@@ -133,8 +210,9 @@ func (w *Worktree) gitConfig(keys []policy.Key) (*config.Config, error) {
 	return w.origin.Unlimited().With(&layer), nil
 }
 
-// git runs a script in a sandbox under gitConfig, and returns its output.
-func (w *Worktree) git(script string, keys ...policy.Key) (string, error) {
+// git runs a script in a sandbox under gitConfig, and returns its output. The script gets the folder, the branch, and
+// then args.
+func (w *Worktree) git(script string, args []string, keys ...policy.Key) (string, error) {
 	c, err := w.gitConfig(keys)
 	if err != nil {
 		return "", err
@@ -151,7 +229,7 @@ func (w *Worktree) git(script string, keys ...policy.Key) (string, error) {
 	defer reader.Close()
 	run, err := w.supervisor.Start(supervisor.Request{
 		Config: c, Purpose: supervisor.Housekeeping, Dir: w.origin.Workspace,
-		Argv:    []string{"/bin/sh", "-c", script, "sh", w.dir, w.Branch, divergedMark, nestedMark},
+		Argv:    append([]string{"/bin/sh", "-c", script, "sh", w.dir, w.Branch}, args...),
 		Streams: [3]int{int(null.Fd()), int(writer.Fd()), int(writer.Fd())},
 		OnBlock: func(supervisor.Block) {}, OnWarning: func(string) {},
 	})

@@ -14,8 +14,10 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 const (
@@ -47,9 +49,16 @@ func Digest(data []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
+// Host says where the user's files are.
+type Host interface {
+	gitconfig.Folders
+	StateDir() string
+}
+
 // Store holds one workspace's approvals.
 type Store struct {
-	dir string // "" if there is no state directory
+	stateDir, workspace string
+	dir                 string // "" if there is no state directory
 }
 
 // Open returns the store of a workspace, and reads nothing yet. stateDir may be "".
@@ -57,11 +66,20 @@ func Open(stateDir, workspace string) Store {
 	if stateDir == "" {
 		return Store{}
 	}
-	return Store{path.Join(stateDir, storeDir, journal.WorkspaceName(workspace))}
+	return Store{stateDir, workspace, path.Join(stateDir, storeDir, journal.WorkspaceName(workspace))}
 }
 
-// Versions returns every approved version, oldest first.
-func (s Store) Versions() (versions []Version, err error) {
+// Versions returns every approved version: those from the repository's other work trees, and then the workspace's own,
+// oldest first.
+func (s Store) Versions() ([]Version, error) {
+	own, err := s.ownVersions()
+	if err != nil {
+		return nil, err
+	}
+	return append(s.sharedVersions(), own...), nil
+}
+
+func (s Store) ownVersions() (versions []Version, err error) {
 	if s.dir == "" {
 		return nil, nil
 	}
@@ -104,7 +122,18 @@ func (s Store) Vouch(name string, data []byte, survey func(approved []Version) e
 func (s Store) textFile(v Version) string { return s.dir + "/contents/" + v.SHA256 }
 
 // Text returns the text that was kept when a version was approved. Its secrets are masked.
-func (s Store) Text(v Version) ([]byte, error) { return hostfs.ReadFile(s.textFile(v), maxTextSize) }
+func (s Store) Text(v Version) ([]byte, error) {
+	text, err := hostfs.ReadFile(s.textFile(v), maxTextSize)
+	if err == nil {
+		return text, nil
+	}
+	for _, other := range s.others() {
+		if text, err := hostfs.ReadFile(other.textFile(v), maxTextSize); err == nil {
+			return text, nil
+		}
+	}
+	return nil, err
+}
 
 // Texts returns the Text of each version of a file that was ever approved.
 func (s Store) Texts(name string) (texts [][]byte) {
@@ -137,7 +166,7 @@ func (s Store) Approve(approvals []Approval) error {
 		return err
 	}
 	defer unlock()
-	versions, err := s.Versions()
+	versions, err := s.ownVersions()
 	if err != nil {
 		return err
 	}
@@ -160,7 +189,15 @@ func (s Store) Approve(approvals []Approval) error {
 		return fmt.Errorf("this workspace's approvals are over the limit of %d MiB; "+
 			"start anew with `cordon trust --revoke`", maxListSize>>20)
 	}
-	return replaceFile(s.dir+"/"+listFile, list.String(), durable)
+	if err := replaceFile(s.dir+"/"+listFile, list.String(), durable); err != nil {
+		return err
+	}
+	for _, approval := range approvals {
+		if paths.IsRuleFile(approval.Path) {
+			s.forgetTouched(path.Join(s.workspace, approval.Path))
+		}
+	}
+	return nil
 }
 
 func (s Store) keepText(approval Approval) error {
@@ -192,8 +229,16 @@ func replaceFile(name, text string, wanted durability) error {
 	return output.Replace([]byte(text))
 }
 
-// Revoke forgets every approval.
+// Revoke forgets every approval, in the repository's other work trees too.
 func (s Store) Revoke() error {
+	err := s.revokeOwn()
+	for _, other := range s.others() {
+		err = errors.Join(err, other.revokeOwn())
+	}
+	return err
+}
+
+func (s Store) revokeOwn() error {
 	dir := hostfs.Resolve(s.dir)
 	if s.dir == "" || !dir.Exists {
 		return nil

@@ -6,7 +6,6 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/approvals"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 )
 
 // Features are the optional parts that a config may need. internal/assemble connects them, and any may be nil.
@@ -20,7 +19,7 @@ type Features struct {
 	Switch func(host Host, workspace string) SwitchState
 	// Survey returns an error if a file of the workspace that can make a tool run code is not among the approved.
 	// A workspace's config is trusted only if Survey passes.
-	Survey func(user gitconfig.Folders, workspace string, approved []approvals.Version) error
+	Survey func(host approvals.Host, workspace string, approved []approvals.Version) error
 	// GoSettings reads the user's settings for the go command at a real path.
 	GoSettings func(c *Config, program string) GoSettings
 }

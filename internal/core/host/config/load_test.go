@@ -8,7 +8,6 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/approvals"
 	"github.com/cordon/cordon/internal/core/host/policy"
-	"github.com/cordon/cordon/internal/core/shared/git/gitconfig"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
@@ -32,7 +31,7 @@ func approveWorkspaceFile(t *testing.T, host Host, text string) {
 }
 
 func withSurvey(result error) Sources {
-	survey := func(gitconfig.Folders, string, []approvals.Version) error { return result }
+	survey := func(approvals.Host, string, []approvals.Version) error { return result }
 	return Sources{Features: Features{Survey: survey}}
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
@@ -45,6 +46,20 @@ func (p *planner) addRules() {
 	p.addUserGitRules(roots)
 	p.addShadowRules(roots)
 	p.addDotfileRules()
+	p.addProjectRules(roots)
+}
+
+// addProjectRules protects the project files of the user's own profiles at any depth, as the built-in names are.
+func (p *planner) addProjectRules(roots []string) {
+	for _, name := range p.ProjectNames() {
+		if paths.Covering(name) != nil {
+			continue
+		}
+		p.restrictName(link.Protected, path.Join(p.Workspace, name), "", paths.AgentReason)
+		for _, root := range roots {
+			p.addRule(link.Protected, root, "**"+paths.Spell("/"+name, "/"), paths.AgentReason)
+		}
+	}
 }
 
 // restrictName adds a rule for where a name leads, and for each link on the way.

@@ -62,6 +62,7 @@ func (s *Sandbox) planWalls() (err error) {
 	if s.plan, err = newPlan(s.secrets, s.backend, shape); err != nil {
 		return err
 	}
+	s.noteUnprotectedRules(s.plan.Rules)
 	if s.transport.IsBridged() && (!shape.Guarded || s.backend.MayLackGuard()) {
 		s.plan.Walls.StandInPorts = s.secrets.Config.Policy.AllowedPorts()
 	}

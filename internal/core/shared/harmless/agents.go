@@ -17,6 +17,11 @@ func agentFormats() []format {
 			files: ".gemini/settings.json", parse: parseJSON, allowed: geminiSettings,
 			denials: "tools/exclude", isDenial: isWord,
 		},
+		{
+			files: ".qwen/settings.json", parse: parseJSONC, allowed: qwenSettings,
+			denials: "permissions/deny", isDenial: isClaudeRule,
+		},
+		{files: "tui.json tui.jsonc", parse: parseJSONC, allowed: opencodeScreen, veto: samePlaceholders},
 		{files: ".codex/config.toml", parse: parseTOML, allowed: codexConfig},
 		{files: "opencode.json opencode.jsonc", parse: parseJSONC, allowed: opencodeConfig, veto: samePlaceholders},
 		{files: ".aider.conf.yml", parse: parseYAML, allowed: aiderConfig},
@@ -61,6 +66,16 @@ func isClaudeRule(n *node) bool {
 
 func geminiSettings() allowlist {
 	return allow(isFlag, `general/vimMode ui/hideBanner ui/hideTips ui/showLineNumbers ui/showMemoryUsage`)
+}
+
+// qwenSettings has the version that Qwen Code adds to a file that lacks one.
+func qwenSettings() allowlist {
+	isCurrent := func(n *node) bool { return isCount(n) && n.text == "4" }
+	return slices.Concat(geminiSettings(), allow(isCurrent, `$version`))
+}
+
+func opencodeScreen() allowlist {
+	return slices.Concat(allow(oneOf("https://opencode.ai/tui.json"), `$schema`), allow(isWord, `theme`))
 }
 
 func codexConfig() allowlist {

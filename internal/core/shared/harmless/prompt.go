@@ -8,9 +8,10 @@ import (
 
 // An agent only reads these, as it does AGENTS.md. Commands, skills and subagents can run shell lines or grant tools.
 const (
-	promptFolders = `.claude/rules .cursor/rules .windsurf/rules .kiro/steering .kiro/specs`
-	promptFiles   = `.claude/claude.md .claude/claude.local.md .gemini/gemini.md .gemini/styleguide.md .codex/agents.md`
-	promptKeys    = `name title description globs paths alwaysApply trigger inclusion fileMatchPattern`
+	promptFolders = `.claude/rules .cursor/rules .windsurf/rules .kiro/steering .kiro/specs .qwen/rules`
+	promptFiles   = `.claude/claude.md .claude/claude.local.md .gemini/gemini.md .gemini/styleguide.md .codex/agents.md
+		.qwen/qwen.md .qwen/project_summary.md`
+	promptKeys = `name title description globs paths alwaysApply trigger inclusion fileMatchPattern`
 )
 
 // isPrompt wants exactly one hidden folder in the path, or else .claude/commands/.cursor/rules/a.md would pass.

@@ -34,6 +34,30 @@ func ProtectionOf(name string) string {
 	return ""
 }
 
+// Covering returns the entry of Protections that names a relative path or a folder above it, or nil.
+func Covering(rel string) (outermost *Protection) {
+	for isFolder := false; rel != ""; isFolder = true {
+		if protection := Match(rel, isFolder); protection != nil {
+			outermost = protection
+		}
+		rel, _ = cutLast(rel)
+	}
+	return outermost
+}
+
+// EndsWith reports whether a path ends in a name, which is written as a Protection's is.
+func EndsWith(name, pattern string) bool { return endsWith(name, pattern) }
+
+// RestOf reports whether a path ends in some leading elements of such a name, and returns the name's other elements.
+func RestOf(pattern, name string) (rest string, isOnWay bool) {
+	for leading := pattern; leading != ""; leading, _ = cutLast(leading) {
+		if endsWith(name, leading) {
+			return strings.TrimPrefix(pattern[len(leading):], "/"), true
+		}
+	}
+	return "", false
+}
+
 // Lead returns the leading elements of a protected name that a path ends in, such as ".cargo" or ".jj/repo", and an
 // entry that starts with them. A link at such a path decides where the entry lies. It returns "" and nil for others.
 func Lead(name string) (string, *Protection) {

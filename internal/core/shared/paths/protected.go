@@ -34,6 +34,8 @@ const (
 	// Live files are acted on by programs that may be running on the host already, such as an agent, an editor, or the
 	// shells and tools that those keep starting. To judge a write when the run ends would be too late.
 	Live
+	// Later names came after the Recent ones. An approval notes each of them that the user was shown.
+	Later
 )
 
 // Has reports whether the Protection has a trait.
@@ -50,7 +52,6 @@ func (p *Protection) Sample() string {
 
 const (
 	shellReason     = "a shell runs it at start"
-	agentReason     = "an agent runs its hooks, plugins and servers"
 	aiderReason     = "an agent, aider, takes its commands and servers from it"
 	envReason       = "programs load their environment from it"
 	editorReason    = "the editor runs its tasks"
@@ -69,6 +70,9 @@ const (
 	jjReason        = "jj runs the commands that it names"
 	pointerReason   = "it chooses whose config the repository runs with"
 )
+
+// AgentReason is why an agent's files in a project are protected.
+const AgentReason = "an agent runs its hooks, plugins and servers"
 
 // ProgramReason is why a program in node_modules/.bin is protected.
 const ProgramReason = "hooks and package scripts would run it in place of the real program"
@@ -132,17 +136,19 @@ var Protections = []Protection{
 
 	// Agents.
 	{".mcp.json", "agents start the servers that it lists", Live},
-	{".claude", agentReason, Live}, {".codex", agentReason, Live}, {".agents", agentReason, Live},
-	{".cursor", agentReason, Live}, {".gemini", agentReason, Live}, {".opencode", agentReason, Live},
-	{"opencode.json", agentReason, Live}, {"opencode.jsonc", agentReason, Live},
-	{".windsurf", agentReason, Recent | Live}, {".devin", agentReason, Recent | Live},
-	{".pi", agentReason, Recent | Live},
-	{".kiro/hooks", agentReason, Recent | Live}, {".kiro/settings", agentReason, Recent | Live},
-	{".kiro/agents", agentReason, Recent | Live}, {".kiro/skills", agentReason, Recent | Live},
-	{".github/hooks", agentReason, Recent | Live}, {".github/copilot", agentReason, Recent | Live},
-	{".github/agents", agentReason, Recent | Live}, {".github/skills", agentReason, Recent | Live},
-	{".github/extensions", agentReason, Recent | Live},
-	{".github/mcp.json", agentReason, Recent | Live}, {".github/lsp.json", agentReason, Recent | Live},
+	{".claude", AgentReason, Live}, {".codex", AgentReason, Live}, {".agents", AgentReason, Live},
+	{".cursor", AgentReason, Live}, {".gemini", AgentReason, Live}, {".opencode", AgentReason, Live},
+	{"opencode.json", AgentReason, Live}, {"opencode.jsonc", AgentReason, Live},
+	{".windsurf", AgentReason, Recent | Live}, {".devin", AgentReason, Recent | Live},
+	{".pi", AgentReason, Recent | Live},
+	{".qwen", AgentReason, Later | Live}, {".lsp.json", AgentReason, Later | Live},
+	{"tui.json", AgentReason, FileOnly | Later | Live}, {"tui.jsonc", AgentReason, FileOnly | Later | Live},
+	{".kiro/hooks", AgentReason, Recent | Live}, {".kiro/settings", AgentReason, Recent | Live},
+	{".kiro/agents", AgentReason, Recent | Live}, {".kiro/skills", AgentReason, Recent | Live},
+	{".github/hooks", AgentReason, Recent | Live}, {".github/copilot", AgentReason, Recent | Live},
+	{".github/agents", AgentReason, Recent | Live}, {".github/skills", AgentReason, Recent | Live},
+	{".github/extensions", AgentReason, Recent | Live},
+	{".github/mcp.json", AgentReason, Recent | Live}, {".github/lsp.json", AgentReason, Recent | Live},
 	{".aider.conf.yml", aiderReason, Recent | Live}, {".aider.model.settings.yml", aiderReason, Recent | Live},
 
 	// Editors.

@@ -8,6 +8,7 @@ var restricting = []string{
 	".claude/settings.json", ".claude/settings.local.json", ".claude/hooks",
 	".codex/config.toml", ".codex/hooks.json", ".codex/hooks", ".codex/rules",
 	".gemini/settings.json", ".gemini/hooks", ".gemini/policies",
+	".qwen/settings.json", ".qwen/hooks",
 	"opencode.json", "opencode.jsonc",
 	".cursor/cli.json", ".cursor/hooks.json", ".cursor/hooks", ".cursor/sandbox.json", ".cursor/permissions.json",
 	".github/hooks", ".github/copilot/settings.json", ".github/copilot/settings.local.json",
@@ -27,4 +28,12 @@ func Restricts(rel string) bool {
 		}
 	}
 	return false
+}
+
+// RuleFiles are where agents store the user's "always allow" in a project. The others keep it in the home.
+var RuleFiles = []string{".claude/settings.local.json", ".qwen/settings.json", ".gemini/policies/auto-saved.toml"}
+
+// IsRuleFile reports whether a path ends in one of RuleFiles.
+func IsRuleFile(name string) bool {
+	return slices.ContainsFunc(RuleFiles, func(pattern string) bool { return endsWith(name, pattern) })
 }

@@ -186,21 +186,28 @@ func (r *Rules) leadsAt(name string) (leads []string) {
 	return leads
 }
 
-// agentWork has, for an agent's protected folder, the subfolder that holds work and no config.
-var agentWork = map[string]string{".claude": "worktrees", ".opencode": "plans"}
+// agentWork has, for an agent's protected folder, the subfolders that hold work and no config.
+var agentWork = map[string][]string{
+	".claude": {"worktrees"}, ".opencode": {"plans"},
+	".qwen": {"worktrees", "tmp", "reviews", "review-cache", "review-leases"},
+}
 
 // isAgentWork reports whether rest, in an agent's folder, is free. A link directly in the work folder is not,
 // since an agent on the host would write through it.
 func isAgentWork(folder, rest string, kind uint32) bool {
-	work, found := agentWork[folder]
-	if !found {
+	work, inner, isWithin := strings.Cut(rest, "/")
+	switch {
+	case !slices.Contains(agentWork[folder], work):
 		return false
-	}
-	if rest == work {
+	case !isWithin:
 		return kind == unix.S_IFDIR
 	}
-	inner, isWithin := strings.CutPrefix(rest, work+"/")
-	return isWithin && (kind != unix.S_IFLNK || strings.Contains(inner, "/"))
+	return kind != unix.S_IFLNK || strings.Contains(inner, "/")
+}
+
+// IsAgentWork reports whether a path ends in a folder where an agent keeps its work.
+func IsAgentWork(dir string) bool {
+	return slices.Contains(agentWork[path.Base(path.Dir(dir))], path.Base(dir))
 }
 
 // classifyLink says whether a new link may be made at a path that is free for a regular file.

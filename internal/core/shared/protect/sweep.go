@@ -135,13 +135,14 @@ func (r *Rules) Restricts(name string) bool {
 	return r.restricts(name, r.Classify(name, unix.S_IFREG), hostfs.Lstat(name).Kind())
 }
 
-// AgentWork returns the folder in a protected one that holds an agent's work and is free, or "". It need not exist.
+// AgentWork returns the first folder in a protected one that holds an agent's work and is free, or "".
+// It need not exist.
 func (r *Rules) AgentWork(dir string) string {
 	work, found := agentWork[path.Base(dir)]
-	if !found || r.Classify(dir+"/"+work, unix.S_IFDIR).Class != Free {
+	if !found || r.Classify(dir+"/"+work[0], unix.S_IFDIR).Class != Free {
 		return ""
 	}
-	return dir + "/" + work
+	return dir + "/" + work[0]
 }
 
 // IsInSequencer reports whether a path is, or lies in, the state of a stopped rebase, cherry-pick or am.
