@@ -95,7 +95,13 @@ func (p protection) within(root string, f filter) filter {
 func (p protection) addWrites() {
 	for _, rule := range p.plan.Rules {
 		switch rule.Kind {
-		case link.Denied, link.Sealed:
+		case link.Sealed:
+			var open []string
+			if rule.Text != "" {
+				open = []string{rule.Path + "/" + rule.Text}
+			}
+			p.refuse(writing, p.subpath(rule.Path).unless(p.beneath(rule.Path, slices.Concat(open, p.roots))...))
+		case link.Denied:
 			p.refuse(writing, p.pattern(rule, wide).unless(p.own(rule.Path)...))
 		case link.Protected:
 			p.refuse(writing, p.pattern(rule, wide).unless(append(p.own(rule.Path), p.unprotected()...)...))

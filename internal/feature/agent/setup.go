@@ -28,7 +28,7 @@ func (l *Launch) carrySetup() (err error) {
 	}
 	l.setup.Result, err = setup.Gather(profile, setup.Host{
 		Config: l.own, OnHost: l.onHost, Moves: l.movingVariables(), KeptHome: string(l.home),
-		Getenv: l.getenv, Shown: l.withPlaceholders, AddToken: l.addToken,
+		Getenv: l.getenv, Shown: l.provider.shown, AddToken: l.addToken,
 	})
 	if err != nil {
 		return err
@@ -62,16 +62,6 @@ func (l *Launch) movingVariables() (names []string) {
 		}
 	}
 	return names
-}
-
-// withPlaceholders hides the provider's keys in a text of the user's settings.
-func (l *Launch) withPlaceholders(text string) string {
-	for _, key := range l.extras.Keys {
-		if key.Real == text && text != "" {
-			return key.Placeholder
-		}
-	}
-	return text
 }
 
 func (l *Launch) addToken(token setup.Token) string {

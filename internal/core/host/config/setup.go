@@ -8,7 +8,7 @@ type Setup struct {
 	Masks map[string]string
 }
 
-// SetupPlace is one name in the agent's home. With neither a Source nor a Text, nothing may be there.
+// SetupPlace is one name in the agent's home. With only a Name, nothing may be there.
 type SetupPlace struct {
 	// Name is relative to the home.
 	Name string
@@ -16,4 +16,6 @@ type SetupPlace struct {
 	Source string
 	// Text, if it is set, is shown in place of the Source.
 	Text string
+	// Open makes the place a folder of the home's. It holds other places, and under this name what the agent puts there.
+	Open string
 }

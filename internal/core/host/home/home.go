@@ -24,6 +24,8 @@ type Needs struct {
 	Overlays []string
 	// Sealed has the names at which the home may hold nothing but the item of that name, if there is one.
 	Sealed []string
+	// Fresh has the names in sealed folders that a run may fill for itself. The next one starts without that.
+	Fresh []string
 }
 
 // Stay is one run's use of a home.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 // Item is one thing that Cordon puts in a home.
@@ -53,15 +54,20 @@ func (s *Stay) furnish(needs Needs, isAlone bool) error {
 	for _, item := range items {
 		now = append(now, item.listed())
 	}
+	needed := map[listed]bool{}
+	for _, l := range now {
+		needed[l] = true
+	}
 	var inUse []listed
 	for _, old := range slices.Backward(before) {
+		if needed[old] {
+			continue
+		}
 		isReplaced := slices.ContainsFunc(now, func(l listed) bool { return l.name == old.name && l.kind == old.kind })
-		switch {
-		case slices.Contains(now, old):
-		case isAlone || isReplaced:
+		if isAlone || isReplaced {
 			// What cannot be removed has become a command's own.
 			_ = hostfs.With(s.dir+"/"+old.name, true, func(at hostfs.Entry) error { return old.remove(at, isReplaced) })
-		default:
+		} else {
 			inUse = append(inUse, old) // removing a mount point would take the mount away from another run
 		}
 	}
@@ -74,13 +80,14 @@ func (s *Stay) furnish(needs Needs, isAlone bool) error {
 	if err := hostfs.At(s.dir, keepOpen); err != nil {
 		return fmt.Errorf("%s: %w", s.dir, err)
 	}
-	if err := s.vacate(needs); err != nil {
+	if err := s.vacate(needs, isAlone); err != nil {
 		return err
 	}
 	for _, item := range items {
 		err := hostfs.With(s.dir+"/"+item.Name, true, func(at hostfs.Entry) error { return s.place(item, at) })
 		isNeeded := item.Kind == Folder || item.Kind == File || item.Kind == Link
-		if err != nil && (isNeeded || slices.Contains(needs.Sealed, item.Name)) {
+		isAbove := func(sealed string) bool { return paths.Within(item.Name, sealed) }
+		if err != nil && (isNeeded || slices.ContainsFunc(needs.Sealed, isAbove)) {
 			return fmt.Errorf("~/%s: %w", item.Name, err)
 		} else if err != nil {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("~/%s is left out of the private home: %v", item.Name, err))
@@ -145,20 +152,16 @@ func (s *Stay) place(item Item, at hostfs.Entry) error {
 	case item.Kind == Shortcut:
 		return errTaken
 	}
-	aside, err := moveAside(at)
-	if err != nil {
+	aside := at.Sibling(asideName(at.Name))
+	if err := at.MoveTo(aside); err != nil {
 		return err
 	}
 	const format = "~/%s in the private home was in the way of a mount, and is now called %s"
-	s.Warnings = append(s.Warnings, fmt.Sprintf(format, item.Name, aside))
+	s.Warnings = append(s.Warnings, fmt.Sprintf(format, item.Name, aside.Name))
 	return item.create(at)
 }
 
-// moveAside returns the new name.
-func moveAside(at hostfs.Entry) (string, error) {
-	aside := at.Sibling(at.Name + ".moved-" + rand.Text()[:8])
-	return aside.Name, at.MoveTo(aside)
-}
+func asideName(name string) string { return name + ".moved-" + rand.Text()[:8] }
 
 func leadsTo(at hostfs.Entry, want string) bool {
 	target, err := at.Readlink()

@@ -4,6 +4,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/home"
@@ -20,7 +21,11 @@ func (p *planner) restrictSetup() {
 		return
 	}
 	for _, name := range parentsFirst(p.Launch.Setup.Masks) {
-		p.mask(&secretFile{path: name, shown: []byte(p.Launch.Setup.Masks[name])})
+		shown := p.Launch.Setup.Masks[name]
+		p.mask(&secretFile{path: name, shown: []byte(shown)})
+		if p.shape.Unmounted && strings.HasPrefix(shown, "#!") {
+			p.warn("%s holds a token, so this backend cannot run it; move the token to a variable", name)
+		}
 	}
 	for _, place := range p.Launch.Setup.Places {
 		if place.Source != "" && p.isWritable(place.Source) && !paths.Within(p.Workspace, place.Source) {
@@ -34,7 +39,7 @@ func (p *planner) addSetup() {
 	if p.shape.Unmounted {
 		top = p.home.kept
 	}
-	pinned := map[string]bool{}
+	pinned, open := map[string]bool{}, map[string]bool{}
 	for i, place := range p.Launch.Setup.Places {
 		name := p.home.at + "/" + place.Name
 		if p.isVisible(path.Dir(name)) {
@@ -45,10 +50,37 @@ func (p *planner) addSetup() {
 			p.keepPrivate(dir)
 			p.addRule(link.Pinned, top+"/"+dir, "", "")
 		}
-		p.addRule(link.Sealed, top+"/"+place.Name, "", "")
-		p.plan.Home.Sealed = append(p.plan.Home.Sealed, place.Name)
+		if !open[path.Dir(place.Name)] {
+			p.addRule(link.Sealed, top+"/"+place.Name, "", place.Open)
+			p.plan.Home.Sealed = append(p.plan.Home.Sealed, place.Name)
+		}
+		if open[place.Name] = place.Open != ""; open[place.Name] {
+			pinned[place.Name] = true
+			p.keepPrivate(place.Name)
+			p.plan.Home.Fresh = append(p.plan.Home.Fresh, place.Name+"/"+place.Open)
+		}
 		p.showPlace(place, link.OwnDir+"/setup-"+strconv.Itoa(i))
+		p.explainSealed(name, place.Source)
 	}
+}
+
+// explainSealed says why a write fails where a mount is read-only. The usual advice, to grant the path, would not do.
+func (p *planner) explainSealed(names ...string) {
+	const origin = "your agent's set-up"
+	for _, name := range names {
+		_, isFrozen := p.frozen[name]
+		_, isOwn := p.private[name]
+		g, isGranted := p.grants[name]
+		if !isFrozen && (isOwn || isGranted) && !p.isWritable(name) && !p.holdsWritable(name) {
+			p.frozen[name] = restriction{mode: g.mode, origin: origin, hint: "it is " + origin + "; change it outside"}
+		}
+	}
+}
+
+func (p *planner) holdsWritable(dir string) bool {
+	return slices.ContainsFunc(p.plan.Rules, func(rule link.Rule) bool {
+		return rule.Kind == link.Guarded && paths.Within(rule.Path, dir)
+	})
 }
 
 // keepPrivate makes a folder of the home its own, though the user's folder of that name may be a link.

@@ -33,8 +33,7 @@ type areas struct {
 
 	// These are parts of policy, from the first call on.
 	scratch        []string
-	sealed         []string
-	mapped         []link.Rule
+	mapped, sealed []link.Rule
 	hidden, pinned map[string]bool
 	// beside has the granted files that lie in besideFolders.
 	beside, besideFolders []string
@@ -56,7 +55,7 @@ func (a *areas) index() {
 		case link.Scratch:
 			a.scratch = append(a.scratch, rule.Path)
 		case link.Sealed:
-			a.sealed = append(a.sealed, rule.Path)
+			a.sealed = append(a.sealed, rule)
 		case link.Mapped:
 			a.mapped = append(a.mapped, rule)
 		case link.Hidden:
@@ -112,8 +111,9 @@ func (a *areas) isShut(name string) bool {
 
 // isSealed is false in a guarded place beneath a sealed path, such as a workspace that is one of the user's skills.
 func (a *areas) isSealed(name string) bool {
-	return slices.ContainsFunc(a.sealed, func(sealed string) bool {
-		return paths.Within(name, sealed) && !paths.Within(a.rules.Root(name), sealed)
+	return slices.ContainsFunc(a.sealed, func(rule link.Rule) bool {
+		return paths.Within(name, rule.Path) && !paths.Within(a.rules.Root(name), rule.Path) &&
+			(rule.Text == "" || !paths.Within(name, rule.Path+"/"+rule.Text))
 	})
 }
 

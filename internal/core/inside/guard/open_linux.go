@@ -106,6 +106,9 @@ func (f *files) openResolved(p *Place, flags int, mode uint32) error {
 }
 
 func (f *files) OpenWritable(p *Place, flags int, mode uint32) error {
+	if f.areas.isSealed(p.Path) {
+		return unix.EACCES
+	}
 	if f.areas.isInGuarded(p) {
 		mode &^= privilegeBits
 	}

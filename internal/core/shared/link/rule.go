@@ -37,7 +37,7 @@ const (
 	Disguised            // a Hidden file that shows a copy with placeholders; Text is the copy, if no mount shows it
 	Beside               // a Guarded file in a private folder, which takes only its locks and temporary files
 	LinkToFile           // a link of the sandbox's own; Text is the Guarded file that it leads to
-	Sealed               // a name in a private folder, at and beneath which nothing may be written
+	Sealed               // a name in a private folder, where nothing may be written but at the name in Text
 )
 
 // ruleKindNames are stored on disk with a pending sweep, so none may change. That is why Unprotected is spelled

@@ -22,6 +22,10 @@ func (g *gatherer) carryListed(listed []spot) error {
 	var folders, files []spot
 	for _, s := range listed {
 		switch place := g.fs.Resolve(s.onHost); {
+		case place.Mode.IsDir() && g.openIn(s) != "":
+			if g.carryChildren(s) {
+				folders = append(folders, s)
+			}
 		case place.Mode.IsDir() && place.Barrier == "":
 			if g.carryFolder(s) {
 				folders = append(folders, s)
@@ -86,6 +90,35 @@ func (g *gatherer) carryFolder(s spot) bool {
 	}
 	g.show(s, place)
 	g.folders[place.Path] = true
+	return true
+}
+
+// openIn returns the name in a folder that is the agent's own, or "".
+func (g *gatherer) openIn(dir spot) string {
+	for _, name := range g.profile.Open {
+		if path.Dir(name) == "~/"+dir.name {
+			return path.Base(name)
+		}
+	}
+	return ""
+}
+
+// carryChildren carries what is in a folder one by one, so that the agent can put its own beside that.
+func (g *gatherer) carryChildren(dir spot) bool {
+	if !g.admits(dir, g.fs.Resolve(dir.onHost)) {
+		return false
+	}
+	entries, _, _ := hostfs.List(dir.onHost, mostEntries)
+	for _, entry := range entries {
+		s := spot{dir.name + "/" + entry.Name(), dir.onHost + "/" + entry.Name()}
+		switch place := g.fs.Resolve(s.onHost); {
+		case entry.Name() == g.openIn(dir), entry.Name() == ".git", entry.Name() == ".DS_Store", !place.Exists:
+		case place.Mode.IsDir():
+			g.carryFolder(s)
+		default:
+			g.carryNamed(s, s)
+		}
+	}
 	return true
 }
 

@@ -37,6 +37,7 @@ func (g *gatherer) searchFolder(top spot) {
 				isFolder = g.noteLink(top, s, targets) && dir == top
 			}
 			switch {
+			case dir == top && entry.Name() == g.openIn(top):
 			case isFolder && !isPackage && entry.Name()[0] != '.' && !paths.HoldsDependencies(entry.Name()):
 				queue = append(queue, s)
 			case entry.Type().IsRegular() && entry.Name() == ".env":

@@ -26,6 +26,8 @@ type Profile struct {
 	Paths []string `toml:"paths"`
 	// Seal has paths that stay empty, as the agent would let a file there outrank the others.
 	Seal []string `toml:"seal"`
+	// Open has at most one path for each folder of Paths, right in it, where the agent installs files of its own.
+	Open []string `toml:"open"`
 	// Above has the names of the files that the agent also reads from the folders above the workspace.
 	Above []string `toml:"above"`
 	// Follow has the settings that name further files or folders.
@@ -42,7 +44,7 @@ type Profile struct {
 
 // Check returns the first mistake in a profile.
 func (p Profile) Check() error {
-	for _, name := range slices.Concat(p.Paths, p.Seal, p.Plugins, []string{cmp.Or(p.State.File, "~/none")}) {
+	for _, name := range slices.Concat(p.Paths, p.Seal, p.Open, p.Plugins, []string{cmp.Or(p.State.File, "~/none")}) {
 		inHome, isInHome := strings.CutPrefix(name, "~/")
 		if !isInHome || !filepath.IsLocal(inHome) || path.Clean(inHome) != inHome || inHome == "." {
 			return fmt.Errorf("%q must be a plain path that starts with ~/, with no / at its end", name)
@@ -125,6 +127,8 @@ type gatherer struct {
 	disabled []string
 	// placeholders has those that were made, by token and hosts.
 	placeholders map[string]string
+	// lacking has the things that are left out, by the reason.
+	lacking map[string][]string
 	// dotfiles is nil until a writable file is met.
 	dotfiles []string
 	// sensitive is nil until it is needed.
@@ -135,7 +139,7 @@ type gatherer struct {
 // be lost. If the user has no set-up, the result is empty, and the agent keeps its own settings in its home.
 func Gather(profile Profile, host Host) (*Result, error) {
 	g := &gatherer{
-		Host: host, profile: profile, places: map[string]config.SetupPlace{},
+		Host: host, profile: profile, lacking: map[string][]string{}, places: map[string]config.SetupPlace{},
 		folders: map[string]bool{}, seen: map[string]bool{}, placeholders: map[string]string{},
 	}
 	g.Masks, g.Env = map[string]string{}, map[string]string{}
@@ -151,6 +155,7 @@ func Gather(profile Profile, host Host) (*Result, error) {
 		return nil, err
 	}
 	g.readPlugins()
+	g.listLeftOut()
 	if len(g.places) == 0 && g.Servers == nil {
 		g.state = slices.DeleteFunc(g.state, func(v stateValue) bool { return v.value == nil })
 		return &g.Result, nil
@@ -160,7 +165,7 @@ func Gather(profile Profile, host Host) (*Result, error) {
 	}
 	for _, p := range listed {
 		if _, isCarried := g.places[p.name]; !isCarried && !g.isBeneathShown(p.name) {
-			g.places[p.name] = config.SetupPlace{Name: p.name}
+			g.places[p.name] = config.SetupPlace{Name: p.name, Open: g.openIn(p)}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(g.places)) {
@@ -198,8 +203,21 @@ func (g *gatherer) listPaths() (listed []spot) {
 
 // leaveOut notes one thing that the agent lacks.
 func (g *gatherer) leaveOut(what, why string) {
-	if text := what + " (" + why + ")"; !slices.Contains(g.LeftOut, text) {
-		g.LeftOut = append(g.LeftOut, text)
+	if !slices.Contains(g.lacking[why], what) {
+		g.lacking[why] = append(g.lacking[why], what)
+	}
+}
+
+// listLeftOut gives each reason once, to keep the line short.
+func (g *gatherer) listLeftOut() {
+	const mostNamed = 6
+	for _, why := range slices.Sorted(maps.Keys(g.lacking)) {
+		things := slices.Sorted(slices.Values(g.lacking[why]))
+		text := strings.Join(things[:min(len(things), mostNamed)], ", ")
+		if len(things) > mostNamed {
+			text += fmt.Sprintf(" and %d more", len(things)-mostNamed)
+		}
+		g.LeftOut = append(g.LeftOut, text+" ("+why+")")
 	}
 }
 

@@ -115,10 +115,8 @@ func (g *gatherer) placeholder(u user, at slot, value string) string {
 		g.leaveOut(what, "a sandboxed command can change "+g.short(u.file.onHost))
 	case len(value) < secret.Shortest || strings.ContainsAny(value, "\r\n"):
 		g.leaveOut(what, "it is not one line of at least 4 characters")
-	case len(token.Hosts) == 0 && at.name == "":
-		g.leaveOut(what, "its hosts are not known; add a [credentials.NAME] with them and the same value")
 	case len(token.Hosts) == 0:
-		g.leaveOut(what, `its hosts are not known; add [credentials.NAME] with env = "`+at.name+`" and hosts`)
+		g.leaveOut(what, "hosts unknown; add a [credentials.NAME] with hosts, and that variable as env")
 	default:
 		return g.register(token)
 	}
@@ -165,7 +163,7 @@ func (g *gatherer) scrub(u user, text string) string {
 
 // disguiseDotenv returns what the sandbox sees of a .env file.
 func (g *gatherer) disguiseDotenv(s spot, data []byte) string {
-	u := user{title: g.short(s.onHost), file: s}
+	u := user{title: g.short(g.fs.Resolve(s.onHost).Path), file: s}
 	var values []string
 	_, hidden := disguise.File(paths.DotenvFormat, data, nil)
 	disguise.File(paths.DotenvFormat, data, func(_, value string) (string, bool) {
