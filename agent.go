@@ -11,7 +11,6 @@ import (
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/feature/agent"
 	"github.com/cordon/cordon/internal/feature/program"
-	"github.com/cordon/cordon/internal/feature/trust"
 )
 
 // Agent is a coding agent to run whole and autonomous in a sandbox, as `cordon claude` does.
@@ -78,17 +77,8 @@ func (c *Cmd) admitAgent(request *supervisor.Request) error {
 		origin := p.Origin(policy.Guard)
 		return startError(fmt.Errorf("an autonomous agent needs the write guard, which %s switches off", origin))
 	}
-	files, err := trust.Open(request.Config.Host, request.Config.Origin).For(request.Config.Workspace).Files()
-	if err != nil {
-		return startError(err)
-	}
-	if block, found := unapproved(trust.ForAgents(files)); found {
-		if c.worktree != nil {
-			block.Hint = "that is how HEAD has it; commit the change, or " + block.Hint
-		}
-		refusal := supervisor.Block{Category: block.Category, What: block.What, Hint: block.Hint}
-		c.block(refusal)
-		return &runError{supervisor.Refused, &supervisor.Refusal{Block: refusal}}
+	if err := c.checkAgentFiles(request.Config); err != nil {
+		return err
 	}
 	if launch.Keyless != nil {
 		return configError(launch.Keyless)

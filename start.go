@@ -11,9 +11,7 @@ import (
 	"github.com/cordon/cordon/internal/assemble"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
-	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/feature/warm"
-	"github.com/cordon/cordon/internal/feature/worktree"
 )
 
 // Start returns once the command is running. Wait must follow.
@@ -118,21 +116,4 @@ func (c *Cmd) launch(request supervisor.Request) (supervisor.Process, error) {
 		return nil, err
 	}
 	return run, nil
-}
-
-func (c *Cmd) enterWorktree(request *supervisor.Request) (err error) {
-	if !c.Worktree {
-		return nil
-	}
-	if c.Undoable {
-		return configError(errors.New("a run in a worktree cannot be undoable; to take it back, delete its branch"))
-	}
-	if c.worktree, err = worktree.Add(assemble.Supervisor(), request.Config, ""); err != nil {
-		return startError(err)
-	}
-	if from := request.Config.Workspace; paths.Within(request.Dir, from) {
-		request.Dir = c.worktree.Config.Workspace + request.Dir[len(from):]
-	}
-	request.Config = c.worktree.Config
-	return nil
 }

@@ -35,4 +35,5 @@ type Agent struct {
 	Login    Login    `toml:"login"`
 	Setup    Setup    `toml:"setup"`
 	Session  Session  `toml:"session"`
+	Resume   Resume   `toml:"resume"`
 }

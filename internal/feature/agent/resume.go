@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/core/host/config"
+	privatehome "github.com/cordon/cordon/internal/core/host/home"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
 
@@ -27,6 +29,37 @@ type Worktree struct {
 	Dir string
 	// Used is when its last run ended, in nanoseconds.
 	Used int64
+}
+
+// WorktreeRecords returns the folder for the records of the agent's worktrees, which last as long as its sessions. It
+// returns "" if no session can be resumed.
+func (l *Launch) WorktreeRecords() string {
+	if resume := l.agent.Resume; l.isThrowaway || len(resume.Named)+len(resume.Latest) == 0 {
+		return ""
+	}
+	return path.Join(privatehome.SideDir(string(l.home)), "worktrees-v1")
+}
+
+// Resumes reports whether the user's arguments ask for an earlier session.
+func (l *Launch) Resumes() bool { return l.agent.Resume.wishIn(l.request.Args).isResume }
+
+// ResumedWorktree returns the folder of the worktree, among those listed newest first, in which that session ran. It
+// returns "" if it ran in none.
+func (l *Launch) ResumedWorktree(worktrees []Worktree, wantsWorktree bool) string {
+	if len(worktrees) == 0 {
+		return ""
+	}
+	finder := sessionFinder{
+		home: string(l.home), workspace: l.own.Workspace, worktrees: worktrees,
+		files: sessionFiles(string(l.home), l.agent.Resume.Sessions),
+	}
+	return finder.worktreeOf(l.agent.Resume.wishIn(l.request.Args), wantsWorktree)
+}
+
+// MoveTo has the answers that Prepare puts in the home hold for the worktree that the agent is to run in.
+func (l *Launch) MoveTo(worktree *config.Config) {
+	l.values["workspace"] = []string{worktree.Workspace}
+	l.values["start"] = []string{worktree.StartDir()}
 }
 
 const (

@@ -207,7 +207,7 @@ func TestAgentConfig(t *testing.T) {
 		b.plan(shell("touch made"), shell("git push"))
 		_, stderr, status := b.run(slices.Concat([]string{b.name, "--"}, b.oneShot)...)
 		b.holds("the refusal", stderr,
-			`\Acordon: blocked: trust: .claude/settings.json is new, and 3 more.*cordon trust.*\n\z`)
+			`\Acordon: blocked: trust: \.`+b.name+`/\S+ is new.*cordon trust.*\n\z`)
 		if status != 126 || len(b.keys) > 0 || b.exists("ran") {
 			b.Fatalf("status %d, and the agent had started", status)
 		}

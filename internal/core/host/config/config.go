@@ -103,7 +103,8 @@ func (c *Config) Narrowed(layer *policy.Layer) (_ *Config, ignored []string, err
 
 // SameSettings reports whether two loads of the same Sources would give the same walls.
 func (c *Config) SameSettings(other *Config) bool {
-	return slices.Equal(c.Files, other.Files) && c.Policy.SameSettings(other.Policy)
+	hasSameNames := slices.Equal(c.ProjectNames(), other.ProjectNames())
+	return hasSameNames && slices.Equal(c.Files, other.Files) && c.Policy.SameSettings(other.Policy)
 }
 
 // Base returns what the paths in a layer are measured from.

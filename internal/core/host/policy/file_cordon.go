@@ -73,7 +73,7 @@ func (r Reader) addProfiles(file *File, group *Node) error {
 			case layer == &file.Agent:
 				file.Profile.Members = append(file.Profile.Members, member)
 			}
-			return nil
+			return file.Profile.noteProject(member)
 		})
 	})
 }

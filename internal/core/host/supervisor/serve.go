@@ -42,6 +42,9 @@ func (s *Sandbox) Serve() error {
 func (s *Sandbox) readLink() {
 	for !s.exited {
 		message, fds, err := s.init.Link.Receive()
+		if err == nil && !s.HasCopies() {
+			s.noteChangedRules(message)
+		}
 		switch {
 		case err != nil && s.Workload.IsClosing():
 			s.result.ExitCode = 0
@@ -81,6 +84,7 @@ func (s *Sandbox) serveKeeper(message *link.Message) {
 
 // report handles a message that a backend has made on the host, as if init had sent it.
 func (s *Sandbox) report(message *link.Message) {
+	s.noteChangedRules(message)
 	if !s.Workload.Deliver(message, nil) {
 		s.handle(message)
 	}
