@@ -170,7 +170,8 @@ func pairs(values []any) (fields []pair) {
 		if isTable {
 			continue
 		}
-		for line := range strings.Lines(asText(value)) {
+		// Copilot CLI also takes a backslash and an n for the end of a line.
+		for line := range strings.Lines(strings.ReplaceAll(asText(value), `\n`, "\n")) {
 			if name, text, found := strings.Cut(line, ":"); found {
 				fields = append(fields, pair{strings.TrimSpace(name), strings.TrimSpace(text)})
 			}

@@ -16,6 +16,8 @@ import (
 //	{a.id=x.b}          a setting in the first item of the list a whose id is x; id=x&url=y asks for both
 //	{~/file.json:a.b}   the same, in another file
 //	{name}              one of names
+//	{=a,b}              each of these words
+//	{--model/}          what comes before the slash, in those values of any reference that have one
 type scope struct {
 	*source
 	names map[string][]string
@@ -136,6 +138,17 @@ func (s scope) raw(templates List) (values []any) {
 func (s scope) lookUp(reference string) (values []any) {
 	if texts, isName := s.names[reference]; isName {
 		return asValues(texts)
+	}
+	if words, isList := strings.CutPrefix(reference, "="); isList {
+		return asValues(strings.Split(words, ","))
+	}
+	if whole, isCut := strings.CutSuffix(reference, "/"); isCut {
+		for _, value := range s.lookUp(whole) {
+			if before, _, hasSlash := strings.Cut(asText(value), "/"); hasSlash {
+				values = append(values, before)
+			}
+		}
+		return values
 	}
 	if name, isVariable := strings.CutPrefix(reference, "$"); isVariable {
 		for _, name := range s.variableNames(name) {
