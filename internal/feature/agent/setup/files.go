@@ -15,6 +15,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/feature/disguise"
+	"github.com/cordon/cordon/internal/feature/secret"
 )
 
 // carryListed takes the folders first, so that what the files name is known to be there already.
@@ -175,7 +176,11 @@ func (g *gatherer) carryFile(s spot) {
 
 func (g *gatherer) carryText(s spot, place hostfs.Place, text string) {
 	known := g.Shown(text)
-	shown, canShow := disguise.Files{}.Scrub([]byte(known))
+	shown, canShow := []byte(known), true
+	// Instructions are full of examples, so only a known kind of token counts there.
+	if path.Ext(s.onHost) != ".md" || len(secret.Leaks(known)) > 0 {
+		shown, canShow = disguise.Files{}.Scrub(shown)
+	}
 	switch {
 	case !canShow:
 		g.leaveOut(g.short(s.onHost), "it is a key or a token")

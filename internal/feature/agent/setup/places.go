@@ -37,12 +37,42 @@ func (g *gatherer) expand(pattern string) (found []spot) {
 		return []spot{{strings.TrimPrefix(pattern, "~/"), g.OnHost(pattern)}}
 	}
 	dir := path.Dir(pattern[:at+1])
-	top := g.OnHost(dir)
-	matches, _ := filepath.Glob(paths.Spell(top, "/") + pattern[len(dir):]) // a bad glob matches nothing
-	for _, match := range matches {
-		found = append(found, spot{strings.TrimPrefix(dir+match[len(top):], "~/"), match})
+	found = []spot{{strings.TrimPrefix(dir, "~/"), g.OnHost(dir)}}
+	if dir == "~" {
+		found[0].onHost = g.Config.Host.Home
+	}
+	for element := range strings.SplitSeq(pattern[len(dir)+1:], "/") {
+		var deeper []spot
+		for _, parent := range found {
+			for _, name := range g.matching(parent.onHost, element) {
+				deeper = append(deeper, spot{strings.TrimPrefix(parent.name+"/"+name, "~/"), parent.onHost + "/" + name})
+			}
+		}
+		found = deeper
 	}
 	return found
+}
+
+// matching returns the names in a folder that fit a glob. Hundreds of plugins ask of the same few folders.
+func (g *gatherer) matching(dir, glob string) (names []string) {
+	if !strings.ContainsAny(glob, "*?[") {
+		if hostfs.Lstat(dir+"/"+glob).Mode == 0 {
+			return nil
+		}
+		return []string{glob}
+	}
+	entries, isListed := g.listings[dir]
+	if !isListed {
+		entries, _, _ = hostfs.List(dir, mostEntries)
+		g.listings[dir] = entries
+	}
+	for _, entry := range entries {
+		if fits(glob, entry.Name()) {
+			names = append(names, entry.Name())
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // spotAt returns the spot for an absolute path on the host.

@@ -9,6 +9,7 @@ package setup
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path"
 	"path/filepath"
@@ -127,6 +128,7 @@ type gatherer struct {
 	disabled []string
 	// placeholders has those that were made, by token and hosts.
 	placeholders map[string]string
+	listings     map[string][]fs.DirEntry
 	// lacking has the things that are left out, by the reason.
 	lacking map[string][]string
 	// dotfiles is nil until a writable file is met.
@@ -139,7 +141,8 @@ type gatherer struct {
 // be lost. If the user has no set-up, the result is empty, and the agent keeps its own settings in its home.
 func Gather(profile Profile, host Host) (*Result, error) {
 	g := &gatherer{
-		Host: host, profile: profile, lacking: map[string][]string{}, places: map[string]config.SetupPlace{},
+		Host: host, profile: profile, places: map[string]config.SetupPlace{},
+		lacking: map[string][]string{}, listings: map[string][]fs.DirEntry{},
 		folders: map[string]bool{}, seen: map[string]bool{}, placeholders: map[string]string{},
 	}
 	g.Masks, g.Env = map[string]string{}, map[string]string{}

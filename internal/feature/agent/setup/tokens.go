@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/wordlist"
@@ -143,9 +144,8 @@ func (g *gatherer) knownHosts(variable, value, header string) (hosts []string, _
 
 // scrub hides the tokens in free text, such as a command or a rule. Those are never swapped.
 func (g *gatherer) scrub(u user, text string) string {
-	const shortest = 12
 	text = g.Shown(text)
-	if len(text) < shortest {
+	if !mayHoldToken(text) {
 		return text
 	}
 	shown, canShow := disguise.Files{}.Scrub([]byte(text))
@@ -159,6 +159,23 @@ func (g *gatherer) scrub(u user, text string) string {
 		g.leaveOut("a token in "+u.title, "put it in a variable, or in a header")
 	}
 	return string(shown)
+}
+
+// mayHoldToken is a quick test, for the hundreds of rules and paths that a file may have.
+func mayHoldToken(text string) bool {
+	const shortestRun = 12
+	run := 0
+	for _, b := range []byte(text) {
+		if run++; !unicode.IsLetter(rune(b)) && !unicode.IsDigit(rune(b)) {
+			run = 0
+		}
+		if run == shortestRun {
+			return true
+		}
+	}
+	lower := strings.ToLower(text)
+	return slices.ContainsFunc([]string{"://", "pass", "pwd", "token", "secret", "key", "auth", " -u", "-user", " -p"},
+		func(hint string) bool { return strings.Contains(lower, hint) })
 }
 
 // disguiseDotenv returns what the sandbox sees of a .env file.
