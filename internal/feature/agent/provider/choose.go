@@ -39,6 +39,8 @@ type Provider struct {
 	// Env and Args may hold Printed.
 	Env  []string
 	Args [][]string
+
+	isSetUp bool
 }
 
 // Printed stands for the placeholder of the key that Provider.Command prints.
@@ -74,6 +76,14 @@ func (spec *Spec) Choose(input Input) (Result, error) {
 		p, err := spec.describe(own, name)
 		p.IsOptional = !slices.Contains(named, name)
 		p.IsExtra = !p.IsOptional && !slices.Contains(main, name)
+		if p.IsOptional && p.isSetUp && !slices.ContainsFunc(result.Providers, hasWayIn) {
+			if err != nil {
+				return result, cmp.Or(s.err, err)
+			}
+			p.IsOptional = false
+			result.Providers = append(slices.DeleteFunc(result.Providers, isOptional), p)
+			break
+		}
 		if err != nil && !p.IsExtra {
 			refusals = append(refusals, err)
 		}
@@ -84,10 +94,9 @@ func (spec *Spec) Choose(input Input) (Result, error) {
 	if len(refusals) > 0 && !slices.ContainsFunc(result.Providers, func(p Provider) bool { return !p.IsExtra }) {
 		return result, cmp.Or(s.err, refusals[0])
 	}
-	hasWayIn := func(p Provider) bool { return p.IsOptional && (p.HasKey() || p.IsLoginFirst) }
 	if at := slices.IndexFunc(result.Providers, hasWayIn); at >= 0 && spec.OnlyFirst {
 		first := result.Providers[at]
-		result.Providers = slices.DeleteFunc(result.Providers, func(p Provider) bool { return p.IsOptional })
+		result.Providers = slices.DeleteFunc(result.Providers, isOptional)
 		result.Providers = append(result.Providers, first)
 	}
 	for _, p := range result.Providers {
@@ -97,6 +106,10 @@ func (spec *Spec) Choose(input Input) (Result, error) {
 	}
 	return result, s.err
 }
+
+func isOptional(p Provider) bool { return p.IsOptional }
+
+func hasWayIn(p Provider) bool { return p.IsOptional && (p.HasKey() || p.IsLoginFirst) }
 
 // providerNames takes the names of providers, or of models as PROVIDER/MODEL.
 func providerNames(texts []string) (names []string) {
@@ -139,6 +152,7 @@ func (spec *Spec) describe(s scope, name string) (p Provider, err error) {
 	own, like, found := spec.match(s, name)
 	c := own.over(like)
 	p = Provider{Name: printable.Line(cmp.Or(name, c.Like, "the provider")), Login: s.one(c.Login), Cloud: c.Cloud}
+	p.isSetUp = s.holds(c.SetUp)
 	switch {
 	case !found:
 		return p, fmt.Errorf("the provider %q is not known; give its base URL in the agent's settings", p.Name)

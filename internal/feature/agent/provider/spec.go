@@ -56,6 +56,8 @@ type Choice struct {
 	For    List `toml:"for"`
 	When   List `toml:"when"`
 	Unless List `toml:"unless"`
+	// SetUp, if it holds, has the agent take this provider at its turn in Any, though it has no key.
+	SetUp List `toml:"set_up"`
 	// Like names a provider in known.toml, whose values follow the choice's own.
 	Like string `toml:"like"`
 	// Refuse says why Cordon cannot serve this provider, and what to do.
@@ -124,7 +126,7 @@ func (c Choice) over(base Choice) Choice {
 
 func (c *Choice) lists() []*List {
 	return []*List{
-		&c.URL, &c.Requests, &c.Key, &c.Secret, &c.Headers, &c.HeaderVariables, &c.Query, &c.KeyCommand, &c.KeyProgram,
+		&c.SetUp, &c.URL, &c.Requests, &c.Key, &c.Secret, &c.Headers, &c.HeaderVariables, &c.Query, &c.KeyCommand, &c.KeyProgram,
 		&c.Region, &c.MoreRegions, &c.Project, &c.Profile, &c.Pass, &c.Blank, &c.Env, &c.LoginFirst,
 	}
 }
