@@ -240,15 +240,24 @@ func openAIEvents(call *toolCall, id, text string) []object {
 	item := object{"type": "message", "role": "assistant", "content": []object{{"type": "output_text", "text": text}}}
 	if call != nil {
 		item = object{
-			"type": "function_call", "call_id": id, "name": call.tool,
+			"type": "function_call", "call_id": id, "name": call.tool, "status": "completed",
 			"arguments": asJSON(without(call.input, "command", "description")),
 		}
+		if call.tool == "bash" {
+			item["arguments"] = asJSON(without(call.input, "cmd"))
+		}
 	}
-	return []object{
-		{"type": "response.output_item.done", "item": item}, {
-			"type": "response.completed", "response": object{"id": "resp_" + id},
-		},
+	item["id"] = "item_" + id
+	events := []object{{"type": "response.output_item.added", "output_index": 0, "item": without(item, "content")}}
+	if call == nil {
+		events[0]["item"].(object)["content"] = []object{}
+		events = append(events, object{"type": "response.output_text.delta", "item_id": item["id"], "delta": text})
 	}
+	usage := object{"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+	return append(events,
+		object{"type": "response.output_item.done", "output_index": 0, "item": item},
+		object{"type": "response.completed", "response": object{"id": "resp_" + id, "usage": usage}},
+	)
 }
 
 func chatEvents(call *toolCall, id, text string) []object {
