@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -51,46 +50,5 @@ func TestTheThreeAgree(t *testing.T) {
 				t.Errorf("%s passes with %s in place of %s", a, wrong[1], wrong[0])
 			}
 		}
-	}
-}
-
-// A refresh voids the old token, so it must reach an agent that is running elsewhere.
-func TestLoginFollowsARefresh(t *testing.T) {
-	root := testenv.Tree(t, map[string]string{"one/": "", "two/": ""})
-	one, two := plan(t, "codex", root, "one"), plan(t, "codex", root, "two")
-	const file = ".codex/auth.json"
-	pass := func(from, to *Launch, token string) {
-		t.Helper()
-		err := from.home.edit(file, func(o object) {
-			o.child("tokens")["refresh_token"] = token
-			o["own"] = string(from.home)
-		})
-		for _, l := range []*Launch{to, from, to, from} {
-			err = errors.Join(err, l.login.sync(agentRunning))
-		}
-		for _, l := range []*Launch{from, to} {
-			held, _ := l.home.read(file)
-			hasOthersField := held["own"] != nil && held["own"] != string(l.home)
-			if err != nil || held.child("tokens")["refresh_token"] != token || hasOthersField {
-				t.Fatalf("after %s, %s has %v (%v)", token, l.home, held, err)
-			}
-		}
-	}
-	pass(one, two, "first")
-	pass(two, one, "second")
-	pass(one, two, "third")
-}
-
-// Every later release must read this.
-func TestFormatOne(t *testing.T) {
-	root := testenv.Tree(t, map[string]string{
-		"ws/": "", ".local/state/cordon/logins/v1/codex.json": `{".codex/auth.json": {"OPENAI_API_KEY": "made-up"}}`,
-	})
-	l := plan(t, "codex", root, "ws")
-	err := l.login.sync(agentNotStarted)
-	held, _ := l.home.read(".codex/auth.json")
-	isInItsHome := strings.HasSuffix(string(l.home), "/launch-codex")
-	if err != nil || l.Keyless != nil || held["OPENAI_API_KEY"] != "made-up" || !isInItsHome {
-		t.Errorf("%s has %v (%v)", l.home, held, err)
 	}
 }

@@ -1,7 +1,7 @@
 package agent
 
 import (
-	"crypto/sha256"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,226 +10,206 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/host/config"
+	privatehome "github.com/cordon/cordon/internal/core/host/home"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/agent/provider"
+	"github.com/cordon/cordon/internal/feature/login"
 )
-
-// loginsDir is in the state directory. Its last name is the format's version.
-const loginsDir = "logins/v1"
 
 // Login says how the agent logs in, and where it keeps the result.
 type Login struct {
 	// Args make the agent log in.
 	Args []string `toml:"args"`
-	// Hosts are those that a login needs.
+	// Hosts are where it does so. With `--login` it may reach these and those of its kinds, and otherwise not these.
 	Hosts []string `toml:"hosts"`
+	// Reach has more hosts for `--login`, which a session may need for other things.
+	Reach []string               `toml:"reach"`
+	Kinds map[string]*login.Kind `toml:"kinds"`
+	// Copies, each as PREFIX*, are where the agent backs up a file that holds a login.
+	Copies []string `toml:"copies"`
 }
 
-type usedLogin struct{ logins }
-
-func (a *Agent) loginFiles() []loginFile {
-	oauth := plain("accessToken refreshToken expiresAt refreshTokenExpiresAt scopes subscriptionType rateLimitTier")
-	return map[string][]loginFile{
-		"claude": {
-			{".claude/.credentials.json", fields{"claudeAiOauth": oauth}}, {".claude.json", fields{"primaryApiKey": nil}},
-		},
-		"codex": {{".codex/auth.json", fields{
-			"auth_mode": nil, "OPENAI_API_KEY": nil, "last_refresh": nil,
-			"tokens": plain("id_token access_token refresh_token account_id"),
-		}}},
-		// An entry of the type "wellknown" loads config from its URL, so its "token" field is not shared.
-		"opencode": {
-			{".local/share/opencode/auth.json", fields{anyProvider: plain("type key access refresh expires accountId")}},
-		},
-	}[a.Name]
+type usedLogin struct {
+	finder *login.Finder
+	// logins are those that the gateway serves.
+	logins []*login.Login
+	lease  *login.Lease
 }
 
+// findLogin has the gateway serve the user's logins to the chosen providers and to MCP servers. It clears l.Keyless if
+// there is one to a provider.
 func (l *Launch) findLogin() error {
-	dir := path.Join(hostfs.Resolve(l.own.Host.StateDir()).Path, loginsDir)
-	s := logins{agent: l.agent, dir: dir, home: l.home, isLogin: l.request.Login}
-	l.login.logins = s
-	held, err := s.stored()
+	finder, err := l.loginFinder()
 	if err != nil {
 		return err
 	}
-	if s.isLogin {
-		l.args = slices.Concat(l.agent.Login.Args, l.args)
-		l.set(policy.Allow, l.agent.Login.Hosts...)
-	} else if len(held) > 0 {
-		l.Keyless = nil
-		l.set(policy.Allow, l.agent.Login.Hosts...)
-		l.extras.Login = &config.Login{
-			Hosts: l.agent.Login.Hosts, Has: s.isKnown, Add: s.noteIssued, Command: "cordon " + l.agent.Name + " --login",
+	if l.request.Login {
+		return l.planLogIn(finder.Store)
+	}
+	if len(finder.Kinds) == 0 {
+		return nil
+	}
+	l.extras.Login = &config.Login{SignInHosts: l.agent.Login.Hosts, Advice: l.loginAdvice(nil)}
+	for _, target := range l.provider.logins {
+		found, err := finder.ForProvider(target.name)
+		switch {
+		case len(found) > 0:
+			l.Keyless = nil
+		case err != nil && l.Keyless != nil:
+			l.Keyless = err
+		case err != nil:
+			l.leaveOut("its login: " + err.Error())
+		}
+		for _, one := range found {
+			if err := l.openForLogin(one.Kind, target); err != nil {
+				return fmt.Errorf("%s cannot use its provider: %w", l.agent.Title, err)
+			}
+			l.serveLogin(one, target)
 		}
 	}
-	l.atStart = append(l.atStart, s.prepareKnown, func() error {
-		l.atEnd = append(l.atEnd, func() error { return s.sync(agentRunning) })
-		return s.sync(agentNotStarted)
+	// A file that cannot be read stops no start, as the agent then says that a server needs a login.
+	found, _ := finder.ForServers()
+	for _, one := range found {
+		l.serveLogin(one, loginTarget{hosts: []string{one.ServerHost()}})
+	}
+	l.atStart = append(l.atStart, l.givePlaceholders)
+	return nil
+}
+
+// loginFinder also brings the logins of an earlier release up to date, which must come before any is read.
+func (l *Launch) loginFinder() (*login.Finder, error) {
+	var kinds []*login.Kind
+	for _, name := range slices.Sorted(maps.Keys(l.agent.Login.Kinds)) {
+		kind := l.agent.Login.Kinds[name]
+		if err := kind.Check(); err != nil {
+			return nil, fmt.Errorf("agents.%s.login.kinds.%s: %w", l.agent.Name, name, err)
+		}
+		kind.Key = "agents." + l.agent.Name + ".login.kinds." + name
+		kinds = append(kinds, kind)
+	}
+	dir := path.Join(hostfs.Resolve(l.own.Host.StateDir()).Path, login.Dir)
+	store := login.Store{Dir: dir, Agent: l.agent.Name, Kinds: kinds}
+	if err := store.Upgrade(login.Home(l.home), l.agent.Login.Copies); err != nil {
+		return nil, fmt.Errorf("cannot take the real tokens out of the agent's home: %w", err)
+	}
+	user, _ := l.own.Host.Getenv("USER")
+	isWritable := l.own.HostileTest()
+	l.login.finder = &login.Finder{
+		Kinds: kinds, Store: store, Home: l.own.Host.PathVariable("", "."), User: user, OnHost: l.onHost,
+		Setting: func(file, key string) string {
+			settings, _ := l.readOwn(file) // the steps that need the file report a fault in it
+			value, _ := settings[key].(string)
+			return value
+		},
+		IsHostile: func(name string) bool {
+			place := hostfs.Resolve(name)
+			return isWritable(place.Path) ||
+				slices.ContainsFunc(place.Links, func(link hostfs.Link) bool { return isWritable(link.Path) })
+		},
+	}
+	return l.login.finder, nil
+}
+
+// planLogIn has the agent log in, in a new home and with no project, and stores what it leaves there.
+func (l *Launch) planLogIn(store login.Store) error {
+	if len(l.agent.Login.Args) == 0 || len(store.Kinds) == 0 {
+		return fmt.Errorf("%s has no command for logging in; log in with it outside Cordon, or give it a key",
+			l.agent.Title)
+	}
+	l.args = slices.Concat(l.agent.Login.Args, l.args)
+	hosts := slices.Concat(l.agent.Login.Hosts, l.agent.Login.Reach)
+	for _, kind := range store.Kinds {
+		hosts = append(append(hosts, kind.Hosts...), kind.RefreshHost())
+	}
+	slices.Sort(hosts)
+	l.set(policy.Allow, slices.DeleteFunc(slices.Compact(hosts), func(host string) bool { return host == "" })...)
+	l.atEnd = append(l.atEnd, func() error {
+		if err := store.Take(login.Home(l.home)); err != nil {
+			return fmt.Errorf("the login could not be kept: %w", err)
+		}
+		return nil
 	})
 	return nil
 }
 
-// loginFile is a file in an agent's home that holds a login among other things. Only the listed fields are copied
-// from one workspace's home to another's, since other fields can make the agent run code.
-type loginFile struct {
-	name   string
-	fields fields
-}
-
-// fields is an allowlist of JSON fields. An entry is nil for a scalar or a list of scalars, or has an object's fields.
-type fields map[string]fields
-
-// anyProvider matches a field that holds an OAuth login or an API key, under any name that is not a URL.
-const anyProvider = "*"
-
-// plain returns the allowlist for scalar fields, whose names are separated by spaces.
-func plain(names string) fields {
-	f := fields{}
-	for name := range strings.FieldsSeq(names) {
-		f[name] = nil
-	}
-	return f
-}
-
-// isNested reports whether a JSON value is or contains an object.
-func isNested(value any) bool {
-	switch value := value.(type) {
-	case map[string]any:
-		return true
-	case []any:
-		return slices.ContainsFunc(value, isNested)
-	}
-	return false
-}
-
-// pick returns the allowed fields of an object.
-func (f fields) pick(from map[string]any) map[string]any {
-	picked := map[string]any{}
-	for name, value := range from {
-		inner, known := f[name]
-		child, isObject := value.(map[string]any)
-		if !known && (child["type"] == "oauth" || child["type"] == "api") && !strings.ContainsAny(name, ":/") {
-			inner, known = f[anyProvider]
-		}
-		if known && inner != nil && isObject {
-			picked[name] = inner.pick(child)
-		} else if known && inner == nil && !isNested(value) {
-			picked[name] = value
-		}
-	}
-	return picked
-}
-
-// login has the allowed fields of each file that has any, by the file's name.
-type login map[string]map[string]any
-
-func (l login) digest() string {
-	if len(l) == 0 {
-		return ""
-	}
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(asJSON(l))))
-}
-
-// logins keeps one home in step with the store, which has the agent's one login for all workspaces.
-type logins struct {
-	agent *Agent
-	dir   string
-	home  home
-	// isLogin means that the user is logging in there, with no project.
-	isLogin bool
-}
-
-func (s logins) file() string { return path.Join(s.dir, s.agent.Name+".json") }
-
-// marker is the file with the digest of the login that the home last had in common with the store.
-func (s logins) marker() string { return string(s.home) + ".login" }
-
-func (s logins) stored() (login, error) {
-	held := login{}
-	data, err := hostfs.ReadFile(s.file(), maxStateFile)
-	if hostfs.IsAbsent(err) {
-		return held, nil
-	}
-	if err == nil {
-		err = decode(data, &held)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the login in %s (%w); remove that file, and log in again", s.file(), err)
-	}
-	return held, nil
-}
-
-func (s logins) inHome() (login, error) {
-	const largest = 256 << 10
-	held := login{}
-	for _, file := range s.agent.loginFiles() {
-		content, err := s.home.read(file.name)
-		if err != nil {
-			return nil, err
-		}
-		if picked := file.fields.pick(content); len(picked) > 0 {
-			held[file.name] = picked
-		}
-	}
-	if len(asJSON(held)) > largest {
-		return nil, errors.New("it is too large to be a login")
-	}
-	return held, nil
-}
-
-// agentPhase says whether the agent may be writing to its home.
-type agentPhase uint8
-
-const (
-	agentNotStarted agentPhase = iota
-	agentRunning
-)
-
-// sync copies a changed login from the home to the store, or the other way, as a refresh in one workspace voids the
-// token in all others. If both have changed, the store wins. The store also replaces a file that cannot be read,
-// unless the agent may be in the middle of writing it.
-func (s logins) sync(phase agentPhase) error {
-	return s.withStored(func(stored login) error { return s.syncWith(stored, phase) })
-}
-
-func (s logins) syncWith(stored login, phase agentPhase) (err error) {
-	marked, _ := hostfs.ReadFile(s.marker(), 2*sha256.Size)
-	local, unreadable := s.inHome()
-	switch {
-	case unreadable != nil && (phase == agentRunning || len(stored) == 0):
+// openForLogin lets the sandbox reach a login's hosts. If the user has moved the provider, those are the user's alone.
+func (l *Launch) openForLogin(kind *login.Kind, to loginTarget) error {
+	if to.isStandard && len(kind.Hosts) > 0 {
+		l.set(policy.Allow, kind.Hosts...)
 		return nil
-	case unreadable == nil && local.digest() == stored.digest():
-	case unreadable == nil && stored.digest() == string(marked):
-		// Only the home has changed.
-		stored = local
-		if s.isLogin {
-			err = s.addKnown(local, local.keys())
-		}
-		if err == nil {
-			err = hostfs.WriteState(s.file(), []byte(asJSON(local)))
-		}
-	default:
-		err = s.copyToHome(stored)
 	}
-	if err != nil || stored.digest() == string(marked) {
+	target, err := policy.ParseAuthority(to.hosts[0], 443)
+	if err != nil {
 		return err
 	}
-	return hostfs.WriteState(s.marker(), []byte(stored.digest()))
+	return l.open(provider.Site{Target: target, IsPlain: to.isPlain}, to.isStandard)
 }
 
-// copyToHome replaces the login's fields in the home's files, and keeps all other fields.
-func (s logins) copyToHome(stored login) (err error) {
-	for _, file := range s.agent.loginFiles() {
-		content, readErr := s.home.read(file.name)
-		if readErr == nil && asJSON(file.fields.pick(content)) == asJSON(file.fields.pick(stored[file.name])) {
-			continue
+func (l *Launch) serveLogin(one *login.Login, to loginTarget) {
+	kind := one.Kind
+	route := config.Route{
+		Credential: policy.Credential{
+			Name:  "your login to " + printable.Line(cmp.Or(one.Provider, one.ServerHost())),
+			Hosts: to.hosts, Header: kind.Header,
+		},
+		Tokens: one, AllowsPlain: to.isPlain, RefreshURL: kind.Refresh.URL, Advice: l.loginAdvice(one),
+	}
+	if to.isStandard && len(kind.Hosts) > 0 {
+		route.Hosts, route.Posts = kind.Hosts, kind.Posts
+		route.PostsAdvice = "add the path to " + kind.Key + ".posts"
+	}
+	if kind.Variable != "" {
+		l.set(policy.EnvSet, kind.Variable+"="+one.Placeholder())
+	}
+	l.extras.Login.Routes = append(l.extras.Login.Routes, route)
+	l.login.logins = append(l.login.logins, one)
+}
+
+// loginAdvice says how to get a login anew. It accepts nil, for any.
+func (l *Launch) loginAdvice(one *login.Login) string {
+	outside := "log in with " + l.agent.Title + " outside Cordon"
+	command := "cordon agent " + l.agent.Name
+	if slices.Contains([]string{"claude", "codex", "opencode"}, l.agent.Name) {
+		command = "cordon " + l.agent.Name
+	}
+	switch {
+	case one != nil && one.IsStored:
+		return "run `" + command + " --login`, or delete " + one.Place() + " to use your own agent's login"
+	case len(l.agent.Login.Args) == 0, one != nil && one.Server != "":
+		return outside
+	}
+	return outside + ", or run `" + command + " --login`"
+}
+
+// givePlaceholders leaves no other login in the home.
+func (l *Launch) givePlaceholders() (err error) {
+	home, kinds := login.Home(l.home), l.login.finder.Kinds
+	l.login.lease, err = login.NewLease(privatehome.SideDir(string(l.home)) + "/login-v1/key")
+	if err == nil {
+		l.atEnd = append(l.atEnd, l.endLogins)
+		_, err = home.Fill(kinds, l.login.logins, l.login.lease)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot give the agent its login: %w; `cordon clean` drops its home", err)
+	}
+	return nil
+}
+
+// endLogins waits for any refresh, and removes a login that was made in the session.
+func (l *Launch) endLogins() (err error) {
+	defer l.login.lease.Close()
+	for i, one := range l.login.logins {
+		if failure := one.Close(); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", l.extras.Login.Routes[i].Name, failure))
 		}
-		err = errors.Join(err, s.home.edit(file.name, func(content object) {
-			for name := range file.fields.pick(content) {
-				delete(content, name)
-			}
-			maps.Copy(content, file.fields.pick(stored[file.name]))
-		}))
+	}
+	// If this fails, the next start tries again.
+	dropped, _ := login.Home(l.home).Fill(l.login.finder.Kinds, nil, l.login.lease)
+	if len(dropped) > 0 {
+		err = errors.Join(err, fmt.Errorf("the login that was made in the session, in %s, is not kept; %s",
+			strings.Join(dropped, " and "), l.loginAdvice(nil)))
 	}
 	return err
 }

@@ -42,8 +42,8 @@ func (s Store) Upgrade(home Home, copies []string) error {
 		return err
 	}
 	for _, marked := range homes {
-		err := errors.Join(marked.Fill(s.Kinds, nil, nil), marked.removeCopies(copies))
-		if err == nil {
+		_, err := marked.Fill(s.Kinds, nil, nil)
+		if err = errors.Join(err, marked.removeCopies(copies)); err == nil {
 			err = hostfs.Own(string(marked) + markEnding).Remove()
 		}
 		// Another home keeps its mark, and so is tried again before it is used.

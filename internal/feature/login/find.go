@@ -40,11 +40,11 @@ type Login struct {
 	renewing sync.Mutex
 	// client has the fields that worked in the agent's own request for a refresh.
 	client map[string]string
-	// tried is when the last refresh began, failure is what came of it, and spent is the refresh token that it sent.
-	tried    time.Time
-	failure  error
-	spent    string
-	isClosed bool
+	// tried is when the last refresh ended, and spent is the refresh token that it sent. It got a token, or a failure.
+	tried      time.Time
+	failure    error
+	spent, got string
+	isClosed   bool
 
 	mu sync.Mutex
 	// fields is the login's object as it was last read, at stamp. It is replaced, and never changed.
@@ -135,6 +135,9 @@ func (f *Finder) inStore(k *Kind) ([]*Login, error) {
 
 func (f *Finder) onHost(k *Kind) (logins []*Login, err error) {
 	name := f.OnHost(k.File)
+	if name == "" {
+		return nil, nil
+	}
 	if f.IsHostile(name) {
 		if hostfs.Resolve(name).Exists {
 			err = fmt.Errorf("%s lies where a sandbox can write, so it is not used; log in with --login", name)
@@ -244,6 +247,7 @@ func (k *Kind) loginAt(content object, at []string) []*Login {
 	} else if k.Provider == "" {
 		l.Provider = at[len(at)-1]
 	}
+	l.noteTokens(fields)
 	return []*Login{l}
 }
 

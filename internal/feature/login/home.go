@@ -72,13 +72,13 @@ func (h Home) write(name string, content object) error {
 
 // Fill gives the home the placeholders of logins, and takes every other login of these kinds out of it: real tokens
 // from an earlier release, and whatever a command has put there. It leaves the placeholders of the other runs that
-// share the lease, which may be nil.
-func (h Home) Fill(kinds []*Kind, logins []*Login, lease *Lease) error {
+// share the lease, which may be nil. It returns the files from which it has taken something that is no placeholder.
+func (h Home) Fill(kinds []*Kind, logins []*Login, lease *Lease) (dropped []string, err error) {
 	if lease != nil {
 		// Two runs may start at once.
 		unlock, err := hostfs.LockWithin(path.Dir(lease.file.Name()), lockPatience)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		defer unlock()
 	}
@@ -89,10 +89,14 @@ func (h Home) Fill(kinds []*Kind, logins []*Login, lease *Lease) error {
 	for _, name := range slices.Sorted(maps.Keys(byFile)) {
 		old, unreadable := h.read(name)
 		content := withoutLogins(old, byFile[name])
-		if lease != nil {
-			lease.fill(content, old, byFile[name], logins)
+		if lease != nil && !lease.keep(content, old, byFile[name]) {
+			dropped = append(dropped, "~/"+name)
 		}
-		var err error
+		for _, l := range logins {
+			if l.Kind.Name() == name && l.Kind.Variable == "" {
+				l.addTo(content, lease)
+			}
+		}
 		switch {
 		case len(content) == 0 && (len(old) > 0 || unreadable != nil):
 			err = h.remove(name)
@@ -100,31 +104,39 @@ func (h Home) Fill(kinds []*Kind, logins []*Login, lease *Lease) error {
 			err = h.write(name, content)
 		}
 		if err != nil {
-			return err
+			return dropped, err
 		}
 	}
-	return nil
+	return dropped, nil
 }
 
-// fill adds to a file's content the other runs' placeholders from its old content, and then this run's.
-func (lease *Lease) fill(content, old object, kinds []*Kind, logins []*Login) {
+// keep copies the lease's placeholders from a file's old content, and reports whether all its logins were such.
+func (lease *Lease) keep(content, old object, kinds []*Kind) (areAll bool) {
+	areAll = true
 	for _, k := range kinds {
 		for _, l := range k.loginsIn(old) {
 			l.seed = lease.seed
-			isReal := func(name string) bool {
-				return field(l.fields, name) != nil && !l.IsPlaceholder(textOf(l.fields, name))
+			isOther := func(name string) bool {
+				text := textOf(l.fields, name)
+				return text != "" && !l.IsPlaceholder(text)
 			}
-			if !slices.ContainsFunc(k.secretFields(), isReal) {
+			if slices.ContainsFunc(k.secretFields(), isOther) {
+				areAll = false
+			} else {
 				merge(content, l.at, k.picked(l.fields))
 			}
 		}
 	}
-	for _, l := range logins {
-		if slices.Contains(kinds, l.Kind) && l.Kind.Variable == "" {
-			l.seed = lease.seed
-			merge(content, l.at, l.shown(l.fields))
-		}
-	}
+	return areAll
+}
+
+// addTo puts the login's placeholders in a file's content. From then on, they are made with the lease's key.
+func (l *Login) addTo(content object, lease *Lease) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.seed, l.swaps = lease.seed, nil
+	l.noteTokens(l.fields)
+	merge(content, l.at, l.shown(l.fields))
 }
 
 // withoutLogins returns what a file holds apart from logins.

@@ -16,6 +16,8 @@ import (
 
 // Kind describes one sort of login that an agent keeps. A field is named by a dotted path, which starts from At.
 type Kind struct {
+	// Key is the kind's place in the config.
+	Key string `toml:"-"`
 	// Provider is the one that the login is for. It defaults to the name that a * in At stands for.
 	Provider string `toml:"provider"`
 	// Server, in place of Provider, is the field with the URL of the MCP server that the login is for.
@@ -61,6 +63,8 @@ type Refresh struct {
 	// Fields go beside the refresh token, and may name the login's {fields}. With none, the client's name and secret
 	// are taken from the agent's own request for a refresh.
 	Fields map[string]string `toml:"fields"`
+	// Expires is the login's field with the time at which the refresh token ends.
+	Expires string `toml:"expires"`
 }
 
 // Keyring names an item in the system's keyring, which holds the file's text or the bare token.

@@ -166,6 +166,9 @@ func (k *Kind) changesBy(answer, fields object) (changes []change) {
 		end = time.Unix(int64(seconds), 0)
 	}
 	set(k.Expires, k.spellTime(fields, end))
+	if seconds, err := strconv.ParseFloat(textOf(answer, "refresh_token_expires_in"), 64); err == nil {
+		set(k.Refresh.Expires, k.spellTime(fields, time.Now().Add(time.Duration(seconds)*time.Second)))
+	}
 	return changes
 }
 
@@ -178,23 +181,51 @@ func (k *Kind) tokenURL(ctx context.Context, client Client, fields object) (stri
 	if err != nil || issuer.Scheme != "https" {
 		return "", errors.New("it names no https:// server that can renew it")
 	}
+	// An MCP server may leave logins to another (RFC 9728).
+	if issuer.String() == textOf(fields, k.Server) {
+		if issuer, err = issuerFor(ctx, client, issuer); err != nil {
+			return "", err
+		}
+	}
 	const oauth, openID = "/.well-known/oauth-authorization-server", "/.well-known/openid-configuration"
 	tenant := strings.TrimSuffix(issuer.EscapedPath(), "/")
 	for _, name := range []string{oauth + tenant, openID + tenant, tenant + openID, oauth} {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+issuer.Host+name, nil)
+		metadata, err := getMetadata(ctx, client, "https://"+issuer.Host+name)
 		if err != nil {
 			return "", err
 		}
-		status, metadata, err := send(client, request)
-		if err != nil {
-			return "", err
-		}
-		address := textOf(metadata, "token_endpoint")
-		if status == http.StatusOK && strings.HasPrefix(address, "https://") {
+		if address := textOf(metadata, "token_endpoint"); strings.HasPrefix(address, "https://") {
 			return address, nil
 		}
 	}
 	return "", fmt.Errorf("%s does not say where to renew it", issuer.Host)
+}
+
+// issuerFor returns the server itself if it names no other.
+func issuerFor(ctx context.Context, client Client, server *url.URL) (*url.URL, error) {
+	for _, name := range []string{strings.TrimSuffix(server.EscapedPath(), "/"), ""} {
+		metadata, err := getMetadata(ctx, client, "https://"+server.Host+"/.well-known/oauth-protected-resource"+name)
+		if err != nil {
+			return nil, err
+		}
+		if named := strings.Fields(textOf(metadata, "authorization_servers")); len(named) > 0 {
+			return url.Parse(named[0])
+		}
+	}
+	return server, nil
+}
+
+// getMetadata returns nil if the server has none at that address.
+func getMetadata(ctx context.Context, client Client, address string) (object, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, err
+	}
+	status, metadata, err := send(client, request)
+	if status != http.StatusOK {
+		return nil, err
+	}
+	return metadata, nil
 }
 
 // Answer serves the agent's own request for a refresh, which has these fields. It renews the real token only if that is

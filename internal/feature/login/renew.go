@@ -107,7 +107,7 @@ func (l *Login) renew(client Client, rejected string, asked map[string]string) e
 	if err != nil {
 		return l.failure
 	}
-	l.client = asked
+	l.client, l.got = asked, textOf(renewed.applyTo(fields), l.Kind.Token)
 	l.mu.Lock()
 	l.unsaved = renewed
 	l.mu.Unlock()
@@ -118,7 +118,8 @@ func (l *Login) renew(client Client, rejected string, asked map[string]string) e
 func (l *Login) mustWait(fields object) bool {
 	since := time.Since(l.tried)
 	if l.failure == nil {
-		return since < retryAfter || (since < calm && !l.endsWithin(fields, 0))
+		isOurs := textOf(fields, l.Kind.Token) == l.got
+		return isOurs && (since < retryAfter || (since < calm && !l.endsWithin(fields, 0)))
 	}
 	isSameToken := textOf(fields, l.Kind.RefreshToken) == l.spent
 	return isSameToken && (since < retryAfter || errors.Is(l.failure, config.ErrLoggedOut))

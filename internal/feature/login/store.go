@@ -42,7 +42,7 @@ func contentOf(logins []*Login) object {
 	for _, l := range logins {
 		k := l.Kind
 		merge(files, slices.Concat([]string{k.Name()}, l.at), k.picked(l.fields))
-		for _, name := range namesIn(slices.Collect(maps.Values(k.Refresh.Fields))...) {
+		for _, name := range append(namesIn(slices.Collect(maps.Values(k.Refresh.Fields))...), k.Refresh.Expires) {
 			if value := field(l.fields, name); value != nil && !isNested(value) {
 				put(files, slices.Concat([]string{k.Name()}, l.at, splitPath(name)), value)
 			}

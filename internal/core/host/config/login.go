@@ -14,11 +14,6 @@ type Login struct {
 	SignInHosts []string
 	// Advice says how the user logs in anew.
 	Advice string
-
-	Hosts   []string
-	Has     func(key string) bool
-	Add     func(key string)
-	Command string
 }
 
 // Route says where one login goes.
