@@ -135,7 +135,8 @@ func (m *model) collect(value any) {
 		}
 	case object:
 		id := textOf(value["tool_use_id"]) + textOf(value["call_id"]) + textOf(value["tool_call_id"])
-		if step, err := strconv.Atoi(strings.TrimPrefix(id, "call_")); err == nil && value["type"] != "function_call" {
+		isCall := value["type"] == "function_call" || value["type"] == "custom_tool_call"
+		if step, err := strconv.Atoi(strings.TrimPrefix(id, "call_")); err == nil && !isCall {
 			m.results[step] = textOf(value)
 		}
 		m.collect(value["content"])
@@ -246,6 +247,9 @@ func openAIEvents(call *toolCall, id, text string) []object {
 		if call.tool == "bash" {
 			item["arguments"] = asJSON(without(call.input, "cmd"))
 		}
+	}
+	if call != nil && call.tool == "apply_patch" {
+		item = object{"type": "custom_tool_call", "call_id": id, "name": call.tool, "input": call.input["input"]}
 	}
 	item["id"] = "item_" + id
 	events := []object{{"type": "response.output_item.added", "output_index": 0, "item": without(item, "content")}}
