@@ -1,8 +1,10 @@
 package agent
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -41,6 +43,9 @@ func (l *Launch) carrySetup() (err error) {
 	for _, name := range slices.Sorted(maps.Keys(carried.Env)) {
 		l.set(policy.EnvSet, name+"="+carried.Env[name])
 	}
+	for name := range carried.Masks {
+		delete(l.extras.Files, name) // the provider's copy hides only its own keys
+	}
 	for _, what := range carried.LeftOut {
 		l.leaveOut(what)
 	}
@@ -65,14 +70,23 @@ func (l *Launch) movingVariables() (names []string) {
 }
 
 func (l *Launch) addToken(token setup.Token) string {
-	return l.addKey(config.Key{
+	key := config.Key{
 		Credential: policy.Credential{
 			Name: "of " + token.Owner, Origin: paths.AgentOrigin, Hosts: token.Hosts, Header: token.Header,
 		},
 		Real:        token.Value,
 		AllowsPlain: token.AllowsPlain,
-		InURL:       token.IsInURL,
-	})
+		InURL:       token.URL != "",
+	}
+	if key.InURL {
+		key.Check = func(r *http.Request, _ *http.Client) error {
+			if !token.FitsURL(r.URL) {
+				return errors.New("it goes only where your settings have it in the URL")
+			}
+			return nil
+		}
+	}
+	return l.addKey(key)
 }
 
 func (l *Launch) updateState() error {

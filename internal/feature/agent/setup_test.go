@@ -177,6 +177,22 @@ var setupCases = []setupCase{
 		wanted: []string{"!^error", "!^place", "^warning .*hidden by"},
 	},
 	{
+		name: "a variable that the settings set", agent: "claude",
+		files: map[string]string{
+			".claude/settings.json": `{"env": {"A_TOKEN": "$TOKEN"}}`,
+			".claude.json":          `{"mcpServers": {"s": {"url": "https://mcp.test", "headers": {"X-A": "${A_TOKEN}"}}}}`,
+		},
+		wanted: []string{`^key \[mcp.test:443\] X-A`, "!^warning"},
+	},
+	{
+		name: "settings in variables", agent: "opencode",
+		env:   []string{"OPENCODE_CONFIG=$HOME/a.json", `OPENCODE_PERMISSION={"edit":"deny","*":"allow"}`},
+		files: map[string]string{"a.json": `{"mcp": {"s": {"url": "https://mcp.test", "headers": {"X-Key": "$TOKEN"}}}}`},
+		wanted: []string{
+			"^env OPENCODE_CONFIG=~/a.json", "^read ~/a.json", `^key \[mcp.test`, `PERMISSION={"edit":"deny","\*"`,
+		},
+	},
+	{
 		name: "a broken file", agent: "codex", files: map[string]string{".codex/hooks.json": `{"a": $TOKEN}`},
 		wanted: []string{"^error ~/.codex/hooks.json: it is not valid JSON at line 1"},
 	},
@@ -223,7 +239,8 @@ func describeSetup(l *Launch) (lines []string) {
 	for _, warning := range l.Warnings {
 		lines = append(lines, "warning "+warning)
 	}
-	return slices.Concat(lines, l.Argv, slices.Collect(maps.Values(l.extras.Setup.Masks)))
+	return slices.Concat(lines, l.Argv, slices.Collect(maps.Values(l.extras.Setup.Masks)),
+		slices.Collect(maps.Values(l.extras.Files)))
 }
 
 func TestSetup(t *testing.T) {
@@ -261,7 +278,8 @@ func TestStateFileIsResetAndLosesNothing(t *testing.T) {
 		}
 	}
 	state, _ := l.home.read(".claude.json")
-	if state["mcpServers"] != nil || state["env"] != nil || state["userID"] != nil || state["theme"] != "light" ||
+	servers := slices.Collect(maps.Keys(state.child("mcpServers")))
+	if !slices.Equal(servers, []string{"mine"}) || state["env"] != nil || state["userID"] != nil || state["theme"] != "light" ||
 		state["tips"] == nil || !strings.Contains(asJSON(state["replacedByCordon"]), `"earlier": {}`) {
 		t.Error(asJSON(state))
 	}

@@ -183,9 +183,9 @@ var ownSetups = map[string]struct {
 	},
 	"opencode": {
 		map[string]string{
-			".config/opencode":              "-> ../dotfiles/opencode",
-			"dotfiles/opencode/AGENTS.md":   "MARK_MEMORY",
-			"dotfiles/opencode/agents/a.md": "---\ndescription: MARK_SUBAGENT\nmode: subagent\n---\nx",
+			".config/opencode":            "-> ../dotfiles/opencode",
+			"dotfiles/opencode/AGENTS.md": "MARK_MEMORY",
+			".opencode/agents/a.md":       "---\ndescription: MARK_SUBAGENT\nmode: subagent\n---\nx",
 			"dotfiles/opencode/plugins/p.js": `export const P = async () => ({` +
 				`"tool.definition": async (_, out) => { out.description += " MARK_PLUGIN" }})`,
 			"dotfiles/opencode/other.txt": "$TOKEN",

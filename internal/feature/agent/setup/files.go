@@ -40,10 +40,13 @@ func (g *gatherer) carryListed(listed []spot) error {
 	for _, s := range folders {
 		g.searchFolder(s)
 	}
-	for _, s := range files {
+	for _, s := range files { // settings may refer to the variables of a .env file
 		if !isSettings(s.name) {
 			g.carryFile(s)
-		} else if err := g.carrySettings(s); err != nil {
+		}
+	}
+	for _, s := range slices.DeleteFunc(files, func(s spot) bool { return !isSettings(s.name) }) {
+		if err := g.carrySettings(s); err != nil {
 			return err
 		}
 	}
@@ -246,7 +249,7 @@ func (g *gatherer) carryNamed(by, s spot) {
 	case !isSettings(s.onHost):
 		g.carryFile(s)
 	default:
-		if err := g.carrySettings(s); err != nil {
+		if err := g.carryNamedSettings(s); err != nil {
 			g.leaveOut(g.short(s.onHost), errors.Unwrap(err).Error())
 		}
 	}
@@ -274,6 +277,17 @@ func (g *gatherer) unreadable(s spot, cause error) error {
 	const format = "%s: %w, so the agent would lack your rules; " +
 		"mend that, or start without the file with --deny-read %[1]s"
 	return fmt.Errorf(format, g.short(s.onHost), cause)
+}
+
+// carryNamedSettings also shows the copy at the file's own path, as the home may stand elsewhere.
+func (g *gatherer) carryNamedSettings(s spot) error {
+	_, wasCarried := g.places[s.name]
+	err := g.carrySettings(s)
+	if placed := g.places[s.name]; !wasCarried && placed.Text != "" && !g.Config.IsWritable(placed.Source) {
+		g.Masks[placed.Source] = placed.Text
+		g.show(spot{onHost: s.onHost}, g.fs.Resolve(s.onHost))
+	}
+	return err
 }
 
 func (g *gatherer) carrySettings(s spot) error {

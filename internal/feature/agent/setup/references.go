@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/wordlist"
 	"github.com/cordon/cordon/internal/feature/secret"
@@ -28,8 +29,9 @@ func isSandboxesOwn(name string) bool {
 
 // variable returns the value of a variable that a user refers to, or "" if it is not to have it.
 func (g *gatherer) variable(u user, name string) string {
-	value := g.Getenv(name)
-	if value == "" || isSandboxesOwn(name) || u.isIdle {
+	value := cmp.Or(g.variables[name], g.Getenv(name))
+	isStored := strings.HasPrefix(value, policy.SecretPrefix) // the policy gives the sandbox that itself
+	if value == "" || isStored || isSandboxesOwn(name) || u.isIdle {
 		return ""
 	}
 	if g.isHostile(g.fs.Resolve(u.file.onHost)) {
@@ -37,6 +39,13 @@ func (g *gatherer) variable(u user, name string) string {
 		return ""
 	}
 	return value
+}
+
+// noteVariable takes a variable that a file sets for the agent, and so for what its servers refer to.
+func (g *gatherer) noteVariable(file spot, name, value string) {
+	if !g.isHostile(g.fs.Resolve(file.onHost)) {
+		g.variables[name] = value
+	}
 }
 
 // fillIn replaces the references in a text with what they stand for, as the agent would. It also returns the secrets
@@ -66,7 +75,8 @@ func (g *gatherer) fillIn(u user, text string) (filled string, secrets []string,
 func (g *gatherer) readToken(u user, name string) string {
 	place := g.fs.Resolve(g.named(u.file, name).onHost)
 	_, isDenied := g.denial(g.Config.Policy, place)
-	if u.isIdle || isDenied || g.isHostile(place) || g.isHostile(g.fs.Resolve(u.file.onHost)) {
+	isPlugins := g.isBeneathShown(u.file.name)
+	if u.isIdle || isDenied || isPlugins || g.isHostile(place) || g.isHostile(g.fs.Resolve(u.file.onHost)) {
 		return secret.PlaceholderWord
 	}
 	data, _ := read(place, secret.MaxSize)

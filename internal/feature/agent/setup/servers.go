@@ -37,8 +37,8 @@ func (g *gatherer) visitServer(u user, server *node) {
 	if variables != nil {
 		dropNetworkVariables(variables)
 	}
-	if u.isRemote = address.text() != ""; u.isRemote {
-		filled, _, _ := g.fillIn(u, address.text())
+	filled, _, _ := g.fillIn(u, address.text())
+	if u.isRemote = filled != ""; u.isRemote {
 		u = g.reach(u, filled)
 	} else {
 		u = g.prepareLocal(u, server, words, variables)
@@ -48,7 +48,7 @@ func (g *gatherer) visitServer(u user, server *node) {
 		switch name := member.name; {
 		case name == "command", name == "args":
 		case member == address:
-			g.hideValue(u, slot{name: "the URL", isInURL: true}, member)
+			g.hideValue(u, slot{name: "the URL", url: filled}, member)
 		case member == variables, wordlist.Has(headerTables, name):
 			for _, value := range member.children {
 				g.hideValue(u, slot{name: value.name, isHeader: member != variables}, value)
@@ -200,8 +200,8 @@ func (g *gatherer) hideValue(u user, at slot, n *node) {
 	}
 	filled, secrets, variable := g.fillIn(u, n.text())
 	switch {
-	case at.isInURL && len(secrets) > 0:
-	case at.isInURL:
+	case at.url != "" && len(secrets) > 0:
+	case at.url != "":
 		secrets = secretsIn("url", filled)
 	case len(secrets) == 0 || secret.NamesSecret(at.name):
 		secrets = append(secrets, secretsInVariable(at.name, filled)...)
@@ -214,7 +214,7 @@ func (g *gatherer) hideValue(u user, at slot, n *node) {
 			secrets = []string{rest}
 		}
 	}
-	if hosts, _ := g.knownHosts(variable, "", ""); len(hosts) > 0 && !at.isHeader && !at.isInURL {
+	if hosts, _ := g.knownHosts(variable, "", ""); len(hosts) > 0 && !at.isHeader && at.url == "" {
 		at.name = variable
 	}
 	n.value = g.hide(u, at, filled, secrets)
@@ -229,7 +229,10 @@ func (g *gatherer) hideWords(u user, words []*node) {
 		filled, secrets, variables[i] = append(filled, text), append(secrets, found...), variable
 	}
 	for i, word := range words {
-		at := slot{name: variables[i], isInURL: strings.HasPrefix(filled[i], "https://")}
+		at := slot{name: variables[i]}
+		if strings.HasPrefix(filled[i], "https://") {
+			at.url = filled[i]
+		}
 		// An option's name may be what gives its value away.
 		own := secretsIn("args", filled[max(i-1, 0):i+1])
 		if name, value, isHeader := strings.Cut(filled[i], ":"); isHeader && i > 0 && wordlist.Has("--header -H", filled[i-1]) {

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"fmt"
 	"path"
 	"path/filepath"
 	"slices"
@@ -29,6 +30,9 @@ func (g *gatherer) visitSettings(s spot, root *node) {
 	for _, setting := range g.profile.Drop {
 		root.remove(strings.Split(setting, "."))
 	}
+	for _, variable := range root.get("env").all() {
+		g.noteVariable(s, variable.name, variable.text())
+	}
 	for _, plugin := range root.get("enabledPlugins", "plugins").all() {
 		if plugin.is(true) || (plugin.isTable && !plugin.get("enabled").is(false)) {
 			g.enabled = append(g.enabled, plugin.name)
@@ -43,6 +47,57 @@ func (g *gatherer) visitSettings(s spot, root *node) {
 	}
 	g.visit(user{title: g.short(s.onHost), file: s}, root)
 	g.renameTrusted(s, root)
+}
+
+// carryVariables passes the variables that name more of the set-up, or that hold settings.
+func (g *gatherer) carryVariables() error {
+	for _, name := range g.profile.Variables {
+		value := strings.TrimSpace(g.Getenv(name))
+		by := spot{onHost: "/$" + name}
+		switch {
+		case value == "":
+		case value[0] == '{':
+			root, err := parse(".json", []byte(value))
+			if err != nil {
+				return fmt.Errorf("%s: %w, so the agent would lack your rules; mend or unset it", name, err)
+			}
+			g.visitSettings(by, root)
+			g.Env[name] = root.line()
+		default:
+			s := g.named(by, value)
+			if !path.IsAbs(value) {
+				s = g.spotAt(path.Join(g.Config.Host.Dir, value))
+			}
+			if err := g.carryElsewhere(s); err != nil {
+				return err
+			}
+			g.Env[name] = s.onHost
+		}
+	}
+	return nil
+}
+
+// carryElsewhere carries a file of settings, or a folder with some at its top, to be found by its path on the host.
+func (g *gatherer) carryElsewhere(s spot) error {
+	place := g.fs.Resolve(s.onHost)
+	if !place.Exists || g.Config.IsWritable(place.Path) && len(place.Links) == 0 {
+		return nil
+	}
+	if !place.Mode.IsDir() {
+		return g.carryNamedSettings(s)
+	}
+	if !g.carryFolder(s) {
+		return nil
+	}
+	g.searchFolder(s)
+	for _, name := range g.matching(s.onHost, "*") {
+		if isSettings(name) && !strings.HasPrefix(name, "package") {
+			if err := g.carrySettings(spot{onHost: s.onHost + "/" + name}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // follow carries what a setting names, if that is a path or a glob that leads to something.
@@ -136,7 +191,7 @@ func (g *gatherer) visitEnv(u user, table *node) {
 		case text == "":
 			g.visit(u, variable)
 		case shown != text:
-			variable.value = g.scrub(u, shown)
+			variable.value = g.scrub(user{isIdle: true}, shown)
 		case strings.HasPrefix(text, "{file:"):
 			variable.value = g.knownOrDead(g.readToken(u, strings.TrimSuffix(text[len("{file:"):], "}")))
 		default:

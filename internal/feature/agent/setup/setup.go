@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/url"
 	"path"
 	"path/filepath"
 	"slices"
@@ -31,6 +32,8 @@ type Profile struct {
 	Open []string `toml:"open"`
 	// Above has the names of the files that the agent also reads from the folders above the workspace.
 	Above []string `toml:"above"`
+	// Variables has those that name more of the set-up, or that hold settings as JSON.
+	Variables []string `toml:"variables"`
 	// Follow has the settings that name further files or folders.
 	Follow []string `toml:"follow"`
 	// Drop has the settings that stay behind.
@@ -87,10 +90,24 @@ type Token struct {
 	Hosts        []string
 	// Header names the header that carries it, if that is known.
 	Header string
-	// IsInURL means that it is a part of the server's URL.
-	IsInURL bool
+	// URL is the server's, if the token is a part of that.
+	URL string
 	// AllowsPlain means that the user's own URL starts with http://.
 	AllowsPlain bool
+}
+
+// FitsURL is false if a request's URL has the token in another place than the user's. A server might keep it there.
+func (t Token) FitsURL(asked *url.URL) bool {
+	before, _, isThere := strings.Cut(asked.RequestURI(), t.Value)
+	own, err := url.Parse(t.URL)
+	if !isThere || err != nil {
+		return !isThere
+	}
+	wanted, _, _ := strings.Cut(own.RequestURI(), t.Value)
+	if at := strings.LastIndexAny(wanted, "?&"); at >= 0 { // it is in the query, whose parameters may move
+		return strings.Contains(before, "?") && before[strings.LastIndexAny(before, "?&")+1:] == wanted[at+1:]
+	}
+	return before == wanted
 }
 
 // Result is what the sandbox needs.
@@ -131,6 +148,11 @@ type gatherer struct {
 	listings     map[string][]fs.DirEntry
 	// lacking has the things that are left out, by the reason.
 	lacking map[string][]string
+	// variables has those that the set-up itself sets.
+	variables map[string]string
+	// hostless has the value of each token whose hosts are not known where it stands, and swapped each that works.
+	hostless map[string]string
+	swapped  map[string]bool
 	// dotfiles is nil until a writable file is met.
 	dotfiles []string
 	// sensitive is nil until it is needed.
@@ -142,6 +164,7 @@ type gatherer struct {
 func Gather(profile Profile, host Host) (*Result, error) {
 	g := &gatherer{
 		Host: host, profile: profile, places: map[string]config.SetupPlace{},
+		variables: map[string]string{}, hostless: map[string]string{}, swapped: map[string]bool{},
 		lacking: map[string][]string{}, listings: map[string][]fs.DirEntry{},
 		folders: map[string]bool{}, seen: map[string]bool{}, placeholders: map[string]string{},
 	}
@@ -154,12 +177,15 @@ func Gather(profile Profile, host Host) (*Result, error) {
 	if err := g.carryListed(listed); err != nil {
 		return nil, err
 	}
+	if err := g.carryVariables(); err != nil {
+		return nil, err
+	}
 	if err := g.readState(); err != nil {
 		return nil, err
 	}
 	g.readPlugins()
 	g.listLeftOut()
-	if len(g.places) == 0 && g.Servers == nil {
+	if len(g.places) == 0 && g.Servers == nil && len(g.Env) == 0 {
 		g.state = slices.DeleteFunc(g.state, func(v stateValue) bool { return v.value == nil })
 		return &g.Result, nil
 	}
@@ -214,6 +240,11 @@ func (g *gatherer) leaveOut(what, why string) {
 // listLeftOut gives each reason once, to keep the line short.
 func (g *gatherer) listLeftOut() {
 	const mostNamed = 6
+	for what, value := range g.hostless {
+		if !g.swapped[value] {
+			g.leaveOut(what, "hosts unknown; add a [credentials.NAME] with hosts, and that variable as env")
+		}
+	}
 	for _, why := range slices.Sorted(maps.Keys(g.lacking)) {
 		things := slices.Sorted(slices.Values(g.lacking[why]))
 		text := strings.Join(things[:min(len(things), mostNamed)], ", ")

@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -117,24 +116,33 @@ func (g *gatherer) readState() error {
 		}
 		g.state = append(g.state, stateValue{keys, value})
 	}
-	servers := &node{isTable: true}
-	for _, setting := range state.Servers {
-		for _, server := range table.find(keysOf(setting, g.Config.Origin)).all() {
-			servers.set(server.name, server)
-		}
-		g.state = append(g.state, stateValue{keys: keysOf(setting, g.Config.Workspace)})
-	}
-	servers.children = slices.DeleteFunc(servers.children, func(n *node) bool { return slices.Contains(g.disabled, n.name) })
-	if len(servers.children) > 0 {
-		g.visitServers(u, servers)
-		file := &node{isTable: true}
-		file.set("mcpServers", servers)
-		var line bytes.Buffer
-		_ = json.Compact(&line, []byte(file.encode(".json"))) // it is valid
-		g.Servers = []string{line.String()}
-		g.Args = append(g.Args, state.Args...)
-	}
+	g.readServers(u, table)
 	return nil
+}
+
+// readServers puts the servers in the home's state file, for the agent's own subcommands, and in the arguments.
+func (g *gatherer) readServers(u user, table *rawTable) {
+	active := &node{isTable: true}
+	for _, setting := range g.profile.State.Servers {
+		servers := table.find(keysOf(setting, g.Config.Origin))
+		if len(servers.all()) == 0 {
+			servers = nil
+		} else {
+			g.visitServers(u, servers)
+		}
+		for _, server := range servers.all() {
+			if !slices.Contains(g.disabled, server.name) {
+				active.set(server.name, new(*server))
+			}
+		}
+		g.state = append(g.state, stateValue{keysOf(setting, g.Config.Workspace), servers})
+	}
+	if len(active.children) > 0 {
+		file := &node{isTable: true}
+		file.set("mcpServers", active)
+		g.Servers = []string{file.line()}
+		g.Args = append(g.Args, g.profile.State.Args...)
+	}
 }
 
 func (g *gatherer) noteDisabled(setting *node) {

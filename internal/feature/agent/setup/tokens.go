@@ -35,8 +35,9 @@ type user struct {
 
 // slot is where a token stands: the name of its variable, or its header, or the URL.
 type slot struct {
-	name              string
-	isHeader, isInURL bool
+	name     string
+	isHeader bool
+	url      string
 }
 
 // secretsIn returns the parts of a setting that its name or their looks give away.
@@ -99,7 +100,7 @@ func (g *gatherer) placeholder(u user, at slot, value string) string {
 	if shown := g.Shown(value); shown != value && !u.isRemote {
 		return shown
 	}
-	token := Token{Owner: u.title, Value: value, IsInURL: at.isInURL, AllowsPlain: u.isPlain}
+	token := Token{Owner: u.title, Value: value, URL: at.url, AllowsPlain: u.isPlain}
 	if at.isHeader {
 		token.Header = at.name
 	}
@@ -117,7 +118,7 @@ func (g *gatherer) placeholder(u user, at slot, value string) string {
 	case len(value) < secret.Shortest || strings.ContainsAny(value, "\r\n"):
 		g.leaveOut(what, "it is not one line of at least 4 characters")
 	case len(token.Hosts) == 0:
-		g.leaveOut(what, "hosts unknown; add a [credentials.NAME] with hosts, and that variable as env")
+		g.hostless[what] = value
 	default:
 		return g.register(token)
 	}
@@ -125,7 +126,8 @@ func (g *gatherer) placeholder(u user, at slot, value string) string {
 }
 
 func (g *gatherer) register(token Token) string {
-	key, _ := json.Marshal([]any{token.Value, token.Hosts, token.Header, token.IsInURL, token.AllowsPlain})
+	g.swapped[token.Value] = true
+	key, _ := json.Marshal([]any{token.Value, token.Hosts, token.Header, token.URL, token.AllowsPlain})
 	if g.placeholders[string(key)] == "" {
 		g.placeholders[string(key)] = g.AddToken(token)
 	}
@@ -183,12 +185,18 @@ func (g *gatherer) disguiseDotenv(s spot, data []byte) string {
 	u := user{title: g.short(g.fs.Resolve(s.onHost).Path), file: s}
 	var values []string
 	_, hidden := disguise.File(paths.DotenvFormat, data, nil)
-	disguise.File(paths.DotenvFormat, data, func(_, value string) (string, bool) {
+	disguise.File(paths.DotenvFormat, data, func(name, value string) (string, bool) {
 		values = append(values, value)
+		if slices.Contains(g.profile.Paths, "~/"+s.name) {
+			g.noteVariable(s, name, value)
+		}
 		return value, true
 	})
 	u.host = onlyHost(values)
 	shown, _ := disguise.File(paths.DotenvFormat, data, func(name, value string) (string, bool) {
+		if known := g.Shown(value); known != value {
+			return known, true
+		}
 		if name != "" && len(secretsInVariable(name, value)) == 0 {
 			return value, true
 		}

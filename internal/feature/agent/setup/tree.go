@@ -138,6 +138,13 @@ func (n *node) encode(name string) string {
 	return strings.TrimSpace(indented.String()) + "\n"
 }
 
+// line writes JSON with no white space.
+func (n *node) line() string {
+	var line bytes.Buffer
+	_ = json.Compact(&line, []byte(n.encode(".json"))) // it is valid
+	return line.String()
+}
+
 // writeJSON takes an encoder that writes to out. Neither can fail.
 func (n *node) writeJSON(out *bytes.Buffer, encoder *json.Encoder) {
 	if !n.isTable && !n.isList {
