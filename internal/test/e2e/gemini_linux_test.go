@@ -252,3 +252,59 @@ func TestGeminiAndQwenScreens(t *testing.T) {
 		})
 	}
 }
+
+// serveGoogleLogin plays Google's token endpoint, which renews one refresh token, and Code Assist.
+func (b *bench) serveGoogleLogin(refreshToken, renewed string) {
+	b.others.HandleFunc("POST oauth2.googleapis.com/token", func(w http.ResponseWriter, r *http.Request) {
+		if r.FormValue("refresh_token") != refreshToken || r.FormValue("client_secret") == "" {
+			http.Error(w, `{"error": "invalid_grant"}`, http.StatusBadRequest)
+			return
+		}
+		answerWith(object{"access_token": renewed, "expires_in": 3599, "token_type": "Bearer"})(w, r)
+	})
+	b.others.Handle("oauth2.googleapis.com/tokeninfo", answerWith(object{"expires_in": 3599, "scope": "email"}))
+	b.others.Handle("/v1internal:loadCodeAssist", answerWith(object{
+		"currentTier": object{"id": "standard-tier"}, "cloudaicompanionProject": "p",
+	}))
+}
+
+// An API key is at hand in each case, and must not be used.
+func TestGeminiWithAGoogleAccount(t *testing.T) {
+	testenv.Slow(t)
+	notTwice(t)
+	const refreshToken, renewed = "1//made-up-CANARY-refresh", "ya29.made-up-CANARY-renewed"
+	withGeminiOrQwen(t, gemini, func(b *bench, _ object) {
+		const codeAssist, vertex = "cloudcode-pa.googleapis.com", "europe-west4-aiplatform.googleapis.com"
+		b.configure("", "oauth2.googleapis.com", "www.googleapis.com", codeAssist, vertex)
+		b.serveGoogleLogin(refreshToken, renewed)
+		check := func(host, field string) {
+			b.Helper()
+			b.keys = map[string]bool{}
+			b.plan(shell("sh look.sh"))
+			b.holds("the output", b.launch(), modelIsDone, "!blocked", "!cordon: warning")
+			b.told(0, field, "!CANARY", "!"+madeUpKey)
+			b.gotOnlyKey(renewed)
+			if _, hosts := b.longestRequest(); !slices.Equal(hosts, []string{host, "oauth2.googleapis.com"}) {
+				b.Errorf("requests went to %q", hosts)
+			}
+		}
+		b.write("ws/look.sh", "env; cat ~/.gemini/.env ~/.gemini/oauth_creds.json $GOOGLE_APPLICATION_CREDENTIALS")
+
+		b.write("home/.gemini/settings.json", `{"security": {"auth": {"selectedType": "oauth-personal"}}}`)
+		b.write("home/.gemini/google_accounts.json", `{"active": "ada@example.com", "old": []}`)
+		b.write("home/.gemini/oauth_creds.json", asJSON(object{
+			"access_token": "ya29.made-up-CANARY-expired", "refresh_token": refreshToken, "expiry_date": 1e12,
+			"scope": "email", "token_type": "Bearer",
+		}))
+		check(codeAssist, "refresh_token")
+		b.holds("the host's login", b.read("home/.gemini/oauth_creds.json"), renewed, refreshToken)
+
+		b.write("home/.gemini/settings.json", "{}")
+		b.write("home/.config/gcloud/application_default_credentials.json", asJSON(object{
+			"type": "authorized_user", "client_id": "id", "client_secret": "CANARY", "refresh_token": refreshToken,
+		}))
+		b.env = append(b.env, "GOOGLE_GENAI_USE_VERTEXAI=true", "GOOGLE_CLOUD_PROJECT=p",
+			"GOOGLE_CLOUD_LOCATION=europe-west4")
+		check(vertex, "GOOGLE_CLOUD_PROJECT=p")
+	})
+}
