@@ -71,14 +71,14 @@ func (h Host) GoogleAccount() (account GoogleAccount, err error) {
 type Google struct {
 	host    Host
 	account GoogleAccount
-	// placeholder is the sandbox's refresh token, and its access token too.
-	placeholder string
-	token       Renewing[string]
+	// placeholder is the sandbox's access token. Its refresh token differs, as each is blocked at the other's host.
+	placeholder, refreshToken string
+	token                     Renewing[string]
 }
 
 // NewGoogle asks for no token yet.
 func NewGoogle(host Host, account GoogleAccount) *Google {
-	return &Google{host: host, account: account, placeholder: newPlaceholder()}
+	return &Google{host: host, account: account, placeholder: newPlaceholder(), refreshToken: newPlaceholder()}
 }
 
 // Check runs gcloud if the account needs it. Other accounts ask for their token at the first request.
@@ -94,7 +94,7 @@ func (g *Google) Check() error {
 func (g *Google) CredentialsFile() string {
 	text, _ := json.Marshal(GoogleAccount{
 		Type: "authorized_user", Project: g.account.Project, QuotaProject: g.account.QuotaProject,
-		ClientID: "cordon", ClientSecret: g.placeholder, RefreshToken: g.placeholder,
+		ClientID: "cordon", ClientSecret: g.refreshToken, RefreshToken: g.refreshToken,
 	})
 	return string(text)
 }
@@ -106,7 +106,7 @@ func (g *Google) Key() config.Key {
 
 // TokenKey answers the sandbox's requests for an access token.
 func (g *Google) TokenKey() config.Key {
-	key := config.Key{Placeholder: g.placeholder, Send: g.issuePlaceholder}
+	key := config.Key{Placeholder: g.refreshToken, Send: g.issuePlaceholder}
 	key.Name, key.Hosts = "your Google account", []string{googleTokenHost}
 	return key
 }
@@ -117,7 +117,7 @@ func (g *Google) issuePlaceholder(r *http.Request, _ http.RoundTripper) (*http.R
 		body, _ = io.ReadAll(io.LimitReader(r.Body, 1<<16))
 	}
 	form, _ := url.ParseQuery(string(body))
-	if !isSame(form.Get("refresh_token"), g.placeholder) {
+	if !isSame(form.Get("refresh_token"), g.refreshToken) {
 		return nil, config.Showable{Err: errForeign}
 	}
 	token := fmt.Sprintf(`{"access_token":%q,"token_type":"Bearer","expires_in":3600}`, g.placeholder)
