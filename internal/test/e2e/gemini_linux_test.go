@@ -263,6 +263,7 @@ func (b *bench) serveGoogleLogin(refreshToken, renewed string) {
 		answerWith(object{"access_token": renewed, "expires_in": 3599, "token_type": "Bearer"})(w, r)
 	})
 	b.others.Handle("oauth2.googleapis.com/tokeninfo", answerWith(object{"expires_in": 3599, "scope": "email"}))
+	b.others.Handle("/v1internal:listExperiments", answerWith(object{}))
 	b.others.Handle("/v1internal:loadCodeAssist", answerWith(object{
 		"currentTier": object{"id": "standard-tier"}, "cloudaicompanionProject": "p",
 	}))
@@ -281,7 +282,7 @@ func TestGeminiWithAGoogleAccount(t *testing.T) {
 			b.Helper()
 			b.keys = map[string]bool{}
 			b.plan(shell("sh look.sh"))
-			b.holds("the output", b.launch(), modelIsDone, "!blocked", "!cordon: warning")
+			b.holds("the output", b.launch(), modelIsDone, "!cordon: blocked")
 			b.told(0, field, "!CANARY", "!"+madeUpKey)
 			b.gotOnlyKey(renewed)
 			if _, hosts := b.longestRequest(); !slices.Equal(hosts, []string{host, "oauth2.googleapis.com"}) {
