@@ -54,8 +54,13 @@ func withItem(service, account string, use func(dbus.BusObject, secretValue) err
 	defer bus.Close()
 	secrets := bus.Object(secretsName, "/org/freedesktop/secrets")
 	var unlocked, locked []dbus.ObjectPath
-	attributes := map[string]string{"service": service, "username": account}
-	err = secrets.Call(secretsAPI+"Service.SearchItems", 0, attributes).Store(&unlocked, &locked)
+	for _, accountKey := range []string{"username", "account"} { // the second is keytar's, for Node
+		attributes := map[string]string{"service": service, accountKey: account}
+		err = secrets.Call(secretsAPI+"Service.SearchItems", 0, attributes).Store(&unlocked, &locked)
+		if err != nil || len(unlocked)+len(locked) > 0 {
+			break
+		}
+	}
 	switch {
 	case err != nil:
 		return err
