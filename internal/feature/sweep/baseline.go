@@ -94,8 +94,10 @@ func (s *sweep) takeBaseline(plan *layout.Sweep) (err error) {
 		}
 		return true
 	})
+	noter := protect.New(plan.Rules, s.run.RecordsDir)
 	for gitDir := range s.gitDirs {
 		s.heads[gitDir] = headNote(gitDir)
+		noter.NoteRepository(gitDir)
 	}
 	s.gitNotes = protect.New(plan.Rules, "").GitNotes()
 	s.distrustOtherRuns()

@@ -132,7 +132,8 @@ func TestTheAPIOnlyOpensPullRequests(t *testing.T) {
 	}
 	script := "gh " + strings.Join(refused, " 2>&1 || true\ngh ") + " 2>&1 || true"
 	output = f.inside(script)
-	if writes := f.takeWrites(); writes != "" || strings.Count(output, "HTTP 403")+strings.Count(output, "403 Forb") < len(refused) {
+	answers := strings.Count(output, "HTTP 403") + strings.Count(output, "403 Forbidden")
+	if writes := f.takeWrites(); writes != "" || answers < len(refused) {
 		t.Errorf("the server saw %q\n%s", writes, output)
 	}
 	f.shows(output, `^cordon: blocked: network: mergePullRequest at api.github.com .*--permit @forge --credential github`)

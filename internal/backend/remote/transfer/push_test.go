@@ -22,3 +22,12 @@ func TestABarePushFromACopyGoesOnlyFromANewRepositoryToAnAllowedHost(t *testing.
 		}
 	}
 }
+
+func TestACloneFromACopyInPlaceOfTheUsersIsStopped(t *testing.T) {
+	s := newSite(t, "git init -q; git commit -q --allow-empty -m first; git clone -q . a")
+	s.rules = append(s.rules, link.Rule{Kind: link.Hosts, Text: "allow good.test 0\n"})
+	s.roundTrip("rm -rf a; git clone -q . a; git -C a remote set-url origin https://good.test/r")
+	if s.holds("grep good.test a/.git/config && ! grep 'a command added' a/.git/config") {
+		t.Errorf("a bare push goes to the new address; %q", s.said)
+	}
+}

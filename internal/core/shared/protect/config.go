@@ -33,6 +33,8 @@ func (r *Rules) checkConfig(name string, old, data []byte, owner repoOwner) erro
 			return made && (!slices.Contains(after, s) || mayFetchUnasked(after, remote))
 		}
 		switch pattern, _ := s.Split(); {
+		case s.IsStop():
+			return path.Base(name) == "config" // checkPushes judges its removal
 		case s.PushesWithoutUpstream() && path.Base(name) != "config":
 			return false // checkPushes sees only changes to the main config
 		case pattern == "core.worktree":
@@ -68,6 +70,8 @@ func (r *Rules) checkTargets(gitDir string, before, after []gitconfig.Setting, m
 		switch isAdded := i >= len(removed); {
 		case s.Key == "core.worktree":
 			err = r.checkWorkTree(gitDir, remotes.now[s.Key], made)
+		case s.IsStop() && isAdded && remotes.isUsersRemote(s.Section()):
+			err = unsafeChange(s.Key)
 		case !isRouting(s):
 		case isAdded:
 			err = remotes.checkAdded(s)

@@ -33,7 +33,10 @@ func (r *Rules) harmlessPart(name string, old, data []byte) []byte {
 	try := func(keys []string) {
 		keys = slices.Concat(kept, keys)
 		next, err := gitconfig.Set(old, keys, values)
-		if err == nil && r.checkContent(name, class, old, next) == nil && r.checkHashSize(name, class, next) == nil {
+		if err == nil {
+			next, err = r.checkWithStops(name, class, old, next)
+		}
+		if err == nil && r.checkHashSize(name, class, next) == nil {
 			part, kept = next, keys
 		}
 	}

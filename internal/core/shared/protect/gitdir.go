@@ -243,7 +243,7 @@ func (r *Rules) checkPointer(name string, data []byte) error {
 	if IsGitDir(r.currentPath(common)) && !isOwn && !r.IsMade(r.currentPath(common)) {
 		return fmt.Errorf("it points git to %s, whose config and hooks came with the workspace", gitDir)
 	}
-	if err := r.checkRunPaths(gitDir, parent(name)); err != nil {
+	if err := cmp.Or(r.checkRunPaths(gitDir, parent(name)), r.checkReplacement(name, common)); err != nil {
 		return err
 	}
 	return r.watch(name)
@@ -312,6 +312,7 @@ func (r *Rules) MayRemove(name string, class Class) bool {
 	case Index:
 		return true
 	case Pointer:
+		r.NoteRepository(name)
 		return r.IsMade(name) || r.isNested(parent(name))
 	case Modules:
 		tree := r.trees[parent(name)]
@@ -327,7 +328,8 @@ func (r *Rules) isNested(dir string) bool {
 }
 
 // mayDismantle reports whether a git directory may lose the files that make it one. Of the user's, that holds for a
-// nested repository and for a linked work tree in view: what is left is no worse than what a sandbox could make there.
+// nested repository and for a linked work tree in view: what is left is no worse than what a sandbox could make there,
+// once its place has been noted.
 // A bare repository may be tracked, and a checkout on the host would complete it again around a planted config.
 func (r *Rules) mayDismantle(gitDir string) bool {
 	if r.IsMade(gitDir) {
@@ -339,6 +341,7 @@ func (r *Rules) mayDismantle(gitDir string) bool {
 	if !isInDotGit || (own != "" && paths.Within(own, gitDir)) || (!isLinked && !r.isNested(top)) {
 		return false
 	}
+	r.NoteRepository(gitDir)
 	return !r.isOutOfView(gitDir) && !slices.ContainsFunc(subfolders(gitDir+"/worktrees"), r.isOutOfView)
 }
 

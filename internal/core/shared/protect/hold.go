@@ -3,6 +3,7 @@ package protect
 import (
 	"bytes"
 	"errors"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -46,7 +47,8 @@ func (r *Rules) keepUncommitted(w *Write, next held.File, d Decision) Decision {
 
 // holdConfig lets the harmless changes to a git config land, and holds the rest.
 func (r *Rules) holdConfig(w *Write, verdict Verdict, old, data []byte, fault error) Decision {
-	decision := r.hold(w, Verdict{Config, fault.Error()}, held.File{Mode: unix.S_IFREG | w.Mode&0o777, Data: data}, nil)
+	next := held.File{Mode: unix.S_IFREG | w.Mode&0o777, Data: withoutStaleStops(data, fault)}
+	decision := r.hold(w, Verdict{Config, fault.Error()}, next, nil)
 	decision.Verdict = verdict
 	decision.Old = old
 	decision.Held.IsConfig = true
@@ -98,6 +100,11 @@ func (r *Rules) rebaseHeldConfig(d *Decision, file held.File) error {
 	waiting := r.held.Get(d.Path)
 	if waiting == nil || waiting.Base != (held.File{Mode: file.Mode, Data: d.Old}).Digest() {
 		return nil
+	}
+	// Nothing is left to review once a command has removed the remote whose stop was held.
+	applied, err := gitconfig.Apply(file.Data, waiting.Config, waiting.Data)
+	if err == nil && waiting.IsConfig && slices.Equal(gitconfig.Parse(applied), gitconfig.Parse(file.Data)) {
+		return r.held.Drop(d.Path)
 	}
 	waiting.Base = file.Digest()
 	return r.held.Put(waiting)

@@ -11,9 +11,9 @@ import (
 )
 
 // A bare `git push` on the host sends the user's work to an address that they have not typed. So a command may make it
-// use a new address only in a repository that it has just made, as a clone must. That address, and one that a bare
-// fetch would contact, must be on a host that the command could have reached itself. Many settings have a say, in any
-// order, so the check compares the addresses in use before and after a change.
+// use a new address only in a repository that it has just made, as a clone must, and where the user had none. That
+// address, and one that a bare fetch would contact, must be on a host that the command could have reached itself. Many
+// settings have a say, in any order, so the check compares the addresses in use before and after a change.
 
 // pushLimits is what checkPushes goes by.
 type pushLimits struct {
@@ -38,31 +38,30 @@ func (l *pushLimits) add(rule link.Rule) {
 
 // checkPushes judges the addresses that a change to a config brings into use for a bare push, pull or fetch.
 func (r *Rules) checkPushes(change *remoteChange, included, before, after []gitconfig.Setting) error {
-	if !r.git.push.isSet || r.isOnlyMoving(change.gitDir) {
+	if !r.git.push.isSet {
+		return nil
+	}
+	replacesUsers := change.isMade && r.hasStood(change.gitDir, "")
+	if !replacesUsers && r.isOnlyMoving(change.gitDir) {
 		return nil
 	}
 	others := slices.Concat(gitconfig.Parse([]byte(r.git.push.userGit)), included, worktreeSettings(change.gitDir))
-	isKnown := r.git.push.known[change.gitDir]
-	if isKnown == nil {
-		isKnown = map[string]bool{}
-		r.git.push.known[change.gitDir] = isKnown
+	known := r.knownAddresses(change, included, before, others)
+	isKnown := func(address string) bool {
+		return known[address] || (replacesUsers && r.hasStood(change.gitDir, address))
 	}
-	if len(before) > 0 { // beside a new config, the work trees' own may not have been judged yet
-		for _, address := range gitconfig.BareAddresses(before, others) {
-			isKnown[address] = true
-		}
+	isInUsersPlace := !change.isMade || replacesUsers
+	var missing *missingStops
+	if isInUsersPlace {
+		isOpen := unstoppedAddresses(before)
+		missing = findMissingStops(after, others, func(address string) bool { return isOpen[address] || isKnown(address) })
 	}
-	for _, s := range slices.Concat(included, before) {
-		if s.IsRemoteAddress() && change.isUsersRemote(s.Section()) {
-			isKnown[s.Value] = true
-		}
+	if missing != nil {
+		after = slices.Concat(after, missing.stops)
 	}
 	reachable := hosts.ParseList(r.git.push.hosts)
-	isNew := change.isMade && (!r.IsMade(change.gitDir) || r.git.push.isNew[hostfs.Identity(change.gitDir)])
-	for _, address := range gitconfig.BareAddresses(after, others) {
-		if isKnown[address] {
-			continue
-		}
+	isNew := !isInUsersPlace && (!r.IsMade(change.gitDir) || r.git.push.isNew[hostfs.Identity(change.gitDir)])
+	for _, address := range slices.DeleteFunc(gitconfig.BareAddresses(after, others), isKnown) {
 		rewritten := gitconfig.Rewrites(address, others)
 		if _, isLocal := localPath(address); !isNew && (!isLocal || len(rewritten) > 0) {
 			return fmt.Errorf("a bare git push or pull would go to %s, which is none of your remotes", shown(address))
@@ -71,19 +70,54 @@ func (r *Rules) checkPushes(change *remoteChange, included, before, after []gitc
 			return err
 		}
 	}
-	if change.isMade {
+	if !isInUsersPlace {
 		return nil // it has none of the user's history for a fetch to tell of or add to
 	}
 	fetched := gitconfig.FetchAddresses(slices.Concat(included, before))
 	for _, address := range gitconfig.FetchAddresses(slices.Concat(included, after)) {
-		if isKnown[address] || slices.Contains(fetched, address) {
+		if isKnown(address) || slices.Contains(fetched, address) {
 			continue
 		}
 		if err := checkReachable("fetch", address, gitconfig.Rewrites(address, others), reachable); err != nil {
 			return err
 		}
 	}
+	if missing != nil {
+		return missing
+	}
 	return nil
+}
+
+// knownAddresses adds what a config had before a change to the addresses that are known for its repository.
+func (r *Rules) knownAddresses(change *remoteChange, included, before, others []gitconfig.Setting) map[string]bool {
+	known := r.git.push.known[change.gitDir]
+	if known == nil {
+		known = map[string]bool{}
+		r.git.push.known[change.gitDir] = known
+	}
+	if len(before) > 0 { // beside a new config, the work trees' own may not have been judged yet
+		for _, address := range gitconfig.BareAddresses(before, others) {
+			known[address] = true
+		}
+	}
+	for _, s := range slices.Concat(included, before) {
+		if s.IsRemoteAddress() && change.isUsersRemote(s.Section()) {
+			known[s.Value] = true
+		}
+	}
+	return known
+}
+
+// unstoppedAddresses returns those that git falls back on with no stop, as it does after a review.
+func unstoppedAddresses(own []gitconfig.Setting) map[string]bool {
+	isOpen := map[string]bool{}
+	for _, remote := range gitconfig.FallbackRemotes(own) {
+		isStop := func(s gitconfig.Setting) bool { return s.Section() == "remote."+remote && s.IsStop() }
+		for _, address := range gitconfig.RemoteAddresses(own, remote) {
+			isOpen[address] = !slices.ContainsFunc(own, isStop)
+		}
+	}
+	return isOpen
 }
 
 // shown leaves out all of an address that may hold a token.

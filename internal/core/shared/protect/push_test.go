@@ -77,16 +77,15 @@ func checkWrites(t *testing.T, r *Rules, top, first, steps string, lastLands boo
 func TestTheUsersRepositoryGetsNoNewDefault(t *testing.T) {
 	const mine = "remote.mine.url=https://mine.test/r|"
 	for steps, want := range map[string]bool{
-		"|remote.origin.url=https://good.test/r":                            true,
-		mine + "remote.f.url=https://bad.test/r":                            true,
-		mine + "remote.f.url=https://mine.test/r; branch.t.remote=f":        true,
-		"|remote.origin.url=https://bad.test/r":                             false,
-		"|remote.f.url=https://bad.test/r":                                  false,
-		mine + "remote.origin.url=https://bad.test/r":                       false,
-		"|remote.g.url=good.test:r; remote.f.url=bad.test:r; remote.g.url":  false,
-		mine + "remote.f.url=https://good.test/r; branch.t.remote=f":        false,
-		mine + "branch.t.pushremote=https://good.test/r":                    false,
-		"|remote.origin.url=https://good.test/r; push.autosetupremote=true": false,
+		"|remote.origin.url=https://good.test/r":                     false,
+		mine + "remote.f.url=https://bad.test/r":                     true,
+		mine + "remote.f.url=https://mine.test/r; branch.t.remote=f": true,
+		"|remote.origin.url=https://bad.test/r":                      false,
+		"|remote.f.url=https://bad.test/r":                           false,
+		mine + "remote.origin.url=https://bad.test/r":                false,
+		mine + "remote.origin.url=https://good.test/r":               false,
+		mine + "remote.f.url=https://good.test/r; branch.t.remote=f": false,
+		mine + "branch.t.pushremote=https://good.test/r":             false,
 	} {
 		top := testenv.Tree(t, map[string]string{".git/": ""})
 		first, rest, _ := strings.Cut(steps, "|")

@@ -262,7 +262,10 @@ func (c *remoteChange) overlapsUsersRemote(pattern string) bool {
 // RemoteAddresses returns the addresses of a repository's remotes: those that the user gave, and those that a command
 // did.
 func RemoteAddresses(gitDir, home, recordsDir string) (users, others []string) {
-	r := New([]link.Rule{{Kind: link.HostHome, Path: home}}, recordsDir)
+	return New([]link.Rule{{Kind: link.HostHome, Path: home}}, recordsDir).remoteAddresses(gitDir)
+}
+
+func (r *Rules) remoteAddresses(gitDir string) (users, others []string) {
 	data, _ := hostfs.ReadFile(gitDir+"/config", gitconfig.MaxFileSize)
 	settings := gitconfig.Parse(data)
 	settings = slices.Concat(r.includedSettings(gitDir, settings), settings)

@@ -21,7 +21,7 @@ func (s Setting) PushesWithoutUpstream() bool {
 	case "push.autosetupremote", "remote.*.mirror":
 		return !slices.Contains([]string{"false", "no", "off", "0", ""}, strings.ToLower(s.Value))
 	default:
-		return pattern == "remote.*.push"
+		return pattern == "remote.*.push" && !s.IsStop()
 	}
 }
 
@@ -44,7 +44,7 @@ func PushSettings(settings []Setting) (kept []Setting) {
 func BareAddresses(own, others []Setting) (addresses []string) {
 	all := slices.Concat(others, own)
 	values, isUsed := ValuesOf(all), map[string]bool{}
-	fallbacks := fallbackRemotes(own)
+	fallbacks := slices.DeleteFunc(FallbackRemotes(own), func(remote string) bool { return HasStop(all, remote) })
 	if ValuesOf(own)["remote.pushdefault"] != nil {
 		fallbacks = nil
 	}
@@ -74,15 +74,15 @@ func (s Setting) IsRemoteAddress() bool { return s.IsAddress() && strings.HasPre
 // FetchAddresses returns the addresses that a bare fetch may contact on a branch with no upstream.
 func FetchAddresses(own []Setting) (addresses []string) {
 	values := ValuesOf(own)
-	for _, remote := range fallbackRemotes(own) {
+	for _, remote := range FallbackRemotes(own) {
 		addresses = append(addresses, values["remote."+remote+".url"]...)
 	}
 	return addresses
 }
 
-// fallbackRemotes returns what git may use for a branch that names no remote: origin, or since git 2.37, the only
+// FallbackRemotes returns what git may use for a branch that names no remote: origin, or since git 2.37, the only
 // remote that there is.
-func fallbackRemotes(own []Setting) []string {
+func FallbackRemotes(own []Setting) []string {
 	var remotes []string
 	for _, s := range own {
 		if _, remote := s.Split(); s.IsRemoteAddress() {
