@@ -67,13 +67,13 @@ func (s *server) RoundTrip(request *http.Request) (*http.Response, error) {
 		set = anyPush
 		send = func(request *http.Request) (*http.Response, error) { return s.serveGit(request, repo, service) }
 	}
-	if s.isLifted(set) {
-		return s.next.RoundTrip(request)
-	}
 	for name := range request.Header {
 		if overrideHeader().MatchString(name) {
 			delete(request.Header, name)
 		}
+	}
+	if s.isLifted(set) {
+		return s.next.RoundTrip(request)
 	}
 	response, err := send(request)
 	if refused, isRefused := errors.AsType[*refusal](err); isRefused {

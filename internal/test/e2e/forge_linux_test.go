@@ -32,10 +32,9 @@ type forge struct {
 	writes []string
 }
 
-// newForge makes o/app and o/other, and clones o/app into the workspace by its SSH address.
+// newForge is newRepositories with a server of its own, and a config that leads there.
 func (p project) newForge() *forge {
-	testenv.Need(p, "git")
-	f := &forge{project: p}
+	f := p.newRepositories()
 	root, err := newCertificate(p.root)
 	p.check(err)
 	server := httptest.NewUnstartedServer(f)
@@ -44,6 +43,13 @@ func (p project) newForge() *forge {
 	server.StartTLS()
 	p.Cleanup(server.Close)
 	f.address = server.Listener.Addr().String()
+	f.configure("")
+	return f
+}
+
+// newRepositories makes o/app and o/other, and clones o/app into the workspace by its SSH address.
+func (p project) newRepositories() *forge {
+	testenv.Need(p, "git")
 	testenv.Shell(p, p.root, `
 		mkdir -p home/.config/cordon home/.config/gh
 		printf '[user]\nname = T\nemail = t@example.test\n' > home/.gitconfig
@@ -55,9 +61,8 @@ func (p project) newForge() *forge {
 			git -C forge/o/$name.git config receive.advertisePushOptions true
 			git -C forge/o/$name.git config receive.certNonceSeed seed
 		done
-		git clone -q forge/o/app.git ws; git -C ws remote set-url origin git@github.com:o/app.git`)
-	f.configure("")
-	return f
+		rm -rf ws/.git; git clone -q forge/o/app.git ws; git -C ws remote set-url origin git@github.com:o/app.git`)
+	return &forge{project: p}
 }
 
 // configure writes the user's config, which starts with some settings.

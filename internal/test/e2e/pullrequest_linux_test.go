@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"os"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -17,11 +16,28 @@ use_credentials = ["github"]`
 
 func (f *forge) shows(text string, patterns ...string) {
 	f.Helper()
-	for _, pattern := range patterns {
-		if !regexp.MustCompile("(?m)" + pattern).MatchString(text) {
-			f.Errorf("no %q in:\n%s", pattern, text)
-		}
-	}
+	f.holds("the output", text, patterns...)
+}
+
+// With the one setting and no token in a variable, a real agent's own rules let it push, and it hears of a refusal.
+func TestAnAgentOpensAPullRequest(t *testing.T) {
+	testenv.Slow(t)
+	eachAgent(t, func(b *bench) {
+		testenv.Need(b, "gh")
+		f := b.newRepositories()
+		b.others.Handle("github.com/", f)
+		b.others.Handle("api.github.com/", f)
+		b.configure("[agents.claude]\n"+pullRequests, "github.com", "api.github.com")
+		b.plan(
+			shell("git checkout -qb topic && git commit -q --allow-empty -m one"), shell("git push -u origin topic"),
+			shell("gh pr create --fill"), shell("git push origin topic:trunk"), shell("git send-email x"),
+		)
+		b.holds("the output", b.launch(), "blocked: network: a push of trunk")
+		b.told(2, "github.com/o/app/pull/1")
+		b.told(3, "it is the default branch")
+		b.told(4, "--permit @remote-git")
+		f.shows(f.refs(), "^app.git refs/heads/topic one$", "^app.git refs/heads/trunk first$")
+	}, "claude")
 }
 
 func TestOnlyNewBranchesArePushed(t *testing.T) {

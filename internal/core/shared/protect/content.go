@@ -217,6 +217,9 @@ func (r *Rules) decideGitFile(w *Write, verdict Verdict) Decision {
 	if fault != nil {
 		return allowUnless(fault, w.Path, verdict)
 	}
+	if verdict.Class == Config {
+		r.noteRemotes(w.Path, old, data) // already now, or a run that starts meanwhile takes them for the user's
+	}
 	decision := r.decideNewGitDir(w, verdict)
 	decision.Old = old
 	return decision

@@ -54,6 +54,7 @@ func (r *Rules) holdConfig(w *Write, verdict Verdict, old, data []byte, fault er
 	decision.Held.IsConfig = true
 	decision.Held.Config = old
 	if part := r.harmlessPart(w.Path, old, data); part != nil && r.checkHashSize(w.Path, Config, part) == nil {
+		r.noteRemotes(w.Path, old, part)
 		decision.Part = part
 		decision.Held.Config = part
 	}
