@@ -25,6 +25,11 @@ func Briefing(p *policy.Policy) string {
 	if denied := texts(p.Entries(policy.CommandsDeny)); len(denied) > 0 {
 		lines = append(lines, "- Denied commands"+also(": ", explainSets(denied))+", and their like.")
 	}
+	if p.Permits(paths.PullRequest) && !p.On(policy.Offline) {
+		lines = append(lines, "- As an exception, git push and gh work with the project's own remotes: you may read, "+
+			"push a new branch, add commits to it, and open, edit or comment on a pull request. "+
+			"Force-pushes, deletions, tags, merges, and pushes to any other branch are refused.")
+	}
 	if allowed := texts(p.Entries(policy.CommandsAllow)); len(allowed) > 0 {
 		lines = append(lines, "- Only these commands may run"+also(": ", allowed)+".")
 	}

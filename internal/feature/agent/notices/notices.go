@@ -159,7 +159,9 @@ func (d *desk) denyRules() *commandrules.Rules {
 	}
 	s := d.sandbox
 	spec := precheck.Rules{}.ForSandbox(s.Config(), s.Plan(), s.Shape())
-	spec.Rules = slices.DeleteFunc(spec.Rules, func(rule link.CommandRule) bool { return rule.List != link.DenyList })
+	spec.Rules = slices.DeleteFunc(spec.Rules, func(rule link.CommandRule) bool {
+		return rule.List != link.DenyList && rule.List != link.PermitList
+	})
 	d.rules = commandrules.New(spec)
 	d.rules.ShellHome = s.Plan().Env["HOME"]
 	return d.rules
