@@ -191,7 +191,7 @@ func (g *gatherer) visitEnv(u user, table *node) {
 		case text == "":
 			g.visit(u, variable)
 		case shown != text:
-			variable.value = g.scrub(user{isIdle: true}, shown)
+			variable.value = shown // scrubbing would take the provider's placeholder for a token
 		case strings.HasPrefix(text, "{file:"):
 			variable.value = g.knownOrDead(g.readToken(u, strings.TrimSuffix(text[len("{file:"):], "}")))
 		default:
