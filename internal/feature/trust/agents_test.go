@@ -60,6 +60,14 @@ func TestOnlyTheUsersOwnAnswersNeedNoApproval(t *testing.T) {
 		"Qwen's": {
 			"", `mkdir .qwen; echo '{"$version": 4, "permissions": {"allow": ["a"]}}' > .qwen/settings.json`, true,
 		},
+		"Qwen's stamp": {
+			`mkdir .qwen; echo '{"a": 1}' > .qwen/settings.json; `,
+			`echo '{ "a": 1, "$version": 4 }' > .qwen/settings.json; ` + commit, true,
+		},
+		"Qwen's stamp, and a shipped rule": {
+			`mkdir .qwen; echo '{"a": 1}' > .qwen/settings.json; `,
+			`echo '{"a": 1, "$version": 4, "permissions": {"allow": ["a"]}}' > .qwen/settings.json; ` + commit, false,
+		},
 		"Gemini's":        {"", fmt.Sprintf(policy, "allow"), true},
 		"Gemini's denial": {fmt.Sprintf(policy, "deny"), "sed -i s/deny/ask_user/ .gemini/*/*", false},
 	} {

@@ -24,17 +24,24 @@ func (s *Store) hasOwnAnswers(file *File, approved []approvals.Version, isForSan
 	if !isKnown {
 		return false
 	}
-	hasSameRest := func(version approvals.Version) bool {
+	hasSameRest := false
+	for _, version := range approved {
 		if version.Path != file.Path {
-			return false
+			continue
 		}
 		text, err := s.approvals.Text(version)
+		if err != nil {
+			continue
+		}
+		if harmless.IsOnlyStamped(file.Path, text, []byte(file.maskedText())) {
+			return true // whoever did that, it says what was approved
+		}
 		earlier, isKnown := harmless.WithoutAnswers(file.Path, text)
-		return err == nil && isKnown && earlier == rest
+		hasSameRest = hasSameRest || isKnown && earlier == rest
 	}
 	// A file in a workspace that was never approved, or in a subfolder, may have come with an archive.
 	mayBeNew := isForSandbox || (slices.Contains(paths.RuleFiles, file.Path) && slices.Contains(approved, coverageMark()))
-	if (rest != "" || !mayBeNew) && !slices.ContainsFunc(approved, hasSameRest) {
+	if (rest != "" || !mayBeNew) && !hasSameRest {
 		return false
 	}
 	name := path.Join(s.workspace, file.Path)

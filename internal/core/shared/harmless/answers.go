@@ -37,6 +37,27 @@ func WithoutAnswers(name string, data []byte) (rest string, isKnown bool) {
 	return doc.extensions + doc.root.without(answers), true
 }
 
+// IsOnlyStamped reports whether two versions of Qwen Code's settings differ in nothing but layout and the number of
+// their format, which it writes in as it starts.
+func IsOnlyStamped(name string, before, after []byte) bool {
+	if !endsWithAny(strings.Split(name, "/"), ".qwen/settings.json") {
+		return false
+	}
+	var rests []string
+	for _, data := range [][]byte{before, after} {
+		text, err := plainText(data)
+		if err != nil || len(data) > MaxSize {
+			return false
+		}
+		doc, err := parseJSON(text)
+		if err != nil {
+			return false
+		}
+		rests = append(rests, doc.extensions+doc.root.without(allow(isCount, `$version`)))
+	}
+	return rests[0] == rests[1]
+}
+
 func isAllowRule(n *node) bool {
 	decision := n.members["decision"]
 	return decision != nil && isString(decision) && decision.text == "allow"
