@@ -37,18 +37,6 @@ type loginTarget struct {
 	isStandard, isPlain bool
 }
 
-// shown returns a text of the user's settings as the sandbox is to see it.
-func (p *chosenProvider) shown(text string) string {
-	if rewritten, found := p.rewrites[text]; found {
-		return rewritten
-	}
-	longestFirst := func(a, b string) int { return len(b) - len(a) }
-	for _, secret := range slices.SortedFunc(maps.Keys(p.secrets), longestFirst) {
-		text = strings.ReplaceAll(text, secret, p.secrets[secret])
-	}
-	return text
-}
-
 // findProvider sets l.Keyless if the agent could not reach its model. findLogin clears that if it has a login.
 func (l *Launch) findProvider() error {
 	l.provider = chosenProvider{rewrites: map[string]string{}, secrets: map[string]string{}}
@@ -74,8 +62,9 @@ func (l *Launch) findProvider() error {
 }
 
 func (l *Launch) needsNoModel() bool {
-	return len(l.args) == 1 && slices.Contains([]string{"--help", "-h", "--version", "-v", "-V"}, l.args[0]) ||
-		slices.Contains(l.args, "--help")
+	return slices.ContainsFunc(l.request.Args, func(arg string) bool {
+		return slices.Contains([]string{"--help", "-h", "--version", "-v", "-V"}, arg)
+	})
 }
 
 func (l *Launch) serveProviders(result provider.Result, source *providerSource) error {
@@ -98,7 +87,9 @@ func (l *Launch) serveProviders(result provider.Result, source *providerSource) 
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(result.Used)) {
-		l.set(policy.EnvSet, name+"="+l.provider.shown(result.Used[name]))
+		if value := result.Used[name]; !strings.HasPrefix(value, policy.SecretPrefix) {
+			l.set(policy.EnvSet, name+"="+l.provider.shownJSON(l.provider.shownVariable(name, value)))
+		}
 	}
 	mayReachModel := l.own.Policy.On(policy.Offline) || len(l.own.Policy.Entries(policy.HostPorts)) > 0
 	if len(lacking) > 0 && !isServed && !mayReachModel && !l.needsNoModel() {
@@ -133,8 +124,15 @@ func (l *Launch) serveProvider(p provider.Provider, given map[provider.Key]strin
 	for _, variable := range p.Env {
 		l.set(policy.EnvSet, strings.ReplaceAll(variable, provider.Printed, printed))
 	}
-	for _, arg := range slices.Concat(p.Args...) {
-		l.agent.Command = append(l.agent.Command, strings.ReplaceAll(arg, provider.Printed, printed))
+	args := slices.Concat(p.Args...)
+	for i := range args {
+		args[i] = strings.ReplaceAll(args[i], provider.Printed, printed)
+	}
+	// The last of the overrides wins.
+	if end := l.agent.Provider.EndOfOverrides(l.args); end > 0 {
+		l.args = slices.Concat(l.args[:end], args, l.args[end:])
+	} else {
+		l.agent.Command = append(l.agent.Command, args...)
 	}
 	return err
 }

@@ -47,7 +47,7 @@ func (l *Launch) lendAWS(p provider.Provider) error {
 	l.checkAtStart(p, account.Check)
 	l.giveCloudFile("AWS_SHARED_CREDENTIALS_FILE", "aws-credentials", account.CredentialsFile())
 	id := config.Key{Placeholder: account.ID}
-	id.Name, id.Env = "your AWS key's ID", []string{"AWS_ACCESS_KEY_ID"}
+	id.Name, id.Env = "AWS_ACCESS_KEY_ID", []string{"AWS_ACCESS_KEY_ID"}
 	l.addKey(id)
 	for name, shown := range map[string]string{
 		"AWS_ACCESS_KEY_ID": account.ID, "AWS_SECRET_ACCESS_KEY": account.Secret, "AWS_SESSION_TOKEN": account.Secret,
@@ -57,7 +57,7 @@ func (l *Launch) lendAWS(p provider.Provider) error {
 		}
 	}
 	key := account.Key()
-	key.Name, key.Env = "your AWS key", []string{"AWS_SECRET_ACCESS_KEY"}
+	key.Name, key.Env = "of your AWS account", []string{"AWS_SECRET_ACCESS_KEY"}
 	return l.addCloudKey(p, key)
 }
 
@@ -73,7 +73,7 @@ func (l *Launch) lendGoogle(p provider.Provider) error {
 	l.set(policy.EnvSet, "METADATA_SERVER_DETECTION=none")
 	l.addKey(account.TokenKey())
 	key := account.Key()
-	key.Name = "your Google account"
+	key.Name = "of your Google account"
 	return l.addCloudKey(p, key)
 }
 
@@ -101,7 +101,7 @@ func (l *Launch) readSafe(name string) ([]byte, error) {
 		name = path.Join(l.own.Host.Home, rest)
 	}
 	if !program.NewFinder(l.own).IsSafe(name) && hostfs.Resolve(name).Exists {
-		return nil, fmt.Errorf("a sandbox could have written %s; keep it outside the workspace, and give its whole path",
+		return nil, fmt.Errorf("a sandbox could have written %s; use a whole path outside the workspace",
 			printable.Line(name))
 	}
 	return hostfs.ReadFile(name, maxStateFile)
@@ -128,18 +128,25 @@ func (l *Launch) runOnHost(argv []string, env ...string) ([]byte, error) {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, found, argv[1:]...) //nolint:forbidigo // Find has judged the program
 	cmd.Dir, cmd.WaitDelay = "/", time.Second
-	cmd.Env = program.SafeHost(l.own).Environ
+	cmd.Env = slices.Clone(program.SafeHost(l.own).Environ)
 	// The agent's settings may choose an account, but nothing that decides which code runs.
 	for _, name := range slices.Sorted(maps.Keys(l.provider.variables)) {
 		if slices.Contains(accountVariables, name) {
 			cmd.Env = append(cmd.Env, name+"="+l.provider.variables[name])
 		}
 	}
-	cmd.Env = append(cmd.Env, env...)
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		cmd.Env = slices.DeleteFunc(cmd.Env, func(pair string) bool { return strings.HasPrefix(pair, name+"=") })
+		if value != "" {
+			cmd.Env = append(cmd.Env, variable)
+		}
+	}
 	var out bytes.Buffer
 	cmd.Stdout = &out
 	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return nil, fmt.Errorf("%s failed (%w); try it outside Cordon, where you may need to log in", path.Base(found), err)
+		return nil, fmt.Errorf("%s failed (%w); try it outside Cordon, where you may need to log in",
+			path.Base(found), err)
 	}
 	return out.Bytes(), nil
 }

@@ -34,12 +34,12 @@ func placeholderLike(key string) string {
 
 // giveKey gives the agent a placeholder for a key. given has the placeholders so far, as providers may share a key.
 func (l *Launch) giveKey(p provider.Provider, key provider.Key, given map[provider.Key]string) error {
-	name := cmp.Or(key.Variable, "the key for "+p.Name)
+	name := cmp.Or(key.Variable, "of "+p.Name)
 	switch {
 	case key.Value == "":
 		return nil
 	case !httpguts.ValidHeaderFieldValue(key.Value):
-		return fmt.Errorf("%s is not one line of text; set it again", name)
+		return fmt.Errorf("the key %s is not one line of text; set it again", name)
 	case provider.IsFiller(key.Value):
 		if key.Variable != "" {
 			l.set(policy.EnvSet, key.Variable+"="+key.Value)
@@ -53,13 +53,10 @@ func (l *Launch) giveKey(p provider.Provider, key provider.Key, given map[provid
 	if given[same] == "" {
 		given[same] = placeholderLike(key.Value)
 	}
-	held := config.Key{Placeholder: given[same], Real: key.Value}
+	held := config.Key{Placeholder: given[same], Real: key.Value, InURL: key.InQuery}
 	held.Name, held.Header = name, key.Header
 	if key.Variable != "" {
 		held.Env = []string{key.Variable}
-	}
-	if key.InQuery {
-		held.Send = sendInQuery(held)
 	}
 	l.provider.secrets[key.Value] = held.Placeholder
 	if key.Spelled != "" {
@@ -88,19 +85,24 @@ func (l *Launch) addProviderKey(p provider.Provider, key config.Key) error {
 	return nil
 }
 
+var errNotForModel = errors.New("it goes only to the model's API; no flag allows more")
+
 // limitTo returns a check that passes what the rules do, and leaves the request with exactly the path that it judged.
 func limitTo(rules *policy.Policy, sites []provider.Site) func(*http.Request, *http.Client) error {
 	return func(r *http.Request, _ *http.Client) error {
 		request := requestrules.NewRequest(r.Method, r.URL.EscapedPath(), r.URL.RawQuery)
-		// The gateway has checked the Host header against the connection, except on the way to a host's port.
-		site := sites[0]
-		if !site.IsLocal() {
-			target, _ := policy.ParseAuthority(r.Host, map[bool]uint16{true: 80, false: 443}[site.IsPlain])
-			at := slices.IndexFunc(sites, func(site provider.Site) bool { return site.Name == target.Name })
-			site = sites[max(at, 0)]
+		if r.Header.Get("Upgrade") != "" {
+			request.Method = requestrules.WebSocket
 		}
-		if _, isForbidden := requestrules.Forbids(rules, site.Target, request); isForbidden {
-			return errors.New("it goes only to the model's API; no flag allows more")
+		// The gateway has checked the Host header against the connection.
+		named, _ := policy.ParseAuthority(r.Host, sites[0].Port)
+		isNamed := func(site provider.Site) bool { return len(sites) == 1 || site.Name == named.Name }
+		at := slices.IndexFunc(sites, isNamed)
+		if at < 0 || r.Method == requestrules.WebSocket {
+			return errNotForModel
+		}
+		if _, isForbidden := requestrules.Forbids(rules, sites[at].Target, request); isForbidden {
+			return errNotForModel
 		}
 		r.URL.Path, _ = url.PathUnescape(request.Path)
 		r.URL.RawPath, r.URL.RawQuery = request.Path, request.Query
@@ -110,21 +112,6 @@ func limitTo(rules *policy.Policy, sites []provider.Site) func(*http.Request, *h
 			}
 		}
 		return nil
-	}
-}
-
-// sendInQuery replaces a placeholder that is the whole value of a parameter.
-func sendInQuery(key config.Key) func(*http.Request, http.RoundTripper) (*http.Response, error) {
-	return func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
-		parameters := strings.Split(r.URL.RawQuery, "&")
-		for i, parameter := range parameters {
-			if name, value, _ := strings.Cut(parameter, "="); value == key.Placeholder {
-				parameters[i] = name + "=" + url.QueryEscape(key.Real)
-			}
-		}
-		r = r.Clone(r.Context())
-		r.URL.RawQuery = strings.Join(parameters, "&")
-		return next.RoundTrip(r)
 	}
 }
 
@@ -146,7 +133,7 @@ func (l *Launch) givePrintedKey(p provider.Provider) (placeholder string, err er
 		})
 	}
 	key := config.Key{Placeholder: credentials.NewPlaceholder(), Value: current}
-	key.Name, key.Header = "the key for "+p.Name, p.Command.Header
+	key.Name, key.Header = "of "+p.Name, p.Command.Header
 	if p.Command.Variable != "" {
 		key.Env = []string{p.Command.Variable}
 	}

@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -35,6 +37,8 @@ type providerSource struct {
 type settingsFile struct {
 	data    []byte
 	content object
+	// members has the parts of a large file, of which content has those that were asked for.
+	members map[string]json.RawMessage
 	err     error
 	// isHostile means that a repository or a sandbox may have written it.
 	isHostile bool
@@ -121,9 +125,9 @@ func (s *providerSource) chooseWith(counts func(file string) bool) (provider.Res
 	for _, c := range s.used {
 		input.Credentials = append(input.Credentials, c.Name)
 	}
-	input.Read = func(pattern string) (contents []map[string]any, err error) {
+	input.Read = func(pattern, member string) (contents []map[string]any, err error) {
 		for _, name := range s.locate(pattern) {
-			file := s.read(name, strings.HasPrefix(pattern, "~/"))
+			file := s.read(name, member, strings.HasPrefix(pattern, "~/"))
 			if file.err != nil && !file.isHostile { // the agent passes over such a file too
 				return nil, file.err
 			}
@@ -180,30 +184,45 @@ func (s *providerSource) locate(pattern string) (names []string) {
 	return names
 }
 
-func (s *providerSource) read(name string, isInHome bool) *settingsFile {
-	const largest = 32 << 20 // a catalogue of models
-	if s.files[name] != nil {
-		return s.files[name]
-	}
-	file := &settingsFile{isInHome: isInHome}
-	s.files[name] = file
-	data, err := hostfs.ReadFile(name, largest)
-	if hostfs.IsAbsent(err) {
-		return file
-	}
-	file.data, file.isHostile = data, !s.finder.IsSafe(name)
-	if err == nil && strings.HasSuffix(name, ".env") {
-		file.content = object{}
-		for variable, value := range credentials.ReadSettings(paths.DotenvFormat, data) {
-			file.content[variable] = value
+// read reads a file once. If only one member of a large file is wanted, it decodes no other.
+func (s *providerSource) read(name, member string, isInHome bool) *settingsFile {
+	const largest, large = 64 << 20, 64 << 10
+	file := s.files[name]
+	if file == nil {
+		file = &settingsFile{isInHome: isInHome}
+		s.files[name] = file
+		data, err := hostfs.ReadFile(name, largest)
+		if hostfs.IsAbsent(err) {
+			return file
 		}
-	} else if err == nil {
-		file.content, err = parseSettings(name, slices.Clone(data))
+		file.data, file.isHostile = data, !s.finder.IsSafe(name)
+		file.content = object{}
+		if err == nil && (len(data) < large || member == "" || json.Unmarshal(data, &file.members) != nil) {
+			file.content, err = parseProviderSettings(name, data)
+		}
+		if err != nil {
+			file.content, file.err = nil, fmt.Errorf("cannot read %s: %w; mend that file", printable.Line(name), err)
+		}
 	}
-	if err != nil {
-		file.content, file.err = nil, fmt.Errorf("cannot read %s: %w; mend that file", printable.Line(name), err)
+	for key, text := range file.members {
+		if key == member || member == "" {
+			var value any
+			_ = json.Unmarshal(text, &value) // it is a part of valid JSON
+			file.content[key] = value
+		}
 	}
 	return file
+}
+
+func parseProviderSettings(name string, data []byte) (object, error) {
+	if !strings.HasSuffix(name, ".env") {
+		return parseSettings(name, slices.Clone(data))
+	}
+	content := object{}
+	for variable, value := range credentials.ReadSettings(paths.DotenvFormat, data) {
+		content[variable] = value
+	}
+	return content, nil
 }
 
 // readText reads a file that holds a key. A relative name starts at the settings that have it.
@@ -222,9 +241,11 @@ func (s *providerSource) isApproved(name string) bool {
 	if !paths.Within(name, s.own.Workspace) {
 		return false
 	}
-	store := trust.Open(s.own.Host, s.own.Origin).For(s.own.Workspace)
-	isApproved, _ := store.Vouch(strings.TrimPrefix(name, s.own.Workspace+"/"), s.files[name].data)
-	return isApproved
+	rel := strings.TrimPrefix(name, s.own.Workspace+"/")
+	files, err := trust.Open(s.own.Host, s.own.Origin).For(s.own.Workspace).AgentFiles([]string{rel})
+	return err == nil && slices.ContainsFunc(files, func(file *trust.File) bool {
+		return file.Path == rel && file.Approved && file.IsWhole() && bytes.Equal(file.Content, s.files[name].data)
+	})
 }
 
 // key returns the value for a key's variable: the one that Cordon's or the agent's settings give, or else a stored
@@ -234,7 +255,8 @@ func (s *providerSource) key(variable, own string, site provider.Site) (string, 
 		return s.storedKey(name)
 	}
 	isForVariable := func(c policy.Credential) bool { return slices.Contains(c.Env, variable) }
-	known := slices.DeleteFunc(s.own.Policy.KnownCredentials(), func(c policy.Credential) bool { return !isForVariable(c) })
+	known := s.own.Policy.KnownCredentials()
+	known = slices.DeleteFunc(known, func(c policy.Credential) bool { return !isForVariable(c) })
 	if at := slices.IndexFunc(s.used, isForVariable); at >= 0 {
 		if known = s.used[at : at+1]; !known[0].Covers(site.Target) {
 			return "", fmt.Errorf("that is %s, but the credential %s goes only to %s; add it to hosts in "+
@@ -264,7 +286,8 @@ func (s *providerSource) key(variable, own string, site provider.Site) (string, 
 }
 
 func (s *providerSource) noteWithheld(variable string, c policy.Credential, site provider.Site) {
-	what := fmt.Sprintf("the stored %s, as %s is not among the hosts in [credentials.%s]", variable, site.Pattern(), c.Name)
+	what := fmt.Sprintf("the stored %s, as %s is not among the hosts in [credentials.%s]",
+		variable, site.Pattern(), c.Name)
 	if !slices.Contains(s.leftOut, what) {
 		s.leaveOut(what)
 	}
@@ -282,64 +305,4 @@ func (s *providerSource) storedKey(name string) (string, error) {
 	}
 	s.stored[name] = strings.TrimSpace(value)
 	return s.stored[name], err
-}
-
-// showFiles gives the sandbox a copy with placeholders of each file of settings that is neither in the workspace nor a
-// part of the set-up: the administrator's, if it holds a key, and one that a flag or a variable names.
-func (s *providerSource) showFiles() error {
-	for i, arg := range s.args {
-		if shown := s.shownJSON(arg); shown != arg {
-			s.args = slices.Clone(s.args)
-			s.args[i] = shown
-		}
-	}
-	for name, file := range s.files {
-		if file.content == nil || file.isHostile || file.isInHome {
-			continue
-		}
-		shown := s.shownTree(map[string]any(file.content))
-		if strings.HasPrefix(name, "/etc/") && reflect.DeepEqual(shown, map[string]any(file.content)) {
-			continue
-		}
-		text, err := encode(name, shown)
-		if err != nil {
-			return err
-		}
-		s.extras.Files[name] = text
-	}
-	return nil
-}
-
-// shownJSON takes an argument, which may be settings in JSON, alone or after --flag=.
-func (s *providerSource) shownJSON(arg string) string {
-	start := strings.Index(arg, "{")
-	var content object
-	if start < 0 || decode([]byte(arg[start:]), &content) != nil {
-		return arg
-	}
-	shown := s.shownTree(map[string]any(content))
-	if reflect.DeepEqual(shown, map[string]any(content)) {
-		return arg
-	}
-	return arg[:start] + asJSON(shown)
-}
-
-func (s *providerSource) shownTree(value any) any {
-	switch value := value.(type) {
-	case string:
-		return s.provider.shown(value)
-	case []any:
-		list := []any{}
-		for _, item := range value {
-			list = append(list, s.shownTree(item))
-		}
-		return list
-	case map[string]any:
-		table := map[string]any{}
-		for name, member := range value {
-			table[name] = s.shownTree(member)
-		}
-		return table
-	}
-	return value
 }

@@ -49,7 +49,8 @@ func iniSection(text, section string) map[string]string {
 		}
 		if header, isHeader := strings.CutPrefix(line, "["); isHeader {
 			header, _, _ = strings.Cut(header, "]")
-			isInside, isNested = strings.Join(strings.Fields(strings.ReplaceAll(header, `"`, "")), " ") == section, false
+			words := strings.Fields(strings.ReplaceAll(header, `"`, ""))
+			isInside, isNested = strings.Join(words, " ") == section, false
 			continue
 		}
 		key, value, _ := strings.Cut(line, "=")

@@ -25,7 +25,7 @@ type Host struct {
 	Home   string
 	// ReadFile refuses a file that a sandbox could have written.
 	ReadFile func(name string) ([]byte, error)
-	// Run returns what a program on the host prints. env adds to its variables.
+	// Run returns what a program on the host prints. env sets its variables, and unsets those with no value.
 	Run func(argv []string, env ...string) ([]byte, error)
 }
 

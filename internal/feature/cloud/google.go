@@ -62,7 +62,7 @@ func (h Host) GoogleAccount() (account GoogleAccount, err error) {
 	}
 	if source := account.Source; source.Environment != "" || strings.HasPrefix(source.URL, "http://169.254.") ||
 		strings.HasPrefix(source.URL, "http://metadata") {
-		return account, fmt.Errorf("%s signs in by a metadata service, which Cordon does not ask; %s", name, googleLogin)
+		return account, fmt.Errorf("%s uses a metadata service, which Cordon does not ask; %s", name, googleLogin)
 	}
 	return account, nil
 }
@@ -107,7 +107,7 @@ func (g *Google) Key() config.Key {
 // TokenKey answers the sandbox's requests for an access token.
 func (g *Google) TokenKey() config.Key {
 	key := config.Key{Placeholder: g.refreshToken, Send: g.issuePlaceholder}
-	key.Name, key.Hosts = "your Google account", []string{googleTokenHost}
+	key.Name, key.Hosts = "of your Google account", []string{googleTokenHost}
 	return key
 }
 

@@ -133,7 +133,7 @@ func (spec *Spec) match(s scope, name string) (own, like Choice, found bool) {
 		if (len(c.When) > 0 && !s.holds(c.When)) || s.holds(c.Unless) {
 			continue
 		}
-		c = spec.Choice.over(c)
+		c = spec.over(c)
 		if c.Like == "" {
 			return c, Choice{}, true
 		}

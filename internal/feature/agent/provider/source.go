@@ -16,8 +16,9 @@ import (
 type Input struct {
 	Env  map[string]string
 	Args []string
-	// Read returns the content of each file that a name in the profile stands for.
-	Read func(name string) ([]map[string]any, error)
+	// Read returns the content of each file that a name in the profile stands for. It may leave out all but
+	// one member, unless that is "".
+	Read func(name, member string) ([]map[string]any, error)
 	// ReadText returns the text of a file that a setting refers to.
 	ReadText func(name string) (string, error)
 	// Key returns the key that goes to a site in a variable. own is the variable's value.
@@ -54,7 +55,7 @@ func (spec *Spec) gather(input Input) scope {
 			continue
 		}
 		for _, name := range s.raw(List{template}) {
-			for _, content := range s.read(asText(name)) {
+			for _, content := range s.read(asText(name), "") {
 				merge(s.settings, content)
 			}
 		}
@@ -83,12 +84,27 @@ func (spec *Spec) gather(input Input) scope {
 	return s
 }
 
+// EndOfOverrides returns the position in args after the last override, or 0.
+func (spec *Spec) EndOfOverrides(args []string) (end int) {
+	for i, arg := range args {
+		switch {
+		case arg == "--":
+			return end
+		case slices.Contains(spec.Overrides, arg):
+			end = min(i+2, len(args))
+		case len(flagValues([]string{arg}, spec.Overrides)) > 0:
+			end = i + 1
+		}
+	}
+	return end
+}
+
 func listsWord(list, word string) bool {
 	return word != "" && slices.Contains(strings.Split(strings.ReplaceAll(list, " ", ""), ","), word)
 }
 
 // read takes a file's name, or the settings themselves as JSON.
-func (s *source) read(name string) (contents []map[string]any) {
+func (s *source) read(name, member string) (contents []map[string]any) {
 	var err error
 	if strings.HasPrefix(strings.TrimSpace(name), "{") {
 		contents = []map[string]any{{}}
@@ -97,7 +113,7 @@ func (s *source) read(name string) (contents []map[string]any) {
 			err = errors.New("the settings in a flag or a variable are not valid JSON")
 		}
 	} else if name != "" {
-		contents, err = s.Read(name)
+		contents, err = s.Read(name, member)
 	}
 	s.fail(err)
 	return contents

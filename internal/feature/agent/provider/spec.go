@@ -126,8 +126,8 @@ func (c Choice) over(base Choice) Choice {
 
 func (c *Choice) lists() []*List {
 	return []*List{
-		&c.SetUp, &c.URL, &c.Requests, &c.Key, &c.Secret, &c.Headers, &c.HeaderVariables, &c.Query, &c.KeyCommand, &c.KeyProgram,
-		&c.Region, &c.MoreRegions, &c.Project, &c.Profile, &c.Pass, &c.Blank, &c.Env, &c.LoginFirst,
+		&c.SetUp, &c.URL, &c.Requests, &c.Key, &c.Secret, &c.Headers, &c.HeaderVariables, &c.Query, &c.KeyCommand,
+		&c.KeyProgram, &c.Region, &c.MoreRegions, &c.Project, &c.Profile, &c.Pass, &c.Blank, &c.Env, &c.LoginFirst,
 	}
 }
 

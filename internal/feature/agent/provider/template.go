@@ -39,7 +39,10 @@ func (s scope) expand(template string) []string {
 	}
 	rests := s.expand(after)
 	for _, value := range values {
-		text := s.substitute(asText(value))
+		text := asText(value)
+		if _, isName := s.names[reference]; !isName && !strings.HasPrefix(reference, "$") {
+			text = s.substitute(text)
+		}
 		for _, rest := range rests {
 			if text != "" && len(texts) < maxValues {
 				texts = append(texts, before+text+rest)
@@ -162,7 +165,11 @@ func (s scope) lookUp(reference string) (values []any) {
 	}
 	values = []any{s.settings}
 	if file, inFile, isInFile := cutOutside(reference, ':'); isInFile {
-		values, reference = asValues(s.read(s.one(file))), inFile
+		member, _, _ := cutOutside(inFile, '.')
+		if strings.ContainsAny(member, "*#=") {
+			member = ""
+		}
+		values, reference = asValues(s.read(s.one(file), s.one(member))), inFile
 	}
 	for reference != "" {
 		var step string
