@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 // addLaunch adds what only a whole agent's sandbox has.
@@ -14,6 +15,13 @@ func (p *planner) addLaunch() error {
 	}
 	p.addSetup()
 	for name, text := range p.Launch.Files {
+		if paths.Within(name, link.OwnDir) { // which has a place on every backend
+			if p.shape.Scratch != "" {
+				p.plan.Folders = append(p.plan.Folders, Folder{p.onHost(path.Dir(name)), 0o755})
+			}
+			p.addOwn(link.Mount{Op: link.File, Path: name, Source: text})
+			continue
+		}
 		source := link.OwnDir + "/" + strings.ReplaceAll(name[1:], "/", "-")
 		if p.shape.Unmounted { // its folders stand in for those that the host lacks
 			source = link.OwnDir + name
