@@ -3,6 +3,7 @@ package agent
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
 	"strings"
 	"sync"
@@ -72,6 +73,11 @@ func (l *Launch) Attend(request *supervisor.Request) {
 	}
 	request.Attend = func(s *supervisor.Sandbox) supervisor.Attendant { return notices.New(s, options) }
 	request.Screen = l.session.screen.Behind(request.Screen)
+	if l.hasOnlyCordonsPlugin(request.Config) {
+		env := maps.Clone(openCodeQuickStart)
+		maps.Copy(env, request.Env)
+		request.Env = env
+	}
 }
 
 func (s *openSession) note(id string) {

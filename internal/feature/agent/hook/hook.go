@@ -22,6 +22,7 @@ const (
 	Before = "before"
 	After  = "after"
 	Failed = "failed"
+	Stop   = "stop" // of a turn, for an agent that runs no hook after a failed call
 )
 
 // MaxRequest bounds a Request as JSON.
@@ -48,7 +49,7 @@ func IsAsked() bool { return len(os.Args) >= 2 && os.Args[1] == link.HookRole }
 // and the command rules do not depend on it.
 func Main() int {
 	if len(os.Args) != 3 {
-		_, _ = os.Stderr.WriteString("cordon: the hook takes one of start, prompt, before, after and failed\n")
+		_, _ = os.Stderr.WriteString("cordon: the hook takes one of start, prompt, before, after, failed and stop\n")
 		return 1
 	}
 	event, _ := io.ReadAll(os.Stdin)

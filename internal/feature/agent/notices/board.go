@@ -130,6 +130,17 @@ func (b *board) endCall(id modelID) (unread []notice) {
 	return unread
 }
 
+// stop returns what a model has still to hear, if a call that no hook followed has caused a block.
+func (b *board) stop(id modelID) (unread []notice) {
+	b.with(id, func(r *reader) {
+		if r.running > 0 && slices.ContainsFunc(r.unread, func(n notice) bool { return !n.isStray }) {
+			unread = r.take()
+		}
+		r.running = 0
+	})
+	return unread
+}
+
 // refuseCall is endCall for a call that does not run. It returns the notices other than the refusal.
 func (b *board) refuseCall(id modelID, refusal notice) []notice {
 	return slices.DeleteFunc(b.endCall(id), func(n notice) bool { return n.line == refusal.line })

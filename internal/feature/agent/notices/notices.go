@@ -30,6 +30,8 @@ const (
 	usualTell = `{"hookSpecificOutput":{"hookEventName":"{event}","additionalContext":"{text}"}}`
 	usualDeny = `{"hookSpecificOutput":{"hookEventName":"{event}",` +
 		`"permissionDecision":"deny","permissionDecisionReason":"{text}"}}`
+	// goOn gives a model that was about to stop one more turn.
+	goOn = `{"decision":"block","reason":"{text}"}`
 )
 
 var usualShells = []string{"bash", "shell", "exec_command", "run_shell_command"}
@@ -122,6 +124,9 @@ func (d *desk) answer(ctx context.Context, request hook.Request) (form, text str
 		d.sandbox.Settle(ctx)
 		d.sandbox.ExplainExit(1, d.Warned)
 		return tell, describe(d.board.endCall(who))
+	case hook.Stop:
+		d.sandbox.Settle(ctx)
+		return goOn, describe(d.board.stop(who))
 	case hook.After:
 		d.sandbox.Settle(ctx)
 		d.judge(request.Calls)
