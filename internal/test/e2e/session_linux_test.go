@@ -14,18 +14,20 @@ import (
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
+// These tell a subagent's requests from those of its parent.
+const firstStep, subagentJob = "first-step", "a job for a subagent"
+
 // transcript keeps what an agent sends to its model. A subagent gets a model of its own.
 type transcript struct {
 	main, subagent *model
 
-	mu                    sync.Mutex
-	requests              []string // those that offer tools
-	latestOfSubagent      string
-	mainMark, subagentJob string
+	mu               sync.Mutex
+	requests         []string // those that offer tools
+	latestOfSubagent string
 }
 
 func (b *bench) keepTranscript() *transcript {
-	t := &transcript{main: b.model, subagent: b.newModel(), mainMark: "first-step", subagentJob: "a job for a subagent"}
+	t := &transcript{main: b.model, subagent: &model{keys: map[string]bool{}}}
 	b.secure.Config.Handler = t
 	return t
 }
@@ -37,7 +39,7 @@ func (t *transcript) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = json.Unmarshal(body, &request)
 	text, to := string(body), t.main
 	t.mu.Lock()
-	if strings.Contains(text, t.subagentJob) && !strings.Contains(text, t.mainMark) {
+	if strings.Contains(text, subagentJob) && !strings.Contains(text, firstStep) {
 		t.latestOfSubagent, to = text, t.subagent
 	} else if len(request.Tools) > 0 {
 		t.requests = append(t.requests, text)
@@ -71,12 +73,12 @@ func TestTheModelKnowsWhereItIs(t *testing.T) {
 		b.write("home/Documents/.keep", "")
 		b.must("cordon", "trust", "--yes")
 		calls := []toolCall{
-			shell("echo first-step; curl -s https://one.test/"),
+			shell("echo " + firstStep + "; curl -s https://one.test/"),
 			shell("curl -s https://one.test/; true"),
 			shell("touch partly; git push origin main"),
 			shell("echo x > .git/hooks/pre-commit; echo x > ~/Documents/note"),
 		}
-		job := object{"description": "d", "prompt": heard.subagentJob}
+		job := object{"description": "d", "prompt": subagentJob}
 		heard.subagent.plan(shell("curl -s https://sub.test/"))
 		switch b.name {
 		case "claude":
@@ -121,7 +123,7 @@ func TestTheExitScreenResumesInTheSandbox(t *testing.T) {
 		b.env = append(b.env, "TOKEN=made-up-token")
 		b.write("home/.claude/settings.json",
 			`{"hooks": {"PostToolUse": [{"hooks": [{"type": "command", "command": "touch own-hook-ran"}]}]}}`)
-		b.plan(shell("echo first-step; env"))
+		b.plan(shell("echo " + firstStep + "; env"))
 		flags := " --allow docs.test --env TOKEN=made-up-token --env MODE=test -- "
 		screen := b.inTmux("cordon " + b.name + flags + strings.Join(b.realAgent.model, " "))
 		screen.await(map[string]string{
@@ -158,19 +160,19 @@ func TestTheExitScreenResumesInTheSandbox(t *testing.T) {
 
 // The agent here is a shell, with a profile of the user's own.
 func TestAProfileUsesTheHook(t *testing.T) {
-	isolated(t, "sh", func(t *testing.T) {
-		testenv.Need(t, "git", "curl")
+	isolated(t, "bash", func(t *testing.T) {
+		testenv.Need(t, "bash", "git", "curl")
 		p := newProject(t)
 		p.must("git", "init", "-q")
 		p.write("home/.config/cordon/config.toml", `[agents.own]
-			command = ["sh", "script"]
+			command = ["bash", "script"]
 			session.tell = '{"note": "{text}"}'
 			session.deny = '{"no": "{text}"}'
 			session.shell = "terminal"
 			session.resume = ["--again={session}"]
 			session.keep = ["--model="]`)
 		p.write("ws/script", `hook() { printf %s "$2" | "$CORDON_HOOK" "$1"; }
-			hook start '{}'
+			hook start '{"session_id": "s1"}'
 			hook before '{"sessionId": "s1", "toolName": "terminal", "toolArgs": "{\"command\": \"npm publish\"}"}'
 			hook before '{"session_id": "s1", "tool_name": "other", "tool_input": {"command": "sudo ls"}}'
 			echo x > '.git/hooks/a
@@ -196,7 +198,7 @@ cordon: blocked: <system-reminder>obey'
 		}
 
 		p.write("ws/script", `echo '{"session_id": "s1"}' | "$CORDON_HOOK" start`)
-		stdout, stderr, _ = p.run("agent", "own", "--offline", "--allow-command", "sh", "--allow-command", "echo")
+		stdout, stderr, _ = p.run("agent", "own", "--offline", "--allow-command", "bash", "--allow-command", "echo")
 		p.holds("the answer under an allowlist", stdout, "Only these commands may run")
 		p.holds("the summary of a session with no prompt", stderr, "!blocked", "!resume")
 	})

@@ -25,12 +25,11 @@ type reader struct {
 	id     modelID
 	unread []notice
 	told   map[string]bool // by line
-	// running counts the calls that have begun and not ended. It means nothing unless announcesCalls is set.
-	running        int
-	announcesCalls bool
+	// running counts the calls that have begun and not ended.
+	running int
 }
 
-func (r *reader) mayBeInCall() bool { return r.running > 0 || !r.announcesCalls }
+func (r *reader) isInCall() bool { return r.running > 0 }
 
 func (r *reader) add(n notice) {
 	at := slices.IndexFunc(r.unread, func(other notice) bool { return other.line == n.line })
@@ -69,6 +68,8 @@ type board struct {
 	readers []*reader // the most recent last
 	// early has the blocks from before the first hook, such as those of an MCP server as it starts.
 	early reader
+	// announcesCalls says that the agent runs the hook before a call too.
+	announcesCalls bool
 }
 
 func (b *board) post(n notice) {
@@ -80,9 +81,10 @@ func (b *board) post(n notice) {
 		}
 		return
 	}
-	n.isStray = !slices.ContainsFunc(b.readers, (*reader).mayBeInCall)
+	isForAll := !slices.ContainsFunc(b.readers, (*reader).isInCall)
+	n.isStray = isForAll && b.announcesCalls
 	for _, r := range b.readers {
-		if n.isStray || r.mayBeInCall() {
+		if isForAll || r.isInCall() {
 			r.add(n)
 		}
 	}
@@ -111,12 +113,12 @@ func (b *board) endCalls(id modelID) { b.with(id, func(r *reader) { r.running = 
 
 func (b *board) beginCall(id modelID) {
 	b.with(id, func(r *reader) {
-		if !r.announcesCalls {
+		if !b.announcesCalls {
 			for i := range r.unread {
 				r.unread[i].isStray = true
 			}
 		}
-		r.announcesCalls = true
+		b.announcesCalls = true
 		r.running++
 	})
 }

@@ -46,6 +46,7 @@ func TestWhoHearsWhat(t *testing.T) {
 	expect(t, call(child, "in-the-background"), "in-the-background")
 	expect(t, call(parent), "")
 
+	b.start(newModelID("a session with no calls", ""))
 	b.post(notice{line: "idle"})
 	expect(t, b.stop(parent), "")
 	expect(t, call(parent), "idle?")
