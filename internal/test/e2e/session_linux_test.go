@@ -148,13 +148,11 @@ func TestTheExitScreenResumesInTheSandbox(t *testing.T) {
 		b.holds("the command", last[1], "^cordon "+b.name+" --allow docs.test --env TOKEN --env MODE=test -- ",
 			strings.Join(b.realAgent.model, " ")+" *$")
 		before := len(heard.requests)
-		screen.tmux("respawn-pane", "-k", last[1])
+		screen = b.inTmux(last[1]) // tmux shows its newest session
 		screen.await(modelIsDone) // only the resumed session can show that, as the model has not been asked
 		if len(heard.requests) != before {
 			b.Error("the model was asked again")
 		}
-		screen.say("/exit") // so that it has stopped writing when its home is removed
-		b.await("the end", func() bool { return b.command("tmux", "-S", b.root+"/tmux", "has-session").Run() != nil })
 	})
 }
 

@@ -44,10 +44,11 @@ func TestFindAdvice(t *testing.T) {
 		"frame\x1b[?1049l" + advice + "a failure\r\n":          {"s1", "\r\x1b[3A\x1b[Ja failure\r\n"},
 		"own -r " + strings.Repeat("a", 14) + "\n":             {strings.Repeat("a", 14), "\r\x1b[2A\x1b[J"},
 		"own -r " + strings.Repeat("語", 7) + "\n":              {strings.Repeat("語", 7), "\r\x1b[2A\x1b[J"},
-		"own -r s1":                       {"s1", "\r\x1b[J"},
-		advice + strings.Repeat("\n", 10): {"s1", ""}, // it has scrolled away
-		advice + "\x1b[5;1H":              {},         // it was part of a frame
-		"say own -r s1\n":                 {},
+		"own -r s1":                           {"s1", "\r\x1b[J"},
+		advice + strings.Repeat("\n", 8):      {"s1", ""}, // it has scrolled away
+		advice + "\x1b[5;1H":                  {},         // it was part of a frame
+		advice + strings.Repeat("more\n", 12): {},
+		"say own -r s1\n":                     {},
 	} {
 		if got := FindAdvice(output, patterns, 20, 10); got != want {
 			t.Errorf("%q: got %q, want %q", output, got, want)

@@ -101,9 +101,11 @@ type Advice struct {
 
 // FindAdvice looks for lines that match one of the patterns, at the end of what a terminal of that size was sent.
 func FindAdvice(output string, patterns []*regexp.Regexp, columns, rows int) (advice Advice) {
+	const mostLines = 12 // further up, such a line is part of a model's answer
+	lines := lastLines(output)
 	var others []string
 	rowsUp := -1 // the cursor is in the last row already
-	for _, line := range lastLines(output) {
+	for _, line := range lines[max(0, len(lines)-mostLines):] {
 		match := firstMatch(patterns, strings.TrimSpace(line))
 		if len(match) > 1 && match[1] != "" {
 			advice.Session = match[1]
