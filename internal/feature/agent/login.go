@@ -66,7 +66,12 @@ func (l *Launch) findLogin() error {
 			if err := l.openForLogin(one.Kind, target); err != nil {
 				return fmt.Errorf("%s cannot use its provider: %w", l.agent.Title, err)
 			}
-			l.serveLogin(one, target)
+			route := l.serveLogin(one, target)
+			if len(one.Kind.Hosts) == 0 {
+				if err := l.limitLogin(route, target.provider); err != nil {
+					return fmt.Errorf("%s cannot use its provider: %w", l.agent.Title, err)
+				}
+			}
 		}
 	}
 	// A file that cannot be read stops no start, as the agent then says that a server needs a login.
@@ -80,6 +85,9 @@ func (l *Launch) findLogin() error {
 
 // loginFinder also brings the logins of an earlier release up to date, which must come before any is read.
 func (l *Launch) loginFinder() (*login.Finder, error) {
+	if l.login.finder != nil {
+		return l.login.finder, nil
+	}
 	var kinds []*login.Kind
 	for _, name := range slices.Sorted(maps.Keys(l.agent.Login.Kinds)) {
 		kind := l.agent.Login.Kinds[name]
@@ -147,7 +155,7 @@ func (l *Launch) openForLogin(kind *login.Kind, to loginTarget) error {
 	return l.open(provider.Site{Target: target, IsPlain: to.isPlain}, to.isStandard)
 }
 
-func (l *Launch) serveLogin(one *login.Login, to loginTarget) {
+func (l *Launch) serveLogin(one *login.Login, to loginTarget) *config.Route {
 	kind := one.Kind
 	route := config.Route{
 		Credential: policy.Credential{
@@ -165,6 +173,7 @@ func (l *Launch) serveLogin(one *login.Login, to loginTarget) {
 	}
 	l.extras.Login.Routes = append(l.extras.Login.Routes, route)
 	l.login.logins = append(l.login.logins, one)
+	return &l.extras.Login.Routes[len(l.login.logins)-1]
 }
 
 // loginAdvice says how to get a login anew. It accepts nil, for any.

@@ -35,6 +35,7 @@ type loginTarget struct {
 	// hosts are those of its URL. isStandard means that the user has not changed that.
 	hosts               []string
 	isStandard, isPlain bool
+	provider            provider.Provider
 }
 
 // findProvider sets l.Keyless if the agent could not reach its model. findLogin clears that if it has a login.
@@ -73,8 +74,9 @@ func (l *Launch) serveProviders(result provider.Result, source *providerSource) 
 	var lacking []provider.Provider
 	isServed := false
 	for _, p := range result.Providers {
+		p = l.withLastKey(p)
 		if p.Login != "" {
-			target := loginTarget{p.Login, hostsOf(p.Sites[:1]), p.IsStandard, p.Sites[0].IsPlain}
+			target := loginTarget{p.Login, hostsOf(p.Sites[:1]), p.IsStandard, p.Sites[0].IsPlain, p}
 			l.provider.logins = append(l.provider.logins, target)
 		}
 		if (p.NeedsKey || p.IsOptional) && !p.HasKey() {

@@ -66,23 +66,30 @@ func (l *Launch) giveKey(p provider.Provider, key provider.Key, given map[provid
 }
 
 // addProviderKey lets a key go to a provider's sites, and there only with the requests that the profile lists.
-func (l *Launch) addProviderKey(p provider.Provider, key config.Key) error {
+func (l *Launch) addProviderKey(p provider.Provider, key config.Key) (err error) {
 	key.Hosts, key.AllowsPlain = hostsOf(p.Sites), p.Sites[0].IsPlain
+	if key.Check, err = l.checkOf(p); err == nil {
+		l.addKey(key)
+	}
+	return err
+}
+
+// checkOf returns the check of a provider's requests, or nil if the profile lists none.
+func (l *Launch) checkOf(p provider.Provider) (func(*http.Request, *http.Client) error, error) {
 	rules := config.Setting{Key: policy.Rules.String(), Origin: "the profile of " + l.agent.Name}
 	for _, site := range p.Sites {
 		for _, rule := range site.Rules {
 			rules.Values = append(rules.Values, site.String()+"="+rule)
 		}
 	}
-	if len(rules.Values) > 0 {
-		layer, err := l.own.Layer([]config.Setting{rules})
-		if err != nil {
-			return err
-		}
-		key.Check = limitTo(policy.Defaults().Trusted(layer), p.Sites)
+	if len(rules.Values) == 0 {
+		return nil, nil
 	}
-	l.addKey(key)
-	return nil
+	layer, err := l.own.Layer([]config.Setting{rules})
+	if err != nil {
+		return nil, err
+	}
+	return limitTo(policy.Defaults().Trusted(layer), p.Sites), nil
 }
 
 var errNotForModel = errors.New("it goes only to the model's API; no flag allows more")

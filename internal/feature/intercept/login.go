@@ -115,6 +115,11 @@ func (t loginTransport) check(request *http.Request, route *config.Route) error 
 	case route.Posts != nil && !isRead && !isListed:
 		hint = "it may only read there; " + route.PostsAdvice
 	}
+	if hint == "" && route.Check != nil {
+		if err := route.Check(request, nil); err != nil {
+			hint = err.Error()
+		}
+	}
 	if hint != "" {
 		what := request.Method + " " + t.c.target.Pattern() + printable.Short(name, maxQuoted)
 		return t.in.blockLogin(route.Name+", for "+what, hint)

@@ -145,7 +145,9 @@ func (f *Finder) onHost(k *Kind) (logins []*Login, err error) {
 		return nil, err
 	}
 	sources := []source{file(name)}
-	if f.usesKeyring(k.Keyring) {
+	// If the file is to say whose login it is, and names nobody, there is no item to ask for.
+	isUnnamed := func(field string) bool { return textOf(f.readOnce(file(name)).content, field) == "" }
+	if f.usesKeyring(k.Keyring) && !slices.ContainsFunc(namesIn(k.At), isUnnamed) {
 		sources = slices.Insert(sources, 0, source(f.itemOf(k, name)))
 	}
 	for _, from := range sources {

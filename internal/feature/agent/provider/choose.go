@@ -39,6 +39,8 @@ type Provider struct {
 	// Env and Args may hold Printed.
 	Env  []string
 	Args [][]string
+	// LastResort prints a key if there is no other, and no login.
+	LastResort Command
 
 	isSetUp bool
 }

@@ -57,6 +57,10 @@ func (p *Provider) findKeys(s scope, c Choice) (err error) {
 	}
 	if c.KeyAs != "" {
 		p.giveAs(c.KeyAs)
+		p.LastResort.Variable = c.KeyAs
+		for _, arg := range c.LastKeyProgram {
+			p.LastResort.Argv = append(p.LastResort.Argv, strings.ReplaceAll(arg, "{name}", p.Name))
+		}
 	}
 	if p.HasKey() {
 		p.Login, p.Cloud = "", ""

@@ -82,6 +82,8 @@ type Choice struct {
 	// KeyCommand is a shell command that prints a key. KeyProgram is a program and its arguments that do.
 	KeyCommand List `toml:"key_command"`
 	KeyProgram List `toml:"key_program"`
+	// LastKeyProgram prints a key for KeyAs, if there is no other and no login. Its only reference is {name}.
+	LastKeyProgram []string `toml:"last_key_program"`
 	// Login names the agent's login that goes to this provider. If LoginFirst holds, it outranks the variables.
 	Login      string `toml:"login"`
 	LoginFirst List   `toml:"login_first"`
@@ -116,6 +118,7 @@ func (c Choice) over(base Choice) Choice {
 	c.KeyAs = cmp.Or(c.KeyAs, base.KeyAs)
 	c.Login = cmp.Or(c.Login, base.Login)
 	c.Cloud = cmp.Or(c.Cloud, base.Cloud)
+	c.LastKeyProgram = slices.Concat(c.LastKeyProgram, base.LastKeyProgram)
 	c.Args = slices.Concat(c.Args, base.Args)
 	more := base.lists()
 	for i, list := range c.lists() {
