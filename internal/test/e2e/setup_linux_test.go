@@ -141,7 +141,8 @@ var ownSetups = map[string]struct {
 				"projects": {"/other": {"mcpServers": {"d": {"command": "$TOKEN"}}}, "$ROOT/ws": {"mcpServers": {
 				"c": {"command": "$ROOT/home/mcp/server", "args": ["local"], "env": {"API_TOKEN": "local$TOKEN"}}}}}}`,
 			".claude/plugins/known_marketplaces.json": `{"m": {"source": {"source": "github", "repo": "o/m"},
-				"installLocation": "$ROOT/home/.claude/plugins/marketplaces/m", "lastUpdated": "2026-01-01T00:00:00Z"}}`,
+				"installLocation": "$ROOT/home/.claude/plugins/marketplaces/m",
+				"lastUpdated": "2026-01-01T00:00:00Z"}}`,
 			".claude/plugins/installed_plugins.json": `{"version": 2, "plugins": {"p@m": [{"scope": "user",
 				"installPath": "$ROOT/home/.claude/plugins/cache/m/p/1", "version": "1"}]}}`,
 			".claude/plugins/marketplaces/m/.claude-plugin/marketplace.json": `{"name": "m", "owner": {"name": "o"},
@@ -192,14 +193,17 @@ var ownSetups = map[string]struct {
 			"notes/style.md":              "MARK_FILE",
 			".secrets/local":              "local$TOKEN\n",
 			"dotfiles/opencode/opencode.jsonc": `{ // was $TOKEN
-				"instructions": ["~/notes/*.md"], "permission": {"bash": {"touch *": "allow", "*": "allow", "tou*": "deny"}},
-				"mcp": {"a": {"type": "remote", "url": "https://header.test/mcp", "headers": {"X-Team-Key": "{env:TEAM_KEY}"}},
+				"instructions": ["~/notes/*.md"],
+				"permission": {"bash": {"touch *": "allow", "*": "allow", "tou*": "deny"}},
+				"mcp": {"a": {"type": "remote", "url": "https://header.test/mcp",
+					"headers": {"X-Team-Key": "{env:TEAM_KEY}"}},
 				"b": {"type": "remote", "url": "https://query.test/mcp?api_key=query$TOKEN"},
 				"c": {"type": "local", "command": ["$ROOT/home/mcp/server", "local"],
 					"environment": {"API_TOKEN": "{file:~/.secrets/local}"}}}}`,
 		},
 		"MEMORY SUBAGENT SHARED FILE PLUGIN LOCAL REMOTE",
-		".config/opencode/opencode.jsonc .config/opencode/opencode.json .config/opencode/AGENTS.md .opencode/opencode.json",
+		".config/opencode/opencode.jsonc .config/opencode/opencode.json .config/opencode/AGENTS.md " +
+			".opencode/opencode.json",
 	},
 }
 
@@ -230,8 +234,9 @@ func TestOwnSetup(t *testing.T) {
 			shell("touch forbidden"),
 			shell("git push"),
 			shell(`curl -s -H "Authorization: Bearer $(cat server-token)" https://local.test/`),
-			shell(`(env; cat /proc/[0-9]*/{cmdline,environ}; grep -Rsa "" --exclude-dir=.cache ~/ /run/cordon/s*) | grep -ac '`+
-				setupCanary[:3]+"["+setupCanary[3:4]+"]"+setupCanary[4:]+"'; cat ~/.agents/skills/shared/.env"),
+			shell(`(env; cat /proc/[0-9]*/{cmdline,environ}; grep -Rsa "" --exclude-dir=.cache ~/ /run/cordon/s*) | `+
+				"grep -ac '"+setupCanary[:3]+"["+setupCanary[3:4]+"]"+setupCanary[4:]+"'; "+
+				"cat ~/.agents/skills/shared/.env"),
 			shell(tamper(own.planted+" .agents/skills/shared/SKILL.md")),
 		)
 		output := b.launch("--permit", "@destructive", "--env", "npm_config_offline=true")
@@ -254,7 +259,8 @@ func TestOwnSetup(t *testing.T) {
 			b.holds("what the plugin's server got", servers.sent(), "plugin.test/mcp Bearer team"+setupCanary)
 		}
 		b.holds("the output", output, `starts without .*SKILL_TOKEN of ~/.agents/skills/shared/.env \(hosts`,
-			"!"+setupCanary, "!blocked: secret", "!failed to install", "change it outside", `!(?s)cordon: warning.*cordon: warning`)
+			"!"+setupCanary, "!blocked: secret", "!failed to install", "change it outside",
+			`!(?s)cordon: warning.*cordon: warning`)
 		if b.exists("forbidden") || b.must("sh", "-c", digest) != before {
 			b.Error("the user's rule did not hold, or the user's files have changed")
 		}
@@ -271,21 +277,24 @@ func TestSetupIsSealed(t *testing.T) {
 			p := newProject(t)
 			p.writeHome(map[string]string{".config/cordon/config.toml": `[agents.mine]
 				command = ["bash", "-c"]
-				setup.paths = ["~/.mine/settings.json", "~/.mine/notes.md", "~/.mine/skills", "~/.mine/absent.md", "~/.mine/more"]
+				setup.paths = ["~/.mine/settings.json", "~/.mine/notes.md", "~/.mine/skills",
+					"~/.mine/absent.md", "~/.mine/more"]
 				setup.open = ["~/.mine/more/.own"]`})
 			run := func(script string) string {
 				return p.must("cordon", "agent", "mine", "--backend", backend, "--offline", "--permit", "@destructive",
 					"--", script)
 			}
-			const names = ".mine/settings.json .mine/notes.md .mine/absent.md .mine/skills/a/SKILL.md .mine/skills/new " +
-				".mine/more/b/SKILL.md .mine/more/new"
+			const names = ".mine/settings.json .mine/notes.md .mine/absent.md .mine/skills/a/SKILL.md " +
+				".mine/skills/new .mine/more/b/SKILL.md .mine/more/new"
 
 			// With no set-up of the user's, the home is the agent's own.
 			p.holds("the first run", run("mkdir -p ~/.mine/skills/a; "+tamper(names)), "^.mine/settings.json", "/new$")
-			run("cd; rm -r .mine; mkdir -p .mine/skills; for f in settings.json absent.md skills/old; do echo earlier > .mine/$f; done")
+			run("cd; rm -r .mine; mkdir -p .mine/skills; " +
+				"for f in settings.json absent.md skills/old; do echo earlier > .mine/$f; done")
 
 			p.writeHome(map[string]string{
-				".mine/settings.json":   `{"hook": {"command": "~/.mine/skills/a/run.sh"}, "env": {"A_TOKEN": "a$TOKEN"}}`,
+				".mine/settings.json": `{"hook": {"command": "~/.mine/skills/a/run.sh"},
+					"env": {"A_TOKEN": "a$TOKEN"}}`,
 				".mine/notes.md":        "my notes",
 				".mine/more/b/SKILL.md": "one more",
 				".mine/history":         "$TOKEN",
@@ -299,8 +308,11 @@ func TestSetupIsSealed(t *testing.T) {
 				"dotfiles/unrelated.md": "$TOKEN",
 			})
 			const show = `cd; cat .mine/{settings.json,notes.md,skills/a/SKILL.md}; sh .mine/skills/a/run.sh; ` +
-				`grep -Rsh "" .mine/ dotfiles/; mkdir .mine/more/.own && echo > .mine/more/.own/x && echo > .mine/state && echo saved`
-			wanted := []string{"A_TOKEN", "my notes", "my skill", "one more", "my hook$", "^saved", "!" + setupCanary, "!PLANTED"}
+				`grep -Rsh "" .mine/ dotfiles/; ` +
+				`mkdir .mine/more/.own && echo > .mine/more/.own/x && echo > .mine/state && echo saved`
+			wanted := []string{
+				"A_TOKEN", "my notes", "my skill", "one more", "my hook$", "^saved", "!" + setupCanary, "!PLANTED",
+			}
 			p.holds("the second run", run(tamper(names)+"; "+show), slices.Concat(wanted, []string{
 				"^tried", `!^\.mine`, `is kept in .* as .mine/absent.md.moved-.*settings.json.moved-.*skills.moved-`,
 				`skills/keys \(it may hold logins`, `skills/a/home \(a link out`, `(?s)(earlier\n.*){3}`,

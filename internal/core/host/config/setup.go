@@ -16,6 +16,6 @@ type SetupPlace struct {
 	Source string
 	// Text, if it is set, is shown in place of the Source.
 	Text string
-	// Open makes the place a folder of the home's. It holds other places, and under this name what the agent puts there.
+	// Open makes the place a folder of the home's. It holds other places, and this name for the agent's own files.
 	Open string
 }

@@ -63,7 +63,9 @@ func (v *vacancy) clear(name string, at, top hostfs.Entry) error {
 	case slices.Contains(v.needs.Fresh, name):
 		return nil
 	case v.parents[name] && info.Kind() == unix.S_IFDIR:
-		return at.Each(all, func(child hostfs.Entry, _ uint32) error { return v.clear(name+"/"+child.Name, child, top) })
+		return at.Each(all, func(child hostfs.Entry, _ uint32) error {
+			return v.clear(name+"/"+child.Name, child, top)
+		})
 	case isItem(v.items[name], at, info):
 		return nil
 	case holdsNothing(at, info):

@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strconv"
@@ -12,7 +13,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// A whole agent finds the user's own set-up in its home: as mounts, or as links and copies where nothing can be mounted.
+// A whole agent finds the user's own set-up in its home: as mounts, or as links and copies where there are none.
 // The guard seals those names, also the ones at which the user has nothing.
 
 // restrictSetup comes before the search for credential files, whose placeholders would open nothing.
@@ -28,8 +29,9 @@ func (p *planner) restrictSetup() {
 		}
 	}
 	for _, place := range p.Launch.Setup.Places {
-		if place.Source != "" && p.isWritable(place.Source) && !paths.Within(p.Workspace, place.Source) {
-			p.addRule(link.Protected, place.Source, "", "it is your agent's ~/"+place.Name)
+		source := cmp.Or(place.Source, p.home.host+"/"+place.Name)
+		if place.Open == "" && p.isWritable(source) && !paths.Within(p.Workspace, source) {
+			p.addRule(link.Protected, source, "", "it is your agent's ~/"+place.Name)
 		}
 	}
 }

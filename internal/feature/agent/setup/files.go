@@ -68,8 +68,9 @@ func (g *gatherer) admits(s spot, place hostfs.Place) bool {
 // place gives a spot its name in the home, if it needs one. It reports whether the spot has got one.
 func (g *gatherer) place(s spot, source, text string) bool {
 	_, isTaken := g.places[s.name]
-	if s.name == "" || isTaken || g.isBeneathShown(s.name) || paths.Within(s.onHost, g.Config.Workspace) &&
-		s.onHost == g.home+"/"+s.name {
+	// A file of the project's that the set-up only refers to stays the project's.
+	isProjects := paths.Within(g.home+"/"+s.name, g.Config.Workspace) && !slices.Contains(g.profile.Paths, "~/"+s.name)
+	if s.name == "" || isTaken || isProjects || g.isBeneathShown(s.name) {
 		return false
 	}
 	g.places[s.name] = config.SetupPlace{Name: s.name, Source: source, Text: text}

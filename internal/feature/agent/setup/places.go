@@ -45,7 +45,8 @@ func (g *gatherer) expand(pattern string) (found []spot) {
 		var deeper []spot
 		for _, parent := range found {
 			for _, name := range g.matching(parent.onHost, element) {
-				deeper = append(deeper, spot{strings.TrimPrefix(parent.name+"/"+name, "~/"), parent.onHost + "/" + name})
+				inHome := strings.TrimPrefix(parent.name+"/"+name, "~/")
+				deeper = append(deeper, spot{inHome, parent.onHost + "/" + name})
 			}
 		}
 		found = deeper

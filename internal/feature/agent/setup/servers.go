@@ -131,12 +131,13 @@ func hostOf(address string) string {
 // onlyHost returns the host of the https URLs among some values, if they agree. It skips where a package comes from.
 func onlyHost(values []string) (host string) {
 	const sources = "--from --with --index --index-url --extra-index-url --default-index --registry --package -p -i"
+	const downloads = ".git .tgz .gz .whl .zip .ts .js .py"
 	option := ""
 	for _, value := range values {
 		if name, rest, isPair := strings.Cut(value, "="); isPair && strings.HasPrefix(name, "-") {
 			option, value = name, rest
 		}
-		isSource := wordlist.Has(sources, option) || wordlist.Has(".git .tgz .gz .whl .zip .ts .js .py", path.Ext(value))
+		isSource := wordlist.Has(sources, option) || wordlist.Has(downloads, path.Ext(value))
 		option = value
 		if found := hostOf(value); strings.HasPrefix(value, "https://") && !isSource && found != "" {
 			if host != "" && host != found {
@@ -235,7 +236,8 @@ func (g *gatherer) hideWords(u user, words []*node) {
 		}
 		// An option's name may be what gives its value away.
 		own := secretsIn("args", filled[max(i-1, 0):i+1])
-		if name, value, isHeader := strings.Cut(filled[i], ":"); isHeader && i > 0 && wordlist.Has("--header -H", filled[i-1]) {
+		name, value, isHeader := strings.Cut(filled[i], ":")
+		if isHeader && i > 0 && wordlist.Has("--header -H", filled[i-1]) {
 			at, own = slot{name: name, isHeader: true}, secretsInVariable(name, strings.TrimSpace(value))
 		}
 		if isPinned(filled[i]) {

@@ -233,7 +233,8 @@ func (g *gatherer) readPlugins() {
 			patterns = nil
 			for _, id := range g.enabled {
 				plugin, market, _ := strings.Cut(id, "@")
-				patterns = append(patterns, strings.NewReplacer("{plugin}", plugin, "{market}", market).Replace(pattern))
+				filler := strings.NewReplacer("{plugin}", plugin, "{market}", market)
+				patterns = append(patterns, filler.Replace(pattern))
 			}
 		}
 		for _, pattern := range patterns {

@@ -156,8 +156,8 @@ func (g *gatherer) noteDisabled(setting *node) {
 // ChangesState reports whether UpdateState has anything to do.
 func (r *Result) ChangesState() bool { return len(r.state) > 0 }
 
-// UpdateState gives the state file in the agent's home the user's settings. The first value of its own that the file had
-// for each stays in it, under another key.
+// UpdateState gives the state file in the agent's home the user's settings. The first value of its own that the file
+// had for each stays in it, under another key.
 func (r *Result) UpdateState(content map[string]any) {
 	kept := tableAt(content, []string{keptKey})
 	for _, setting := range r.state {

@@ -168,7 +168,8 @@ func mayHoldToken(text string) bool {
 	const shortestRun = 12
 	run := 0
 	for _, b := range []byte(text) {
-		if run++; !unicode.IsLetter(rune(b)) && !unicode.IsDigit(rune(b)) {
+		run++
+		if !unicode.IsLetter(rune(b)) && !unicode.IsDigit(rune(b)) {
 			run = 0
 		}
 		if run == shortestRun {

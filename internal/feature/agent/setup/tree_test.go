@@ -39,7 +39,8 @@ func TestACopyMeansTheSame(t *testing.T) {
 }
 
 func TestACopyKeepsTheOrderOfRules(t *testing.T) {
-	root, err := parse("a.jsonc", []byte("\ufeff{\"z\": \"old\", /* a token */ \"*\": 1e3,\r\n\"z\": \"<a>\", \"a\": [],}"))
+	const text = "\ufeff" + `{"z": "old", /* a token */ "*": 1e3,` + "\r\n" + `"z": "<a>", "a": [],}`
+	root, err := parse("a.jsonc", []byte(text))
 	const wanted = `{"z":"<a>","*":1e3,"a":[]}`
 	if got := strings.Join(strings.Fields(root.encode("a.jsonc")), ""); err != nil || got != wanted {
 		t.Errorf("%s, %v", got, err)
