@@ -93,12 +93,9 @@ func (in *Install) run(c shellCall, request supervisor.Request) (result supervis
 		}
 		defer func() { passDirOn(reply, request.Reply, c.dirFile) }()
 	}
-	// A sandbox may end for idleness just as it is called. No command has started then, so it is safe to try again.
-	for range 2 {
-		if result, err = in.runWarm(c.Project, request); !errors.Is(err, warm.ErrAbsent) {
-			break
-		}
-	}
+	in.aroundCall(c.Project, (*tmpFiles).push, request.OnWarning)
+	defer in.aroundCall(c.Project, (*tmpFiles).pull, request.OnWarning)
+	result, err = in.runWarm(c.Project, request)
 	if !errors.Is(err, warm.ErrCold) {
 		return result, err
 	}
@@ -120,7 +117,16 @@ func (in *Install) loadOn(p Project) (*config.Config, error) {
 	return c, nil
 }
 
-func (in *Install) runWarm(p Project, request supervisor.Request) (result supervisor.Result, err error) {
+func (in *Install) runWarm(p Project, request supervisor.Request) (supervisor.Result, error) {
+	result, err := in.tryWarm(p, request)
+	if errors.Is(err, warm.ErrAbsent) {
+		// A sandbox may end for idleness just as it is called. No command has started then.
+		return in.tryWarm(p, request)
+	}
+	return result, err
+}
+
+func (in *Install) tryWarm(p Project, request supervisor.Request) (result supervisor.Result, err error) {
 	store, err := warm.Open(in.Host)
 	if err != nil {
 		return result, err

@@ -24,39 +24,54 @@ const (
 	prefixVariable = "CLAUDE_CODE_SHELL_PREFIX"
 	// shellTools are Claude Code's tools that run a command.
 	shellTools = "Bash|Monitor"
+	// writingTools write files on the host.
+	writingTools = "Write|Edit"
 )
 
 // claudeEdits sets Claude Code's shell prefix, which leaves its own permission rules to see the original command. The
-// hooks tell Cordon the project, and notice if the prefix is gone.
+// hooks tell Cordon the project, notice if the prefix is gone, and carry files in /tmp.
 func (in *Install) claudeEdits(home string) []edit {
 	apply := func(d *document) error {
 		return errors.Join(
 			d.set(in.script(callScript), "env", prefixVariable),
 			in.addHook(d, "SessionStart", ""),
-			in.addHook(d, "PreToolUse", shellTools),
+			in.addHook(d, "PreToolUse", shellTools, "Read"),
+			in.addHook(d, "PostToolUse", writingTools),
 		)
 	}
 	revert := func(d, earlier *document) {
 		d.restore(earlier, "env", prefixVariable)
 		removeHook(d, earlier, "SessionStart")
 		removeHook(d, earlier, "PreToolUse")
+		removeHook(d, earlier, "PostToolUse")
 	}
 	return []edit{editJSON(path.Join(home, "settings.json"), apply, revert)}
 }
 
 // briefing is what the model is told as a session starts.
 const briefing = "Shell commands run in a Cordon sandbox, unless the user has switched that off. " +
-	"They can write to the project, and to a /tmp and a home of their own, which your file tools do not see. " +
+	"They can write to the project, and to a /tmp and a home of their own. " +
 	"Most other paths look absent, and only hosts that the user has allowed can be reached."
+
+// tmpBriefing allows for an install from before the hooks on the file tools.
+func (in *Install) tmpBriefing() string {
+	if in.hookIndex(readDocument(path.Join(in.home(), "settings.json")), "PostToolUse", writingTools) < 0 {
+		return " Your file tools do not see that /tmp."
+	}
+	return " Commands see the files that you Write under /tmp, and you can Read theirs."
+}
 
 func (in *Install) claudeHook(event hookEvent) (object, error) {
 	dir, _ := in.Host.Getenv("CLAUDE_PROJECT_DIR")
 	project, err := in.pin(event.Session, dir)
+	if slices.Contains([]string{"Read", "Write", "Edit"}, event.Tool) {
+		return in.claudeFileTool(project, event), nil // with no project, the tool works as it would have
+	}
 	if err != nil {
 		return nil, err
 	}
 	if event.Name == "SessionStart" {
-		return object{"additionalContext": briefing}, nil
+		return object{"additionalContext": briefing + in.tmpBriefing()}, nil
 	}
 	if prefix, _ := in.Host.Getenv(prefixVariable); prefix == in.script(callScript) {
 		return nil, nil
@@ -226,7 +241,7 @@ func (in *Install) claudeFaults(workspace string) (faults []string) {
 	} {
 		d := readDocument(name)
 		prefix := d.get("env", prefixVariable)
-		if name == own && (prefix != in.script(callScript) || in.hookIndex(d, shellTools) < 0) {
+		if name == own && (prefix != in.script(callScript) || in.hookIndex(d, "PreToolUse", shellTools) < 0) {
 			faults = append(faults, in.undone(name))
 		} else if prefix != nil && prefix != in.script(callScript) {
 			faults = append(faults, name+" sets "+prefixVariable+" over Cordon's; remove that")

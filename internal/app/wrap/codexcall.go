@@ -14,12 +14,20 @@ import (
 
 // codexHook rewrites the model's command into a call of Cordon's script.
 func (in *Install) codexHook(event hookEvent) (object, error) {
-	if event.Input.Command == nil {
+	if event.Name == codexPatchHook.event {
+		project, _ := in.pinned(event.Session)
+		if project == "" {
+			project, _ = in.projectAt(in.Host.Dir)
+		}
+		added, changed := patchedFiles(event)
+		return in.afterWrite(project, added, changed), nil
+	}
+	script, hasCommand := event.Input["command"].(string)
+	if !hasCommand {
 		return nil, errors.New("the call was not run, as Cordon found no command in it; " +
 			"update Cordon, or run `cordon uninstall codex`")
 	}
 	dir := in.Host.Dir
-	script := *event.Input.Command
 	if hostfs.Resolve(event.Dir).Path == dir {
 		dir = event.Dir // the path as Codex has it, whose links projectAt checks
 	}

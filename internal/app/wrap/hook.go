@@ -2,6 +2,7 @@ package wrap
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"reflect"
@@ -10,13 +11,13 @@ import (
 
 // hookEvent is what Claude Code and Codex give a hook.
 type hookEvent struct {
-	Name    string `json:"hook_event_name"`
-	Session string `json:"session_id"`
-	Mode    string `json:"permission_mode"`
-	Dir     string `json:"cwd"`
-	Input   struct {
-		Command *string `json:"command"`
-	} `json:"tool_input"`
+	Name     string `json:"hook_event_name"`
+	Session  string `json:"session_id"`
+	Mode     string `json:"permission_mode"`
+	Dir      string `json:"cwd"`
+	Tool     string `json:"tool_name"`
+	Input    object `json:"tool_input"`
+	Response any    `json:"tool_response"`
 }
 
 // answerHook is the body of Claude Code's and Codex's hook. After an error, the call must not run.
@@ -48,15 +49,18 @@ func isHookGroup(item any) bool {
 	return len(hooks) == 1 && isOwn(compactJSON(hooks[0]))
 }
 
-// hookIndex returns where Cordon's item is among the PreToolUse hooks, or -1.
-func (in *Install) hookIndex(d *document, matcher string) int {
-	groups, _ := d.get("hooks", "PreToolUse").([]any)
+// hookIndex returns where Cordon's item is among an event's hooks, or -1.
+func (in *Install) hookIndex(d *document, event, matcher string) int {
+	groups, _ := d.get("hooks", event).([]any)
 	return slices.IndexFunc(groups, func(item any) bool { return reflect.DeepEqual(item, in.hookGroup(matcher)) })
 }
 
-func (in *Install) addHook(d *document, event, matcher string) error {
+func (in *Install) addHook(d *document, event string, matchers ...string) (err error) {
 	d.pull(isHookGroup, "hooks", event)
-	return d.push(in.hookGroup(matcher), "hooks", event)
+	for _, matcher := range matchers {
+		err = errors.Join(err, d.push(in.hookGroup(matcher), "hooks", event))
+	}
+	return err
 }
 
 func removeHook(d, earlier *document, event string) {

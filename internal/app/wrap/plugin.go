@@ -40,6 +40,9 @@ func (in *Install) answerPlugin(input io.Reader, output io.Writer) error {
 	}
 	answer := PluginAnswer{On: !isOff, Blocked: map[string]string{}}
 	if answer.On {
+		if err := answer.moveToCopies(in, c, question); err != nil {
+			return err
+		}
 		if err := answer.judge(c, question); err != nil {
 			return err
 		}
@@ -74,6 +77,9 @@ func (a *PluginAnswer) judge(c *config.Config, question PluginQuestion) error {
 	}
 	rules := files.New(c)
 	for i, name := range slices.Concat(question.Read, question.Write) {
+		if a.Moved[name] != "" {
+			continue
+		}
 		check := rules.CheckRead
 		if i >= len(question.Read) {
 			check = rules.CheckWrite

@@ -17,7 +17,9 @@ import (
 )
 
 func anyJSON(depth int) *rapid.Generator[any] {
-	key := rapid.SampledFrom([]string{"env", "hooks", "PreToolUse", "SessionStart", prefixVariable, "other", "é/~"})
+	key := rapid.SampledFrom([]string{
+		"env", "hooks", "PreToolUse", "PostToolUse", "SessionStart", prefixVariable, "other", "é/~",
+	})
 	return rapid.Custom(func(t *rapid.T) any {
 		switch kind := rapid.IntRange(0, 5).Draw(t, "kind"); {
 		case depth == 0 || kind == 0:
@@ -38,7 +40,8 @@ func checkEdit(t interface{ Fatalf(string, ...any) }, text string) {
 		return
 	}
 	d, err := parseDocument(after)
-	if err != nil || d.get("env", prefixVariable) != in.script(callScript) || in.hookIndex(d, shellTools) < 0 ||
+	if err != nil || d.get("env", prefixVariable) != in.script(callScript) ||
+		in.hookIndex(d, "PreToolUse", shellTools) < 0 ||
 		(json.Valid([]byte(text)) && !json.Valid([]byte(after))) {
 		t.Fatalf("%q became %q (%v)", text, after, err)
 	}

@@ -156,7 +156,7 @@ func (c *Call) spawn(message *link.Message, streams []int) error {
 	c.program = asked.Argv[0]
 	c.request = request
 	c.blocks.ExtraHint = w.Config().Policy.Hint()
-	if w.IsRecorded() {
+	if w.IsRecorded() && request.Purpose != supervisor.Housekeeping {
 		if c.record, err = w.NewRecord(request); err != nil {
 			c.warnings.Add("this command is not recorded: " + err.Error())
 		}
@@ -183,8 +183,13 @@ func (c *Call) requestFor(w *walls, spawn *link.Message) supervisor.Request {
 		name, value, _ := strings.Cut(pair, "=")
 		env[name] = value
 	}
+	purpose := supervisor.UserCommand
+	if spawn.Number == int64(supervisor.Housekeeping) {
+		purpose = supervisor.Housekeeping
+	}
 	return supervisor.Request{
-		Config: w.Config(), Argv: asked.Argv, IsScript: asked.Script, Judged: spawn.Text, Dir: asked.Dir, Env: env,
+		Purpose: purpose,
+		Config:  w.Config(), Argv: asked.Argv, IsScript: asked.Script, Judged: spawn.Text, Dir: asked.Dir, Env: env,
 		Ambient: &supervisor.Ambient{Pairs: asked.Ambient, Withheld: asked.Withheld}, OnWarning: c.warnings.Add,
 	}
 }

@@ -51,7 +51,8 @@ func Follow(request supervisor.Request, peer Peer) (supervisor.Process, error) {
 		command.Env = append(command.Env, name+"="+value)
 	}
 	streams := f.job.Streams(&command)
-	err := peer.Send(&link.Message{Kind: link.Spawn, Text: request.Judged, Command: command}, streams...)
+	spawn := &link.Message{Kind: link.Spawn, Text: request.Judged, Number: int64(request.Purpose), Command: command}
+	err := peer.Send(spawn, streams...)
 	// Catching signals is slow, so it overlaps with the command's start. An earlier signal ends both processes.
 	f.job.CatchSignals()
 	var latest *link.Message

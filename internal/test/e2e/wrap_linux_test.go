@@ -19,11 +19,7 @@ func (b *bench) outside() (args []string) {
 	b.env = append(b.env, "PWD="+b.dir, "IS_SANDBOX=1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
 		"CLAUDE_CODE_TMPDIR="+b.root+"/home",
 		"OPENCODE_DISABLE_AUTOUPDATE=1", "OPENCODE_DISABLE_MODELS_FETCH=1", "npm_config_offline=true")
-	b.Cleanup(func() {
-		for line := range strings.Lines(b.cleanUpWith("cordon", "ps")) {
-			b.cleanUpWith("cordon", "down", strings.Fields(line)[0])
-		}
-	})
+	b.endSandboxes()
 	switch b.name {
 	case "claude":
 		b.env, args = append(b.env, "ANTHROPIC_BASE_URL="+b.plain.URL), []string{"--dangerously-skip-permissions"}
@@ -45,6 +41,15 @@ model_providers.mock = {name = "mock", base_url = "%s/v1", env_key = "OPENAI_API
   "permission": {"*": "allow", "bash": {"*": "allow", "touch mine*": "deny"}},}`)
 	}
 	return slices.Concat(b.oneShot, b.realAgent.model, args)
+}
+
+// endSandboxes ends those that the calls have started, once the test is over.
+func (b *bench) endSandboxes() {
+	b.Cleanup(func() {
+		for line := range strings.Lines(b.cleanUpWith("cordon", "ps")) {
+			b.cleanUpWith("cordon", "down", strings.Fields(line)[0])
+		}
+	})
 }
 
 // program is the agent's binary. What npm puts on PATH is a stub, as no install script has run.

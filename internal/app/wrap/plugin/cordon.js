@@ -9,11 +9,12 @@ import path from "node:path"
 const installDir = "INSTALL_DIR"
 const shell = path.join(installDir, "cordon-call")
 const blockLine = /^cordon: blocked: .*$/gm
+const patchHeader = /^(\s*\*\*\* (?:Add File|Update File|Delete File|Move to):)(.*)$/s
 const mostToasts = 3
 
 /**
- * @typedef {{read?: string[], write?: string[], hosts?: string[], fetch?: string, accept?: string, switch?: string}} Question
- * @typedef {{on: boolean, blocked: Record<string, string>, advice: string, status?: number, type?: string, body?: string}} Answer
+ * @typedef {{read?: string[], write?: string[], hosts?: string[], fetch?: string, accept?: string, switch?: string, moves?: boolean}} Question
+ * @typedef {{on: boolean, blocked: Record<string, string>, moved?: Record<string, string>, advice: string, status?: number, type?: string, body?: string}} Answer
  */
 
 /**
@@ -47,6 +48,7 @@ function ask(project, question) {
 function reachOf(tool, args, absolute) {
   switch (tool) {
     case "read":
+      return { read: [absolute(args.filePath)], moves: true }
     case "lsp":
       return { read: [absolute(args.filePath)] }
     case "glob":
@@ -56,13 +58,12 @@ function reachOf(tool, args, absolute) {
     case "write":
     case "edit":
     case "multiedit":
-      return { read: [absolute(args.filePath)], write: [absolute(args.filePath)] }
+      return { read: [absolute(args.filePath)], write: [absolute(args.filePath)], moves: true }
     case "apply_patch":
     case "patch": {
-      const header = /^\s*\*\*\* (?:Add File|Update File|Delete File|Move to):(.*)$/s
-      const names = String(args.patchText).split("\n").flatMap((line) => header.exec(line)?.slice(1) ?? [])
+      const names = String(args.patchText).split("\n").flatMap((line) => patchHeader.exec(line)?.slice(2) ?? [])
       const paths = names.map((name) => absolute(name.trim()))
-      return { read: paths, write: paths }
+      return { read: paths, write: paths, moves: true }
     }
     case "websearch":
       return { hosts: ["mcp.exa.ai", "search.parallel.ai"] }
@@ -74,9 +75,25 @@ function reachOf(tool, args, absolute) {
   }
 }
 
+/**
+ * Has a tool work on Cordon's copies of the files in the sandbox's /tmp.
+ * @param {Record<string, unknown>} args
+ * @param {(name: unknown) => string | undefined} copyOf
+ */
+function moveArgs(args, copyOf) {
+  if ("filePath" in args) args.filePath = copyOf(args.filePath) ?? args.filePath
+  if (!("patchText" in args)) return
+  const move = (/** @type {string} */ line) => {
+    const [, header, name] = patchHeader.exec(line) ?? []
+    const copy = header && copyOf(name.trim())
+    return copy ? `${header} ${copy}` : line
+  }
+  args.patchText = String(args.patchText).split("\n").map(move).join("\n")
+}
+
 /** @type {import("@opencode-ai/plugin").Plugin} */
 export const Cordon = async ({ client, directory }) => {
-  /** The calls that are running under the policy, with the true URL of a fetch. @type {Map<string, {url?: string, close?: () => void}>} */
+  /** The calls that are running under the policy, with the true URL of a fetch. @type {Map<string, {url?: string, close?: () => void, given?: object, moved?: Record<string, string>}>} */
   const held = new Map()
   /** Where OpenCode has put the rest of a long output. @type {Set<string>} */
   const overflows = new Set()
@@ -168,12 +185,13 @@ export const Cordon = async ({ client, directory }) => {
       if (!reach.write) reach.read = reach.read?.filter((name) => !overflows.has(name))
       // The tool may take ".." before or after it follows a link.
       for (const paths of [reach.read, reach.write]) paths?.push(...paths.map((name) => path.resolve(name)))
-      const { on, blocked, advice } = await ask(directory, reach)
+      const { on, blocked, moved, advice } = await ask(directory, reach)
       const [block] = Object.values(blocked)
       if (block) toast(block)
       if (block) throw new Error(block + "\n" + advice)
       if (!on) return
-      held.set(input.callID, {})
+      held.set(input.callID, moved ? { given: { ...output.args }, moved } : {})
+      if (moved) moveArgs(output.args, (name) => moved[absolute(name)])
       if (input.tool === "webfetch") {
         const url = String(output.args.url)
         const { local, close } = await relay(url)
@@ -188,6 +206,13 @@ export const Cordon = async ({ client, directory }) => {
       held.delete(input.callID)
       call.close?.()
       if (call.url) output.title = input.args.url = call.url
+      Object.assign(input.args, call.given)
+      for (const [name, copy] of Object.entries(call.moved ?? {})) {
+        for (const spelling of [path.relative(directory, copy), copy]) {
+          output.output = output.output.replaceAll(spelling, () => name)
+          output.title = output.title.replaceAll(spelling, () => name)
+        }
+      }
       if (input.tool === "grep" || input.tool === "glob") output.output = await withoutHidden(input.tool, output.output)
       else if (typeof output.metadata?.outputPath === "string") overflows.add(output.metadata.outputPath)
       if (input.tool === "bash") {
