@@ -156,7 +156,7 @@ func (l *Launch) givePrintedKey(p provider.Provider) (placeholder string, err er
 
 // checkAtStart keeps the agent from starting with a provider that cannot work.
 func (l *Launch) checkAtStart(p provider.Provider, check func() error) {
-	if !p.IsOptional && !l.needsNoModel() && !l.own.Policy.On(policy.Offline) {
+	if !p.IsOptional && !p.IsExtra && !l.needsNoModel() && !l.own.Policy.On(policy.Offline) {
 		l.atStart = append(l.atStart, check)
 	}
 }

@@ -145,7 +145,7 @@ func (s *providerSource) checkExplicit(result provider.Result) error {
 	for _, entry := range s.own.Policy.Entries(policy.EnvSet) {
 		value := result.Variables[entry.Name]
 		choosesProvider := strings.HasSuffix(entry.Name, "_URL") || strings.Contains(entry.Name, "_USE_")
-		if choosesProvider && value != s.env[entry.Name] {
+		if choosesProvider && result.Asked[entry.Name] && value != s.env[entry.Name] {
 			return fmt.Errorf("%s sets %s, but the agent's settings set it too, and win; remove one of the two",
 				entry.Origin, entry.Name)
 		}

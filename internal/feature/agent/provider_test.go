@@ -105,6 +105,8 @@ func TestProviderChoice(t *testing.T) {
 			flags: "env.set=" + gateway, wanted: []string{toGateway, "!other", noAnthropic}},
 		"settings outrank --env": {agent: "claude", env: key, flags: "env.set=ANTHROPIC_BASE_URL=https://other.test",
 			files: files{"home/.claude/settings.json": inSettings}, wanted: []string{"refused: .*remove one"}},
+		"settings outrank another --env": {agent: "claude", env: key, flags: "env.set=DB_URL=a",
+			files: files{"home/.claude/settings.json": `{"env": {"DB_URL": "b"}}`}, wanted: []string{"!refused"}},
 		"settings that a flag leaves out": {agent: "claude", env: key, args: "--setting-sources project",
 			files: files{"home/.claude/settings.json": inSettings}, wanted: []string{"held .*api.anthropic.com"}},
 		"a large state file": {agent: "claude", env: key, wanted: []string{toGateway},

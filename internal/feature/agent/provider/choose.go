@@ -53,6 +53,8 @@ type Result struct {
 	Providers []Provider
 	// Used has the variables that go with the providers, except for their keys.
 	Used map[string]string
+	// Asked has the variables that the profile looked for.
+	Asked map[string]bool
 	// Variables has all the variables, with those that the agent's settings give.
 	Variables map[string]string
 }
@@ -60,7 +62,7 @@ type Result struct {
 // Choose returns the providers that the agent would use. Its errors say why Cordon cannot serve one.
 func (spec *Spec) Choose(input Input) (Result, error) {
 	s := spec.gather(input)
-	result := Result{Used: s.used, Variables: s.variables}
+	result := Result{Used: s.used, Asked: s.asked, Variables: s.variables}
 	named := providerNames(s.first(spec.Name))
 	var optional []string
 	if len(named) == 0 {

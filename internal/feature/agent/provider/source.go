@@ -36,12 +36,15 @@ type source struct {
 	variables map[string]string
 	// used has the variables that the choice depended on.
 	used map[string]string
-	err  error
+	// asked has the names of those, and of the ones that were not set.
+	asked map[string]bool
+	err   error
 }
 
 func (spec *Spec) gather(input Input) scope {
 	s := scope{source: &source{
-		Input: input, settings: map[string]any{}, variables: input.Env, used: map[string]string{},
+		Input: input, settings: map[string]any{}, variables: input.Env,
+		used: map[string]string{}, asked: map[string]bool{},
 	}}
 	s.names = map[string][]string{"credentials": nil}
 	for _, name := range input.Credentials {

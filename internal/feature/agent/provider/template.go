@@ -154,6 +154,7 @@ func (s scope) lookUp(reference string) (values []any) {
 		return values
 	}
 	if name, isVariable := strings.CutPrefix(reference, "$"); isVariable {
+		s.asked[name] = true
 		for _, name := range s.variableNames(name) {
 			values = append(values, s.use(name))
 		}
