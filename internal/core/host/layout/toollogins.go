@@ -52,10 +52,11 @@ func withoutLogins(text []byte) (shown []byte) {
 	return shown
 }
 
-// canMaskLogins reports whether masks can keep a cache's logins from a command, and warns if not. No mask hides a name.
+// canMaskLogins reports whether masks can keep a cache's logins from a command, and warns if not. No mask hides a name,
+// and a tool cannot work with a masked database.
 func (p *planner) canMaskLogins(part toolPart, withLogins []string) bool {
 	isInName := slices.ContainsFunc(matches(part.path, part.urlNames), loginInName.MatchString)
-	if len(withLogins) <= mostLogins && !isInName {
+	if len(withLogins) <= mostLogins && !isInName && !p.hasLoginInDatabase(part) {
 		return true
 	}
 	const format = "%s is left out, as %s has recorded URLs with a password there; " +
@@ -78,17 +79,36 @@ func (p *planner) maskLogins(part toolPart, withLogins []string) {
 	}
 }
 
+func (p *planner) hasLoginInDatabase(part toolPart) bool {
+	if len(matches(part.path, part.urlDatabases)) == 0 {
+		return false
+	}
+	scan := func() (watched, found []string) { return scanDatabases(part.path, part.urlDatabases) }
+	return len(remembered(part.path, p.scanFile(part, part.urlDatabases), time.Now(), scan)) > 0
+}
+
 // findLogins returns the names of a part's files in which a URL has a login.
 func (p *planner) findLogins(part toolPart) []string {
-	if part.urlFiles == "" {
+	switch {
+	case part.urlRecords != "":
+		scan := func() (watched, found []string) { return scanTree(part.path, part.urlRecords) }
+		return remembered(part.path, p.scanFile(part, part.urlRecords), time.Now(), scan)
+	case part.urlFiles == "":
 		return nil
+	case part.stamps == "":
+		return scanForLogins(part, "", time.Now())
 	}
-	file := ""
-	if state := p.Host.StateDir(); part.stamps != "" && p.fs.Exists(state) {
-		key := fmt.Sprint(part.path, part.urlFiles, hostfs.Lstat(part.path).Inode)
-		file = fmt.Sprintf("%s/%s/%.16x", p.fs.Resolve(state).Path, loginScansDir, sha256.Sum256([]byte(key)))
+	return scanForLogins(part, p.scanFile(part, part.urlFiles), time.Now())
+}
+
+// scanFile returns where a part's scan for the globs is remembered, or "".
+func (p *planner) scanFile(part toolPart, globs string) string {
+	state := p.Host.StateDir()
+	if !p.fs.Exists(state) {
+		return ""
 	}
-	return scanForLogins(part, file, time.Now())
+	key := fmt.Sprint(part.path, globs, hostfs.Lstat(part.path).Inode)
+	return fmt.Sprintf("%s/%s/%.16x", p.fs.Resolve(state).Path, loginScansDir, sha256.Sum256([]byte(key)))
 }
 
 // loginScan is what is remembered of a large cache. Without it, a start only takes longer.

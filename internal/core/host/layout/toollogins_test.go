@@ -93,3 +93,52 @@ func TestRememberedScanFindsNewLogins(t *testing.T) {
 	write(file, `{"changed":`)
 	check("a", "b")
 }
+
+func TestALoginIsFoundAnywhereInADatabase(t *testing.T) {
+	testenv.Check(t, func(t *rapid.T) {
+		const url, piece = "https://ada:secret@example.test/", 32 * longestLogin
+		data := make([]byte, 3*piece)
+		at := rapid.SampledFrom([]int{0, piece, 2*piece - longestLogin}).Draw(t, "border")
+		at = max(at-rapid.IntRange(0, len(url)).Draw(t, "before"), 0)
+		if holdsLogin(bytes.NewReader(data)) {
+			t.Fatal("zeros hold a login")
+		}
+		end := at + copy(data[at:], url) + rapid.IntRange(0, piece).Draw(t, "after")
+		if !holdsLogin(bytes.NewReader(data[:end])) {
+			t.Fatalf("missed at %d", at)
+		}
+	})
+}
+
+func FuzzHoldsLogin(f *testing.F) {
+	f.Add([]byte("\x00://a"), []byte("@\x01"))
+	f.Fuzz(func(t *testing.T, before, after []byte) {
+		if data := slices.Concat(before, []byte("https://ada:secret@host/"), after); !holdsLogin(bytes.NewReader(data)) {
+			t.Fatalf("missed in %q", data)
+		}
+	})
+}
+
+func TestARememberedTreeIsSearchedAgainAfterAnyChange(t *testing.T) {
+	dir := testenv.Tree(t, map[string]string{"a/b/old.record": "", "a/c/": ""})
+	file := t.TempDir() + "/scan"
+	scans := 0
+	check := func(now time.Time, want ...string) {
+		t.Helper()
+		scan := func() (watched, found []string) {
+			scans++
+			return scanTree(dir, "*.record")
+		}
+		if got := remembered(dir, file, now, scan); !slices.Equal(got, want) {
+			t.Fatalf("got %q, want %q", got, want)
+		}
+	}
+	check(time.Now())
+	testenv.Shell(t, dir, "echo https://ada:secret@host > a/b/old.record")
+	check(time.Now(), "a/b/old.record")
+	testenv.Shell(t, dir, "cp a/b/old.record a/c/new.record")
+	check(time.Now().Add(time.Hour), "a/b/old.record", "a/c/new.record")
+	if check(time.Now(), "a/b/old.record", "a/c/new.record"); scans != 3 {
+		t.Errorf("it was searched %d times", scans)
+	}
+}

@@ -95,7 +95,10 @@ func (p *planner) addPnpmStore() {
 	if dir == "" || p.isHostile(store.Path) || p.holdsMuchMore(store.Path) || strings.Contains(dir, "\n") {
 		return
 	}
-	folder := toolFolder{usual: "$DATA/pnpm/store", variable: "pnpm_config_store_dir", urlNames: "v*/*+++*"}
+	folder := toolFolder{
+		usual: "$DATA/pnpm/store", variable: "pnpm_config_store_dir",
+		urlNames: "v*/*+++*", urlDatabases: "v*/index.db*",
+	}
 	_, _, isInOverlay := nearest(p.tools.overlays, store.Path)
 	if !isInOverlay {
 		p.showFolder(&pnpm, folder, dir)

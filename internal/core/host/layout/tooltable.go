@@ -9,6 +9,9 @@ type tool struct {
 	name string
 	// A run uses the tool if its command has one of the words, or its project has one of the markers.
 	words, markers string
+	// nearMarkers are for a tool whose folder is slow to search. A command that may start any tool gets it only if the
+	// workspace has one of these, at its top or up to two folders down.
+	nearMarkers string
 	folders        []toolFolder
 	// settings are globs of files that the private home gets a copy of, less their secrets.
 	settings string
@@ -33,6 +36,8 @@ type toolFolder struct {
 	keepsOwn string
 	// urlFiles and urlNames are globs of files whose content or name has a package's URL, maybe with a login.
 	urlFiles, urlNames string
+	// urlRecords are names of such files at any depth. urlDatabases are globs of databases with such URLs.
+	urlRecords, urlDatabases string
 	// stamps are globs of folders, one of which changes whenever a part gains one of many urlFiles.
 	stamps string
 	// stampLag is how long after that the file is written, if that is known to be short.
@@ -151,9 +156,13 @@ var tools = []tool{
 	},
 	{
 		name: "Maven", words: "mvn mvnw m2", markers: "pom.xml mvnw",
+		nearMarkers: "pom.xml build.gradle build.gradle.kts build.sbt deps.edn project.clj",
 		folders: []toolFolder{
-			{kind: offlineCache, usual: "~/.m2", parts: "repository"},
-			{kind: installs, usual: "~/.m2", parts: "wrapper/dists"},
+			{
+				kind: offlineCache, usual: "~/.m2", parts: "repository",
+				urlRecords: "*.lastUpdated resolver-status.properties m2e-lastUpdated.properties",
+			},
+			{kind: installs, usual: "~/.m2", parts: "wrapper/dists", urlFiles: "*/*/mvnw.url"},
 		},
 	},
 	{
@@ -161,7 +170,10 @@ var tools = []tool{
 		markers: "gradlew build.gradle build.gradle.kts settings.gradle settings.gradle.kts",
 		// Its other caches hold what builds have computed, with the secrets that they read.
 		folders: []toolFolder{
-			{usual: "~/.gradle", variable: "GRADLE_USER_HOME", parts: "caches/modules-2 wrapper/dists jdks"},
+			{
+				usual: "~/.gradle", variable: "GRADLE_USER_HOME", parts: "caches/modules-2 wrapper/dists jdks",
+				urlDatabases: "metadata-*/*.bin",
+			},
 		},
 	},
 	{
@@ -220,6 +232,7 @@ var pnpm = tool{
 	folders: []toolFolder{
 		{
 			usual: "$DATA/pnpm", variable: "PNPM_HOME", urlNames: "store/v*/*+++*",
+			urlDatabases: "store/v*/index.db*",
 			urlFiles: "global/*/package.json global/*/pnpm-lock.yaml global/*/.pnpm/lock.yaml",
 		},
 		{usual: "$CACHE/pnpm", urlNames: "dlx/*/pkg/node_modules/.pnpm/*+++*"},
