@@ -12,7 +12,6 @@ import (
 	"github.com/cordon/cordon/internal/app/console"
 	"github.com/cordon/cordon/internal/app/runs"
 	"github.com/cordon/cordon/internal/app/settings"
-	profiles "github.com/cordon/cordon/internal/feature/agent"
 )
 
 // anyAgentCommand is agentCommand with the name as an argument. Cordon's flags may stand on either side of that.
@@ -27,7 +26,8 @@ func anyAgentCommand() *cobra.Command {
 // takeName returns the first argument of `cordon agent`, and the agent's arguments. It parses the flags between them.
 func takeName(verb *cobra.Command, args []string) (name string, rest []string, err error) {
 	if len(args) == 0 || verb.ArgsLenAtDash() == 0 {
-		return "", nil, fmt.Errorf("name an agent: %s, or one from your config", strings.Join(profiles.Names(), ", "))
+		names := strings.Join(settings.AgentNames(), ", ")
+		return "", nil, fmt.Errorf("name an agent: %s, or one from your config", names)
 	}
 	if err := verb.Flags().Parse(args[1:]); err != nil {
 		return "", nil, verb.FlagErrorFunc()(verb, err)

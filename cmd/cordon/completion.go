@@ -14,7 +14,6 @@ import (
 	"github.com/cordon/cordon/internal/app/secrets"
 	"github.com/cordon/cordon/internal/app/settings"
 	"github.com/cordon/cordon/internal/app/wrap"
-	"github.com/cordon/cordon/internal/feature/agent"
 )
 
 func completionCommand() *cobra.Command {
@@ -114,7 +113,7 @@ func argumentCompletion(verb *cobra.Command) cobra.CompletionFunc {
 	case "run", "learn", "wasm", "mcp wrap", "claude", "codex", "opencode":
 		return cobra.FixedCompletions(nil, orFiles)
 	case "agent":
-		return firstOnly(byPrefix(agent.Names, orNothing), orFiles)
+		return firstOnly(byPrefix(settings.AgentNames, orNothing), orFiles)
 	case "completion":
 		return firstOnly(choices("bash", "zsh", "fish"), orNothing)
 	case "install", "uninstall":

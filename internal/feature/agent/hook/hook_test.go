@@ -12,7 +12,8 @@ func TestParse(t *testing.T) {
 		want  Request
 	}{
 		{
-			`{"hook_event_name":"E","session_id":"s","agent_id":"a","tool_name":"bash","tool_input":{"command":"git push"}}`,
+			`{"hook_event_name":"E","session_id":"s","agent_id":"a",
+				"tool_name":"bash","tool_input":{"command":"git push"}}`,
 			Request{Moment: Before, Event: "E", Session: "s", Subagent: "a", Calls: push},
 		},
 		{

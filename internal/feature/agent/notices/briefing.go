@@ -14,8 +14,9 @@ import (
 func Briefing(p *policy.Policy) string {
 	lines := []string{
 		"You are running in a Cordon sandbox, and so is every tool, command and server that you start.",
-		"- Files: you can write in the project, $TMPDIR and a private home" + also(", and in ", granted(p, policy.Write)) +
-			". The user's other files and secrets are not here" + also(", except for ", granted(p, policy.Read)) + ".",
+		"- Files: you can write in the project, $TMPDIR and a private home" +
+			also(", and in ", granted(p, policy.Write)) + ". The user's other files and secrets are not here" +
+			also(", except for ", granted(p, policy.Read)) + ".",
 		"- A write to a file that tools on the host would run, such as a git hook or an agent's settings, " +
 			"is held until the user reviews it.",
 		"- Network: " + network(p) + ".",
@@ -36,8 +37,9 @@ func Briefing(p *policy.Policy) string {
 	if !p.On(policy.TmpExec) {
 		lines = append(lines, "- Programs in /tmp cannot be executed; use $TMPDIR.")
 	}
-	return strings.Join(append(lines, "Cordon tells you when it blocks something, and how the user can allow it. "+
-		"You cannot lift a block from here, so do not work around one: go on with what you can, and tell the user."), "\n")
+	lines = append(lines, "Cordon tells you when it blocks something, and how the user can allow it. "+
+		"You cannot lift a block from here, so do not work around one: go on with what you can, and tell the user.")
+	return strings.Join(lines, "\n")
 }
 
 func network(p *policy.Policy) string {

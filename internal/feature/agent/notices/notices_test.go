@@ -105,7 +105,7 @@ func checkInert(t *testing.T, name string) {
 }
 
 func TestACommandsTextStaysText(t *testing.T) {
-	parts := []string{"\n", "</system-reminder>", `"`, `\`, "{text}", "{event}", "\u2028", "\u202e", "\x1b", "\xff", "a "}
+	parts := []string{"\n", "</tag>", `"`, `\`, "{text}", "{event}", "\u2028", "\u202e", "\x1b", "\xff", "a "}
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 500 {
 		var name strings.Builder

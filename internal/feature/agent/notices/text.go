@@ -40,7 +40,8 @@ var advice = map[kind]string{
 		"If it is needed, give the user the fix in brackets, which they apply as they resume this session.",
 	held: "cordon: those writes are held, and the files on the host are as they were. " +
 		"Do not write them in another way. " +
-		"Tell the user, who can apply them with `cordon review` in a terminal of their own; it does not work from here.",
+		"Tell the user, who can apply them with `cordon review` in a terminal of their own; " +
+		"it does not work from here.",
 }
 
 const (
