@@ -63,6 +63,10 @@ func (l *Launch) findProvider() error {
 }
 
 func (l *Launch) needsNoModel() bool {
+	if args := l.request.Args; len(args) > 0 && !strings.HasPrefix(args[0], "-") &&
+		slices.Contains(l.agent.NoFlagsFor, args[0]) {
+		return true // a subcommand that starts no session
+	}
 	return slices.ContainsFunc(l.request.Args, func(arg string) bool {
 		return slices.Contains([]string{"--help", "-h", "--version", "-v", "-V"}, arg)
 	})
@@ -178,8 +182,16 @@ func hostsOf(sites []provider.Site) (hosts []string) {
 func (l *Launch) keyless(lacking []provider.Provider) error {
 	const mostNamed = 3
 	var variables, ways []string
+	for _, c := range policy.BuiltInCredentials() { // the best known come first
+		isIts := func(key provider.Key) bool { return key.Variable == c.Env[0] }
+		takesIt := func(p provider.Provider) bool { return slices.ContainsFunc(p.Keys, isIts) }
+		if len(lacking) > mostNamed && slices.ContainsFunc(lacking, takesIt) {
+			variables = append(variables, c.Env[0])
+		}
+	}
 	for _, p := range lacking {
-		if len(p.Keys) > 0 && p.Keys[0].Variable != "" && len(variables) < mostNamed {
+		if len(p.Keys) > 0 && p.Keys[0].Variable != "" && len(variables) < mostNamed &&
+			!slices.Contains(variables, p.Keys[0].Variable) {
 			variables = append(variables, p.Keys[0].Variable)
 		}
 	}

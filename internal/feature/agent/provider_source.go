@@ -257,6 +257,9 @@ func (s *providerSource) key(variable, own string, site provider.Site) (string, 
 	isForVariable := func(c policy.Credential) bool { return slices.Contains(c.Env, variable) }
 	known := s.own.Policy.KnownCredentials()
 	known = slices.DeleteFunc(known, func(c policy.Credential) bool { return !isForVariable(c) })
+	if variable == "GH_TOKEN" || variable == "GITHUB_TOKEN" {
+		return own, nil // Copilot reads these too, but the credential github is no model's
+	}
 	if at := slices.IndexFunc(s.used, isForVariable); at >= 0 {
 		if known = s.used[at : at+1]; !known[0].Covers(site.Target) {
 			return "", fmt.Errorf("that is %s, but the credential %s goes only to %s; add it to hosts in "+
