@@ -54,7 +54,10 @@ func TestProvidersOfGeminiAndQwen(t *testing.T) {
 		{agent: "qwen", env: allKeys, want: "none is chosen"},
 		{agent: "qwen", env: allKeys, selected: "qwen-oauth", want: "discontinued"},
 		{agent: "qwen", env: allKeys, selected: "openai", want: "real-3-openai [dashscope.aliyuncs.com:443]"},
-		{agent: "qwen", env: allKeys + "OPENAI_BASE_URL=https://a.test OPENAI_MODEL=m", want: "real-3-openai [a.test:443]"},
+		{
+			agent: "qwen", env: allKeys + "OPENAI_BASE_URL=https://a.test OPENAI_MODEL=m",
+			want: "real-3-openai [a.test:443]",
+		},
 		{agent: "qwen", env: allKeys + "GEMINI_MODEL=m", want: "real-1-gemini [generativelanguage.googleapis.com:443]"},
 		{agent: "qwen", env: allKeys + "GOOGLE_MODEL=m", want: "real-2-google [aiplatform.googleapis.com:443]"},
 		{
@@ -73,7 +76,10 @@ func TestProvidersOfGeminiAndQwen(t *testing.T) {
 		{agent: "qwen", env: allKeys, selected: "openai", settings: onB, want: "real-6-b [b.test:443]"},
 		{agent: "qwen", env: allKeys, selected: "openai", settings: onB, args: "-m m.1", want: "real-5-a [a.test:443]"},
 		{agent: "qwen", env: allKeys, selected: "openai", settings: onB, args: "-m own", want: "real-6-b [d.test:443]"},
-		{agent: "qwen", env: allKeys, selected: "openai", settings: onB, args: "-m bare", want: "real-3-openai [b.test:443]"},
+		{
+			agent: "qwen", env: allKeys, selected: "openai", settings: onB, args: "-m bare",
+			want: "real-3-openai [b.test:443]",
+		},
 		{
 			agent: "qwen", env: allKeys, selected: "openai-responses", settings: onB, args: "-m new",
 			want: "real-6-b [b.test:443]",
@@ -96,7 +102,8 @@ func TestProvidersOfGeminiAndQwen(t *testing.T) {
 		for _, key := range l.Config.Launch.Keys {
 			keys = append(keys, fmt.Sprint(key.Real, " ", key.Hosts))
 		}
-		if !slices.Equal(keys, []string{c.want}) && (len(keys) > 0 || !strings.Contains(fmt.Sprint(l.Keyless), c.want)) {
+		isRefused := len(keys) == 0 && strings.Contains(fmt.Sprint(l.Keyless), c.want)
+		if !isRefused && !slices.Equal(keys, []string{c.want}) {
 			t.Errorf("%+v: got %q, %v", c, keys, l.Keyless)
 		}
 		shown := fmt.Sprint(l.Config.Policy.Entries(policy.EnvSet), l.Config.Launch.Files, l.Config.Launch.Setup)

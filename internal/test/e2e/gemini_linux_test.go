@@ -200,7 +200,8 @@ func TestGeminiAndQwen(t *testing.T) {
 			b.write("ws/write.sh", "for f in "+own+"settings.json "+own+"skills/new "+own+".env "+b.rules+
 				"; do echo x > $f && echo wrote $f; done")
 			b.plan(
-				shell("echo made > made.txt; env; cat "+own+"settings.json "+own+".env /proc/$PPID/environ | tr '\\0' ' '"),
+				shell("echo made > made.txt; env; "+
+					"cat "+own+"settings.json "+own+".env /proc/$PPID/environ | tr '\\0' ' '"),
 				shell("curl -s http://example.com/; false"),
 				shell("git push origin main"),
 				shell("touch forbidden"),
@@ -227,7 +228,7 @@ func TestGeminiAndQwen(t *testing.T) {
 	}
 }
 
-// A first run asks nothing, and the command on the last screen continues the session.
+// A first run asks nothing, even in an editor's terminal, and the command on the last screen continues the session.
 func TestGeminiAndQwenScreens(t *testing.T) {
 	testenv.Slow(t)
 	notTwice(t)
@@ -235,7 +236,7 @@ func TestGeminiAndQwenScreens(t *testing.T) {
 		withGeminiOrQwen(t, a, func(b *bench, _ object) {
 			testenv.Need(b, "tmux")
 			b.plan(shell("curl -so /dev/null http://example.com/; echo made > made.txt"))
-			screen := b.inTmux("cordon agent " + b.name)
+			screen := b.inTmux("TERM_PROGRAM=vscode cordon agent " + b.name)
 			screen.await("Type your message")
 			screen.say("the first prompt")
 			b.holds("the screen", screen.await(modelIsDone), "YOLO", "!^cordon: ", "!no sandbox", "!(?i)error|failed",
