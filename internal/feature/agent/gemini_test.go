@@ -48,6 +48,10 @@ func TestProvidersOfGeminiAndQwen(t *testing.T) {
 			agent: "gemini", env: allKeys + "GOOGLE_GENAI_USE_VERTEXAI=true", selected: "gemini-api-key",
 			want: "real-1-gemini [generativelanguage.googleapis.com:443]",
 		},
+		{
+			agent: "gemini", env: allKeys + "GOOGLE_CLOUD_LOCATION=eu", selected: "vertex-ai",
+			want: "real-2-google [aiplatform.eu.rep.googleapis.com:443]",
+		},
 		{agent: "gemini", env: allKeys, selected: "oauth-personal", want: "neither a key nor a login"},
 		{agent: "gemini", env: allKeys, selected: "compute-default-credentials", want: "machine's own Google account"},
 
