@@ -63,12 +63,22 @@ func ghToken(cfg *config.Config, c policy.Credential) string {
 		return login.Token
 	}
 	if login.User != "" {
-		// This is far quicker than starting gh, which keeps the active account's token under an empty name too.
+		// This is far quicker than starting gh.
 		if token, err := secret.FromKeyring("gh:"+name, login.User); err == nil {
 			return token
 		}
 	}
 	return askGH(cfg, name)
+}
+
+// quietGH switches off gh's telemetry, unless the policy has that variable. It would end some runs with a block.
+func (v *Vault) quietGH() {
+	const name = "GH_TELEMETRY"
+	p := v.Config.Policy
+	isIt := func(entry policy.Entry) bool { return entry.Name == name || entry.Text == name }
+	if !slices.ContainsFunc(slices.Concat(p.Entries(policy.EnvSet), p.Entries(policy.EnvPass)), isIt) {
+		v.Inside.Env[name] = "false"
+	}
 }
 
 func askGH(c *config.Config, name string) string {
@@ -83,7 +93,7 @@ func askGH(c *config.Config, name string) string {
 	cmd.Dir = "/"
 	cmd.WaitDelay = time.Second
 	cmd.Env = append(slices.Clone(c.Host.Environ),
-		"PATH="+strings.Join(finder.Dirs(), ":"), "GH_NO_UPDATE_NOTIFIER=1", "DO_NOT_TRACK=1")
+		"PATH="+strings.Join(finder.Dirs(), ":"), "GH_NO_UPDATE_NOTIFIER=1", "GH_TELEMETRY=false")
 	output, err := cmd.Output()
 	if err != nil {
 		return ""

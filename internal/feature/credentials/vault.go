@@ -300,6 +300,9 @@ func (v *Vault) addForHTTP(c *intercept.Credential, value string) error {
 	default:
 		v.Inside.Env[c.BaseURLEnv] = "http://127.0.0.1:" + strconv.Itoa(int(c.Port)) + c.BasePath
 	}
+	if c.Name == github {
+		v.quietGH()
+	}
 	for _, host := range c.Hosts {
 		login := layout.Login{Host: strings.TrimSuffix(host, ":*"), Password: c.Placeholder}
 		v.Inside.Logins = append(v.Inside.Logins, login)

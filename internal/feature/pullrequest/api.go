@@ -39,7 +39,10 @@ var routes = []route{
 	{"DELETE", "pulls/N/requested_reviewers", usersPull, "reviewers team_reviewers"},
 	{"POST", "issues/N/comments", anyPull, "body"},
 	{"POST", "pulls/N/comments/N/replies", anyPull, "body"},
-	{"POST", "pulls/N/comments", anyPull, "body commit_id path side line start_line start_side in_reply_to subject_type"},
+	{
+		"POST", "pulls/N/comments", anyPull,
+		"body commit_id path side line start_line start_side in_reply_to subject_type",
+	},
 }
 
 var (

@@ -82,10 +82,8 @@ func (a *apiCall) checkGraphQL() error {
 	}
 	name := mutationName(document)
 	if name == "" {
-		return &refusal{
-			"a mutation at " + a.target.Pattern(), "only the form `mutation($input: TYPE!) { NAME(input: $input) { … } }` " +
-				"can be judged",
-		}
+		const form = "mutation($input: TYPE!) { NAME(input: $input) { … } }"
+		return &refusal{"a mutation at " + a.target.Pattern(), "only the form `" + form + "` can be judged"}
 	}
 	what := name + " at " + a.target.Pattern()
 	allowed, isListed := mutations[name]

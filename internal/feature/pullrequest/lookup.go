@@ -19,7 +19,8 @@ type node struct {
 	PullRequest                          *node
 }
 
-const pullFields = "__typename viewerDidAuthor baseRefName headRefName headRefOid repository { id } headRepository { id }"
+const pullFields = "__typename viewerDidAuthor baseRefName headRefName headRefOid " +
+	"repository { id } headRepository { id }"
 
 // query returns the one field at the top of a query's result.
 func (a *apiCall) query(document string, variables map[string]any) (found node) {

@@ -58,14 +58,13 @@ func Open(c *config.Config, named []policy.Credential) *Scope {
 	known := c.Policy.KnownCredentials()
 	s.findRepositories(c, known)
 	for _, credential := range known {
-		isNamed := slices.ContainsFunc(named, func(other policy.Credential) bool { return other.Name == credential.Name })
 		isNeeded := slices.ContainsFunc(s.repos, func(r repository) bool { return credential.Covers(r.server) })
 		// The permit lets gh run in any workspace.
 		if !isNeeded && credential.Name != "github" {
 			continue
 		}
 		s.limited = append(s.limited, credential)
-		if isNamed {
+		if slices.ContainsFunc(named, func(other policy.Credential) bool { return other.Name == credential.Name }) {
 			s.named = append(s.named, credential)
 		}
 	}

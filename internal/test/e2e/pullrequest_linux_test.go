@@ -53,7 +53,8 @@ func TestOnlyNewBranchesArePushed(t *testing.T) {
 		git remote add fork git@github.com:o/other.git`), `new branch.* topic`, `\.\..* topic -> topic`)
 
 	// A reviewer adds a commit. Later runs push on top of that, also from a shallow clone that the gateway cannot read.
-	f.outside(`cd ../forge/o/app.git; git update-ref refs/heads/topic $(git commit-tree -p topic -m review topic^{tree})`)
+	f.outside(`cd ../forge/o/app.git
+		git update-ref refs/heads/topic $(git commit-tree -p topic -m review topic^{tree})`)
 	f.inside(`
 		git pull -q --ff-only; git commit -q --allow-empty -m three; git push -o merge_request.create
 		git clone -q --depth 1 -b topic git@github.com:o/app.git /tmp/shallow; cd /tmp/shallow
@@ -105,6 +106,20 @@ func TestOnlyNewBranchesArePushed(t *testing.T) {
 	}
 }
 
+func TestThePermitHoldsInOtherSandboxes(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "bwrap")
+	f := newProject(t).newForge()
+	f.configure(pullRequests)
+	for _, flag := range []string{"--worktree", "--backend=bwrap", "--backend=landlock"} {
+		name := strings.Trim(flag, "-")
+		f.shows(f.inside(`git commit -q --allow-empty -m one; git push origin HEAD:refs/heads/`+name+`
+			git commit -q --allow-empty -m two; git push origin HEAD:`+name+`; ! git push origin HEAD:trunk`, flag),
+			"it is the default branch")
+		f.shows(f.refs(), "^app.git refs/heads/"+name+" two$", "^app.git refs/heads/trunk first$")
+	}
+}
+
 func TestTheAPIOnlyOpensPullRequests(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "gh")
@@ -117,7 +132,7 @@ func TestTheAPIOnlyOpensPullRequests(t *testing.T) {
 		gh pr edit 1 --title new --base theirs; gh pr edit 1 --add-label bug
 		gh api repos/o/other/releases; gh api repos/o/app/pulls -f head=topic -f base=trunk -f title=t
 		gh api repos/o/app/issues/2/comments -f body=fine
-		gh auth token`)
+		gh auth token; test "$GH_TELEMETRY" = false`)
 	f.shows(output, "^https://github.com/o/app/pull/1$", "The title", "the-check", "cordon-[a-z0-9]+$")
 	f.shows(f.takeWrites(), "^createPullRequest updatePullRequest addComment markPullRequestReadyForReview "+
 		"updatePullRequest addLabelsToLabelable.* POST:/repos/o/app/pulls POST:/repos/o/app/issues/2/comments$")
@@ -152,7 +167,8 @@ func TestTheAPIOnlyOpensPullRequests(t *testing.T) {
 	if writes := f.takeWrites(); writes != "" || answers < len(refused) {
 		t.Errorf("the server saw %q\n%s", writes, output)
 	}
-	f.shows(output, `^cordon: blocked: network: mergePullRequest at api.github.com .*--permit @forge --credential github`)
+	f.shows(output,
+		`^cordon: blocked: network: mergePullRequest at api.github.com .*--permit @forge --credential github`)
 
 	f.configure(beyondThePermit)
 	f.inside(script)
@@ -173,7 +189,8 @@ func TestSSHRemotesGoOverHTTPS(t *testing.T) {
 		git remote add port ssh://org-1@github.com:2222/o/app.git
 		git remote add pattern git@gh-two:o/app.git
 		git remote add split https://nowhere.test/r; git remote set-url --push split git@work:/o/app.git
-		git config -f .gitmodules submodule.m.url org-2@github.com:o/other.git; git config -f .gitmodules submodule.m.path m
+		git config -f .gitmodules submodule.m.url org-2@github.com:o/other.git
+		git config -f .gitmodules submodule.m.path m
 		git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),m`)
 	config := f.outside("cat .git/config")
 	f.shows(f.inside(`

@@ -48,7 +48,8 @@ func TestAliasesAreResolvedAsSSHDoes(t *testing.T) {
 		}
 		for _, alias := range []string{"a", "ab"} {
 			got := routesFor(text).config.resolve(alias)
-			if want := testenv.Shell(t, dir, "ssh -TG -F config "+alias); !strings.Contains(want, "\nhostname "+got+"\n") {
+			want := testenv.Shell(t, dir, "ssh -TG -F config "+alias)
+			if !strings.Contains(want, "\nhostname "+got+"\n") {
 				t.Fatalf("ssh does not take %s for %s", alias, got)
 			}
 		}

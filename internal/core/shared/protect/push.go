@@ -54,7 +54,8 @@ func (r *Rules) checkPushes(change *remoteChange, included, before, after []gitc
 	var missing *missingStops
 	if isInUsersPlace {
 		isOpen := unstoppedAddresses(before)
-		missing = findMissingStops(after, others, func(address string) bool { return isOpen[address] || isKnown(address) })
+		needsNone := func(address string) bool { return isOpen[address] || isKnown(address) }
+		missing = findMissingStops(after, others, needsNone)
 	}
 	if missing != nil {
 		after = slices.Concat(after, missing.stops)

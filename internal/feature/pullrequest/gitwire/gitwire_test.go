@@ -69,7 +69,8 @@ func TestPushesAreReadAsGitReadsThem(t *testing.T) {
 		git pack-objects -q --stdout < /dev/null > pack; git rev-parse HEAD`))
 	testenv.CheckSlowly(t, func(t *rapid.T) {
 		var lines []string
-		for _, name := range rapid.SliceOfNDistinct(rapid.StringMatching(`[a-cé]{1,3}`), 1, 4, rapid.ID).Draw(t, "refs") {
+		names := rapid.SliceOfNDistinct(rapid.StringMatching(`[a-cé]{1,3}`), 1, 4, rapid.ID)
+		for _, name := range names.Draw(t, "refs") {
 			lines = append(lines, zero+" "+id+" refs/heads/new/"+name+"\n")
 		}
 		if rapid.Bool().Draw(t, "signed") {
@@ -128,7 +129,8 @@ func FuzzReadPush(f *testing.F) {
 }
 
 func FuzzReadRefs(f *testing.F) {
-	f.Add(section("# service=git-upload-pack\n") + section(one+" HEAD\x00symref=HEAD:refs/heads/a\n", one+" refs/heads/a\n"))
+	f.Add(section("# service=git-upload-pack\n") +
+		section(one+" HEAD\x00symref=HEAD:refs/heads/a\n", one+" refs/heads/a\n"))
 	f.Fuzz(func(t *testing.T, text string) {
 		branch, _ := ReadDefaultBranch(strings.NewReader(text))
 		if branch != "" && !strings.Contains(text, "symref=HEAD:"+branch) {
