@@ -13,6 +13,7 @@ import (
 	privatehome "github.com/cordon/cordon/internal/core/host/home"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/internal/feature/agent/provider"
 	"github.com/cordon/cordon/internal/feature/login"
@@ -45,6 +46,7 @@ func (l *Launch) findLogin() error {
 	if err != nil {
 		return err
 	}
+	l.hideLogins(finder)
 	if l.request.Login {
 		return l.planLogIn(finder.Store)
 	}
@@ -118,6 +120,22 @@ func (l *Launch) loginFinder() (*login.Finder, error) {
 		},
 	}
 	return l.login.finder, nil
+}
+
+// hideLogins keeps a grant such as `--read ~` from showing the host's own files with logins.
+func (l *Launch) hideLogins(finder *login.Finder) {
+	grants := slices.Concat(l.own.Policy.Entries(policy.Read), l.own.Policy.Entries(policy.Write))
+	for _, kind := range finder.Kinds {
+		name := l.onHost(kind.File)
+		place := hostfs.Resolve(name)
+		shows := func(grant policy.Entry) bool {
+			return grant.Path().Glob == "" && paths.Within(place.Path, hostfs.Resolve(grant.Path().Root).Path)
+		}
+		if place.Exists && !slices.Contains(finder.Masked, name) && slices.ContainsFunc(grants, shows) {
+			finder.Masked = append(finder.Masked, name)
+			l.set(policy.DenyRead, paths.Spell(place.Path, l.own.Workspace))
+		}
+	}
 }
 
 // planLogIn has the agent log in, in a new home and with no project, and stores what it leaves there.

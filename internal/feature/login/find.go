@@ -71,6 +71,8 @@ type Finder struct {
 	Setting func(file, key string) string
 	// IsHostile reports whether a sandbox may have written a path.
 	IsHostile func(name string) bool
+	// Masked has the files that a sandbox would see but for a mask.
+	Masked []string
 
 	// read keeps each source from being read twice.
 	read map[string]reading
@@ -122,13 +124,13 @@ func findAll(kinds []*Kind, find func(*Kind) ([]*Login, error)) (logins []*Login
 }
 
 func (f *Finder) inStore(k *Kind) ([]*Login, error) {
-	stored := f.readOnce(file(f.Store.File()))
+	stored := f.readOnce(file{name: f.Store.File()})
 	if stored.err != nil {
 		return nil, f.Store.unreadable(stored.err)
 	}
 	logins := k.loginsIn(objectAt(stored.content, []string{k.Name()}))
 	for _, l := range logins {
-		l.source, l.file, l.root, l.IsStored = file(f.Store.File()), f.Store.File(), []string{k.Name()}, true
+		l.source, l.file, l.root, l.IsStored = file{name: f.Store.File()}, f.Store.File(), []string{k.Name()}, true
 	}
 	return logins, nil
 }
@@ -144,9 +146,9 @@ func (f *Finder) onHost(k *Kind) (logins []*Login, err error) {
 		}
 		return nil, err
 	}
-	sources := []source{file(name)}
+	sources := []source{f.fileAt(name)}
 	// If the file is to say whose login it is, and names nobody, there is no item to ask for.
-	isUnnamed := func(field string) bool { return textOf(f.readOnce(file(name)).content, field) == "" }
+	isUnnamed := func(field string) bool { return textOf(f.readOnce(f.fileAt(name)).content, field) == "" }
 	if f.usesKeyring(k.Keyring) && !slices.ContainsFunc(namesIn(k.At), isUnnamed) {
 		sources = slices.Insert(sources, 0, source(f.itemOf(k, name)))
 	}
@@ -172,10 +174,12 @@ func (f *Finder) onHost(k *Kind) (logins []*Login, err error) {
 	return nil, err
 }
 
+func (f *Finder) fileAt(name string) file { return file{name, slices.Contains(f.Masked, name)} }
+
 func (f *Finder) readOnce(from source) reading {
-	key := fmt.Sprintf("%#v", from)
+	key := from.String()
 	if kept, isItem := from.(item); isItem {
-		key = kept.service + "\x00" + kept.account
+		key += kept.account
 	}
 	found, isKnown := f.read[key]
 	if !isKnown {
@@ -214,7 +218,7 @@ func (f *Finder) itemOf(k *Kind, name string) item {
 	if name != path.Join(f.Home, k.Name()) {
 		names["moved_hash"] = "-" + hash(folder)[:8]
 	}
-	content := f.readOnce(file(name)).content
+	content := f.readOnce(f.fileAt(name)).content
 	lookUp := func(name string) string { return cmp.Or(names[name], textOf(content, name)) }
 	bare := slices.Concat(splitPath(k.At), splitPath(k.Token))
 	for i := range bare {

@@ -27,16 +27,20 @@ type source interface {
 }
 
 // file is a path that no sandbox can write.
-type file string
+type file struct {
+	name string
+	// isMasked says that a mount hides it from a sandbox that can read its folder. A new inode would have no mask.
+	isMasked bool
+}
 
-func (f file) String() string { return string(f) }
+func (f file) String() string { return f.name }
 
-func (f file) real() string { return hostfs.Resolve(string(f)).Path }
+func (f file) real() string { return hostfs.Resolve(f.name).Path }
 
 func (f file) stamp() any { return hostfs.Lstat(f.real()) }
 
 func (f file) read() ([]byte, error) {
-	text, err := hostfs.ReadFile(string(f), maxFile)
+	text, err := hostfs.ReadFile(f.name, maxFile)
 	if hostfs.IsAbsent(err) {
 		return nil, nil
 	}
@@ -48,12 +52,12 @@ func (f file) checkWritable() error {
 }
 
 // write replaces the file that any symbolic links lead to, atomically and with its mode. Where a new inode would lose
-// a hard link, an owner or a mount, it overwrites the old one.
+// a hard link, an owner, a mount or a mask, it overwrites the old one.
 func (f file) write(text []byte) error {
 	name := f.real()
 	info := hostfs.Lstat(name)
 	owner, _ := hostfs.Owner(name)
-	if info.Links == 1 && int(owner) == os.Geteuid() {
+	if info.Links == 1 && int(owner) == os.Geteuid() && !f.isMasked {
 		err := hostfs.WriteWithMode(name, text, fs.FileMode(info.Mode).Perm())
 		if !errors.Is(err, unix.EBUSY) && !hostfs.IsFull(err) {
 			return err

@@ -70,7 +70,7 @@ func (s Store) edit(change func(text []byte, files object) object) error {
 		return err
 	}
 	defer unlock()
-	text, err := file(s.File()).read()
+	text, err := file{name: s.File()}.read()
 	if err != nil {
 		return s.unreadable(err)
 	}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cordon/cordon/internal/feature/httppipe"
@@ -198,8 +200,71 @@ func TestTheHostsLoginStaysOutside(t *testing.T) {
 	}, "claude", "codex", "opencode")
 }
 
-// An API key that the agent's own login command has stored, first by `--login` and then on the host.
-func TestAStoredKeyIsALoginToo(t *testing.T) {
+const mcpURL = "https://mcp.test/mcp"
+
+// mcpLogin returns the files in which an agent has a remote MCP server, and an expired login to it.
+func mcpLogin(name string) map[string]string {
+	key := fmt.Sprintf("docs|%.8x", sha256.Sum256([]byte(`{"type":"http","url":"`+mcpURL+`","headers":{}}`)))
+	files := map[string]map[string]string{
+		"claude": {
+			".claude.json": `{"primaryApiKey":"TOKEN","mcpServers":{"docs":{"type":"http","url":"URL"}}}`,
+			".claude/.credentials.json": `{"mcpOAuth":{"NAME":{"serverName":"docs","serverUrl":"URL","clientId":"c",` +
+				`"accessToken":"ACCESS","refreshToken":"REFRESH","expiresAt":1}}}`,
+		},
+		"codex": {
+			".codex/config.toml": "mcp_servers.docs = {url = 'URL', required = true}",
+			".codex/.credentials.json": `{"NAME":{"server_name":"docs","server_url":"URL","client_id":"c",` +
+				`"access_token":"ACCESS","refresh_token":"REFRESH","expires_at":1,"scopes":[]}}`,
+		},
+		"opencode": {
+			".config/opencode/opencode.json": `{"mcp":{"docs":{"type":"remote","url":"URL"}}}`,
+			".local/share/opencode/mcp-auth.json": `{"docs":{"serverUrl":"URL","clientInfo":{"clientId":"c"},` +
+				`"tokens":{"accessToken":"ACCESS","refreshToken":"REFRESH","expiresAt":1000000000.5}}}`,
+		},
+	}[name]
+	values := strings.NewReplacer("URL", mcpURL, "NAME", key, "ACCESS", accessToken(0), "REFRESH", refreshToken(0),
+		"TOKEN", "the-hosts")
+	for name, text := range files {
+		files[name] = values.Replace(text)
+	}
+	return files
+}
+
+// serveMCP serves a server with no tools behind an account, and counts the clients that it lets in.
+func (b *bench) serveMCP(a *account) *atomic.Int32 {
+	clients := new(atomic.Int32)
+	b.others.HandleFunc("mcp.test/", func(w http.ResponseWriter, r *http.Request) {
+		var call struct {
+			ID     any
+			Method string
+		}
+		switch {
+		case r.URL.Path == "/.well-known/oauth-authorization-server":
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprint(w, `{"issuer":"https://mcp.test","token_endpoint":"https://mcp.test/token",`+
+				`"authorization_endpoint":"https://mcp.test/authorize","response_types_supported":["code"]}`)
+		case strings.Contains(r.URL.Path, "/.well-known/"):
+			http.NotFound(w, r)
+		case !a.admits(w, r):
+		case json.NewDecoder(r.Body).Decode(&call) != nil:
+			w.WriteHeader(http.StatusMethodNotAllowed)
+		case call.ID == nil:
+			w.WriteHeader(http.StatusAccepted)
+		case call.Method != "initialize":
+			fmt.Fprint(w, asJSON(object{"jsonrpc": "2.0", "id": call.ID, "result": object{"tools": []any{}}}))
+		default:
+			clients.Add(1)
+			fmt.Fprint(w, asJSON(object{"jsonrpc": "2.0", "id": call.ID, "result": object{
+				"protocolVersion": "2025-06-18", "capabilities": object{"tools": object{}},
+				"serverInfo": object{"name": "docs", "version": "1"},
+			}}))
+		}
+	})
+	return clients
+}
+
+// The API key that `--login` stored outranks the host's. The host's login to an MCP server is used beside it.
+func TestKeysAndServersHaveLoginsToo(t *testing.T) {
 	testenv.Slow(t)
 	notTwice(t)
 	eachAgent(t, func(b *bench) {
@@ -211,11 +276,17 @@ func TestAStoredKeyIsALoginToo(t *testing.T) {
 		b.env = b.env[:len(b.env)-1]
 		b.write("home/"+name, strings.NewReplacer(token, "the-hosts", "wellknown", "api").Replace(content))
 		b.write("home/.local/state/cordon/logins/v1/"+b.name+".json", fmt.Sprintf("{%q:%s}", name, content))
-		b.plan(shell("cat ~/" + name))
-		b.holds("the output", b.launch(), modelIsDone, "!blocked: secret")
+		for name, text := range mcpLogin(b.name) {
+			b.write("home/"+name, text)
+		}
+		b.configure("", "mcp.test", "chatgpt.com")
+		a := &account{}
+		clients := b.serveMCP(a)
+		b.plan(shell("cat ~/" + name + "; grep -rs " + realMark[:4] + "'[T]oken' ~"))
+		b.holds("the output", b.launch(), modelIsDone, "!blocked: (network|secret)")
 		b.told(0, "sk-ant-api03-cordon-", "!"+realMark, "!planted")
-		if len(b.keys) != 1 || !b.keys[token] {
-			b.Errorf("the provider got %v", b.keys)
+		if len(b.keys) != 1 || !b.keys[token] || clients.Load() == 0 || a.generation != 1 || a.isOver {
+			b.Errorf("the provider got %v, and the server %d requests and %d refreshes", b.keys, clients.Load(), a.generation)
 		}
 	}, "claude", "codex", "opencode")
 }
