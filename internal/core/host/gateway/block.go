@@ -76,11 +76,6 @@ func (g *Gateway) howToAllow(target policy.Target) (hint string, grant policy.Gr
 	if g.Policy.Allows(target) && !grantEndsOffline {
 		return g.offlineHint(), grant
 	}
-	if g.interceptor != nil {
-		if hint = g.interceptor.HintFor(target); hint != "" {
-			return hint, grant
-		}
-	}
 	hint = "allow it with --allow " + printable.ShellWord(target.Pattern())
 	grant = policy.Grant{Key: policy.Allow, Value: target.Pattern()}
 	if target.IsLocalhost() {
@@ -90,6 +85,9 @@ func (g *Gateway) howToAllow(target policy.Target) (hint string, grant policy.Gr
 	}
 	if g.Policy.On(policy.Offline) && !grantEndsOffline {
 		hint = g.offlineHint() + " and " + hint
+	}
+	if g.interceptor != nil && g.interceptor.HintFor(target) != "" {
+		hint = g.interceptor.HintFor(target) + "; for any other use, " + hint
 	}
 	return hint, grant
 }

@@ -17,7 +17,7 @@ type Interceptor interface {
 	Intercept(target policy.Target, encryption wire.Encryption) InterceptedConn
 	// Handler returns what serves a credential's port on the sandbox's loopback, or nil for any other port.
 	Handler(port uint16) Handler
-	// HintFor returns what the user should do about a blocked target instead of allowing it, or "".
+	// HintFor returns what the user may rather do about a blocked target than allow it, or "".
 	HintFor(target policy.Target) string
 	// TakeFailureHint returns what may explain the failure of a command since the last call, or "".
 	TakeFailureHint() string
