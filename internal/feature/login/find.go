@@ -115,7 +115,8 @@ func findAll(kinds []*Kind, find func(*Kind) ([]*Login, error)) (logins []*Login
 		found, failure := find(k)
 		err = cmp.Or(err, failure)
 		for _, l := range found {
-			if !slices.ContainsFunc(logins, func(other *Login) bool { return other.id(other.Kind.Token) == l.id(k.Token) }) {
+			isSame := func(other *Login) bool { return other.id(other.Kind.Token) == l.id(k.Token) }
+			if !slices.ContainsFunc(logins, isSame) {
 				logins = append(logins, l)
 			}
 		}

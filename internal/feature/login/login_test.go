@@ -90,7 +90,8 @@ func (i *issuer) RoundTrip(r *http.Request) (*http.Response, error) {
 		http.Error(w, `{"error": "invalid_grant", "error_description": "`+sent+`"}`, http.StatusBadRequest)
 	default:
 		i.renewals++
-		fmt.Fprintf(w, `{"access_token": "access-%d", "refresh_token": "refresh-%[1]d", "expires_in": 3600}`, i.renewals)
+		const answer = `{"access_token": "access-%d", "refresh_token": "refresh-%[1]d", "expires_in": 3600}`
+		fmt.Fprintf(w, answer, i.renewals)
 	}
 	return w.Result(), nil
 }
@@ -405,7 +406,8 @@ func checkPatch(t interface{ Fatalf(string, ...any) }, name, value string) {
 	content := object{name: object{"a": "old", "b": "kept"}}
 	text, err := patch(encode(content), []change{{[]string{name, "a"}, value}, {[]string{name, "c"}, value}})
 	got, _ := parse(text)
-	if want := (object{name: object{"a": value, "b": "kept", "c": value}}); string(encode(got)) != string(encode(want)) {
+	want := object{name: object{"a": value, "b": "kept", "c": value}}
+	if string(encode(got)) != string(encode(want)) {
 		t.Fatalf("got %s (%v)", text, err)
 	}
 }

@@ -29,7 +29,7 @@ import (
 var never = time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // publicPrefix tells an agent what sort of token it has.
-var publicPrefix = regexp.MustCompile(`^(sk-ant-[a-z]{3,5}\d\d-|sk-(proj|svcacct|or-v1)-|sk-|gh[opsu]_|github_pat_|ya29\.)`)
+var publicPrefix = regexp.MustCompile(`^(sk-(ant-[a-z]{3,5}\d\d-|proj-|or-v1-)?|gh[opsu]_|github_pat_|ya29\.)`)
 
 const macSize = 2 * 20
 

@@ -15,7 +15,7 @@ const (
 	// margin is how long before its end a token is renewed. The agents use five minutes or none, so the user's own is
 	// unlikely to refresh at the same moment, even if it takes no lock.
 	margin = time.Minute
-	// calm is the least time between the refreshes of a token that has not expired. A command can provoke a 401 at will.
+	// calm is the least time between refreshes of a token that has not expired, as a command can provoke a 401.
 	calm = time.Minute
 	// retryAfter is the least time between two tries, if the first has failed.
 	retryAfter = 5 * time.Second

@@ -65,7 +65,8 @@ func (a *account) admits(w http.ResponseWriter, r *http.Request) bool {
 		form, _ := url.ParseQuery(string(body))
 		sent := object{"refresh_token": form.Get("refresh_token"), "client_id": form.Get("client_id")}
 		_ = json.Unmarshal(body, &sent)
-		if a.isOver = a.isOver || sent["refresh_token"] != refreshToken(a.generation) || sent["client_id"] == ""; a.isOver {
+		a.isOver = a.isOver || sent["refresh_token"] != refreshToken(a.generation) || sent["client_id"] == ""
+		if a.isOver {
 			http.Error(w, `{"error":"invalid_grant"}`, http.StatusBadRequest)
 			return false
 		}
@@ -132,7 +133,8 @@ type subscription struct {
 
 var subscriptions = map[string]subscription{
 	"claude": {
-		`{"other":"kept","claudeAiOauth":{"accessToken":%q,"refreshToken":%q,"expiresAt":1,"scopes":["user:inference"]}}`,
+		`{"other":"kept","claudeAiOauth":{"accessToken":%q,"refreshToken":%q,"expiresAt":1,` +
+			`"scopes":["user:inference"]}}`,
 		"api.anthropic.com", "accessToken", nil,
 	},
 	"codex": {
@@ -192,7 +194,7 @@ func TestTheHostsLoginStaysOutside(t *testing.T) {
 		b.holds("the output", output, modelIsDone, "no login is made or ended in a session.*--login",
 			"!cordon: warning", "!"+realMark, `\A(?s:.*)(cordon: blocked.*\n){6}`)
 		if a.generation != 3 || a.isOver || a.strays != nil {
-			b.Errorf("the provider has %d refreshes, and the stray requests %q; ended: %v", a.generation, a.strays, a.isOver)
+			b.Errorf("%d refreshes, and the stray requests %q; ended: %v", a.generation, a.strays, a.isOver)
 		}
 		b.holds("the host's login", b.read("home/"+b.login), accessToken(3), refreshToken(3))
 		const search = "grep -rs " + realMark + " ~/.local/state/cordon; true"
@@ -286,7 +288,7 @@ func TestKeysAndServersHaveLoginsToo(t *testing.T) {
 		b.holds("the output", b.launch(), modelIsDone, "!blocked: (network|secret)")
 		b.told(0, "sk-ant-api03-cordon-", "!"+realMark, "!planted")
 		if len(b.keys) != 1 || !b.keys[token] || clients.Load() == 0 || a.generation != 1 || a.isOver {
-			b.Errorf("the provider got %v, and the server %d requests and %d refreshes", b.keys, clients.Load(), a.generation)
+			b.Errorf("the keys %v; %d clients and %d refreshes at the server", b.keys, clients.Load(), a.generation)
 		}
 	}, "claude", "codex", "opencode")
 }
