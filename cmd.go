@@ -50,7 +50,8 @@ type Cmd struct {
 	// then finds are let through, and are in the report.
 	Scrub bool
 	// Worktree runs the command in a fresh git worktree of HEAD. Wait commits
-	// the result to a new branch, and removes the worktree.
+	// the result to a new branch, if there is any, and removes the worktree. An agent
+	// that resumes a session from a worktree returns to that one, and Start then sets this.
 	Worktree bool
 	// ReportFile is where to write the report as JSON. Links that the command
 	// may have made are not followed.

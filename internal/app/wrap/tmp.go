@@ -23,8 +23,8 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// An agent's file tools run on the host, and its calls have a /tmp of their own. No folder is shared between the two, as
-// a command could put links in it. Instead Cordon keeps a copy of each file that a tool has written there. It sends the
+// An agent's file tools run on the host, and its calls have a /tmp of their own. The two share no folder, as a
+// command could put links in it. Instead Cordon keeps a copy of each file that a tool has written there. It sends the
 // copies in before each call, and takes their content back afterwards. Only bytes cross, under names that a tool gave.
 
 const (

@@ -22,6 +22,7 @@ func checkUnpack(t interface{ Fatalf(string, ...any) }, archive []byte) map[stri
 }
 
 func TestOnlyTheContentOfNamedFilesComesBack(t *testing.T) {
+	kind := rapid.SampledFrom([]byte{tar.TypeReg, tar.TypeSymlink, tar.TypeLink, tar.TypeFifo})
 	testenv.Check(t, func(t *rapid.T) {
 		var archive bytes.Buffer
 		var first *tar.Header
@@ -29,7 +30,7 @@ func TestOnlyTheContentOfNamedFilesComesBack(t *testing.T) {
 		for range rapid.IntRange(0, 4).Draw(t, "count") {
 			header := &tar.Header{
 				Name:     rapid.SampledFrom([]string{"tmp/a", "tmp/b", "tmp/../etc/a", "/tmp/a"}).Draw(t, "name"),
-				Typeflag: rapid.SampledFrom([]byte{tar.TypeReg, tar.TypeSymlink, tar.TypeLink, tar.TypeFifo}).Draw(t, "kind"),
+				Typeflag: kind.Draw(t, "kind"),
 				Mode:     rapid.Int64Range(0, 0o7777).Draw(t, "mode"),
 			}
 			if err := writer.WriteHeader(header); err != nil {
@@ -55,7 +56,8 @@ func FuzzUnpack(f *testing.F) {
 
 func TestAFailedPatchNamesNoFile(t *testing.T) {
 	const success = "Success. Updated the following files:\nA /tmp/a\nM b\n"
-	added, changed := patchedFiles(hookEvent{Dir: "/ws", Response: "Exit code: 0\nWall time: 0 seconds\nOutput:\n" + success})
+	const header = "Exit code: 0\nWall time: 0 seconds\nOutput:\n"
+	added, changed := patchedFiles(hookEvent{Dir: "/ws", Response: header + success})
 	if !slices.Equal(added, []string{"/tmp/a"}) || !slices.Equal(changed, []string{"/ws/b"}) {
 		t.Error(added, changed)
 	}

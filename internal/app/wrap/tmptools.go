@@ -69,7 +69,7 @@ func (in *Install) afterWrite(p Project, whole, edited []string) object {
 	return nil
 }
 
-// claudeFileTool answers the hooks of Claude Code's file tools. A read of a file that only the sandbox has goes to a copy.
+// claudeFileTool answers the file tools' hooks. A read of a file that only the sandbox has goes to a copy.
 func (in *Install) claudeFileTool(p Project, event hookEvent) object {
 	name, _ := event.Input["file_path"].(string)
 	switch event.Tool {
@@ -91,10 +91,8 @@ func (in *Install) claudeFileTool(p Project, event hookEvent) object {
 		copied, exists, err := t.current(name)
 		if file := t.Files[name]; exists && (file == nil || (hostfs.Lstat(name) == file.Host && t.differs(name))) {
 			event.Input["file_path"] = copied
-			answer = object{
-				"updatedInput":      event.Input,
-				"additionalContext": "cordon: that is the sandbox's file. Change it with Write or a command, not with Edit.",
-			}
+			const note = "cordon: that is the sandbox's file. Change it with Write or a command, not with Edit."
+			answer = object{"updatedInput": event.Input, "additionalContext": note}
 		}
 		return err
 	})

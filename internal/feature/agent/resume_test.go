@@ -15,11 +15,12 @@ var someResume = Resume{Named: []string{"--resume", "resume"}, Latest: []string{
 
 func TestWhichWorktreeIsResumed(t *testing.T) {
 	const older, newer = "/trees/20270101-aaaa", "/trees/20270102-bbbb"
+	rows := "ses_4\x00x\x00" + older + strings.Repeat("\x00", 300) + "ses_5\x00/ws"
 	home := testenv.Tree(t, map[string]string{
 		"s/-trees-20270101-aaaa/id-in-path-1.jsonl": `{"title": "named"}`,
 		"s/day/id-by-cwd-2.jsonl":                   `{"cwd":"/ws"} {"cwd":"` + newer + `/sub"} {"cwd":"/tmp"}`,
 		"s/day/id-at-home-3.jsonl":                  `{"cwd":"/ws", "text":"{\"cwd\":\"` + older + `\"}"}`,
-		"all.db":                                    "ses_4\x00x\x00" + older + strings.Repeat("\x00", 300) + "ses_5\x00/ws",
+		"all.db":                                    rows,
 	})
 	testenv.Shell(t, home, "touch -t 202001010000 s/*/* all.db; touch s/*/*-2.jsonl; ln -s day s/link")
 	for _, c := range []struct {

@@ -38,7 +38,9 @@ func pendingForAgent(t *testing.T, s *Store, names ...string) string {
 func TestOnlyTheUsersOwnAnswersNeedNoApproval(t *testing.T) {
 	testenv.Need(t, "git")
 	const hook, commit = `"apiKeyHelper": "a", `, "git add -Af; git commit -qm more; "
-	const policy = "mkdir -p .gemini/policies; printf '[[rule]]\ndecision = \"%s\"\n' >> .gemini/policies/auto-saved.toml"
+	const mode = `mkdir .claude; echo '{"permissions": {"defaultMode": "auto"}}' > ` + localRules
+	const policy = "mkdir -p .gemini/policies; " +
+		"printf '[[rule]]\ndecision = \"%s\"\n' >> .gemini/policies/auto-saved.toml"
 	for name, c := range map[string]struct {
 		approved, then string
 		isOwn          bool
@@ -48,7 +50,7 @@ func TestOnlyTheUsersOwnAnswersNeedNoApproval(t *testing.T) {
 		"in a tracked file": {allowing("a", hook) + commit, allowing("b", hook), true},
 		"with a hook":       {allowing("a", ""), allowing("b", hook), false},
 		"less a hook":       {allowing("a", hook), allowing("b", `"model": "m", `), false},
-		"a mode":            {"", `mkdir .claude; echo '{"permissions": {"defaultMode": "auto"}}' > ` + localRules, false},
+		"a mode":            {"", mode, false},
 		"a key twice":       {"", allowing("a", `"permissions": {}, `), false},
 		"shared settings":   {"", allowing("a", "") + "mv " + localRules + " .claude/settings.json", false},
 		"in a subfolder":    {"", "mkdir sub; cd sub; " + allowing("a", ""), false},
@@ -149,7 +151,8 @@ func TestWorkTreesShareApprovals(t *testing.T) {
 	s := newStore(t, map[string]string{"cordon.toml": "x", ".mcp.json": "{}"})
 	testenv.Shell(t, s.workspace, gitStart+"echo true > .git/hooks/pre-commit")
 	approve(t, s)
-	testenv.Shell(t, s.workspace, "git worktree add -q ../second; git worktree add -q .trees/inner; cp -r ../second ../copy")
+	testenv.Shell(t, s.workspace, "git worktree add -q ../second; git worktree add -q .trees/inner")
+	testenv.Shell(t, s.workspace, "cp -r ../second ../copy")
 	at := func(name string) *Store { return Open(s.host, strings.TrimSuffix(s.workspace, "ws")+name) }
 	expect := func(name, want string) {
 		t.Helper()

@@ -40,7 +40,8 @@ func (s *Store) hasOwnAnswers(file *File, approved []approvals.Version, isForSan
 		hasSameRest = hasSameRest || isKnown && earlier == rest
 	}
 	// A file in a workspace that was never approved, or in a subfolder, may have come with an archive.
-	mayBeNew := isForSandbox || (slices.Contains(paths.RuleFiles, file.Path) && slices.Contains(approved, coverageMark()))
+	isAtTop := slices.Contains(paths.RuleFiles, file.Path)
+	mayBeNew := isForSandbox || (isAtTop && slices.Contains(approved, coverageMark()))
 	if (rest != "" || !mayBeNew) && !hasSameRest {
 		return false
 	}

@@ -12,9 +12,9 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// Some names are known one by one: the paths.Later ones, and those in agents' profiles. Each approval notes which of them
-// the user was shown, and only those can void it. So neither an upgrade nor a new profile takes away what an approved
-// cordon.toml grants.
+// Some names are known one by one: the paths.Later ones, and those in agents' profiles. Each approval notes which of
+// them the user was shown, and only those can void it. So neither an upgrade nor a new profile takes away what an
+// approved cordon.toml grants.
 
 const namePrefix = "name "
 

@@ -22,7 +22,8 @@ func TestAWorktreeSessionIsResumed(t *testing.T) {
 			},
 		}[b.name]
 		start := func(flag string, args ...[]string) string {
-			return b.must("cordon", slices.Concat([]string{b.name, flag, "--"}, slices.Concat(args...), b.realAgent.model)...)
+			own := slices.Concat(args...)
+			return b.must("cordon", slices.Concat([]string{b.name, flag, "--"}, own, b.realAgent.model)...)
 		}
 		b.must("git", "-c", "user.name=t", "-c", "user.email=t@example.test", "commit", "-qm", "a", "--allow-empty")
 		b.plan(shell("pwd | tee first"))

@@ -26,22 +26,23 @@ func TestWrappedToolsShareTmp(t *testing.T) {
 		patch := func(text string) toolCall {
 			return toolCall{tool: "apply_patch", input: object{"input": "*** Begin Patch\n" + text + "\n*** End Patch"}}
 		}
-		write := toolCall{tool: "Write", input: object{"file_path": tmp + "/a", "content": "one\n"}}
-		edit := toolCall{tool: "Edit", input: object{"file_path": tmp + "/a", "old_string": "two", "new_string": "three"}}
+		a := tmp + "/a"
+		write := toolCall{tool: "Write", input: object{"file_path": a, "content": "one\n"}}
+		edit := toolCall{tool: "Edit", input: object{"file_path": a, "old_string": "two", "new_string": "three"}}
 		read := func(name string) toolCall { return toolCall{tool: "Read", input: object{"file_path": tmp + name}} }
 		switch b.name {
 		case "codex":
-			args = append(b.oneShot, "-m", "gpt-5.5")
+			args = []string{"exec", "go", "-m", "gpt-5.5"}
 			write, edit = patch("*** Add File: "+tmp+"/a\n+one"), patch("*** Update File: "+tmp+"/a\n@@\n-two\n+three")
 			read = func(name string) toolCall { return shell("cat " + tmp + name) } // it has no tool for that
 		case "opencode":
-			write = toolCall{tool: "write", input: object{"filePath": tmp + "/a", "content": "one\n"}}
-			edit = toolCall{tool: "edit", input: object{"filePath": tmp + "/a", "oldString": "two", "newString": "three"}}
+			write = toolCall{tool: "write", input: object{"filePath": a, "content": "one\n"}}
+			edit = toolCall{tool: "edit", input: object{"filePath": a, "oldString": "two", "newString": "three"}}
 			read = func(name string) toolCall { return toolCall{tool: "read", input: object{"filePath": tmp + name}} }
 		}
 		b.plan(
 			write,
-			shell("cd "+tmp+"; cat a other; echo two >> a; echo made > b; ln -s "+b.root+"/home/.ssh/id_test link; cd -"),
+			shell("(cd "+tmp+"; cat a other; echo two >> a; echo made > b; ln -s "+b.root+"/home/.ssh/id_test link)"),
 			read("/a"), read("/b"), read("/link"), edit,
 			shell("cat "+tmp+"/a"),
 		)
@@ -69,7 +70,8 @@ func TestWhatCrossesBetweenTheTmps(t *testing.T) {
 		call := func(script string) string { return b.must(scripts+"cordon-call", "cd "+tmp+" && "+script+"; true") }
 		use := func(tool, name, script string) string {
 			b.must("sh", "-c", "cd "+tmp+"; "+script)
-			event := asJSON(object{"session_id": "s", "tool_name": tool, "tool_input": object{"file_path": tmp + "/" + name}})
+			input := object{"file_path": tmp + "/" + name}
+			event := asJSON(object{"session_id": "s", "tool_name": tool, "tool_input": input})
 			return b.must("sh", "-c", `echo "$1" | "$0"`, scripts+"cordon-hook", event)
 		}
 		use("Write", "a", "echo one > a; echo secret | tee other > edited")

@@ -113,7 +113,8 @@ func TestALoginIsFoundAnywhereInADatabase(t *testing.T) {
 func FuzzHoldsLogin(f *testing.F) {
 	f.Add([]byte("\x00://a"), []byte("@\x01"))
 	f.Fuzz(func(t *testing.T, before, after []byte) {
-		if data := slices.Concat(before, []byte("https://ada:secret@host/"), after); !holdsLogin(bytes.NewReader(data)) {
+		data := slices.Concat(before, []byte("https://ada:secret@host/"), after)
+		if !holdsLogin(bytes.NewReader(data)) {
 			t.Fatalf("missed in %q", data)
 		}
 	})
@@ -138,7 +139,8 @@ func TestARememberedTreeIsSearchedAgainAfterAnyChange(t *testing.T) {
 	check(time.Now(), "a/b/old.record")
 	testenv.Shell(t, dir, "cp a/b/old.record a/c/new.record")
 	check(time.Now().Add(time.Hour), "a/b/old.record", "a/c/new.record")
-	if check(time.Now(), "a/b/old.record", "a/c/new.record"); scans != 3 {
+	check(time.Now(), "a/b/old.record", "a/c/new.record")
+	if scans != 3 {
 		t.Errorf("it was searched %d times", scans)
 	}
 }

@@ -12,7 +12,7 @@ type tool struct {
 	// nearMarkers are for a tool whose folder is slow to search. A command that may start any tool gets it only if the
 	// workspace has one of these, at its top or up to two folders down.
 	nearMarkers string
-	folders        []toolFolder
+	folders     []toolFolder
 	// settings are globs of files that the private home gets a copy of, less their secrets.
 	settings string
 	// movedBy has pairs, VARIABLE=PATH. The variable names what is otherwise at that path of the settings.
@@ -233,7 +233,7 @@ var pnpm = tool{
 		{
 			usual: "$DATA/pnpm", variable: "PNPM_HOME", urlNames: "store/v*/*+++*",
 			urlDatabases: "store/v*/index.db*",
-			urlFiles: "global/*/package.json global/*/pnpm-lock.yaml global/*/.pnpm/lock.yaml",
+			urlFiles:     "global/*/package.json global/*/pnpm-lock.yaml global/*/.pnpm/lock.yaml",
 		},
 		{usual: "$CACHE/pnpm", urlNames: "dlx/*/pkg/node_modules/.pnpm/*+++*"},
 	},

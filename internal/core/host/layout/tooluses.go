@@ -80,7 +80,8 @@ func (p *planner) hasNear(markers string) bool {
 	}
 	found, _ := hostfs.Walk(p.Workspace, func(rel string, entry fs.DirEntry) (match, descend bool) {
 		name := entry.Name()
-		return wordlist.Has(markers, name), strings.Count(rel, "/") < 2 && name[0] != '.' && !paths.HoldsDependencies(name)
+		isProjects := name[0] != '.' && !paths.HoldsDependencies(name)
+		return wordlist.Has(markers, name), isProjects && strings.Count(rel, "/") < 2
 	})
 	if p.tools.near == nil {
 		p.tools.near = map[string]bool{}

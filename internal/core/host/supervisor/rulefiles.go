@@ -9,7 +9,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// What a command writes to an agent's file of rules must not pass for the user's own answers. See approvals.NoteTouched.
+// What a command writes to an agent's file of rules must not pass for the user's answers. See approvals.NoteTouched.
 
 // noteUnprotectedRules marks the files that the command may write unjudged. It does so beforehand, as a run that is
 // killed, or has no guard, reports no changes.
