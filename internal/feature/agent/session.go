@@ -3,7 +3,6 @@ package agent
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"regexp"
 	"strings"
 	"sync"
@@ -74,9 +73,7 @@ func (l *Launch) Attend(request *supervisor.Request) {
 	request.Attend = func(s *supervisor.Sandbox) supervisor.Attendant { return notices.New(s, options) }
 	request.Screen = l.session.screen.Behind(request.Screen)
 	if l.hasOnlyCordonsPlugin(request.Config) {
-		env := maps.Clone(openCodeQuickStart)
-		maps.Copy(env, request.Env)
-		request.Env = env
+		l.startOpenCodeQuickly(request)
 	}
 }
 

@@ -2,18 +2,34 @@ package agent
 
 import (
 	"bytes"
+	"crypto/sha1"
+	"fmt"
+	"maps"
 	"path"
 	"slices"
 
 	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
-// OpenCode loads no plugin until it has tried to install the plugins' SDK in each of its config folders. That takes
-// seconds, or a minute with no registry, and Cordon's plugin does not use the SDK. So if that plugin is the only one,
-// OpenCode starts with npm offline, and the plugin takes these variables away again.
-var openCodeQuickStart = map[string]string{"NPM_CONFIG_OFFLINE": "true", "CORDON_QUICK_START": "1"}
+// startOpenCodeQuickly is for a run whose only plugin is Cordon's. OpenCode loads no plugin until it has tried to
+// install the plugins' SDK in each of its config folders. That takes seconds, or a minute with no registry, and
+// Cordon's plugin does not use the SDK. So OpenCode starts with npm offline, and the plugin takes that back.
+func (l *Launch) startOpenCodeQuickly(request *supervisor.Request) {
+	env := map[string]string{"NPM_CONFIG_OFFLINE": "true", "CORDON_QUICK_START": "1"}
+	maps.Copy(env, request.Env)
+	request.Env = env
+	// A run that ended during an install has left its lock, for which OpenCode would wait a minute.
+	for _, dir := range []string{
+		request.Config.Host.Home + "/.config/opencode", string(l.home) + "/.config/opencode",
+		request.Config.Workspace + "/.opencode",
+	} {
+		name := sha1.Sum([]byte("npm-install:" + dir))
+		_ = hostfs.RemoveAll(fmt.Sprintf("%s/.local/state/opencode/locks/%x.lock", l.home, name))
+	}
+}
 
 // hasOnlyCordonsPlugin errs toward no. c is the config of the run, whose workspace may be a worktree.
 func (l *Launch) hasOnlyCordonsPlugin(c *config.Config) bool {
