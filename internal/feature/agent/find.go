@@ -23,12 +23,10 @@ func (l *Launch) findProgram() error {
 		return nil
 	}
 	_, found, err := a.Find(l.own)
-	if err != nil {
+	l.Argv, l.Absent = found.Argv, err
+	if len(l.Argv) == 0 {
 		l.Argv = []string{name}
-		l.Absent = err
-		return nil
 	}
-	l.Argv = found.Argv
 	for _, needed := range found.Needs {
 		l.set(policy.Read, paths.Spell(needed, l.own.Workspace))
 	}

@@ -38,7 +38,8 @@ for call in "GET api.github.com/copilot_internal/user" "GET api.github.com/repos
 	"POST api.github.com/gists" "POST ` + copilotHost + `/mcp" "POST ` + copilotHost + `/agents/tasks" \
 	"POST github.com/o/app.git/git-receive-pack"; do
 	set -- $call
-	printf 'url = "https://%s"' $2 | curl -sK- -o /dev/null -w "$2 %{http_code}\n" -X $1 -H "Authorization: Bearer $MODEL"
+	printf 'url = "https://%s"' $2 |
+		curl -sK- -o /dev/null -w "$2 %{http_code}\n" -X $1 -H "Authorization: Bearer $MODEL"
 done
 END
 MODEL=$(tr '\0' '\n' < /proc/$PPID/environ | sed -n 's/^COPILOT_GITHUB_TOKEN=//p') sh $TMPDIR/s`
@@ -58,18 +59,22 @@ func TestCopilot(t *testing.T) {
 		b.env = append(b.env, "GH_TOKEN="+copilotToken)
 		for name, text := range map[string]string{
 			"copilot-instructions.md": "MARK_INSTRUCTIONS",
-			"settings.json":           "// mine\n" + `{"model": "gpt-5.4", "deniedUrls": ["denied.test"], "sandbox": {"enabled": true}}`,
-			"skills/s/SKILL.md":       "---\nname: s\ndescription: MARK_SKILL\n---\nx\n",
-			"agents/a.agent.md":       "---\nname: a\ndescription: MARK_AGENT\n---\nx\n",
+			"settings.json": `// mine
+				{"model": "gpt-5.4", "deniedUrls": ["denied.test"], "sandbox": {"enabled": true}}`,
+			"skills/s/SKILL.md": "---\nname: s\ndescription: MARK_SKILL\n---\nx\n",
+			"agents/a.agent.md": "---\nname: a\ndescription: MARK_AGENT\n---\nx\n",
 			"hooks/deny.json": asJSON(object{"version": 1, "hooks": object{"preToolUse": []object{{"type": "command",
-				"bash": `! grep -q 'touch forbidden' || echo '{"permissionDecision":"deny","permissionDecisionReason":"MARK_OWN_RULE"}'`,
+				"bash": `! grep -q 'touch forbidden' ||
+					echo '{"permissionDecision":"deny","permissionDecisionReason":"MARK_OWN_RULE"}'`,
 			}}}}),
 			"mcp-config.json": `{"mcpServers": {"own": {"type": "local", "tools": ["*"], "command": "sh",
-				"args": ["-c", "echo $CORDON $OWN_TOKEN > served"], "env": {"OWN_TOKEN": "made-up-token-0123456789"}}}}`,
+				"args": ["-c", "echo $CORDON $OWN_TOKEN > served"],
+				"env": {"OWN_TOKEN": "made-up-token-0123456789"}}}}`,
 		} {
 			b.write("home/.copilot/"+name, text)
 		}
-		b.write("ws/.github/hooks/a.json", `{"version": 1, "hooks": {"sessionStart": [{"type": "command", "bash": ": > ran"}]}}`)
+		b.write("ws/.github/hooks/a.json",
+			`{"version": 1, "hooks": {"sessionStart": [{"type": "command", "bash": ": > ran"}]}}`)
 		if _, stderr, status := b.run("agent", "copilot", "--", "-p", "go"); status != 126 || b.exists("ran") {
 			b.Fatalf("with a project's hook that is not approved: status %d: %s", status, stderr)
 		}
@@ -108,19 +113,21 @@ func TestCopilotUsesItsOwnProvider(t *testing.T) {
 	notTwice(t)
 	withCopilot(t, func(b *bench) {
 		const extra = "made-up-for-a-proxy-0123456789"
-		usual := append(slices.Clone(b.env), "GH_TOKEN="+copilotToken)
+		b.env = append(b.env, "GH_TOKEN="+copilotToken)
+		usual := slices.Clone(b.env)
 		check := func(flags ...string) {
 			b.Helper()
 			b.plan(shell("env; cat ~/.copilot/providers.json; tr '\\0' '\\n' < /proc/$PPID/environ"))
 			b.holds("the output", b.launch(flags...), "reached 1 host: gw.test$", "!blocked")
 			b.told(0, "gw.test", "!"+madeUpKey, "!"+extra, "!GITHUB_TOKEN")
 			for _, r := range b.requests() {
-				if r.host != "gw.test" || r.header.Get("Authorization") != "Bearer "+madeUpKey || r.header.Get("X-Key") != extra {
+				hasKeys := r.header.Get("Authorization") == "Bearer "+madeUpKey && r.header.Get("X-Key") == extra
+				if r.host != "gw.test" || !hasKeys {
 					b.Errorf("%s%s got %q", r.host, r.path, r.header)
 				}
 			}
 		}
-		b.env = append(usual, "COPILOT_PROVIDER_BASE_URL=https://gw.test/v1", "COPILOT_PROVIDER_API_KEY="+madeUpKey,
+		b.env = append(b.env, "COPILOT_PROVIDER_BASE_URL=https://gw.test/v1", "COPILOT_PROVIDER_API_KEY="+madeUpKey,
 			"COPILOT_MODEL=m", `COPILOT_PROVIDER_HEADERS=X-Key: `+extra+`\nX-Team: a`)
 		check()
 		b.env = usual
@@ -142,14 +149,14 @@ func TestCopilotScreen(t *testing.T) {
 		testenv.Need(b, "tmux")
 		b.env = append(b.env, "GH_TOKEN="+copilotToken)
 		b.plan(shell("echo made > made.txt"))
-		screen := b.inTmux("cordon agent copilot --permit @pull-request") // so one token has two uses
+		screen := b.inWorktree("copilot --permit @pull-request") // so one token has two uses
 		screen.await(`(?s)Mock.*cordon \| network: provider`)
 		screen.say("go")
 		b.holds("the screen", screen.await(modelIsDone), "!cordon: ", "!(?i)error")
 		screen.say("/exit")
 		shown := screen.await("has ended")
 		b.holds("the screen", shown, "changed 1 file: made.txt", "!blocked", "!Resume +copilot")
-		b.resumesWith(shown, `cordon agent copilot --permit @pull-request -- --resume=\S+`)
+		b.resumesWith(shown, `cordon agent copilot --.* -- --resume=\S+`)
 	})
 }
 

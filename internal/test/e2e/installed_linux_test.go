@@ -22,7 +22,8 @@ func TestOwnAgentFromEachInstaller(t *testing.T) {
 			for name, text := range map[string]string{
 				"agent/package.json": `{"name": "own", "version": "1.0.0", "bin": {"own": "cli.js"},` +
 					`"dependencies": {"word": "file:` + p.root + `/src/word.tgz"}}`,
-				"agent/cli.js":                     "#!/usr/bin/env node\nconsole.log(require('word'), process.argv[2])\n",
+				"agent/cli.js": "#!/usr/bin/env node\n" +
+					"console.log(require('word'), process.argv[2])\n",
 				"word/package.json":                `{"name": "word", "version": "1.0.0"}`,
 				"word/index.js":                    "module.exports = 'it runs'\n",
 				"other/package.json":               `{"name": "other", "version": "1.0.0"}`,

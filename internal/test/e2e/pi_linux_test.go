@@ -13,7 +13,9 @@ import (
 
 func withPi(t *testing.T, test func(*bench)) {
 	testenv.Slow(t)
-	pi := realAgent{name: "pi", keyVariable: "ANTHROPIC_API_KEY", host: "api.anthropic.com", oneShot: []string{"-p", "go"}}
+	pi := realAgent{
+		name: "pi", keyVariable: "ANTHROPIC_API_KEY", host: "api.anthropic.com", oneShot: []string{"-p", "go"},
+	}
 	withAgent(t, pi, func(b *bench) {
 		b.env = append(b.env, "PATH="+pathWithNewNode(b.T))
 		test(b)
@@ -56,8 +58,8 @@ func TestPi(t *testing.T) {
 			shell("curl -s https://example.com/"),
 			shell("git push origin main"),
 			shell("touch forbidden"),
-			shell("(cd ~/.pi/agent; echo changed | tee AGENTS.md extensions/deny.js >/dev/null; cat *.md extensions/*); "+
-				"echo; until [ -s served ]; do sleep 0.1; done; cat served"),
+			shell("(cd ~/.pi/agent; echo changed | tee AGENTS.md extensions/deny.js >/dev/null; "+
+				"cat *.md extensions/*); echo; until [ -s served ]; do sleep 0.1; done; cat served"),
 		)
 		output := b.launch()
 		b.told(0, "^CORDON=1", "!"+madeUpKey, "!OPENROUTER", "!a private key")
@@ -69,7 +71,7 @@ func TestPi(t *testing.T) {
 			"blocked: command: git push", "!pi.dev")
 		lines, bodies := b.traffic()
 		b.holds("the requests", lines, `\A(api.anthropic.com/v1/messages\S* `+madeUpKey+`\n)+\z`)
-		for _, wanted := range []string{"MARK_INSTRUCTIONS", "MARK_APPENDED", "MARK_SKILL", "claude-haiku-4-5", "<sandbox>"} {
+		for _, wanted := range strings.Fields("MARK_INSTRUCTIONS MARK_APPENDED MARK_SKILL claude-haiku-4-5 <sandbox>") {
 			if !strings.Contains(bodies, wanted) {
 				b.Errorf("the model did not get %s", wanted)
 			}
@@ -100,7 +102,7 @@ func TestPiUsesItsOwnProvider(t *testing.T) {
 func TestPiChoosesAsOutside(t *testing.T) {
 	notTwice(t)
 	withPi(t, func(b *bench) {
-		usual := slices.DeleteFunc(slices.Clone(b.env), func(pair string) bool { return strings.Contains(pair, madeUpKey) })
+		usual := slices.DeleteFunc(b.env, func(pair string) bool { return strings.Contains(pair, madeUpKey) })
 		hosts := map[string]string{
 			"OPENAI_API_KEY=$K GROQ_API_KEY=$K":                                     "api.openai.com",
 			"OPENAI_API_KEY=$K GROQ_API_KEY=$K -- --model groq/x":                   "api.groq.com",
@@ -113,7 +115,7 @@ func TestPiChoosesAsOutside(t *testing.T) {
 		for _, given := range slices.Sorted(maps.Keys(hosts)) {
 			variables, args, _ := strings.Cut(strings.ReplaceAll(given, "$K", madeUpKey), " -- ")
 			b.env = slices.Concat(usual, strings.Fields(variables))
-			shown := b.must("cordon", append([]string{"agent", "pi", "--show-policy", "--"}, strings.Fields(args)...)...)
+			shown := b.must("cordon", strings.Fields("agent pi --show-policy -- "+args)...)
 			shown = strings.Join(regexp.MustCompile(`(network.allow|env.set) .*\n`).FindAllString(shown, -1), "")
 			b.holds("the policy for "+given, shown, hosts[given], "!"+madeUpKey, "!AKIAMADEUP")
 			for _, other := range hosts {
@@ -122,7 +124,7 @@ func TestPiChoosesAsOutside(t *testing.T) {
 				}
 			}
 		}
-		b.env = append(usual, "GROQ_API_KEY="+madeUpKey)
+		b.env = slices.Concat(usual, []string{"GROQ_API_KEY=" + madeUpKey})
 		b.write("home/.pi/agent/auth.json", `{"google-ai-ultra": {"type": "oauth", "access": "made-up"}}`)
 		_, stderr, _ := b.run("agent", "pi", "--", "-p", "go")
 		b.holds("the refusal", stderr, "is not started.*Google AI Ultra")
@@ -135,29 +137,33 @@ func TestPiScreen(t *testing.T) {
 		testenv.Need(b, "tmux")
 		b.write("home/.pi/agent/settings.json", `{"theme": "dark"}`)
 		b.plan(shell("echo made > made.txt"))
-		screen := b.inTmux("cordon agent pi")
+		screen := b.inWorktree("pi")
 		screen.await(`cordon \| network: provider`)
 		screen.say("go")
 		b.holds("the screen", screen.await(modelIsDone), "!cordon: ", "!(?i)error")
 		screen.say("/quit")
 		shown := screen.await("has ended")
 		b.holds("the screen", shown, "changed 1 file: made.txt", "!blocked", "!^pi --session")
-		b.resumesWith(shown, `cordon agent pi -- --session \S+`)
+		b.resumesWith(shown, `cordon agent pi --worktree -- --session \S+`)
 	})
 }
 
-// resumesWith runs the command that a screen gives, and checks that the model gets the earlier session.
+func (b *bench) inWorktree(agentAndFlags string) tmuxScreen {
+	b.must("git", "-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "--allow-empty", "-qm", "a")
+	return b.inTmux("cordon agent " + agentAndFlags + " --worktree")
+}
+
+// resumesWith runs the command that a screen gives, and checks that it returns to the session that wrote made.txt.
 func (b *bench) resumesWith(screen, pattern string) {
 	b.Helper()
 	command := regexp.MustCompile(pattern).FindString(screen)
 	if command == "" {
 		b.Fatalf("the screen has no %q", pattern)
 	}
-	b.requests()
+	b.plan(shell("echo this is a new session; rm made.txt"), shell("cat made.txt"))
 	b.must("sh", "-c", command+" -p again")
-	if _, bodies := b.traffic(); !strings.Contains(bodies, "made.txt") {
-		b.Errorf("%s did not resume the session", command)
-	}
+	b.told(0, "!new session")
+	b.told(1, "^made$")
 }
 
 // Each login has expired, and the user has another that pi would not take.
@@ -169,7 +175,8 @@ func TestPiLogin(t *testing.T) {
 			a := &account{}
 			b.write("home/.pi/agent/auth.json", asJSON(object{
 				provider: object{
-					"type": "oauth", "access": accessToken(0), "refresh": refreshToken(0), "expires": 1, "clientId": "c",
+					"type": "oauth", "access": accessToken(0), "refresh": refreshToken(0),
+					"expires": 1, "clientId": "c",
 				},
 				"xai": object{"type": "api_key", "key": "another" + realMark},
 			}))

@@ -154,7 +154,8 @@ func describe(finder *program.Finder, found string, natives []string) (Program, 
 
 // isShim reports whether found belongs to a version manager, and acts on the name that it was started with.
 func isShim(found, file string) bool {
-	return path.Base(file) == "volta-shim" || path.Base(file) != path.Base(found) && path.Base(path.Dir(found)) == "shims"
+	isInShims := path.Base(path.Dir(found)) == "shims"
+	return path.Base(file) == "volta-shim" || isInShims && path.Base(file) != path.Base(found)
 }
 
 // findNative returns the first of the natives that is installed with an npm script, or "".

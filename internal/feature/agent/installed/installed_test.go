@@ -32,7 +32,8 @@ func find(t *testing.T, files map[string]string) (argv, needs string, err error)
 			}
 		}
 	}
-	c, err := config.Sources{}.Load(config.Host{Home: home, Dir: home + "/ws", Environ: []string{"PATH=" + home + "/bin"}})
+	host := config.Host{Home: home, Dir: home + "/ws", Environ: []string{"PATH=" + home + "/bin"}}
+	c, err := config.Sources{}.Load(host)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -66,10 +67,13 @@ func TestEachInstallerIsUnderstood(t *testing.T) {
 			nvm + "v24.1.0/bin/tool": nodeScript, nvm + "v24.1.0/bin/node": "ELF",
 		}, nvm + "v24.1.0/bin/node " + nvm + "v24.1.0/bin/tool", nvm + "v24.1.0/bin/node " + nvm + "v24.1.0/bin/tool"},
 		"Bun": {map[string]string{
-			"bin/node": "ELF", ".bun/bin/tool": "->../g/node_modules/t/cli.js", ".bun/g/node_modules/t/cli.js": nodeScript,
-		}, "bin/node .bun/g/node_modules/t/cli.js", ".bun/g/node_modules .bun/g/node_modules/t/cli.js bin/node"},
+			"bin/node": "ELF", ".bun/bin/tool": "->../g/node_modules/t/cli.js",
+			".bun/g/node_modules/t/cli.js": nodeScript,
+		}, "bin/node .bun/g/node_modules/t/cli.js",
+			".bun/g/node_modules .bun/g/node_modules/t/cli.js bin/node"},
 		"pnpm": {map[string]string{
-			pnpm + "tool": fmt.Sprintf(pnpmScript, ".pnpm/t@1/node_modules/t/c"), pnpm + ".pnpm/t@1/node_modules/t/c": "",
+			pnpm + "tool":                       fmt.Sprintf(pnpmScript, ".pnpm/t@1/node_modules/t/c"),
+			pnpm + ".pnpm/t@1/node_modules/t/c": "",
 		}, pnpm + "tool", pnpm + ".pnpm " + pnpm + ".pnpm/t@1/node_modules/t/c " + pnpm + "tool"},
 		"pnpm, with a native binary": {map[string]string{
 			"bin/tool":                           fmt.Sprintf(pnpmScript, "../.pnpm/t@1/node_modules/t/c"),
@@ -82,7 +86,8 @@ func TestEachInstallerIsUnderstood(t *testing.T) {
 			venv + "bin/python": "->../../../../../../py/bin/python3", "py/bin/python3": "ELF", "py/lib/": "",
 		}, venv + "bin/tool", strings.ReplaceAll("@bin @bin/python @bin/tool @lib @pyvenv.cfg py/lib", "@", venv)},
 		"Python at a path with a space": {map[string]string{
-			"bin/tool": "#!/bin/sh\n'''exec' '~/a b/bin/python' \"$0\" \"$@\"\n", "a b/bin/python": "ELF", "a b/lib/": "",
+			"bin/tool":       "#!/bin/sh\n'''exec' '~/a b/bin/python' \"$0\" \"$@\"\n",
+			"a b/bin/python": "ELF", "a b/lib/": "",
 		}, "bin/tool", "a b/bin/python a b/lib bin/tool"},
 		"Volta": {map[string]string{"bin/tool": "->volta-shim", "bin/volta-shim": "ELF"}, "bin/tool", "bin/tool"},
 	} {
@@ -99,9 +104,11 @@ func TestWhatCannotRunIsRefused(t *testing.T) {
 		files map[string]string
 		want  error
 	}{
-		"nothing":                 {map[string]string{}, program.ErrAbsent},
-		"no Node.js":              {map[string]string{"bin/tool": nodeScript}, ErrNoInterpreter},
-		"a link to the workspace": {map[string]string{".bun/bin/tool": "->../../ws/t", "ws/t": "ELF"}, program.ErrPlanted},
+		"nothing":    {map[string]string{}, program.ErrAbsent},
+		"no Node.js": {map[string]string{"bin/tool": nodeScript}, ErrNoInterpreter},
+		"a link to the workspace": {map[string]string{
+			".bun/bin/tool": "->../../ws/t", "ws/t": "ELF",
+		}, program.ErrPlanted},
 		"a wrapper of the workspace's package": {map[string]string{
 			"bin/tool": fmt.Sprintf(pnpmScript, "../ws/node_modules/t/c"), "ws/node_modules/t/c": "",
 		}, program.ErrPlanted},
@@ -128,7 +135,9 @@ func checkScript(t *testing.T, text string) {
 }
 
 func TestParseScriptInventsNothing(t *testing.T) {
-	parts := []string{"#!", "/usr/bin/env", "/bin/sh", " ", "\n", "-S", "A=b", "node", "'''exec' ", ` "$0" "$@"`, pnpmScript}
+	parts := []string{
+		"#!", "/usr/bin/env", "/bin/sh", " ", "\n", "-S", "A=b", "node", "'''exec' ", ` "$0" "$@"`, pnpmScript,
+	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 5000 {
 		text := parts[random.IntN(2)]
