@@ -16,24 +16,25 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 )
 
+// builtIn has a folder for each agent. Its TOML files, one for each topic, are merged table by table.
+//
 //go:embed profiles
 var builtIn embed.FS
 
 // Names lists the built-in profiles.
 func Names() (names []string) {
-	files, _ := builtIn.ReadDir("profiles")
-	for _, file := range files {
-		name, _, _ := strings.Cut(file.Name(), ".")
-		names = append(names, name)
+	folders, _ := builtIn.ReadDir("profiles")
+	for _, folder := range folders {
+		names = append(names, folder.Name())
 	}
-	return slices.Compact(names)
+	return names
 }
 
 // Named returns a built-in profile with the user's sections for that name laid over it, or those sections alone.
 func Named(name string, own ...policy.Profile) (*Agent, error) {
 	settings := object{}
 	if slices.Contains(Names(), name) {
-		files, _ := fs.Glob(builtIn, "profiles/"+name+".*")
+		files, _ := fs.Glob(builtIn, "profiles/"+name+"/*.toml")
 		for _, file := range files {
 			data, _ := builtIn.ReadFile(file)
 			var part object

@@ -12,6 +12,18 @@ import (
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
+func TestBuiltInProfilesLoad(t *testing.T) {
+	want := []string{"claude", "codex", "copilot", "gemini", "opencode", "pi", "qwen"}
+	if !slices.Equal(Names(), want) {
+		t.Errorf("got %q", Names())
+	}
+	for _, name := range Names() {
+		if a, err := Named(name); err != nil || a.Package == "" || len(a.Project) == 0 {
+			t.Errorf("%s: got %+v, %v", name, a, err)
+		}
+	}
+}
+
 func TestTheConfigPassesOnEachKeyOfAProfile(t *testing.T) {
 	if _, keys := fieldNamed(reflect.TypeFor[Agent](), ""); !slices.Equal(keys, policy.ProfileKeys) {
 		t.Errorf("a profile has %q, and the config knows %q", keys, policy.ProfileKeys)

@@ -213,7 +213,7 @@ func TestAgentConfig(t *testing.T) {
 		}
 		b.must("cordon", "trust", "--yes")
 		b.holds("the output", b.launch("--env", "npm_config_offline=true"), "changed .*made",
-			"!blocked: (command|network)")
+			"blocked: command: git push", "!blocked: network")
 		b.told(1, b.denial)
 		if b.exists("ran") != (b.name != "codex") {
 			b.Error("the approved config was not used")
