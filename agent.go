@@ -21,7 +21,7 @@ type Agent struct {
 	Options Options
 	// Settings are one more layer, as for Policy.With.
 	Settings []Setting
-	// Permit names sets of commands, such as "@remote-git", to leave out of the default denial of "@dangerous".
+	// Permit adds to commands.permit: sets to leave out of the default denial of "@dangerous", or "@pull-request".
 	Permit []string
 	// Login runs the agent's own login, which then holds in every workspace.
 	Login bool

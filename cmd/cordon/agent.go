@@ -82,7 +82,7 @@ func agentCommand(name, title string) *cobra.Command {
 	set.SetInterspersed(false)
 	set.BoolVar(&agent.Login, "login", false, "log in with a subscription, for all workspaces")
 	set.StringArrayVar(&agent.Permit, "permit", nil,
-		"do not deny the commands of `SET`, such as @remote-git, or all of @dangerous")
+		"do not deny the commands of `SET`, such as @containers; @pull-request allows new branches and pull requests")
 	set.BoolVar(&showsPolicy, "show-policy", false, "print the policy, and start nothing")
 	set.BoolVar(&inWorktree, "worktree", false, worktreeUsage)
 	reportFlag(verb, &reportFile)
