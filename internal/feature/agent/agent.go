@@ -5,6 +5,8 @@
 // a profile holds, and then at Plan, in launch.go, which has one step for each of its parts.
 package agent
 
+import "github.com/cordon/cordon/internal/feature/agent/resume"
+
 // Agent is a profile. A path in it that starts with ~ is in the user's home on the host, and in the agent's own home in
 // the sandbox. Texts in Command, Flags, Variables, Files and Seed may hold the {names} of fill.go.
 type Agent struct {
@@ -31,9 +33,9 @@ type Agent struct {
 	// Project has the paths in a workspace from which the agent takes code to run.
 	Project []string `toml:"project"`
 
-	Provider Provider `toml:"provider"`
-	Login    Login    `toml:"login"`
-	Setup    Setup    `toml:"setup"`
-	Session  Session  `toml:"session"`
-	Resume   Resume   `toml:"resume"`
+	Provider Provider    `toml:"provider"`
+	Login    Login       `toml:"login"`
+	Setup    Setup       `toml:"setup"`
+	Session  Session     `toml:"session"`
+	Resume   resume.Spec `toml:"resume"`
 }

@@ -13,11 +13,12 @@ import (
 // values are what the {names} in a profile stand for. A list's item or a table's key is repeated for each value of its
 // name, and is dropped if there is none. Any other text in braces stays as it is.
 //
-// A name may say how to quote: {NAME:shell}, {NAME:json}, or {NAME:words} for a JSON list of its words.
+// A name may say how to quote: {NAME:shell}, {NAME:json}, {NAME:escaped} for that without its quotes, or {NAME:words}
+// for a JSON list of its words.
 type values map[string][]string
 
 var namePattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\{(\w+)(?::(shell|json|words))?\}`)
+	return regexp.MustCompile(`\{(\w+)(?::(shell|json|escaped|words))?\}`)
 })
 
 // each returns a text with its names filled in, once for each value. A value is never searched for names.
@@ -49,6 +50,9 @@ func quoteAs(style, value string) string {
 		return printable.ShellWords(value)
 	case ":json":
 		return quoted(value)
+	case ":escaped":
+		text := quoted(value)
+		return text[1 : len(text)-1]
 	case ":words":
 		return quoted(strings.Fields(value))
 	}

@@ -30,19 +30,40 @@ func Names() (names []string) {
 	return names
 }
 
+// builtInSettings returns a built-in profile, or an empty one. Under [files], "@NAME" stands for that file's text.
+func builtInSettings(name string) (object, error) {
+	settings := object{}
+	if !slices.Contains(Names(), name) {
+		return settings, nil
+	}
+	folder := "profiles/" + name + "/"
+	topics, _ := fs.Glob(builtIn, folder+"*.toml")
+	for _, topic := range topics {
+		data, _ := builtIn.ReadFile(topic)
+		var part object
+		if err := toml.Unmarshal(data, &part); err != nil {
+			return nil, fmt.Errorf("%s: %w", topic, err)
+		}
+		settings.merge(part)
+	}
+	files := settings.child("files")
+	for place, content := range files {
+		if text, _ := content.(string); strings.HasPrefix(text, "@") {
+			data, err := builtIn.ReadFile(folder + text[1:])
+			if err != nil {
+				return nil, err
+			}
+			files[place] = string(data)
+		}
+	}
+	return settings, nil
+}
+
 // Named returns a built-in profile with the user's sections for that name laid over it, or those sections alone.
 func Named(name string, own ...policy.Profile) (*Agent, error) {
-	settings := object{}
-	if slices.Contains(Names(), name) {
-		files, _ := fs.Glob(builtIn, "profiles/"+name+"/*.toml")
-		for _, file := range files {
-			data, _ := builtIn.ReadFile(file)
-			var part object
-			if err := toml.Unmarshal(data, &part); err != nil {
-				return nil, fmt.Errorf("%s: %w", file, err)
-			}
-			settings.merge(part)
-		}
+	settings, err := builtInSettings(name)
+	if err != nil {
+		return nil, err
 	}
 	for _, section := range own {
 		for _, member := range section.Members {

@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
@@ -76,8 +77,8 @@ func TestAValueStaysText(t *testing.T) {
 	testenv.Check(t, func(t *rapid.T) {
 		value := rapid.StringMatching(`(\{a\}|\{b:json\}|[ab"\\{}\n]){0,6}`).Draw(t, "value")
 		var got []string
-		err := decode([]byte(values{"a": {value}, "b": {"b"}}.text(`[{a:json}, "{b}"]`)), &got)
-		if err != nil || !slices.Equal(got, []string{value, "b"}) {
+		err := decode([]byte(values{"a": {value}, "b": {"b"}}.text(`[{a:json}, "{a:escaped}", "{b}"]`)), &got)
+		if err != nil || !slices.Equal(got, []string{value, value, "b"}) {
 			t.Fatalf("got %q, %v", got, err)
 		}
 	})
@@ -90,4 +91,13 @@ func FuzzOwnProfile(f *testing.F) {
 			t.Error("it has no command")
 		}
 	})
+}
+
+// Only the user's own profiles get rules of their own.
+func TestBuiltInProjectFilesAreProtected(t *testing.T) {
+	for _, name := range ProjectNames() {
+		if paths.Covering(name) == nil {
+			t.Errorf("%s is not among paths.Protections", name)
+		}
+	}
 }

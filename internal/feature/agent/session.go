@@ -3,6 +3,7 @@ package agent
 import (
 	"encoding/json"
 	"fmt"
+	"path"
 	"regexp"
 	"strings"
 	"sync"
@@ -10,25 +11,22 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/cordon/cordon/internal/core/host/config"
+	privatehome "github.com/cordon/cordon/internal/core/host/home"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/feature/agent/notices"
 	"github.com/cordon/cordon/internal/feature/agent/resume"
 )
 
-// Session says how the model hears of the sandbox, and how a session is resumed. The profile's files have the agent run
-// {hook}, or hand it {briefing}.
+// Session says how the model hears of the sandbox. The profile's files have the agent run {hook}, or hand it
+// {briefing}.
 type Session struct {
 	// Tell and Deny are the JSON with which the hook gives the model {text}, and refuses a call, at an {event}. Shell
 	// names the agent's shell tool. Each may be "" for what most agents use.
 	Tell  string `toml:"tell"`
 	Deny  string `toml:"deny"`
 	Shell string `toml:"shell"`
-	// Resume has the arguments that continue a {session}. Keep names the agent's flags that are to follow them.
-	Resume []string `toml:"resume"`
-	Keep   []string `toml:"keep"`
-	// ExitLines are regular expressions for the lines in which the agent says how to resume. A group is the session.
-	ExitLines []string `toml:"exit_lines"`
 }
 
 // openSession is what is known of the session while the agent runs.
@@ -49,10 +47,10 @@ func (l *Launch) brief() error {
 			return fmt.Errorf("agents.%s.session.%s must be JSON, with {text} in a string", l.agent.Name, form.key)
 		}
 	}
-	for _, text := range profile.ExitLines {
+	for _, text := range l.agent.Resume.ExitLines {
 		pattern, err := regexp.Compile(text)
 		if err != nil {
-			return fmt.Errorf("agents.%s.session.exit_lines: %w", l.agent.Name, err)
+			return fmt.Errorf("agents.%s.resume.exit_lines: %w", l.agent.Name, err)
 		}
 		l.session.exitLines = append(l.session.exitLines, pattern)
 	}
@@ -100,9 +98,36 @@ func (s *openSession) eraseAdvice(terminal int) {
 func (l *Launch) ResumeArgs() []string {
 	l.session.mu.Lock()
 	defer l.session.mu.Unlock()
-	args := resume.Arguments(l.agent.Session.Resume, l.session.id)
+	args := resume.Arguments(l.agent.Resume.Args, l.session.id)
 	if l.isThrowaway || args == nil {
 		return nil
 	}
-	return append(args, resume.Kept(l.agent.Session.Keep, l.request.Args)...)
+	return append(args, resume.Kept(l.agent.Resume.Keep, l.request.Args)...)
+}
+
+// WorktreeRecords returns the folder for the records of the agent's worktrees, which last as long as its sessions. It
+// returns "" if no session can be resumed.
+func (l *Launch) WorktreeRecords() string {
+	if l.isThrowaway || !l.agent.Resume.IsKnown() {
+		return ""
+	}
+	return path.Join(privatehome.SideDir(string(l.home)), "worktrees-v1")
+}
+
+// Resumes reports whether the user's arguments ask for an earlier session.
+func (l *Launch) Resumes() bool { return l.agent.Resume.IsAskedBy(l.request.Args) }
+
+// Worktree is a folder other than the workspace in which the agent has run.
+type Worktree = resume.Worktree
+
+// ResumedWorktree returns the folder of the worktree, among those listed newest first, in which that session ran. It
+// returns "" if it ran in none.
+func (l *Launch) ResumedWorktree(worktrees []Worktree, wantsWorktree bool) string {
+	return l.agent.Resume.WorktreeOf(l.request.Args, string(l.home), l.own.Workspace, worktrees, wantsWorktree)
+}
+
+// MoveTo has the answers that Prepare puts in the home hold for the worktree that the agent is to run in.
+func (l *Launch) MoveTo(worktree *config.Config) {
+	l.values["workspace"] = []string{worktree.Workspace}
+	l.values["start"] = []string{worktree.StartDir()}
 }

@@ -168,8 +168,8 @@ func TestAProfileUsesTheHook(t *testing.T) {
 			session.tell = '{"note": "{text}"}'
 			session.deny = '{"no": "{text}"}'
 			session.shell = "terminal"
-			session.resume = ["--again={session}"]
-			session.keep = ["--model="]`)
+			resume.args = ["--again={session}"]
+			resume.keep = ["--model="]`)
 		p.write("ws/script", `hook() { printf %s "$2" | "$CORDON_HOOK" "$1"; }
 			hook start '{"session_id": "s1"}'
 			hook before '{"sessionId": "s1", "toolName": "terminal", "toolArgs": "{\"command\": \"npm publish\"}"}'

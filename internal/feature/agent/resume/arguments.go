@@ -1,5 +1,3 @@
-// Package resume works out the agent's arguments that continue a session, and takes the agent's own advice on that off
-// the screen, as it would resume with no sandbox. arguments.go has the first, and screen.go the second.
 package resume
 
 import (

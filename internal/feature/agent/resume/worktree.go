@@ -1,4 +1,4 @@
-package agent
+package resume
 
 import (
 	"bytes"
@@ -9,20 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/core/host/config"
-	privatehome "github.com/cordon/cordon/internal/core/host/home"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
-
-// Resume says how to tell which session the user's arguments ask for, and in which folder that session ran.
-type Resume struct {
-	// Named are the arguments that a session's ID or title may follow.
-	Named []string `toml:"named"`
-	// Latest are the arguments that ask for the latest session.
-	Latest []string `toml:"latest"`
-	// Sessions are globs. A file in JSON holds one session, and any other is a database of them all.
-	Sessions []string `toml:"sessions"`
-}
 
 // Worktree is a folder other than the workspace in which the agent has run.
 type Worktree struct {
@@ -31,62 +19,69 @@ type Worktree struct {
 	Used int64
 }
 
-// WorktreeRecords returns the folder for the records of the agent's worktrees, which last as long as its sessions. It
-// returns "" if no session can be resumed.
-func (l *Launch) WorktreeRecords() string {
-	if resume := l.agent.Resume; l.isThrowaway || len(resume.Named)+len(resume.Latest) == 0 {
-		return ""
-	}
-	return path.Join(privatehome.SideDir(string(l.home)), "worktrees-v1")
-}
-
-// Resumes reports whether the user's arguments ask for an earlier session.
-func (l *Launch) Resumes() bool { return l.agent.Resume.wishIn(l.request.Args).isResume }
-
-// ResumedWorktree returns the folder of the worktree, among those listed newest first, in which that session ran. It
-// returns "" if it ran in none.
-func (l *Launch) ResumedWorktree(worktrees []Worktree, wantsWorktree bool) string {
-	if len(worktrees) == 0 {
-		return ""
-	}
-	finder := sessionFinder{
-		home: string(l.home), workspace: l.own.Workspace, worktrees: worktrees,
-		files: sessionFiles(string(l.home), l.agent.Resume.Sessions),
-	}
-	return finder.worktreeOf(l.agent.Resume.wishIn(l.request.Args), wantsWorktree)
-}
-
-// MoveTo has the answers that Prepare puts in the home hold for the worktree that the agent is to run in.
-func (l *Launch) MoveTo(worktree *config.Config) {
-	l.values["workspace"] = []string{worktree.Workspace}
-	l.values["start"] = []string{worktree.StartDir()}
-}
-
 const (
 	maxSessionFile = 512 << 20
 	// mostSearched is how many session files are searched by content, newest first.
 	mostSearched = 200
 )
 
+// named returns the words that a session's ID or title may follow.
+func (r Spec) named() []string {
+	for i, word := range r.Args {
+		if flag, isJoined := strings.CutSuffix(word, "="+sessionName); isJoined {
+			return append([]string{flag}, r.Named...)
+		}
+		if word == sessionName && i > 0 {
+			return append([]string{r.Args[i-1]}, r.Named...)
+		}
+	}
+	return r.Named
+}
+
+// latest returns the words that ask for the latest session.
+func (r Spec) latest() []string {
+	if len(r.Args) == 1 && !strings.Contains(r.Args[0], sessionName) {
+		return slices.Concat(r.Args, r.Latest)
+	}
+	return r.Latest
+}
+
+// IsKnown reports whether the profile tells how any session is asked for.
+func (r Spec) IsKnown() bool { return len(r.named())+len(r.latest()) > 0 }
+
+// IsAskedBy reports whether the user's arguments ask for an earlier session.
+func (r Spec) IsAskedBy(args []string) bool { return r.wishIn(args).isResume }
+
+// WorktreeOf returns the folder of the worktree, among those listed newest first, in which that session ran. It returns
+// "" if it ran in none. home is the agent's.
+func (r Spec) WorktreeOf(args []string, home, workspace string, worktrees []Worktree, wantsWorktree bool) string {
+	if len(worktrees) == 0 {
+		return ""
+	}
+	finder := sessionFinder{home, workspace, worktrees, sessionFiles(home, r.Sessions)}
+	return finder.worktreeOf(r.wishIn(args), wantsWorktree)
+}
+
 // wish is what the arguments ask to resume.
 type wish struct {
 	isResume, isLatest bool
-	// name follows one of Resume.Named at once, and ids are the arguments from there on that may be IDs.
+	// name follows a word that resumes at once, and ids are the arguments from there on that may be IDs.
 	name string
 	ids  []string
 }
 
-func (r Resume) wishIn(args []string) (w wish) {
+func (r Spec) wishIn(args []string) (w wish) {
 	const shortestID = 8
+	named := r.named()
 	for i, arg := range args {
 		if arg == "--" {
 			break
 		}
 		flag, value, hasValue := strings.Cut(arg, "=")
 		switch {
-		case slices.Contains(r.Latest, arg):
+		case slices.Contains(r.latest(), arg):
 			return wish{isResume: true, isLatest: true}
-		case slices.Contains(r.Named, flag):
+		case slices.Contains(named, flag):
 			if !hasValue && i+1 < len(args) && !strings.HasPrefix(args[i+1], "-") {
 				value = args[i+1]
 			}

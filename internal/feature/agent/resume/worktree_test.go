@@ -1,4 +1,4 @@
-package agent
+package resume
 
 import (
 	"slices"
@@ -7,11 +7,10 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
-var someResume = Resume{Named: []string{"--resume", "resume"}, Latest: []string{"--last"}}
+var someResume = Spec{Args: []string{"--resume={session}"}, Named: []string{"resume"}, Latest: []string{"--last"}}
 
 func TestWhichWorktreeIsResumed(t *testing.T) {
 	const older, newer = "/trees/20270101-aaaa", "/trees/20270102-bbbb"
@@ -52,11 +51,19 @@ func TestWhichWorktreeIsResumed(t *testing.T) {
 	}
 }
 
+func TestThePrintedArgumentsAreKnownToResume(t *testing.T) {
+	for _, form := range [][]string{{"--continue"}, {"-r", "{session}"}, {"chat", "--id={session}"}} {
+		if spec := (Spec{Args: form}); !spec.IsKnown() || !spec.IsAskedBy(Arguments(form, "s1")) {
+			t.Errorf("%q does not resume", form)
+		}
+	}
+}
+
 func checkWish(t interface{ Errorf(string, ...any) }, args []string) {
 	own := args[:slices.Index(append(slices.Clone(args), "--"), "--")]
 	asks := func(arg string) bool {
 		flag, _, _ := strings.Cut(arg, "=")
-		return arg == "--last" || slices.Contains(someResume.Named, flag)
+		return arg == "--last" || flag == "--resume" || flag == "resume"
 	}
 	if w := someResume.wishIn(args); w.isResume != slices.ContainsFunc(own, asks) {
 		t.Errorf("%q: %+v", args, w)
@@ -71,13 +78,4 @@ func TestOnlyTheAgentsOwnWordsResume(t *testing.T) {
 func FuzzWish(f *testing.F) {
 	f.Add("exec resume -- --last")
 	f.Fuzz(func(t *testing.T, args string) { checkWish(t, strings.Split(args, " ")) })
-}
-
-// Only the user's own profiles get rules of their own.
-func TestBuiltInProjectFilesAreProtected(t *testing.T) {
-	for _, name := range ProjectNames() {
-		if paths.Covering(name) == nil {
-			t.Errorf("%s is not among paths.Protections", name)
-		}
-	}
 }
