@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
@@ -140,8 +141,13 @@ func (r rootSet) carry(variable string) {
 // addToVariables points the variables at files with the added roots, and those that their clients would have had.
 func (r rootSet) addToVariables(usual string) {
 	own := func(variable string) string { return r.allowedCertificates(r.source(variable)) }
+	withUsual := sync.OnceValue(func() string { return r.file(r.added + usual) }) // which is large
 	for name := range strings.FieldsSeq(bundleVariables) {
-		r.plan.Env[name] = r.file(r.added + cmp.Or(own(name), usual))
+		if roots := own(name); roots != "" {
+			r.plan.Env[name] = r.file(r.added + roots)
+		} else {
+			r.plan.Env[name] = withUsual()
+		}
 	}
 	extra := own(nodeVariable)
 	r.plan.Env[nodeVariable] = r.file(r.added + extra)
@@ -251,12 +257,15 @@ func (r rootSet) certificates(name string) string {
 // certificatesIn returns the certificates in PEM text, and nothing else: the same file may hold a private key.
 func certificatesIn(text string) string {
 	var out strings.Builder
+	out.Grow(len(text))
 	for _, block := range strings.Split(text, "-----BEGIN ")[1:] {
 		label, rest, _ := strings.Cut(block, "-----")
 		body, _, isWhole := strings.Cut(rest, "-----END "+label+"-----")
 		isCertificate := label == "CERTIFICATE" || label == "TRUSTED CERTIFICATE"
 		if isCertificate && isWhole && !strings.Contains(body, "-") {
-			out.WriteString("-----BEGIN " + label + "-----" + body + "-----END " + label + "-----\n")
+			for _, part := range []string{"-----BEGIN ", label, "-----", body, "-----END ", label, "-----\n"} {
+				out.WriteString(part)
+			}
 		}
 	}
 	return out.String()
