@@ -1,11 +1,15 @@
 package agent
 
 import (
+	"fmt"
+	"os"
+	"path"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
@@ -50,5 +54,49 @@ func TestTheThreeAgree(t *testing.T) {
 				t.Errorf("%s passes with %s in place of %s", a, wrong[1], wrong[0])
 			}
 		}
+	}
+}
+
+func TestWhatCannotBePlanned(t *testing.T) {
+	root := testenv.Tree(t, map[string]string{"ws/bin/": ""})
+	testenv.Shell(t, root, "cp /bin/sh ws/bin/mine")
+	for _, c := range []struct{ name, section, want string }{
+		{"", "", "name an agent"},
+		{"a/b", "", `"a/b" is not a name`},
+		{"sandbox", "command = ['sh']", `no agent can be named "sandbox"`},
+		{"mine", "command = ['sh']\nfiles.'" + root + "/ws/new' = ''", "is in the workspace"},
+		{"mine", "command = ['{workspace}/bin/mine']", "/ws/bin/mine: a repository or a sandboxed command"},
+		{"mine", "command = ['/nowhere/mine']", "/nowhere/mine: command not found"},
+		{"mine", "command = ['mine --yes']", "make each word an item"},
+	} {
+		file := testenv.Tree(t, map[string]string{"c.toml": "[agents.'" + c.name + "']\n" + c.section}) + "/c.toml"
+		host := config.Host{Home: root, Dir: root + "/ws", Environ: []string{"PATH=/usr/bin:/bin"}}
+		l, err := Plan(Request{Name: c.name, Host: host, Sources: config.Sources{File: file}})
+		if err == nil {
+			err = l.Absent
+		}
+		if err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%q, %s: got %v, want %s", c.name, c.section, err, c.want)
+		}
+	}
+}
+
+func TestOpenCodesLocksAreRemovedOnlyInItsHome(t *testing.T) {
+	root := testenv.Tree(t, map[string]string{"ws/": "", "outside/": ""})
+	l := plan(t, "opencode", root, "ws")
+	lock := l.openCodeLocks(l.Config)[0]
+	for link := lock; link != path.Dir(string(l.home)); link = path.Dir(link) {
+		testenv.Shell(t, root, fmt.Sprintf("rm -rf outside/* %q; mkdir -p %q; touch %[2]q/held", l.home, lock))
+		if link != string(l.home) { // a command cannot replace the home itself
+			testenv.Shell(t, root, fmt.Sprintf("mv %q outside/moved; ln -s $PWD/outside/moved %[1]q", link))
+		}
+		l.startOpenCodeQuickly(&supervisor.Request{Config: l.Config})
+		_, err := os.Stat(root + "/outside/moved" + lock[len(link):] + "/held")
+		if link != string(l.home) && err != nil {
+			t.Errorf("a link at %s led out: %v", link, err)
+		}
+	}
+	if _, err := os.Lstat(lock); err == nil {
+		t.Error("the lock has stayed")
 	}
 }

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
@@ -10,14 +11,17 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/paths"
+	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
 // addFiles gives the sandbox the profile's files, except where the host's administrator has put one.
 func (l *Launch) addFiles() error {
 	for _, name := range slices.Sorted(maps.Keys(l.agent.Files)) {
 		isInHome := strings.HasPrefix(name, "~/")
-		if (!path.IsAbs(name) && !isInHome) || path.Clean(name) != name {
-			return fmt.Errorf("agents.%s.files: %q is not a plain path that starts with / or ~/", l.agent.Name, name)
+		if !isInHome && l.own.Workspace != "/" && paths.Within(name, l.own.Workspace) {
+			return fmt.Errorf("agents.%s.files: %s is in the workspace; choose a path outside it, such as /etc/%[1]s/%[3]s",
+				l.agent.Name, printable.Line(name), printable.Line(path.Base(name)))
 		}
 		if !isInHome && hostfs.Lstat(name).Mode != 0 {
 			l.lacksFile = true
@@ -38,32 +42,40 @@ func (l *Launch) addFiles() error {
 	return nil
 }
 
-// encode writes a text as it is, and a list as lines. A table becomes TOML if the file's name says so, and else JSON.
+// encode writes a text as it is, and a list of texts as lines. Anything else becomes TOML if the file's name says so,
+// and else JSON.
 func encode(name string, content any) (string, error) {
-	switch content := content.(type) {
-	case string:
-		return content, nil
-	case []any:
-		var text strings.Builder
-		for _, line := range content {
-			fmt.Fprintln(&text, line)
+	if text, isText := content.(string); isText {
+		return text, nil
+	}
+	if lines, areLines := asLines(content); areLines && path.Ext(name) != ".json" {
+		return lines, nil
+	}
+	if path.Ext(name) == ".toml" {
+		data, err := toml.Marshal(content)
+		return string(data), err
+	}
+	data, err := json.MarshalIndent(content, "", "  ")
+	return string(data) + "\n", err
+}
+
+func asLines(content any) (lines string, areLines bool) {
+	list, isList := content.([]any)
+	var text strings.Builder
+	for _, item := range list {
+		line, isText := item.(string)
+		if !isText {
+			return "", false
 		}
-		return text.String(), nil
+		text.WriteString(line + "\n")
 	}
-	if path.Ext(name) != ".toml" {
-		return asJSON(content), nil
-	}
-	data, err := toml.Marshal(content)
-	return string(data), err
+	return text.String(), isList
 }
 
 // seed merges the profile's settings into the files of the agent's home.
 func (l *Launch) seed() error {
 	for name, settings := range l.agent.Seed {
-		inHome, isInHome := strings.CutPrefix(path.Clean(name), "~/")
-		if !isInHome {
-			return fmt.Errorf("agents.%s.seed: %q must start with ~/", l.agent.Name, name)
-		}
+		inHome := strings.TrimPrefix(name, "~/")
 		filled, _ := l.values.tree(settings).(map[string]any)
 		if err := l.home.edit(inHome, func(content object) { content.merge(filled) }); err != nil {
 			return fmt.Errorf("cannot prepare the agent's home: %w; `cordon clean` drops it", err)

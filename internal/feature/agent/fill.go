@@ -21,39 +21,52 @@ var namePattern = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\{(\w+)(?::(shell|json|escaped|words))?\}`)
 })
 
-// each returns a text with its names filled in, once for each value. A value is never searched for names.
-func (v values) each(text string) []string {
-	results := []string{""}
-	done := 0
-	for _, at := range namePattern().FindAllStringSubmatchIndex(text, -1) {
-		choices, isKnown := v[text[at[2]:at[3]]]
-		if !isKnown {
-			continue
+// each returns a text with its names filled in, once for each value. A name that is there twice has the same value in
+// both places. A value is never searched for names.
+func (v values) each(text string) (results []string) {
+	choices := []map[string]string{{}}
+	for _, match := range namePattern().FindAllStringSubmatch(text, -1) {
+		if all, isKnown := v[match[1]]; isKnown {
+			choices = withEach(choices, match[1], all)
 		}
-		var longer []string
-		for _, start := range results {
-			for _, value := range choices {
-				longer = append(longer, start+text[done:at[0]]+quoteAs(text[at[3]:at[1]-1], value))
-			}
-		}
-		results, done = longer, at[1]
 	}
-	for i := range results {
-		results[i] += text[done:]
+	for _, chosen := range choices {
+		results = append(results, namePattern().ReplaceAllStringFunc(text, func(braced string) string {
+			name, style, _ := strings.Cut(braced[1:len(braced)-1], ":")
+			if value, isKnown := chosen[name]; isKnown {
+				return quoteAs(style, value)
+			}
+			return braced
+		}))
 	}
 	return results
 }
 
+// withEach repeats each choice for every value of one more name.
+func withEach(choices []map[string]string, name string, all []string) (longer []map[string]string) {
+	for _, chosen := range choices {
+		if _, isChosen := chosen[name]; isChosen {
+			return choices
+		}
+		for _, value := range all {
+			next := maps.Clone(chosen)
+			next[name] = value
+			longer = append(longer, next)
+		}
+	}
+	return longer
+}
+
 func quoteAs(style, value string) string {
 	switch style {
-	case ":shell":
+	case "shell":
 		return printable.ShellWords(value)
-	case ":json":
+	case "json":
 		return quoted(value)
-	case ":escaped":
+	case "escaped":
 		text := quoted(value)
 		return text[1 : len(text)-1]
-	case ":words":
+	case "words":
 		return quoted(strings.Fields(value))
 	}
 	return value

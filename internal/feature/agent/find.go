@@ -3,6 +3,7 @@ package agent
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
@@ -16,6 +17,7 @@ import (
 // findProgram starts l.Argv, and shows the sandbox what the program needs.
 func (l *Launch) findProgram() error {
 	a, p := l.agent, l.own.Policy
+	a.Command[0] = l.values.text(a.Command[0])
 	name := a.Command[0]
 	isInImage := published.Of(name).Name != ""
 	if isInImage && p.Walled() && p.Text(policy.Backend) == policy.Podman && p.IsDefault(policy.PodmanImage) {
@@ -43,7 +45,11 @@ func (a *Agent) Find(c *config.Config) (file string, found installed.Program, er
 	case errors.Is(err, installed.ErrNoInterpreter):
 		return "", found, err
 	case errors.Is(err, program.ErrPlanted):
-		return "", found, fmt.Errorf("%s: %w; install %s outside the workspace", a.Name, program.ErrPlanted, a.Title)
+		return "", found, fmt.Errorf("%s: %w; install %s outside the workspace", a.Command[0], program.ErrPlanted, a.Title)
+	case strings.Contains(a.program(), " "):
+		return "", found, fmt.Errorf("%w; make each word an item of its own in agents.%s.command", err, a.Name)
+	case strings.Contains(a.Command[0], "/"):
+		return "", found, fmt.Errorf("%s: %w; mend agents.%s.command", a.Command[0], program.ErrAbsent, a.Name)
 	case a.Package == "":
 		return "", found, fmt.Errorf("%w; install it, or give its path in agents.%s.command", err, a.Name)
 	}

@@ -99,6 +99,9 @@ func Plan(request Request) (*Launch, error) {
 }
 
 func newLaunch(request Request) (l *Launch, err error) {
+	if err := cmp.Or(checkName(request.Name), config.CheckName("the agent", request.Name)); err != nil {
+		return nil, err
+	}
 	request.Sources.Agent = request.Name
 	if dir := request.Host.XDG("DATA", "cordon/login"); request.Login && dir != "" {
 		// Logging in needs no project, so use an empty workspace.

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -45,12 +46,21 @@ func TestOwnProfile(t *testing.T) {
 		t.Errorf("got %+v, %v", a, err)
 	}
 	for text, want := range map[string]string{
-		"command = 'mine'":                    "config.toml:2: agents.mine.command takes a list, not a string",
-		"command = [1]":                       "config.toml:2: agents.mine.command takes a string, not a number",
-		"command = ['mine']\nvariables.A = 1": "config.toml:3: agents.mine.variables.A takes a string",
-		"command = ['mine']\nlogin.argz = []": `did you mean "agents.mine.login.args"`,
-		"comand = ['mine']":                   `did you mean "command"`,
-		"flags = ['-y']":                      "set command under [agents.mine]",
+		"command = 'mine'":                                    "config.toml:2: agents.mine.command takes a list, not a string",
+		"command = [1]":                                       "config.toml:2: agents.mine.command takes a string, not a number",
+		"command = ['mine']\nvariables.A = 1":                 "config.toml:3: agents.mine.variables.A takes a string",
+		"command = ['mine']\nlogin.argz = []":                 `did you mean "agents.mine.login.args"`,
+		"comand = ['mine']":                                   `did you mean "command"`,
+		"command = []":                                        "agents.mine.command must start with a program",
+		"command = ['a']\nvariables.'A=B' = ''":               "is not a variable's name",
+		"command = ['a']\nstate.'~/a' = 'A'":                  "agents.mine.state: write",
+		"command = ['a']\nresume.sessions = ['~/[']":          "is not a glob",
+		"command = ['a']\nfiles.'~/../a' = ''":                "is not a plain path",
+		"command = ['a']\nfiles = {'/a' = '', '/a/b/c' = ''}": "so it cannot hold",
+		"command = ['a']\nseed.'/a'.b = 1":                    "starts with ~/",
+		"command = ['a']\nseed.'~/a.toml'.b = 1":              "would be replaced with JSON",
+		"command = ['a']\nseed.'~/a'.b = nan":                 "unsupported value",
+		"flags = ['-y']":                                      "set command under [agents.mine]",
 	} {
 		if _, err := ownProfile("mine", "[agents.mine]\n"+text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", text, err, want)
@@ -61,15 +71,36 @@ func TestOwnProfile(t *testing.T) {
 func TestFill(t *testing.T) {
 	v := values{"denied": {"git push", "sudo"}, "none": nil, "dir": {"/a b/{denied}"}}
 	got := v.tree(map[string]any{
-		"list": []any{"Bash({denied} *)", "{none}", "{denied:words}", true}, "{denied}": "{dir:shell} {env:A} {other}",
+		"list": []any{"Bash({denied} *)", "{none}", "{denied:words} {denied}", true}, "{denied}": "{dir:shell} {env:A} {other}",
 	})
 	const text = "'/a b/{denied}' {env:A} {other}"
 	want := map[string]any{
-		"list":     []any{"Bash(git push *)", "Bash(sudo *)", `["git","push"]`, `["sudo"]`, true},
+		"list":     []any{"Bash(git push *)", "Bash(sudo *)", `["git","push"] git push`, `["sudo"] sudo`, true},
 		"git push": text, "sudo": text,
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestEncode(t *testing.T) {
+	for _, c := range []struct {
+		name    string
+		content any
+		want    string
+	}{
+		{"/rules", []any{"a", "b"}, "a b"},
+		{"/rules", []any{}, ""},
+		{"/rules.json", []any{"a"}, `[ "a" ]`},
+		{"/rules", []any{map[string]any{"a": 1}}, `[ { "a": 1 } ]`},
+		{"/a.toml", map[string]any{"a": 1}, "a = 1"},
+	} {
+		if got, err := encode(c.name, c.content); err != nil || strings.Join(strings.Fields(got), " ") != c.want {
+			t.Errorf("%s, %v: got %q, %v", c.name, c.content, got, err)
+		}
+	}
+	if _, err := encode("/a.json", map[string]any{"a": math.NaN()}); err == nil {
+		t.Error("a number that JSON cannot hold was accepted")
 	}
 }
 

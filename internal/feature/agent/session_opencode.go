@@ -21,14 +21,20 @@ func (l *Launch) startOpenCodeQuickly(request *supervisor.Request) {
 	env := map[string]string{"NPM_CONFIG_OFFLINE": "true", "CORDON_QUICK_START": "1"}
 	maps.Copy(env, request.Env)
 	request.Env = env
-	// A run that ended during an install has left its lock, for which OpenCode would wait a minute.
+	for _, lock := range l.openCodeLocks(request.Config) {
+		_ = hostfs.RemoveAll(lock) // this follows no link, also on the way
+	}
+}
+
+// openCodeLocks returns the locks that a run leaves if it ends during an install. OpenCode would wait a minute for them.
+func (l *Launch) openCodeLocks(c *config.Config) (locks []string) {
 	for _, dir := range []string{
-		request.Config.Host.Home + "/.config/opencode", string(l.home) + "/.config/opencode",
-		request.Config.Workspace + "/.opencode",
+		c.Host.Home + "/.config/opencode", string(l.home) + "/.config/opencode", c.Workspace + "/.opencode",
 	} {
 		name := sha1.Sum([]byte("npm-install:" + dir))
-		_ = hostfs.RemoveAll(fmt.Sprintf("%s/.local/state/opencode/locks/%x.lock", l.home, name))
+		locks = append(locks, fmt.Sprintf("%s/.local/state/opencode/locks/%x.lock", l.home, name))
 	}
+	return locks
 }
 
 // hasOnlyCordonsPlugin errs toward no. c is the config of the run, whose workspace may be a worktree.
