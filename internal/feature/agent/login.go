@@ -30,6 +30,8 @@ type Login struct {
 	Kinds map[string]*login.Kind `toml:"kinds"`
 	// Copies, each as PREFIX*, are where the agent backs up a file that holds a login.
 	Copies []string `toml:"copies"`
+	// Unread has the places with logins that Cordon cannot serve, and what to tell a user who has one.
+	Unread map[string]string `toml:"unread"`
 }
 
 type usedLogin struct {
@@ -50,6 +52,11 @@ func (l *Launch) findLogin() error {
 	if l.request.Login {
 		return l.planLogIn(finder.Store)
 	}
+	for _, name := range slices.Sorted(maps.Keys(l.agent.Login.Unread)) {
+		if hostfs.Resolve(l.onHost(name)).Exists {
+			l.leaveOut(l.agent.Login.Unread[name])
+		}
+	}
 	if len(finder.Kinds) == 0 {
 		return nil
 	}
@@ -69,6 +76,9 @@ func (l *Launch) findLogin() error {
 				return fmt.Errorf("%s cannot use its provider: %w", l.agent.Title, err)
 			}
 			route := l.serveLogin(one, target)
+			if one.Kind.References {
+				l.followReferences(route, one, target.provider)
+			}
 			if len(one.Kind.Hosts) == 0 {
 				if err := l.limitLogin(route, target.provider); err != nil {
 					return fmt.Errorf("%s cannot use its provider: %w", l.agent.Title, err)
@@ -197,17 +207,20 @@ func (l *Launch) serveLogin(one *login.Login, to loginTarget) *config.Route {
 // loginAdvice says how to get a login anew. It accepts nil, for any.
 func (l *Launch) loginAdvice(one *login.Login) string {
 	outside := "log in with " + l.agent.Title + " outside Cordon"
-	command := "cordon agent " + l.agent.Name
-	if slices.Contains([]string{"claude", "codex", "opencode"}, l.agent.Name) {
-		command = "cordon " + l.agent.Name
-	}
 	switch {
 	case one != nil && one.IsStored:
-		return "run `" + command + " --login`, or delete " + one.Place() + " to use your own agent's login"
+		return "run `" + l.loginCommand() + "`, or delete " + one.Place() + " to use your own agent's login"
 	case len(l.agent.Login.Args) == 0, one != nil && one.Server != "":
 		return outside
 	}
-	return outside + ", or run `" + command + " --login`"
+	return outside + ", or run `" + l.loginCommand() + "`"
+}
+
+func (l *Launch) loginCommand() string {
+	if slices.Contains([]string{"claude", "codex", "opencode"}, l.agent.Name) {
+		return "cordon " + l.agent.Name + " --login"
+	}
+	return "cordon agent " + l.agent.Name + " --login"
 }
 
 // givePlaceholders leaves no other login in the home.

@@ -4,6 +4,7 @@ package agent
 // which one that will be, and open only that. If they are wrong, a request is blocked; it never goes elsewhere.
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -51,6 +52,9 @@ func (l *Launch) findProvider() error {
 	source := l.newProviderSource(used)
 	result, err := source.choose()
 	if err == nil {
+		err = cmp.Or(source.checkHidden(result), source.checkIgnored(result))
+	}
+	if err == nil {
 		err = l.serveProviders(result, source)
 	}
 	if err != nil && !l.needsNoModel() {
@@ -74,6 +78,9 @@ func (l *Launch) needsNoModel() bool {
 
 func (l *Launch) serveProviders(result provider.Result, source *providerSource) error {
 	l.provider.variables = result.Variables
+	for _, key := range result.Idle {
+		l.provider.rewrites[key] = "" // or the set-up would open that provider's hosts for it
+	}
 	keys := map[provider.Key]string{}
 	var lacking []provider.Provider
 	isServed := false
@@ -181,6 +188,10 @@ func hostsOf(sites []provider.Site) (hosts []string) {
 // keyless returns the error that tells the user how to get a key or a login.
 func (l *Launch) keyless(lacking []provider.Provider) error {
 	const mostNamed = 3
+	if declined := lacking[0].Declined; declined != "" {
+		return fmt.Errorf("%s has no login here, and you have told it not to use %s; %s, or let it use that key",
+			l.agent.Title, declined, l.loginAdvice(nil))
+	}
 	var variables, ways []string
 	for _, c := range policy.BuiltInCredentials() { // the best known come first
 		isIts := func(key provider.Key) bool { return key.Variable == c.Env[0] }
@@ -200,11 +211,7 @@ func (l *Launch) keyless(lacking []provider.Provider) error {
 			"store a key with `cordon secret set "+variables[0]+"`")
 	}
 	if len(l.agent.Login.Args) > 0 && lacking[0].Login != "" {
-		verb := l.agent.Name
-		if !slices.Contains([]string{"claude", "codex", "opencode"}, verb) {
-			verb = "agent " + verb
-		}
-		ways = append(ways, "log in with `cordon "+verb+" --login`")
+		ways = append(ways, "log in with `"+l.loginCommand()+"`")
 	}
 	if len(ways) == 0 {
 		ways = []string{"log in with it outside Cordon"}

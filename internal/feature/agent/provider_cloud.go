@@ -1,16 +1,11 @@
 package agent
 
 import (
-	"bytes"
-	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"os/exec"
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
@@ -105,53 +100,4 @@ func (l *Launch) readSafe(name string) ([]byte, error) {
 			printable.Line(name))
 	}
 	return hostfs.ReadFile(name, maxStateFile)
-}
-
-// runOnHost runs a command of the user's that prints a secret. Its errors quote none of its output.
-func (l *Launch) runOnHost(argv []string, env ...string) ([]byte, error) {
-	finder := program.NewFinder(l.own)
-	found, err := finder.Find(argv[0])
-	if errors.Is(err, program.ErrAbsent) {
-		return nil, fmt.Errorf("%w; install it, or set a key", err)
-	} else if err != nil {
-		return nil, err
-	}
-	home := l.own.Host.Home
-	inHome := strings.NewReplacer("~/", home+"/", "$HOME/", home+"/", "${HOME}/", home+"/", `"`, "", "'", "")
-	for word := range strings.FieldsSeq(inHome.Replace(strings.Join(argv[1:], " "))) {
-		if word = strings.Trim(word, ";|&()<"); path.IsAbs(word) && !finder.IsSafe(word) {
-			return nil, fmt.Errorf("it uses %s, which a sandbox can change; keep that outside the workspace",
-				printable.Line(word))
-		}
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, found, argv[1:]...) //nolint:forbidigo // Find has judged the program
-	cmd.Dir, cmd.WaitDelay = "/", time.Second
-	cmd.Env = slices.Clone(program.SafeHost(l.own).Environ)
-	// The agent's settings may choose an account, but nothing that decides which code runs.
-	for _, name := range slices.Sorted(maps.Keys(l.provider.variables)) {
-		if slices.Contains(accountVariables, name) {
-			cmd.Env = append(cmd.Env, name+"="+l.provider.variables[name])
-		}
-	}
-	for _, variable := range env {
-		name, value, _ := strings.Cut(variable, "=")
-		cmd.Env = slices.DeleteFunc(cmd.Env, func(pair string) bool { return strings.HasPrefix(pair, name+"=") })
-		if value != "" {
-			cmd.Env = append(cmd.Env, variable)
-		}
-	}
-	var out bytes.Buffer
-	cmd.Stdout = &out
-	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return nil, fmt.Errorf("%s failed (%w); try it outside Cordon, where you may need to log in",
-			path.Base(found), err)
-	}
-	return out.Bytes(), nil
-}
-
-var accountVariables = []string{
-	"AWS_PROFILE", "AWS_REGION", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS",
-	"CLOUDSDK_CONFIG",
 }

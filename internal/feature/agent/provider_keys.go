@@ -2,23 +2,21 @@ package agent
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/feature/agent/provider"
-	"github.com/cordon/cordon/internal/feature/cloud"
 	"github.com/cordon/cordon/internal/feature/credentials"
 	"github.com/cordon/cordon/internal/feature/requestrules"
+	"github.com/cordon/cordon/internal/feature/secret"
 )
 
 // keyKinds are the starts by which some agents tell one kind of key from another, so a placeholder keeps them.
@@ -40,7 +38,7 @@ func (l *Launch) giveKey(p provider.Provider, key provider.Key, given map[provid
 		return nil
 	case !httpguts.ValidHeaderFieldValue(key.Value):
 		return fmt.Errorf("the key %s is not one line of text; set it again", name)
-	case provider.IsFiller(key.Value):
+	case secret.IsFiller(key.Value), key.Value == p.Name:
 		if key.Variable != "" {
 			l.set(policy.EnvSet, key.Variable+"="+key.Value)
 		}
@@ -53,7 +51,7 @@ func (l *Launch) giveKey(p provider.Provider, key provider.Key, given map[provid
 	if given[same] == "" {
 		given[same] = placeholderLike(key.Value)
 	}
-	held := config.Key{Placeholder: given[same], Real: key.Value, InURL: key.InQuery}
+	held := config.Key{Placeholder: given[same], Real: key.Value, InURL: key.InQuery, IsWord: secret.IsWord(key.Value)}
 	held.Name, held.Header = name, key.Header
 	if key.Variable != "" {
 		held.Env = []string{key.Variable}
@@ -120,38 +118,6 @@ func limitTo(rules *policy.Policy, sites []provider.Site) func(*http.Request, *h
 		}
 		return nil
 	}
-}
-
-// givePrintedKey has the host run the command that prints the key, at the start and every few minutes of use.
-func (l *Launch) givePrintedKey(p provider.Provider) (placeholder string, err error) {
-	const lifetime = 5 * time.Minute
-	var printed cloud.Renewing[string]
-	current := func(context.Context, *http.Client) (string, error) {
-		return printed.Get(func() (string, time.Time, error) {
-			out, err := l.runOnHost(p.Command.Argv)
-			value := strings.TrimSpace(string(out))
-			if err == nil && (value == "" || !httpguts.ValidHeaderFieldValue(value)) {
-				err = errors.New("it must print one line; try it outside Cordon")
-			}
-			if err != nil {
-				err = fmt.Errorf("cannot get the key for %s from its command: %w", p.Name, err)
-			}
-			return value, time.Now().Add(lifetime), err
-		})
-	}
-	key := config.Key{Placeholder: credentials.NewPlaceholder(), Value: current}
-	key.Name, key.Header = "of "+p.Name, p.Command.Header
-	if p.Command.Variable != "" {
-		key.Env = []string{p.Command.Variable}
-	}
-	if p.Command.Spelled != "" {
-		l.provider.rewrites[p.Command.Spelled] = p.Command.Prefix + "echo " + key.Placeholder
-	}
-	l.checkAtStart(p, func() error {
-		_, err := current(context.Background(), nil)
-		return err
-	})
-	return key.Placeholder, l.addProviderKey(p, key)
 }
 
 // checkAtStart keeps the agent from starting with a provider that cannot work.

@@ -5,10 +5,10 @@ package agent
 import (
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/feature/agent/provider"
 	"github.com/cordon/cordon/internal/feature/credentials"
 	"github.com/cordon/cordon/internal/feature/secret"
 )
@@ -19,17 +19,30 @@ func (p *chosenProvider) shown(text string) string {
 		return rewritten
 	}
 	longestFirst := func(a, b string) int { return len(b) - len(a) }
-	for _, secret := range slices.SortedFunc(maps.Keys(p.secrets), longestFirst) {
-		text = strings.ReplaceAll(text, secret, p.secrets[secret])
+	for _, key := range slices.SortedFunc(maps.Keys(p.secrets), longestFirst) {
+		if secret.IsWord(key) {
+			text = replaceWord(text, key, p.secrets[key])
+		} else {
+			text = strings.ReplaceAll(text, key, p.secrets[key])
+		}
 	}
 	return text
+}
+
+// replaceWord replaces a word only where it is a whole value: alone, or after "NAME:", "NAME=" or "Bearer".
+func replaceWord(text, word, with string) string {
+	if !strings.Contains(text, word) {
+		return text
+	}
+	value := regexp.MustCompile(`(?m)((?:^|[:=]|Bearer )[ "']*)` + regexp.QuoteMeta(word) + `(["']?(?:$|\\n|[,}]))`)
+	return value.ReplaceAllString(text, "${1}"+strings.ReplaceAll(with, "$", "$$")+"${2}")
 }
 
 // shownVariable also hides a secret that is not the provider's, behind a placeholder that opens nothing.
 func (p *chosenProvider) shownVariable(name, value string) string {
 	shown := p.shown(value)
 	isReference := strings.ContainsAny(value, "{$")
-	if other := secret.Within(name, value); shown == value && !isReference && !provider.IsFiller(other) {
+	if other := secret.Within(name, value); shown == value && !isReference && !secret.IsFiller(other) {
 		return strings.ReplaceAll(value, other, credentials.NewPlaceholder())
 	}
 	return shown
@@ -80,6 +93,8 @@ func (s *providerSource) showFiles() error {
 	for i, arg := range s.args {
 		if flag, _, _ := strings.Cut(arg, "="); s.takesSettings(flag) || (i > 0 && s.takesSettings(s.args[i-1])) {
 			s.args[i] = s.provider.shownJSON(arg)
+		} else {
+			s.args[i] = s.provider.shown(arg) // as for --api-key
 		}
 	}
 	for name, file := range s.files {

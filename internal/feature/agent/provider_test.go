@@ -1,7 +1,9 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"os"
 	"regexp"
 	"strings"
@@ -37,11 +39,12 @@ func (c choiceCase) describe(t *testing.T) string {
 			t.Fatal(err)
 		}
 	}
-	host := config.Host{Home: root + "/home", Dir: root + "/ws", Environ: strings.Fields("PATH=/bin " + fill(c.env))}
+	host := config.Host{Home: root + "/home", Dir: root + "/ws", Environ: strings.Fields(fill("PATH=ROOT/bin:/bin " + c.env))}
 	request := Request{Name: c.agent, Host: host, Args: strings.Fields(fill(c.args))}
 	for flag := range strings.FieldsSeq(c.flags) {
 		key, value, _ := strings.Cut(flag, "=")
-		request.Sources.Flags = append(request.Sources.Flags, config.Setting{Key: key, Values: []string{value}})
+		setting := config.Setting{Key: key, Values: []string{fill(value)}, Origin: "--flag"}
+		request.Sources.Flags = append(request.Sources.Flags, setting)
 	}
 	t.Setenv("DBUS_SESSION_BUS_ADDRESS", "unix:path=/nonexistent")
 	for name, value := range c.stored {
@@ -77,6 +80,10 @@ func (c choiceCase) describe(t *testing.T) string {
 	}
 	for name, content := range l.extras.Files {
 		fmt.Fprintln(&text, "file", name, strings.Join(strings.Fields(content), " "))
+	}
+	for _, route := range cmp.Or(l.extras.Login, &config.Login{}).Routes {
+		token, _ := route.Token(nil, "")
+		fmt.Fprintln(&text, "token", token, route.Hosts, route.Swaps())
 	}
 	target, _ := policy.ParseAuthority("gw.test", 443)
 	fmt.Fprintln(&text, "may be private:", l.Config.Policy.IsMirror(target))
@@ -200,14 +207,100 @@ func TestProviderChoice(t *testing.T) {
 		"a provider that nobody knows": {agent: "opencode", env: key, args: "-m new/x",
 			wanted: []string{"refused: .*base URL"}},
 	} {
-		t.Run(name, func(t *testing.T) {
-			text := c.describe(t)
-			for _, pattern := range c.wanted {
-				rest, isUnwanted := strings.CutPrefix(pattern, "!")
-				if regexp.MustCompile("(?m)"+rest).MatchString(text) == isUnwanted {
-					t.Errorf("this does not fit %q:\n%s", pattern, text)
-				}
-			}
-		})
+		t.Run(name, c.check)
+	}
+}
+
+func (c choiceCase) check(t *testing.T) {
+	text := c.describe(t)
+	for _, pattern := range c.wanted {
+		rest, isUnwanted := strings.CutPrefix(pattern, "!")
+		if regexp.MustCompile("(?m)"+rest).MatchString(text) == isUnwanted {
+			t.Errorf("this does not fit %q:\n%s", pattern, text)
+		}
+	}
+}
+
+func TestProviderKeys(t *testing.T) {
+	type files = map[string]string
+	const (
+		key, settings, piLogins = "ANTHROPIC_API_KEY=Key0123456 ", "home/.claude/settings.json", "home/.pi/agent/auth.json"
+		gateway                 = "ANTHROPIC_BASE_URL=https://gw.test "
+	)
+	declined := files{"home/.claude.json": `{"customApiKeyResponses": {"rejected": ["Key0123456"]}}`}
+	subscribed := files{"home/.claude/.credentials.json": `{"claudeAiOauth": {"accessToken": "Login01234"}}`}
+	maps.Copy(subscribed, declined)
+	helper := func(command string, more files) files {
+		more[settings], more["ws/k"] = fmt.Sprintf(`{"apiKeyHelper": %q}`, command), "echo Key0123456"
+		return more
+	}
+	changeable := []string{"refused: .*ws/k, which a sandbox can change"}
+	for name, c := range map[string]choiceCase{
+		"a declined key": {agent: "claude", env: key, files: subscribed, wanted: []string{"token Login01234", "!Key0"}},
+		"a declined key counts with no screen": {agent: "claude", env: key, files: subscribed, args: "-p go",
+			wanted: []string{"held Key0123456", "!Login0"}},
+		"a declined key, and no login": {agent: "claude", env: key, files: declined,
+			wanted: []string{"refused: .*told it not to use ANTHROPIC_API_KEY"}},
+		"another provider's key in the settings": {agent: "claude",
+			env:    "CLAUDE_CODE_USE_BEDROCK=1 AWS_BEARER_TOKEN_BEDROCK=Aws0123456",
+			files:  files{settings: `{"env": {"ANTHROPIC_API_KEY": "Key0123456"}}`},
+			wanted: []string{"held Aws0", "!Key0", "!api.anthropic.com"}},
+		"a passphrase": {agent: "claude", env: gateway + "ANTHROPIC_AUTH_TOKEN=open-sesame",
+			wanted: []string{"held open-sesame", "!TOKEN open-sesame"}},
+		"a word is replaced only as a key": {agent: "pi", args: "--provider openai --api-key=banana a-banana",
+			wanted: []string{"held banana", `--api-key=cordon-\w+ a-banana`}},
+		"a variable after a scheme": {agent: "pi", env: key + "PROXY=Proxy01234",
+			files: files{
+				"home/.pi/agent/models.json": `{"providers": {"anthropic": {"headers": {"X-Auth": "Bearer $PROXY"}}}}`,
+			}, wanted: []string{`held Proxy01234 \[PROXY\]`}},
+
+		"a login that is a command": {agent: "pi", files: files{piLogins: `{"groq": {"key": "!echo Key0$((1+1))"}}`},
+			wanted: []string{`token Key02 \[api.groq.com:443\] .*\[Key02 cordon-`}},
+		"a login with variables": {agent: "pi", env: "A=Key0",
+			files:  files{piLogins: `{"groq": {"key": "$A-${B}$$", "env": {"B": "123"}}}`},
+			wanted: []string{`token Key0-123\$ `, "!A Key0", `!\[\$A`}},
+		"a login whose variable is not set": {agent: "pi", files: files{piLogins: `{"groq": {"key": "$A"}}`},
+			wanted: []string{"refused: .*names a variable"}},
+		"a stored login runs nothing": {agent: "pi", args: "--provider groq", wanted: []string{"refused: .*--login stored"},
+			files: files{
+				"home/.local/state/cordon/logins/v1/pi.json": `{".pi/agent/auth.json": {"groq": {"key": "!pwd"}}}`,
+			}},
+		"logins that are not read": {agent: "copilot", env: "GH_TOKEN=Key0123456",
+			files:  files{"home/.copilot/mcp-oauth-config/a.tokens.json": "{}"},
+			wanted: []string{"warnings .*logins to MCP servers"}},
+
+		"a script": {agent: "claude", wanted: []string{"!refused"},
+			files: helper("~/k.sh", files{"home/k.sh": "# not ROOT/ws/k\necho Key0123456"})},
+		"a script's script": {agent: "claude", wanted: changeable,
+			files: helper("~/a", files{"home/a": `. "$HOME"/b`, "home/b": "ROOT/ws/k"})},
+		"a script on PATH": {agent: "claude", wanted: changeable,
+			files: helper("true && key", files{"bin/key": "#!ROOT/ws/k"})},
+		"a path in a variable": {agent: "claude", env: "APP=ROOT/ws", files: helper("sh ${APP}/k", files{}),
+			wanted: changeable},
+		"a path in an option": {agent: "claude", files: helper("x --rc=ROOT/ws/k", files{}), wanted: changeable},
+		"a variable that loads code": {agent: "claude", env: "BASH_ENV=ROOT/ws/k",
+			files: helper("bash -c true", files{}), wanted: []string{"refused: .*must print one line"}},
+
+		"a URL that Codex's login outranks": {agent: "codex", flags: "env.set=OPENAI_BASE_URL=https://gw.test",
+			files:  files{"home/.codex/auth.json": `{"OPENAI_API_KEY": "Login01234"}`},
+			wanted: []string{"refused: .*would take it to api.openai.com"}},
+		"OpenCode with no model": {agent: "opencode", env: "OPENAI_API_KEY=Other01234 GROQ_API_KEY=Key0123456",
+			files:  files{"home/.local/share/opencode/auth.json": `{"cerebras": {"key": "Login01234"}}`},
+			wanted: []string{"held Key0123456", "!Other", "!Login0"}},
+		"a provider that is switched off": {agent: "opencode", env: key + "GROQ_API_KEY=Other01234",
+			files:  files{"home/.config/opencode/opencode.json": `{"disabled_providers": ["groq"]}`},
+			wanted: []string{"held Key0123456", "!groq"}},
+		"a hidden file's variables": {agent: "claude", env: key, flags: "filesystem.deny_read=ROOT/home/.claude",
+			files:  files{settings: `{"env": {"ANTHROPIC_BASE_URL": "https://gw.test"}}`},
+			wanted: []string{"BASE_URL https://gw.test", "!api.anthropic.com"}},
+		"a hidden file's provider": {agent: "codex", env: "OPENAI_API_KEY=Key0123456",
+			flags:  "filesystem.deny_read=ROOT/home/.codex",
+			files:  files{"home/.codex/config.toml": "model_provider = 'ollama'"},
+			wanted: []string{"refused: .*deny_read hides it"}},
+		"a hidden login": {agent: "codex", flags: "filesystem.deny_read=ROOT/home/.codex",
+			files:  files{"home/.codex/config.toml": "model = 'm'", "home/.codex/auth.json": `{"OPENAI_API_KEY": "Login0"}`},
+			wanted: []string{"token Login0"}},
+	} {
+		t.Run(name, c.check)
 	}
 }

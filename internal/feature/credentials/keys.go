@@ -26,7 +26,7 @@ func (v *Vault) addKeys() {
 			v.dropBaseURL(name)
 			v.Inside.Placeholders[name] = c.Placeholder
 		}
-		if len(c.Real) >= secret.Shortest {
+		if len(c.Real) >= secret.Shortest && !key.IsWord {
 			v.addSwaps(&c)
 		}
 		v.credentials = append(v.credentials, c)

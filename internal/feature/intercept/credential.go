@@ -153,7 +153,7 @@ func (c *Credential) swap(value string) (swapped string, isBasic bool) {
 // newRealValueReplacer returns nil if no credential is sent in HTTP.
 func (in *interceptor) newRealValueReplacer() (replacer *secret.Replacer) {
 	for _, c := range in.Credentials {
-		if c.Database != nil || len(c.Real) < secret.Shortest {
+		if c.Database != nil || len(c.Real) < secret.Shortest || (c.Key != nil && c.Key.IsWord) {
 			continue
 		}
 		if replacer == nil {

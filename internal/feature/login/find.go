@@ -3,7 +3,6 @@ package login
 import (
 	"cmp"
 	"crypto/rand"
-	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -148,6 +147,9 @@ func (f *Finder) onHost(k *Kind) (logins []*Login, err error) {
 		return nil, err
 	}
 	sources := []source{f.fileAt(name)}
+	if k.List != "" {
+		sources[0] = list{f.fileAt(name), k.List}
+	}
 	// If the file is to say whose login it is, and names nobody, there is no item to ask for.
 	isUnnamed := func(field string) bool { return textOf(f.readOnce(f.fileAt(name)).content, field) == "" }
 	if f.usesKeyring(k.Keyring) && !slices.ContainsFunc(namesIn(k.At), isUnnamed) {
@@ -213,11 +215,10 @@ func (f *Finder) usesKeyring(keyring Keyring) bool {
 
 // itemOf names a kind's item. Agents tell their folders' items apart by a hash of the folder's path.
 func (f *Finder) itemOf(k *Kind, name string) item {
-	hash := func(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 	folder := path.Dir(name)
-	names := map[string]string{"user": f.User, "folder_hash": hash(hostfs.Resolve(folder).Path)[:16]}
+	names := map[string]string{"user": f.User, "folder_hash": digest([]byte(hostfs.Resolve(folder).Path))[:16]}
 	if name != path.Join(f.Home, k.Name()) {
-		names["moved_hash"] = "-" + hash(folder)[:8]
+		names["moved_hash"] = "-" + digest([]byte(folder))[:8]
 	}
 	content := f.readOnce(f.fileAt(name)).content
 	lookUp := func(name string) string { return cmp.Or(names[name], textOf(content, name)) }

@@ -17,16 +17,16 @@ import (
 type Home string
 
 // read returns an empty object for a file that is absent. It follows no link.
-func (h Home) read(name string) (content object, err error) {
+func (h Home) read(k *Kind) (content object, err error) {
 	var text []byte
-	err = hostfs.With(path.Join(string(h), name), false, func(entry hostfs.Entry) (err error) {
+	err = hostfs.With(path.Join(string(h), k.Name()), false, func(entry hostfs.Entry) (err error) {
 		text, err = entry.Read(maxFile)
 		return err
 	})
 	if err != nil && !hostfs.IsAbsent(err) {
 		return nil, err
 	}
-	return parse(text)
+	return parseAs(k.List, text)
 }
 
 // remove deletes whatever is at a name. Behind a link there is nothing to delete.
@@ -39,7 +39,7 @@ func (h Home) remove(name string) error {
 }
 
 // write replaces a file atomically, and takes away a link or a file that stands in place of one of its folders.
-func (h Home) write(name string, content object) error {
+func (h Home) write(name string, text []byte) error {
 	steps := strings.Split(name, "/")
 	for i := 1; i < len(steps); i++ {
 		folder := path.Join(steps[:i]...)
@@ -59,7 +59,7 @@ func (h Home) write(name string, content object) error {
 		if err != nil {
 			return err
 		}
-		_, err = out.Write(encode(content))
+		_, err = out.Write(text)
 		if err = errors.Join(err, out.Close()); err != nil {
 			return err
 		}
@@ -87,7 +87,7 @@ func (h Home) Fill(kinds []*Kind, logins []*Login, lease *Lease) (dropped []stri
 		byFile[k.Name()] = append(byFile[k.Name()], k)
 	}
 	for _, name := range slices.Sorted(maps.Keys(byFile)) {
-		old, unreadable := h.read(name)
+		old, unreadable := h.read(byFile[name][0])
 		content := withoutLogins(old, byFile[name])
 		if lease != nil && !lease.keep(content, old, byFile[name]) {
 			dropped = append(dropped, "~/"+name)
@@ -101,7 +101,7 @@ func (h Home) Fill(kinds []*Kind, logins []*Login, lease *Lease) (dropped []stri
 		case len(content) == 0 && (len(old) > 0 || unreadable != nil):
 			err = h.remove(name)
 		case len(content) > 0 && !bytes.Equal(encode(content), encode(old)):
-			err = h.write(name, content)
+			err = h.write(name, encodeAs(byFile[name][0].List, content))
 		}
 		if err != nil {
 			return dropped, err

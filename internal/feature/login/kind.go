@@ -27,6 +27,8 @@ type Kind struct {
 	File    string  `toml:"file"`
 	Shared  bool    `toml:"shared"`
 	Keyring Keyring `toml:"keyring"`
+	// List, if it is set, says that the file is a list, and is the field that names each item.
+	List string `toml:"list"`
 	// At is the path of the login's object in the file. It may end in *, and may name the file's {fields}.
 	At string `toml:"at"`
 
@@ -36,6 +38,8 @@ type Kind struct {
 	// Expires is a field with a Unix time, in milliseconds or seconds. Renewed is one with the last refresh's date.
 	Expires string `toml:"expires"`
 	Renewed string `toml:"renewed"`
+	// References says that the token may be !COMMAND, or have $VARIABLES.
+	References bool `toml:"references"`
 	// Keep names the fields that the sandbox gets as they are.
 	Keep []string `toml:"keep"`
 	// Variable, if it is set, holds the placeholder, and the sandbox gets no file.
@@ -55,6 +59,7 @@ type Kind struct {
 
 // Refresh describes the request that renews a token.
 type Refresh struct {
+	// URL may be one of the login's {fields}.
 	URL string `toml:"url"`
 	// Issuer, in place of URL, is a server whose OAuth metadata has the URL. It may name the login's {fields}.
 	Issuer string `toml:"issuer"`
@@ -96,9 +101,11 @@ func (k *Kind) Check() error {
 		return errors.New("it needs token, the name of the field that holds the token")
 	case slices.Contains(steps[:max(0, len(steps)-1)], anyName):
 		return errors.New("at may have a * only at its end")
+	case k.List != "" && (k.At != anyName || k.Shared):
+		return errors.New(`list needs at = "*", and a file that is not shared`)
 	case k.Provider == "" && k.Server == "" && !slices.Contains(steps, anyName):
 		return errors.New("it needs provider, the name of the provider that it is for")
-	case k.Refresh.URL != "" && !isHTTPS:
+	case k.Refresh.URL != "" && !isHTTPS && !strings.HasPrefix(k.Refresh.URL, "{"):
 		return errors.New("refresh.url must start with https://")
 	case k.Refresh.URL+k.Refresh.Issuer != "" && k.RefreshToken == "":
 		return errors.New("refresh needs refresh_token, the name of the field that holds that token")

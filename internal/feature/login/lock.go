@@ -25,9 +25,13 @@ const (
 	lockPatience = staleAfter + 15*time.Second
 )
 
-// lockAll takes locks in their order. A path may name the login's {file} and the real path of its {folder}.
-func lockAll(locks []string, name string) (unlock func(), err error) {
-	names := map[string]string{"file": name, "folder": hostfs.Resolve(path.Dir(name)).Path}
+// lockAll takes locks in their order. A path may name the login's {file}, the real path of its {folder}, and 16 digits
+// of the SHA-256 of its name in the file, as {name_hash}.
+func (l *Login) lockAll(locks []string) (unlock func(), err error) {
+	names := map[string]string{
+		"file": l.file, "folder": hostfs.Resolve(path.Dir(l.file)).Path,
+		"name_hash": digest([]byte(strings.Join(l.at, ".")))[:16],
+	}
 	var held []func()
 	unlock = func() {
 		for _, release := range slices.Backward(held) {

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -437,4 +438,36 @@ func FuzzLogin(f *testing.F) {
 			withoutLogins(content, []*Kind{k})
 		}
 	})
+}
+
+func TestLoginsInAList(t *testing.T) {
+	const item = `{"name": %q, "url": "https://mcp.test", "at": "https://auth.test/token", "more": 1.50,
+		"token": {"access": "access-0", "refresh": "refresh-0", "expires": 1}}`
+	home := testenv.Tree(t, map[string]string{
+		"tokens.json": "[" + fmt.Sprintf(item, "z") + `, {"name": "a"}]`, "private/tokens.json": `[{"name": "old"}]`,
+	})
+	k := &Kind{
+		Server: "url", File: "~/tokens.json", List: "name", At: "*",
+		Token: "token.access", RefreshToken: "token.refresh", Expires: "token.expires",
+		Refresh: Refresh{URL: "{at}", Fields: map[string]string{"client_id": "c"}},
+	}
+	check(t, k.Check())
+	found, err := finderIn(home, k).ForServers()
+	if len(found) != 1 {
+		t.Fatalf("found %d logins: %v", len(found), err)
+	}
+	wantToken(t, found[0], &issuer{}, "", "access-1")
+	lease, err := NewLease(home + "/side/key")
+	check(t, err)
+	defer lease.Close()
+	_, err = Home(home+"/private").Fill([]*Kind{k}, found, lease)
+	check(t, err)
+	for name, pattern := range map[string]string{
+		"/tokens.json":         `^\[\{"at":"[^"]+","more":1.50,"name":"z",.*"refresh-1".*\{"name":"a"\}\]$`,
+		"/private/tokens.json": `^\[\{"name":"z","token":\{"access":"cordon-\w+",[^{]*"cordon-\w+"\},"url":"[^"]+"\}\]$`,
+	} {
+		if text := strings.Join(strings.Fields(read(home+name)), ""); !regexp.MustCompile(pattern).MatchString(text) {
+			t.Errorf("%s has %s", name, text)
+		}
+	}
 }

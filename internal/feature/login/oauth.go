@@ -174,8 +174,8 @@ func (k *Kind) changesBy(answer, fields object) (changes []change) {
 
 // tokenURL returns refresh.url, or else what the issuer's metadata says (RFC 8414, and OpenID Connect Discovery).
 func (k *Kind) tokenURL(ctx context.Context, client Client, fields object) (string, error) {
-	if k.Refresh.URL != "" {
-		return k.Refresh.URL, nil
+	if address := fillFrom(k.Refresh.URL, fields); strings.HasPrefix(address, "https://") {
+		return address, nil
 	}
 	issuer, err := url.Parse(fillFrom(k.Refresh.Issuer, fields))
 	if err != nil || issuer.Scheme != "https" {

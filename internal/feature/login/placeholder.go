@@ -137,7 +137,7 @@ func (l *Login) Placeholder() string {
 // agent run code.
 func (k *Kind) picked(fields object) object {
 	picked := object{}
-	for _, name := range slices.Concat(k.secretFields(), k.Keep, []string{k.Expires, k.Renewed, k.Server}) {
+	for _, name := range slices.Concat(k.secretFields(), k.Keep, []string{k.Expires, k.Renewed, k.Server, k.List}) {
 		if value := field(fields, name); value != nil && !isNested(value) {
 			put(picked, splitPath(name), value)
 		}

@@ -147,7 +147,7 @@ func (l *Login) lock() (unlock func(), err error) {
 	if err != nil || l.IsStored {
 		return unlockOurs, err
 	}
-	unlockAgents, err := lockAll(l.Kind.Locks, l.file)
+	unlockAgents, err := l.lockAll(l.Kind.Locks)
 	if err != nil {
 		unlockOurs()
 		return nil, err
@@ -161,7 +161,7 @@ func (l *Login) lock() (unlock func(), err error) {
 // save writes the unsaved refresh into the source as that stands now. The caller holds lock.
 func (l *Login) save() error {
 	if !l.IsStored {
-		unlock, err := lockAll(l.Kind.WriteLocks, l.file)
+		unlock, err := l.lockAll(l.Kind.WriteLocks)
 		if err != nil {
 			return err
 		}

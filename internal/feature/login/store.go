@@ -56,7 +56,7 @@ func contentOf(logins []*Login) object {
 func (s Store) inHome(home Home) (files object, err error) {
 	files = object{}
 	for _, k := range s.Kinds {
-		if files[k.Name()], err = home.read(k.Name()); err != nil {
+		if files[k.Name()], err = home.read(k); err != nil {
 			return nil, fmt.Errorf("%s: %w", k.File, err)
 		}
 	}

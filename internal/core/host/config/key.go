@@ -29,6 +29,8 @@ type Key struct {
 	AllowsPlain bool
 	// InURL has it replaced in a request's path and query too, where the user's own URL has it there.
 	InURL bool
+	// IsWord means that Real could be a word of ordinary text, so it is not searched for.
+	IsWord bool
 }
 
 // Showable is an error of Key.Send that quotes no secret, and so may be shown.

@@ -23,10 +23,12 @@ type Provider struct {
 	// NeedsKey means that it is of no use with neither a key nor a login.
 	NeedsKey bool
 	// Sites are its servers. The first is that of URL.
-	URL     string
-	Sites   []Site
-	Keys    []Key
-	Command Command
+	URL   string
+	Sites []Site
+	Keys  []Key
+	// Declined names the variable whose key the user has declined, if there is one.
+	Declined string
+	Command  Command
 	// Login is "" if a key outranks it. With IsLoginFirst, the user's own agent has that login.
 	Login        string
 	IsLoginFirst bool
@@ -53,10 +55,12 @@ type Result struct {
 	Providers []Provider
 	// Used has the variables that go with the providers, except for their keys.
 	Used map[string]string
-	// Asked has the variables that the profile looked for.
+	// Asked has the variables and the topmost settings that the profile looked for.
 	Asked map[string]bool
 	// Variables has all the variables, with those that the agent's settings give.
 	Variables map[string]string
+	// Idle has the keys that the agent's settings give for providers which it does not use.
+	Idle []string
 }
 
 // Choose returns the providers that the agent would use. Its errors say why Cordon cannot serve one.
@@ -66,7 +70,8 @@ func (spec *Spec) Choose(input Input) (Result, error) {
 	named := providerNames(s.first(spec.Name))
 	var optional []string
 	if len(named) == 0 {
-		optional = providerNames(s.all(spec.Any))
+		isOff := func(name string) bool { return slices.Contains(s.all(spec.Except), name) }
+		optional = slices.DeleteFunc(providerNames(s.all(spec.Any)), isOff)
 	}
 	if len(named)+len(optional) == 0 {
 		named = []string{""}
@@ -98,17 +103,37 @@ func (spec *Spec) Choose(input Input) (Result, error) {
 	if len(refusals) > 0 && !slices.ContainsFunc(result.Providers, func(p Provider) bool { return !p.IsExtra }) {
 		return result, cmp.Or(s.err, refusals[0])
 	}
-	if at := slices.IndexFunc(result.Providers, hasWayIn); at >= 0 && spec.OnlyFirst {
-		first := result.Providers[at]
-		result.Providers = slices.DeleteFunc(result.Providers, isOptional)
-		result.Providers = append(result.Providers, first)
+	if slices.ContainsFunc(result.Providers, hasWayIn) && spec.OnlyFirst {
+		first := spec.firstOf(s, result.Providers)
+		result.Providers = append(slices.DeleteFunc(result.Providers, isOptional), first)
 	}
 	for _, p := range result.Providers {
 		for _, key := range p.Keys {
 			delete(result.Used, key.Variable)
 		}
 	}
+	result.Idle = spec.idleKeys(s, result.Providers)
 	return result, s.err
+}
+
+// firstOf returns the optional provider that the agent takes. One must have a key or a login.
+func (spec *Spec) firstOf(s scope, providers []Provider) Provider {
+	open := slices.DeleteFunc(slices.Clone(providers), func(p Provider) bool { return !hasWayIn(p) })
+	if len(open) == 1 || spec.KeyOrder+spec.LoginOrder == "" {
+		return open[0]
+	}
+	file := spec.LoginOrder
+	if withKeys := slices.DeleteFunc(slices.Clone(open), func(p Provider) bool { return !p.HasKey() }); len(withKeys) > 0 {
+		open, file = withKeys, spec.KeyOrder
+	}
+	if len(open) > 1 && file != "" && s.Members != nil {
+		for _, name := range s.Members(file) {
+			if at := slices.IndexFunc(open, func(p Provider) bool { return p.Name == name }); at >= 0 {
+				return open[at]
+			}
+		}
+	}
+	return open[0]
 }
 
 func isOptional(p Provider) bool { return p.IsOptional }

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -54,6 +55,11 @@ func (p *Provider) findKeys(s scope, c Choice) (err error) {
 		if p.Keys[i].Value, err = s.Key(key.Variable, key.Value, p.Sites[0]); err != nil {
 			return err
 		}
+		isItsEnd := func(end string) bool { return strings.HasSuffix(key.Value, end) }
+		// A stored key, or one that is asked for with --credential, is meant for Cordon.
+		if p.Keys[i].Value == key.Value && len(s.Credentials) == 0 && slices.ContainsFunc(s.all(c.Declined), isItsEnd) {
+			p.Keys[i].Value, p.Declined = "", key.Variable
+		}
 	}
 	if c.KeyAs != "" {
 		p.giveAs(c.KeyAs)
@@ -66,6 +72,23 @@ func (p *Provider) findKeys(s scope, c Choice) (err error) {
 		p.Login, p.Cloud = "", ""
 	}
 	return nil
+}
+
+// idleKeys returns the values that the agent's settings give to the keys' variables, and that no provider takes.
+func (spec *Spec) idleKeys(s scope, providers []Provider) (values []string) {
+	for _, c := range append([]Choice{spec.Choice}, spec.Choices...) {
+		for _, name := range c.Key {
+			value := s.variables[name]
+			isIt := func(key Key) bool {
+				return key.Value != "" && (key.Variable == name || key.Value == strings.TrimSpace(value))
+			}
+			takesIt := func(p Provider) bool { return slices.ContainsFunc(p.Keys, isIt) }
+			if s.fromSettings[name] && !secret.IsFiller(value) && !slices.ContainsFunc(providers, takesIt) {
+				values = appendNew(values, value)
+			}
+		}
+	}
+	return values
 }
 
 func (p *Provider) giveAs(variable string) {
@@ -116,6 +139,7 @@ func (p *Provider) gatherKeys(s scope, c Choice) {
 
 func (p *Provider) addVariable(s scope, name string, key Key) {
 	if isVariableName(name) {
+		s.asked[name] = true
 		key.Variable, key.Value = name, strings.TrimSpace(s.variables[name])
 		p.Keys = appendNew(p.Keys, key)
 	}
@@ -123,7 +147,7 @@ func (p *Provider) addVariable(s scope, name string, key Key) {
 
 // addField takes a header or a query's parameter, which need not be a secret.
 func (p *Provider) addField(s scope, field pair, key Key) {
-	m, _ := findMention(field.value)
+	m, _ := findMention(afterScheme(field.value))
 	if isSecret(field.name, field.value) || secret.NamesSecret(m.variable) {
 		p.addSecret(s, field.value, key)
 	} else {
@@ -133,33 +157,36 @@ func (p *Provider) addField(s scope, field pair, key Key) {
 
 func (p *Provider) addSecret(s scope, text string, key Key) {
 	m, isMention := findMention(text)
-	switch words := strings.Fields(text); {
-	case strings.HasPrefix(text, "!") && !key.IsExtra:
+	if !isMention {
+		m, isMention = findMention(afterScheme(text))
+	}
+	switch {
+	case strings.HasPrefix(text, "!") && key.IsExtra:
+		s.fail(errors.New("a header's value comes from a command, which Cordon does not run; use a variable"))
+	case strings.HasPrefix(text, "!"):
 		p.Command = Command{Argv: []string{"/bin/sh", "-c", text[1:]}, Spelled: text, Prefix: "!", Header: key.Header}
 	case isMention && m.variable != "":
 		p.addVariable(s, m.variable, key)
 	case isMention:
 		key.Value, key.Spelled = s.text(m.file), m.spelled
-	case len(words) > 0:
-		key.Value = words[len(words)-1] // what follows a scheme such as Bearer
+	default:
+		key.Value = afterScheme(text)
 	}
 	if key.Value != "" {
 		p.Keys = appendNew(p.Keys, key)
 	}
 }
 
+// afterScheme returns the key in a value such as "Bearer KEY".
+func afterScheme(value string) string {
+	value = strings.TrimSpace(value)
+	return value[strings.LastIndexAny(value, " \t")+1:]
+}
+
 func isSecret(name, value string) bool {
 	name = strings.ToLower(name)
 	return secret.NamesSecret(name) || strings.Contains(name, "auth") || name == "cookie" ||
 		strings.HasPrefix(value, "Bearer ") || len(secret.Leaks(value)) > 0
-}
-
-// IsFiller reports whether a key is a word such as "ollama" or "not-needed", which servers that check no key are
-// given. The gateway takes real keys out of answers, and would damage a text in which the word stands.
-func IsFiller(key string) bool {
-	const shortestKey, longestWord = 6, 20
-	isWord := len(key) <= longestWord && strings.Trim(key, "abcdefghijklmnopqrstuvwxyz-_") == ""
-	return len(key) < shortestKey || isWord
 }
 
 type pair struct{ name, value string }

@@ -19,6 +19,8 @@ type Input struct {
 	// Read returns the content of each file that a name in the profile stands for. It may leave out all but
 	// one member, unless that is "".
 	Read func(name, member string) ([]map[string]any, error)
+	// Members returns the names at the top of a JSON file, in their order.
+	Members func(name string) []string
 	// ReadText returns the text of a file that a setting refers to.
 	ReadText func(name string) (string, error)
 	// Key returns the key that goes to a site in a variable. own is the variable's value.
@@ -34,9 +36,11 @@ type source struct {
 	Input
 	settings  map[string]any
 	variables map[string]string
+	// fromSettings has the names of the variables that the settings give.
+	fromSettings map[string]bool
 	// used has the variables that the choice depended on.
 	used map[string]string
-	// asked has the names of those, and of the ones that were not set.
+	// asked has the names of the variables and the topmost settings that were looked for.
 	asked map[string]bool
 	err   error
 }
@@ -44,7 +48,7 @@ type source struct {
 func (spec *Spec) gather(input Input) scope {
 	s := scope{source: &source{
 		Input: input, settings: map[string]any{}, variables: input.Env,
-		used: map[string]string{}, asked: map[string]bool{},
+		used: map[string]string{}, asked: map[string]bool{}, fromSettings: map[string]bool{},
 	}}
 	s.names = map[string][]string{"credentials": nil}
 	for _, name := range input.Credentials {
@@ -74,13 +78,14 @@ func (spec *Spec) gather(input Input) scope {
 		for _, value := range s.raw(List{template}) {
 			table, _ := value.(map[string]any)
 			for name, value := range table {
-				variables[name] = asText(value)
+				variables[name], s.fromSettings[name] = asText(value), true
 			}
 		}
 	}
 	if len(spec.Variables) > 0 {
 		s.variables = variables
 	}
+	clear(s.asked) // a table of variables counts only by those in it
 	if len(spec.Model) > 0 {
 		s.names["model"] = s.first(spec.Model)
 	}

@@ -43,6 +43,11 @@ type Spec struct {
 	Any List `toml:"any"`
 	// OnlyFirst gives the agent only the first of those that has a key.
 	OnlyFirst bool `toml:"only_first"`
+	// Except names those that are switched off.
+	Except List `toml:"except"`
+	// KeyOrder and LoginOrder name files, whose members' order outranks that of Any. Keys then come before logins.
+	KeyOrder   string `toml:"key_order"`
+	LoginOrder string `toml:"login_order"`
 	// Model gives the name {model} its value.
 	Model List `toml:"model"`
 	// BasePath follows the host to which [credentials.NAME] moves a provider, unless that gives a path.
@@ -70,6 +75,8 @@ type Choice struct {
 	// Key names variables, and Secret gives keys that stand in the settings.
 	Key    List `toml:"key"`
 	Secret List `toml:"secret"`
+	// Declined has the ends of the keys that the user has told the agent not to take from a variable.
+	Declined List `toml:"declined"`
 	// KeyOptional says that the standard URL serves a client with no key too.
 	KeyOptional bool `toml:"key_optional"`
 	// KeyAs is the one variable in which the agent gets the first key, or else the one that a command prints.
@@ -109,6 +116,12 @@ const (
 	Google = "google"
 )
 
+// TakesURLFrom reports whether a variable can give any of the providers its URL.
+func (spec *Spec) TakesURLFrom(variable string) bool {
+	hasIt := func(c Choice) bool { return slices.Contains(c.URL, "{$"+variable+"}") }
+	return hasIt(spec.Choice) || slices.ContainsFunc(spec.Choices, hasIt)
+}
+
 // over returns c, with the values of base after its own.
 func (c Choice) over(base Choice) Choice {
 	c.Like = cmp.Or(c.Like, base.Like)
@@ -131,6 +144,7 @@ func (c *Choice) lists() []*List {
 	return []*List{
 		&c.SetUp, &c.URL, &c.Requests, &c.Key, &c.Secret, &c.Headers, &c.HeaderVariables, &c.Query, &c.KeyCommand,
 		&c.KeyProgram, &c.Region, &c.MoreRegions, &c.Project, &c.Profile, &c.Pass, &c.Blank, &c.Env, &c.LoginFirst,
+		&c.Declined,
 	}
 }
 

@@ -172,6 +172,8 @@ func (s scope) lookUp(reference string) (values []any) {
 		}
 		values, reference = asValues(s.read(s.one(file), s.one(member))), inFile
 	}
+	top, _, _ := cutOutside(reference, '.')
+	s.asked[s.one(top)] = true
 	for reference != "" {
 		var step string
 		step, reference, _ = cutOutside(reference, '.')
