@@ -122,13 +122,14 @@ func (s *providerSource) choose() (provider.Result, error) {
 
 func (s *providerSource) chooseWith(counts func(file string) bool) (provider.Result, error) {
 	input := provider.Input{Env: s.env, Args: s.args, Key: s.key, Account: s.cloudAccount, ReadText: s.readText}
+	input.Members = s.members
 	for _, c := range s.used {
 		input.Credentials = append(input.Credentials, c.Name)
 	}
 	input.Read = func(pattern, member string) (contents []map[string]any, err error) {
 		for _, name := range s.locate(pattern) {
 			file := s.read(name, member, strings.HasPrefix(pattern, "~/"))
-			if file.err != nil && !file.isHostile { // the agent passes over such a file too
+			if file.err != nil && !file.isHostile && !s.isHidden(name) { // the agent passes over such a file too
 				return nil, file.err
 			}
 			if file.content != nil && counts(name) {
@@ -216,7 +217,8 @@ func (s *providerSource) read(name, member string, isInHome bool) *settingsFile 
 
 func parseProviderSettings(name string, data []byte) (object, error) {
 	if !strings.HasSuffix(name, ".env") {
-		return parseSettings(name, slices.Clone(data))
+		content, err := parseSettings(name, slices.Clone(data))
+		return content, withoutQuote(err)
 	}
 	content := object{}
 	for variable, value := range credentials.ReadSettings(paths.DotenvFormat, data) {

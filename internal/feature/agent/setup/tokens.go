@@ -100,6 +100,9 @@ func (g *gatherer) placeholder(u user, at slot, value string) string {
 	if shown := g.Shown(value); shown != value && !u.isRemote {
 		return shown
 	}
+	if secret.IsFiller(value) {
+		return value
+	}
 	token := Token{Owner: u.title, Value: value, URL: at.url, AllowsPlain: u.isPlain}
 	if at.isHeader {
 		token.Header = at.name
