@@ -73,4 +73,7 @@ func (e *exam) wrapper(name string) {
 	if len(faults) == 0 {
 		e.add(name, OK, "its calls are wrapped")
 	}
+	if len(faults) == 0 && !in.CarriesTmp() {
+		e.add(name, Note, "its calls do not see the files that it writes in /tmp; run `cordon install %s` again", name)
+	}
 }

@@ -53,9 +53,8 @@ const briefing = "Shell commands run in a Cordon sandbox, unless the user has sw
 	"They can write to the project, and to a /tmp and a home of their own. " +
 	"Most other paths look absent, and only hosts that the user has allowed can be reached."
 
-// tmpBriefing allows for an install from before the hooks on the file tools.
 func (in *Install) tmpBriefing() string {
-	if in.hookIndex(readDocument(path.Join(in.home(), "settings.json")), "PostToolUse", writingTools) < 0 {
+	if !in.CarriesTmp() {
 		return " Your file tools do not see that /tmp."
 	}
 	return " Commands see the files that you Write under /tmp, and you can Read theirs."

@@ -2,6 +2,7 @@ package wrap
 
 import (
 	"cmp"
+	"crypto/sha256"
 	_ "embed" // for the plugin
 	"fmt"
 	"os"
@@ -15,6 +16,16 @@ import (
 
 //go:embed plugin/cordon.js
 var plugin string
+
+// firstPlugin is the SHA-256 of the last release's plugin. It still wraps each call, but carries no files in /tmp.
+const firstPlugin = "e76e3387ed4b7a26b59f21df97698f4a35bf4b1b960ce34018a36e2d7db1afe4"
+
+const pluginFile = "plugins/cordon.js"
+
+func (in *Install) isFirstPlugin(text string) bool {
+	template := strings.Replace(text, compactJSON(in.dir), `"INSTALL_DIR"`, 1)
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(template))) == firstPlugin
+}
 
 // projectVariable is set by the plugin.
 const projectVariable = "CORDON_PROJECT"
@@ -32,7 +43,7 @@ func (in *Install) openCodeEdits(home string) []edit {
 	return []edit{
 		editJSON(name, func(d *document) error { return d.set(in.script(callScript), "shell") },
 			func(d, earlier *document) { d.restore(earlier, "shell") }),
-		{name: path.Join(home, "plugins/cordon.js"), apply: func(string) (string, error) {
+		{name: path.Join(home, pluginFile), apply: func(string) (string, error) {
 			return strings.Replace(plugin, `"INSTALL_DIR"`, compactJSON(in.dir), 1), nil
 		}},
 	}

@@ -3,6 +3,7 @@ package wrap
 import (
 	"context"
 	"os/exec"
+	"path"
 	"strings"
 	"time"
 
@@ -41,6 +42,19 @@ func (in *Install) undone(name string) string {
 	return name + " does not have what Cordon put there; run `cordon install " + in.Agent + "` again"
 }
 
+// CarriesTmp is false for an install from before the files in /tmp were carried.
+func (in *Install) CarriesTmp() bool {
+	inHome := func(name string) string { return path.Join(in.home(), name) }
+	switch in.Agent {
+	case "claude":
+		return in.hookIndex(readDocument(inHome("settings.json")), "PostToolUse", writingTools) >= 0
+	case "codex":
+		return in.hookIndex(readDocument(inHome("hooks.json")), codexPatchHook.event, codexPatchHook.matcher) >= 0
+	}
+	text, _, _ := readSettings(inHome(pluginFile))
+	return !in.isFirstPlugin(text)
+}
+
 // Faults lists what keeps a call in a workspace from being wrapped, each with its fix.
 func (in *Install) Faults(workspace string) (faults []string) {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
@@ -54,7 +68,7 @@ func (in *Install) Faults(workspace string) (faults []string) {
 	for _, e := range in.edits(in.home()) {
 		text, _, _ := readSettings(e.name)
 		if e.revert == nil {
-			if wanted, _ := e.apply(""); text != wanted {
+			if wanted, _ := e.apply(""); text != wanted && !in.isFirstPlugin(text) {
 				faults = append(faults, in.undone(e.name))
 			}
 		} else if in.Agent == "opencode" && readDocument(e.name).get("shell") != in.script(callScript) {

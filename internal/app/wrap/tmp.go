@@ -14,8 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
@@ -26,6 +24,7 @@ import (
 // An agent's file tools run on the host, and its calls have a /tmp of their own. The two share no folder, as a
 // command could put links in it. Instead Cordon keeps a copy of each file that a tool has written there. It sends the
 // copies in before each call, and takes their content back afterwards. Only bytes cross, under names that a tool gave.
+// What comes back stays in the copy, as the user may run the host's file in the belief that it is what the tool wrote.
 
 const (
 	maxTmpFile  = 16 << 20
@@ -52,8 +51,10 @@ type tmpIndex struct {
 
 type tmpFile struct {
 	Written time.Time
-	// Host is the host's file at that path as a tool or Cordon left it. It is zero if the tools work on the copy.
+	// Host is the host's file at that path as a tool left it. It is zero if the tools work on the copy.
 	Host hostfs.Info
+	// IsAhead says that a call has changed the file since a tool last wrote all of it.
+	IsAhead bool
 	// Sent is the copy as it was when the sandbox last had the same.
 	Sent hostfs.Info
 	// Mode is the file's in the sandbox.
@@ -151,8 +152,16 @@ func inTmp(c *config.Config, name string) string {
 // noteWritten takes a file that a tool has just written on the host. An edit counts only if the tool wrote the whole
 // file before, or else a small one would show the sandbox any other program's file.
 func (t *tmpFiles) noteWritten(name string, isWhole bool) error {
-	if !isWhole && t.Files[name] == nil {
-		return nil
+	switch file := t.Files[name]; {
+	case isWhole:
+	case hostfs.Lstat(name).Mode == 0:
+		return t.noteDeleted(name)
+	case file == nil:
+		return fmt.Errorf("calls do not see %s, unless you write the whole file", name)
+	case file.IsAhead:
+		file.Host = hostfs.Lstat(name)
+		return fmt.Errorf("calls do not see this edit, as one has changed their %s; "+
+			"make it with a command, or write the whole file", name)
 	}
 	var data []byte
 	var info hostfs.Info
@@ -163,15 +172,19 @@ func (t *tmpFiles) noteWritten(name string, isWhole bool) error {
 		return err
 	})
 	if hostfs.IsAbsent(err) {
-		return hostfs.RemoveAll(t.copyOf(name)) // the sandbox's file goes before the next call
+		return t.noteDeleted(name)
 	}
 	if owner, _ := hostfs.Owner(name); err != nil || int(owner) != os.Geteuid() {
 		delete(t.Files, name)
 		return fmt.Errorf("calls do not see %s, which must be a plain file of yours, of up to 16 MiB", name)
 	}
-	t.carry(name).Host = info
+	file := t.carry(name)
+	file.Host, file.IsAhead = info, false
 	return writeCopy(t.copyOf(name), data)
 }
+
+// noteDeleted has the sandbox's file go before the next call.
+func (t *tmpFiles) noteDeleted(name string) error { return hostfs.RemoveAll(t.copyOf(name)) }
 
 // carry has a file's copy go in before the next call, if that has changed by then.
 func (t *tmpFiles) carry(name string) *tmpFile {
@@ -186,21 +199,11 @@ func (t *tmpFiles) isSent(name string) bool {
 	return file == nil || file.Sent == hostfs.Lstat(t.copyOf(name))
 }
 
-// differs reports whether the host's file is not as its copy.
-func (t *tmpFiles) differs(name string) bool {
-	onHost, err := hostfs.ReadFile(name, maxTmpFile)
-	copied, _ := hostfs.ReadFile(t.copyOf(name), maxTmpFile)
-	return err == nil && !bytes.Equal(onHost, copied)
-}
-
-// takeBack has a carried file follow the sandbox's, which is nil if a command has deleted it.
+// takeBack has a copy follow the sandbox's file, which is nil if a command has deleted it.
 func (t *tmpFiles) takeBack(name string, inside *content) error {
 	file := t.Files[name]
 	if inside == nil {
 		delete(t.Files, name)
-		if file.mayChangeHost(name) {
-			_ = hostfs.At(name, hostfs.Entry.Remove)
-		}
 		return hostfs.RemoveAll(t.copyOf(name))
 	}
 	file.Mode = inside.mode
@@ -210,33 +213,8 @@ func (t *tmpFiles) takeBack(name string, inside *content) error {
 	if err := writeCopy(t.copyOf(name), inside.data); err != nil {
 		return err
 	}
-	file.Sent = hostfs.Lstat(t.copyOf(name))
-	if !file.mayChangeHost(name) {
-		return nil
-	}
-	output, err := hostfs.OpenOutput(name, func(string) bool { return true }) // distrusts every link
-	if err != nil {
-		return err
-	}
-	defer output.Close()
-	err = output.Replace(inside.data)
-	file.Host = hostfs.Lstat(name)
-	return err
-}
-
-// mayChangeHost reports whether the host's file is still the tool's, and is nothing that another program would run or
-// take for a project's.
-func (f *tmpFile) mayChangeHost(name string) bool {
-	info := hostfs.Lstat(name)
-	if info != f.Host || info.Kind() != unix.S_IFREG || info.Mode&0o111 != 0 || paths.Covering(name) != nil {
-		return false
-	}
-	for dir := path.Dir(name); dir != "/"; dir = path.Dir(dir) {
-		if hostfs.Lstat(dir+"/.git").Mode != 0 || hostfs.Lstat(dir+"/HEAD").Mode != 0 {
-			return false
-		}
-	}
-	return true
+	file.Sent, file.IsAhead = hostfs.Lstat(t.copyOf(name)), true
+	return nil
 }
 
 // current brings a file's copy up to date, and returns where that is. It reports whether the sandbox has such a file.

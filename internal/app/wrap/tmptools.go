@@ -89,7 +89,7 @@ func (in *Install) claudeFileTool(p Project, event hookEvent) object {
 			return nil // the user's own file
 		}
 		copied, exists, err := t.current(name)
-		if file := t.Files[name]; exists && (file == nil || (hostfs.Lstat(name) == file.Host && t.differs(name))) {
+		if file := t.Files[name]; exists && (file == nil || (hostfs.Lstat(name) == file.Host && file.IsAhead)) {
 			event.Input["file_path"] = copied
 			const note = "cordon: that is the sandbox's file. Change it with Write or a command, not with Edit."
 			answer = object{"updatedInput": event.Input, "additionalContext": note}
