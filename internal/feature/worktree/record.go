@@ -26,6 +26,8 @@ type record struct {
 	Start string `json:"start"`
 	// Branch has its files. It is "" if they are those of Start.
 	Branch string `json:"branch"`
+	// Head is a branch of the command's own choosing that it had checked out at the end, or "".
+	Head string `json:"head,omitempty"`
 	// GitDir is kept here, as a command may have changed the worktree's own .git.
 	GitDir string `json:"git_dir"`
 }
@@ -85,13 +87,22 @@ func (w *Worktree) readRecord() (r record, err error) {
 	return r, nil
 }
 
-func (w *Worktree) writeRecord(branch string) error {
+func (w *Worktree) writeRecord(branch, head string) error {
 	if w.recordDir == "" {
 		return nil
 	}
-	data, err := json.Marshal(record{w.start, branch, w.gitDir})
+	data, err := json.Marshal(record{w.start, branch, head, w.gitDir})
 	if err != nil {
 		return err
 	}
 	return hostfs.WriteState(path.Join(w.recordDir, recordFile), append(data, '\n'))
+}
+
+// ownHead returns the branch that the command has checked out in place of Branch, or "".
+func (w *Worktree) ownHead() string {
+	name, isBranch := strings.CutPrefix(gitrepo.OpenRefs(w.gitDir).Get(gitrepo.Head), gitrepo.Symbolic+heads)
+	if !isBranch || name == w.Branch || strings.HasPrefix(name, "-") || !gitrepo.IsRefName(heads+name) {
+		return ""
+	}
+	return name
 }

@@ -12,13 +12,18 @@ import (
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/printable"
 )
 
 // The branch's commits are a sandbox's, so they are checked out in a step of their own, in which the guard judges the
 // protected files.
 const (
 	detachScript = `git -c core.hooksPath=/dev/null worktree add -q -f --detach "$1" "$3"`
-	switchScript = `cd "$1" && git -c core.hooksPath=/dev/null checkout -q -B "$2" "$3"`
+	// $4 is the branch that the command was on. It is taken if it still has all of $3.
+	switchScript = `cd "$1" && git -c core.hooksPath=/dev/null checkout -q -B "$2" "$3" || exit
+if [ -n "$4" ] && git merge-base --is-ancestor HEAD "refs/heads/$4" 2>/dev/null; then
+	git -c core.hooksPath=/dev/null switch -q --no-guess "$4" || true
+fi`
 )
 
 // Return makes one of List's worktrees again, with the files that its last run left. One that has stayed is taken as it
@@ -44,21 +49,26 @@ func (w *Worktree) restore() (warnings []string, err error) {
 		return nil, err
 	}
 	w.start, w.gitDir, w.Branch = last.Start, last.GitDir, cmp.Or(last.Branch, w.Branch)
+	common := gitrepo.CommonDir(gitrepo.GitDir(w.origin.Workspace))
+	w.hadWork = cmp.Or(gitrepo.OpenRefs(common).Get(heads+w.Branch), w.start) != w.start
 	if hostfs.Lstat(w.dir).Mode != 0 {
 		if w.hasStayed = gitrepo.GitDir(w.dir) == hostfs.Resolve(w.gitDir).Path; !w.hasStayed {
 			return nil, fmt.Errorf("%s is no longer the session's worktree; move it away", w.dir)
 		}
 		return nil, nil
 	}
-	common := gitrepo.CommonDir(gitrepo.GitDir(w.origin.Workspace))
 	tip, warnings := w.chooseCommits(common, last)
 	if err := w.checkOut(detachScript, w.start); err != nil {
 		return nil, err
 	}
-	if _, err := w.git(switchScript, []string{tip}, policy.Write); err != nil {
+	if _, err := w.git(switchScript, []string{tip, last.Head}, policy.Write); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot return to the branch %s: %w", w.Branch, err), w.remove())
 	}
-	return warnings, w.writeRecord(w.Branch)
+	if last.Head != "" && w.ownHead() != last.Head {
+		const format = "the branch %.200s is checked out, gone or rewritten, so the session goes on in %s"
+		warnings = append(warnings, fmt.Sprintf(format, printable.Line(last.Head), w.Branch))
+	}
+	return warnings, w.writeRecord(w.Branch, "")
 }
 
 // chooseCommits returns the commit to check out. It changes the start and the branch if the user has since taken them.
@@ -66,7 +76,10 @@ func (w *Worktree) chooseCommits(common string, last record) (tip string, warnin
 	refs := gitrepo.OpenRefs(common)
 	repo := gitrepo.Open(common)
 	defer repo.Close()
-	tip = refs.Get("refs/heads/" + w.Branch)
+	tip = refs.Get(heads + w.Branch)
+	if own := refs.Get(heads + last.Head); tip == "" && last.Head != "" && repo.Has(own) {
+		tip = own
+	}
 	if (tip == "" && last.Branch != "") || !repo.Has(w.start) {
 		w.start = gitrepo.OpenRefs(gitrepo.GitDir(w.origin.Workspace)).HeadCommit()
 	}
@@ -75,7 +88,7 @@ func (w *Worktree) chooseCommits(common string, last record) (tip string, warnin
 	}
 	if isCheckedOut(common, w.Branch) {
 		taken := w.Branch
-		for n := 2; w.Branch == taken || refs.Get("refs/heads/"+w.Branch) != ""; n++ {
+		for n := 2; w.Branch == taken || refs.Get(heads+w.Branch) != ""; n++ {
 			w.Branch = branchPrefix + path.Base(w.dir) + "-" + strconv.Itoa(n)
 		}
 		warnings = append(warnings, "the branch "+taken+" is checked out, so the session goes on in "+w.Branch)
@@ -93,7 +106,7 @@ func isCheckedOut(common, branch string) bool {
 		}
 	}
 	for _, gitDir := range gitDirs {
-		if gitrepo.OpenRefs(gitDir).Get(gitrepo.Head) == gitrepo.Symbolic+"refs/heads/"+branch {
+		if gitrepo.OpenRefs(gitDir).Get(gitrepo.Head) == gitrepo.Symbolic+heads+branch {
 			return true
 		}
 	}

@@ -40,9 +40,14 @@ type Worktree struct {
 	unlock    func()
 	// isReturn says that an earlier run has had it, and hasStayed that its folder was still there.
 	isReturn, hasStayed bool
+	// hadWork says that an earlier run left commits on the branch.
+	hadWork bool
 }
 
-const branchPrefix = "cordon/"
+const (
+	branchPrefix = "cordon/"
+	heads        = "refs/heads/"
+)
 
 const (
 	addScript = `git rev-parse -q --verify HEAD >/dev/null ||
@@ -104,7 +109,7 @@ func Add(sup *supervisor.Supervisor, c *config.Config, records string) (*Worktre
 	}
 	w.start = gitrepo.OpenRefs(w.gitDir).HeadCommit()
 	if err = w.lock(); err == nil {
-		err = w.writeRecord(w.Branch)
+		err = w.writeRecord(w.Branch, "")
 	}
 	if err != nil {
 		return nil, errors.Join(err, w.Discard())
@@ -141,9 +146,10 @@ func (w *Worktree) Save() (warnings []string, err error) {
 	defer w.release()
 	hasHeld := func() bool { return len(held.Open(w.origin.RecordsDir()).Beneath(w.dir)) > 0 }
 	unchanged := w.start
-	if hasHeld() {
-		unchanged = "" // the user needs the branch to commit them
+	if hasHeld() || w.hadWork {
+		unchanged = "" // the user needs the branch to commit held writes, and its reflog after a reset
 	}
+	head := w.ownHead()
 	output, err := w.git(saveScript, []string{unchanged}, policy.Write)
 	if err != nil {
 		return nil, fmt.Errorf("cannot commit the result to %s (%w); it is still in %s", w.Branch, err, w.dir)
@@ -156,7 +162,7 @@ func (w *Worktree) Save() (warnings []string, err error) {
 		ended += "-head"
 		warnings = append(warnings, "the command moved off its branch; where it ended is on "+ended)
 	}
-	if err := w.writeRecord(ended); err != nil {
+	if err := w.writeRecord(ended, head); err != nil {
 		warnings = append(warnings, "the session may not find its files when it is resumed: "+err.Error())
 	}
 	if strings.Contains(output, nestedMark) {
