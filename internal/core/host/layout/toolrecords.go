@@ -8,8 +8,11 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
@@ -26,13 +29,24 @@ type recordScan struct {
 	Found []string `json:"found"`
 }
 
+// holds looks at the paths on each processor, as Maven's repository has tens of thousands.
 func (s recordScan) holds(dir string) bool {
-	for name := range strings.SplitSeq(s.Paths, "\n") {
-		if info := hostfs.Lstat(dir + "/" + name); info.Mode == 0 || info.Changed >= s.Since {
-			return false
-		}
+	names := strings.Split(s.Paths, "\n")
+	isChanged := func(name string) bool {
+		info := hostfs.Lstat(dir + "/" + name)
+		return info.Mode == 0 || info.Changed >= s.Since
 	}
-	return true
+	var hasChanged atomic.Bool
+	var group sync.WaitGroup
+	for part := range slices.Chunk(names, len(names)/runtime.GOMAXPROCS(0)+1) {
+		group.Go(func() {
+			if slices.ContainsFunc(part, isChanged) {
+				hasChanged.Store(true)
+			}
+		})
+	}
+	group.Wait()
+	return !hasChanged.Load()
 }
 
 // remembered returns what scan finds in a folder, from a file if that still holds. The file may be "".

@@ -20,8 +20,6 @@ type toolState struct {
 	words, names []string
 	// usesAll means that the command may start any tool.
 	usesAll bool
-	// near holds the answers of hasNear.
-	near map[string]bool
 	// wanted has the tools whose settings come along.
 	wanted []*tool
 	// pnpmStore is the store that pnpm is to use, or "".
@@ -214,7 +212,7 @@ func (p *planner) showPart(part toolPart) bool {
 	case installs, versions:
 		readOnly = readOnly || isUsed || part.isAlwaysShown
 	case offlineCache:
-		readOnly = isOffline && (isUsed || (part.tool.nearMarkers == "" && p.isOnPath(part.tool)))
+		readOnly = isOffline && (isUsed || p.isOnPath(part.tool))
 	case cache:
 	}
 	isUsed = isUsed || (readOnly && p.hasOwnFiles(part))

@@ -9,10 +9,7 @@ type tool struct {
 	name string
 	// A run uses the tool if its command has one of the words, or its project has one of the markers.
 	words, markers string
-	// nearMarkers are for a tool whose folder is slow to search. A command that may start any tool gets it only if the
-	// workspace has one of these, at its top or up to two folders down.
-	nearMarkers string
-	folders     []toolFolder
+	folders        []toolFolder
 	// settings are globs of files that the private home gets a copy of, less their secrets.
 	settings string
 	// movedBy has pairs, VARIABLE=PATH. The variable names what is otherwise at that path of the settings.
@@ -156,7 +153,6 @@ var tools = []tool{
 	},
 	{
 		name: "Maven", words: "mvn mvnw m2", markers: "pom.xml mvnw",
-		nearMarkers: "pom.xml build.gradle build.gradle.kts build.sbt deps.edn project.clj",
 		folders: []toolFolder{
 			{
 				kind: offlineCache, usual: "~/.m2", parts: "repository",

@@ -1,14 +1,12 @@
 package layout
 
 import (
-	"io/fs"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
-	"github.com/cordon/cordon/internal/core/shared/wordlist"
 )
 
 // Which tools a run uses only decides what is worth its cost at the start, as the repository chooses its own markers.
@@ -66,37 +64,13 @@ func (p *planner) withParents(dir string, list []string) []string {
 
 // uses reports whether a run is likely to need a tool.
 func (p *planner) uses(t *tool) bool {
-	return p.tools.usesAll || p.pointsTo(t)
-}
-
-func (p *planner) pointsTo(t *tool) bool {
-	return hasAny(p.tools.words, t.words) || hasAny(p.tools.names, t.markers)
-}
-
-// hasNear reports whether one of the names is at the top of the workspace, or up to two folders down.
-func (p *planner) hasNear(markers string) bool {
-	if found, isKnown := p.tools.near[markers]; isKnown {
-		return found
-	}
-	found, _ := hostfs.Walk(p.Workspace, func(rel string, entry fs.DirEntry) (match, descend bool) {
-		name := entry.Name()
-		isProjects := name[0] != '.' && !paths.HoldsDependencies(name)
-		return wordlist.Has(markers, name), isProjects && strings.Count(rel, "/") < 2
-	})
-	if p.tools.near == nil {
-		p.tools.near = map[string]bool{}
-	}
-	p.tools.near[markers] = len(found) > 0
-	return len(found) > 0
+	return p.tools.usesAll || hasAny(p.tools.words, t.words) || hasAny(p.tools.names, t.markers)
 }
 
 // usesPart is also true if the command names the part by its path.
 func (p *planner) usesPart(part toolPart) bool {
 	isNamed := func(spelling string) bool { return strings.Contains(p.shape.Command, spelling) }
-	if p.pointsTo(part.tool) || isNamed(part.path) || isNamed("~/"+part.name) || isNamed("$HOME/"+part.name) {
-		return true
-	}
-	return p.tools.usesAll && (part.tool.nearMarkers == "" || p.hasNear(part.tool.nearMarkers))
+	return p.uses(part.tool) || isNamed(part.path) || isNamed("~/"+part.name) || isNamed("$HOME/"+part.name)
 }
 
 func hasAny(list []string, words string) bool {
