@@ -3,12 +3,9 @@ package trust
 import (
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/cordon/cordon/internal/core/host/approvals"
-	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/harmless"
-	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
@@ -46,50 +43,5 @@ func (s *Store) hasOwnAnswers(file *File, approved []approvals.Version, isForSan
 		return false
 	}
 	name := path.Join(s.workspace, file.Path)
-	return !s.approvals.IsTouched(name) && !mayBeShipped(name, file, approved)
-}
-
-// mayBeShipped reports whether a repository around a file has its content, or tracks a version that is not approved.
-func mayBeShipped(name string, file *File, approved []approvals.Version) bool {
-	isApproved := func(content []byte) bool {
-		version := approvals.Version{Path: file.Path, SHA256: approvals.Digest(content)}
-		return slices.Contains(approved, version)
-	}
-	for top := path.Dir(name); top != "/"; top = path.Dir(top) {
-		if hostfs.Lstat(top+"/.hg").Mode != 0 || hostfs.Lstat(top+"/.svn").Mode != 0 {
-			return true // what these track is not known
-		}
-		gitDir := gitrepo.GitDir(top)
-		if gitDir != "" && isShippedBy(gitDir, name[len(top)+1:], file.Content, isApproved) {
-			return true
-		}
-		if gitDir == "" && hostfs.Lstat(top+"/.jj").Mode != 0 {
-			return true
-		}
-	}
-	return false
-}
-
-func isShippedBy(gitDir, rel string, content []byte, isApproved func([]byte) bool) bool {
-	repo := gitrepo.Open(gitrepo.CommonDir(gitDir))
-	defer repo.Close()
-	// This still holds after a command has taken the file out of the index and HEAD.
-	if slices.ContainsFunc(repo.BlobIDs(content), repo.IsStored) {
-		return true
-	}
-	var blobs []string
-	repo.Index(gitDir, func(entry gitrepo.IndexEntry) bool {
-		if strings.EqualFold(string(entry.Path), rel) {
-			blobs = append(blobs, string(entry.ID))
-		}
-		return true
-	})
-	committed, isRead := repo.At(gitrepo.OpenRefs(gitDir).HeadCommit(), rel)
-	if committed.Mode != 0 {
-		blobs = append(blobs, committed.ID)
-	}
-	return !isRead || slices.ContainsFunc(blobs, func(blob string) bool {
-		_, data := repo.Object(blob)
-		return !isApproved(data)
-	})
+	return !s.approvals.IsTouched(name) && !approvals.MayBeShipped(name, file.Path, file.Content, approved)
 }

@@ -7,9 +7,12 @@ import (
 
 	"github.com/cordon/cordon/internal/core/shared/git/gitrepo"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
+	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/origin"
 )
 
-// The work trees of one repository share their approvals.
+// The work trees of one repository share their approvals. One that a command has made or moved does not: it chose the
+// place, and so where a relative path in cordon.toml leads.
 
 const maxWorkTrees = 1000
 
@@ -51,8 +54,12 @@ func (s Store) others() (stores []Store) {
 // sharedVersions returns what is approved in the other work trees. Each version holds at the same place in this one,
 // and for the very same file, such as a hook in the repository.
 func (s Store) sharedVersions() (shared []Version) {
+	ledger := origin.NewLedger(journal.RecordsDir(s.stateDir, s.workspace))
 	for _, other := range s.others() {
 		versions, _ := other.ownVersions() // a damaged list is reported in its own work tree
+		if len(versions) == 0 || ledger.HasWorkTree(s.workspace) || ledger.HasWorkTree(other.workspace) {
+			continue
+		}
 		for _, version := range versions {
 			same := version
 			same.Path, _ = filepath.Rel(s.workspace, path.Join(other.workspace, version.Path))

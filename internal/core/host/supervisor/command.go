@@ -29,6 +29,7 @@ func (s *Sandbox) commandRules() link.Commands {
 
 // Command returns a request's arguments, directory and variables as init is to get them.
 func (s *Sandbox) Command(request Request, warn func(string)) link.Command {
+	s.noteShippedRules(warn) // for each command, as the user may pull while a warm sandbox waits
 	// The caller's shell may have put a real value in, as it does for "Bearer $KEY".
 	withoutCredentials := func(text, place string) string {
 		hidden := s.secrets.Inside.Hide(text)

@@ -32,6 +32,14 @@ func (s *Sandbox) noteUnprotectedRules(rules []link.Rule) {
 	}
 }
 
+// noteShippedRules marks the files that came with the repository, while git still shows that.
+func (s *Sandbox) noteShippedRules(warn func(string)) {
+	c := s.Config()
+	if err := approvals.Open(c.Host.StateDir(), c.Origin).NoteShipped(); err != nil {
+		warn("run `cordon trust` now, as it may later take a repository's rules for yours: " + err.Error())
+	}
+}
+
 // noteChangedRules marks the files that a link.Changed message names.
 func (s *Sandbox) noteChangedRules(message *link.Message) {
 	if message.Kind != link.Changed {

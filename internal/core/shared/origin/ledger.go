@@ -17,6 +17,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"path"
 	"strconv"
 	"strings"
 
@@ -40,7 +41,14 @@ const (
 )
 
 // NewLedger reads nothing yet.
-func NewLedger(recordsDir string) *Ledger { return LedgerIn(journal.FilesIn(recordsDir)) }
+func NewLedger(recordsDir string) *Ledger {
+	// The files are named from the records folder, which a workspace lacks before its first run and after a clean.
+	shared := path.Clean(journal.OriginsDir(recordsDir))
+	if recordsDir != "" && hostfs.Lstat(recordsDir).Mode == 0 && hostfs.Lstat(shared).Mode != 0 {
+		recordsDir = shared
+	}
+	return LedgerIn(journal.FilesIn(recordsDir))
+}
 
 // LedgerIn is NewLedger for any Files.
 func LedgerIn(files journal.Files) *Ledger { return &Ledger{files: files} }
@@ -163,6 +171,15 @@ func (l *Ledger) HasSetting(description string) bool {
 	}
 	return l.has(f) || l.isCutOff
 }
+
+// HadSetting is HasSetting for a frequent question. It may miss what another run has noted since this one began.
+func (l *Ledger) HadSetting(description string) bool { return l.has(fact("setting " + description)) }
+
+// NoteWorkTree notes that a sandbox has put a .git pointer in a folder.
+func (l *Ledger) NoteWorkTree(top string) error { return l.add(fact("work tree " + top)) }
+
+// HasWorkTree reports whether NoteWorkTree was given this folder.
+func (l *Ledger) HasWorkTree(top string) bool { return l.has(fact("work tree " + top)) }
 
 // NoteStood notes what is at a protected path before a sandbox replaces or removes it, so that it may come back.
 func (l *Ledger) NoteStood(name string, file held.File) {

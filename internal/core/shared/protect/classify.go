@@ -222,6 +222,9 @@ func (r *Rules) classifyLink(root, name string) Verdict {
 	if gitDirAround(root, name) != "" {
 		return Verdict{Fixed, linkReason}
 	}
+	if r.git.push.isSet && r.ledger.HadSetting(ledToRepository(name)) {
+		return Verdict{Fixed, "you had a repository there, and a link could send your next push elsewhere"}
+	}
 	return Verdict{}
 }
 

@@ -246,7 +246,10 @@ func (r *Rules) checkPointer(name string, data []byte) error {
 	if err := cmp.Or(r.checkRunPaths(gitDir, parent(name)), r.checkReplacement(name, common)); err != nil {
 		return err
 	}
-	return r.watch(name)
+	if r.git.push.isSet {
+		err = r.ledger.NoteWorkTree(parent(name)) // which then shares no approvals
+	}
+	return cmp.Or(err, r.watch(name))
 }
 
 // checkRunPaths judges a new top for a repository's work tree, by what its config would then make git run.

@@ -94,7 +94,14 @@ func (r *Rules) NoteRepository(name string) {
 	for _, address := range append(users, "") {
 		_ = r.ledger.NoteSetting(stood(name, address))
 	}
+	for dir := parent(name); len(dir) > len(r.Root(name)) && r.Root(name) != ""; dir = parent(dir) {
+		_ = r.ledger.NoteSetting(ledToRepository(dir))
+	}
 }
+
+// ledToRepository describes for the Ledger that a folder was on the way to a repository of the user's. A link there
+// could lead to a clone that has no stop. It is stored, so it may not change.
+func ledToRepository(dir string) string { return "led to a repository " + strings.ToLower(dir) }
 
 // hasStood reports whether NoteRepository has seen a repository at a path, with an address unless that is "".
 func (r *Rules) hasStood(name, address string) bool { return r.ledger.HasSetting(stood(name, address)) }
