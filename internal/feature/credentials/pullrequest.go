@@ -19,7 +19,7 @@ func (v *Vault) addForPullRequests(named []policy.Credential) error {
 	scope := pullrequest.Open(v.Config, named)
 	v.limit = scope.Limit
 	if scope.Warning != "" {
-		v.Warnings = append(v.Warnings, paths.PullRequest+" has no effect, as "+scope.Warning)
+		v.Warnings = append(v.Warnings, paths.PullRequest+" allows no push, as "+scope.Warning)
 	}
 	for _, credential := range scope.Missing {
 		err := v.add(credential)

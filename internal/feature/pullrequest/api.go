@@ -150,7 +150,7 @@ func (s *server) readObject(request *http.Request) (fields map[string]any, err e
 	encoder.SetEscapeHTML(false)
 	err = encoder.Encode(fields)
 	setBody(request, spelled.Bytes())
-	if !strings.HasPrefix(request.Header.Get("Content-Type"), "application/vnd.git-lfs+json") {
+	if !strings.HasPrefix(request.Header.Get("Content-Type"), lfsType) {
 		request.Header.Set("Content-Type", "application/json; charset=utf-8")
 	}
 	return fields, err

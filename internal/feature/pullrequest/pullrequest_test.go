@@ -36,6 +36,7 @@ func newRig(t *testing.T) *rig {
 	return &rig{Scope: &Scope{
 		repos:   []repository{app("github.com"), app("ghe.test")},
 		limited: []policy.Credential{{Name: "github", Hosts: hosts}},
+		named:   []policy.Credential{{Name: "other", Hosts: []string{"other.test"}}},
 		policy:  policy.Defaults(), ledger: origin.NewLedger(""), gitDir: t.TempDir(),
 	}}
 }
@@ -79,7 +80,8 @@ func TestWhatIsOnNoListIsRefused(t *testing.T) {
 	r := newRig(t)
 	for request, want := range map[string]bool{
 		"GET api.github.com/repos/o/other/pulls?q=mutation":                            true,
-		"POST github.com/o/other.git/git-upload-pack 0000":                             true,
+		`POST ghe.test/o/app.git/info/lfs/verify {}`:                                   true,
+		`POST other.test/v1/anything {}`:                                               true,
 		"POST github.com/O/App/git-receive-pack 0000":                                  true,
 		`POST github.com/o/app.git/info/lfs/objects/batch {"operation":"upload"}`:      true,
 		`POST github.com/o/other.git/info/lfs/objects/batch {"operation":"download"}`:  true,
@@ -88,6 +90,8 @@ func TestWhatIsOnNoListIsRefused(t *testing.T) {
 		`POST ghe.test/api/v3/repos/O/App/pulls {"title":"t"}`:                         true,
 
 		`POST github.com/o/other.git/info/lfs/objects/batch {"operation":"upload"}`: false,
+		"POST ghe.test/o/app/new/main/git-upload-pack a=b":                          false,
+		"POST other.test/o/app.git/git-receive-%70ack 0000":                         false,
 		"POST github.com/o/app.git/info/lfs/locks/1/unlock {}":                      false,
 		"POST github.com/o/app.git/git-receive-pack?x 0000":                         false,
 		"POST github.com/o/app.git/git-receive-%70ack 0000":                         false,
@@ -112,6 +116,14 @@ func TestWhatIsOnNoListIsRefused(t *testing.T) {
 		if passes != want || (!want && r.sent != "" && !isOwnQuestion) {
 			t.Errorf("%s: sent %q, blocked %q", request, r.sent, r.blocked)
 		}
+	}
+	const fetch = "POST github.com/o/other.git/git-upload-pack 0000"
+	if !r.passes(t, fetch, "Content-Type", "application/x-git-upload-pack-request") {
+		t.Error("a fetch:", r.blocked)
+	}
+	deletion := packet(strings.Repeat("1", 40)+" "+strings.Repeat("0", 40)+" refs/heads/main\x00") + "0000"
+	if r.passes(t, "POST other.test/o/app.git/git-receive-pack "+deletion) || !strings.Contains(r.blocked, notOwn) {
+		t.Error("a push with another credential:", r.blocked)
 	}
 	const twice = `POST api.github.com/graphql {"query":"mutation{a}","query":"{a}"} {"query":"mutation{a}"}`
 	if !r.passes(t, twice, "X-Http-Method-Override", "DELETE") || r.sent != `{"query":"{a}"}`+"\n" {

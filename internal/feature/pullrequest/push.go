@@ -147,7 +147,7 @@ func (c *pushCheck) whyNotNow(update gitwire.Update) string {
 	case !c.isAgents(c.repo, update.Ref, update.Old, c.history):
 		return "the branch exists, and no sandbox of yours made it"
 	case !c.history.descends(update.New, update.Old):
-		return "it is a force-push, or cannot be shown to be a fast-forward"
+		return "it is a force-push, or cannot be shown to be a fast-forward; merge instead, or push to a new branch"
 	}
 	return ""
 }

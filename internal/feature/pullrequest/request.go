@@ -29,6 +29,8 @@ type server struct {
 	// credential is the host's. isNamed says that the policy asks for it apart from the permit.
 	credential string
 	isNamed    bool
+	// isCodeHost is false for the host of any other credential, where only pushes are judged.
+	isCodeHost bool
 }
 
 // The sets of commands whose permits lift a limit, if the credential is named too.
@@ -58,6 +60,10 @@ func (s *server) block(r *refusal, set string) *gateway.BlockedError {
 
 // RoundTrip sends a request on, or answers it with a refusal.
 func (s *server) RoundTrip(request *http.Request) (*http.Response, error) {
+	isPush := !isRead(request) && strings.Contains(strings.ToLower(request.URL.Path), "git-receive-pack")
+	if !s.isCodeHost && !isPush {
+		return s.next.RoundTrip(request)
+	}
 	request = request.Clone(request.Context())
 	if request.Body == nil {
 		request.Body = http.NoBody
@@ -122,11 +128,14 @@ func isRead(request *http.Request) bool {
 func (s *server) serveGit(request *http.Request, repo repository, service string) (*http.Response, error) {
 	isPost, isOwn := request.Method == http.MethodPost, slices.Contains(s.repos, repo)
 	isLFSObject := strings.HasPrefix(service, "info/lfs/objects/") || strings.HasPrefix(service, "gitlab-lfs/objects/")
+	// A path of any repository passes only with git's own type. With another, it may be a page that takes a form.
+	kind, _, _ := strings.Cut(request.Header.Get("Content-Type"), ";")
 	switch {
 	case isPost && service == "git-receive-pack":
 		return s.push(request, repo)
-	case isPost && (service == "git-upload-pack" || service == "info/lfs/locks/verify"):
-	case isOwn && isLFSObject && (isPost || request.Method == http.MethodPut):
+	case isPost && service == "git-upload-pack" && kind == "application/x-git-upload-pack-request":
+	case isOwn && (isLFSObject || service == "info/lfs/verify") && (isPost || request.Method == http.MethodPut):
+	case isPost && service == "info/lfs/locks/verify" && kind == lfsType:
 	case isPost && service == "info/lfs/objects/batch":
 		fields, err := s.readObject(request)
 		if err != nil {
@@ -141,7 +150,10 @@ func (s *server) serveGit(request *http.Request, repo repository, service string
 	return s.next.RoundTrip(request)
 }
 
-const notOwn = "that is none of the remotes that you gave this workspace"
+const (
+	notOwn  = "that is none of the remotes that you gave this workspace"
+	lfsType = "application/vnd.git-lfs+json"
+)
 
 func (s *server) describe(request *http.Request) string {
 	return request.Method + " " + s.target.Pattern() + request.URL.EscapedPath()

@@ -29,7 +29,7 @@ type Scope struct {
 	Warning string
 
 	repos []repository
-	// limited has the credentials whose hosts are limited, and named those of them that the policy names.
+	// limited has the credentials of code hosts, and named those that the policy names.
 	limited, named []policy.Credential
 	policy         *policy.Policy
 	// gitDir is the workspace's common directory.
@@ -54,18 +54,14 @@ func (r repository) String() string { return r.server.Pattern() + "/" + r.path }
 
 // Open reads the workspace's remotes. named has the credentials that the policy names.
 func Open(c *config.Config, named []policy.Credential) *Scope {
-	s := &Scope{policy: c.Policy, ledger: origin.NewLedger(c.RecordsDir())}
+	s := &Scope{named: named, policy: c.Policy, ledger: origin.NewLedger(c.RecordsDir())}
 	known := c.Policy.KnownCredentials()
 	s.findRepositories(c, known)
 	for _, credential := range known {
 		isNeeded := slices.ContainsFunc(s.repos, func(r repository) bool { return credential.Covers(r.server) })
 		// The permit lets gh run in any workspace.
-		if !isNeeded && credential.Name != "github" {
-			continue
-		}
-		s.limited = append(s.limited, credential)
-		if slices.ContainsFunc(named, func(other policy.Credential) bool { return other.Name == credential.Name }) {
-			s.named = append(s.named, credential)
+		if isNeeded || credential.Name == "github" {
+			s.limited = append(s.limited, credential)
 		}
 	}
 	for _, repo := range s.repos {
@@ -119,12 +115,13 @@ func (s *Scope) Limit(
 	next http.RoundTripper, target policy.Target, report func(*gateway.BlockedError),
 ) http.RoundTripper {
 	covers := func(credential policy.Credential) bool { return credential.Covers(target) }
-	at := slices.IndexFunc(s.limited, covers)
+	credentials := slices.Concat(s.limited, s.named)
+	at := slices.IndexFunc(credentials, covers)
 	if at < 0 {
 		return next
 	}
 	return &server{
-		Scope: s, next: next, target: target, report: report,
-		credential: s.limited[at].Name, isNamed: slices.ContainsFunc(s.named, covers),
+		Scope: s, next: next, target: target, report: report, isCodeHost: at < len(s.limited),
+		credential: credentials[at].Name, isNamed: slices.ContainsFunc(s.named, covers),
 	}
 }

@@ -113,6 +113,8 @@ func (f *forge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case password != forgeToken && !strings.HasSuffix(r.Header.Get("Authorization"), " "+forgeToken):
 		w.Header().Set("WWW-Authenticate", `Basic realm="forge"`)
 		w.WriteHeader(http.StatusUnauthorized)
+	case strings.Contains(r.URL.Path, "/info/lfs/"):
+		f.serveLFS(w, r, body)
 	case r.Host == "github.com":
 		git, _ := exec.LookPath("git")
 		r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
@@ -128,6 +130,26 @@ func (f *forge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprint(w, "{}")
 	}
+}
+
+// serveLFS takes uploads as Forgejo does, on the repositories' own host.
+func (f *forge) serveLFS(w http.ResponseWriter, r *http.Request, body []byte) {
+	repo, step, _ := strings.Cut(r.URL.Path, "/info/lfs/")
+	w.Header().Set("Content-Type", "application/vnd.git-lfs+json")
+	var batch struct{ Objects []object }
+	if step != "objects/batch" || json.Unmarshal(body, &batch) != nil {
+		f.noteWrite(r.Method + ":" + step)
+		fmt.Fprint(w, "{}")
+		return
+	}
+	base := "https://github.com" + repo + "/info/lfs/"
+	for _, each := range batch.Objects {
+		each["actions"] = object{
+			"upload": object{"href": fmt.Sprint(base, "objects/", each["oid"])},
+			"verify": object{"href": base + "verify"},
+		}
+	}
+	fmt.Fprint(w, asJSON(object{"objects": batch.Objects}))
 }
 
 // pull returns pull request 1, which is the user's, 2, which is somebody else's, or 3, which is in o/other.

@@ -106,6 +106,42 @@ func TestOnlyNewBranchesArePushed(t *testing.T) {
 	}
 }
 
+func TestEverydayWorkOnAFork(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "gh", "git-lfs")
+	f := newProject(t).newForge()
+	needGuard(t)
+	f.configure(pullRequests)
+	f.outside(`git remote rename origin upstream; git remote add origin git@github.com:o/other.git
+		export HOME=$PWD/../home; git config -f ~/.gitconfig push.autoSetupRemote true
+		git lfs install --local; git lfs track '*.bin'`)
+	output := f.inside(`
+		git switch -qc topic; echo large > a.bin; git add -A; git commit -qm one; git push
+		gh pr create --fill`)
+	f.shows(output, "^https://github.com/o/app/pull/1$", "!cordon:")
+	f.shows(f.takeWrites(), "PUT:objects/[0-9a-f]{64} POST:verify createPullRequest$")
+
+	// After a rebase, the refusal says what would work.
+	f.outside(`cd ../forge/o/app.git; git update-ref HEAD $(git commit-tree -p HEAD -m newer HEAD^{tree})`)
+	f.shows(f.inside(`git fetch -q upstream; git rebase -q upstream/trunk; ! git push --force-with-lease
+		git push origin topic:topic-2
+		git reset -q --hard origin/topic; git merge -q -m merged upstream/trunk; git push`), "merge instead")
+	f.shows(f.refs(), "^other.git refs/heads/topic merged$", "^other.git refs/heads/topic-2 one$")
+}
+
+// The first run in a folder has no records of its own yet, and a clean drops them.
+func TestACommandsRemoteStaysACommands(t *testing.T) {
+	t.Parallel()
+	f := newProject(t).newForge()
+	needGuard(t)
+	f.configure(pullRequests)
+	f.inside(`git clone -q git@github.com:o/other.git nested; git remote add fork git@github.com:o/other.git`)
+	f.run("clean", "--yes")
+	f.shows(f.inside(`! git push fork HEAD:refs/heads/topic`), "none of the remotes that you gave")
+	f.dir += "/nested"
+	f.shows(f.inside(`! git push origin HEAD:refs/heads/topic`), "a command chose this repository's remotes")
+}
+
 func TestThePermitHoldsInOtherSandboxes(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "bwrap")

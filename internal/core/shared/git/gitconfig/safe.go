@@ -17,7 +17,7 @@ const harmless = `
 	core.compression core.whitespace core.longpaths core.sparsecheckout core.sparsecheckoutcone
 	core.untrackedcache core.preloadindex core.commentchar core.trustctime core.commitgraph core.multipackindex
 	extensions.worktreeconfig
-	extensions.relativeworktrees feature.manyfiles lfs.repositoryformatversion
+	extensions.relativeworktrees feature.manyfiles lfs.repositoryformatversion lfs.*.locksverify
 	branch.autosetupmerge branch.autosetuprebase branch.sort tag.sort
 	branch.*.merge branch.*.rebase branch.*.description branch.*.vscode-merge-base branch.*.gh-merge-base
 	remote.*.fetch remote.*.tagopt remote.*.prune
@@ -60,6 +60,8 @@ func (s Setting) IsHarmless() bool {
 		return s.Value == "sha1" || s.Value == "sha256"
 	case pattern == "extensions.refstorage":
 		return s.Value == "files" || s.Value == "reftable" // it can also name a folder
+	case pattern == "lfs.*.access":
+		return s.Value == "basic" // Git LFS notes that a server has asked for a login
 	case pattern == "submodule.*.update":
 		return slices.Contains([]string{"checkout", "rebase", "merge", "none"}, s.Value)
 	case pattern == "submodule.*.path":
