@@ -101,7 +101,8 @@ func (r *reporter) ReportMissingFolder(p *Place, err error) {
 
 // isMissingFromSandbox reports whether a path that was not found may yet exist on the host.
 func (r *reporter) isMissingFromSandbox(p *Place, err error) bool {
-	return errors.Is(err, unix.ENOENT) && isHostPath(p.Path) && !r.areas.hasGuardedRoot(p.Path)
+	isSameOnHost := r.areas.view != nil && r.areas.isScratch(p.Path) // as there are no mounts
+	return errors.Is(err, unix.ENOENT) && isHostPath(p.Path) && !r.areas.hasGuardedRoot(p.Path) && !isSameOnHost
 }
 
 // answerUnresolved answers a call whose path leads nowhere. The kernel usually gives the right error. But if another
