@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
@@ -37,6 +38,8 @@ func (e ending) isMeantForHost(kind link.ClueKind, name string) bool {
 	}
 	mount := e.mountAt(dir)
 	switch {
+	case kind != link.PrivateWorktree && e.isAgentsOwn(name):
+		return false
 	case kind == link.PrivateWorktree, mount.Path != dir:
 		return true
 	case kind == link.PrivateFolder && e.isHome(dir) && !slices.Contains(strings.Fields(toolFolders), path.Base(name)):
@@ -45,6 +48,15 @@ func (e ending) isMeantForHost(kind link.ClueKind, name string) bool {
 	return slices.ContainsFunc(e.command().paths, func(p namedPath) bool {
 		return (strings.HasPrefix(p.spelled, "..") || e.isHome(dir)) && (paths.Within(p.name, name) || p.name == dir)
 	})
+}
+
+// isAgentsOwn is true for a name in a whole agent's home that is hidden, or that its profile lists. A worktree lies in
+// ~/.local/share, where agents make folders too.
+func (e ending) isAgentsOwn(name string) bool {
+	launch := e.Config().Launch
+	inHome, isInHome := strings.CutPrefix(name, hostfs.Resolve(e.Config().Host.Home).Path+"/")
+	isListed := func(place config.SetupPlace) bool { return paths.Within("/"+place.Name, "/"+inHome) }
+	return launch != nil && isInHome && (inHome[0] == '.' || slices.ContainsFunc(launch.Setup.Places, isListed))
 }
 
 func (e ending) mountAt(name string) link.Mount {
