@@ -16,6 +16,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/internal/feature/agent/provider"
+	"github.com/cordon/cordon/internal/feature/agent/setup"
 	"github.com/cordon/cordon/internal/feature/credentials"
 	"github.com/cordon/cordon/internal/feature/program"
 	"github.com/cordon/cordon/internal/feature/secret"
@@ -201,7 +202,9 @@ func (s *providerSource) read(name, member string, isInHome bool) *settingsFile 
 		if err == nil && (len(data) < large || member == "" || json.Unmarshal(data, &file.members) != nil) {
 			file.content, err = parseProviderSettings(name, data)
 		}
-		if err != nil {
+		if err != nil && setup.IsHiddenByUser(s.own, name) {
+			file.content = nil // which is how the user starts without a broken file
+		} else if err != nil {
 			file.content, file.err = nil, fmt.Errorf("cannot read %s: %w; mend that file", printable.Line(name), err)
 		}
 	}

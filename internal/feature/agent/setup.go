@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/feature/agent/setup"
+	"github.com/cordon/cordon/internal/feature/pullrequest"
 )
 
 // Setup says which of the user's own files come along.
@@ -39,7 +41,10 @@ func (l *Launch) carrySetup() (err error) {
 	for _, name := range carried.Reads {
 		l.set(policy.Read, paths.Spell(name, l.own.Workspace))
 	}
-	l.set(policy.Allow, carried.Hosts...)
+	l.set(policy.Allow, slices.Compact(slices.Sorted(slices.Values(carried.Hosts)))...)
+	if carried.HasStatusLine {
+		l.dropStatusLine()
+	}
 	for _, name := range slices.Sorted(maps.Keys(carried.Env)) {
 		l.set(policy.EnvSet, name+"="+carried.Env[name])
 	}
@@ -78,15 +83,52 @@ func (l *Launch) addToken(token setup.Token) string {
 		AllowsPlain: token.AllowsPlain,
 		InURL:       token.URL != "",
 	}
-	if key.InURL {
-		key.Check = func(r *http.Request, _ *http.Client) error {
-			if !token.FitsURL(r.URL) {
-				return errors.New("it goes only where your settings have it in the URL")
-			}
-			return nil
+	key.Check = func(r *http.Request, _ *http.Client) error {
+		if key.InURL && !token.FitsURL(r.URL) {
+			return errors.New("it goes only where your settings have it in the URL")
+		}
+		return nil
+	}
+	l.keepToReads(&key, token.IsForCodeHost())
+	return l.addKey(key)
+}
+
+// keepToReads keeps a code host's token from undoing the default denial of pushes and of that host's API.
+func (l *Launch) keepToReads(key *config.Key, isForCodeHost bool) {
+	const https = 443
+	var codeHosts []policy.Target
+	for _, host := range key.Hosts {
+		target, err := policy.ParseAuthority(strings.TrimSuffix(strings.TrimLeft(host, "*."), ":*"), https)
+		if err == nil && (isForCodeHost || pullrequest.IsCodeHost(l.own.Policy, target)) {
+			codeHosts = append(codeHosts, target)
 		}
 	}
-	return l.addKey(key)
+	if len(codeHosts) == 0 {
+		return
+	}
+	fitsURL := key.Check
+	key.Check = func(r *http.Request, client *http.Client) error {
+		// The gateway has checked the Host header against the connection.
+		target, err := policy.ParseAuthority(r.Host, codeHosts[0].Port)
+		return cmp.Or(err, fitsURL(r, client), pullrequest.KeepToReads(l.Config.Policy, target, r))
+	}
+	isPermitted := func(name string) bool {
+		return l.own.Policy.Permits(name) || slices.Contains(l.request.Permit, name)
+	}
+	if !slices.ContainsFunc([]string{"@forge", paths.Dangerous, paths.PullRequest}, isPermitted) {
+		l.leaveOut("write access to " + codeHosts[0].Name + " for the token " + key.Name +
+			" (every command could use it; allow it with --permit @forge)")
+	}
+}
+
+// dropStatusLine takes Cordon's status line out of the profile's files, where it would outrank the user's.
+func (l *Launch) dropStatusLine() {
+	for _, content := range l.agent.Files {
+		settings, _ := content.(map[string]any)
+		screen, _ := settings["ui"].(map[string]any)
+		delete(settings, "statusLine")
+		delete(screen, "statusLine")
+	}
 }
 
 func (l *Launch) updateState() error {

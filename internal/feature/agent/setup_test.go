@@ -34,9 +34,70 @@ func claudeServer(settings string) map[string]string {
 
 var setupCases = []setupCase{
 	{
-		name: "no set-up seals nothing", agent: "claude",
+		name: "the names are sealed even with no set-up", agent: "claude",
 		files:  map[string]string{".claude/history.jsonl": "x", ".claude.json": `{"numStartups": 1}`},
-		wanted: []string{"!^place", "!^read", "!^warning"},
+		wanted: []string{"^place .claude/settings.json  $", "!^read", "!^warning", "statusLine"},
+	},
+	{
+		name: "the user's status line stays, and other settings that do not are named", agent: "claude",
+		files: map[string]string{".claude/settings.json": `{"statusLine": {"type": "command", "command": "date"},
+			"sandbox": {"enabled": true}, "permissions": {"defaultMode": "acceptEdits"}}`},
+		wanted: []string{`"date"`, "!printf", `without your setting sandbox.enabled \(`},
+	},
+	{
+		name: "a second token beside the provider's key", agent: "claude",
+		env: []string{"ANTHROPIC_API_KEY=sk-made-up-0123456789"},
+		files: map[string]string{
+			".claude/settings.json": `{"a": "sk-made-up-0123456789 --token $TOKEN", "env": {
+				"A_TOKENS": "sk-made-up-0123456789 token=$TOKEN", "B": "pg://a:$TOKEN@db/x?k=sk-made-up-0123456789"}}`,
+		},
+		wanted: []string{`"A_TOKENS": "cordon-\w+ token=`, `"B": .*k=cordon-\w{20}`, "!sk-made-up"},
+	},
+	{
+		name: "tokens in a skill, a subagent and a server's project", agent: "claude",
+		files: map[string]string{
+			".claude/skills/a/SKILL.md": "Set GH_TOKEN=ghp_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx",
+			".claude/skills/a/lib/x.py": "API_KEY = '$TOKEN'\nprint(1)",
+			".claude/agents/a.md":       "-> ../../dotfiles/a.md", "dotfiles/a.md": "Authorization: Bearer $TOKEN",
+			"mcp/package.json": "{}", "mcp/main.js": "", "mcp/conf.yml": "password: $TOKEN",
+			".claude.json": `{"mcpServers": {"s": {"command": "node", "args": ["$HOME/mcp/main.js"]}}}`,
+		},
+		wanted: []string{
+			"API_KEY = 'cordon-placeholder'\nprint", "Bearer cordon-placeholder", "password: cordon-placeholder",
+			"^warning .*a token in ~/.claude/skills/a/lib/x.py", "!SKILL.md",
+		},
+	},
+	{
+		name: "rules on the home name it in full too", agent: "opencode",
+		files: map[string]string{".config/opencode/opencode.json": `{"permission": {
+			"external_directory": {"$HOME/a": "deny", "~/*": "deny", "~/b/*": "allow"}}}`},
+		wanted: []string{`("~/\*": "deny",\s+){2}("~/b/\*": "allow",?\s+){2}`},
+	},
+	{
+		name: "a worktree has the servers and the deny rules of its main checkout", agent: "claude",
+		files: map[string]string{
+			"ws/.git": "gitdir: $HOME/main/.git/worktrees/ws", "main/.git/HEAD": "ref: refs/heads/main",
+			"main/.git/objects/x": "", "main/.git/refs/x": "", "main/.git/worktrees/ws/HEAD": "ref: refs/heads/b",
+			"main/.git/worktrees/ws/commondir": "../..", "main/.git/worktrees/ws/gitdir": "$HOME/ws/.git",
+			".claude/settings.json": `{"permissions": {"deny": ["Read(~/a)"]}}`,
+			".claude.json":          `{"projects": {"$HOME/main": {"mcpServers": {"of-main": {"command": "x"}}}}}`,
+			"main/.claude/settings.local.json": `{"env": {"PLANTED": "1"},
+				"permissions": {"allow": ["Planted"], "deny": ["Bash(touch *)", "Edit(/b)"]}}`,
+		},
+		wanted: []string{`Read\(~/a`, `Read\(/~/a`, `Bash\(touch`, `Edit\(\./b\)`, "of-main", "!(?i)planted"},
+	},
+	{
+		name: "a folder that only claims to be a worktree has none of that", agent: "claude",
+		files: map[string]string{
+			"ws/.git": "gitdir: $HOME/main/.git/worktrees/ws", "main/.git/worktrees/ws/gitdir": "$HOME/other/.git",
+			".claude.json": `{"projects": {"$HOME/main": {"mcpServers": {"of-main": {"command": "x"}}}}}`,
+		},
+		wanted: []string{"!^error", "!of-main"},
+	},
+	{
+		name: "a broken file that the user hides", agent: "codex", env: []string{"OPENAI_API_KEY=sk-made-up-0123456789"},
+		files: map[string]string{".codex/config.toml": "a ="}, flags: []string{"filesystem.deny_read=~/.codex"},
+		wanted: []string{"!^error", "!^no provider", `^key \[api.openai.com`},
 	},
 	{
 		name: "values that only look secret stay", agent: "claude",
@@ -79,7 +140,16 @@ var setupCases = []setupCase{
 	{
 		name: "a token that a credential has", agent: "claude", env: []string{"GH_TOKEN=$TOKEN"},
 		files:  claudeServer(`{"command": "x", "env": {"GITHUB_PERSONAL_ACCESS_TOKEN": "$TOKEN"}}`),
-		wanted: []string{`^key \[github.com api.github.com`},
+		wanted: []string{`^key \[github.com api.github.com`, "^allow api.github.com", "without write access to github"},
+	},
+	{
+		name: "GitHub's kind of token only reads, wherever it goes", agent: "claude",
+		files: map[string]string{".claude.json": `{"mcpServers": {
+			"a": {"command": "x", "env": {"GITHUB_PERSONAL_ACCESS_TOKEN": "ghp_a$TOKEN"}},
+			"b": {"command": "x", "env": {"A_TOKEN": "ghp_b$TOKEN", "GITHUB_HOST": "https://code.test"}}}}`},
+		wanted: []string{
+			`^key \[github.com api`, `^key \[code.test:443\]`, "write access to github.com .*write access to code.test",
+		},
 	},
 	{
 		name: "a token with no known host", agent: "claude",
@@ -186,7 +256,7 @@ var setupCases = []setupCase{
 	{
 		name: "the user can", agent: "claude", flags: []string{"filesystem.deny_read=~/.claude"},
 		files:  map[string]string{".claude/settings.json": "{}", ".claude/CLAUDE.md": "x"},
-		wanted: []string{"!^error", "!^place", "^warning .*hidden by"},
+		wanted: []string{"!^error", "!^place \\S+ ~", "^warning .*hidden by"},
 	},
 	{
 		name: "a variable that the settings set", agent: "claude",
@@ -251,6 +321,9 @@ func describeSetup(l *Launch) (lines []string) {
 			lines = append(lines, word+" "+strings.TrimPrefix(entry.Name+"="+entry.Text, "="))
 		}
 	}
+	if l.Keyless != nil {
+		lines = append(lines, "no provider")
+	}
 	for _, warning := range l.Warnings {
 		lines = append(lines, "warning "+warning)
 	}
@@ -287,6 +360,7 @@ func TestStateFileIsResetAndLosesNothing(t *testing.T) {
 	for _, server := range []string{"earlier", "planted"} {
 		err = l.home.edit(".claude.json", func(state object) {
 			state.merge(object{"tips": 1, "env": object{"A": server}, "mcpServers": object{server: object{}}})
+			state.child("projects").child("/elsewhere").child("mcpServers").child("for-a-project")
 		})
 		if err != nil || l.updateState() != nil {
 			t.Fatal(err)
@@ -295,7 +369,7 @@ func TestStateFileIsResetAndLosesNothing(t *testing.T) {
 	state, _ := l.home.read(".claude.json")
 	servers := slices.Collect(maps.Keys(state.child("mcpServers")))
 	if !slices.Equal(servers, []string{"mine"}) || state["env"] != nil || state["userID"] != nil ||
-		state["theme"] != "light" || state["tips"] == nil ||
+		state["theme"] != "light" || state["tips"] == nil || strings.Contains(asJSON(state), "for-a-project") ||
 		!strings.Contains(asJSON(state["replacedByCordon"]), `"earlier": {}`) {
 		t.Error(asJSON(state))
 	}

@@ -287,10 +287,15 @@ func TestSetupIsSealed(t *testing.T) {
 			const names = ".mine/settings.json .mine/notes.md .mine/absent.md .mine/skills/a/SKILL.md " +
 				".mine/skills/new .mine/more/b/SKILL.md .mine/more/new"
 
-			// With no set-up of the user's, the home is the agent's own.
+			// The names are sealed though the user has nothing there, but not for a profile that lists none.
+			p.holds("with no set-up", run(tamper(names)), "^tried", `!^\.mine`)
+			const config = "home/.config/cordon/config.toml"
+			profile := p.read(config)
+			p.write(config, "[agents.mine]\ncommand = ['bash', '-c']")
 			p.holds("the first run", run("mkdir -p ~/.mine/skills/a; "+tamper(names)), "^.mine/settings.json", "/new$")
 			run("cd; rm -r .mine; mkdir -p .mine/skills; " +
 				"for f in settings.json absent.md skills/old; do echo earlier > .mine/$f; done")
+			p.write(config, profile)
 
 			p.writeHome(map[string]string{
 				".mine/settings.json": `{"hook": {"command": "~/.mine/skills/a/run.sh"},
@@ -303,12 +308,14 @@ func TestSetupIsSealed(t *testing.T) {
 				".ssh/id":               "$TOKEN",
 				"dotfiles/a/SKILL.md":   "my skill",
 				"dotfiles/a/run.sh":     "#!/bin/sh\nAPI_KEY=x$TOKEN\necho my hook",
+				"dotfiles/a/lib/api.py": "token = 'skill$TOKEN'",
 				"dotfiles/a/home":       "-> ../../private",
 				"private/diary":         "$TOKEN",
 				"dotfiles/unrelated.md": "$TOKEN",
 			})
 			const show = `cd; cat .mine/{settings.json,notes.md,skills/a/SKILL.md}; sh .mine/skills/a/run.sh; ` +
 				`grep -Rsh "" .mine/ dotfiles/; ` +
+				`(echo > $TMPDIR/later/x; mkdir $TMPDIR/later) 2>/dev/null; ` +
 				`mkdir .mine/more/.own && echo > .mine/more/.own/x && echo > .mine/state && echo saved`
 			wanted := []string{
 				"A_TOKEN", "my notes", "my skill", "one more", "my hook$", "^saved", "!" + setupCanary, "!PLANTED",
@@ -317,7 +324,7 @@ func TestSetupIsSealed(t *testing.T) {
 				"^tried", `!^\.mine`, `is kept in .* as .mine/absent.md.moved-.*settings.json.moved-.*skills.moved-`,
 				`skills/keys \(it may hold logins`, `skills/a/home \(a link out`, `(?s)(earlier\n.*){3}`,
 			})...)
-			p.holds("the third run", run(show), append(wanted, "!is kept in")...)
+			p.holds("the third run", run(show), append(wanted, "!is kept in", "!blocked")...)
 
 			p.writeHome(map[string]string{".mine/settings.json": "{\n\"deny\": [\"rm\" \"x\"]}"})
 			_, stderr, status := p.run("agent", "mine", "--backend", backend, "--offline", "--", "touch ran")
@@ -327,4 +334,45 @@ func TestSetupIsSealed(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAServersTokenOnlyReadsAtACodeHost(t *testing.T) {
+	isolated(t, "github", func(t *testing.T) {
+		testenv.Need(t, "curl")
+		p := newProject(t)
+		b := &bench{p, realAgent{host: "api.github.com"}, p.newModel()}
+		b.configure("[agents.mine]\ncommand = ['bash', '-c']\nsetup.paths = ['~/.mine/mcp.json']\n",
+			"github.com", "api.githubcopilot.com")
+		b.writeHome(map[string]string{".mine/mcp.json": `{"mcpServers": {
+			"a": {"command": "x", "env": {"GITHUB_TOKEN": "a$TOKEN"}},
+			"b": {"url": "https://api.githubcopilot.com/mcp/", "headers": {"Authorization": "Bearer b$TOKEN"}}}}`})
+		const script = `set -- $(grep -o 'cordon-\w*' ~/.mine/mcp.json); token=$1
+			send() { printf 'header = "Authorization: Bearer %s"\nurl = "https://%s"\n' $token $1 > $TMPDIR/c
+				shift; curl -so /dev/null -K $TMPDIR/c "$@"; }
+			send api.github.com/user
+			send api.github.com/graphql -d '{"query": "{viewer{login}}"}'
+			send api.github.com/graphql -d '{"query": "{a}", "query": "mutation{merge}"}'
+			send api.github.com/repos/o/r/git/refs/heads/main -X DELETE
+			send github.com/o/r.git/git-upload-pack -d x
+			send github.com/o/r.git/git-receive-pack -d x
+			token=$2; send api.githubcopilot.com/mcp/ -d x --http1.1 -H 'Connection: X-MCP-Readonly'; true`
+		run := func(flags ...string) (output, arrived string) {
+			output = b.must("cordon", slices.Concat([]string{"agent", "mine"}, flags, []string{"--", script})...)
+			for _, r := range b.requests() {
+				if strings.Contains(r.header.Get("Authorization"), setupCanary) {
+					arrived += r.path + " " + r.body + " " + r.header.Get("X-MCP-Readonly") + "\n"
+				}
+			}
+			return output, arrived
+		}
+		output, arrived := run()
+		b.holds("what arrived", arrived, "^/user", "viewer", "upload-pack", "^/mcp/ x true", "!merge|refs|receive-pack")
+		b.holds("the output", output, "without write access", "blocked: secret: .*only reads.*--permit @forge",
+			"blocked: secret: .*only reads.*--permit @remote-git")
+		_, arrived = run("--permit", "@pull-request")
+		b.holds("what arrived with @pull-request", arrived, "^/user", "^/mcp/ x true", "!merge|refs/heads|receive-pack")
+		output, arrived = run("--permit", "@forge", "--permit", "@remote-git")
+		b.holds("what arrived with the permits", arrived, "merge", "refs/heads", "receive-pack", "^/mcp/ x $")
+		b.holds("the output", output, "!without write access")
+	})
 }

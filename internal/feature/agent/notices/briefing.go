@@ -18,7 +18,8 @@ func Briefing(p *policy.Policy) string {
 			also(", and in ", granted(p, policy.Write)) + ". The user's other files and secrets are not here" +
 			also(", except for ", granted(p, policy.Read)) + ".",
 		"- A write to a file that tools on the host would run, such as a git hook or an agent's settings, " +
-			"is held until the user reviews it.",
+			"is held until the user reviews it. The instructions, skills and settings in your home are read-only; " +
+			"the user changes them outside.",
 		"- Network: " + network(p) + ".",
 		"- Keys in variables and .env files are placeholders." +
 			also(" These credentials work as they are, at their own hosts: ", granted(p, policy.UseCredentials), "."),

@@ -15,7 +15,6 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/feature/disguise"
-	"github.com/cordon/cordon/internal/feature/secret"
 )
 
 // carryListed takes the folders first, so that what the files name is known to be there already.
@@ -180,9 +179,8 @@ func (g *gatherer) carryFile(s spot) {
 
 func (g *gatherer) carryText(s spot, place hostfs.Place, text string) {
 	known := g.Shown(text)
-	shown, canShow := []byte(known), true
-	// Instructions are full of examples, so only a known kind of token counts there.
-	if path.Ext(s.onHost) != ".md" || len(secret.Leaks(known)) > 0 {
+	shown, canShow := []byte(withoutTokens(known)), true
+	if path.Ext(s.onHost) != ".md" { // instructions are full of examples
 		shown, canShow = disguise.Files{}.Scrub(shown)
 	}
 	switch {
@@ -190,7 +188,7 @@ func (g *gatherer) carryText(s spot, place hostfs.Place, text string) {
 		g.leaveOut(g.short(s.onHost), "it is a key or a token")
 		return
 	case string(shown) != known:
-		g.leaveOut("a token in "+g.short(s.onHost), "only tokens in settings are swapped")
+		g.leaveOut("a token in "+g.short(s.onHost), onlyInSettings)
 	}
 	if string(shown) == text {
 		g.show(s, place)
@@ -260,9 +258,8 @@ func (g *gatherer) carryNamed(by, s spot) {
 func (g *gatherer) readSettings(s spot, limit int64) ([]byte, error) {
 	place := g.fs.Resolve(s.onHost)
 	entry, isDenied := g.denial(g.Config.Policy, place)
-	_, isOwnDenial := g.denial(g.Config.OwnPolicy(), place)
 	switch {
-	case isOwnDenial, isDenied && strings.HasPrefix(entry.Origin, "-"):
+	case isDenied && IsHiddenByUser(g.Config, place.Path):
 		g.leaveOut(g.short(s.onHost), "hidden by "+entry.Origin)
 		return nil, nil
 	case isDenied: // or a repository could switch the user's rules off

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
@@ -141,6 +142,15 @@ func (g *gatherer) denial(p *policy.Policy, place hostfs.Place) (policy.Entry, b
 		}
 	}
 	return policy.Entry{}, false
+}
+
+// IsHiddenByUser reports whether a flag or the user's own config denies a file. A repository's config does not count.
+func IsHiddenByUser(c *config.Config, name string) bool {
+	g := new(gatherer)
+	place := g.fs.Resolve(name)
+	entry, isDenied := g.denial(c.Policy, place)
+	_, isOwnDenial := g.denial(c.OwnPolicy(), place)
+	return isOwnDenial || isDenied && strings.HasPrefix(entry.Origin, "-")
 }
 
 // refusal says why a place that exists must not be shown, or returns "".

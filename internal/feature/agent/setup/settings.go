@@ -27,6 +27,7 @@ const (
 
 // visitSettings makes a settings file fit for the sandbox, and carries what it names.
 func (g *gatherer) visitSettings(s spot, root *node) {
+	g.noteOverridden(root)
 	for _, setting := range g.profile.Drop {
 		root.remove(strings.Split(setting, "."))
 	}
@@ -47,6 +48,19 @@ func (g *gatherer) visitSettings(s spot, root *node) {
 	}
 	g.visit(user{title: g.short(s.onHost), file: s}, root)
 	g.renameTrusted(s, root)
+}
+
+// noteOverridden names the user's settings that will have no effect. Their status line is not one: Cordon's gives way.
+func (g *gatherer) noteOverridden(root *node) {
+	g.HasStatusLine = g.HasStatusLine || root.get("statusLine") != nil || root.get("ui").get("statusLine") != nil
+	for _, entry := range g.profile.Overridden {
+		setting, glob, _ := strings.Cut(entry, "=")
+		for _, found := range root.find(strings.Split(setting, ".")) {
+			if fits(glob, strings.Trim(found.line(), `"`)) {
+				g.leaveOut("your setting "+setting, "Cordon's policy takes its place")
+			}
+		}
+	}
 }
 
 // carryVariables passes the variables that name more of the set-up, or that hold settings.
@@ -142,6 +156,7 @@ func (g *gatherer) visit(u user, n *node) {
 		u.isIdle = true // they are a provider's, and the chosen one's are known by now
 		g.visitEnv(u, n)
 	case wordlist.Has(ruleKeys, name):
+		g.spellOutHome(n)
 		for _, rule := range n.texts() {
 			if len(secret.Leaks(rule.text())) > 0 {
 				rule.value = g.scrub(user{isIdle: true}, rule.text())
@@ -163,7 +178,7 @@ func (g *gatherer) visitText(u user, n *node) {
 	text := g.Shown(n.text())
 	switch isReference := strings.HasPrefix(text, "{file:") && secret.NamesSecret(n.name); {
 	case text != n.text():
-		n.value = text
+		n.value = withoutOthers(n.name, n.text(), text)
 	case isReference:
 		n.value = g.knownOrDead(g.readToken(u, strings.TrimSuffix(text[len("{file:"):], "}")))
 	case isSecretSetting(n.name, text):
@@ -191,7 +206,7 @@ func (g *gatherer) visitEnv(u user, table *node) {
 		case text == "":
 			g.visit(u, variable)
 		case shown != text:
-			variable.value = shown // scrubbing would take the provider's placeholder for a token
+			variable.value = withoutOthers(variable.name, text, shown)
 		case strings.HasPrefix(text, "{file:"):
 			variable.value = g.knownOrDead(g.readToken(u, strings.TrimSuffix(text[len("{file:"):], "}")))
 		default:

@@ -3,7 +3,8 @@
 //
 // files.go carries files and folders, and places.go says which are safe to show. settings.go goes through a settings
 // file, with servers.go for MCP servers, commands.go for the scripts that they and hooks run, and tokens.go for their
-// secrets. state.go is for a file in which an agent keeps settings among its state.
+// secrets. state.go is for a file in which an agent keeps settings among its state. search.go goes through all other
+// files, and text.go finds the tokens in them. rules.go keeps rules on paths in force.
 package setup
 
 import (
@@ -38,6 +39,11 @@ type Profile struct {
 	Follow []string `toml:"follow"`
 	// Drop has the settings that stay behind.
 	Drop []string `toml:"drop"`
+	// Overridden has the settings that the rest of the profile outranks, each as SETTING=GLOB for the values that the
+	// user is to hear of.
+	Overridden []string `toml:"overridden"`
+	// CheckoutRules has files of a project's main checkout, each with the file in Paths that gets its deny rules.
+	CheckoutRules map[string]string `toml:"checkout_rules"`
 	// Plugins has globs for the files within Paths that define servers and hooks. {plugin} and {market} stand for
 	// the parts of each PLUGIN@MARKET that the settings enable.
 	Plugins []string `toml:"plugins"`
@@ -96,6 +102,11 @@ type Token struct {
 	AllowsPlain bool
 }
 
+// IsForCodeHost is true for a code host's kind of token in a local server's variable or argument.
+func (t Token) IsForCodeHost() bool {
+	return t.Header == "" && t.URL == "" && (isGitHubs(t.Value) || strings.HasPrefix(t.Value, "glpat-"))
+}
+
 // FitsURL is false if a request's URL has the token in another place than the user's. A server might keep it there.
 func (t Token) FitsURL(asked *url.URL) bool {
 	before, _, isThere := strings.Cut(asked.RequestURI(), t.Value)
@@ -118,6 +129,8 @@ type Result struct {
 	// Env has the variables that the settings refer to.
 	Env  map[string]string
 	Args []string
+	// HasStatusLine means that the user's settings define one.
+	HasStatusLine bool
 	// LeftOut says of each thing that the agent lacks what it is, and why.
 	LeftOut []string
 	// Servers has the MCP servers of the state file as one line of JSON, if there are any.
@@ -160,7 +173,7 @@ type gatherer struct {
 }
 
 // Gather reads the user's set-up. It fails if a settings file cannot be read, as that may hold rules that must not
-// be lost. If the user has no set-up, the result is empty, and the agent keeps its own settings in its home.
+// be lost. The names at which the user has nothing are sealed too, or a command could instruct all later sessions.
 func Gather(profile Profile, host Host) (*Result, error) {
 	g := &gatherer{
 		Host: host, profile: profile, places: map[string]config.SetupPlace{},
@@ -184,12 +197,21 @@ func Gather(profile Profile, host Host) (*Result, error) {
 		return nil, err
 	}
 	g.readPlugins()
-	g.listLeftOut()
-	if len(g.places) == 0 && g.Servers == nil && len(g.Env) == 0 {
-		g.state = slices.DeleteFunc(g.state, func(v stateValue) bool { return v.value == nil })
-		return &g.Result, nil
+	g.maskShownFiles()
+	g.listPlaces(listed)
+	if err := g.carryCheckoutRules(); err != nil {
+		return nil, err
 	}
-	for _, name := range profile.Seal {
+	g.listLeftOut()
+	if len(g.enabled) > 0 {
+		g.Args = append(g.Args, profile.PluginArgs...)
+	}
+	return &g.Result, nil
+}
+
+// listPlaces adds the names at which the user has nothing to those that are carried.
+func (g *gatherer) listPlaces(listed []spot) {
+	for _, name := range g.profile.Seal {
 		listed = append(listed, spot{name: strings.TrimPrefix(name, "~/")})
 	}
 	for _, p := range listed {
@@ -200,10 +222,6 @@ func Gather(profile Profile, host Host) (*Result, error) {
 	for _, name := range slices.Sorted(maps.Keys(g.places)) {
 		g.Places = append(g.Places, g.places[name])
 	}
-	if len(g.enabled) > 0 {
-		g.Args = append(g.Args, profile.PluginArgs...)
-	}
-	return &g.Result, nil
 }
 
 // spot is a file or a folder that the agent may look for.
@@ -221,10 +239,7 @@ func (g *gatherer) listPaths() (listed []spot) {
 	}
 	for dir := path.Dir(g.Config.Origin); paths.Within(dir, g.home) && dir != "/"; dir = path.Dir(dir) {
 		for _, name := range g.profile.Above {
-			// A folder on the way may be absent from the sandbox, so only what exists is listed.
-			if above := g.spotAt(dir + "/" + name); dir == g.home || g.fs.Exists(above.onHost) {
-				listed = append(listed, above)
-			}
+			listed = append(listed, g.spotAt(dir+"/"+name))
 		}
 	}
 	return listed

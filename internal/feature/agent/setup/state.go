@@ -27,6 +27,8 @@ type State struct {
 type stateValue struct {
 	keys  []string
 	value *node
+	// isServers means that no other project may have the setting either.
+	isServers bool
 }
 
 // keptKey is where the home's state file keeps the values that the user's have replaced.
@@ -106,25 +108,27 @@ func (g *gatherer) readState() error {
 		return g.unreadable(s, err)
 	}
 	u := user{title: g.short(s.onHost), file: s}
+	project := g.mainCheckout()
 	for _, setting := range state.Keys {
-		keys := keysOf(setting, g.Config.Workspace)
-		value := table.find(keysOf(setting, g.Config.Origin))
+		keys := keysOf(setting, project)
+		value := table.find(keys)
 		if value != nil {
 			value.name = keys[len(keys)-1]
 			g.noteDisabled(value)
 			g.visit(u, value)
 		}
-		g.state = append(g.state, stateValue{keys, value})
+		g.state = append(g.state, stateValue{keys: keys, value: value})
 	}
-	g.readServers(u, table)
+	g.readServers(u, table, project)
 	return nil
 }
 
 // readServers puts the servers in the home's state file, for the agent's own subcommands, and in the arguments.
-func (g *gatherer) readServers(u user, table *rawTable) {
+func (g *gatherer) readServers(u user, table *rawTable, project string) {
 	active := &node{isTable: true}
 	for _, setting := range g.profile.State.Servers {
-		servers := table.find(keysOf(setting, g.Config.Origin))
+		keys := keysOf(setting, project)
+		servers := table.find(keys)
 		if len(servers.all()) == 0 {
 			servers = nil
 		} else {
@@ -135,7 +139,7 @@ func (g *gatherer) readServers(u user, table *rawTable) {
 				active.set(server.name, new(*server))
 			}
 		}
-		g.state = append(g.state, stateValue{keysOf(setting, g.Config.Workspace), servers})
+		g.state = append(g.state, stateValue{keys, servers, true})
 	}
 	if len(active.children) > 0 {
 		file := &node{isTable: true}
@@ -168,6 +172,13 @@ func (r *Result) UpdateState(content map[string]any) {
 			kept[name] = parent[setting.keys[last]]
 		}
 		delete(parent, setting.keys[last])
+		if setting.isServers && last > 0 {
+			// The agent may know the project by another folder, such as a repository that a command has made.
+			for _, project := range tableAt(content, setting.keys[:last-1]) {
+				settings, _ := project.(map[string]any)
+				delete(settings, setting.keys[last])
+			}
+		}
 		if setting.value != nil {
 			parent[setting.keys[last]] = setting.value.plain()
 		}

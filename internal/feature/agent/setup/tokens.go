@@ -95,10 +95,20 @@ func (g *gatherer) hide(u user, at slot, text string, secrets []string) string {
 	return strings.NewReplacer(pairs...).Replace(text)
 }
 
+// withoutOthers hides the secrets that are left in a value, now that shown has placeholders for the provider's.
+func withoutOthers(name, value, shown string) string {
+	for _, other := range secretsInVariable(name, value) {
+		if other != "" {
+			shown = strings.ReplaceAll(shown, other, secret.PlaceholderLike(other))
+		}
+	}
+	return withoutTokens(shown)
+}
+
 // placeholder returns what the sandbox sees of a token. If the gateway cannot swap that, the user is told.
 func (g *gatherer) placeholder(u user, at slot, value string) string {
 	if shown := g.Shown(value); shown != value && !u.isRemote {
-		return shown
+		return withoutTokens(shown)
 	}
 	if secret.IsFiller(value) {
 		return value
@@ -112,6 +122,9 @@ func (g *gatherer) placeholder(u user, at slot, value string) string {
 	}
 	if len(token.Hosts) == 0 && u.host != "" {
 		token.Hosts = []string{u.host}
+	}
+	if len(token.Hosts) == 0 && !u.isRemote && isGitHubs(value) {
+		token.Hosts, token.Header = g.knownHosts("GITHUB_TOKEN", value, token.Header)
 	}
 	what := cmp.Or(at.name, "a token") + " of " + u.title
 	switch {
@@ -128,8 +141,16 @@ func (g *gatherer) placeholder(u user, at slot, value string) string {
 	return secret.PlaceholderLike(value)
 }
 
+// isGitHubs judges a token by its start, as GitHub's own server reads it from a variable that no credential has.
+func isGitHubs(value string) bool {
+	return slices.ContainsFunc([]string{"ghp_", "gho_", "ghu_", "github_pat_"}, func(start string) bool {
+		return strings.HasPrefix(value, start)
+	})
+}
+
 func (g *gatherer) register(token Token) string {
 	g.swapped[token.Value] = true
+	g.Hosts = append(g.Hosts, token.Hosts...) // so that the policy, the status line and the briefing name them
 	key, _ := json.Marshal([]any{token.Value, token.Hosts, token.Header, token.URL, token.AllowsPlain})
 	if g.placeholders[string(key)] == "" {
 		g.placeholders[string(key)] = g.AddToken(token)
@@ -199,7 +220,7 @@ func (g *gatherer) disguiseDotenv(s spot, data []byte) string {
 	u.host = onlyHost(values)
 	shown, _ := disguise.File(paths.DotenvFormat, data, func(name, value string) (string, bool) {
 		if known := g.Shown(value); known != value {
-			return known, true
+			return withoutOthers(name, value, known), true
 		}
 		if name != "" && len(secretsInVariable(name, value)) == 0 {
 			return value, true
