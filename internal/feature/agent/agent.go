@@ -28,8 +28,9 @@ type Agent struct {
 	Variables map[string]string `toml:"variables"`
 	// Files are read-only, and exist only in the sandbox. Each is a text, a list of lines, or a table of settings.
 	Files map[string]any `toml:"files"`
-	// Seed has settings to merge into JSON files in the agent's home, before each start.
-	Seed map[string]map[string]any `toml:"seed"`
+	// Seed has writable files of the agent's home. A table is merged into a JSON file before each start, and a text is
+	// written if the file is absent.
+	Seed map[string]any `toml:"seed"`
 	// Project has the paths in a workspace from which the agent takes code to run.
 	Project []string `toml:"project"`
 

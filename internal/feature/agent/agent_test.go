@@ -100,3 +100,27 @@ func TestOpenCodesLocksAreRemovedOnlyInItsHome(t *testing.T) {
 		t.Error("the lock has stayed")
 	}
 }
+
+func TestTheStatusLineNamesNoHostOfTheProvider(t *testing.T) {
+	root := testenv.Tree(t, map[string]string{"ws/": ""})
+	key := config.Setting{Key: "env.set", Values: []string{"COPILOT_GITHUB_TOKEN=gho_madeup0123456789"}}
+	l := plan(t, "copilot", root, "ws", key, config.Setting{Key: "network.allow", Values: []string{"docs.test"}})
+	const want = "cordon | network: provider @npm @go @pypi @crates @gems docs.test | "
+	if got := l.status(); !strings.HasPrefix(got, want) || !strings.HasSuffix(got, "denied: @dangerous") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestASeededTextIsWrittenOnce(t *testing.T) {
+	root := testenv.Tree(t, map[string]string{"ws/": ""})
+	l := plan(t, "gemini", root, "ws")
+	for _, text := range []string{"first", "second"} {
+		l.agent.Seed = map[string]any{"~/dir/file": text}
+		if err := l.seed(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, _ := os.ReadFile(string(l.home) + "/dir/file"); string(got) != "first" {
+		t.Errorf("got %q", got)
+	}
+}

@@ -65,14 +65,20 @@ func (a *Agent) checkFiles() error {
 }
 
 func (a *Agent) checkSeed() error {
-	for name, settings := range a.Seed {
+	for name, content := range a.Seed {
 		if !isPlainInHome(name) {
 			return fmt.Errorf("seed: %q is not a plain path that starts with ~/", name)
 		}
-		if slices.Contains([]string{".toml", ".yaml", ".yml"}, path.Ext(name)) {
-			return fmt.Errorf("seed: %q would be replaced with JSON; put it under files", name)
+		if _, isText := content.(string); isText {
+			continue
 		}
-		if _, err := json.Marshal(settings); err != nil {
+		if _, isTable := content.(map[string]any); !isTable {
+			return fmt.Errorf("seed: %q takes a table or a text", name)
+		}
+		if slices.Contains([]string{".toml", ".yaml", ".yml"}, path.Ext(name)) {
+			return fmt.Errorf("seed: %q would be replaced with JSON; give it as a text", name)
+		}
+		if _, err := json.Marshal(content); err != nil {
 			return fmt.Errorf("seed: %q: %w", name, err)
 		}
 	}

@@ -72,12 +72,19 @@ func asLines(content any) (lines string, areLines bool) {
 	return text.String(), isList
 }
 
-// seed merges the profile's settings into the files of the agent's home.
-func (l *Launch) seed() error {
-	for name, settings := range l.agent.Seed {
+// seed puts the profile's settings and texts in the files of the agent's home.
+func (l *Launch) seed() (err error) {
+	for name, content := range l.agent.Seed {
 		inHome := strings.TrimPrefix(name, "~/")
-		filled, _ := l.values.tree(settings).(map[string]any)
-		if err := l.home.edit(inHome, func(content object) { content.merge(filled) }); err != nil {
+		switch filled := l.values.tree(content).(type) {
+		case map[string]any:
+			err = l.home.edit(inHome, func(settings object) { settings.merge(filled) })
+		case string:
+			if hostfs.Lstat(path.Join(string(l.home), inHome)).Mode == 0 {
+				err = l.home.write(inHome, filled)
+			}
+		}
+		if err != nil {
 			return fmt.Errorf("cannot prepare the agent's home: %w; `cordon clean` drops it", err)
 		}
 	}

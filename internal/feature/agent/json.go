@@ -90,6 +90,11 @@ func (h home) edit(name string, change func(object)) error {
 		content = object{}
 	}
 	change(content)
+	return h.write(name, asJSON(content))
+}
+
+// write replaces a file in the home, and follows no link.
+func (h home) write(name, text string) error {
 	name = path.Join(string(h), name)
 	if err := hostfs.MakeDir(path.Dir(name), 0o700); err != nil {
 		return err
@@ -101,7 +106,7 @@ func (h home) edit(name string, change func(object)) error {
 		if err != nil {
 			return err
 		}
-		_, err = out.WriteString(asJSON(content))
+		_, err = out.WriteString(text)
 		if err = errors.Join(err, out.Close()); err != nil {
 			return err
 		}

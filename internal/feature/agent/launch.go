@@ -15,6 +15,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
+	"github.com/cordon/cordon/internal/core/shared/link"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/internal/feature/commandrules"
@@ -124,7 +125,7 @@ func newLaunch(request Request) (l *Launch, err error) {
 	l.extras = &config.Launch{Home: string(l.home), Files: map[string]string{}}
 	l.values = values{
 		"workspace": {l.own.Workspace}, "start": {l.own.StartDir()}, "tmp": {layout.ExecTmp},
-		"placeholder_end": {credentials.PlaceholderEnd},
+		"placeholder_end": {credentials.PlaceholderEnd}, "git_config": {link.OwnDir + "/gitconfig"},
 	}
 	return l, nil
 }
@@ -193,30 +194,6 @@ func (l *Launch) hasArg(name string) bool {
 
 // ProjectFiles returns the paths in a workspace from which the agent takes code to run.
 func (l *Launch) ProjectFiles() []string { return l.agent.Project }
-
-// status is one line about the policy, for the agent to show.
-func (l *Launch) status() string {
-	const mostShown = 8
-	list := func(key policy.Key) string {
-		var texts []string
-		for _, entry := range l.Config.Policy.Entries(key) {
-			if !slices.Contains(texts, entry.Text) {
-				texts = append(texts, entry.Text)
-			}
-		}
-		if len(texts) > mostShown {
-			return fmt.Sprintf("%s and %d more", strings.Join(texts[:mostShown], " "), len(texts)-mostShown)
-		}
-		return strings.Join(texts, " ")
-	}
-	network := "network: provider " + list(policy.Allow)
-	if l.Config.Policy.On(policy.Offline) {
-		network = "offline"
-	} else if l.Config.Policy.HasCooldown() {
-		network += " | cooldown: " + l.Config.Policy.Text(policy.Cooldown) + " days"
-	}
-	return printable.Line("cordon | " + network + " | denied: " + cmp.Or(list(policy.CommandsDeny), "nothing"))
-}
 
 // Prepare fills the home just before the start. The caller must call Finish afterwards.
 func (l *Launch) Prepare(map[string]string) error {

@@ -60,6 +60,7 @@ func TestOwnProfile(t *testing.T) {
 		"command = ['a']\nseed.'/a'.b = 1":                    "starts with ~/",
 		"command = ['a']\nseed.'~/a.toml'.b = 1":              "would be replaced with JSON",
 		"command = ['a']\nseed.'~/a'.b = nan":                 "unsupported value",
+		"command = ['a']\nseed.'~/a' = 1":                     "takes a table or a text",
 		"flags = ['-y']":                                      "set command under [agents.mine]",
 	} {
 		if _, err := ownProfile("mine", "[agents.mine]\n"+text); err == nil || !strings.Contains(err.Error(), want) {

@@ -197,6 +197,7 @@ func TestGeminiAndQwen(t *testing.T) {
 			b.configure("", "other.test", "api.openai.com", "dashscope.aliyuncs.com")
 			b.env = append(b.env, "OPENAI_API_KEY=another-secret-for-openai")
 			own := "~/." + b.name + "/"
+			b.write("home/.gitconfig", "[user]\nname = The User\n")
 			b.write("ws/write.sh", "for f in "+own+"settings.json "+own+"skills/new "+own+".env "+b.rules+
 				"; do echo x > $f && echo wrote $f; done")
 			b.plan(
@@ -206,6 +207,7 @@ func TestGeminiAndQwen(t *testing.T) {
 				shell("git push origin main"),
 				shell("touch forbidden"),
 				shell("sh write.sh"),
+				shell("git config user.name"),
 			)
 			output := b.launch()
 			b.told(0, "CORDON=1", "mcpServers", "!"+madeUpKey, "!another-secret")
@@ -213,6 +215,7 @@ func TestGeminiAndQwen(t *testing.T) {
 			b.told(2, "--permit @remote-git")
 			b.told(3, "denied")
 			b.told(4, "(?i)Read-only|not permitted|Permission denied", "!wrote /")
+			b.told(5, "The User")
 			b.holds("the output", output, modelIsDone, "^cordon: changed 2 files: made.txt, server.txt",
 				"^cordon: reached 1 host: "+b.host+"$", "^cordon: blocked: command: git push .*--permit @remote-git",
 				"!(?s)blocked: network.*cordon: changed.*blocked: network.*blocked: network")

@@ -56,6 +56,14 @@ func TestFindAdvice(t *testing.T) {
 	}
 }
 
+func TestWhatIsAroundTheAdviceStays(t *testing.T) {
+	inBox := []*regexp.Regexp{regexp.MustCompile(`own -r (\S+)`)}
+	want := Advice{"s1", "\r\x1b[2A\x1b[J│           │\r\n╰───────────╯\r\n"}
+	if got := FindAdvice("│ own -r s1 │\n╰───────────╯\n", inBox, 20, 10); got != want {
+		t.Errorf("got %q", got)
+	}
+}
+
 // The eraser bypasses the terminal's filter, so it must repeat no control of the sandbox's.
 func checkEraser(t *testing.T, output string) {
 	t.Helper()

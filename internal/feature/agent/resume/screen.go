@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"golang.org/x/text/width"
 
@@ -95,7 +96,7 @@ func withoutControls(r rune) rune {
 type Advice struct {
 	// Session is what a pattern's first group matched. It is untrusted.
 	Session string
-	// Eraser takes the advice off the screen, and leaves any other line. It is "" if there was no advice.
+	// Eraser takes the advice off the screen, and leaves any other text. It is "" if there was no advice.
 	Eraser string
 }
 
@@ -114,8 +115,11 @@ func FindAdvice(output string, patterns []*regexp.Regexp, columns, rows int) (ad
 			continue
 		}
 		rowsUp += rowsOf(line, columns)
-		if match == nil && strings.TrimSpace(line) != "" {
-			others = append(others, printable.Line(line)+"\r\n")
+		if match != nil { // what is around it may be part of a logo or a box
+			line = strings.Replace(line, match[0], strings.Repeat(" ", utf8.RuneCountInString(match[0])), 1)
+		}
+		if strings.TrimSpace(line) != "" {
+			others = append(others, printable.Line(strings.TrimRight(line, " "))+"\r\n")
 		}
 	}
 	if rowsUp < 0 || rowsUp >= rows {
