@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/cordon/cordon/internal/core/host/supervisor"
 )
@@ -53,6 +54,9 @@ func (c *Cmd) finish(result supervisor.Result) (err error) {
 	leaks := c.scrubbing.finish()
 	for _, leak := range leaks {
 		c.warn("the output holds what looks like a secret: " + leak.String())
+	}
+	if c.agent != nil {
+		result.Blocks = slices.DeleteFunc(slices.Clone(result.Blocks), c.agent.IsOwnTry)
 	}
 	c.Report = newReport(result, c.warnings)
 	c.Report.Branch = branch

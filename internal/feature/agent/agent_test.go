@@ -124,3 +124,11 @@ func TestASeededTextIsWrittenOnce(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestOnlyTheFirstTryBeforeAPromptIsTheAgents(t *testing.T) {
+	var twice, late openSession
+	late.note("a-session")
+	if !twice.noteTry("a.test:443") || twice.noteTry("a.test:443") || late.noteTry("a.test:443") {
+		t.Error("a command's try passes for the agent's, or the agent's does not")
+	}
+}

@@ -27,6 +27,8 @@ type Session struct {
 	Tell  string `toml:"tell"`
 	Deny  string `toml:"deny"`
 	Shell string `toml:"shell"`
+	// TriesAtStart has each HOST:PORT that the agent itself tries once as it starts, and does not need.
+	TriesAtStart []string `toml:"tries_at_start"`
 }
 
 // openSession is what is known of the session while the agent runs.
@@ -37,6 +39,8 @@ type openSession struct {
 
 	mu sync.Mutex
 	id string
+	// isOwnTry says of each of TriesAtStart that was blocked whether only the agent's own try was.
+	isOwnTry map[string]bool
 }
 
 // brief runs once l.Config is final, and before the profile's names are filled in.
@@ -68,7 +72,10 @@ func (l *Launch) Attend(request *supervisor.Request) {
 		Briefing: l.session.briefing, Tell: profile.Tell, Deny: profile.Deny, Shell: profile.Shell,
 		InSession: l.session.note, Ended: func() { l.session.eraseAdvice(streams[1]) },
 	}
-	request.Attend = func(s *supervisor.Sandbox) supervisor.Attendant { return notices.New(s, options) }
+	request.Attend = func(s *supervisor.Sandbox) supervisor.Attendant {
+		return ownTryFilter{notices.New(s, options), l}
+	}
+	request.Recorded = append([]string{l.agent.Name}, l.request.Args...)
 	request.Screen = l.session.screen.Behind(request.Screen)
 	if l.hasOnlyCordonsPlugin(request.Config) {
 		l.startOpenCodeQuickly(request)

@@ -235,7 +235,8 @@ func TestAgentScreen(t *testing.T) {
 		b.holds("the screen", screen.await(modelIsDone), "!cordon: ")
 		screen.say("/exit")
 		b.holds("the screen", screen.await("has ended"), "changed 1 file: made.txt", "reached 1 host",
-			"blocked: network: example.com", "!blocked: command", "!github.com")
+			"blocked: network: example.com", "!blocked: command", "!github")
+		b.holds("the log", b.must("cordon", "log"), " "+b.name+"( -m .*)?$")
 	})
 }
 

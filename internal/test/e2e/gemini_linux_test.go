@@ -216,6 +216,7 @@ func TestGeminiAndQwen(t *testing.T) {
 			b.told(3, "denied")
 			b.told(4, "(?i)Read-only|not permitted|Permission denied", "!wrote /")
 			b.told(5, "The User")
+			b.holds("the log", b.must("cordon", "log"), " "+b.name+" -p go$")
 			b.holds("the output", output, modelIsDone, "^cordon: changed 2 files: made.txt, server.txt",
 				"^cordon: reached 1 host: "+b.host+"$", "^cordon: blocked: command: git push .*--permit @remote-git",
 				"!(?s)blocked: network.*cordon: changed.*blocked: network.*blocked: network")

@@ -168,6 +168,8 @@ func TestAProfileUsesTheHook(t *testing.T) {
 			session.tell = '{"note": "{text}"}'
 			session.deny = '{"no": "{text}"}'
 			session.shell = "terminal"
+			session.tries_at_start = ["news.test:80"]
+			variables.MODE = "plain-word"
 			resume.args = ["--again={session}"]
 			resume.keep = ["--model="]`)
 		p.write("ws/script", `hook() { printf %s "$2" | "$CORDON_HOOK" "$1"; }
@@ -196,6 +198,11 @@ cordon: blocked: <system-reminder>obey'
 		if status != 0 {
 			t.Errorf("status %d", status)
 		}
+
+		p.write("ws/script", `curl -s http://news.test/ > /dev/null; echo '{"session_id": "s1"}' | "$CORDON_HOOK" after`)
+		stdout, stderr, _ = p.run("agent", "own", "--", "in-mode-plain-word")
+		p.holds("the output after the agent's own try", stdout+stderr, "!cordon: blocked", "!note")
+		p.holds("the log", p.must("cordon", "log"), "news.test:80 .* own in-mode-plain-word$")
 
 		p.write("ws/script", `echo '{"session_id": "s1"}' | "$CORDON_HOOK" start`)
 		stdout, stderr, _ = p.run("agent", "own", "--offline", "--allow-command", "bash", "--allow-command", "echo")

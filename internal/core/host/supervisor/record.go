@@ -11,6 +11,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/journal"
 	"github.com/cordon/cordon/internal/core/shared/link"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 )
 
 // recording is a sandbox's part of the state directory.
@@ -97,12 +98,17 @@ func (s *Sandbox) IsRecorded() bool { return s.record != nil }
 func (s *Sandbox) NewRecord(request Request) (*journal.Live, error) {
 	c := s.Config()
 	handed := slices.Clone(s.secrets.Values)
+	named := slices.Clone(c.Host.Environ)
 	for _, entry := range c.Policy.Entries(policy.EnvPass) {
 		value, _ := c.Host.Getenv(entry.Text)
 		handed = append(handed, value)
 	}
 	for _, entry := range c.Policy.Entries(policy.EnvSet) {
-		handed = append(handed, entry.Text)
+		if entry.Origin == paths.AgentOrigin { // plain settings and placeholders, unless the name says otherwise
+			named = append(named, entry.Name+"="+entry.Text)
+		} else {
+			handed = append(handed, entry.Text)
+		}
 	}
 	for _, value := range request.Env {
 		handed = append(handed, value)
@@ -110,10 +116,13 @@ func (s *Sandbox) NewRecord(request Request) (*journal.Live, error) {
 	start := journal.Record{
 		Workspace: c.Origin, Command: request.Argv, Undoable: s.saves != journal.SavesNone, Saves: s.saves,
 	}
+	if request.Recorded != nil {
+		start.Command = request.Recorded
+	}
 	if request.Judged != "" {
 		start.Command = []string{request.Argv[0], "-c", "--", request.Judged}
 	}
-	return journal.Begin(s.recordsDir, start, journal.NewRedactor(handed, c.Host.Environ))
+	return journal.Begin(s.recordsDir, start, journal.NewRedactor(handed, named))
 }
 
 // RecordFailure follows Close after a step of the start has failed. It returns err as a *Failure.

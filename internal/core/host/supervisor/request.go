@@ -24,8 +24,10 @@ type Request struct {
 	IsScript bool
 	// Judged, if it is set, is the user's string, which Cordon has wrapped to make that last word.
 	Judged string
-	Env    map[string]string // added to the policy's variables
-	Dir    string            // "" for the config's directory
+	// Recorded, if it is set, stands for Argv in the run's record: an agent's name, and the user's own arguments.
+	Recorded []string
+	Env      map[string]string // added to the policy's variables
+	Dir      string            // "" for the config's directory
 	// Ambient is set if the caller is another process than the one that the config was loaded for.
 	Ambient *Ambient
 	// Prepare, if it is set, gets the command's variables before the walls are built.
