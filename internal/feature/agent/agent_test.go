@@ -126,9 +126,9 @@ func TestASeededTextIsWrittenOnce(t *testing.T) {
 }
 
 func TestOnlyTheFirstTryBeforeAPromptIsTheAgents(t *testing.T) {
-	var twice, late openSession
+	twice, late := openSession{ownTries: map[string]string{}}, openSession{ownTries: map[string]string{}}
 	late.note("a-session")
-	if !twice.noteTry("a.test:443") || twice.noteTry("a.test:443") || late.noteTry("a.test:443") {
+	if !twice.noteTry("*", "a") || twice.noteTry("*", "a") || late.noteTry("*", "a") {
 		t.Error("a command's try passes for the agent's, or the agent's does not")
 	}
 }

@@ -27,7 +27,8 @@ type Session struct {
 	Tell  string `toml:"tell"`
 	Deny  string `toml:"deny"`
 	Shell string `toml:"shell"`
-	// TriesAtStart has each HOST:PORT that the agent itself tries once as it starts, and does not need.
+	// TriesAtStart has globs for what the agent itself tries once as it starts, and does not need. Each is matched against
+	// a block, as in "network: HOST:PORT" or "write: FILE", with no folder.
 	TriesAtStart []string `toml:"tries_at_start"`
 }
 
@@ -39,8 +40,8 @@ type openSession struct {
 
 	mu sync.Mutex
 	id string
-	// isOwnTry says of each of TriesAtStart that was blocked whether only the agent's own try was.
-	isOwnTry map[string]bool
+	// ownTries has what was blocked for each of TriesAtStart, or "" once more than the agent's own try was.
+	ownTries map[string]string
 }
 
 // brief runs once l.Config is final, and before the profile's names are filled in.
@@ -58,6 +59,7 @@ func (l *Launch) brief() error {
 		}
 		l.session.exitLines = append(l.session.exitLines, pattern)
 	}
+	l.session.ownTries = map[string]string{}
 	l.session.briefing = notices.Briefing(l.Config.Policy)
 	l.values["briefing"] = []string{l.session.briefing}
 	l.values["hook"] = []string{link.HookPath}

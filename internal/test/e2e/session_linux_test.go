@@ -168,7 +168,7 @@ func TestAProfileUsesTheHook(t *testing.T) {
 			session.tell = '{"note": "{text}"}'
 			session.deny = '{"no": "{text}"}'
 			session.shell = "terminal"
-			session.tries_at_start = ["news.test:80"]
+			session.tries_at_start = ["network: news.test:*"]
 			variables.MODE = "plain-word"
 			resume.args = ["--again={session}"]
 			resume.keep = ["--model="]`)
