@@ -27,6 +27,8 @@ import (
 type Profile struct {
 	// Paths are the files and folders that come along. Each starts with ~/, and may have a glob.
 	Paths []string `toml:"paths"`
+	// Unpacked has globs for the folders in which the agent keeps its own code. They come along, and are not searched.
+	Unpacked []string `toml:"unpacked"`
 	// Seal has paths that stay empty, as the agent would let a file there outrank the others.
 	Seal []string `toml:"seal"`
 	// Open has at most one path for each folder of Paths, right in it, where the agent installs files of its own.
@@ -54,7 +56,8 @@ type Profile struct {
 
 // Check returns the first mistake in a profile.
 func (p Profile) Check() error {
-	for _, name := range slices.Concat(p.Paths, p.Seal, p.Open, p.Plugins, []string{cmp.Or(p.State.File, "~/none")}) {
+	state := []string{cmp.Or(p.State.File, "~/none")}
+	for _, name := range slices.Concat(p.Paths, p.Unpacked, p.Seal, p.Open, p.Plugins, state) {
 		inHome, isInHome := strings.CutPrefix(name, "~/")
 		if !isInHome || !filepath.IsLocal(inHome) || path.Clean(inHome) != inHome || inHome == "." {
 			return fmt.Errorf("%q must be a plain path that starts with ~/, with no / at its end", name)
@@ -190,6 +193,7 @@ func Gather(profile Profile, host Host) (*Result, error) {
 	if err := g.carryListed(listed); err != nil {
 		return nil, err
 	}
+	g.carryUnpacked()
 	if err := g.carryVariables(); err != nil {
 		return nil, err
 	}
