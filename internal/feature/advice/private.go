@@ -56,7 +56,10 @@ func (e ending) isAgentsOwn(name string) bool {
 	launch := e.Config().Launch
 	inHome, isInHome := strings.CutPrefix(name, hostfs.Resolve(e.Config().Host.Home).Path+"/")
 	isListed := func(place config.SetupPlace) bool { return paths.Within("/"+place.Name, "/"+inHome) }
-	return launch != nil && isInHome && (inHome[0] == '.' || slices.ContainsFunc(launch.Setup.Places, isListed))
+	dir := path.Dir(name)
+	isBesideWorkspace := dir == path.Dir(e.Config().Workspace) && !e.isHome(dir)
+	return launch != nil && isInHome && !isBesideWorkspace &&
+		(inHome[0] == '.' || slices.ContainsFunc(launch.Setup.Places, isListed))
 }
 
 func (e ending) mountAt(name string) link.Mount {

@@ -95,7 +95,8 @@ var setupCases = []setupCase{
 		wanted: []string{"!^error", "!of-main"},
 	},
 	{
-		name: "a broken file that the user hides", agent: "codex", env: []string{"OPENAI_API_KEY=sk-made-up-0123456789"},
+		name: "a broken file that the user hides", agent: "codex",
+		env:   []string{"OPENAI_API_KEY=sk-made-up-0123456789"},
 		files: map[string]string{".codex/config.toml": "a ="}, flags: []string{"filesystem.deny_read=~/.codex"},
 		wanted: []string{"!^error", "!^no provider", `^key \[api.openai.com`},
 	},

@@ -376,3 +376,15 @@ func TestAServersTokenOnlyReadsAtACodeHost(t *testing.T) {
 		b.holds("the output", output, "!without write access")
 	})
 }
+
+func TestAnAgentsOwnFoldersGetNoAdvice(t *testing.T) {
+	isolated(t, "worktree", func(t *testing.T) {
+		testenv.Need(t, "git")
+		p := newProject(t)
+		p.writeHome(map[string]string{".config/cordon/config.toml": "[agents.mine]\ncommand = ['bash', '-c']"})
+		p.must("sh", "-c", "git init -q; git -c user.name=a -c user.email=a@a.test commit -q --allow-empty -m a")
+		output := p.must("cordon", "agent", "mine", "--offline", "--worktree", "--",
+			"mkdir ~/.local/share/applications ../beside")
+		p.holds("the output", output, "beside was written only", "!applications was")
+	})
+}
