@@ -122,6 +122,12 @@ var setupCases = []setupCase{
 		wanted: []string{`^key \[mcp.test:8443\] Authorization$`, "^allow mcp.test:8443", `Bearer cordon-\w{20}`},
 	},
 	{
+		name: "a server that the user excludes opens nothing", agent: "gemini",
+		files: map[string]string{".gemini/settings.json": `{"mcp": {"excluded": ["a"]}, "mcpServers": {
+			"a": {"httpUrl": "https://off.test", "headers": {"X-Key": "$TOKEN"}}, "b": {"url": "https://on.test"}}}`},
+		wanted: []string{"^allow on.test", "!^(allow|key).*off.test"},
+	},
+	{
 		name: "a secret path", agent: "claude", files: claudeServer(`{"url": "https://mcp.test/s/$TOKEN$TOKEN/mcp"}`),
 		wanted: []string{`^key \[mcp.test:443\] +in the URL`},
 	},

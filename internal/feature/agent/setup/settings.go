@@ -21,6 +21,8 @@ const (
 	envTables    = "env environment"
 	headerTables = "headers http_headers customHeaders"
 	commandKeys  = "command bash notify"
+	// deniedServers name the servers that the agent is not to use.
+	deniedServers = "mcp.excluded.* deniedMcpServers.*.serverName disabledMcpServers.*"
 	// ruleKeys hold rules that restrict. No guess at a token may change one.
 	ruleKeys = "deny ask permission exclude excludeTools disabled_tools disallowedTools"
 )
@@ -33,6 +35,11 @@ func (g *gatherer) visitSettings(s spot, root *node) {
 	}
 	for _, variable := range root.get("env").all() {
 		g.noteVariable(s, variable.name, variable.text())
+	}
+	for setting := range strings.FieldsSeq(deniedServers) {
+		for _, server := range root.find(strings.Split(setting, ".")) {
+			g.disabled = append(g.disabled, server.text())
+		}
 	}
 	for _, plugin := range root.get("enabledPlugins", "plugins").all() {
 		if plugin.is(true) || (plugin.isTable && !plugin.get("enabled").is(false)) {

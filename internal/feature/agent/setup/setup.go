@@ -157,7 +157,7 @@ type gatherer struct {
 	folders, seen map[string]bool
 	// enabled has each PLUGIN@MARKET that the settings switch on.
 	enabled []string
-	// disabled has the servers that the state file switches off.
+	// disabled has the servers that a list of the user's switches off.
 	disabled []string
 	// placeholders has those that were made, by token and hosts.
 	placeholders map[string]string
