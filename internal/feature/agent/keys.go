@@ -13,13 +13,3 @@ func (l *Launch) addKey(key config.Key) string {
 	l.extras.Keys = append(l.extras.Keys, key)
 	return key.Placeholder
 }
-
-// placeholderOf returns the placeholder of the first key that has a value, or "".
-func (l *Launch) placeholderOf(value string) string {
-	for _, key := range l.extras.Keys {
-		if key.Real == value && value != "" {
-			return key.Placeholder
-		}
-	}
-	return ""
-}

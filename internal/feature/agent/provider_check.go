@@ -19,6 +19,7 @@ import (
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/printable"
 	"github.com/cordon/cordon/internal/feature/agent/provider"
+	"github.com/cordon/cordon/internal/feature/agent/setup"
 )
 
 // checkIgnored refuses a provider's URL in a flag, if the agent would go to another provider all the same.
@@ -35,18 +36,14 @@ func (s *providerSource) checkIgnored(result provider.Result) error {
 	return nil
 }
 
-// isHidden reports whether the policy keeps a file of settings from the agent. It never gets a file of logins.
+// isHidden reports whether the user keeps a file of settings from the agent. It never gets a file of logins.
 func (s *providerSource) isHidden(name string) bool {
 	for _, kind := range s.agent.Login.Kinds {
 		if !kind.Shared && s.onHost(kind.File) == name {
 			return false
 		}
 	}
-	return slices.ContainsFunc(s.own.Policy.Entries(policy.DenyRead), func(entry policy.Entry) bool {
-		denied := entry.Path()
-		denied.Root = hostfs.Resolve(denied.Root).Path
-		return denied.Covers(hostfs.Resolve(name).Path)
-	})
+	return setup.IsHiddenByUser(s.own, name)
 }
 
 // checkHidden refuses to start an agent that would choose otherwise without the files that the policy hides.

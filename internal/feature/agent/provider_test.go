@@ -39,7 +39,8 @@ func (c choiceCase) describe(t *testing.T) string {
 			t.Fatal(err)
 		}
 	}
-	host := config.Host{Home: root + "/home", Dir: root + "/ws", Environ: strings.Fields(fill("PATH=ROOT/bin:/bin " + c.env))}
+	environ := strings.Fields(fill("PATH=ROOT/bin:/bin " + c.env))
+	host := config.Host{Home: root + "/home", Dir: root + "/ws", Environ: environ}
 	request := Request{Name: c.agent, Host: host, Args: strings.Fields(fill(c.args))}
 	for flag := range strings.FieldsSeq(c.flags) {
 		key, value, _ := strings.Cut(flag, "=")
@@ -224,8 +225,9 @@ func (c choiceCase) check(t *testing.T) {
 func TestProviderKeys(t *testing.T) {
 	type files = map[string]string
 	const (
-		key, settings, piLogins = "ANTHROPIC_API_KEY=Key0123456 ", "home/.claude/settings.json", "home/.pi/agent/auth.json"
-		gateway                 = "ANTHROPIC_BASE_URL=https://gw.test "
+		key                = "ANTHROPIC_API_KEY=Key0123456 "
+		settings, piLogins = "home/.claude/settings.json", "home/.pi/agent/auth.json"
+		gateway            = "ANTHROPIC_BASE_URL=https://gw.test "
 	)
 	declined := files{"home/.claude.json": `{"customApiKeyResponses": {"rejected": ["Key0123456"]}}`}
 	subscribed := files{"home/.claude/.credentials.json": `{"claudeAiOauth": {"accessToken": "Login01234"}}`}
@@ -261,7 +263,8 @@ func TestProviderKeys(t *testing.T) {
 			wanted: []string{`token Key0-123\$ `, "!A Key0", `!\[\$A`}},
 		"a login whose variable is not set": {agent: "pi", files: files{piLogins: `{"groq": {"key": "$A"}}`},
 			wanted: []string{"refused: .*names a variable"}},
-		"a stored login runs nothing": {agent: "pi", args: "--provider groq", wanted: []string{"refused: .*--login stored"},
+		"a stored login runs nothing": {agent: "pi", args: "--provider groq",
+			wanted: []string{"refused: .*--login stored"},
 			files: files{
 				"home/.local/state/cordon/logins/v1/pi.json": `{".pi/agent/auth.json": {"groq": {"key": "!pwd"}}}`,
 			}},
@@ -270,7 +273,7 @@ func TestProviderKeys(t *testing.T) {
 			wanted: []string{"warnings .*logins to MCP servers"}},
 
 		"a script": {agent: "claude", wanted: []string{"!refused"},
-			files: helper("~/k.sh", files{"home/k.sh": "# not ROOT/ws/k\necho Key0123456"})},
+			files: helper("~/k.sh", files{"home/k.sh": "# not ROOT/ws/k\ncd /tmp 2>/dev/null\necho Key0123456"})},
 		"a script's script": {agent: "claude", wanted: changeable,
 			files: helper("~/a", files{"home/a": `. "$HOME"/b`, "home/b": "ROOT/ws/k"})},
 		"a script on PATH": {agent: "claude", wanted: changeable,
@@ -298,7 +301,9 @@ func TestProviderKeys(t *testing.T) {
 			files:  files{"home/.codex/config.toml": "model_provider = 'ollama'"},
 			wanted: []string{"refused: .*deny_read hides it"}},
 		"a hidden login": {agent: "codex", flags: "filesystem.deny_read=ROOT/home/.codex",
-			files:  files{"home/.codex/config.toml": "model = 'm'", "home/.codex/auth.json": `{"OPENAI_API_KEY": "Login0"}`},
+			files: files{
+				"home/.codex/config.toml": "model = 'm'", "home/.codex/auth.json": `{"OPENAI_API_KEY": "Login0"}`,
+			},
 			wanted: []string{"token Login0"}},
 	} {
 		t.Run(name, c.check)

@@ -120,10 +120,10 @@ func (lease *Lease) keep(content, old object, kinds []*Kind) (areAll bool) {
 				text := textOf(l.fields, name)
 				return text != "" && !l.IsPlaceholder(text)
 			}
-			if slices.ContainsFunc(k.secretFields(), isOther) {
-				areAll = false
-			} else {
+			if !slices.ContainsFunc(k.secretFields(), isOther) {
 				merge(content, l.at, k.picked(l.fields))
+			} else if !strings.Contains(textOf(l.fields, k.Token), "cordon") { // an agent may rename a login
+				areAll = false
 			}
 		}
 	}

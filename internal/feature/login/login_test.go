@@ -464,7 +464,7 @@ func TestLoginsInAList(t *testing.T) {
 	check(t, err)
 	for name, pattern := range map[string]string{
 		"/tokens.json":         `^\[\{"at":"[^"]+","more":1.50,"name":"z",.*"refresh-1".*\{"name":"a"\}\]$`,
-		"/private/tokens.json": `^\[\{"name":"z","token":\{"access":"cordon-\w+",[^{]*"cordon-\w+"\},"url":"[^"]+"\}\]$`,
+		"/private/tokens.json": `^\[\{"name":"z","token":\{"access":"cordon-\w+",[^{]*"cordon-\w+"\},[^{]+$`,
 	} {
 		if text := strings.Join(strings.Fields(read(home+name)), ""); !regexp.MustCompile(pattern).MatchString(text) {
 			t.Errorf("%s has %s", name, text)

@@ -207,6 +207,8 @@ const mcpURL = "https://mcp.test/mcp"
 // mcpLogin returns the files in which an agent has a remote MCP server, and an expired login to it.
 func mcpLogin(name string) map[string]string {
 	key := fmt.Sprintf("docs|%.8x", sha256.Sum256([]byte(`{"type":"http","url":"`+mcpURL+`","headers":{}}`)))
+	const list = `[{"serverName":"docs","mcpServerUrl":"URL","clientId":"c","tokenUrl":"https://mcp.test/token",` +
+		`"token":{"accessToken":"ACCESS","refreshToken":"REFRESH","tokenType":"Bearer","expiresAt":1}}]`
 	files := map[string]map[string]string{
 		"claude": {
 			".claude.json": `{"primaryApiKey":"TOKEN","mcpServers":{"docs":{"type":"http","url":"URL"}}}`,
@@ -223,6 +225,13 @@ func mcpLogin(name string) map[string]string {
 			".local/share/opencode/mcp-auth.json": `{"docs":{"serverUrl":"URL","clientInfo":{"clientId":"c"},` +
 				`"tokens":{"accessToken":"ACCESS","refreshToken":"REFRESH","expiresAt":1000000000.5}}}`,
 		},
+		"pi": {
+			".pi/agent/mcp.json": `{"mcpServers":{"docs":{"url":"URL"}}}`,
+			".pi/agent/mcp-auth.json": `{"URL":{"serverUrl":"URL","clientInformation":{"client_id":"c"},` +
+				`"tokens":{"access_token":"ACCESS","refresh_token":"REFRESH","token_type":"Bearer"},` +
+				`"tokensExpireAt":1}}`,
+		},
+		"gemini": {".gemini/mcp-oauth-tokens.json": list},
 	}[name]
 	values := strings.NewReplacer("URL", mcpURL, "NAME", key, "ACCESS", accessToken(0), "REFRESH", refreshToken(0),
 		"TOKEN", "the-hosts")

@@ -357,6 +357,12 @@ func TestProviderNeedsOnlyAURLAndAKey(t *testing.T) {
 		b.holds("the output", run(ask), "^cordon-", "hello from gw.test")
 		b.holds("the requests", b.paths(), "gw.test/page Bearer "+madeUpKey)
 
+		// A key that is a word stays outside too, and answers keep that word.
+		b.env = append(b.env, "MY_KEY=hello")
+		b.holds("the output", run(ask), "^cordon-", "hello from gw.test")
+		b.holds("the requests", b.paths(), "gw.test/page Bearer hello")
+		b.env = b.env[:len(b.env)-1]
+
 		_, port, _ := net.SplitHostPort(b.plain.Listener.Addr().String())
 		for _, host := range []string{"localhost", "0.0.0.0"} {
 			b.env = append(b.env, "MY_URL=http://"+host+":"+port)

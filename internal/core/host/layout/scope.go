@@ -47,6 +47,9 @@ const (
 	wideDepth = 2
 )
 
+// agentLogins are those in the home where agents keep logins, too deep for the search of a wide grant.
+var agentLogins = []string{".local/share/opencode", ".pi/agent", ".copilot/mcp-oauth-config", ".config/gcloud"}
+
 // systemPlaces are where people put settings and programs of their own, among the system's paths.
 var systemPlaces = []string{"/etc", "/opt", "/usr/local", "/usr/etc"}
 
@@ -156,6 +159,13 @@ func (p *planner) addGrantQueries() {
 			p.scope.outside = append(p.scope.outside, p.treeQuery(root, wideDepth, mostSystemFolders))
 			if root != home && paths.Within(home, root) {
 				p.scope.outside = append(p.scope.outside, p.treeQuery(home, wideDepth, mostSystemFolders))
+			}
+			for _, name := range agentLogins {
+				dir := p.fs.Resolve(path.Join(home, name))
+				if _, isHidden := covering(p.hidden, dir.Path); dir.Mode.IsDir() && !isHidden &&
+					paths.Within(dir.Path, root) {
+					p.scope.outside = append(p.scope.outside, p.treeQuery(dir.Path, 1, mostSystemFolders))
+				}
 			}
 		}
 	}

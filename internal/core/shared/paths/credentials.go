@@ -135,13 +135,14 @@ func isCredentialJSON(dir, stem string) bool {
 	case fitsAny(stem, "*.tfvars", "credentials.tfrc", "auth", "credentials", "*-credentials", "*_credentials",
 		".credentials", "secrets", "client_secret*", "service-account*", "service_account*", "serviceaccount*",
 		"*-service-account", "*_service_account", "*-key", "gha-creds-*", "local.settings",
-		"mcp", "*.mcp", "mcp_config", "mcp-config", "*mcp_settings", "claude_desktop_config", ".claude", "opencode"):
+		"mcp", "*.mcp", "mcp_config", "mcp-config", "*mcp_settings", "claude_desktop_config", ".claude", "opencode",
+		"mcp-auth", "mcp-oauth-tokens"):
 		return true
 	case fitsAny(folder, ".claude", ".gemini", ".cursor", ".qwen", ".zed", ".vscode"):
 		return fitsAny(stem, "settings*", "oauth_creds", "cli", "cli-config", "environment")
 	}
-	return (fits("config", stem) && fitsAny(folder, ".docker", ".continue")) ||
-		strings.Contains(stem, "-firebase-adminsdk-")
+	return (fits("config", stem) && fitsAny(folder, ".docker", ".continue", ".copilot")) ||
+		fits("mcp-oauth-config", folder) || strings.Contains(stem, "-firebase-adminsdk-")
 }
 
 func isCredentialTOML(dir, stem string) bool {

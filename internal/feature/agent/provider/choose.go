@@ -123,10 +123,11 @@ func (spec *Spec) firstOf(s scope, providers []Provider) Provider {
 		return open[0]
 	}
 	file := spec.LoginOrder
-	if withKeys := slices.DeleteFunc(slices.Clone(open), func(p Provider) bool { return !p.HasKey() }); len(withKeys) > 0 {
+	withKeys := slices.DeleteFunc(slices.Clone(open), func(p Provider) bool { return !p.HasKey() })
+	if len(withKeys) > 0 {
 		open, file = withKeys, spec.KeyOrder
 	}
-	if len(open) > 1 && file != "" && s.Members != nil {
+	if len(open) > 1 && file != "" {
 		for _, name := range s.Members(file) {
 			if at := slices.IndexFunc(open, func(p Provider) bool { return p.Name == name }); at >= 0 {
 				return open[at]
