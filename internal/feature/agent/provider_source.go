@@ -130,7 +130,7 @@ func (s *providerSource) chooseWith(counts func(file string) bool) (provider.Res
 	input.Read = func(pattern, member string) (contents []map[string]any, err error) {
 		for _, name := range s.locate(pattern) {
 			file := s.read(name, member, strings.HasPrefix(pattern, "~/"))
-			if file.err != nil && !file.isHostile && !s.isHidden(name) { // the agent passes over such a file too
+			if file.err != nil && !file.isHostile { // the agent passes over such a file too
 				return nil, file.err
 			}
 			if file.content != nil && counts(name) {
