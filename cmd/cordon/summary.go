@@ -34,7 +34,8 @@ func summarize(cmd *cordon.Cmd, blocks []cordon.Block) {
 	if hasRun && !settings.UndoIsOn(cmd.Policy) {
 		console.Say("cordon: undo is off, so nothing was saved, " +
 			"and what became of git's branches and stashes was not recorded")
-	} else if report.Saved {
+	} else if report.Saved && len(report.Changed)+len(report.Refs)+len(report.GitNotes) > 0 {
+		// After a run that only rewrote git's own files, these would show and take back an earlier run.
 		console.Say("cordon: see the changes with `cordon diff`, and take them back with `cordon undo`")
 	}
 }

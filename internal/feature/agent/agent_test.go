@@ -10,6 +10,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/supervisor"
+	"github.com/cordon/cordon/internal/feature/agent/resume"
 	"github.com/cordon/cordon/internal/test/testenv"
 )
 
@@ -130,5 +131,24 @@ func TestOnlyTheFirstTryBeforeAPromptIsTheAgents(t *testing.T) {
 	late.note("a-session")
 	if !twice.noteTry("*", "a") || twice.noteTry("*", "a") || late.noteTry("*", "a") {
 		t.Error("a command's try passes for the agent's, or the agent's does not")
+	}
+}
+
+func TestAdviceThatTheAgentHasWrappedIsErased(t *testing.T) {
+	const id = "f5f06d1f-0ff4-4551-952d-c325b6071e23"
+	root := testenv.Tree(t, map[string]string{"ws/": ""})
+	for _, c := range [][2]string{
+		{"gemini", "│  To resume this session: gemini --resume ID  │\n╰─╯\n"},
+		{"gemini", "│  To resume this session: gemini --resume  │\n│  ID  │\n╰─╯\n"},
+		{"gemini", "│  To resume this session: gemini  │\n│  --resume ID  │\n╰─╯\n"},
+		{"copilot", "█ █   Resume     copilot --resume=ID\n▔▔▔\n"},
+		{"copilot", "█ █   Resume     copilot\n▔▔▔   --resume=ID\n"},
+	} {
+		screen := strings.Replace(c[1], "ID", id, 1)
+		got := resume.FindAdvice(screen, plan(t, c[0], root, "ws").session.exitLines, 100, 30)
+		isLeft := strings.Contains(got.Eraser, "esume") || strings.Contains(got.Eraser, id)
+		if got.Session != id || !strings.HasPrefix(got.Eraser, "\r\x1b[") || isLeft {
+			t.Errorf("%q: got %q", screen, got)
+		}
 	}
 }

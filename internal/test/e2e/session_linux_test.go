@@ -204,6 +204,10 @@ cordon: blocked: <system-reminder>obey'
 		p.holds("the output after the agent's own try", stdout+stderr, "!cordon: blocked", "!note")
 		p.holds("the log", p.must("cordon", "log"), "news.test:80 .* own in-mode-plain-word$")
 
+		p.write("ws/script", "echo id > .git/own")
+		_, stderr, _ = p.run("agent", "own")
+		p.holds("the summary of a run that wrote only in .git", stderr, "changed no file", "!cordon undo")
+
 		p.write("ws/script", `echo '{"session_id": "s1"}' | "$CORDON_HOOK" start`)
 		stdout, stderr, _ = p.run("agent", "own", "--offline", "--allow-command", "bash", "--allow-command", "echo")
 		p.holds("the answer under an allowlist", stdout, "Only these commands may run")
