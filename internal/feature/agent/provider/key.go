@@ -76,16 +76,18 @@ func (p *Provider) findKeys(s scope, c Choice) (err error) {
 
 // idleKeys returns the values that the agent's settings give to the keys' variables, and that no provider takes.
 func (spec *Spec) idleKeys(s scope, providers []Provider) (values []string) {
-	for _, c := range append([]Choice{spec.Choice}, spec.Choices...) {
-		for _, name := range c.Key {
-			value := s.variables[name]
-			isIt := func(key Key) bool {
-				return key.Value != "" && (key.Variable == name || key.Value == strings.TrimSpace(value))
-			}
-			takesIt := func(p Provider) bool { return slices.ContainsFunc(p.Keys, isIt) }
-			if s.fromSettings[name] && !secret.IsFiller(value) && !slices.ContainsFunc(providers, takesIt) {
-				values = appendNew(values, value)
-			}
+	names := slices.Concat(s.all(spec.OtherKeys), spec.Key)
+	for _, c := range spec.Choices {
+		names = append(names, c.Key...)
+	}
+	for _, name := range names {
+		value := s.variables[name]
+		isIt := func(key Key) bool {
+			return key.Value != "" && (key.Variable == name || key.Value == strings.TrimSpace(value))
+		}
+		takesIt := func(p Provider) bool { return slices.ContainsFunc(p.Keys, isIt) }
+		if s.fromSettings[name] && !secret.IsFiller(value) && !slices.ContainsFunc(providers, takesIt) {
+			values = appendNew(values, value)
 		}
 	}
 	return values

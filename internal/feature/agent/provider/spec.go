@@ -48,6 +48,8 @@ type Spec struct {
 	// KeyOrder and LoginOrder name files, whose members' order outranks that of Any. Keys then come before logins.
 	KeyOrder   string `toml:"key_order"`
 	LoginOrder string `toml:"login_order"`
+	// OtherKeys names more variables that hold keys of providers, beside those that the choices spell out.
+	OtherKeys List `toml:"other_keys"`
 	// Model gives the name {model} its value.
 	Model List `toml:"model"`
 	// BasePath follows the host to which [credentials.NAME] moves a provider, unless that gives a path.
