@@ -55,6 +55,10 @@ func (l *Launch) giveKey(p provider.Provider, key provider.Key, given map[provid
 	held.Name, held.Header = name, key.Header
 	if key.Variable != "" {
 		held.Env = []string{key.Variable}
+		// The settings may give that variable another key, which must not take this one's place.
+		if other := l.provider.getenv(key.Variable); !secret.IsWord(other) {
+			l.provider.rewrites[other] = held.Placeholder
+		}
 	}
 	l.provider.secrets[key.Value] = held.Placeholder
 	if key.Spelled != "" {
