@@ -71,7 +71,7 @@ func (l *Launch) runOnHost(argv []string, env ...string) ([]byte, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	environ := append(program.SafeHost(l.own).Environ, "HOME="+l.own.Host.Home)
+	environ := slices.Concat(program.SafeHost(l.own).Environ, []string{"HOME=" + l.own.Host.Home})
 	if name := finder.HostileIn(append([]string{found}, argv[1:]...), environ); name != "" {
 		return nil, fmt.Errorf("it uses %s, which a sandbox can change; keep that outside the workspace",
 			printable.Line(name))
