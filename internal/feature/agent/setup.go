@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/host/config"
+	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/feature/agent/setup"
@@ -33,6 +35,7 @@ func (l *Launch) carrySetup() (err error) {
 	l.setup.Result, err = setup.Gather(profile, setup.Host{
 		Config: l.own, OnHost: l.onHost, Moves: l.movingVariables(), KeptHome: string(l.home),
 		Getenv: l.getenv, Shown: l.provider.shown, AddToken: l.addToken,
+		ScanFile: path.Join(l.own.Host.StateDir(), layout.ScansDir, "setup-"+l.agent.Name),
 	})
 	if err != nil {
 		return err

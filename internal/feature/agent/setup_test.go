@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/policy"
@@ -379,5 +380,25 @@ func TestStateFileIsResetAndLosesNothing(t *testing.T) {
 		state["theme"] != "light" || state["tips"] == nil || strings.Contains(asJSON(state), "for-a-project") ||
 		!strings.Contains(asJSON(state["replacedByCordon"]), `"earlier": {}`) {
 		t.Error(asJSON(state))
+	}
+}
+
+func TestATokenThatIsAddedToAKnownFileIsHidden(t *testing.T) {
+	files := map[string]string{"ws/": ""}
+	for i := range 20 {
+		files[fmt.Sprintf(".claude/skills/s/%d.md", i)] = "a text of the same length."
+	}
+	root := testenv.Tree(t, files)
+	for range 3 {
+		if masks := plan(t, "claude", root, "ws").setup.Masks; len(masks) > 0 {
+			t.Fatalf("got %q", masks)
+		}
+		time.Sleep(30 * time.Millisecond) // after which an answer is final
+	}
+	testenv.Shell(t, root, "printf 'api_key = "+setupToken+"' > .claude/skills/s/7.md")
+	for range 2 {
+		if masks := plan(t, "claude", root, "ws").setup.Masks; len(masks) != 1 {
+			t.Errorf("got %q", masks)
+		}
 	}
 }

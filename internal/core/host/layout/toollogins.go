@@ -24,8 +24,8 @@ import (
 const (
 	// mostLogins bounds the masks in one cache. A registry's URL with a login in it gives each entry one.
 	mostLogins = 100
-	// loginScansDir is in the state directory. Its last name is the format's version.
-	loginScansDir = "scans/v1"
+	// ScansDir is in the state directory. Its last name is the format's version.
+	ScansDir = "scans/v1"
 	// worthRemembering is how many files take longer to read than a scan takes to store.
 	worthRemembering = 200
 	// writingTime is how long after a change to its stamps a tool may still be writing an entry.
@@ -108,7 +108,7 @@ func (p *planner) scanFile(part toolPart, globs string) string {
 		return ""
 	}
 	key := fmt.Sprint(part.path, globs, hostfs.Lstat(part.path).Inode)
-	return fmt.Sprintf("%s/%s/%.16x", p.fs.Resolve(state).Path, loginScansDir, sha256.Sum256([]byte(key)))
+	return fmt.Sprintf("%s/%s/%.16x", p.fs.Resolve(state).Path, ScansDir, sha256.Sum256([]byte(key)))
 }
 
 // loginScan is what is remembered of a large cache. Without it, a start only takes longer.

@@ -120,6 +120,15 @@ func (c *Cache) Answer(question, context string, find func() (value string, cost
 	return value
 }
 
+// AnswerFor is Answer for a cache that has one question about each file. No walk need have met the file.
+func (c *Cache) AnswerFor(name string, find func() (value string, cost int)) string {
+	info, _ := hostfs.Peek(name)
+	if _, isKnown := c.devices[info.Device]; !isKnown && info.Mode != 0 {
+		c.devices[info.Device] = keepsTimes(name)
+	}
+	return c.Answer(name, "", find, info)
+}
+
 // isUnreliable reports whether a file might change and keep its stamp.
 func (c *Cache) isUnreliable(info hostfs.Info) bool {
 	if info.Mode == 0 {

@@ -3,12 +3,11 @@ package setup
 import (
 	"maps"
 	"path"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
+	"github.com/cordon/cordon/internal/core/host/search"
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/core/shared/wordlist"
@@ -24,39 +23,38 @@ const (
 // maskShownFiles hides the tokens in the files that are shown as they are, such as a skill's scripts and a subagent.
 func (g *gatherer) maskShownFiles() {
 	names := g.listShownFiles()
-	masks := make([]string, len(names))
-	workers := runtime.GOMAXPROCS(0)
-	var reading sync.WaitGroup
-	for first := range min(workers, len(names)) {
-		reading.Go(func() {
-			for i := first; i < len(names); i += workers {
-				masks[i] = maskOf(names[i])
-			}
-		})
+	if len(names) == 0 {
+		return
 	}
-	reading.Wait()
-	for i, name := range names {
-		if masks[i] == "" {
+	cache := search.Load(g.ScanFile, "")
+	for _, name := range names {
+		mask := cache.AnswerFor(name, func() (string, int) { return maskOf(name) })
+		if mask == "" {
 			continue
 		}
 		if _, isDenied := g.denial(g.Config.Policy, hostfs.Place{Path: name}); !isDenied {
-			g.Masks[name] = masks[i]
+			g.Masks[name] = mask
 			g.leaveOut("a token in "+g.short(name), onlyInSettings)
 		}
 	}
+	_ = hostfs.MakeDir(path.Dir(g.ScanFile), 0o700) // with no cache, a start only takes longer
+	cache.Save()
 }
 
-// maskOf returns what to show in place of a file, or "" if it has no token.
-func maskOf(name string) string {
+// maskOf returns what to show in place of a file, or "" if it has no token. Only the latter is worth keeping, and so
+// has a cost.
+func maskOf(name string) (mask string, cost int) {
+	const costOfFile = 100
 	data, err := read(hostfs.Place{Path: name}, largestText)
-	if err != nil || slices.Contains(data, 0) {
-		return ""
+	if err != nil {
+		return "", 0
 	}
-	text := string(data)
-	if shown := withoutTokens(text); shown != text {
-		return shown
+	if text := string(data); !slices.Contains(data, 0) {
+		if shown := withoutTokens(text); shown != text {
+			return shown, 0
+		}
 	}
-	return ""
+	return "", costOfFile
 }
 
 // listShownFiles leaves out credential files, which every sandbox hides by their format.

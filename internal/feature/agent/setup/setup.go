@@ -84,6 +84,8 @@ type Host struct {
 	Moves []string
 	// KeptHome is the agent's home on the host.
 	KeptHome string
+	// ScanFile is a cache of which files hold no token.
+	ScanFile string
 	// Getenv returns a variable as the agent would have it outside.
 	Getenv func(name string) string
 	// Shown puts in the placeholders of the keys that the launch has already.
