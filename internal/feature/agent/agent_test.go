@@ -83,8 +83,8 @@ func TestWhatCannotBePlanned(t *testing.T) {
 }
 
 func TestOpenCodesLocksAreRemovedOnlyInItsHome(t *testing.T) {
-	root := testenv.Tree(t, map[string]string{"ws/": "", "outside/": ""})
-	l := plan(t, "opencode", root, "ws")
+	root := testenv.Tree(t, map[string]string{"project/": "", "outside/": ""})
+	l := plan(t, "opencode", root, "project")
 	lock := l.openCodeLocks(l.Config)[0]
 	for link := lock; link != path.Dir(string(l.home)); link = path.Dir(link) {
 		testenv.Shell(t, root, fmt.Sprintf("rm -rf outside/* %q; mkdir -p %q; touch %[2]q/held", l.home, lock))

@@ -17,7 +17,7 @@ func checkName(name string) error {
 	case "":
 		return fmt.Errorf("name an agent: %s, or one from your config", strings.Join(Names(), ", "))
 	case "sandbox":
-		return errors.New(`no agent can be named "sandbox", as [agents.sandbox] marks a config of Spacebot's; rename it`)
+		return errors.New(`no agent can be named "sandbox", as [agents.sandbox] marks Spacebot's config; rename it`)
 	}
 	return nil
 }

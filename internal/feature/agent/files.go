@@ -20,7 +20,7 @@ func (l *Launch) addFiles() error {
 	for _, name := range slices.Sorted(maps.Keys(l.agent.Files)) {
 		isInHome := strings.HasPrefix(name, "~/")
 		if !isInHome && l.own.Workspace != "/" && paths.Within(name, l.own.Workspace) {
-			return fmt.Errorf("agents.%s.files: %s is in the workspace; choose a path outside it, such as /etc/%[1]s/%[3]s",
+			return fmt.Errorf("agents.%s.files: %s is in the workspace; use a path such as /etc/%[1]s/%[3]s",
 				l.agent.Name, printable.Line(name), printable.Line(path.Base(name)))
 		}
 		if !isInHome && hostfs.Lstat(name).Mode != 0 {

@@ -45,7 +45,8 @@ func (a *Agent) Find(c *config.Config) (file string, found installed.Program, er
 	case errors.Is(err, installed.ErrNoInterpreter):
 		return "", found, err
 	case errors.Is(err, program.ErrPlanted):
-		return "", found, fmt.Errorf("%s: %w; install %s outside the workspace", a.Command[0], program.ErrPlanted, a.Title)
+		return "", found, fmt.Errorf("%s: %w; install %s outside the workspace",
+			a.Command[0], program.ErrPlanted, a.Title)
 	case strings.Contains(a.program(), " "):
 		return "", found, fmt.Errorf("%w; make each word an item of its own in agents.%s.command", err, a.Name)
 	case strings.Contains(a.Command[0], "/"):

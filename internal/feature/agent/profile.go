@@ -83,8 +83,8 @@ func Named(name string, own ...policy.Profile) (*Agent, error) {
 		return nil, fmt.Errorf("the profile of %s: %w", name, err)
 	}
 	if a.Command == nil {
-		return nil, fmt.Errorf("there is no agent %q; use one of %s, or set command under [agents.%[1]s] in your config",
-			name, strings.Join(Names(), ", "))
+		return nil, fmt.Errorf("there is no agent %q; use one of %s, "+
+			"or set command under [agents.%[1]s] in your config", name, strings.Join(Names(), ", "))
 	}
 	if err := a.check(); err != nil {
 		return nil, fmt.Errorf("agents.%s.%w", name, err)

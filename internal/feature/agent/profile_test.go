@@ -46,11 +46,12 @@ func TestOwnProfile(t *testing.T) {
 		t.Errorf("got %+v, %v", a, err)
 	}
 	for text, want := range map[string]string{
-		"command = 'mine'":                                    "config.toml:2: agents.mine.command takes a list, not a string",
-		"command = [1]":                                       "config.toml:2: agents.mine.command takes a string, not a number",
-		"command = ['mine']\nvariables.A = 1":                 "config.toml:3: agents.mine.variables.A takes a string",
-		"command = ['mine']\nlogin.argz = []":                 `did you mean "agents.mine.login.args"`,
-		"comand = ['mine']":                                   `did you mean "command"`,
+		"command = 'mine'":                    "config.toml:2: agents.mine.command takes a list, not a string",
+		"command = [1]":                       "config.toml:2: agents.mine.command takes a string, not a number",
+		"command = ['mine']\nvariables.A = 1": "config.toml:3: agents.mine.variables.A takes a string",
+		"command = ['mine']\nlogin.argz = []": `did you mean "agents.mine.login.args"`,
+		"comand = ['mine']":                   `did you mean "command"`,
+
 		"command = []":                                        "agents.mine.command must start with a program",
 		"command = ['a']\nvariables.'A=B' = ''":               "is not a variable's name",
 		"command = ['a']\nstate.'~/a' = 'A'":                  "agents.mine.state: write",
@@ -72,7 +73,8 @@ func TestOwnProfile(t *testing.T) {
 func TestFill(t *testing.T) {
 	v := values{"denied": {"git push", "sudo"}, "none": nil, "dir": {"/a b/{denied}"}}
 	got := v.tree(map[string]any{
-		"list": []any{"Bash({denied} *)", "{none}", "{denied:words} {denied}", true}, "{denied}": "{dir:shell} {env:A} {other}",
+		"list":     []any{"Bash({denied} *)", "{none}", "{denied:words} {denied}", true},
+		"{denied}": "{dir:shell} {env:A} {other}",
 	})
 	const text = "'/a b/{denied}' {env:A} {other}"
 	want := map[string]any{

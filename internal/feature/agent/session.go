@@ -27,8 +27,8 @@ type Session struct {
 	Tell  string `toml:"tell"`
 	Deny  string `toml:"deny"`
 	Shell string `toml:"shell"`
-	// TriesAtStart has globs for what the agent itself tries once as it starts, and does not need. Each is matched against
-	// a block, as in "network: HOST:PORT" or "write: FILE", with no folder.
+	// TriesAtStart has globs for what the agent itself tries once as it starts, and does not need. Each is matched
+	// against a block, as in "network: HOST:PORT" or "write: FILE", with no folder.
 	TriesAtStart []string `toml:"tries_at_start"`
 }
 

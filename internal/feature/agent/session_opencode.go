@@ -26,7 +26,7 @@ func (l *Launch) startOpenCodeQuickly(request *supervisor.Request) {
 	}
 }
 
-// openCodeLocks returns the locks that a run leaves if it ends during an install. OpenCode would wait a minute for them.
+// openCodeLocks returns the locks that an install leaves if it is cut short. OpenCode would wait a minute for them.
 func (l *Launch) openCodeLocks(c *config.Config) (locks []string) {
 	for _, dir := range []string{
 		c.Host.Home + "/.config/opencode", string(l.home) + "/.config/opencode", c.Workspace + "/.opencode",

@@ -1,7 +1,7 @@
 package agent
 
-// Some agents try a host or a file at each start, and have no setting against that. Such a block is in the run's record. But the
-// user and the model are not advised to allow it.
+// Some agents try a host or a file at each start, and have no setting against that. Such a block is in the run's
+// record. But the user and the model are not advised to allow it.
 
 import (
 	"path"

@@ -199,7 +199,8 @@ cordon: blocked: <system-reminder>obey'
 			t.Errorf("status %d", status)
 		}
 
-		p.write("ws/script", `curl -s http://news.test/ > /dev/null; echo '{"session_id": "s1"}' | "$CORDON_HOOK" after`)
+		p.write("ws/script",
+			`curl -s http://news.test/ > /dev/null; echo '{"session_id": "s1"}' | "$CORDON_HOOK" after`)
 		stdout, stderr, _ = p.run("agent", "own", "--", "in-mode-plain-word")
 		p.holds("the output after the agent's own try", stdout+stderr, "!cordon: blocked", "!note")
 		p.holds("the log", p.must("cordon", "log"), "news.test:80 .* own in-mode-plain-word$")
