@@ -38,7 +38,7 @@ func (h Host) AWSProfile(name string) (map[string]string, error) {
 func iniSection(text, section string) map[string]string {
 	settings := map[string]string{}
 	isInside, isNested := false, false
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(hostfs.PlainText(text)) {
 		isIndented := line[0] == ' ' || line[0] == '\t'
 		for _, mark := range []string{" #", " ;", "\t#", "\t;"} {
 			line, _, _ = strings.Cut(line, mark)

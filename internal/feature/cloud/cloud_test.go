@@ -109,7 +109,7 @@ func TestASectionIsReadAsItIsWritten(t *testing.T) {
 			Draw(t, "settings")
 		text := "[other]\nregion = no\n[ profile  mine ]\n; a comment\ns3 =\n  nested = no\n"
 		for key, value := range settings {
-			text += key + "=" + value + rapid.SampledFrom([]string{"\n", "\r\n", " # why\n"}).Draw(t, "end")
+			text += key + "=" + value + rapid.SampledFrom([]string{"\n", "\r\n", "\r", " # why\n"}).Draw(t, "end")
 		}
 		got := iniSection(text+"[last]\nregion = no", "profile mine")
 		if settings["s3"] = ""; !maps.Equal(got, settings) {
