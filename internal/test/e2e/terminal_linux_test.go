@@ -153,6 +153,22 @@ func TestBackgroundJobStopsToRead(t *testing.T) {
 	s.expect("got-one")
 }
 
+// Agents catch the hang-up, to restore the terminal's modes and save their session.
+func TestClosingTheTerminalEndsTheRun(t *testing.T) {
+	testenv.Need(t, "tmux")
+	for _, start := range []string{"", "cordon run --report ../report --", "cordon run --report ../report --backend landlock --"} {
+		p := newProject(t)
+		p.write("ws/job", "trap : HUP; echo ready; read line; read line; stty sane; sleep 0.5; touch saved")
+		screen := p.inTmux("exec bash --norc -i")
+		screen.say(start + " bash job")
+		screen.await("ready")
+		screen.tmux("new-session", "-d", "sleep 600") // for the server to stay
+		screen.tmux("kill-session", "-t", "0")
+		p.await("the job to finish", func() bool { return p.exists("saved") })
+		p.await("the run to end", func() bool { return start == "" || p.read("report") != "" })
+	}
+}
+
 func TestCtrlC(t *testing.T) {
 	s := newShell(t)
 	s.press(

@@ -105,6 +105,7 @@ func (j *Job) Attach(master int) error {
 func (j *Job) resume() {
 	placement := link.Background
 	if j.terminal != nil {
+		j.terminal.PassOnHangUp()
 		j.terminal.Resize()
 		if j.terminal.Take() {
 			placement = link.Foreground

@@ -73,6 +73,9 @@ func (j *Job) relay(s syscall.Signal) {
 	default:
 	}
 	_ = j.link.Send(&link.Message{Kind: kind, Number: int64(s)})
+	if s == syscall.SIGHUP && j.terminal != nil {
+		j.terminal.PassOnHangUp()
+	}
 }
 
 // releaseSignals stops catching signals. That takes a round trip to another thread for each one, so a program that is

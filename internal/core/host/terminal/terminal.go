@@ -192,12 +192,19 @@ func (t *Terminal) Release() {
 	t.raw = false
 }
 
+// PassOnHangUp hangs up the pty if the terminal has been closed, so that the command's reads end as they would outside.
+func (t *Terminal) PassOnHangUp() {
+	if _, err := unix.IoctlGetTermios(t.in, getModes); t.master != nil && errors.Is(err, unix.EIO) {
+		t.Close()
+	}
+}
+
 // Typed reports whether the last keys included the one that raises signal.
 func (t *Terminal) Typed(signal syscall.Signal) bool {
 	return t.keyboard != nil && t.keyboard.lastSignal.Load() == int32(signal)
 }
 
-// Close shows the rest of the output, once the sandbox has ended.
+// Close shows the rest of the output, once the sandbox has ended. After it, the other methods do nothing.
 func (t *Terminal) Close() {
 	if t.master == nil {
 		return
@@ -208,4 +215,5 @@ func (t *Terminal) Close() {
 	for _, fd := range t.opened {
 		_ = unix.Close(fd)
 	}
+	t.master, t.masterFD, t.in, t.out = nil, -1, -1, -1
 }
