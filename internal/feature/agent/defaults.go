@@ -7,6 +7,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/config"
 	"github.com/cordon/cordon/internal/core/host/layout"
 	"github.com/cordon/cordon/internal/core/host/policy"
+	"github.com/cordon/cordon/internal/core/shared/paths"
 	"github.com/cordon/cordon/internal/feature/limits"
 	"github.com/cordon/cordon/internal/feature/limits/cgroup"
 )
@@ -26,7 +27,15 @@ func (l *Launch) setDefaults() error {
 		l.set(policy.Allow, "@npm", "@go", "@pypi", "@crates", "@gems")
 	}
 	l.setLimits()
-	return l.denyCommands()
+	l.denyCommands()
+	return nil
+}
+
+// denyCommands denies the dangerous commands. The policy takes out again those that a later layer permits.
+func (l *Launch) denyCommands() {
+	l.set(policy.CommandsDeny, paths.Dangerous)
+	permit := config.Setting{Key: policy.CommandsPermit.String(), Values: l.request.Permit, Origin: "--permit"}
+	l.request.Sources.Flags = append(slices.Clip(l.request.Sources.Flags), permit)
 }
 
 func (l *Launch) setLimits() {

@@ -196,7 +196,7 @@ func (l *Launch) hasArg(name string) bool {
 func (l *Launch) ProjectFiles() []string { return l.agent.Project }
 
 // Prepare fills the home just before the start. The caller must call Finish afterwards.
-func (l *Launch) Prepare(map[string]string) error {
+func (l *Launch) Prepare() error {
 	if l.isPrepared {
 		return nil
 	}

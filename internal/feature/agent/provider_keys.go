@@ -77,7 +77,7 @@ func (l *Launch) addProviderKey(p provider.Provider, key config.Key) (err error)
 }
 
 // checkOf returns the check of a provider's requests, or nil if the profile lists none.
-func (l *Launch) checkOf(p provider.Provider) (func(*http.Request, *http.Client) error, error) {
+func (l *Launch) checkOf(p provider.Provider) (func(*http.Request) error, error) {
 	rules := config.Setting{Key: policy.Rules.String(), Origin: "the profile of " + l.agent.Name}
 	for _, site := range p.Sites {
 		for _, rule := range site.Rules {
@@ -97,8 +97,8 @@ func (l *Launch) checkOf(p provider.Provider) (func(*http.Request, *http.Client)
 var errNotForModel = errors.New("it goes only to the model's API; no flag allows more")
 
 // limitTo returns a check that passes what the rules do, and leaves the request with exactly the path that it judged.
-func limitTo(rules *policy.Policy, sites []provider.Site) func(*http.Request, *http.Client) error {
-	return func(r *http.Request, _ *http.Client) error {
+func limitTo(rules *policy.Policy, sites []provider.Site) func(*http.Request) error {
+	return func(r *http.Request) error {
 		request := requestrules.NewRequest(r.Method, r.URL.EscapedPath(), r.URL.RawQuery)
 		if r.Header.Get("Upgrade") != "" {
 			request.Method = requestrules.WebSocket
@@ -115,11 +115,7 @@ func limitTo(rules *policy.Policy, sites []provider.Site) func(*http.Request, *h
 		}
 		r.URL.Path, _ = url.PathUnescape(request.Path)
 		r.URL.RawPath, r.URL.RawQuery = request.Path, request.Query
-		for name := range r.Header {
-			if lower := strings.ToLower(name); strings.Contains(lower, "method") || strings.HasSuffix(lower, "url") {
-				delete(r.Header, name) // such as X-HTTP-Method-Override and X-Original-URL
-			}
-		}
+		requestrules.DropOverrides(r.Header)
 		return nil
 	}
 }

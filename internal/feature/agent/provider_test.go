@@ -64,7 +64,7 @@ func (c choiceCase) describe(t *testing.T) string {
 		t.Fatal(err)
 	}
 	if l.Keyless == nil {
-		l.Keyless = l.Prepare(nil)
+		l.Keyless = l.Prepare()
 		defer func() { _ = l.Finish() }()
 	}
 	if l.Keyless != nil {

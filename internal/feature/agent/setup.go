@@ -86,7 +86,7 @@ func (l *Launch) addToken(token setup.Token) string {
 		AllowsPlain: token.AllowsPlain,
 		InURL:       token.URL != "",
 	}
-	key.Check = func(r *http.Request, _ *http.Client) error {
+	key.Check = func(r *http.Request) error {
 		if key.InURL && !token.FitsURL(r.URL) {
 			return errors.New("it goes only where your settings have it in the URL")
 		}
@@ -110,10 +110,10 @@ func (l *Launch) keepToReads(key *config.Key, isForCodeHost bool) {
 		return
 	}
 	fitsURL := key.Check
-	key.Check = func(r *http.Request, client *http.Client) error {
+	key.Check = func(r *http.Request) error {
 		// The gateway has checked the Host header against the connection.
 		target, err := policy.ParseAuthority(r.Host, codeHosts[0].Port)
-		return cmp.Or(err, fitsURL(r, client), pullrequest.KeepToReads(l.Config.Policy, target, r))
+		return cmp.Or(err, fitsURL(r), pullrequest.KeepToReads(l.Config.Policy, target, r))
 	}
 	isPermitted := func(name string) bool {
 		return l.own.Policy.Permits(name) || slices.Contains(l.request.Permit, name)

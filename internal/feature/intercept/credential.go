@@ -102,7 +102,7 @@ func (in *interceptor) putCredential(r *http.Request, c Credential) (replacers [
 		return nil, err
 	}
 	if c.Key != nil && c.Key.Check != nil {
-		err = c.Key.Check(r, in.ownClient())
+		err = c.Key.Check(r)
 	}
 	return replacers, err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/gateway"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/requestrules"
 	"github.com/cordon/cordon/internal/feature/secret"
 )
 
@@ -89,7 +90,7 @@ func (k *keyCheck) checkRequest(r *http.Request) error {
 		}
 	}
 	if k.endpoint != otherEndpoint {
-		dropOverrides(r.Header)
+		requestrules.DropOverrides(r.Header)
 	}
 	return k.checkBody(r)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/gateway"
 	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 	"github.com/cordon/cordon/internal/core/shared/printable"
+	"github.com/cordon/cordon/internal/feature/requestrules"
 	"github.com/cordon/cordon/internal/feature/secret"
 )
 
@@ -116,7 +117,7 @@ func (t loginTransport) check(request *http.Request, route *config.Route) error 
 		hint = "it may only read there; " + route.PostsAdvice
 	}
 	if hint == "" && route.Check != nil {
-		if err := route.Check(request, nil); err != nil {
+		if err := route.Check(request); err != nil {
 			hint = err.Error()
 		}
 	}
@@ -124,7 +125,7 @@ func (t loginTransport) check(request *http.Request, route *config.Route) error 
 		what := request.Method + " " + t.c.target.Pattern() + printable.Short(name, maxQuoted)
 		return t.in.blockLogin(route.Name+", for "+what, hint)
 	}
-	dropOverrides(request.Header)
+	requestrules.DropOverrides(request.Header)
 	return nil
 }
 

@@ -141,23 +141,8 @@ func (in *interceptor) applyRules(r *http.Request, target policy.Target) error {
 	r.URL.Path, _ = url.PathUnescape(request.Path)
 	r.URL.RawPath = request.Path
 	r.URL.RawQuery = request.Query
-	dropOverrides(r.Header)
+	requestrules.DropOverrides(r.Header)
 	return nil
-}
-
-// overrideHeaders make some servers use another method or path than the one that was judged.
-var overrideHeaders = []string{
-	"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url",
-}
-
-func dropOverrides(header http.Header) {
-	for name := range header {
-		for _, override := range overrideHeaders {
-			if strings.EqualFold(strings.ReplaceAll(name, "_", "-"), override) {
-				delete(header, name)
-			}
-		}
-	}
 }
 
 // discardBody lets a client that is still sending a refused request finish, so that it reads the answer.

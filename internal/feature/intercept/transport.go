@@ -12,6 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/core/host/gateway/wire"
 	"github.com/cordon/cordon/internal/core/host/policy"
 	"github.com/cordon/cordon/internal/feature/cooldown"
+	"github.com/cordon/cordon/internal/feature/requestrules"
 )
 
 // targetKey carries the admitted target from a request to its dial, so that the URL's host is never parsed again.
@@ -82,7 +83,7 @@ func (t targetTransport) RoundTrip(request *http.Request) (*http.Response, error
 	if !t.in.Cooldown.Covers(t.target) {
 		return t.transport.RoundTrip(request)
 	}
-	dropOverrides(request.Header)
+	requestrules.DropOverrides(request.Header)
 	response, err := t.in.Cooldown.RoundTrip(request, t.target, t.sendForCooldown)
 	if held, ok := errors.AsType[*cooldown.HeldError](err); ok {
 		block := &gateway.BlockedError{Category: "cooldown", What: held.What, Hint: held.Hint}

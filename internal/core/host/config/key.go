@@ -17,8 +17,8 @@ type Key struct {
 	Real string
 	// Value, if it is set, gives the value for each request. It may renew that through the gateway's client.
 	Value func(ctx context.Context, client *http.Client) (string, error)
-	// Check, if it is set, sees each request once the value is in it. It may sign the request, or refuse it.
-	Check func(r *http.Request, client *http.Client) error
+	// Check, if it is set, sees each request once the value is in it. It may refuse the request.
+	Check func(r *http.Request) error
 	// Admit, if it is set, sees each request to the key's hosts before the gateway judges it. It may refuse it, or put
 	// the placeholder where the gateway looks for one.
 	Admit func(r *http.Request) error

@@ -25,8 +25,8 @@ type Route struct {
 	AllowsPlain bool
 	// Posts, if it is set, has the only paths at or beneath which it may do more than read.
 	Posts []string
-	// Check, if it is set, may refuse a request, as a Key's does. It gets no client.
-	Check func(*http.Request, *http.Client) error
+	// Check, if it is set, may refuse a request, as a Key's does.
+	Check func(*http.Request) error
 	// RefreshURL is where the agent asks for new tokens.
 	RefreshURL string
 	// Advice says how to get this login anew, and PostsAdvice how to add to Posts.

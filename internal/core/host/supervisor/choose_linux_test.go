@@ -306,7 +306,7 @@ func TestStartOrder(t *testing.T) {
 	}
 	s.supervisor.Backends = catalog{&fake{name: policy.Native, isLate: true, onStart: noteWalls}}
 	request := s.request("touch", "ran")
-	request.Prepare = func(map[string]string) error {
+	request.Prepare = func() error {
 		note("prepare")
 		return nil
 	}

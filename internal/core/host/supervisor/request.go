@@ -30,8 +30,8 @@ type Request struct {
 	Dir      string            // "" for the config's directory
 	// Ambient is set if the caller is another process than the one that the config was loaded for.
 	Ambient *Ambient
-	// Prepare, if it is set, gets the command's variables before the walls are built.
-	Prepare func(env map[string]string) error
+	// Prepare, if it is set, runs once the home exists, and before the walls are built.
+	Prepare func() error
 	// Attend, if it is set, is called for each sandbox that is tried, before its first step.
 	Attend func(*Sandbox) Attendant
 	// Undoable saves everything that changes, whatever the policy says.

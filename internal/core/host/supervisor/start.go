@@ -108,7 +108,7 @@ func (s *Sandbox) prepareHost() error {
 	if err := s.enterHome(); err != nil || s.request.Prepare == nil {
 		return err
 	}
-	return s.request.Prepare(s.plan.Env)
+	return s.request.Prepare()
 }
 
 func (s *Sandbox) enterHome() (err error) {
