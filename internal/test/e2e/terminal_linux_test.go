@@ -156,7 +156,8 @@ func TestBackgroundJobStopsToRead(t *testing.T) {
 // Agents catch the hang-up, to restore the terminal's modes and save their session.
 func TestClosingTheTerminalEndsTheRun(t *testing.T) {
 	testenv.Need(t, "tmux")
-	for _, start := range []string{"", "cordon run --report ../report --", "cordon run --report ../report --backend landlock --"} {
+	const run = "cordon run --report ../report"
+	for _, start := range []string{"", run + " --", run + " --backend landlock --"} {
 		p := newProject(t)
 		p.write("ws/job", "trap : HUP; echo ready; read line; read line; stty sane; sleep 0.5; touch saved")
 		screen := p.inTmux("exec bash --norc -i")

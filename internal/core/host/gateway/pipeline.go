@@ -33,7 +33,8 @@ const (
 	// ByPolicy is for a target that the command chose. The policy must allow it.
 	ByPolicy Basis = iota
 	// ByCredential is for a server that a credential names: a database, or where a token is renewed. The user chose
-	// it, so it needs no grant, and it may be on the user's own machine or network. network.deny and offline still apply.
+	// it, so it needs no grant, and it may be on the user's own machine or network. network.deny and offline still
+	// apply.
 	ByCredential
 )
 
