@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -29,9 +30,15 @@ func TestScripts(t *testing.T) { runScripts(t, "testdata", nil) }
 
 func runScripts(t *testing.T, dir string, variables []string) {
 	needSandbox(t)
+	var service sync.Mutex
 	testscript.Run(t, testscript.Params{
 		Dir: dir,
 		Setup: func(env *testscript.Env) error {
+			// Podman's service now and then finds no subordinate IDs if it creates two containers at once.
+			if slices.ContainsFunc(variables, func(v string) bool { return strings.HasPrefix(v, "CONTAINER_HOST=") }) {
+				service.Lock()
+				env.Defer(service.Unlock)
+			}
 			env.Values[testKey{}] = env.T()
 			env.Vars = append(env.Vars, variables...)
 			env.Cd = env.WorkDir + "/ws"

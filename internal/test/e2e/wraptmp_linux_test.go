@@ -60,7 +60,8 @@ func TestWrappedToolsShareTmp(t *testing.T) {
 // The test stands in for Claude Code, and calls the installed scripts as that does.
 func TestWhatCrossesBetweenTheTmps(t *testing.T) {
 	isolated(t, "claude", func(t *testing.T) {
-		testenv.Need(t, "guard", "git", "tar")
+		needGuard(t)
+		testenv.Need(t, "git", "tar")
 		b := &bench{project: newProject(t)}
 		b.env = []string{"CLAUDE_PROJECT_DIR=" + b.dir, "CLAUDE_CODE_SESSION_ID=s"}
 		b.endSandboxes()
