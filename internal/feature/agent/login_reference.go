@@ -68,7 +68,7 @@ func (r *referringLogin) resolve(text string) (key string, err error) {
 		r.mu.Unlock()
 		return printed()
 	}
-	key = variableReference.ReplaceAllStringFunc(text, func(reference string) string {
+	key = variableReference().ReplaceAllStringFunc(text, func(reference string) string {
 		if reference == "$$" || reference == "$!" {
 			return reference[1:]
 		}
@@ -86,7 +86,9 @@ func isReference(text string) bool {
 	return strings.HasPrefix(text, "!") || strings.Contains(text, "$")
 }
 
-var variableReference = regexp.MustCompile(`\$([$!]|[A-Za-z_]\w*|\{[A-Za-z_]\w*\})`)
+var variableReference = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\$([$!]|[A-Za-z_]\w*|\{[A-Za-z_]\w*\})`)
+})
 
 func (r *referringLogin) Swaps() [][2]string {
 	r.mu.Lock()

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -112,7 +113,9 @@ func (s *providerSource) members(pattern string) (names []string) {
 	return names
 }
 
-var position = regexp.MustCompile(`^hujson: (line \d+, column \d+)`)
+var position = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^hujson: (line \d+, column \d+)`)
+})
 
 // withoutQuote returns a parser's error with only the position, as the rest quotes the file, which has keys.
 func withoutQuote(err error) error {
@@ -123,7 +126,7 @@ func withoutQuote(err error) error {
 		line, column := fault.Position()
 		return fmt.Errorf("it is not valid at line %d, column %d", line, column)
 	}
-	if found := position.FindStringSubmatch(err.Error()); found != nil {
+	if found := position().FindStringSubmatch(err.Error()); found != nil {
 		return errors.New("it is not valid at " + found[1])
 	}
 	return errors.New("it is not a valid table of settings")

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tailscale/hujson"
 )
@@ -122,11 +123,13 @@ func put(content object, steps []string, value any) {
 	content[steps[len(steps)-1]] = value
 }
 
-var reference = regexp.MustCompile(`\{[^{}]+\}`)
+var reference = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\{[^{}]+\}`)
+})
 
 // fill replaces each {NAME}. In {A|B|=TEXT}, the first name that has a value counts, and otherwise TEXT.
 func fill(template string, lookUp func(name string) string) string {
-	return reference.ReplaceAllStringFunc(template, func(found string) string {
+	return reference().ReplaceAllStringFunc(template, func(found string) string {
 		for name := range strings.SplitSeq(found[1:len(found)-1], "|") {
 			if text, isLiteral := strings.CutPrefix(name, "="); isLiteral {
 				return text

@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cordon/cordon/internal/core/host/config"
@@ -132,12 +133,14 @@ func send(client Client, request *http.Request) (status int, answer object, err 
 }
 
 // errorCode is all of an answer that is quoted, as the rest could repeat a token.
-var errorCode = regexp.MustCompile(`^(invalid|unauthorized|unsupported|refresh_token)_[a-z_]{1,20}$`)
+var errorCode = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(invalid|unauthorized|unsupported|refresh_token)_[a-z_]{1,20}$`)
+})
 
 func refreshError(host string, status int, answer object) error {
 	said := fmt.Sprintf("%s answered %d", host, status)
 	code := cmp.Or(textOf(answer, "error"), textOf(answer, "error.code"))
-	if errorCode.MatchString(code) {
+	if errorCode().MatchString(code) {
 		said += ", " + code
 	}
 	if code == "invalid_grant" || strings.HasPrefix(code, "refresh_token_") ||

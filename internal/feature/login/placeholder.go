@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,7 +30,9 @@ import (
 var never = time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // publicPrefix tells an agent what sort of token it has.
-var publicPrefix = regexp.MustCompile(`^(sk-(ant-[a-z]{3,5}\d\d-|proj-|or-v1-)?|gh[opsu]_|github_pat_|ya29\.)`)
+var publicPrefix = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(sk-(ant-[a-z]{3,5}\d\d-|proj-|or-v1-)?|gh[opsu]_|github_pat_|ya29\.)`)
+})
 
 const macSize = 2 * 20
 
@@ -61,7 +64,7 @@ func splitJWT(token string) (header, claims object) {
 
 // placeholder stands for the token in a field. That of a JWT has its claims, as Codex reads the account from them.
 func (l *Login) placeholder(name, token string) string {
-	readable := publicPrefix.FindString(token) + "cordon-"
+	readable := publicPrefix().FindString(token) + "cordon-"
 	if header, claims := splitJWT(token); claims != nil {
 		part := func(content object) string {
 			text, _ := json.Marshal(content)

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 	"github.com/cordon/cordon/internal/core/shared/wordlist"
@@ -22,7 +23,9 @@ const (
 )
 
 // word is a quoted text, or a run of the characters that a path may have outside quotes.
-var word = regexp.MustCompile(`"[^"]*"|'[^']*'|(?:\\ |[^\s"'` + "`" + `;|&()<>=:,\[\]])+`)
+var word = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`"[^"]*"|'[^']*'|(?:\\ |[^\s"'` + "`" + `;|&()<>=:,\[\]])+`)
+})
 
 // HostileIn returns a hostile path that a command leads to, or "". It follows the command's variables, the names that
 // it looks up on PATH, and the scripts that it runs. It does not see a path that a script works out as it runs.
@@ -56,7 +59,7 @@ func (s *commandSearch) search(text string) {
 			continue
 		}
 		previous := ""
-		for _, found := range word.FindAllString(strings.TrimPrefix(line, "#!"), -1) {
+		for _, found := range word().FindAllString(strings.TrimPrefix(line, "#!"), -1) {
 			name := strings.ReplaceAll(strings.Trim(found, `"'`), `\ `, " ")
 			s.visit(name, wordlist.Has(readers, path.Base(previous)) && previous != "")
 			previous = name

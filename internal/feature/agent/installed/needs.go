@@ -11,18 +11,18 @@ import (
 )
 
 // packageTrees match the folder that holds a Node.js package and all that it depends on. The first match counts.
-var packageTrees = []*regexp.Regexp{
-	regexp.MustCompile(`^.*?/store/v\d+/links/`),                  // pnpm's shared store
-	regexp.MustCompile(`^.*?/\.pnpm/`),                            // pnpm
-	regexp.MustCompile(`^.*?/lib/node_modules/(@[^/]+/)?[^/@]+/`), // npm keeps a global package's dependencies in it
-	regexp.MustCompile(`^.*?/node_modules/`),                      // Bun, Yarn and a local npm keep them beside it
+var packageTrees = []string{
+	`^.*?/store/v\d+/links/`,                  // pnpm's shared store
+	`^.*?/\.pnpm/`,                            // pnpm
+	`^.*?/lib/node_modules/(@[^/]+/)?[^/@]+/`, // npm keeps a global package's dependencies in it
+	`^.*?/node_modules/`,                      // Bun, Yarn and a local npm keep them beside it
 }
 
 // packagesOf returns the folder of Node.js packages that a script needs, or "" if it is in no package.
 func packagesOf(script string) string {
 	place := hostfs.Resolve(script)
 	for _, tree := range packageTrees {
-		if dir := tree.FindString(place.Path); dir != "" {
+		if dir := regexp.MustCompile(tree).FindString(place.Path); dir != "" {
 			return path.Clean(dir)
 		}
 	}

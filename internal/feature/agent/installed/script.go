@@ -5,6 +5,7 @@ import (
 	"path"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/cordon/cordon/internal/core/shared/hostfs"
 )
@@ -19,8 +20,12 @@ type script struct {
 
 var (
 	// pip and uv write this second line if the interpreter's path is long, or has a space in it.
-	pythonWrapper = regexp.MustCompile(`\A'''exec' ["']?(/[^"'\n]+?)["']? "\$0" "\$@"`)
-	pnpmWrapper   = regexp.MustCompile(`"\$basedir/([^"\n]*node_modules/[^"\n]+)"\s+"\$@"`)
+	pythonWrapper = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`\A'''exec' ["']?(/[^"'\n]+?)["']? "\$0" "\$@"`)
+	})
+	pnpmWrapper = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`"\$basedir/([^"\n]*node_modules/[^"\n]+)"\s+"\$@"`)
+	})
 )
 
 func readScript(name string) script {
@@ -41,10 +46,10 @@ func parseScript(text string) script {
 	if !isScript || len(words) == 0 || !path.IsAbs(words[0]) {
 		return script{}
 	}
-	if match := pythonWrapper.FindStringSubmatch(body); match != nil {
+	if match := pythonWrapper().FindStringSubmatch(body); match != nil {
 		return script{interpreter: match[1:]}
 	}
-	if match := pnpmWrapper.FindStringSubmatch(body); match != nil && path.Base(words[0]) == "sh" {
+	if match := pnpmWrapper().FindStringSubmatch(body); match != nil && path.Base(words[0]) == "sh" {
 		return script{interpreter: words, target: match[1]}
 	}
 	if path.Base(words[0]) != "env" {
