@@ -49,10 +49,8 @@ type Launch struct {
 	agent   *Agent
 	request Request
 	// own is the user's config, without the agent's defaults.
-	own *config.Config
-	// ownFiles holds what readOwn has parsed.
-	ownFiles map[string]object
-	home     home
+	own  *config.Config
+	home home
 	// isThrowaway says that the home is deleted afterwards.
 	isThrowaway bool
 
@@ -111,7 +109,7 @@ func newLaunch(request Request) (l *Launch, err error) {
 			return nil, err
 		}
 	}
-	l = &Launch{request: request, args: request.Args, ownFiles: map[string]object{}}
+	l = &Launch{request: request, args: request.Args}
 	if l.own, err = request.Sources.Load(request.Host); err != nil {
 		return nil, err
 	}

@@ -118,11 +118,7 @@ func (l *Launch) loginFinder() (*login.Finder, error) {
 	isWritable := l.own.HostileTest()
 	l.login.finder = &login.Finder{
 		Kinds: kinds, Store: store, Home: l.own.Host.PathVariable("", "."), User: user, OnHost: l.onHost,
-		Setting: func(file, key string) string {
-			settings, _ := l.readOwn(file) // the steps that need the file report a fault in it
-			value, _ := settings[key].(string)
-			return value
-		},
+		Setting: l.ownSetting,
 		IsHostile: func(name string) bool {
 			place := hostfs.Resolve(name)
 			return isWritable(place.Path) ||

@@ -4,7 +4,6 @@ package agent
 
 import (
 	"bytes"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -42,7 +41,7 @@ func (l *Launch) onHost(name string) string {
 	}
 	for _, moves := range []map[string]string{l.agent.State, xdgFolders} {
 		for _, usual := range slices.Backward(slices.Sorted(maps.Keys(moves))) { // the longest first
-			variable, rest, _ := strings.Cut(strings.TrimPrefix(moves[usual], "{"), "}")
+			variable, rest := splitMove(moves[usual])
 			if dir := l.own.Host.PathVariable(variable, ""); dir != "" && paths.Within(name, usual) {
 				return path.Join(dir, rest, name[len(usual):])
 			}
@@ -51,28 +50,40 @@ func (l *Launch) onHost(name string) string {
 	return l.own.Host.PathVariable("", name[len("~/"):])
 }
 
-// readOwn parses a file of the user's settings, in TOML or in JSON with comments. An absent file is empty. The result
-// is shared between callers.
-func (l *Launch) readOwn(name string) (object, error) {
-	name = l.onHost(name)
-	if content, isRead := l.ownFiles[name]; isRead {
-		return content, nil
+// movingVariables returns the variables that onHost follows.
+func (l *Launch) movingVariables() (names []string) {
+	for _, moves := range []map[string]string{l.agent.State, xdgFolders} {
+		for _, moved := range moves {
+			name, _ := splitMove(moved)
+			names = append(names, name)
+		}
 	}
-	data, err := hostfs.ReadFile(name, maxStateFile)
-	if hostfs.IsAbsent(err) {
-		return object{}, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	content, err := parseSettings(name, data)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w; mend that file", name, err)
-	}
-	l.ownFiles[name] = content
-	return content, nil
+	return names
 }
 
+// splitMove splits "{VARIABLE}/rest".
+func splitMove(moved string) (variable, rest string) {
+	variable, rest, _ = strings.Cut(strings.TrimPrefix(moved, "{"), "}")
+	return variable, rest
+}
+
+// ownSetting returns a text at the top of a file of the user's settings, or "". The steps that need the file report a
+// fault in it.
+func (l *Launch) ownSetting(file, key string) string {
+	name := l.onHost(file)
+	data, err := hostfs.ReadFile(name, maxStateFile)
+	if err != nil {
+		return ""
+	}
+	settings, err := parseSettings(name, data)
+	if err != nil {
+		return ""
+	}
+	value, _ := settings[key].(string)
+	return value
+}
+
+// parseSettings reads TOML, or JSON with comments.
 func parseSettings(name string, data []byte) (content object, err error) {
 	content = object{}
 	data = policy.NewDocument(name, data).Data

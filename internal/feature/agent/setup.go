@@ -66,17 +66,6 @@ func (l *Launch) carrySetup() (err error) {
 	return nil
 }
 
-// movingVariables returns the variables that onHost follows.
-func (l *Launch) movingVariables() (names []string) {
-	for _, moves := range []map[string]string{l.agent.State, xdgFolders} {
-		for _, moved := range moves {
-			name, _, _ := strings.Cut(strings.TrimPrefix(moved, "{"), "}")
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
 func (l *Launch) addToken(token setup.Token) string {
 	key := config.Key{
 		Credential: policy.Credential{
